@@ -1,0 +1,45 @@
+// Reading model files into networks. A file's format is told by its content, not its name.
+// An operator that Ulna lacks becomes a StandIn layer, so reading succeeds and a backend may claim
+// it.
+#ifndef ULNA_FORMATS_H
+#define ULNA_FORMATS_H
+
+#include <ulna/network.h>
+
+ULNA_BEGIN_DECLS
+
+typedef struct ulna_read_options {
+    const char *signature;   // the entry point of a TFLite file; by default its first
+    const char *data_folder; // of an ONNX model's external data; by default the file's own folder
+    const ulna_network_options *network; // with `network_size`, its size
+    size_t network_size;
+} ulna_read_options;
+
+// The file stays mapped, and must not change, until the network is freed.
+ULNA_API ulna_status ulna_network_read_file_sized(ulna_runtime *runtime, const char *path,
+                                                  const ulna_read_options *options, size_t size,
+                                                  ulna_network **network, ulna_error *error);
+
+static inline ulna_status ulna_network_read_file(ulna_runtime *runtime, const char *path,
+                                                 const ulna_read_options *options,
+                                                 ulna_network **network, ulna_error *error) {
+    return ulna_network_read_file_sized(runtime, path, options, sizeof *options, network, error);
+}
+
+// Weights are read in place, so the bytes must stay as they are until the network is freed.
+ULNA_API ulna_status ulna_network_read_memory_sized(ulna_runtime *runtime, ulna_bytes bytes,
+                                                    const ulna_read_options *options, size_t size,
+                                                    ulna_network **network, ulna_error *error);
+
+static inline ulna_status ulna_network_read_memory(ulna_runtime *runtime, ulna_bytes bytes,
+                                                   const ulna_read_options *options,
+                                                   ulna_network **network, ulna_error *error) {
+    return ulna_network_read_memory_sized(runtime, bytes, options, sizeof *options, network, error);
+}
+
+// "tflite", "onnx" or "ulna"; NULL for a network that was built in code.
+ULNA_API const char *ulna_network_format(const ulna_network *network);
+
+ULNA_END_DECLS
+
+#endif

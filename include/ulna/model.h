@@ -1,0 +1,107 @@
+// A model: a network optimised for a list of backends, with its weights packed. It never changes,
+// so any number of threads may share it, each with a session of its own.
+#ifndef ULNA_MODEL_H
+#define ULNA_MODEL_H
+
+#include <ulna/network.h>
+
+ULNA_BEGIN_DECLS
+
+typedef struct ulna_model ulna_model;
+
+typedef enum ulna_precision {
+    ULNA_PRECISION_FP32 = 0, // as the network says
+    ULNA_PRECISION_FP16 = 1, // float32 layers run in float16; inputs and outputs keep their types
+    ULNA_PRECISION_BF16 = 2, // matrix layers keep their float32 weights in bfloat16
+} ulna_precision;
+
+typedef enum ulna_severity {
+    ULNA_SEVERITY_WARNING = 1,
+    ULNA_SEVERITY_ERROR = 2,
+} ulna_severity;
+
+// Replaces the shape that the network gives an input. It may have unknown dimensions.
+typedef struct ulna_input_shape {
+    const char *name;
+    ulna_shape shape;
+} ulna_input_shape;
+
+typedef struct ulna_model_options {
+    const char *backends; // in order of preference, and obeyed exactly; "cpu,ref" by default
+    const ulna_option *backend_options;
+    size_t backend_option_count;
+    const ulna_input_shape *input_shapes;
+    size_t input_shape_count;
+    const char *const *exclusions; // "backend:what", where `what` is an operator or a layer's name
+    size_t exclusion_count;
+    ulna_precision precision;
+    bool no_simplify;         // only fold constants, and let no backend rewrite
+    bool validate_only;       // as in ulna_network_options
+    bool allow_expanded_dims; // likewise
+    bool keep_mapped;         // go on using weights in the file, which then must not change
+    bool profile;             // time the optimiser's phases, and each layer of each run
+    const char *cache_folder; // where what backends prepare is kept for the next start
+    const char *debug_folder; // each run writes every layer's outputs here, as .npy files
+    // Called in each run with every layer's outputs, in host memory.
+    void (*on_layer_output)(void *user, const ulna_layer *layer, const ulna_tensor *output);
+    // Called while optimising, with every warning and error.
+    void (*on_message)(void *user, ulna_severity severity, const char *message);
+    void *user;
+} ulna_model_options;
+
+// The model depends neither on the network nor on the memory or file that it was read from.
+// If several layers cannot run, the error names all of them.
+ULNA_API ulna_status ulna_optimize_sized(const ulna_network *network,
+                                         const ulna_model_options *options, size_t size,
+                                         ulna_model **model, ulna_error *error);
+
+static inline ulna_status ulna_optimize(const ulna_network *network,
+                                        const ulna_model_options *options, ulna_model **model,
+                                        ulna_error *error) {
+    return ulna_optimize_sized(network, options, sizeof *options, model, error);
+}
+
+// Reads a file and optimises it, in less time and memory than the two steps take apart.
+ULNA_API ulna_status ulna_model_load_sized(ulna_runtime *runtime, const char *path,
+                                           const ulna_model_options *options, size_t size,
+                                           ulna_model **model, ulna_error *error);
+
+static inline ulna_status ulna_model_load(ulna_runtime *runtime, const char *path,
+                                          const ulna_model_options *options, ulna_model **model,
+                                          ulna_error *error) {
+    return ulna_model_load_sized(runtime, path, options, sizeof *options, model, error);
+}
+
+ULNA_API void ulna_model_free(ulna_model *model);
+
+// Each list gives NULL past its end.
+ULNA_API const ulna_port *ulna_model_input(const ulna_model *model, size_t index);
+ULNA_API const ulna_port *ulna_model_output(const ulna_model *model, size_t index);
+ULNA_API const ulna_port *ulna_model_state(const ulna_model *model, size_t index);
+ULNA_API const ulna_metadata *ulna_model_metadata(const ulna_model *model, size_t index);
+
+ULNA_API size_t ulna_model_input_count(const ulna_model *model);
+ULNA_API size_t ulna_model_output_count(const ulna_model *model);
+
+// The position of the port with that name, or SIZE_MAX, which sessions refuse as an index.
+ULNA_API size_t ulna_model_find_input(const ulna_model *model, const char *name);
+ULNA_API size_t ulna_model_find_output(const ulna_model *model, const char *name);
+
+// Calls `refuse` for each layer that none of the chosen backends would take, without packing
+// anything. The layer's origins tell which operators of the file or network it stands for.
+typedef void ulna_refusal_handler(void *user, const ulna_layer *layer, const char *reasons);
+ULNA_API ulna_status ulna_check_support_sized(const ulna_network *network,
+                                              const ulna_model_options *options, size_t size,
+                                              ulna_refusal_handler *refuse, void *user,
+                                              ulna_error *error);
+
+static inline ulna_status ulna_check_support(const ulna_network *network,
+                                             const ulna_model_options *options,
+                                             ulna_refusal_handler *refuse, void *user,
+                                             ulna_error *error) {
+    return ulna_check_support_sized(network, options, sizeof *options, refuse, user, error);
+}
+
+ULNA_END_DECLS
+
+#endif

@@ -1,0 +1,93 @@
+// A session: all that changes while a model runs. One thread at a time may use it.
+//
+// The first run with given input shapes makes a plan; a run that finds its plan ready allocates
+// nothing. After a failure the session can run again, and its state is as it was.
+#ifndef ULNA_SESSION_H
+#define ULNA_SESSION_H
+
+#include <ulna/model.h>
+
+ULNA_BEGIN_DECLS
+
+typedef struct ulna_session ulna_session;
+
+ULNA_API ulna_status ulna_session_create(const ulna_model *model, ulna_session **session,
+                                         ulna_error *error);
+ULNA_API void ulna_session_free(ulna_session *session);
+
+// Copies `size` bytes of the input's own type into the session, where they stay for any number of
+// runs. With no `shape`, the input keeps the one it has: at first the model's, or its typical one.
+ULNA_API ulna_status ulna_session_set_input(ulna_session *session, size_t index, const void *data,
+                                            size_t size, const ulna_shape *shape,
+                                            ulna_error *error);
+
+ULNA_API ulna_status ulna_session_run(ulna_session *session, ulna_error *error);
+
+// An output of the last run, valid until the session is next changed; NULL if there is none. Its
+// `data` is NULL if it is on the dead side of a Switch, or in a device buffer that the caller
+// bound. After ULNA_BUFFER_TOO_SMALL the shapes tell what room is needed.
+ULNA_API const ulna_tensor *ulna_session_output(const ulna_session *session, size_t index);
+
+// ---- Using the caller's memory, with no copy where the backends can manage it.
+// The memory must stay valid through each run. Inputs are never written, and must not overlap
+// outputs.
+
+ULNA_API ulna_status ulna_session_bind_input(ulna_session *session, size_t index, const void *data,
+                                             size_t size, const ulna_shape *shape,
+                                             ulna_error *error);
+
+// `size` may be more than the output needs. NULL gives the output back to the session.
+ULNA_API ulna_status ulna_session_bind_output(ulna_session *session, size_t index, void *data,
+                                              size_t size, ulna_error *error);
+
+// Outside memory, registered once. Binding another buffer makes no plan and allocates nothing.
+// It belongs to the session, which frees those that are left.
+typedef struct ulna_buffer ulna_buffer;
+
+// Part of a dma-buf, a memfd or a file. The descriptor may be closed afterwards.
+ULNA_API ulna_status ulna_buffer_from_fd(ulna_session *session, int fd, uint64_t offset,
+                                         size_t size, ulna_buffer **buffer, ulna_error *error);
+
+// A backend's own handle, such as a cl_mem, in the kind of memory of that name. It stays the
+// caller's.
+ULNA_API ulna_status ulna_buffer_from_handle(ulna_session *session, const char *memory_kind,
+                                             void *handle, size_t size, ulna_buffer **buffer,
+                                             ulna_error *error);
+
+// Inputs and outputs that are bound to it become unbound.
+ULNA_API void ulna_buffer_free(ulna_buffer *buffer);
+
+ULNA_API ulna_status ulna_session_bind_input_buffer(ulna_session *session, size_t index,
+                                                    ulna_buffer *buffer, const ulna_shape *shape,
+                                                    ulna_error *error);
+ULNA_API ulna_status ulna_session_bind_output_buffer(ulna_session *session, size_t index,
+                                                     ulna_buffer *buffer, ulna_error *error);
+
+// ---- State
+
+// Gives every state its initial value again.
+ULNA_API ulna_status ulna_session_reset(ulna_session *session, ulna_error *error);
+
+// The value that the next run will start from; NULL past the last state.
+ULNA_API const ulna_tensor *ulna_session_state(const ulna_session *session, size_t index);
+
+ULNA_API ulna_status ulna_session_set_state(ulna_session *session, size_t index, const void *data,
+                                            size_t size, const ulna_shape *shape,
+                                            ulna_error *error);
+
+// ---- Time and memory
+
+// Ends the run in progress, or else the next one, with ULNA_CANCELLED. Any thread or a signal
+// handler may call it. Like the time limit, it is noticed between partitions and in each turn of a
+// loop.
+ULNA_API void ulna_session_cancel(ulna_session *session);
+
+// A run that takes longer ends with ULNA_TIMED_OUT. 0, the default, is no limit.
+ULNA_API void ulna_session_set_time_limit(ulna_session *session, uint64_t nanoseconds);
+
+// Frees the plans and the arena, and with them the outputs. Inputs and state stay.
+ULNA_API void ulna_session_trim(ulna_session *session);
+
+ULNA_END_DECLS
+
+#endif

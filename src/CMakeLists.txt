@@ -1,0 +1,25 @@
+# The library is compiled once, and linked both ways.
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+     base/*.c graph/*.c ops/*.c model/*.c formats/*.c optimize/*.c runtime/*.c backends/ref/*.c)
+add_library(ulna_objects OBJECT ${sources} backends/builtin.c)
+target_include_directories(ulna_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
+target_compile_options(ulna_objects PRIVATE -ffunction-sections -fno-semantic-interposition)
+
+# The cpu backend picks its own sources, and their flags, by instruction set.
+include(backends/cpu/sources.cmake OPTIONAL)
+
+add_library(ulna SHARED $<TARGET_OBJECTS:ulna_objects>)
+add_library(ulna_static STATIC $<TARGET_OBJECTS:ulna_objects>)
+foreach(library ulna ulna_static)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                               $<INSTALL_INTERFACE:include>)
+  target_link_libraries(${library} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME ulna
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                        ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  add_library(ulna::${library} ALIAS ${library})
+endforeach()
+set_target_properties(ulna PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_link_options(ulna PRIVATE -Wl,--gc-sections)

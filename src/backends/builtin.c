@@ -1,0 +1,15 @@
+// The backends that every new runtime starts with.
+#include "base/context.h"
+
+#include <ulna/backend.h>
+
+extern const ulna_backend ulna_ref_backend;
+extern const ulna_backend ulna_cpu_backend;
+
+const ulna_backend *const ulna_builtin_backends[] = {
+#ifdef ULNA_WITH_CPU
+    &ulna_cpu_backend,
+#endif
+    &ulna_ref_backend,
+    NULL,
+};

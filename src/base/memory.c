@@ -1,0 +1,166 @@
+#include "base/memory.h"
+
+#include "base/sizes.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+// AddressSanitizer is told where each piece of an arena ends, or overruns there would go unseen.
+#if defined(ULNA_SANITIZE_ADDRESS)
+#include <sanitizer/asan_interface.h>
+enum { GUARD = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
+enum { GUARD = 0 };
+#endif
+
+enum { FIRST_BLOCK = 4096, LARGEST_BLOCK = 256 * 1024 };
+
+struct ulna_arena_block {
+    ulna_arena_block *next;
+    size_t size, used;
+    alignas(ULNA_CACHE_LINE) unsigned char bytes[];
+};
+
+static void *default_allocate(void *user, size_t size, size_t alignment) {
+    (void)user;
+    void *pointer = NULL;
+    return posix_memalign(&pointer, ulna_max_size(alignment, sizeof pointer), size) ? NULL
+                                                                                    : pointer;
+}
+
+static void default_release(void *user, void *pointer) {
+    (void)user;
+    free(pointer);
+}
+
+const ulna_allocator ulna_default_allocator = {default_allocate, default_release, NULL};
+
+void *ulna_allocate(const ulna_allocator *allocator, size_t size) {
+    if (size > PTRDIFF_MAX) {
+        return NULL;
+    }
+    return allocator->allocate(allocator->user, size ? size : 1, ULNA_CACHE_LINE);
+}
+
+void *ulna_allocate_zeroed(const ulna_allocator *allocator, size_t count, size_t size) {
+    const size_t total = ulna_size_mul(count, size);
+    void *pointer = ulna_allocate(allocator, total);
+    return pointer ? memset(pointer, 0, total) : NULL;
+}
+
+void ulna_release(const ulna_allocator *allocator, void *pointer) {
+    if (pointer) {
+        allocator->release(allocator->user, pointer);
+    }
+}
+
+ulna_status ulna_read_struct(void *ours, size_t our_size, const void *theirs, size_t their_size,
+                             ulna_error *error) {
+    memset(ours, 0, our_size);
+    if (!theirs) {
+        return ULNA_OK;
+    }
+    for (size_t i = our_size; i < their_size; i++) {
+        if (((const unsigned char *)theirs)[i]) {
+            return ULNA_FAIL(error, ULNA_UNSUPPORTED,
+                             "a struct sets a field that Ulna %s lacks; use a newer library",
+                             ulna_version());
+        }
+    }
+    memcpy(ours, theirs, ulna_min_size(our_size, their_size));
+    return ULNA_OK;
+}
+
+static void *take(ulna_arena_block *block, size_t size, size_t alignment) {
+    const size_t start = ulna_round_up(block->used, alignment);
+    if (ulna_size_add(start, size) > block->size) {
+        return NULL;
+    }
+    block->used = start + size + GUARD;
+    ASAN_UNPOISON_MEMORY_REGION(block->bytes + start, size);
+    return memset(block->bytes + start, 0, size);
+}
+
+void *ulna_arena_allocate_aligned(ulna_arena *arena, size_t size, size_t alignment) {
+    while (arena->current) {
+        void *pointer = take(arena->current, size, alignment);
+        if (pointer) {
+            return pointer;
+        }
+        if (!arena->current->next) {
+            break;
+        }
+        arena->current = arena->current->next;
+    }
+    const size_t grown = arena->current ? 2 * arena->current->size : FIRST_BLOCK;
+    const size_t capacity = ulna_max_size(size, ulna_min_size(grown, LARGEST_BLOCK));
+    ulna_arena_block *block =
+        ulna_allocate(arena->allocator, ulna_size_add(sizeof *block, capacity));
+    if (!block) {
+        return NULL;
+    }
+    *block = (ulna_arena_block){.size = capacity};
+    ASAN_POISON_MEMORY_REGION(block->bytes, capacity);
+    *(arena->current ? &arena->current->next : &arena->first) = block;
+    arena->current = block;
+    return take(block, size, alignment);
+}
+
+void *ulna_arena_allocate(ulna_arena *arena, size_t count, size_t size) {
+    return ulna_arena_allocate_aligned(arena, ulna_size_mul(count, size), alignof(max_align_t));
+}
+
+void *ulna_arena_copy(ulna_arena *arena, const void *data, size_t size) {
+    void *copy = ulna_arena_allocate(arena, 1, ulna_size_add(size, 1));
+    return copy && size ? memcpy(copy, data, size) : copy;
+}
+
+char *ulna_arena_text(ulna_arena *arena, const char *text) {
+    return ulna_arena_copy(arena, text, text ? strlen(text) : 0);
+}
+
+char *ulna_arena_format(ulna_arena *arena, const char *format, ...) {
+    char text[ULNA_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return ulna_arena_text(arena, text);
+}
+
+void ulna_arena_reset(ulna_arena *arena) {
+    for (ulna_arena_block *block = arena->first; block; block = block->next) {
+        block->used = 0;
+        ASAN_POISON_MEMORY_REGION(block->bytes, block->size);
+    }
+    arena->current = arena->first;
+}
+
+void ulna_arena_free(ulna_arena *arena) {
+    while (arena->first) {
+        ulna_arena_block *block = arena->first;
+        arena->first = block->next;
+        ASAN_UNPOISON_MEMORY_REGION(block->bytes, block->size);
+        ulna_release(arena->allocator, block);
+    }
+    arena->current = NULL;
+}
+
+bool ulna_list_append(ulna_list *list, ulna_arena *arena, const void *item) {
+    if (list->count == list->capacity) {
+        const size_t capacity = list->capacity ? 2 * list->capacity : 4;
+        void **items = ULNA_NEW(arena, void *, capacity);
+        if (!items) {
+            return false;
+        }
+        if (list->count) {
+            memcpy(items, list->items, list->count * sizeof *items);
+        }
+        *list = (ulna_list){items, list->count, capacity};
+    }
+    list->items[list->count++] = (void *)item;
+    return true;
+}

@@ -1,0 +1,81 @@
+// The written formulas of quantised arithmetic. Every backend gives the same bits because it takes
+// its factors and tables from here, and computes with them in float32 in the order shown.
+#ifndef ULNA_BASE_QUANTIZED_H
+#define ULNA_BASE_QUANTIZED_H
+
+#include <math.h>
+#include <ulna/tensor.h>
+
+typedef struct ulna_range {
+    int64_t min, max;
+} ulna_range;
+
+// Of an integer type or bool. That of uint64 stops at INT64_MAX.
+static inline ulna_range ulna_type_range(ulna_type type) {
+    const size_t bits = type == ULNA_BOOL ? 1 : ulna_type_bits(type);
+    const bool is_signed = type == ULNA_INT4 || type == ULNA_INT8 || type == ULNA_INT16 ||
+                           type == ULNA_INT32 || type == ULNA_INT64;
+    const int64_t max = bits == 64 ? INT64_MAX : ((int64_t)1 << (is_signed ? bits - 1 : bits)) - 1;
+    return (ulna_range){is_signed ? -max - 1 : 0, max};
+}
+
+// The end of every formula: round ties to even, add the zero point, clamp. NaN gives the minimum.
+static inline int64_t ulna_round_to_stored(float steps, int32_t zero_point, ulna_range range) {
+    const double stored = (double)rintf(steps) + zero_point;
+    if (stored >= (double)range.max) {
+        return range.max;
+    }
+    return stored > (double)range.min ? (int64_t)stored : range.min;
+}
+
+// Quantising:    steps = real / scale.
+// Dequantising:  real = (float)(stored - zero point) * scale.
+// Any layer with no formula below, requantising included, is those two around its float32 kernel.
+
+// Convolutions and matrix products: steps = (float)(bias + sum of (x - zx) * (w - zw)) * factor.
+// Mul:                              steps = (float)((a - za) * (b - zb)) * factor.
+static inline float ulna_product_factor(float scale_a, float scale_b, float output_scale) {
+    return (float)((double)scale_a * scale_b / output_scale);
+}
+
+// A bias in the units of that sum. One with a scale of its own is rescaled, if that differs from
+// the sum's by more than the error of storing it as a float32.
+static inline int64_t ulna_bias_in_sum_units(const ulna_tensor *bias, size_t channel, float scale_x,
+                                             float scale_w) {
+    const int64_t stored = ulna_parameter_at(bias, channel);
+    const double ratio = ulna_scale_at(&bias->quantization, channel) / ((double)scale_x * scale_w);
+    if (ratio == 0 || fabs(ratio - 1) < 1e-6) {
+        return stored;
+    }
+    return (int64_t)fmin(fmax(rint((double)stored * ratio), -0x1p62), 0x1p62);
+}
+
+// Add and Sub: steps = (float)(a - za) * factor_a +/- (float)(b - zb) * factor_b, each with
+// count 1. Sums (count 1) and averages: steps = (float)(sum of (x - zx)) * factor. Linear resize:
+// the float32 kernel over (float)(x - zx), times the factor with count 1.
+static inline float ulna_sum_factor(float input_scale, float output_scale, int64_t count) {
+    return (float)((double)input_scale / ((double)output_scale * (double)count));
+}
+
+// 8-bit softmax, for beta >= 0: each element has the weight table[row's maximum - stored], and
+// steps = (float)weight * ulna_softmax_factor(sum of the row's weights).
+static inline void ulna_softmax_table(float input_scale, float beta, uint32_t table[256]) {
+    for (int distance = 0; distance < 256; distance++) {
+        table[distance] = (uint32_t)rint(0x1p23 * exp(-(double)beta * input_scale * distance));
+    }
+}
+
+static inline float ulna_softmax_factor(uint64_t sum, float output_scale) {
+    return 1.0F / ((float)sum * output_scale);
+}
+
+// Dynamic quantisation to uint8 of values in [min, max], widened to hold 0.
+static inline ulna_quantization ulna_dynamic_quantization(float min, float max) {
+    const float low = fminf(min, 0);
+    const float high = fmaxf(max, 0);
+    const float scale = high > low ? (high - low) / 255.0F : 1.0F;
+    const int64_t zero_point = ulna_round_to_stored(-low / scale, 0, (ulna_range){0, 255});
+    return (ulna_quantization){.scale = scale, .zero_point = (int32_t)zero_point};
+}
+
+#endif

@@ -1,0 +1,171 @@
+// A network from the inside: nodes and edges that passes can follow and change.
+//
+// Passes add layers with the public builder, at a cursor, and then move readers over. Like the
+// builder, everything here does nothing once the network has failed, and takes NULL tensors then.
+#ifndef ULNA_GRAPH_GRAPH_H
+#define ULNA_GRAPH_GRAPH_H
+
+#include "base/blob.h"
+#include "base/memory.h"
+#include "graph/op.h"
+
+typedef struct ulna_node ulna_node;
+typedef struct ulna_value ulna_value;
+
+// One reading of a tensor.
+typedef struct ulna_use {
+    ulna_node *node;          // NULL for a network's output or a state's next value
+    const ulna_tensor **slot; // the pointer that names the tensor
+    struct ulna_use *previous, *next;
+} ulna_use;
+
+// A tensor of a network.
+struct ulna_value {
+    // `data` is also set where the builder could work out a small tensor from constants and shapes.
+    ulna_tensor tensor;
+    ulna_network *network;
+    ulna_use *uses;
+    ulna_blob *blob;            // owns `data`; NULL if that is borrowed or in the arena
+    const ulna_shape *declared; // binding
+    const ulna_shape *hinted;
+    bool is_borrowed;
+    bool is_encoded;    // ulna_encode_as() chose its type and quantisation
+    ulna_value *mapped; // scratch for whoever is copying layers
+    size_t mark;        // scratch for a pass; compare it with a new ulna_graph_stamp()
+};
+
+// A layer of a network.
+struct ulna_node {
+    ulna_layer layer;
+    const ulna_op_def *def;
+    ulna_network *network; // NULL once erased
+    ulna_node *previous, *next;
+    ulna_use *uses; // one for each input
+    struct ulna_origins *origins;
+    const char *backend_hint;
+    ulna_blob *blob;                    // a PreCompiled layer's
+    struct ulna_assignment *assignment; // what the optimiser decided; see model/model.h
+    size_t mark;                        // scratch, as for a value
+};
+
+// An input, an output, or a state.
+typedef struct ulna_boundary {
+    ulna_port port;
+    const ulna_tensor *initial; // of a state; may be NULL
+    const ulna_tensor *next;    // of a state; NULL if it never changes
+    ulna_use use;               // of an output's tensor, or of `next`
+    ulna_use initial_use;
+} ulna_boundary;
+
+// What a network shares with its bodies.
+typedef struct ulna_family {
+    ulna_runtime *runtime;
+    ulna_arena arena;
+    ulna_error error;
+    ulna_network_options options;
+    const char *format;
+    ulna_list networks; // all of them, the root first
+    ulna_list files;    // mapped blobs that constants may lie in
+    ulna_list blobs;    // of PreCompiled layers
+    ulna_list metadata;
+    size_t layer_count; // now alive
+    size_t stamp;
+} ulna_family;
+
+struct ulna_network {
+    ulna_family *family;
+    size_t depth;
+    bool is_attached;        // a layer has it as its body
+    ulna_node *first, *last; // in an order in which they can run
+    size_t node_count;
+    ulna_list values;                  // by index, erased ones included
+    ulna_list inputs, outputs, states; // of ulna_boundary
+    ulna_node *cursor;                 // new layers go before it; at the end if NULL
+    struct ulna_origins *origins;      // of new layers; NULL if each is its own
+    const char *next_name;             // of new layers that are given none
+};
+
+static inline ulna_value *ulna_value_of(const ulna_tensor *tensor) {
+    return (ulna_value *)tensor;
+}
+
+static inline ulna_node *ulna_node_of(const ulna_layer *layer) {
+    return (ulna_node *)layer;
+}
+
+// The layer that makes `tensor`, if it is of that operator; else NULL.
+static inline ulna_node *ulna_producer_if(const ulna_tensor *tensor, ulna_op op) {
+    return tensor && tensor->producer && tensor->producer->op == op ? ulna_node_of(tensor->producer)
+                                                                    : NULL;
+}
+
+// The layer that alone reads `tensor`, once; NULL if there are others, or it is an output.
+static inline ulna_node *ulna_sole_reader(const ulna_tensor *tensor) {
+    return tensor->reader_count == 1 ? ulna_node_of(tensor->reader) : NULL;
+}
+
+static inline ulna_arena *ulna_graph_arena(const ulna_network *network) {
+    return &network->family->arena;
+}
+
+static inline bool ulna_graph_ok(const ulna_network *network) {
+    return network && network->family->error.status == ULNA_OK;
+}
+
+static inline size_t ulna_graph_stamp(const ulna_network *network) {
+    return ++network->family->stamp;
+}
+
+// Sticks an error to the network, unless it has one.
+ULNA_PRINTF(3, 4)
+void ulna_graph_fail(ulna_network *network, ulna_status status, const char *format, ...);
+
+// Passes on the result of an allocation, and fails the network if that is NULL.
+void *ulna_graph_check(ulna_network *network, void *allocated);
+#define ULNA_GRAPH_NEW(network, type, count)                                                       \
+    ((type *)ulna_graph_check((network), ULNA_NEW(ulna_graph_arena(network), type, (count))))
+
+// ---- For importers
+
+// Maps a file for as long as the network or a borrowed constant within it needs that.
+ulna_status ulna_graph_map_file(ulna_network *network, const char *path, ulna_bytes *bytes,
+                                ulna_error *error);
+
+// A constant of zeros, whose `data` the caller fills in before anything reads it.
+const ulna_tensor *ulna_graph_new_constant(ulna_network *network, const char *name,
+                                           const ulna_tensor_info *info);
+
+// Takes back the layers that were added after `last` (NULL: all of them), and an error that they
+// caused, so that an importer can put a StandIn in their place. Running out of memory or past a
+// limit stays, and gives false.
+bool ulna_graph_roll_back(ulna_network *network, ulna_node *last);
+
+// ---- For passes
+
+// New layers go before `node`, and take its name and origins. NULL goes back to appending.
+void ulna_graph_insert_before(ulna_network *network, ulna_node *node);
+
+// Gives all the readers of `old` the tensor `replacement`, which must be made earlier than they
+// run. Then erases the layers that this leaves unread, whose origins go to the replacement's layer.
+void ulna_graph_replace(const ulna_tensor *old, const ulna_tensor *replacement);
+
+// Changes one input. The layer's outputs must keep their meaning.
+void ulna_graph_set_input(ulna_node *node, size_t index, const ulna_tensor *tensor);
+
+// Erases a layer if nothing reads it, and likewise those before it. An erased layer keeps its
+// `next`, so a walk can go on from it; skip any whose `network` is NULL.
+void ulna_graph_erase_unread(ulna_node *node);
+
+// Adds a layer like `node`, with the same output encodings, on other inputs and with `desc` unless
+// that is NULL. Returns as ulna_add_layer() does.
+const ulna_tensor *ulna_graph_add_like(ulna_network *network, const ulna_node *node,
+                                       const void *desc, const ulna_tensor *const *inputs,
+                                       const ulna_tensor **outputs);
+
+// Records that `node` also does the work of `other`.
+void ulna_graph_merge_origins(ulna_node *node, const ulna_node *other);
+
+// The body at `index` among a layer's descriptor's, or NULL.
+ulna_network *ulna_node_body(const ulna_node *node, size_t index);
+
+#endif

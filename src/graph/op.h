@@ -1,0 +1,129 @@
+// The record that defines an operator. `ops` has one for each; all else follows from it.
+#ifndef ULNA_GRAPH_OP_H
+#define ULNA_GRAPH_OP_H
+
+#include <ulna/network.h>
+
+typedef enum ulna_field_kind {
+    ULNA_FIELD_BOOL = 1,
+    ULNA_FIELD_INT32,
+    ULNA_FIELD_INT64,
+    ULNA_FIELD_FLOAT,
+    ULNA_FIELD_ENUM, // `names` has a name for each valid value, and NULL for the others
+    ULNA_FIELD_TYPE,
+    ULNA_FIELD_LAYOUT,
+    ULNA_FIELD_AXES,
+    ULNA_FIELD_TEXT,
+    ULNA_FIELD_BYTES,
+    ULNA_FIELD_BODY,
+} ulna_field_kind;
+
+// One attribute of a descriptor. Checking, printing, comparing and saving all go by these.
+typedef struct ulna_field {
+    const char *name;
+    ulna_field_kind kind;
+    size_t offset, size; // an array of numbers is one field
+    int32_t zero_means;  // replaces an int32, enum or type that is 0
+    const char *const *names;
+    size_t name_count;
+} ulna_field;
+
+// `{ULNA_FIELD(ulna_conv_desc, groups, INT32), .zero_means = 1}`. A table ends with `{0}`.
+#define ULNA_FIELD(desc, member, field_kind)                                                       \
+    .name = #member, .kind = ULNA_FIELD_##field_kind, .offset = offsetof(desc, member),            \
+    .size = sizeof(((desc *)0)->member)
+#define ULNA_NAMES(table) .names = (table), .name_count = sizeof(table) / sizeof((table)[0])
+
+// What a shape rule or a reference kernel is given.
+typedef struct ulna_op_call ulna_op_call;
+struct ulna_op_call {
+    const void *desc;
+    size_t input_count; // `max_inputs`, unless that is ULNA_MANY; those left out are NULL
+    const ulna_tensor *const *inputs;
+    size_t output_count;
+    ulna_tensor *const *outputs;
+    void *scratch;     // aligned to a cache line
+    ulna_error *error; // say what was found and what is wanted; the layer's name is added
+    // For ULNA_SIZED_BY_RUN: gives an output whose shape is unknown its shape and its `data`.
+    ulna_status (*size_output)(const ulna_op_call *call, size_t index, const ulna_shape *shape);
+    void *owner; // of `size_output`
+};
+
+#define ULNA_MANY UINT32_MAX
+#define ULNA_BIT(index) ((uint64_t)1 << (index))
+
+enum {
+    // Its kernel can store real-valued outputs in any float or quantised encoding, so
+    // ulna_encode_as() relabels them. Without this, outputs are encoded as the shape rule says.
+    ULNA_COMPUTES = 1 << 0,
+    // Output 0 is input 0's bytes under another shape or type: a plan gives it no step.
+    ULNA_VIEW = 1 << 1,
+    // The shape rule may leave shapes unknown, and the kernel then calls `size_output`.
+    ULNA_SIZED_BY_RUN = 1 << 2,
+    // The kernel reads its inputs' shapes but not their data.
+    ULNA_READS_SHAPES = 1 << 3,
+    // Each output element depends on the inputs at that (broadcast) position alone.
+    ULNA_ELEMENTWISE = 1 << 4,
+    // The caller states the outputs' types and shapes.
+    ULNA_GIVEN_OUTPUTS = 1 << 5,
+    // The session carries it out, not a backend.
+    ULNA_ENGINE_OP = 1 << 6,
+};
+
+typedef struct ulna_op_def {
+    const char *name;
+    uint32_t flags;
+    size_t desc_size;
+    const ulna_field *fields;
+    uint32_t min_inputs, max_inputs;   // the first `min_inputs`, or all of ULNA_MANY, are required
+    uint64_t optional_inputs;          // exceptions to that
+    uint32_t min_outputs, max_outputs; // 0 and 0 mean exactly one
+    // Inputs whose values decide an output's shape, or that a backend needs in order to plan.
+    // They are small, and always in host memory.
+    uint64_t parameter_inputs;
+    // With a layout field: the inputs and outputs whose axis 1 moves to the end, and back.
+    uint64_t layout_inputs, layout_outputs;
+
+    // Checks the call, and sets each output's shape, and its type and quantisation unless they are
+    // input 0's. Outputs start with an unknown rank. While a network is built, any rank, dimension
+    // or parameter's data may be unknown: infer what can be, and fail only on what is surely wrong.
+    // It is called again with everything known before a kernel runs, so kernels need no checks
+    // but on the values of their other inputs. The caller refuses sizes that are too large.
+    ulna_status (*infer)(const ulna_op_call *call);
+    // The reference kernel. It is not called if all the outputs are known to be empty.
+    ulna_status (*run)(const ulna_op_call *call);
+
+    // The rest are optional.
+    size_t (*scratch_size)(const ulna_op_call *call);
+    // If this returns true, `run` and `scratch_size` see every other float and every quantised
+    // tensor as float32, converted on the way in and out. Parameter inputs stay as they are.
+    bool (*widen)(const ulna_op_call *call);
+    uint64_t (*macs)(const ulna_op_call *call);
+    const char *(*kind)(const void *desc); // see ulna_layer_kind()
+    // For a composition of other operators: adds those in its place, with the builder, and writes
+    // all the outputs. It gets a checked descriptor and inputs, and needs no `infer` or `run`.
+    void (*expand)(ulna_network *network, const ulna_layer_spec *spec, const ulna_tensor **outputs);
+} ulna_op_def;
+
+// NULL for a value that is not an operator.
+const ulna_op_def *ulna_op_lookup(ulna_op op);
+
+// Runs a layer's reference kernel, widening where its record asks. `call->scratch` has
+// ulna_op_scratch_size() bytes.
+size_t ulna_op_scratch_size(const ulna_op_def *def, const ulna_op_call *call);
+ulna_status ulna_op_run(const ulna_op_def *def, const ulna_op_call *call);
+
+static inline bool ulna_has_bit(uint64_t mask, size_t index) {
+    return index < 64 && (mask & ULNA_BIT(index));
+}
+
+static inline ulna_op_call ulna_layer_call(const ulna_layer *layer, ulna_error *error) {
+    return (ulna_op_call){.desc = layer->desc,
+                          .input_count = layer->input_count,
+                          .inputs = layer->inputs,
+                          .output_count = layer->output_count,
+                          .outputs = (ulna_tensor *const *)layer->outputs,
+                          .error = error};
+}
+
+#endif

@@ -1,0 +1,178 @@
+#include "ops/elements.h"
+
+#include "base/half.h"
+#include "base/quantized.h"
+
+int64_t ulna_load_integer(const ulna_tensor *tensor, size_t index) {
+    const void *data = tensor->data;
+    switch (tensor->type) {
+    case ULNA_BOOL:
+        return ((const uint8_t *)data)[index] != 0;
+    case ULNA_INT8:
+        return ((const int8_t *)data)[index];
+    case ULNA_UINT8:
+        return ((const uint8_t *)data)[index];
+    case ULNA_INT16:
+        return ((const int16_t *)data)[index];
+    case ULNA_UINT16:
+        return ((const uint16_t *)data)[index];
+    case ULNA_INT32:
+        return ((const int32_t *)data)[index];
+    case ULNA_UINT32:
+        return ((const uint32_t *)data)[index];
+    case ULNA_INT4:
+    case ULNA_UINT4: {
+        const int nibble = (((const uint8_t *)data)[index / 2] >> (4 * (index % 2))) & 15;
+        return tensor->type == ULNA_INT4 && nibble >= 8 ? nibble - 16 : nibble;
+    }
+    default:
+        return ((const int64_t *)data)[index];
+    }
+}
+
+static void store_nibble(const ulna_tensor *tensor, size_t index, unsigned nibble) {
+    uint8_t *byte = (uint8_t *)tensor->data + (index / 2);
+    if (index % 2) {
+        *byte = (uint8_t)((*byte & 0x0FU) | (nibble << 4));
+    } else {
+        const bool is_last = index + 1 == ulna_tensor_count(tensor);
+        *byte = (uint8_t)((is_last ? 0 : *byte & 0xF0U) | nibble);
+    }
+}
+
+void ulna_store_integer(const ulna_tensor *tensor, size_t index, int64_t value) {
+    switch (ulna_type_bits(tensor->type)) {
+    case 4:
+        store_nibble(tensor, index, (unsigned)value & 15U);
+        break;
+    case 8:
+        ((uint8_t *)tensor->data)[index] = tensor->type == ULNA_BOOL ? value != 0 : (uint8_t)value;
+        break;
+    case 16:
+        ((uint16_t *)tensor->data)[index] = (uint16_t)value;
+        break;
+    case 32:
+        ((uint32_t *)tensor->data)[index] = (uint32_t)value;
+        break;
+    default:
+        ((int64_t *)tensor->data)[index] = value;
+        break;
+    }
+}
+
+size_t ulna_scale_index(const ulna_tensor *tensor, size_t index) {
+    const ulna_quantization *quantization = &tensor->quantization;
+    if (!quantization->count) {
+        return 0;
+    }
+    size_t inner = 1;
+    for (int32_t axis = quantization->axis + 1; axis < tensor->shape.rank; axis++) {
+        inner *= (size_t)tensor->shape.dims[axis];
+    }
+    const size_t length = (size_t)tensor->shape.dims[quantization->axis];
+    const size_t position = index / inner % length;
+    if (!quantization->block_size) {
+        return position;
+    }
+    const size_t block_size = (size_t)quantization->block_size;
+    const size_t blocks = (length + block_size - 1) / block_size;
+    return (((index / inner / length * blocks) + (position / block_size)) * inner) +
+           (index % inner);
+}
+
+double ulna_load_real(const ulna_tensor *tensor, size_t index) {
+    switch (tensor->type) {
+    case ULNA_FLOAT32:
+        return ((const float *)tensor->data)[index];
+    case ULNA_FLOAT64:
+        return ((const double *)tensor->data)[index];
+    case ULNA_FLOAT16:
+        return ulna_float16_to_float(((const uint16_t *)tensor->data)[index]);
+    case ULNA_BFLOAT16:
+        return ulna_bfloat16_to_float(((const uint16_t *)tensor->data)[index]);
+    case ULNA_UINT64:
+        return (double)((const uint64_t *)tensor->data)[index];
+    default:
+        break;
+    }
+    const int64_t stored = ulna_load_integer(tensor, index);
+    if (!ulna_is_quantized(tensor)) {
+        return (double)stored;
+    }
+    const size_t which = ulna_scale_index(tensor, index);
+    const double steps = (double)stored - ulna_zero_point_at(&tensor->quantization, which);
+    return (float)steps * ulna_scale_at(&tensor->quantization, which);
+}
+
+static int64_t cut_to_integer(ulna_type type, double value) {
+    if (type == ULNA_BOOL) {
+        return value != 0;
+    }
+    if (type == ULNA_UINT64 && value >= 0x1p63) {
+        return (int64_t)(value >= 0x1p64 ? UINT64_MAX : (uint64_t)value);
+    }
+    const ulna_range range = ulna_type_range(type);
+    if (value >= (double)range.max) {
+        return range.max;
+    }
+    if (value <= (double)range.min) {
+        return range.min;
+    }
+    return isnan(value) ? 0 : (int64_t)value;
+}
+
+void ulna_store_real(const ulna_tensor *tensor, size_t index, double value) {
+    if (tensor->type == ULNA_FLOAT32) {
+        ((float *)tensor->data)[index] = (float)value;
+    } else if (tensor->type == ULNA_FLOAT64) {
+        ((double *)tensor->data)[index] = value;
+    } else if (tensor->type == ULNA_FLOAT16) {
+        ((uint16_t *)tensor->data)[index] = ulna_float_to_float16((float)value);
+    } else if (tensor->type == ULNA_BFLOAT16) {
+        ((uint16_t *)tensor->data)[index] = ulna_float_to_bfloat16((float)value);
+    } else if (ulna_is_quantized(tensor)) {
+        const size_t which = ulna_scale_index(tensor, index);
+        const float steps = (float)value / ulna_scale_at(&tensor->quantization, which);
+        const int32_t zero_point = ulna_zero_point_at(&tensor->quantization, which);
+        ulna_store_integer(tensor, index,
+                           ulna_round_to_stored(steps, zero_point, ulna_type_range(tensor->type)));
+    } else {
+        ulna_store_integer(tensor, index, cut_to_integer(tensor->type, value));
+    }
+}
+
+void ulna_load_floats(const ulna_tensor *tensor, float *values) {
+    const size_t count = ulna_tensor_count(tensor);
+    if (tensor->type == ULNA_FLOAT16) { // how whole models' weights are stored
+        for (size_t i = 0; i < count; i++) {
+            values[i] = ulna_float16_to_float(((const uint16_t *)tensor->data)[i]);
+        }
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        values[i] = (float)ulna_load_real(tensor, i);
+    }
+}
+
+void ulna_store_floats(const ulna_tensor *tensor, const float *values) {
+    const size_t count = ulna_tensor_count(tensor);
+    for (size_t i = 0; i < count; i++) {
+        ulna_store_real(tensor, i, values[i]);
+    }
+}
+
+void ulna_store_zeros(const ulna_tensor *tensor) {
+    const size_t count = ulna_tensor_count(tensor);
+    if (count) {
+        memset(tensor->data, 0, ulna_tensor_bytes(tensor));
+    }
+    for (size_t i = 0; ulna_is_quantized(tensor) && i < count; i++) {
+        const size_t which = ulna_scale_index(tensor, i);
+        ulna_store_integer(tensor, i, ulna_zero_point_at(&tensor->quantization, which));
+    }
+}
+
+bool ulna_widen_always(const ulna_op_call *call) {
+    (void)call;
+    return true;
+}

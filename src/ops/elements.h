@@ -1,0 +1,34 @@
+// Reading and writing single elements of any type, for reference kernels that value being plain.
+#ifndef ULNA_OPS_ELEMENTS_H
+#define ULNA_OPS_ELEMENTS_H
+
+#include "graph/op.h"
+
+// Whether it holds real numbers: floats, or quantised integers.
+static inline bool ulna_is_real(const ulna_tensor *tensor) {
+    return ulna_type_is_float(tensor->type) || ulna_is_quantized(tensor);
+}
+
+// The stored number of an integer or bool tensor. Storing wraps around; uint64 keeps its bits.
+int64_t ulna_load_integer(const ulna_tensor *tensor, size_t index);
+void ulna_store_integer(const ulna_tensor *tensor, size_t index, int64_t value);
+
+// The value that an element stands for, in any tensor but a complex one. Storing rounds to a float
+// type, quantises, or cuts towards zero and stops at the range of a plain integer type.
+double ulna_load_real(const ulna_tensor *tensor, size_t index);
+void ulna_store_real(const ulna_tensor *tensor, size_t index, double value);
+
+// Which of a quantised tensor's scales goes with an element.
+size_t ulna_scale_index(const ulna_tensor *tensor, size_t index);
+
+// All the elements at once, with the same results.
+void ulna_load_floats(const ulna_tensor *tensor, float *values);
+void ulna_store_floats(const ulna_tensor *tensor, const float *values);
+
+// Fills a tensor with real zeros.
+void ulna_store_zeros(const ulna_tensor *tensor);
+
+// The `widen` of an operator whose kernel knows only float32.
+bool ulna_widen_always(const ulna_op_call *call);
+
+#endif

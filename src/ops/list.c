@@ -1,0 +1,95 @@
+// The operator list. Each row names a record, `ulna_op_<name>`, in the folder of its family.
+#include "base/memory.h"
+#include "graph/op.h"
+
+// clang-format off
+#define OPERATORS(X) \
+    X(UNARY, unary) \
+    X(BINARY, binary) \
+    X(SELECT, select) \
+    X(CAST, cast) \
+    X(CONVERT, convert) \
+    X(CONV, conv) \
+    X(CONV_TRANSPOSE, conv_transpose) \
+    X(MATMUL, matmul) \
+    X(POOL, pool) \
+    X(MAX_POOL_INDICES, max_pool_indices) \
+    X(SOFTMAX, softmax) \
+    X(NORMALIZE, normalize) \
+    X(GROUP_NORM, group_norm) \
+    X(BATCH_NORM, batch_norm) \
+    X(LOCAL_RESPONSE_NORM, local_response_norm) \
+    X(REDUCE, reduce) \
+    X(ARG_REDUCE, arg_reduce) \
+    X(CUMULATE, cumulate) \
+    X(TOP_K, top_k) \
+    X(IDENTITY, identity) \
+    X(RESHAPE, reshape) \
+    X(SQUEEZE, squeeze) \
+    X(UNSQUEEZE, unsqueeze) \
+    X(BITCAST, bitcast) \
+    X(SHAPE, shape) \
+    X(RANK, rank) \
+    X(RANGE, range) \
+    X(TRANSPOSE, transpose) \
+    X(CONCAT, concat) \
+    X(STACK, stack) \
+    X(SPLIT, split) \
+    X(SLICE, slice) \
+    X(STRIDED_SLICE, strided_slice) \
+    X(UPDATE_SLICE, update_slice) \
+    X(PAD, pad) \
+    X(TILE, tile) \
+    X(BROADCAST, broadcast) \
+    X(REVERSE, reverse) \
+    X(REVERSE_SEQUENCE, reverse_sequence) \
+    X(TRIANGLE, triangle) \
+    X(CHANNEL_SHUFFLE, channel_shuffle) \
+    X(SPACE_TO_BATCH, space_to_batch) \
+    X(BATCH_TO_SPACE, batch_to_space) \
+    X(SPACE_TO_DEPTH, space_to_depth) \
+    X(DEPTH_TO_SPACE, depth_to_space) \
+    X(GATHER, gather) \
+    X(GATHER_ND, gather_nd) \
+    X(GATHER_ELEMENTS, gather_elements) \
+    X(SCATTER_ND, scatter_nd) \
+    X(SCATTER_ELEMENTS, scatter_elements) \
+    X(ONE_HOT, one_hot) \
+    X(NON_ZERO, non_zero) \
+    X(UNIQUE, unique) \
+    X(RESIZE, resize) \
+    X(GRID_SAMPLE, grid_sample) \
+    X(ROI_ALIGN, roi_align) \
+    X(LSTM, lstm) \
+    X(GRU, gru) \
+    X(RNN, rnn) \
+    X(SVDF, svdf) \
+    X(ATTENTION, attention) \
+    X(ROTARY_EMBEDDING, rotary_embedding) \
+    X(NON_MAX_SUPPRESSION, non_max_suppression) \
+    X(DETECTION_POSTPROCESS, detection_postprocess) \
+    X(DFT, dft) \
+    X(IF, if) \
+    X(WHILE, while) \
+    X(SWITCH, switch) \
+    X(MERGE, merge) \
+    X(STAND_IN, stand_in) \
+    X(FUSED, fused) \
+    X(PRECOMPILED, precompiled) \
+    X(COPY, copy)
+// clang-format on
+
+#define DECLARE(id, name) extern const ulna_op_def ulna_op_##name##_def;
+OPERATORS(DECLARE)
+
+#define ROW(id, name) [ULNA_OP_##id] = &ulna_op_##name##_def,
+static const ulna_op_def *const records[] = {OPERATORS(ROW)};
+
+const ulna_op_def *ulna_op_lookup(ulna_op op) {
+    return (size_t)op < ULNA_COUNT_OF(records) ? records[op] : NULL;
+}
+
+const char *ulna_op_name(ulna_op op) {
+    const ulna_op_def *def = ulna_op_lookup(op);
+    return def ? def->name : NULL;
+}

@@ -1,0 +1,4 @@
+// Not implemented: the builder refuses it.
+#include "graph/op.h"
+
+const ulna_op_def ulna_op_triangle_def = {.name = "triangle"};

@@ -1,0 +1,96 @@
+#include "ops/rules.h"
+
+#include "ops/elements.h"
+
+int64_t ulna_dims_product(const ulna_shape *shape, int32_t first, int32_t end) {
+    int64_t product = 1;
+    for (int32_t axis = first; axis < end; axis++) {
+        if (shape->dims[axis] < 0) {
+            return ULNA_UNKNOWN;
+        }
+        product *= shape->dims[axis];
+    }
+    return shape->rank < 0 ? ULNA_UNKNOWN : product;
+}
+
+ulna_status ulna_need_rank(const ulna_op_call *call, const ulna_tensor *tensor, const char *what,
+                           int32_t min, int32_t max) {
+    if (!tensor || tensor->shape.rank < 0 ||
+        (tensor->shape.rank >= min && tensor->shape.rank <= max)) {
+        return ULNA_OK;
+    }
+    const ulna_shape_label found = ulna_shape_text(&tensor->shape);
+    if (min == max) {
+        return ULNA_INVALID(call, "%s must have rank %d, not shape %s", what, min, found.text);
+    }
+    return ULNA_INVALID(call, "%s must have a rank from %d to %d, not shape %s", what, min, max,
+                        found.text);
+}
+
+ulna_status ulna_need_shape(const ulna_op_call *call, const ulna_tensor *tensor, const char *what,
+                            const ulna_shape *wanted) {
+    if (!tensor || ulna_shapes_agree(&tensor->shape, wanted)) {
+        return ULNA_OK;
+    }
+    return ULNA_INVALID(call, "%s must have shape %s, not %s", what, ulna_shape_text(wanted).text,
+                        ulna_shape_text(&tensor->shape).text);
+}
+
+ulna_status ulna_need_real(const ulna_op_call *call, const ulna_tensor *tensor, const char *what) {
+    if (!tensor || ulna_is_real(tensor)) {
+        return ULNA_OK;
+    }
+    return ULNA_CANNOT(call, "%s must be float or quantised, not plain %s", what,
+                       ulna_type_name(tensor->type));
+}
+
+ulna_status ulna_need_indices(const ulna_op_call *call, const ulna_tensor *tensor,
+                              const char *what) {
+    if (!tensor || tensor->type == ULNA_INT32 || tensor->type == ULNA_INT64) {
+        return ULNA_OK;
+    }
+    return ULNA_INVALID(call, "%s must be int32 or int64, not %s", what,
+                        ulna_type_name(tensor->type));
+}
+
+ulna_status ulna_resolve_axis(const ulna_op_call *call, int64_t axis, int32_t rank,
+                              int32_t *resolved) {
+    if (axis < -rank || axis >= rank) {
+        return ULNA_INVALID(call, "axis %lld is outside rank %d", (long long)axis, rank);
+    }
+    *resolved = (int32_t)(axis < 0 ? axis + rank : axis);
+    return ULNA_OK;
+}
+
+ulna_status ulna_broadcast(const ulna_op_call *call, ulna_shape *shape, const ulna_shape *other) {
+    if (shape->rank < 0 || other->rank < 0) {
+        *shape = ulna_unknown_shape(ULNA_UNKNOWN);
+        return ULNA_OK;
+    }
+    ulna_shape result = {.rank = shape->rank > other->rank ? shape->rank : other->rank};
+    for (int32_t back = 1; back <= result.rank; back++) {
+        const int64_t a = back <= shape->rank ? shape->dims[shape->rank - back] : 1;
+        const int64_t b = back <= other->rank ? other->dims[other->rank - back] : 1;
+        if (a != 1 && b != 1 && !ulna_dims_agree(a, b)) {
+            return ULNA_INVALID(call, "shapes %s and %s do not broadcast",
+                                ulna_shape_text(shape).text, ulna_shape_text(other).text);
+        }
+        result.dims[result.rank - back] = a == 1 || (a < 0 && b != 1) ? b : a;
+    }
+    *shape = result;
+    return ULNA_OK;
+}
+
+size_t ulna_broadcast_index(const ulna_shape *input, const ulna_shape *output, size_t index) {
+    size_t offset = 0;
+    size_t stride = 1;
+    for (int32_t back = 1; back <= input->rank; back++) {
+        const size_t length = (size_t)output->dims[output->rank - back];
+        if (input->dims[input->rank - back] != 1) {
+            offset += index % length * stride;
+            stride *= length;
+        }
+        index /= length;
+    }
+    return offset;
+}

@@ -1,0 +1,31 @@
+# Each test_*.c is one cmocka program. Other C files in this tree are shared between them.
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+
+file(GLOB_RECURSE programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
+file(GLOB_RECURSE shared CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+list(REMOVE_ITEM shared ${programs})
+list(FILTER shared EXCLUDE REGEX "^plugins/")
+
+add_library(ulna_test_support STATIC ${shared})
+target_include_directories(ulna_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(ulna_test_support PUBLIC ulna_static ${CMOCKA_LIBRARY} m)
+target_compile_definitions(ulna_test_support PUBLIC ULNA_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
+
+# Each file in plugins/ is a plug-in, build/tests/plugins/<name>.so, that links against nothing.
+file(GLOB plugins CONFIGURE_DEPENDS plugins/*.c)
+foreach(source ${plugins})
+  get_filename_component(name ${source} NAME_WE)
+  add_library(plugin_${name} MODULE ${source})
+  target_include_directories(plugin_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  set_target_properties(plugin_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
+                        LIBRARY_OUTPUT_DIRECTORY plugins)
+  add_dependencies(ulna_test_support plugin_${name})
+endforeach()
+
+foreach(source ${programs})
+  string(REGEX REPLACE "(test_|\\.c$)" "" name ${source})
+  string(REPLACE "/" "_" name ${name})
+  add_executable(test_${name} ${source})
+  target_link_libraries(test_${name} PRIVATE ulna_test_support)
+  add_test(NAME ${name} COMMAND test_${name})
+endforeach()
