@@ -1,6 +1,52 @@
+// The layers of transformers. A tensor with heads is [batch, heads, sequence, depth], or packed as
+// [batch, sequence, heads * depth], in which case the descriptor says how many heads it has.
 #ifndef ULNA_OPS_ATTENTION_H
 #define ULNA_OPS_ATTENTION_H
 
 #include <ulna/network.h>
+
+ULNA_BEGIN_DECLS
+
+typedef struct ulna_attention_desc {
+    int32_t query_heads;     // needed if the queries are packed; else it may be 0
+    int32_t key_value_heads; // the same for the keys and values
+    float scale;             // 0 means 1 / sqrt(depth)
+    float softcap;           // unless 0, scores become softcap * tanh(score / softcap)
+    bool causal;             // query i sees key j only if j <= i + offset
+} ulna_attention_desc;
+
+// softmax(softcap(scale * queries . keys) + mask) . values. Each of the three may be packed or not,
+// and the output is packed if the queries are. With fewer key and value heads than query heads,
+// each serves a run of adjacent ones. A query that sees no key gives zeros.
+//
+// `mask` broadcasts to [batch, query heads, queries, keys]. A bool one hides keys where it is
+// false. `offset`, for causal attention, is the number of keys before the first query: one integer,
+// or one for each batch. Either may be NULL.
+static inline const ulna_tensor *
+ulna_add_attention(ulna_network *network, const char *name, const ulna_tensor *queries,
+                   const ulna_tensor *keys, const ulna_tensor *values, const ulna_tensor *mask,
+                   const ulna_tensor *offset, const ulna_attention_desc *desc) {
+    const ulna_tensor *inputs[] = {queries, keys, values, mask, offset};
+    return ulna_add_op(network, ULNA_OP_ATTENTION, name, desc, sizeof *desc, inputs, 5);
+}
+
+typedef struct ulna_rotary_embedding_desc {
+    int32_t heads;    // needed if `x` is packed; else it may be 0
+    bool interleaved; // element 2i pairs with 2i + 1, not element i with i + pairs
+} ulna_rotary_embedding_desc;
+
+// Rotates pairs (a, b) to (a cos - b sin, a sin + b cos), among the first 2 * pairs elements of
+// each head; the rest pass through. `cosines` and `sines` are [batch, sequence, pairs] if
+// `positions` is NULL. Otherwise they are [rows, pairs], and `positions` picks a row for each of
+// [batch, sequence]. A batch of 1 in any of the three serves all.
+static inline const ulna_tensor *
+ulna_add_rotary_embedding(ulna_network *network, const char *name, const ulna_tensor *x,
+                          const ulna_tensor *cosines, const ulna_tensor *sines,
+                          const ulna_tensor *positions, const ulna_rotary_embedding_desc *desc) {
+    const ulna_tensor *inputs[] = {x, cosines, sines, positions};
+    return ulna_add_op(network, ULNA_OP_ROTARY_EMBEDDING, name, desc, sizeof *desc, inputs, 4);
+}
+
+ULNA_END_DECLS
 
 #endif
