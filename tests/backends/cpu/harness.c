@@ -1,0 +1,258 @@
+// Runs kernel cases on every instruction set and thread count, against `ref`.
+#include "backends/cpu/harness.h"
+
+#include "base/clock.h"
+#include "base/half.h"
+
+#include <getopt.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <ulna/backend.h>
+
+enum { MAX_OUTPUTS = 8, MAX_THREADS = 3, DEFAULT_ROUNDS = 24, LARGE_ROUND = 2 };
+
+typedef struct job {
+    const kernel_case *test;
+    size_t rounds;
+    bool timed;
+    fixture *f;
+} job;
+
+// What one backend made of a trial.
+typedef struct result {
+    char label[96];
+    size_t count;
+    ulna_tensor outputs[MAX_OUTPUTS];
+    guarded memory[MAX_OUTPUTS];
+} result;
+
+static void release_result(result *r) {
+    for (size_t i = 0; i < r->count; i++) {
+        guarded_release(&r->memory[i]);
+    }
+}
+
+// `expected` gives the outputs' sizes; without it they stay in the session and are copied.
+static void run_model(trial *t, const result *expected, result *r) {
+    fixture *f = t->f;
+    fixture_optimize(f);
+    for (size_t i = 0; i < t->input_count; i++) {
+        expect_ok(f, ulna_session_bind_input(f->session, i, t->inputs[i].data, t->inputs[i].size,
+                                             NULL, &f->error));
+    }
+    r->count = ulna_model_output_count(f->model);
+    assert_in_range(r->count, 1, MAX_OUTPUTS);
+    for (size_t i = 0; expected && i < r->count; i++) {
+        const guarded memory = r->memory[i] = guarded_allocate(t, expected->memory[i].size);
+        memset(memory.data, 0xA5, memory.size);
+        expect_ok(f, ulna_session_bind_output(f->session, i, memory.data, memory.size, &f->error));
+    }
+    expect_ok(f, ulna_session_run(f->session, &f->error));
+    for (size_t i = 0; i < r->count; i++) {
+        r->outputs[i] = *ulna_session_output(f->session, i);
+        if (!expected) {
+            r->memory[i] = guarded_allocate(t, ulna_tensor_bytes(&r->outputs[i]));
+            if (r->memory[i].size) {
+                memcpy(r->memory[i].data, r->outputs[i].data, r->memory[i].size);
+            }
+        }
+        r->outputs[i].data = r->memory[i].data;
+    }
+}
+
+static void print_text(void *user, const char *text, size_t length) {
+    (void)user;
+    print_error("%.*s", (int)length, text);
+}
+
+#define FAIL_TRIAL(t, r, format, ...)                                                              \
+    do {                                                                                           \
+        ulna_network_print((t)->network, print_text, NULL);                                        \
+        fail_msg("round %zu, %s: " format, (t)->round, (r)->label, __VA_ARGS__);                   \
+    } while (0)
+
+static float float_at(const ulna_tensor *tensor, size_t i) {
+    return tensor->type == ULNA_FLOAT32
+               ? ((const float *)tensor->data)[i]
+               : ulna_float16_to_float(((const uint16_t *)tensor->data)[i]);
+}
+
+static void compare_floats(const trial *t, const result *r, const ulna_tensor *found,
+                           const ulna_tensor *wanted) {
+    float largest = 0;
+    for (size_t i = 0; i < ulna_tensor_count(wanted); i++) {
+        const float size = fabsf(float_at(wanted, i));
+        largest = isfinite(size) && size > largest ? size : largest;
+    }
+    for (size_t i = 0; i < ulna_tensor_count(wanted); i++) {
+        const float a = float_at(found, i);
+        const float b = float_at(wanted, i);
+        if (a != b && !(isnan(a) && isnan(b)) && !(fabsf(a - b) <= t->tolerance * largest)) {
+            FAIL_TRIAL(t, r, "element %zu is %.9g, not %.9g", i, (double)a, (double)b);
+        }
+    }
+}
+
+static void compare(const trial *t, const result *r, const result *expected) {
+    for (size_t output = 0; output < r->count; output++) {
+        const ulna_tensor *found = &r->outputs[output];
+        const ulna_tensor *wanted = &expected->outputs[output];
+        assert_true(ulna_shape_equal(&found->shape, &wanted->shape));
+        if (wanted->type == ULNA_FLOAT32 || wanted->type == ULNA_FLOAT16) {
+            compare_floats(t, r, found, wanted);
+            continue;
+        }
+        const uint8_t *a = found->data;
+        const uint8_t *b = wanted->data;
+        for (size_t i = 0, size = ulna_tensor_bytes(wanted); i < size; i++) {
+            if (a[i] != b[i]) {
+                FAIL_TRIAL(t, r, "byte %zu of output %zu is %d, not %d", i, output, a[i], b[i]);
+            }
+        }
+    }
+}
+
+static void expect_all_on_cpu(const trial *t, const result *r) {
+    const ulna_report *report = ulna_model_report(t->f->model);
+    size_t steps = 0;
+    for (size_t i = 0; i < report->placement_count; i++) {
+        const ulna_placement *placement = report->placements[i];
+        steps += strcmp(placement->backend, "cpu") == 0;
+        if (strcmp(placement->backend, "ref") == 0) {
+            FAIL_TRIAL(t, r, "%s was left to ref: %s", placement->layer->name,
+                       placement->refusal_count ? placement->refusals[0]->reason : "");
+        }
+    }
+    if (t->steps && steps != t->steps) {
+        FAIL_TRIAL(t, r, "%zu layers ran on cpu, not %zu", steps, t->steps);
+    }
+}
+
+// The shortest run within a tenth of a second, in microseconds.
+static double time_session(fixture *f) {
+    const uint64_t begun = ulna_nanoseconds();
+    uint64_t best = UINT64_MAX;
+    for (uint64_t start = begun; start - begun < 100000000; start = ulna_nanoseconds()) {
+        expect_ok(f, ulna_session_run(f->session, &f->error));
+        const uint64_t taken = ulna_nanoseconds() - start;
+        best = taken < best ? taken : best;
+    }
+    return (double)best / 1000;
+}
+
+static void check_isa(trial *t, const char *isa, const result *expected, double ref_time) {
+    fixture *f = t->f;
+    ulna_option options[] = {{"cpu.isa", ULNA_OPTION_TEXT, {.text = isa}},
+                             {"cpu.threads", ULNA_OPTION_INTEGER, {.integer = 1}}};
+    char device[256];
+    if (ulna_runtime_probe(f->runtime, "cpu", options, 2, device, sizeof device, NULL) != ULNA_OK) {
+        return;
+    }
+    f->options = (ulna_model_options){"cpu,ref", options, 2};
+    // A small layer stays on one thread, so one count in each round is enough for it.
+    const int first = t->large ? 1 : 1 + (int)(t->round % MAX_THREADS);
+    for (int threads = first; threads <= (t->large ? MAX_THREADS : first); threads++) {
+        options[1].value.integer = threads;
+        result r = {0};
+        (void)snprintf(r.label, sizeof r.label, "%s on %d threads", isa, threads);
+        run_model(t, expected, &r);
+        expect_all_on_cpu(t, &r);
+        compare(t, &r, expected);
+        if (ref_time > 0 && threads == 1) {
+            const double time = time_session(f);
+            print_message("  %-12s %-28s %10.1f us %8.1f times ref's speed\n", isa,
+                          ulna_model_report(f->model)->placements[0]->kernel, time,
+                          ref_time / time);
+        }
+        release_result(&r);
+    }
+}
+
+static const char *isa_choices(const ulna_runtime *runtime) {
+    const ulna_backend *backend = NULL;
+    for (size_t i = 0; (backend = ulna_runtime_backend(runtime, i)) != NULL; i++) {
+        for (size_t j = 0; strcmp(backend->name, "cpu") == 0 && j < backend->option_count; j++) {
+            if (strcmp(backend->options[j].initial.name, "isa") == 0) {
+                return backend->options[j].choices;
+            }
+        }
+    }
+    fail_msg("%s", "there is no option cpu.isa");
+    return "";
+}
+
+static void run_round(const job *j, size_t round) {
+    fixture *f = j->f;
+    fixture_restart(f);
+    trial t = {f, f->network, round + 1, round, j->timed || round == LARGE_ROUND, 1e-5F};
+    for (const char *letter = j->test->name; *letter; letter++) {
+        t.seed = (t.seed * 131) + (uint8_t)*letter;
+    }
+    fixture_output(f, j->test->build(&t));
+    f->options = (ulna_model_options){.backends = "ref", .no_simplify = true};
+    result expected = {"ref"};
+    run_model(&t, NULL, &expected);
+    const double ref_time = j->timed ? time_session(f) : 0;
+
+    char choices[256];
+    (void)snprintf(choices, sizeof choices, "%s", isa_choices(f->runtime));
+    char *rest = choices;
+    for (const char *isa = strsep(&rest, "|"); isa; isa = strsep(&rest, "|")) {
+        if (strcmp(isa, "auto") != 0) {
+            check_isa(&t, isa, &expected, ref_time);
+        }
+    }
+    release_result(&expected);
+    for (size_t i = 0; i < t.input_count; i++) {
+        guarded_release(&t.inputs[i]);
+    }
+}
+
+static void run_job(void **state) {
+    const job *j = *state;
+    for (size_t round = 0; round < j->rounds; round++) {
+        run_round(j, round);
+    }
+}
+
+static int start_job(void **state) {
+    job *j = *state;
+    void *f = NULL;
+    const int status = fixture_setup(&f);
+    j->f = f;
+    return status;
+}
+
+static int end_job(void **state) {
+    void *f = ((job *)*state)->f;
+    return fixture_teardown(&f);
+}
+
+int run_kernel_cases(int argc, char **argv, const kernel_case *cases, size_t count) {
+    static const struct option flags[] = {
+        {"time", no_argument, NULL, 't'}, {"rounds", required_argument, NULL, 'r'}, {0}};
+    job chosen = {0};
+    for (int flag = 0; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
+        if (flag == '?') {
+            return 2;
+        }
+        chosen.timed |= flag == 't';
+        chosen.rounds = flag == 'r' ? strtoul(optarg, NULL, 10) : chosen.rounds;
+    }
+    if (optind < argc) {
+        cmocka_set_test_filter(argv[optind]);
+    }
+    job *jobs = calloc(count, sizeof *jobs);
+    struct CMUnitTest *tests = calloc(count, sizeof *tests);
+    for (size_t i = 0; jobs && tests && i < count; i++) {
+        const size_t usual = cases[i].rounds ? cases[i].rounds : DEFAULT_ROUNDS;
+        const size_t unasked = chosen.timed ? 1 : usual;
+        jobs[i] = (job){&cases[i], chosen.rounds ? chosen.rounds : unasked, chosen.timed};
+        tests[i] = (struct CMUnitTest){cases[i].name, run_job, start_job, end_job, &jobs[i]};
+    }
+    const int failed = !jobs || !tests || _cmocka_run_group_tests("cpu", tests, count, NULL, NULL);
+    free(jobs);
+    free(tests);
+    return failed;
+}
