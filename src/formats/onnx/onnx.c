@@ -1,8 +1,146 @@
+// Reads an ONNX model: its metadata, its inputs and outputs, and between them its nodes.
 #include "formats/format.h"
+#include "formats/onnx/importer.h"
+#include "graph/shapes.h"
 
-static bool recognize(ulna_bytes bytes) {
-    (void)bytes;
-    return false;
+#include <string.h>
+
+// Functions and subgraphs may have this much read, beyond a few times the size of the file.
+#define EXPANSION_BUDGET ((uint64_t)256 << 20)
+
+static const ulna_onnx_mapping *const families[] = {
+    ulna_onnx_detection,
+    ulna_onnx_recurrent,
+    ulna_onnx_signal,
+};
+
+static void list_operators(void (*each)(void *user, const char *name), void *user) {
+    for (size_t i = 0; i < ULNA_COUNT_OF(families); i++) {
+        for (const ulna_onnx_mapping *mapping = families[i]; mapping->op; mapping++) {
+            each(user, mapping->op);
+        }
+    }
 }
 
-const ulna_format ulna_onnx_format = {"onnx", recognize, NULL, NULL};
+static void index_mappings(ulna_onnx_importer *importer) {
+    for (size_t i = 0; i < ULNA_COUNT_OF(families); i++) {
+        for (const ulna_onnx_mapping *mapping = families[i]; mapping->op; mapping++) {
+            const ulna_bytes key = {mapping->op, strlen(mapping->op)};
+            ulna_onnx_store(importer, &importer->mappings, key, mapping, sizeof *mapping);
+        }
+    }
+}
+
+// Protobuf writers put fields in order, so a model starts with its IR version, a small number,
+// and goes on with another of its fields.
+static bool recognize(ulna_bytes bytes) {
+    const uint8_t *start = bytes.data;
+    return bytes.size >= 3 && start[0] == MODEL_IR_VERSION << 3 && start[1] < 0x80 &&
+           ((start[2] & 7) == ULNA_WIRE_BYTES || start[2] == MODEL_VERSION << 3);
+}
+
+static void read_metadata(ulna_onnx_importer *importer, ulna_proto model) {
+    static const char *const keys[] = {[MODEL_PRODUCER_NAME] = "producer_name",
+                                       [MODEL_PRODUCER_VERSION] = "producer_version",
+                                       [MODEL_DOMAIN] = "domain",
+                                       [MODEL_DOC_STRING] = "doc_string"};
+    for (uint32_t field = 0; field < ULNA_COUNT_OF(keys); field++) {
+        const ulna_bytes value =
+            keys[field] ? ulna_proto_child(model, field).bytes : (ulna_bytes){0};
+        if (value.size) {
+            ulna_add_metadata(importer->root, keys[field], value.data, value.size);
+        }
+    }
+    const long long version = ulna_proto_integer(model, MODEL_VERSION, 0);
+    if (version) {
+        char text[24];
+        const int length = snprintf(text, sizeof text, "%lld", version);
+        ulna_add_metadata(importer->root, "model_version", text, (size_t)length);
+    }
+    for (ulna_proto entry; ulna_proto_next(&model, MODEL_METADATA, &entry);) {
+        const char *key = ulna_onnx_text(importer, ulna_proto_child(entry, ENTRY_KEY));
+        const ulna_bytes value = ulna_proto_child(entry, ENTRY_VALUE).bytes;
+        ulna_add_metadata(importer->root, key, value.size ? value.data : "", value.size);
+    }
+}
+
+static const ulna_tensor *add_input(ulna_onnx_scope *scope, const char *name, ulna_proto value) {
+    const ulna_onnx_declaration declared = ulna_onnx_read_declaration(value);
+    if (!declared.element) {
+        return ULNA_ONNX_REFUSE(scope,
+                                "input '%s' is not a tensor: sequences, maps and optional "
+                                "values are not supported",
+                                name);
+    }
+    if (!declared.info.type) {
+        return ULNA_ONNX_REFUSE(scope, "input '%s' is of the type %s, which is not supported", name,
+                                ulna_onnx_element_name(declared.element));
+    }
+    if (declared.is_too_deep) {
+        return ULNA_ONNX_REFUSE(scope, "input '%s' has a rank above %d", name, ULNA_MAX_RANK);
+    }
+    const ulna_tensor *input = ulna_add_input(scope->network, ULNA_AUTO_ID, name, &declared.info);
+    const char *dim_names[ULNA_MAX_RANK] = {0};
+    bool has_names = false;
+    for (int32_t axis = 0; axis < declared.info.shape.rank; axis++) {
+        if (declared.dim_names[axis].bytes.size) {
+            dim_names[axis] = ulna_onnx_text(scope->importer, declared.dim_names[axis]);
+            has_names = true;
+        }
+    }
+    if (has_names) {
+        ulna_name_dims(scope->network, input, dim_names);
+    }
+    return input;
+}
+
+// An input that has an initialiser is a constant.
+static void read_graph(ulna_onnx_scope *scope, ulna_proto graph) {
+    ulna_onnx_declare(scope, graph);
+    for (ulna_proto rest = graph, value; ulna_proto_next(&rest, GRAPH_INPUTS, &value);) {
+        const ulna_proto name = ulna_proto_child(value, VALUE_NAME);
+        if (!name.bytes.size || !ulna_map_get(&scope->values, name.bytes)) {
+            const char *text = ulna_onnx_text(scope->importer, name);
+            ulna_onnx_bind(scope, name.bytes, add_input(scope, text, value));
+        }
+    }
+    ulna_onnx_import_nodes(scope, graph, GRAPH_NODES);
+    ulna_set_origin(scope->network, NULL);
+    for (ulna_proto rest = graph, value; ulna_proto_next(&rest, GRAPH_OUTPUTS, &value);) {
+        const ulna_proto name = ulna_proto_child(value, VALUE_NAME);
+        ulna_add_output(scope->network, ULNA_AUTO_ID, ulna_onnx_text(scope->importer, name),
+                        ulna_onnx_lookup(scope, name));
+    }
+}
+
+static ulna_status read_model(ulna_network *network, ulna_bytes bytes,
+                              const ulna_read_options *options, ulna_error *error) {
+    ulna_onnx_importer importer = {.root = network,
+                                   .scratch = {.allocator = ulna_graph_arena(network)->allocator},
+                                   .folder = options->data_folder,
+                                   .budget = EXPANSION_BUDGET + (8 * (uint64_t)bytes.size)};
+    const ulna_map empty = {.arena = &importer.scratch};
+    importer.files = importer.mappings = importer.functions = empty;
+    const ulna_proto model = {bytes, &importer.damaged};
+    const ulna_proto graph = ulna_proto_child(model, MODEL_GRAPH);
+    // The opsets follow the graph, so a file that lacks either has lost its end.
+    importer.damaged |= !graph.bytes.data || !ulna_proto_count(model, MODEL_OPSETS);
+    if (!importer.damaged) {
+        ulna_onnx_scope scope = {.importer = &importer,
+                                 .network = network,
+                                 .opsets = ulna_onnx_read_opsets(&importer, model, MODEL_OPSETS),
+                                 .values = empty,
+                                 .declared = empty};
+        index_mappings(&importer);
+        ulna_onnx_declare_functions(&importer, model);
+        read_metadata(&importer, model);
+        read_graph(&scope, graph);
+    }
+    ulna_arena_free(&importer.scratch);
+    if (importer.damaged) {
+        return ULNA_FAIL(error, ULNA_INVALID_MODEL, "the ONNX model is damaged or cut off");
+    }
+    return ULNA_OK;
+}
+
+const ulna_format ulna_onnx_format = {"onnx", recognize, read_model, list_operators};

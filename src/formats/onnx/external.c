@@ -1,0 +1,120 @@
+// Tensors kept in files beside the model. A model may name only files within its own folder.
+#include "base/file.h"
+#include "formats/onnx/importer.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define UNSTATED UINT64_MAX
+
+typedef struct place {
+    ulna_proto location;
+    uint64_t offset, length;
+} place;
+
+static ulna_status parse_size(const char *text, uint64_t *size, ulna_error *error) {
+    char *end = NULL;
+    errno = 0;
+    *size = strtoull(text, &end, 10);
+    if (text[0] < '0' || text[0] > '9' || *end || errno) {
+        return ULNA_FAIL(error, ULNA_INVALID_MODEL, "'%s' is not a number of bytes", text);
+    }
+    return ULNA_OK;
+}
+
+static ulna_status read_place(ulna_onnx_importer *importer, ulna_proto tensor, place *where,
+                              ulna_error *error) {
+    for (ulna_proto entry; ulna_proto_next(&tensor, TENSOR_EXTERNAL_DATA, &entry);) {
+        const ulna_proto key = ulna_proto_child(entry, ENTRY_KEY);
+        const ulna_proto value = ulna_proto_child(entry, ENTRY_VALUE);
+        if (ulna_proto_equals(key, "location")) {
+            where->location = value;
+        } else if (ulna_proto_equals(key, "offset")) {
+            ULNA_TRY(parse_size(ulna_onnx_text(importer, value), &where->offset, error));
+        } else if (ulna_proto_equals(key, "length")) {
+            ULNA_TRY(parse_size(ulna_onnx_text(importer, value), &where->length, error));
+        }
+    }
+    return where->location.bytes.size ? ULNA_OK
+                                      : ULNA_FAIL(error, ULNA_INVALID_MODEL, "no file is named");
+}
+
+static bool climbs(const char *location) {
+    for (const char *part = location; *part; part += strspn(part, "/")) {
+        const size_t length = strcspn(part, "/");
+        if (length == 2 && strncmp(part, "..", 2) == 0) {
+            return true;
+        }
+        part += length;
+    }
+    return location[0] == '/';
+}
+
+static bool lies_within(const char *path, const char *folder) {
+    const size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+    return strncmp(path, folder, length) == 0 && path[length] == '/';
+}
+
+static ulna_status map_file(ulna_onnx_importer *importer, const char *location, ulna_bytes *file,
+                            ulna_error *error) {
+    if (!importer->folder) {
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
+                         "a model in memory has no folder to find '%s' in: set data_folder",
+                         location);
+    }
+    if (climbs(location)) {
+        return ULNA_FAIL(error, ULNA_INVALID_MODEL, "'%s' is outside the model's folder", location);
+    }
+    const char *joined = ulna_arena_format(&importer->scratch, "%s/%s", importer->folder, location);
+    if (!joined) {
+        return ulna_out_of_memory(error);
+    }
+    char folder[PATH_MAX];
+    char path[PATH_MAX];
+    if (!realpath(importer->folder, folder) || !realpath(joined, path)) {
+        return ulna_file_error(error, "open", joined);
+    }
+    if (!lies_within(path, folder)) {
+        return ULNA_FAIL(error, ULNA_INVALID_MODEL,
+                         "'%s' is a link to a file outside the model's folder: copy the file there",
+                         location);
+    }
+    return ulna_graph_map_file(importer->root, path, file, error);
+}
+
+static ulna_status find_data(ulna_onnx_importer *importer, ulna_proto tensor, size_t size,
+                             ulna_bytes *data, ulna_error *error) {
+    place where = {.length = UNSTATED};
+    ULNA_TRY(read_place(importer, tensor, &where, error));
+    const char *location = ulna_onnx_text(importer, where.location);
+    const ulna_bytes *known = ulna_map_get(&importer->files, where.location.bytes);
+    ulna_bytes file = known ? *known : (ulna_bytes){0};
+    if (!known) {
+        ULNA_TRY(map_file(importer, location, &file, error));
+        ulna_onnx_store(importer, &importer->files, where.location.bytes, &file, sizeof file);
+    }
+    const uint64_t length = where.length == UNSTATED ? size : where.length;
+    if (where.offset > file.size || length > file.size - where.offset) {
+        return ULNA_FAIL(error, ULNA_INVALID_MODEL,
+                         "'%s' is cut off: it has %zu bytes, and %llu are wanted from offset %llu",
+                         location, file.size, (unsigned long long)length,
+                         (unsigned long long)where.offset);
+    }
+    if (length) {
+        *data = (ulna_bytes){(const uint8_t *)file.data + where.offset, (size_t)length};
+    }
+    return ULNA_OK;
+}
+
+ulna_bytes ulna_onnx_external_data(ulna_onnx_importer *importer, ulna_proto tensor,
+                                   const char *name, size_t size) {
+    ulna_bytes data = {0};
+    ulna_error error;
+    if (find_data(importer, tensor, size, &data, &error) != ULNA_OK) {
+        ulna_graph_fail(importer->root, error.status, "the external data of tensor '%s': %s", name,
+                        error.message);
+    }
+    return data;
+}

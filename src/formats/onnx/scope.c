@@ -1,0 +1,124 @@
+// Names and their values. A body reads the constants of outer scopes directly, and gets an input
+// for any other outer value when it first names it.
+#include "formats/onnx/importer.h"
+#include "graph/shapes.h"
+
+#include <string.h>
+
+typedef struct binding {
+    const ulna_tensor *tensor;
+    ulna_proto initializer; // not yet read, while `tensor` is NULL
+} binding;
+
+ulna_onnx_scope ulna_onnx_inner_scope(ulna_onnx_scope *parent) {
+    return (ulna_onnx_scope){.importer = parent->importer,
+                             .network = parent->network,
+                             .parent = parent,
+                             .opsets = parent->opsets,
+                             .caller = parent->caller,
+                             .function = parent->function,
+                             .values = {.arena = &parent->importer->scratch},
+                             .declared = {.arena = &parent->importer->scratch}};
+}
+
+void *ulna_onnx_copy(ulna_onnx_importer *importer, const void *data, size_t size) {
+    return ulna_graph_check(importer->root, ulna_arena_copy(&importer->scratch, data, size));
+}
+
+const char *ulna_onnx_text(ulna_onnx_importer *importer, ulna_proto string) {
+    const ulna_bytes bytes = string.bytes;
+    const char *text = bytes.size ? ulna_onnx_copy(importer, bytes.data, bytes.size) : NULL;
+    return text ? text : "";
+}
+
+void ulna_onnx_store(ulna_onnx_importer *importer, ulna_map *map, ulna_bytes key, const void *value,
+                     size_t size) {
+    void *copy = ulna_graph_check(importer->root, ulna_arena_allocate(&importer->scratch, 1, size));
+    if (copy && !ulna_map_set(map, key, memcpy(copy, value, size))) {
+        ulna_graph_check(importer->root, NULL);
+    }
+}
+
+void ulna_onnx_bind(ulna_onnx_scope *scope, ulna_bytes name, const ulna_tensor *tensor) {
+    const binding bound = {tensor};
+    if (name.size) {
+        ulna_onnx_store(scope->importer, &scope->values, name, &bound, sizeof bound);
+    }
+}
+
+void ulna_onnx_declare(ulna_onnx_scope *scope, ulna_proto graph) {
+    if (ulna_proto_count(graph, GRAPH_SPARSE_INITIALIZERS)) {
+        ulna_graph_fail(scope->network, ULNA_UNSUPPORTED,
+                        "sparse initialisers are not supported: save the model with dense ones");
+    }
+    for (ulna_proto rest = graph, tensor; ulna_proto_next(&rest, GRAPH_INITIALIZERS, &tensor);) {
+        const binding bound = {NULL, tensor};
+        const ulna_bytes name = ulna_proto_child(tensor, TENSOR_NAME).bytes;
+        if (name.size) {
+            ulna_onnx_store(scope->importer, &scope->values, name, &bound, sizeof bound);
+        }
+    }
+    static const uint32_t lists[] = {GRAPH_VALUE_INFOS, GRAPH_OUTPUTS};
+    for (size_t i = 0; i < ULNA_COUNT_OF(lists); i++) {
+        for (ulna_proto rest = graph, value; ulna_proto_next(&rest, lists[i], &value);) {
+            const ulna_bytes name = ulna_proto_child(value, VALUE_NAME).bytes;
+            if (name.size) {
+                ulna_onnx_store(scope->importer, &scope->declared, name, &value, sizeof value);
+            }
+        }
+    }
+}
+
+const ulna_tensor *ulna_onnx_body_input(const ulna_onnx_scope *body, const ulna_tensor *tensor) {
+    if (!tensor) {
+        return NULL;
+    }
+    const ulna_tensor_info info = {
+        tensor->type, ulna_unknown_shape(body->is_rankless ? ULNA_UNKNOWN : tensor->shape.rank)};
+    return ulna_add_input(body->network, ULNA_AUTO_ID, NULL, &info);
+}
+
+void ulna_onnx_catch_up(ulna_onnx_scope *body) {
+    const ulna_list *tensors = &body->closure->tensors;
+    for (; body->captured < tensors->count; body->captured++) {
+        ulna_onnx_body_input(body, tensors->items[body->captured]);
+    }
+}
+
+static const ulna_tensor *capture(ulna_onnx_scope *body, ulna_bytes name,
+                                  const ulna_tensor *outer) {
+    ulna_onnx_closure *closure = body->closure;
+    const size_t *known = ulna_map_get(&closure->positions, name);
+    const size_t position = known ? *known : closure->tensors.count;
+    if (!known) {
+        ulna_onnx_store(body->importer, &closure->positions, name, &position, sizeof position);
+        if (!ulna_list_append(&closure->tensors, &body->importer->scratch, outer)) {
+            return ulna_graph_check(body->network, NULL);
+        }
+    }
+    ulna_onnx_catch_up(body);
+    const ulna_port *input = ulna_network_input(body->network, body->own_inputs + position);
+    return input ? input->tensor : NULL;
+}
+
+const ulna_tensor *ulna_onnx_lookup(ulna_onnx_scope *scope, ulna_proto name) {
+    if (!name.bytes.size || !ulna_graph_ok(scope->network)) {
+        return NULL;
+    }
+    binding *bound = ulna_map_get(&scope->values, name.bytes);
+    if (bound) {
+        if (!bound->tensor && bound->initializer.bytes.data) {
+            bound->tensor = ulna_onnx_read_tensor(scope, bound->initializer);
+        }
+        return bound->tensor;
+    }
+    if (!scope->parent) {
+        ulna_graph_fail(scope->network, ULNA_INVALID_MODEL,
+                        "no input, initialiser or earlier node gives '%s'",
+                        ulna_onnx_text(scope->importer, name));
+        return NULL;
+    }
+    const ulna_tensor *outer = ulna_onnx_lookup(scope->parent, name);
+    const bool is_visible = !outer || !scope->closure || (outer->is_constant && !outer->producer);
+    return is_visible ? outer : capture(scope, name.bytes, outer);
+}
