@@ -206,6 +206,24 @@ static inline int64_t ulna_pad_amount(const ulna_tensor *const *inputs, int32_t 
     return 0;
 }
 
+// For backends: the element that stands at `index`, which may be outside an axis of `length` (1 or
+// more), or -1 where the constant does.
+static inline int64_t ulna_pad_source(ulna_pad_mode mode, int64_t index, int64_t length) {
+    if (index >= 0 && index < length) {
+        return index;
+    }
+    if (mode == ULNA_PAD_CONSTANT) {
+        return -1;
+    }
+    if (mode == ULNA_PAD_EDGE || length == 1) {
+        return index < 0 ? 0 : length - 1;
+    }
+    const int64_t repeated = mode == ULNA_PAD_SYMMETRIC; // whether a mirror shows the edge again
+    const int64_t period = mode == ULNA_PAD_WRAP ? length : 2 * (length - 1 + repeated);
+    const int64_t phase = ((index % period) + period) % period;
+    return phase < length ? phase : period - repeated - phase;
+}
+
 // Repeats the whole of each axis that many times.
 static inline const ulna_tensor *ulna_add_tile(ulna_network *network, const char *name,
                                                const ulna_tensor *x, const ulna_tensor *repeats) {

@@ -103,7 +103,8 @@ static inline ulna_resize_axis ulna_resize_axis_of(const ulna_resize_desc *desc,
     if (result.resized && inputs[1] && desc->aspect != ULNA_ASPECT_STRETCH) {
         result.scale = shared;
     }
-    result.resized = result.scale != 1 || result.start != 0 || result.end != 1 ||
+    result.resized = result.in != result.out || result.scale != 1 || result.start != 0 ||
+                     result.end != 1 ||
                      (result.resized && desc->coordinates == ULNA_SHIFTED_CORNERS);
     return result;
 }

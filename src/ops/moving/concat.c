@@ -1,4 +1,87 @@
-// Not implemented: the builder refuses it.
-#include "graph/op.h"
+// Concat, and Stack, which is made of it.
+#include "base/sizes.h"
+#include "graph/graph.h"
+#include "ops/copy.h"
+#include "ops/scales.h"
 
-const ulna_op_def ulna_op_concat_def = {.name = "concat"};
+#include <ulna/ops/moving.h>
+#include <ulna/ops/shaping.h>
+
+static ulna_status infer(const ulna_op_call *call) {
+    const ulna_axis_desc *desc = call->desc;
+    ulna_shape shape = ulna_unknown_shape(ULNA_UNKNOWN); // but for the joined axis
+    int32_t axis = 0;
+    int64_t total = 0;
+    for (size_t i = 0; i < call->input_count; i++) {
+        const ulna_tensor *x = call->inputs[i];
+        ULNA_TRY(ulna_need_same_encoding(call, call->inputs[0], x, "its inputs"));
+        if (x->shape.rank < 0) {
+            total = ULNA_UNKNOWN;
+            continue;
+        }
+        ULNA_TRY(ulna_resolve_axis(call, desc->axis, x->shape.rank, &axis));
+        ulna_shape rest = x->shape;
+        rest.dims[axis] = ULNA_UNKNOWN;
+        if (!ulna_shapes_agree(&shape, &rest)) {
+            return ULNA_INVALID(call, "input %zu must have shape %s, not %s", i,
+                                ulna_shape_text(&shape).text, ulna_shape_text(&x->shape).text);
+        }
+        ulna_shape_refine(&shape, &rest);
+        const int64_t length = x->shape.dims[axis];
+        total = total < 0 || length < 0 ? ULNA_UNKNOWN : ulna_int_add(total, length);
+    }
+    if (shape.rank >= 0) {
+        shape.dims[axis] = total;
+    }
+    call->outputs[0]->shape = shape;
+    return ulna_keep_scales(call, shape.rank < 0 ? ULNA_ALL_AXES : 1U << axis);
+}
+
+static ulna_status run(const ulna_op_call *call) {
+    const ulna_axis_desc *desc = call->desc;
+    const ulna_tensor *y = call->outputs[0];
+    int32_t axis = 0;
+    ULNA_TRY(ulna_resolve_axis(call, desc->axis, y->shape.rank, &axis));
+    int64_t start = 0;
+    for (size_t i = 0; i < call->input_count; i++) {
+        const ulna_tensor *x = call->inputs[i];
+        ulna_nest nest = ulna_box_nest(&x->shape, y, x);
+        nest.to = start * ulna_stride(&y->shape, axis);
+        ulna_copy_nest(y, x, &nest);
+        start += x->shape.dims[axis];
+    }
+    return ULNA_OK;
+}
+
+static void expand_stack(ulna_network *network, const ulna_layer_spec *spec,
+                         const ulna_tensor **outputs) {
+    const ulna_axis_desc *desc = spec->desc;
+    const int64_t axis = desc->axis;
+    const ulna_tensor *axes = ulna_add_integers(network, &axis, 1);
+    const ulna_tensor **parts = ULNA_GRAPH_NEW(network, const ulna_tensor *, spec->input_count);
+    for (size_t i = 0; parts && i < spec->input_count; i++) {
+        parts[i] = ulna_add_unsqueeze(network, spec->name, spec->inputs[i], axes);
+    }
+    outputs[0] = ulna_add_concat(network, spec->name, parts, spec->input_count, desc->axis);
+}
+
+static const ulna_field fields[] = {{ULNA_FIELD(ulna_axis_desc, axis, INT32)}, {0}};
+
+const ulna_op_def ulna_op_concat_def = {
+    .name = "concat",
+    .desc_size = sizeof(ulna_axis_desc),
+    .fields = fields,
+    .min_inputs = 1,
+    .max_inputs = ULNA_MANY,
+    .infer = infer,
+    .run = run,
+};
+
+const ulna_op_def ulna_op_stack_def = {
+    .name = "stack",
+    .desc_size = sizeof(ulna_axis_desc),
+    .fields = fields,
+    .min_inputs = 1,
+    .max_inputs = ULNA_MANY,
+    .expand = expand_stack,
+};

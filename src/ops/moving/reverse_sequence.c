@@ -1,4 +1,71 @@
-// Not implemented: the builder refuses it.
-#include "graph/op.h"
+#include "ops/copy.h"
+#include "ops/parameters.h"
+#include "ops/scales.h"
 
-const ulna_op_def ulna_op_reverse_sequence_def = {.name = "reverse_sequence"};
+#include <ulna/ops/moving.h>
+
+enum { BATCH, SEQUENCE };
+
+static ulna_status read_axes(const ulna_op_call *call, ulna_integers *axes, uint32_t *mask) {
+    const ulna_reverse_sequence_desc *desc = call->desc;
+    *axes = (ulna_integers){2, true, {desc->batch_axis, desc->sequence_axis}};
+    return ulna_resolve_axes(call, axes, call->inputs[0]->shape.rank, mask);
+}
+
+static ulna_status infer(const ulna_op_call *call) {
+    const ulna_tensor *x = call->inputs[0];
+    ulna_shape lengths = ulna_unknown_shape(1);
+    uint32_t changed = ULNA_ALL_AXES;
+    if (x->shape.rank >= 0) {
+        ulna_integers axes;
+        ULNA_TRY(read_axes(call, &axes, &changed));
+        lengths.dims[0] = x->shape.dims[axes.values[BATCH]];
+    }
+    ULNA_TRY(ulna_need_indices(call, call->inputs[1], "the lengths"));
+    ULNA_TRY(ulna_need_shape(call, call->inputs[1], "the lengths", &lengths));
+    call->outputs[0]->shape = x->shape;
+    return ulna_keep_scales(call, changed);
+}
+
+static ulna_status run(const ulna_op_call *call) {
+    const ulna_tensor *x = call->inputs[0];
+    const ulna_tensor *y = call->outputs[0];
+    ulna_integers axes;
+    uint32_t mask = 0;
+    ULNA_TRY(read_axes(call, &axes, &mask));
+    ULNA_TRY(ulna_run_view(call));
+    ulna_nest nest = ulna_box_nest(&x->shape, y, x);
+    ulna_loop *batches = &nest.loops[axes.values[BATCH]];
+    ulna_loop *steps = &nest.loops[axes.values[SEQUENCE]];
+    const int64_t batch_count = batches->count;
+    const int64_t most = steps->count;
+    batches->count = 1;
+    steps->from_step = -steps->to_step;
+    for (int64_t batch = 0; batch < batch_count; batch++) {
+        steps->count = ulna_parameter_at(call->inputs[1], (size_t)batch);
+        if (steps->count < 0 || steps->count > most) {
+            return ULNA_FAIL(call->error, ULNA_INVALID_DATA, "length %lld is outside 0 to %lld",
+                             (long long)steps->count, (long long)most);
+        }
+        nest.to = batch * batches->to_step;
+        nest.from = nest.to + ((steps->count - 1) * steps->to_step);
+        ulna_copy_nest(y, x, &nest);
+    }
+    return ULNA_OK;
+}
+
+static const ulna_field fields[] = {
+    {ULNA_FIELD(ulna_reverse_sequence_desc, batch_axis, INT32)},
+    {ULNA_FIELD(ulna_reverse_sequence_desc, sequence_axis, INT32)},
+    {0},
+};
+
+const ulna_op_def ulna_op_reverse_sequence_def = {
+    .name = "reverse_sequence",
+    .desc_size = sizeof(ulna_reverse_sequence_desc),
+    .fields = fields,
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .infer = infer,
+    .run = run,
+};

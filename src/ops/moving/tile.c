@@ -1,4 +1,48 @@
-// Not implemented: the builder refuses it.
-#include "graph/op.h"
+#include "base/sizes.h"
+#include "ops/copy.h"
+#include "ops/parameters.h"
+#include "ops/scales.h"
 
-const ulna_op_def ulna_op_tile_def = {.name = "tile"};
+static ulna_status infer(const ulna_op_call *call) {
+    const ulna_tensor *x = call->inputs[0];
+    ulna_shape *shape = &call->outputs[0]->shape;
+    ulna_integers repeats;
+    ULNA_TRY(ulna_read_integers(call, call->inputs[1], "the repeats", ULNA_MAX_RANK, &repeats));
+    ULNA_TRY(ulna_need_entries(call, "the repeats", repeats.count, x->shape.rank));
+    *shape = ulna_unknown_shape(x->shape.rank >= 0 ? x->shape.rank : repeats.count);
+    uint32_t changed = repeats.known ? 0 : ULNA_ALL_AXES;
+    for (int32_t axis = 0; repeats.known && axis < shape->rank; axis++) {
+        const int64_t times = repeats.values[axis];
+        if (times < 0) {
+            return ULNA_INVALID(call, "axis %d is repeated %lld times", axis, (long long)times);
+        }
+        if (ulna_dim(x, axis) >= 0) {
+            shape->dims[axis] = ulna_int_mul(ulna_dim(x, axis), times);
+        }
+        changed |= times != 1 ? 1U << axis : 0;
+    }
+    return ulna_keep_scales(call, changed);
+}
+
+static ulna_status run(const ulna_op_call *call) {
+    const ulna_tensor *x = call->inputs[0];
+    const ulna_tensor *y = call->outputs[0];
+    ulna_nest nest = {0};
+    for (int32_t axis = 0; axis < x->shape.rank; axis++) {
+        const int64_t length = x->shape.dims[axis];
+        const int64_t stride = ulna_stride(&y->shape, axis);
+        ulna_add_loop(&nest, y->shape.dims[axis] / length, length * stride, 0);
+        ulna_add_loop(&nest, length, stride, ulna_stride(&x->shape, axis));
+    }
+    ulna_copy_nest(y, x, &nest);
+    return ULNA_OK;
+}
+
+const ulna_op_def ulna_op_tile_def = {
+    .name = "tile",
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .parameter_inputs = ULNA_BIT(1),
+    .infer = infer,
+    .run = run,
+};

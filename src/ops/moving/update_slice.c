@@ -1,4 +1,50 @@
-// Not implemented: the builder refuses it.
-#include "graph/op.h"
+#include "base/sizes.h"
+#include "ops/copy.h"
+#include "ops/parameters.h"
+#include "ops/scales.h"
 
-const ulna_op_def ulna_op_update_slice_def = {.name = "update_slice"};
+enum { X, UPDATE, STARTS };
+
+static ulna_status infer(const ulna_op_call *call) {
+    const ulna_tensor *x = call->inputs[X];
+    const ulna_tensor *update = call->inputs[UPDATE];
+    const int32_t rank = x->shape.rank;
+    ULNA_TRY(ulna_need_same_encoding(call, x, update, "the input and the update"));
+    ULNA_TRY(ulna_need_indices(call, call->inputs[STARTS], "the starts"));
+    ULNA_TRY(ulna_need_entries(call, "the starts", ulna_shape_count(&call->inputs[STARTS]->shape),
+                               rank));
+    if (rank >= 0) {
+        ULNA_TRY(ulna_need_rank(call, update, "the update", rank, rank));
+    }
+    for (int32_t axis = 0; axis < rank; axis++) {
+        if (x->shape.dims[axis] >= 0 && ulna_dim(update, axis) > x->shape.dims[axis]) {
+            return ULNA_INVALID(call, "an update of shape %s does not fit in %s",
+                                ulna_shape_text(&update->shape).text,
+                                ulna_shape_text(&x->shape).text);
+        }
+    }
+    call->outputs[0]->shape = x->shape;
+    return ulna_keep_scales(call, ULNA_ALL_AXES);
+}
+
+static ulna_status run(const ulna_op_call *call) {
+    const ulna_tensor *update = call->inputs[UPDATE];
+    const ulna_tensor *y = call->outputs[0];
+    ULNA_TRY(ulna_run_view(call));
+    ulna_nest nest = ulna_box_nest(&update->shape, y, update);
+    for (int32_t axis = 0; axis < nest.depth; axis++) {
+        const int64_t start = ulna_parameter_at(call->inputs[STARTS], (size_t)axis);
+        const int64_t room = y->shape.dims[axis] - update->shape.dims[axis];
+        nest.to += ulna_clamp_int(start, 0, room) * nest.loops[axis].to_step;
+    }
+    ulna_copy_nest(y, update, &nest);
+    return ULNA_OK;
+}
+
+const ulna_op_def ulna_op_update_slice_def = {
+    .name = "update_slice",
+    .min_inputs = 3,
+    .max_inputs = 3,
+    .infer = infer,
+    .run = run,
+};

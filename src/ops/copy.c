@@ -1,0 +1,149 @@
+#include "ops/copy.h"
+
+#include "base/sizes.h"
+#include "ops/elements.h"
+#include "ops/rules.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { STRIP = 32 }; // columns copied at a time, so that a transpose reuses its cache lines
+
+int64_t ulna_stride(const ulna_shape *shape, int32_t axis) {
+    return ulna_dims_product(shape, axis + 1, shape->rank);
+}
+
+ulna_nest ulna_box_nest(const ulna_shape *box, const ulna_tensor *to, const ulna_tensor *from) {
+    ulna_nest nest = {0};
+    for (int32_t axis = 0; axis < box->rank; axis++) {
+        ulna_add_loop(&nest, box->dims[axis], ulna_stride(&to->shape, axis),
+                      ulna_stride(&from->shape, axis));
+    }
+    return nest;
+}
+
+// Inlined for each `size`, which makes the copy of an element a plain load and store.
+static inline __attribute__((always_inline)) void
+copy_strips(char *to, const char *from, ulna_loop rows, ulna_loop columns, int64_t size) {
+    for (int64_t first = 0; first < columns.count; first += STRIP) {
+        const int64_t end = ulna_min_int(first + STRIP, columns.count);
+        for (int64_t row = 0; row < rows.count; row++) {
+            char *to_row = to + (row * rows.to_step * size);
+            const char *from_row = from + (row * rows.from_step * size);
+            for (int64_t i = first; i < end; i++) {
+                memcpy(to_row + (i * columns.to_step * size),
+                       from_row + (i * columns.from_step * size), (size_t)size);
+            }
+        }
+    }
+}
+
+// The two innermost loops.
+static void copy_plane(const ulna_tensor *to, int64_t to_index, const ulna_tensor *from,
+                       int64_t from_index, ulna_loop rows, ulna_loop columns) {
+    const int64_t size = (int64_t)ulna_type_bits(to->type) / 8;
+    char *target = (char *)to->data + (to_index * size);
+    const char *source = (const char *)from->data + (from_index * size);
+    if (size == 0) { // half a byte
+        for (int64_t row = 0; row < rows.count; row++) {
+            for (int64_t i = 0; i < columns.count; i++) {
+                const int64_t read = from_index + (row * rows.from_step) + (i * columns.from_step);
+                const int64_t written = to_index + (row * rows.to_step) + (i * columns.to_step);
+                ulna_store_integer(to, (size_t)written, ulna_load_integer(from, (size_t)read));
+            }
+        }
+    } else if (columns.to_step == 1 && columns.from_step == 1) {
+        for (int64_t row = 0; row < rows.count; row++) {
+            memcpy(target + (row * rows.to_step * size), source + (row * rows.from_step * size),
+                   (size_t)(columns.count * size));
+        }
+    } else if (size == 1) {
+        copy_strips(target, source, rows, columns, 1);
+    } else if (size == 2) {
+        copy_strips(target, source, rows, columns, 2);
+    } else if (size == 4) {
+        copy_strips(target, source, rows, columns, 4);
+    } else {
+        copy_strips(target, source, rows, columns, 8);
+    }
+}
+
+// Drops loops of one turn, merges those that continue each other, and leaves at least two.
+static ulna_nest simplified(const ulna_nest *nest) {
+    ulna_nest result = {.to = nest->to, .from = nest->from};
+    for (int32_t i = 0; i < nest->depth; i++) {
+        ulna_loop loop = nest->loops[i];
+        if (loop.count == 1) {
+            continue;
+        }
+        const ulna_loop outer = result.depth ? result.loops[result.depth - 1] : (ulna_loop){0};
+        if (result.depth && outer.to_step == loop.to_step * loop.count &&
+            outer.from_step == loop.from_step * loop.count) {
+            loop.count *= outer.count;
+            result.depth--;
+        }
+        result.loops[result.depth++] = loop;
+    }
+    for (; result.depth < 2; result.depth++) {
+        result.loops[1] = result.loops[0];
+        result.loops[0] = (ulna_loop){1, 1, 1};
+    }
+    return result;
+}
+
+// Where the innermost loop jumps through the source, the loop that reads neighbours goes next to
+// it.
+static void pair_loops(ulna_nest *nest) {
+    ulna_loop *rows = &nest->loops[nest->depth - 2];
+    for (int32_t i = 0; llabs(rows[1].from_step) > 1 && i < nest->depth - 2; i++) {
+        if (nest->loops[i].from_step == 1) {
+            const ulna_loop swapped = *rows;
+            *rows = nest->loops[i];
+            nest->loops[i] = swapped;
+        }
+    }
+}
+
+void ulna_copy_nest(const ulna_tensor *to, const ulna_tensor *from, const ulna_nest *nest) {
+    for (int32_t i = 0; i < nest->depth; i++) {
+        if (nest->loops[i].count <= 0) {
+            return;
+        }
+    }
+    ulna_nest at = simplified(nest);
+    pair_loops(&at);
+    int64_t turns[2 * ULNA_MAX_RANK] = {0};
+    for (int32_t level = 0; level >= 0;) {
+        copy_plane(to, at.to, from, at.from, at.loops[at.depth - 2], at.loops[at.depth - 1]);
+        for (level = at.depth - 3; level >= 0; level--) {
+            const ulna_loop *loop = &at.loops[level];
+            const int64_t moved = turns[level] + 1 < loop->count ? 1 : -turns[level];
+            turns[level] += moved;
+            at.to += moved * loop->to_step;
+            at.from += moved * loop->from_step;
+            if (turns[level]) {
+                break;
+            }
+        }
+    }
+}
+
+void ulna_copy_run(const ulna_tensor *to, int64_t to_index, const ulna_tensor *from,
+                   int64_t from_index, int64_t count) {
+    if (count > 0) {
+        copy_plane(to, to_index, from, from_index, (ulna_loop){1, 0, 0}, (ulna_loop){count, 1, 1});
+    }
+}
+
+void ulna_fill_run(const ulna_tensor *to, int64_t index, const ulna_tensor *value, int64_t count) {
+    if (count > 0) {
+        copy_plane(to, index, value, 0, (ulna_loop){1, 0, 0}, (ulna_loop){count, 1, 0});
+    }
+}
+
+ulna_status ulna_run_view(const ulna_op_call *call) {
+    if (call->outputs[0]->data != call->inputs[0]->data) {
+        memcpy(call->outputs[0]->data, call->inputs[0]->data, ulna_tensor_bytes(call->outputs[0]));
+    }
+    return ULNA_OK;
+}

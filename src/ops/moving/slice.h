@@ -1,0 +1,34 @@
+// What Slice and StridedSlice share, and what the optimiser needs to turn one into the other.
+#ifndef ULNA_OPS_MOVING_SLICE_H
+#define ULNA_OPS_MOVING_SLICE_H
+
+#include "graph/op.h"
+
+#include <ulna/ops/moving.h>
+
+// Python's bounds for one axis. An open bound is INT64_MIN or INT64_MAX.
+typedef struct ulna_bounds {
+    int64_t start, end, step;
+} ulna_bounds;
+
+// Whether the bounds take all of an axis, in order, whatever its size.
+static inline bool ulna_bounds_are_whole(ulna_bounds bounds) {
+    return (bounds.start == 0 || bounds.start == INT64_MIN) && bounds.end == INT64_MAX &&
+           bounds.step == 1;
+}
+
+// A StridedSlice as three steps: a slice, then dropping axes, then adding axes.
+typedef struct ulna_slicing {
+    bool known;                        // whether `bounds` are; the rest needs only the ranks
+    ulna_bounds bounds[ULNA_MAX_RANK]; // by input axis
+    uint32_t dropped;                  // input axes
+    uint32_t added;                    // output axes
+    int32_t rank;                      // of the output, or ULNA_UNKNOWN
+} ulna_slicing;
+
+ulna_status ulna_read_slicing(const ulna_op_call *call, ulna_slicing *slicing);
+
+// Copies a span of each axis of `x` to `y`, whose own shape is not looked at.
+void ulna_copy_spans(const ulna_tensor *y, const ulna_tensor *x, const ulna_span *spans);
+
+#endif
