@@ -1,0 +1,108 @@
+// The cpu backend's table, options and contexts.
+#include "backends/cpu/stages.h"
+#include "base/processors.h"
+
+#include <string.h>
+
+enum { THREADS, ISA, FAST_MATH, SPIN_US, WINOGRAD };
+
+static const ulna_option_spec options[] = {
+    [THREADS] = {{"threads", ULNA_OPTION_INTEGER, {.integer = 0}},
+                 "threads for each session; 0 takes ULNA_THREADS, or the cores that it may use",
+                 .max = ULNA_MAX_THREADS},
+    [ISA] = {{"isa", ULNA_OPTION_TEXT, {.text = "best"}},
+             "use no instruction set beyond this one",
+             "best|" CPU_ISA_CHOICES},
+    [FAST_MATH] = {{"fast_math", ULNA_OPTION_FLAG, {.flag = false}},
+                   "allow faster float kernels that are less accurate"},
+    [SPIN_US] = {{"spin_us", ULNA_OPTION_INTEGER, {.integer = 300}},
+                 "microseconds for which an idle thread looks for work before it sleeps",
+                 .max = 1000000},
+    [WINOGRAD] = {{"winograd", ULNA_OPTION_FLAG, {.flag = true}},
+                  "speed up 3x3 convolutions, at the price of larger packed weights"},
+};
+
+static cpu_isa choose_isa(const char *cap) {
+    const cpu_isa best = ulna_cpu_detect_isa();
+    cpu_isa isa = CPU_PORTABLE;
+    while (isa < best && strcmp(cap, ulna_cpu_isa_name(isa)) != 0) {
+        isa++;
+    }
+    return isa;
+}
+
+static ulna_status open_model(void *runtime, const ulna_option *values, ulna_device *device,
+                              void **model, ulna_error *error) {
+    const ulna_host *host = runtime;
+    size_t threads = (size_t)values[THREADS].value.integer;
+    if (!threads) {
+        ULNA_TRY(ulna_default_thread_count(&threads, error));
+    }
+    cpu_model *self = ulna_allocate(&host->allocator, sizeof *self);
+    if (!self) {
+        return ulna_out_of_memory(error);
+    }
+    *self = (cpu_model){
+        .host = host,
+        .isa = choose_isa(values[ISA].value.text),
+        .threads = threads,
+        .cache_size = ulna_cpu_cache_size(),
+        .spin_us = (uint32_t)values[SPIN_US].value.integer,
+        .fast_math = values[FAST_MATH].value.flag,
+        .winograd = values[WINOGRAD].value.flag,
+    };
+    ulna_cpu_install_kernels(self->isa, &self->kernels);
+    (void)snprintf(device->identity, sizeof device->identity, "%s, packed layout %d",
+                   ulna_cpu_isa_name(self->isa), CPU_PACKED_LAYOUT);
+    device->times_steps = true;
+    device->cheap_prepare = true;
+    *model = self;
+    return ULNA_OK;
+}
+
+static void close_model(void *model) {
+    const cpu_model *self = model;
+    ulna_release(&self->host->allocator, model);
+}
+
+static ulna_status open_session(void *model, void **session, ulna_error *error) {
+    const cpu_model *owner = model;
+    const ulna_host *host = owner->host;
+    cpu_session *self = ulna_allocate(&host->allocator, sizeof *self);
+    if (!self) {
+        return ulna_out_of_memory(error);
+    }
+    const ulna_team_options team = {&host->allocator, owner->threads, owner->spin_us,
+                                    host->on_thread_start, host->user};
+    *self = (cpu_session){owner, ulna_team_create(&team)};
+    if (!self->team) {
+        ulna_release(&host->allocator, self);
+        return ulna_out_of_memory(error);
+    }
+    *session = self;
+    return ULNA_OK;
+}
+
+static void close_session(void *session) {
+    const cpu_session *self = session;
+    ulna_team_free(self->team);
+    ulna_release(&self->model->host->allocator, session);
+}
+
+const ulna_backend ulna_cpu_backend = {
+    ULNA_BACKEND_VERSION,
+    .name = "cpu",
+    .description = "vectorised, threaded kernels for this machine's processor",
+    .option_count = ULNA_COUNT_OF(options),
+    .options = options,
+    .open_model = open_model,
+    .close_model = close_model,
+    .open_session = open_session,
+    .close_session = close_session,
+    .supports = ulna_cpu_supports,
+    .rewrite = ulna_cpu_rewrite,
+    .prepare = ulna_cpu_prepare,
+    .adopt = ulna_cpu_adopt,
+    .plan = ulna_cpu_plan,
+    .run = ulna_cpu_run,
+};

@@ -1,0 +1,58 @@
+// Exponentials and what is built on them, a vector at a time. NaN comes through all of them.
+#ifndef ULNA_CPU_FLOAT_MATH_H
+#define ULNA_CPU_FLOAT_MATH_H
+
+#include "backends/cpu/kernels/vector.h"
+
+#include <stdbool.h>
+
+// The coefficients go from the highest power down.
+VEC_INLINE vf32 vf32_polynomial(vf32 x, const float *coefficients, size_t count) {
+    vf32 sum = vf32_splat(coefficients[0]);
+    VEC_UNROLL
+    for (size_t i = 1; i < count; i++) {
+        sum = vf32_fma(sum, x, vf32_splat(coefficients[i]));
+    }
+    return sum;
+}
+
+#define VF32_POLYNOMIAL(x, ...)                                                                    \
+    vf32_polynomial(x, (const float[]){__VA_ARGS__},                                               \
+                    sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
+
+// 2^x for x from -126 to 127. The relative error is 2e-7, or 1e-4 if `coarse`.
+VEC_INLINE vf32 vf32_exp2(vf32 x, bool coarse) {
+    const vf32 shifter = vf32_splat(0x1.8p23F + 127); // leaves a biased exponent in the low bits
+    const vf32 shifted = x + shifter;
+    const vf32 fraction = x - (shifted - shifter);
+    const vf32 power = coarse ? VF32_POLYNOMIAL(fraction, 0.055008959F, 0.242211375F, 0.69328297F, 1)
+                              : VF32_POLYNOMIAL(fraction, 0.00132647423F, 0.00967151798F, 0.0555073376F, 0.24022242F, 0.693146978F, 1);
+    return power * (vf32)((vu32)shifted << 23);
+}
+
+#define VEC_LOG2_E 1.44269504F
+
+// 1 / (1 + 2^x), which is 0 from x = 126 on.
+VEC_INLINE vf32 vf32_falling_step(vf32 x, bool coarse) {
+    const vf32 bounded = vf32_min(vf32_splat(127), vf32_max(vf32_splat(-126), x));
+    return vf32_reciprocal(1.0F + vf32_exp2(bounded, coarse));
+}
+
+VEC_INLINE vf32 vf32_sigmoid(vf32 x, bool coarse) {
+    return vf32_falling_step(x * -VEC_LOG2_E, coarse);
+}
+
+VEC_INLINE vf32 vf32_gelu_tanh(vf32 x, bool coarse) {
+    const float scale = -2 * 0.797884561F * VEC_LOG2_E; // the second factor is sqrt(2 / pi)
+    return x * vf32_falling_step(x * VF32_POLYNOMIAL(x * x, 0.044715F * scale, scale), coarse);
+}
+
+// x * P(X < x) for a standard normal X, within 1e-6. The logarithm of the distribution's tail is
+// close to a polynomial, so this needs no division.
+VEC_INLINE vf32 vf32_gelu(vf32 x, bool coarse) {
+    const vf32 size = vf32_min(vf32_splat(6.5F), vf32_abs(x));
+    const vf32 tail = vf32_exp2(VF32_POLYNOMIAL(size, 2.38629475e-05F, -0.000689349728F, 0.00782352213F, -0.0530276808F, -0.459041512F, -1.15112185F, -1), coarse);
+    return vf32_fma(-size, tail, vf32_max(vf32_splat(0), x));
+}
+
+#endif

@@ -1,0 +1,81 @@
+// Vectors of the instruction set for which a kernel file is being compiled. They are the compiler's
+// vector types, so C's operators work on them; each set's header adds what operators cannot say:
+//
+//   VEC_LANES, VEC_REGISTERS       32-bit values in a vector, and vectors that registers hold
+//   vec_mask, vec_first(n)         the first n lanes, from 0 to VEC_LANES
+//   vf32_load_masked, _store_masked  touch no memory outside the mask; other lanes load as 0
+//   vf32_fma(a, b, c)              a * b + c, fused where the set can
+//   vf32_min(a, b), vf32_max(a, b) a NaN in `b` comes through
+//   vf32_if_less(a, b, yes, no)    a < b ? yes : no
+//   vf32_sqrt, vf32_round          ties go to even
+//   vf32_to_nearest                the same, to int32; the value must be in its range
+//   vf32_reciprocal                within two units of the last place, for normal results
+//   vf32_sum, vf32_largest         across the lanes
+#ifndef ULNA_CPU_VECTOR_H
+#define ULNA_CPU_VECTOR_H
+
+#include "backends/cpu/isa.h"
+
+#include <stdint.h>
+
+#define VEC_INLINE static inline __attribute__((always_inline))
+#define VEC_UNROLL _Pragma("GCC unroll 64")
+
+#if defined(CPU_FOR_AVX512) || defined(CPU_FOR_AVX512VNNI)
+#define VEC_AVX512 1
+#define VEC_LANES 16
+#elif defined(CPU_FOR_AVX2)
+#define VEC_AVX2 1
+#define VEC_LANES 8
+#elif defined(CPU_FOR_NEON) || defined(CPU_FOR_NEONDOT) || defined(CPU_FOR_NEONI8MM)
+#define VEC_NEON 1
+#define VEC_LANES 4
+#else
+#define VEC_PORTABLE 1
+#define VEC_LANES 4
+#endif
+
+typedef float vf32 __attribute__((vector_size(4 * VEC_LANES)));
+typedef int32_t vi32 __attribute__((vector_size(4 * VEC_LANES)));
+typedef uint32_t vu32 __attribute__((vector_size(4 * VEC_LANES)));
+typedef float vf32_unaligned __attribute__((vector_size(4 * VEC_LANES), aligned(4)));
+
+VEC_INLINE vf32 vf32_load(const float *from) {
+    return *(const vf32_unaligned *)from;
+}
+
+VEC_INLINE void vf32_store(float *to, vf32 value) {
+    *(vf32_unaligned *)to = value;
+}
+
+VEC_INLINE vf32 vf32_splat(float value) {
+    return value - (vf32){0}; // subtracting zero changes no value, so the compiler drops it
+}
+
+VEC_INLINE vi32 vi32_splat(int32_t value) {
+    return value + (vi32){0};
+}
+
+VEC_INLINE vf32 vi32_to_float(vi32 value) {
+    return __builtin_convertvector(value, vf32);
+}
+
+VEC_INLINE vf32 vf32_abs(vf32 value) {
+    return (vf32)((vi32)value & INT32_MAX);
+}
+
+#if defined(VEC_AVX512)
+#include "backends/cpu/kernels/vector/avx512.h"
+#elif defined(VEC_AVX2)
+#include "backends/cpu/kernels/vector/avx2.h"
+#elif defined(VEC_NEON)
+#include "backends/cpu/kernels/vector/neon.h"
+#else
+#include "backends/cpu/kernels/vector/portable.h"
+#endif
+
+// Each kernel file defines this function, to put its kernels in the tables. The build gives it a
+// name of its own for each file and set.
+void CPU_INSTALLER(cpu_kernels *kernels);
+
+#endif

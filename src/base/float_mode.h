@@ -1,0 +1,44 @@
+// The calling thread's floating-point control register.
+#ifndef ULNA_BASE_FLOAT_MODE_H
+#define ULNA_BASE_FLOAT_MODE_H
+
+#include <stdint.h>
+
+#if defined(__x86_64__)
+
+#include <xmmintrin.h>
+
+// Round to nearest, no traps, and denormal inputs and results taken as zero.
+#define ULNA_KERNEL_FLOAT_MODE 0x9FC0U
+
+static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
+    const uint64_t old = _mm_getcsr();
+    _mm_setcsr((unsigned)mode);
+    return old;
+}
+
+#elif defined(__aarch64__)
+
+#define ULNA_KERNEL_FLOAT_MODE (1U << 24)
+
+static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
+    uint64_t old = 0;
+    __asm__ volatile("mrs %0, fpcr\n\tmsr fpcr, %1" : "=&r"(old) : "r"(mode) : "memory");
+    return old;
+}
+
+#else
+
+#include <fenv.h>
+
+#define ULNA_KERNEL_FLOAT_MODE FE_TONEAREST
+
+static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
+    const int old = fegetround();
+    (void)fesetround((int)mode);
+    return (uint64_t)old;
+}
+
+#endif
+
+#endif

@@ -1,0 +1,13 @@
+// How many threads this process can keep busy.
+#ifndef ULNA_BASE_PROCESSORS_H
+#define ULNA_BASE_PROCESSORS_H
+
+#include <ulna/status.h>
+
+#define ULNA_MAX_THREADS 1024
+
+// ULNA_THREADS if it is set and not 0; else the processors in the CPU set, or fewer under a cgroup
+// quota. It fails only if the variable is not a count.
+ulna_status ulna_default_thread_count(size_t *count, ulna_error *error);
+
+#endif
