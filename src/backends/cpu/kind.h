@@ -52,7 +52,8 @@ typedef struct cpu_tasks {
 
 // A kind is offered the layers of its `op`, and the Fused layers that bear its name.
 typedef struct cpu_kind {
-    const char *name; // unique; reports show it with the instruction set, unless `prepare` names one
+    const char
+        *name; // unique; reports show it with the instruction set, unless `prepare` names one
     ulna_op op;
     // The first kind to say ULNA_OK gets the layer. Return ULNA_UNSUPPORTED and no reason for a
     // layer that is another kind's business, such as one of other types.

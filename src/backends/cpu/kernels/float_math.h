@@ -25,8 +25,10 @@ VEC_INLINE vf32 vf32_exp2(vf32 x, bool coarse) {
     const vf32 shifter = vf32_splat(0x1.8p23F + 127); // leaves a biased exponent in the low bits
     const vf32 shifted = x + shifter;
     const vf32 fraction = x - (shifted - shifter);
-    const vf32 power = coarse ? VF32_POLYNOMIAL(fraction, 0.055008959F, 0.242211375F, 0.69328297F, 1)
-                              : VF32_POLYNOMIAL(fraction, 0.00132647423F, 0.00967151798F, 0.0555073376F, 0.24022242F, 0.693146978F, 1);
+    const vf32 power = coarse
+                           ? VF32_POLYNOMIAL(fraction, 0.055008959F, 0.242211375F, 0.69328297F, 1)
+                           : VF32_POLYNOMIAL(fraction, 0.00132647423F, 0.00967151798F,
+                                             0.0555073376F, 0.24022242F, 0.693146978F, 1);
     return power * (vf32)((vu32)shifted << 23);
 }
 
@@ -51,7 +53,10 @@ VEC_INLINE vf32 vf32_gelu_tanh(vf32 x, bool coarse) {
 // close to a polynomial, so this needs no division.
 VEC_INLINE vf32 vf32_gelu(vf32 x, bool coarse) {
     const vf32 size = vf32_min(vf32_splat(6.5F), vf32_abs(x));
-    const vf32 tail = vf32_exp2(VF32_POLYNOMIAL(size, 2.38629475e-05F, -0.000689349728F, 0.00782352213F, -0.0530276808F, -0.459041512F, -1.15112185F, -1), coarse);
+    const vf32 tail =
+        vf32_exp2(VF32_POLYNOMIAL(size, 2.38629475e-05F, -0.000689349728F, 0.00782352213F,
+                                  -0.0530276808F, -0.459041512F, -1.15112185F, -1),
+                  coarse);
     return vf32_fma(-size, tail, vf32_max(vf32_splat(0), x));
 }
 
