@@ -2,6 +2,7 @@
 
 #include "base/half.h"
 #include "base/quantized.h"
+#include "base/sizes.h"
 
 int64_t ulna_load_integer(const ulna_tensor *tensor, size_t index) {
     const void *data = tensor->data;
@@ -60,10 +61,15 @@ void ulna_store_integer(const ulna_tensor *tensor, size_t index, int64_t value) 
     }
 }
 
-size_t ulna_scale_index(const ulna_tensor *tensor, size_t index) {
+// Adjacent elements that share a scale (`step` is 0) or have adjacent ones (`step` is 1).
+typedef struct scale_run {
+    size_t first, step, length;
+} scale_run;
+
+static scale_run scale_run_at(const ulna_tensor *tensor, size_t index) {
     const ulna_quantization *quantization = &tensor->quantization;
-    if (!quantization->count) {
-        return 0;
+    if (quantization->count <= 1) {
+        return (scale_run){0, 0, SIZE_MAX};
     }
     size_t inner = 1;
     for (int32_t axis = quantization->axis + 1; axis < tensor->shape.rank; axis++) {
@@ -72,12 +78,34 @@ size_t ulna_scale_index(const ulna_tensor *tensor, size_t index) {
     const size_t length = (size_t)tensor->shape.dims[quantization->axis];
     const size_t position = index / inner % length;
     if (!quantization->block_size) {
-        return position;
+        return inner == 1 ? (scale_run){position, 1, length - position}
+                          : (scale_run){position, 0, inner - (index % inner)};
     }
     const size_t block_size = (size_t)quantization->block_size;
-    const size_t blocks = (length + block_size - 1) / block_size;
-    return (((index / inner / length * blocks) + (position / block_size)) * inner) +
-           (index % inner);
+    const size_t block =
+        (index / inner / length * ulna_divide_up(length, block_size)) + (position / block_size);
+    if (inner > 1) {
+        return (scale_run){(block * inner) + (index % inner), 1, inner - (index % inner)};
+    }
+    return (scale_run){block, 0,
+                       ulna_min_size(block_size - (position % block_size), length - position)};
+}
+
+size_t ulna_scale_index(const ulna_tensor *tensor, size_t index) {
+    return scale_run_at(tensor, index).first;
+}
+
+static float dequantize(const ulna_tensor *tensor, size_t index, size_t which) {
+    const double steps =
+        (double)ulna_load_integer(tensor, index) - ulna_zero_point_at(&tensor->quantization, which);
+    return (float)steps * ulna_scale_at(&tensor->quantization, which);
+}
+
+static void quantize(const ulna_tensor *tensor, size_t index, size_t which, float value) {
+    const float steps = value / ulna_scale_at(&tensor->quantization, which);
+    const int32_t zero_point = ulna_zero_point_at(&tensor->quantization, which);
+    ulna_store_integer(tensor, index,
+                       ulna_round_to_stored(steps, zero_point, ulna_type_range(tensor->type)));
 }
 
 double ulna_load_real(const ulna_tensor *tensor, size_t index) {
@@ -95,13 +123,10 @@ double ulna_load_real(const ulna_tensor *tensor, size_t index) {
     default:
         break;
     }
-    const int64_t stored = ulna_load_integer(tensor, index);
-    if (!ulna_is_quantized(tensor)) {
-        return (double)stored;
+    if (ulna_is_quantized(tensor)) {
+        return dequantize(tensor, index, ulna_scale_index(tensor, index));
     }
-    const size_t which = ulna_scale_index(tensor, index);
-    const double steps = (double)stored - ulna_zero_point_at(&tensor->quantization, which);
-    return (float)steps * ulna_scale_at(&tensor->quantization, which);
+    return (double)ulna_load_integer(tensor, index);
 }
 
 static int64_t cut_to_integer(ulna_type type, double value) {
@@ -131,26 +156,76 @@ void ulna_store_real(const ulna_tensor *tensor, size_t index, double value) {
     } else if (tensor->type == ULNA_BFLOAT16) {
         ((uint16_t *)tensor->data)[index] = ulna_float_to_bfloat16((float)value);
     } else if (ulna_is_quantized(tensor)) {
-        const size_t which = ulna_scale_index(tensor, index);
-        const float steps = (float)value / ulna_scale_at(&tensor->quantization, which);
-        const int32_t zero_point = ulna_zero_point_at(&tensor->quantization, which);
-        ulna_store_integer(tensor, index,
-                           ulna_round_to_stored(steps, zero_point, ulna_type_range(tensor->type)));
+        quantize(tensor, index, ulna_scale_index(tensor, index), (float)value);
     } else {
         ulna_store_integer(tensor, index, cut_to_integer(tensor->type, value));
     }
 }
 
+void ulna_store_steps(const ulna_tensor *tensor, size_t index, float steps) {
+    const int32_t zero_point = ulna_zero_point_at(&tensor->quantization, 0);
+    ulna_store_integer(tensor, index,
+                       ulna_round_to_stored(steps, zero_point, ulna_type_range(tensor->type)));
+}
+
+void ulna_load_steps(const ulna_tensor *tensor, size_t first, size_t count, int64_t *steps) {
+    for (size_t i = 0; i < count;) {
+        const scale_run run = scale_run_at(tensor, first + i);
+        for (size_t k = 0; k < run.length && i < count; k++, i++) {
+            const size_t which = run.first + (k * run.step);
+            steps[i] = ulna_int_add(ulna_load_integer(tensor, first + i),
+                                    -(int64_t)ulna_zero_point_at(&tensor->quantization, which));
+        }
+    }
+}
+
+void ulna_load_reals(const ulna_tensor *tensor, size_t first, size_t count, double *values) {
+    if (tensor->type == ULNA_FLOAT32) {
+        for (size_t i = 0; i < count; i++) {
+            values[i] = ((const float *)tensor->data)[first + i];
+        }
+    } else if (!ulna_is_quantized(tensor)) {
+        for (size_t i = 0; i < count; i++) {
+            values[i] = ulna_load_real(tensor, first + i);
+        }
+    } else {
+        for (size_t i = 0; i < count;) {
+            const scale_run run = scale_run_at(tensor, first + i);
+            for (size_t k = 0; k < run.length && i < count; k++, i++) {
+                values[i] = dequantize(tensor, first + i, run.first + (k * run.step));
+            }
+        }
+    }
+}
+
+void ulna_store_reals(const ulna_tensor *tensor, size_t first, size_t count, const double *values) {
+    if (tensor->type == ULNA_FLOAT32) {
+        for (size_t i = 0; i < count; i++) {
+            ((float *)tensor->data)[first + i] = (float)values[i];
+        }
+    } else if (!ulna_is_quantized(tensor)) {
+        for (size_t i = 0; i < count; i++) {
+            ulna_store_real(tensor, first + i, values[i]);
+        }
+    } else {
+        for (size_t i = 0; i < count;) {
+            const scale_run run = scale_run_at(tensor, first + i);
+            for (size_t k = 0; k < run.length && i < count; k++, i++) {
+                quantize(tensor, first + i, run.first + (k * run.step), (float)values[i]);
+            }
+        }
+    }
+}
+
 void ulna_load_floats(const ulna_tensor *tensor, float *values) {
     const size_t count = ulna_tensor_count(tensor);
-    if (tensor->type == ULNA_FLOAT16) { // how whole models' weights are stored
-        for (size_t i = 0; i < count; i++) {
-            values[i] = ulna_float16_to_float(((const uint16_t *)tensor->data)[i]);
+    for (size_t first = 0; first < count; first += ULNA_CHUNK) {
+        const size_t length = ulna_min_size(ULNA_CHUNK, count - first);
+        double chunk[ULNA_CHUNK];
+        ulna_load_reals(tensor, first, length, chunk);
+        for (size_t i = 0; i < length; i++) {
+            values[first + i] = (float)chunk[i];
         }
-        return;
-    }
-    for (size_t i = 0; i < count; i++) {
-        values[i] = (float)ulna_load_real(tensor, i);
     }
 }
 

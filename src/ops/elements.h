@@ -9,6 +9,16 @@ static inline bool ulna_is_real(const ulna_tensor *tensor) {
     return ulna_type_is_float(tensor->type) || ulna_is_quantized(tensor);
 }
 
+// Whether the integer formulas apply to it: it has 16 bits at most, and one scale for all of it.
+static inline bool ulna_has_one_scale(const ulna_tensor *tensor) {
+    return ulna_is_quantized(tensor) && tensor->quantization.count <= 1 &&
+           ulna_type_bits(tensor->type) <= 16;
+}
+
+static inline float ulna_only_scale(const ulna_tensor *tensor) {
+    return ulna_scale_at(&tensor->quantization, 0);
+}
+
 // The stored number of an integer or bool tensor. Storing wraps around; uint64 keeps its bits.
 int64_t ulna_load_integer(const ulna_tensor *tensor, size_t index);
 void ulna_store_integer(const ulna_tensor *tensor, size_t index, int64_t value);
@@ -20,6 +30,18 @@ void ulna_store_real(const ulna_tensor *tensor, size_t index, double value);
 
 // Which of a quantised tensor's scales goes with an element.
 size_t ulna_scale_index(const ulna_tensor *tensor, size_t index);
+
+// The end of an integer formula, for a tensor with one scale.
+void ulna_store_steps(const ulna_tensor *tensor, size_t index, float steps);
+
+// How many elements a kernel keeps on its stack at a time.
+enum { ULNA_CHUNK = 256 };
+
+// `count` adjacent elements, with the same results. Steps are stored numbers less their zero
+// points.
+void ulna_load_steps(const ulna_tensor *tensor, size_t first, size_t count, int64_t *steps);
+void ulna_load_reals(const ulna_tensor *tensor, size_t first, size_t count, double *values);
+void ulna_store_reals(const ulna_tensor *tensor, size_t first, size_t count, const double *values);
 
 // All the elements at once, with the same results.
 void ulna_load_floats(const ulna_tensor *tensor, float *values);

@@ -44,6 +44,14 @@ ulna_status ulna_need_real(const ulna_op_call *call, const ulna_tensor *tensor, 
                        ulna_type_name(tensor->type));
 }
 
+ulna_status ulna_need_not_complex(const ulna_op_call *call, const ulna_tensor *tensor,
+                                  const char *what) {
+    if (!tensor || tensor->type != ULNA_COMPLEX64) {
+        return ULNA_OK;
+    }
+    return ULNA_CANNOT(call, "%s cannot be complex", what);
+}
+
 ulna_status ulna_need_indices(const ulna_op_call *call, const ulna_tensor *tensor,
                               const char *what) {
     if (!tensor || tensor->type == ULNA_INT32 || tensor->type == ULNA_INT64) {
@@ -60,6 +68,47 @@ ulna_status ulna_resolve_axis(const ulna_op_call *call, int64_t axis, int32_t ra
     }
     *resolved = (int32_t)(axis < 0 ? axis + rank : axis);
     return ULNA_OK;
+}
+
+ulna_status ulna_resolve_axis_mask(const ulna_op_call *call, const ulna_axes *axes, int32_t rank,
+                                   uint64_t *mask) {
+    *mask = 0;
+    for (int32_t i = 0; i < axes->count; i++) {
+        int32_t axis = 0;
+        ULNA_TRY(ulna_resolve_axis(call, axes->values[i], rank, &axis));
+        if (ulna_has_bit(*mask, (size_t)axis)) {
+            return ULNA_INVALID(call, "axis %d is given twice", axis);
+        }
+        *mask |= ULNA_BIT(axis);
+    }
+    return ULNA_OK;
+}
+
+ulna_shape ulna_shape_collapsed(const ulna_shape *shape, uint64_t mask) {
+    ulna_shape collapsed = *shape;
+    for (int32_t axis = 0; axis < shape->rank; axis++) {
+        if (ulna_has_bit(mask, (size_t)axis)) {
+            collapsed.dims[axis] = 1;
+        }
+    }
+    return collapsed;
+}
+
+ulna_status ulna_need_broadcast_to(const ulna_op_call *call, const ulna_tensor *tensor,
+                                   const char *what, const ulna_shape *shape) {
+    if (!tensor || shape->rank < 0) {
+        return ULNA_OK;
+    }
+    bool fits = tensor->shape.rank <= shape->rank;
+    for (int32_t back = 1; fits && back <= tensor->shape.rank; back++) {
+        const int64_t dim = ulna_dim(tensor, -back);
+        fits = dim == 1 || ulna_dims_agree(dim, shape->dims[shape->rank - back]);
+    }
+    if (fits) {
+        return ULNA_OK;
+    }
+    return ULNA_INVALID(call, "%s has shape %s, which does not broadcast to %s", what,
+                        ulna_shape_text(&tensor->shape).text, ulna_shape_text(shape).text);
 }
 
 ulna_status ulna_broadcast(const ulna_op_call *call, ulna_shape *shape, const ulna_shape *other) {

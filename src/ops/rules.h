@@ -24,18 +24,38 @@ static inline void ulna_set_type(ulna_tensor *output, ulna_type type) {
     output->quantization = (ulna_quantization){0};
 }
 
+// Scales along an axis do not carry over to an output of another shape, so it is float32 instead.
+static inline void ulna_drop_axis_scales(const ulna_op_call *call) {
+    if (call->inputs[0]->quantization.count) {
+        ulna_set_type(call->outputs[0], ULNA_FLOAT32);
+    }
+}
+
 // These take NULL for an input that was left out.
 ulna_status ulna_need_rank(const ulna_op_call *call, const ulna_tensor *tensor, const char *what,
                            int32_t min, int32_t max);
 ulna_status ulna_need_shape(const ulna_op_call *call, const ulna_tensor *tensor, const char *what,
                             const ulna_shape *wanted);
 ulna_status ulna_need_real(const ulna_op_call *call, const ulna_tensor *tensor, const char *what);
+ulna_status ulna_need_not_complex(const ulna_op_call *call, const ulna_tensor *tensor,
+                                  const char *what);
 ulna_status ulna_need_indices(const ulna_op_call *call, const ulna_tensor *tensor,
                               const char *what); // int32 or int64
 
 // Turns an axis that may be negative into one within a known `rank`.
 ulna_status ulna_resolve_axis(const ulna_op_call *call, int64_t axis, int32_t rank,
                               int32_t *resolved);
+
+// The same for a descriptor's list, in which no axis may come twice. The mask has a bit for each.
+ulna_status ulna_resolve_axis_mask(const ulna_op_call *call, const ulna_axes *axes, int32_t rank,
+                                   uint64_t *mask);
+
+// `shape` with size 1 on the axes in `mask`.
+ulna_shape ulna_shape_collapsed(const ulna_shape *shape, uint64_t mask);
+
+// Checks that `tensor`, which may be NULL, broadcasts to `shape` without enlarging it.
+ulna_status ulna_need_broadcast_to(const ulna_op_call *call, const ulna_tensor *tensor,
+                                   const char *what, const ulna_shape *shape);
 
 // Broadcasts `shape` with `other`, in place.
 ulna_status ulna_broadcast(const ulna_op_call *call, ulna_shape *shape, const ulna_shape *other);

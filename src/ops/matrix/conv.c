@@ -1,4 +1,43 @@
-// Not implemented: the builder refuses it.
-#include "graph/op.h"
+// Convolution: plain, grouped and depthwise, over one to three spatial axes.
+#include "ops/matrix/convolving.h"
 
-const ulna_op_def ulna_op_conv_def = {.name = "conv"};
+#include <ulna/ops/matrix.h>
+
+static const ulna_field fields[] = {
+    {ULNA_FIELD(ulna_conv_desc, layout, LAYOUT)},
+    ULNA_WINDOW_FIELDS(ulna_conv_desc),
+    {ULNA_FIELD(ulna_conv_desc, groups, INT32), .zero_means = 1},
+    {0},
+};
+
+static ulna_convolving convolving_of(const ulna_conv_desc *desc) {
+    return (ulna_convolving){&desc->window, desc->groups, false};
+}
+
+static ulna_status infer(const ulna_op_call *call) {
+    return ulna_convolving_infer(call, convolving_of(call->desc));
+}
+
+static ulna_status run(const ulna_op_call *call) {
+    ulna_convolving_run(call, convolving_of(call->desc));
+    return ULNA_OK;
+}
+
+static uint64_t macs(const ulna_op_call *call) {
+    return ulna_convolving_macs(call, call->outputs[0]);
+}
+
+const ulna_op_def ulna_op_conv_def = {
+    .name = "conv",
+    .flags = ULNA_COMPUTES,
+    .desc_size = sizeof(ulna_conv_desc),
+    .fields = fields,
+    .min_inputs = 2,
+    .max_inputs = 3,
+    .layout_inputs = ULNA_BIT(0) | ULNA_BIT(1),
+    .layout_outputs = ULNA_BIT(0),
+    .infer = infer,
+    .run = run,
+    .scratch_size = ulna_convolving_scratch_size,
+    .macs = macs,
+};

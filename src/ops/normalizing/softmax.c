@@ -1,4 +1,109 @@
-// Not implemented: the builder refuses it.
-#include "graph/op.h"
+// Softmax and its logarithm, along one axis.
+#include "base/quantized.h"
+#include "ops/elements.h"
+#include "ops/lines.h"
 
-const ulna_op_def ulna_op_softmax_def = {.name = "softmax"};
+#include <ulna/ops/normalizing.h>
+
+static const ulna_field fields[] = {
+    {ULNA_FIELD(ulna_softmax_desc, axis, INT32)},
+    {ULNA_FIELD(ulna_softmax_desc, beta, FLOAT)},
+    {ULNA_FIELD(ulna_softmax_desc, log, BOOL)},
+    {0},
+};
+
+static const char *kind(const void *desc) {
+    return ((const ulna_softmax_desc *)desc)->log ? "log_softmax" : "softmax";
+}
+
+static ulna_status infer(const ulna_op_call *call) {
+    const ulna_softmax_desc *desc = call->desc;
+    const ulna_tensor *x = call->inputs[0];
+    ULNA_TRY(ulna_need_real(call, x, "the input"));
+    if (!isfinite(desc->beta)) {
+        return ULNA_INVALID(call, "beta cannot be %g", (double)desc->beta);
+    }
+    call->outputs[0]->shape = x->shape;
+    int32_t axis = 0;
+    return x->shape.rank < 0 ? ULNA_OK : ulna_resolve_axis(call, desc->axis, x->shape.rank, &axis);
+}
+
+// One line.
+static size_t scratch_size(const ulna_op_call *call) {
+    const ulna_softmax_desc *desc = call->desc;
+    return ulna_size_mul((size_t)ulna_dim(call->inputs[0], desc->axis), sizeof(double));
+}
+
+static void run_on_reals(const ulna_op_call *call, const ulna_lines *lines, size_t start) {
+    const ulna_softmax_desc *desc = call->desc;
+    double *values = call->scratch;
+    double max = -INFINITY;
+    for (size_t i = 0; i < lines->length; i++) {
+        values[i] = desc->beta * ulna_load_real(call->inputs[0], start + (i * lines->step));
+        max = values[i] > max ? values[i] : max;
+    }
+    double sum = 0;
+    for (size_t i = 0; i < lines->length; i++) {
+        const double weight = exp(values[i] - max);
+        values[i] = desc->log ? values[i] - max : weight;
+        sum += weight;
+    }
+    const double log_sum = log(sum);
+    for (size_t i = 0; i < lines->length; i++) {
+        ulna_store_real(call->outputs[0], start + (i * lines->step),
+                        desc->log ? values[i] - log_sum : values[i] / sum);
+    }
+}
+
+static void run_by_table(const ulna_op_call *call, const ulna_lines *lines, size_t start,
+                         const uint32_t *table) {
+    const ulna_tensor *y = call->outputs[0];
+    int64_t *stored = call->scratch;
+    int64_t max = INT64_MIN;
+    for (size_t i = 0; i < lines->length; i++) {
+        stored[i] = ulna_load_integer(call->inputs[0], start + (i * lines->step));
+        max = ulna_max_int(max, stored[i]);
+    }
+    uint64_t sum = 0;
+    for (size_t i = 0; i < lines->length; i++) {
+        sum += table[max - stored[i]];
+    }
+    const float factor = ulna_softmax_factor(sum, ulna_only_scale(y));
+    for (size_t i = 0; i < lines->length; i++) {
+        ulna_store_steps(y, start + (i * lines->step), (float)table[max - stored[i]] * factor);
+    }
+}
+
+static ulna_status run(const ulna_op_call *call) {
+    const ulna_softmax_desc *desc = call->desc;
+    const ulna_tensor *x = call->inputs[0];
+    const ulna_tensor *y = call->outputs[0];
+    const ulna_lines lines = ulna_lines_along(&x->shape, desc->axis);
+    const bool by_table = !desc->log && desc->beta >= 0 && ulna_type_bits(x->type) == 8 &&
+                          ulna_has_one_scale(x) && ulna_only_scale(x) > 0 && ulna_has_one_scale(y);
+    uint32_t table[256];
+    if (by_table) {
+        ulna_softmax_table(ulna_only_scale(x), desc->beta, table);
+    }
+    for (size_t line = 0; line < lines.count; line++) {
+        if (by_table) {
+            run_by_table(call, &lines, ulna_line_start(&lines, line), table);
+        } else {
+            run_on_reals(call, &lines, ulna_line_start(&lines, line));
+        }
+    }
+    return ULNA_OK;
+}
+
+const ulna_op_def ulna_op_softmax_def = {
+    .name = "softmax",
+    .flags = ULNA_COMPUTES,
+    .desc_size = sizeof(ulna_softmax_desc),
+    .fields = fields,
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .infer = infer,
+    .run = run,
+    .scratch_size = scratch_size,
+    .kind = kind,
+};

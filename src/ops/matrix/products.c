@@ -1,0 +1,127 @@
+#include "ops/matrix/products.h"
+
+#include "base/quantized.h"
+#include "ops/elements.h"
+#include "ops/rules.h"
+
+bool ulna_weights_scale_by_channel(const ulna_tensor *weights, int32_t channel_axis) {
+    const ulna_quantization *quantization = &weights->quantization;
+    return ulna_has_one_scale(weights) ||
+           (quantization->count && quantization->axis == channel_axis &&
+            !quantization->block_size && ulna_type_bits(weights->type) <= 16);
+}
+
+static bool is_wide_integer(const ulna_tensor *bias) {
+    return bias->type == ULNA_INT32 || bias->type == ULNA_INT64;
+}
+
+static ulna_status check_plain(const ulna_op_call *call) {
+    const ulna_tensor *x = call->inputs[0];
+    const ulna_tensor *weights = call->inputs[1];
+    const ulna_tensor *bias = call->inputs[2];
+    if (!ulna_type_is_integer(x->type)) {
+        return ULNA_CANNOT(call, "the input cannot be %s", ulna_type_name(x->type));
+    }
+    if (!ulna_type_is_integer(weights->type) || ulna_is_quantized(weights) ||
+        (bias && (!is_wide_integer(bias) || ulna_is_quantized(bias)))) {
+        return ULNA_INVALID(call,
+                            "a plain %s input needs plain integer weights, and any bias "
+                            "as plain int32 or int64",
+                            ulna_type_name(x->type));
+    }
+    if (ulna_type_bits(x->type) < 32) {
+        ulna_set_type(call->outputs[0], ULNA_INT32);
+    }
+    return ULNA_OK;
+}
+
+ulna_status ulna_check_products(const ulna_op_call *call, int32_t channel_axis, int64_t channels) {
+    const ulna_tensor *bias = call->inputs[2];
+    ULNA_TRY(ulna_need_shape(call, bias, "the bias", &(ulna_shape)ULNA_SHAPE(channels)));
+    if (!ulna_is_real(call->inputs[0])) {
+        return check_plain(call);
+    }
+    ulna_drop_axis_scales(call);
+    ULNA_TRY(ulna_need_real(call, call->inputs[1], "the weights"));
+    if (bias && is_wide_integer(bias) && ulna_products_of(call, channel_axis).as_integers) {
+        return ULNA_OK;
+    }
+    return ulna_need_real(call, bias, "the bias");
+}
+
+ulna_products ulna_products_of(const ulna_op_call *call, int32_t channel_axis) {
+    ulna_products products = {call->inputs[0], call->inputs[1], call->inputs[2], call->outputs[0]};
+    products.as_integers = !ulna_is_real(products.x) ||
+                           (ulna_has_one_scale(products.x) &&
+                            ulna_weights_scale_by_channel(products.weights, channel_axis));
+    return products;
+}
+
+static int64_t dynamic_steps(const ulna_quantization *dynamic, double value) {
+    const float steps = (float)value / dynamic->scale;
+    return ulna_round_to_stored(steps, dynamic->zero_point, ulna_type_range(ULNA_UINT8)) -
+           dynamic->zero_point;
+}
+
+void ulna_load_operand(const ulna_products *products, const ulna_tensor *operand, size_t first,
+                       size_t count, ulna_number *numbers, size_t step) {
+    for (size_t done = 0; done < count; done += ULNA_CHUNK) {
+        const size_t length = ulna_min_size(ULNA_CHUNK, count - done);
+        if (products->as_integers && !ulna_type_is_float(operand->type)) {
+            int64_t steps[ULNA_CHUNK];
+            ulna_load_steps(operand, first + done, length, steps);
+            for (size_t i = 0; i < length; i++) {
+                numbers[(done + i) * step].integer = steps[i];
+            }
+            continue;
+        }
+        double values[ULNA_CHUNK];
+        ulna_load_reals(operand, first + done, length, values);
+        for (size_t i = 0; i < length; i++) {
+            if (products->as_integers) {
+                numbers[(done + i) * step].integer = dynamic_steps(&products->dynamic, values[i]);
+            } else {
+                numbers[(done + i) * step].real = values[i];
+            }
+        }
+    }
+}
+
+static void store_quantized_sum(const ulna_products *products, int64_t sum, size_t channel,
+                                size_t index) {
+    const ulna_tensor *bias = products->bias;
+    const ulna_tensor *y = products->y;
+    const ulna_quantization *scales = &products->weights->quantization;
+    const bool is_dynamic = products->dynamic.scale != 0;
+    const float scale_x = is_dynamic ? products->dynamic.scale : ulna_only_scale(products->x);
+    const float scale_w = ulna_scale_at(scales, scales->count > 1 ? channel : 0);
+    if (bias && is_wide_integer(bias) && !is_dynamic) {
+        sum = ulna_int_add(sum, ulna_bias_in_sum_units(bias, channel, scale_x, scale_w));
+        bias = NULL;
+    }
+    if (bias || !ulna_is_quantized(y) || y->quantization.count > 1) {
+        const float real = (float)sum * ulna_product_factor(scale_x, scale_w, 1);
+        ulna_store_real(y, index, bias ? real + (float)ulna_load_real(bias, channel) : real);
+        return;
+    }
+    const float factor = ulna_product_factor(scale_x, scale_w, ulna_only_scale(y));
+    if (factor == 1) { // keeps every bit of a sum that is stored as int32
+        const ulna_range range = ulna_type_range(y->type);
+        const int64_t stored = ulna_int_add(sum, ulna_zero_point_at(&y->quantization, 0));
+        ulna_store_integer(y, index, ulna_clamp_int(stored, range.min, range.max));
+    } else {
+        ulna_store_steps(y, index, (float)sum * factor);
+    }
+}
+
+void ulna_store_sum(const ulna_products *products, ulna_number sum, size_t channel, size_t index) {
+    const ulna_tensor *bias = products->bias;
+    if (!products->as_integers) {
+        ulna_store_real(products->y, index, sum.real + (bias ? ulna_load_real(bias, channel) : 0));
+    } else if (ulna_is_real(products->x)) {
+        store_quantized_sum(products, sum.integer, channel, index);
+    } else {
+        const uint64_t addend = bias ? (uint64_t)ulna_load_integer(bias, channel) : 0;
+        ulna_store_integer(products->y, index, (int64_t)((uint64_t)sum.integer + addend));
+    }
+}
