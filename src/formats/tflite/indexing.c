@@ -1,0 +1,165 @@
+// TFLite's operators that read or write at positions that come from data.
+#include "formats/tflite/mapping.h"
+
+#include <float.h>
+
+static void map_gather(ulna_tflite_op *op) {
+    enum { AXIS, BATCH_DIMS };
+    const ulna_gather_desc desc = {ulna_flat_int(op->options, AXIS, 0),
+                                   ulna_flat_int(op->options, BATCH_DIMS, 0)};
+    op->outputs[0] = ulna_add_gather(op->network, NULL, op->inputs[0], op->inputs[1], &desc);
+}
+
+static void map_gather_nd(ulna_tflite_op *op) {
+    op->outputs[0] = ulna_add_gather_nd(op->network, NULL, op->inputs[0], op->inputs[1], 0);
+}
+
+static void map_embedding_lookup(ulna_tflite_op *op) {
+    op->outputs[0] = ulna_add_gather(op->network, NULL, ulna_tflite_hybrid_weights(op, 1),
+                                     op->inputs[0], &(ulna_gather_desc){0});
+}
+
+static void map_one_hot(ulna_tflite_op *op) {
+    const ulna_one_hot_desc desc = {ulna_flat_int(op->options, 0, 0)};
+    op->outputs[0] = ulna_add_one_hot(op->network, NULL, op->inputs[0], op->inputs[1],
+                                      op->inputs[2], op->inputs[3], &desc);
+}
+
+static void map_where(ulna_tflite_op *op) {
+    op->outputs[0] = ulna_add_non_zero(op->network, NULL, op->inputs[0]);
+}
+
+static void map_unique(ulna_tflite_op *op) {
+    const ulna_tensor *outputs[4] = {0};
+    op->outputs[0] =
+        ulna_add_unique(op->network, NULL, op->inputs[0], &(ulna_unique_desc){0}, outputs);
+    op->outputs[1] = outputs[2];
+}
+
+// Updates at one position add up.
+static void map_scatter_nd(ulna_tflite_op *op) {
+    const ulna_tensor *updates = op->inputs[1];
+    op->outputs[0] = ulna_add_scatter_nd_into_zeros(
+        op->network, NULL, op->inputs[2], op->inputs[0], updates,
+        updates->type == ULNA_BOOL ? ULNA_SCATTER_MAX : ULNA_SCATTER_ADD);
+}
+
+// The inputs are positions, a shape, one value or one for each position, and a background.
+static void map_sparse_to_dense(ulna_tflite_op *op) {
+    ulna_network *network = op->network;
+    const ulna_tensor *shape = op->inputs[1];
+    const ulna_tensor *dims[] = {ULNA_TFLITE_LIST(op, -1), ulna_tflite_dim(op, shape, 0)};
+    const ulna_tensor *positions = ulna_add_reshape(
+        network, NULL, op->inputs[0], ulna_add_concat(network, NULL, dims, 2, 0), NULL);
+    const ulna_tensor *values =
+        ulna_add_broadcast(network, NULL, op->inputs[2], ulna_tflite_dim(op, positions, 0));
+    const ulna_tensor *background = ulna_add_broadcast(network, NULL, op->inputs[3], shape);
+    op->outputs[0] =
+        ulna_add_scatter_nd(network, NULL, background, positions, values, ULNA_SCATTER_UPDATE);
+}
+
+// ---- Segments
+
+static const ulna_tensor *from_index(ulna_tflite_op *op, const ulna_tensor *x,
+                                     const ulna_tensor *start) {
+    return ulna_add_slice(op->network, NULL, x, start, ULNA_TFLITE_LIST(op, INT64_MAX), NULL, NULL);
+}
+
+// max(x + 1, 0), as int64.
+static const ulna_tensor *successor(ulna_tflite_op *op, const ulna_tensor *x) {
+    const ulna_tensor *wide = ulna_add_cast(op->network, NULL, x, ULNA_INT64);
+    const ulna_tensor *next =
+        ulna_add_binary(op->network, NULL, ULNA_ADD, wide, ulna_tflite_number(op, 1, wide));
+    return ulna_add_binary(op->network, NULL, ULNA_MAX, next, ulna_tflite_number(op, 0, wide));
+}
+
+// Combines the slices of the first input that have one id in the second. Those with negative ids
+// go to an extra segment in front, which is then cut off.
+static void reduce_segments(ulna_tflite_op *op, const ulna_tensor *count) {
+    static const float identities[] = {
+        [ULNA_SCATTER_MUL] = 1, [ULNA_SCATTER_MIN] = FLT_MAX, [ULNA_SCATTER_MAX] = -FLT_MAX};
+    ulna_network *network = op->network;
+    const ulna_tensor *data = op->inputs[0];
+    const ulna_tensor *ids = op->inputs[1];
+    const ulna_tensor *one = ULNA_TFLITE_LIST(op, 1);
+    const ulna_tensor *id_rank = ulna_tflite_dim(op, ulna_add_shape(network, NULL, ids, 0), 0);
+    const ulna_tensor *dims[] = {
+        successor(op, ulna_add_reshape(network, NULL, count, one, NULL)),
+        from_index(op, ulna_add_shape(network, NULL, data, ULNA_INT64), id_rank)};
+    const ulna_tensor *shape = ulna_add_concat(network, NULL, dims, 2, 0);
+    const ulna_tensor *empty = ulna_add_broadcast(
+        network, NULL, ulna_tflite_number(op, identities[op->variant], data), shape);
+    const ulna_tensor *positions =
+        ulna_add_unsqueeze(network, NULL, successor(op, ids), ULNA_TFLITE_LIST(op, -1));
+    op->outputs[0] =
+        from_index(op, ulna_add_scatter_nd(network, NULL, empty, positions, data, op->variant), one);
+}
+
+static void map_unsorted_segments(ulna_tflite_op *op) {
+    reduce_segments(op, op->inputs[2]);
+}
+
+static void map_segment_sum(ulna_tflite_op *op) {
+    const ulna_tensor *last = ulna_add_reduce(op->network, NULL, op->inputs[1], NULL,
+                                              &(ulna_reduce_desc){ULNA_REDUCE_MAX});
+    reduce_segments(op, successor(op, last));
+}
+
+// ---- Diagonals
+
+static const ulna_tensor *count_up_to(ulna_tflite_op *op, const ulna_tensor *limit) {
+    const ulna_tensor *start = ULNA_TFLITE_LIST(op, 0);
+    return ulna_add_range(op->network, NULL, start, limit, ULNA_TFLITE_LIST(op, 1));
+}
+
+// `diagonal` has a value for each row.
+static void put_diagonal(ulna_tflite_op *op, const ulna_tensor *diagonal,
+                         const ulna_tensor *columns, const ulna_tensor *elsewhere) {
+    ulna_network *network = op->network;
+    const ulna_tensor *last = ULNA_TFLITE_LIST(op, -1);
+    const ulna_tensor *rows = count_up_to(op, ulna_tflite_dim(op, diagonal, -1));
+    const ulna_tensor *row = ulna_add_unsqueeze(network, NULL, rows, last);
+    const ulna_tensor *mask =
+        ulna_add_binary(network, NULL, ULNA_EQUAL, row, count_up_to(op, columns));
+    op->outputs[0] = ulna_add_select(network, NULL, mask,
+                                     ulna_add_unsqueeze(network, NULL, diagonal, last), elsewhere);
+}
+
+static void map_matrix_diag(ulna_tflite_op *op) {
+    const ulna_tensor *diagonal = op->inputs[0];
+    const ulna_tensor *size = ulna_tflite_dim(op, diagonal, -1);
+    put_diagonal(op, diagonal, size, ulna_tflite_number(op, 0, diagonal));
+}
+
+static void map_matrix_set_diag(ulna_tflite_op *op) {
+    ulna_network *network = op->network;
+    const ulna_tensor *x = op->inputs[0];
+    const ulna_tensor_info info = ulna_tflite_info_of(x);
+    const ulna_tensor *diagonal = ulna_tflite_conform(network, op->inputs[1], &info);
+    const ulna_tensor *rows = ulna_tflite_dim(op, x, -2);
+    const ulna_tensor *pads[] = {
+        ULNA_TFLITE_LIST(op, 0),
+        ulna_add_binary(network, NULL, ULNA_SUB, rows, ulna_tflite_dim(op, diagonal, -1))};
+    diagonal = ulna_add_pad(network, NULL, diagonal, ulna_add_concat(network, NULL, pads, 2, 0),
+                            NULL, ULNA_TFLITE_LIST(op, -1), ULNA_PAD_CONSTANT);
+    put_diagonal(op, diagonal, ulna_tflite_dim(op, x, -1), x);
+}
+
+const ulna_tflite_mapping ulna_tflite_indexing[] = {
+    {"GATHER", map_gather, 2, 1},
+    {"GATHER_ND", map_gather_nd, 2, 1},
+    {"EMBEDDING_LOOKUP", map_embedding_lookup, 2, 1},
+    {"ONE_HOT", map_one_hot, 4, 1},
+    {"WHERE", map_where, 1, 1},
+    {"UNIQUE", map_unique, 1, 2},
+    {"SCATTER_ND", map_scatter_nd, 3, 1},
+    {"SPARSE_TO_DENSE", map_sparse_to_dense, 4, 1},
+    {"SEGMENT_SUM", map_segment_sum, 2, 1, ULNA_SCATTER_ADD},
+    {"UNSORTED_SEGMENT_SUM", map_unsorted_segments, 3, 1, ULNA_SCATTER_ADD},
+    {"UNSORTED_SEGMENT_PROD", map_unsorted_segments, 3, 1, ULNA_SCATTER_MUL},
+    {"UNSORTED_SEGMENT_MIN", map_unsorted_segments, 3, 1, ULNA_SCATTER_MIN},
+    {"UNSORTED_SEGMENT_MAX", map_unsorted_segments, 3, 1, ULNA_SCATTER_MAX},
+    {"MATRIX_DIAG", map_matrix_diag, 1, 1},
+    {"MATRIX_SET_DIAG", map_matrix_set_diag, 2, 1},
+    {0},
+};

@@ -1,0 +1,171 @@
+// Finding an operator's mapping, and the steps that mappings share.
+#include "formats/tflite/reader.h"
+
+#include <string.h>
+
+static const ulna_tflite_mapping *const families[] = {
+    ulna_tflite_matrix,    ulna_tflite_elementwise, ulna_tflite_reducing, ulna_tflite_shaping,
+    ulna_tflite_moving,    ulna_tflite_indexing,    ulna_tflite_control,  ulna_tflite_variables,
+    ulna_tflite_recurrent, ulna_tflite_detection,   ulna_tflite_signal,   ulna_tflite_mediapipe,
+};
+
+const ulna_tflite_mapping *ulna_tflite_find_mapping(const char *name, bool is_custom) {
+    for (size_t i = 0; i < ULNA_COUNT_OF(families); i++) {
+        for (const ulna_tflite_mapping *row = families[i]; row->name; row++) {
+            if (row->is_custom == is_custom && strcmp(row->name, name) == 0) {
+                return row;
+            }
+        }
+    }
+    return NULL;
+}
+
+void ulna_tflite_list_operators(void (*each)(void *user, const char *name), void *user) {
+    for (size_t i = 0; i < ULNA_COUNT_OF(families); i++) {
+        for (const ulna_tflite_mapping *row = families[i]; row->name; row++) {
+            each(user, row->name);
+        }
+    }
+}
+
+// ---- Encodings
+
+static bool is_scaled(const ulna_quantization *quantization) {
+    return quantization->scale != 0 || quantization->count != 0;
+}
+
+static bool is_encoded_like(const ulna_tensor *x, const ulna_tensor_info *like) {
+    const ulna_tensor other = {.type = like->type, .quantization = like->quantization};
+    return ulna_same_encoding(x, &other);
+}
+
+const ulna_tensor *ulna_tflite_conform(ulna_network *network, const ulna_tensor *x,
+                                       const ulna_tensor_info *like) {
+    if (!x || is_encoded_like(x, like)) {
+        return x;
+    }
+    const int scaled = ulna_is_quantized(x) + is_scaled(&like->quantization);
+    if (scaled == 0) {
+        return ulna_add_cast(network, NULL, x, like->type);
+    }
+    if (scaled == 1 && x->type == like->type) {
+        return ulna_add_bitcast(network, NULL, x, like->type, &like->quantization);
+    }
+    return ulna_add_convert(network, NULL, x, like->type, &like->quantization);
+}
+
+const ulna_tensor *ulna_tflite_encode(ulna_network *network, const ulna_tensor *y,
+                                      const ulna_tensor_info *declared) {
+    if (!y || is_encoded_like(y, declared)) {
+        return y;
+    }
+    const bool computes = y->producer && (ulna_node_of(y->producer)->def->flags & ULNA_COMPUTES);
+    const bool is_real = ulna_is_quantized(y) || ulna_type_is_float(y->type);
+    if (computes && is_real &&
+        (is_scaled(&declared->quantization) || ulna_type_is_float(declared->type))) {
+        return ulna_encode_as(network, y, declared->type, &declared->quantization);
+    }
+    // In TFLite, an operator that moves data copies bytes, whatever the scales are.
+    if (y->type == declared->type) {
+        return ulna_add_bitcast(network, NULL, y, declared->type, &declared->quantization);
+    }
+    return ulna_tflite_conform(network, y, declared);
+}
+
+const ulna_tensor *ulna_tflite_hybrid_weights(ulna_tflite_op *op, size_t index) {
+    const ulna_tensor *weights = op->inputs[index];
+    if (weights && weights->type == ULNA_UINT8 && weights->quantization.scale != 0 &&
+        weights->quantization.zero_point == 0 && ulna_type_is_float(op->declared[0].type)) {
+        return ulna_add_bitcast(op->network, NULL, weights, ULNA_INT8, &weights->quantization);
+    }
+    return weights;
+}
+
+// ---- Options
+
+ulna_unary_desc ulna_tflite_activation(ulna_tflite_op *op, int code) {
+    static const ulna_unary_desc activations[] = {
+        [ULNA_TFLITE_RELU] = {ULNA_RELU},
+        [ULNA_TFLITE_RELU_N1_TO_1] = {ULNA_CLAMP, -1, 1},
+        [ULNA_TFLITE_RELU6] = {ULNA_CLAMP, 0, 6},
+        [ULNA_TFLITE_TANH] = {ULNA_TANH},
+    };
+    if ((size_t)code >= ULNA_COUNT_OF(activations)) {
+        ULNA_TFLITE_REFUSE(op, "fused activation %d is not supported", code);
+        return (ulna_unary_desc){0};
+    }
+    return activations[code];
+}
+
+void ulna_tflite_activate(ulna_tflite_op *op, const ulna_tensor *y, size_t field) {
+    const ulna_unary_desc desc = ulna_tflite_activation(op, ulna_flat_byte(op->options, field, 0));
+    if (desc.function == ULNA_TANH && !ulna_type_is_float(op->declared[0].type)) {
+        ULNA_TFLITE_REFUSE(op, "a fused tanh needs a float output");
+    }
+    y = ulna_tflite_encode(op->network, y, &op->declared[0]);
+    op->outputs[0] = desc.function ? ulna_add_unary(op->network, NULL, y, &desc) : y;
+}
+
+int32_t ulna_tflite_positive(ulna_tflite_op *op, const char *what, int32_t value) {
+    if (value < 1) {
+        ULNA_TFLITE_REJECT(op, "its %s is %d, but must be at least 1", what, (int)value);
+        return 1;
+    }
+    return value;
+}
+
+ulna_window ulna_tflite_window(ulna_tflite_op *op) {
+    enum { PADDING, STRIDE_WIDTH, STRIDE_HEIGHT };
+    enum { SAME, VALID };
+    const int padding = ulna_flat_byte(op->options, PADDING, SAME);
+    if (padding != SAME && padding != VALID) {
+        ULNA_TFLITE_REFUSE(op, "padding scheme %d is not supported", padding);
+    }
+    return (ulna_window){
+        .padding = padding == SAME ? ULNA_PADDING_SAME : ULNA_PADDING_EXPLICIT,
+        .strides = {
+            ulna_tflite_positive(op, "stride", ulna_flat_int(op->options, STRIDE_HEIGHT, 0)),
+            ulna_tflite_positive(op, "stride", ulna_flat_int(op->options, STRIDE_WIDTH, 0))}};
+}
+
+const ulna_tensor *ulna_tflite_option_list(ulna_tflite_op *op, size_t field) {
+    const ulna_flat_vector list = ulna_flat_ints(op->options, field);
+    int64_t values[ULNA_MAX_RANK] = {0};
+    if (list.count > ULNA_MAX_RANK) {
+        ULNA_TFLITE_REFUSE(op, "it lists %zu axes; the most is %d", list.count, ULNA_MAX_RANK);
+        return NULL;
+    }
+    for (size_t i = 0; i < list.count; i++) {
+        values[i] = ulna_flat_int_at(list, i);
+    }
+    return ulna_add_integers(op->network, values, list.count);
+}
+
+// ---- Small tensors
+
+int32_t ulna_tflite_constant_int(ulna_tflite_op *op, size_t index, const char *what) {
+    const ulna_tensor *x = op->inputs[index];
+    if (!x || !x->is_constant || !x->data) {
+        ULNA_TFLITE_REFUSE(op, "its %s must be a constant", what);
+        return 0;
+    }
+    if ((x->type != ULNA_INT32 && x->type != ULNA_INT64) || ulna_tensor_count(x) != 1 ||
+        ulna_parameter_at(x, 0) != (int32_t)ulna_parameter_at(x, 0)) {
+        ULNA_TFLITE_REJECT(op, "its %s must be one small integer", what);
+        return 0;
+    }
+    return (int32_t)ulna_parameter_at(x, 0);
+}
+
+const ulna_tensor *ulna_tflite_number(ulna_tflite_op *op, float value, const ulna_tensor *like) {
+    if (!like) {
+        return NULL;
+    }
+    const ulna_tensor_info info = ulna_tflite_info_of(like);
+    return ulna_tflite_conform(op->network, ulna_add_float(op->network, value), &info);
+}
+
+const ulna_tensor *ulna_tflite_dim(ulna_tflite_op *op, const ulna_tensor *x, int64_t axis) {
+    return ulna_add_gather(op->network, NULL, ulna_add_shape(op->network, NULL, x, ULNA_INT64),
+                           ULNA_TFLITE_LIST(op, axis), &(ulna_gather_desc){0});
+}

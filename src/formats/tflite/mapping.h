@@ -1,0 +1,107 @@
+// What a mapping from a TFLite operator to layers is given, and the tables that list them.
+//
+// A mapping calls the public builder and fills in `outputs` with new tensors. The reader then names
+// them and encodes them as the file says. Errors stick to the network; after ULNA_UNSUPPORTED the
+// operator becomes a StandIn, with the message as its reason.
+#ifndef ULNA_FORMATS_TFLITE_MAPPING_H
+#define ULNA_FORMATS_TFLITE_MAPPING_H
+
+#include "formats/tflite/flatbuffer.h"
+#include "graph/graph.h"
+
+#include <ulna/ops.h>
+
+// `inputs` can be read at least this far, whatever `input_count` is.
+#define ULNA_TFLITE_INPUT_SLOTS 48
+
+typedef struct ulna_tflite_op {
+    ulna_network *network;
+    int variant;             // from the mapping's row
+    ulna_flat_table options; // of a built-in operator; fields are numbered as in the schema
+    ulna_bytes custom_options;
+    size_t input_count;
+    const ulna_tensor **inputs; // NULL where one is left out; a variable gives its current value
+    size_t output_count;
+    const ulna_tensor **outputs;
+    const ulna_tensor_info *declared; // what the file says of each output; shapes are only hints
+    struct ulna_tflite_scope *scope;
+    ulna_flat_vector input_indices, output_indices;
+    ulna_flat_table table;
+} ulna_tflite_op;
+
+// A table ends with `{0}`.
+typedef struct ulna_tflite_mapping {
+    const char *name; // as in the schema, or a custom operator's own
+    void (*map)(ulna_tflite_op *op);
+    uint8_t inputs;  // the first so many are never NULL
+    uint8_t outputs; // there are at least so many
+    int variant;     // for a `map` that serves several operators
+    bool is_custom;
+} ulna_tflite_mapping;
+
+extern const ulna_tflite_mapping ulna_tflite_control[], ulna_tflite_detection[],
+    ulna_tflite_elementwise[], ulna_tflite_indexing[], ulna_tflite_matrix[],
+    ulna_tflite_mediapipe[], ulna_tflite_moving[], ulna_tflite_recurrent[], ulna_tflite_reducing[],
+    ulna_tflite_shaping[], ulna_tflite_signal[], ulna_tflite_variables[];
+
+#define ULNA_TFLITE_REFUSE(op, ...) ulna_graph_fail((op)->network, ULNA_UNSUPPORTED, __VA_ARGS__)
+#define ULNA_TFLITE_REJECT(op, ...) ulna_graph_fail((op)->network, ULNA_INVALID_MODEL, __VA_ARGS__)
+
+// The schema's ActivationFunctionType.
+enum {
+    ULNA_TFLITE_NO_ACTIVATION,
+    ULNA_TFLITE_RELU,
+    ULNA_TFLITE_RELU_N1_TO_1,
+    ULNA_TFLITE_RELU6,
+    ULNA_TFLITE_TANH,
+};
+
+// The function is 0 for no activation, and for one that is refused.
+ulna_unary_desc ulna_tflite_activation(ulna_tflite_op *op, int code);
+
+// Makes the first output from `y`: encoded as declared, then put through the activation in that
+// field of the options.
+void ulna_tflite_activate(ulna_tflite_op *op, const ulna_tensor *y, size_t field);
+
+// The window in a convolution's or pooling's options, which begin with padding and two strides.
+ulna_window ulna_tflite_window(ulna_tflite_op *op);
+
+// Refuses a stride, dilation or window size below 1.
+int32_t ulna_tflite_positive(ulna_tflite_op *op, const char *what, int32_t value);
+
+// `x` in the encoding of `like`, without changing how `x` itself is made. Plain and quantised
+// integers of one type trade their bytes as they are.
+const ulna_tensor *ulna_tflite_conform(ulna_network *network, const ulna_tensor *x,
+                                       const ulna_tensor_info *like);
+
+static inline ulna_tensor_info ulna_tflite_info_of(const ulna_tensor *x) {
+    return (ulna_tensor_info){x->type, x->shape, x->quantization};
+}
+
+// An input of weights that multiply floats. Early converters stored signed ones as uint8.
+const ulna_tensor *ulna_tflite_hybrid_weights(ulna_tflite_op *op, size_t index);
+
+// The value of an input that must be one constant integer, such as an axis.
+int32_t ulna_tflite_constant_int(ulna_tflite_op *op, size_t index, const char *what);
+
+// A constant list of int64: `ULNA_TFLITE_LIST(op, -1, 4)`.
+#define ULNA_TFLITE_LIST(op, ...)                                                                  \
+    ulna_add_integers((op)->network, (const int64_t[]){__VA_ARGS__},                               \
+                      sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+
+// A list of integers in a field of the options, as a constant.
+const ulna_tensor *ulna_tflite_option_list(ulna_tflite_op *op, size_t field);
+
+// A scalar in the encoding of `like`.
+const ulna_tensor *ulna_tflite_number(ulna_tflite_op *op, float value, const ulna_tensor *like);
+
+// The size that an axis has in a run, as an int64 list of one.
+const ulna_tensor *ulna_tflite_dim(ulna_tflite_op *op, const ulna_tensor *x, int64_t axis);
+
+// The scale and zero point of one of the operator's intermediates; all zero if it has none.
+ulna_quantization ulna_tflite_intermediate(ulna_tflite_op *op, size_t index);
+
+// If that input is a variable, gives it a new value for later operators and the next run.
+void ulna_tflite_update_variable(ulna_tflite_op *op, size_t index, const ulna_tensor *value);
+
+#endif

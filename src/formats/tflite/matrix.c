@@ -1,0 +1,150 @@
+// TFLite's convolutions and matrix products.
+#include "formats/tflite/mapping.h"
+
+// An empty bias counts as none, and only the number of its elements matters.
+static const ulna_tensor *bias_at(ulna_tflite_op *op, size_t index) {
+    const ulna_tensor *bias = op->inputs[index];
+    if (!bias || ulna_shape_count(&bias->shape) == 0) {
+        return NULL;
+    }
+    return bias->shape.rank == 1
+               ? bias
+               : ulna_add_reshape(op->network, NULL, bias, ULNA_TFLITE_LIST(op, -1), NULL);
+}
+
+static int32_t dilation(ulna_tflite_op *op, size_t field) {
+    return ulna_tflite_positive(op, "dilation", ulna_flat_int(op->options, field, 1));
+}
+
+// The number of groups follows from the channels, so those must be known at least as a hint.
+static int64_t channels_of(ulna_tflite_op *op, const ulna_tensor *x) {
+    const ulna_shape *shape = &x->typical_shape;
+    if (shape->rank >= 0 && shape->rank != 4) {
+        ULNA_TFLITE_REJECT(op, "'%s' is %s, but must have 4 dimensions", x->name,
+                           ulna_shape_text(shape).text);
+    } else if (shape->rank < 0 || shape->dims[3] < 1 || shape->dims[3] > INT32_MAX) {
+        ULNA_TFLITE_REFUSE(op, "the number of channels of '%s' must be known", x->name);
+    }
+    return ulna_graph_ok(op->network) ? shape->dims[3] : 1;
+}
+
+// `activation` is that option's field; the dilations follow it.
+static void convolve(ulna_tflite_op *op, const ulna_tensor *weights, int64_t groups,
+                     size_t activation) {
+    ulna_conv_desc desc = {.window = ulna_tflite_window(op), .groups = (int32_t)groups};
+    desc.window.dilations[1] = dilation(op, activation + 1);
+    desc.window.dilations[0] = dilation(op, activation + 2);
+    const ulna_tensor *bias = bias_at(op, 2);
+    ulna_tflite_activate(op, ulna_add_conv(op->network, NULL, op->inputs[0], weights, bias, &desc),
+                         activation);
+}
+
+static void map_conv(ulna_tflite_op *op) {
+    enum { ACTIVATION = 3 };
+    const int64_t groups = channels_of(op, op->inputs[0]) / channels_of(op, op->inputs[1]);
+    convolve(op, ulna_tflite_hybrid_weights(op, 1), groups, ACTIVATION);
+}
+
+// The weights are [1, height, width, outputs]. Converters do not always fill in the multiplier.
+static void map_depthwise(ulna_tflite_op *op) {
+    enum { ACTIVATION = 4 };
+    const ulna_tensor *weights =
+        ulna_add_transpose(op->network, NULL, op->inputs[1], ULNA_TFLITE_LIST(op, 3, 1, 2, 0));
+    convolve(op, weights, channels_of(op, op->inputs[0]), ACTIVATION);
+}
+
+// The output's shape comes first, then the weights, the input and the bias.
+static const ulna_tensor *convolve_transposed(ulna_tflite_op *op, const ulna_tensor *weights,
+                                              ulna_window window) {
+    const ulna_tensor *size =
+        ulna_add_slice(op->network, NULL, op->inputs[0], ULNA_TFLITE_LIST(op, 1),
+                       ULNA_TFLITE_LIST(op, -1), NULL, NULL);
+    return ulna_add_conv_transpose(op->network, NULL, op->inputs[2], weights, bias_at(op, 3), size,
+                                   &(ulna_conv_transpose_desc){.window = window});
+}
+
+static void map_conv_transpose(ulna_tflite_op *op) {
+    enum { ACTIVATION = 3 };
+    const ulna_tensor *y = convolve_transposed(op, op->inputs[1], ulna_tflite_window(op));
+    ulna_tflite_activate(op, y, ACTIVATION);
+}
+
+enum { VOLUME_ACTIVATION = 4 };
+
+// The options list each triple as depth, width, height.
+static ulna_window volume_window(ulna_tflite_op *op) {
+    static const size_t order[] = {0, 2, 1};
+    enum { STRIDES = 1, DILATIONS = 5 };
+    ulna_window window = {.padding = ulna_tflite_window(op).padding};
+    for (size_t axis = 0; axis < ULNA_COUNT_OF(order); axis++) {
+        const int32_t stride = ulna_flat_int(op->options, STRIDES + order[axis], 0);
+        window.strides[axis] = ulna_tflite_positive(op, "stride", stride);
+        window.dilations[axis] = dilation(op, DILATIONS + order[axis]);
+    }
+    return window;
+}
+
+// The weights are [depth, height, width, inputs, outputs].
+static void map_conv_3d(ulna_tflite_op *op) {
+    const ulna_conv_desc desc = {.window = volume_window(op)};
+    const ulna_tensor *weights =
+        ulna_add_transpose(op->network, NULL, op->inputs[1], ULNA_TFLITE_LIST(op, 4, 0, 1, 2, 3));
+    const ulna_tensor *bias = bias_at(op, 2);
+    ulna_tflite_activate(op, ulna_add_conv(op->network, NULL, op->inputs[0], weights, bias, &desc),
+                         VOLUME_ACTIVATION);
+}
+
+// The weights are [depth, height, width, outputs, inputs].
+static void map_conv_3d_transpose(ulna_tflite_op *op) {
+    const ulna_tensor *weights =
+        ulna_add_transpose(op->network, NULL, op->inputs[1], ULNA_TFLITE_LIST(op, 3, 0, 1, 2, 4));
+    ulna_tflite_activate(op, convolve_transposed(op, weights, volume_window(op)),
+                         VOLUME_ACTIVATION);
+}
+
+// The input as a matrix whose rows are as long as those of the weights.
+static const ulna_tensor *as_rows(ulna_tflite_op *op) {
+    const ulna_tensor *x = op->inputs[0];
+    const ulna_tensor *weights = op->inputs[1];
+    const ulna_tensor *shape = NULL;
+    if (weights->is_constant && weights->shape.rank == 2 && weights->shape.dims[1] > 0) {
+        if (x->shape.rank == 2 && x->shape.dims[1] == weights->shape.dims[1]) {
+            return x;
+        }
+        shape = ULNA_TFLITE_LIST(op, -1, weights->shape.dims[1]);
+    } else {
+        const ulna_tensor *dims[] = {ULNA_TFLITE_LIST(op, -1), ulna_tflite_dim(op, weights, 1)};
+        shape = ulna_add_concat(op->network, NULL, dims, 2, 0);
+    }
+    return ulna_add_reshape(op->network, NULL, x, shape, NULL);
+}
+
+static void map_fully_connected(ulna_tflite_op *op) {
+    enum { ACTIVATION, WEIGHTS_FORMAT, KEEP_DIMS };
+    if (ulna_flat_byte(op->options, WEIGHTS_FORMAT, 0) != 0) {
+        ULNA_TFLITE_REFUSE(op, "shuffled weights are not supported");
+    }
+    const ulna_tensor *x = ulna_flat_byte(op->options, KEEP_DIMS, 0) ? op->inputs[0] : as_rows(op);
+    const ulna_tensor *weights = ulna_tflite_hybrid_weights(op, 1);
+    const ulna_tensor *bias = bias_at(op, 2);
+    ulna_tflite_activate(op, ulna_add_fully_connected(op->network, NULL, x, weights, bias),
+                         ACTIVATION);
+}
+
+static void map_batch_matmul(ulna_tflite_op *op) {
+    enum { TRANSPOSE_A, TRANSPOSE_B };
+    const ulna_matmul_desc desc = {ulna_flat_byte(op->options, TRANSPOSE_A, false),
+                                   ulna_flat_byte(op->options, TRANSPOSE_B, false)};
+    op->outputs[0] = ulna_add_matmul(op->network, NULL, op->inputs[0], op->inputs[1], NULL, &desc);
+}
+
+const ulna_tflite_mapping ulna_tflite_matrix[] = {
+    {"CONV_2D", map_conv, 2, 1},
+    {"DEPTHWISE_CONV_2D", map_depthwise, 2, 1},
+    {"FULLY_CONNECTED", map_fully_connected, 2, 1},
+    {"BATCH_MATMUL", map_batch_matmul, 2, 1},
+    {"TRANSPOSE_CONV", map_conv_transpose, 3, 1},
+    {"CONV_3D", map_conv_3d, 2, 1},
+    {"CONV_3D_TRANSPOSE", map_conv_3d_transpose, 3, 1},
+    {0},
+};

@@ -1,0 +1,128 @@
+// The state of reading one TFLite file. Like the builder's, errors here stick to the network.
+#ifndef ULNA_FORMATS_TFLITE_READER_H
+#define ULNA_FORMATS_TFLITE_READER_H
+
+#include "formats/tflite/mapping.h"
+
+// A resource variable or a variable tensor. Reading follows its value from operator to operator.
+typedef struct ulna_tflite_variable {
+    const char *container, *name;
+    const ulna_tensor *initial; // what CALL_ONCE gave it
+    const ulna_tensor *state;   // made when something first needs the value that a run starts with
+    const ulna_tensor *current; // in the graph that is being read; NULL if it has none there
+} ulna_tflite_variable;
+
+// What one of the file's tensors stands for. With only `variable`, it is a resource's handle.
+typedef struct ulna_tflite_binding {
+    const ulna_tensor *tensor;
+    ulna_tflite_variable *variable;
+    const char *obstacle; // why no operator of Ulna's can take it; `tensor` is then its raw bytes
+} ulna_tflite_binding;
+
+typedef struct ulna_tflite_reader {
+    ulna_flat_file file;
+    ulna_network *root;
+    ulna_arena arena; // for what only the reading needs
+    ulna_flat_vector codes, subgraphs, buffers;
+    ulna_list resources;              // the variables that have handles
+    ulna_list variables;              // all of them
+    ulna_tflite_binding **persistent; // the variable tensors of each subgraph, or NULL
+    ulna_list effects;                // outputs that keep StandIn layers without any alive
+    bool is_initializing;             // within CALL_ONCE
+} ulna_tflite_reader;
+
+// One reading of a subgraph into a network.
+typedef struct ulna_tflite_scope {
+    ulna_tflite_reader *reader;
+    ulna_network *network;
+    ulna_flat_vector tensors, inputs, outputs, operators;
+    ulna_tflite_binding *bindings; // one for each tensor
+} ulna_tflite_scope;
+
+// What the file says of a tensor.
+typedef struct ulna_tflite_tensor {
+    ulna_flat_table table;
+    const char *name;
+    ulna_tensor_info info; // with the dimensions that may vary left unknown
+    ulna_shape stored_shape;
+    bool is_resource;
+    const char *obstacle; // as in a binding
+} ulna_tflite_tensor;
+
+static inline bool ulna_tflite_ok(const ulna_tflite_reader *reader) {
+    return ulna_graph_ok(reader->root) && !reader->file.is_damaged;
+}
+
+#define ULNA_TFLITE_NEW(reader, type, count)                                                       \
+    ((type *)ulna_graph_check((reader)->root, ULNA_NEW(&(reader)->arena, type, (count))))
+
+static inline void ulna_tflite_append(ulna_tflite_reader *reader, ulna_list *list,
+                                      const void *item) {
+    if (!ulna_list_append(list, &reader->arena, item)) {
+        ulna_graph_check(reader->root, NULL);
+    }
+}
+
+// ---- builtins.c
+
+// NULL for a code that is newer than this reader.
+const char *ulna_tflite_builtin_name(int32_t code);
+
+// ---- mapping.c
+
+const ulna_tflite_mapping *ulna_tflite_find_mapping(const char *name, bool is_custom);
+void ulna_tflite_list_operators(void (*each)(void *user, const char *name), void *user);
+
+// Gives a mapping's new result the encoding that the file declares.
+const ulna_tensor *ulna_tflite_encode(ulna_network *network, const ulna_tensor *y,
+                                      const ulna_tensor_info *declared);
+
+// ---- tensors.c
+
+ulna_bytes ulna_tflite_buffer(ulna_tflite_reader *reader, int32_t index);
+ulna_tflite_tensor ulna_tflite_describe(ulna_tflite_scope *scope, int64_t index);
+
+// NULL, and no error, if the file holds no data for it.
+const ulna_tensor *ulna_tflite_constant(ulna_tflite_scope *scope, const ulna_tflite_tensor *tensor);
+
+// ---- sparse.c
+
+const ulna_tensor *ulna_tflite_densify(ulna_tflite_scope *scope, const ulna_tflite_tensor *tensor,
+                                       ulna_bytes values);
+
+// ---- subgraph.c
+
+// Returns whether reading can go on.
+bool ulna_tflite_open_scope(ulna_tflite_scope *scope, ulna_tflite_reader *reader,
+                            ulna_network *network, int64_t subgraph);
+
+// Where a tensor's binding is kept; NULL after an error.
+ulna_tflite_binding *ulna_tflite_slot(ulna_tflite_scope *scope, int64_t index);
+
+// The binding of a tensor that is read: constants are made, and variable tensors looked up, here.
+ulna_tflite_binding ulna_tflite_resolve(ulna_tflite_scope *scope, int64_t index);
+
+// The variable that an input is, or is the handle of; else NULL.
+ulna_tflite_variable *ulna_tflite_input_variable(ulna_tflite_op *op, size_t index);
+
+// Makes an output the handle of a variable.
+void ulna_tflite_output_handle(ulna_tflite_op *op, size_t index, ulna_tflite_variable *variable);
+
+void ulna_tflite_read_operators(ulna_tflite_scope *scope);
+
+// ---- variables.c
+
+// Makes states of a subgraph's variable tensors, which every reading of it then shares.
+void ulna_tflite_declare_variables(ulna_tflite_reader *reader, size_t subgraph);
+
+// The variable's value in `network`; NULL, and no error, if it has none. `expected` may be NULL.
+const ulna_tensor *ulna_tflite_value(ulna_tflite_variable *variable, ulna_network *network,
+                                     const ulna_tensor_info *expected);
+
+void ulna_tflite_assign(ulna_tflite_variable *variable, ulna_network *network,
+                        const ulna_tensor *value);
+
+// Hands each variable's last value to the next run.
+void ulna_tflite_keep_variables(ulna_tflite_reader *reader);
+
+#endif

@@ -1,0 +1,3 @@
+#include "formats/tflite/mapping.h"
+
+const ulna_tflite_mapping ulna_tflite_signal[] = {{0}};

@@ -1,0 +1,171 @@
+// Variable tensors and resource variables, which become the network's states.
+#include "formats/tflite/reader.h"
+#include "formats/tflite/schema.h"
+#include "graph/shapes.h"
+
+#include <string.h>
+
+static ulna_tflite_variable *new_variable(ulna_tflite_reader *reader, const char *container,
+                                          const char *name) {
+    ulna_tflite_variable *variable = ULNA_TFLITE_NEW(reader, ulna_tflite_variable, 1);
+    if (variable) {
+        *variable = (ulna_tflite_variable){container, name};
+        ulna_tflite_append(reader, &reader->variables, variable);
+    }
+    return variable;
+}
+
+void ulna_tflite_declare_variables(ulna_tflite_reader *reader, size_t subgraph) {
+    ulna_tflite_scope scope;
+    if (!ulna_tflite_open_scope(&scope, reader, reader->root, (int64_t)subgraph)) {
+        return;
+    }
+    for (size_t i = 0; i < scope.tensors.count && ulna_tflite_ok(reader); i++) {
+        if (!ulna_flat_byte(ulna_flat_table_at(scope.tensors, i), TENSOR_IS_VARIABLE, 0)) {
+            continue;
+        }
+        ulna_tflite_tensor tensor = ulna_tflite_describe(&scope, (int64_t)i);
+        ulna_tflite_variable *variable =
+            tensor.obstacle ? NULL : new_variable(reader, "", tensor.name);
+        if (variable) {
+            tensor.info.shape = tensor.stored_shape;
+            variable->initial = ulna_tflite_constant(&scope, &tensor);
+            variable->state = variable->current =
+                ulna_add_state(reader->root, tensor.name, &tensor.info, variable->initial);
+            scope.bindings[i] = (ulna_tflite_binding){variable->state, variable};
+            reader->persistent[subgraph] = scope.bindings;
+        }
+    }
+}
+
+const ulna_tensor *ulna_tflite_value(ulna_tflite_variable *variable, ulna_network *network,
+                                     const ulna_tensor_info *expected) {
+    const ulna_tensor *initial = variable->initial;
+    if (variable->current || network->depth > 0 || !(initial || expected)) {
+        return variable->current;
+    }
+    if (initial && !initial->is_constant) {
+        ulna_graph_fail(network, ULNA_UNSUPPORTED,
+                        "the first value of the variable '%s' is not a constant", variable->name);
+        return NULL;
+    }
+    ulna_tensor_info info = initial ? ulna_tflite_info_of(initial) : *expected;
+    // A variable may change size from run to run, except where its reader says that it does not.
+    if (initial && expected && expected->shape.rank == info.shape.rank) {
+        ulna_shape_widen(&info.shape, &expected->shape);
+    } else if (initial) {
+        info.shape = ulna_unknown_shape(info.shape.rank);
+    }
+    variable->state = variable->current = ulna_add_state(network, variable->name, &info, initial);
+    return variable->current;
+}
+
+void ulna_tflite_assign(ulna_tflite_variable *variable, ulna_network *network,
+                        const ulna_tensor *value) {
+    if (variable->current) {
+        const ulna_tensor_info info = ulna_tflite_info_of(variable->current);
+        value = ulna_tflite_conform(network, value, &info);
+    } else if (network->depth > 0) {
+        ulna_graph_fail(network, ULNA_UNSUPPORTED,
+                        "the variable '%s' gets its first value within a branch or loop",
+                        variable->name);
+    }
+    if (ulna_graph_ok(network)) {
+        variable->current = value;
+    }
+}
+
+void ulna_tflite_update_variable(ulna_tflite_op *op, size_t index, const ulna_tensor *value) {
+    ulna_tflite_variable *variable = ulna_tflite_input_variable(op, index);
+    if (variable && value) {
+        ulna_tflite_assign(variable, op->network, value);
+    }
+}
+
+void ulna_tflite_keep_variables(ulna_tflite_reader *reader) {
+    for (size_t i = 0; i < reader->variables.count && ulna_tflite_ok(reader); i++) {
+        const ulna_tflite_variable *variable = reader->variables.items[i];
+        if (variable->state && variable->current != variable->state) {
+            ulna_update_state(reader->root, variable->state, variable->current);
+        }
+    }
+}
+
+// ---- Operators
+
+static void map_handle(ulna_tflite_op *op) {
+    enum { CONTAINER, SHARED_NAME };
+    ulna_tflite_reader *reader = op->scope->reader;
+    const char *container = ulna_flat_text(op->options, CONTAINER);
+    const char *name = ulna_flat_text(op->options, SHARED_NAME);
+    ulna_flat_spend(&reader->file, reader->resources.count);
+    for (size_t i = 0; i < reader->resources.count; i++) {
+        ulna_tflite_variable *known = reader->resources.items[i];
+        if (strcmp(known->name, name) == 0 && strcmp(known->container, container) == 0) {
+            ulna_tflite_output_handle(op, 0, known);
+            return;
+        }
+    }
+    ulna_tflite_variable *variable = new_variable(reader, container, name);
+    ulna_tflite_append(reader, &reader->resources, variable);
+    ulna_tflite_output_handle(op, 0, variable);
+}
+
+static ulna_tflite_variable *handle_of(ulna_tflite_op *op) {
+    ulna_tflite_variable *variable = ulna_tflite_input_variable(op, 0);
+    if (!variable) {
+        ULNA_TFLITE_REFUSE(op, "its first input does not come from VAR_HANDLE");
+    }
+    return variable;
+}
+
+static void map_read(ulna_tflite_op *op) {
+    ulna_tflite_variable *variable = handle_of(op);
+    if (!variable) {
+        return;
+    }
+    const ulna_tensor *value = ulna_tflite_value(variable, op->network, &op->declared[0]);
+    if (!value) {
+        ULNA_TFLITE_REFUSE(op, "the variable '%s' has no value yet", variable->name);
+    }
+    op->outputs[0] = ulna_add_identity(op->network, NULL, value);
+}
+
+static void map_assign(ulna_tflite_op *op) {
+    if (!op->inputs[1]) {
+        ULNA_TFLITE_REJECT(op, "it has no value to assign");
+    } else if (handle_of(op)) {
+        ulna_tflite_update_variable(op, 0, op->inputs[1]);
+    }
+}
+
+// The subgraph's layers join the network, where they fold to the variables' first values.
+static void map_call_once(ulna_tflite_op *op) {
+    ulna_tflite_reader *reader = op->scope->reader;
+    bool is_first = op->network == reader->root && !reader->is_initializing;
+    for (size_t i = 0; is_first && i < reader->resources.count; i++) {
+        is_first = !((const ulna_tflite_variable *)reader->resources.items[i])->current;
+    }
+    ulna_tflite_scope scope;
+    if (!is_first) {
+        ULNA_TFLITE_REFUSE(op, "CALL_ONCE must come before any use of a variable");
+    } else if (ulna_tflite_open_scope(&scope, reader, op->network,
+                                      ulna_flat_int(op->options, 0, 0))) {
+        reader->is_initializing = true;
+        ulna_tflite_read_operators(&scope);
+        reader->is_initializing = false;
+    }
+    for (size_t i = 0; i < reader->resources.count && ulna_tflite_ok(reader); i++) {
+        ulna_tflite_variable *variable = reader->resources.items[i];
+        variable->initial = variable->current ? variable->current : variable->initial;
+        variable->state = variable->current = NULL;
+    }
+}
+
+const ulna_tflite_mapping ulna_tflite_variables[] = {
+    {"VAR_HANDLE", map_handle, 0, 1},
+    {"READ_VARIABLE", map_read, 0, 1},
+    {"ASSIGN_VARIABLE", map_assign},
+    {"CALL_ONCE", map_call_once},
+    {0},
+};
