@@ -92,7 +92,8 @@ static void bind_argument(const call *site, ulna_tflite_scope *scope, size_t pos
             const ulna_tensor *input =
                 add_parameter(scope->network, argument, ulna_tflite_describe(scope, index).name,
                               site->loses_rank[position]);
-            slot->tensor = site->routes[position] == PASSED && is_literal(argument) ? argument : input;
+            slot->tensor =
+                site->routes[position] == PASSED && is_literal(argument) ? argument : input;
         }
     }
 }

@@ -86,7 +86,8 @@ static void map_fake_quant(ulna_tflite_op *op) {
         ULNA_TFLITE_REJECT(op, "it needs 2 to 16 bits and a minimum below its maximum");
         return;
     }
-    const float steps = (float)((1 << bits) - (ulna_flat_byte(op->options, NARROW_RANGE, 0) ? 2 : 1));
+    const float steps =
+        (float)((1 << bits) - (ulna_flat_byte(op->options, NARROW_RANGE, 0) ? 2 : 1));
     const float scale = (max - min) / steps;
     const float zero = roundf(fminf(fmaxf(-min / scale, 0), steps));
     const float low = -zero * scale;

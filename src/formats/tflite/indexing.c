@@ -91,8 +91,8 @@ static void reduce_segments(ulna_tflite_op *op, const ulna_tensor *count) {
         network, NULL, ulna_tflite_number(op, identities[op->variant], data), shape);
     const ulna_tensor *positions =
         ulna_add_unsqueeze(network, NULL, successor(op, ids), ULNA_TFLITE_LIST(op, -1));
-    op->outputs[0] =
-        from_index(op, ulna_add_scatter_nd(network, NULL, empty, positions, data, op->variant), one);
+    op->outputs[0] = from_index(
+        op, ulna_add_scatter_nd(network, NULL, empty, positions, data, op->variant), one);
 }
 
 static void map_unsorted_segments(ulna_tflite_op *op) {

@@ -19,8 +19,8 @@ static void map_softmax(ulna_tflite_op *op) {
 
 static void map_l2_normalization(ulna_tflite_op *op) {
     const ulna_normalize_desc desc = {ULNA_NORM_L2, {1, {-1}}, 1e-6F};
-    ulna_tflite_activate(op, ulna_add_normalize(op->network, NULL, op->inputs[0], NULL, NULL, &desc),
-                         0);
+    ulna_tflite_activate(
+        op, ulna_add_normalize(op->network, NULL, op->inputs[0], NULL, NULL, &desc), 0);
 }
 
 static void map_local_response_norm(ulna_tflite_op *op) {
@@ -83,8 +83,9 @@ static void map_bucketize(ulna_tflite_op *op) {
         ulna_add_unsqueeze(network, NULL, ulna_tflite_conform(network, op->inputs[0], &real), last);
     const ulna_tensor *reached = ulna_add_binary(network, NULL, ULNA_GREATER_EQUAL, x,
                                                  ulna_tflite_conform(network, boundaries, &real));
-    op->outputs[0] = ulna_add_reduce(network, NULL, ulna_add_cast(network, NULL, reached, ULNA_INT32),
-                                     last, &(ulna_reduce_desc){ULNA_REDUCE_SUM});
+    op->outputs[0] =
+        ulna_add_reduce(network, NULL, ulna_add_cast(network, NULL, reached, ULNA_INT32), last,
+                        &(ulna_reduce_desc){ULNA_REDUCE_SUM});
 }
 
 const ulna_tflite_mapping ulna_tflite_reducing[] = {

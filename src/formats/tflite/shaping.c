@@ -11,7 +11,8 @@ static void map_reshape(ulna_tflite_op *op) {
     } else if (!is_integer || (shape->shape.rank != 1 && shape->shape.rank != ULNA_UNKNOWN)) {
         // Early converters wrote a scalar's shape as [0].
         const bool is_scalar = option.count == 1 && ulna_flat_int_at(option, 0) == 0;
-        shape = is_scalar ? ulna_add_integers(op->network, NULL, 0) : ulna_tflite_option_list(op, 0);
+        shape =
+            is_scalar ? ulna_add_integers(op->network, NULL, 0) : ulna_tflite_option_list(op, 0);
     }
     op->outputs[0] = ulna_add_reshape(op->network, NULL, op->inputs[0], shape, NULL);
 }

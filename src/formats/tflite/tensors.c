@@ -6,10 +6,9 @@
 
 // By the schema's TensorType; 0 where Ulna has no such type. Two-bit weights are widened.
 static const ulna_type types[] = {
-    ULNA_FLOAT32, ULNA_FLOAT16,  ULNA_INT32, ULNA_UINT8,  ULNA_INT64,   0,
-    ULNA_BOOL,    ULNA_INT16,    ULNA_COMPLEX64, ULNA_INT8, ULNA_FLOAT64, 0,
-    ULNA_UINT64,  0,             0,          ULNA_UINT32, ULNA_UINT16,  ULNA_INT4,
-    ULNA_BFLOAT16, ULNA_INT8,    ULNA_UINT4,
+    ULNA_FLOAT32,   ULNA_FLOAT16, ULNA_INT32,    ULNA_UINT8, ULNA_INT64,  0, ULNA_BOOL, ULNA_INT16,
+    ULNA_COMPLEX64, ULNA_INT8,    ULNA_FLOAT64,  0,          ULNA_UINT64, 0, 0,         ULNA_UINT32,
+    ULNA_UINT16,    ULNA_INT4,    ULNA_BFLOAT16, ULNA_INT8,  ULNA_UINT4,
 };
 
 static int type_code(ulna_flat_table tensor) {
@@ -82,7 +81,8 @@ static bool blockwise(ulna_tflite_scope *scope, ulna_flat_table table, ulna_tens
     const int32_t source = ulna_flat_int(table, BLOCKWISE_SCALES, 0);
     const int32_t zero_source = ulna_flat_int(table, BLOCKWISE_ZERO_POINTS, 0);
     const ulna_flat_vector halves = elements_of(scope, source, ULNA_FLOAT16);
-    const ulna_flat_vector scales = halves.count ? halves : elements_of(scope, source, ULNA_FLOAT32);
+    const ulna_flat_vector scales =
+        halves.count ? halves : elements_of(scope, source, ULNA_FLOAT32);
     const ulna_flat_vector zeros =
         zero_source < 0 ? (ulna_flat_vector){0} : elements_of(scope, zero_source, ULNA_INT32);
     float *each_scale = ULNA_TFLITE_NEW(scope->reader, float, scales.count);
@@ -214,7 +214,8 @@ const ulna_tensor *ulna_tflite_constant(ulna_tflite_scope *scope,
         if (data.size) {
             ulna_graph_fail(network, ULNA_INVALID_MODEL,
                             "the constant '%s' is %s %s, but has only %zu bytes", tensor->name,
-                            ulna_type_name(info.type), ulna_shape_text(&info.shape).text, data.size);
+                            ulna_type_name(info.type), ulna_shape_text(&info.shape).text,
+                            data.size);
         }
         return NULL;
     }

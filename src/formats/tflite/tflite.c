@@ -1,6 +1,6 @@
 // Reads a TFLite file: picks the signature, and makes its subgraph the network.
-#include "formats/format.h"
 #include "base/errors.h"
+#include "formats/format.h"
 #include "formats/tflite/reader.h"
 #include "formats/tflite/schema.h"
 
