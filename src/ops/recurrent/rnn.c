@@ -1,4 +1,60 @@
-// Not implemented: the builder refuses it.
-#include "graph/op.h"
+// The plain recurrent layer: one gate, whose activation is the next hidden state.
+#include "base/sizes.h"
+#include "ops/elements.h"
+#include "ops/recurrent/gate.h"
 
-const ulna_op_def ulna_op_rnn_def = {.name = "rnn"};
+#include <string.h>
+
+static const ulna_field fields[] = {
+    ULNA_ORDER_FIELDS(ulna_rnn_desc),
+    ULNA_ACTIVATION_FIELDS(ulna_rnn_desc, activation, ULNA_TANH),
+    {ULNA_FIELD(ulna_rnn_desc, gate_clip, FLOAT)},
+    {0},
+};
+
+static ulna_status infer(const ulna_op_call *call) {
+    const ulna_rnn_desc *desc = call->desc;
+    ulna_sequence_sizes sizes;
+    ULNA_TRY(ulna_need_clip(call, desc->gate_clip, "gate_clip"));
+    ULNA_TRY(ulna_need_real(call, ulna_gate_at(call, 0).bias, "the bias"));
+    return ulna_infer_sequence(call, desc->order, 1, NULL, &sizes);
+}
+
+static size_t scratch_size(const ulna_op_call *call) {
+    return ulna_size_mul(ulna_row_length(call->outputs[1]), sizeof(float));
+}
+
+static void step(const ulna_op_call *call, size_t row, size_t item) {
+    const ulna_rnn_desc *desc = call->desc;
+    const size_t units = ulna_row_length(call->outputs[1]);
+    float *hidden = ulna_float_row(call->outputs[1], item);
+    float *sums = call->scratch;
+    ulna_gate_sums(sums, ulna_gate_at(call, 0), ulna_float_row(call->inputs[0], row), hidden);
+    ulna_activate_row(sums, units, desc->gate_clip, &desc->activation);
+    memcpy(hidden, sums, units * sizeof *sums);
+}
+
+static ulna_status run(const ulna_op_call *call) {
+    const ulna_rnn_desc *desc = call->desc;
+    return ulna_run_sequence(call, desc->order, step);
+}
+
+static uint64_t macs(const ulna_op_call *call) {
+    return ulna_sequence_macs(call, call->input_count);
+}
+
+const ulna_op_def ulna_op_rnn_def = {
+    .name = "rnn",
+    .desc_size = sizeof(ulna_rnn_desc),
+    .fields = fields,
+    .min_inputs = 5,
+    .max_inputs = 6,
+    .optional_inputs = ULNA_BIT(ULNA_SEQUENCE_HIDDEN) | ULNA_BIT(ULNA_SEQUENCE_LENGTHS),
+    .min_outputs = 2,
+    .max_outputs = 2,
+    .infer = infer,
+    .run = run,
+    .scratch_size = scratch_size,
+    .widen = ulna_widen_always,
+    .macs = macs,
+};

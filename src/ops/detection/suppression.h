@@ -1,0 +1,40 @@
+// Greedy choice among overlapping boxes, over a heap of candidates.
+#ifndef ULNA_OPS_DETECTION_SUPPRESSION_H
+#define ULNA_OPS_DETECTION_SUPPRESSION_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct ulna_box {
+    float top, left, bottom, right;
+} ulna_box;
+
+typedef struct ulna_candidate {
+    float score; // never NaN
+    size_t index;
+    size_t compared; // with this many of the chosen boxes; starts at 0
+} ulna_candidate;
+
+// The highest score comes out first, and of equal scores the lowest index.
+typedef struct ulna_queue {
+    ulna_candidate *items;
+    size_t count;
+} ulna_queue;
+
+// `items` must have room.
+void ulna_queue_push(ulna_queue *queue, ulna_candidate candidate);
+ulna_candidate ulna_queue_pop(ulna_queue *queue);
+
+typedef struct ulna_suppression {
+    size_t limit;
+    float iou_threshold;
+    bool drop_at_threshold;
+    float sigma;           // above 0 for soft suppression
+    float score_threshold; // that a softened score must stay above
+} ulna_suppression;
+
+// Draws on the queue, whose indices are into `boxes`. Returns how many it wrote to `chosen`.
+size_t ulna_suppress(const ulna_box *boxes, ulna_queue *queue, const ulna_suppression *rule,
+                     ulna_candidate *chosen);
+
+#endif

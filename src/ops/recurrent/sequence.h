@@ -1,0 +1,61 @@
+// What RNN, GRU and LSTM share: the order of their inputs, their shape rule, and the walk in time.
+#ifndef ULNA_OPS_RECURRENT_SEQUENCE_H
+#define ULNA_OPS_RECURRENT_SEQUENCE_H
+
+#include "ops/elementwise/unary.h"
+#include "ops/rules.h"
+
+#include <ulna/ops/recurrent.h>
+
+enum { ULNA_SEQUENCE_X, ULNA_SEQUENCE_HIDDEN, ULNA_SEQUENCE_LENGTHS, ULNA_SEQUENCE_GATES };
+
+// Rows of a descriptor's field table.
+// clang-format off
+#define ULNA_ORDER_FIELDS(desc)                                                                    \
+    {ULNA_FIELD(desc, order.batch_major, BOOL)},                                                   \
+    {ULNA_FIELD(desc, order.reverse, BOOL)}
+#define ULNA_ACTIVATION_FIELDS(desc, member, usual) /* NOLINTBEGIN(bugprone-macro-parentheses) */  \
+    {ULNA_FIELD(desc, member.function, ENUM), ULNA_NAMES(ulna_unary_names), .zero_means = usual},  \
+    {ULNA_FIELD(desc, member.alpha, FLOAT)},                                                       \
+    {ULNA_FIELD(desc, member.beta, FLOAT)} /* NOLINTEND(bugprone-macro-parentheses) */
+// clang-format on
+
+static inline ulna_gate ulna_gate_at(const ulna_op_call *call, size_t gate) {
+    const ulna_tensor *const *tensors = call->inputs + ULNA_SEQUENCE_GATES + (3 * gate);
+    return (ulna_gate){tensors[0], tensors[1], tensors[2]};
+}
+
+// Each may be ULNA_UNKNOWN.
+typedef struct ulna_sequence_sizes {
+    int64_t batch, features, units, outputs;
+} ulna_sequence_sizes;
+
+// Checks the sequence and the first `gate_count` gates, and describes outputs 0 and 1. The last
+// gate must have its weights. `projection` may be NULL.
+ulna_status ulna_infer_sequence(const ulna_op_call *call, ulna_sequence_order order,
+                                size_t gate_count, const ulna_tensor *projection,
+                                ulna_sequence_sizes *sizes);
+
+ulna_status ulna_need_clip(const ulna_op_call *call, float clip, const char *what);
+
+// Describes a state's final value: encoded like `initial`, unless that is NULL.
+void ulna_describe_state(ulna_tensor *output, const ulna_tensor *initial, int64_t batch,
+                         int64_t size);
+
+// Starts a state's final value off as `initial`, or as zeros if that is NULL.
+void ulna_start_state(const ulna_tensor *output, const ulna_tensor *initial);
+
+// Takes one step with a row of `x`: updates row `item` of the outputs that hold the states.
+typedef void ulna_step(const ulna_op_call *call, size_t row, size_t item);
+
+// Starts the hidden state, takes all the steps, and fills output 0.
+ulna_status ulna_run_sequence(const ulna_op_call *call, ulna_sequence_order order, ulna_step *step);
+
+// Every matrix among the inputs from the gates up to `end` is used once for each row of `x`.
+uint64_t ulna_sequence_macs(const ulna_op_call *call, size_t end);
+
+static inline size_t ulna_row_length(const ulna_tensor *tensor) {
+    return (size_t)ulna_dim(tensor, -1);
+}
+
+#endif
