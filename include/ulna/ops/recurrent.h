@@ -5,6 +5,7 @@
 #define ULNA_OPS_RECURRENT_H
 
 #include <ulna/ops/elementwise.h>
+#include <ulna/ops/moving.h>
 
 ULNA_BEGIN_DECLS
 
@@ -140,6 +141,42 @@ ulna_add_lstm(ulna_network *network, const char *name, const ulna_sequence *sequ
     inputs[25] = cell;
     const ulna_layer_spec spec = {ULNA_OP_LSTM, name, desc, sizeof *desc, inputs, 26, 3, NULL};
     return ulna_add_layer(network, &spec, outputs);
+}
+
+// ---- Bidirectional layers: a forward layer and a reversed one, each starting from zeros, whose
+// outputs are joined on the last axis. To give or keep their states, add the two yourself.
+
+static inline const ulna_tensor *ulna_add_bidirectional_rnn(ulna_network *network, const char *name, const ulna_tensor *x, const ulna_tensor *lengths, const ulna_gate weights[2], const ulna_rnn_desc *desc) {
+    const ulna_sequence sequence = {x, NULL, lengths};
+    ulna_rnn_desc way = *desc;
+    const ulna_tensor *halves[2];
+    for (int i = 0; i < 2; i++) {
+        way.order.reverse = i == 1;
+        halves[i] = ulna_add_rnn(network, name, &sequence, &weights[i], &way, NULL);
+    }
+    return ulna_add_concat(network, name, halves, 2, -1);
+}
+
+static inline const ulna_tensor *ulna_add_bidirectional_gru(ulna_network *network, const char *name, const ulna_tensor *x, const ulna_tensor *lengths, const ulna_gru_weights weights[2], const ulna_gru_desc *desc) {
+    const ulna_sequence sequence = {x, NULL, lengths};
+    ulna_gru_desc way = *desc;
+    const ulna_tensor *halves[2];
+    for (int i = 0; i < 2; i++) {
+        way.order.reverse = i == 1;
+        halves[i] = ulna_add_gru(network, name, &sequence, &weights[i], &way, NULL);
+    }
+    return ulna_add_concat(network, name, halves, 2, -1);
+}
+
+static inline const ulna_tensor *ulna_add_bidirectional_lstm(ulna_network *network, const char *name, const ulna_tensor *x, const ulna_tensor *lengths, const ulna_lstm_weights weights[2], const ulna_lstm_desc *desc) {
+    const ulna_sequence sequence = {x, NULL, lengths};
+    ulna_lstm_desc way = *desc;
+    const ulna_tensor *halves[2];
+    for (int i = 0; i < 2; i++) {
+        way.order.reverse = i == 1;
+        halves[i] = ulna_add_lstm(network, name, &sequence, NULL, &weights[i], &way, NULL);
+    }
+    return ulna_add_concat(network, name, halves, 2, -1);
 }
 
 // ---- SVDF: one step of filters that each remember their last few responses

@@ -128,7 +128,7 @@ static ulna_status run(const ulna_op_call *call) {
                                    .sigma = scalar_or(call, SIGMA, 0),
                                    .score_threshold = scalar_or(call, SCORE_THRESHOLD, -INFINITY)};
     if (!(rule.sigma >= 0)) {
-        return ULNA_FAIL(call->error, ULNA_INVALID_ARGUMENT, "sigma must be 0 or more, not %g",
+        return ULNA_FAIL(call->error, ULNA_INVALID_DATA, "sigma must be 0 or more, not %g",
                          rule.sigma);
     }
     if (!n.lists) {

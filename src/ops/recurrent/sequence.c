@@ -109,7 +109,7 @@ ulna_status ulna_run_sequence(const ulna_op_call *call, ulna_sequence_order orde
     for (size_t item = 0; item < batch; item++) {
         const int64_t length = lengths ? ulna_parameter_at(lengths, item) : (int64_t)time;
         if (length < 0 || length > (int64_t)time) {
-            return ULNA_FAIL(call->error, ULNA_INVALID_ARGUMENT,
+            return ULNA_FAIL(call->error, ULNA_INVALID_DATA,
                              "sequence %zu has length %lld, but the input has %zu steps", item,
                              (long long)length, time);
         }
