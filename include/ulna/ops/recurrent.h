@@ -1,6 +1,7 @@
 // Recurrent layers. They are pure: states go in as tensors and come out as tensors, so use
 // ulna_add_state() to carry one from run to run. Weights are ordinary inputs, constant or not, and
 // may be float or quantised. Each state comes out encoded as it went in, or else like `x`.
+// An activation is ULNA_TANH, or any function from ULNA_RELU to ULNA_ELU.
 #ifndef ULNA_OPS_RECURRENT_H
 #define ULNA_OPS_RECURRENT_H
 

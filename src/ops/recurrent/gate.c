@@ -1,5 +1,7 @@
 #include "ops/recurrent/gate.h"
 
+#include "base/unary.h"
+
 enum { LANES = 16 }; // independent partial sums, which a compiler may keep in vectors
 
 float ulna_dot(const float *a, const float *b, size_t count) {
@@ -50,6 +52,6 @@ void ulna_clip_row(float *values, size_t count, float clip) {
 void ulna_activate_row(float *values, size_t count, float clip, const ulna_unary_desc *activation) {
     ulna_clip_row(values, count, clip);
     for (size_t i = 0; i < count; i++) {
-        values[i] = ulna_unary_value(activation, values[i]);
+        values[i] = (float)ulna_unary_value(activation, values[i]);
     }
 }

@@ -5,6 +5,21 @@
 
 #include <string.h>
 
+const char *const ulna_activation_names[] = {
+    [ULNA_TANH] = "tanh",
+    [ULNA_RELU] = "relu",
+    [ULNA_CLAMP] = "clamp",
+    [ULNA_LEAKY_RELU] = "leaky_relu",
+    [ULNA_THRESHOLDED_RELU] = "thresholded_relu",
+    [ULNA_LINEAR] = "linear",
+    [ULNA_SIGMOID] = "sigmoid",
+    [ULNA_HARD_SIGMOID] = "hard_sigmoid",
+    [ULNA_SCALED_TANH] = "scaled_tanh",
+    [ULNA_SOFTPLUS] = "softplus",
+    [ULNA_SOFTSIGN] = "softsign",
+    [ULNA_ELU] = "elu",
+};
+
 static ulna_status check_gate(const ulna_op_call *call, ulna_gate gate,
                               const ulna_sequence_sizes *sizes) {
     if (!gate.input_weights != !gate.recurrent_weights || (gate.bias && !gate.input_weights)) {

@@ -2,22 +2,25 @@
 #ifndef ULNA_OPS_RECURRENT_SEQUENCE_H
 #define ULNA_OPS_RECURRENT_SEQUENCE_H
 
-#include "ops/elementwise/unary.h"
 #include "ops/rules.h"
 
 #include <ulna/ops/recurrent.h>
 
 enum { ULNA_SEQUENCE_X, ULNA_SEQUENCE_HIDDEN, ULNA_SEQUENCE_LENGTHS, ULNA_SEQUENCE_GATES };
 
+// The unary functions that a gate may use.
+extern const char *const ulna_activation_names[ULNA_ELU + 1];
+
 // Rows of a descriptor's field table.
 // clang-format off
 #define ULNA_ORDER_FIELDS(desc)                                                                    \
     {ULNA_FIELD(desc, order.batch_major, BOOL)},                                                   \
     {ULNA_FIELD(desc, order.reverse, BOOL)}
-#define ULNA_ACTIVATION_FIELDS(desc, member, usual) /* NOLINTBEGIN(bugprone-macro-parentheses) */  \
-    {ULNA_FIELD(desc, member.function, ENUM), ULNA_NAMES(ulna_unary_names), .zero_means = usual},  \
+#define ULNA_ACTIVATION_FIELDS(desc, member, usual)                                                \
+    {ULNA_FIELD(desc, member.function, ENUM), ULNA_NAMES(ulna_activation_names),                   \
+     .zero_means = (usual)},                                                                       \
     {ULNA_FIELD(desc, member.alpha, FLOAT)},                                                       \
-    {ULNA_FIELD(desc, member.beta, FLOAT)} /* NOLINTEND(bugprone-macro-parentheses) */
+    {ULNA_FIELD(desc, member.beta, FLOAT)}
 // clang-format on
 
 static inline ulna_gate ulna_gate_at(const ulna_op_call *call, size_t gate) {
