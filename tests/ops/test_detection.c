@@ -78,8 +78,9 @@ static void ties_go_to_the_earlier_box_and_nan_is_never_chosen(void **state) {
         fixture_constant(f, INFO(ULNA_FLOAT32, 1, 3, 4), corners),
         fixture_input(f, INFO(ULNA_FLOAT32, 1, 2, 3), FLOATS(1, 1, NAN, NAN, -2, -1)),
         INTEGERS(f, INT64_MAX), ulna_add_float(f->network, 0.5F)};
-    expect_bytes(fixture_run(f, ulna_add_non_max_suppression(f->network, NULL, &inputs, NULL, NULL)),
-                 ULNA_INT64, SHAPE(3, 3), ARRAY(int64_t, 0, 0, 0, 0, 1, 2, 0, 1, 1));
+    expect_bytes(
+        fixture_run(f, ulna_add_non_max_suppression(f->network, NULL, &inputs, NULL, NULL)),
+        ULNA_INT64, SHAPE(3, 3), ARRAY(int64_t, 0, 0, 0, 0, 1, 2, 0, 1, 1));
 }
 
 int main(void) {

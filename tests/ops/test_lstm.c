@@ -155,9 +155,9 @@ static void expect_row(const trial *t, const ulna_tensor *found, int row, const 
 
 static void run_layer(fixture *f, trial *t) {
     const encodings *e = t->encodings;
-    const ulna_shape *shape = !t->steps                    ? SHAPE(BATCH, FEATURES)
+    const ulna_shape *shape = !t->steps                   ? SHAPE(BATCH, FEATURES)
                               : t->desc.order.batch_major ? SHAPE(BATCH, t->steps, FEATURES)
-                                                           : SHAPE(t->steps, BATCH, FEATURES);
+                                                          : SHAPE(t->steps, BATCH, FEATURES);
     ulna_sequence sequence = {draw(f, t, &t->x, e->x, shape)};
     sequence.hidden = draw(f, t, &t->hidden, e->hidden, SHAPE(BATCH, t->outputs));
     const ulna_tensor *cell = draw(f, t, &t->cell, e->cell, SHAPE(BATCH, UNITS));

@@ -147,7 +147,11 @@ ulna_add_lstm(ulna_network *network, const char *name, const ulna_sequence *sequ
 // ---- Bidirectional layers: a forward layer and a reversed one, each starting from zeros, whose
 // outputs are joined on the last axis. To give or keep their states, add the two yourself.
 
-static inline const ulna_tensor *ulna_add_bidirectional_rnn(ulna_network *network, const char *name, const ulna_tensor *x, const ulna_tensor *lengths, const ulna_gate weights[2], const ulna_rnn_desc *desc) {
+static inline const ulna_tensor *ulna_add_bidirectional_rnn(ulna_network *network, const char *name,
+                                                            const ulna_tensor *x,
+                                                            const ulna_tensor *lengths,
+                                                            const ulna_gate weights[2],
+                                                            const ulna_rnn_desc *desc) {
     const ulna_sequence sequence = {x, NULL, lengths};
     ulna_rnn_desc way = *desc;
     const ulna_tensor *halves[2];
@@ -158,7 +162,11 @@ static inline const ulna_tensor *ulna_add_bidirectional_rnn(ulna_network *networ
     return ulna_add_concat(network, name, halves, 2, -1);
 }
 
-static inline const ulna_tensor *ulna_add_bidirectional_gru(ulna_network *network, const char *name, const ulna_tensor *x, const ulna_tensor *lengths, const ulna_gru_weights weights[2], const ulna_gru_desc *desc) {
+static inline const ulna_tensor *ulna_add_bidirectional_gru(ulna_network *network, const char *name,
+                                                            const ulna_tensor *x,
+                                                            const ulna_tensor *lengths,
+                                                            const ulna_gru_weights weights[2],
+                                                            const ulna_gru_desc *desc) {
     const ulna_sequence sequence = {x, NULL, lengths};
     ulna_gru_desc way = *desc;
     const ulna_tensor *halves[2];
@@ -169,7 +177,11 @@ static inline const ulna_tensor *ulna_add_bidirectional_gru(ulna_network *networ
     return ulna_add_concat(network, name, halves, 2, -1);
 }
 
-static inline const ulna_tensor *ulna_add_bidirectional_lstm(ulna_network *network, const char *name, const ulna_tensor *x, const ulna_tensor *lengths, const ulna_lstm_weights weights[2], const ulna_lstm_desc *desc) {
+static inline const ulna_tensor *ulna_add_bidirectional_lstm(ulna_network *network,
+                                                             const char *name, const ulna_tensor *x,
+                                                             const ulna_tensor *lengths,
+                                                             const ulna_lstm_weights weights[2],
+                                                             const ulna_lstm_desc *desc) {
     const ulna_sequence sequence = {x, NULL, lengths};
     ulna_lstm_desc way = *desc;
     const ulna_tensor *halves[2];

@@ -84,7 +84,8 @@ static const ulna_tensor *map_window(ulna_onnx_node *node) {
     const ulna_tensor *sum = linear(network, places, 0, terms[0]);
     for (int k = 1; k < 3 && terms[k] != 0; k++) {
         const ulna_tensor *angles = linear(network, turns, (float)(2 * M_PI * k), 0);
-        const ulna_tensor *wave = ulna_add_unary(network, NULL, angles, &(ulna_unary_desc){ULNA_COS});
+        const ulna_tensor *wave =
+            ulna_add_unary(network, NULL, angles, &(ulna_unary_desc){ULNA_COS});
         sum = ulna_add_binary(network, NULL, ULNA_ADD, sum, linear(network, wave, terms[k], 0));
     }
     return ulna_add_cast(network, NULL, sum, ulna_onnx_type(node, "output_datatype", ULNA_FLOAT32));

@@ -16,9 +16,9 @@ static int cell_fraction_bits(const ulna_tensor *cell) {
 
 // These three accept a tensor that is left out.
 static bool has_one_scale(const ulna_tensor *tensor, size_t min_bits, size_t max_bits) {
-    return !tensor || (tensor->quantization.scale != 0 && !tensor->quantization.count &&
-                       ulna_type_bits(tensor->type) >= min_bits &&
-                       ulna_type_bits(tensor->type) <= max_bits);
+    return !tensor ||
+           (tensor->quantization.scale != 0 && !tensor->quantization.count &&
+            ulna_type_bits(tensor->type) >= min_bits && ulna_type_bits(tensor->type) <= max_bits);
 }
 
 static bool is_symmetric16(const ulna_tensor *tensor) {
