@@ -9,6 +9,15 @@
 
 enum { STRIP = 32 }; // columns copied at a time, so that a transpose reuses its cache lines
 
+ulna_nest ulna_nest_reversed(const ulna_nest *nest) {
+    ulna_nest reversed = {.to = nest->from, .from = nest->to};
+    for (int32_t i = 0; i < nest->depth; i++) {
+        const ulna_loop *loop = &nest->loops[i];
+        ulna_add_loop(&reversed, loop->count, loop->from_step, loop->to_step);
+    }
+    return reversed;
+}
+
 int64_t ulna_stride(const ulna_shape *shape, int32_t axis) {
     return ulna_dims_product(shape, axis + 1, shape->rank);
 }

@@ -20,6 +20,9 @@ static inline void ulna_add_loop(ulna_nest *nest, int64_t count, int64_t to_step
     nest->loops[nest->depth++] = (ulna_loop){count, to_step, from_step};
 }
 
+// The same elements, copied the other way.
+ulna_nest ulna_nest_reversed(const ulna_nest *nest);
+
 // The step between neighbours on an axis of a known shape.
 int64_t ulna_stride(const ulna_shape *shape, int32_t axis);
 

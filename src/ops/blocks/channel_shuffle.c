@@ -1,4 +1,52 @@
-// Not implemented: the builder refuses it.
-#include "graph/op.h"
+#include "ops/copy.h"
+#include "ops/scales.h"
 
-const ulna_op_def ulna_op_channel_shuffle_def = {.name = "channel_shuffle"};
+#include <ulna/ops/blocks.h>
+
+static ulna_status infer(const ulna_op_call *call) {
+    const ulna_channel_shuffle_desc *desc = call->desc;
+    const ulna_shape *shape = &call->inputs[0]->shape;
+    call->outputs[0]->shape = *shape;
+    if (shape->rank < 0) {
+        return ulna_keep_scales(call, ULNA_ALL_AXES);
+    }
+    int32_t axis = 0;
+    ULNA_TRY(ulna_resolve_axis(call, desc->axis, shape->rank, &axis));
+    if (desc->groups < 1 || (shape->dims[axis] >= 0 && shape->dims[axis] % desc->groups)) {
+        return ULNA_INVALID(call, "axis %d of shape %s does not divide into %d groups", axis,
+                            ulna_shape_text(shape).text, desc->groups);
+    }
+    return ulna_keep_scales(call, 1U << axis);
+}
+
+static ulna_status run(const ulna_op_call *call) {
+    const ulna_channel_shuffle_desc *desc = call->desc;
+    const ulna_shape *shape = &call->inputs[0]->shape;
+    int32_t axis = 0;
+    ULNA_TRY(ulna_resolve_axis(call, desc->axis, shape->rank, &axis));
+    const int64_t inner = ulna_stride(shape, axis);
+    const int64_t row = shape->dims[axis] * inner;
+    ulna_nest nest = {0};
+    ulna_add_loop(&nest, ulna_dims_product(shape, 0, axis), row, row);
+    ulna_add_loop(&nest, desc->groups, inner, row / desc->groups);
+    ulna_add_loop(&nest, shape->dims[axis] / desc->groups, desc->groups * inner, inner);
+    ulna_add_loop(&nest, inner, 1, 1);
+    ulna_copy_nest(call->outputs[0], call->inputs[0], &nest);
+    return ULNA_OK;
+}
+
+static const ulna_field fields[] = {
+    {ULNA_FIELD(ulna_channel_shuffle_desc, axis, INT32)},
+    {ULNA_FIELD(ulna_channel_shuffle_desc, groups, INT32), .zero_means = 1},
+    {0},
+};
+
+const ulna_op_def ulna_op_channel_shuffle_def = {
+    .name = "channel_shuffle",
+    .desc_size = sizeof(ulna_channel_shuffle_desc),
+    .fields = fields,
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .infer = infer,
+    .run = run,
+};
