@@ -1,0 +1,57 @@
+// The command line, parsed. A flag that was not given leaves its field zero.
+#ifndef CLI_ARGUMENTS_H
+#define CLI_ARGUMENTS_H
+
+#include <ulna/status.h>
+
+typedef struct command command;
+
+typedef struct word_list {
+    const char **items;
+    size_t count;
+} word_list;
+
+// One number for all of a picture's channels, or one for each.
+typedef struct channel_values {
+    double items[4];
+    size_t count;
+} channel_values;
+
+typedef struct optional_number {
+    double value;
+    bool given;
+} optional_number;
+
+typedef struct arguments {
+    const char *operand;
+    bool help, version, json;
+
+    const char *backends;
+    int64_t threads;
+    word_list options, plugins;
+
+    word_list shapes, exclusions;
+    const char *precision, *signature, *cache;
+    bool no_simplify;
+
+    word_list inputs;
+    channel_values mean, std;
+    const char *debug_dir;
+    double time_limit;
+
+    int64_t runs;
+    double seconds;
+
+    const char *output, *labels, *dot, *trace, *against;
+    int64_t top;
+    optional_number tolerance;
+} arguments;
+
+// `words` starts with the command's name, and must outlive the result. Free that even on failure.
+ulna_status arguments_parse(const command *chosen, int count, char **words, arguments *given,
+                            ulna_error *error);
+void arguments_free(arguments *given);
+
+void arguments_print_help(const command *chosen);
+
+#endif

@@ -1,0 +1,95 @@
+// Reading and writing files.
+#include "data/files.h"
+
+#include "memory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static ulna_status fail_to(const char *action, const char *path, ulna_error *error) {
+    return ULNA_FAIL(error, ULNA_IO_ERROR, "cannot %s '%s': %s", action, path, strerror(errno));
+}
+
+static ulna_status read_stream(FILE *stream, size_t limit, file_content *file, ulna_error *error) {
+    struct stat facts = {0};
+    (void)fstat(fileno(stream), &facts); // only a first guess at the size: a pipe has none
+    for (uint64_t room = (uint64_t)facts.st_size + 1; room - 1 <= limit;) {
+        char *bytes = realloc(file->bytes, (size_t)room);
+        if (!bytes) {
+            return fail_to("read", file->path, error);
+        }
+        file->bytes = bytes;
+        file->size += fread(bytes + file->size, 1, (size_t)room - file->size, stream);
+        if (file->size < room) {
+            bytes[file->size] = '\0';
+            return ferror(stream) ? fail_to("read", file->path, error) : ULNA_OK;
+        }
+        room = room <= limit && room * 2 > limit ? (uint64_t)limit + 1 : room * 2;
+    }
+    return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED, "'%s' is larger than the limit of %zu MiB",
+                     file->path, limit >> 20);
+}
+
+static ulna_status check_content(const file_content *file, ulna_error *error) {
+    if (file->size == 0) {
+        return ULNA_FAIL(error, ULNA_INVALID_DATA, "'%s' is empty", file->path);
+    }
+    if (file_starts_with(file, "version https://git-lfs")) {
+        return ULNA_FAIL(error, ULNA_INVALID_DATA,
+                         "'%s' is a Git LFS pointer, not the file itself; run 'git lfs pull'",
+                         file->path);
+    }
+    return ULNA_OK;
+}
+
+ulna_status file_read(const char *path, size_t limit, file_content *file, ulna_error *error) {
+    *file = (file_content){.path = path};
+    FILE *stream = fopen(path, "rb");
+    if (!stream) {
+        return fail_to("open", path, error);
+    }
+    ulna_status status = read_stream(stream, limit, file, error);
+    (void)fclose(stream);
+    if (status == ULNA_OK) {
+        status = check_content(file, error);
+    }
+    if (status != ULNA_OK) {
+        free(file->bytes);
+        file->bytes = NULL;
+    }
+    return status;
+}
+
+bool file_starts_with(const file_content *file, const char *magic) {
+    return strncmp(file->bytes, magic, strlen(magic)) == 0;
+}
+
+ulna_status file_create(const char *path, FILE **stream, ulna_error *error) {
+    *stream = fopen(path, "wb");
+    return *stream ? ULNA_OK : fail_to("write", path, error);
+}
+
+ulna_status file_close(const char *path, FILE *stream, ulna_error *error) {
+    const bool failed = ferror(stream);
+    return fclose(stream) != 0 || failed ? fail_to("write", path, error) : ULNA_OK;
+}
+
+bool folder_exists(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
+ulna_status folder_create(const char *path, ulna_error *error) {
+    ulna_status status = ULNA_OK;
+    for (const char *end = path; *end && status == ULNA_OK;) {
+        end = strchrnul(end + 1, '/');
+        char *folder = format_text("%.*s", (int)(end - path), path);
+        if (mkdir(folder, 0777) != 0 && errno != EEXIST) {
+            status = fail_to("make the folder", folder, error);
+        }
+        free(folder);
+    }
+    return status;
+}

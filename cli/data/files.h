@@ -1,0 +1,28 @@
+// Whole files in and out, with messages that say what is wrong with one.
+#ifndef CLI_DATA_FILES_H
+#define CLI_DATA_FILES_H
+
+#include <ulna/status.h>
+
+typedef struct file_content {
+    const char *path;
+    char *bytes; // followed by a zero byte; free() it
+    size_t size;
+} file_content;
+
+// Reads a file or a pipe. Refuses one that is empty, above `limit` bytes, or a Git LFS pointer.
+ulna_status file_read(const char *path, size_t limit, file_content *file, ulna_error *error);
+
+bool file_starts_with(const file_content *file, const char *magic);
+
+ulna_status file_create(const char *path, FILE **stream, ulna_error *error);
+
+// Fails if this, or any write before it, did.
+ulna_status file_close(const char *path, FILE *stream, ulna_error *error);
+
+bool folder_exists(const char *path);
+
+// Makes a folder and its parents, unless they exist.
+ulna_status folder_create(const char *path, ulna_error *error);
+
+#endif

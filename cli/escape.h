@@ -1,0 +1,11 @@
+// Names from a model are arbitrary bytes. These make them safe to hand on; free() the result.
+#ifndef CLI_ESCAPE_H
+#define CLI_ESCAPE_H
+
+// Writes each byte that is not part of valid UTF-8 as \xNN.
+char *escape_invalid(const char *text);
+
+// The same, and also every character that a terminal would obey instead of showing.
+char *escape_for_terminal(const char *text);
+
+#endif

@@ -1,0 +1,161 @@
+// From flags to the library's options, and from a file to a session.
+#include "job.h"
+
+#include "memory.h"
+#include "terminal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void print_warning(void *user, ulna_severity severity, const char *message) {
+    (void)user;
+    if (severity == ULNA_SEVERITY_WARNING) {
+        print_message("warning", message);
+    }
+}
+
+static ulna_status parse_precision(const char *text, ulna_precision *precision, ulna_error *error) {
+    static const char *const names[] = {[ULNA_PRECISION_FP32] = "fp32",
+                                        [ULNA_PRECISION_FP16] = "fp16",
+                                        [ULNA_PRECISION_BF16] = "bf16"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (strcmp(text, names[i]) == 0) {
+            *precision = (ulna_precision)i;
+            return ULNA_OK;
+        }
+    }
+    return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "--precision needs fp32, fp16 or bf16, not '%s'",
+                     text);
+}
+
+// Sizes between 'x' or ','. No sizes at all make a scalar.
+static bool parse_sizes(const char *text, ulna_shape *shape) {
+    while (*text && shape->rank < ULNA_MAX_RANK) {
+        if (shape->rank > 0 && !strchr("x,", *text++)) {
+            return false;
+        }
+        const size_t digits = strspn(text, "0123456789");
+        if (*text != '?' && (digits == 0 || digits > 18)) {
+            return false;
+        }
+        shape->dims[shape->rank++] = digits ? strtoll(text, NULL, 10) : ULNA_UNKNOWN;
+        text += digits ? digits : 1;
+    }
+    return *text == '\0';
+}
+
+static ulna_status parse_shapes(const word_list *words, ulna_model_options *options,
+                                ulna_error *error) {
+    ulna_input_shape *shapes = allocate_list(words->count, sizeof *shapes);
+    options->input_shapes = shapes;
+    for (size_t i = 0; i < words->count; i++) {
+        const char *word = words->items[i];
+        const char *equals = strrchr(word, '=');
+        if (!equals || !parse_sizes(equals + 1, &shapes[i].shape)) {
+            return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
+                             "--shape needs an input's name and up to %d sizes, as in "
+                             "input=1x3x224x224, not '%s'",
+                             ULNA_MAX_RANK, word);
+        }
+        shapes[options->input_shape_count++].name = format_text("%.*s", (int)(equals - word), word);
+    }
+    return ULNA_OK;
+}
+
+static ulna_status parse_options(const arguments *given, ulna_model_options *options,
+                                 ulna_error *error) {
+    ulna_option *next = allocate_list(given->options.count + 1, sizeof *next);
+    options->backend_options = next;
+    if (given->threads) {
+        next[options->backend_option_count++] = (ulna_option){
+            format_text("cpu.threads"), ULNA_OPTION_INTEGER, {.integer = given->threads}};
+    }
+    for (size_t i = 0; i < given->options.count; i++) {
+        const char *word = given->options.items[i];
+        const char *equals = strchr(word, '=');
+        if (!equals) {
+            return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
+                             "--option needs BACKEND.KEY=VALUE, as in cpu.threads=2, not '%s'",
+                             word);
+        }
+        next[options->backend_option_count++] =
+            (ulna_option){format_text("%.*s", (int)(equals - word), word),
+                          ULNA_OPTION_TEXT,
+                          {.text = equals + 1}};
+    }
+    return ULNA_OK;
+}
+
+ulna_status job_start(job *work, ulna_error *error) {
+    const arguments *given = work->given;
+    work->options = (ulna_model_options){
+        .backends = given->backends,
+        .exclusions = given->exclusions.items,
+        .exclusion_count = given->exclusions.count,
+        .no_simplify = given->no_simplify,
+        .cache_folder = given->cache,
+        .debug_folder = given->debug_dir,
+        .on_message = print_warning,
+    };
+    if (given->precision) {
+        ULNA_TRY(parse_precision(given->precision, &work->options.precision, error));
+    }
+    ULNA_TRY(parse_shapes(&given->shapes, &work->options, error));
+    ULNA_TRY(parse_options(given, &work->options, error));
+    ULNA_TRY(ulna_runtime_create(NULL, &work->runtime, error));
+    for (size_t i = 0; i < given->plugins.count; i++) {
+        ULNA_TRY(
+            blame_data(ulna_runtime_load_plugin(work->runtime, given->plugins.items[i], error)));
+    }
+    return ULNA_OK;
+}
+
+void job_unload(job *work) {
+    ulna_session_free(work->session);
+    ulna_model_free(work->model);
+    work->session = NULL;
+    work->model = NULL;
+}
+
+void job_finish(job *work) {
+    const ulna_model_options *options = &work->options;
+    job_unload(work);
+    ulna_network_free(work->network);
+    ulna_runtime_free(work->runtime);
+    for (size_t i = 0; i < options->input_shape_count; i++) {
+        free((void *)options->input_shapes[i].name);
+    }
+    for (size_t i = 0; i < options->backend_option_count; i++) {
+        free((void *)options->backend_options[i].name);
+    }
+    free((void *)options->input_shapes);
+    free((void *)options->backend_options);
+}
+
+ulna_status job_read(job *work, ulna_error *error) {
+    const ulna_read_options options = {.signature = work->given->signature};
+    return work->network ? ULNA_OK
+                         : ulna_network_read_file(work->runtime, work->given->operand, &options,
+                                                  &work->network, error);
+}
+
+ulna_status job_load(job *work, ulna_error *error) {
+    const arguments *given = work->given;
+    job_unload(work);
+    if (given->signature) {
+        ULNA_TRY(job_read(work, error));
+        ULNA_TRY(ulna_optimize(work->network, &work->options, &work->model, error));
+    } else {
+        ULNA_TRY(
+            ulna_model_load(work->runtime, given->operand, &work->options, &work->model, error));
+    }
+    ULNA_TRY(ulna_session_create(work->model, &work->session, error));
+    if (given->time_limit > 0) {
+        ulna_session_set_time_limit(work->session, (uint64_t)(given->time_limit * 1e9) + 1);
+    }
+    return ULNA_OK;
+}
+
+ulna_status job_run(job *work, ulna_error *error) {
+    return blame_data(ulna_session_run(work->session, error));
+}

@@ -1,0 +1,96 @@
+// The measuring loop that bench and profile share.
+#include "timing.h"
+
+#include "memory.h"
+#include "terminal.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+void series_add(series *samples, double value) {
+    samples->values = grow_list(samples->values, samples->count, sizeof *samples->values);
+    samples->values[samples->count++] = value;
+}
+
+static int ascending(const void *left, const void *right) {
+    const double a = *(const double *)left;
+    const double b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+double series_quantile(series *samples, double fraction) {
+    if (samples->count == 0) {
+        return 0;
+    }
+    qsort(samples->values, samples->count, sizeof *samples->values, ascending);
+    const double position = fraction * (double)(samples->count - 1);
+    const double below = samples->values[(size_t)floor(position)];
+    const double above = samples->values[(size_t)ceil(position)];
+    return below + ((above - below) * (position - floor(position)));
+}
+
+double now_ms(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return ((double)time.tv_sec * 1e3) + ((double)time.tv_nsec / 1e6);
+}
+
+ulna_status time_runs(job *work, size_t most_runs, series *times, run_observer *after_run,
+                      void *user, ulna_error *error) {
+    enum { DEFAULT_SECONDS = 2, WARM_UP_RUNS = 5, WARM_UP_MS = 200 };
+    const arguments *given = work->given;
+    const size_t runs = given->runs ? (size_t)given->runs : most_runs;
+    double seconds = given->seconds;
+    if (seconds == 0) {
+        seconds = given->runs ? INFINITY : DEFAULT_SECONDS;
+    }
+    const double warm = now_ms() + WARM_UP_MS;
+    for (int i = 0; i < WARM_UP_RUNS && now_ms() < warm; i++) {
+        ULNA_TRY(job_run(work, error));
+    }
+    const double deadline = now_ms() + (seconds * 1e3);
+    do {
+        const double start = now_ms();
+        ULNA_TRY(job_run(work, error));
+        series_add(times, now_ms() - start);
+        if (after_run) {
+            after_run(user, work->session);
+        }
+    } while (times->count < runs && now_ms() < deadline);
+    return ULNA_OK;
+}
+
+size_t find_placement(const ulna_report *report, const ulna_event *event, size_t start) {
+    while (report->placements[start] != event->placement) {
+        start = (start + 1) % report->placement_count;
+    }
+    return start;
+}
+
+bool holds_other_layers(const ulna_placement *placement) {
+    return placement->layer->op == ULNA_OP_IF || placement->layer->op == ULNA_OP_WHILE;
+}
+
+double reference_share(const ulna_session *session) {
+    double total = 0;
+    double reference = 0;
+    const ulna_event *event = NULL;
+    for (size_t i = 0; (event = ulna_session_event(session, i)); i++) {
+        if (!holds_other_layers(event->placement)) {
+            total += (double)event->nanoseconds;
+            reference +=
+                strcmp(event->placement->backend, "ref") == 0 ? (double)event->nanoseconds : 0;
+        }
+    }
+    return total > 0 ? reference / total : 0;
+}
+
+void print_reference_share(double share) {
+    if (share >= 0.1) {
+        print_gap(stdout);
+        print_line(stdout, "%.0f%% of the time goes to layers on ref, which is plain and slow.",
+                   share * 100);
+    }
+}
