@@ -9,9 +9,10 @@
 #define EXPANSION_BUDGET ((uint64_t)256 << 20)
 
 static const ulna_onnx_mapping *const families[] = {
-    ulna_onnx_detection,
-    ulna_onnx_recurrent,
-    ulna_onnx_signal,
+    ulna_onnx_attention,   ulna_onnx_convolution, ulna_onnx_detection, ulna_onnx_einsum,
+    ulna_onnx_elementwise, ulna_onnx_indexing,    ulna_onnx_matrix,    ulna_onnx_moving,
+    ulna_onnx_normalizing, ulna_onnx_pooling,     ulna_onnx_recurrent, ulna_onnx_reducing,
+    ulna_onnx_sampling,    ulna_onnx_shaping,     ulna_onnx_signal,
 };
 
 static void list_operators(void (*each)(void *user, const char *name), void *user) {

@@ -1,0 +1,99 @@
+// Operators that copy elements to positions that do not depend on data.
+#include "formats/onnx/compose.h"
+
+static const ulna_tensor *map_transpose(ulna_onnx_node *node) {
+    return ulna_add_transpose(node->network, NULL, node->inputs[0],
+                              ulna_onnx_constant(node, "perm"));
+}
+
+static const ulna_tensor *map_concat(ulna_onnx_node *node) {
+    if (!ulna_onnx_has(node, "axis")) {
+        return ULNA_ONNX_INVALID(node, "the attribute 'axis' is missing");
+    }
+    return ulna_add_concat(node->network, NULL, node->inputs, node->input_count,
+                           ulna_onnx_int(node, "axis", 0));
+}
+
+static const ulna_tensor *map_split(ulna_onnx_node *node) {
+    const ulna_tensor *sizes = ulna_onnx_parameter(node, "split", 13, 1);
+    const int64_t count = (int64_t)node->output_count;
+    if (ulna_onnx_int64(node, "num_outputs", count) != count) {
+        return ULNA_ONNX_INVALID(node, "num_outputs is not the number of outputs");
+    }
+    return ulna_add_split(node->network, NULL, node->inputs[0], count_of(sizes) ? sizes : NULL,
+                          ulna_onnx_int(node, "axis", 0), node->outputs, node->output_count);
+}
+
+static const ulna_tensor *map_slice(ulna_onnx_node *node) {
+    const ulna_tensor *starts = ulna_onnx_parameter(node, "starts", 10, 1);
+    const ulna_tensor *ends = ulna_onnx_parameter(node, "ends", 10, 2);
+    const ulna_tensor *axes = ulna_onnx_parameter(node, "axes", 10, 3);
+    return ulna_add_slice(node->network, NULL, node->inputs[0], starts, ends, axes,
+                          node->inputs[4]);
+}
+
+static const ulna_tensor *map_pad(ulna_onnx_node *node) {
+    static const char *const names[] = {"constant", "reflect", "edge", "wrap", NULL};
+    static const ulna_pad_mode modes[] = {ULNA_PAD_CONSTANT, ULNA_PAD_REFLECT, ULNA_PAD_EDGE,
+                                          ULNA_PAD_WRAP};
+    const ulna_pad_mode mode = modes[ulna_onnx_choice(node, "mode", names)];
+    const ulna_tensor *pads = as_list(node, ulna_onnx_parameter(node, "pads", 11, 1));
+    const ulna_tensor *value = ulna_onnx_parameter(node, "value", 11, 2);
+    value = mode == ULNA_PAD_CONSTANT && count_of(value) ? value : NULL;
+    return ulna_add_pad(node->network, NULL, node->inputs[0], pads, value, node->inputs[3], mode);
+}
+
+// Half the difference, rounded towards zero, goes before; a negative pad crops.
+static const ulna_tensor *map_center_crop_pad(ulna_onnx_node *node) {
+    const ulna_tensor *x = node->inputs[0];
+    const ulna_tensor *axes = ulna_onnx_constant(node, "axes");
+    const ulna_tensor *sizes = axes ? gather(node, shape_of(node, x), axes, 0) : shape_of(node, x);
+    const ulna_tensor *growth =
+        binary(node, ULNA_SUB, cast(node, node->inputs[1], ULNA_INT64), sizes);
+    const ulna_tensor *before = with_number(node, ULNA_DIV, growth, 2);
+    const ulna_tensor *pads = JOIN(node, before, binary(node, ULNA_SUB, growth, before));
+    return ulna_add_pad(node->network, NULL, x, pads, NULL, axes, ULNA_PAD_CONSTANT);
+}
+
+static const ulna_tensor *map_tile(ulna_onnx_node *node) {
+    return ulna_add_tile(node->network, NULL, node->inputs[0], node->inputs[1]);
+}
+
+static const ulna_tensor *map_expand(ulna_onnx_node *node) {
+    return ulna_add_broadcast(node->network, NULL, node->inputs[0], as_list(node, node->inputs[1]));
+}
+
+static const ulna_tensor *map_trilu(ulna_onnx_node *node) {
+    return ulna_add_triangle(node->network, NULL, node->inputs[0], node->inputs[1],
+                             ulna_onnx_int(node, "upper", 1));
+}
+
+static const ulna_tensor *map_reverse_sequence(ulna_onnx_node *node) {
+    const ulna_reverse_sequence_desc desc = {ulna_onnx_int(node, "batch_axis", 1),
+                                             ulna_onnx_int(node, "time_axis", 0)};
+    return ulna_add_reverse_sequence(node->network, NULL, node->inputs[0], node->inputs[1], &desc);
+}
+
+static const ulna_tensor *map_depth_blocks(ulna_onnx_node *node) {
+    static const char *const modes[] = {"DCR", "CRD", NULL};
+    const ulna_depth_blocks_desc desc = {ULNA_CHANNELS_FIRST, ulna_onnx_int(node, "blocksize", 0),
+                                         ulna_onnx_choice(node, "mode", modes)};
+    const ulna_tensor *x = with_rank(node, node->inputs[0], 4);
+    return ulna_add_op(node->network, (ulna_op)node->variant, NULL, &desc, sizeof desc, &x, 1);
+}
+
+const ulna_onnx_mapping ulna_onnx_moving[] = {
+    {"CenterCropPad", map_center_crop_pad, 2, 2},
+    {"Concat", map_concat, 1, ULNA_ONNX_MANY},
+    {"DepthToSpace", map_depth_blocks, 1, 1, ULNA_OP_DEPTH_TO_SPACE},
+    {"Expand", map_expand, 2, 2},
+    {"Pad", map_pad, 1, 4},
+    {"ReverseSequence", map_reverse_sequence, 2, 2},
+    {"Slice", map_slice, 1, 5},
+    {"SpaceToDepth", map_depth_blocks, 1, 1, ULNA_OP_SPACE_TO_DEPTH},
+    {"Split", map_split, 1, 2},
+    {"Tile", map_tile, 2, 2},
+    {"Transpose", map_transpose, 1, 1},
+    {"Trilu", map_trilu, 1, 2},
+    {0},
+};

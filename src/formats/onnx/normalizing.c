@@ -1,0 +1,181 @@
+// Softmax and the normalisations.
+#include "formats/onnx/compose.h"
+
+enum { SOFTMAX, LOG_SOFTMAX, HARDMAX };
+
+static const ulna_tensor *softmax_along(ulna_onnx_node *node, const ulna_tensor *x, int32_t axis) {
+    if (node->variant != HARDMAX) {
+        const ulna_softmax_desc desc = {axis, 1, node->variant == LOG_SOFTMAX};
+        return ulna_add_softmax(node->network, NULL, x, &desc);
+    }
+    const ulna_arg_reduce_desc largest = {ULNA_REDUCE_MAX, axis};
+    return ulna_add_one_hot(node->network, NULL,
+                            ulna_add_arg_reduce(node->network, NULL, x, &largest),
+                            length_of(node, x, axis), scalar(node, type_of(x), 1),
+                            scalar(node, type_of(x), 0), &(ulna_one_hot_desc){axis});
+}
+
+// Before opset 13, all the axes from `axis` on are taken together.
+static const ulna_tensor *map_softmax(ulna_onnx_node *node) {
+    const ulna_tensor *x = node->inputs[0];
+    const int32_t axis = ulna_onnx_int(node, "axis", node->opset < 13 ? 1 : -1);
+    if (node->opset >= 13 || axis == -1 ||
+        (rank_of(x) >= 0 && need_axis(node, axis, rank_of(x)) == rank_of(x) - 1)) {
+        return softmax_along(node, x, axis);
+    }
+    return reshape(node, softmax_along(node, as_matrix(node, x, axis), 1), shape_of(node, x));
+}
+
+// All from `axis` on, counted from the end.
+static ulna_axes trailing_axes(ulna_onnx_node *node, const ulna_tensor *x, int32_t axis) {
+    const int32_t rank = axis < 0 && rank_of(x) < 0 ? ULNA_MAX_RANK : need_rank(node, x);
+    ulna_axes axes = {rank - need_axis(node, axis, rank)};
+    for (int32_t i = 0; i < axes.count; i++) {
+        axes.values[i] = i - axes.count;
+    }
+    return axes;
+}
+
+static void add_statistics(ulna_onnx_node *node, const ulna_tensor *x,
+                           const ulna_normalize_desc *desc) {
+    const ulna_tensor *axes = integer_list(node, desc->axes.values, (size_t)desc->axes.count);
+    const ulna_tensor *mean = reduce(node, ULNA_REDUCE_MEAN, x, axes, true);
+    const ulna_tensor *squares = binary(node, ULNA_SQUARED_DIFFERENCE, x, mean);
+    const ulna_tensor *variance = reduce(node, ULNA_REDUCE_MEAN, squares, axes, true);
+    node->outputs[1] = mean;
+    node->outputs[2] =
+        unary(node, ULNA_RSQRT, with_number(node, ULNA_ADD, variance, desc->epsilon));
+}
+
+// Ulna's statistics are never coarser than float32, whatever stash_type allows.
+static const ulna_tensor *map_layer_norm(ulna_onnx_node *node) {
+    const ulna_tensor *x = node->inputs[0];
+    const ulna_tensor *scale = node->inputs[1];
+    const ulna_type stash = ulna_onnx_type(node, "stash_type", ULNA_FLOAT32);
+    const ulna_normalize_desc desc = {(ulna_norm)node->variant,
+                                      trailing_axes(node, x, ulna_onnx_int(node, "axis", -1)),
+                                      ulna_onnx_float(node, "epsilon", 1e-5F)};
+    if (desc.norm == ULNA_NORM_MEAN_VARIANCE &&
+        (ulna_onnx_wants(node, 1) || ulna_onnx_wants(node, 2))) {
+        add_statistics(node, cast(node, x, stash), &desc);
+    }
+    const ulna_tensor *y =
+        ulna_add_normalize(node->network, NULL, x, scale, node->inputs[2], &desc);
+    return desc.norm == ULNA_NORM_RMS ? cast(node, y, scale->type) : y;
+}
+
+// The inputs are x, skip, scale, a shift unless it is an RMS norm, and a bias for the sum.
+static const ulna_tensor *map_skip_norm(ulna_onnx_node *node) {
+    const ulna_normalize_desc desc = {
+        (ulna_norm)node->variant, {1, {-1}}, ulna_onnx_float(node, "epsilon", 1e-12F)};
+    const bool is_rms = desc.norm == ULNA_NORM_RMS;
+    const ulna_tensor *bias = node->inputs[is_rms ? 3 : 4];
+    const ulna_tensor *x = bias ? binary(node, ULNA_ADD, node->inputs[0], bias) : node->inputs[0];
+    node->outputs[3] = binary(node, ULNA_ADD, x, node->inputs[1]);
+    return ulna_add_normalize(node->network, NULL, node->outputs[3], node->inputs[2],
+                              is_rms ? NULL : node->inputs[3], &desc);
+}
+
+static const ulna_tensor *map_instance_norm(ulna_onnx_node *node) {
+    const ulna_group_norm_desc desc = {ULNA_CHANNELS_FIRST, 0,
+                                       ulna_onnx_float(node, "epsilon", 1e-5F)};
+    need_rank(node, node->inputs[0]);
+    return ulna_add_group_norm(node->network, NULL, node->inputs[0], node->inputs[1],
+                               node->inputs[2], &desc);
+}
+
+// Before opset 21, the scale and bias have a value for each group.
+static const ulna_tensor *for_each_channel(ulna_onnx_node *node, const ulna_tensor *values,
+                                           int32_t groups) {
+    if (node->opset >= 21) {
+        return values;
+    }
+    const ulna_tensor *channels = length_of(node, node->inputs[0], 1);
+    const ulna_tensor *group_size = with_number(node, ULNA_DIV, channels, groups);
+    return gather(node, reshape(node, values, INTEGERS(node, groups)),
+                  binary(node, ULNA_DIV, count_to(node, channels), group_size), 0);
+}
+
+static const ulna_tensor *map_group_norm(ulna_onnx_node *node) {
+    const ulna_group_norm_desc desc = {ULNA_CHANNELS_FIRST, ulna_onnx_int(node, "num_groups", 0),
+                                       ulna_onnx_float(node, "epsilon", 1e-5F)};
+    ulna_onnx_ignore(node, "stash_type");
+    if (desc.groups < 1) {
+        return ULNA_ONNX_INVALID(node, "num_groups must be given, and above 0");
+    }
+    need_rank(node, node->inputs[0]);
+    return ulna_add_group_norm(node->network, NULL, node->inputs[0],
+                               for_each_channel(node, node->inputs[1], desc.groups),
+                               for_each_channel(node, node->inputs[2], desc.groups), &desc);
+}
+
+static const ulna_tensor *map_batch_norm(ulna_onnx_node *node) {
+    const ulna_tensor *const *inputs = node->inputs;
+    const ulna_batch_norm_desc desc = {need_rank(node, inputs[0]) > 2 ? ULNA_CHANNELS_FIRST
+                                                                      : ULNA_CHANNELS_LAST,
+                                       ulna_onnx_float(node, "epsilon", 1e-5F)};
+    ulna_onnx_ignore(node, "momentum");
+    if (ulna_onnx_int(node, "training_mode", 0)) {
+        return ULNA_ONNX_REFUSE(node, "training_mode is not supported");
+    }
+    if (!ulna_onnx_int(node, "spatial", 1) && rank_of(inputs[1]) != 1) {
+        return ULNA_ONNX_REFUSE(node, "spatial=0 is not supported");
+    }
+    return ulna_add_batch_norm(node->network, NULL, inputs[0], inputs[3], inputs[4], inputs[1],
+                               inputs[2], &desc);
+}
+
+static const ulna_tensor *map_lrn(ulna_onnx_node *node) {
+    const int32_t size = ulna_onnx_int(node, "size", 0);
+    if (size < 1) {
+        return ULNA_ONNX_INVALID(node, "size must be given, and above 0");
+    }
+    const ulna_local_response_norm_desc desc = {{1, {1}},
+                                                size,
+                                                ulna_onnx_float(node, "bias", 1),
+                                                ulna_onnx_float(node, "alpha", 1e-4F) / (float)size,
+                                                ulna_onnx_float(node, "beta", 0.75F)};
+    return ulna_add_local_response_norm(node->network, NULL, node->inputs[0], &desc);
+}
+
+static const ulna_tensor *map_lp_norm(ulna_onnx_node *node) {
+    const int32_t p = ulna_onnx_int(node, "p", 2);
+    if (p != 1 && p != 2) {
+        return ULNA_ONNX_INVALID(node, "p is %d, not 1 or 2", p);
+    }
+    const ulna_normalize_desc desc = {p == 1 ? ULNA_NORM_L1 : ULNA_NORM_L2,
+                                      {1, {ulna_onnx_int(node, "axis", -1)}}};
+    return ulna_add_normalize(node->network, NULL, node->inputs[0], NULL, NULL, &desc);
+}
+
+// Unlike in a LayerNorm, epsilon is added after the root.
+static const ulna_tensor *map_mean_variance_norm(ulna_onnx_node *node) {
+    const ulna_tensor *x = at_least_float32(node, node->inputs[0]);
+    const ulna_tensor *axes = ulna_onnx_constant(node, "axes");
+    axes = !axes ? INTEGERS(node, 0, 2, 3) : (count_of(axes) ? axes : NULL);
+    const ulna_tensor *centred =
+        binary(node, ULNA_SUB, x, reduce(node, ULNA_REDUCE_MEAN, x, axes, true));
+    const ulna_tensor *variance =
+        reduce(node, ULNA_REDUCE_MEAN, unary(node, ULNA_SQUARE, centred), axes, true);
+    const ulna_tensor *divisor = with_number(node, ULNA_ADD, unary(node, ULNA_SQRT, variance),
+                                             ulna_onnx_float(node, "epsilon", 1e-9F));
+    return cast(node, binary(node, ULNA_DIV, centred, divisor), node->inputs[0]->type);
+}
+
+const ulna_onnx_mapping ulna_onnx_normalizing[] = {
+    {"BatchNormalization", map_batch_norm, 5, 5},
+    {"GroupNormalization", map_group_norm, 3, 3},
+    {"Hardmax", map_softmax, 1, 1, HARDMAX},
+    {"InstanceNormalization", map_instance_norm, 3, 3},
+    {"LRN", map_lrn, 1, 1},
+    {"LayerNormalization", map_layer_norm, 2, 3, ULNA_NORM_MEAN_VARIANCE},
+    {"LogSoftmax", map_softmax, 1, 1, LOG_SOFTMAX},
+    {"LpNormalization", map_lp_norm, 1, 1},
+    {"MeanVarianceNormalization", map_mean_variance_norm, 1, 1},
+    {"RMSNormalization", map_layer_norm, 2, 2, ULNA_NORM_RMS},
+    {"SimplifiedLayerNormalization", map_layer_norm, 2, 2, ULNA_NORM_RMS},
+    {"Softmax", map_softmax, 1, 1, SOFTMAX},
+    {"com.microsoft:SkipLayerNormalization", map_skip_norm, 3, 5, ULNA_NORM_MEAN_VARIANCE},
+    {"com.microsoft:SkipSimplifiedLayerNormalization", map_skip_norm, 3, 4, ULNA_NORM_RMS},
+    {0},
+};

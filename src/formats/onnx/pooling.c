@@ -1,0 +1,136 @@
+// Pooling, and undoing it.
+#include "formats/onnx/compose.h"
+#include "formats/onnx/window.h"
+
+#include <string.h>
+
+// Also settles the rank of `x`.
+static ulna_pool_desc read_pool(ulna_onnx_node *node, ulna_pool_function function,
+                                const ulna_tensor **x) {
+    const ulna_onnx_window read = ulna_onnx_read_window(node, NULL);
+    ulna_pool_desc desc = {function, ULNA_CHANNELS_FIRST, .window = read.window};
+    memcpy(desc.size, read.taps, sizeof desc.size);
+    desc.ceil_mode =
+        ulna_onnx_int(node, "ceil_mode", 0) && read.window.padding == ULNA_PADDING_EXPLICIT;
+    *x = with_rank(node, *x, read.rank + 2);
+    if (rank_of(*x) != (int32_t)read.rank + 2) {
+        ulna_graph_fail(node->network, ULNA_INVALID_MODEL,
+                        "kernel_shape has %zu values for an input of rank %d", read.rank,
+                        rank_of(*x));
+    }
+    return desc;
+}
+
+const ulna_tensor *ulna_onnx_average_pool(ulna_onnx_node *node, const ulna_tensor *x,
+                                          ulna_layout layout) {
+    ulna_pool_desc desc = read_pool(node, ULNA_POOL_AVERAGE, &x);
+    desc.layout = layout;
+    desc.count_padding = ulna_onnx_int(node, "count_include_pad", 0);
+    return ulna_add_pool(node->network, NULL, x, &desc);
+}
+
+static const ulna_tensor *map_average_pool(ulna_onnx_node *node) {
+    return ulna_onnx_average_pool(node, node->inputs[0], ULNA_CHANNELS_FIRST);
+}
+
+static const ulna_tensor *map_lp_pool(ulna_onnx_node *node) {
+    const ulna_tensor *x = node->inputs[0];
+    ulna_pool_desc desc = read_pool(node, ULNA_POOL_LP, &x);
+    desc.p = (float)ulna_onnx_int(node, "p", 2);
+    return ulna_add_pool(node->network, NULL, x, &desc);
+}
+
+static const ulna_tensor *to_column_major(ulna_onnx_node *node, const ulna_tensor *index,
+                                          const ulna_tensor *x) {
+    const ulna_tensor *result = integer(node, 0);
+    for (int32_t axis = rank_of(x) - 1; axis >= 2; axis--) {
+        const ulna_tensor *length = length_of(node, x, axis);
+        result = binary(node, ULNA_ADD, binary(node, ULNA_MUL, result, length),
+                        binary(node, ULNA_FLOOR_MOD, index, length));
+        index = binary(node, ULNA_DIV, index, length);
+    }
+    return result;
+}
+
+// ONNX counts through the whole input, and Ulna within one channel of one image.
+static const ulna_tensor *add_plane_starts(ulna_onnx_node *node, const ulna_tensor *index,
+                                           const ulna_tensor *x) {
+    const int32_t spatial_axes[] = {2, 3, 4};
+    const size_t rank = (size_t)(rank_of(x) - 2);
+    const ulna_tensor *planes = count_to(node, as_scalar(node, extent_of(node, x, 0, 2)));
+    const ulna_tensor *starts =
+        binary(node, ULNA_MUL, reshape(node, planes, dims_of(node, x, 0, 2)),
+               extent_of(node, x, 2, TO_END));
+    return binary(
+        node, ULNA_ADD, index,
+        ulna_add_unsqueeze(node->network, NULL, starts, integer_list(node, spatial_axes, rank)));
+}
+
+static const ulna_tensor *map_max_pool(ulna_onnx_node *node) {
+    const ulna_tensor *x = node->inputs[0];
+    const ulna_pool_desc desc = read_pool(node, ULNA_POOL_MAX, &x);
+    const bool column_major = ulna_onnx_int(node, "storage_order", 0);
+    const ulna_tensor *y = ulna_add_pool(node->network, NULL, x, &desc);
+    if (y && ulna_onnx_wants(node, 1)) {
+        const ulna_tensor *index = ulna_add_max_pool_indices(node->network, NULL, x, &desc);
+        node->outputs[1] =
+            add_plane_starts(node, column_major ? to_column_major(node, index, x) : index, x);
+    }
+    return y;
+}
+
+static const ulna_tensor *map_global_pool(ulna_onnx_node *node) {
+    const ulna_tensor *x = node->inputs[0];
+    ulna_pool_desc desc = {(ulna_pool_function)node->variant, ULNA_CHANNELS_FIRST, .global = true};
+    if (desc.function == ULNA_POOL_LP) {
+        desc.p = (float)ulna_onnx_int(node, "p", 2);
+    }
+    if (rank_of(x) > 2 && rank_of(x) <= 2 + ULNA_MAX_SPATIAL_RANK) {
+        return ulna_add_pool(node->network, NULL, x, &desc);
+    }
+    const ulna_tensor *rank = ulna_add_rank(node->network, NULL, x, ULNA_INT64);
+    const ulna_tensor *axes =
+        ulna_add_range(node->network, NULL, integer(node, 2), rank, integer(node, 1));
+    if (desc.function != ULNA_POOL_LP) {
+        const bool is_max = desc.function == ULNA_POOL_MAX;
+        return reduce(node, is_max ? ULNA_REDUCE_MAX : ULNA_REDUCE_MEAN, x, axes, true);
+    }
+    const ulna_tensor *powers = with_number(node, ULNA_POW, unary(node, ULNA_ABS, x), desc.p);
+    return with_number(node, ULNA_POW, reduce(node, ULNA_REDUCE_SUM, powers, axes, true),
+                       1.0 / desc.p);
+}
+
+static const ulna_tensor *map_max_unpool(ulna_onnx_node *node) {
+    const ulna_tensor *x = node->inputs[0];
+    const ulna_onnx_window read = ulna_onnx_read_window(node, NULL);
+    const ulna_tensor *shape = node->inputs[2];
+    if (!shape) {
+        int64_t scales[2 + ULNA_MAX_SPATIAL_RANK] = {1, 1};
+        int64_t extras[2 + ULNA_MAX_SPATIAL_RANK] = {0};
+        for (size_t i = 0; i < read.rank; i++) {
+            scales[2 + i] = read.window.strides[i];
+            extras[2 + i] = read.taps[i] - scales[2 + i] - read.window.pads_before[i] -
+                            read.window.pads_after[i];
+        }
+        shape = binary(node, ULNA_MUL, shape_of(node, x),
+                       ulna_add_integers(node->network, scales, read.rank + 2));
+        shape =
+            binary(node, ULNA_ADD, shape, ulna_add_integers(node->network, extras, read.rank + 2));
+    }
+    const ulna_tensor *flat = ulna_add_scatter_nd_into_zeros(
+        node->network, NULL, reduce(node, ULNA_REDUCE_PRODUCT, shape, NULL, true),
+        reshape(node, node->inputs[1], INTEGERS(node, -1, 1)), as_list(node, x),
+        ULNA_SCATTER_UPDATE);
+    return reshape(node, flat, shape);
+}
+
+const ulna_onnx_mapping ulna_onnx_pooling[] = {
+    {"AveragePool", map_average_pool, 1, 1},
+    {"GlobalAveragePool", map_global_pool, 1, 1, ULNA_POOL_AVERAGE},
+    {"GlobalLpPool", map_global_pool, 1, 1, ULNA_POOL_LP},
+    {"GlobalMaxPool", map_global_pool, 1, 1, ULNA_POOL_MAX},
+    {"LpPool", map_lp_pool, 1, 1},
+    {"MaxPool", map_max_pool, 1, 1},
+    {"MaxUnpool", map_max_unpool, 2, 3},
+    {0},
+};
