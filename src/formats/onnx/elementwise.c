@@ -252,7 +252,6 @@ const ulna_onnx_mapping ulna_onnx_elementwise[] = {
     {"GreaterOrEqual", map_binary, 2, 2, ULNA_GREATER_EQUAL},
     {"Less", map_binary, 2, 2, ULNA_LESS},
     {"LessOrEqual", map_binary, 2, 2, ULNA_LESS_EQUAL},
-    {"Mul", map_binary, 2, 2, ULNA_MUL},
     {"Or", map_binary, 2, 2, ULNA_OR},
     {"Pow", map_binary, 2, 2, ULNA_POW},
     {"PRelu", map_binary, 2, 2, ULNA_PRELU},

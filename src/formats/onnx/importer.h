@@ -13,6 +13,8 @@ typedef struct ulna_onnx_importer {
     ulna_map files;     // location -> ulna_bytes
     ulna_map mappings;  // "domain:op" -> ulna_onnx_mapping
     ulna_map functions; // "domain:op:overload" -> ulna_proto
+    ulna_map notes;     // tensor -> what hybrid.c knows about it
+    ulna_list replaced; // layers to erase at the end, unless something reads them after all
     uint64_t budget;    // bounds the work that functions and second attempts can cause
     size_t depth;       // of the scopes now open
     bool is_guessing;   // the file did not give the type of a StandIn's output
@@ -59,6 +61,8 @@ void ulna_onnx_bind(ulna_onnx_scope *scope, ulna_bytes name, const ulna_tensor *
 void ulna_onnx_declare(ulna_onnx_scope *scope, ulna_proto graph);
 // NULL for an empty name; fails for one that has no value.
 const ulna_tensor *ulna_onnx_lookup(ulna_onnx_scope *scope, ulna_proto name);
+// The tensor for a ValueInfoProto among a graph's outputs.
+const ulna_tensor *ulna_onnx_find_output(ulna_onnx_scope *scope, ulna_proto value);
 
 // An input of a body for values like `tensor`, whatever their sizes.
 const ulna_tensor *ulna_onnx_body_input(const ulna_onnx_scope *body, const ulna_tensor *tensor);

@@ -50,15 +50,19 @@ typedef struct ulna_onnx_mapping {
 
 // A table for each family, ending in `{0}`.
 extern const ulna_onnx_mapping ulna_onnx_attention[];
+extern const ulna_onnx_mapping ulna_onnx_branching[];
 extern const ulna_onnx_mapping ulna_onnx_convolution[];
 extern const ulna_onnx_mapping ulna_onnx_detection[];
 extern const ulna_onnx_mapping ulna_onnx_einsum[];
 extern const ulna_onnx_mapping ulna_onnx_elementwise[];
+extern const ulna_onnx_mapping ulna_onnx_hybrid[];
 extern const ulna_onnx_mapping ulna_onnx_indexing[];
+extern const ulna_onnx_mapping ulna_onnx_looping[];
 extern const ulna_onnx_mapping ulna_onnx_matrix[];
 extern const ulna_onnx_mapping ulna_onnx_moving[];
 extern const ulna_onnx_mapping ulna_onnx_normalizing[];
 extern const ulna_onnx_mapping ulna_onnx_pooling[];
+extern const ulna_onnx_mapping ulna_onnx_quantized[];
 extern const ulna_onnx_mapping ulna_onnx_recurrent[];
 extern const ulna_onnx_mapping ulna_onnx_reducing[];
 extern const ulna_onnx_mapping ulna_onnx_sampling[];

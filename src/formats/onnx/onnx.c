@@ -9,10 +9,11 @@
 #define EXPANSION_BUDGET ((uint64_t)256 << 20)
 
 static const ulna_onnx_mapping *const families[] = {
-    ulna_onnx_attention,   ulna_onnx_convolution, ulna_onnx_detection, ulna_onnx_einsum,
-    ulna_onnx_elementwise, ulna_onnx_indexing,    ulna_onnx_matrix,    ulna_onnx_moving,
-    ulna_onnx_normalizing, ulna_onnx_pooling,     ulna_onnx_recurrent, ulna_onnx_reducing,
-    ulna_onnx_sampling,    ulna_onnx_shaping,     ulna_onnx_signal,
+    ulna_onnx_attention, ulna_onnx_branching,   ulna_onnx_convolution, ulna_onnx_detection,
+    ulna_onnx_einsum,    ulna_onnx_elementwise, ulna_onnx_hybrid,      ulna_onnx_indexing,
+    ulna_onnx_looping,   ulna_onnx_matrix,      ulna_onnx_moving,      ulna_onnx_normalizing,
+    ulna_onnx_pooling,   ulna_onnx_quantized,   ulna_onnx_recurrent,   ulna_onnx_reducing,
+    ulna_onnx_sampling,  ulna_onnx_shaping,     ulna_onnx_signal,
 };
 
 static void list_operators(void (*each)(void *user, const char *name), void *user) {
@@ -110,7 +111,16 @@ static void read_graph(ulna_onnx_scope *scope, ulna_proto graph) {
     for (ulna_proto rest = graph, value; ulna_proto_next(&rest, GRAPH_OUTPUTS, &value);) {
         const ulna_proto name = ulna_proto_child(value, VALUE_NAME);
         ulna_add_output(scope->network, ULNA_AUTO_ID, ulna_onnx_text(scope->importer, name),
-                        ulna_onnx_lookup(scope, name));
+                        ulna_onnx_find_output(scope, value));
+    }
+}
+
+static void erase_replaced(const ulna_onnx_importer *importer) {
+    for (size_t i = 0; i < importer->replaced.count && ulna_graph_ok(importer->root); i++) {
+        ulna_node *node = importer->replaced.items[i];
+        if (node->network) {
+            ulna_graph_erase_unread(node);
+        }
     }
 }
 
@@ -121,7 +131,7 @@ static ulna_status read_model(ulna_network *network, ulna_bytes bytes,
                                    .folder = options->data_folder,
                                    .budget = EXPANSION_BUDGET + (8 * (uint64_t)bytes.size)};
     const ulna_map empty = {.arena = &importer.scratch};
-    importer.files = importer.mappings = importer.functions = empty;
+    importer.files = importer.mappings = importer.functions = importer.notes = empty;
     const ulna_proto model = {bytes, &importer.damaged};
     const ulna_proto graph = ulna_proto_child(model, MODEL_GRAPH);
     // The opsets follow the graph, so a file that lacks either has lost its end.
@@ -136,6 +146,7 @@ static ulna_status read_model(ulna_network *network, ulna_bytes bytes,
         ulna_onnx_declare_functions(&importer, model);
         read_metadata(&importer, model);
         read_graph(&scope, graph);
+        erase_replaced(&importer);
     }
     ulna_arena_free(&importer.scratch);
     if (importer.damaged) {

@@ -119,6 +119,14 @@ const ulna_tensor *ulna_onnx_lookup(ulna_onnx_scope *scope, ulna_proto name) {
         return NULL;
     }
     const ulna_tensor *outer = ulna_onnx_lookup(scope->parent, name);
-    const bool is_visible = !outer || !scope->closure || (outer->is_constant && !outer->producer);
+    const bool is_visible = !outer || !scope->closure || outer->is_constant;
     return is_visible ? outer : capture(scope, name.bytes, outer);
+}
+
+const ulna_tensor *ulna_onnx_find_output(ulna_onnx_scope *scope, ulna_proto value) {
+    const ulna_tensor *tensor = ulna_onnx_lookup(scope, ulna_proto_child(value, VALUE_NAME));
+    if (!tensor) {
+        ulna_graph_fail(scope->network, ULNA_INVALID_MODEL, "an output of a graph has no value");
+    }
+    return tensor;
 }
