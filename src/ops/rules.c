@@ -61,6 +61,15 @@ ulna_status ulna_need_indices(const ulna_op_call *call, const ulna_tensor *tenso
                         ulna_type_name(tensor->type));
 }
 
+ulna_status ulna_need_one_integer(const ulna_op_call *call, const ulna_tensor *tensor,
+                                  const char *what) {
+    if (tensor && !ulna_dims_agree(ulna_shape_count(&tensor->shape), 1)) {
+        return ULNA_INVALID(call, "%s must have one element, not shape %s", what,
+                            ulna_shape_text(&tensor->shape).text);
+    }
+    return ulna_need_indices(call, tensor, what);
+}
+
 ulna_status ulna_resolve_axis(const ulna_op_call *call, int64_t axis, int32_t rank,
                               int32_t *resolved) {
     if (axis < -rank || axis >= rank) {

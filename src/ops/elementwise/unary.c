@@ -1,12 +1,10 @@
 // Functions of one element, activations included. Their values are defined in base/unary.c.
-#include "ops/elementwise/unary.h"
-
-#include "base/sizes.h"
 #include "base/unary.h"
+#include "base/sizes.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
 
-const char *const ulna_unary_names[ULNA_GELU_TANH + 1] = {
+static const char *const names[] = {
     [ULNA_ABS] = "abs",
     [ULNA_NEG] = "neg",
     [ULNA_SIGN] = "sign",
@@ -54,7 +52,7 @@ const char *const ulna_unary_names[ULNA_GELU_TANH + 1] = {
 };
 
 static const ulna_field fields[] = {
-    {ULNA_FIELD(ulna_unary_desc, function, ENUM), ULNA_NAMES(ulna_unary_names)},
+    {ULNA_FIELD(ulna_unary_desc, function, ENUM), ULNA_NAMES(names)},
     {ULNA_FIELD(ulna_unary_desc, alpha, FLOAT)},
     {ULNA_FIELD(ulna_unary_desc, beta, FLOAT)},
     {0},
@@ -71,7 +69,7 @@ static const uint64_t for_integers =
     ULNA_BIT(ULNA_CLAMP) | ULNA_BIT(ULNA_THRESHOLDED_RELU) | ULNA_BIT(ULNA_IS_NAN);
 
 static const char *kind(const void *desc) {
-    return ulna_unary_names[((const ulna_unary_desc *)desc)->function];
+    return names[((const ulna_unary_desc *)desc)->function];
 }
 
 static bool takes(ulna_unary_function function, const ulna_tensor *x) {

@@ -4,20 +4,21 @@
 #include "ops/rules.h"
 #include "ops/runs.h"
 
+static const char *const names[] = {
+    [ULNA_REDUCE_SUM] = "reduce_sum",         [ULNA_REDUCE_MEAN] = "reduce_mean",
+    [ULNA_REDUCE_MIN] = "reduce_min",         [ULNA_REDUCE_MAX] = "reduce_max",
+    [ULNA_REDUCE_PRODUCT] = "reduce_product", [ULNA_REDUCE_ANY] = "reduce_any",
+    [ULNA_REDUCE_ALL] = "reduce_all",
+};
+
 static const ulna_field fields[] = {
-    {ULNA_FIELD(ulna_reduce_desc, function, ENUM), ULNA_NAMES(ulna_reduction_names)},
+    {ULNA_FIELD(ulna_reduce_desc, function, ENUM), ULNA_NAMES(names)},
     {ULNA_FIELD(ulna_reduce_desc, keep_dims, BOOL)},
     {0},
 };
 
 static const char *kind(const void *desc) {
-    static const char *const kinds[] = {
-        [ULNA_REDUCE_SUM] = "reduce_sum",         [ULNA_REDUCE_MEAN] = "reduce_mean",
-        [ULNA_REDUCE_MIN] = "reduce_min",         [ULNA_REDUCE_MAX] = "reduce_max",
-        [ULNA_REDUCE_PRODUCT] = "reduce_product", [ULNA_REDUCE_ANY] = "reduce_any",
-        [ULNA_REDUCE_ALL] = "reduce_all",
-    };
-    return kinds[((const ulna_reduce_desc *)desc)->function];
+    return names[((const ulna_reduce_desc *)desc)->function];
 }
 
 static ulna_status reduced_axes(const ulna_op_call *call, uint64_t *mask) {

@@ -7,12 +7,6 @@
 
 #include <string.h>
 
-const char *const ulna_reduction_names[ULNA_REDUCE_ALL + 1] = {
-    [ULNA_REDUCE_SUM] = "sum", [ULNA_REDUCE_MEAN] = "mean",       [ULNA_REDUCE_MIN] = "min",
-    [ULNA_REDUCE_MAX] = "max", [ULNA_REDUCE_PRODUCT] = "product", [ULNA_REDUCE_ANY] = "any",
-    [ULNA_REDUCE_ALL] = "all",
-};
-
 static const struct {
     ulna_binary_function step;
     double identity;

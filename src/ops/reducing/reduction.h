@@ -6,8 +6,6 @@
 
 #include <ulna/ops/reducing.h>
 
-extern const char *const ulna_reduction_names[ULNA_REDUCE_ALL + 1];
-
 // The result over no elements, and with one more. A mean is a sum until its end. Integers are as
 // ulna_load_integer() gives them.
 double ulna_real_identity(ulna_reduction function);
