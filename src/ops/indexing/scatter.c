@@ -1,47 +1,21 @@
 // ScatterNd and ScatterElements.
 #include "ops/copy.h"
 #include "ops/elements.h"
+#include "ops/elementwise/arithmetic.h"
 #include "ops/indexing/positions.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"
 
-#include <math.h>
 #include <string.h>
 #include <ulna/ops/indexing.h>
 
 enum { ND_UPDATES, ND_INDICES, ND_X, ND_SHAPE };
 enum { X, INDICES, UPDATES };
 
-static double combine_reals(ulna_scatter_function function, double old, double update) {
-    switch (function) {
-    case ULNA_SCATTER_ADD:
-        return old + update;
-    case ULNA_SCATTER_SUB:
-        return old - update;
-    case ULNA_SCATTER_MUL:
-        return old * update;
-    case ULNA_SCATTER_MIN:
-        return update < old || isnan(update) ? update : old;
-    default:
-        return update > old || isnan(update) ? update : old;
-    }
-}
-
-// Unsigned, so that it wraps around.
-static uint64_t combine_integers(ulna_scatter_function function, ulna_type type, uint64_t old,
-                                 uint64_t update) {
-    const bool is_less = type == ULNA_UINT64 ? update < old : (int64_t)update < (int64_t)old;
-    switch (function) {
-    case ULNA_SCATTER_ADD:
-        return old + update;
-    case ULNA_SCATTER_SUB:
-        return old - update;
-    case ULNA_SCATTER_MUL:
-        return old * update;
-    default:
-        return is_less == (function == ULNA_SCATTER_MIN) ? update : old;
-    }
-}
+static const ulna_binary_function arithmetic[] = {
+    [ULNA_SCATTER_ADD] = ULNA_ADD, [ULNA_SCATTER_SUB] = ULNA_SUB, [ULNA_SCATTER_MUL] = ULNA_MUL,
+    [ULNA_SCATTER_MIN] = ULNA_MIN, [ULNA_SCATTER_MAX] = ULNA_MAX,
+};
 
 static void apply(ulna_scatter_function function, const ulna_tensor *y, int64_t position,
                   const ulna_tensor *updates, int64_t first, int64_t count) {
@@ -52,14 +26,14 @@ static void apply(ulna_scatter_function function, const ulna_tensor *y, int64_t 
     for (size_t i = 0; i < (size_t)count; i++) {
         const size_t to = (size_t)position + i;
         const size_t from = (size_t)first + i;
+        int64_t result = 0;
         if (ulna_is_real(y)) {
-            ulna_store_real(
-                y, to,
-                combine_reals(function, ulna_load_real(y, to), ulna_load_real(updates, from)));
-        } else {
-            const uint64_t old = (uint64_t)ulna_load_integer(y, to);
-            const uint64_t update = (uint64_t)ulna_load_integer(updates, from);
-            ulna_store_integer(y, to, (int64_t)combine_integers(function, y->type, old, update));
+            ulna_store_real(y, to,
+                            ulna_binary_real(arithmetic[function], ulna_load_real(y, to),
+                                             ulna_load_real(updates, from)));
+        } else if (ulna_binary_integer(arithmetic[function], y->type, ulna_load_integer(y, to),
+                                       ulna_load_integer(updates, from), &result)) {
+            ulna_store_integer(y, to, result);
         }
     }
 }
