@@ -1,0 +1,64 @@
+# A short front for CMake. Each target first installs the Debian or Ubuntu packages that it lacks.
+#
+#   make        build/ulna and the libraries
+#   make demo   classifies a picture with a small model
+#   make test   the C and Python tests; ULNA_TEST_DATA adds those on published models
+#   make lint   formatting, static analysis, and the rules for includes and public headers
+#
+# Python tools go in ./.venv, unless PYTHON_ENV names an environment that has them already.
+# CMAKE_FLAGS is passed to CMake.
+
+PYTHON_ENV ?= .venv
+PYTHON := $(PYTHON_ENV)/bin/python
+PYTHON_READY := $(if $(filter .venv,$(PYTHON_ENV)),.venv/ready)
+
+INSTALL := scripts/install-packages
+BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libexif-dev libstb-dev
+TEST_PACKAGES := libcmocka-dev graphviz
+LINT_PACKAGES := git g++ clang-format clang-tidy
+# Kernels for AArch64 are linted as the cross compiler sees them.
+ifneq ($(shell uname -m),aarch64)
+LINT_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+endif
+
+.PHONY: all demo test test-tools configure-tests lint clean
+.NOTPARALLEL:
+
+all:
+	@$(INSTALL) $(BUILD_PACKAGES)
+	cmake --preset default --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build build
+
+demo: all
+	build/ulna run examples/digits/digits.onnx -i examples/digits/three.png \
+	    --labels examples/digits/labels.txt
+
+test-tools: $(PYTHON_READY)
+	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES)
+
+configure-tests: test-tools
+	cmake --preset tests --log-level=WARNING $(CMAKE_FLAGS)
+
+test: configure-tests
+	cmake --build build
+	ctest --preset tests -j $$(nproc)
+	$(PYTHON) -m pytest -q
+
+lint: configure-tests
+	@$(INSTALL) $(LINT_PACKAGES)
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy .
+	$(PYTHON) scripts/check_includes.py
+	cmake --preset aarch64 --log-level=WARNING -B build/lint-aarch64 -DULNA_TESTS=OFF
+	$(PYTHON) scripts/lint_c.py --build build --build build/lint-aarch64
+
+clean:
+	rm -rf build
+
+.venv/ready: requirements-dev.txt
+	@$(INSTALL) python3-venv
+	@echo "Installing the Python packages of $< into .venv"
+	python3 -m venv .venv
+	$(PYTHON) -m pip install --quiet --requirement $<
+	touch $@

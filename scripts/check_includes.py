@@ -1,0 +1,72 @@
+"""Checks that includes point one way. Takes the project's root; by default, this one."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">]+)[">]', re.MULTILINE)
+
+BASE = ("src/base",)
+OPS = (*BASE, "src/graph", "src/ops")
+MODEL = (*OPS, "src/model")
+
+# What each part may include, beside its own headers and the public ones.
+ALLOWED = {
+    "include": (),
+    "src/base": (),
+    "src/graph": BASE,
+    "src/ops": OPS,
+    "src/model": OPS,
+    "src/formats": MODEL,
+    "src/optimize": MODEL,
+    "src/runtime": MODEL,
+    "src/backends": BASE,  # each folder in it is a part of its own
+    "src/backends/ref": OPS,
+    "cli": (),
+    "examples": (),
+    "nnapi": (),
+    "python": (),
+}
+
+
+def part_of(path: Path) -> str:
+    """The part that a path from the root is in, such as "src/graph" or "src/backends/cpu"."""
+    folders = path.parts[:-1]
+    depth = 3 if folders[:2] == ("src", "backends") else 2 if folders[:1] == ("src",) else 1
+    return "/".join(folders[:depth])
+
+
+def included_files(root: Path, source: Path) -> Iterator[Path]:
+    """The project's own files that `source` includes, as paths from the root."""
+    folders = (source.parent, root / source.relative_to(root).parts[0], root / "src", root)
+    for name in INCLUDE.findall(source.read_text()):
+        found = [folder / name for folder in folders if (folder / name).is_file()]
+        if found and found[0].resolve().is_relative_to(root):
+            yield found[0].resolve().relative_to(root)
+
+
+def violations(root: Path) -> Iterator[str]:
+    for top in sorted({part.split("/")[0] for part in ALLOWED}):
+        for source in sorted((root / top).rglob("*.[ch]")):
+            path = source.relative_to(root)
+            part = part_of(path)
+            rule = part if part in ALLOWED else part.rpartition("/")[0]
+            if rule not in ALLOWED:
+                yield f"{path}: {part} has no rule in {Path(__file__).name}"
+                continue
+            for header in included_files(root, source):
+                if part_of(header) not in (part, "include", *ALLOWED[rule]):
+                    yield f"{path}: {part} may not include {header}"
+
+
+def main() -> int:
+    root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent
+    found = list(violations(root.resolve()))
+    for violation in found:
+        print(violation, file=sys.stderr)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
