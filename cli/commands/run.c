@@ -67,32 +67,10 @@ static int by_score(const void *left, const void *right, void *scores) {
     return x != y ? (x < y) - (x > y) : (a > b) - (a < b);
 }
 
-// How far ahead of the classes the labels are numbered. ImageNet models come with and without a
-// first class for the background, and so do their label files.
-static int64_t label_offset(const label_list *labels, size_t classes, const char *output) {
-    const int64_t extra = (int64_t)labels->class_count - (int64_t)classes;
-    if (labels->count == 0 || extra == 0) {
-        return 0;
-    }
-    if (extra == 1 && labels->items[0].number == 1) {
-        print_note("the labels are taken to start at 1, for class 0");
-        return 1;
-    }
-    if ((classes == 1000 && extra == 1) || (classes == 1001 && extra == -1)) {
-        print_note("%zu labels for %zu classes: the first %s is taken to be the background",
-                   labels->class_count, classes, extra > 0 ? "label" : "class");
-        return extra;
-    }
-    print_note("warning: the file names %zu classes and output '%s' has %zu, so the labels may be "
-               "wrong: it needs one line for each class",
-               labels->class_count, output, classes);
-    return 0;
-}
-
-static json_t *top_classes(array *scores, size_t top, const label_list *labels,
+static json_t *top_classes(array *scores, size_t top, const label_file *labels,
                            const char *output) {
     const size_t count = class_count(scores);
-    const int64_t offset = label_offset(labels, count, output);
+    const char **names = labels_for(labels, count, output);
     size_t *order = allocate_list(count, sizeof *order);
     for (size_t i = 0; i < count; i++) {
         order[i] = i;
@@ -102,15 +80,16 @@ static json_t *top_classes(array *scores, size_t top, const label_list *labels,
     for (size_t i = 0; i < top && i < count; i++) {
         json_t *record = json_object();
         put_count(record, "index", order[i]);
-        put_text(record, "label", labels_find(labels, order[i] + (size_t)offset));
+        put_text(record, "label", names[order[i]]);
         put_number(record, "score", array_real(scores, order[i]));
         append(classes, record);
     }
     free(order);
+    free(names);
     return classes;
 }
 
-static json_t *describe_outputs(const job *work, const label_list *labels) {
+static json_t *describe_outputs(const job *work, const label_file *labels) {
     const size_t top =
         work->given->top ? (size_t)work->given->top : (labels->count ? DEFAULT_TOP : 0);
     json_t *outputs = json_array();
@@ -144,7 +123,7 @@ static ulna_status save_outputs(const job *work, const char *folder, ulna_error 
     return status;
 }
 
-static ulna_status run_once(job *work, label_list *labels, json_t *result, ulna_error *error) {
+static ulna_status run_once(job *work, label_file *labels, json_t *result, ulna_error *error) {
     if (work->given->labels) {
         ULNA_TRY(labels_read(work->given->labels, labels, error));
     }
@@ -159,7 +138,7 @@ static ulna_status run_once(job *work, label_list *labels, json_t *result, ulna_
 }
 
 static ulna_status execute(job *work, json_t *result, ulna_error *error) {
-    label_list labels = {0};
+    label_file labels = {0};
     const ulna_status status = run_once(work, &labels, result, error);
     labels_free(&labels);
     return status;

@@ -87,9 +87,10 @@ static uint16_t narrow(double number, narrow_format format) {
 #define PLAIN_TYPES(X)                                                                             \
     X(ULNA_FLOAT32, float)                                                                         \
     X(ULNA_COMPLEX64, float)                                                                       \
-    X(ULNA_FLOAT64, double) X(ULNA_INT8, int8_t) X(ULNA_UINT8, uint8_t) X(ULNA_INT16, int16_t)     \
-        X(ULNA_UINT16, uint16_t) X(ULNA_INT32, int32_t) X(ULNA_UINT32, uint32_t)                   \
-            X(ULNA_INT64, int64_t) X(ULNA_UINT64, uint64_t)
+    X(ULNA_FLOAT64, double)                                                                        \
+    X(ULNA_INT8, int8_t)                                                                           \
+    X(ULNA_UINT8, uint8_t) X(ULNA_INT16, int16_t) X(ULNA_UINT16, uint16_t) X(ULNA_INT32, int32_t)  \
+        X(ULNA_UINT32, uint32_t) X(ULNA_INT64, int64_t) X(ULNA_UINT64, uint64_t)
 #define LOAD(name, c_type)                                                                         \
     case name:                                                                                     \
         return (double)((const c_type *)values->data)[index];

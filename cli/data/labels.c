@@ -3,6 +3,7 @@
 
 #include "data/files.h"
 #include "memory.h"
+#include "terminal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -38,29 +39,28 @@ static int by_number(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-// Leading numbers count only if every line has one and no two are the same: otherwise they are part
-// of names such as "3 wheeler".
-static void use_leading_numbers(label_list *labels) {
+static label *read_leading_numbers(const label_file *labels) {
     label *numbered = allocate_list(labels->count, sizeof *numbered);
     bool valid = true;
     for (size_t i = 0; i < labels->count && valid; i++) {
-        valid = split_number(labels->items[i].name, &numbered[i]);
+        valid = split_number(labels->lines[i].name, &numbered[i]);
     }
     qsort(numbered, labels->count, sizeof *numbered, by_number);
     for (size_t i = 1; i < labels->count && valid; i++) {
         valid = numbered[i - 1].number != numbered[i].number;
     }
-    if (valid) {
-        memcpy(labels->items, numbered, labels->count * sizeof *numbered);
+    if (!valid) {
+        free(numbered);
+        return NULL;
     }
-    free(numbered);
+    return numbered;
 }
 
-ulna_status labels_read(const char *path, label_list *labels, ulna_error *error) {
+ulna_status labels_read(const char *path, label_file *labels, ulna_error *error) {
     static const char byte_order_mark[] = "\xEF\xBB\xBF";
     file_content file;
     ULNA_TRY(file_read(path, MAX_FILE_BYTES, &file, error));
-    *labels = (label_list){.text = file.bytes};
+    *labels = (label_file){.text = file.bytes};
     if (strlen(file.bytes) != file.size) {
         return ULNA_FAIL(error, ULNA_INVALID_DATA,
                          "'%s' is not UTF-8 text (it may be UTF-16); save the labels as UTF-8",
@@ -71,26 +71,62 @@ ulna_status labels_read(const char *path, label_list *labels, ulna_error *error)
     for (size_t number = 0; *cursor; number++) {
         const char *line = take_line(&cursor);
         if (*line) {
-            labels->items = grow_list(labels->items, labels->count, sizeof *labels->items);
-            labels->items[labels->count++] = (label){number, line};
+            labels->lines = grow_list(labels->lines, labels->count, sizeof *labels->lines);
+            labels->lines[labels->count++] = (label){number, line};
         }
     }
     if (labels->count == 0) {
         return ULNA_FAIL(error, ULNA_INVALID_DATA, "'%s' has no labels in it", path);
     }
-    use_leading_numbers(labels);
-    labels->class_count = labels->items[labels->count - 1].number + 1;
+    labels->numbered = read_leading_numbers(labels);
     return ULNA_OK;
 }
 
-void labels_free(label_list *labels) {
-    free(labels->items);
+void labels_free(label_file *labels) {
+    free(labels->lines);
+    free(labels->numbered);
     free(labels->text);
 }
 
-const char *labels_find(const label_list *labels, size_t number) {
-    const label key = {number, NULL};
-    const label *found =
-        labels->count ? bsearch(&key, labels->items, labels->count, sizeof key, by_number) : NULL;
-    return found ? found->name : NULL;
+// How far ahead of the classes the labels are numbered. ImageNet models come with and without a
+// first class for the background, and so do their label files.
+static size_t numbering_offset(const label *entries, size_t count, size_t classes,
+                               const char *output) {
+    const size_t named = entries[count - 1].number + 1;
+    if (named == classes + 1 && entries[0].number == 1) {
+        print_note("the labels are taken to start at 1, for class 0");
+        return 1;
+    }
+    if ((classes == 1000 && named == 1001) || (classes == 1001 && named == 1000)) {
+        print_note("%zu labels for %zu classes: the first %s is taken to be the background", named,
+                   classes, named > classes ? "label" : "class");
+        return named - classes; // -1 wraps round, and back again when it is subtracted
+    }
+    if (named != classes) {
+        print_note("warning: the file names %zu classes and output '%s' has %zu, so the labels may "
+                   "be wrong: it needs one line for each class, and no heading",
+                   named, output, classes);
+    }
+    return 0;
+}
+
+const char **labels_for(const label_file *labels, size_t classes, const char *output) {
+    const char **names = allocate_list(classes, sizeof *names);
+    const size_t count = labels->count;
+    if (count == 0) {
+        return names;
+    }
+    // With exactly one line for each class, blank lines are only spacing, and numbers too large for
+    // a class belong to names such as "20 euro".
+    const bool by_position =
+        count == classes && (!labels->numbered || labels->numbered[count - 1].number > classes);
+    const label *entries = labels->numbered && !by_position ? labels->numbered : labels->lines;
+    const size_t offset = by_position ? 0 : numbering_offset(entries, count, classes, output);
+    for (size_t i = 0; i < count; i++) {
+        const size_t index = by_position ? i : entries[i].number - offset;
+        if (index < classes) {
+            names[index] = entries[i].name;
+        }
+    }
+    return names;
 }

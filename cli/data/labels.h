@@ -9,18 +9,19 @@ typedef struct label {
     const char *name;
 } label;
 
-typedef struct label_list {
-    label *items;
+typedef struct label_file {
     size_t count;
-    size_t class_count; // one more than the highest number
+    label *lines;    // those that are not blank, numbered by their place in the file
+    label *numbered; // sorted by their own leading numbers; NULL unless all have distinct ones
     char *text;
-} label_list;
+} label_file;
 
-// Free the list even on failure.
-ulna_status labels_read(const char *path, label_list *labels, ulna_error *error);
-void labels_free(label_list *labels);
+// Free the labels even on failure.
+ulna_status labels_read(const char *path, label_file *labels, ulna_error *error);
+void labels_free(label_file *labels);
 
-// NULL if that class has no name.
-const char *labels_find(const label_list *labels, size_t number);
+// The name, or NULL, of each of an output's classes; free() the list. Says on standard error what
+// it had to assume.
+const char **labels_for(const label_file *labels, size_t classes, const char *output);
 
 #endif

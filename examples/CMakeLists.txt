@@ -1,0 +1,12 @@
+# Each example is also a test, which passes if it prints what it should.
+function(ulna_example name expected)
+  add_executable(example_${name} ${name}.c)
+  target_link_libraries(example_${name} PRIVATE ulna::ulna)
+  set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
+  add_test(NAME example_${name} COMMAND example_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(example_${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}"
+                       FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
+endfunction()
+
+ulna_example(run_file "7: (0\\.9|1\\.0)")
+ulna_example(build_network "y = \\(6\\.5, 0\\), \\(0, 5\\)")
