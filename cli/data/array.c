@@ -84,25 +84,30 @@ static uint16_t narrow(double number, narrow_format format) {
     return (uint16_t)(bits | (signbit(number) ? 0x8000 : 0));
 }
 
-#define PLAIN_TYPES(X)                                                                             \
-    X(ULNA_FLOAT32, float)                                                                         \
-    X(ULNA_COMPLEX64, float)                                                                       \
-    X(ULNA_FLOAT64, double)                                                                        \
-    X(ULNA_INT8, int8_t)                                                                           \
-    X(ULNA_UINT8, uint8_t) X(ULNA_INT16, int16_t) X(ULNA_UINT16, uint16_t) X(ULNA_INT32, int32_t)  \
-        X(ULNA_UINT32, uint32_t) X(ULNA_INT64, int64_t) X(ULNA_UINT64, uint64_t)
-#define LOAD(name, c_type)                                                                         \
-    case name:                                                                                     \
-        return (double)((const c_type *)values->data)[index];
-#define STORE(name, c_type)                                                                        \
-    case name:                                                                                     \
-        ((c_type *)values->data)[index] = (c_type)number;                                          \
-        return;
-
 double array_stored(const array *values, size_t index) {
     const uint8_t *bytes = values->data;
     switch (values->type) {
-        PLAIN_TYPES(LOAD)
+    case ULNA_FLOAT32:
+    case ULNA_COMPLEX64:
+        return ((const float *)values->data)[index];
+    case ULNA_FLOAT64:
+        return ((const double *)values->data)[index];
+    case ULNA_INT8:
+        return ((const int8_t *)values->data)[index];
+    case ULNA_UINT8:
+        return ((const uint8_t *)values->data)[index];
+    case ULNA_INT16:
+        return ((const int16_t *)values->data)[index];
+    case ULNA_UINT16:
+        return ((const uint16_t *)values->data)[index];
+    case ULNA_INT32:
+        return ((const int32_t *)values->data)[index];
+    case ULNA_UINT32:
+        return ((const uint32_t *)values->data)[index];
+    case ULNA_INT64:
+        return (double)((const int64_t *)values->data)[index];
+    case ULNA_UINT64:
+        return (double)((const uint64_t *)values->data)[index];
     case ULNA_FLOAT16:
     case ULNA_BFLOAT16:
         return widen(((const uint16_t *)values->data)[index], format_of(values->type));
@@ -122,7 +127,37 @@ void array_store(array *values, size_t index, double number) {
             fmin(fmax(nearbyint(number), type_lowest(values->type)), type_highest(values->type));
     }
     switch (values->type) {
-        PLAIN_TYPES(STORE)
+    case ULNA_FLOAT32:
+    case ULNA_COMPLEX64:
+        ((float *)values->data)[index] = (float)number;
+        return;
+    case ULNA_FLOAT64:
+        ((double *)values->data)[index] = number;
+        return;
+    case ULNA_INT8:
+        ((int8_t *)values->data)[index] = (int8_t)number;
+        return;
+    case ULNA_UINT8:
+        ((uint8_t *)values->data)[index] = (uint8_t)number;
+        return;
+    case ULNA_INT16:
+        ((int16_t *)values->data)[index] = (int16_t)number;
+        return;
+    case ULNA_UINT16:
+        ((uint16_t *)values->data)[index] = (uint16_t)number;
+        return;
+    case ULNA_INT32:
+        ((int32_t *)values->data)[index] = (int32_t)number;
+        return;
+    case ULNA_UINT32:
+        ((uint32_t *)values->data)[index] = (uint32_t)number;
+        return;
+    case ULNA_INT64:
+        ((int64_t *)values->data)[index] = (int64_t)number;
+        return;
+    case ULNA_UINT64:
+        ((uint64_t *)values->data)[index] = (uint64_t)number;
+        return;
     case ULNA_FLOAT16:
     case ULNA_BFLOAT16:
         ((uint16_t *)values->data)[index] = narrow(number, format_of(values->type));
