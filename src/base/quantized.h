@@ -44,9 +44,12 @@ static inline float ulna_product_factor(float scale_a, float scale_b, float outp
 // the sum's by more than the error of storing it as a float32.
 static inline int64_t ulna_bias_in_sum_units(const ulna_tensor *bias, size_t channel, float scale_x,
                                              float scale_w) {
-    const int64_t stored = ulna_int_add(ulna_parameter_at(bias, channel),
-                                        -(int64_t)ulna_zero_point_at(&bias->quantization, channel));
-    const double ratio = ulna_scale_at(&bias->quantization, channel) / ((double)scale_x * scale_w);
+    const ulna_quantization *own = &bias->quantization;
+    const size_t which =
+        own->count && own->block_size ? channel / (size_t)own->block_size : channel;
+    const int64_t stored =
+        ulna_int_add(ulna_parameter_at(bias, channel), -(int64_t)ulna_zero_point_at(own, which));
+    const double ratio = ulna_scale_at(own, which) / ((double)scale_x * scale_w);
     if (ratio == 0 || fabs(ratio - 1) < 1e-6) {
         return stored;
     }

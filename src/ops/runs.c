@@ -15,7 +15,7 @@ ulna_runs ulna_runs_over(const ulna_shape *whole, const ulna_shape *const *parts
         }
         size_t strides[ULNA_MOST_PARTS] = {0};
         bool merges = run.rank > 0;
-        for (size_t p = 0; p < part_count; p++) {
+        for (size_t p = 0; p < part_count && p < ULNA_MOST_PARTS; p++) {
             if (back <= parts[p]->rank && parts[p]->dims[parts[p]->rank - back] != 1) {
                 strides[p] = inner_counts[p];
                 inner_counts[p] *= dim;

@@ -119,6 +119,12 @@ static void a_bias_with_its_own_scale_counts_as_its_value(void **state) {
     const ulna_tensor *y =
         add_by_channel(f, QUANTIZED(ULNA_INT32, 4, 0, 3), ARRAY(int32_t, 2, 2, 2));
     expect_bytes(fixture_run(f, y), ULNA_INT8, SHAPE(1, 3), expected);
+    const ulna_tensor_info blocks = {
+        ULNA_INT32,
+        ULNA_SHAPE(3),
+        {.zero_point = 1, .count = 2, .scales = FLOATS(4, 2), .block_size = 2}};
+    y = add_by_channel(f, &blocks, ARRAY(int32_t, 3, 3, 5));
+    expect_bytes(fixture_run(f, y), ULNA_INT8, SHAPE(1, 3), expected);
     y = add_by_channel(f, INFO(ULNA_FLOAT32, 3), FLOATS(8, 8, 8));
     expect_bytes(fixture_run(f, y), ULNA_INT8, SHAPE(1, 3), expected);
 }
