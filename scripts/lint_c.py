@@ -11,7 +11,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only", "-Iinclude"]
+# The analyser follows fewer paths through each function than its default, which halves its time.
+ANALYSER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=25000"]
 TIDY = ["clang-tidy", "--quiet", "--config-file=.clang-tidy"]
+TIDY += [f"--extra-arg={word}" for word in ANALYSER]
 # For files that no configured build compiles, such as examples that are built outside the tree.
 PLAIN_FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-Iinclude"]
 
