@@ -1,12 +1,12 @@
 // NonMaxSuppression.
-#include "formats/onnx/mapping.h"
+#include "formats/onnx/compose.h"
 
 static const ulna_tensor *map_non_max_suppression(ulna_onnx_node *node) {
     ulna_network *network = node->network;
     const ulna_tensor **given = node->inputs;
     ulna_non_max_suppression_inputs inputs = {given[0], given[1], given[2], given[3], given[4]};
     if (!inputs.limit) {
-        inputs.limit = ulna_add_integers(network, (int64_t[]){0}, 1);
+        inputs.limit = integer(node, 0);
     }
     if (!inputs.iou_threshold) {
         inputs.iou_threshold = ulna_add_float(network, 0);
