@@ -53,7 +53,7 @@ static const ulna_tensor *draw(fixture *f, trial *t, sample *s, encoding e,
     for (int64_t i = 0; i < ulna_shape_count(shape); i++) {
         const float real = (float)(random_float(&t->seed) * e.reach);
         const int32_t steps = e.scale ? (int32_t)lrintf(real / e.scale) : 0;
-        s->values[i] = e.scale ? steps * e.scale : real;
+        s->values[i] = e.scale ? (float)steps * e.scale : real;
         if (e.type == ULNA_FLOAT32) {
             s->floats[i] = real;
         } else if (e.type == ULNA_INT32) {

@@ -112,7 +112,7 @@ static const ulna_tensor *own_part(const way *w, size_t input) {
 static void cut(const way *w, size_t input, const ulna_tensor **runs, size_t count) {
     ulna_network *network = w->node->network;
     const ulna_tensor *part = own_part(w, input);
-    int64_t sizes[2 * LSTM];
+    int64_t sizes[2 * LSTM] = {0};
     for (size_t i = 0; i < count; i++) {
         sizes[i] = w->settings->units;
     }

@@ -78,7 +78,8 @@ static const ulna_tensor *mel_corners(ulna_onnx_node *node, int corner) {
         given[i] = number_input(node, i, ULNA_FLOAT64);
     }
     const ulna_tensor *bands = count_to(node, number_input(node, MEL_BANDS, ULNA_INT64));
-    const ulna_tensor *places = with_number(node, ULNA_ADD, cast(node, bands, ULNA_FLOAT64), corner);
+    const ulna_tensor *places =
+        with_number(node, ULNA_ADD, cast(node, bands, ULNA_FLOAT64), corner);
     const ulna_tensor *shares =
         binary(node, ULNA_DIV, places, with_number(node, ULNA_ADD, given[MEL_BANDS], 2));
     const ulna_tensor *low = with_number(node, ULNA_ADD, given[MEL_LOW_HERTZ], 700);

@@ -137,7 +137,7 @@ static void normalize(int16_t *sums, size_t units, const ulna_tensor *norm,
         total += sums[i];
         squares += sums[i] * sums[i];
     }
-    const int64_t mean = total * NORM_UNIT / (int64_t)units;
+    const int64_t mean = (int64_t)((double)total * NORM_UNIT / (double)units);
     const double real_mean = (double)mean / NORM_UNIT;
     const double variance = floor(((double)squares / (double)units) - (real_mean * real_mean));
     const ulna_multiplier standardize = ulna_multiplier_of(1 / sqrt(fmax(variance, 1)));

@@ -16,11 +16,14 @@ extern const char *const ulna_activation_names[ULNA_ELU + 1];
 #define ULNA_ORDER_FIELDS(desc)                                                                    \
     {ULNA_FIELD(desc, order.batch_major, BOOL)},                                                   \
     {ULNA_FIELD(desc, order.reverse, BOOL)}
+#define ULNA_ACTIVATION_PART(desc, member, part, field_kind)                                       \
+    .name = #member "." #part, .kind = ULNA_FIELD_##field_kind, .size = sizeof(int32_t),           \
+    .offset = offsetof(desc, member) + offsetof(ulna_unary_desc, part)
 #define ULNA_ACTIVATION_FIELDS(desc, member, usual)                                                \
-    {ULNA_FIELD(desc, member.function, ENUM), ULNA_NAMES(ulna_activation_names),                   \
+    {ULNA_ACTIVATION_PART(desc, member, function, ENUM), ULNA_NAMES(ulna_activation_names),        \
      .zero_means = (usual)},                                                                       \
-    {ULNA_FIELD(desc, member.alpha, FLOAT)},                                                       \
-    {ULNA_FIELD(desc, member.beta, FLOAT)}
+    {ULNA_ACTIVATION_PART(desc, member, alpha, FLOAT)},                                            \
+    {ULNA_ACTIVATION_PART(desc, member, beta, FLOAT)}
 // clang-format on
 
 static inline ulna_gate ulna_gate_at(const ulna_op_call *call, size_t gate) {

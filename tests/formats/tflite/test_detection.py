@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from flatbuffers import flexbuffers
-from PIL import Image
-
 from formats.tflite.litert import LiteRT, assert_agrees, check
 from formats.tflite.writer import Encoding, Graph, parse, serialize
+from PIL import Image
+
 from harness import data
 from harness.engine import Model, UlnaError
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-
 from formats.tflite.litert import LiteRT, check, relative_error
 from formats.tflite.writer import RELU, Encoding, Graph
+
 from harness.engine import Model
 
 SEEDS = range(12)

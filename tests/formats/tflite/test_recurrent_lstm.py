@@ -5,10 +5,10 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image
-
 from formats.tflite.litert import LiteRT, check, steps_apart
 from formats.tflite.writer import TANH, Encoding, Graph
+from PIL import Image
+
 from harness import data
 from harness.engine import Model, UlnaError
 
@@ -202,7 +202,9 @@ def nnapi_tensor(operand):
 def test_nnapi_quantized_lstm(name):
     operands, graph = nnapi_operands("v1_3", name), Graph()
     inputs = [graph.input(*nnapi_tensor(operands[0]))]
-    inputs += [graph.constant(*nnapi_tensor(o)) if o.get("values") else None for o in operands[1:24]]
+    inputs += [
+        graph.constant(*nnapi_tensor(o)) if o.get("values") else None for o in operands[1:24]
+    ]
     inputs[19].table.isVariable = True
     *scales, zero_point, scale = (operand["values"][0] for operand in operands[26:32])
     working = [*(Encoding("int16", s) for s in scales), Encoding("int8", scale, zero_point)]

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from formats.tflite.litert import check
 from formats.tflite.writer import Graph
 
