@@ -11,6 +11,7 @@
 //   vf32_to_nearest                the same, to int32; the value must be in its range
 //   vf32_reciprocal                within two units of the last place, for normal results
 //   vf32_sum, vf32_largest         across the lanes
+//   vf32_zip(a, b, &low, &high)    a0 b0 a1 b1 ..., over two vectors
 #ifndef ULNA_CPU_VECTOR_H
 #define ULNA_CPU_VECTOR_H
 
@@ -73,6 +74,39 @@ VEC_INLINE vf32 vf32_abs(vf32 value) {
 #else
 #include "backends/cpu/kernels/vector/portable.h"
 #endif
+
+// The first `count` lanes. Only a part of a vector pays for a mask, on sets where masks are slow.
+VEC_INLINE vf32 vf32_load_first(const float *from, size_t count) {
+    return count >= VEC_LANES ? vf32_load(from) : vf32_load_masked(from, vec_first(count));
+}
+
+VEC_INLINE void vf32_store_first(float *to, vf32 value, size_t count) {
+    if (count >= VEC_LANES) {
+        vf32_store(to, value);
+    } else {
+        vf32_store_masked(to, value, vec_first(count));
+    }
+}
+
+VEC_INLINE vf32 vf32_clamp(vf32 value, vf32 low, vf32 high) {
+    return vf32_min(high, vf32_max(low, value));
+}
+
+// Transposes a square, by shuffling its rows perfectly once for each bit of a lane's number.
+VEC_INLINE void vf32_transpose(vf32 rows[VEC_LANES]) {
+    VEC_UNROLL
+    for (int bit = 0; bit < __builtin_ctz(VEC_LANES); bit++) {
+        vf32 zipped[VEC_LANES];
+        VEC_UNROLL
+        for (size_t i = 0; i < VEC_LANES / 2; i++) {
+            vf32_zip(rows[i], rows[i + (VEC_LANES / 2)], &zipped[2 * i], &zipped[(2 * i) + 1]);
+        }
+        VEC_UNROLL
+        for (size_t i = 0; i < VEC_LANES; i++) {
+            rows[i] = zipped[i];
+        }
+    }
+}
 
 // Each kernel file defines this function, to put its kernels in the tables. The build gives it a
 // name of its own for each file and set.

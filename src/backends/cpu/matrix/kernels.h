@@ -1,11 +1,106 @@
-// The kernels of float32 convolutions and matrix products.
+// The kernels of float32 convolutions and matrix products. Strides and offsets count floats.
 #ifndef ULNA_CPU_MATRIX_KERNELS_H
 #define ULNA_CPU_MATRIX_KERNELS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
+typedef struct cpu_block {
+    float *data;
+    size_t rows, columns, stride;
+} cpu_block;
+
+// What happens to sums before they leave the cache, in the order of the fields. The pointers stand
+// at the block's first row and column, and each may be NULL. Addends are laid out as the output is.
+typedef struct cpu_finish cpu_finish;
+typedef void cpu_activate(const cpu_block *block, const cpu_finish *finish);
+struct cpu_finish {
+    const float *bias;
+    const float *addend;
+    float low, high;
+    cpu_activate *activate; // only this reads the fields below
+    const float *slopes;    // for each column
+    const float *late_addend;
+};
+
+// The same for a part of the block that starts `offset` floats on, in that column.
+static inline cpu_finish cpu_finish_at(const cpu_finish *whole, size_t offset, size_t column) {
+    cpu_finish part = *whole;
+    part.bias = whole->bias ? whole->bias + column : NULL;
+    part.addend = whole->addend ? whole->addend + offset : NULL;
+    part.slopes = whole->slopes ? whole->slopes + column : NULL;
+    part.late_addend = whole->late_addend ? whole->late_addend + offset : NULL;
+    return part;
+}
+
+typedef enum cpu_activation {
+    CPU_NO_ACTIVATION,
+    CPU_PRELU,
+    CPU_HARD_SWISH,
+    CPU_SIGMOID,
+    CPU_SILU,
+    CPU_GELU,
+    CPU_GELU_TANH,
+    CPU_ACTIVATION_COUNT,
+} cpu_activation;
+
+// The left side of a product, read where it lies. Each row is some segments of `depth` floats.
+typedef struct cpu_rows {
+    const float *data;
+    const size_t *starts; // of each row, or NULL if they are `stride` apart
+    size_t stride;
+    const size_t *segments; // offsets from a row's start
+    size_t segment_count, depth;
+} cpu_rows;
+
+// Rows times one panel: [depth][the output's columns, padded with zeros to whole vectors].
+typedef struct cpu_strip {
+    cpu_rows a;
+    const float *panel;
+    cpu_block out;
+    cpu_finish finish;
+    const void *upcoming; // memory to bring into the cache meanwhile; it need not exist
+    size_t upcoming_size;
+} cpu_strip;
+
+// A matrix whose element (k, column) is at k * depth_stride + column * column_stride. One of the
+// two strides is 1.
+typedef struct cpu_matrix {
+    const float *data;
+    size_t depth, columns;
+    size_t depth_stride, column_stride;
+} cpu_matrix;
+
+// One spatial axis of a convolution. Output o starts at input o * stride - pad.
+typedef struct cpu_conv_axis {
+    size_t input, output, taps, stride, dilation, pad;
+} cpu_conv_axis;
+
+#define CPU_DEPTHWISE_MAX_ROWS 64
+
+// One output row of a depthwise convolution. Weights are [vector of channels][tap][lane]; the last
+// vector ends at the last channel, so it may overlap the one before.
+typedef struct cpu_depthwise_row {
+    const float *inputs[CPU_DEPTHWISE_MAX_ROWS]; // the rows of the window that are in the image
+    size_t input_count;
+    const float *weights; // at the first of those rows' taps
+    size_t taps;          // of the whole window
+    cpu_conv_axis x;
+    size_t channels;
+    float *out;
+    cpu_finish finish;
+} cpu_depthwise_row;
+
 typedef struct cpu_matrix_kernels {
-    size_t lanes; // 32-bit values in a vector
+    size_t lanes;         // floats in a vector
+    size_t panel_vectors; // in the widest panel
+    void (*multiply)(const cpu_strip *strip);
+    // Writes [depth][stride]. If the stride leaves room, columns are padded to whole vectors.
+    void (*pack)(const cpu_matrix *from, float *to, size_t stride);
+    void (*depthwise)(const cpu_depthwise_row *row);
+    void (*add)(const cpu_block *block, const float *from, size_t stride);
+    void (*finish)(const cpu_block *block, const cpu_finish *finish); // in place
+    cpu_activate *activate[2][CPU_ACTIVATION_COUNT];                  // [fast_math]
 } cpu_matrix_kernels;
 
 #endif

@@ -64,4 +64,11 @@ VEC_INLINE float vf32_largest(vf32 value) {
     return _mm_max_ss(two, _mm_movehdup_ps(two))[0];
 }
 
+VEC_INLINE void vf32_zip(vf32 a, vf32 b, vf32 *low, vf32 *high) {
+    const vf32 even = _mm256_unpacklo_ps(a, b);
+    const vf32 odd = _mm256_unpackhi_ps(a, b);
+    *low = _mm256_permute2f128_ps(even, odd, 0x20);
+    *high = _mm256_permute2f128_ps(even, odd, 0x31);
+}
+
 #endif

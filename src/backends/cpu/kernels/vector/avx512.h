@@ -61,4 +61,10 @@ VEC_INLINE float vf32_largest(vf32 value) {
     return _mm512_reduce_max_ps(value);
 }
 
+VEC_INLINE void vf32_zip(vf32 a, vf32 b, vf32 *low, vf32 *high) {
+    const vi32 order = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    *low = _mm512_permutex2var_ps(a, (__m512i)order, b);
+    *high = _mm512_permutex2var_ps(a, (__m512i)(order + 8), b);
+}
+
 #endif

@@ -72,4 +72,9 @@ VEC_INLINE float vf32_largest(vf32 value) {
     return vmaxvq_f32(value);
 }
 
+VEC_INLINE void vf32_zip(vf32 a, vf32 b, vf32 *low, vf32 *high) {
+    *low = vzip1q_f32(a, b);
+    *high = vzip2q_f32(a, b);
+}
+
 #endif

@@ -77,4 +77,9 @@ VEC_INLINE float vf32_largest(vf32 value) {
     return fmaxf(fmaxf(value[0], value[2]), fmaxf(value[1], value[3]));
 }
 
+VEC_INLINE void vf32_zip(vf32 a, vf32 b, vf32 *low, vf32 *high) {
+    *low = (vf32){a[0], b[0], a[1], b[1]};
+    *high = (vf32){a[2], b[2], a[3], b[3]};
+}
+
 #endif

@@ -1,0 +1,10 @@
+// The kinds of float32 convolutions and matrix products, and the parts that they share.
+#ifndef ULNA_CPU_MATRIX_KINDS_H
+#define ULNA_CPU_MATRIX_KINDS_H
+
+#include "backends/cpu/kind.h"
+
+extern const cpu_kind ulna_cpu_conv, ulna_cpu_fully_connected, ulna_cpu_depthwise;
+extern const cpu_kind ulna_cpu_conv_transpose, ulna_cpu_matmul;
+
+#endif

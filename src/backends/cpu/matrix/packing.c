@@ -1,0 +1,112 @@
+// Packs a unit's constants, whatever their type, as float32.
+#include "backends/cpu/matrix/packing.h"
+
+#include <string.h>
+
+static size_t vector_count(const cpu_unit *unit) {
+    return ulna_round_up(unit->columns, CPU_LINE_FLOATS);
+}
+
+static size_t weights_offset(const cpu_unit *unit) {
+    return vector_count(unit) * (unit->activation == CPU_PRELU ? 2 : 1);
+}
+
+size_t ulna_cpu_packed_count(const cpu_model *model, const cpu_unit *unit,
+                             const cpu_packer *packer) {
+    const size_t weights = ulna_round_up(packer->count(model, unit->layers[0]), CPU_LINE_FLOATS);
+    return ulna_size_add(weights_offset(unit), weights);
+}
+
+const float *ulna_cpu_packed_weights(const cpu_unit *unit, const float *packed) {
+    return packed + weights_offset(unit);
+}
+
+static ulna_status widen(const cpu_model *model, const ulna_tensor *from, float *to,
+                         ulna_error *error) {
+    if (from->type == ULNA_FLOAT32) {
+        memcpy(to, from->data, ulna_tensor_bytes(from));
+        return ULNA_OK;
+    }
+    const ulna_tensor wide = {.name = "", .type = ULNA_FLOAT32, .shape = from->shape, .data = to};
+    const ulna_layer convert = {.op = ULNA_OP_CONVERT,
+                                .name = from->name,
+                                .input_count = 1,
+                                .inputs = &from,
+                                .output_count = 1,
+                                .outputs = (const ulna_tensor *[]){&wide}};
+    return model->host->evaluate(model->host, &convert, error);
+}
+
+static ulna_status pack_weights(const cpu_model *model, const ulna_layer *head,
+                                const cpu_packer *packer, float *to, ulna_error *error) {
+    const ulna_tensor *weights = head->inputs[1];
+    if (weights->type == ULNA_FLOAT32) {
+        return packer->pack(model, head, weights->data, to, error);
+    }
+    const ulna_allocator *allocator = &model->host->allocator;
+    float *wide = ulna_allocate(allocator, ulna_size_mul(ulna_tensor_count(weights), sizeof *wide));
+    if (!wide) {
+        return ulna_out_of_memory(error);
+    }
+    ulna_status status = widen(model, weights, wide, error);
+    if (status == ULNA_OK) {
+        status = packer->pack(model, head, wide, to, error);
+    }
+    ulna_release(allocator, wide);
+    return status;
+}
+
+ulna_status ulna_cpu_pack_unit(const cpu_model *model, const cpu_unit *unit,
+                               const cpu_packer *packer, float *to, ulna_error *error) {
+    const ulna_tensor *bias = ulna_optional_input(unit->layers[0], 2);
+    if (bias) {
+        ULNA_TRY(widen(model, bias, to, error));
+    }
+    for (size_t i = 0; unit->activation == CPU_PRELU && i < unit->columns; i++) {
+        const float *slopes = unit->slopes ? unit->slopes->data : &unit->slope;
+        const bool varies = unit->slopes && ulna_tensor_count(unit->slopes) > 1;
+        to[vector_count(unit) + i] = slopes[varies ? i : 0];
+    }
+    return pack_weights(model, unit->layers[0], packer, to + weights_offset(unit), error);
+}
+
+static bool has_exponential(const cpu_unit *unit) {
+    return unit->activation >= CPU_SIGMOID;
+}
+
+ulna_status ulna_cpu_prepare_unit(const cpu_model *model, const ulna_layer *layer,
+                                  const cpu_packer *packer, ulna_prepared *prepared,
+                                  ulna_error *error) {
+    const cpu_unit unit = ulna_cpu_read_unit(layer, 0);
+    const size_t count = ulna_cpu_packed_count(model, &unit, packer);
+    float *to = ulna_cpu_reserve_packed(model, prepared, ulna_size_mul(count, sizeof *to));
+    if (!to) {
+        return ulna_out_of_memory(error);
+    }
+    if (layer->op != ULNA_OP_FUSED) {
+        prepared->packed_inputs = ulna_optional_input(layer, 2) ? 1 << 1 | 1 << 2 : 1 << 1;
+    }
+    ulna_cpu_name_kernel(model, prepared, "%s%s", packer->kernel,
+                         model->fast_math && has_exponential(&unit) ? "_fast" : "");
+    return ulna_cpu_pack_unit(model, &unit, packer, to, error);
+}
+
+bool ulna_cpu_unit_fits(const cpu_model *model, const ulna_layer *layer, const cpu_packer *packer,
+                        ulna_bytes packed) {
+    const cpu_unit unit = ulna_cpu_read_unit(layer, 0);
+    return packed.size == ulna_size_mul(ulna_cpu_packed_count(model, &unit, packer), sizeof(float));
+}
+
+cpu_finish ulna_cpu_unit_finish(const cpu_model *model, const cpu_unit *unit, const float *packed) {
+    cpu_finish finish = {.bias = packed, .low = unit->low, .high = unit->high};
+    if (unit->residual) {
+        *(unit->residual_is_late ? &finish.late_addend : &finish.addend) = unit->residual->data;
+    }
+    if (unit->activation == CPU_PRELU) {
+        finish.slopes = packed + vector_count(unit);
+    }
+    if (unit->activation != CPU_NO_ACTIVATION || finish.late_addend) {
+        finish.activate = model->kernels.matrix.activate[model->fast_math][unit->activation];
+    }
+    return finish;
+}

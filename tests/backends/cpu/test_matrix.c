@@ -1,0 +1,237 @@
+// Float32 convolutions and matrix products on `cpu`, with all that is fused into them.
+#include "backends/cpu/harness.h"
+
+static const ulna_tensor *floats(trial *t, bool is_constant, ulna_shape shape) {
+    const ulna_tensor_info info = {ULNA_FLOAT32, shape};
+    return is_constant ? draw_constant(t, &info) : draw_input(t, &info);
+}
+
+static const ulna_tensor *draw_bias(trial *t, int64_t count) {
+    return draw(t, 0, 3) ? floats(t, true, *SHAPE(count)) : NULL;
+}
+
+static const ulna_tensor *unary(trial *t, const ulna_tensor *x, ulna_unary_desc desc) {
+    return ulna_add_unary(t->network, NULL, x, &desc);
+}
+
+static const ulna_tensor *activate(trial *t, const ulna_tensor *x) {
+    static const ulna_unary_desc activations[] = {{ULNA_RELU},
+                                                  {ULNA_CLAMP, -0.5F, 1.5F},
+                                                  {ULNA_LEAKY_RELU, 0.2F},
+                                                  {ULNA_HARD_SWISH},
+                                                  {ULNA_SIGMOID},
+                                                  {ULNA_SILU},
+                                                  {ULNA_GELU},
+                                                  {ULNA_GELU_TANH}};
+    const int32_t choice = draw(t, 0, 9);
+    if (choice == 8) {
+        const ulna_tensor *slopes = floats(t, true, *SHAPE(x->shape.dims[x->shape.rank - 1]));
+        return ulna_add_binary(t->network, NULL, ULNA_PRELU, x, slopes);
+    }
+    // Functions with a small range turn the error of a large sum into a larger share.
+    t->tolerance = 1e-4F;
+    return choice == 9 ? x : unary(t, x, activations[choice]);
+}
+
+// An activation, with a residual before or after it, or none.
+static const ulna_tensor *finish(trial *t, const ulna_tensor *x) {
+    const int32_t residual = draw(t, 0, 2);
+    if (residual == 1) {
+        x = ulna_add_binary(t->network, NULL, ULNA_ADD, floats(t, false, x->shape), x);
+    }
+    x = activate(t, x);
+    if (residual == 2) {
+        x = ulna_add_binary(t->network, NULL, ULNA_ADD, x, floats(t, false, x->shape));
+    }
+    t->steps = 1;
+    return x;
+}
+
+typedef struct conv_sizes {
+    int32_t channels, outputs, groups; // the first two are those of one group
+    int32_t height, width;
+    int32_t taps[2];
+    ulna_window window;
+} conv_sizes;
+
+static ulna_window draw_window(trial *t, int32_t stride, int32_t dilation) {
+    ulna_window window = {.padding = (ulna_padding)draw(t, 0, 2)};
+    for (int axis = 0; axis < 2; axis++) {
+        window.strides[axis] = draw(t, 1, stride);
+        window.dilations[axis] = draw(t, 1, dilation);
+        if (window.padding == ULNA_PADDING_EXPLICIT) {
+            window.pads_before[axis] = draw(t, 0, 3);
+            window.pads_after[axis] = draw(t, 0, 3);
+        }
+    }
+    return window;
+}
+
+static const ulna_tensor *draw_image(trial *t, const conv_sizes *s) {
+    int64_t sizes[] = {s->height, s->width};
+    for (int axis = 0; s->window.padding == ULNA_PADDING_EXPLICIT && axis < 2; axis++) {
+        sizes[axis] += (s->taps[axis] - 1) * s->window.dilations[axis];
+    }
+    return floats(t, false, *SHAPE(draw(t, 1, 2), sizes[0], sizes[1], s->channels * s->groups));
+}
+
+static const ulna_tensor *convolve(trial *t, const ulna_tensor *x, const conv_sizes *s) {
+    const int64_t outputs = s->outputs * s->groups;
+    const ulna_tensor *weights =
+        floats(t, true, *SHAPE(outputs, s->taps[0], s->taps[1], s->channels));
+    const ulna_conv_desc desc = {.window = s->window, .groups = s->groups};
+    return ulna_add_conv(t->network, NULL, x, weights, draw_bias(t, outputs), &desc);
+}
+
+static conv_sizes draw_sizes(trial *t, int32_t channels, int32_t side) {
+    conv_sizes s = {.groups = 1, .taps = {1, 1}, .window = {{1, 1}, {1, 1}}};
+    s.channels = draw_channels(t, channels);
+    s.outputs = draw_channels(t, channels);
+    s.height = draw_size(t, 9, side);
+    s.width = draw_size(t, 19, side);
+    return s;
+}
+
+static void draw_taps(trial *t, conv_sizes *s, int32_t most, int32_t stride, int32_t dilation) {
+    s->taps[0] = draw(t, 1, most);
+    s->taps[1] = draw(t, 1, most);
+    s->window = draw_window(t, stride, dilation);
+}
+
+static const ulna_tensor *finished_conv(trial *t, const conv_sizes *s) {
+    return finish(t, convolve(t, draw_image(t, s), s));
+}
+
+static const ulna_tensor *pointwise(trial *t) {
+    const conv_sizes s = draw_sizes(t, 80, 20);
+    return finished_conv(t, &s);
+}
+
+static const ulna_tensor *any_window(trial *t) {
+    conv_sizes s = draw_sizes(t, 24, 24);
+    draw_taps(t, &s, 4, 3, 2);
+    return finished_conv(t, &s);
+}
+
+static const ulna_tensor *grouped(trial *t) {
+    conv_sizes s = draw_sizes(t, 8, 16);
+    s.channels = draw(t, 1, 9);
+    s.groups = draw(t, 2, 4);
+    draw_taps(t, &s, 3, 2, 2);
+    return finished_conv(t, &s);
+}
+
+// Deep enough to be multiplied in slices, both within a row of the window and across rows.
+static const ulna_tensor *deep(trial *t) {
+    conv_sizes s = {t->round % 2 ? 2300 : 300, 67, 1, 2, 3, {4, 2}, {.padding = ULNA_PADDING_SAME}};
+    const ulna_tensor *x = convolve(t, draw_image(t, &s), &s);
+    t->steps = 1;
+    x = ulna_add_binary(t->network, NULL, ULNA_ADD, x, floats(t, false, x->shape));
+    return unary(t, x, (ulna_unary_desc){ULNA_RELU});
+}
+
+static const ulna_tensor *one_dimension(trial *t) {
+    const int32_t channels = draw_channels(t, 16);
+    const int32_t groups = draw_flag(t) ? channels : 1;
+    const int32_t outputs = groups == 1 ? draw_channels(t, 32) : channels;
+    const ulna_conv_desc desc = {.window = {{draw(t, 1, 3)}, {draw(t, 1, 4)}, ULNA_PADDING_SAME},
+                                 .groups = groups};
+    const ulna_tensor *x = floats(t, false, *SHAPE(2, draw_size(t, 40, 900), channels));
+    const ulna_tensor *weights = floats(t, true, *SHAPE(outputs, draw(t, 1, 9), channels / groups));
+    return finish(t, ulna_add_conv(t->network, NULL, x, weights, draw_bias(t, outputs), &desc));
+}
+
+static conv_sizes draw_depthwise(trial *t) {
+    conv_sizes s = draw_sizes(t, 72, 24);
+    s.groups = s.channels + (draw_flag(t) ? 16 : 0);
+    s.channels = s.outputs = 1;
+    return s;
+}
+
+static const ulna_tensor *sliding_depthwise(trial *t) {
+    conv_sizes s = draw_depthwise(t);
+    s.taps[0] = s.taps[1] = 3 + (2 * (int32_t)(t->round % 3));
+    s.window = draw_window(t, 2, 1);
+    return finished_conv(t, &s);
+}
+
+static const ulna_tensor *any_depthwise(trial *t) {
+    conv_sizes s = draw_depthwise(t);
+    s.outputs = t->round % 4 ? 1 : draw(t, 2, 3);
+    draw_taps(t, &s, 5, 3, 3);
+    return finished_conv(t, &s);
+}
+
+static const ulna_tensor *narrow_weights(trial *t) {
+    static const ulna_type types[] = {ULNA_FLOAT16, ULNA_BFLOAT16, ULNA_INT8, ULNA_INT4};
+    const int32_t channels = draw_channels(t, 24);
+    const int32_t outputs = draw_channels(t, 24);
+    ulna_tensor_info info = {types[t->round % 4], ULNA_SHAPE(outputs, 2, 2, channels)};
+    info.quantization.scale = ulna_type_is_integer(info.type) ? 0.01F : 0;
+    const ulna_tensor *x = floats(t, false, *SHAPE(1, 5, 6, channels));
+    return finish(t, ulna_add_conv(t->network, NULL, x, draw_constant(t, &info),
+                                   draw_bias(t, outputs), &(ulna_conv_desc){0}));
+}
+
+static const ulna_tensor *transposed(trial *t) {
+    conv_sizes s = draw_sizes(t, 16, 12);
+    s.groups = draw(t, 1, 2);
+    s.height += 6;
+    s.width += 6;
+    draw_taps(t, &s, 4, 3, 2);
+    ulna_conv_transpose_desc desc = {.window = s.window, .groups = s.groups};
+    desc.output_padding[1] = s.window.padding == ULNA_PADDING_EXPLICIT ? draw(t, 0, 1) : 0;
+    const int64_t outputs = s.outputs * s.groups;
+    const ulna_tensor *x = floats(t, false, *SHAPE(2, s.height, s.width, s.channels * s.groups));
+    const ulna_tensor *weights = floats(t, true, *SHAPE(outputs, s.taps[0], s.taps[1], s.channels));
+    return finish(t, ulna_add_conv_transpose(t->network, NULL, x, weights, draw_bias(t, outputs),
+                                             NULL, &desc));
+}
+
+static const ulna_tensor *fully_connected(trial *t) {
+    const int32_t depth = draw_channels(t, 200);
+    const int32_t columns = draw_channels(t, 200);
+    const ulna_matmul_desc desc = {.transpose_b = draw_flag(t)};
+    const ulna_tensor *a = floats(t, false, *SHAPE(draw(t, 1, 2), draw_size(t, 19, 60), depth));
+    const ulna_tensor *b =
+        floats(t, true, desc.transpose_b ? *SHAPE(columns, depth) : *SHAPE(depth, columns));
+    return finish(t, ulna_add_matmul(t->network, NULL, a, b, draw_bias(t, columns), &desc));
+}
+
+// Up to two leading axes, each of 1 or as in `batch`.
+static ulna_shape draw_operand(trial *t, const int64_t *batch, int64_t free, int64_t depth,
+                               bool depth_first) {
+    ulna_shape shape = {0};
+    for (int32_t axis = draw(t, 0, 2); axis < 2; axis++) {
+        shape.dims[shape.rank++] = draw(t, 0, 2) ? batch[axis] : 1;
+    }
+    shape.dims[shape.rank++] = depth_first ? depth : free;
+    shape.dims[shape.rank++] = depth_first ? free : depth;
+    return shape;
+}
+
+static const ulna_tensor *batched(trial *t) {
+    const int64_t batch[] = {2, 3};
+    const int32_t depth = draw_channels(t, 48);
+    const int32_t columns = draw_channels(t, 80);
+    const ulna_matmul_desc desc = {t->round % 2, t->round / 2 % 2};
+    ulna_shape a = draw_operand(t, batch, draw_size(t, 20, 50), depth, desc.transpose_a);
+    ulna_shape b = draw_operand(t, batch, columns, depth, !desc.transpose_b);
+    a = t->round == 4 ? *SHAPE(depth) : a;
+    b = t->round == 8 ? *SHAPE(depth) : b;
+    const ulna_tensor *bias = b.rank > 1 && draw_flag(t) ? floats(t, false, *SHAPE(columns)) : NULL;
+    const ulna_tensor *left = floats(t, false, a);
+    return ulna_add_matmul(t->network, NULL, left, floats(t, draw(t, 0, 3) == 0, b), bias, &desc);
+}
+
+int main(int argc, char **argv) {
+    static const kernel_case cases[] = {
+        KERNEL_CASE(pointwise),     KERNEL_CASE(any_window),
+        KERNEL_CASE(grouped),       {"deep", deep, 2},
+        KERNEL_CASE(one_dimension), {"sliding_depthwise", sliding_depthwise, 48},
+        KERNEL_CASE(any_depthwise), {"narrow_weights", narrow_weights, 8},
+        KERNEL_CASE(transposed),    KERNEL_CASE(fully_connected),
+        KERNEL_CASE(batched),
+    };
+    return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
+}
