@@ -30,7 +30,7 @@ struct ulna_value {
     const ulna_shape *hinted;
     bool is_borrowed;
     bool is_encoded;    // ulna_encode_as() chose its type and quantisation
-    ulna_value *mapped; // scratch for whoever is copying layers
+    ulna_value *unwrapped; // of a channels-first layer's output: the same before its transpose
     size_t mark;        // scratch for a pass; compare it with a new ulna_graph_stamp()
 };
 
@@ -61,14 +61,17 @@ typedef struct ulna_boundary {
 typedef struct ulna_family {
     ulna_runtime *runtime;
     ulna_arena arena;
+    ulna_arena scratch; // for one step of inference
     ulna_error error;
     ulna_network_options options;
     const char *format;
     ulna_list networks; // all of them, the root first
     ulna_list files;    // mapped blobs that constants may lie in
     ulna_list blobs;    // of PreCompiled layers
+    ulna_list orphans; // constants that have lost their last reader
     ulna_list metadata;
     size_t layer_count; // now alive
+    size_t serial; // of the next layer that needs a name
     size_t stamp;
 } ulna_family;
 

@@ -34,7 +34,7 @@ ulna_status ulna_check_shape(const ulna_shape *shape, ulna_error *error) {
     return ULNA_OK;
 }
 
-static ulna_status check_scale_count(const ulna_shape *shape, const ulna_quantization *quantization,
+ulna_status ulna_check_scale_count(const ulna_shape *shape, const ulna_quantization *quantization,
                                      ulna_error *error) {
     const int32_t axis = quantization->axis;
     if (!quantization->scales || quantization->block_size < 0) {
@@ -73,7 +73,7 @@ ulna_status ulna_check_quantization(ulna_type type, const ulna_shape *shape,
         return ULNA_FAIL(error, ULNA_INVALID_MODEL, "%s cannot be quantised", ulna_type_name(type));
     }
     if (quantization->count) {
-        ULNA_TRY(check_scale_count(shape, quantization, error));
+        ULNA_TRY(ulna_check_scale_count(shape, quantization, error));
     }
     const ulna_range range = ulna_type_range(type);
     for (size_t i = 0; i == 0 || i < quantization->count; i++) {

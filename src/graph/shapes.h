@@ -14,6 +14,9 @@ ulna_status ulna_check_shape(const ulna_shape *shape, ulna_error *error);
 ulna_status ulna_check_quantization(ulna_type type, const ulna_shape *shape,
                                     const ulna_quantization *quantization, ulna_error *error);
 
+ulna_status ulna_check_scale_count(const ulna_shape *shape, const ulna_quantization *quantization,
+ ulna_error *error);
+
 // Whether two dimensions, or two shapes, could turn out equal.
 static inline bool ulna_dims_agree(int64_t a, int64_t b) {
     return a < 0 || b < 0 || a == b;

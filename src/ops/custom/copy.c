@@ -1,4 +1,15 @@
-// Not implemented: the builder refuses it.
+// Copy: the same tensor in another kind of memory.
 #include "graph/op.h"
 
-const ulna_op_def ulna_op_copy_def = {.name = "copy"};
+static ulna_status infer(const ulna_op_call *call) {
+    call->outputs[0]->shape = call->inputs[0]->shape;
+    return ULNA_OK;
+}
+
+const ulna_op_def ulna_op_copy_def = {
+    .name = "copy",
+    .flags = ULNA_ENGINE_OP,
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .infer = infer,
+};

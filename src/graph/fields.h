@@ -1,0 +1,18 @@
+// What follows from an operator's field table: checking, copying, hashing and printing descriptors.
+#ifndef ULNA_GRAPH_FIELDS_H
+#define ULNA_GRAPH_FIELDS_H
+
+#include "base/hash.h"
+#include "graph/op.h"
+
+// Fills in defaults, checks enums and lists, and copies text and bytes into the arena.
+ulna_status ulna_settle_desc(const ulna_op_def *def, void *desc, ulna_arena *arena,
+                             ulna_error *error);
+
+// Where the `index`th field of that kind is in a descriptor, or NULL.
+void *ulna_desc_field(const ulna_op_def *def, const void *desc, ulna_field_kind kind, size_t index);
+
+// Of all the fields but bodies.
+void ulna_hash_desc(ulna_hash *hash, const ulna_op_def *def, const void *desc);
+
+#endif

@@ -1,0 +1,37 @@
+// Inference over a network: shapes, typical shapes, and the values of small tensors.
+#ifndef ULNA_GRAPH_INFER_H
+#define ULNA_GRAPH_INFER_H
+
+#include "graph/graph.h"
+
+// Tensors up to this many elements are worked out while inferring or planning, where they can be.
+#define ULNA_SMALL_TENSOR 128
+
+static inline bool ulna_holds_reals(const ulna_tensor *tensor) {
+    return ulna_type_is_float(tensor->type) || ulna_is_quantized(tensor);
+}
+
+// Errors name the layer. These return the failure instead of sticking it to the network.
+ulna_status ulna_infer_node(ulna_node *node, ulna_error *error);
+ulna_status ulna_infer_network(ulna_network *network, ulna_error *error);
+
+// Calls the layer's shape rule on outputs that keep their encoding.
+ulna_status ulna_infer_shapes(const ulna_op_def *def, const ulna_op_call *call);
+
+// Runs a layer's reference kernel on tensors in host memory, with scratch from `allocator`.
+ulna_status ulna_evaluate(const ulna_layer *layer, const ulna_allocator *allocator,
+                          ulna_error *error);
+
+// Whether the layer's outputs are small, and it has all that it needs to compute them.
+bool ulna_can_evaluate_early(const ulna_layer *layer);
+
+// Fails if they disagree in more than dimensions of size 1, which is left to ulna_check_declared().
+ulna_status ulna_apply_declared_shape(ulna_value *value, ulna_error *error);
+ulna_status ulna_check_declared(const ulna_tensor *tensor, const ulna_shape *declared,
+                                bool allow_expanded_dims, ulna_error *error);
+void ulna_apply_hinted_shape(ulna_value *value);
+
+// Puts the layer's name, kind and input shapes before the message of a failure.
+ulna_status ulna_error_in_layer(ulna_error *error, ulna_status status, const ulna_layer *layer);
+
+#endif

@@ -1,0 +1,182 @@
+// A network's life, its error, its metadata, and walking its layers.
+#include "base/context.h"
+#include "graph/values.h"
+
+#include <string.h>
+#include <ulna/formats.h>
+
+void ulna_graph_fail(ulna_network *network, ulna_status status, const char *format, ...) {
+    if (ulna_graph_ok(network)) {
+        ulna_error *error = &network->family->error;
+        va_list arguments;
+        va_start(arguments, format);
+        error->status = status;
+        (void)vsnprintf(error->message, sizeof error->message, format, arguments);
+        va_end(arguments);
+    }
+}
+
+void *ulna_graph_check(ulna_network *network, void *allocated) {
+    if (!allocated && ulna_graph_ok(network)) {
+        ulna_out_of_memory(&network->family->error);
+    }
+    return allocated;
+}
+
+static ulna_network *add_network(ulna_family *family, size_t depth) {
+    ulna_network *network = ULNA_NEW(&family->arena, ulna_network, 1);
+    if (!network || !ulna_list_append(&family->networks, &family->arena, network)) {
+        return NULL;
+    }
+    network->family = family;
+    network->depth = depth;
+    return network;
+}
+
+static bool keep_options(ulna_family *family, const ulna_network_options *options) {
+    const size_t count = options->backend_option_count;
+    ulna_option *own = ULNA_NEW(&family->arena, ulna_option, count);
+    family->options = *options;
+    family->options.backend_options = own;
+    bool kept = own != NULL;
+    for (size_t i = 0; kept && i < count; i++) {
+        own[i] = options->backend_options[i];
+        own[i].name = ulna_arena_text(&family->arena, own[i].name);
+        kept = own[i].name != NULL;
+        if (kept && own[i].type == ULNA_OPTION_TEXT) {
+            own[i].value.text = ulna_arena_text(&family->arena, own[i].value.text);
+            kept = own[i].value.text != NULL;
+        }
+    }
+    return kept;
+}
+
+static void release_blobs(const ulna_list *blobs) {
+    for (size_t i = 0; i < blobs->count; i++) {
+        ulna_blob_release(blobs->items[i]);
+    }
+}
+
+static void free_family(ulna_family *family) {
+    for (size_t i = 0; i < family->networks.count; i++) {
+        const ulna_list *values = &((ulna_network *)family->networks.items[i])->values;
+        for (size_t j = 0; j < values->count; j++) {
+            ulna_blob_release(((ulna_value *)values->items[j])->blob);
+        }
+    }
+    release_blobs(&family->files);
+    release_blobs(&family->blobs);
+    ulna_arena_free(&family->scratch);
+    ulna_arena_free(&family->arena);
+    ulna_runtime *runtime = family->runtime;
+    ulna_release(ulna_runtime_allocator(runtime), family);
+    ulna_runtime_free(runtime);
+}
+
+ulna_status ulna_network_create_sized(ulna_runtime *runtime, const ulna_network_options *options,
+                                      size_t size, ulna_network **network, ulna_error *error) {
+    *network = NULL;
+    ulna_network_options given;
+    ULNA_TRY(ulna_read_struct(&given, sizeof given, options, size, error));
+    if (!runtime) {
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "a network needs a runtime");
+    }
+    const ulna_allocator *allocator = ulna_runtime_allocator(runtime);
+    ulna_family *family = ulna_allocate_zeroed(allocator, 1, sizeof *family);
+    if (!family) {
+        return ulna_out_of_memory(error);
+    }
+    family->runtime = ulna_runtime_retain(runtime);
+    family->arena.allocator = family->scratch.allocator = allocator;
+    *network = keep_options(family, &given) ? add_network(family, 0) : NULL;
+    if (!*network) {
+        free_family(family);
+        return ulna_out_of_memory(error);
+    }
+    return ULNA_OK;
+}
+
+void ulna_network_free(ulna_network *network) {
+    if (network && network == network->family->networks.items[0]) {
+        free_family(network->family);
+    }
+}
+
+ulna_network *ulna_network_create_body(ulna_network *parent) {
+    if (!ulna_graph_ok(parent)) {
+        return NULL;
+    }
+    ulna_family *family = parent->family;
+    const ulna_runtime_options *limits = &ulna_runtime_context(family->runtime)->options;
+    if (parent->depth >= limits->max_nesting || family->networks.count > limits->max_layers) {
+        ulna_graph_fail(parent, ULNA_LIMIT_EXCEEDED,
+                        "bodies are past the limit of %zu deep (max_nesting) or %zu in all "
+                        "(max_layers)", limits->max_nesting, limits->max_layers);
+        return NULL;
+    }
+    ulna_network *body = ulna_graph_check(parent, add_network(family, parent->depth + 1));
+    if (body) {
+        body->origins = parent->origins;
+        body->next_name = parent->next_name;
+    }
+    return body;
+}
+
+ulna_status ulna_network_status(const ulna_network *network, ulna_error *error) {
+    if (!network) {
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "the network is NULL");
+    }
+    const ulna_error *stuck = &network->family->error;
+    if (error && error != stuck && stuck->status != ULNA_OK) {
+        *error = *stuck;
+    }
+    return stuck->status;
+}
+
+const char *ulna_network_format(const ulna_network *network) {
+    return network->family->format;
+}
+
+void ulna_add_metadata(ulna_network *network, const char *key, const void *value, size_t size) {
+    if (!ulna_graph_ok(network)) {
+        return;
+    }
+    ulna_arena *arena = ulna_graph_arena(network);
+    const ulna_metadata entry = {ulna_arena_text(arena, key),
+                                 {ulna_arena_copy(arena, value, size), size}};
+    const void *own = entry.key && entry.value.data ? ulna_arena_copy(arena, &entry, sizeof entry) : NULL;
+    if (!own || !ulna_list_append(&network->family->metadata, arena, own)) {
+        ulna_graph_check(network, NULL);
+    }
+}
+
+const ulna_metadata *ulna_network_metadata(const ulna_network *network, size_t index) {
+    return ulna_list_at(&network->family->metadata, index);
+}
+
+const ulna_tensor *ulna_network_find_tensor(const ulna_network *network, const char *name) {
+    for (size_t i = 0; i < network->values.count; i++) {
+        const ulna_tensor *tensor = network->values.items[i];
+        const bool is_erased = tensor->producer && !ulna_node_of(tensor->producer)->network;
+        if (!is_erased && strcmp(tensor->name, name) == 0) {
+            return tensor;
+        }
+    }
+    return NULL;
+}
+
+static bool walk(const ulna_network *network, ulna_visitor *visit, void *user, size_t depth) {
+    bool going = true;
+    for (const ulna_node *node = network->first; going && node; node = node->next) {
+        going = visit(user, &node->layer, depth);
+        const ulna_network *body = NULL;
+        for (size_t i = 0; going && (body = ulna_node_body(node, i)); i++) {
+            going = walk(body, visit, user, depth + 1);
+        }
+    }
+    return going;
+}
+
+void ulna_network_visit(const ulna_network *network, ulna_visitor *visit, void *user) {
+    walk(network, visit, user, 0);
+}

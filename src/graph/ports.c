@@ -1,0 +1,140 @@
+// A network's boundary: inputs, outputs and states.
+#include "graph/infer.h"
+#include "graph/shapes.h"
+#include "graph/sort.h"
+#include "graph/values.h"
+
+#include <string.h>
+
+static ulna_boundary *add_port(ulna_network *network, ulna_list *list, const char *kind, int32_t id,
+                               const char *name) {
+    ulna_boundary *boundary = ULNA_GRAPH_NEW(network, ulna_boundary, 1);
+    if (!boundary) {
+        return NULL;
+    }
+    ulna_arena *arena = ulna_graph_arena(network);
+    boundary->port.id = id == ULNA_AUTO_ID ? (int32_t)list->count : id;
+    boundary->port.name = name && *name ? ulna_arena_text(arena, name)
+                                        : ulna_arena_format(arena, "%s_%zu", kind, list->count);
+    const bool added = boundary->port.name && ulna_list_append(list, arena, boundary);
+    return ulna_graph_check(network, added ? boundary : NULL);
+}
+
+// An input or a state: a tensor that no layer makes.
+static ulna_boundary *add_source(ulna_network *network, ulna_list *list, const char *kind,
+                                 ulna_port port, const ulna_tensor_info *info) {
+    if (!info) {
+        ulna_graph_fail(network, ULNA_INVALID_ARGUMENT, "an input or state needs a type and shape");
+    }
+    ulna_value *value = ulna_graph_new_value(network, port.name, info);
+    ulna_boundary *boundary = value ? add_port(network, list, kind, port.id, port.name) : NULL;
+    if (boundary) {
+        boundary->port.tensor = &value->tensor;
+        value->tensor.name = boundary->port.name;
+        ulna_declare_shape(network, &value->tensor, &value->tensor.shape);
+    }
+    return ulna_graph_ok(network) ? boundary : NULL;
+}
+
+const ulna_tensor *ulna_add_input(ulna_network *network, int32_t id, const char *name,
+                                  const ulna_tensor_info *info) {
+    const ulna_boundary *input =
+        network ? add_source(network, &network->inputs, "input", (ulna_port){name, id}, info) : NULL;
+    return input ? input->port.tensor : NULL;
+}
+
+void ulna_add_output(ulna_network *network, int32_t id, const char *name,
+                     const ulna_tensor *tensor) {
+    tensor = ulna_graph_local(network, tensor);
+    ulna_boundary *output =
+        tensor ? add_port(network, &network->outputs, "output", id, name ? name : tensor->name) : NULL;
+    if (output) {
+        ulna_use_link(&output->use, NULL, &output->port.tensor, tensor);
+    }
+}
+
+static bool fits(ulna_network *network, const ulna_tensor *wanted, const ulna_tensor *tensor,
+                 const char *what) {
+    if (!ulna_same_encoding(wanted, tensor) || !ulna_shapes_agree(&wanted->shape, &tensor->shape)) {
+        ulna_graph_fail(network, ULNA_INVALID_MODEL,
+                        "'%s' is %s%s, but %s is %s%s or is quantised differently", wanted->name,
+                        ulna_type_name(wanted->type), ulna_shape_text(&wanted->shape).text, what,
+                        ulna_type_name(tensor->type), ulna_shape_text(&tensor->shape).text);
+    }
+    return ulna_graph_ok(network);
+}
+
+const ulna_tensor *ulna_add_state(ulna_network *network, const char *name,
+                                  const ulna_tensor_info *info, const ulna_tensor *initial) {
+    if (ulna_graph_ok(network) && network->depth) {
+        ulna_graph_fail(network, ULNA_INVALID_MODEL,
+                        "a body has no state of its own; pass the value in and out");
+    }
+    const ulna_port port = {name, ULNA_AUTO_ID};
+    ulna_boundary *state = network ? add_source(network, &network->states, "state", port, info) : NULL;
+    if (state && initial) {
+        initial = ulna_graph_local(network, initial);
+        if (initial && fits(network, state->port.tensor, initial, "its initial value")) {
+            ulna_use_link(&state->initial_use, NULL, &state->initial, initial);
+        }
+    }
+    return state && ulna_graph_ok(network) ? state->port.tensor : NULL;
+}
+
+void ulna_update_state(ulna_network *network, const ulna_tensor *state, const ulna_tensor *next) {
+    next = ulna_graph_local(network, next);
+    for (size_t i = 0; next && i < network->states.count; i++) {
+        ulna_boundary *boundary = network->states.items[i];
+        if (boundary->port.tensor == state) {
+            if (fits(network, state, next, "its next value")) {
+                ulna_use_unlink(&boundary->use);
+                ulna_use_link(&boundary->use, NULL, &boundary->next, next);
+            }
+            return;
+        }
+    }
+    ulna_graph_fail(network, ULNA_INVALID_ARGUMENT, "only a state of this network can be updated");
+}
+
+static ulna_boundary *remove_port(ulna_network *network, ulna_list *list, size_t index) {
+    ulna_boundary *boundary = ulna_list_at(list, index);
+    if (!boundary) {
+        ulna_graph_fail(network, ULNA_INVALID_ARGUMENT, "there is no port %zu of %zu to remove",
+                        index, list->count);
+        return NULL;
+    }
+    list->count--;
+    memmove(list->items + index, list->items + index + 1, (list->count - index) * sizeof(void *));
+    return boundary;
+}
+
+void ulna_remove_output(ulna_network *network, size_t index) {
+    ulna_boundary *output = ulna_graph_ok(network) ? remove_port(network, &network->outputs, index) : NULL;
+    if (output) {
+        ulna_use_unlink(&output->use);
+    }
+}
+
+void ulna_replace_input(ulna_network *network, size_t index, const ulna_tensor *tensor) {
+    tensor = ulna_graph_local(network, tensor);
+    const ulna_boundary *input = tensor ? remove_port(network, &network->inputs, index) : NULL;
+    if (!input || !fits(network, input->port.tensor, tensor, "its replacement")) {
+        return;
+    }
+    ulna_graph_replace(input->port.tensor, tensor);
+    if (input->port.tensor == tensor || !ulna_graph_sort(network, NULL)) {
+        ulna_graph_fail(network, ULNA_INVALID_MODEL, "what replaces input '%s' depends on it",
+                        input->port.name);
+    }
+    if (ulna_graph_ok(network)) {
+        ulna_infer_network(network, &network->family->error);
+    }
+}
+
+const ulna_port *ulna_network_input(const ulna_network *network, size_t index) {
+    return ulna_list_at(&network->inputs, index);
+}
+
+const ulna_port *ulna_network_output(const ulna_network *network, size_t index) {
+    return ulna_list_at(&network->outputs, index);
+}
