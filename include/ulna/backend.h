@@ -158,6 +158,7 @@ struct ulna_host {
 
 // Only `name`, `supports` and `run` are required. Without an `open_*` function a context is the one
 // before it, starting from the `ulna_host` pointer. Sessions may call in from many threads at once.
+// Until the plan stage, keep no pointer to a layer, a tensor or its data beyond the call.
 struct ulna_backend {
     uint32_t major, minor; // start the initialiser with ULNA_BACKEND_VERSION
     size_t size;

@@ -35,7 +35,7 @@ typedef struct ulna_runtime_options {
     void *user;
     size_t max_layers;       // in a network and its bodies; 1,048,576 by default
     size_t max_nesting;      // of bodies within bodies; 16
-    uint64_t max_fold_bytes; // by which folding one constant may grow a model; 64 MiB
+    uint64_t max_fold_bytes; // by which folding constants may grow a model; 64 MiB
 } ulna_runtime_options;
 
 // The new runtime has the built-in backends. It is safe to share between threads, once no more

@@ -38,8 +38,8 @@ typedef enum ulna_status {
 
 #define ULNA_MESSAGE_SIZE 2044
 
-// Written only on failure. Any `ulna_error *` parameter may be NULL. The message can quote names
-// from a model, which are arbitrary bytes: escape them for wherever the message goes.
+// Meaningful only after a failure. Any `ulna_error *` parameter may be NULL. The message can quote
+// names from a model, which are arbitrary bytes: escape them for wherever the message goes.
 typedef struct ulna_error {
     ulna_status status;
     char message[ULNA_MESSAGE_SIZE];

@@ -12,13 +12,14 @@
 static bool has_shape_of_call(const ulna_op_def *def, const ulna_layer_spec *spec,
                               ulna_error *error) {
     const bool is_variadic = def->max_inputs == ULNA_MANY;
-    const size_t required = is_variadic && spec->input_count > def->min_inputs ? spec->input_count
-                                                                               : def->min_inputs;
+    const size_t required =
+        is_variadic && spec->input_count > def->min_inputs ? spec->input_count : def->min_inputs;
     const size_t min_outputs = def->max_outputs ? def->min_outputs : 1;
     const size_t max_outputs = def->max_outputs ? def->max_outputs : 1;
     const bool may_skip = def->flags & ULNA_GIVEN_OUTPUTS;
     for (size_t i = 0; i < required && !may_skip; i++) {
-        if ((i >= spec->input_count || !spec->inputs[i]) && !ulna_has_bit(def->optional_inputs, i)) {
+        if ((i >= spec->input_count || !spec->inputs[i]) &&
+            !ulna_has_bit(def->optional_inputs, i)) {
             ulna_error_set(error, ULNA_INVALID_MODEL, "input %zu is missing", i);
             return false;
         }
@@ -100,8 +101,9 @@ static void name_node(ulna_network *network, ulna_node *node) {
         const size_t number = network->origins && network->origins->count
                                   ? network->family->serial++
                                   : network->node_count;
-        layer->name = ulna_graph_check(network, ulna_arena_format(ulna_graph_arena(network), "%s_%zu",
-                                                                  ulna_layer_kind(layer), number));
+        layer->name =
+            ulna_graph_check(network, ulna_arena_format(ulna_graph_arena(network), "%s_%zu",
+                                                        ulna_layer_kind(layer), number));
     }
     const ulna_origin own = {ulna_layer_kind(layer), layer->name, network->node_count};
     ulna_node_set_origins(node, network->origins ? network->origins
@@ -127,7 +129,8 @@ static void add_node(ulna_network *network, const ulna_op_def *def, const ulna_l
                         .uses = uses};
     for (size_t i = 0; i < spec->output_count && ulna_graph_ok(network); i++) {
         const bool is_given = def->flags & ULNA_GIVEN_OUTPUTS;
-        ulna_value *value = ulna_graph_new_value(network, NULL, is_given ? &spec->output_infos[i] : NULL);
+        ulna_value *value =
+            ulna_graph_new_value(network, NULL, is_given ? &spec->output_infos[i] : NULL);
         if (value) {
             outputs[i] = &value->tensor;
             value->tensor.producer = &node->layer;
@@ -187,8 +190,25 @@ static void add_channels_first(ulna_network *network, const ulna_op_def *def,
     }
 }
 
+static ulna_node *newest(const ulna_network *network) {
+    return network->cursor ? network->cursor->previous : network->last;
+}
+
+static void mark_implied(const ulna_network *network, const ulna_node *before,
+                         const ulna_tensor *const *outputs) {
+    for (ulna_node *node = newest(network); node != before; node = node->previous) {
+        node->is_implied = true;
+    }
+    for (; *outputs; outputs++) {
+        if ((*outputs)->producer) {
+            ulna_node_of((*outputs)->producer)->is_implied = false;
+        }
+    }
+}
+
 static void add_settled(ulna_network *network, const ulna_op_def *def, const ulna_layer_spec *spec,
                         const ulna_tensor **outputs) {
+    const ulna_node *before = newest(network);
     ulna_layout *layout = ulna_desc_field(def, spec->desc, ULNA_FIELD_LAYOUT, 0);
     if (layout && *layout == ULNA_CHANNELS_FIRST && def->layout_inputs) {
         *layout = ULNA_CHANNELS_LAST;
@@ -199,6 +219,9 @@ static void add_settled(ulna_network *network, const ulna_op_def *def, const uln
         add_node(network, def, spec, outputs);
     } else {
         ulna_graph_fail(network, ULNA_UNSUPPORTED, "%s is not implemented", def->name);
+    }
+    if (ulna_graph_ok(network)) {
+        mark_implied(network, before, outputs);
     }
 }
 
@@ -214,7 +237,8 @@ static ulna_blob *take_blob(ulna_network *network, const ulna_layer_spec *spec) 
         return NULL;
     }
     ulna_family *family = network->family;
-    ulna_blob *blob = ulna_blob_wrap(family->arena.allocator, desc.blob, desc.size, desc.destroy, desc.user);
+    ulna_blob *blob =
+        ulna_blob_wrap(family->arena.allocator, desc.blob, desc.size, desc.destroy, desc.user);
     if (blob && !ulna_list_append(&family->blobs, &family->arena, blob)) {
         ulna_blob_release(blob);
         blob = NULL;
@@ -234,7 +258,8 @@ const ulna_tensor *ulna_add_layer(ulna_network *network, const ulna_layer_spec *
     if (ulna_graph_ok(network)) {
         const char *outer_name = network->next_name;
         if (spec->name && *spec->name) {
-            network->next_name = ulna_graph_check(network, ulna_arena_text(ulna_graph_arena(network), spec->name));
+            network->next_name =
+                ulna_graph_check(network, ulna_arena_text(ulna_graph_arena(network), spec->name));
         }
         ulna_layer_spec own = *spec;
         own.name = NULL;
@@ -242,7 +267,8 @@ const ulna_tensor *ulna_add_layer(ulna_network *network, const ulna_layer_spec *
             made = ULNA_GRAPH_NEW(network, const ulna_tensor *, spec->output_count + 1);
         } else {
             ulna_error_within(&network->family->error, network->family->error.status,
-                              "layer '%s' (%s)", network->next_name ? network->next_name : "", def->name);
+                              "layer '%s' (%s)", network->next_name ? network->next_name : "",
+                              def->name);
         }
         if (made) {
             add_settled(network, def, &own, made);
@@ -254,7 +280,7 @@ const ulna_tensor *ulna_add_layer(ulna_network *network, const ulna_layer_spec *
     }
     const bool added = made && ulna_graph_ok(network);
     if (added && blob) {
-        (network->cursor ? network->cursor->previous : network->last)->blob = blob;
+        newest(network)->blob = blob;
     }
     for (size_t i = 0; outputs && i < spec->output_count; i++) {
         outputs[i] = added ? made[i] : NULL;
@@ -267,7 +293,8 @@ void ulna_hint_backend(ulna_network *network, const ulna_layer *layer, const cha
         ulna_graph_fail(network, ULNA_INVALID_ARGUMENT, "a hint needs a layer of this network");
     }
     if (ulna_graph_ok(network)) {
-        const ulna_value *inner = layer->output_count ? ulna_value_of(layer->outputs[0])->unwrapped : NULL;
+        const ulna_value *inner =
+            layer->output_count ? ulna_value_of(layer->outputs[0])->unwrapped : NULL;
         ulna_node_of(inner ? inner->tensor.producer : layer)->backend_hint =
             ulna_graph_check(network, ulna_arena_text(ulna_graph_arena(network), backend));
     }

@@ -112,9 +112,13 @@ const ulna_tensor *ulna_graph_adopt_constant(ulna_network *network, const ulna_t
         return NULL;
     }
     if (is_related) { // its name and scales are in our arena already
-        value->tensor = (ulna_tensor){tensor->name, tensor->type, tensor->shape,
-                                      tensor->quantization, .typical_shape = tensor->shape,
-                                      .index = value->tensor.index, .is_constant = true};
+        value->tensor = (ulna_tensor){tensor->name,
+                                      tensor->type,
+                                      tensor->shape,
+                                      tensor->quantization,
+                                      .typical_shape = tensor->shape,
+                                      .index = value->tensor.index,
+                                      .is_constant = true};
     }
     value->tensor.data = tensor->data;
     value->blob = ulna_blob_retain(source->blob);

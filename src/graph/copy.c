@@ -69,9 +69,14 @@ static ulna_node *add_like(ulna_network *network, ulna_arena *arena, const ulna_
             infos[i] = ulna_info_of(layer->outputs[i]);
         }
     }
-    const ulna_layer_spec spec = {
-        layer->op, NULL, copy_bodies(network, arena, node, desc ? desc : layer->desc),
-        node->def->desc_size, inputs, layer->input_count, layer->output_count, infos};
+    const ulna_layer_spec spec = {layer->op,
+                                  NULL,
+                                  copy_bodies(network, arena, node, desc ? desc : layer->desc),
+                                  node->def->desc_size,
+                                  inputs,
+                                  layer->input_count,
+                                  layer->output_count,
+                                  infos};
     ulna_add_layer(network, &spec, NULL);
     if (!ulna_graph_ok(network)) {
         return NULL;
@@ -89,7 +94,8 @@ static ulna_node *add_like(ulna_network *network, ulna_arena *arena, const ulna_
     if (is_relabelled && ulna_graph_ok(network)) {
         ulna_infer_node(added, &network->family->error);
     }
-    if (node->blob && !ulna_list_append(&network->family->blobs, ulna_graph_arena(network), node->blob)) {
+    if (node->blob &&
+        !ulna_list_append(&network->family->blobs, ulna_graph_arena(network), node->blob)) {
         ulna_graph_check(network, NULL);
     } else {
         added->blob = ulna_blob_retain(node->blob);
@@ -133,7 +139,8 @@ static void copy_notes(ulna_network *network, const ulna_tensor *from, const uln
 static void copy_layer(copier *copy, const ulna_node *node) {
     ulna_network *to = copy->to;
     const ulna_layer *layer = &node->layer;
-    const ulna_tensor **inputs = ulna_graph_check(to, ULNA_NEW(&copy->arena, const ulna_tensor *, layer->input_count));
+    const ulna_tensor **inputs =
+        ulna_graph_check(to, ULNA_NEW(&copy->arena, const ulna_tensor *, layer->input_count));
     for (size_t i = 0; inputs && i < layer->input_count; i++) {
         inputs[i] = look_up(copy, layer->inputs[i]);
     }
@@ -142,14 +149,20 @@ static void copy_layer(copier *copy, const ulna_node *node) {
     }
     const bool is_related = node->network->family == to->family;
     const ulna_network outer = *to;
-    to->origins = is_related ? node->origins : ulna_origins_create(to, layer->origins, layer->origin_count);
-    to->next_name = is_related ? layer->name : ulna_graph_check(to, ulna_arena_text(ulna_graph_arena(to), layer->name));
+    to->origins =
+        is_related ? node->origins : ulna_origins_create(to, layer->origins, layer->origin_count);
+    to->next_name = is_related
+                        ? layer->name
+                        : ulna_graph_check(to, ulna_arena_text(ulna_graph_arena(to), layer->name));
     ulna_node *added = add_like(to, &copy->arena, node, NULL, inputs);
     to->origins = outer.origins;
     to->next_name = outer.next_name;
     for (size_t i = 0; added && i < layer->output_count; i++) {
         copy_notes(to, layer->outputs[i], added->layer.outputs[i]);
         remember(copy, layer->outputs[i], added->layer.outputs[i]);
+    }
+    if (added) {
+        added->is_implied = node->is_implied;
     }
     if (added && is_related) {
         added->assignment = node->assignment;
@@ -175,7 +188,8 @@ static void copy_network(ulna_network *to, const ulna_network *from) {
     begin(&copy, to);
     for (size_t i = 0; i < from->inputs.count + from->states.count; i++) {
         const bool is_input = i < from->inputs.count;
-        const ulna_port *port = is_input ? from->inputs.items[i] : from->states.items[i - from->inputs.count];
+        const ulna_port *port =
+            is_input ? from->inputs.items[i] : from->states.items[i - from->inputs.count];
         const ulna_tensor_info info = declared_info(port->tensor);
         const ulna_tensor *source = is_input ? ulna_add_input(to, port->id, port->name, &info)
                                              : ulna_add_state(to, port->name, &info, NULL);
@@ -211,7 +225,8 @@ void ulna_copy_subgraph(ulna_network *to, const ulna_subgraph *from,
 
 ulna_network *ulna_outline(ulna_network *parent, const ulna_subgraph *subgraph) {
     ulna_network *body = ulna_network_create_body(parent);
-    const ulna_tensor **ends = ULNA_GRAPH_NEW(parent, const ulna_tensor *, subgraph->input_count + subgraph->output_count);
+    const ulna_tensor **ends =
+        ULNA_GRAPH_NEW(parent, const ulna_tensor *, subgraph->input_count + subgraph->output_count);
     if (!body || !ends) {
         return NULL;
     }

@@ -21,12 +21,16 @@ void ulna_graph_unlink(ulna_node *node) {
     node->network = NULL;
     ulna_network *body = NULL;
     for (size_t i = 0; (body = ulna_node_body(node, i)); i++) {
-        for (size_t j = 0; j < body->outputs.count; j++) {
-            ulna_use_unlink(&ulna_boundary_at(&body->outputs, j)->use);
-        }
-        while (body->last) {
-            ulna_graph_unlink(body->last);
-        }
+        ulna_graph_discard(body);
+    }
+}
+
+void ulna_graph_discard(ulna_network *body) {
+    for (size_t i = 0; i < body->outputs.count; i++) {
+        ulna_use_unlink(&ulna_boundary_at(&body->outputs, i)->use);
+    }
+    while (body->last) {
+        ulna_graph_unlink(body->last);
     }
 }
 

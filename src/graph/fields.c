@@ -31,7 +31,8 @@ static ulna_status settle_integers(const ulna_field *field, int32_t *values, uln
     for (size_t i = 0; i < field->size / sizeof *values; i++) {
         values[i] = values[i] ? values[i] : field->zero_means;
         if (field->kind != ULNA_FIELD_INT32 && !value_name(field, values[i])) {
-            return ULNA_FAIL(error, ULNA_INVALID_MODEL, "%d is not a valid %s", values[i], field->name);
+            return ULNA_FAIL(error, ULNA_INVALID_MODEL, "%d is not a valid %s", values[i],
+                             field->name);
         }
     }
     return ULNA_OK;
@@ -45,7 +46,8 @@ static ulna_status settle_field(const ulna_field *field, void *value, ulna_arena
     if (field->kind == ULNA_FIELD_AXES) {
         ulna_axes *axes = value;
         if (axes->count < 0 || axes->count > ULNA_MAX_RANK) {
-            return ULNA_FAIL(error, ULNA_INVALID_MODEL, "%s lists %d axes", field->name, axes->count);
+            return ULNA_FAIL(error, ULNA_INVALID_MODEL, "%s lists %d axes", field->name,
+                             axes->count);
         }
         for (int32_t i = axes->count; i < ULNA_MAX_RANK; i++) {
             axes->values[i] = 0;
@@ -81,17 +83,33 @@ void *ulna_desc_field(const ulna_op_def *def, const void *desc, ulna_field_kind 
     return NULL;
 }
 
+static ulna_bytes content(const ulna_field *field, const void *desc) {
+    const void *value = place(field, desc);
+    if (field->kind == ULNA_FIELD_TEXT) {
+        const char *text = *(const char *const *)value;
+        return (ulna_bytes){text, strlen(text)};
+    }
+    if (field->kind == ULNA_FIELD_BYTES) {
+        return *(const ulna_bytes *)value;
+    }
+    return (ulna_bytes){value, field->kind == ULNA_FIELD_BODY ? 0 : field->size};
+}
+
+bool ulna_same_desc(const ulna_op_def *def, const void *a, const void *b) {
+    EACH_FIELD(field, def) {
+        const ulna_bytes one = content(field, a);
+        const ulna_bytes other = content(field, b);
+        if (one.size != other.size || memcmp(one.data, other.data, one.size) != 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
 void ulna_hash_desc(ulna_hash *hash, const ulna_op_def *def, const void *desc) {
     EACH_FIELD(field, def) {
-        const void *value = place(field, desc);
-        if (field->kind == ULNA_FIELD_TEXT) {
-            ulna_hash_text(hash, *(const char *const *)value);
-        } else if (field->kind == ULNA_FIELD_BYTES) {
-            const ulna_bytes *bytes = value;
-            ulna_hash_bytes(hash, bytes->data, bytes->size);
-        } else if (field->kind != ULNA_FIELD_BODY) {
-            ulna_hash_bytes(hash, value, field->size);
-        }
+        const ulna_bytes bytes = content(field, desc);
+        ulna_hash_bytes(hash, bytes.data, bytes.size);
     }
 }
 

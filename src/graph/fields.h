@@ -12,7 +12,8 @@ ulna_status ulna_settle_desc(const ulna_op_def *def, void *desc, ulna_arena *are
 // Where the `index`th field of that kind is in a descriptor, or NULL.
 void *ulna_desc_field(const ulna_op_def *def, const void *desc, ulna_field_kind kind, size_t index);
 
-// Of all the fields but bodies.
+// These go by all the fields but bodies.
+bool ulna_same_desc(const ulna_op_def *def, const void *a, const void *b);
 void ulna_hash_desc(ulna_hash *hash, const ulna_op_def *def, const void *desc);
 
 #endif

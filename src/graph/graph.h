@@ -28,10 +28,13 @@ struct ulna_value {
     ulna_blob *blob;            // owns `data`; NULL if that is borrowed or in the arena
     const ulna_shape *declared; // binding
     const ulna_shape *hinted;
+    size_t packed_readers; // those whose backend no longer needs `data`
+    size_t last_use;       // in a model: the position of the last layer that needs its memory
+    size_t output;         // in a model: 1 + the output that it becomes with no arithmetic, or 0
     bool is_borrowed;
-    bool is_encoded;    // ulna_encode_as() chose its type and quantisation
+    bool is_encoded;       // ulna_encode_as() chose its type and quantisation
     ulna_value *unwrapped; // of a channels-first layer's output: the same before its transpose
-    size_t mark;        // scratch for a pass; compare it with a new ulna_graph_stamp()
+    size_t mark;           // scratch for a pass; compare it with a new ulna_graph_stamp()
 };
 
 // A layer of a network.
@@ -43,7 +46,9 @@ struct ulna_node {
     ulna_use *uses; // one for each input
     struct ulna_origins *origins;
     const char *backend_hint;
-    ulna_blob *blob;                    // a PreCompiled layer's
+    ulna_blob *blob; // a PreCompiled layer's
+    bool is_implied; // the builder added it as a part of another, so nobody could declare its shape
+    size_t round;    // of simplifying in which it was last seen
     struct ulna_assignment *assignment; // what the optimiser decided; see model/model.h
     size_t mark;                        // scratch, as for a value
 };
@@ -68,10 +73,10 @@ typedef struct ulna_family {
     ulna_list networks; // all of them, the root first
     ulna_list files;    // mapped blobs that constants may lie in
     ulna_list blobs;    // of PreCompiled layers
-    ulna_list orphans; // constants that have lost their last reader
+    ulna_list orphans;  // constants that have lost their last reader
     ulna_list metadata;
     size_t layer_count; // now alive
-    size_t serial; // of the next layer that needs a name
+    size_t serial;      // of the next layer that needs a name
     size_t stamp;
 } ulna_family;
 

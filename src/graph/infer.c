@@ -5,8 +5,6 @@
 #include "graph/subgraph.h"
 #include "graph/values.h"
 
-
-
 ulna_status ulna_error_in_layer(ulna_error *error, ulna_status status, const ulna_layer *layer) {
     if (status == ULNA_OK) {
         return status;
@@ -29,9 +27,9 @@ ulna_status ulna_check_declared(const ulna_tensor *tensor, const ulna_shape *dec
         (allow_expanded_dims && ulna_shapes_agree_squeezed(&tensor->shape, declared))) {
         return ULNA_OK;
     }
-    return ULNA_FAIL(error, ULNA_INVALID_MODEL, "tensor '%s' is declared as %s, but comes out as %s",
-                     tensor->name, ulna_shape_text(declared).text,
-                     ulna_shape_text(&tensor->shape).text);
+    return ULNA_FAIL(error, ULNA_INVALID_MODEL,
+                     "tensor '%s' is declared as %s, but comes out as %s", tensor->name,
+                     ulna_shape_text(declared).text, ulna_shape_text(&tensor->shape).text);
 }
 
 ulna_status ulna_apply_declared_shape(ulna_value *value, ulna_error *error) {
@@ -91,7 +89,8 @@ ulna_status ulna_infer_shapes(const ulna_op_def *def, const ulna_op_call *call) 
     }
     for (size_t i = 0; status == ULNA_OK && i < count; i++) {
         const ulna_tensor *output = call->outputs[i];
-        if (output->quantization.count && ulna_check_scale_count(&output->shape, &output->quantization, call->error)) {
+        if (output->quantization.count &&
+            ulna_check_scale_count(&output->shape, &output->quantization, call->error)) {
             return ULNA_INVALID_MODEL;
         }
     }
@@ -117,7 +116,8 @@ ulna_status ulna_evaluate(const ulna_layer *layer, const ulna_allocator *allocat
     ulna_op_call call = ulna_layer_call(layer, error);
     const size_t size = ulna_op_scratch_size(def, &call);
     call.scratch = size ? ulna_allocate(allocator, size) : NULL;
-    const ulna_status status = size && !call.scratch ? ulna_out_of_memory(error) : ulna_op_run(def, &call);
+    const ulna_status status =
+        size && !call.scratch ? ulna_out_of_memory(error) : ulna_op_run(def, &call);
     ulna_release(allocator, call.scratch);
     return status;
 }
@@ -131,7 +131,8 @@ bool ulna_can_evaluate_early(const ulna_layer *layer) {
         if (input && !(def->flags & ULNA_READS_SHAPES)) {
             can = input->data && ulna_tensor_count(input) <= LARGEST_INPUT;
         } else if (input) {
-            can = layer->op == ULNA_OP_RANK ? input->shape.rank >= 0 : ulna_shape_is_known(&input->shape);
+            can = layer->op == ULNA_OP_RANK ? input->shape.rank >= 0
+                                            : ulna_shape_is_known(&input->shape);
         }
     }
     for (size_t i = 0; can && i < layer->output_count; i++) {
@@ -183,7 +184,8 @@ static ulna_status infer_typical(const ulna_node *node, ulna_error *error) {
     ulna_arena *scratch = &node->network->family->scratch;
     ulna_arena_reset(scratch);
     ulna_op_call call = ulna_layer_call(layer, NULL);
-    call.inputs = (const ulna_tensor *const *)typical_copies(scratch, layer->inputs, layer->input_count);
+    call.inputs =
+        (const ulna_tensor *const *)typical_copies(scratch, layer->inputs, layer->input_count);
     call.outputs = typical_copies(scratch, layer->outputs, layer->output_count);
     if (!call.inputs || !call.outputs) {
         return ulna_out_of_memory(error);
@@ -191,8 +193,8 @@ static ulna_status infer_typical(const ulna_node *node, ulna_error *error) {
     const bool inferred = apply_rule(node->def, &call) == ULNA_OK;
     for (size_t i = 0; i < layer->output_count; i++) {
         ulna_value *output = ulna_value_of(layer->outputs[i]);
-        const ulna_shape *typical = layer->body ? &layer->body->outputs[i]->typical_shape
-                                                : &call.outputs[i]->shape;
+        const ulna_shape *typical =
+            layer->body ? &layer->body->outputs[i]->typical_shape : &call.outputs[i]->shape;
         if (inferred && ulna_shapes_agree(&output->tensor.shape, typical)) {
             ulna_shape_refine(&output->tensor.typical_shape, typical);
         }
@@ -208,7 +210,8 @@ static ulna_status infer_body(ulna_network *body, const ulna_tensor *const *give
         ulna_value *input = ulna_value_of(ulna_port_tensor(&body->inputs, i));
         ulna_tensor *tensor = &input->tensor;
         tensor->shape = tensor->typical_shape = *input->declared;
-        if (!heed_declared || (i >= first && ulna_shapes_agree(&given[i]->shape, input->declared))) {
+        if (!heed_declared ||
+            (i >= first && ulna_shapes_agree(&given[i]->shape, input->declared))) {
             tensor->shape = given[i]->shape;
             tensor->typical_shape = given[i]->typical_shape;
         }
@@ -295,7 +298,8 @@ uint64_t ulna_layer_macs(const ulna_layer *layer) {
             i < layer->input_count ? layer->inputs[i] : layer->outputs[i - layer->input_count];
         if (tensor) {
             copies[i] = *tensor;
-            copies[i].shape = ulna_shape_is_known(&tensor->shape) ? tensor->shape : tensor->typical_shape;
+            copies[i].shape =
+                ulna_shape_is_known(&tensor->shape) ? tensor->shape : tensor->typical_shape;
             tensors[i] = &copies[i];
             if (!ulna_shape_is_known(&copies[i].shape)) {
                 return 0;

@@ -3,7 +3,6 @@
 #include "graph/values.h"
 
 #include <string.h>
-#include <ulna/formats.h>
 
 void ulna_graph_fail(ulna_network *network, ulna_status status, const char *format, ...) {
     if (ulna_graph_ok(network)) {
@@ -111,7 +110,8 @@ ulna_network *ulna_network_create_body(ulna_network *parent) {
     if (parent->depth >= limits->max_nesting || family->networks.count > limits->max_layers) {
         ulna_graph_fail(parent, ULNA_LIMIT_EXCEEDED,
                         "bodies are past the limit of %zu deep (max_nesting) or %zu in all "
-                        "(max_layers)", limits->max_nesting, limits->max_layers);
+                        "(max_layers)",
+                        limits->max_nesting, limits->max_layers);
         return NULL;
     }
     ulna_network *body = ulna_graph_check(parent, add_network(family, parent->depth + 1));
@@ -133,10 +133,6 @@ ulna_status ulna_network_status(const ulna_network *network, ulna_error *error) 
     return stuck->status;
 }
 
-const char *ulna_network_format(const ulna_network *network) {
-    return network->family->format;
-}
-
 void ulna_add_metadata(ulna_network *network, const char *key, const void *value, size_t size) {
     if (!ulna_graph_ok(network)) {
         return;
@@ -144,7 +140,8 @@ void ulna_add_metadata(ulna_network *network, const char *key, const void *value
     ulna_arena *arena = ulna_graph_arena(network);
     const ulna_metadata entry = {ulna_arena_text(arena, key),
                                  {ulna_arena_copy(arena, value, size), size}};
-    const void *own = entry.key && entry.value.data ? ulna_arena_copy(arena, &entry, sizeof entry) : NULL;
+    const void *own =
+        entry.key && entry.value.data ? ulna_arena_copy(arena, &entry, sizeof entry) : NULL;
     if (!own || !ulna_list_append(&network->family->metadata, arena, own)) {
         ulna_graph_check(network, NULL);
     }

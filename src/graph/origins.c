@@ -34,10 +34,9 @@ struct ulna_origins *ulna_origins_create(ulna_network *network, const ulna_origi
     struct ulna_origin_list *list = new_list(network, count);
     for (; list && list->count < count; list->count++) {
         const ulna_origin *origin = &origins[list->count];
-        list->items[list->count] =
-            (ulna_origin){ulna_graph_check(network, ulna_arena_text(arena, origin->op)),
-                          ulna_graph_check(network, ulna_arena_text(arena, origin->name)),
-                          origin->index};
+        list->items[list->count] = (ulna_origin){
+            ulna_graph_check(network, ulna_arena_text(arena, origin->op)),
+            ulna_graph_check(network, ulna_arena_text(arena, origin->name)), origin->index};
     }
     return keep(network, (struct ulna_origins){list, count});
 }
@@ -60,7 +59,8 @@ void ulna_set_origin(ulna_network *network, const ulna_origin *origin) {
 // Looks at the recent ones only: a repeat in a very long list costs less than a quadratic search.
 static bool has(const struct ulna_origins *origins, const ulna_origin *origin) {
     enum { RECENT = 64 };
-    for (size_t i = origins->count - ulna_min_size(origins->count, RECENT); i < origins->count; i++) {
+    for (size_t i = origins->count - ulna_min_size(origins->count, RECENT); i < origins->count;
+         i++) {
         const ulna_origin *known = &origins->list->items[i];
         if (known->index == origin->index && strcmp(known->name, origin->name) == 0) {
             return true;

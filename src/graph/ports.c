@@ -39,7 +39,8 @@ static ulna_boundary *add_source(ulna_network *network, ulna_list *list, const c
 const ulna_tensor *ulna_add_input(ulna_network *network, int32_t id, const char *name,
                                   const ulna_tensor_info *info) {
     const ulna_boundary *input =
-        network ? add_source(network, &network->inputs, "input", (ulna_port){name, id}, info) : NULL;
+        network ? add_source(network, &network->inputs, "input", (ulna_port){name, id}, info)
+                : NULL;
     return input ? input->port.tensor : NULL;
 }
 
@@ -47,7 +48,8 @@ void ulna_add_output(ulna_network *network, int32_t id, const char *name,
                      const ulna_tensor *tensor) {
     tensor = ulna_graph_local(network, tensor);
     ulna_boundary *output =
-        tensor ? add_port(network, &network->outputs, "output", id, name ? name : tensor->name) : NULL;
+        tensor ? add_port(network, &network->outputs, "output", id, name ? name : tensor->name)
+               : NULL;
     if (output) {
         ulna_use_link(&output->use, NULL, &output->port.tensor, tensor);
     }
@@ -71,7 +73,8 @@ const ulna_tensor *ulna_add_state(ulna_network *network, const char *name,
                         "a body has no state of its own; pass the value in and out");
     }
     const ulna_port port = {name, ULNA_AUTO_ID};
-    ulna_boundary *state = network ? add_source(network, &network->states, "state", port, info) : NULL;
+    ulna_boundary *state =
+        network ? add_source(network, &network->states, "state", port, info) : NULL;
     if (state && initial) {
         initial = ulna_graph_local(network, initial);
         if (initial && fits(network, state->port.tensor, initial, "its initial value")) {
@@ -109,7 +112,8 @@ static ulna_boundary *remove_port(ulna_network *network, ulna_list *list, size_t
 }
 
 void ulna_remove_output(ulna_network *network, size_t index) {
-    ulna_boundary *output = ulna_graph_ok(network) ? remove_port(network, &network->outputs, index) : NULL;
+    ulna_boundary *output =
+        ulna_graph_ok(network) ? remove_port(network, &network->outputs, index) : NULL;
     if (output) {
         ulna_use_unlink(&output->use);
     }

@@ -35,7 +35,7 @@ ulna_status ulna_check_shape(const ulna_shape *shape, ulna_error *error) {
 }
 
 ulna_status ulna_check_scale_count(const ulna_shape *shape, const ulna_quantization *quantization,
-                                     ulna_error *error) {
+                                   ulna_error *error) {
     const int32_t axis = quantization->axis;
     if (!quantization->scales || quantization->block_size < 0) {
         return ULNA_FAIL(error, ULNA_INVALID_MODEL,

@@ -15,7 +15,7 @@ ulna_status ulna_check_quantization(ulna_type type, const ulna_shape *shape,
                                     const ulna_quantization *quantization, ulna_error *error);
 
 ulna_status ulna_check_scale_count(const ulna_shape *shape, const ulna_quantization *quantization,
- ulna_error *error);
+                                   ulna_error *error);
 
 // Whether two dimensions, or two shapes, could turn out equal.
 static inline bool ulna_dims_agree(int64_t a, int64_t b) {

@@ -30,7 +30,8 @@ static ulna_node *pop(heap *ready) {
     ulna_node *last = nodes[--ready->count];
     size_t at = 0;
     for (size_t child = 1; child < ready->count; at = child, child = (2 * at) + 1) {
-        child += child + 1 < ready->count && nodes[child + 1]->layer.index < nodes[child]->layer.index;
+        child +=
+            child + 1 < ready->count && nodes[child + 1]->layer.index < nodes[child]->layer.index;
         if (nodes[child]->layer.index > last->layer.index) {
             break;
         }
@@ -44,6 +45,7 @@ static ulna_node *next_ready(sorter *sort, heap **current) {
     if (sort->ready[0].count) {
         return pop(&sort->ready[0]);
     }
+    *current = (*current)->count ? *current : &sort->ready[1];
     const bool stays = (*current)->count;
     for (heap *other = sort->ready + 1; !stays && other < sort->ready + ULNA_MAX_GROUPS; other++) {
         if (other->count && (!(*current)->count ||
@@ -75,7 +77,8 @@ static void start(sorter *sort, const ulna_network *network, ulna_node **room) {
 
 static void release_readers(sorter *sort, const ulna_node *node) {
     for (size_t i = 0; i < node->layer.output_count; i++) {
-        for (const ulna_use *use = ulna_value_of(node->layer.outputs[i])->uses; use; use = use->next) {
+        for (const ulna_use *use = ulna_value_of(node->layer.outputs[i])->uses; use;
+             use = use->next) {
             if (use->node && --sort->waiting[use->node->layer.index] == 0) {
                 push(&sort->ready[group(sort, use->node)], use->node);
             }
@@ -94,7 +97,8 @@ bool ulna_graph_sort(ulna_network *network, ulna_group_function *group_of) {
     const size_t count = network->node_count;
     ulna_arena *scratch = &network->family->scratch;
     ulna_arena_reset(scratch);
-    sorter sort = {group_of, .waiting = ulna_graph_check(network, ULNA_NEW(scratch, size_t, count))};
+    sorter sort = {group_of,
+                   .waiting = ulna_graph_check(network, ULNA_NEW(scratch, size_t, count))};
     ulna_node **order = ulna_graph_check(network, ULNA_NEW(scratch, ulna_node *, 2 * count));
     if (!ulna_graph_ok(network)) {
         return true;

@@ -8,6 +8,7 @@
 
 // Layers in group 0 run as soon as they can. The order stays with any other group for as long as
 // that has a layer ready, which makes each run of one group as long as it can be without a cycle.
+// Between runs, group 1 goes first.
 typedef size_t ulna_group_function(const ulna_node *node);
 
 // Otherwise layers keep their order as far as they can; `group_of` may be NULL. Then each one's

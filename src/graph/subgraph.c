@@ -8,13 +8,15 @@
 static ulna_subgraph *new_subgraph(ulna_network *network, ulna_arena *arena, size_t layer_count,
                                    size_t input_count, size_t output_count) {
     ulna_subgraph *view = ulna_graph_check(network, ULNA_NEW(arena, ulna_subgraph, 1));
-    const ulna_layer **layers = ulna_graph_check(network, ULNA_NEW(arena, const ulna_layer *, layer_count));
+    const ulna_layer **layers =
+        ulna_graph_check(network, ULNA_NEW(arena, const ulna_layer *, layer_count));
     const ulna_tensor **tensors =
         ulna_graph_check(network, ULNA_NEW(arena, const ulna_tensor *, input_count + output_count));
     if (!view || !layers || !tensors) {
         return NULL;
     }
-    *view = (ulna_subgraph){layer_count, layers, .inputs = tensors, .outputs = tensors + input_count};
+    *view =
+        (ulna_subgraph){layer_count, layers, .inputs = tensors, .outputs = tensors + input_count};
     return view;
 }
 
@@ -33,10 +35,12 @@ const ulna_subgraph *ulna_whole_subgraph(ulna_network *network) {
         ((const ulna_layer **)view->layers)[position++] = &node->layer;
     }
     while (view->input_count < network->inputs.count) {
-        append(view->inputs, &view->input_count, ulna_port_tensor(&network->inputs, view->input_count));
+        append(view->inputs, &view->input_count,
+               ulna_port_tensor(&network->inputs, view->input_count));
     }
     while (view->output_count < network->outputs.count) {
-        append(view->outputs, &view->output_count, ulna_port_tensor(&network->outputs, view->output_count));
+        append(view->outputs, &view->output_count,
+               ulna_port_tensor(&network->outputs, view->output_count));
     }
     return view;
 }

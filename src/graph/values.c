@@ -122,7 +122,8 @@ void ulna_use_unlink(ulna_use *use) {
 
 void ulna_name_tensor(ulna_network *network, const ulna_tensor *tensor, const char *name) {
     if (ulna_graph_local(network, tensor) == tensor && tensor) {
-        const char *own = ulna_graph_check(network, ulna_arena_text(ulna_graph_arena(network), name));
+        const char *own =
+            ulna_graph_check(network, ulna_arena_text(ulna_graph_arena(network), name));
         ulna_value_of(tensor)->tensor.name = own ? own : "";
     }
 }
@@ -140,7 +141,8 @@ void ulna_name_dims(ulna_network *network, const ulna_tensor *input, const char 
 
 static const ulna_shape *keep_shape(ulna_network *network, const ulna_tensor *tensor,
                                     const ulna_shape *shape) {
-    if (!tensor || !passed(ulna_value_of(tensor), ulna_check_shape(shape, &network->family->error))) {
+    if (!tensor ||
+        !passed(ulna_value_of(tensor), ulna_check_shape(shape, &network->family->error))) {
         return NULL;
     }
     return copy(network, shape, sizeof *shape);
@@ -192,7 +194,8 @@ const ulna_tensor *ulna_encode_as(ulna_network *network, const ulna_tensor *tens
         return NULL;
     }
     ulna_value *value = ulna_value_of(tensor);
-    ulna_value wanted = {.tensor = {.name = tensor->name, .shape = tensor->shape}, .network = network};
+    ulna_value wanted = {.tensor = {.name = tensor->name, .shape = tensor->shape},
+                         .network = network};
     if (!ulna_graph_set_encoding(&wanted, type, quantization)) {
         return NULL;
     }

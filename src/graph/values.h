@@ -39,6 +39,9 @@ void ulna_graph_move_readers(const ulna_tensor *old, const ulna_tensor *replacem
 // Takes a layer out of its network, whether or not it has readers.
 void ulna_graph_unlink(ulna_node *node);
 
+// Empties a body that is no longer needed, so that its constants can go.
+void ulna_graph_discard(ulna_network *body);
+
 static inline ulna_tensor_info ulna_info_of(const ulna_tensor *tensor) {
     return (ulna_tensor_info){tensor->type, tensor->shape, tensor->quantization};
 }

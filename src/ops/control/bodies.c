@@ -10,12 +10,13 @@ ulna_status ulna_need_condition(const ulna_op_call *call, const ulna_tensor *ten
     return ULNA_OK;
 }
 
-ulna_status ulna_need_same_encoding(const ulna_op_call *call, const ulna_tensor *a,
-                                    const ulna_tensor *b, const char *what) {
+ulna_status ulna_need_like(const ulna_op_call *call, const ulna_tensor *a, const ulna_tensor *b,
+                           const char *what) {
     if (ulna_same_encoding(a, b)) {
         return ULNA_OK;
     }
-    return ULNA_INVALID(call, "%s must have one type and quantisation, but '%s' is %s and '%s' is %s",
+    return ULNA_INVALID(call,
+                        "%s must have one type and quantisation, but '%s' is %s and '%s' is %s",
                         what, a->name, ulna_type_name(a->type), b->name, ulna_type_name(b->type));
 }
 
@@ -26,9 +27,9 @@ ulna_status ulna_need_body(const ulna_op_call *call, const ulna_network *body, s
                             output_count);
     }
     for (size_t i = 0; i < body->inputs.count; i++) {
-        ULNA_TRY(ulna_need_same_encoding(call, call->inputs[first_input + i],
-                                         ulna_network_input(body, i)->tensor,
-                                         "a value and the body's input for it"));
+        ULNA_TRY(ulna_need_like(call, call->inputs[first_input + i],
+                                ulna_network_input(body, i)->tensor,
+                                "a value and the body's input for it"));
     }
     return ULNA_OK;
 }

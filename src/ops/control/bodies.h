@@ -7,8 +7,8 @@
 // It has one element, as far as is known.
 ulna_status ulna_need_condition(const ulna_op_call *call, const ulna_tensor *tensor);
 
-ulna_status ulna_need_same_encoding(const ulna_op_call *call, const ulna_tensor *a,
-                                    const ulna_tensor *b, const char *what);
+ulna_status ulna_need_like(const ulna_op_call *call, const ulna_tensor *a, const ulna_tensor *b,
+                           const char *what);
 
 // The body takes the layer's inputs from `first_input` on, and has `output_count` outputs.
 ulna_status ulna_need_body(const ulna_op_call *call, const ulna_network *body, size_t first_input,

@@ -11,7 +11,7 @@ static ulna_status infer(const ulna_op_call *call) {
     for (size_t i = 0; i < call->output_count; i++) {
         const ulna_tensor *one = ulna_network_output(desc->then_body, i)->tensor;
         const ulna_tensor *other = ulna_network_output(desc->else_body, i)->tensor;
-        ULNA_TRY(ulna_need_same_encoding(call, one, other, "the two bodies' outputs"));
+        ULNA_TRY(ulna_need_like(call, one, other, "the two bodies' outputs"));
         ulna_copy_info(call->outputs[i], one);
         ulna_shape_widen(&call->outputs[i]->shape, &other->shape);
     }

@@ -4,7 +4,7 @@
 static ulna_status infer(const ulna_op_call *call) {
     call->outputs[0]->shape = call->inputs[0]->shape;
     ulna_shape_widen(&call->outputs[0]->shape, &call->inputs[1]->shape);
-    return ulna_need_same_encoding(call, call->inputs[0], call->inputs[1], "its inputs");
+    return ulna_need_like(call, call->inputs[0], call->inputs[1], "its inputs");
 }
 
 const ulna_op_def ulna_op_merge_def = {

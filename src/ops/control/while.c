@@ -14,7 +14,7 @@ static ulna_status infer(const ulna_op_call *call) {
     ULNA_TRY(ulna_need_body(call, desc->body, 0, call->output_count));
     for (size_t i = 0; i < call->output_count; i++) {
         const ulna_tensor *next = ulna_network_output(desc->body, i)->tensor;
-        ULNA_TRY(ulna_need_same_encoding(call, call->inputs[i], next, "a value and its next"));
+        ULNA_TRY(ulna_need_like(call, call->inputs[i], next, "a value and its next"));
         ulna_copy_info(call->outputs[i], call->inputs[i]);
         ulna_shape_widen(&call->outputs[i]->shape, &next->shape);
     }

@@ -5,7 +5,8 @@
 
 static ulna_status infer(const ulna_op_call *call) {
     const ulna_precompiled_desc *desc = call->desc;
-    return *desc->backend ? ULNA_OK : ULNA_FAIL(call->error, ULNA_INVALID_MODEL, "it names no backend");
+    return *desc->backend ? ULNA_OK
+                          : ULNA_FAIL(call->error, ULNA_INVALID_MODEL, "it names no backend");
 }
 
 static const ulna_field fields[] = {{ULNA_FIELD(ulna_precompiled_desc, backend, TEXT)}, {0}};

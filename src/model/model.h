@@ -1,0 +1,77 @@
+// A model from the inside: the optimised network, and what was decided for each of its layers.
+#ifndef ULNA_MODEL_MODEL_H
+#define ULNA_MODEL_MODEL_H
+
+#include "graph/graph.h"
+#include "model/provider.h"
+
+#include <ulna/report.h>
+
+#define ULNA_MAX_PROVIDERS 31 // a mask of them, and of the host, fits 32 bits
+#define ULNA_MAX_MEMORIES 16
+
+typedef struct ulna_assignment {
+    ulna_prepared prepared;
+    ulna_blob *bytes; // behind `prepared`
+    const ulna_allocator *allocator;
+    const ulna_provider *provider; // NULL: the engine, if `is_placed`
+    bool is_placed, is_rewritten, is_prepared, is_adopted;
+    bool is_early;   // planning works out its values
+    uint32_t banned; // providers that took it and then failed
+    ulna_list refusals;
+    ulna_network *original; // what a backend's substitution replaced, until that is prepared
+    size_t first_frame;     // of its bodies, among a session's
+    size_t position;        // among the report's placements
+    ulna_placement placement;
+} ulna_assignment;
+
+// A kind of memory with its owner. The first of a model's is the host's, with neither.
+typedef struct ulna_memory {
+    const ulna_memory_kind *kind;
+    const ulna_provider *provider;
+} ulna_memory;
+
+struct ulna_model {
+    ulna_network *network; // its arena holds all that is pointed to here
+    ulna_runtime *runtime;
+    atomic_size_t owners; // the caller, and each session
+    ulna_provider *providers[ULNA_MAX_PROVIDERS];
+    size_t provider_count;
+    ulna_memory memories[ULNA_MAX_MEMORIES];
+    size_t memory_count;
+    size_t alignment;      // the largest that a provider asks for
+    ulna_list assignments; // all that were ever made
+    size_t frame_count;    // the network, and each body of an If or While
+    bool allow_expanded_dims, profile;
+    const char *debug_folder;
+    void (*on_layer_output)(void *user, const ulna_layer *layer, const ulna_tensor *output);
+    void *user;
+    ulna_report report;
+};
+
+// Undone by ulna_model_free().
+ulna_model *ulna_model_retain(const ulna_model *model);
+
+// Gives back what a backend prepared for a layer.
+void ulna_unprepare(ulna_assignment *assignment);
+
+size_t ulna_memory_index(const ulna_model *model, const ulna_memory_kind *kind);
+
+static inline bool ulna_is_host_visible(const ulna_memory_kind *kind) {
+    return !kind || kind->host_visible;
+}
+
+static inline const char *ulna_memory_name(const ulna_memory_kind *kind) {
+    return kind ? kind->name : "host";
+}
+
+// Whether planning needs the value of that input, which is then in host memory. A Fused layer's
+// input is a parameter if any layer inside takes it as one.
+bool ulna_is_parameter(const ulna_node *node, size_t index);
+
+// The bodies that are optimised and run as networks of their own: those of If and While.
+static inline ulna_network *ulna_control_body(const ulna_node *node, size_t index) {
+    return node->def->flags & ULNA_ENGINE_OP ? ulna_node_body(node, index) : NULL;
+}
+
+#endif

@@ -1,0 +1,33 @@
+// A runtime from the inside: its backends, and the services that it offers them.
+#ifndef ULNA_MODEL_REGISTRY_H
+#define ULNA_MODEL_REGISTRY_H
+
+#include "base/context.h"
+#include "base/memory.h"
+
+#include <pthread.h>
+#include <ulna/backend.h>
+
+typedef struct ulna_registered {
+    ulna_backend table;   // as long as ours, however short the backend's own is
+    void *library;        // of a plug-in
+    pthread_mutex_t lock; // held to open it, and to run if it takes one run at a time
+    bool is_open;
+    void *context;
+} ulna_registered;
+
+struct ulna_runtime {
+    ulna_context context;
+    ulna_host host;
+    ulna_arena arena;
+    ulna_list backends;
+};
+
+// If there is none of that name, the error lists those that there are.
+ulna_status ulna_find_backend(const ulna_runtime *runtime, ulna_bytes name,
+                              ulna_registered **backend, ulna_error *error);
+
+// Opens its context for this runtime, unless that is open.
+ulna_status ulna_open_backend(ulna_runtime *runtime, ulna_registered *backend, ulna_error *error);
+
+#endif

@@ -1,0 +1,220 @@
+#include "optimize/assign.h"
+
+#include "base/errors.h"
+#include "graph/infer.h"
+#include "graph/subgraph.h"
+
+#include <string.h>
+#include <strings.h>
+#include <ulna/ops/custom.h>
+
+ulna_assignment *ulna_assignment_of(ulna_optimizer *optimizer, ulna_node *node) {
+    if (!node->assignment) {
+        ulna_assignment *assignment = ULNA_GRAPH_NEW(optimizer->network, ulna_assignment, 1);
+        ulna_keep(optimizer, &optimizer->model->assignments, assignment);
+        if (ulna_optimizer_ok(optimizer)) {
+            assignment->allocator = optimizer->scratch.allocator;
+            node->assignment = assignment;
+        }
+    }
+    return node->assignment;
+}
+
+static bool is_named(const ulna_layer *layer, const char *what) {
+    bool named = strcmp(layer->name, what) == 0 || strcasecmp(ulna_op_name(layer->op), what) == 0 ||
+                 strcasecmp(ulna_layer_kind(layer), what) == 0;
+    for (size_t i = 0; !named && i < layer->origin_count; i++) {
+        named = strcmp(layer->origins[i].name, what) == 0 ||
+                strcasecmp(layer->origins[i].op, what) == 0;
+    }
+    return named;
+}
+
+static bool is_excluded(ulna_optimizer *optimizer, const ulna_provider *provider,
+                        const ulna_layer *layer) {
+    bool excluded = false;
+    for (size_t i = 0; i < optimizer->options.exclusion_count; i++) {
+        ulna_exclusion *exclusion = &optimizer->exclusions[i];
+        if (exclusion->backend == provider->registered && is_named(layer, exclusion->what)) {
+            exclusion->has_matched = excluded = true;
+        }
+    }
+    return excluded;
+}
+
+static bool is_static(const ulna_node *node) {
+    const ulna_layer *layer = &node->layer;
+    bool known = true;
+    for (size_t i = 0; known && i < layer->input_count; i++) {
+        const ulna_tensor *input = layer->inputs[i];
+        known = !input ||
+                (ulna_has_bit(node->def->parameter_inputs, i) ? input->is_constant
+                                                              : ulna_shape_is_known(&input->shape));
+    }
+    for (size_t i = 0; known && i < layer->output_count; i++) {
+        known = ulna_shape_is_known(&layer->outputs[i]->shape);
+    }
+    return known;
+}
+
+static const char *host_objection(ulna_optimizer *optimizer, const ulna_provider *provider,
+                                  const ulna_node *node) {
+    const ulna_layer *layer = &node->layer;
+    if (is_excluded(optimizer, provider, layer)) {
+        return "it was excluded";
+    }
+    if (provider->device.static_shapes && !is_static(node)) {
+        return "it needs static shapes; fix the inputs' shapes when optimising";
+    }
+    if (layer->op == ULNA_OP_PRECOMPILED &&
+        strcmp(((const ulna_precompiled_desc *)layer->desc)->backend, provider->table->name) != 0) {
+        return "it was compiled for another backend";
+    }
+    return NULL;
+}
+
+bool ulna_is_supported(ulna_optimizer *optimizer, const ulna_provider *provider,
+                       const ulna_node *node, ulna_error *reason) {
+    const char *objection = host_objection(optimizer, provider, node);
+    if (objection) {
+        ulna_error_set(reason, ULNA_UNSUPPORTED, "%s", objection);
+        return false;
+    }
+    const ulna_status status =
+        provider->table->supports(provider->context, &node->layer, ulna_blank_error(reason));
+    if (status == ULNA_OUT_OF_MEMORY) {
+        ulna_graph_check(optimizer->network, NULL);
+    }
+    return status == ULNA_OK;
+}
+
+bool ulna_is_supported_elsewhere(ulna_optimizer *optimizer, const ulna_node *node,
+                                 uint32_t without) {
+    const ulna_model *model = optimizer->model;
+    ulna_error reason;
+    for (size_t i = 0; i < model->provider_count; i++) {
+        if (!ulna_has_bit(without, i) &&
+            ulna_is_supported(optimizer, model->providers[i], node, &reason)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void note_refusal(ulna_optimizer *optimizer, ulna_assignment *assignment,
+                         const ulna_provider *provider, const char *reason) {
+    ulna_arena *arena = ulna_graph_arena(optimizer->network);
+    const ulna_refusal refusal = {provider->table->name, ulna_arena_text(arena, reason)};
+    assignment->banned |= (uint32_t)ULNA_BIT(provider->index);
+    ulna_keep(optimizer, &assignment->refusals,
+              refusal.reason ? ulna_arena_copy(arena, &refusal, sizeof refusal) : NULL);
+}
+
+void ulna_ban(ulna_optimizer *optimizer, ulna_node *node, const ulna_provider *provider,
+              const char *reason) {
+    ulna_assignment *assignment = ulna_assignment_of(optimizer, node);
+    if (assignment) {
+        ulna_unprepare(assignment);
+        note_refusal(optimizer, assignment, provider, reason);
+        assignment->provider = NULL;
+        assignment->is_placed = assignment->is_rewritten = false;
+    }
+}
+
+// Arithmetic on shapes: what planning can always work out.
+static bool is_early(const ulna_node *node) {
+    if (node->def->flags & ULNA_READS_SHAPES) {
+        return true;
+    }
+    bool early = node->def->run != NULL;
+    bool reads_early = false;
+    for (size_t i = 0; early && i < node->layer.input_count; i++) {
+        const ulna_tensor *input = node->layer.inputs[i];
+        if (input && !input->is_constant) {
+            const ulna_assignment *source =
+                input->producer ? ulna_node_of(input->producer)->assignment : NULL;
+            early = reads_early = source && source->is_early;
+        }
+    }
+    for (size_t i = 0; early && i < node->layer.output_count; i++) {
+        const int64_t count = ulna_shape_count(&node->layer.outputs[i]->shape);
+        early = count >= 0 && count <= ULNA_SMALL_TENSOR;
+    }
+    return early && reads_early;
+}
+
+static void offer(ulna_optimizer *optimizer, ulna_node *node, const ulna_provider *provider) {
+    ulna_assignment *assignment = node->assignment;
+    ulna_error reason;
+    if (assignment->is_placed || ulna_has_bit(assignment->banned, provider->index)) {
+        return;
+    }
+    if (ulna_is_supported(optimizer, provider, node, &reason)) {
+        assignment->provider = provider;
+        assignment->is_placed = true;
+    } else {
+        note_refusal(optimizer, assignment, provider, reason.message);
+    }
+}
+
+static void place(ulna_optimizer *optimizer, ulna_node *node) {
+    const ulna_model *model = optimizer->model;
+    ulna_assignment *assignment = node->assignment;
+    assignment->is_early = is_early(node);
+    assignment->is_placed = assignment->is_early || (node->def->flags & ULNA_ENGINE_OP);
+    for (size_t i = 0; node->backend_hint && i < model->provider_count; i++) {
+        if (strcmp(model->providers[i]->table->name, node->backend_hint) == 0) {
+            offer(optimizer, node, model->providers[i]);
+        }
+    }
+    for (size_t i = 0; i < model->provider_count; i++) {
+        offer(optimizer, node, model->providers[i]);
+    }
+    assignment->is_placed |= (node->def->flags & ULNA_VIEW) != 0;
+}
+
+static void explain(const ulna_node *node, ulna_error *reasons) {
+    const ulna_list *refusals = &node->assignment->refusals;
+    reasons->message[0] = '\0';
+    if (node->layer.op == ULNA_OP_STAND_IN) {
+        const char *why = ((const ulna_stand_in_desc *)node->layer.desc)->reason;
+        ulna_error_append(reasons, "%s", *why ? why : "Ulna does not have this operator");
+        return;
+    }
+    for (size_t i = 0; i < refusals->count; i++) {
+        const ulna_refusal *refusal = refusals->items[i];
+        ulna_error_append(reasons, "%s%s: %s", i ? "; " : "", refusal->backend, refusal->reason);
+    }
+}
+
+// Returns the first of the layers that take its place.
+static ulna_node *take_apart(ulna_node *node) {
+    ulna_network *network = node->network;
+    const ulna_node *before = node->previous;
+    ulna_inline(node, ulna_node_body(node, 0), 0);
+    return before && before->network ? before->next : network->first;
+}
+
+void ulna_assign(ulna_optimizer *optimizer, ulna_network *network, ulna_refusal_handler *refuse,
+                 void *user) {
+    for (ulna_node *node = network->first; node && ulna_optimizer_ok(optimizer);) {
+        const ulna_assignment *assignment = ulna_assignment_of(optimizer, node);
+        if (assignment && !assignment->is_placed) {
+            place(optimizer, node);
+        }
+        if (assignment && !assignment->is_placed && node->layer.op == ULNA_OP_FUSED) {
+            node = take_apart(node);
+            continue;
+        }
+        if (assignment && !assignment->is_placed && ulna_optimizer_ok(optimizer)) {
+            ulna_error reasons;
+            explain(node, &reasons);
+            refuse(user, &node->layer, reasons.message);
+        }
+        ulna_network *body = NULL;
+        for (size_t i = 0; (body = ulna_control_body(node, i)); i++) {
+            ulna_assign(optimizer, body, refuse, user);
+        }
+        node = node->next;
+    }
+}

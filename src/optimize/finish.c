@@ -1,0 +1,172 @@
+// The last step: make the model independent of its source, work out lifetimes, write the report.
+#include "base/file.h"
+#include "base/sizes.h"
+#include "graph/values.h"
+#include "optimize/optimizer.h"
+
+static void settle_constants(ulna_optimizer *optimizer) {
+    ulna_family *family = optimizer->network->family;
+    for (size_t i = 0; i < family->networks.count; i++) {
+        const ulna_network *network = family->networks.items[i];
+        for (size_t j = 0; j < network->values.count && ulna_optimizer_ok(optimizer); j++) {
+            ulna_value *value = network->values.items[j];
+            if (!value->uses) {
+                ulna_graph_drop_data(value);
+            } else if (value->tensor.is_constant && value->tensor.data) {
+                ulna_graph_own_constant(value, optimizer->options.keep_mapped);
+                optimizer->model->report.weight_bytes += ulna_tensor_bytes(&value->tensor);
+            }
+        }
+    }
+    for (; family->files.count; family->files.count--) {
+        ulna_blob_release(family->files.items[family->files.count - 1]);
+    }
+}
+
+static void check_states(ulna_network *network) {
+    for (size_t i = 0; i < network->states.count; i++) {
+        const ulna_boundary *state = network->states.items[i];
+        const ulna_tensor *initial = state->initial;
+        if (initial ? !initial->is_constant
+                    : !ulna_shape_is_known(&state->port.tensor->typical_shape)) {
+            ulna_graph_fail(network, ULNA_INVALID_MODEL,
+                            "state '%s' needs a known shape or an initial value that is constant",
+                            state->port.name);
+        }
+    }
+}
+
+static bool passes_on(const ulna_node *node, const ulna_use *use) {
+    const ulna_op op = node->layer.op;
+    return op == ULNA_OP_MERGE ||
+           (use == node->uses && (op == ULNA_OP_SWITCH || (node->def->flags & ULNA_VIEW)));
+}
+
+// A tensor's memory is needed for as long as that of any view of it.
+static void find_lifetime(ulna_value *value) {
+    value->last_use = value->tensor.producer->index;
+    for (const ulna_use *use = value->uses; use; use = use->next) {
+        const ulna_node *reader = use->node;
+        value->last_use = ulna_max_size(value->last_use, reader ? reader->layer.index : SIZE_MAX);
+        for (size_t i = 0; reader && passes_on(reader, use) && i < reader->layer.output_count;
+             i++) {
+            value->last_use =
+                ulna_max_size(value->last_use, ulna_value_of(reader->layer.outputs[i])->last_use);
+        }
+        const bool is_same_data =
+            reader && use == reader->uses &&
+            (reader->layer.op == ULNA_OP_COPY || (reader->def->flags & ULNA_VIEW));
+        if (is_same_data && !value->output) {
+            value->output = ulna_value_of(reader->layer.outputs[0])->output;
+        }
+    }
+}
+
+static void find_lifetimes(const ulna_network *network) {
+    for (size_t i = network->outputs.count; network->depth == 0 && i > 0; i--) {
+        ulna_value_of(ulna_port_tensor(&network->outputs, i - 1))->output = i;
+    }
+    for (const ulna_node *node = network->last; node; node = node->previous) {
+        for (size_t i = 0; i < node->layer.output_count; i++) {
+            find_lifetime(ulna_value_of(node->layer.outputs[i]));
+        }
+    }
+}
+
+static ulna_edge edge_of(const ulna_model *model, const ulna_node *node, const ulna_tensor *input) {
+    if (!input || (node->def->flags & (ULNA_VIEW | ULNA_READS_SHAPES)) ||
+        node->layer.op == ULNA_OP_COPY) {
+        return ULNA_EDGE_DIRECT;
+    }
+    if (ulna_producer_if(input, ULNA_OP_COPY)) {
+        return ULNA_EDGE_COPIED;
+    }
+    const ulna_provider *owner =
+        model->memories[ulna_memory_index(model, input->storage.kind)].provider;
+    const ulna_node *source = ulna_node_of(input->producer);
+    while (owner && (source->def->flags & ULNA_VIEW)) {
+        source = ulna_node_of(source->layer.inputs[0]->producer);
+    }
+    const bool is_shared =
+        owner && (owner != node->assignment->provider || owner != source->assignment->provider);
+    return is_shared ? ULNA_EDGE_EXPORTED : ULNA_EDGE_DIRECT;
+}
+
+static const char *kernel_of(const ulna_node *node) {
+    const ulna_assignment *assignment = node->assignment;
+    if (assignment->is_early) {
+        return "planned";
+    }
+    if (node->def->flags & ULNA_VIEW) {
+        return "view";
+    }
+    return *assignment->prepared.kernel ? assignment->prepared.kernel
+                                        : ulna_layer_kind(&node->layer);
+}
+
+static void describe(ulna_optimizer *optimizer, const ulna_node *node, size_t partition) {
+    const ulna_layer *layer = &node->layer;
+    ulna_assignment *assignment = node->assignment;
+    ulna_edge *edges = ULNA_GRAPH_NEW(node->network, ulna_edge, layer->input_count);
+    const char **memory = ULNA_GRAPH_NEW(node->network, const char *, layer->output_count);
+    for (size_t i = 0; edges && i < layer->input_count; i++) {
+        edges[i] = edge_of(optimizer->model, node, layer->inputs[i]);
+    }
+    for (size_t i = 0; memory && i < layer->output_count; i++) {
+        memory[i] = ulna_memory_name(layer->outputs[i]->storage.kind);
+    }
+    assignment->placement = (ulna_placement){
+        .layer = layer,
+        .backend = assignment->provider ? assignment->provider->table->name : ULNA_ENGINE,
+        .kernel = kernel_of(node),
+        .depth = node->network->depth,
+        .partition = partition,
+        .refusal_count = assignment->refusals.count,
+        .refusals = (const ulna_refusal *const *)assignment->refusals.items,
+        .edges = edges,
+        .memory = memory,
+    };
+}
+
+static void finish_network(ulna_optimizer *optimizer, const ulna_network *network,
+                           ulna_list *placements) {
+    ulna_model *model = optimizer->model;
+    ulna_report *report = &model->report;
+    const ulna_provider *running = NULL;
+    find_lifetimes(network);
+    for (const ulna_node *node = network->first; node && ulna_optimizer_ok(optimizer);
+         node = node->next) {
+        ulna_assignment *assignment = node->assignment;
+        if (!assignment->is_early && !(node->def->flags & ULNA_VIEW)) {
+            report->partition_count += assignment->provider && assignment->provider != running;
+            running = assignment->provider;
+        }
+        describe(optimizer, node,
+                 running && running == assignment->provider ? report->partition_count - 1
+                                                            : SIZE_MAX);
+        report->copy_count += node->layer.op == ULNA_OP_COPY;
+        report->weight_bytes += assignment->prepared.bytes.size;
+        assignment->position = placements->count;
+        ulna_keep(optimizer, placements, &assignment->placement);
+        if (ulna_control_body(node, 0)) {
+            assignment->first_frame = model->frame_count;
+            model->frame_count += 2;
+            finish_network(optimizer, ulna_control_body(node, 0), placements);
+            finish_network(optimizer, ulna_control_body(node, 1), placements);
+        }
+    }
+}
+
+void ulna_finish(ulna_optimizer *optimizer) {
+    ulna_model *model = optimizer->model;
+    check_states(optimizer->network);
+    settle_constants(optimizer);
+    ulna_list placements = {0};
+    model->frame_count = 1;
+    finish_network(optimizer, optimizer->network, &placements);
+    model->report.placements = (const ulna_placement *const *)placements.items;
+    model->report.placement_count = placements.count;
+    if (model->debug_folder && ulna_optimizer_ok(optimizer)) {
+        ulna_make_folder(model->debug_folder, optimizer->error);
+    }
+}

@@ -1,0 +1,168 @@
+// The pipeline from a network to a model, and the public calls that start it.
+#include "base/clock.h"
+#include "base/errors.h"
+#include "graph/subgraph.h"
+#include "optimize/assign.h"
+
+#include <ulna/formats.h>
+
+void ulna_keep(ulna_optimizer *optimizer, ulna_list *list, const void *item) {
+    if (!item || !ulna_list_append(list, ulna_graph_arena(optimizer->network), item)) {
+        ulna_graph_check(optimizer->network, NULL);
+    }
+}
+
+void ulna_warn(ulna_optimizer *optimizer, const char *format, ...) {
+    char text[ULNA_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    ulna_keep(optimizer, &optimizer->warnings,
+              ulna_arena_text(ulna_graph_arena(optimizer->network), text));
+    if (optimizer->options.on_message) {
+        optimizer->options.on_message(optimizer->options.user, ULNA_SEVERITY_WARNING, text);
+    }
+}
+
+void ulna_tell_error(ulna_optimizer *optimizer, const ulna_error *error) {
+    if (ulna_optimizer_ok(optimizer)) {
+        *optimizer->error = *error;
+    } else {
+        ulna_error_append(optimizer->error, "\n%s", error->message);
+    }
+    optimizer->has_told_errors = true;
+    if (optimizer->options.on_message) {
+        optimizer->options.on_message(optimizer->options.user, ULNA_SEVERITY_ERROR, error->message);
+    }
+}
+
+static void simplify(ulna_optimizer *optimizer) {
+    ulna_simplify(optimizer, optimizer->network);
+}
+
+static void join_edges(ulna_optimizer *optimizer) {
+    ulna_join_edges(optimizer, optimizer->network);
+}
+
+static const struct {
+    const char *name;
+    void (*run)(ulna_optimizer *optimizer);
+} phases[] = {
+    {"open backends", ulna_open_providers},
+    {"verify", ulna_verify},
+    {"simplify", simplify},
+    {"reduce precision", ulna_reduce_precision},
+    {"assign, rewrite and prepare", ulna_place},
+    {"join edges", join_edges},
+    {"finish", ulna_finish},
+};
+
+enum { PHASES_BEFORE_PLACING = 4 };
+
+static void run_phases(ulna_optimizer *optimizer, size_t count) {
+    for (size_t i = 0; i < count && ulna_optimizer_ok(optimizer); i++) {
+        const uint64_t start = ulna_nanoseconds();
+        phases[i].run(optimizer);
+        if (optimizer->options.profile) {
+            const ulna_phase phase = {phases[i].name, ulna_nanoseconds() - start};
+            ulna_keep(optimizer, &optimizer->phases,
+                      ulna_arena_copy(ulna_graph_arena(optimizer->network), &phase, sizeof phase));
+        }
+    }
+}
+
+// Takes over `network`, also on failure.
+static ulna_status begin(ulna_optimizer *optimizer, ulna_network *network, ulna_error *error) {
+    ulna_model *model = ULNA_NEW(ulna_graph_arena(network), ulna_model, 1);
+    if (!model) {
+        ulna_network_free(network);
+        return ulna_out_of_memory(error);
+    }
+    const ulna_model_options *options = &optimizer->options;
+    ulna_family *family = network->family;
+    family->options.allow_expanded_dims |= options->allow_expanded_dims;
+    family->options.validate_only |= options->validate_only;
+    *model = (ulna_model){network,
+                          family->runtime,
+                          1,
+                          .memory_count = 1,
+                          .allow_expanded_dims = family->options.allow_expanded_dims,
+                          .profile = options->profile,
+                          .on_layer_output = options->on_layer_output,
+                          .user = options->user};
+    if (options->debug_folder) {
+        model->debug_folder =
+            ulna_graph_check(network, ulna_arena_text(&family->arena, options->debug_folder));
+    }
+    ulna_set_origin(network, NULL);
+    optimizer->model = model;
+    optimizer->network = network;
+    optimizer->error = &family->error;
+    optimizer->scratch.allocator = family->arena.allocator;
+    optimizer->fold_budget = family->runtime->context.options.max_fold_bytes;
+    return ULNA_OK;
+}
+
+static ulna_status end(ulna_optimizer *optimizer, ulna_model **model, ulna_error *error) {
+    const ulna_model_options *options = &optimizer->options;
+    const ulna_status status = ulna_network_status(optimizer->network, error);
+    if (status != ULNA_OK && options->on_message && !optimizer->has_told_errors) {
+        options->on_message(options->user, ULNA_SEVERITY_ERROR, optimizer->error->message);
+    }
+    ulna_report *report = &optimizer->model->report;
+    report->warnings = (const char *const *)optimizer->warnings.items;
+    report->warning_count = optimizer->warnings.count;
+    report->phases = (const ulna_phase *const *)optimizer->phases.items;
+    report->phase_count = optimizer->phases.count;
+    ulna_arena_free(&optimizer->scratch);
+    ulna_arena_free(&optimizer->network->family->scratch);
+    if (status == ULNA_OK && model) {
+        *model = optimizer->model;
+    } else {
+        ulna_model_free(optimizer->model);
+    }
+    return status;
+}
+
+static ulna_status begin_on_copy(ulna_optimizer *optimizer, const ulna_network *network,
+                                 const ulna_model_options *options, size_t size,
+                                 ulna_error *error) {
+    ULNA_TRY(ulna_read_struct(&optimizer->options, sizeof *options, options, size, error));
+    ULNA_TRY(ulna_network_status(network, error));
+    ulna_network *copy = NULL;
+    ULNA_TRY(ulna_clone(network, &copy, error));
+    return begin(optimizer, copy, error);
+}
+
+ulna_status ulna_optimize_sized(const ulna_network *network, const ulna_model_options *options,
+                                size_t size, ulna_model **model, ulna_error *error) {
+    *model = NULL;
+    ulna_optimizer optimizer = {0};
+    ULNA_TRY(begin_on_copy(&optimizer, network, options, size, error));
+    run_phases(&optimizer, ULNA_COUNT_OF(phases));
+    return end(&optimizer, model, error);
+}
+
+ulna_status ulna_model_load_sized(ulna_runtime *runtime, const char *path,
+                                  const ulna_model_options *options, size_t size,
+                                  ulna_model **model, ulna_error *error) {
+    *model = NULL;
+    ulna_optimizer optimizer = {0};
+    ULNA_TRY(ulna_read_struct(&optimizer.options, sizeof *options, options, size, error));
+    ulna_network *network = NULL;
+    ULNA_TRY(ulna_network_read_file(runtime, path, NULL, &network, error));
+    ULNA_TRY(begin(&optimizer, network, error));
+    run_phases(&optimizer, ULNA_COUNT_OF(phases));
+    return end(&optimizer, model, error);
+}
+
+ulna_status ulna_check_support_sized(const ulna_network *network, const ulna_model_options *options,
+                                     size_t size, ulna_refusal_handler *refuse, void *user,
+                                     ulna_error *error) {
+    ulna_optimizer optimizer = {0};
+    ULNA_TRY(begin_on_copy(&optimizer, network, options, size, error));
+    run_phases(&optimizer, PHASES_BEFORE_PLACING);
+    ulna_assign(&optimizer, optimizer.network, refuse, user);
+    return end(&optimizer, NULL, error);
+}

@@ -1,0 +1,52 @@
+// What the steps of the pipeline share. A failure sticks to the model's network, like the
+// builder's, and each step does nothing once there is one.
+#ifndef ULNA_OPTIMIZE_OPTIMIZER_H
+#define ULNA_OPTIMIZE_OPTIMIZER_H
+
+#include "model/model.h"
+
+typedef struct ulna_exclusion {
+    const ulna_registered *backend;
+    const char *what;
+    bool has_matched;
+} ulna_exclusion;
+
+typedef struct ulna_optimizer {
+    ulna_model *model;
+    ulna_network *network;
+    ulna_model_options options;
+    ulna_error *error;  // the network's
+    ulna_arena scratch; // for as long as it optimises
+    ulna_exclusion *exclusions;
+    uint64_t fold_budget; // bytes by which constants may still grow
+    size_t round;
+    ulna_list warnings, phases;
+    bool has_told_errors;   // `on_message` has had them one by one
+    bool cache_is_readonly; // after a write that failed
+} ulna_optimizer;
+
+static inline bool ulna_optimizer_ok(const ulna_optimizer *optimizer) {
+    return optimizer->error->status == ULNA_OK;
+}
+
+ULNA_PRINTF(2, 3) void ulna_warn(ulna_optimizer *optimizer, const char *format, ...);
+
+// One of several errors: each goes to `on_message`, and joins the message as far as it fits.
+void ulna_tell_error(ulna_optimizer *optimizer, const ulna_error *error);
+
+// Appends to a list that lasts as long as the model.
+void ulna_keep(ulna_optimizer *optimizer, ulna_list *list, const void *item);
+
+// Holds declared shapes against inferred ones, as the options say, and tells every failure.
+void ulna_check_shapes(ulna_optimizer *optimizer, const ulna_network *network);
+
+// The steps, in order. Those that take a network go on into its bodies.
+void ulna_open_providers(ulna_optimizer *optimizer);
+void ulna_verify(ulna_optimizer *optimizer);
+void ulna_simplify(ulna_optimizer *optimizer, ulna_network *network);
+void ulna_reduce_precision(ulna_optimizer *optimizer);
+void ulna_place(ulna_optimizer *optimizer);
+void ulna_join_edges(ulna_optimizer *optimizer, ulna_network *network);
+void ulna_finish(ulna_optimizer *optimizer);
+
+#endif

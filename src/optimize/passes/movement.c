@@ -1,0 +1,4 @@
+// The rules on movement.
+#include "optimize/passes/passes.h"
+
+ulna_rule *const ulna_movement_rules[] = {NULL};

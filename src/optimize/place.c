@@ -1,0 +1,187 @@
+// Rounds of assigning, partitioning, rewriting and preparing, until every layer has a backend that
+// is ready to run it. Each further round bans a backend from some layer, so they come to an end.
+#include "optimize/place.h"
+
+#include "base/errors.h"
+#include "base/hash.h"
+#include "graph/infer.h"
+#include "graph/sort.h"
+#include "graph/subgraph.h"
+
+#include <string.h>
+
+// One kind of layer that nothing takes.
+typedef struct missing {
+    const ulna_layer *first;
+    const char *reasons;
+    size_t count;
+} missing;
+
+typedef struct refusals {
+    ulna_optimizer *optimizer;
+    ulna_map by_kind;
+    ulna_list kinds;
+    size_t count;
+} refusals;
+
+static void note_missing(void *user, const ulna_layer *layer, const char *reasons) {
+    refusals *all = user;
+    ulna_optimizer *optimizer = all->optimizer;
+    const char *kind = ulna_layer_kind(layer);
+    const ulna_bytes key = {kind, strlen(kind)};
+    missing *entry = ulna_map_get(&all->by_kind, key);
+    if (!entry) {
+        const missing first = {layer, ulna_arena_text(&optimizer->scratch, reasons)};
+        entry = first.reasons ? ulna_arena_copy(&optimizer->scratch, &first, sizeof first) : NULL;
+        ulna_keep(optimizer, &all->kinds,
+                  entry && ulna_map_set(&all->by_kind, key, entry) ? entry : NULL);
+    }
+    if (entry) {
+        entry->count++;
+    }
+    all->count++;
+    if (optimizer->options.on_message) {
+        ulna_error line;
+        ulna_error_in_layer(&line, ULNA_FAIL(&line, ULNA_UNSUPPORTED, "%s", reasons), layer);
+        optimizer->options.on_message(optimizer->options.user, ULNA_SEVERITY_ERROR, line.message);
+        optimizer->has_told_errors = true;
+    }
+}
+
+// The names come first, so that a message too long for its room still has all of them.
+static void fail_with(const refusals *all) {
+    ulna_error *error = all->optimizer->error;
+    ulna_error_set(error, ULNA_UNSUPPORTED,
+                   "no backend in the list can run %zu layer%s:", all->count,
+                   all->count == 1 ? "" : "s");
+    for (size_t i = 0; i < all->kinds.count; i++) {
+        const missing *entry = all->kinds.items[i];
+        ulna_error_append(error, "%s %.100s", i ? "," : "", ulna_layer_kind(entry->first));
+        if (entry->count > 1) {
+            ulna_error_append(error, " (%zu)", entry->count);
+        }
+    }
+    for (size_t i = 0; i < all->kinds.count; i++) {
+        const missing *entry = all->kinds.items[i];
+        ulna_error line;
+        ulna_error_in_layer(&line, ULNA_FAIL(&line, ULNA_UNSUPPORTED, "%s", entry->reasons),
+                            entry->first);
+        ulna_error_append(error, "\n  %s", line.message);
+    }
+}
+
+static void assign_all(ulna_optimizer *optimizer) {
+    refusals all = {optimizer, {.arena = &optimizer->scratch}};
+    ulna_assign(optimizer, optimizer->network, note_missing, &all);
+    if (all.count && ulna_optimizer_ok(optimizer)) {
+        fail_with(&all);
+    }
+}
+
+static size_t by_provider(const ulna_node *node) {
+    const ulna_provider *provider = node->assignment->provider;
+    return provider ? 2 + provider->index : 1;
+}
+
+const ulna_subgraph *ulna_partition_at(ulna_optimizer *optimizer, ulna_node *first) {
+    const ulna_assignment *like = first->assignment;
+    ulna_list layers = {0};
+    for (const ulna_node *node = first; node && node->assignment->provider == like->provider &&
+                                        node->assignment->is_rewritten == like->is_rewritten;
+         node = node->next) {
+        if (!ulna_list_append(&layers, &optimizer->scratch, node)) {
+            return ulna_graph_check(first->network, NULL);
+        }
+    }
+    return ulna_subgraph_of(first->network, &optimizer->scratch,
+                            (const ulna_layer *const *)layers.items, layers.count);
+}
+
+static double typical_bytes(const ulna_tensor *tensor) {
+    const int64_t count = ulna_shape_count(&tensor->typical_shape);
+    return count < 0 ? 0 : (double)count * (double)ulna_type_bits(tensor->type) / 8;
+}
+
+static bool is_worth_its_copies(ulna_optimizer *optimizer, const ulna_subgraph *island,
+                                const ulna_provider *provider) {
+    double bytes = 0;
+    bool has_neighbour = false;
+    for (size_t i = 0; i < island->input_count + island->output_count; i++) {
+        const bool is_input = i < island->input_count;
+        const ulna_tensor *tensor =
+            is_input ? island->inputs[i] : island->outputs[i - island->input_count];
+        bytes += typical_bytes(tensor);
+        has_neighbour = has_neighbour || (is_input ? tensor->producer : tensor->reader);
+    }
+    double macs = 0;
+    for (size_t i = 0; i < island->layer_count; i++) {
+        macs += (double)ulna_layer_macs(island->layers[i]);
+    }
+    bool is_worth = !has_neighbour || macs >= bytes * provider->device.macs_per_copied_byte;
+    for (size_t i = 0; !is_worth && i < island->layer_count; i++) {
+        const ulna_node *node = ulna_node_of(island->layers[i]);
+        const uint32_t without = node->assignment->banned | (uint32_t)ULNA_BIT(provider->index);
+        const bool is_hinted =
+            node->backend_hint && strcmp(node->backend_hint, provider->table->name) == 0;
+        is_worth = is_hinted || !ulna_is_supported_elsewhere(optimizer, node, without);
+    }
+    return is_worth;
+}
+
+static bool give_up_islands(ulna_optimizer *optimizer, ulna_network *network) {
+    bool gave_up = false;
+    for (ulna_node *node = network->first; node && ulna_optimizer_ok(optimizer);
+         node = node->next) {
+        const ulna_provider *provider = node->assignment->provider;
+        if (!provider || provider->device.macs_per_copied_byte <= 0 ||
+            node->assignment->is_rewritten) {
+            continue;
+        }
+        const ulna_subgraph *island = ulna_partition_at(optimizer, node);
+        if (!island) {
+            break;
+        }
+        const bool is_kept = is_worth_its_copies(optimizer, island, provider);
+        for (size_t i = 0; !is_kept && i < island->layer_count; i++) {
+            ulna_ban(optimizer, ulna_node_of(island->layers[i]), provider,
+                     "its partition's copies would cost more than it saves");
+        }
+        gave_up = gave_up || !is_kept;
+        node = ulna_node_of(island->layers[island->layer_count - 1]);
+    }
+    return gave_up;
+}
+
+// Returns whether another round is needed.
+static bool place_round(ulna_optimizer *optimizer, ulna_network *network) {
+    bool again = false;
+    for (const ulna_node *node = network->first; node; node = node->next) {
+        ulna_network *body = NULL;
+        for (size_t i = 0; (body = ulna_control_body(node, i)); i++) {
+            again |= place_round(optimizer, body);
+        }
+    }
+    if (!ulna_optimizer_ok(optimizer) || !ulna_graph_sort(network, by_provider) ||
+        give_up_islands(optimizer, network)) {
+        return true;
+    }
+    for (size_t i = 0; i < optimizer->model->provider_count && ulna_optimizer_ok(optimizer); i++) {
+        if (ulna_rewrite(optimizer, network, optimizer->model->providers[i])) {
+            return true; // what it gave up should join its new backend's partitions first
+        }
+    }
+    return ulna_prepare(optimizer, network) || again;
+}
+
+void ulna_place(ulna_optimizer *optimizer) {
+    do {
+        assign_all(optimizer);
+    } while (ulna_optimizer_ok(optimizer) && place_round(optimizer, optimizer->network));
+    for (size_t i = 0; i < optimizer->options.exclusion_count && ulna_optimizer_ok(optimizer);
+         i++) {
+        if (!optimizer->exclusions[i].has_matched) {
+            ulna_warn(optimizer, "exclusion '%s' matches no layer that the backend was offered",
+                      optimizer->options.exclusions[i]);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+#include "runtime/block.h"
+
+#include "base/errors.h"
+#include "base/sizes.h"
+#include "runtime/session.h"
+
+#include <string.h>
+
+void ulna_block_release(ulna_session *session, ulna_block *block, size_t memory) {
+    const ulna_memory *owner = &session->model->memories[memory];
+    if (block->size && owner->kind) {
+        owner->kind->release(session->contexts[owner->provider->index], block->buffer);
+    } else {
+        ulna_release(session->allocator, block->data);
+    }
+    session->stats.arena_bytes -= block->size;
+    *block = (ulna_block){0};
+}
+
+ulna_status ulna_block_reserve(ulna_session *session, ulna_block *block, size_t memory, size_t size,
+                               ulna_error *error) {
+    if (block->size >= size && block->size) {
+        return ULNA_OK;
+    }
+    // One that grows again and again, like a decoder's cache, should not be made each time.
+    size = ulna_max_size(ulna_max_size(size, ULNA_CACHE_LINE), block->size + (block->size / 4));
+    ulna_block_release(session, block, memory);
+    const ulna_memory *owner = &session->model->memories[memory];
+    void *data = NULL;
+    if (owner->kind) {
+        const ulna_status status =
+            owner->kind->allocate(session->contexts[owner->provider->index], size, &block->buffer,
+                                  &data, ulna_blank_error(error));
+        ULNA_TRY(ulna_error_within(error, status, "cannot allocate %zu bytes of %s memory", size,
+                                   owner->kind->name));
+    } else if (size <= PTRDIFF_MAX) {
+        const size_t alignment = ulna_max_size(ULNA_CACHE_LINE, session->model->alignment);
+        data = session->allocator->allocate(session->allocator->user, size, alignment);
+    }
+    if (!owner->kind && !data) {
+        return ULNA_FAIL(error, ULNA_OUT_OF_MEMORY,
+                         "out of memory: the run needs a block of %zu bytes", size);
+    }
+    block->data = ulna_is_host_visible(owner->kind) ? data : NULL;
+    block->size = size;
+    session->stats.arena_bytes += size;
+    return ULNA_OK;
+}
+
+ulna_status ulna_block_fill(ulna_session *session, ulna_block *block, const void *data, size_t size,
+                            ulna_error *error) {
+    ULNA_TRY(ulna_block_reserve(session, block, 0, size, error));
+    if (size) {
+        memmove(block->data, data, size);
+    }
+    return ULNA_OK;
+}
+
+ulna_status ulna_copy_tensor(ulna_session *session, const ulna_tensor *to, const ulna_tensor *from,
+                             ulna_error *error) {
+    const size_t size = ulna_tensor_bytes(from);
+    session->stats.copies++;
+    if (!size) {
+        return ULNA_OK;
+    }
+    if (to->data && from->data) {
+        memmove(to->data, from->data, size);
+        return ULNA_OK;
+    }
+    const ulna_memory_kind *kind = from->data ? to->storage.kind : from->storage.kind;
+    void *context =
+        session->contexts[session->model->memories[ulna_memory_index(session->model, kind)]
+                              .provider->index];
+    ulna_blank_error(error);
+    return from->data ? kind->upload(context, &to->storage, from->data, size, error)
+                      : kind->download(context, &from->storage, to->data, size, error);
+}

@@ -1,0 +1,27 @@
+// A block: memory of one kind that grows to the most that was asked of it, and is not preserved.
+#ifndef ULNA_RUNTIME_BLOCK_H
+#define ULNA_RUNTIME_BLOCK_H
+
+#include <ulna/session.h>
+
+// All zeros is an empty one.
+typedef struct ulna_block {
+    void *buffer; // a backend's handle
+    char *data;   // if the host can see it
+    size_t size;
+} ulna_block;
+
+// `memory` is an index into the model's kinds of memory; 0 is the host's.
+ulna_status ulna_block_reserve(ulna_session *session, ulna_block *block, size_t memory, size_t size,
+                               ulna_error *error);
+void ulna_block_release(ulna_session *session, ulna_block *block, size_t memory);
+
+// Gives a host block a copy of a tensor's bytes.
+ulna_status ulna_block_fill(ulna_session *session, ulna_block *block, const void *data, size_t size,
+                            ulna_error *error);
+
+// Between any two places, of which the host can see at least one.
+ulna_status ulna_copy_tensor(ulna_session *session, const ulna_tensor *to, const ulna_tensor *from,
+                             ulna_error *error);
+
+#endif

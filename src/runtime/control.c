@@ -1,0 +1,109 @@
+// If and While. Each ends its segment, so nothing overwrites its inputs or its bodies' results for
+// the rest of the run, and its outputs can simply point at them.
+#include "graph/shapes.h"
+#include "graph/values.h"
+#include "ops/elements.h"
+#include "runtime/session.h"
+
+// Runs body `index` of the layer. `changing` stands for the first of `inputs`.
+static ulna_status run_body(const ulna_action *action, size_t index,
+                            const ulna_tensor *const *inputs, size_t changing, ulna_frame **frame,
+                            ulna_error *error) {
+    const ulna_network *body = ulna_node_body(action->node, index);
+    ULNA_TRY(ulna_frame_open(action->frame->session, action->node->assignment->first_frame + index,
+                             body, frame, error));
+    for (size_t i = 0; i < body->inputs.count; i++) {
+        const ulna_tensor *value = i < changing ? action->layer.outputs[i] : inputs[i];
+        const ulna_tensor *wanted = ulna_port_tensor(&body->inputs, i);
+        if (!ulna_shapes_agree(&value->shape, &wanted->shape)) {
+            return ULNA_FAIL(error, ULNA_INVALID_DATA, "its body's input '%s' takes %s, not %s",
+                             wanted->name, ulna_shape_text(&wanted->shape).text,
+                             ulna_shape_text(&value->shape).text);
+        }
+        (*frame)->sources[i].tensor.shape = value->shape;
+        (*frame)->sources[i].slot->data = value->data;
+    }
+    ULNA_TRY(ulna_frame_run(*frame, error));
+    for (size_t i = 0; i < body->outputs.count; i++) {
+        if (ulna_is_dead((*frame)->results[i])) {
+            return ULNA_FAIL(error, ULNA_INVALID_DATA,
+                             "its body's output %zu is dead; merge it first", i);
+        }
+    }
+    return ULNA_OK;
+}
+
+static ulna_status test(const ulna_tensor *condition, bool *holds, ulna_error *error) {
+    if (ulna_tensor_count(condition) != 1) {
+        return ULNA_FAIL(error, ULNA_INVALID_DATA, "its condition must be one number, not %s",
+                         ulna_shape_text(&condition->shape).text);
+    }
+    *holds = ulna_load_real(condition, 0) != 0;
+    return ULNA_OK;
+}
+
+static void point_at(const ulna_tensor *output, const ulna_shape *shape, void *data) {
+    ulna_planned *planned = ulna_planned_of(output);
+    planned->tensor.shape = *shape;
+    planned->tensor.data = planned->slot->data = data;
+}
+
+static ulna_status check_outputs(const ulna_action *action, ulna_error *error) {
+    for (size_t i = 0; i < action->layer.output_count; i++) {
+        const ulna_shape *found = &action->layer.outputs[i]->shape;
+        const ulna_shape *wanted = &action->node->layer.outputs[i]->shape;
+        if (!ulna_shapes_agree(found, wanted)) {
+            return ULNA_FAIL(error, ULNA_INVALID_DATA,
+                             "output %zu comes out as %s, but is declared as %s", i,
+                             ulna_shape_text(found).text, ulna_shape_text(wanted).text);
+        }
+    }
+    return ULNA_OK;
+}
+
+ulna_status ulna_run_if(const ulna_action *action, ulna_error *error) {
+    const ulna_layer *layer = &action->layer;
+    bool holds = false;
+    ulna_frame *frame = NULL;
+    ULNA_TRY(test(layer->inputs[0], &holds, error));
+    ULNA_TRY(run_body(action, holds ? 0 : 1, layer->inputs + 1, 0, &frame, error));
+    for (size_t i = 0; i < layer->output_count; i++) {
+        point_at(layer->outputs[i], &frame->results[i]->shape, frame->results[i]->data);
+    }
+    return check_outputs(action, error);
+}
+
+// The body's results may be the very values that it read, so turns use two blocks by turns.
+static ulna_status carry(const ulna_action *action, const ulna_frame *body, size_t turn,
+                         ulna_error *error) {
+    for (size_t i = 0; i < action->layer.output_count; i++) {
+        const ulna_tensor *next = body->results[i];
+        ulna_block *blocks = ulna_frame_blocks_of(action->frame, action->layer.outputs[i]);
+        if (!blocks) {
+            return ulna_out_of_memory(error);
+        }
+        ULNA_TRY(ulna_block_fill(body->session, &blocks[turn % 2], next->data,
+                                 ulna_tensor_bytes(next), error));
+        point_at(action->layer.outputs[i], &next->shape, blocks[turn % 2].data);
+    }
+    return ULNA_OK;
+}
+
+ulna_status ulna_run_while(const ulna_action *action, ulna_error *error) {
+    const ulna_layer *layer = &action->layer;
+    for (size_t i = 0; i < layer->output_count; i++) {
+        point_at(layer->outputs[i], &layer->inputs[i]->shape, layer->inputs[i]->data);
+    }
+    for (size_t turn = 0;; turn++) {
+        bool holds = false;
+        ulna_frame *frame = NULL;
+        ULNA_TRY(ulna_check_interrupt(action->frame->session, error));
+        ULNA_TRY(run_body(action, 0, layer->inputs, layer->output_count, &frame, error));
+        ULNA_TRY(test(frame->results[0], &holds, error));
+        if (!holds) {
+            return check_outputs(action, error);
+        }
+        ULNA_TRY(run_body(action, 1, layer->inputs, layer->output_count, &frame, error));
+        ULNA_TRY(carry(action, frame, turn, error));
+    }
+}

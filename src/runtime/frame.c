@@ -1,0 +1,183 @@
+#include "runtime/frame.h"
+
+#include "base/clock.h"
+#include "graph/values.h"
+#include "runtime/session.h"
+
+#include <string.h>
+
+static bool fill(ulna_frame *frame) {
+    const ulna_network *network = frame->network;
+    const size_t inputs = network->inputs.count;
+    frame->source_count = inputs + network->states.count;
+    frame->sources = ULNA_NEW(&frame->arena, ulna_planned, frame->source_count);
+    frame->current =
+        ULNA_NEW(&frame->arena, ulna_planned *, network->values.count + 1); // and scratch
+    ulna_slot *slots = ULNA_NEW(&frame->arena, ulna_slot, frame->source_count);
+    if (!frame->sources || !frame->current || !slots) {
+        return false;
+    }
+    for (size_t i = 0; i < frame->source_count; i++) {
+        const ulna_tensor *tensor = i < inputs ? ulna_port_tensor(&network->inputs, i)
+                                               : ulna_port_tensor(&network->states, i - inputs);
+        frame->sources[i] = (ulna_planned){*tensor, &slots[i]};
+        slots[i].input = network->depth == 0 && i < inputs ? i + 1 : 0;
+    }
+    return true;
+}
+
+ulna_status ulna_frame_open(ulna_session *session, size_t index, const ulna_network *network,
+                            ulna_frame **frame, ulna_error *error) {
+    if (!session->frames[index]) {
+        ulna_frame *made = ulna_allocate(session->allocator, sizeof *made);
+        if (!made) {
+            return ulna_out_of_memory(error);
+        }
+        *made = (ulna_frame){session, network, {.allocator = session->allocator}};
+        if (!fill(made)) {
+            ulna_frame_free(made);
+            return ulna_out_of_memory(error);
+        }
+        session->frames[index] = made;
+    }
+    *frame = session->frames[index];
+    return ULNA_OK;
+}
+
+void ulna_frame_free(ulna_frame *frame) {
+    if (!frame) {
+        return;
+    }
+    ulna_session *session = frame->session;
+    for (size_t i = 0; i < ULNA_CACHED_PLANS; i++) {
+        for (ulna_segment *segment = frame->plans[i]; segment; segment = segment->next) {
+            ulna_arena_free(&segment->arena);
+        }
+    }
+    for (size_t i = 0; i < frame->blocks.count; i++) {
+        for (size_t memory = 0; memory < session->model->memory_count; memory++) {
+            ulna_block_release(session, (ulna_block *)frame->blocks.items[i] + memory, memory);
+        }
+    }
+    for (size_t i = 0; frame->sized && i < frame->network->values.count; i++) {
+        for (size_t j = 0; frame->sized[i] && j < 2; j++) {
+            ulna_block_release(session, &frame->sized[i][j], 0);
+        }
+    }
+    ulna_arena_free(&frame->arena);
+    ulna_release(session->allocator, frame);
+}
+
+ulna_block *ulna_frame_blocks_of(ulna_frame *frame, const ulna_tensor *tensor) {
+    if (!frame->sized) {
+        frame->sized = ULNA_NEW(&frame->arena, ulna_block *, frame->network->values.count);
+    }
+    if (frame->sized && !frame->sized[tensor->index]) {
+        frame->sized[tensor->index] = ULNA_NEW(&frame->arena, ulna_block, 2);
+    }
+    return frame->sized ? frame->sized[tensor->index] : NULL;
+}
+
+// Moves the plan for the sources' shapes to the front; failing that, the least recently used.
+static void bring_forward(ulna_frame *frame) {
+    size_t found = 0;
+    while (found + 1 < ULNA_CACHED_PLANS && frame->plans[found] &&
+           !ulna_segment_fits(frame->plans[found])) {
+        found++;
+    }
+    ulna_segment *plan = frame->plans[found];
+    memmove((void *)(frame->plans + 1), (void *)frame->plans, found * sizeof plan);
+    frame->plans[0] = plan;
+}
+
+static ulna_status replan(ulna_frame *frame, ulna_segment **segment, const ulna_segment *previous,
+                          ulna_error *error) {
+    if (!*segment) {
+        *segment = ULNA_NEW(&frame->arena, ulna_segment, 1);
+        if (!*segment) {
+            return ulna_out_of_memory(error);
+        }
+        (*segment)->arena.allocator = frame->session->allocator;
+    }
+    ulna_session_stats *stats = &frame->session->stats;
+    const uint64_t start = ulna_nanoseconds();
+    const ulna_status status = ulna_plan_segment(frame, *segment, previous, error);
+    stats->plans++;
+    stats->planning_nanoseconds += ulna_nanoseconds() - start;
+    return status;
+}
+
+static ulna_status reserve(ulna_frame *frame, const ulna_segment *segment, ulna_error *error) {
+    const size_t memories = frame->session->model->memory_count;
+    if (segment->depth == frame->blocks.count) {
+        const ulna_block *blocks = ULNA_NEW(&frame->arena, ulna_block, memories);
+        if (!blocks || !ulna_list_append(&frame->blocks, &frame->arena, blocks)) {
+            return ulna_out_of_memory(error);
+        }
+    }
+    ulna_block *blocks = frame->blocks.items[segment->depth];
+    for (size_t i = 0; i < memories; i++) {
+        if (i == 0 || segment->sizes[i]) {
+            ULNA_TRY(ulna_block_reserve(frame->session, &blocks[i], i, segment->sizes[i], error));
+        }
+    }
+    return ULNA_OK;
+}
+
+// Points the segment's tensors at this run's memory.
+static void bind(ulna_frame *frame, const ulna_segment *segment) {
+    const ulna_block *blocks = frame->blocks.items[segment->depth];
+    for (ulna_slot *slot = segment->slots; slot; slot = slot->next) {
+        const ulna_block *block = &blocks[slot->memory];
+        slot->data = block->data ? block->data + slot->offset : NULL;
+        slot->storage = (ulna_storage){frame->session->model->memories[slot->memory].kind,
+                                       block->buffer, slot->offset};
+        slot->buffer = NULL;
+    }
+    for (ulna_slot *slot = segment->slots; slot; slot = slot->next) {
+        if (slot->input || slot->output) {
+            ulna_redirect(frame->session, slot);
+        }
+    }
+    for (ulna_planned *planned = segment->tensors; planned; planned = planned->next) {
+        if (planned->slot) {
+            planned->tensor.data = planned->slot->data;
+            planned->tensor.storage = planned->slot->storage;
+        }
+    }
+}
+
+// Planning goes on from what the segments before it made. Their lists have the newest first.
+static void recall(ulna_frame *frame, const ulna_segment *end) {
+    for (const ulna_segment *segment = frame->plans[0]; segment != end; segment = segment->next) {
+        for (const ulna_planned *planned = segment->tensors; planned; planned = planned->next) {
+            frame->current[planned->tensor.index] = NULL;
+        }
+        for (ulna_planned *planned = segment->tensors; planned; planned = planned->next) {
+            ulna_planned **current = &frame->current[planned->tensor.index];
+            *current = *current ? *current : planned;
+        }
+    }
+}
+
+ulna_status ulna_frame_run(ulna_frame *frame, ulna_error *error) {
+    bring_forward(frame);
+    frame->results = NULL;
+    bool is_planning = false;
+    const ulna_segment *previous = NULL;
+    for (ulna_segment **segment = &frame->plans[0]; !frame->results; segment = &(*segment)->next) {
+        if (!is_planning && !(*segment && ulna_segment_fits(*segment))) {
+            recall(frame, *segment);
+            is_planning = true;
+        }
+        if (is_planning) {
+            ULNA_TRY(replan(frame, segment, previous, error));
+        }
+        ULNA_TRY(reserve(frame, *segment, error));
+        bind(frame, *segment);
+        ULNA_TRY(ulna_execute(frame, *segment, error));
+        frame->results = (*segment)->results;
+        previous = *segment;
+    }
+    return ULNA_OK;
+}

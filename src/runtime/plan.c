@@ -1,0 +1,246 @@
+// Planning a segment: layer by layer, until the end or a point that only running can get past.
+#include "base/errors.h"
+#include "graph/infer.h"
+#include "graph/values.h"
+#include "model/host.h"
+#include "ops/elements.h"
+#include "runtime/planner.h"
+#include "runtime/session.h"
+
+void *ulna_reserve_step(ulna_step *step, size_t size) {
+    return ulna_arena_allocate_aligned(&((ulna_action *)step)->segment->arena, size,
+                                       ULNA_CACHE_LINE);
+}
+
+// Parameter `index` of the layer, if its value is still to be computed.
+static const ulna_planned *awaited(const ulna_frame *frame, const ulna_node *node, size_t index) {
+    const ulna_tensor *input = node->layer.inputs[index];
+    if (!input || input->is_constant || !ulna_is_parameter(node, index)) {
+        return NULL;
+    }
+    const ulna_planned *planned = frame->current[input->index];
+    return planned->slot ? planned : NULL;
+}
+
+static bool must_wait(const ulna_frame *frame, const ulna_node *node) {
+    for (size_t i = 0; i < node->layer.input_count; i++) {
+        if (awaited(frame, node, i)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static ulna_action *new_action(ulna_planner *planner, const ulna_node *node) {
+    const ulna_layer *stored = &node->layer;
+    ulna_arena *arena = &planner->segment->arena;
+    ulna_action *action = ULNA_NEW(arena, ulna_action, 1);
+    const ulna_tensor **tensors =
+        ULNA_NEW(arena, const ulna_tensor *, stored->input_count + stored->output_count);
+    if (!action || !tensors) {
+        return NULL;
+    }
+    *action = (ulna_action){{&action->layer, &node->assignment->prepared},
+                            *stored,
+                            ULNA_ACTION_SHOW,
+                            node,
+                            planner->frame,
+                            planner->segment};
+    action->layer.inputs = tensors;
+    action->layer.outputs = tensors + stored->input_count;
+    for (size_t i = 0; i < stored->input_count; i++, tensors++) {
+        if (stored->inputs[i] && !(*tensors = ulna_plan_look_up(planner, stored->inputs[i]))) {
+            return NULL;
+        }
+    }
+    for (size_t i = 0; i < stored->output_count; i++, tensors++) {
+        if (!(*tensors = (const ulna_tensor *)ulna_plan_tensor(planner, stored->outputs[i]))) {
+            return NULL;
+        }
+    }
+    return action;
+}
+
+static void alias(const ulna_tensor *output, const ulna_tensor *input) {
+    ulna_planned *view = ulna_planned_of(output);
+    view->slot = ulna_slot_of(input);
+    view->is_dead = ulna_is_dead(input);
+    view->tensor.data = view->slot ? NULL : input->data;
+}
+
+static bool is_cut_off(const ulna_layer *layer) {
+    size_t dead = 0;
+    for (size_t i = 0; i < layer->input_count; i++) {
+        dead += ulna_is_dead(layer->inputs[i]);
+    }
+    return dead >= (layer->op == ULNA_OP_MERGE ? 2 : 1);
+}
+
+static bool is_empty(const ulna_layer *layer) {
+    bool empty = layer->output_count > 0;
+    for (size_t i = 0; empty && i < layer->output_count; i++) {
+        empty = ulna_shape_count(&layer->outputs[i]->shape) == 0;
+    }
+    return empty;
+}
+
+static bool can_evaluate(const ulna_action *action) {
+    const ulna_layer *layer = &action->layer;
+    bool can = action->node->assignment->is_early || ulna_can_evaluate_early(layer);
+    for (size_t i = 0; can && i < layer->output_count; i++) {
+        can = !layer->outputs[i]->storage.kind;
+    }
+    return can;
+}
+
+static ulna_status evaluate(ulna_planner *planner, const ulna_layer *layer) {
+    for (size_t i = 0; i < layer->output_count; i++) {
+        ulna_tensor *output = (ulna_tensor *)layer->outputs[i];
+        output->data = ULNA_NEW(&planner->segment->arena, char, ulna_tensor_bytes(output));
+        if (!output->data) {
+            return ulna_out_of_memory(planner->error);
+        }
+    }
+    return ulna_evaluate(layer, planner->segment->arena.allocator, planner->error);
+}
+
+static ulna_status plan_step(ulna_planner *planner, ulna_action *action) {
+    const ulna_provider *provider = action->node->assignment->provider;
+    const ulna_op op = action->layer.op;
+    if (is_empty(&action->layer) && !ulna_control_body(action->node, 0)) {
+        return ulna_plan_memory(planner, action);
+    }
+    if (!provider) {
+        action->kind = op == ULNA_OP_COPY ? ULNA_ACTION_COPY
+                                          : (op == ULNA_OP_IF ? ULNA_ACTION_IF : ULNA_ACTION_WHILE);
+        return ulna_plan_memory(planner, action);
+    }
+    action->kind = ULNA_ACTION_BACKEND;
+    if (provider->table->plan) {
+        void *context = planner->frame->session->contexts[provider->index];
+        const ulna_status status =
+            provider->table->plan(context, &action->step, ulna_blank_error(planner->error));
+        ULNA_TRY(ulna_error_within(planner->error, status, "backend '%s'", provider->table->name));
+    }
+    return ulna_plan_memory(planner, action);
+}
+
+static ulna_status plan_layer(ulna_planner *planner, ulna_action *action) {
+    const ulna_node *node = action->node;
+    ulna_layer *layer = &action->layer;
+    if (is_cut_off(layer)) {
+        for (size_t i = 0; i < layer->output_count; i++) {
+            ulna_planned_of(layer->outputs[i])->is_dead = true;
+        }
+        return ULNA_OK;
+    }
+    if (layer->op == ULNA_OP_MERGE) {
+        const ulna_tensor *live = layer->inputs[ulna_is_dead(layer->inputs[0])];
+        ulna_planned_of(layer->outputs[0])->tensor.shape = live->shape;
+        alias(layer->outputs[0], live);
+        return ULNA_OK;
+    }
+    ULNA_TRY(ulna_plan_shapes(planner, node, layer));
+    if (layer->op == ULNA_OP_SWITCH) {
+        const bool holds = ulna_load_real(layer->inputs[1], 0) != 0;
+        alias(layer->outputs[holds], layer->inputs[0]);
+        ulna_planned_of(layer->outputs[!holds])->is_dead = true;
+        return ULNA_OK;
+    }
+    if (node->def->flags & ULNA_VIEW) {
+        alias(layer->outputs[0], layer->inputs[0]);
+        return ULNA_OK;
+    }
+    return can_evaluate(action) ? evaluate(planner, layer) : plan_step(planner, action);
+}
+
+static ulna_status watch_sources(ulna_planner *planner) {
+    const ulna_frame *frame = planner->frame;
+    for (size_t i = 0; i < frame->source_count; i++) {
+        if (!ulna_plan_watch(planner, &frame->sources[i], false)) {
+            return ulna_out_of_memory(planner->error);
+        }
+    }
+    return ULNA_OK;
+}
+
+// Takes in what `previous` stopped for.
+static ulna_status watch_results(ulna_planner *planner, const ulna_segment *previous) {
+    const ulna_action *last =
+        previous->actions.count ? previous->actions.items[previous->actions.count - 1] : NULL;
+    for (size_t i = 0; last && last->sizes_outputs && i < last->layer.output_count; i++) {
+        if (!ulna_plan_watch(planner, ulna_planned_of(last->layer.outputs[i]), false)) {
+            return ulna_out_of_memory(planner->error);
+        }
+    }
+    const ulna_node *node = previous->resume;
+    for (size_t i = 0; node && i < node->layer.input_count; i++) {
+        const ulna_planned *parameter = awaited(planner->frame, node, i);
+        if (parameter && !ulna_plan_watch(planner, parameter, true)) {
+            return ulna_out_of_memory(planner->error);
+        }
+    }
+    return ULNA_OK;
+}
+
+static ulna_status collect_results(ulna_planner *planner) {
+    const ulna_network *network = planner->frame->network;
+    const size_t outputs = network->outputs.count;
+    const ulna_tensor **results =
+        ULNA_NEW(&planner->segment->arena, const ulna_tensor *, outputs + network->states.count);
+    for (size_t i = 0; results && i < outputs + network->states.count; i++) {
+        const ulna_tensor *stored = i < outputs
+                                        ? ulna_port_tensor(&network->outputs, i)
+                                        : ulna_boundary_at(&network->states, i - outputs)->next;
+        if (stored && !(results[i] = ulna_plan_look_up(planner, stored))) {
+            results = NULL;
+        }
+    }
+    planner->segment->results = results;
+    return results ? ULNA_OK : ulna_out_of_memory(planner->error);
+}
+
+static ulna_status plan_layers(ulna_planner *planner, const ulna_node *node) {
+    ulna_segment *segment = planner->segment;
+    const bool is_watched = planner->model->on_layer_output || planner->model->debug_folder;
+    for (; node; node = node->next) {
+        if (must_wait(planner->frame, node)) {
+            segment->resume = node;
+            return ULNA_OK;
+        }
+        ulna_action *action = new_action(planner, node);
+        if (!action) {
+            return ulna_out_of_memory(planner->error);
+        }
+        ULNA_TRY(ulna_error_in_layer(planner->error, plan_layer(planner, action), &action->layer));
+        action->is_planned = true;
+        if ((action->kind != ULNA_ACTION_SHOW || is_watched) &&
+            !ulna_list_append(&segment->actions, &segment->arena, action)) {
+            return ulna_out_of_memory(planner->error);
+        }
+        ulna_plan_release(planner, &action->layer);
+        if (action->sizes_outputs) {
+            segment->resume = node->next;
+            return ULNA_OK;
+        }
+    }
+    return collect_results(planner);
+}
+
+ulna_status ulna_plan_segment(ulna_frame *frame, ulna_segment *segment,
+                              const ulna_segment *previous, ulna_error *error) {
+    ulna_arena_reset(&segment->arena);
+    *segment = (ulna_segment){segment->arena, .depth = previous ? previous->depth + 1 : 0,
+                              .next = segment->next};
+    if (segment->next) {
+        segment->next->is_valid = false;
+    }
+    ulna_planner planner = {frame, segment, frame->session->model, error};
+    ULNA_TRY(previous ? watch_results(&planner, previous) : watch_sources(&planner));
+    ULNA_TRY(plan_layers(&planner, previous ? previous->resume : frame->network->first));
+    for (size_t i = 0; i < planner.model->memory_count; i++) {
+        segment->sizes[i] = planner.offsets[i].size;
+    }
+    segment->is_valid = true;
+    return ULNA_OK;
+}

@@ -1,0 +1,98 @@
+// Plans: what a network comes to at known shapes.
+//
+// A plan is a chain of segments. A segment ends where planning needs something that only running
+// tells: a parameter's value, or the shapes that a layer gave its outputs. The next segment
+// watches those, and is made again when they change. Each segment has a block of the arena to
+// itself, so what it leaves there stays put for the rest of the run.
+#ifndef ULNA_RUNTIME_PLAN_H
+#define ULNA_RUNTIME_PLAN_H
+
+#include "model/model.h"
+
+typedef struct ulna_frame ulna_frame;
+typedef struct ulna_segment ulna_segment;
+
+// The memory behind a tensor and its views.
+typedef struct ulna_slot {
+    void *data; // these two are set before each run
+    ulna_storage storage;
+    const ulna_buffer *buffer; // the caller's memory, if the slot lies there in this run
+
+    const ulna_segment *segment; // whose block has room for it; NULL if it is given from outside
+    size_t memory, offset, size;
+    size_t last_use;
+    bool is_free;
+    size_t input, output; // 1 + the port of which it holds the data, or 0
+    bool is_only_output;  // nothing else reads it
+    struct ulna_slot *next;
+} ulna_slot;
+
+typedef struct ulna_planned {
+    ulna_tensor tensor;
+    ulna_slot *slot; // NULL if it is dead, or planning knows its `data`
+    const ulna_segment *segment;
+    bool is_dead;
+    struct ulna_planned *next;
+} ulna_planned;
+
+typedef enum ulna_action_kind {
+    ULNA_ACTION_BACKEND,
+    ULNA_ACTION_COPY,
+    ULNA_ACTION_IF,
+    ULNA_ACTION_WHILE,
+    ULNA_ACTION_SHOW, // nothing to run, but the caller watches every layer
+} ulna_action_kind;
+
+typedef struct ulna_action {
+    ulna_step step;
+    ulna_layer layer;
+    ulna_action_kind kind;
+    const ulna_node *node;
+    ulna_frame *frame;
+    ulna_segment *segment;
+    bool is_planned;
+    bool sizes_outputs; // so it is the last of its segment
+} ulna_action;
+
+// What a segment was planned for.
+typedef struct ulna_watch {
+    const ulna_tensor *now;
+    const ulna_tensor *then; // its shape, and its `data` if that matters too
+    struct ulna_watch *next;
+} ulna_watch;
+
+struct ulna_segment {
+    ulna_arena arena;
+    bool is_valid;
+    size_t depth; // its place in the chain
+    ulna_watch *watches;
+    ulna_planned *tensors;
+    ulna_slot *slots;
+    ulna_list actions;
+    size_t sizes[ULNA_MAX_MEMORIES];
+    const ulna_node *resume;     // the first layer of the next segment
+    const ulna_tensor **results; // in the last segment: the outputs, then the states' next values
+    ulna_segment *next;
+};
+
+// Plans the segment after `previous`, which has just run, or with NULL the first.
+ulna_status ulna_plan_segment(ulna_frame *frame, ulna_segment *segment,
+                              const ulna_segment *previous, ulna_error *error);
+
+// Whether it was planned for what its watches see now.
+bool ulna_segment_fits(const ulna_segment *segment);
+
+// A constant is the model's own tensor, and not one of these.
+static inline ulna_planned *ulna_planned_of(const ulna_tensor *tensor) {
+    return tensor && !tensor->is_constant ? (ulna_planned *)tensor : NULL;
+}
+
+static inline ulna_slot *ulna_slot_of(const ulna_tensor *tensor) {
+    return ulna_planned_of(tensor) ? ulna_planned_of(tensor)->slot : NULL;
+}
+
+static inline bool ulna_is_dead(const ulna_tensor *tensor) {
+    return ulna_planned_of(tensor) && ulna_planned_of(tensor)->is_dead;
+}
+
+#endif

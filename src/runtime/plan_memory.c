@@ -1,0 +1,118 @@
+// A segment's memory: slots by lifetime, in place where that is safe.
+#include "base/sizes.h"
+#include "runtime/planner.h"
+
+static size_t padded(const ulna_planner *planner, size_t size) {
+    return ulna_round_up(size, ulna_max_size(ULNA_CACHE_LINE, planner->model->alignment));
+}
+
+static ulna_slot *take_slot(ulna_planner *planner, const ulna_memory_kind *kind, size_t size) {
+    ulna_segment *segment = planner->segment;
+    ulna_slot *slot = ULNA_NEW(&segment->arena, ulna_slot, 1);
+    if (slot) {
+        const size_t memory = ulna_memory_index(planner->model, kind);
+        *slot =
+            (ulna_slot){.segment = segment, .memory = memory, .size = size, .next = segment->slots};
+        slot->offset = ulna_offsets_take(&planner->offsets[memory], padded(planner, size));
+        segment->slots = slot;
+    }
+    return slot;
+}
+
+static void release(ulna_planner *planner, ulna_slot *slot, size_t position) {
+    if (slot && slot->segment == planner->segment && !slot->is_free && slot->last_use <= position) {
+        slot->is_free = true;
+        ulna_offsets_give_back(&planner->offsets[slot->memory], &planner->segment->arena,
+                               slot->offset, padded(planner, slot->size));
+    }
+}
+
+void ulna_plan_release(ulna_planner *planner, const ulna_layer *layer) {
+    for (size_t i = 0; i < layer->input_count; i++) {
+        release(planner, ulna_slot_of(layer->inputs[i]), layer->index);
+    }
+    for (size_t i = 0; i < layer->output_count; i++) {
+        release(planner, ulna_slot_of(layer->outputs[i]), layer->index);
+    }
+}
+
+// A slot that may turn out to be the caller's memory is never overwritten.
+static ulna_slot *slot_to_overwrite(const ulna_planner *planner, const ulna_action *action) {
+    const ulna_layer *layer = &action->layer;
+    const ulna_tensor *output = layer->outputs[0];
+    for (size_t i = 0; i < layer->input_count && i < 64; i++) {
+        ulna_slot *slot = ulna_slot_of(layer->inputs[i]);
+        bool can = slot && slot->segment == planner->segment && slot->last_use == layer->index &&
+                   slot->size == ulna_tensor_bytes(output) && !slot->input && !slot->output &&
+                   planner->model->memories[slot->memory].kind == output->storage.kind;
+        for (size_t j = 0; can && j < layer->input_count; j++) {
+            can = ulna_slot_of(layer->inputs[j]) != slot ||
+                  ulna_has_bit(action->step.in_place_inputs, j);
+        }
+        if (can) {
+            return slot;
+        }
+    }
+    return NULL;
+}
+
+static ulna_slot *place_output(ulna_planner *planner, ulna_action *action, size_t index) {
+    const ulna_tensor *output = action->layer.outputs[index];
+    const bool is_control = action->kind == ULNA_ACTION_IF || action->kind == ULNA_ACTION_WHILE;
+    if (is_control || !ulna_shape_is_known(&output->shape)) {
+        action->sizes_outputs = true;
+        return ULNA_NEW(&planner->segment->arena, ulna_slot, 1);
+    }
+    ulna_slot *slot =
+        index == 0 && action->step.in_place_inputs ? slot_to_overwrite(planner, action) : NULL;
+    slot = slot ? slot : take_slot(planner, output->storage.kind, ulna_tensor_bytes(output));
+    if (slot) {
+        const ulna_value *stored = ulna_value_of(action->node->layer.outputs[index]);
+        const ulna_slot *source =
+            action->kind == ULNA_ACTION_COPY ? ulna_slot_of(action->layer.inputs[0]) : NULL;
+        slot->last_use = stored->last_use;
+        slot->input = source ? source->input : 0;
+        slot->output = slot->input ? 0 : stored->output;
+        slot->is_only_output = stored->tensor.reader_count == 1 && !stored->tensor.reader;
+    }
+    return slot;
+}
+
+static const ulna_memory_kind *scratch_kind(const ulna_provider *provider) {
+    for (size_t i = 0; provider->device.no_host_outputs; i++) {
+        if (!provider->device.memory_kinds[i]->input_only) {
+            return provider->device.memory_kinds[i];
+        }
+    }
+    return NULL;
+}
+
+static ulna_status place_scratch(ulna_planner *planner, ulna_action *action) {
+    static const ulna_tensor none = {"", ULNA_UINT8, {1, {0}}, .is_constant = true};
+    const size_t size = action->step.scratch_size;
+    action->step.scratch = &none;
+    if (!size) {
+        return ULNA_OK;
+    }
+    ulna_tensor scratch = {
+        "", ULNA_UINT8, {1, {(int64_t)size}}, .index = planner->frame->network->values.count};
+    scratch.storage.kind = scratch_kind(action->node->assignment->provider);
+    ulna_planned *planned = ulna_plan_tensor(planner, &scratch);
+    if (!planned || !(planned->slot = take_slot(planner, scratch.storage.kind, size))) {
+        return ulna_out_of_memory(planner->error);
+    }
+    action->step.scratch = &planned->tensor;
+    release(planner, planned->slot, 0);
+    return ULNA_OK;
+}
+
+ulna_status ulna_plan_memory(ulna_planner *planner, ulna_action *action) {
+    for (size_t i = 0; i < action->layer.output_count; i++) {
+        ulna_planned *output = ulna_planned_of(action->layer.outputs[i]);
+        output->slot = place_output(planner, action, i);
+        if (!output->slot) {
+            return ulna_out_of_memory(planner->error);
+        }
+    }
+    return place_scratch(planner, action);
+}

@@ -1,0 +1,37 @@
+// The state of planning one segment, and its two halves: tensors, and memory.
+#ifndef ULNA_RUNTIME_PLANNER_H
+#define ULNA_RUNTIME_PLANNER_H
+
+#include "runtime/frame.h"
+#include "runtime/offsets.h"
+
+typedef struct ulna_planner {
+    ulna_frame *frame;
+    ulna_segment *segment;
+    const ulna_model *model;
+    ulna_error *error;
+    ulna_offsets offsets[ULNA_MAX_MEMORIES];
+} ulna_planner;
+
+// These return NULL if there is no memory.
+
+// A new tensor of this segment that stands for the network's `tensor` from here on.
+ulna_planned *ulna_plan_tensor(ulna_planner *planner, const ulna_tensor *tensor);
+
+// What stands for the network's `tensor` in this segment.
+const ulna_tensor *ulna_plan_look_up(ulna_planner *planner, const ulna_tensor *tensor);
+
+// Makes the segment depend on the shape of `now`, and its data too if asked, as they are.
+// Returns what stands for it from here on.
+ulna_planned *ulna_plan_watch(ulna_planner *planner, const ulna_planned *now, bool with_data);
+
+// Works out the shapes of `layer`, a copy of the node's with planned tensors, and of its body.
+ulna_status ulna_plan_shapes(ulna_planner *planner, const ulna_node *node, ulna_layer *layer);
+
+// Gives a step's outputs and scratch their memory.
+ulna_status ulna_plan_memory(ulna_planner *planner, ulna_action *action);
+
+// Frees the memory of the layer's tensors that nothing after it needs.
+void ulna_plan_release(ulna_planner *planner, const ulna_layer *layer);
+
+#endif

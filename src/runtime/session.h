@@ -1,0 +1,86 @@
+// A session from the inside.
+#ifndef ULNA_RUNTIME_SESSION_H
+#define ULNA_RUNTIME_SESSION_H
+
+#include "runtime/frame.h"
+
+// Memory of the caller's, as the host and each backend see it.
+struct ulna_buffer {
+    ulna_session *session;
+    char *data; // NULL for a backend's handle
+    size_t size;
+    void *handles[ULNA_MAX_MEMORIES];
+    uint32_t seen;     // a bit for each kind of memory that has a handle
+    uint32_t imported; // and for those that we must release
+    bool is_read_only;
+    ulna_bytes mapping; // of a descriptor
+    int sync_fd;        // of a dma-buf, or -1
+    ulna_buffer *next;
+};
+
+// An input or output.
+typedef struct ulna_binding {
+    ulna_tensor tensor;  // as the caller sees it
+    ulna_block own;      // an input's copy
+    ulna_buffer pointer; // the caller's, when that is no registered buffer
+    ulna_buffer *buffer; // NULL if it is not bound
+    bool is_set;
+    const char *copy_reason;
+} ulna_binding;
+
+typedef struct ulna_state {
+    ulna_tensor tensor;
+    ulna_block now, next;
+} ulna_state;
+
+struct ulna_session {
+    ulna_model *model;
+    const ulna_allocator *allocator;
+    ulna_arena arena;
+    void *contexts[ULNA_MAX_PROVIDERS];
+    size_t context_count;
+    ulna_frame **frames;
+    ulna_binding *inputs, *outputs;
+    ulna_state *states;
+    ulna_buffer *buffers;
+    bool has_outputs;
+    atomic_bool is_cancelled;
+    uint64_t time_limit, started;
+    ulna_event *events;   // by placement
+    ulna_event **ordered; // those of the last run
+    size_t event_count;
+    ulna_block shown; // a host copy of a tensor for those who watch
+    ulna_session_stats stats;
+};
+
+ulna_status ulna_check_interrupt(ulna_session *session, ulna_error *error);
+
+// Checks data that the caller gives for `stored`, an input or state, and works out its shape from
+// `given` or else `current`.
+ulna_status ulna_check_feed(const ulna_tensor *stored, const ulna_shape *given, ulna_shape *current,
+                            ulna_bytes data, bool may_be_larger, ulna_error *error);
+
+// ---- bindings.c: before a run, as its slots get their memory, and after it
+ulna_status ulna_feed_inputs(ulna_session *session, ulna_frame *frame, ulna_error *error);
+void ulna_redirect(ulna_session *session, ulna_slot *slot);
+ulna_status ulna_deliver_outputs(ulna_session *session, const ulna_frame *frame, ulna_error *error);
+
+// ---- buffers.c
+void ulna_buffer_wrap(ulna_session *session, ulna_buffer *buffer, void *data, size_t size);
+void ulna_buffer_unwrap(ulna_buffer *buffer);
+void ulna_sync_buffers(const ulna_session *session, bool is_start);
+
+// ---- states.c
+void ulna_feed_states(const ulna_session *session, ulna_frame *frame);
+ulna_status ulna_advance_states(ulna_session *session, const ulna_frame *frame, ulna_error *error);
+
+// ---- watching.c
+void ulna_record_events(ulna_session *session, const ulna_run *run, uint64_t start);
+ulna_status ulna_show_outputs(ulna_session *session, const ulna_action *action, ulna_error *error);
+
+// Inside a session there is always somewhere to write a message.
+#define ULNA_NEED_ERROR(error)                                                                     \
+    ulna_error unwanted_error;                                                                     \
+    (error) = (error) ? (error) : &unwanted_error
+
+#endif
