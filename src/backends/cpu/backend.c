@@ -19,7 +19,7 @@ static const ulna_option_spec options[] = {
                  "microseconds for which an idle thread looks for work before it sleeps",
                  .max = 1000000},
     [WINOGRAD] = {{"winograd", ULNA_OPTION_FLAG, {.flag = true}},
-                  "speed up 3x3 convolutions, at the price of larger packed weights"},
+                  "speed up 3x3 convolutions, at the price of some rounding error and memory"},
 };
 
 static cpu_isa choose_isa(const char *cap) {
@@ -68,7 +68,8 @@ static void close_model(void *model) {
 static ulna_status open_session(void *model, void **session, ulna_error *error) {
     const cpu_model *owner = model;
     const ulna_host *host = owner->host;
-    cpu_session *self = ulna_allocate(&host->allocator, sizeof *self);
+    const size_t size = sizeof(cpu_session) + (owner->threads * sizeof(cpu_memo));
+    cpu_session *self = ulna_allocate_zeroed(&host->allocator, 1, size);
     if (!self) {
         return ulna_out_of_memory(error);
     }

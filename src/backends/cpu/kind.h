@@ -37,7 +37,7 @@ typedef struct cpu_plan {
     void *state;                      // from ulna_cpu_reserve_state()
     cpu_phase phases[CPU_MAX_PHASES]; // each ends before the next starts; most steps have one
     size_t shared_scratch;            // bytes that last through all the phases
-    size_t thread_scratch;            // bytes for each thread, which last for one call of `run`
+    size_t thread_scratch;            // bytes for each thread, which last through one phase
 } cpu_plan;
 
 // One call of `run`: the tasks from `first` up to `end`.
@@ -48,6 +48,7 @@ typedef struct cpu_tasks {
     const void *state;
     size_t phase, first, end;
     void *shared_scratch, *thread_scratch; // aligned to 64 bytes, and not cleared
+    size_t *memo; // a note of what this thread's scratch holds; SIZE_MAX when a phase starts
 } cpu_tasks;
 
 // A kind is offered the layers of its `op`, and the Fused layers that bear its name.

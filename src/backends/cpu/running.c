@@ -11,6 +11,8 @@ typedef struct planned_step {
 } planned_step;
 
 typedef struct shared_phase {
+    cpu_memo *memos;
+    uint64_t number;
     const planned_step *step;
     cpu_tasks tasks; // with the first thread's scratch
 } shared_phase;
@@ -48,6 +50,11 @@ static void run_share(const void *job, size_t thread, size_t first, size_t end) 
     cpu_tasks tasks = phase->tasks;
     tasks.first = first;
     tasks.end = end;
+    cpu_memo *memo = &phase->memos[thread];
+    if (memo->phase != phase->number) {
+        *memo = (cpu_memo){phase->number, SIZE_MAX};
+    }
+    tasks.memo = &memo->value;
     if (tasks.thread_scratch) {
         tasks.thread_scratch =
             (char *)tasks.thread_scratch + (thread * phase->step->plan.thread_scratch);
@@ -55,13 +62,14 @@ static void run_share(const void *job, size_t thread, size_t first, size_t end) 
     phase->step->kind->run(&tasks);
 }
 
-static ulna_status run_step(const cpu_session *session, const ulna_step *step, ulna_error *error) {
+static ulna_status run_step(cpu_session *session, const ulna_step *step, ulna_error *error) {
     const planned_step *planned = step->state;
     const cpu_plan *plan = &planned->plan;
     if (planned->kind->begin) {
         ULNA_TRY(planned->kind->begin(step->layer, plan->state, error));
     }
-    shared_phase job = {planned, {session->model, step->layer, plan->packed, plan->state}};
+    shared_phase job = {
+        session->memos, 0, planned, {session->model, step->layer, plan->packed, plan->state}};
     if (step->scratch_size) {
         job.tasks.shared_scratch = step->scratch->data;
         job.tasks.thread_scratch = (char *)step->scratch->data + plan->shared_scratch;
@@ -69,6 +77,7 @@ static ulna_status run_step(const cpu_session *session, const ulna_step *step, u
     for (size_t i = 0; i < CPU_MAX_PHASES; i++) {
         const cpu_phase *phase = &plan->phases[i];
         job.tasks.phase = i;
+        job.number = ++session->phases_run;
         if (is_worth_sharing(phase)) {
             ulna_team_share(session->team, run_share, &job, phase->tasks);
         } else if (phase->tasks) {
@@ -79,7 +88,7 @@ static ulna_status run_step(const cpu_session *session, const ulna_step *step, u
 }
 
 ulna_status ulna_cpu_run(void *session, ulna_run *run, ulna_error *error) {
-    const cpu_session *self = session;
+    cpu_session *self = session;
     const uint64_t began = run->timed ? ulna_nanoseconds() : 0;
     uint64_t elapsed = 0;
     ulna_status status = ULNA_OK;

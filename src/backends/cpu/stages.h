@@ -5,9 +5,17 @@
 #include "backends/cpu/kind.h"
 #include "base/team.h"
 
+// A thread's `memo`, and the phase in which it was written.
+typedef struct cpu_memo {
+    _Alignas(ULNA_CACHE_LINE) uint64_t phase;
+    size_t value;
+} cpu_memo;
+
 typedef struct cpu_session {
     const cpu_model *model;
     ulna_team *team;
+    uint64_t phases_run;
+    cpu_memo memos[]; // for each thread
 } cpu_session;
 
 ulna_status ulna_cpu_supports(void *model, const ulna_layer *layer, ulna_error *reason);

@@ -130,6 +130,16 @@ static const ulna_tensor *deep(trial *t) {
     return unary(t, x, (ulna_unary_desc){ULNA_RELU});
 }
 
+// Small images transform their weights as they go, and larger ones beforehand.
+static const ulna_tensor *winograd(trial *t) {
+    conv_sizes s = {draw(t, 14, 50), draw(t, 24, 70), 1, .taps = {3, 3}};
+    s.height = t->round % 2 ? draw(t, 6, 8) : draw(t, 17, 26);
+    s.width = t->round % 2 ? draw(t, 6, 12) : draw(t, 17, 26);
+    s.window = draw_window(t, 1, 1);
+    t->tolerance = 1e-4F;
+    return finished_conv(t, &s);
+}
+
 static const ulna_tensor *one_dimension(trial *t) {
     const int32_t channels = draw_channels(t, 16);
     const int32_t groups = draw_flag(t) ? channels : 1;
@@ -160,6 +170,27 @@ static const ulna_tensor *any_depthwise(trial *t) {
     s.outputs = t->round % 4 ? 1 : draw(t, 2, 3);
     draw_taps(t, &s, 5, 3, 3);
     return finished_conv(t, &s);
+}
+
+// With a depthwise input that is large for any cache.
+static const ulna_tensor *bottleneck(trial *t) {
+    const int32_t wide = draw(t, 33, 44);
+    const bool expands = t->round % 3 != 0;
+    const bool projects = t->round % 3 != 1;
+    conv_sizes s = {expands ? draw(t, 2, 5) : wide, wide, 1, 64, 63, {1, 1}, {{1, 1}, {1, 1}}};
+    if (t->round % 2) {
+        s.height = 190;
+        s.width = 21;
+        s.taps[0] = s.taps[1] = 2;
+        s.window = draw_window(t, 1, 1);
+    }
+    const ulna_tensor *x = draw_image(t, &s);
+    x = expands ? unary(t, convolve(t, x, &s), (ulna_unary_desc){ULNA_HARD_SWISH}) : x;
+    s = (conv_sizes){1, 1, wide, .taps = {draw(t, 2, 5), 3}, .window = draw_window(t, 3, 2)};
+    x = activate(t, convolve(t, x, &s));
+    s = (conv_sizes){wide, draw(t, 1, 20), 1, .taps = {1, 1}};
+    t->steps = 1;
+    return projects ? finish(t, convolve(t, x, &s)) : x;
 }
 
 static const ulna_tensor *narrow_weights(trial *t) {
@@ -226,12 +257,13 @@ static const ulna_tensor *batched(trial *t) {
 
 int main(int argc, char **argv) {
     static const kernel_case cases[] = {
-        KERNEL_CASE(pointwise),     KERNEL_CASE(any_window),
-        KERNEL_CASE(grouped),       {"deep", deep, 2},
-        KERNEL_CASE(one_dimension), {"sliding_depthwise", sliding_depthwise, 48},
-        KERNEL_CASE(any_depthwise), {"narrow_weights", narrow_weights, 8},
-        KERNEL_CASE(transposed),    KERNEL_CASE(fully_connected),
-        KERNEL_CASE(batched),
+        KERNEL_CASE(pointwise),        KERNEL_CASE(any_window),
+        KERNEL_CASE(grouped),          {"deep", deep, 2},
+        KERNEL_CASE(one_dimension),    {"sliding_depthwise", sliding_depthwise, 48},
+        KERNEL_CASE(any_depthwise),    {"narrow_weights", narrow_weights, 8},
+        KERNEL_CASE(transposed),       KERNEL_CASE(fully_connected),
+        KERNEL_CASE(batched),          {"winograd", winograd, 8},
+        {"bottleneck", bottleneck, 6},
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

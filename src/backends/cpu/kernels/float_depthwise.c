@@ -19,7 +19,7 @@ typedef struct place {
     uint32_t inside;     // bit i: input start + i is in the image
 } place;
 
-VEC_INLINE void slide(vf32 sums[TILE], const float *input, ptrdiff_t at, size_t step,
+VEC_INLINE void slide(vf32 sums[TILE], const float *input, size_t at, size_t step,
                       const float *weights, window w, uint32_t inside) {
     vf32 taps[7];
     VEC_UNROLL
@@ -27,8 +27,7 @@ VEC_INLINE void slide(vf32 sums[TILE], const float *input, ptrdiff_t at, size_t 
         taps[tap] = vf32_load(weights + (tap * VEC_LANES));
     }
     VEC_UNROLL
-    for (size_t i = 0; i < ((TILE - 1) * w.stride) + w.taps; i++, at += (ptrdiff_t)step) {
-        __asm__("" : "+r"(at)); // or the compiler keeps a table of offsets on the stack
+    for (size_t i = 0; i < ((TILE - 1) * w.stride) + w.taps; i++, at = vec_advance(at, step)) {
         if (__builtin_expect(inside >> i & 1, 1)) {
             const vf32 value = vf32_load(input + at);
             VEC_UNROLL
@@ -53,7 +52,7 @@ VEC_INLINE void run_tile(const cpu_depthwise_row *row, place p, window w) {
         for (size_t o = 0; o < TILE; o++) {
             sums[o] = vf32_load(row->finish.bias + channel);
         }
-        const ptrdiff_t at = (p.start * (ptrdiff_t)channels) + (ptrdiff_t)channel;
+        const size_t at = ((size_t)p.start * channels) + channel;
         for (size_t y = 0; y < row->input_count; y++) {
             slide(sums, row->inputs[y], at, channels, block + (y * w.taps * VEC_LANES), w,
                   p.inside);

@@ -97,7 +97,7 @@ VEC_INLINE void accumulate(tile *t, const cpu_strip *strip, lookahead *ahead) {
 #endif
         for (; k < end; k++, b += width) {
             add_products(t, k, b);
-            __builtin_prefetch((const void *)ahead->address, 0, 2); // NOLINT(*-no-int-to-ptr)
+            vec_prefetch(ahead->address);
             ahead->address += ahead->step;
         }
     }

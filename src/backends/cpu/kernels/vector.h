@@ -92,6 +92,19 @@ VEC_INLINE vf32 vf32_clamp(vf32 value, vf32 low, vf32 high) {
     return vf32_min(high, vf32_max(low, value));
 }
 
+// Into the level-2 cache. The address need not exist, which is why it is not a pointer.
+VEC_INLINE void vec_prefetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
+// offset + step. In unrolled code, this keeps the compiler from making a table of offsets on the
+// stack, which is slower than adding.
+VEC_INLINE size_t vec_advance(size_t offset, size_t step) {
+    offset += step;
+    __asm__("" : "+r"(offset));
+    return offset;
+}
+
 // Transposes a square, by shuffling its rows perfectly once for each bit of a lane's number.
 VEC_INLINE void vf32_transpose(vf32 rows[VEC_LANES]) {
     VEC_UNROLL

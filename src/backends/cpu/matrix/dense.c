@@ -5,21 +5,21 @@
 
 #include <ulna/ops/matrix.h>
 
-static cpu_panels panels_of(const cpu_model *model, const cpu_geometry *g) {
+cpu_panels ulna_cpu_dense_panels(const cpu_model *model, const cpu_geometry *g) {
     const size_t depth = g->y.taps * g->x.taps * (g->channels / g->groups);
     return ulna_cpu_panels(model, depth, g->outputs / g->groups);
 }
 
 static size_t count_weights(const cpu_model *model, const ulna_layer *head) {
     const cpu_geometry geometry = ulna_cpu_geometry(head);
-    return ulna_size_mul(panels_of(model, &geometry).floats, geometry.groups);
+    return ulna_size_mul(ulna_cpu_dense_panels(model, &geometry).floats, geometry.groups);
 }
 
 static ulna_status pack_weights(const cpu_model *model, const ulna_layer *head,
                                 const float *weights, float *to, ulna_error *error) {
     (void)error;
     const cpu_geometry geometry = ulna_cpu_geometry(head);
-    const cpu_panels panels = panels_of(model, &geometry);
+    const cpu_panels panels = ulna_cpu_dense_panels(model, &geometry);
     cpu_matrix matrix = {weights, panels.depth, panels.columns, 1, panels.depth};
     if (head->op == ULNA_OP_MATMUL && !((const ulna_matmul_desc *)head->desc)->transpose_b) {
         matrix = (cpu_matrix){weights, panels.depth, panels.columns, panels.columns, 1};
@@ -45,7 +45,7 @@ ulna_status ulna_cpu_plan_dense(const cpu_model *model, ulna_step *step,
     const size_t taps = geometry->y.taps * geometry->x.taps;
     // A block should be larger than the rows that it shares with the next, which both copy.
     const size_t shared = (cpu_window_span(&geometry->y) - 1) * patches->width / strides;
-    dense->panels = panels_of(model, geometry);
+    dense->panels = ulna_cpu_dense_panels(model, geometry);
     dense->block_pixels = ulna_cpu_block_rows(model, &dense->panels, pixels,
                                               geometry->channels * ulna_min_size(strides, taps),
                                               patches->is_padded ? 2 * shared : 0);

@@ -8,6 +8,7 @@
 
 // Each group's panels follow those of the group before.
 extern const cpu_packer ulna_cpu_dense_packer;
+cpu_panels ulna_cpu_dense_panels(const cpu_model *model, const cpu_geometry *g);
 
 // Tasks go through the panels of each group of each block of pixels.
 typedef struct cpu_dense {

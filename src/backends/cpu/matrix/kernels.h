@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 typedef struct cpu_block {
     float *data;
@@ -91,6 +92,47 @@ typedef struct cpu_depthwise_row {
     cpu_finish finish;
 } cpu_depthwise_row;
 
+#define CPU_WINOGRAD_TILE 4 // outputs along a side
+#define CPU_WINOGRAD_SIDE 6 // inputs, and positions, along a side
+
+// One tile of inputs. Whole vectors are written; channels past the last count as zeros.
+typedef struct cpu_winograd_input {
+    const float *image;
+    size_t corner; // the offset of its first input, which wraps around if that is in the padding
+    size_t channels, row_stride;
+    unsigned rows, columns; // a bit for each that is in the image
+    float *to;
+    size_t position_stride, vector_stride;
+} cpu_winograd_input;
+
+// A group of tiles times some vectors of channels of one vector of outputs.
+typedef struct cpu_winograd_lean {
+    const float *inputs;  // [vector][position][tile][lane]
+    const float *windows; // [channel][tap][lane]
+    size_t vectors;
+    float *sums; // [position][tile][lane]
+    bool adds;   // to the sums that are there
+    uintptr_t upcoming;
+    size_t upcoming_step; // bytes to fetch ahead, twelve times for each channel
+} cpu_winograd_lean;
+
+typedef struct cpu_winograd_output {
+    const float *sums;
+    size_t position_stride;
+    cpu_block out; // the tile's first row of pixels
+    size_t height, row_stride;
+    cpu_finish finish;
+} cpu_winograd_output;
+
+typedef struct cpu_winograd_kernels {
+    size_t group; // tiles for `multiply_lean`
+    void (*input)(const cpu_winograd_input *tile);
+    // From [channel][tap][lane] to [position][channel][stride].
+    void (*weights)(const float *windows, size_t depth, float *to, size_t stride);
+    void (*multiply_lean)(const cpu_winograd_lean *job);
+    void (*output)(const cpu_winograd_output *tile);
+} cpu_winograd_kernels;
+
 typedef struct cpu_matrix_kernels {
     size_t lanes;         // floats in a vector
     size_t panel_vectors; // in the widest panel
@@ -101,6 +143,7 @@ typedef struct cpu_matrix_kernels {
     void (*add)(const cpu_block *block, const float *from, size_t stride);
     void (*finish)(const cpu_block *block, const cpu_finish *finish); // in place
     cpu_activate *activate[2][CPU_ACTIVATION_COUNT];                  // [fast_math]
+    cpu_winograd_kernels winograd;
 } cpu_matrix_kernels;
 
 #endif

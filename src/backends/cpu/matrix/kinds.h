@@ -5,6 +5,7 @@
 #include "backends/cpu/kind.h"
 
 extern const cpu_kind ulna_cpu_conv, ulna_cpu_fully_connected, ulna_cpu_depthwise;
-extern const cpu_kind ulna_cpu_conv_transpose, ulna_cpu_matmul;
+extern const cpu_kind ulna_cpu_conv_transpose, ulna_cpu_matmul, ulna_cpu_bottleneck;
+extern const cpu_kind ulna_cpu_winograd, ulna_cpu_winograd_lean;
 
 #endif

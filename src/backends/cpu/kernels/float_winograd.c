@@ -1,0 +1,216 @@
+// Winograd's F(4x4, 3x3), at the points 0, 1, -1, 2, -2 and infinity. The fractions of the weights'
+// transform are moved into the output's, which makes the former cheap enough to do in registers.
+// Instruction sets: portable avx2 avx512 neon
+#include "backends/cpu/kernels/vector.h"
+#include "base/sizes.h"
+
+#define SIDE CPU_WINOGRAD_SIDE
+#define TILE CPU_WINOGRAD_TILE
+#define GROUP (VEC_REGISTERS / 8) // tiles whose sums, for one row of positions, fit in registers
+#define EACH(i, count) VEC_UNROLL for (size_t i = 0; i < (count); i++)
+
+VEC_INLINE vf32 scaled_sum(float scale, vf32 a, vf32 b) {
+    return vf32_fma(vf32_splat(scale), a, b);
+}
+
+VEC_INLINE void spread_inputs(vf32 d[SIDE]) {
+    const vf32 even1 = scaled_sum(-4, d[2], d[4]);
+    const vf32 odd1 = scaled_sum(-4, d[1], d[3]);
+    const vf32 even2 = d[4] - d[2];
+    const vf32 odd2 = d[3] - d[1];
+    d[0] = scaled_sum(4, d[0], scaled_sum(-5, d[2], d[4]));
+    d[5] = scaled_sum(4, d[1], scaled_sum(-5, d[3], d[5]));
+    d[1] = even1 + odd1;
+    d[2] = even1 - odd1;
+    d[3] = scaled_sum(2, odd2, even2);
+    d[4] = scaled_sum(-2, odd2, even2);
+}
+
+// The polynomial with three taps for coefficients, at one of the points.
+VEC_INLINE vf32 taps_at(size_t point, vf32 g0, vf32 g1, vf32 g2) {
+    switch (point) {
+    case 0:
+        return g0;
+    case 1:
+        return (g0 + g2) + g1;
+    case 2:
+        return (g0 + g2) - g1;
+    case 3:
+        return scaled_sum(2, g1, scaled_sum(4, g2, g0));
+    case 4:
+        return scaled_sum(-2, g1, scaled_sum(4, g2, g0));
+    default:
+        return g2;
+    }
+}
+
+// Leaves the four outputs at the start.
+VEC_INLINE void gather_sums(vf32 m[SIDE]) {
+    const vf32 even1 = (m[1] + m[2]) * (-1.0F / 6);
+    const vf32 odd1 = (m[1] - m[2]) * (-1.0F / 6);
+    const vf32 even2 = m[3] + m[4];
+    const vf32 odd2 = m[3] - m[4];
+    m[0] = scaled_sum(0.25F, m[0], scaled_sum(1.0F / 24, even2, even1));
+    m[1] = scaled_sum(1.0F / 12, odd2, odd1);
+    m[2] = scaled_sum(1.0F / 6, even2, even1);
+    m[3] = scaled_sum(1.0F / 3, odd2, odd1) + m[5];
+}
+
+VEC_INLINE void transform_vector(const cpu_winograd_input *tile, size_t channel, size_t lanes,
+                                 unsigned rows, unsigned columns) {
+    vf32 square[SIDE][SIDE];
+    EACH(y, SIDE) {
+        size_t at = tile->corner + (y * tile->row_stride) + channel;
+        EACH(x, SIDE) {
+            const bool inside = (rows >> y & 1) && (columns >> x & 1);
+            square[y][x] = inside ? vf32_load_first(tile->image + at, lanes) : (vf32){0};
+            at = vec_advance(at, tile->channels);
+        }
+        spread_inputs(square[y]);
+    }
+    float *to = tile->to + (channel / VEC_LANES * tile->vector_stride);
+    const size_t stride = tile->position_stride;
+    EACH(x, SIDE) {
+        vf32 column[SIDE];
+        EACH(y, SIDE) {
+            column[y] = square[y][x];
+        }
+        spread_inputs(column);
+        size_t at = x * stride;
+        EACH(y, SIDE) {
+            vf32_store(to + at, column[y]);
+            at = vec_advance(at, SIDE * stride);
+        }
+    }
+}
+
+static void transform_input(const cpu_winograd_input *given) {
+    const cpu_winograd_input tile = *given;
+    const unsigned all = (1U << SIDE) - 1;
+    size_t channel = 0;
+    for (; (tile.rows & tile.columns) == all && channel + VEC_LANES <= tile.channels;
+         channel += VEC_LANES) {
+        transform_vector(&tile, channel, VEC_LANES, all, all);
+    }
+    for (; channel < tile.channels; channel += VEC_LANES) {
+        transform_vector(&tile, channel, tile.channels - channel, tile.rows, tile.columns);
+    }
+}
+
+VEC_INLINE void output_vector(const cpu_winograd_output *tile, size_t column, size_t lanes,
+                              size_t height, size_t width) {
+    const cpu_finish *finish = &tile->finish;
+    vf32 rows[TILE][SIDE];
+    EACH(x, SIDE) {
+        vf32 sums[SIDE];
+        size_t at = (x * tile->position_stride) + column;
+        EACH(y, SIDE) {
+            sums[y] = vf32_load(tile->sums + at);
+            at = vec_advance(at, SIDE * tile->position_stride);
+        }
+        gather_sums(sums);
+        EACH(y, TILE) {
+            rows[y][x] = sums[y];
+        }
+    }
+    const vf32 bias = vf32_load_first(finish->bias + column, lanes);
+    EACH(y, TILE) {
+        gather_sums(rows[y]);
+        size_t at = (y * tile->row_stride) + column;
+        EACH(x, TILE) {
+            if (y < height && x < width) {
+                vf32 sum = rows[y][x] + bias;
+                if (finish->addend) {
+                    sum += vf32_load_first(finish->addend + at, lanes);
+                }
+                sum = vf32_clamp(sum, vf32_splat(finish->low), vf32_splat(finish->high));
+                vf32_store_first(tile->out.data + at, sum, lanes);
+            }
+            at = vec_advance(at, tile->out.stride);
+        }
+    }
+}
+
+static void transform_output(const cpu_winograd_output *given) {
+    const cpu_winograd_output tile = *given;
+    const size_t columns = tile.out.columns;
+    size_t column = 0;
+    for (; tile.height == TILE && tile.out.rows == TILE && column + VEC_LANES <= columns;
+         column += VEC_LANES) {
+        output_vector(&tile, column, VEC_LANES, TILE, TILE);
+    }
+    for (; column < columns; column += VEC_LANES) {
+        output_vector(&tile, column, columns - column, tile.height, tile.out.rows);
+    }
+    for (size_t y = 0; given->finish.activate && y < given->height; y++) {
+        cpu_block row = given->out;
+        row.data += y * given->row_stride;
+        const cpu_finish finish = cpu_finish_at(&given->finish, y * given->row_stride, 0);
+        finish.activate(&row, &finish);
+    }
+}
+
+// The three rows of the window, folded into one at a point.
+VEC_INLINE void fold_window(const float *window, size_t point, vf32 taps[3]) {
+    EACH(x, 3) {
+        const float *tap = window + (x * VEC_LANES);
+        taps[x] = taps_at(point, vf32_load(tap), vf32_load(tap + (3 * VEC_LANES)),
+                          vf32_load(tap + (6 * VEC_LANES)));
+    }
+}
+
+static void transform_weights(const float *windows, size_t depth, float *to, size_t stride) {
+    for (size_t k = 0; k < depth; k++, windows += 9 * VEC_LANES) {
+        EACH(y, SIDE) {
+            vf32 taps[3];
+            fold_window(windows, y, taps);
+            EACH(x, SIDE) {
+                const vf32 weight = taps_at(x, taps[0], taps[1], taps[2]);
+                vf32_store(to + (((((y * SIDE) + x) * depth) + k) * stride), weight);
+            }
+        }
+    }
+}
+
+// One row of positions for a group of tiles: 6 * GROUP sums, three folded taps and a weight.
+VEC_INLINE void multiply_row(const cpu_winograd_lean *job, size_t y, uintptr_t *ahead) {
+    const size_t row = y * SIDE * GROUP * VEC_LANES;
+    vf32 sums[SIDE * GROUP];
+    EACH(i, SIDE * GROUP) {
+        sums[i] = job->adds ? vf32_load(job->sums + row + (i * VEC_LANES)) : (vf32){0};
+    }
+    const float *window = job->windows;
+    for (size_t vector = 0; vector < job->vectors; vector++) {
+        const float *inputs = job->inputs + (vector * SIDE * SIDE * GROUP * VEC_LANES) + row;
+        _Pragma("GCC unroll 1") for (size_t k = 0; k < VEC_LANES; k++, window += 9 * VEC_LANES) {
+            vf32 taps[3];
+            fold_window(window, y, taps);
+            EACH(x, SIDE) {
+                const vf32 weight = taps_at(x, taps[0], taps[1], taps[2]);
+                EACH(tile, GROUP) {
+                    const size_t i = (x * GROUP) + tile;
+                    sums[i] = scaled_sum(inputs[(i * VEC_LANES) + k], weight, sums[i]);
+                }
+            }
+            vec_prefetch(*ahead);
+            vec_prefetch(*ahead + job->upcoming_step);
+            *ahead += 2 * job->upcoming_step;
+        }
+    }
+    EACH(i, SIDE * GROUP) {
+        vf32_store(job->sums + row + (i * VEC_LANES), sums[i]);
+    }
+}
+
+static void multiply_lean(const cpu_winograd_lean *given) {
+    const cpu_winograd_lean job = *given;
+    uintptr_t ahead = job.upcoming;
+    EACH(y, SIDE) {
+        multiply_row(&job, y, &ahead);
+    }
+}
+
+void CPU_INSTALLER(cpu_kernels *kernels) {
+    kernels->matrix.winograd = (cpu_winograd_kernels){GROUP, transform_input, transform_weights,
+                                                      multiply_lean, transform_output};
+}
