@@ -4,13 +4,13 @@
 #include <string.h>
 
 static const float ramp[] = {1, 2, 3, 4, 5, 6, 7, 8};
+static const float tens[] = {1, 10, 100, 1000};
 
 static const ulna_tensor *add_product(fixture *f, const ulna_shape *a, const ulna_shape *b,
                                       ulna_matmul_desc desc) {
     fixture_restart(f);
     const ulna_tensor *left = fixture_input(f, &(ulna_tensor_info){ULNA_FLOAT32, *a}, ramp);
-    const ulna_tensor *right =
-        fixture_input(f, &(ulna_tensor_info){ULNA_FLOAT32, *b}, FLOATS(1, 10, 100, 1000));
+    const ulna_tensor *right = fixture_input(f, &(ulna_tensor_info){ULNA_FLOAT32, *b}, tens);
     return ulna_add_matmul(f->network, NULL, left, right, NULL, &desc);
 }
 
@@ -94,9 +94,9 @@ static void eight_bit_sums_never_saturate_or_round(void **state) {
 // The input is [1, 2], and the weights' rows are [0.25, 0.25], [1, -1] and [16, 0].
 static const ulna_tensor *add_by_channel(fixture *f, const ulna_tensor_info *bias_info,
                                          const void *bias) {
+    static const int8_t stored[] = {1, 3};
     fixture_restart(f);
-    const ulna_tensor *x =
-        fixture_input(f, QUANTIZED(ULNA_INT8, 0.5F, -1, 1, 2), ARRAY(int8_t, 1, 3));
+    const ulna_tensor *x = fixture_input(f, QUANTIZED(ULNA_INT8, 0.5F, -1, 1, 2), stored);
     const ulna_tensor_info info = {
         ULNA_INT8, ULNA_SHAPE(3, 2), {.count = 3, .scales = FLOATS(1.0F / 256, 1, 16)}};
     const ulna_tensor *weights = fixture_constant(f, &info, ARRAY(int8_t, 64, 64, 1, -1, 1, 0));
