@@ -16,6 +16,29 @@ ulna_multiplier ulna_multiplier_of(double factor) {
     return multiplier;
 }
 
+// Five Newton steps on the value scaled to [1/4, 1). The mantissa keeps three spare bits, which
+// decides where a product with it is rounded.
+ulna_multiplier ulna_inverse_root(int64_t value) {
+    if (value <= 1) {
+        return (ulna_multiplier){INT32_MAX, 0};
+    }
+    int shift = 11;
+    for (; value >= 1 << 29; value /= 4) {
+        shift++;
+    }
+    for (; value < 1 << 27; value *= 4) {
+        shift--;
+    }
+    const double scaled = (double)value * 0x1p-29;
+    double root = 1;
+    for (int i = 0; i < 5; i++) {
+        root *= 1.5 - (0.5 * scaled * root * root);
+    }
+    const int64_t mantissa = llround(root * M_SQRT1_2 * 0x1p28);
+    return shift < 0 ? (ulna_multiplier){mantissa << -shift, 0}
+                     : (ulna_multiplier){mantissa, -shift};
+}
+
 int64_t ulna_multiply(int64_t value, ulna_multiplier multiplier) {
     const int left = multiplier.exponent > 0 ? multiplier.exponent : 0;
     const int64_t raised =

@@ -25,6 +25,9 @@ typedef struct ulna_multiplier {
 // `factor` is finite and not negative.
 ulna_multiplier ulna_multiplier_of(double factor);
 
+// 1 / sqrt(value), or 1 for a value below that.
+ulna_multiplier ulna_inverse_root(int64_t value);
+
 // Rounds twice: after the mantissa, and after a negative exponent. Stops at the range of int32.
 int64_t ulna_multiply(int64_t value, ulna_multiplier multiplier);
 

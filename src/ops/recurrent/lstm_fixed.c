@@ -139,8 +139,8 @@ static void normalize(int16_t *sums, size_t units, const ulna_tensor *norm,
     }
     const int64_t mean = (int64_t)((double)total * NORM_UNIT / (double)units);
     const double real_mean = (double)mean / NORM_UNIT;
-    const double variance = floor(((double)squares / (double)units) - (real_mean * real_mean));
-    const ulna_multiplier standardize = ulna_multiplier_of(1 / sqrt(fmax(variance, 1)));
+    const double variance = ((double)squares / (double)units) - (real_mean * real_mean);
+    const ulna_multiplier standardize = ulna_inverse_root((int64_t)variance);
     const ulna_multiplier to_sum = ulna_multiplier_of(ldexp(scale, SUM_BITS));
     for (size_t i = 0; i < units; i++) {
         const int64_t standard = ulna_multiply((sums[i] * NORM_UNIT) - mean, standardize);

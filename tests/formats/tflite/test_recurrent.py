@@ -40,9 +40,11 @@ def test_rnn(name, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_bidirectional_rnn(seed):
+    """In batch-major order, LiteRT ignores an auxiliary input that has no weights."""
     rng, graph = np.random.default_rng(seed), Graph()
     batch, time, features, *units = rng.integers(1, [4, 5, 9, 9, 9])
-    time_major, merge, auxiliary = bool(seed % 2), bool(seed // 2 % 2), seed // 4
+    merge, auxiliary = bool(seed // 2 % 2), seed // 4
+    time_major = bool(seed % 2) or auxiliary == 1
     shape = (time, batch, features) if time_major else (batch, time, features)
     inputs = [graph.input(floats(rng, *shape))]
     for size in units:

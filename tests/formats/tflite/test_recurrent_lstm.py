@@ -63,10 +63,11 @@ def leading_axes(rng, name, batch, options):
 @pytest.mark.parametrize("variant", range(32))
 @pytest.mark.parametrize("name", ["LSTM", SEQUENCE])
 def test_float_lstm(name, variant):
+    """With no activation, LiteRT multiplies by stale memory and not by the cell state."""
     rng, graph = np.random.default_rng(variant), Graph()
     batch, features, units, projected = rng.integers([1, 1, 5, 1], [4, 40, 20, 5])
     outputs = projected if variant & PROJECTION else units
-    options = {"fused_activation_function": variant % 5, **clips(variant)}
+    options = {"fused_activation_function": 1 + variant % 5 % 4, **clips(variant)}
     x = graph.input(floats(rng, *leading_axes(rng, name, batch, options), features))
     weights = constants(graph, draw_weights(rng, variant, features, units, outputs))
     shapes = [(batch * n,) if variant % 3 == 0 else (batch, n) for n in (outputs, units)]
@@ -78,12 +79,15 @@ def test_float_lstm(name, variant):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_bidirectional_lstm(seed):
+    """LiteRT misplaces the states of a batch-major batch if the outputs are merged."""
     rng, graph = np.random.default_rng(seed), Graph()
     batch, features, units = rng.integers([1, 1, 4], [4, 9, 9])
     variant, merge, auxiliary = int(rng.integers(32)) & ~NORMS, bool(seed % 2), seed // 4
     outputs = 3 if variant & PROJECTION else units
     options = {"fused_activation_function": TANH, "merge_outputs": merge, **clips(variant)}
-    shape = (*leading_axes(rng, SEQUENCE, batch, options), features)
+    options["time_major"] = bool(seed // 2 % 2)
+    batch = 1 if merge and not options["time_major"] else batch
+    shape = (3, batch, features) if options["time_major"] else (batch, 3, features)
     ways = [draw_weights(rng, variant, features, units, outputs) for _ in range(4)]
     inputs = [graph.input(floats(rng, *shape)), *constants(graph, ways[0][:17])]
     inputs += constants(graph, ways[1][:17])
@@ -214,9 +218,10 @@ def test_nnapi_quantized_lstm(name):
 
 
 def test_nnapi_quantized_16bit_lstm():
+    """NNAPI puts the recurrent weights first in its matrix, though the input comes first."""
     tensors, graph = [nnapi_tensor(o) for o in nnapi_operands("v1_2", "quantized_lstm")], Graph()
     arrays, order = [array for array, _ in tensors], (0, 2, 1, 3)
-    weights = np.block([[arrays[1 + gate], arrays[5 + gate]] for gate in order])
+    weights = np.block([[arrays[5 + gate], arrays[1 + gate]] for gate in order])
     bias = np.concatenate([arrays[9 + gate] for gate in order])
     x, hidden, cell = (graph.input(*tensors[index]) for index in (0, 14, 13))
     inputs = x, hidden, graph.constant(weights, tensors[1][1]), graph.constant(bias, tensors[9][1])
