@@ -1,0 +1,175 @@
+"""Quantised operators, written by hand and by ONNX Runtime's quantiser."""
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime import quantization
+
+from formats.onnx.graphs import (
+    SETTINGS,
+    assert_same,
+    check,
+    check_node,
+    kinds,
+    load,
+    model,
+    node,
+    random,
+    value,
+)
+
+ONE = np.float32(1)
+ONE_STEP = {"rtol": 0, "atol": 1}
+
+
+def check_fixed_and_given(op, feed, **attributes):
+    """With all but the first input as constants, and with all of them given in the run."""
+    nodes = [node(op, " ".join(feed), **attributes)]
+    first, *others = feed
+    constants = {name: feed[name] for name in others}
+    check(model(nodes, {first: feed[first]}, constants=constants), {first: feed[first]})
+    check(model(nodes, feed), feed)
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_each_channel_has_its_own_scale(axis):
+    encoding = {"scale": np.float32([1e-3, 0.1, 50]), "zero": np.int8([-5, 0, 100])}
+    check_fixed_and_given("QuantizeLinear", {"x": random(3, 3, 3), **encoding}, axis=axis)
+    check_fixed_and_given(
+        "DequantizeLinear", {"x": random(3, 3, 3, dtype=np.int8), **encoding}, axis=axis
+    )
+
+
+def test_blocks_may_be_ragged():
+    encoding = {"scale": np.abs(random(2, 3)) / 9, "zero": random(2, 3, dtype=np.uint8)}
+    check_fixed_and_given("QuantizeLinear", {"x": random(2, 8), **encoding}, block_size=3)
+    check_fixed_and_given(
+        "DequantizeLinear", {"x": random(2, 8, dtype=np.uint8), **encoding}, block_size=3
+    )
+
+
+@pytest.mark.parametrize("scale", [0, -0.5])
+def test_a_scale_need_not_be_positive(scale):
+    check_node("DequantizeLinear", random(5, dtype=np.int8), np.float32(scale))
+
+
+@pytest.mark.parametrize("settings", SETTINGS)
+def test_ties_go_to_even(settings):
+    x = np.float32([0.5, 1.5, 2.5, -1, 300])
+    proto = model([node("QuantizeLinear", "x s")], {"x": x}, constants={"s": ONE})
+    assert load(proto, **settings).run([x])[0].tolist() == [0, 2, 2, 0, 255]
+
+
+@pytest.mark.parametrize("settings", SETTINGS)
+def test_sums_do_not_saturate(settings):
+    x = np.full((2, 64), 255, np.uint8)
+    weights = {"w": np.full((64, 3), 127, np.int8)}
+    proto = model([node("MatMulInteger", "x w")], {"x": x}, constants=weights)
+    assert_same(load(proto, **settings).run([x]), [np.full((2, 3), 2_072_640, np.int32)])
+
+
+def quantised_conv(x, weight_scales, output_scale, bias):
+    constants = {
+        "xs": np.float32(0.02),
+        "xz": np.int8(-128),
+        "w": random(3, 2, 3, 3, dtype=np.int8),
+        "ws": np.float32(weight_scales),
+        "wz": np.zeros(3, np.int8),
+        "ys": np.float32(output_scale),
+        "yz": np.int8(3),
+        "b": np.int32(bias),
+    }
+    conv = node("QLinearConv", " ".join(["x", *constants]), auto_pad="SAME_UPPER")
+    return model([conv], {"x": x}, constants=constants)
+
+
+def test_padding_is_the_zero_point():
+    zeros = np.full((1, 2, 4, 4), -128, np.int8)
+    proto = quantised_conv(zeros, [0.5] * 3, 0.1, [100, 0, -200])
+    (y,) = check(proto, {"x": zeros}).run([zeros])
+    assert [np.unique(channel).tolist() for channel in y[0]] == [[13], [3], [-17]]
+
+
+def test_factors_may_be_tiny_or_above_one():
+    x = random(1, 2, 4, 4, dtype=np.int8)
+    check(quantised_conv(x, [4e-10, 1e-4, 0.23], 1e-3, [-5e8, 7, 0]), {"x": x}, **ONE_STEP)
+
+
+BYTES = random(2, 3, 4, 4, dtype=np.uint8)
+INPUT = [np.float32(0.05), np.uint8(120)]
+OTHER = [BYTES[::-1].copy(), np.float32(0.03), np.uint8(7)]
+OUTPUT = [np.float32(0.08), np.uint8(100)]
+PROBABILITY = [np.float32(1 / 256), np.uint8(0)]
+ROWS = [
+    random(5, 48, dtype=np.int8),
+    np.abs(random(5)) / 500,
+    np.zeros(5, np.int8),
+    np.arange(5, dtype=np.int32) * 99,
+]
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes"),
+    [
+        ("QLinearAdd", [BYTES, *INPUT, *OTHER, *OUTPUT], {}),
+        ("QLinearMul", [BYTES, *INPUT, *OTHER, *OUTPUT], {}),
+        ("QLinearSigmoid", [BYTES, *INPUT, *PROBABILITY], {}),
+        ("QLinearLeakyRelu", [BYTES, *INPUT, *OUTPUT], {"alpha": 0.2}),
+        ("QLinearSoftmax", [BYTES, *INPUT, *PROBABILITY], {"axis": 1, "opset": 13}),
+        ("QLinearSoftmax", [BYTES, *INPUT, *PROBABILITY], {"axis": 2, "opset": 11}),
+        ("QLinearGlobalAveragePool", [BYTES, *INPUT, *OUTPUT], {"channels_last": 1}),
+        ("QLinearAveragePool", [BYTES, *INPUT, *OUTPUT], {"kernel_shape": [2, 3], "pads": [1] * 4}),
+        ("QLinearConcat", [*OUTPUT, BYTES, *INPUT, *OTHER], {"axis": 1}),
+        ("QLinearWhere", [BYTES > 99, BYTES, *INPUT, *OTHER, *OUTPUT], {}),
+        ("QGemm", [BYTES.reshape(2, 48), *INPUT, *ROWS, *OUTPUT], {"transB": 1}),
+        ("QGemm", [BYTES.reshape(2, 48), *INPUT, *ROWS, *OUTPUT], {"transB": 1, "alpha": 0.5}),
+    ],
+)
+def test_qlinear_operators_of_onnx_runtime(op, inputs, attributes):
+    arrays = {f"v{i}": np.asarray(array) for i, array in enumerate(inputs)}
+    nodes = [node(f"com.microsoft:{op}", " ".join(arrays), **attributes)]
+    feed = {name: array for name, array in arrays.items() if array.size >= BYTES.size}
+    constants = {name: array for name, array in arrays.items() if name not in feed}
+    check(model(nodes, feed, constants=constants), feed, **ONE_STEP)
+    check(model(nodes, arrays), arrays, **ONE_STEP)
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize(
+    "weight_type", [quantization.QuantType.QInt8, quantization.QuantType.QUInt8]
+)
+def test_a_dynamically_quantised_product_is_one_layer(tmp_path, per_channel, weight_type):
+    nodes = [node("MatMul", "x u", "a"), node("MatMul", "x v", "b")]
+    outputs = [value(name, shape=[2, "n", None]) for name in "ab"]
+    weights = {"u": random(32, 8), "v": random(32, 5)}
+    plain = model(nodes, [value("x", shape=[2, "n", 32])], outputs, weights)
+    path = tmp_path / "quantised.onnx"
+    quantization.quantize_dynamic(plain, path, per_channel=per_channel, weight_type=weight_type)
+    feeds = [{"x": random(2, 3, 32)}, {"x": random(2, 7, 32) + 5}, {"x": random(2, 1, 32) * 0}]
+    assert kinds(check(onnx.load(path), *feeds)) == ["matmul", "matmul"]
+
+
+def test_dynamic_quantize_matmul():
+    encoding = [np.abs(random(5)) / 99, np.zeros(5, np.int8)]
+    weights = random(8, 5, dtype=np.int8) // 2
+    check_node("com.microsoft:DynamicQuantizeMatMul", random(3, 8), weights, *encoding, random(5))
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("depth", [96, 70])
+@pytest.mark.parametrize("has_zero_points", [False, True])
+def test_block_wise_weights(bits, depth, has_zero_points):
+    rows, blocks, block_size = 5, 3, 32
+    check_node(
+        "com.microsoft:MatMulNBits",
+        random(2, 3, depth),
+        random(rows, blocks, block_size * bits // 8, dtype=np.uint8),
+        random(rows * blocks) / 2**bits,
+        random(rows * -(-blocks * bits // 8), dtype=np.uint8) if has_zero_points else None,
+        None,
+        random(rows),
+        K=depth,
+        N=rows,
+        bits=bits,
+        block_size=block_size,
+    )
