@@ -84,7 +84,7 @@ def check(proto, *feeds, **tolerances):
 
 
 def check_node(op, x, *others, opset=21, outputs="y", **attributes):
-    """One operator, on `x` and on constants (None: left out), with the sizes of `x` symbolic too."""
+    """One operator, on constants (None: left out) and on `x`, with its sizes open and fixed."""
     constants = {f"c{i}": array for i, array in enumerate(others) if array is not None}
     names = " ".join(["x", *("-" if array is None else f"c{i}" for i, array in enumerate(others))])
     nodes = [node(op, names, outputs, **attributes)]

@@ -12,6 +12,7 @@ from harness import engine
 
 X = random(2, 3)
 WEIGHTS = random(3, 400)
+INTEGERS = [f"{sign}INT{bits}" for sign in ("", "U") for bits in (4, 8, 16, 32, 64)]
 
 
 def refusal(source, status, **options):
@@ -28,10 +29,7 @@ def product():
 
 
 @pytest.mark.parametrize("raw", [False, True])
-@pytest.mark.parametrize(
-    "name",
-    "FLOAT DOUBLE FLOAT16 BFLOAT16 BOOL INT4 UINT4 INT8 UINT8 INT16 UINT16 INT32 UINT32 INT64 UINT64".split(),
-)
+@pytest.mark.parametrize("name", ["FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "BOOL", *INTEGERS])
 def test_every_type_in_raw_and_typed_fields(name, raw):
     code = getattr(TensorProto, name)
     numbers = [1, 0, 1] if name == "BOOL" else [7, 0, 3] if name[0] == "U" else [-7, 0, 3]
