@@ -54,8 +54,9 @@ def random(*shape, dtype=np.float32):
 def oracle(source):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.x64quantprecision", "1")  # or AVX2 sums saturate
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    # Its 8-bit sums saturate on AVX2 without this, which in turn needs the extended optimisations.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
 
 
