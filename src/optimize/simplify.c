@@ -4,11 +4,18 @@
 #include "graph/values.h"
 #include "optimize/assign.h"
 #include "optimize/fold.h"
-#include "optimize/passes/passes.h"
+#include "optimize/passes/movement.h"
 #include "optimize/siblings.h"
 
 // Sound rules stay far below these; they keep a faulty pair from going round for ever.
 enum { MOST_ROUNDS = 32, MOST_CHANGES_PER_LAYER = 64 };
+
+// Each stage does all that the earlier ones do, until nothing changes.
+typedef enum stage {
+    ARRANGING,    // shapes and layout, so that rules meet their patterns with nothing in between
+    REWRITING,    // every rule
+    DEQUANTIZING, // the quantised weights that no rule has claimed
+} stage;
 
 static bool try_rules(ulna_rule *const *rules, ulna_network *network, ulna_node *node) {
     for (; *rules && ulna_graph_ok(network); rules++) {
@@ -19,7 +26,7 @@ static bool try_rules(ulna_rule *const *rules, ulna_network *network, ulna_node 
     return false;
 }
 
-static bool visit(ulna_optimizer *optimizer, ulna_node *node, bool dequantize) {
+static bool visit(ulna_optimizer *optimizer, ulna_node *node, stage now) {
     ulna_network *network = node->network;
     ulna_graph_erase_unread(node);
     if (!node->network) {
@@ -33,11 +40,15 @@ static bool visit(ulna_optimizer *optimizer, ulna_node *node, bool dequantize) {
         ulna_inline(node, ulna_node_body(node, 0), 0);
         return true;
     }
-    if (ulna_fold(optimizer, node, dequantize)) {
+    if (ulna_fold(optimizer, node, now == DEQUANTIZING)) {
         return true;
     }
-    return !optimizer->options.no_simplify && (try_rules(ulna_movement_rules, network, node) ||
-                                               try_rules(ulna_arithmetic_rules, network, node));
+    if (optimizer->options.no_simplify) {
+        return false;
+    }
+    return try_rules(ulna_arranging_rules, network, node) ||
+           (now != ARRANGING && (try_rules(ulna_transpose_rules, network, node) ||
+                                 try_rules(ulna_arithmetic_rules, network, node)));
 }
 
 // After a change at `node`: the first layer that this round has not seen.
@@ -52,13 +63,13 @@ static ulna_node *resume(const ulna_network *network, ulna_node *node, size_t ro
     return node;
 }
 
-static bool run_round(ulna_optimizer *optimizer, ulna_network *network, bool dequantize) {
+static bool run_round(ulna_optimizer *optimizer, ulna_network *network, stage now) {
     const size_t round = ++optimizer->round;
     const size_t most_changes = MOST_CHANGES_PER_LAYER * (network->family->layer_count + 16);
     size_t changes = 0;
     for (ulna_node *node = network->first;
          node && ulna_graph_ok(network) && changes < most_changes;) {
-        if (visit(optimizer, node, dequantize)) {
+        if (visit(optimizer, node, now)) {
             changes++;
             ulna_graph_sweep(network);
             node = resume(network, node, round);
@@ -68,8 +79,12 @@ static bool run_round(ulna_optimizer *optimizer, ulna_network *network, bool deq
         }
     }
     ulna_graph_insert_before(network, NULL);
-    const bool merges = !optimizer->options.no_simplify && ulna_graph_ok(network);
-    return (merges && ulna_merge_siblings(network)) || changes;
+    if (optimizer->options.no_simplify || !ulna_graph_ok(network)) {
+        return changes;
+    }
+    // What new shapes reveal is folded, in another round, before transposes are weighed.
+    const bool merged = ulna_merge_siblings(network);
+    return ulna_fold_shapes(network) || ulna_move_transposes(network) || merged || changes;
 }
 
 static bool has_waiting_weights(const ulna_network *network) {
@@ -81,15 +96,18 @@ static bool has_waiting_weights(const ulna_network *network) {
     return false;
 }
 
-static void settle(ulna_optimizer *optimizer, ulna_network *network, bool dequantize) {
-    for (size_t i = 0; i < MOST_ROUNDS && run_round(optimizer, network, dequantize); i++) {
+static void settle(ulna_optimizer *optimizer, ulna_network *network, stage now) {
+    for (size_t i = 0; i < MOST_ROUNDS && run_round(optimizer, network, now); i++) {
     }
 }
 
 void ulna_simplify(ulna_optimizer *optimizer, ulna_network *network) {
-    settle(optimizer, network, optimizer->options.no_simplify);
-    if (has_waiting_weights(network)) {
-        settle(optimizer, network, true);
+    if (!optimizer->options.no_simplify) {
+        settle(optimizer, network, ARRANGING);
+        settle(optimizer, network, REWRITING);
+    }
+    if (optimizer->options.no_simplify || has_waiting_weights(network)) {
+        settle(optimizer, network, DEQUANTIZING);
     }
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = node->next) {
         ulna_network *body = NULL;

@@ -1,4 +1,7 @@
-// The rules on movement.
-#include "optimize/passes/passes.h"
+#include "optimize/passes/movement.h"
 
-ulna_rule *const ulna_movement_rules[] = {NULL};
+ulna_rule *const ulna_arranging_rules[] = {ulna_simplify_view, ulna_simplify_slice,
+                                           ulna_transpose_weights, NULL};
+
+ulna_rule *const ulna_transpose_rules[] = {ulna_merge_across_reshape, ulna_transpose_to_reshape,
+                                           ulna_transpose_into_matmul, NULL};

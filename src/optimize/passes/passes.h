@@ -15,7 +15,8 @@
 typedef bool ulna_rule(ulna_network *network, ulna_node *node);
 
 // Each list ends with NULL.
-extern ulna_rule *const ulna_movement_rules[];
+extern ulna_rule *const ulna_arranging_rules[];
+extern ulna_rule *const ulna_transpose_rules[]; // for those that have not cancelled
 extern ulna_rule *const ulna_arithmetic_rules[];
 
 #endif

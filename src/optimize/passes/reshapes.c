@@ -1,0 +1,94 @@
+// Drops identities, and merges chains of reshapes, squeezes and bitcasts.
+#include "optimize/passes/reshapes.h"
+
+#include "ops/parameters.h"
+#include "optimize/passes/movement.h"
+
+#include <ulna/ops/shaping.h>
+
+bool ulna_can_reshape_like(const ulna_tensor *x, const ulna_tensor *y) {
+    int unknown = 0;
+    bool has_zero = false;
+    for (int32_t axis = 0; axis < y->shape.rank; axis++) {
+        unknown += y->shape.dims[axis] < 0;
+        has_zero = has_zero || y->shape.dims[axis] == 0;
+    }
+    return y->shape.rank >= 0 && unknown <= (has_zero ? 0 : 1) && !x->quantization.count;
+}
+
+const ulna_tensor *ulna_add_reshaped(ulna_network *network, const ulna_tensor *x,
+                                     const ulna_shape *shape) {
+    if (ulna_shape_equal(&x->shape, shape)) {
+        return x;
+    }
+    const ulna_tensor *dims = ulna_add_integers(network, shape->dims, (size_t)shape->rank);
+    return ulna_add_reshape(network, NULL, x, dims, NULL);
+}
+
+bool ulna_only_reshapes(const ulna_layer *layer) {
+    return layer && (layer->op == ULNA_OP_RESHAPE || layer->op == ULNA_OP_SQUEEZE ||
+                     layer->op == ULNA_OP_UNSQUEEZE);
+}
+
+// Whether a Reshape's result depends on nothing but the number of its input's elements.
+static bool ignores_input_shape(const ulna_layer *layer) {
+    if (layer->op != ULNA_OP_RESHAPE) {
+        return false;
+    }
+    const ulna_reshape_desc *desc = layer->desc;
+    const ulna_tensor *dims = layer->inputs[1];
+    bool may_copy = !ulna_has_values(dims);
+    for (size_t i = 0; !may_copy && i < ulna_tensor_count(dims); i++) {
+        may_copy = ulna_parameter_at(dims, i) == 0;
+    }
+    return !desc->zero_copies || !may_copy;
+}
+
+static const ulna_tensor *simpler_reshape(ulna_network *network, ulna_node *node) {
+    const ulna_tensor *x = node->layer.inputs[0];
+    const ulna_tensor *y = node->layer.outputs[0];
+    if (ulna_can_reshape_like(x, y) && ulna_shape_equal(&x->shape, &y->shape)) {
+        return x;
+    }
+    if (!ulna_only_reshapes(x->producer)) {
+        return NULL;
+    }
+    const ulna_tensor *inputs[] = {x->producer->inputs[0], node->layer.inputs[1]};
+    if (ulna_can_reshape_like(inputs[0], y)) {
+        return ulna_add_reshaped(network, inputs[0], &y->shape);
+    }
+    return ignores_input_shape(&node->layer) && !inputs[0]->quantization.count
+               ? ulna_graph_add_like(network, node, NULL, inputs, NULL)
+               : NULL;
+}
+
+static const ulna_tensor *simpler_bitcast(ulna_network *network, const ulna_node *node) {
+    const ulna_tensor *x = node->layer.inputs[0];
+    const ulna_tensor *y = node->layer.outputs[0];
+    if (ulna_same_encoding(x, y)) {
+        return x;
+    }
+    const ulna_node *earlier = ulna_producer_if(x, ULNA_OP_BITCAST);
+    if (!earlier || ulna_type_bits(earlier->layer.inputs[0]->type) != ulna_type_bits(y->type)) {
+        return NULL;
+    }
+    return ulna_same_encoding(earlier->layer.inputs[0], y)
+               ? earlier->layer.inputs[0]
+               : ulna_graph_add_like(network, node, NULL, earlier->layer.inputs, NULL);
+}
+
+bool ulna_simplify_view(ulna_network *network, ulna_node *node) {
+    const ulna_layer *layer = &node->layer;
+    const ulna_tensor *simpler = NULL;
+    if (layer->op == ULNA_OP_IDENTITY || (layer->op == ULNA_OP_CONCAT && layer->input_count == 1)) {
+        simpler = layer->inputs[0];
+    } else if (layer->op == ULNA_OP_BITCAST) {
+        simpler = simpler_bitcast(network, node);
+    } else if (ulna_only_reshapes(layer)) {
+        simpler = simpler_reshape(network, node);
+    }
+    if (simpler) {
+        ulna_graph_replace(layer->outputs[0], simpler);
+    }
+    return simpler != NULL;
+}

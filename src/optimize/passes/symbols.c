@@ -1,0 +1,68 @@
+#include "optimize/passes/symbols.h"
+
+#include "ops/elements.h"
+
+struct ulna_facts {
+    ulna_terms dims, elements;
+};
+
+static const struct ulna_facts *facts_of(const ulna_symbols *symbols, const ulna_tensor *tensor) {
+    return ulna_list_at(&symbols->facts, tensor->index);
+}
+
+// A size that has not been traced to another is named after the place where it first appears.
+ulna_terms ulna_dim_terms(const ulna_symbols *symbols, const ulna_tensor *tensor) {
+    const struct ulna_facts *facts = facts_of(symbols, tensor);
+    const bool is_traced = facts && facts->dims.count == tensor->shape.rank;
+    ulna_terms dims = {.count = tensor->shape.rank};
+    for (int32_t axis = 0; axis < dims.count; axis++) {
+        const ulna_term traced = is_traced ? facts->dims.items[axis] : (ulna_term){0};
+        if (tensor->shape.dims[axis] >= 0) {
+            dims.items[axis] = ulna_number(tensor->shape.dims[axis]);
+        } else if (traced.kind != ULNA_TERM_ANY && traced.value >= 0) {
+            dims.items[axis] = traced;
+        } else {
+            dims.items[axis] =
+                (ulna_term){ULNA_TERM_SIZE, ((int64_t)tensor->index * ULNA_MAX_RANK) + axis};
+        }
+    }
+    return dims;
+}
+
+ulna_terms ulna_element_terms(const ulna_symbols *symbols, const ulna_tensor *tensor) {
+    const int64_t count = tensor ? ulna_shape_count(&tensor->shape) : ULNA_UNKNOWN;
+    if (count < 0 || count > ULNA_MAX_RANK || tensor->shape.rank > 1 || ulna_is_quantized(tensor) ||
+        (tensor->type != ULNA_INT32 && tensor->type != ULNA_INT64 && tensor->type != ULNA_BOOL)) {
+        return (ulna_terms){.count = ULNA_UNKNOWN};
+    }
+    const struct ulna_facts *facts = facts_of(symbols, tensor);
+    if (!tensor->data && facts && facts->elements.count == count) {
+        return facts->elements;
+    }
+    ulna_terms elements = {.count = (int32_t)count};
+    for (int32_t i = 0; tensor->data && i < elements.count; i++) {
+        elements.items[i] = ulna_number(ulna_load_integer(tensor, (size_t)i));
+    }
+    return elements;
+}
+
+void ulna_learn(ulna_symbols *symbols, const ulna_tensor *tensor, const ulna_terms *dims,
+                const ulna_terms *elements) {
+    ulna_list *list = &symbols->facts;
+    while (list->count <= tensor->index) {
+        if (!ulna_list_append(list, &symbols->arena, NULL)) {
+            ulna_graph_check(symbols->network, NULL);
+            return;
+        }
+    }
+    if (!list->items[tensor->index]) {
+        list->items[tensor->index] = ULNA_NEW(&symbols->arena, struct ulna_facts, 1);
+    }
+    struct ulna_facts *facts = ulna_graph_check(symbols->network, list->items[tensor->index]);
+    if (facts && dims) {
+        facts->dims = *dims;
+    }
+    if (facts && elements) {
+        facts->elements = *elements;
+    }
+}

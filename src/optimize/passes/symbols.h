@@ -1,0 +1,46 @@
+// Names for the sizes that only a run will tell, so that the optimiser can see when two are equal.
+#ifndef ULNA_OPTIMIZE_PASSES_SYMBOLS_H
+#define ULNA_OPTIMIZE_PASSES_SYMBOLS_H
+
+#include "graph/graph.h"
+
+// A number, an unknown size (which is never negative), or anything at all.
+typedef struct ulna_term {
+    enum { ULNA_TERM_ANY, ULNA_TERM_NUMBER, ULNA_TERM_SIZE } kind;
+    int64_t value; // the number, or the size's name
+} ulna_term;
+
+typedef struct ulna_terms {
+    int32_t count; // or ULNA_UNKNOWN
+    ulna_term items[ULNA_MAX_RANK];
+} ulna_terms;
+
+// What has been learnt in one walk over a network.
+typedef struct ulna_symbols {
+    ulna_network *network;
+    ulna_arena arena;
+    ulna_list facts; // by tensor index
+} ulna_symbols;
+
+ulna_terms ulna_dim_terms(const ulna_symbols *symbols, const ulna_tensor *tensor);
+
+// The elements of a list or scalar of integers or bools; an unknown count for any other tensor.
+ulna_terms ulna_element_terms(const ulna_symbols *symbols, const ulna_tensor *tensor);
+
+// Either list may be NULL. A dimension that the tensor knows overrules its term.
+void ulna_learn(ulna_symbols *symbols, const ulna_tensor *tensor, const ulna_terms *dims,
+                const ulna_terms *elements);
+
+// Both take layers in an order in which they can run.
+void ulna_trace_dims(ulna_symbols *symbols, const ulna_node *node);
+void ulna_trace_elements(ulna_symbols *symbols, const ulna_node *node);
+
+static inline ulna_term ulna_number(int64_t value) {
+    return (ulna_term){ULNA_TERM_NUMBER, value};
+}
+
+static inline bool ulna_surely_equal(ulna_term a, ulna_term b) {
+    return a.kind != ULNA_TERM_ANY && a.kind == b.kind && a.value == b.value;
+}
+
+#endif

@@ -1,0 +1,218 @@
+// Follows unknown dimensions through layers. Each function leaves open what it cannot tell.
+#include "base/sizes.h"
+#include "ops/parameters.h"
+#include "optimize/passes/permutation.h"
+#include "optimize/passes/symbols.h"
+
+#include <ulna/ops.h>
+
+// Broadcasts the first `count` of `other` into the first `end` of `dims`, aligned at their ends.
+static void broadcast(ulna_terms *dims, int32_t end, const ulna_terms *other, int32_t count) {
+    for (int32_t back = 1; back <= end; back++) {
+        ulna_term *dim = &dims->items[end - back];
+        const ulna_term theirs = back <= count ? other->items[count - back] : ulna_number(1);
+        if (other->count < 0) {
+            *dim = (ulna_term){0};
+        } else if (ulna_surely_equal(*dim, ulna_number(1))) {
+            *dim = theirs;
+        } else if (!ulna_surely_equal(theirs, ulna_number(1)) && !ulna_surely_equal(theirs, *dim)) {
+            *dim = theirs.kind == ULNA_TERM_NUMBER && theirs.value >= 0 ? theirs : (ulna_term){0};
+        }
+    }
+}
+
+static void fill_with_ones(ulna_terms *dims, int32_t end) {
+    for (int32_t axis = 0; axis < end; axis++) {
+        dims->items[axis] = ulna_number(1);
+    }
+}
+
+static void trace_elementwise(const ulna_symbols *symbols, const ulna_layer *layer,
+                              ulna_terms *dims) {
+    fill_with_ones(dims, dims->count);
+    for (size_t i = 0; i < layer->input_count; i++) {
+        const ulna_terms operand = layer->op == ULNA_OP_BROADCAST && i == 1
+                                       ? ulna_element_terms(symbols, layer->inputs[i])
+                                       : ulna_dim_terms(symbols, layer->inputs[i]);
+        broadcast(dims, dims->count, &operand, operand.count);
+    }
+}
+
+static void trace_matmul(const ulna_symbols *symbols, const ulna_layer *layer, ulna_terms *dims) {
+    const ulna_matmul_desc *desc = layer->desc;
+    const ulna_terms a = ulna_dim_terms(symbols, layer->inputs[0]);
+    const ulna_terms b = ulna_dim_terms(symbols, layer->inputs[1]);
+    const int32_t batch = dims->count - 2;
+    if (a.count >= 2 && b.count >= 2) {
+        fill_with_ones(dims, batch);
+        broadcast(dims, batch, &a, a.count - 2);
+        broadcast(dims, batch, &b, b.count - 2);
+        dims->items[batch] = a.items[a.count - (desc->transpose_a ? 1 : 2)];
+        dims->items[batch + 1] = b.items[b.count - (desc->transpose_b ? 2 : 1)];
+    }
+}
+
+// What is left of `x` once the other entries of a reshape's target have been cancelled against it.
+static ulna_term left_over(ulna_terms x, const ulna_terms *target, int32_t open) {
+    int64_t have = 1;
+    int64_t need = 1;
+    for (int32_t axis = 0; axis < target->count; axis++) {
+        const ulna_term entry = target->items[axis];
+        int32_t match = 0;
+        while (match < x.count && !ulna_surely_equal(x.items[match], entry)) {
+            match++;
+        }
+        if (match < x.count) {
+            x.items[match] = ulna_number(1);
+        } else if (entry.kind != ULNA_TERM_NUMBER) {
+            return (ulna_term){0};
+        } else if (axis != open) {
+            need = ulna_int_mul(need, entry.value);
+        }
+    }
+    ulna_term size = {0};
+    int sizes = 0;
+    for (int32_t axis = 0; axis < x.count; axis++) {
+        if (x.items[axis].kind == ULNA_TERM_NUMBER) {
+            have = ulna_int_mul(have, x.items[axis].value);
+        } else {
+            size = x.items[axis];
+            sizes++;
+        }
+    }
+    if (x.count >= 0 && sizes == 0 && need > 0 && have % need == 0) {
+        return ulna_number(have / need);
+    }
+    return sizes == 1 && have == need && need > 0 ? size : (ulna_term){0};
+}
+
+static void trace_reshape(const ulna_symbols *symbols, const ulna_layer *layer, ulna_terms *dims) {
+    const ulna_reshape_desc *desc = layer->desc;
+    const ulna_terms x = ulna_dim_terms(symbols, layer->inputs[0]);
+    int32_t open = -1;
+    *dims = ulna_element_terms(symbols, layer->inputs[1]);
+    for (int32_t axis = 0; axis < dims->count; axis++) {
+        if (desc->zero_copies && ulna_surely_equal(dims->items[axis], ulna_number(0))) {
+            dims->items[axis] = axis < x.count ? x.items[axis] : (ulna_term){0};
+        }
+        open = ulna_surely_equal(dims->items[axis], ulna_number(-1)) ? axis : open;
+    }
+    if (open >= 0) {
+        dims->items[open] = left_over(x, dims, open);
+    }
+}
+
+// The bits of a list of axes, or all of them if it is not known.
+static uint32_t mask_of(const ulna_tensor *list, int32_t rank) {
+    if (!list || !ulna_has_values(list)) {
+        return UINT32_MAX;
+    }
+    uint32_t mask = 0;
+    for (size_t i = 0; i < ulna_tensor_count(list); i++) {
+        const int64_t axis = ulna_parameter_at(list, i);
+        mask |= 1U << (axis < 0 ? axis + rank : axis);
+    }
+    return mask;
+}
+
+// The axes of `x` outside `dropped` go, in order, to those of `dims` outside `added`.
+static void carry(const ulna_terms *x, uint32_t dropped, ulna_terms *dims, uint32_t added) {
+    int32_t from = 0;
+    for (int32_t axis = 0; axis < dims->count; axis++) {
+        while (from < x->count && (dropped & (1U << from))) {
+            from++;
+        }
+        if (from < x->count && !(added & (1U << axis))) {
+            dims->items[axis] = x->items[from++];
+        }
+    }
+}
+
+static uint32_t bit_of(int32_t axis, int32_t rank) {
+    return 1U << (axis < 0 ? axis + rank : axis);
+}
+
+static void trace_gather(const ulna_symbols *symbols, const ulna_layer *layer, const ulna_terms *x,
+                         ulna_terms *dims) {
+    const ulna_gather_desc *desc = layer->desc;
+    const ulna_terms indices = ulna_dim_terms(symbols, layer->inputs[1]);
+    if (!desc->batch_dims && indices.count >= 0) {
+        const uint32_t axis = bit_of(desc->axis, x->count);
+        const uint32_t added = ((1U << indices.count) - 1) * axis;
+        carry(x, axis, dims, added);
+        carry(&indices, 0, dims, ~added);
+    }
+}
+
+// For a layer that keeps the rank: the axes whose size it may change.
+static uint32_t changed_axes(const ulna_layer *layer, int32_t rank) {
+    switch (layer->op) {
+    case ULNA_OP_IDENTITY:
+    case ULNA_OP_BITCAST:
+    case ULNA_OP_SOFTMAX:
+    case ULNA_OP_NORMALIZE:
+    case ULNA_OP_GROUP_NORM:
+    case ULNA_OP_CUMULATE:
+    case ULNA_OP_TRIANGLE:
+    case ULNA_OP_CHANNEL_SHUFFLE:
+        return 0;
+    case ULNA_OP_CONV:
+    case ULNA_OP_CONV_TRANSPOSE:
+    case ULNA_OP_POOL:
+        return ~1U;
+    case ULNA_OP_CONCAT:
+    case ULNA_OP_SPLIT:
+        return bit_of(((const ulna_axis_desc *)layer->desc)->axis, rank);
+    case ULNA_OP_REDUCE:
+        return mask_of(layer->inputs[1], rank);
+    case ULNA_OP_SLICE:
+        return mask_of(layer->inputs[3], rank);
+    default:
+        return UINT32_MAX;
+    }
+}
+
+static void trace_first_input(const ulna_symbols *symbols, const ulna_node *node,
+                              ulna_terms *dims) {
+    const ulna_layer *layer = &node->layer;
+    const ulna_terms x = ulna_dim_terms(symbols, layer->inputs[0]);
+    ulna_permutation permutation;
+    if (x.count < 0) {
+        return;
+    }
+    if (ulna_permutation_of(node, &permutation)) {
+        for (int32_t axis = 0; axis < permutation.rank; axis++) {
+            dims->items[axis] = x.items[permutation.sources[axis]];
+        }
+    } else if (layer->op == ULNA_OP_GATHER) {
+        trace_gather(symbols, layer, &x, dims);
+    } else if (layer->op == ULNA_OP_UNSQUEEZE) {
+        carry(&x, 0, dims, mask_of(layer->inputs[1], dims->count));
+    } else if (x.count == dims->count) {
+        const uint32_t changed = changed_axes(layer, x.count);
+        carry(&x, changed, dims, changed);
+    } else if (layer->op == ULNA_OP_SQUEEZE || layer->op == ULNA_OP_REDUCE) {
+        carry(&x, mask_of(layer->inputs[1], x.count), dims, 0);
+    }
+}
+
+void ulna_trace_dims(ulna_symbols *symbols, const ulna_node *node) {
+    const ulna_layer *layer = &node->layer;
+    for (size_t i = 0; i < layer->output_count && ulna_optional_input(layer, 0); i++) {
+        const ulna_tensor *y = layer->outputs[i];
+        ulna_terms dims = {.count = y->shape.rank};
+        if (dims.count <= 0 || ulna_shape_is_known(&y->shape)) {
+            continue;
+        }
+        if ((node->def->flags & ULNA_ELEMENTWISE) || layer->op == ULNA_OP_BROADCAST) {
+            trace_elementwise(symbols, layer, &dims);
+        } else if (layer->op == ULNA_OP_MATMUL) {
+            trace_matmul(symbols, layer, &dims);
+        } else if (layer->op == ULNA_OP_RESHAPE) {
+            trace_reshape(symbols, layer, &dims);
+        } else {
+            trace_first_input(symbols, node, &dims);
+        }
+        ulna_learn(symbols, y, &dims, NULL);
+    }
+}
