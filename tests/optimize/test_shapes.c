@@ -101,6 +101,40 @@ static void a_spelled_out_channel_shuffle_becomes_one_layer(void **state) {
     assert_int_equal(count_layers(f, ULNA_OP_CHANNEL_SHUFFLE), 0);
 }
 
+static const ulna_tensor *odd_part(fixture *f, int64_t inner) {
+    const ulna_tensor *x = RESHAPE(f, open_input(f, SHAPE(-2, 4, 2, 3)), -1, 2, inner);
+    x = RESHAPE(f, ulna_add_transpose(f->network, NULL, x, INTEGERS(f, 1, 0, 2)), 2, -1, 2, 2, 3);
+    const ulna_tensor *one = fixture_constant(f, &(ulna_tensor_info){ULNA_INT64}, &(int64_t){1});
+    return ulna_add_gather(f->network, NULL, x, one, NULL);
+}
+
+static void every_other_channel_is_a_slice(void **state) {
+    fixture *f = *state;
+    expect_layers(f, odd_part(f, 6), "slice");
+    expect_layers(f, odd_part(f, 3), "reshape transpose reshape gather");
+}
+
+static const ulna_tensor *without_scale(fixture *f, const ulna_quantization *steps) {
+    const ulna_tensor *x = open_input(f, SHAPE(1, 4, 4, 2));
+    x = ulna_add_convert(f->network, NULL, x, ULNA_INT8, steps);
+    return ulna_add_bitcast(f->network, NULL, x, ULNA_INT8, NULL);
+}
+
+static void integers_keep_their_scale_where_elements_are_only_picked(void **state) {
+    fixture *f = *state;
+    const ulna_quantization steps = {0.01F, 5};
+    const ulna_pool_desc pool = {ULNA_POOL_MAX, .size = {2, 2}};
+    const ulna_tensor *x = ulna_add_pool(f->network, NULL, without_scale(f, &steps), &pool);
+    x = ulna_add_split(f->network, NULL, x, NULL, 3, NULL, 2);
+    expect_same_results(f, ulna_add_bitcast(f->network, NULL, x, ULNA_INT8, &steps));
+    assert_int_equal(count_layers(f, ULNA_OP_BITCAST), 0);
+    fixture_restart(f);
+    x = ulna_add_pad(f->network, NULL, without_scale(f, &steps), INTEGERS(f, 1, 1), NULL,
+                     INTEGERS(f, 1), ULNA_PAD_CONSTANT);
+    expect_layers(f, ulna_add_bitcast(f->network, NULL, x, ULNA_INT8, &steps),
+                  "convert bitcast pad bitcast");
+}
+
 static void heads_stay_known_with_an_unknown_batch_and_length(void **state) {
     fixture *f = *state;
     const ulna_tensor *x = open_input(f, SHAPE(-2, -3, 8));
@@ -138,6 +172,8 @@ int main(void) {
         FIXTURE_TEST(strided_slices_with_constant_bounds_become_slices),
         FIXTURE_TEST(copies_that_change_nothing_go),
         FIXTURE_TEST(a_spelled_out_channel_shuffle_becomes_one_layer),
+        FIXTURE_TEST(every_other_channel_is_a_slice),
+        FIXTURE_TEST(integers_keep_their_scale_where_elements_are_only_picked),
         FIXTURE_TEST(heads_stay_known_with_an_unknown_batch_and_length),
         FIXTURE_TEST(known_entries_of_a_computed_shape_are_inferred),
     };

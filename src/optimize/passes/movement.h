@@ -12,6 +12,9 @@ bool ulna_move_transposes(ulna_network *network);
 
 ulna_rule ulna_simplify_view;
 ulna_rule ulna_simplify_slice;
+ulna_rule ulna_gather_to_slice;
+ulna_rule ulna_merge_bitcasts;
+ulna_rule ulna_drop_scale_later;
 ulna_rule ulna_transpose_weights;
 ulna_rule ulna_merge_across_reshape;
 ulna_rule ulna_transpose_to_reshape;

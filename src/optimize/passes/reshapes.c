@@ -1,4 +1,4 @@
-// Drops identities, and merges chains of reshapes, squeezes and bitcasts.
+// Drops identities, and merges chains of reshapes and squeezes.
 #include "optimize/passes/reshapes.h"
 
 #include "ops/parameters.h"
@@ -62,28 +62,11 @@ static const ulna_tensor *simpler_reshape(ulna_network *network, ulna_node *node
                : NULL;
 }
 
-static const ulna_tensor *simpler_bitcast(ulna_network *network, const ulna_node *node) {
-    const ulna_tensor *x = node->layer.inputs[0];
-    const ulna_tensor *y = node->layer.outputs[0];
-    if (ulna_same_encoding(x, y)) {
-        return x;
-    }
-    const ulna_node *earlier = ulna_producer_if(x, ULNA_OP_BITCAST);
-    if (!earlier || ulna_type_bits(earlier->layer.inputs[0]->type) != ulna_type_bits(y->type)) {
-        return NULL;
-    }
-    return ulna_same_encoding(earlier->layer.inputs[0], y)
-               ? earlier->layer.inputs[0]
-               : ulna_graph_add_like(network, node, NULL, earlier->layer.inputs, NULL);
-}
-
 bool ulna_simplify_view(ulna_network *network, ulna_node *node) {
     const ulna_layer *layer = &node->layer;
     const ulna_tensor *simpler = NULL;
     if (layer->op == ULNA_OP_IDENTITY || (layer->op == ULNA_OP_CONCAT && layer->input_count == 1)) {
         simpler = layer->inputs[0];
-    } else if (layer->op == ULNA_OP_BITCAST) {
-        simpler = simpler_bitcast(network, node);
     } else if (ulna_only_reshapes(layer)) {
         simpler = simpler_reshape(network, node);
     }

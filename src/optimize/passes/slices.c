@@ -1,9 +1,13 @@
-// Turns strided slices into plain ones, and drops copies that change nothing.
+// Turns strided slices, and spelled-out ones, into plain ones, and drops copies that change
+// nothing.
+#include "ops/elements.h"
 #include "ops/moving/slice.h"
 #include "ops/parameters.h"
 #include "optimize/passes/movement.h"
+#include "optimize/passes/permutation.h"
+#include "optimize/passes/reshapes.h"
 
-#include <ulna/ops/shaping.h>
+#include <ulna/ops.h>
 
 static const ulna_tensor *add_axes(ulna_network *network, uint32_t mask) {
     int64_t axes[ULNA_MAX_RANK] = {0};
@@ -87,5 +91,52 @@ bool ulna_simplify_slice(ulna_network *network, ulna_node *node) {
         return false;
     }
     ulna_graph_replace(layer->outputs[0], layer->inputs[0]);
+    return true;
+}
+
+// The axis of `x` that is `ways` times that of `y` and has `inner` elements after it; else -1.
+static int32_t dealt_axis(const ulna_shape *x, const ulna_shape *y, int64_t ways, int64_t inner) {
+    for (int32_t axis = 0; ways > 0 && inner > 0 && axis < x->rank; axis++) {
+        ulna_shape part = *x;
+        part.dims[axis] /= ways;
+        if (x->dims[axis] > 0 && x->dims[axis] % ways == 0 && ulna_shape_equal(&part, y) &&
+            ulna_dims_product(x, axis + 1, x->rank) == inner) {
+            return axis;
+        }
+    }
+    return -1;
+}
+
+// ShuffleNet's mobile variants take every n-th channel by reshaping to [outer, n, inner], bringing
+// that axis to the front, reshaping again, and picking one index.
+bool ulna_gather_to_slice(ulna_network *network, ulna_node *node) {
+    const ulna_layer *layer = &node->layer;
+    const ulna_node *restore =
+        layer->op == ULNA_OP_GATHER ? ulna_producer_if(layer->inputs[0], ULNA_OP_RESHAPE) : NULL;
+    const ulna_node *front = restore ? ulna_node_of(restore->layer.inputs[0]->producer) : NULL;
+    ulna_permutation order;
+    if (!ulna_permutation_of(front, &order) || order.rank != 3 || order.sources[0] != 1 ||
+        order.sources[1] != 0 || !ulna_producer_if(front->layer.inputs[0], ULNA_OP_RESHAPE)) {
+        return false;
+    }
+    const ulna_shape *cut = &front->layer.inputs[0]->shape;
+    const ulna_tensor *x = front->layer.inputs[0]->producer->inputs[0];
+    const ulna_tensor *index = layer->inputs[1];
+    const ulna_tensor *y = layer->outputs[0];
+    const int64_t ways = cut->dims[1];
+    const int64_t axis = dealt_axis(&x->shape, &y->shape, ways, cut->dims[2]);
+    if (axis < 0 || !ulna_can_reshape_like(x, y) || ((const ulna_gather_desc *)layer->desc)->axis ||
+        ulna_dim(layer->inputs[0], 0) != ways || index->shape.rank != 0 || !index->data) {
+        return false;
+    }
+    const int64_t first = ulna_load_integer(index, 0);
+    if (first < 0 || first >= ways) {
+        return false;
+    }
+    const int64_t end = INT64_MAX;
+    ulna_graph_replace(y, ulna_add_slice(network, NULL, x, ulna_add_integers(network, &first, 1),
+                                         ulna_add_integers(network, &end, 1),
+                                         ulna_add_integers(network, &axis, 1),
+                                         ulna_add_integers(network, &ways, 1)));
     return true;
 }

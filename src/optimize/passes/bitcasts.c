@@ -1,0 +1,74 @@
+// Cancels the bitcasts with which ONNX's integers lose their scale and regain it.
+#include "optimize/passes/movement.h"
+
+#include <ulna/ops.h>
+
+static const ulna_tensor *simpler_bitcast(ulna_network *network, const ulna_node *node) {
+    const ulna_tensor *x = node->layer.inputs[0];
+    const ulna_tensor *y = node->layer.outputs[0];
+    if (ulna_same_encoding(x, y)) {
+        return x;
+    }
+    const ulna_node *earlier = ulna_producer_if(x, ULNA_OP_BITCAST);
+    if (!earlier || ulna_type_bits(earlier->layer.inputs[0]->type) != ulna_type_bits(y->type)) {
+        return NULL;
+    }
+    return ulna_same_encoding(earlier->layer.inputs[0], y)
+               ? earlier->layer.inputs[0]
+               : ulna_graph_add_like(network, node, NULL, earlier->layer.inputs, NULL);
+}
+
+bool ulna_merge_bitcasts(ulna_network *network, ulna_node *node) {
+    const ulna_tensor *simpler =
+        node->layer.op == ULNA_OP_BITCAST ? simpler_bitcast(network, node) : NULL;
+    if (simpler) {
+        ulna_graph_replace(node->layer.outputs[0], simpler);
+    }
+    return simpler != NULL;
+}
+
+// Whether each output element is a stored element of input 0, whatever its scale. A transpose is
+// left out: it moves through bitcasts itself, the other way.
+static bool picks_elements(const ulna_layer *layer) {
+    switch (layer->op) {
+    case ULNA_OP_SPLIT:
+    case ULNA_OP_SLICE:
+    case ULNA_OP_GATHER:
+    case ULNA_OP_CHANNEL_SHUFFLE:
+    case ULNA_OP_RESHAPE:
+    case ULNA_OP_SQUEEZE:
+    case ULNA_OP_UNSQUEEZE:
+        return true;
+    case ULNA_OP_POOL:
+        return ((const ulna_pool_desc *)layer->desc)->function == ULNA_POOL_MAX &&
+               !ulna_value_of(layer->outputs[0])->is_encoded;
+    default:
+        return false;
+    }
+}
+
+bool ulna_drop_scale_later(ulna_network *network, ulna_node *node) {
+    const ulna_layer *layer = &node->layer;
+    const ulna_node *bitcast =
+        picks_elements(layer) ? ulna_producer_if(layer->inputs[0], ULNA_OP_BITCAST) : NULL;
+    const ulna_tensor *x = bitcast ? bitcast->layer.inputs[0] : NULL;
+    if (!x || x->type != layer->inputs[0]->type || x->quantization.scale == 0 ||
+        x->quantization.count || ulna_is_quantized(layer->inputs[0])) {
+        return false;
+    }
+    const ulna_tensor **inputs =
+        ULNA_GRAPH_NEW(network, const ulna_tensor *, layer->input_count + layer->output_count);
+    if (!inputs) {
+        return false;
+    }
+    for (size_t i = 0; i < layer->input_count; i++) {
+        inputs[i] = i ? layer->inputs[i] : x;
+    }
+    const ulna_tensor **outputs = inputs + layer->input_count;
+    ulna_graph_add_like(network, node, NULL, inputs, outputs);
+    for (size_t i = 0; i < layer->output_count; i++) {
+        ulna_graph_replace(layer->outputs[i],
+                           ulna_add_bitcast(network, NULL, outputs[i], x->type, NULL));
+    }
+    return true;
+}
