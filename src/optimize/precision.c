@@ -1,8 +1,181 @@
-#include "optimize/optimizer.h"
+// Reducing precision: float32 layers to float16, or matrix layers' weights to bfloat16.
+#include "graph/infer.h"
+#include "graph/values.h"
+#include "optimize/assign.h"
+#include "optimize/fold.h"
+
+#include <ulna/ops.h>
+
+typedef struct reducer {
+    ulna_optimizer *optimizer;
+    ulna_network *network;
+    size_t tensor_count;          // before any were added
+    const ulna_tensor **narrowed; // by tensor, so that one conversion serves all readers
+} reducer;
+
+// A layer that is already narrow gives its own output, so conversions back to back never arise.
+static const ulna_tensor *narrow(reducer *reduce, const ulna_tensor *tensor, ulna_type type) {
+    const ulna_node *widening = ulna_producer_if(tensor, ULNA_OP_CONVERT);
+    if (widening && widening->layer.inputs[0]->type == type) {
+        return widening->layer.inputs[0];
+    }
+    const ulna_tensor **known =
+        tensor->index < reduce->tensor_count ? &reduce->narrowed[tensor->index] : NULL;
+    if (known && *known && (*known)->reader_count) {
+        return *known;
+    }
+    const ulna_tensor *converted = ulna_add_convert(reduce->network, NULL, tensor, type, NULL);
+    if (known) {
+        *known = converted;
+    }
+    return converted;
+}
+
+// Backends are asked about constant weights, not about a conversion of them.
+static void fold_inputs(reducer *reduce, const ulna_node *node, const ulna_node *original) {
+    for (size_t i = 0; i < node->layer.input_count && ulna_graph_ok(reduce->network); i++) {
+        ulna_node *convert = ulna_producer_if(node->layer.inputs[i], ULNA_OP_CONVERT);
+        const ulna_tensor *source = original->layer.inputs[i];
+        if (convert && source->is_constant && ulna_fold(reduce->optimizer, convert, true) &&
+            source->index < reduce->tensor_count) {
+            reduce->narrowed[source->index] = node->layer.inputs[i];
+        }
+    }
+}
+
+static bool is_data(const ulna_node *node, size_t index) {
+    const ulna_tensor *input = node->layer.inputs[index];
+    return input && input->type == ULNA_FLOAT32 &&
+           !ulna_has_bit(node->def->parameter_inputs, index);
+}
+
+// Conversions, casts and what computes on shapes keep their range.
+static bool can_run_in_fp16(const ulna_node *node) {
+    const ulna_layer *layer = &node->layer;
+    const bool is_exempt =
+        layer->op == ULNA_OP_CONVERT || layer->op == ULNA_OP_CAST || layer->op == ULNA_OP_BITCAST ||
+        (layer->op == ULNA_OP_MATMUL && ((const ulna_matmul_desc *)layer->desc)->quantize_a);
+    bool has_data = false;
+    for (size_t i = 0; i < layer->input_count; i++) {
+        has_data = has_data || is_data(node, i);
+    }
+    return has_data && !is_exempt && node->def->run && !(node->def->flags & ULNA_SIZED_BY_RUN);
+}
+
+// The first backend that takes the layer in either precision decides.
+static bool is_wanted(ulna_optimizer *optimizer, const ulna_node *wide, const ulna_node *reduced,
+                      ulna_type type) {
+    const ulna_model *model = optimizer->model;
+    ulna_error reason;
+    for (size_t i = 0;
+         i < model->provider_count && !(wide->def->flags & (ULNA_VIEW | ULNA_READS_SHAPES)); i++) {
+        const ulna_provider *provider = model->providers[i];
+        if ((provider->device.fp16 || type != ULNA_FLOAT16) &&
+            ulna_is_supported(optimizer, provider, reduced, &reason)) {
+            return true;
+        }
+        if (ulna_is_supported(optimizer, provider, wide, &reason)) {
+            return false;
+        }
+    }
+    // A view or a Shape follows its input.
+    return ulna_producer_if(wide->layer.inputs[0], ULNA_OP_CONVERT) &&
+           wide->layer.inputs[0]->producer->inputs[0]->type == type;
+}
+
+// Adds the layer on narrow inputs, or returns NULL if its shape rule refuses those.
+static ulna_node *add_narrow(reducer *reduce, const ulna_node *node, uint64_t mask,
+                             ulna_type type) {
+    ulna_network *network = reduce->network;
+    const ulna_layer *layer = &node->layer;
+    const ulna_tensor **inputs = ULNA_GRAPH_NEW(network, const ulna_tensor *, layer->input_count);
+    for (size_t i = 0; inputs && i < layer->input_count; i++) {
+        const bool narrows = is_data(node, i) && (mask == UINT64_MAX || ulna_has_bit(mask, i));
+        inputs[i] = narrows ? narrow(reduce, layer->inputs[i], type) : layer->inputs[i];
+    }
+    const ulna_node *before = node->previous;
+    const ulna_layer_spec spec = {
+        layer->op,          NULL, layer->desc, node->def->desc_size, inputs, layer->input_count,
+        layer->output_count};
+    if (ulna_add_layer(network, &spec, NULL)) {
+        return node->previous;
+    }
+    ulna_error *error = reduce->optimizer->error;
+    if (error->status == ULNA_UNSUPPORTED || error->status == ULNA_INVALID_MODEL) {
+        error->status = ULNA_OK;
+        ulna_graph_erase_unread(node->previous != before ? node->previous : NULL);
+    }
+    return NULL;
+}
+
+static void reduce_layer(reducer *reduce, ulna_node *node, uint64_t mask, ulna_type type) {
+    ulna_network *network = reduce->network;
+    ulna_graph_insert_before(network, node);
+    ulna_node *reduced = add_narrow(reduce, node, mask, type);
+    if (!reduced) {
+        return;
+    }
+    fold_inputs(reduce, reduced, node);
+    if (!ulna_graph_ok(network) || !is_wanted(reduce->optimizer, node, reduced, type)) {
+        ulna_graph_erase_unread(reduced);
+        return;
+    }
+    const size_t count = node->layer.output_count;
+    const ulna_tensor **outputs = ULNA_GRAPH_NEW(network, const ulna_tensor *, count);
+    for (size_t i = 0; outputs && i < count; i++) {
+        const ulna_tensor *old = node->layer.outputs[i];
+        outputs[i] = reduced->layer.outputs[i];
+        ulna_value_of(outputs[i])->tensor.name = old->name;
+        if (!ulna_same_encoding(old, outputs[i])) {
+            outputs[i] = ulna_add_convert(network, NULL, outputs[i], old->type, &old->quantization);
+        }
+    }
+    for (size_t i = 0; outputs && i < count; i++) {
+        ulna_graph_replace(node->layer.outputs[i], outputs[i]);
+    }
+}
+
+static bool has_constant_weights(const ulna_node *node) {
+    const ulna_op op = node->layer.op;
+    return (op == ULNA_OP_CONV || op == ULNA_OP_CONV_TRANSPOSE || op == ULNA_OP_MATMUL) &&
+           is_data(node, 0) && is_data(node, 1) && node->layer.inputs[1]->is_constant;
+}
+
+static void reduce_network(ulna_optimizer *optimizer, ulna_network *network) {
+    const size_t count = network->values.count;
+    reducer reduce = {
+        optimizer, network, count,
+        ulna_graph_check(network, ULNA_NEW(&optimizer->scratch, const ulna_tensor *, count))};
+    const bool to_fp16 = optimizer->options.precision == ULNA_PRECISION_FP16;
+    for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = node->next) {
+        ulna_network *body = NULL;
+        for (size_t i = 0; (body = ulna_control_body(node, i)); i++) {
+            reduce_network(optimizer, body);
+        }
+        if (to_fp16 ? can_run_in_fp16(node) : has_constant_weights(node)) {
+            reduce_layer(&reduce, node, to_fp16 ? UINT64_MAX : ULNA_BIT(1),
+                         to_fp16 ? ULNA_FLOAT16 : ULNA_BFLOAT16);
+        }
+        ulna_graph_sweep(network);
+    }
+    ulna_graph_insert_before(network, NULL);
+    for (ulna_node *node = network->first; node; node = node->next) {
+        if (node->network) {
+            ulna_graph_erase_unread(node);
+        }
+    }
+}
 
 void ulna_reduce_precision(ulna_optimizer *optimizer) {
-    if (optimizer->options.precision != ULNA_PRECISION_FP32) {
-        ulna_graph_fail(optimizer->network, ULNA_UNSUPPORTED,
-                        "reduced precision is not implemented");
+    const ulna_precision precision = optimizer->options.precision;
+    const ulna_provider *first = optimizer->model->providers[0];
+    if (precision == ULNA_PRECISION_FP16 && !first->device.fp16) {
+        ulna_warn(optimizer, "backend '%s' has no float16 here, so the model stays in float32",
+                  first->table->name);
+    } else if (precision == ULNA_PRECISION_FP16 || precision == ULNA_PRECISION_BF16) {
+        reduce_network(optimizer, optimizer->network);
+    } else if (precision != ULNA_PRECISION_FP32) {
+        ulna_graph_fail(optimizer->network, ULNA_INVALID_ARGUMENT,
+                        "%d is not a precision; fp16 and bf16 cannot be combined", (int)precision);
     }
 }

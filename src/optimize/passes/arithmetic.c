@@ -1,4 +1,18 @@
-// The rules on arithmetic.
-#include "optimize/passes/passes.h"
+// The rules on arithmetic, in the order in which they are tried.
+#include "optimize/passes/arithmetic.h"
 
-ulna_rule *const ulna_arithmetic_rules[] = {NULL};
+ulna_rule *const ulna_arithmetic_rules[] = {
+    ulna_simplify_conversion,
+    ulna_quantize_before_clamp,
+    ulna_make_integer_layer,
+    ulna_sink_dequantize,
+    ulna_keep_weights_quantized,
+    ulna_simplify_clamp,
+    ulna_fold_pad,
+    ulna_recognize_activation,
+    ulna_recognize_norm,
+    ulna_fold_affine,
+    ulna_recognize_attention,
+    ulna_pack_heads,
+    NULL,
+};

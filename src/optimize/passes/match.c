@@ -1,0 +1,137 @@
+#include "optimize/passes/match.h"
+
+#include <math.h>
+
+const ulna_layer *ulna_match(const ulna_tensor *tensor, ulna_op op) {
+    return ulna_producer_if(tensor, op) && tensor->reader_count == 1 ? tensor->producer : NULL;
+}
+
+bool ulna_is_float32_layer(const ulna_layer *layer) {
+    bool all = layer->outputs[0]->type == ULNA_FLOAT32;
+    for (size_t i = 0; all && i < layer->input_count; i++) {
+        all = !layer->inputs[i] || layer->inputs[i]->type == ULNA_FLOAT32 ||
+              ulna_has_bit(ulna_node_of(layer)->def->parameter_inputs, i);
+    }
+    return all;
+}
+
+const ulna_layer *ulna_match_binary(const ulna_tensor *tensor, ulna_binary_function function) {
+    const ulna_layer *layer = ulna_match(tensor, ULNA_OP_BINARY);
+    return layer && ((const ulna_binary_desc *)layer->desc)->function == function &&
+                   ulna_is_float32_layer(layer)
+               ? layer
+               : NULL;
+}
+
+const ulna_tensor *ulna_match_unary(const ulna_tensor *tensor, ulna_unary_function function) {
+    const ulna_layer *layer = ulna_match(tensor, ULNA_OP_UNARY);
+    return layer && ((const ulna_unary_desc *)layer->desc)->function == function &&
+                   ulna_is_float32_layer(layer)
+               ? layer->inputs[0]
+               : NULL;
+}
+
+bool ulna_match_scalar(const ulna_tensor *tensor, const ulna_tensor *other, float *value) {
+    if (!tensor || !tensor->is_constant || tensor->type != ULNA_FLOAT32 ||
+        ulna_tensor_count(tensor) != 1 ||
+        (tensor->shape.rank > 0 && tensor->shape.rank > other->shape.rank)) {
+        return false;
+    }
+    *value = *(const float *)tensor->data;
+    return !isnan(*value);
+}
+
+bool ulna_is_about(float value, float wanted) {
+    return fabsf(value - wanted) <= 1e-5F * fabsf(wanted);
+}
+
+const ulna_tensor *ulna_match_offset(const ulna_tensor *tensor, float *offset) {
+    const ulna_layer *sum = ulna_match_binary(tensor, ULNA_ADD);
+    for (size_t i = 0; sum && i < 2; i++) {
+        if (ulna_match_scalar(sum->inputs[i], sum->inputs[1 - i], offset)) {
+            return sum->inputs[1 - i];
+        }
+    }
+    return NULL;
+}
+
+bool ulna_clamp_bounds(const ulna_layer *layer, float *low, float *high) {
+    const ulna_unary_desc *desc = layer && layer->op == ULNA_OP_UNARY ? layer->desc : NULL;
+    if (!desc || (desc->function != ULNA_RELU && desc->function != ULNA_CLAMP)) {
+        return false;
+    }
+    *low = desc->function == ULNA_RELU ? 0 : desc->alpha;
+    *high = desc->function == ULNA_RELU ? INFINITY : desc->beta;
+    return *low <= *high;
+}
+
+const ulna_tensor *ulna_match_dequantized(const ulna_tensor *tensor) {
+    const ulna_node *convert = ulna_producer_if(tensor, ULNA_OP_CONVERT);
+    return convert && tensor->type == ULNA_FLOAT32 && ulna_is_quantized(convert->layer.inputs[0])
+               ? convert->layer.inputs[0]
+               : NULL;
+}
+
+static void add_factor(ulna_product *product, const ulna_tensor *tensor, size_t times) {
+    for (; times; times--, product->count++) {
+        if (product->count < ULNA_MOST_FACTORS) {
+            product->factors[product->count] = tensor;
+        }
+    }
+}
+
+static void flatten(ulna_product *product, const ulna_tensor *tensor, bool is_root, int depth);
+
+static bool flatten_binary(ulna_product *product, const ulna_layer *layer, int depth) {
+    const ulna_binary_function function = ((const ulna_binary_desc *)layer->desc)->function;
+    const ulna_tensor *a = layer->inputs[0];
+    const ulna_tensor *b = layer->inputs[1];
+    float scalar = 0;
+    for (size_t i = 0; function == ULNA_MUL && i < 2; i++) {
+        if (ulna_match_scalar(layer->inputs[i], layer->inputs[1 - i], &scalar)) {
+            product->coefficient *= scalar;
+        } else {
+            flatten(product, layer->inputs[i], false, depth);
+        }
+    }
+    if (function == ULNA_DIV && ulna_match_scalar(b, a, &scalar)) {
+        product->coefficient /= scalar;
+        flatten(product, a, false, depth);
+        return true;
+    }
+    if (function == ULNA_POW && ulna_match_scalar(b, a, &scalar) && (scalar == 2 || scalar == 3)) {
+        add_factor(product, a, (size_t)scalar);
+        return true;
+    }
+    return function == ULNA_MUL;
+}
+
+static void flatten(ulna_product *product, const ulna_tensor *tensor, bool is_root, int depth) {
+    const ulna_layer *layer =
+        depth && (is_root || tensor->reader_count == 1) ? tensor->producer : NULL;
+    if (layer && layer->op == ULNA_OP_BINARY && ulna_is_float32_layer(layer) &&
+        flatten_binary(product, layer, depth - 1)) {
+        return;
+    }
+    const bool is_square = layer && layer->op == ULNA_OP_UNARY && ulna_is_float32_layer(layer) &&
+                           ((const ulna_unary_desc *)layer->desc)->function == ULNA_SQUARE;
+    add_factor(product, is_square ? layer->inputs[0] : tensor, is_square ? 2 : 1);
+}
+
+ulna_product ulna_match_product(const ulna_tensor *tensor, bool is_root) {
+    ulna_product product = {1};
+    if (tensor) {
+        flatten(&product, tensor, is_root, ULNA_MOST_FACTORS);
+    }
+    product.count = product.count <= ULNA_MOST_FACTORS ? product.count : 0;
+    return product;
+}
+
+bool ulna_is_monomial(const ulna_product *product, float coefficient, const ulna_tensor *x,
+                      size_t power) {
+    bool is = product->count == power && ulna_is_about(product->coefficient, coefficient);
+    for (size_t i = 0; is && i < power; i++) {
+        is = product->factors[i] == x;
+    }
+    return is;
+}
