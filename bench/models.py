@@ -1,0 +1,130 @@
+"""Makes the benchmark's models that are not among the published test models.
+
+Weights are trained where a hub has them. Otherwise they are drawn at random, and the batch-norm
+statistics are set from one pass over random input, so that activations neither vanish nor explode.
+
+    python bench/models.py FOLDER [NAME...]
+"""
+
+import argparse
+import functools
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+TRAINED = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
+
+
+def pictures(count: int, seed: int = 0) -> Any:
+    return np.random.default_rng(seed).uniform(-1, 1, (count, 224, 224, 3)).astype(np.float32)
+
+
+@functools.cache
+def keras_model(name: str) -> Any:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    import keras
+
+    keras.utils.set_random_seed(0)
+    options = {"include_preprocessing": False} if name == "MobileNetV3Small" else {}
+    model = getattr(keras.applications, name)(weights=None, input_shape=(224, 224, 3), **options)
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0.0
+    model(pictures(4), training=True)
+    return model
+
+
+def write_keras(name: str, quantize: bool, path: Path) -> None:
+    model = keras_model(name)
+    import tensorflow as tf
+
+    def samples() -> Iterator[list[Any]]:
+        for seed in range(4):
+            yield [pictures(1, seed)]
+
+    with tempfile.TemporaryDirectory() as folder:
+        signature = [tf.TensorSpec((1, 224, 224, 3), tf.float32)]
+        model.export(folder, input_signature=signature, verbose=False)
+        converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+        if quantize:
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+            converter.representative_dataset = samples
+            converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+            converter.inference_input_type = converter.inference_output_type = tf.int8
+        path.write_bytes(converter.convert())
+
+
+def torchvision_model(name: str) -> Any:
+    """The model in evaluation mode, with sound weights."""
+    import torch
+    import torchvision
+
+    torch.manual_seed(0)
+    model = torchvision.models.get_model(name, weights=None)
+    if name in TRAINED:
+        from huggingface_hub import hf_hub_download
+        from safetensors.torch import load_file
+
+        model.load_state_dict(load_file(hf_hub_download(TRAINED[name], "model.safetensors")))
+        return model.eval()
+    model.eval()
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+            module.train()
+    with torch.no_grad():
+        model(torch.from_numpy(pictures(4)).permute(0, 3, 1, 2))
+    return model.eval()
+
+
+def write_torchvision(name: str, path: Path) -> None:
+    import torch
+
+    example = (torch.zeros(1, 3, 224, 224),)
+    torch.onnx.export(torchvision_model(name), example, path, input_names=["input"], dynamo=False)
+
+
+def write_minilm(path: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+
+
+WRITERS: dict[str, Callable[[Path], None]] = {
+    "mobilenet_v2_float32.tflite": functools.partial(write_keras, "MobileNetV2", False),
+    "mobilenet_v2_int8.tflite": functools.partial(write_keras, "MobileNetV2", True),
+    "resnet50_float32.tflite": functools.partial(write_keras, "ResNet50", False),
+    "resnet50_int8.tflite": functools.partial(write_keras, "ResNet50", True),
+    "mobilenet_v1_float32.tflite": functools.partial(write_keras, "MobileNet", False),
+    "mobilenet_v3_small_float32.tflite": functools.partial(write_keras, "MobileNetV3Small", False),
+    "efficientnet_b0_float32.tflite": functools.partial(write_keras, "EfficientNetB0", False),
+    "minilm_l6_float32.onnx": write_minilm,
+    **{
+        f"{name}_float32.onnx": functools.partial(write_torchvision, name)
+        for name in ("mobilenet_v2", "resnet18", "resnet50", "squeezenet1_1")
+    },
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", help="by default, all that the folder lacks")
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    for name in arguments.names or WRITERS:
+        path = arguments.folder / name
+        if not path.exists():
+            print(f"Making {path}", flush=True)
+            partial = path.with_name(f"partial-{name}")
+            WRITERS[name](partial)
+            partial.rename(path)
+
+
+if __name__ == "__main__":
+    main()
