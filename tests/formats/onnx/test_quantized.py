@@ -101,7 +101,7 @@ OTHER = [BYTES[::-1].copy(), np.float32(0.03), np.uint8(7)]
 OUTPUT = [np.float32(0.08), np.uint8(100)]
 PROBABILITY = [np.float32(1 / 256), np.uint8(0)]
 ROWS = [
-    random(5, 48, dtype=np.int8),
+    random(5, 48, dtype=np.int8) // 2,  # or ONNX Runtime's sums saturate on AVX2
     np.abs(random(5)) / 500,
     np.zeros(5, np.int8),
     np.arange(5, dtype=np.int32) * 99,
