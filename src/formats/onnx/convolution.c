@@ -111,9 +111,10 @@ static const ulna_tensor *map_causal_conv(ulna_onnx_node *node) {
     if (channels < 1 || channels > INT32_MAX) {
         return ULNA_ONNX_REFUSE(node, "the number of channels is unknown or out of range");
     }
-    const ulna_conv_desc desc = {ULNA_CHANNELS_FIRST,
-                                 {.dilations = {ulna_onnx_int(node, "dilation", 1)}, .pads_after = {1}},
-                                 (int32_t)channels};
+    const ulna_conv_desc desc = {
+        ULNA_CHANNELS_FIRST,
+        {.dilations = {ulna_onnx_int(node, "dilation", 1)}, .pads_after = {1}},
+        (int32_t)channels};
     const ulna_tensor *history =
         spread(node, dims_of(node, weights, 2, 3), desc.window.dilations, 1);
     const ulna_tensor *parts[] = {node->inputs[3], x};
@@ -125,7 +126,8 @@ static const ulna_tensor *map_causal_conv(ulna_onnx_node *node) {
                                       INTEGERS(node, TO_END), INTEGERS(node, 2), NULL);
     // One step more than is wanted, since a convolution cannot give none.
     const ulna_tensor *y = ulna_add_conv(network, NULL, padded, weights, node->inputs[2], &desc);
-    y = ulna_add_slice(network, NULL, y, INTEGERS(node, 0), INTEGERS(node, -1), INTEGERS(node, 2), NULL);
+    y = ulna_add_slice(network, NULL, y, INTEGERS(node, 0), INTEGERS(node, -1), INTEGERS(node, 2),
+                       NULL);
     return ulna_onnx_choice(node, "activation", activations) ? unary(node, ULNA_SILU, y) : y;
 }
 

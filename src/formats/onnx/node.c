@@ -8,8 +8,8 @@
 #include <string.h>
 
 #define OLDEST_OPSET 7
-#define MAX_DEPTH 48  // of subgraphs and function calls within each other
-#define NODE_COST 256 // the least that reading a node takes from the budget
+#define MAX_DEPTH 48   // of subgraphs and function calls within each other
+#define NODE_COST 1024 // the least that reading a node takes from the budget
 
 static ulna_bytes bytes_of(const char *text) {
     return (ulna_bytes){text, strlen(text)};

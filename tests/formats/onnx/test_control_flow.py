@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from formats.onnx.graphs import assert_same, check, graph, kinds, load, model, node, random, value
 from onnx import AttributeProto, helper
 
-from formats.onnx.graphs import assert_same, check, graph, kinds, load, model, node, random, value
 from harness import engine
 
 X = random(2, 3)

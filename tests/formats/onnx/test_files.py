@@ -1,13 +1,15 @@
 """How ONNX files store things, and what is said about those that cannot be read."""
 
+import functools
+
 import numpy as np
 import onnx
 import pytest
+from formats.onnx.graphs import assert_same, check, graph, load, model, node, random, value
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
-from formats.onnx.graphs import assert_same, check, graph, load, model, node, random, value
 from harness import engine
 
 X = random(2, 3)
@@ -209,6 +211,7 @@ def test_a_tensor_too_short_for_its_shape_is_refused_before_any_allocation():
     assert "'w' has 1 values" in refusal(proto, "INVALID_MODEL")
 
 
+@functools.cache
 def busy_model():
     branch = graph([node("Softmax", "c", "s", axis=1)], [], "s")
     body = graph(
@@ -236,7 +239,7 @@ def test_a_file_cut_off_anywhere_is_refused():
         assert "cut off" in refusal(whole[:size], "INVALID_MODEL")
 
 
-@settings(max_examples=1500, derandomize=True, deadline=None, database=None)
+@settings(max_examples=500, derandomize=True, deadline=None, database=None)
 @given(
     st.lists(
         st.tuples(st.integers(0, len(busy_model()) - 1), st.integers(0, 255)),

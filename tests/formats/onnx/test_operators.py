@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 import pytest
-
 from formats.onnx.graphs import assert_same, check, check_node, load, model, node, random, value
 
 X = random(2, 3, 4)

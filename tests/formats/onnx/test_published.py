@@ -3,7 +3,9 @@
 import wave
 
 import numpy as np
+import onnx
 import pytest
+from onnx import helper, numpy_helper
 from PIL import Image
 
 from formats.onnx import graphs
@@ -20,17 +22,9 @@ def picture(name, shape):
 
 
 def distance(got, wanted):
+    """Relative L2, less the 1e-7 by which ONNX Runtime's sigmoid is off even where it is near 0."""
     assert got.shape == wanted.shape
-    return np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
-
-
-def run_both(name, sample, settings, prepare):
-    loaded = engine.Model(data.model(name), **settings)
-    (port,) = loaded.inputs
-    feed = {port.name: prepare(picture(sample, port.shape)).astype(np.float32)}
-    peer = graphs.oracle(data.model(name))
-    assert [port.name for port in loaded.outputs] == [port.name for port in peer.get_outputs()]
-    return loaded.run(feed), peer.run(None, feed)
+    return np.linalg.norm(np.maximum(abs(got - wanted) - 1e-7, 0)) / np.linalg.norm(wanted)
 
 
 @each_setting
@@ -44,19 +38,49 @@ def run_both(name, sample, settings, prepare):
     ],
 )
 def test_float_models_agree(name, sample, scale, settings):
-    outputs, expected = run_both(name, sample, settings, lambda x: x * scale)
-    for got, wanted in zip(outputs, expected, strict=True):
+    loaded, peer = engine.Model(data.model(name), **settings), graphs.oracle(data.model(name))
+    (port,) = loaded.inputs
+    feed = {port.name: picture(sample, port.shape) * scale}
+    assert [port.name for port in loaded.outputs] == [port.name for port in peer.get_outputs()]
+    for got, wanted in zip(loaded.run(feed), peer.run(None, feed), strict=True):
         assert distance(got, wanted) < 1e-4
+
+
+SHUFFLENET = "shufflenet_v2_qoperator_int8.onnx"
+
+
+def standardise(x):
+    mean, deviation = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    return (x - mean) / deviation
 
 
 @each_setting
 def test_quantised_shufflenet_agrees(settings):
-    mean, deviation = np.reshape([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], (2, 3, 1, 1))
-    name = "shufflenet_v2_qoperator_int8.onnx"
-    (got,), (wanted,) = run_both(name, "cat_224.bmp", settings, lambda x: (x - mean) / deviation)
-    step = np.diff(np.unique(wanted)).min()
+    """One sum that rounds the other way spreads through a quantised model. So the yardstick is how
+    far ONNX Runtime's own result moves when its input changes by a part in a thousand."""
+    x = standardise(picture("cat_224.bmp", (1, 3, 224, 224)))
+    peer = graphs.oracle(data.model(SHUFFLENET))
+    wanted, nudged = (peer.run(None, {"input": x * factor})[0] for factor in (1, 1.001))
+    (got,) = engine.Model(data.model(SHUFFLENET), **settings).run([x])
     assert got.argmax() == wanted.argmax()
-    assert np.abs(got - wanted).max() <= 1.01 * step
+    assert distance(got, wanted) <= distance(nudged, wanted)
+
+
+def test_each_quantised_layer_of_shufflenet_is_within_one_step():
+    whole = onnx.load(data.model(SHUFFLENET))
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in whole.graph.initializer}
+    layers = [node for node in whole.graph.node if node.op_type.startswith("QLinear")]
+    names = sorted({name for node in layers for name in node.input} - set(constants))
+    del whole.graph.output[:]
+    whole.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
+    x = standardise(picture("cat_224.bmp", (1, 3, 224, 224)))
+    feed = dict(
+        zip(names, graphs.oracle(whole.SerializeToString()).run(None, {"input": x}), strict=True)
+    )
+    for index, node in enumerate(layers):
+        node.output[0] = f"y{index}"
+    outputs = " ".join(node.output[0] for node in layers)
+    graphs.check(graphs.model(layers, feed, outputs, constants, opset=12), feed, rtol=0, atol=1)
 
 
 @each_setting

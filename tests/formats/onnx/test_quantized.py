@@ -3,8 +3,6 @@
 import numpy as np
 import onnx
 import pytest
-from onnxruntime import quantization
-
 from formats.onnx.graphs import (
     SETTINGS,
     assert_same,
@@ -17,6 +15,7 @@ from formats.onnx.graphs import (
     random,
     value,
 )
+from onnxruntime import quantization
 
 ONE = np.float32(1)
 ONE_STEP = {"rtol": 0, "atol": 1}
@@ -71,12 +70,12 @@ def test_sums_do_not_saturate(settings):
 def quantised_conv(x, weight_scales, output_scale, bias):
     constants = {
         "xs": np.float32(0.02),
-        "xz": np.int8(-128),
+        "xz": np.uint8(200),
         "w": random(3, 2, 3, 3, dtype=np.int8),
         "ws": np.float32(weight_scales),
         "wz": np.zeros(3, np.int8),
         "ys": np.float32(output_scale),
-        "yz": np.int8(3),
+        "yz": np.uint8(103),
         "b": np.int32(bias),
     }
     conv = node("QLinearConv", " ".join(["x", *constants]), auto_pad="SAME_UPPER")
@@ -84,14 +83,14 @@ def quantised_conv(x, weight_scales, output_scale, bias):
 
 
 def test_padding_is_the_zero_point():
-    zeros = np.full((1, 2, 4, 4), -128, np.int8)
+    zeros = np.full((1, 2, 4, 4), 200, np.uint8)
     proto = quantised_conv(zeros, [0.5] * 3, 0.1, [100, 0, -200])
     (y,) = check(proto, {"x": zeros}).run([zeros])
-    assert [np.unique(channel).tolist() for channel in y[0]] == [[13], [3], [-17]]
+    assert [np.unique(channel).tolist() for channel in y[0]] == [[113], [103], [83]]
 
 
 def test_factors_may_be_tiny_or_above_one():
-    x = random(1, 2, 4, 4, dtype=np.int8)
+    x = random(1, 2, 4, 4, dtype=np.uint8)
     check(quantised_conv(x, [4e-10, 1e-4, 0.23], 1e-3, [-5e8, 7, 0]), {"x": x}, **ONE_STEP)
 
 
