@@ -38,6 +38,22 @@ void ulna_tflite_declare_variables(ulna_tflite_reader *reader, size_t subgraph) 
     }
 }
 
+// A state starts from a constant, so a first value that layers compute is chosen by a second state.
+static const ulna_tensor *start_from_computed(ulna_tflite_variable *variable,
+                                              ulna_network *network) {
+    const ulna_tensor_info info = ulna_tflite_info_of(variable->initial);
+    if (!ulna_shape_is_known(&info.shape)) {
+        ulna_graph_fail(network, ULNA_UNSUPPORTED,
+                        "the first value of the variable '%s' has no fixed shape", variable->name);
+    }
+    const ulna_tensor_info flag = {ULNA_BOOL};
+    const ulna_tensor *has_run = ulna_add_state(network, NULL, &flag, NULL);
+    ulna_update_state(network, has_run, ulna_add_constant(network, NULL, &flag, "\1", 1));
+    variable->state = ulna_add_state(network, variable->name, &info, NULL);
+    variable->current = ulna_add_select(network, NULL, has_run, variable->state, variable->initial);
+    return variable->current;
+}
+
 const ulna_tensor *ulna_tflite_value(ulna_tflite_variable *variable, ulna_network *network,
                                      const ulna_tensor_info *expected) {
     const ulna_tensor *initial = variable->initial;
@@ -45,9 +61,7 @@ const ulna_tensor *ulna_tflite_value(ulna_tflite_variable *variable, ulna_networ
         return variable->current;
     }
     if (initial && !initial->is_constant) {
-        ulna_graph_fail(network, ULNA_UNSUPPORTED,
-                        "the first value of the variable '%s' is not a constant", variable->name);
-        return NULL;
+        return start_from_computed(variable, network);
     }
     ulna_tensor_info info = initial ? ulna_tflite_info_of(initial) : *expected;
     // A variable may change size from run to run, except where its reader says that it does not.
