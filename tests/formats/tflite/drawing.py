@@ -4,7 +4,6 @@ import zlib
 
 import numpy as np
 import pytest
-
 from formats.tflite.litert import check
 from formats.tflite.writer import Encoding, Graph
 

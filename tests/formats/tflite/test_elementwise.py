@@ -1,7 +1,6 @@
 """Element-wise operators against LiteRT."""
 
 import numpy as np
-
 from formats.tflite.drawing import EIGHT_BIT, FLOAT, INTEGER, QUANTIZED, cases, real, stored
 from formats.tflite.writer import NONE, RELU, RELU6, RELU_N1_TO_1, Encoding
 
@@ -185,7 +184,10 @@ def test_dequantize(g, name):
 def test_per_channel_conversion(g, name):
     shape = [dim + 1 for dim in g.dims()]
     axis = g.integer(0, len(shape) - 1)
-    scales, zero_points = 10 ** g.rng.uniform(-3, 0, shape[axis]), g.rng.integers(-9, 9, shape[axis])
+    scales, zero_points = (
+        10 ** g.rng.uniform(-3, 0, shape[axis]),
+        g.rng.integers(-9, 9, shape[axis]),
+    )
     encoding = Encoding("int8", scales, zero_points, axis)
     if name == "DEQUANTIZE":
         x = g.input(g.values(shape, Encoding("int8"), -100, 100), encoding)

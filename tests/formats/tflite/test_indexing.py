@@ -1,7 +1,6 @@
 """Operators that go by indexes, against LiteRT."""
 
 import numpy as np
-
 from formats.tflite.drawing import FLOAT, INTEGER, cases
 from formats.tflite.writer import Encoding
 
@@ -87,7 +86,12 @@ def test_segment_sum(g, name):
 
 
 @cases(
-    ["UNSORTED_SEGMENT_SUM", "UNSORTED_SEGMENT_PROD", "UNSORTED_SEGMENT_MIN", "UNSORTED_SEGMENT_MAX"],
+    [
+        "UNSORTED_SEGMENT_SUM",
+        "UNSORTED_SEGMENT_PROD",
+        "UNSORTED_SEGMENT_MIN",
+        "UNSORTED_SEGMENT_MAX",
+    ],
     [*FLOAT, "int32"],
 )
 def test_unsorted_segments(g, name):

@@ -5,11 +5,19 @@ such a layer is compared with LiteRT's float kernel on the weights' real values.
 """
 
 import numpy as np
-
 from formats.tflite.drawing import FLOAT, QUANTIZED, cases, real
 from formats.tflite.litert import LiteRT
-from formats.tflite.writer import NONE, RELU, RELU6, RELU_N1_TO_1, SAME, VALID, Encoding, parse, serialize
-
+from formats.tflite.writer import (
+    NONE,
+    RELU,
+    RELU6,
+    RELU_N1_TO_1,
+    SAME,
+    VALID,
+    Encoding,
+    parse,
+    serialize,
+)
 
 HYBRID = ["int8 weights", "int4 weights"]
 

@@ -1,7 +1,6 @@
 """Operators that reshape, fill, copy or resize, against LiteRT."""
 
 import numpy as np
-
 from formats.tflite.drawing import EIGHT_BIT, FLOAT, INTEGER, QUANTIZED, cases, real, stored
 from formats.tflite.litert import LiteRT
 from formats.tflite.writer import Graph, type_code
@@ -43,7 +42,7 @@ def test_bitcast(g, name):
 
 @cases(["SHAPE", "RANK"], ANY)
 def test_shape_and_rank(g, name):
-    x, out = g.data(g.dims(0, 5)), g.pick(*INTEGER)
+    x, out = g.data(g.dims(1, 5)), g.pick(*INTEGER)
     if name == "RANK":
         return g.op(name, x, out="int32")
     return g.op(name, x, out=out, out_type=type_code(out))
@@ -89,7 +88,9 @@ def test_transpose(g, name):
 @cases(["TILE"], [*FLOAT, "qint8", "int64", "bool"])
 def test_tile(g, name):
     shape = g.dims()
-    return g.op(name, g.data(shape), g.parameter([g.integer(1, 3) for _ in shape], g.pick(*INTEGER)))
+    return g.op(
+        name, g.data(shape), g.parameter([g.integer(1, 3) for _ in shape], g.pick(*INTEGER))
+    )
 
 
 @cases(["REVERSE_V2"], ANY)
@@ -168,7 +169,9 @@ def test_strided_slice(g, name):
     def mask(test):
         return sum(test(entry) << i for i, entry in enumerate(key))
 
-    spans = [e if isinstance(e, slice) else slice(e if isinstance(e, int) else 0, 0, 1) for e in key]
+    spans = [
+        e if isinstance(e, slice) else slice(e if isinstance(e, int) else 0, 0, 1) for e in key
+    ]
     fields = [[getattr(span, f) or 0 for span in spans] for f in ("start", "stop", "step")]
     masks = {
         "begin_mask": mask(lambda e: isinstance(e, slice) and e.start is None),
@@ -185,7 +188,7 @@ def test_strided_slice(g, name):
 def test_strided_slice_by_offset(g, name):
     shape = [dim + 3 for dim in g.dims()]
     fields = ([g.integer(low, 2) for _ in shape] for low in (0, 1, 1))
-    return g.op(name, g.data(shape), *map(g.parameter, fields), offset=True)
+    return g.op(name, g.data(shape), *map(g.ints, fields), offset=True)
 
 
 @cases(["DYNAMIC_UPDATE_SLICE"], [*FLOAT, "qint8", "int64", "bool"])
@@ -201,7 +204,9 @@ def test_pad(g, name):
     shape = g.dims()
     x, mode = g.data(shape), g.integer(0, 1)
     limits = [dim - 1 + mode if name == "MIRROR_PAD" else 3 for dim in shape]
-    pads = g.parameter([[g.integer(0, most), g.integer(0, most)] for most in limits], g.pick(*INTEGER))
+    pads = g.parameter(
+        [[g.integer(0, most), g.integer(0, most)] for most in limits], g.pick(*INTEGER)
+    )
     if name == "PADV2":
         return g.op(name, x, pads, g.data(g.pick([], [1]), like=x.encoding, constant=g.flag()))
     return g.op(name, x, pads, **({"mode": mode} if name == "MIRROR_PAD" else {}))

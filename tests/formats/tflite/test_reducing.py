@@ -1,14 +1,15 @@
 """Pooling, normalising, reducing and ranking operators against LiteRT."""
 
 import numpy as np
-
 from formats.tflite.drawing import EIGHT_BIT, FLOAT, INTEGER, QUANTIZED, cases, real, stored
 from formats.tflite.writer import NONE, RELU, RELU6, SAME, VALID, Encoding, type_code
 
 
 def pool(g, name):
     height, width = g.integer(1, 4), g.integer(1, 4)
-    x = g.data([g.integer(1, 2), height + g.integer(0, 6), width + g.integer(0, 6), g.integer(1, 35)])
+    x = g.data(
+        [g.integer(1, 2), height + g.integer(0, 6), width + g.integer(0, 6), g.integer(1, 35)]
+    )
     options = {
         "padding": g.pick(SAME, VALID),
         "stride_h": g.integer(1, 3),
@@ -33,7 +34,9 @@ def test_softmax(g, name):
     x, beta = g.data([*g.dims(0, 3), g.integer(1, 40)]), g.pick(1.0, 0.5, 2.25)
     if g.kind == "qint16":
         powers = np.exp(beta * real(g.feeds[0], x.encoding))
-        g.checks["expected"] = [stored(powers / powers.sum(-1, keepdims=True), PROBABILITIES[g.kind])]
+        g.checks["expected"] = [
+            stored(powers / powers.sum(-1, keepdims=True), PROBABILITIES[g.kind])
+        ]
     return g.op(name, x, out=PROBABILITIES.get(g.kind), beta=beta)
 
 

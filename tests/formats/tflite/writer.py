@@ -1,9 +1,9 @@
 """Writes small TFLite models with LiteRT's own schema classes.
 
-    graph = Graph()
-    x = graph.input(np.ones((1, 4), np.int8), Encoding("int8", 0.5, -3))
-    graph.output(graph.op("ADD", x, x, fused_activation_function=RELU))
-    model, inputs = graph.bytes(), graph.feeds
+graph = Graph()
+x = graph.input(np.ones((1, 4), np.int8), Encoding("int8", 0.5, -3))
+graph.output(graph.op("ADD", x, x, fused_activation_function=RELU))
+model, inputs = graph.bytes(), graph.feeds
 """
 
 import re
@@ -157,6 +157,7 @@ class Graph:
     def opcode(self, name):
         code = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
         entry = table("OperatorCode", builtin_code=code, deprecated_builtin_code=min(code, 127))
+        entry.version = 2 if name == "BROADCAST_TO" else 1  # the first that LiteRT takes
         if code == schema.BuiltinOperator.CUSTOM:
             entry.customCode = name
         self.model.operatorCodes.append(entry)
