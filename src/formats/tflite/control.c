@@ -23,10 +23,6 @@ typedef struct call {
     const ulna_tensor **outputs;
 } call;
 
-static bool is_literal(const ulna_tensor *x) {
-    return x->is_constant && !x->producer;
-}
-
 static bool open_call(call *site, ulna_tflite_op *op, size_t first, bool threads_variables) {
     ulna_tflite_reader *reader = op->scope->reader;
     const size_t known = reader->variables.count;
@@ -53,7 +49,7 @@ static bool open_call(call *site, ulna_tflite_op *op, size_t first, bool threads
         if (!argument && !ulna_tflite_input_variable(op, first + i)) {
             ULNA_TFLITE_REJECT(op, "its input %zu is missing", first + i);
         }
-        site->routes[i] = !argument || is_literal(argument) ? BOUND : PASSED;
+        site->routes[i] = !argument || argument->is_constant ? BOUND : PASSED;
     }
     return ulna_tflite_ok(reader);
 }
@@ -83,17 +79,18 @@ static void bind_argument(const call *site, ulna_tflite_scope *scope, size_t pos
     const int64_t index = ulna_flat_int_at(scope->inputs, position);
     const ulna_tensor *argument = site->op->inputs[site->first + position];
     ulna_tflite_binding *slot = ulna_tflite_slot(scope, index);
-    if (slot && !argument) {
-        *slot = (ulna_tflite_binding){
-            .variable = ulna_tflite_input_variable(site->op, site->first + position)};
-    } else if (slot) {
-        *slot = (ulna_tflite_binding){argument};
-        if (site->routes[position] != BOUND) {
-            const ulna_tensor *input =
-                add_parameter(scope->network, argument, ulna_tflite_describe(scope, index).name,
-                              site->loses_rank[position]);
-            slot->tensor =
-                site->routes[position] == PASSED && is_literal(argument) ? argument : input;
+    if (!slot) {
+        return;
+    }
+    *slot = (ulna_tflite_binding){argument};
+    if (!argument) {
+        slot->variable = ulna_tflite_input_variable(site->op, site->first + position);
+    } else if (site->routes[position] != BOUND) {
+        const char *name = ulna_tflite_describe(scope, index).name;
+        const ulna_tensor *input =
+            add_parameter(scope->network, argument, name, site->loses_rank[position]);
+        if (site->routes[position] == CHANGING || !argument->is_constant) {
+            slot->tensor = input;
         }
     }
 }

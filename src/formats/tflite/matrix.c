@@ -106,17 +106,13 @@ static void map_conv_3d_transpose(ulna_tflite_op *op) {
 static const ulna_tensor *as_rows(ulna_tflite_op *op) {
     const ulna_tensor *x = op->inputs[0];
     const ulna_tensor *weights = op->inputs[1];
-    const ulna_tensor *shape = NULL;
-    if (weights->is_constant && weights->shape.rank == 2 && weights->shape.dims[1] > 0) {
-        if (x->shape.rank == 2 && x->shape.dims[1] == weights->shape.dims[1]) {
-            return x;
-        }
-        shape = ULNA_TFLITE_LIST(op, -1, weights->shape.dims[1]);
-    } else {
-        const ulna_tensor *dims[] = {ULNA_TFLITE_LIST(op, -1), ulna_tflite_dim(op, weights, 1)};
-        shape = ulna_add_concat(op->network, NULL, dims, 2, 0);
+    const int64_t length = weights->shape.rank == 2 ? weights->shape.dims[1] : ULNA_UNKNOWN;
+    if (x->shape.rank == 2 && x->shape.dims[1] == length && length >= 0) {
+        return x;
     }
-    return ulna_add_reshape(op->network, NULL, x, shape, NULL);
+    const ulna_tensor *dims[] = {ULNA_TFLITE_LIST(op, -1), ulna_tflite_dim(op, weights, 1)};
+    return ulna_add_reshape(op->network, NULL, x, ulna_add_concat(op->network, NULL, dims, 2, 0),
+                            NULL);
 }
 
 static void map_fully_connected(ulna_tflite_op *op) {

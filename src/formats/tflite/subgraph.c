@@ -125,7 +125,7 @@ static void note_obstacle(step *current, const char *tensor, const char *obstacl
     }
 }
 
-static void read_operands(step *current) {
+static bool read_operands(step *current) {
     ulna_tflite_op *op = &current->op;
     ulna_tflite_reader *reader = op->scope->reader;
     op->input_indices = ulna_flat_ints(op->table, OPERATOR_INPUTS);
@@ -133,6 +133,9 @@ static void read_operands(step *current) {
     op->input_count = op->input_indices.count;
     op->output_count = op->output_indices.count;
     const size_t output_slots = ulna_max_size(op->output_count, 1);
+    if (!ulna_flat_spend(&reader->file, ulna_size_mul(output_slots, sizeof *current->results))) {
+        return false;
+    }
     op->inputs = ULNA_TFLITE_NEW(reader, const ulna_tensor *,
                                  ulna_max_size(op->input_count, ULNA_TFLITE_INPUT_SLOTS));
     op->outputs = ULNA_TFLITE_NEW(reader, const ulna_tensor *, output_slots);
@@ -154,6 +157,7 @@ static void read_operands(step *current) {
             note_obstacle(current, result.name, result.is_resource ? NULL : result.obstacle);
         }
     }
+    return ulna_tflite_ok(reader);
 }
 
 static void map(step *current) {
@@ -172,7 +176,7 @@ static void map(step *current) {
     op->variant = mapping->variant;
     mapping->map(op);
     for (size_t i = 0; i < op->output_count && ulna_graph_ok(op->network); i++) {
-        if (!op->outputs[i] && !(current->results[i].is_resource)) {
+        if (!op->outputs[i] && !current->results[i].is_resource) {
             ULNA_TFLITE_REJECT(op, "it cannot have %zu outputs", op->output_count);
         }
         op->outputs[i] = ulna_tflite_encode(op->network, op->outputs[i], &op->declared[i]);
@@ -252,8 +256,7 @@ void ulna_tflite_read_operators(ulna_tflite_scope *scope) {
                          .table = ulna_flat_table_at(scope->operators, i)}};
         identify(&current);
         read_options(&current.op);
-        read_operands(&current);
-        if (ulna_tflite_ok(scope->reader)) {
+        if (read_operands(&current)) {
             const char *name = current.op.output_count ? current.results[0].name : "";
             map_or_stand_in(&current, &(ulna_origin){current.kind, name, i});
             bind_outputs(&current);

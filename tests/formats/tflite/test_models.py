@@ -82,7 +82,7 @@ def test_every_model_is_tried():
 
 
 def test_a_model_for_an_accelerator_is_refused_by_name():
-    with pytest.raises(UlnaError, match="UNSUPPORTED.*edgetpu-custom-op"):
+    with pytest.raises(UlnaError, match=r"UNSUPPORTED.*edgetpu-custom-op"):
         Model(content(FOR_AN_ACCELERATOR))
 
 
