@@ -52,7 +52,7 @@ def steps_apart(found, expected):
 
 def assert_agrees(found, expected, steps=0):
     """Floats agree closely, and integers within `steps`."""
-    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    np.testing.assert_equal((found.dtype, found.shape), (expected.dtype, expected.shape))
     if found.dtype.kind in "fc":
         largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
         np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5 * min(largest, 100))

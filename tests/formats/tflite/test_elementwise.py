@@ -98,7 +98,10 @@ def test_select(g, name):
     else:
         shapes = [g.broadcasting(shape) for _ in range(3)]
     condition = g.data(shapes[0], like=Encoding("bool"))
-    return g.op(name, condition, *(g.data(dims, like=like) for dims in shapes[1:]), out=like)
+    y = g.op(name, condition, *(g.data(dims, like=like) for dims in shapes[1:]), out=like)
+    # Where each operand has one element, LiteRT keeps the stored shape.
+    y.table.shape = shape if name == "SELECT" else list(np.broadcast_shapes(*shapes))
+    return y
 
 
 def sigmoid(x):

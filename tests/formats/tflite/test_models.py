@@ -5,8 +5,9 @@ import functools
 
 import numpy as np
 import pytest
-from formats.tflite.litert import LiteRT, relative_error, steps_apart
-from formats.tflite.writer import parse, serialize
+from formats.tflite.drawing import stored
+from formats.tflite.litert import LiteRT, assert_agrees, relative_error
+from formats.tflite.writer import Encoding, parse, serialize
 from PIL import Image
 
 from harness import data
@@ -127,27 +128,43 @@ def taken_apart(model):
     return sources
 
 
-def layer_distances(name):
-    """Each operator's code, and how far its result is from LiteRT's, on LiteRT's own input."""
-    peer, model = LiteRT(content(name), keep_tensors=True), parse(content(name))
-    peer.run(inputs_for(name))
-    sources = taken_apart(model)
-    found = iter(Model(serialize(model)).run([peer.tensor(index) for index in sources]))
-    for operator in model.subgraphs[0].operators:
-        code = model.operatorCodes[operator.opcodeIndex]
-        for index in operator.outputs:
-            ours, theirs = next(found), peer.tensor(index)
-            assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-            distance = relative_error if ours.dtype.kind == "f" else steps_apart
-            yield max(code.builtinCode, code.deprecatedBuiltinCode), distance(ours, theirs)
+def exact_softmax(x, tensor):
+    """LiteRT's 16-bit softmax is many steps off, so float64 is the measure."""
+    powers = np.exp(x * np.float64(tensor.quantization.scale[0]))
+    return stored(powers / powers.sum(), Encoding("int16", 1 / 32768))
 
 
 @pytest.mark.parametrize("name", QUANTIZED)
 def test_each_quantised_layer_is_within_a_step(name):
-    softmax = 25  # LiteRT's own is up to 6 steps from the exact one in 16 bits
-    for code, distance in layer_distances(name):
-        allowed = 6 if code == softmax and "int16" in name else 1
-        assert distance <= (1e-5 if isinstance(distance, float) else allowed), code
+    """Each is fed LiteRT's own input, so that no difference builds up."""
+    peer, model = LiteRT(content(name), keep_tensors=True), parse(content(name))
+    peer.run(inputs_for(name))
+    graph = model.subgraphs[0]
+    expected = {i: peer.tensor(i) for operator in graph.operators for i in operator.outputs}
+    if name.endswith("int16"):
+        (logits,), (result,) = graph.operators[-1].inputs, graph.operators[-1].outputs
+        expected[result] = exact_softmax(peer.tensor(logits), graph.tensors[logits])
+    sources = taken_apart(model)
+    outputs = Model(serialize(model)).run([peer.tensor(index) for index in sources])
+    for index, found in zip(graph.outputs, outputs, strict=True):
+        assert_agrees(found, expected[index], 1 if found.itemsize <= 2 else 0)
+
+
+@pytest.mark.parametrize("name", QUANTIZED)
+def test_a_quantised_model_agrees_end_to_end(name):
+    """Steps of one add up over the layers, as they do between LiteRT's own sets of kernels."""
+    found = Model(content(name)).run(inputs_for(name))
+    expected = LiteRT(content(name)).run(inputs_for(name))
+    if name.startswith("ssd"):  # boxes, classes and scores of the best detection
+        for ours, theirs in zip(found[:3], expected, strict=False):
+            np.testing.assert_allclose(ours[0, 0], theirs[0, 0], atol=0.02)
+    elif name.startswith("deeplab"):
+        assert np.mean(found[0] == expected[0]) > 0.99
+    else:
+        zero_point = Model(content(name)).outputs[0].zero_point
+        ours, theirs = (y[0].astype(np.int32) - zero_point for y in (found, expected))
+        assert relative_error(ours, theirs) < 0.1
+        assert ours.argmax() == theirs.argmax()
 
 
 @functools.cache

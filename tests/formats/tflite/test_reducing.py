@@ -56,7 +56,6 @@ def test_l2_normalization(g, name):
 def test_local_response_normalization(g, name):
     bias, alpha, beta = g.rng.uniform(0.2, 2, 3)
     x = g.data([*g.dims(3, 3), g.integer(1, 12)])
-    g.checks["kernels"] = "reference"
     return g.op(name, x, radius=g.integer(0, 5), bias=bias, alpha=alpha, beta=beta)
 
 

@@ -48,7 +48,7 @@ def test_sparse_weights(g, name):
     order = [*g.rng.permutation(len(outer)), *range(len(outer), parts.ndim)]
     levels, leaves = compress(g, parts.transpose(order))
     w = g.constant(leaves)
-    w.table.shape = shape
+    w.table.shape = shape.tolist()
     w.table.sparsity = table(
         "SparsityParameters", traversal_order=order, block_map=blocked, dim_metadata=levels
     )
