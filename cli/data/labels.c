@@ -24,13 +24,24 @@ static char *take_line(char **cursor) {
     return line;
 }
 
-// Reads "7 cat", "7: cat", "7,cat" or "7. cat".
+// Reads `7 cat`, `7: cat`, `7,cat` and `7. cat`, and the quoted forms of spreadsheets and of Python
+// and JSON dictionaries: `"7","cat"` and `{7: 'cat',`. The name is a new string.
 static bool split_number(const char *line, label *numbered) {
+    line += strspn(line, "{\"");
     const size_t digits = strspn(line, "0123456789");
-    const size_t gap = strspn(line + digits, BLANKS ":,;.");
+    const size_t gap = strspn(line + digits, BLANKS ":,;.\"'");
     const bool decimal = gap == 1 && line[digits] == '.';
-    *numbered = (label){strtoul(line, NULL, 10), line + digits + gap};
-    return digits > 0 && digits < 10 && gap > 0 && !decimal;
+    if (digits == 0 || digits > 9 || gap == 0 || decimal) {
+        return false;
+    }
+    const char *name = line + digits + gap;
+    const char *closing = strchr("\"'", name[-1]) ? strrchr(name, name[-1]) : NULL;
+    size_t length = closing ? (size_t)(closing - name) : strlen(name);
+    while (length > 0 && strchr(",;", name[length - 1])) {
+        length--;
+    }
+    *numbered = (label){strtoul(line, NULL, 10), format_text("%.*s", (int)length, name)};
+    return true;
 }
 
 static int by_number(const void *left, const void *right) {
@@ -39,21 +50,24 @@ static int by_number(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static label *read_leading_numbers(const label_file *labels) {
-    label *numbered = allocate_list(labels->count, sizeof *numbered);
-    bool valid = true;
-    for (size_t i = 0; i < labels->count && valid; i++) {
-        valid = split_number(labels->lines[i].name, &numbered[i]);
+static void forget_numbers(label_file *labels) {
+    while (labels->numbered_count > 0) {
+        free((void *)labels->numbered[--labels->numbered_count].name);
     }
-    qsort(numbered, labels->count, sizeof *numbered, by_number);
-    for (size_t i = 1; i < labels->count && valid; i++) {
-        valid = numbered[i - 1].number != numbered[i].number;
+}
+
+static void read_numbers(label_file *labels) {
+    labels->numbered = allocate_list(labels->count, sizeof *labels->numbered);
+    for (size_t i = 0; i < labels->count; i++) {
+        labels->numbered_count +=
+            split_number(labels->lines[i].name, &labels->numbered[labels->numbered_count]);
     }
-    if (!valid) {
-        free(numbered);
-        return NULL;
+    qsort(labels->numbered, labels->numbered_count, sizeof *labels->numbered, by_number);
+    for (size_t i = 1; i < labels->numbered_count; i++) {
+        if (labels->numbered[i - 1].number == labels->numbered[i].number) {
+            forget_numbers(labels);
+        }
     }
-    return numbered;
 }
 
 ulna_status labels_read(const char *path, label_file *labels, ulna_error *error) {
@@ -78,11 +92,12 @@ ulna_status labels_read(const char *path, label_file *labels, ulna_error *error)
     if (labels->count == 0) {
         return ULNA_FAIL(error, ULNA_INVALID_DATA, "'%s' has no labels in it", path);
     }
-    labels->numbered = read_leading_numbers(labels);
+    read_numbers(labels);
     return ULNA_OK;
 }
 
 void labels_free(label_file *labels) {
+    forget_numbers(labels);
     free(labels->lines);
     free(labels->numbered);
     free(labels->text);
@@ -110,17 +125,25 @@ static size_t numbering_offset(const label *entries, size_t count, size_t classe
     return 0;
 }
 
+// Whether leading numbers are those of classes, or belong to names such as "20 euro". If every
+// class has a numbered line, other lines are headings.
+static bool numbers_are_classes(const label_file *labels, size_t classes) {
+    const size_t count = labels->numbered_count;
+    if (count == classes) {
+        return labels->numbered[count - 1].number <= classes;
+    }
+    return count == labels->count;
+}
+
 const char **labels_for(const label_file *labels, size_t classes, const char *output) {
     const char **names = allocate_list(classes, sizeof *names);
-    const size_t count = labels->count;
-    if (count == 0) {
+    if (labels->count == 0) {
         return names;
     }
-    // With exactly one line for each class, blank lines are only spacing, and numbers too large for
-    // a class belong to names such as "20 euro".
-    const bool by_position =
-        count == classes && (!labels->numbered || labels->numbered[count - 1].number > classes);
-    const label *entries = labels->numbered && !by_position ? labels->numbered : labels->lines;
+    const bool numbered = numbers_are_classes(labels, classes);
+    const label *entries = numbered ? labels->numbered : labels->lines;
+    const size_t count = numbered ? labels->numbered_count : labels->count;
+    const bool by_position = !numbered && count == classes; // blank lines are then only spacing
     const size_t offset = by_position ? 0 : numbering_offset(entries, count, classes, output);
     for (size_t i = 0; i < count; i++) {
         const size_t index = by_position ? i : entries[i].number - offset;

@@ -10,9 +10,10 @@ typedef struct label {
 } label;
 
 typedef struct label_file {
+    label *lines; // those that are not blank, numbered by their place in the file
     size_t count;
-    label *lines;    // those that are not blank, numbered by their place in the file
-    label *numbered; // sorted by their own leading numbers; NULL unless all have distinct ones
+    label *numbered; // those that start with a number, sorted by it; none if a number repeats
+    size_t numbered_count;
     char *text;
 } label_file;
 

@@ -30,6 +30,9 @@ def ranking(folder, *arguments):
         "\ufeff0 cat\r\n1 café, au lait\r\n2 sea lion\r\n",
         "  0:cat\n  1:café, au lait\n  2:sea lion\n",
         "2\tsea lion\n0\tcat\n1\tcafé, au lait\n",
+        "id,name\n0,cat,\n1,café, au lait,\n2,sea lion,\n",
+        '"0","cat"\n"1","café, au lait"\n"2","sea lion"\n',
+        "{0: 'cat',\n 1: 'café, au lait',\n 2: 'sea lion'}\n",
         "1. cat\n2. café, au lait\n3. sea lion\n",
     ],
 )

@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import numpy as np
 import pytest
 from onnx import helper
 
@@ -13,6 +14,7 @@ from harness.command import (
     chain_model,
     echo_model,
     failure,
+    save_array,
     save_model,
     ulna,
     ulna_json,
@@ -104,6 +106,20 @@ def test_shape_fixes_an_open_dimension(tmp_path):
     model = echo_model(tmp_path, "float32", ["batch", 3])
     assert "taken as [1,3]" in ulna("bench", model, "--runs", 1).stderr
     assert ulna("bench", model, "--runs", 1, "--shape", "x=5x3").stderr == ""
+
+
+def test_bench_counts_multiply_adds_at_the_size_given(tmp_path):
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
+    port, weights = ("float32", ["batch", 4]), {"w": np.ones((4, 4), np.float32)}
+    model = save_model(tmp_path / "m.onnx", nodes, {"x": port}, {"y": port}, weights)
+    rows = save_array(tmp_path / "x.npy", np.ones((5, 4), np.float32))
+    assert ulna_json("bench", model, "-i", rows, "--runs", 1)["macs"] == 5 * 4 * 4
+
+
+def test_a_signature_is_chosen_by_name():
+    model = data.model("mnist_lstm_int8.tflite")
+    assert ulna_json("compare", model, "--signature", "serving_default")["agrees"]
+    assert "serving_default" in failure("inspect", model, "--signature", "train", code=2)
 
 
 def test_a_time_limit_fails_the_run(tmp_path):
