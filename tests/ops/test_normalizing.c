@@ -31,6 +31,14 @@ static void arm_nn_log_softmax(void **state) {
                   FLOATS(logf(0.2F), logf(0.8F), -logf(9), logf(8.0F / 9)), 1e-6F);
 }
 
+static void log_softmax_keeps_a_tiny_log_probability(void **state) {
+    fixture *f = *state;
+    const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT64, 2), ARRAY(double, 0, -40));
+    const ulna_tensor *y = ulna_add_softmax(f->network, NULL, x, &(ulna_softmax_desc){0, 1, true});
+    const double *found = fixture_run(f, y)->data;
+    assert_true(fabs((found[0] / -exp(-40)) - 1) < 1e-12);
+}
+
 static void eight_bit_softmax_spans_the_whole_range(void **state) {
     fixture *f = *state;
     const ulna_tensor *x = fixture_input(f, QUANTIZED(ULNA_INT8, logf(2), 5, 2, 3),
@@ -150,6 +158,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(arm_nn_softmax),
         FIXTURE_TEST(arm_nn_log_softmax),
+        FIXTURE_TEST(log_softmax_keeps_a_tiny_log_probability),
         FIXTURE_TEST(eight_bit_softmax_spans_the_whole_range),
         FIXTURE_TEST(arm_nn_l2_normalization),
         FIXTURE_TEST(layer_norm_survives_a_large_mean),

@@ -42,16 +42,18 @@ static void run_on_reals(const ulna_op_call *call, const ulna_lines *lines, size
         values[i] = desc->beta * ulna_load_real(call->inputs[0], start + (i * lines->step));
         max = values[i] > max ? values[i] : max;
     }
-    double sum = 0;
+    double maxima = 0; // counted apart, since their weight of 1 would swamp a tiny rest
+    double rest = 0;
     for (size_t i = 0; i < lines->length; i++) {
         const double weight = exp(values[i] - max);
         values[i] = desc->log ? values[i] - max : weight;
-        sum += weight;
+        maxima += weight == 1;
+        rest += weight == 1 ? 0 : weight;
     }
-    const double log_sum = log(sum);
+    const double log_sum = log1p((maxima - 1) + rest);
     for (size_t i = 0; i < lines->length; i++) {
         ulna_store_real(call->outputs[0], start + (i * lines->step),
-                        desc->log ? values[i] - log_sum : values[i] / sum);
+                        desc->log ? values[i] - log_sum : values[i] / (maxima + rest));
     }
 }
 
