@@ -1,0 +1,81 @@
+// Float32 element-wise layers on `cpu`, alone and in chains.
+#include "backends/cpu/harness.h"
+
+#include <math.h>
+
+static ulna_shape draw_shape(trial *t) {
+    return *SHAPE(draw(t, 1, 3), draw_size(t, 5, 56), draw_size(t, 5, 56), draw_channels(t, 40));
+}
+
+// An input or constant that broadcasts to the shape.
+static const ulna_tensor *draw_part(trial *t, const ulna_shape *whole, ulna_type type) {
+    ulna_tensor_info info = {type, {draw(t, 0, 2) ? whole->rank : draw(t, 0, whole->rank)}};
+    for (int32_t back = 1; back <= info.shape.rank; back++) {
+        info.shape.dims[info.shape.rank - back] =
+            draw(t, 0, 2) ? whole->dims[whole->rank - back] : 1;
+    }
+    return t->input_count && draw_flag(t) ? draw_constant(t, &info) : draw_input(t, &info);
+}
+
+static ulna_unary_desc unary_desc(ulna_unary_function function) {
+    const bool has_beta = function == ULNA_CLAMP || function == ULNA_LINEAR ||
+                          function == ULNA_SELU || function == ULNA_HARD_SIGMOID ||
+                          function == ULNA_SCALED_TANH;
+    const bool has_alpha = has_beta || function == ULNA_LEAKY_RELU || function == ULNA_ELU ||
+                           function == ULNA_THRESHOLDED_RELU;
+    return (ulna_unary_desc){function, has_alpha ? 0.3F : 0, has_beta ? 0.6F : 0};
+}
+
+// Each function over tiny, middling and large values, with NaN and 0 among them.
+static const ulna_tensor *unary(trial *t) {
+    const ulna_unary_function function = (ulna_unary_function)(1 + (t->round % ULNA_GELU_TANH));
+    const float sizes[] = {4, 1e-5F, 100};
+    const ulna_tensor *x =
+        draw_input(t, INFO(ULNA_FLOAT32, draw(t, 40, 80) * (t->large ? 999 : 1)));
+    float *values = t->inputs[0].data;
+    for (size_t i = 0; i < ulna_tensor_count(x); i++) {
+        values[i] *= sizes[t->round / ULNA_GELU_TANH % 3];
+    }
+    values[0] = NAN;
+    values[1] = 0;
+    const bool gives_floats = function != ULNA_NOT && function != ULNA_IS_NAN;
+    const ulna_unary_desc desc = unary_desc(gives_floats ? function : ULNA_TANH);
+    return ulna_add_unary(t->network, NULL, x, &desc);
+}
+
+static const ulna_tensor *binary(trial *t) {
+    static const ulna_binary_function functions[] = {
+        ULNA_ADD,   ULNA_SUB, ULNA_MUL, ULNA_DIV, ULNA_MIN, ULNA_MAX, ULNA_SQUARED_DIFFERENCE,
+        ULNA_PRELU, ULNA_POW};
+    const ulna_shape shape = draw_shape(t);
+    const ulna_tensor *a = draw_part(t, &shape, ULNA_FLOAT32);
+    const ulna_tensor *b = draw_part(t, &shape, ULNA_FLOAT32);
+    *(float *)t->inputs[0].data = NAN;
+    return ulna_add_binary(t->network, NULL, functions[t->round % 9], a, b);
+}
+
+static const ulna_tensor *chain(trial *t) {
+    const ulna_tensor *first = draw_input(t, &(ulna_tensor_info){ULNA_FLOAT32, draw_shape(t)});
+    const ulna_tensor *x = first;
+    for (int32_t links = draw(t, 2, 4); links > 0; links--) {
+        const int32_t choice = draw(t, 0, 3);
+        if (choice == 0) {
+            x = ulna_add_unary(t->network, NULL, x, &(ulna_unary_desc){ULNA_TANH});
+            continue;
+        }
+        const ulna_tensor *other = choice == 1 ? first : draw_part(t, &x->shape, ULNA_FLOAT32);
+        x = draw_flag(t) ? ulna_add_binary(t->network, NULL, ULNA_SUB, other, x)
+                         : ulna_add_binary(t->network, NULL, ULNA_MUL, x, other);
+    }
+    t->steps = 1;
+    return x;
+}
+
+int main(int argc, char **argv) {
+    static const kernel_case cases[] = {
+        {"unary", unary, (size_t)3 * ULNA_GELU_TANH},
+        {"binary", binary, 54},
+        KERNEL_CASE(chain),
+    };
+    return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
+}
