@@ -28,12 +28,16 @@ static void counted_release(void *user, void *pointer) {
     free(pointer);
 }
 
-static const ulna_tensor *unary(ulna_network *network, const ulna_tensor *x, ulna_unary_function function) {
+static const ulna_tensor *unary(ulna_network *network, const ulna_tensor *x,
+                                ulna_unary_function function) {
     return ulna_add_unary(network, NULL, x, &(ulna_unary_desc){function});
 }
 
 static const ulna_tensor *add_link(ulna_network *network, const ulna_tensor *x) {
-    return unary(network, unary(network, unary(network, unary(network, x, ULNA_TANH), ULNA_NEG), ULNA_SIGMOID), ULNA_ABS);
+    return unary(
+        network,
+        unary(network, unary(network, unary(network, x, ULNA_TANH), ULNA_NEG), ULNA_SIGMOID),
+        ULNA_ABS);
 }
 
 static const ulna_tensor *add_diamond(ulna_network *network, const ulna_tensor *x) {
@@ -53,16 +57,20 @@ static double optimize(add_four *add, size_t layers, size_t *peak) {
     ulna_network *network = NULL;
     ulna_model *model = NULL;
     const ulna_runtime_options counted = {{counted_allocate, counted_release, &used}};
-    if (ulna_runtime_create(&counted, &runtime, &error) || ulna_network_create(runtime, NULL, &network, &error)) {
+    if (ulna_runtime_create(&counted, &runtime, &error) ||
+        ulna_network_create(runtime, NULL, &network, &error)) {
         exit(1);
     }
-    const ulna_tensor *x = ulna_add_input(network, 0, "x", &(ulna_tensor_info){ULNA_FLOAT32, ULNA_SHAPE(1, 256)});
+    const ulna_tensor *x =
+        ulna_add_input(network, 0, "x", &(ulna_tensor_info){ULNA_FLOAT32, ULNA_SHAPE(1, 256)});
     for (size_t i = 0; i < layers / 4; i++) {
         x = add(network, x);
     }
     ulna_add_output(network, 0, "y", x);
     const uint64_t start = ulna_nanoseconds();
-    if (ulna_optimize(network, &(ulna_model_options){.exclusions = exclusions, .exclusion_count = 1}, &model, &error)) {
+    if (ulna_optimize(network,
+                      &(ulna_model_options){.exclusions = exclusions, .exclusion_count = 1}, &model,
+                      &error)) {
         (void)fprintf(stderr, "%s\n", error.message);
         exit(1);
     }
@@ -87,7 +95,8 @@ static void measure(const char *name, add_four *add) {
         }
         printf("%-8s %7zu layers %9.1f ms %8.1f MiB", name, layers, best, (double)peak / 0x1p20);
         if (last_peak) {
-            printf("   x%.1f time, x%.1f memory", best / last_time, (double)peak / (double)last_peak);
+            printf("   x%.1f time, x%.1f memory", best / last_time,
+                   (double)peak / (double)last_peak);
         }
         printf("\n");
         last_time = best;

@@ -83,7 +83,8 @@ ULNA_API const ulna_metadata *ulna_model_metadata(const ulna_model *model, size_
 ULNA_API size_t ulna_model_input_count(const ulna_model *model);
 ULNA_API size_t ulna_model_output_count(const ulna_model *model);
 
-// The position of the port with that name, or SIZE_MAX, which sessions refuse as an index.
+// The position of the port with that name, or else whose tensor has it. Failing both it is
+// SIZE_MAX, which sessions refuse as an index.
 ULNA_API size_t ulna_model_find_input(const ulna_model *model, const char *name);
 ULNA_API size_t ulna_model_find_output(const ulna_model *model, const char *name);
 

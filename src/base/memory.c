@@ -5,6 +5,7 @@
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 // AddressSanitizer is told where each piece of an arena ends, or overruns there would go unseen.
 #if defined(ULNA_SANITIZE_ADDRESS)
@@ -16,7 +17,7 @@ enum { GUARD = 16 };
 enum { GUARD = 0 };
 #endif
 
-enum { FIRST_BLOCK = 4096, LARGEST_BLOCK = 256 * 1024 };
+enum { FIRST_BLOCK = 4096, LARGEST_BLOCK = 256 * 1024, HUGE_PAGE = 2 * 1024 * 1024 };
 
 struct ulna_arena_block {
     ulna_arena_block *next;
@@ -24,11 +25,20 @@ struct ulna_arena_block {
     alignas(ULNA_CACHE_LINE) unsigned char bytes[];
 };
 
+// Huge pages spare large blocks most of their page faults and TLB misses. Only whole ones are asked
+// for, so they cost no memory.
 static void *default_allocate(void *user, size_t size, size_t alignment) {
     (void)user;
+    const size_t huge = size - (size % HUGE_PAGE);
     void *pointer = NULL;
-    return posix_memalign(&pointer, ulna_max_size(alignment, sizeof pointer), size) ? NULL
-                                                                                    : pointer;
+    if (posix_memalign(&pointer, ulna_max_size(alignment, huge ? HUGE_PAGE : sizeof pointer),
+                       size)) {
+        return NULL;
+    }
+    if (huge) {
+        madvise(pointer, huge, MADV_HUGEPAGE);
+    }
+    return pointer;
 }
 
 static void default_release(void *user, void *pointer) {

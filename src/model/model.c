@@ -86,6 +86,11 @@ static size_t find_port(const ulna_list *ports, const char *name) {
             return i;
         }
     }
+    for (size_t i = 0; *name && i < ports->count; i++) {
+        if (strcmp(((const ulna_port *)ports->items[i])->tensor->name, name) == 0) {
+            return i;
+        }
+    }
     return SIZE_MAX;
 }
 

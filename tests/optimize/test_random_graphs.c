@@ -14,8 +14,11 @@ static bool one_in(uint32_t n) {
 
 // Every tensor has twelve elements, so any two can meet after a reshape.
 static const ulna_tensor *shaped_like(fixture *f, const ulna_tensor *x, const ulna_tensor *like) {
-    const ulna_tensor *shape = ulna_add_integers(f->network, like->shape.dims, (size_t)like->shape.rank);
-    return ulna_shape_equal(&x->shape, &like->shape) ? x : ulna_add_reshape(f->network, NULL, x, shape, NULL);
+    const ulna_tensor *shape =
+        ulna_add_integers(f->network, like->shape.dims, (size_t)like->shape.rank);
+    return ulna_shape_equal(&x->shape, &like->shape)
+               ? x
+               : ulna_add_reshape(f->network, NULL, x, shape, NULL);
 }
 
 static const ulna_tensor *add_random_layer(fixture *f, const ulna_tensor *a, const ulna_tensor *b,
@@ -27,16 +30,20 @@ static const ulna_tensor *add_random_layer(fixture *f, const ulna_tensor *a, con
     case 0:
         return ulna_add_identity(network, NULL, a);
     case 1:
-        return ulna_add_reshape(network, NULL, a, one_in(2) ? INTEGERS(f, 2, 6) : INTEGERS(f, 4, 3), NULL);
+        return ulna_add_reshape(network, NULL, a, one_in(2) ? INTEGERS(f, 2, 6) : INTEGERS(f, 4, 3),
+                                NULL);
     case 2:
         return ulna_add_transpose(network, NULL, a, NULL);
     case 3:
-        return ulna_add_fully_connected(network, NULL, ulna_add_reshape(network, NULL, a, INTEGERS(f, 1, 12), NULL), weights, NULL);
+        return ulna_add_fully_connected(
+            network, NULL, ulna_add_reshape(network, NULL, a, INTEGERS(f, 1, 12), NULL), weights,
+            NULL);
     case 4:
     case 5:
         return ulna_add_unary(network, NULL, a, &(ulna_unary_desc){unary[random_below(&seed, 4)]});
     default:
-        return ulna_add_binary(network, NULL, binary[random_below(&seed, 4)], a, shaped_like(f, b, a));
+        return ulna_add_binary(network, NULL, binary[random_below(&seed, 4)], a,
+                               shaped_like(f, b, a));
     }
 }
 
@@ -45,9 +52,10 @@ static size_t build(fixture *f, float values[COUNT * COUNT]) {
         values[i] = random_float(&seed) / 2;
     }
     const ulna_tensor *weights = fixture_constant(f, INFO(ULNA_FLOAT32, COUNT, COUNT), values);
-    const ulna_tensor *tensors[3 + MOST_LAYERS] = {fixture_constant(f, INFO(ULNA_FLOAT32, 3, 4), values + 7),
-                                                   fixture_input(f, INFO(ULNA_FLOAT32, 3, 4), values + 20),
-                                                   fixture_input(f, INFO(ULNA_FLOAT32, 1, 12), values + 40)};
+    const ulna_tensor *tensors[3 + MOST_LAYERS] = {
+        fixture_constant(f, INFO(ULNA_FLOAT32, 3, 4), values + 7),
+        fixture_input(f, INFO(ULNA_FLOAT32, 3, 4), values + 20),
+        fixture_input(f, INFO(ULNA_FLOAT32, 1, 12), values + 40)};
     const uint32_t count = 4 + random_below(&seed, MOST_LAYERS);
     for (uint32_t i = 3; i < count; i++) {
         const ulna_tensor *recent = tensors[i - 1 - random_below(&seed, 3)];
@@ -75,13 +83,15 @@ static void substitute_negation(const ulna_host *host, const ulna_layer *layer, 
     ulna_network *scratch = host->scratch_network(views);
     const ulna_tensor_info info = {ULNA_FLOAT32, layer->inputs[0]->shape};
     const ulna_tensor *x = host->add_input(scratch, ULNA_AUTO_ID, NULL, &info);
-    const ulna_tensor *difference = ulna_add_binary(scratch, NULL, ULNA_SUB, ulna_add_float(scratch, 0), x);
+    const ulna_tensor *difference =
+        ulna_add_binary(scratch, NULL, ULNA_SUB, ulna_add_float(scratch, 0), x);
     host->add_output(scratch, ULNA_AUTO_ID, NULL, ulna_add_identity(scratch, NULL, difference));
     host->substitute(views, old, scratch);
 }
 
 // Neighbours in a running order can always be fused without a cycle.
-static void rewrite_at_random(const ulna_host *host, const ulna_subgraph *subgraph, ulna_views *views) {
+static void rewrite_at_random(const ulna_host *host, const ulna_subgraph *subgraph,
+                              ulna_views *views) {
     for (size_t i = 0, count = 1; i < subgraph->layer_count; i += count) {
         const ulna_layer *const *layers = subgraph->layers + i;
         count = 1;
@@ -90,7 +100,9 @@ static void rewrite_at_random(const ulna_host *host, const ulna_subgraph *subgra
         } else if (strcmp(host->layer_kind(layers[0]), "neg") == 0 && one_in(2)) {
             substitute_negation(host, layers[0], views);
         } else if (one_in(3)) {
-            count = 1 + random_below(&seed, (uint32_t)(subgraph->layer_count - i < 4 ? subgraph->layer_count - i : 4));
+            count = 1 + random_below(&seed, (uint32_t)(subgraph->layer_count - i < 4
+                                                           ? subgraph->layer_count - i
+                                                           : 4));
             host->fuse(views, layers, count, "several");
         } else {
             host->mark(views, one_in(6) ? ULNA_FAILED : ULNA_UNTOUCHED, layers, 1, "bad luck");
@@ -105,7 +117,8 @@ static void expect_placed_once(const ulna_report *report) {
         assert_int_equal(layer->index, i);
         for (size_t j = 0; j < layer->input_count; j++) {
             const ulna_layer *producer = layer->inputs[j] ? layer->inputs[j]->producer : NULL;
-            assert_true(!producer || (producer->index < i && report->placements[producer->index]->layer == producer));
+            assert_true(!producer || (producer->index < i &&
+                                      report->placements[producer->index]->layer == producer));
         }
     }
 }
@@ -128,7 +141,8 @@ static void any_answer_keeps_the_result(void **state) {
             shapes[i] = ulna_session_output(f->session, i)->shape;
             memcpy(expected[i], ulna_session_output(f->session, i)->data, sizeof expected[i]);
         }
-        device = (test_device){.supports = supports_most, .rewrite = rewrite_at_random, .prepares = prepares_most};
+        device = (test_device){
+            .supports = supports_most, .rewrite = rewrite_at_random, .prepares = prepares_most};
         if (graph % 3) {
             isolate_device(graph % 3 == 1 ? &device_memory : &shared_memory);
         }

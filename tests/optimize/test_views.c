@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-static const ulna_tensor *unary(fixture *f, const char *name, const ulna_tensor *x, ulna_unary_function function) {
+static const ulna_tensor *unary(fixture *f, const char *name, const ulna_tensor *x,
+                                ulna_unary_function function) {
     return ulna_add_unary(f->network, name, x, &(ulna_unary_desc){function});
 }
 
@@ -11,17 +12,33 @@ static const ulna_tensor *unary(fixture *f, const char *name, const ulna_tensor 
 static void build(fixture *f) {
     static const float values[] = {1, -2, 3, -4};
     const ulna_tensor *a = unary(f, "a", fixture_input(f, INFO(ULNA_FLOAT32, 4), values), ULNA_NEG);
-    const ulna_tensor *c = ulna_add_binary(f->network, "c", ULNA_ADD, a, unary(f, "b", a, ULNA_ABS));
+    const ulna_tensor *c =
+        ulna_add_binary(f->network, "c", ULNA_ADD, a, unary(f, "b", a, ULNA_ABS));
     const ulna_tensor *d = ulna_add_cast(f->network, "d", c, ULNA_FLOAT64);
-    fixture_output(f, ulna_add_slice(f->network, "e", d, INTEGERS(f, 1), INTEGERS(f, 4), NULL, NULL));
+    fixture_output(f,
+                   ulna_add_slice(f->network, "e", d, INTEGERS(f, 1), INTEGERS(f, 4), NULL, NULL));
 }
 
 enum { A, B, C, D, E };
 
 typedef enum fault {
-    LEAVES_ONE_OUT, LISTS_ONE_TWICE, LISTS_A_STRANGER, LISTS_NOTHING, GIVES_NO_VERDICT, DELETES_A_CAST,
-    DELETES_A_SLICE, DELETES_A_FORK, MAKES_A_CYCLE, HAS_NO_NETWORK, HAS_MORE_INPUTS, HAS_MORE_OUTPUTS,
-    TAKES_ANOTHER_TYPE, GIVES_ANOTHER_TYPE, TAKES_ANOTHER_SHAPE, GIVES_ANOTHER_SHAPE, BUILDS_NONSENSE,
+    LEAVES_ONE_OUT,
+    LISTS_ONE_TWICE,
+    LISTS_A_STRANGER,
+    LISTS_NOTHING,
+    GIVES_NO_VERDICT,
+    DELETES_A_CAST,
+    DELETES_A_SLICE,
+    DELETES_A_FORK,
+    MAKES_A_CYCLE,
+    HAS_NO_NETWORK,
+    HAS_MORE_INPUTS,
+    HAS_MORE_OUTPUTS,
+    TAKES_ANOTHER_TYPE,
+    GIVES_ANOTHER_TYPE,
+    TAKES_ANOTHER_SHAPE,
+    GIVES_ANOTHER_SHAPE,
+    BUILDS_NONSENSE,
     FAULT_COUNT
 } fault;
 
@@ -29,7 +46,8 @@ static fault planted;
 
 static void substitute_badly(const ulna_host *host, const ulna_subgraph *old, ulna_views *views) {
     ulna_network *scratch = host->scratch_network(views);
-    const ulna_tensor_info info = {planted == TAKES_ANOTHER_TYPE ? ULNA_INT32 : ULNA_FLOAT32, ULNA_SHAPE(planted == TAKES_ANOTHER_SHAPE ? 5 : 4)};
+    const ulna_tensor_info info = {planted == TAKES_ANOTHER_TYPE ? ULNA_INT32 : ULNA_FLOAT32,
+                                   ULNA_SHAPE(planted == TAKES_ANOTHER_SHAPE ? 5 : 4)};
     const ulna_tensor *y = host->add_input(scratch, ULNA_AUTO_ID, NULL, &info);
     if (planted == HAS_MORE_INPUTS) {
         host->add_input(scratch, ULNA_AUTO_ID, NULL, &info);
@@ -72,14 +90,23 @@ static void rewrite_badly(const ulna_host *host, const ulna_subgraph *subgraph, 
 }
 
 static void each_invalid_answer_has_its_message(void **state) {
-    static const char *const messages[FAULT_COUNT] = {
-        "layer 'e' is in no list", "layer 'b' is listed twice", "layer 'a' is not in its subgraph",
-        "a list of layers is empty", "7 is not a verdict", "another type or quantisation",
-        "join [4] to [3], another number of elements", "have 2 outputs but 1 inputs", "would make a cycle",
-        "a scratch network of its own", "has 2 inputs, but what it replaces has 1",
-        "has 2 outputs, but what it replaces has 1", "input 0 is int32, but 'a' is float32",
-        "output 0 is int8, but 'b' is float32", "input 0 has shape [5], but 'a' has [4]",
-        "output 0 has shape [2,2], but 'b' has [4]", "built an invalid replacement"};
+    static const char *const messages[FAULT_COUNT] = {"layer 'e' is in no list",
+                                                      "layer 'b' is listed twice",
+                                                      "layer 'a' is not in its subgraph",
+                                                      "a list of layers is empty",
+                                                      "7 is not a verdict",
+                                                      "another type or quantisation",
+                                                      "join [4] to [3], another number of elements",
+                                                      "have 2 outputs but 1 inputs",
+                                                      "would make a cycle",
+                                                      "a scratch network of its own",
+                                                      "has 2 inputs, but what it replaces has 1",
+                                                      "has 2 outputs, but what it replaces has 1",
+                                                      "input 0 is int32, but 'a' is float32",
+                                                      "output 0 is int8, but 'b' is float32",
+                                                      "input 0 has shape [5], but 'a' has [4]",
+                                                      "output 0 has shape [2,2], but 'b' has [4]",
+                                                      "built an invalid replacement"};
     fixture *f = *state;
     add_device(f);
     build(f);
@@ -96,7 +123,10 @@ static void expect_result(fixture *f) {
 }
 
 static void fuse_three(const ulna_host *host, const ulna_subgraph *subgraph, ulna_views *views) {
-    host->fuse(views, (const ulna_layer *[]){subgraph->layers[C], subgraph->layers[A], subgraph->layers[B]}, 3, "rectify");
+    host->fuse(
+        views,
+        (const ulna_layer *[]){subgraph->layers[C], subgraph->layers[A], subgraph->layers[B]}, 3,
+        "rectify");
     host->keep_rest(views);
 }
 
@@ -143,7 +173,9 @@ static void failed_layers_are_rewritten_by_the_next_backend(void **state) {
     device.rewrite = fail_all;
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 1, 2), FLOATS(1, 2));
     const ulna_tensor *weights = fixture_constant(f, INFO(ULNA_FLOAT32, 2, 2), FLOATS(1, 1, 1, -1));
-    fixture_output(f, unary(f, "relu", ulna_add_fully_connected(f->network, "dense", x, weights, NULL), ULNA_RELU));
+    fixture_output(f,
+                   unary(f, "relu", ulna_add_fully_connected(f->network, "dense", x, weights, NULL),
+                         ULNA_RELU));
     f->options.backends = "device,cpu";
     expect_floats(fixture_run(f, NULL), SHAPE(1, 2), FLOATS(3, 0), 0);
     assert_ptr_equal(placement_of(f, "dense"), placement_of(f, "relu"));
@@ -151,7 +183,8 @@ static void failed_layers_are_rewritten_by_the_next_backend(void **state) {
 
     f->options.backends = "device";
     ulna_model *model = NULL;
-    expect_error(f, ulna_optimize(f->network, &f->options, &model, &f->error), ULNA_UNSUPPORTED, "device: too warm");
+    expect_error(f, ulna_optimize(f->network, &f->options, &model, &f->error), ULNA_UNSUPPORTED,
+                 "device: too warm");
 }
 
 static void delete_all(const ulna_host *host, const ulna_subgraph *subgraph, ulna_views *views) {
@@ -163,14 +196,16 @@ static void a_deleted_layers_output_keeps_its_shape_and_name(void **state) {
     add_device(f);
     device.rewrite = delete_all;
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 4), FLOATS(1, 2, 3, 4));
-    ulna_add_output(f->network, 5, "square", ulna_add_reshape(f->network, NULL, x, INTEGERS(f, 2, 2), NULL));
+    ulna_add_output(f->network, 5, "square",
+                    ulna_add_reshape(f->network, NULL, x, INTEGERS(f, 2, 2), NULL));
     const ulna_tensor *y = fixture_run(f, NULL);
     expect_floats(y, SHAPE(2, 2), FLOATS(1, 2, 3, 4), 0);
     assert_string_equal(y->name, "square");
     assert_int_equal(device.runs, 0);
 }
 
-static void substitute_expanded(const ulna_host *host, const ulna_subgraph *subgraph, ulna_views *views) {
+static void substitute_expanded(const ulna_host *host, const ulna_subgraph *subgraph,
+                                ulna_views *views) {
     ulna_network *scratch = host->scratch_network(views);
     const ulna_tensor *x = host->add_input(scratch, ULNA_AUTO_ID, NULL, INFO(ULNA_FLOAT32, 4));
     const ulna_tensor *y = ulna_add_unary(scratch, NULL, x, &(ulna_unary_desc){ULNA_NEG});
@@ -183,8 +218,10 @@ static void a_scratch_network_inherits_the_shape_options(void **state) {
     fixture *f = *state;
     add_device(f);
     device.rewrite = substitute_expanded;
-    fixture_output(f, unary(f, "a", fixture_input(f, INFO(ULNA_FLOAT32, 4), FLOATS(1, 2, 3, 4)), ULNA_NEG));
-    expect_error(f, ulna_optimize(f->network, &f->options, &f->model, &f->error), ULNA_BACKEND_ERROR, "declared as [1,4]");
+    fixture_output(
+        f, unary(f, "a", fixture_input(f, INFO(ULNA_FLOAT32, 4), FLOATS(1, 2, 3, 4)), ULNA_NEG));
+    expect_error(f, ulna_optimize(f->network, &f->options, &f->model, &f->error),
+                 ULNA_BACKEND_ERROR, "declared as [1,4]");
     f->options.allow_expanded_dims = true;
     expect_floats(fixture_run(f, NULL), SHAPE(4), FLOATS(-1, -2, -3, -4), 0);
 }

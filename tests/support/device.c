@@ -7,7 +7,8 @@ enum { MOST_TENSORS = 16 };
 
 test_device device;
 
-static ulna_status allocate(void *session, size_t size, void **buffer, void **host_address, ulna_error *error) {
+static ulna_status allocate(void *session, size_t size, void **buffer, void **host_address,
+                            ulna_error *error) {
     (void)session;
     *buffer = *host_address = aligned_alloc(64, (size + 63) / 64 * 64);
     return *buffer ? ULNA_OK : ULNA_FAIL(error, ULNA_OUT_OF_MEMORY, "the device is full");
@@ -28,7 +29,8 @@ static unsigned char *address(const ulna_storage *storage) {
     return (unsigned char *)storage->buffer + storage->offset;
 }
 
-static ulna_status upload(void *session, const ulna_storage *to, const void *data, size_t size, ulna_error *error) {
+static ulna_status upload(void *session, const ulna_storage *to, const void *data, size_t size,
+                          ulna_error *error) {
     (void)session;
     (void)error;
     device.transfers++;
@@ -36,7 +38,8 @@ static ulna_status upload(void *session, const ulna_storage *to, const void *dat
     return ULNA_OK;
 }
 
-static ulna_status download(void *session, const ulna_storage *from, void *data, size_t size, ulna_error *error) {
+static ulna_status download(void *session, const ulna_storage *from, void *data, size_t size,
+                            ulna_error *error) {
     (void)session;
     (void)error;
     device.transfers++;
@@ -44,10 +47,13 @@ static ulna_status download(void *session, const ulna_storage *from, void *data,
     return ULNA_OK;
 }
 
-const ulna_memory_kind *const device_memory = &(ulna_memory_kind){"device", false, false, allocate, release, upload, download};
-const ulna_memory_kind *const shared_memory = &(ulna_memory_kind){"shared", true, false, allocate, release};
+const ulna_memory_kind *const device_memory =
+    &(ulna_memory_kind){"device", false, false, allocate, release, upload, download};
+const ulna_memory_kind *const shared_memory =
+    &(ulna_memory_kind){"shared", true, false, allocate, release};
 
-static ulna_status open_model(void *runtime, const ulna_option *values, ulna_device *facts, void **model, ulna_error *error) {
+static ulna_status open_model(void *runtime, const ulna_option *values, ulna_device *facts,
+                              void **model, ulna_error *error) {
     int64_t *level = device.is_absent ? NULL : malloc(sizeof *level);
     if (!level) {
         return ULNA_FAIL(error, ULNA_UNSUPPORTED, "it is not plugged in");
@@ -65,7 +71,8 @@ static ulna_status supports(void *model, const ulna_layer *layer, ulna_error *re
     return can ? ULNA_OK : ULNA_FAIL(reason, ULNA_UNSUPPORTED, "not today");
 }
 
-static ulna_status rewrite(void *model, const ulna_subgraph *subgraph, ulna_views *views, ulna_error *error) {
+static ulna_status rewrite(void *model, const ulna_subgraph *subgraph, ulna_views *views,
+                           ulna_error *error) {
     (void)model;
     (void)error;
     if (device.rewrite) {
@@ -92,7 +99,8 @@ static size_t pack(const ulna_subgraph *body, char *bytes) {
     return size;
 }
 
-static ulna_status prepare(void *model, const ulna_layer *layer, ulna_prepared *prepared, ulna_error *error) {
+static ulna_status prepare(void *model, const ulna_layer *layer, ulna_prepared *prepared,
+                           ulna_error *error) {
     (void)model;
     if (device.prepares && !device.prepares(layer)) {
         return ULNA_FAIL(error, ULNA_BACKEND_ERROR, "its compiler gave up");
@@ -107,7 +115,8 @@ static ulna_status prepare(void *model, const ulna_layer *layer, ulna_prepared *
     return ULNA_OK;
 }
 
-static ulna_status adopt(void *model, const ulna_layer *layer, ulna_prepared *prepared, ulna_error *error) {
+static ulna_status adopt(void *model, const ulna_layer *layer, ulna_prepared *prepared,
+                         ulna_error *error) {
     (void)model;
     (void)layer;
     (void)prepared;
@@ -162,7 +171,8 @@ static ulna_status compute(bench *work, const ulna_layer *layer, ulna_error *err
     copy.inputs = tensors;
     copy.outputs = tensors + layer->input_count;
     for (size_t i = 0; i < layer->input_count + layer->output_count; i++) {
-        tensors[i] = on_host(work, i < layer->input_count ? layer->inputs[i] : layer->outputs[i - layer->input_count]);
+        tensors[i] = on_host(work, i < layer->input_count ? layer->inputs[i]
+                                                          : layer->outputs[i - layer->input_count]);
     }
     return device.host->evaluate(device.host, &copy, error);
 }
@@ -179,7 +189,8 @@ static ulna_status run_step(const ulna_step *step, ulna_error *error) {
         const ulna_tensor *output = layer->outputs[i];
         assert_true(output->storage.kind || !device.facts.no_host_outputs);
         if (output->storage.kind == device_memory) {
-            invert(address(&output->storage), on_host(work, output)->data, ulna_tensor_bytes(output));
+            invert(address(&output->storage), on_host(work, output)->data,
+                   ulna_tensor_bytes(output));
         } else {
             memcpy(output->data, on_host(work, output)->data, ulna_tensor_bytes(output));
         }
@@ -214,11 +225,21 @@ static ulna_status plan(void *session, ulna_step *step, ulna_error *error) {
 }
 
 void add_device(fixture *f) {
-    static const ulna_option_spec options[] = {{{"level", ULNA_OPTION_INTEGER, {.integer = 1}}, "A number", NULL, 0, 9}};
-    static const ulna_backend table = {
-        ULNA_BACKEND_VERSION, .name = "device", .option_count = 1, .options = options, .open_model = open_model,
-        .close_model = free, .supports = supports, .rewrite = rewrite, .prepare = prepare, .adopt = adopt,
-        .release = release_handle, .plan = plan, .run = run};
+    static const ulna_option_spec options[] = {
+        {{"level", ULNA_OPTION_INTEGER, {.integer = 1}}, "A number", NULL, 0, 9}};
+    static const ulna_backend table = {ULNA_BACKEND_VERSION,
+                                       .name = "device",
+                                       .option_count = 1,
+                                       .options = options,
+                                       .open_model = open_model,
+                                       .close_model = free,
+                                       .supports = supports,
+                                       .rewrite = rewrite,
+                                       .prepare = prepare,
+                                       .adopt = adopt,
+                                       .release = release_handle,
+                                       .plan = plan,
+                                       .run = run};
     device = (test_device){0};
     expect_ok(f, ulna_runtime_add_backend(f->runtime, &table, &f->error));
     f->options.backends = "device,ref";
@@ -250,7 +271,8 @@ const char *placed_kinds(const fixture *f) {
     size_t length = 0;
     text[0] = '\0';
     for (size_t i = 0; i < report->placement_count && length < sizeof text; i++) {
-        length += (size_t)snprintf(text + length, sizeof text - length, "%s%s", i ? " " : "", ulna_layer_kind(report->placements[i]->layer));
+        length += (size_t)snprintf(text + length, sizeof text - length, "%s%s", i ? " " : "",
+                                   ulna_layer_kind(report->placements[i]->layer));
     }
     return text;
 }
