@@ -2,10 +2,110 @@
 #ifndef ULNA_CPU_INTEGER_KERNELS_H
 #define ULNA_CPU_INTEGER_KERNELS_H
 
-#include <stddef.h>
+#include "backends/cpu/integer/product.h"
+
+// Rows of bytes to work on one by one. The output may be one of the inputs.
+typedef struct cpu_byte_rows {
+    size_t count, width;
+    uint8_t *output;
+    size_t output_stride;
+    const uint8_t *inputs[2];
+    size_t strides[2];
+    bool repeats[2]; // that input has one value for each row
+} cpu_byte_rows;
+
+// Add or Sub, with a factor for each operand; or Mul, with the first.
+typedef struct cpu_arithmetic {
+    cpu_rounding operands[2], result;
+    float factors[2];
+    uint32_t multiplies;
+} cpu_arithmetic;
+
+// Runs of bytes to copy. Up to CPU_ROW_SLACK bytes past each are read and written; after a run of
+// at most CPU_SHORT_RUN, only up to that length.
+#define CPU_SHORT_RUN 16
+typedef struct cpu_byte_runs {
+    uint8_t *to;
+    const uint8_t *from;
+    size_t count, size, to_stride, from_stride;
+} cpu_byte_runs;
+
+// One axis of a depthwise patch. Its cells from `before` on hold `inputs` pixels, and the others
+// padding.
+typedef struct cpu_patch_axis {
+    size_t outputs, taps, stride;
+    size_t before, inputs;
+    size_t input_step, output_step; // in bytes
+} cpu_patch_axis;
+
+// A rectangle of depthwise outputs. For each vector of channels, the weights are whole numbers in
+// float32: the low part of the bias, its high part, the factor, and each tap.
+#define CPU_PATCH_EXTRAS 3
+#define CPU_PATCH_TILE 4 // outputs of a row are computed in multiples of this
+typedef struct cpu_patch {
+    cpu_patch_axis y, x;
+    const uint8_t *input; // at channel 0, as `weights` and `output` are
+    uint8_t *output;
+    const float *weights;
+    size_t first_channel, end_channel, multiplier;
+    cpu_rounding encoding, rounding; // of the input and of the output
+    float *cells;                    // scratch
+} cpu_patch;
+
+// Pooling windows of one shape, along a row of outputs.
+typedef struct cpu_byte_windows {
+    const uint8_t *input;
+    uint8_t *output;
+    size_t count, input_step, channels;
+    size_t rows, row_stride, columns, pixel_stride;
+    cpu_rounding encoding, rounding;
+    float factor; // of an average
+} cpu_byte_windows;
+
+// Exact sums on their way to an output of any type: (float)(sum + total) * factor, which a float32
+// output has an addend added to, and an int32 output ignores.
+typedef struct cpu_sums {
+    const int32_t *sums;
+    const double *totals; // NULL for none
+    const float *factors, *addends;
+    size_t count;
+    ulna_type type;
+    int32_t zero_point;
+    void *output;
+} cpu_sums;
+
+// Where a linear resize finds an output along one axis.
+typedef struct cpu_blend {
+    size_t low, high;
+    float fraction;
+} cpu_blend;
 
 typedef struct cpu_integer_kernels {
-    size_t lanes; // 32-bit values in a vector
+    cpu_product_kernels product;
+    void (*copy_runs)(const cpu_byte_runs *runs);
+    void (*depthwise)(const cpu_patch *patch);
+    void (*finish_sums)(const cpu_sums *sums);
+    // sums[i] += x[i] * weights[i]
+    void (*multiply_words)(const int16_t *x, const int16_t *weights, int32_t *sums, size_t count);
+
+    void (*combine)(const cpu_arithmetic *arithmetic, const cpu_byte_rows *rows);
+    void (*look_up)(const uint8_t table[256], const cpu_byte_rows *rows);
+    void (*quantize)(const float *x, float scale, cpu_rounding rounding, uint8_t *y, size_t count);
+    void (*dequantize)(const uint8_t *x, float scale, cpu_rounding encoding, float *y,
+                       size_t count);
+    // Widens `range`, a minimum and a maximum, to hold the numbers among `x`.
+    void (*find_range)(const float *x, size_t count, float range[2]);
+
+    void (*max_pool)(const cpu_byte_windows *windows);
+    void (*average_pool)(const cpu_byte_windows *windows);
+    // Of up to 65,536 bytes, each xored with `flip`: the first or last place of the largest.
+    size_t (*find_largest)(const uint8_t *x, size_t count, uint8_t flip, bool last);
+    // Blends the pixels of one row, less their zero point. It writes up to 16 floats too many.
+    void (*blend_pixels)(const uint8_t *x, cpu_rounding encoding, const cpu_blend *blends,
+                         size_t count, size_t channels, float *y);
+    // Rounds (low + (high - low) * fraction) * factor. It reads up to 64 floats too many.
+    void (*blend_rows)(const float *low, const float *high, float fraction, float factor,
+                       cpu_rounding rounding, uint8_t *y, size_t count);
 } cpu_integer_kernels;
 
 #endif

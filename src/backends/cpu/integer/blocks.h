@@ -1,0 +1,36 @@
+// Cuts a convolution into tasks, and gives each the rows of its product: the input where it lies,
+// or the windows of a block of output pixels, gathered into cache.
+#ifndef ULNA_CPU_INTEGER_BLOCKS_H
+#define ULNA_CPU_INTEGER_BLOCKS_H
+
+#include "backends/cpu/integer/linear.h"
+
+// Tasks go through the shares of columns, of each group, of each block of rows.
+typedef struct cpu_blocks {
+    cpu_geometry geometry;
+    size_t element_size, depth, columns;
+    uint8_t padding; // the byte that stands for a real zero
+    bool is_pointwise;
+    size_t row_count, block_rows;
+    size_t shares, share_columns;
+    size_t gathered_stride, gathered_size; // the gathered rows are first in a thread's scratch
+    size_t input_size;
+    size_t overrun; // how far past its end a row may be read
+} cpu_blocks;
+
+typedef struct cpu_row_block {
+    size_t first_row, row_count;
+    size_t group, first_column, columns; // the columns count within the group
+    const uint8_t *rows;
+    size_t row_stride;
+} cpu_row_block;
+
+// Products may read `extra_depth` elements past a row, besides their slack.
+cpu_phase ulna_cpu_plan_blocks(const cpu_model *model, const cpu_linear *linear, size_t extra_depth,
+                               cpu_blocks *blocks);
+
+// The block of task `*task`, joined with those that follow on its rows; it moves `*task` past them.
+cpu_row_block ulna_cpu_next_block(const cpu_tasks *tasks, const cpu_blocks *blocks,
+                                  const uint8_t *input, size_t *task);
+
+#endif

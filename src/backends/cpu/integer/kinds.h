@@ -1,0 +1,12 @@
+// The kinds of quantised layers, and of layers with narrow weights.
+#ifndef ULNA_CPU_INTEGER_KINDS_H
+#define ULNA_CPU_INTEGER_KINDS_H
+
+#include "backends/cpu/kind.h"
+
+extern const cpu_kind ulna_cpu_int_depthwise, ulna_cpu_int_conv, ulna_cpu_int_matmul;
+extern const cpu_kind ulna_cpu_int_binary, ulna_cpu_int_unary, ulna_cpu_int_requantize,
+    ulna_cpu_int_scalar_binary;
+extern const cpu_kind ulna_cpu_int_pool, ulna_cpu_int_reduce;
+
+#endif

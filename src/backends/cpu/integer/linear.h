@@ -1,0 +1,43 @@
+// A convolution or matrix product with constant weights, as sums of products.
+#ifndef ULNA_CPU_INTEGER_LINEAR_H
+#define ULNA_CPU_INTEGER_LINEAR_H
+
+#include "backends/cpu/matrix/geometry.h"
+
+typedef struct cpu_linear {
+    const ulna_tensor *x, *weights, *bias, *y;
+    cpu_geometry geometry;
+    size_t depth, columns; // of one group's matrix
+    bool is_depth_major;   // the weights are [depth][outputs]
+} cpu_linear;
+
+// False unless the weights are one constant matrix or filter, of any type, and any bias is
+// constant.
+bool ulna_cpu_read_linear(const ulna_layer *head, cpu_linear *linear);
+
+// Whether the weights are 8 bits wide, with at most one scale for each output.
+bool ulna_cpu_has_byte_weights(const cpu_linear *linear);
+bool ulna_cpu_has_integer_bias(const cpu_linear *linear);
+// Whether the input, weights and output are all quantised to 8 bits, and any bias is an integer.
+bool ulna_cpu_is_all_bytes(const cpu_linear *linear);
+// Whether no sum with its bias can leave int32, nor its product with the factor. It reads the bias.
+bool ulna_cpu_rounds_in_int32(const cpu_linear *linear);
+
+float ulna_cpu_weight_scale(const cpu_linear *linear, size_t output);
+// The bias in units of the sum; 0 if there is none, or it is a float.
+int64_t ulna_cpu_linear_bias(const cpu_linear *linear, size_t output);
+float ulna_cpu_linear_factor(const cpu_linear *linear, size_t output);
+
+// Of a convolution, less its zero point.
+int32_t ulna_cpu_linear_weight(const cpu_linear *linear, size_t output, size_t index);
+
+// The lines of a panel that starts at `output`, for part of the depth.
+void ulna_cpu_load_linear(const cpu_model *model, const cpu_linear *linear, size_t output,
+                          size_t columns, size_t first, size_t depth, int16_t *lines);
+
+// For ulna_prepared's `packed_inputs`.
+static inline uint64_t cpu_weights_and_bias(const ulna_layer *layer) {
+    return layer->op == ULNA_OP_FUSED ? 0 : 2 | (ulna_optional_input(layer, 2) ? 4 : 0);
+}
+
+#endif

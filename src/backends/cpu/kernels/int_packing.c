@@ -1,0 +1,186 @@
+// Packs 8-bit weights into the panels of integer/product.h. In a line, each 32-bit lane has a
+// column of the panel's first vector in its low half, and one of the second in its high half.
+// Instruction sets: portable avx2 avx512 avx512vnni neon neondot neoni8mm
+#include "backends/cpu/kernels/pairing.h"
+
+enum { WINDOW = CPU_ORDER_WINDOW, COLUMNS = 2 * VEC_LANES, STEP = DOT_BYTES ? DOT_BYTES : 4 };
+
+VEC_INLINE vi16 join_halves(vu32 first, vu32 second) {
+    return (vi16)((first & 0xFFFF) | (second << 16));
+}
+
+// A window of lines, from weights that are stored column by column.
+static void load_window(const cpu_panel_source *source, size_t start, vi16 *lines) {
+    const size_t count = ulna_min_size(WINDOW, source->depth - start);
+    uint32_t fours[WINDOW / 4][COLUMNS] = {{0}};
+    for (size_t c = 0; c < source->columns; c++) {
+        const uint8_t *from = source->data + (c * source->column_stride) + start;
+        uint32_t window[WINDOW / 4] = {0};
+        if (count == WINDOW) {
+            memcpy(window, from, WINDOW);
+        } else {
+            memcpy(window, from, count);
+        }
+        for (size_t i = 0; i < WINDOW / 4; i++) {
+            fours[i][c] = window[i];
+        }
+    }
+    VEC_UNROLL
+    for (size_t k = 0; k < WINDOW; k++) {
+        const vu32 first = (vu32)vi32_load(fours[k / 4]) >> (k % 4 * 8);
+        const vu32 second = (vu32)vi32_load(fours[k / 4] + VEC_LANES) >> (k % 4 * 8);
+        lines[k] = join_halves(first, second) & 0xFF;
+    }
+}
+
+// One line, from weights that are stored line by line.
+static vi16 load_line(const cpu_panel_source *source, size_t k) {
+    const uint8_t *from = source->data + (k * source->depth_stride);
+    uint8_t padded[VEC_BYTES];
+    if (source->columns < COLUMNS) {
+        vu8_store(padded, vu8_load_part(from, source->columns));
+        from = padded;
+    }
+    return join_halves((vu32)vi32_load_u8(from), (vu32)vi32_load_u8(from + VEC_LANES));
+}
+
+static void load_lines(const cpu_panel_source *source, int16_t *memory) {
+    vi16 *lines = (vi16 *)memory;
+    const vi16 zero_points = join_halves((vu32)vi32_load(source->zero_points),
+                                         (vu32)vi32_load(source->zero_points + VEC_LANES));
+    const vi16 flip = vi16_splat(source->flip);
+    vi16 present = {0};
+    for (size_t c = 0; c < source->columns; c++) {
+        present[(c % VEC_LANES * 2) + (c / VEC_LANES)] = -1;
+    }
+    for (size_t start = 0; start < source->depth; start += WINDOW) {
+        if (source->depth_stride == 1) {
+            load_window(source, start, lines + start);
+        }
+        for (size_t k = start; k < start + WINDOW; k++) {
+            if (k >= source->depth) {
+                lines[k] = (vi16){0};
+                continue;
+            }
+            const vi16 stored = source->depth_stride == 1 ? lines[k] : load_line(source, k);
+            lines[k] = ((stored ^ flip) - zero_points) & present;
+        }
+    }
+}
+
+// Moves as much of a step's lines into `taken` as one step can multiply exactly. Returns whether
+// anything is left. A pair of products stays within 16 bits if its weights add up to at most 128.
+VEC_INLINE bool take_step(const cpu_panel_draft *draft, size_t step, vi16 taken[STEP]) {
+    vi16 *window = (vi16 *)draft->lines + (step * STEP / WINDOW * WINDOW);
+    vi16 left = {0};
+    VEC_UNROLL
+    for (size_t j = 0; j < STEP; j++) {
+        vi16 *line = window + draft->order[(step * STEP) + j];
+        taken[j] = vi16_min(vi16_max(*line, vi16_splat(INT8_MIN)), vi16_splat(INT8_MAX));
+        if (DOT_PAIRED && j % 2) {
+            const vi16 pair = taken[j - 1] + taken[j];
+            taken[j] &= vi16_max(pair, -pair) <= 128;
+        }
+        *line -= taken[j];
+        left |= *line;
+    }
+    return vu8_exceeds((vu8)left, (vu8){0});
+}
+
+// Doubled steps fill the list from its front, and single ones from its back.
+static bool schedule(const cpu_panel_draft *draft, cpu_panel *panel) {
+    const size_t depth = ulna_round_up(draft->depth, STEP);
+    size_t front = 0;
+    size_t back = draft->step_limit;
+    for (size_t start = 0; start < depth; start += WINDOW) {
+        const size_t count = ulna_min_size(WINDOW, depth - start);
+        const window_order found =
+            order_window((const vi16 *)draft->lines + start, count, draft->order + start);
+        for (size_t k = 0; k < count; k += STEP) {
+            const uint32_t step = (uint32_t)((start + k) / STEP);
+            vi16 taken[STEP];
+            do {
+                if (front == back) {
+                    return false;
+                }
+                draft->steps[k < found.doubled ? front++ : --back] = step;
+            } while (k + STEP > found.safe && take_step(draft, step, taken));
+        }
+    }
+    *panel = (cpu_panel){0, (uint32_t)(front + draft->step_limit - back), (uint32_t)front};
+    for (size_t i = back, j = draft->step_limit - 1; i < j; i++, j--) {
+        const uint32_t step = draft->steps[i];
+        draft->steps[i] = draft->steps[j];
+        draft->steps[j] = step;
+    }
+    memmove(draft->steps + front, draft->steps + back,
+            (draft->step_limit - back) * sizeof *draft->steps);
+    return true;
+}
+
+// Four lines as the bytes of one of the panel's vectors.
+VEC_INLINE vi32 join_bytes(const vi16 lines[4], size_t vector) {
+    vu32 joined = {0};
+    VEC_UNROLL
+    for (size_t j = 0; j < 4; j++) {
+        joined |= (((vu32)lines[j] >> (16 * vector)) & 0xFF) << (8 * j);
+    }
+    return (vi32)joined;
+}
+
+static void write_bytes(const cpu_panel_draft *draft, size_t steps, vi32 *to) {
+    for (size_t i = 0; i < steps; i++) {
+        vi16 taken[STEP];
+        take_step(draft, draft->steps[i], taken);
+        for (size_t v = 0; v < draft->vectors; v++) {
+#if DOT_BYTES == 8
+            *to++ = vzip1q_s32(join_bytes(taken, v), join_bytes(taken + 4, v));
+            *to++ = vzip2q_s32(join_bytes(taken, v), join_bytes(taken + 4, v));
+#else
+            *to++ = join_bytes(taken, v);
+#endif
+        }
+    }
+    if (DOT_PAIRED) {
+        memcpy(to, draft->order, ulna_round_up(draft->depth, STEP));
+        to += ulna_divide_up(draft->depth, VEC_BYTES);
+    }
+    for (size_t i = 0; i < steps; i++) {
+        ((uint32_t *)to)[i] = dot_offset(draft->steps[i] * STEP, STEP);
+    }
+}
+
+static void write_words(const cpu_panel_draft *draft, size_t steps, vi32 *to) {
+    const vu32 *lines = (const vu32 *)draft->lines;
+    for (size_t i = 0; i < steps; i++) {
+        *to++ = (vi32)join_halves(lines[2 * i], lines[(2 * i) + 1]);
+        if (draft->vectors == 2) {
+            *to++ = (vi32)join_halves(lines[2 * i] >> 16, lines[(2 * i) + 1] >> 16);
+        }
+    }
+    for (size_t i = 0; i < steps; i++) {
+        ((uint32_t *)to)[i] = dot_offset(i * 4, 4);
+    }
+}
+
+static void write_panel(const cpu_panel_draft *draft, cpu_product_form form, const cpu_panel *panel,
+                        uint8_t *matrix, int32_t sums[CPU_MAX_PANEL_COLUMNS]) {
+    vi32 totals[2] = {{0}};
+    for (size_t k = 0; k < draft->depth; k++) {
+        const vu32 line = ((const vu32 *)draft->lines)[k];
+        totals[0] = vi32_add(totals[0], (vi32)(line << 16) >> 16);
+        totals[1] = vi32_add(totals[1], (vi32)line >> 16);
+    }
+    memcpy(sums, totals, sizeof totals);
+    if (DOT_BYTES && form == CPU_BYTES) {
+        write_bytes(draft, panel->steps, (vi32 *)(matrix + panel->start));
+    } else {
+        write_words(draft, panel->steps, (vi32 *)(matrix + panel->start));
+    }
+}
+
+void CPU_INSTALLER(cpu_kernels *kernels) {
+    kernels->integer.product.load_lines = load_lines;
+    kernels->integer.product.schedule = schedule;
+    kernels->integer.product.write_panel = write_panel;
+}

@@ -1,0 +1,218 @@
+// Integer matrix products. A tile is 8 rows (4 with 16 registers) by two vectors of sums, which
+// leaves registers for the weights of two steps. integer/product.h has the packed layout.
+// Instruction sets: portable avx2 avx512 avx512vnni neon neondot neoni8mm
+#include "backends/cpu/kernels/dot.h"
+
+// A product's view of one of its panels.
+typedef struct panel_view {
+    const vi32 *weights;
+    const uint8_t *order;
+    const uint32_t *offsets;
+    size_t steps, doubled;
+    size_t first_column, columns;
+    size_t chunks;    // vectors in a staged row
+    bool stages_once; // tiles stay staged for later panels, since no panel has an order of its own
+} panel_view;
+
+VEC_INLINE bool takes_bytes(const cpu_int_product *product) {
+    return DOT_BYTES && product->form == CPU_BYTES;
+}
+
+VEC_INLINE size_t step_vectors(bool bytes, size_t vectors) {
+    return bytes && DOT_BYTES == 8 ? 2 * vectors : vectors;
+}
+
+VEC_INLINE vu8 load_chunk(cpu_product_form form, const uint8_t *row, size_t chunk, uint8_t flip) {
+    if (form == CPU_WIDENED) {
+        return (vu8)(vi16_load_u8(row + (chunk * VEC_BYTES / 2)) ^ vi16_splat(flip));
+    }
+    const vu8 values = vu8_load(row + (chunk * VEC_BYTES));
+    return form == CPU_BYTES ? values ^ flip : values;
+}
+
+VEC_INLINE void stage_as(cpu_product_form form, const cpu_int_product *product,
+                         const panel_view *panel, const uint8_t *first_row, size_t rows,
+                         uint8_t *tile) {
+    const size_t stride = product->row_stride;
+    const uint8_t flip = product->flip;
+    for (size_t chunk = 0; chunk < panel->chunks; chunk++, tile += DOT_ROWS * VEC_BYTES) {
+        vu8 values[DOT_ROWS];
+        VEC_UNROLL
+        for (size_t r = 0; r < rows; r++) {
+            values[r] = load_chunk(form, first_row + (r * stride), chunk, flip);
+#if DOT_PAIRED
+            if (form == CPU_BYTES) {
+                values[r] = vu8_shuffle(values[r], vu8_load(panel->order + (chunk * VEC_BYTES)));
+            }
+#endif
+        }
+#if DOT_BYTES == 8
+        if (form == CPU_BYTES) {
+            dot_stage_eights(tile, values, rows);
+            continue;
+        }
+#endif
+        dot_stage(tile, values, rows);
+    }
+}
+
+VEC_INLINE void add_steps(vi32 sums[DOT_ROWS][2], dot_shape shape, bool bytes,
+                          const panel_view *panel, const uint8_t *tile) {
+    const vi32 *weights = panel->weights;
+    const uint32_t *offset = panel->offsets;
+    const uint32_t *end = offset + panel->steps;
+    if (!bytes) {
+        for (; offset < end; offset++, weights += shape.vectors) {
+            dot_words(sums, shape, tile + *offset, weights);
+        }
+        return;
+    }
+#if DOT_PAIRED
+    for (; offset < panel->offsets + panel->doubled; offset += 2, weights += 2 * shape.vectors) {
+        dot_doubled(sums, shape, tile + offset[0], tile + offset[1], weights);
+    }
+#elif DOT_BYTES == 8
+    dot_arrange(sums, shape);
+#endif
+#if DOT_BYTES
+    for (; offset < end; offset++, weights += step_vectors(true, shape.vectors)) {
+        dot_bytes(sums, shape, tile + *offset, weights);
+    }
+#endif
+#if DOT_BYTES == 8
+    dot_arrange(sums, shape);
+#endif
+}
+
+VEC_INLINE void store_sums(vi32 sums[DOT_ROWS][2], dot_shape shape, uint8_t *to, size_t stride) {
+    VEC_UNROLL
+    for (size_t i = 0; i < shape.rows * shape.vectors; i++) {
+        const size_t r = i / shape.vectors;
+        const size_t v = i % shape.vectors;
+        vi32_store(to + (r * stride) + (v * VEC_BYTES), sums[r][v]);
+    }
+}
+
+// Four vectors of sums make one of bytes, which holds two or four rows.
+VEC_INLINE void store_rounded(vi32 sums[DOT_ROWS][2], dot_shape shape,
+                              const cpu_int_product *product, const panel_view *panel,
+                              uint8_t *to) {
+    const vec_rounding rounding = vec_rounding_of(product->rounding);
+    const float *factors = product->factors + panel->first_column;
+    const vf32 factor[2] = {vf32_load(factors), vf32_load(factors + VEC_LANES)};
+    const size_t stride = product->output_stride;
+    const size_t together = 4 / shape.vectors;
+    VEC_UNROLL
+    for (size_t r = 0; r < shape.rows; r += together) {
+        vf32 steps[4];
+        VEC_UNROLL
+        for (size_t i = 0; i < 4; i++) {
+            const size_t row = ulna_min_size(r + (i / shape.vectors), shape.rows - 1);
+            steps[i] = vi32_to_float(sums[row][i % shape.vectors]) * factor[i % shape.vectors];
+        }
+        vu8_store_pieces(to + (r * stride), stride, vu8_round(steps, &rounding), together,
+                         shape.rows - r, panel->columns);
+    }
+}
+
+VEC_INLINE void multiply_tile(const cpu_int_product *product, const panel_view *panel,
+                              dot_shape shape, bool bytes, size_t row, uint8_t *tile) {
+    const uint8_t *first_row = product->rows + (row * product->row_stride);
+    if (!panel->stages_once || panel->first_column == 0) {
+        if (bytes) {
+            stage_as(CPU_BYTES, product, panel, first_row, shape.rows, tile);
+        } else if (product->form == CPU_WIDENED) {
+            stage_as(CPU_WIDENED, product, panel, first_row, shape.rows, tile);
+        } else {
+            stage_as(CPU_WORDS, product, panel, first_row, shape.rows, tile);
+        }
+    }
+    vi32 sums[DOT_ROWS][2];
+    VEC_UNROLL
+    for (size_t v = 0; v < shape.vectors; v++) {
+        const size_t column = panel->first_column + (v * VEC_LANES);
+        const vi32 bias = product->bias ? vi32_load(product->bias + column) : (vi32){0};
+        VEC_UNROLL
+        for (size_t r = 0; r < DOT_ROWS; r++) {
+            sums[r][v] = bias;
+        }
+    }
+    add_steps(sums, shape, bytes, panel, tile);
+    uint8_t *output = product->output + (row * product->output_stride);
+    if (product->factors) {
+        store_rounded(sums, shape, product, panel, output + panel->first_column);
+    } else {
+        store_sums(sums, shape, output + (panel->first_column * sizeof(int32_t)),
+                   product->output_stride);
+    }
+}
+
+// Whole tiles, then at most one each of the smaller heights. The copies of the two structs tell
+// the compiler that no store changes them.
+VEC_INLINE void multiply_panel(cpu_int_product product, panel_view panel, size_t vectors,
+                               bool bytes) {
+    const size_t tile_step = panel.stages_once ? panel.chunks * DOT_ROWS * VEC_BYTES : 0;
+    uint8_t *tile = product.staged;
+    size_t row = 0;
+    for (; row + DOT_ROWS <= product.row_count; row += DOT_ROWS, tile += tile_step) {
+        multiply_tile(&product, &panel, (dot_shape){DOT_ROWS, vectors}, bytes, row, tile);
+    }
+    if (DOT_ROWS > 4 && (product.row_count & 4)) {
+        multiply_tile(&product, &panel, (dot_shape){4, vectors}, bytes, row, tile);
+        row += 4;
+        tile += tile_step;
+    }
+    if (product.row_count & 2) {
+        multiply_tile(&product, &panel, (dot_shape){2, vectors}, bytes, row, tile);
+        row += 2;
+        tile += tile_step;
+    }
+    if (product.row_count & 1) {
+        multiply_tile(&product, &panel, (dot_shape){1, vectors}, bytes, row, tile);
+    }
+}
+
+#define PANEL_FUNCTION(name, vectors, bytes)                                                       \
+    __attribute__((noinline)) static void name(const cpu_int_product *product,                     \
+                                               const panel_view *panel) {                          \
+        multiply_panel(*product, *panel, vectors, bytes);                                          \
+    }
+
+PANEL_FUNCTION(wide_byte_panel, 2, true)
+PANEL_FUNCTION(narrow_byte_panel, 1, true)
+PANEL_FUNCTION(wide_word_panel, 2, false)
+PANEL_FUNCTION(narrow_word_panel, 1, false)
+
+static void multiply(const cpu_int_product *product) {
+    const bool bytes = takes_bytes(product);
+    const bool ordered = bytes && DOT_PAIRED;
+    panel_view view = {.chunks = ulna_divide_up(product->depth * (bytes ? 1 : 2), VEC_BYTES),
+                       .stages_once = !ordered && product->columns > 2 * VEC_LANES};
+    for (const cpu_panel *panel = product->panels; view.first_column < product->columns; panel++) {
+        view.columns = ulna_min_size(2 * VEC_LANES, product->columns - view.first_column);
+        const size_t vectors = ulna_divide_up(view.columns, VEC_LANES);
+        view.steps = panel->steps;
+        view.doubled = panel->doubled;
+        view.weights = (const vi32 *)(product->matrix + panel->start);
+        view.order = (const uint8_t *)(view.weights + (view.steps * step_vectors(bytes, vectors)));
+        view.offsets = (const uint32_t *)(view.order + (ordered ? view.chunks * VEC_BYTES : 0));
+        if (bytes) {
+            (vectors == 2 ? wide_byte_panel : narrow_byte_panel)(product, &view);
+        } else {
+            (vectors == 2 ? wide_word_panel : narrow_word_panel)(product, &view);
+        }
+        view.first_column += view.columns;
+    }
+}
+
+void CPU_INSTALLER(cpu_kernels *kernels) {
+    cpu_product_kernels *product = &kernels->integer.product;
+    product->lanes = VEC_LANES;
+    product->tile_rows = DOT_ROWS;
+    product->step_bytes = DOT_BYTES;
+    product->signed_bytes = DOT_SIGNED;
+    product->paired = DOT_PAIRED;
+    product->byte_cost = DOT_BYTE_COST;
+    product->word_cost = DOT_WORD_COST;
+    product->multiply = multiply;
+}

@@ -1,0 +1,116 @@
+// Quantised pooling, searching and resizing.
+// Instruction sets: portable avx2 avx512 neon
+#include "backends/cpu/kernels/bytes.h"
+
+VEC_INLINE vu8 window_maximum(const cpu_byte_windows *w, const uint8_t *from, size_t count) {
+    vu8 largest = vu8_splat(w->rounding.low);
+    for (size_t y = 0; y < w->rows; y++, from += w->row_stride) {
+        for (size_t x = 0; x < w->columns; x++) {
+            const vu8 stored = vu8_load_part(from + (x * w->pixel_stride), count);
+            largest = vu8_max(largest, stored ^ w->encoding.flip);
+        }
+    }
+    return vu8_min(largest, vu8_splat(w->rounding.high)) ^ w->rounding.flip;
+}
+
+VEC_INLINE vu8 window_average(const cpu_byte_windows *w, const uint8_t *from, size_t count) {
+    const vi32 start = vi32_splat(-(int32_t)(w->rows * w->columns) * w->encoding.zero_point);
+    vi32 sums[4] = {start, start, start, start};
+    for (size_t y = 0; y < w->rows; y++, from += w->row_stride) {
+        for (size_t x = 0; x < w->columns; x++) {
+            uint8_t bytes[VEC_BYTES];
+            vu8_store(bytes, vu8_load_part(from + (x * w->pixel_stride), count) ^ w->encoding.flip);
+            VEC_UNROLL
+            for (size_t i = 0; i < 4; i++) {
+                sums[i] += vi32_load_u8(bytes + (i * VEC_LANES));
+            }
+        }
+    }
+    vf32 steps[4];
+    VEC_UNROLL
+    for (size_t i = 0; i < 4; i++) {
+        steps[i] = vf32_min(vf32_splat(512), vi32_to_float(sums[i]) * w->factor);
+        steps[i] = vf32_max(vf32_splat(-512), steps[i]);
+    }
+    const vec_rounding rounding = vec_rounding_of(w->rounding);
+    return vu8_round(steps, &rounding);
+}
+
+VEC_INLINE void pool(cpu_byte_windows w, bool averages) {
+    for (size_t i = 0; i < w.count; i++, w.input += w.input_step, w.output += w.pixel_stride) {
+        size_t c = 0;
+        for (; c + VEC_BYTES <= w.channels; c += VEC_BYTES) {
+            vu8_store(w.output + c, averages ? window_average(&w, w.input + c, VEC_BYTES)
+                                             : window_maximum(&w, w.input + c, VEC_BYTES));
+        }
+        const size_t rest = w.channels - c;
+        if (rest) {
+            const vu8 result = averages ? window_average(&w, w.input + c, rest)
+                                        : window_maximum(&w, w.input + c, rest);
+            vu8_store_part(w.output + c, result, rest);
+        }
+    }
+}
+
+static void max_pool(const cpu_byte_windows *windows) {
+    pool(*windows, false);
+}
+
+static void average_pool(const cpu_byte_windows *windows) {
+    pool(*windows, true);
+}
+
+// A byte and its place make one key, which float32 holds exactly.
+static size_t find_largest(const uint8_t *x, size_t count, uint8_t flip, bool last) {
+    const int32_t key_flip = (flip << 16) | (last ? 0 : 0xFFFF);
+    vi32 places;
+    for (int32_t i = 0; i < VEC_LANES; i++) {
+        places[i] = i;
+    }
+    vf32 best = {0};
+    if (count < VEC_LANES) {
+        const vi32 keys = ((vi32_load_u8_part(x, count) << 16) | places) ^ key_flip;
+        best = vi32_to_float(keys & (places < (int32_t)count));
+    }
+    for (size_t done = 0; count >= VEC_LANES && done < count; done += VEC_LANES) {
+        const size_t start = ulna_min_size(done, count - VEC_LANES);
+        const vi32 keys = ((vi32_load_u8(x + start) << 16) | (places + (int32_t)start)) ^ key_flip;
+        best = vf32_max(best, vi32_to_float(keys));
+    }
+    return (size_t)((int32_t)vf32_largest(best) ^ key_flip) & 0xFFFF;
+}
+
+static void blend_pixels(const uint8_t *x, cpu_rounding encoding, const cpu_blend *blends,
+                         size_t count, size_t channels, float *y) {
+    const vec_centring centring = vec_centring_of(encoding);
+    for (const cpu_blend *blend = blends; blend < blends + count; blend++, y += channels) {
+        for (size_t c = 0; c < channels; c += VEC_LANES) {
+            const vf32 low = vf32_load_centred(x + blend->low + c, channels - c, &centring);
+            const vf32 high = vf32_load_centred(x + blend->high + c, channels - c, &centring);
+            vf32_store(y + c, low + ((high - low) * blend->fraction));
+        }
+    }
+}
+
+static void blend_rows(const float *low, const float *high, float fraction, float factor,
+                       cpu_rounding rounding, uint8_t *y, size_t count) {
+    const vec_rounding lanes = vec_rounding_of(rounding);
+    for (size_t done = 0; done < count; done += VEC_BYTES) {
+        vf32 steps[4];
+        VEC_UNROLL
+        for (size_t i = 0; i < 4; i++) {
+            const vf32 a = vf32_load(low + done + (i * VEC_LANES));
+            const vf32 b = vf32_load(high + done + (i * VEC_LANES));
+            steps[i] = (a + ((b - a) * fraction)) * factor;
+        }
+        vu8_store_part(y + done, vu8_round(steps, &lanes), ulna_min_size(VEC_BYTES, count - done));
+    }
+}
+
+void CPU_INSTALLER(cpu_kernels *kernels) {
+    kernels->integer.max_pool = max_pool;
+    kernels->integer.average_pool = average_pool;
+    kernels->integer.find_largest = find_largest;
+    kernels->integer.blend_pixels = blend_pixels;
+    kernels->integer.blend_rows = blend_rows;
+}
