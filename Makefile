@@ -14,7 +14,7 @@ PYTHON_READY := $(if $(filter .venv,$(PYTHON_ENV)),.venv/ready)
 
 INSTALL := scripts/install-packages
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libexif-dev libstb-dev
-TEST_PACKAGES := libcmocka-dev graphviz
+TEST_PACKAGES := libcmocka-dev graphviz dpkg-dev file python3-dev
 LINT_PACKAGES := git g++ clang-format clang-tidy
 # Kernels for AArch64 are linted as the cross compiler sees them.
 ifneq ($(shell uname -m),aarch64)

@@ -3,18 +3,28 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
      base/*.c graph/*.c ops/*.c model/*.c formats/*.c optimize/*.c runtime/*.c backends/ref/*.c)
+foreach(format tflite onnx)
+  string(TOUPPER ${format} upper)
+  if(NOT ULNA_${upper})
+    file(GLOB_RECURSE reader formats/${format}/*.c)
+    list(REMOVE_ITEM sources ${reader})
+    set_property(SOURCE formats/omitted.c APPEND PROPERTY COMPILE_DEFINITIONS ULNA_WITHOUT_${upper})
+  endif()
+endforeach()
 add_library(ulna_objects OBJECT ${sources} backends/builtin.c)
 target_include_directories(ulna_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
 target_compile_options(ulna_objects PRIVATE -ffunction-sections -fno-semantic-interposition)
 
 # The cpu backend picks its own sources, and their flags, by instruction set.
-include(backends/cpu/sources.cmake OPTIONAL)
+if(ULNA_CPU)
+  include(backends/cpu/sources.cmake)
+endif()
 
 add_library(ulna SHARED $<TARGET_OBJECTS:ulna_objects>)
 add_library(ulna_static STATIC $<TARGET_OBJECTS:ulna_objects>)
 foreach(library ulna ulna_static)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                               $<INSTALL_INTERFACE:include>)
+                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(${library} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
   set_target_properties(${library} PROPERTIES OUTPUT_NAME ulna
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
