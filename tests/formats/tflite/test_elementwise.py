@@ -166,7 +166,7 @@ test_16_bit_function = cases(
 CASTS = ["float32", "float16", "int64", "int32", "int16", "uint8", "bool"]
 
 
-@cases(["CAST"], [*CASTS, "quint8"])
+@cases(["CAST"], [*CASTS, "quint8", "complex64"])
 def test_cast(g, name):
     x = g.data(g.dims(0, 4), 0, 100)
     return [g.op(name, x, out=kind) for kind in [*CASTS, "complex64"]]

@@ -20,12 +20,15 @@ from formats.tflite.writer import (
 )
 
 HYBRID = ["int8 weights", "int4 weights"]
+NARROW = "qint8 with int4 weights"
 
 
 def prepare(g):
     """Returns the type of the weights, and makes the activations of a hybrid layer float."""
     weight_type = {"quint8": "uint8", "float32": "float32"}.get(g.kind, "int8")
-    if g.kind in HYBRID:
+    if g.kind == NARROW:
+        weight_type, g.type = "int4", "int8"
+    elif g.kind in HYBRID:
         weight_type, g.type = g.kind.split()[0], "float32"
     return weight_type
 
@@ -84,7 +87,7 @@ def window(g, axes, dilated=True):
     return options, taps, sizes
 
 
-@cases(["CONV_2D"], FLOAT + QUANTIZED + HYBRID)
+@cases(["CONV_2D"], [*FLOAT, *QUANTIZED, *HYBRID, NARROW])
 def test_conv(g, name):
     options, taps, sizes = window(g, "hw")
     groups, inputs = g.pick(1, 1, 1, 2, 3), g.integer(1, 18)
@@ -96,7 +99,7 @@ def test_conv(g, name):
     return finish(g, g.op(name, x, w, b, out=g.encoding(-9, 9), **options))
 
 
-@cases(["DEPTHWISE_CONV_2D"], FLOAT + QUANTIZED + HYBRID)
+@cases(["DEPTHWISE_CONV_2D"], [*FLOAT, *QUANTIZED, *HYBRID, NARROW])
 def test_depthwise(g, name):
     options, taps, sizes = window(g, "hw")
     channels, multiplier = g.integer(1, 35), g.pick(1, 1, 2, 3)
@@ -142,7 +145,7 @@ def test_conv_3d(g, name):
     return g.op(name, *operands, *filter(None, [bias(g, x, None, outputs)]), out=x, **options)
 
 
-@cases(["FULLY_CONNECTED"], FLOAT + QUANTIZED + HYBRID)
+@cases(["FULLY_CONNECTED"], [*FLOAT, *QUANTIZED, *HYBRID, NARROW])
 def test_fully_connected(g, name):
     inputs, outputs, keep = 2 * g.integer(1, 20), g.integer(1, 35), g.flag()
     w = weights(g, [outputs, inputs])
