@@ -1,12 +1,8 @@
 // A backend's answers to `rewrite`: what valid ones do, and how each invalid one is refused.
 #include "support/device.h"
+#include "support/layers.h"
 
 #include <string.h>
-
-static const ulna_tensor *unary(fixture *f, const char *name, const ulna_tensor *x,
-                                ulna_unary_function function) {
-    return ulna_add_unary(f->network, name, x, &(ulna_unary_desc){function});
-}
 
 // a = -x, b = |a|, c = a + b, d = c as float64, e = a slice of d.
 static void build(fixture *f) {

@@ -1,0 +1,23 @@
+// A plug-in from another minor version of the interface, whose table has another length.
+#include <ulna/backend.h>
+
+static ulna_status supports(void *host, const ulna_layer *layer, ulna_error *reason) {
+    (void)host;
+    return layer->op == ULNA_OP_UNARY ? ULNA_OK : ULNA_FAIL(reason, ULNA_UNSUPPORTED, "not unary");
+}
+
+static ulna_status run(void *context, ulna_run *steps, ulna_error *error) {
+    const ulna_host *host = context;
+    for (size_t i = 0; i < steps->step_count; i++) {
+        ULNA_TRY(host->evaluate(host, steps->steps[i]->layer, error));
+    }
+    return ULNA_OK;
+}
+
+const ulna_backend *ulna_plugin(void) {
+    static const struct {
+        ulna_backend table;
+        const char *appended;
+    } longer = {{ULNA_BACKEND_MAJOR, ULNA_BACKEND_MINOR + 1, sizeof longer, "other_minor", .supports = supports, .run = run}, "unknown"};
+    return &longer.table;
+}
