@@ -35,7 +35,8 @@ static void arm_nn_input_and_output(void **state) {
 static void arm_nn_constant(void **state) {
     fixture *f = *state;
     float values[300] = {5, 6};
-    fixture_output(f, ulna_borrow_constant(f->network, "table", INFO(ULNA_FLOAT32, 300), values, sizeof values));
+    fixture_output(f, ulna_borrow_constant(f->network, "table", INFO(ULNA_FLOAT32, 300), values,
+                                           sizeof values));
     fixture_optimize(f);
     values[0] = 0; // the model has its own copy
     expect_ok(f, ulna_session_run(f->session, &f->error));
@@ -48,11 +49,13 @@ static void arm_nn_constant(void **state) {
 static void the_first_error_sticks(void **state) {
     fixture *f = *state;
     const ulna_tensor *a = fixture_input(f, INFO(ULNA_FLOAT32, 5, 2), NULL);
-    const ulna_tensor *sum = ulna_add_binary(f->network, "sum", ULNA_ADD, a, fixture_input(f, INFO(ULNA_FLOAT32, 5), NULL));
+    const ulna_tensor *sum = ulna_add_binary(f->network, "sum", ULNA_ADD, a,
+                                             fixture_input(f, INFO(ULNA_FLOAT32, 5), NULL));
     assert_null(sum);
     assert_null(unary(f, "later", a, ULNA_NEG));
     fixture_output(f, sum);
-    expect_error(f, try_optimize(f), ULNA_INVALID_MODEL, "layer 'sum' (add of float32[5,2], float32[5])");
+    expect_error(f, try_optimize(f), ULNA_INVALID_MODEL,
+                 "layer 'sum' (add of float32[5,2], float32[5])");
 }
 
 static void bad_tensors_and_descriptors_are_refused(void **state) {
@@ -72,7 +75,9 @@ static void structs_of_other_versions_are_read(void **state) {
     fixture *f = *state;
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 1), FLOATS(-3));
     const ulna_unary_function older = ULNA_ABS; // a descriptor that ends after its first field
-    expect_floats(fixture_run(f, ulna_add_op(f->network, ULNA_OP_UNARY, NULL, &older, sizeof older, &x, 1)), SHAPE(1), FLOATS(3), 0);
+    expect_floats(
+        fixture_run(f, ulna_add_op(f->network, ULNA_OP_UNARY, NULL, &older, sizeof older, &x, 1)),
+        SHAPE(1), FLOATS(3), 0);
     struct {
         ulna_unary_desc known;
         int32_t added;
@@ -85,15 +90,20 @@ static void structs_of_other_versions_are_read(void **state) {
 
 static void build_scaled(fixture *f, const char *name) {
     const ulna_tensor *x = ulna_add_input(f->network, 0, "x", INFO(ULNA_FLOAT32, ULNA_UNKNOWN, 2));
-    const ulna_tensor *scaled = ulna_add_binary(f->network, "scale", ULNA_MUL, x, fixture_constant(f, INFO(ULNA_FLOAT32, 2), FLOATS(2, 3)));
-    ulna_add_output(f->network, 0, "y", ulna_add_unary(f->network, name, scaled, &(ulna_unary_desc){ULNA_CLAMP, 0, 6}));
+    const ulna_tensor *scaled = ulna_add_binary(
+        f->network, "scale", ULNA_MUL, x, fixture_constant(f, INFO(ULNA_FLOAT32, 2), FLOATS(2, 3)));
+    ulna_add_output(f->network, 0, "y",
+                    ulna_add_unary(f->network, name, scaled, &(ulna_unary_desc){ULNA_CLAMP, 0, 6}));
 }
 
 static bool note_layer(void *user, const ulna_layer *layer, size_t depth) {
     char line[100];
     const ulna_tensor *constant = ulna_optional_input(layer, 1);
-    const float number = constant ? ((const float *)constant->data)[1] : ((const ulna_unary_desc *)layer->desc)->beta;
-    write_page(user, line, (size_t)snprintf(line, sizeof line, "%zu %s %g;", depth, layer->name, (double)number));
+    const float number = constant ? ((const float *)constant->data)[1]
+                                  : ((const ulna_unary_desc *)layer->desc)->beta;
+    write_page(
+        user, line,
+        (size_t)snprintf(line, sizeof line, "%zu %s %g;", depth, layer->name, (double)number));
     return true;
 }
 
@@ -110,10 +120,12 @@ static void a_network_prints_and_draws_with_names_as_text(void **state) {
     build_scaled(f, "\x1b[2J\"]\\\xff\xc3\xa9");
     page out = {0};
     ulna_network_print(f->network, write_page, &out);
-    assert_string_equal(out.text, "input %0 'x': float32[?,2]\n"
-                        "%2 float32[?,2] = binary 'scale' (%0, float32[2]) function=mul\n"
-                        "%3 float32[?,2] = unary '\\x1b[2J\"]\\\\xff\xc3\xa9' (%2) function=clamp alpha=0 beta=6\n"
-                        "output %3 'y': float32[?,2]\n");
+    assert_string_equal(
+        out.text,
+        "input %0 'x': float32[?,2]\n"
+        "%2 float32[?,2] = binary 'scale' (%0, float32[2]) function=mul\n"
+        "%3 float32[?,2] = unary '\\x1b[2J\"]\\\\xff\xc3\xa9' (%2) function=clamp alpha=0 beta=6\n"
+        "output %3 'y': float32[?,2]\n");
     out = (page){0};
     ulna_network_draw(f->network, write_page, &out);
     assert_non_null(strstr(out.text, "label=\"clamp\\n\\\\x1b[2J\\\"]\\\\\\\\xff\xc3\xa9\\n\""));
@@ -124,11 +136,14 @@ static void a_finished_network_can_be_extended(void **state) {
     fixture *f = *state;
     build_scaled(f, "limit");
     ulna_add_metadata(f->network, "author", "us", 2);
-    const ulna_tensor *bytes = ulna_add_input(f->network, 1, "bytes", QUANTIZED(ULNA_UINT8, 0.5F, 0, 1, 2));
-    ulna_replace_input(f->network, 0, ulna_add_convert(f->network, NULL, bytes, ULNA_FLOAT32, NULL));
+    const ulna_tensor *bytes =
+        ulna_add_input(f->network, 1, "bytes", QUANTIZED(ULNA_UINT8, 0.5F, 0, 1, 2));
+    ulna_replace_input(f->network, 0,
+                       ulna_add_convert(f->network, NULL, bytes, ULNA_FLOAT32, NULL));
     ulna_remove_output(f->network, 0);
     f->feeds[0] = ARRAY(uint8_t, 2, 10);
-    expect_floats(fixture_run(f, ulna_network_find_tensor(f->network, "scale")), SHAPE(1, 2), FLOATS(2, 15), 0);
+    expect_floats(fixture_run(f, ulna_network_find_tensor(f->network, "scale")), SHAPE(1, 2),
+                  FLOATS(2, 15), 0);
     assert_string_equal(ulna_model_input(f->model, 0)->name, "bytes");
     assert_string_equal(ulna_model_metadata(f->model, 0)->value.data, "us");
 
@@ -142,12 +157,14 @@ static void limits_are_kept(void **state) {
     fixture *f = *state;
     ulna_runtime *runtime = NULL;
     ulna_network *network = NULL;
-    expect_ok(f, ulna_runtime_create(&(ulna_runtime_options){.max_layers = 2, .max_nesting = 1}, &runtime, &f->error));
+    expect_ok(f, ulna_runtime_create(&(ulna_runtime_options){.max_layers = 2, .max_nesting = 1},
+                                     &runtime, &f->error));
     expect_ok(f, ulna_network_create(runtime, NULL, &network, &f->error));
     const ulna_tensor *x = ulna_add_input(network, 0, "x", INFO(ULNA_FLOAT32, 1));
     assert_non_null(unary_in(network, NULL, unary_in(network, NULL, x, ULNA_NEG), ULNA_NEG));
     assert_null(unary_in(network, NULL, x, ULNA_NEG));
-    expect_error(f, ulna_network_status(network, &f->error), ULNA_LIMIT_EXCEEDED, "2 layers (max_layers)");
+    expect_error(f, ulna_network_status(network, &f->error), ULNA_LIMIT_EXCEEDED,
+                 "2 layers (max_layers)");
     ulna_network_free(network);
     expect_ok(f, ulna_network_create(runtime, NULL, &network, &f->error));
     ulna_runtime_free(runtime); // the network keeps it

@@ -16,15 +16,19 @@ static void a_table_of_another_minor_version_loads(void **state) {
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 1), FLOATS(3));
     expect_floats(fixture_run(f, unary(f, NULL, x, ULNA_NEG)), SHAPE(1), FLOATS(-3), 0);
     assert_string_equal(ulna_model_report(f->model)->placements[0]->backend, "other_minor");
-    expect_error(f, load(f, "other_minor"), ULNA_INVALID_ARGUMENT, "already a backend named 'other_minor'");
+    expect_error(f, load(f, "other_minor"), ULNA_INVALID_ARGUMENT,
+                 "already a backend named 'other_minor'");
 }
 
 static void load_errors_say_what_is_wrong(void **state) {
     fixture *f = *state;
-    expect_error(f, load(f, "newer_major"), ULNA_UNSUPPORTED, "built for backend interface 2.0, but this library has 1.");
-    expect_error(f, load(f, "no_entry"), ULNA_INVALID_ARGUMENT, "no_entry.so': it does not define ulna_plugin()");
+    expect_error(f, load(f, "newer_major"), ULNA_UNSUPPORTED,
+                 "built for backend interface 2.0, but this library has 1.");
+    expect_error(f, load(f, "no_entry"), ULNA_INVALID_ARGUMENT,
+                 "no_entry.so': it does not define ulna_plugin()");
     expect_error(f, load(f, "missing"), ULNA_IO_ERROR, "cannot load plug-in");
-    expect_error(f, ulna_runtime_load_plugin(f->runtime, "libm.so.6", &f->error), ULNA_IO_ERROR, "./libm.so.6");
+    expect_error(f, ulna_runtime_load_plugin(f->runtime, "libm.so.6", &f->error), ULNA_IO_ERROR,
+                 "./libm.so.6");
 }
 
 // An older table is a shorter one: what lies past its size is not read.
@@ -33,10 +37,12 @@ static void a_short_table_is_not_read_past_its_end(void **state) {
     ulna_backend table = *ulna_runtime_backend(f->runtime, 0);
     table.name = "short";
     table.size = offsetof(ulna_backend, run);
-    expect_error(f, ulna_runtime_add_backend(f->runtime, &table, &f->error), ULNA_INVALID_ARGUMENT, "lacks `supports` or `run`");
+    expect_error(f, ulna_runtime_add_backend(f->runtime, &table, &f->error), ULNA_INVALID_ARGUMENT,
+                 "lacks `supports` or `run`");
     table.size = sizeof table;
     table.name = "No Good";
-    expect_error(f, ulna_runtime_add_backend(f->runtime, &table, &f->error), ULNA_INVALID_ARGUMENT, "cannot name a backend");
+    expect_error(f, ulna_runtime_add_backend(f->runtime, &table, &f->error), ULNA_INVALID_ARGUMENT,
+                 "cannot name a backend");
 }
 
 int main(void) {

@@ -9,7 +9,8 @@ static const ulna_tensor *body_input(ulna_network *body, const ulna_tensor_info 
 }
 
 static const ulna_tensor *sum_is_positive(fixture *f, const ulna_tensor *x) {
-    const ulna_tensor *sum = ulna_add_reduce(f->network, NULL, x, NULL, &(ulna_reduce_desc){ULNA_REDUCE_SUM});
+    const ulna_tensor *sum =
+        ulna_add_reduce(f->network, NULL, x, NULL, &(ulna_reduce_desc){ULNA_REDUCE_SUM});
     return with_scalar(f, ULNA_GREATER, sum, 0);
 }
 
@@ -26,7 +27,8 @@ static void arm_nn_switch_and_merge(void **state) {
     const ulna_tensor *sides[2];
     ulna_add_switch(f->network, NULL, x, sum_is_positive(f, x), sides);
     const ulna_tensor *squared = unary(f, "square", sides[1], ULNA_SQUARE);
-    fixture_output(f, ulna_add_merge(f->network, NULL, unary(f, "negate", sides[0], ULNA_NEG), squared));
+    fixture_output(
+        f, ulna_add_merge(f->network, NULL, unary(f, "negate", sides[0], ULNA_NEG), squared));
     fixture_output(f, squared);
     const char *ran = NULL;
     f->options.on_layer_output = note_layer;
@@ -44,12 +46,17 @@ static void arm_nn_switch_and_merge(void **state) {
 }
 
 // x twice over, or x times a constant of the outer network.
-static const ulna_tensor *add_branches(fixture *f, const ulna_tensor *condition, const ulna_tensor *x) {
-    const ulna_if_desc desc = {ulna_network_create_body(f->network), ulna_network_create_body(f->network)};
+static const ulna_tensor *add_branches(fixture *f, const ulna_tensor *condition,
+                                       const ulna_tensor *x) {
+    const ulna_if_desc desc = {ulna_network_create_body(f->network),
+                               ulna_network_create_body(f->network)};
     const ulna_tensor *a = body_input(desc.then_body, INFO(ULNA_FLOAT32, ULNA_UNKNOWN));
-    ulna_add_output(desc.then_body, 0, NULL, ulna_add_concat(desc.then_body, NULL, (const ulna_tensor *[]){a, a}, 2, 0));
+    ulna_add_output(desc.then_body, 0, NULL,
+                    ulna_add_concat(desc.then_body, NULL, (const ulna_tensor *[]){a, a}, 2, 0));
     const ulna_tensor *b = body_input(desc.else_body, INFO(ULNA_FLOAT32, ULNA_UNKNOWN));
-    ulna_add_output(desc.else_body, 0, NULL, ulna_add_binary(desc.else_body, NULL, ULNA_MUL, b, ulna_add_float(f->network, 10)));
+    ulna_add_output(
+        desc.else_body, 0, NULL,
+        ulna_add_binary(desc.else_body, NULL, ULNA_MUL, b, ulna_add_float(f->network, 10)));
     const ulna_tensor *y = NULL;
     ulna_add_if(f->network, "choose", (const ulna_tensor *[]){condition, x}, 2, &desc, &y, 1);
     return unary(f, NULL, y, ULNA_NEG);
@@ -71,13 +78,15 @@ static void branches_may_differ_in_shape(void **state) {
 static void a_constant_condition_leaves_one_branch(void **state) {
     fixture *f = *state;
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 2), FLOATS(1, 2));
-    expect_floats(fixture_run(f, add_branches(f, ulna_add_float(f->network, 0), x)), SHAPE(2), FLOATS(-10, -20), 0);
+    expect_floats(fixture_run(f, add_branches(f, ulna_add_float(f->network, 0), x)), SHAPE(2),
+                  FLOATS(-10, -20), 0);
     assert_string_equal(placed_kinds(f), "mul neg");
 }
 
 // While count < limit: add `step` to the count, and append the count to a list.
 static void build_loop(fixture *f, float step) {
-    const ulna_while_desc desc = {ulna_network_create_body(f->network), ulna_network_create_body(f->network)};
+    const ulna_while_desc desc = {ulna_network_create_body(f->network),
+                                  ulna_network_create_body(f->network)};
     const ulna_tensor *in[2][3];
     for (int i = 0; i < 2; i++) {
         ulna_network *body = i ? desc.body : desc.condition;
@@ -85,10 +94,17 @@ static void build_loop(fixture *f, float step) {
         in[i][1] = body_input(body, INFO(ULNA_FLOAT32, ULNA_UNKNOWN));
         in[i][2] = body_input(body, INFO(ULNA_FLOAT32, 1));
     }
-    ulna_add_output(desc.condition, 0, NULL, ulna_add_binary(desc.condition, NULL, ULNA_LESS, in[0][0], in[0][2]));
-    ulna_add_output(desc.body, 0, NULL, ulna_add_binary(desc.body, NULL, ULNA_ADD, in[1][0], ulna_add_float(desc.body, step)));
-    ulna_add_output(desc.body, 1, NULL, step == 0 ? in[1][1] : ulna_add_concat(desc.body, NULL, (const ulna_tensor *[]){in[1][1], in[1][0]}, 2, 0));
-    const ulna_tensor *values[] = {fixture_constant(f, INFO(ULNA_FLOAT32, 1), FLOATS(0)), fixture_constant(f, INFO(ULNA_FLOAT32, 0), NULL),
+    ulna_add_output(desc.condition, 0, NULL,
+                    ulna_add_binary(desc.condition, NULL, ULNA_LESS, in[0][0], in[0][2]));
+    ulna_add_output(
+        desc.body, 0, NULL,
+        ulna_add_binary(desc.body, NULL, ULNA_ADD, in[1][0], ulna_add_float(desc.body, step)));
+    ulna_add_output(desc.body, 1, NULL,
+                    step == 0 ? in[1][1]
+                              : ulna_add_concat(desc.body, NULL,
+                                                (const ulna_tensor *[]){in[1][1], in[1][0]}, 2, 0));
+    const ulna_tensor *values[] = {fixture_constant(f, INFO(ULNA_FLOAT32, 1), FLOATS(0)),
+                                   fixture_constant(f, INFO(ULNA_FLOAT32, 0), NULL),
                                    fixture_input(f, INFO(ULNA_FLOAT32, 1), NULL)};
     const ulna_tensor *outputs[2];
     ulna_add_while(f->network, "count", values, 3, &desc, outputs, 2);
@@ -128,7 +144,8 @@ static void state_persists_and_can_be_reset(void **state) {
     fixture *f = *state;
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 1), NULL);
     const ulna_tensor *a = ulna_add_state(f->network, "a", INFO(ULNA_FLOAT32, 1), NULL);
-    const ulna_tensor *b = ulna_add_state(f->network, "b", INFO(ULNA_FLOAT32, 1), fixture_constant(f, INFO(ULNA_FLOAT32, 1), FLOATS(1)));
+    const ulna_tensor *b = ulna_add_state(f->network, "b", INFO(ULNA_FLOAT32, 1),
+                                          fixture_constant(f, INFO(ULNA_FLOAT32, 1), FLOATS(1)));
     ulna_update_state(f->network, a, b);
     ulna_update_state(f->network, b, binary(f, ULNA_MUL, binary(f, ULNA_ADD, a, b), x));
     fixture_output(f, b);

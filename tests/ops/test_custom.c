@@ -26,21 +26,24 @@ static ulna_status run(void *context, ulna_run *steps, ulna_error *error) {
         const ulna_layer *layer = steps->steps[i]->layer;
         ULNA_TRY(host->size_output(steps->steps[i], 0, &layer->inputs[0]->shape, error));
         for (size_t j = 0; j < ulna_tensor_count(layer->inputs[0]); j++) {
-            ((float *)layer->outputs[0]->data)[j] = ((const float *)layer->inputs[0]->data)[j] + *addend(layer);
+            ((float *)layer->outputs[0]->data)[j] =
+                ((const float *)layer->inputs[0]->data)[j] + *addend(layer);
         }
     }
     return ULNA_OK;
 }
 
 static void add_adder(fixture *f) {
-    const ulna_backend adder = {ULNA_BACKEND_VERSION, .name = "adder", .supports = supports, .run = run};
+    const ulna_backend adder = {ULNA_BACKEND_VERSION, .name = "adder", .supports = supports,
+                                .run = run};
     expect_ok(f, ulna_runtime_add_backend(f->runtime, &adder, &f->error));
     f->options.backends = "ref,adder";
 }
 
 static const ulna_tensor *stand_in(fixture *f, const char *op, const ulna_tensor *x) {
     const ulna_tensor *y = NULL;
-    ulna_add_stand_in(f->network, NULL, &x, 1, &(ulna_stand_in_desc){op, NULL, {FLOATS(5), sizeof(float)}},
+    ulna_add_stand_in(f->network, NULL, &x, 1,
+                      &(ulna_stand_in_desc){op, NULL, {FLOATS(5), sizeof(float)}},
                       INFO(ULNA_FLOAT32, ULNA_UNKNOWN), &y, 1);
     return y;
 }
@@ -48,7 +51,10 @@ static const ulna_tensor *stand_in(fixture *f, const char *op, const ulna_tensor
 static void arm_nn_stand_in(void **state) {
     fixture *f = *state;
     add_adder(f);
-    fixture_output(f, unary(f, NULL, stand_in(f, "Plus", fixture_input(f, INFO(ULNA_FLOAT32, ULNA_UNKNOWN), NULL)), ULNA_NEG));
+    fixture_output(
+        f, unary(f, NULL,
+                 stand_in(f, "Plus", fixture_input(f, INFO(ULNA_FLOAT32, ULNA_UNKNOWN), NULL)),
+                 ULNA_NEG));
     fixture_optimize(f);
     expect_floats(run_on(f, SHAPE(1), FLOATS(1)), SHAPE(1), FLOATS(-6), 0);
     expect_floats(run_on(f, SHAPE(3), FLOATS(1, 2, 3)), SHAPE(3), FLOATS(-6, -7, -8), 0);
@@ -63,7 +69,8 @@ static void unclaimed_operators_are_all_listed(void **state) {
     fixture *f = *state;
     add_adder(f);
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 2), NULL);
-    fixture_output(f, stand_in(f, "Warp", stand_in(f, "Plus", stand_in(f, "Fold", stand_in(f, "Warp", x)))));
+    fixture_output(
+        f, stand_in(f, "Warp", stand_in(f, "Plus", stand_in(f, "Fold", stand_in(f, "Warp", x)))));
     int errors = 0;
     f->options.on_message = count_errors;
     f->options.user = &errors;
@@ -75,8 +82,10 @@ static void arm_nn_fused(void **state) {
     fixture *f = *state;
     const ulna_fused_desc desc = {"add_mul_add", ulna_network_create_body(f->network)};
     const ulna_tensor *t = ulna_add_input(desc.body, 0, NULL, INFO(ULNA_FLOAT32, 2));
-    t = ulna_add_binary(desc.body, NULL, ULNA_MUL, ulna_add_binary(desc.body, NULL, ULNA_ADD, t, t), t);
-    ulna_add_output(desc.body, 0, NULL, ulna_add_binary(desc.body, NULL, ULNA_ADD, t, ulna_add_float(desc.body, 1)));
+    t = ulna_add_binary(desc.body, NULL, ULNA_MUL, ulna_add_binary(desc.body, NULL, ULNA_ADD, t, t),
+                        t);
+    ulna_add_output(desc.body, 0, NULL,
+                    ulna_add_binary(desc.body, NULL, ULNA_ADD, t, ulna_add_float(desc.body, 1)));
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 2), FLOATS(1, 3));
     const ulna_tensor *y = NULL;
     ulna_add_fused(f->network, NULL, &x, 1, &desc, &y, 1);

@@ -28,7 +28,8 @@ static void backends_are_an_order_of_preference(void **state) {
     assert_string_equal(placement_of(f, "first/../1")->backend, "ref");
     assert_string_equal(placement_of(f, "second")->backend, "device");
     f->options.backends = "ref,gpu";
-    expect_error(f, try_optimize(f), ULNA_INVALID_ARGUMENT, "there is no backend 'gpu'; the backends are cpu");
+    expect_error(f, try_optimize(f), ULNA_INVALID_ARGUMENT,
+                 "there is no backend 'gpu'; the backends are cpu");
 }
 
 static void an_absent_backend_is_left_out(void **state) {
@@ -37,7 +38,8 @@ static void an_absent_backend_is_left_out(void **state) {
     build_pair(f);
     device.is_absent = true;
     fixture_optimize(f);
-    assert_string_equal(ulna_model_report(f->model)->warnings[0], "backend 'device': it is not plugged in; it is left out");
+    assert_string_equal(ulna_model_report(f->model)->warnings[0],
+                        "backend 'device': it is not plugged in; it is left out");
     f->options.backends = "device";
     expect_error(f, try_optimize(f), ULNA_UNSUPPORTED, "it is not plugged in");
 }
@@ -47,11 +49,14 @@ static void exclusions_go_by_operator_or_name(void **state) {
     add_device(f);
     build_pair(f);
     f->options.exclusions = (const char *[]){"device:NEG", "device:softmax", "device:second"};
-    for (f->options.exclusion_count = 2; f->options.exclusion_count <= 3; f->options.exclusion_count++) {
+    for (f->options.exclusion_count = 2; f->options.exclusion_count <= 3;
+         f->options.exclusion_count++) {
         fixture_optimize(f);
         assert_string_equal(placement_of(f, "first/../1")->refusals[0]->reason, "it was excluded");
-        assert_string_equal(placement_of(f, "second")->backend, f->options.exclusion_count == 2 ? "device" : "ref");
-        assert_non_null(strstr(ulna_model_report(f->model)->warnings[0], "'device:softmax' matches no layer"));
+        assert_string_equal(placement_of(f, "second")->backend,
+                            f->options.exclusion_count == 2 ? "device" : "ref");
+        assert_non_null(
+            strstr(ulna_model_report(f->model)->warnings[0], "'device:softmax' matches no layer"));
     }
 }
 
@@ -65,8 +70,10 @@ static void validate_only_needs_every_shape(void **state) {
     fixture *f = *state;
     const ulna_tensor *y = build_pair(f);
     int messages = 0;
-    f->options = (ulna_model_options){.validate_only = true, .on_message = count_messages, .user = &messages};
-    expect_error(f, try_optimize(f), ULNA_INVALID_MODEL, "layer 'second' (square of float32[2]): output 0 has no declared shape");
+    f->options = (ulna_model_options){
+        .validate_only = true, .on_message = count_messages, .user = &messages};
+    expect_error(f, try_optimize(f), ULNA_INVALID_MODEL,
+                 "layer 'second' (square of float32[2]): output 0 has no declared shape");
     assert_int_equal(messages, 2);
     ulna_declare_shape(f->network, y->producer->inputs[0], SHAPE(2));
     ulna_hint_shape(f->network, y, SHAPE(3));
@@ -86,7 +93,9 @@ static void expanded_dimensions_can_be_allowed(void **state) {
 
     f->options.allow_expanded_dims = false;
     ulna_network_free(f->network);
-    expect_ok(f, ulna_network_create(f->runtime, &(ulna_network_options){.allow_expanded_dims = true}, &f->network, &f->error));
+    expect_ok(f,
+              ulna_network_create(f->runtime, &(ulna_network_options){.allow_expanded_dims = true},
+                                  &f->network, &f->error));
     ulna_declare_shape(f->network, build_pair(f), SHAPE(1, 2, 1));
     expect_ok(f, try_optimize(f));
 }
@@ -106,13 +115,16 @@ static void input_shapes_can_be_fixed_or_freed(void **state) {
     fixture_optimize(f);
     assert_string_equal(placement_of(f, "second")->backend, "device");
     given.name = "y";
-    expect_error(f, try_optimize(f), ULNA_INVALID_ARGUMENT, "given for 'y', but the inputs are 'x'");
+    expect_error(f, try_optimize(f), ULNA_INVALID_ARGUMENT,
+                 "given for 'y', but the inputs are 'x'");
 }
 
 static void without_simplifying_only_constants_fold(void **state) {
     fixture *f = *state;
-    const ulna_tensor *x = ulna_add_identity(f->network, NULL, fixture_input(f, INFO(ULNA_FLOAT32, 1), FLOATS(1)));
-    fixture_output(f, binary(f, ULNA_SUB, x, unary(f, NULL, ulna_add_float(f->network, 9), ULNA_SQRT)));
+    const ulna_tensor *x =
+        ulna_add_identity(f->network, NULL, fixture_input(f, INFO(ULNA_FLOAT32, 1), FLOATS(1)));
+    fixture_output(
+        f, binary(f, ULNA_SUB, x, unary(f, NULL, ulna_add_float(f->network, 9), ULNA_SQRT)));
     expect_floats(fixture_run(f, NULL), SHAPE(1), FLOATS(-2), 0);
     assert_string_equal(placed_kinds(f), "sub");
     f->options.no_simplify = true;
@@ -128,7 +140,11 @@ static void fp16_keeps_the_ends_and_retries_in_fp32(void **state) {
     fixture *f = *state;
     add_device(f);
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 2), FLOATS(1.0001F, 1e9F));
-    const ulna_tensor *y = unary(f, "abs", ulna_add_binary(f->network, "min", ULNA_MIN, x, fixture_constant(f, INFO(ULNA_FLOAT32, 2), FLOATS(1e9F, 1e9F))), ULNA_ABS);
+    const ulna_tensor *y =
+        unary(f, "abs",
+              ulna_add_binary(f->network, "min", ULNA_MIN, x,
+                              fixture_constant(f, INFO(ULNA_FLOAT32, 2), FLOATS(1e9F, 1e9F))),
+              ULNA_ABS);
     fixture_output(f, y);
     fixture_output(f, unary(f, "neg", unary(f, "sqrt", y, ULNA_SQRT), ULNA_NEG));
     f->options.precision = ULNA_PRECISION_FP16;
@@ -218,7 +234,9 @@ static void backend_options_reach_the_support_query(void **state) {
     add_device(f);
     ulna_network_free(f->network);
     const ulna_option early = {"device.level", ULNA_OPTION_TEXT, {"4"}};
-    expect_ok(f, ulna_network_create(f->runtime, &(ulna_network_options){.backend_options = &early, 1}, &f->network, &f->error));
+    expect_ok(f,
+              ulna_network_create(f->runtime, &(ulna_network_options){.backend_options = &early, 1},
+                                  &f->network, &f->error));
     build_pair(f);
     fixture_optimize(f);
     assert_int_equal(device.level, 4);
@@ -228,9 +246,11 @@ static void backend_options_reach_the_support_query(void **state) {
     fixture_optimize(f);
     assert_int_equal(device.level, 6);
     late = (ulna_option){"device.level", ULNA_OPTION_TEXT, {"10"}};
-    expect_error(f, try_optimize(f), ULNA_INVALID_ARGUMENT, "takes a whole number from 0 to 9, not '10'");
+    expect_error(f, try_optimize(f), ULNA_INVALID_ARGUMENT,
+                 "takes a whole number from 0 to 9, not '10'");
     late.name = "device.speed";
-    expect_error(f, try_optimize(f), ULNA_INVALID_ARGUMENT, "there is no option 'device.speed'; 'device' takes level");
+    expect_error(f, try_optimize(f), ULNA_INVALID_ARGUMENT,
+                 "there is no option 'device.speed'; 'device' takes level");
     late.name = "ref.speed";
     expect_error(f, try_optimize(f), ULNA_INVALID_ARGUMENT, "'ref' takes none");
 }
@@ -241,7 +261,8 @@ static void damage_files(const char *path) {
         char name[400];
         (void)snprintf(name, sizeof name, "%s/%s", path, entry->d_name);
         FILE *file = entry->d_name[0] == '.' ? NULL : fopen(name, "r+b");
-        assert_true(!file || (fseek(file, 30, SEEK_SET) == 0 && fputc('!', file) == '!' && fclose(file) == 0));
+        assert_true(!file || (fseek(file, 30, SEEK_SET) == 0 && fputc('!', file) == '!' &&
+                              fclose(file) == 0));
     }
     assert_true(folder && closedir(folder) == 0);
 }
@@ -258,7 +279,8 @@ static void the_cache_spares_preparing_and_is_rebuilt_when_stale(void **state) {
             damage_files(folder);
         }
         device.facts.identity[0] = start >= 4 ? 'B' : 'A';
-        f->options.backend_options = &(const ulna_option){"device.level", ULNA_OPTION_INTEGER, {.integer = 2}};
+        f->options.backend_options =
+            &(const ulna_option){"device.level", ULNA_OPTION_INTEGER, {.integer = 2}};
         f->options.backend_option_count = start == 5;
         expect_floats(fixture_run(f, NULL), SHAPE(2), FLOATS(1, 4), 0);
         assert_int_equal(device.prepared, prepared[start]);

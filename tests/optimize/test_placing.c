@@ -15,8 +15,10 @@ static void build_branches(fixture *f) {
     device.supports = has_no_sigmoid;
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 2), zeros);
     const ulna_tensor *start = unary(f, "start", x, ULNA_NEG);
-    const ulna_tensor *left = unary(f, "left", unary(f, "left gate", start, ULNA_SIGMOID), ULNA_SQUARE);
-    const ulna_tensor *right = unary(f, "right gate", unary(f, "right", start, ULNA_ABS), ULNA_SIGMOID);
+    const ulna_tensor *left =
+        unary(f, "left", unary(f, "left gate", start, ULNA_SIGMOID), ULNA_SQUARE);
+    const ulna_tensor *right =
+        unary(f, "right gate", unary(f, "right", start, ULNA_ABS), ULNA_SIGMOID);
     fixture_output(f, ulna_add_binary(f->network, "join", ULNA_ADD, left, right));
     fixture_output(f, start);
 }
@@ -41,7 +43,8 @@ static void one_copy_serves_all_readers(void **state) {
     build_branches(f);
     isolate_device(&device_memory);
     expect_result(f);
-    assert_string_equal(placed_kinds(f), "copy neg abs copy copy sigmoid sigmoid copy copy square add copy");
+    assert_string_equal(placed_kinds(f),
+                        "copy neg abs copy copy sigmoid sigmoid copy copy square add copy");
     assert_int_equal(ulna_model_report(f->model)->partition_count, 3);
     assert_int_equal(placement_of(f, "left gate")->edges[0], ULNA_EDGE_COPIED);
     assert_int_equal(placement_of(f, "right")->edges[0], ULNA_EDGE_DIRECT);
@@ -66,11 +69,14 @@ static void an_island_not_worth_its_copies_is_given_up(void **state) {
     device.supports = has_no_sigmoid;
     device.facts.macs_per_copied_byte = 4; // the product has 8
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 1, 64), zeros);
-    x = ulna_add_fully_connected(f->network, "heavy", x, fixture_constant(f, INFO(ULNA_FLOAT32, 64, 64), zeros), NULL);
-    fixture_run(f, unary(f, NULL, unary(f, "light", unary(f, NULL, x, ULNA_SIGMOID), ULNA_NEG), ULNA_SIGMOID));
+    x = ulna_add_fully_connected(f->network, "heavy", x,
+                                 fixture_constant(f, INFO(ULNA_FLOAT32, 64, 64), zeros), NULL);
+    fixture_run(f, unary(f, NULL, unary(f, "light", unary(f, NULL, x, ULNA_SIGMOID), ULNA_NEG),
+                         ULNA_SIGMOID));
     assert_string_equal(placement_of(f, "heavy")->backend, "device");
     assert_string_equal(placement_of(f, "light")->backend, "ref");
-    assert_non_null(strstr(placement_of(f, "light")->refusals[0]->reason, "copies would cost more"));
+    assert_non_null(
+        strstr(placement_of(f, "light")->refusals[0]->reason, "copies would cost more"));
     assert_int_equal(ulna_model_report(f->model)->partition_count, 2);
 }
 

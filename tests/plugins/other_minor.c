@@ -18,6 +18,8 @@ const ulna_backend *ulna_plugin(void) {
     static const struct {
         ulna_backend table;
         const char *appended;
-    } longer = {{ULNA_BACKEND_MAJOR, ULNA_BACKEND_MINOR + 1, sizeof longer, "other_minor", .supports = supports, .run = run}, "unknown"};
+    } longer = {{ULNA_BACKEND_MAJOR, ULNA_BACKEND_MINOR + 1, sizeof longer, "other_minor",
+                 .supports = supports, .run = run},
+                "unknown"};
     return &longer.table;
 }

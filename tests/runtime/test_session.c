@@ -17,14 +17,20 @@ static void build_net(fixture *f) {
     for (size_t i = 0; i < PICTURE; i++) {
         picture[i] = random_float(&seed);
     }
-    const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, ULNA_UNKNOWN, ULNA_UNKNOWN, ULNA_UNKNOWN, CHANNELS), NULL);
-    const ulna_tensor *weights = fixture_constant(f, INFO(ULNA_FLOAT32, CHANNELS, 3, 3, CHANNELS), picture);
+    const ulna_tensor *x = fixture_input(
+        f, INFO(ULNA_FLOAT32, ULNA_UNKNOWN, ULNA_UNKNOWN, ULNA_UNKNOWN, CHANNELS), NULL);
+    const ulna_tensor *weights =
+        fixture_constant(f, INFO(ULNA_FLOAT32, CHANNELS, 3, 3, CHANNELS), picture);
     const ulna_conv_desc same = {.window.padding = ULNA_PADDING_SAME};
-    const ulna_tensor *y = unary(f, NULL, ulna_add_conv(f->network, NULL, x, weights, NULL, &same), ULNA_RELU);
+    const ulna_tensor *y =
+        unary(f, NULL, ulna_add_conv(f->network, NULL, x, weights, NULL, &same), ULNA_RELU);
     y = binary(f, ULNA_ADD, ulna_add_conv(f->network, NULL, y, weights, NULL, &same), x);
-    const ulna_tensor *batch = ulna_add_gather(f->network, NULL, ulna_add_shape(f->network, NULL, y, ULNA_INT64), INTEGERS(f, 0), &(ulna_gather_desc){0});
+    const ulna_tensor *batch =
+        ulna_add_gather(f->network, NULL, ulna_add_shape(f->network, NULL, y, ULNA_INT64),
+                        INTEGERS(f, 0), &(ulna_gather_desc){0});
     y = ulna_add_pool(f->network, NULL, y, &(ulna_pool_desc){ULNA_POOL_AVERAGE, .global = true});
-    const ulna_tensor *flat = ulna_add_concat(f->network, NULL, (const ulna_tensor *[]){batch, INTEGERS(f, -1)}, 2, 0);
+    const ulna_tensor *flat =
+        ulna_add_concat(f->network, NULL, (const ulna_tensor *[]){batch, INTEGERS(f, -1)}, 2, 0);
     fixture_output(f, ulna_add_reshape(f->network, NULL, y, flat, NULL));
     static const ulna_option threads = {"cpu.threads", ULNA_OPTION_INTEGER, {.integer = 2}};
     f->options = (ulna_model_options){.backend_options = &threads, .backend_option_count = 1};
@@ -48,7 +54,8 @@ static void a_repeated_run_allocates_nothing(void **state) {
 static void each_size_matches_a_fresh_session(void **state) {
     fixture *f = *state;
     build_net(f);
-    const ulna_shape *shapes[] = {SHAPE(1, 6, 6, CHANNELS), SHAPE(3, 9, 11, CHANNELS), SHAPE(1, 6, 6, CHANNELS)};
+    const ulna_shape *shapes[] = {SHAPE(1, 6, 6, CHANNELS), SHAPE(3, 9, 11, CHANNELS),
+                                  SHAPE(1, 6, 6, CHANNELS)};
     float expected[3][3 * CHANNELS];
     for (size_t i = 0; i < 3; i++) {
         fixture_optimize(f);
@@ -56,13 +63,15 @@ static void each_size_matches_a_fresh_session(void **state) {
         memcpy(expected[i], y->data, ulna_tensor_bytes(y));
     }
     for (size_t i = 0; i < 3; i++) {
-        expect_floats(run_on(f, shapes[i], picture), SHAPE(shapes[i]->dims[0], CHANNELS), expected[i], 0);
+        expect_floats(run_on(f, shapes[i], picture), SHAPE(shapes[i]->dims[0], CHANNELS),
+                      expected[i], 0);
     }
 }
 
 static void plans_are_bounded_and_can_be_trimmed(void **state) {
     fixture *f = *state;
-    fixture_output(f, unary(f, NULL, fixture_input(f, INFO(ULNA_FLOAT32, ULNA_UNKNOWN), NULL), ULNA_NEG));
+    fixture_output(
+        f, unary(f, NULL, fixture_input(f, INFO(ULNA_FLOAT32, ULNA_UNKNOWN), NULL), ULNA_NEG));
     fixture_optimize(f);
     size_t allocations = 0;
     for (int64_t size = 500; size > 0; size--) {
@@ -84,7 +93,8 @@ static void memory_is_reused_by_lifetime(void **state) {
         x = unary(f, NULL, x, ULNA_SIN);
     }
     fixture_run(f, x);
-    assert_int_equal(ulna_session_statistics(f->session)->arena_bytes, 3 * 4096); // the input, and two
+    assert_int_equal(ulna_session_statistics(f->session)->arena_bytes,
+                     3 * 4096); // the input, and two
     add_device(f);
     fixture_run(f, NULL);
     assert_int_equal(ulna_session_statistics(f->session)->arena_bytes, 2 * 4096); // in place
@@ -94,30 +104,42 @@ static void planning_resumes_where_shapes_depend_on_data(void **state) {
     fixture *f = *state;
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 4), NULL);
     const ulna_tensor *negated = unary(f, NULL, x, ULNA_NEG); // lives across both stops
-    const ulna_tensor *found = ulna_add_reshape(f->network, NULL, ulna_add_non_zero(f->network, NULL, x), INTEGERS(f, -1), NULL);
-    const ulna_tensor *picked = ulna_add_gather(f->network, NULL, negated, found, &(ulna_gather_desc){0});
-    const ulna_tensor *first = ulna_add_slice(f->network, NULL, x, INTEGERS(f, 0), INTEGERS(f, 1), NULL, NULL);
-    fixture_output(f, ulna_add_tile(f->network, NULL, picked, ulna_add_cast(f->network, NULL, first, ULNA_INT64)));
+    const ulna_tensor *found = ulna_add_reshape(
+        f->network, NULL, ulna_add_non_zero(f->network, NULL, x), INTEGERS(f, -1), NULL);
+    const ulna_tensor *picked =
+        ulna_add_gather(f->network, NULL, negated, found, &(ulna_gather_desc){0});
+    const ulna_tensor *first =
+        ulna_add_slice(f->network, NULL, x, INTEGERS(f, 0), INTEGERS(f, 1), NULL, NULL);
+    fixture_output(f, ulna_add_tile(f->network, NULL, picked,
+                                    ulna_add_cast(f->network, NULL, first, ULNA_INT64)));
     fixture_optimize(f);
     for (int turn = 0; turn < 2; turn++) {
         expect_floats(run_on(f, SHAPE(4), FLOATS(2, 0, 5, 0)), SHAPE(4), FLOATS(-2, -5, -2, -5), 0);
         expect_floats(run_on(f, SHAPE(4), FLOATS(1, 0, 0, 7)), SHAPE(2), FLOATS(-1, -7), 0);
         expect_floats(run_on(f, SHAPE(4), FLOATS(0, 0, 0, 0)), SHAPE(0), NULL, 0);
-        expect_ok(f, ulna_session_set_input(f->session, 0, FLOATS(-1, 0, 0, 0), 16, NULL, &f->error));
+        expect_ok(f,
+                  ulna_session_set_input(f->session, 0, FLOATS(-1, 0, 0, 0), 16, NULL, &f->error));
         expect_error(f, ulna_session_run(f->session, &f->error), ULNA_INVALID_MODEL, "(tile of");
     }
 }
 
 static void wrong_inputs_are_explained(void **state) {
     fixture *f = *state;
-    fixture_output(f, unary(f, NULL, ulna_add_input(f->network, 0, "x", INFO(ULNA_FLOAT32, ULNA_UNKNOWN, 2)), ULNA_NEG));
+    fixture_output(f, unary(f, NULL,
+                            ulna_add_input(f->network, 0, "x", INFO(ULNA_FLOAT32, ULNA_UNKNOWN, 2)),
+                            ULNA_NEG));
     fixture_optimize(f);
     ulna_session *session = f->session;
-    expect_error(f, ulna_session_run(session, &f->error), ULNA_INVALID_ARGUMENT, "input 'x' has not been set");
-    expect_error(f, ulna_session_set_input(session, 0, picture, 8, NULL, &f->error), ULNA_INVALID_ARGUMENT, "needs a shape with every dimension");
-    expect_error(f, ulna_session_set_input(session, 0, picture, 12, SHAPE(1, 3), &f->error), ULNA_INVALID_ARGUMENT, "takes shape [?,2], not [1,3]");
-    expect_error(f, ulna_session_set_input(session, 0, picture, 4, SHAPE(1, 2), &f->error), ULNA_INVALID_ARGUMENT, "8 bytes, but 4 were given");
-    expect_error(f, ulna_session_set_input(session, 1, picture, 8, NULL, &f->error), ULNA_INVALID_ARGUMENT, "there is no input 1");
+    expect_error(f, ulna_session_run(session, &f->error), ULNA_INVALID_ARGUMENT,
+                 "input 'x' has not been set");
+    expect_error(f, ulna_session_set_input(session, 0, picture, 8, NULL, &f->error),
+                 ULNA_INVALID_ARGUMENT, "needs a shape with every dimension");
+    expect_error(f, ulna_session_set_input(session, 0, picture, 12, SHAPE(1, 3), &f->error),
+                 ULNA_INVALID_ARGUMENT, "takes shape [?,2], not [1,3]");
+    expect_error(f, ulna_session_set_input(session, 0, picture, 4, SHAPE(1, 2), &f->error),
+                 ULNA_INVALID_ARGUMENT, "8 bytes, but 4 were given");
+    expect_error(f, ulna_session_set_input(session, 1, picture, 8, NULL, &f->error),
+                 ULNA_INVALID_ARGUMENT, "there is no input 1");
     assert_int_equal(ulna_session_run(session, NULL), ULNA_INVALID_ARGUMENT);
 }
 
@@ -146,7 +168,8 @@ static void kernels_use_the_callers_own_pointers(void **state) {
     assert_null(ulna_session_output_copy_reason(f->session, 0));
 
     expect_ok(f, ulna_session_bind_output(f->session, 0, output, 4, &f->error));
-    expect_error(f, ulna_session_run(f->session, &f->error), ULNA_BUFFER_TOO_SMALL, "8 bytes, but its buffer has 4");
+    expect_error(f, ulna_session_run(f->session, &f->error), ULNA_BUFFER_TOO_SMALL,
+                 "8 bytes, but its buffer has 4");
     assert_int_equal(ulna_tensor_bytes(ulna_session_output(f->session, 0)), 8);
 }
 
@@ -195,8 +218,10 @@ static void descriptors_are_checked_and_swapped_freely(void **state) {
     const int fd = memfd_create("frames", 0);
     assert_int_equal(write(fd, FLOATS(1, 2, 3, 4), 16), 16);
     ulna_buffer *frames[2];
-    expect_error(f, ulna_buffer_from_fd(f->session, fd, 12, 8, frames, &f->error), ULNA_INVALID_ARGUMENT, "has 16 bytes, so not 8 from offset 12");
-    expect_error(f, ulna_buffer_from_fd(f->session, -1, 0, 8, frames, &f->error), ULNA_IO_ERROR, "descriptor -1");
+    expect_error(f, ulna_buffer_from_fd(f->session, fd, 12, 8, frames, &f->error),
+                 ULNA_INVALID_ARGUMENT, "has 16 bytes, so not 8 from offset 12");
+    expect_error(f, ulna_buffer_from_fd(f->session, -1, 0, 8, frames, &f->error), ULNA_IO_ERROR,
+                 "descriptor -1");
     expect_ok(f, ulna_buffer_from_fd(f->session, fd, 0, 8, &frames[0], &f->error));
     expect_ok(f, ulna_buffer_from_fd(f->session, fd, 8, 8, &frames[1], &f->error));
     close(fd);
@@ -204,12 +229,14 @@ static void descriptors_are_checked_and_swapped_freely(void **state) {
     for (size_t i = 0; i < 4; i++) {
         expect_ok(f, ulna_session_bind_input_buffer(f->session, 0, frames[i % 2], NULL, &f->error));
         expect_ok(f, ulna_session_run(f->session, &f->error));
-        expect_floats(ulna_session_output(f->session, 0), SHAPE(1, 2), i % 2 ? FLOATS(9, 16) : FLOATS(1, 4), 0);
+        expect_floats(ulna_session_output(f->session, 0), SHAPE(1, 2),
+                      i % 2 ? FLOATS(9, 16) : FLOATS(1, 4), 0);
         allocations = i ? allocations : f->allocations;
     }
     assert_int_equal(f->allocations, allocations);
     ulna_buffer_free(frames[1]);
-    expect_error(f, ulna_session_run(f->session, &f->error), ULNA_INVALID_ARGUMENT, "has not been set");
+    expect_error(f, ulna_session_run(f->session, &f->error), ULNA_INVALID_ARGUMENT,
+                 "has not been set");
 }
 
 static void a_session_runs_again_after_a_failure(void **state) {
@@ -217,7 +244,8 @@ static void a_session_runs_again_after_a_failure(void **state) {
     build_two_layers(f);
     run_on(f, SHAPE(2), FLOATS(2, 3));
     device.fails_to_run = true;
-    expect_error(f, ulna_session_run(f->session, &f->error), ULNA_BACKEND_ERROR, "layer 'first' (neg of float32[2]): backend 'device': it caught fire");
+    expect_error(f, ulna_session_run(f->session, &f->error), ULNA_BACKEND_ERROR,
+                 "layer 'first' (neg of float32[2]): backend 'device': it caught fire");
     assert_null(ulna_session_output(f->session, 0));
     device.fails_to_run = false;
     ulna_model_free(f->model); // the session keeps it
@@ -233,9 +261,11 @@ typedef struct worker {
 } worker;
 
 static bool gives(ulna_session *session, const float *expected) {
-    return !ulna_session_set_input(session, 0, picture, sizeof picture, SHAPE(1, SIDE, SIDE, CHANNELS), NULL) &&
+    return !ulna_session_set_input(session, 0, picture, sizeof picture,
+                                   SHAPE(1, SIDE, SIDE, CHANNELS), NULL) &&
            !ulna_session_run(session, NULL) &&
-           memcmp(ulna_session_output(session, 0)->data, (const void *)expected, CHANNELS * sizeof(float)) == 0;
+           memcmp(ulna_session_output(session, 0)->data, (const void *)expected,
+                  CHANNELS * sizeof(float)) == 0;
 }
 
 static void *work(void *argument) {
@@ -245,7 +275,8 @@ static void *work(void *argument) {
         ulna_model *own = NULL;
         ulna_session *session = NULL;
         self->is_right &= !ulna_optimize(self->f->network, &self->f->options, &own, NULL) &&
-                          !ulna_session_create(i % 2 ? own : self->f->model, &session, NULL) && gives(session, self->expected);
+                          !ulna_session_create(i % 2 ? own : self->f->model, &session, NULL) &&
+                          gives(session, self->expected);
         ulna_session_free(session);
         ulna_model_free(own);
     }
@@ -274,7 +305,8 @@ static ulna_status try_everything(fixture *f) {
     f->options.backends = "cpu,ref";
     ULNA_TRY(ulna_optimize(f->network, &f->options, &f->model, &f->error));
     ULNA_TRY(ulna_session_create(f->model, &f->session, &f->error));
-    ULNA_TRY(ulna_session_set_input(f->session, 0, picture, 16 * CHANNELS * sizeof(float), SHAPE(1, 4, 4, CHANNELS), &f->error));
+    ULNA_TRY(ulna_session_set_input(f->session, 0, picture, 16 * CHANNELS * sizeof(float),
+                                    SHAPE(1, 4, 4, CHANNELS), &f->error));
     return ulna_session_run(f->session, &f->error);
 }
 

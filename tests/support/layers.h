@@ -4,19 +4,23 @@
 
 #include "support/fixture.h"
 
-static inline const ulna_tensor *unary_in(ulna_network *network, const char *name, const ulna_tensor *x, ulna_unary_function function) {
+static inline const ulna_tensor *unary_in(ulna_network *network, const char *name,
+                                          const ulna_tensor *x, ulna_unary_function function) {
     return ulna_add_unary(network, name, x, &(ulna_unary_desc){function});
 }
 
-static inline const ulna_tensor *unary(fixture *f, const char *name, const ulna_tensor *x, ulna_unary_function function) {
+static inline const ulna_tensor *unary(fixture *f, const char *name, const ulna_tensor *x,
+                                       ulna_unary_function function) {
     return unary_in(f->network, name, x, function);
 }
 
-static inline const ulna_tensor *binary(fixture *f, ulna_binary_function function, const ulna_tensor *a, const ulna_tensor *b) {
+static inline const ulna_tensor *binary(fixture *f, ulna_binary_function function,
+                                        const ulna_tensor *a, const ulna_tensor *b) {
     return ulna_add_binary(f->network, NULL, function, a, b);
 }
 
-static inline const ulna_tensor *with_scalar(fixture *f, ulna_binary_function function, const ulna_tensor *a, float b) {
+static inline const ulna_tensor *with_scalar(fixture *f, ulna_binary_function function,
+                                             const ulna_tensor *a, float b) {
     return binary(f, function, a, ulna_add_float(f->network, b));
 }
 

@@ -4,6 +4,8 @@
 
 #include "backends/cpu/kernels/float_math.h"
 
+#include <math.h>
+
 #define VEC_LN2_HIGH 0.693359375F // few enough bits that its product with an exponent is exact
 #define VEC_LN2_LOW (-2.12194440e-4F)
 
