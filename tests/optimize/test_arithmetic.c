@@ -227,7 +227,7 @@ static void spelled_out_layer_norm_is_recognised(void **state) {
     fixture *f = *state;
     expect_simplified(f, layer_norm(f, INPUT(f, 2, 3, 8), 2), "layer_norm");
     expect_simplified(f, layer_norm(f, INPUT(f, 2, 3, 8), 4),
-                      "mean sub pow mean add sqrt div mul add");
+                      "reduce_mean sub pow reduce_mean add sqrt div mul add");
 }
 
 static const ulna_tensor *heads(fixture *f, const ulna_tensor *order) {

@@ -99,7 +99,8 @@ static void a_ladder_of_diamonds_loads_at_once(void **state) {
     device.supports = has_no_sigmoid;
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 1), FLOATS(0));
     for (int i = 0; i < 200; i++) { // 2^200 paths
-        x = binary(f, ULNA_MUL, unary(f, NULL, x, ULNA_SIGMOID), unary(f, NULL, x, ULNA_TANH));
+        const ulna_tensor *gate = unary(f, NULL, x, ULNA_SIGMOID);
+        x = binary(f, ULNA_MUL, gate, unary(f, NULL, x, ULNA_TANH));
     }
     expect_floats(fixture_run(f, x), SHAPE(1), FLOATS(0), 0);
     assert_int_equal(ulna_model_report(f->model)->partition_count, 400);
