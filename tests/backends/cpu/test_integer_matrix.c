@@ -173,14 +173,131 @@ static const ulna_tensor *fused_residual(trial *t) {
     return add_activation(t, to_bytes(t, y));
 }
 
+static const ulna_tensor *winograd(trial *t) {
+    const conv_case c = {draw_byte_type(t),
+                         {3, 3},
+                         1,
+                         24 + draw_channels(t, 40),
+                         8 + draw_channels(t, 56),
+                         {.pads_before = {draw(t, 0, 2), draw(t, 0, 2)}, .pads_after = {1, 1}}};
+    const ulna_tensor *y = add_activation(t, to_bytes(t, add_conv(t, &c)));
+    const ulna_tensor *other = draw_quantized_input(t, y->type, &y->shape);
+    return to_bytes(t, ulna_add_binary(t->network, NULL, ULNA_ADD, y, other));
+}
+
+// The largest sums that each size of tile is chosen for, from flat and from striped inputs.
+static const ulna_tensor *winograd_extremes(trial *t) {
+    enum { SIDE = 8, OUTPUTS = 16 };
+    const int32_t channels = t->round % 2 ? 226 : 228;
+    const size_t count = (size_t)OUTPUTS * 9 * (size_t)channels;
+    int8_t *weights = test_malloc(count);
+    for (size_t i = 0; i < count; i++) {
+        weights[i] = i < count / 2 ? INT8_MIN : INT8_MAX;
+    }
+    const ulna_tensor *w =
+        fixture_constant(t->f, QUANTIZED(ULNA_INT8, 1, 0, OUTPUTS, 3, 3, channels), weights);
+    test_free(weights);
+    const ulna_tensor *x = draw_input(t, QUANTIZED(ULNA_UINT8, 1, 128, 1, SIDE, SIDE, channels));
+    for (size_t i = 0; i < t->inputs[0].size; i++) {
+        ((uint8_t *)t->inputs[0].data)[i] = t->round > 1 && i / (size_t)channels % 3 ? 255 : 0;
+    }
+    const ulna_conv_desc desc = {.window.padding = ULNA_PADDING_SAME};
+    const ulna_tensor *y = ulna_add_conv(t->network, NULL, x, w, NULL, &desc);
+    return ulna_encode_as(t->network, y, ULNA_INT8, &(ulna_quantization){.scale = 270000});
+}
+
+static const ulna_tensor *to_any_type(trial *t, const ulna_tensor *y) {
+    t->tolerance = 0;
+    switch (draw(t, 0, 3)) {
+    case 0:
+        return ulna_encode_as(t->network, y, ULNA_FLOAT32, NULL);
+    case 1:
+        return to_bytes(t, y);
+    default:
+        return draw_encoding(t, y, ULNA_INT16, 12);
+    }
+}
+
+static const ulna_tensor *int16_conv(trial *t) {
+    const conv_case c = (draw_flag(t) ? draw_depthwise : draw_conv)(t, ULNA_INT16);
+    return to_any_type(t, add_conv(t, &c));
+}
+
+static const ulna_tensor *wide_matmul(trial *t) {
+    const ulna_type type = draw_flag(t) ? ULNA_INT16 : draw_byte_type(t);
+    const int32_t rows = draw_size(t, 12, 9);
+    return to_any_type(
+        t, add_matmul(t, type, rows, t->round % 8 == 1 ? 40000 : draw_size(t, 700, 600)));
+}
+
+static const ulna_tensor *plain_integers(trial *t) {
+    const int32_t depth = draw_size(t, 100, 256);
+    const int32_t columns = draw_channels(t, 160);
+    const ulna_tensor *x = draw_input(t, INFO(draw_byte_type(t), 11, depth));
+    const ulna_tensor *weights = draw_constant(t, INFO(draw_byte_type(t), depth, columns));
+    return ulna_add_matmul(t->network, NULL, x, weights, draw_integer_bias(t, columns, 1 << 29),
+                           &(ulna_matmul_desc){0});
+}
+
+static const ulna_tensor *dynamic_quantization(trial *t) {
+    const int32_t depth = draw_size(t, 200, 384);
+    const int32_t columns = draw_channels(t, 300);
+    const ulna_tensor *x = draw_input(t, INFO(ULNA_FLOAT32, 2, draw_size(t, 12, 16), depth));
+    const ulna_tensor *weights = draw_quantized_weights(t, SHAPE(depth, columns), 1);
+    const ulna_tensor *bias = draw_flag(t) ? draw_constant(t, INFO(ULNA_FLOAT32, columns)) : NULL;
+    t->tolerance = 0;
+    return ulna_add_matmul(t->network, NULL, x, weights, bias,
+                           &(ulna_matmul_desc){.quantize_a = true});
+}
+
+static const ulna_tensor *narrow_weights(trial *t) {
+    const ulna_type types[] = {ULNA_INT8,  ULNA_UINT8,   ULNA_INT4,
+                               ULNA_UINT4, ULNA_FLOAT16, ULNA_BFLOAT16};
+    const int32_t depth = draw_size(t, 100, 512);
+    const int32_t columns = draw_channels(t, 512);
+    const ulna_matmul_desc desc = {.transpose_b = draw_flag(t)};
+    ulna_tensor_info info = {types[t->round % 6], {2, {depth, depth}}};
+    info.shape.dims[!desc.transpose_b] = columns;
+    const int32_t block = draw_flag(t) ? draw(t, 7, 32) : 0;
+    const size_t count = (size_t)columns * (size_t)(block ? (depth + block - 1) / block : 1);
+    float *scales = test_malloc(count * sizeof *scales);
+    int32_t *zero_points = test_malloc(count * sizeof *zero_points);
+    for (size_t i = 0; !ulna_type_is_float(info.type) && i < count; i++) {
+        const ulna_quantization one = draw_quantization(t, info.type, 0.01F);
+        scales[i] = one.scale;
+        zero_points[i] = one.zero_point;
+        info.quantization = (ulna_quantization){
+            0, 0, count, scales, zero_points, desc.transpose_b == (block > 0), block};
+    }
+    const ulna_tensor *weights = draw_constant(t, &info);
+    test_free(scales);
+    test_free(zero_points);
+    const ulna_tensor *x = draw_input(t, INFO(ULNA_FLOAT32, t->large ? 1 : draw(t, 1, 9), depth));
+    const ulna_tensor *bias = draw_flag(t) ? draw_constant(t, INFO(ULNA_FLOAT32, columns)) : NULL;
+    return ulna_add_matmul(t->network, NULL, x, weights, bias, &desc);
+}
+
 int main(int argc, char **argv) {
     const kernel_case cases[] = {
-        KERNEL_CASE(pointwise),        KERNEL_CASE(dense),
-        KERNEL_CASE(first_layer),      KERNEL_CASE(grouped),
-        KERNEL_CASE(depthwise),        KERNEL_CASE(huge_bias),
-        KERNEL_CASE(one_dimension),    KERNEL_CASE(fully_connected),
-        KERNEL_CASE(one_row),          KERNEL_CASE(nothing_saturates),
-        KERNEL_CASE(fused_activation), KERNEL_CASE(fused_residual),
+        KERNEL_CASE(pointwise),
+        KERNEL_CASE(dense),
+        KERNEL_CASE(first_layer),
+        KERNEL_CASE(grouped),
+        KERNEL_CASE(depthwise),
+        KERNEL_CASE(huge_bias),
+        KERNEL_CASE(one_dimension),
+        KERNEL_CASE(fully_connected),
+        KERNEL_CASE(one_row),
+        KERNEL_CASE(nothing_saturates),
+        KERNEL_CASE(fused_activation),
+        KERNEL_CASE(fused_residual),
+        KERNEL_CASE(winograd),
+        {"winograd_extremes", winograd_extremes, 4},
+        KERNEL_CASE(int16_conv),
+        KERNEL_CASE(wide_matmul),
+        KERNEL_CASE(plain_integers),
+        KERNEL_CASE(dynamic_quantization),
+        {"narrow_weights", narrow_weights, 48},
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof cases[0]);
 }

@@ -49,8 +49,7 @@ cpu_phase ulna_cpu_plan_blocks(const cpu_model *model, const cpu_linear *linear,
 
     const size_t count = ulna_divide_up(blocks->row_count, blocks->block_rows) * geometry->groups;
     const size_t panels = ulna_divide_up(linear->columns, cpu_panel_columns(model));
-    const bool shares_evenly = count % model->threads == 0 || count >= 6 * model->threads;
-    const size_t wanted = shares_evenly ? 1 : ulna_min_size(panels, model->threads);
+    const size_t wanted = cpu_column_shares(model, count, panels);
     blocks->share_columns = ulna_divide_up(panels, wanted) * cpu_panel_columns(model);
     blocks->shares = ulna_divide_up(linear->columns, blocks->share_columns);
     const size_t vectors = blocks->row_count * geometry->groups * panels * 2;

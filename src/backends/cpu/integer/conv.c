@@ -36,24 +36,11 @@ static size_t header_size(const cpu_linear *linear) {
     return sizeof(cpu_tail) + ulna_round_up(factors * sizeof(float), ULNA_CACHE_LINE);
 }
 
-static void load(const cpu_panel_job *job, size_t group, size_t column, size_t columns,
-                 int16_t *lines) {
-    const cpu_linear *linear = job->source;
-    ulna_cpu_load_linear(job->model, linear, (group * linear->columns) + column, columns, 0,
-                         linear->depth, lines);
-}
-
 static ulna_status prepare(const cpu_model *model, const ulna_layer *layer, ulna_prepared *prepared,
                            ulna_error *error) {
     cpu_linear linear;
     ulna_cpu_read_linear(cpu_head(layer), &linear);
-    const cpu_panel_job job = {shape_of(&linear),
-                               CPU_BYTES,
-                               cpu_output_pixels(&linear.geometry),
-                               header_size(&linear),
-                               load,
-                               model,
-                               &linear};
+    const cpu_panel_job job = ulna_cpu_linear_job(model, &linear, header_size(&linear));
     uint8_t *header = NULL;
     ULNA_TRY(ulna_cpu_pack_integers(&job, prepared, &header, error));
     const cpu_packed_panels panels =

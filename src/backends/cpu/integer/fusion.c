@@ -78,7 +78,8 @@ void ulna_cpu_fuse_integer(cpu_fuser *fuser, const ulna_layer *layer) {
     const cpu_kind *kind = layer->input_count ? kind_of(fuser, layer) : NULL;
     const bool is_table = kind == &ulna_cpu_int_unary || kind == &ulna_cpu_int_requantize ||
                           kind == &ulna_cpu_int_scalar_binary;
-    const bool is_product = kind == &ulna_cpu_int_conv || kind == &ulna_cpu_int_matmul;
+    const bool is_product = kind == &ulna_cpu_int_conv || kind == &ulna_cpu_int_matmul ||
+                            kind == &ulna_cpu_int_winograd;
     const bool takes_tail = is_product || kind == &ulna_cpu_int_depthwise ||
                             kind == &ulna_cpu_int_pool ||
                             (kind == &ulna_cpu_int_binary && !layer->inputs[1]->is_constant);

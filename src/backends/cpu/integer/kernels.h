@@ -80,6 +80,37 @@ typedef struct cpu_blend {
     float fraction;
 } cpu_blend;
 
+// One tile of Winograd inputs. Whole vectors are written; strides count bytes.
+typedef struct cpu_int_winograd_input {
+    const uint8_t *image;
+    size_t corner; // the offset of its first input, which wraps around if that is in the padding
+    size_t channels, row_stride;
+    unsigned rows, columns; // a bit for each that is in the image
+    cpu_rounding encoding;
+    int16_t *to;
+    size_t position_stride;
+} cpu_int_winograd_input;
+
+typedef struct cpu_int_winograd_output {
+    const int32_t *sums;
+    size_t position_stride, channels;
+    const int32_t *bias;
+    const float *factors;
+    cpu_rounding rounding;
+    uint8_t *output;
+    size_t rows, row_stride, columns, pixel_stride; // of the outputs that exist
+} cpu_int_winograd_output;
+
+// Narrow weights for a few vectors of columns. Each block of the depth has vectors of scales and of
+// offsets, then a line of codes for each depth, padded to a vector: weight = code * scale + offset.
+// In int4, a byte has a column of an even vector in its low half, and of the next in its high half.
+#define CPU_NARROW_VECTORS 4
+typedef struct cpu_narrow_panel {
+    const uint8_t *data;
+    ulna_type type; // int4, int8, float16 or bfloat16
+    size_t depth, block;
+} cpu_narrow_panel;
+
 typedef struct cpu_integer_kernels {
     cpu_product_kernels product;
     void (*copy_runs)(const cpu_byte_runs *runs);
@@ -87,6 +118,16 @@ typedef struct cpu_integer_kernels {
     void (*finish_sums)(const cpu_sums *sums);
     // sums[i] += x[i] * weights[i]
     void (*multiply_words)(const int16_t *x, const int16_t *weights, int32_t *sums, size_t count);
+
+    // `tile` is 2 or 4. The first makes one position's lines from those of the nine taps.
+    void (*winograd_weights)(size_t tile, size_t position, const int16_t *taps, size_t channels,
+                             int16_t *lines);
+    void (*winograd_input)(size_t tile, const cpu_int_winograd_input *job);
+    void (*winograd_output)(size_t tile, const cpu_int_winograd_output *job);
+
+    // One or two rows, to [row][column]; and the weights themselves, to [half][depth][column].
+    void (*multiply_narrow)(const cpu_narrow_panel *panel, const float *x, size_t rows, float *to);
+    void (*widen_narrow)(const cpu_narrow_panel *panel, float *to);
 
     void (*combine)(const cpu_arithmetic *arithmetic, const cpu_byte_rows *rows);
     void (*look_up)(const uint8_t table[256], const cpu_byte_rows *rows);

@@ -108,3 +108,20 @@ void ulna_cpu_load_linear(const cpu_model *model, const cpu_linear *linear, size
     }
     model->kernels.integer.product.load_lines(&source, lines);
 }
+
+static void load_group(const cpu_panel_job *job, size_t group, size_t column, size_t columns,
+                       int16_t *lines) {
+    const cpu_linear *linear = job->source;
+    ulna_cpu_load_linear(job->model, linear, (group * linear->columns) + column, columns, 0,
+                         linear->depth, lines);
+}
+
+cpu_panel_job ulna_cpu_linear_job(const cpu_model *model, cpu_linear *linear, size_t header_size) {
+    return (cpu_panel_job){.shape = {linear->geometry.groups, linear->depth, linear->columns},
+                           .form = CPU_BYTES,
+                           .typical_rows = cpu_output_pixels(&linear->geometry),
+                           .header_size = header_size,
+                           .load = load_group,
+                           .model = model,
+                           .source = linear};
+}

@@ -2,6 +2,7 @@
 #ifndef ULNA_CPU_INTEGER_LINEAR_H
 #define ULNA_CPU_INTEGER_LINEAR_H
 
+#include "backends/cpu/integer/panels.h"
 #include "backends/cpu/matrix/geometry.h"
 
 typedef struct cpu_linear {
@@ -34,6 +35,9 @@ int32_t ulna_cpu_linear_weight(const cpu_linear *linear, size_t output, size_t i
 // The lines of a panel that starts at `output`, for part of the depth.
 void ulna_cpu_load_linear(const cpu_model *model, const cpu_linear *linear, size_t output,
                           size_t columns, size_t first, size_t depth, int16_t *lines);
+
+// Packs each group's weights as one matrix for 8-bit rows.
+cpu_panel_job ulna_cpu_linear_job(const cpu_model *model, cpu_linear *linear, size_t header_size);
 
 // For ulna_prepared's `packed_inputs`.
 static inline uint64_t cpu_weights_and_bias(const ulna_layer *layer) {

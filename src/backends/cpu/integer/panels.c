@@ -55,12 +55,16 @@ cpu_packed_panels ulna_cpu_find_panels(const cpu_model *model, const cpu_panel_s
         (cpu_panel *)(bytes + ULNA_CACHE_LINE + sums_size(shape)), panels_each(model, shape)};
 }
 
-// Loads the lines of the panel that comes `turn`th, and gives its index.
+// Panels are loaded and laid out in the order in which Winograd reads them: matrix by matrix.
+static size_t index_of_turn(const packer *p, size_t turn) {
+    return (turn % p->job->shape.matrices * p->panels_each) + (turn / p->job->shape.matrices);
+}
+
 static cpu_panel_draft load_draft(const packer *p, size_t turn, size_t *index) {
     const cpu_panel_job *job = p->job;
     const size_t matrix = turn % job->shape.matrices;
     const size_t column = turn / job->shape.matrices * cpu_panel_columns(job->model);
-    *index = (matrix * p->panels_each) + (turn / job->shape.matrices);
+    *index = index_of_turn(p, turn);
     job->load(job, matrix, column,
               ulna_min_size(cpu_panel_columns(job->model), job->shape.columns - column), p->lines);
     cpu_panel_draft draft = {p->lines, job->shape.depth,
@@ -104,7 +108,8 @@ static ulna_status pack(const packer *p, ulna_prepared *prepared, uint8_t **head
     const bool widens = job->form == CPU_BYTES && !(p->step_limit && schedule_bytes(p));
     const cpu_product_form form = widens ? CPU_WIDENED : job->form;
     size_t size = index_size(job->model, &job->shape);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t turn = 0; turn < count; turn++) {
+        const size_t i = index_of_turn(p, turn);
         cpu_panel *panel = &p->panels[i];
         if (form != CPU_BYTES) {
             *panel = (cpu_panel){.steps = (uint32_t)ulna_divide_up(job->shape.depth, 2)};

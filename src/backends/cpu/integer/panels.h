@@ -56,6 +56,12 @@ int32_t ulna_cpu_row_zero_point(const cpu_model *model, cpu_product_form form, u
 
 const char *ulna_cpu_form_name(cpu_product_form form);
 
+// Into how many tasks to cut the columns of each of `blocks` blocks of rows, to keep threads busy.
+static inline size_t cpu_column_shares(const cpu_model *model, size_t blocks, size_t panels) {
+    const bool is_even = blocks % model->threads == 0 || blocks >= 6 * model->threads;
+    return is_even ? 1 : ulna_min_size(panels, model->threads);
+}
+
 static inline size_t cpu_panel_columns(const cpu_model *model) {
     return 2 * model->kernels.integer.product.lanes;
 }

@@ -57,7 +57,7 @@ VEC_INLINE void convert_inputs(const cpu_patch *patch, loading how, size_t pitch
     vf32 *row = (vf32 *)patch->cells + (patch->y.before * pitch) + patch->x.before;
     for (size_t y = 0; y < patch->y.inputs; y++, row += pitch) {
         const uint8_t *pixel = patch->input + (y * patch->y.input_step);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
         for (size_t x = 0; x < patch->x.inputs; x++) {
             row[x] = vi32_to_float(
                 load_pixel(patch, how, pixel + (x * patch->x.input_step), channel, count));
@@ -74,6 +74,7 @@ VEC_INLINE void convolve_tile(const slice *s, const vf32 *cells, size_t width, u
         sums[i] = s->weights[LOW_BIAS];
     }
     const vf32 *taps = s->weights + CPU_PATCH_EXTRAS;
+#pragma GCC unroll 1 // else the compiler finishes one sum after another, and each waits for itself
     for (size_t y = 0; y < s->rows; y++, cells += s->pitch, taps += s->columns) {
 #pragma GCC unroll 5
         for (size_t x = 0; x < s->columns; x++) {
@@ -95,10 +96,9 @@ VEC_INLINE void convolve_tile(const slice *s, const vf32 *cells, size_t width, u
     }
 }
 
-// `rows`, `columns` and `stride` are constants for the usual windows.
-VEC_INLINE void convolve_slice(const cpu_patch *patch, slice s, uint8_t *output, size_t rows,
-                               size_t columns, size_t stride) {
-    s.rows = rows;
+// `columns` and `stride` are constants for the usual windows.
+VEC_INLINE void convolve_slice(const cpu_patch *patch, slice s, uint8_t *output, size_t columns,
+                               size_t stride) {
     s.columns = columns;
     s.stride = stride;
     const vf32 *cells = (const vf32 *)patch->cells;
@@ -121,7 +121,8 @@ static void depthwise(const cpu_patch *given) {
     const cpu_patch copy = *given; // which no store can change
     const cpu_patch *patch = &copy;
     const size_t vectors = CPU_PATCH_EXTRAS + (patch->y.taps * patch->x.taps);
-    slice s = {.pitch = cell_count(&patch->x, CPU_PATCH_TILE),
+    slice s = {.rows = patch->y.taps,
+               .pitch = cell_count(&patch->x, CPU_PATCH_TILE),
                .output_step = patch->x.output_step,
                .rounding = vec_rounding_of(patch->rounding)};
     fill_padding(patch, s.pitch);
@@ -137,16 +138,16 @@ static void depthwise(const cpu_patch *given) {
         } else {
             convert_inputs(patch, UNSIGNED, s.pitch, c, VEC_LANES);
         }
-        const bool is_3_by_3 = patch->y.taps == 3 && patch->x.taps == 3;
-        if (is_3_by_3 && patch->x.stride == 1) {
-            convolve_slice(patch, s, patch->output + c, 3, 3, 1);
-        } else if (is_3_by_3 && patch->x.stride == 2) {
-            convolve_slice(patch, s, patch->output + c, 3, 3, 2);
-        } else if (patch->x.taps == 5 && patch->x.stride == 1) {
-            convolve_slice(patch, s, patch->output + c, patch->y.taps, 5, 1);
+        const size_t columns = patch->x.taps;
+        const size_t stride = patch->x.stride;
+        if (columns == 3 && stride == 1) {
+            convolve_slice(patch, s, patch->output + c, 3, 1);
+        } else if (columns == 3 && stride == 2) {
+            convolve_slice(patch, s, patch->output + c, 3, 2);
+        } else if (columns == 5 && stride == 1) {
+            convolve_slice(patch, s, patch->output + c, 5, 1);
         } else {
-            convolve_slice(patch, s, patch->output + c, patch->y.taps, patch->x.taps,
-                           patch->x.stride);
+            convolve_slice(patch, s, patch->output + c, columns, stride);
         }
     }
 }

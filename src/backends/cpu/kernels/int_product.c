@@ -9,6 +9,8 @@ typedef struct panel_view {
     const uint8_t *order;
     const uint32_t *offsets;
     size_t steps, doubled;
+    uintptr_t upcoming; // the next panel, which is fetched bit by bit; it need not exist
+    size_t upcoming_step;
     size_t first_column, columns;
     size_t chunks;    // vectors in a staged row
     bool stages_once; // tiles stay staged for later panels, since no panel has an order of its own
@@ -56,19 +58,26 @@ VEC_INLINE void stage_as(cpu_product_form form, const cpu_int_product *product,
     }
 }
 
-VEC_INLINE void add_steps(vi32 sums[DOT_ROWS][2], dot_shape shape, bool bytes,
-                          const panel_view *panel, const uint8_t *tile) {
+VEC_INLINE void fetch_ahead(panel_view *panel, size_t steps) {
+    __builtin_prefetch((const void *)panel->upcoming, 0, 2); // NOLINT(performance-no-int-to-ptr)
+    panel->upcoming += steps * panel->upcoming_step;
+}
+
+VEC_INLINE void add_steps(vi32 sums[DOT_ROWS][2], dot_shape shape, bool bytes, panel_view *panel,
+                          const uint8_t *tile) {
     const vi32 *weights = panel->weights;
     const uint32_t *offset = panel->offsets;
     const uint32_t *end = offset + panel->steps;
     if (!bytes) {
         for (; offset < end; offset++, weights += shape.vectors) {
+            fetch_ahead(panel, 1);
             dot_words(sums, shape, tile + *offset, weights);
         }
         return;
     }
 #if DOT_PAIRED
     for (; offset < panel->offsets + panel->doubled; offset += 2, weights += 2 * shape.vectors) {
+        fetch_ahead(panel, 2);
         dot_doubled(sums, shape, tile + offset[0], tile + offset[1], weights);
     }
 #elif DOT_BYTES == 8
@@ -76,6 +85,7 @@ VEC_INLINE void add_steps(vi32 sums[DOT_ROWS][2], dot_shape shape, bool bytes,
 #endif
 #if DOT_BYTES
     for (; offset < end; offset++, weights += step_vectors(true, shape.vectors)) {
+        fetch_ahead(panel, 1);
         dot_bytes(sums, shape, tile + *offset, weights);
     }
 #endif
@@ -115,8 +125,8 @@ VEC_INLINE void store_rounded(vi32 sums[DOT_ROWS][2], dot_shape shape,
     }
 }
 
-VEC_INLINE void multiply_tile(const cpu_int_product *product, const panel_view *panel,
-                              dot_shape shape, bool bytes, size_t row, uint8_t *tile) {
+VEC_INLINE void multiply_tile(const cpu_int_product *product, panel_view *panel, dot_shape shape,
+                              bool bytes, size_t row, uint8_t *tile) {
     const uint8_t *first_row = product->rows + (row * product->row_stride);
     if (!panel->stages_once || panel->first_column == 0) {
         if (bytes) {
@@ -188,6 +198,9 @@ static void multiply(const cpu_int_product *product) {
     const bool ordered = bytes && DOT_PAIRED;
     panel_view view = {.chunks = ulna_divide_up(product->depth * (bytes ? 1 : 2), VEC_BYTES),
                        .stages_once = !ordered && product->columns > 2 * VEC_LANES};
+    const uint32_t tiles = (uint32_t)ulna_divide_up(product->row_count, DOT_ROWS);
+    const uint32_t step_size = (uint32_t)(step_vectors(bytes, 2) * VEC_BYTES);
+    view.upcoming_step = (step_size + tiles) / tiles;
     for (const cpu_panel *panel = product->panels; view.first_column < product->columns; panel++) {
         view.columns = ulna_min_size(2 * VEC_LANES, product->columns - view.first_column);
         const size_t vectors = ulna_divide_up(view.columns, VEC_LANES);
@@ -196,6 +209,7 @@ static void multiply(const cpu_int_product *product) {
         view.weights = (const vi32 *)(product->matrix + panel->start);
         view.order = (const uint8_t *)(view.weights + (view.steps * step_vectors(bytes, vectors)));
         view.offsets = (const uint32_t *)(view.order + (ordered ? view.chunks * VEC_BYTES : 0));
+        view.upcoming = (uintptr_t)(view.offsets + view.steps);
         if (bytes) {
             (vectors == 2 ? wide_byte_panel : narrow_byte_panel)(product, &view);
         } else {

@@ -23,9 +23,26 @@ VEC_INLINE void vu8_store_part(void *to, vu8 value, size_t count) {
     _mm512_mask_storeu_epi8(to, first_bytes(count), (__m512i)value);
 }
 
+// Without a mask, an extraction goes straight to memory and takes no arithmetic port.
+VEC_INLINE void store_whole_pieces(uint8_t *to, size_t stride, __m512i all, size_t pieces) {
+    if (pieces == 2) {
+        _mm256_storeu_si256((void *)to, _mm512_castsi512_si256(all));
+        _mm256_storeu_si256((void *)(to + stride), _mm512_extracti64x4_epi64(all, 1));
+        return;
+    }
+    _mm_storeu_si128((void *)to, _mm512_castsi512_si128(all));
+    _mm_storeu_si128((void *)(to + stride), _mm512_extracti32x4_epi32(all, 1));
+    _mm_storeu_si128((void *)(to + (2 * stride)), _mm512_extracti32x4_epi32(all, 2));
+    _mm_storeu_si128((void *)(to + (3 * stride)), _mm512_extracti32x4_epi32(all, 3));
+}
+
 VEC_INLINE void vu8_store_pieces(uint8_t *to, size_t stride, vu8 value, size_t pieces, size_t count,
                                  size_t width) {
     const __m512i all = (__m512i)value;
+    if (__builtin_expect(width == VEC_BYTES / pieces && count >= pieces, 1)) {
+        store_whole_pieces(to, stride, all, pieces);
+        return;
+    }
     const __m256i halves[2] = {_mm512_castsi512_si256(all), _mm512_extracti64x4_epi64(all, 1)};
     const __m128i quarters[4] = {_mm512_castsi512_si128(all), _mm512_extracti32x4_epi32(all, 1),
                                  _mm512_extracti32x4_epi32(all, 2),

@@ -1,0 +1,145 @@
+// 8-bit softmax, and the place of the largest or smallest value, along the last axis.
+#include "backends/cpu/integer/kinds.h"
+#include "base/quantized.h"
+
+#include <ulna/ops/normalizing.h>
+#include <ulna/ops/reducing.h>
+
+enum { MAX_SEARCH = 1 << 16, CHUNK = 256 };
+
+static ulna_status need_last_axis(const ulna_tensor *x, int32_t axis, ulna_error *reason) {
+    if (x->shape.rank < 1 || (axis != -1 && axis != x->shape.rank - 1)) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
+                         "the 8-bit kernel only works along the last axis");
+    }
+    return ULNA_OK;
+}
+
+static size_t line_length(const ulna_tensor *x) {
+    return (size_t)x->shape.dims[x->shape.rank - 1];
+}
+
+static ulna_status plan_lines(const cpu_model *model, ulna_step *step, cpu_plan *plan,
+                              ulna_error *error) {
+    (void)model;
+    (void)error;
+    const ulna_tensor *x = step->layer->inputs[0];
+    const size_t count = ulna_tensor_count(x);
+    const size_t lines = count / line_length(x);
+    plan->phases[0] = (cpu_phase){
+        lines, (lines * 20) + (step->layer->op == ULNA_OP_SOFTMAX ? 3 * count : count / 4)};
+    return ULNA_OK;
+}
+
+static size_t find_largest(const cpu_model *model, const uint8_t *line, size_t length, uint8_t flip,
+                           bool last) {
+    size_t best = 0;
+    for (size_t start = 0; start < length; start += MAX_SEARCH) {
+        const size_t found =
+            start + model->kernels.integer.find_largest(
+                        line + start, ulna_min_size(MAX_SEARCH, length - start), flip, last);
+        if (start == 0 || (line[found] ^ flip) + last > (line[best] ^ flip)) {
+            best = found;
+        }
+    }
+    return best;
+}
+
+static ulna_status supports_softmax(const cpu_model *model, const ulna_layer *layer,
+                                    ulna_error *reason) {
+    (void)model;
+    if (layer->op != ULNA_OP_SOFTMAX || !cpu_is_quantized_bytes(layer->inputs[0]) ||
+        !cpu_is_quantized_bytes(layer->outputs[0])) {
+        return ULNA_UNSUPPORTED;
+    }
+    const ulna_softmax_desc *desc = layer->desc;
+    if (desc->log || desc->beta < 0 || cpu_scale(layer->inputs[0]) < 0 ||
+        !cpu_can_round(1 / fabsf(cpu_scale(layer->outputs[0])))) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "this 8-bit softmax has no table of weights");
+    }
+    return need_last_axis(layer->inputs[0], desc->axis, reason);
+}
+
+static ulna_status prepare_softmax(const cpu_model *model, const ulna_layer *layer,
+                                   ulna_prepared *prepared, ulna_error *error) {
+    uint32_t *table = ulna_cpu_reserve_packed(model, prepared, 256 * sizeof *table);
+    if (!table) {
+        return ulna_out_of_memory(error);
+    }
+    ulna_softmax_table(cpu_scale(layer->inputs[0]), ((const ulna_softmax_desc *)layer->desc)->beta,
+                       table);
+    return ULNA_OK;
+}
+
+static bool softmax_fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes packed) {
+    return packed.size == 256 * sizeof(uint32_t) && supports_softmax(model, layer, NULL) == ULNA_OK;
+}
+
+static void run_softmax(const cpu_tasks *tasks) {
+    const ulna_tensor *x = tasks->layer->inputs[0];
+    const ulna_tensor *y = tasks->layer->outputs[0];
+    const size_t length = line_length(x);
+    const uint8_t flip = cpu_flip(x);
+    const uint32_t *table = tasks->packed;
+    float weights[CHUNK] = {0};
+    for (size_t start = tasks->first * length; start < tasks->end * length; start += length) {
+        const uint8_t *line = (const uint8_t *)x->data + start;
+        const int largest = line[find_largest(tasks->model, line, length, flip, false)] ^ flip;
+        uint64_t sum = 0;
+        for (size_t i = 0; i < length; i++) {
+            sum += table[largest - (line[i] ^ flip)];
+        }
+        const float factor = ulna_softmax_factor(sum, cpu_scale(y));
+        for (size_t done = 0; done < length; done += CHUNK) {
+            const size_t count = ulna_min_size(CHUNK, length - done);
+            for (size_t i = 0; i < count; i++) {
+                weights[i] = (float)table[largest - (line[done + i] ^ flip)];
+            }
+            tasks->model->kernels.integer.blend_rows(weights, weights, 0, factor,
+                                                     cpu_rounding_of(y),
+                                                     (uint8_t *)y->data + start + done, count);
+        }
+    }
+}
+
+static ulna_status supports_search(const cpu_model *model, const ulna_layer *layer,
+                                   ulna_error *reason) {
+    (void)model;
+    const ulna_tensor *x = layer->inputs[0];
+    if (layer->op != ULNA_OP_ARG_REDUCE || !cpu_is_8_bits(x) ||
+        (ulna_is_quantized(x) && !(cpu_has_one_scale(x) && cpu_scale(x) > 0))) {
+        return ULNA_UNSUPPORTED;
+    }
+    return need_last_axis(x, ((const ulna_arg_reduce_desc *)layer->desc)->axis, reason);
+}
+
+static bool search_fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes packed) {
+    (void)packed;
+    return supports_search(model, layer, NULL) == ULNA_OK;
+}
+
+static void run_search(const cpu_tasks *tasks) {
+    const ulna_arg_reduce_desc *desc = tasks->layer->desc;
+    const ulna_tensor *x = tasks->layer->inputs[0];
+    const ulna_tensor *y = tasks->layer->outputs[0];
+    const size_t length = line_length(x);
+    const uint8_t flip = cpu_flip(x) ^ (desc->function == ULNA_REDUCE_MIN ? UINT8_MAX : 0);
+    for (size_t line = tasks->first; line < tasks->end; line++) {
+        const size_t index = find_largest(tasks->model, (const uint8_t *)x->data + (line * length),
+                                          length, flip, desc->last);
+        if (y->type == ULNA_INT32) {
+            ((int32_t *)y->data)[line] = (int32_t)index;
+        } else {
+            ((int64_t *)y->data)[line] = (int64_t)index;
+        }
+    }
+}
+
+const cpu_kind ulna_cpu_int_softmax = {
+    "softmax_q8", ULNA_OP_SOFTMAX, supports_softmax,   prepare_softmax,
+    softmax_fits, plan_lines,      .run = run_softmax,
+};
+const cpu_kind ulna_cpu_int_arg_reduce = {
+    "arg_reduce_q8",     ULNA_OP_ARG_REDUCE, supports_search,
+    .fits = search_fits, .plan = plan_lines, .run = run_search,
+};
