@@ -43,6 +43,10 @@ static const flag flags[] = {
      "another backend (ref), or outputs saved as 0.npy, ..."},
     {"compare", 0, "tolerance", "X", FIELD(OPTIONAL_NUMBER, tolerance),
      "relative L2 error allowed (1e-4; 0 for integers)"},
+    {"conform", 0, "tolerance", "X", FIELD(OPTIONAL_NUMBER, tolerance),
+     "relative L2 error allowed (1e-4; 0 for integers)"},
+    {"conform", 0, "rounds", "N", FIELD(COUNT, rounds), "networks for each variant and type (4)"},
+    {"conform", 0, "only", "CASE", FIELD(TEXT, only), "run one case, such as conv"},
 
     {"timing", 0, "runs", "N", FIELD(COUNT, runs), "time this many runs"},
     {"timing", 0, "seconds", "S", FIELD(SECONDS, seconds), "time runs for this long (2)"},

@@ -42,8 +42,8 @@ typedef struct arguments {
     int64_t runs;
     double seconds;
 
-    const char *output, *labels, *dot, *trace, *against;
-    int64_t top;
+    const char *output, *labels, *dot, *trace, *against, *only;
+    int64_t top, rounds;
     optional_number tolerance;
 } arguments;
 
