@@ -10,3 +10,9 @@ endfunction()
 
 ulna_example(run_file "7: (0\\.9|1\\.0)")
 ulna_example(build_network "y = \\(6\\.5, 0\\), \\(0, 5\\)")
+
+# The two plug-ins are tested from tests/examples/.
+add_subdirectory(accelerator)
+add_library(swap_halves MODULE custom_operator/swap_halves.c)
+target_include_directories(swap_halves PRIVATE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(swap_halves PROPERTIES PREFIX "")

@@ -72,7 +72,8 @@ static uint64_t seed_for(const char *name, const char *type, int32_t variant, in
 // Rounds take turns at simplifying, and at leaving dimensions open.
 static ulna_status try_network(tally *t, const encoding *type, int32_t variant, int64_t round,
                                ulna_error *error) {
-    maker m = {NULL, type, seed_for(t->tested->name, type->name, variant, round), variant, round % 4 >= 2};
+    maker m = {NULL, type, seed_for(t->tested->name, type->name, variant, round), variant,
+               round % 4 >= 2};
     const bool simplify = round % 2 == 0;
     ULNA_TRY(ulna_network_create(t->work->runtime, NULL, &m.network, error));
     ulna_add_output(m.network, ULNA_AUTO_ID, NULL, t->tested->make(&m));
@@ -101,7 +102,8 @@ static ulna_status try_case(tally *t, json_t *record, ulna_error *error) {
     json_t *types = json_array();
     put_text(record, "name", t->tested->name);
     put(record, "types", types);
-    for (const encoding *type = encodings; type < encodings + (sizeof encodings / sizeof *type); type++) {
+    for (const encoding *type = encodings; type < encodings + (sizeof encodings / sizeof *type);
+         type++) {
         const uint64_t before = t->networks;
         const bool applies = t->tested->has_weights || type->is_quantized || !type->weights;
         for (int64_t i = 0; applies && i < rounds * variants; i++) {
@@ -118,7 +120,8 @@ static ulna_status try_case(tally *t, json_t *record, ulna_error *error) {
 }
 
 static ulna_status try_cases(const job *work, json_t *cases, json_t *failures, ulna_error *error) {
-    static const test_case *const lists[] = {arithmetic_cases, movement_cases, sequence_cases, subgraph_cases, NULL};
+    static const test_case *const lists[] = {arithmetic_cases, movement_cases, sequence_cases,
+                                             subgraph_cases, NULL};
     const char *only = work->given->only;
     for (const test_case *const *list = lists; *list; list++) {
         for (const test_case *each = *list; each->name; each++) {
@@ -147,7 +150,8 @@ static ulna_status execute(job *work, json_t *result, ulna_error *error) {
     const char *backend = work->given->operand;
     char device[sizeof(ulna_device){0}.identity] = "";
     if (work->given->backends) {
-        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "conform takes one backend, without --backends");
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
+                         "conform takes one backend, without --backends");
     }
     ULNA_TRY(ulna_runtime_probe(work->runtime, backend, work->options.backend_options,
                                 work->options.backend_option_count, device, sizeof device, error));
@@ -167,17 +171,27 @@ static ulna_status execute(job *work, json_t *result, ulna_error *error) {
         return status;
     }
     if (!networks) {
-        return ULNA_FAIL(error, ULNA_UNSUPPORTED, "'%s' claimed no layer, so nothing was tested", backend);
+        return ULNA_FAIL(error, ULNA_UNSUPPORTED, "'%s' claimed no layer, so nothing was tested",
+                         backend);
     }
-    return failed ? ULNA_FAIL(error, ULNA_BACKEND_ERROR, "'%s' differs from ref on %llu of %llu networks", backend,
+    return failed ? ULNA_FAIL(error, ULNA_BACKEND_ERROR,
+                              "'%s' differs from ref on %llu of %llu networks", backend,
                               (unsigned long long)failed, (unsigned long long)networks)
                   : ULNA_OK;
 }
 
 static void show(const json_t *result) {
-    static const column columns[] = {{"case", "name"}, {"networks", "networks", CELL_NUMBER}, {"failed", "failed", CELL_NUMBER},
-        {"largest error", "largest_error", CELL_NUMBER}, {"types claimed", "types"}, {0}};
-    static const column totals[] = {{"backend", "backend"}, {"device", "device"}, {"networks", "networks", CELL_NUMBER}, {"failed", "failed", CELL_NUMBER}, {0}};
+    static const column columns[] = {{"case", "name"},
+                                     {"networks", "networks", CELL_NUMBER},
+                                     {"failed", "failed", CELL_NUMBER},
+                                     {"largest error", "largest_error", CELL_NUMBER},
+                                     {"types claimed", "types"},
+                                     {0}};
+    static const column totals[] = {{"backend", "backend"},
+                                    {"device", "device"},
+                                    {"networks", "networks", CELL_NUMBER},
+                                    {"failed", "failed", CELL_NUMBER},
+                                    {0}};
     const json_t *failures = json_object_get(result, "failures");
     print_table(columns, json_object_get(result, "cases"));
     for (size_t i = 0; i < json_array_size(failures); i++) {
@@ -196,5 +210,6 @@ static void show(const json_t *result) {
 }
 
 const command conform_command = {
-    "conform", "BACKEND", "Test a backend against ref on all that it claims to support", {NULL}, execute, show,
+    "conform", "BACKEND", "Test a backend against ref on all that it claims to support",
+    {NULL},    execute,   show,
 };

@@ -28,18 +28,21 @@ static const ulna_tensor *binary(maker *m) {
     const ulna_tensor *pair[] = {input(m, coin(m) ? shape : part_of(m, &shape)), NULL};
     pair[1] = operand(m, part_of(m, &shape));
     const bool swaps = coin(m);
-    return rescaled(m, ulna_add_binary(m->network, NULL, ULNA_ADD + m->variant, pair[swaps], pair[!swaps]));
+    return rescaled(
+        m, ulna_add_binary(m->network, NULL, ULNA_ADD + m->variant, pair[swaps], pair[!swaps]));
 }
 
 static const ulna_tensor *choice(maker *m) {
     const ulna_shape shape = some_shape(m, 0, 4);
-    const ulna_tensor *condition = plain_input(m, ULNA_BOOL, part_of(m, &shape), (value_range){0, 1});
+    const ulna_tensor *condition =
+        plain_input(m, ULNA_BOOL, part_of(m, &shape), (value_range){0, 1});
     const ulna_tensor *a = input(m, shape);
     return ulna_add_select(m->network, NULL, condition, a, input_like(m, a, part_of(m, &shape)));
 }
 
 static const ulna_tensor *cast(maker *m) {
-    return ulna_add_cast(m->network, NULL, input(m, some_shape(m, 0, 3)), ULNA_FLOAT32 + m->variant);
+    return ulna_add_cast(m->network, NULL, input(m, some_shape(m, 0, 3)),
+                         ULNA_FLOAT32 + m->variant);
 }
 
 static const ulna_tensor *convert(maker *m) {
@@ -105,24 +108,30 @@ static const ulna_tensor *conv_transpose(maker *m) {
     const filtering f = some_filtering(m);
     ulna_conv_transpose_desc desc = {.window = f.window, .groups = f.groups};
     desc.output_padding[0] = f.window.strides[0] > 1 && !f.window.padding && coin(m);
-    return rescaled(m, ulna_add_conv_transpose(m->network, NULL, f.x, f.weights, f.bias, NULL, &desc));
+    return rescaled(m,
+                    ulna_add_conv_transpose(m->network, NULL, f.x, f.weights, f.bias, NULL, &desc));
 }
 
 static const ulna_tensor *matmul(maker *m) {
-    const ulna_matmul_desc desc = {!pick(m, 0, 3), coin(m), m->encoding->weights == ULNA_INT8 && !m->encoding->is_quantized && coin(m)};
+    const ulna_matmul_desc desc = {!pick(m, 0, 3), coin(m),
+                                   m->encoding->weights == ULNA_INT8 &&
+                                       !m->encoding->is_quantized && coin(m)};
     const int64_t rows = coin(m) ? open_size(m, 1, 30) : 1;
     const int64_t depth = pick(m, 1, 70);
     const int64_t columns = pick(m, 1, 70);
     const int64_t batch = pick(m, 1, 3);
-    const ulna_tensor *a = input(m, desc.transpose_a ? SHAPE(batch, depth, rows) : SHAPE(batch, rows, depth));
+    const ulna_tensor *a =
+        input(m, desc.transpose_a ? SHAPE(batch, depth, rows) : SHAPE(batch, rows, depth));
     const ulna_shape right = desc.transpose_b ? SHAPE(columns, depth) : SHAPE(depth, columns);
-    const ulna_tensor *b = m->variant % 3 ? weights(m, right, !desc.transpose_b)
-                                          : input(m, SHAPE(coin(m) ? batch : 1, right.dims[0], right.dims[1]));
+    const ulna_tensor *b = m->variant % 3
+                               ? weights(m, right, !desc.transpose_b)
+                               : input(m, SHAPE(coin(m) ? batch : 1, right.dims[0], right.dims[1]));
     return rescaled(m, ulna_add_matmul(m->network, NULL, a, b, bias(m, columns), &desc));
 }
 
 static ulna_pool_desc some_pooling(maker *m, const ulna_shape *image, ulna_pool_function function) {
-    ulna_pool_desc desc = {function, .global = !pick(m, 0, 3), .p = function == ULNA_POOL_LP ? 3 : 0};
+    ulna_pool_desc desc = {function, .global = !pick(m, 0, 3),
+                           .p = function == ULNA_POOL_LP ? 3 : 0};
     if (!desc.global) {
         desc.window = window_over(m, image);
         desc.ceil_mode = !desc.window.padding && coin(m);
@@ -170,33 +179,38 @@ static const ulna_tensor *group_norm(maker *m) {
     const int64_t channels = 6 * pick(m, 1, 6);
     const ulna_tensor *x = input(m, image_shape(m, channels));
     const ulna_tensor *scale = coin(m) ? operand(m, SHAPE(channels)) : NULL;
-    return rescaled(m, ulna_add_group_norm(m->network, NULL, x, scale, operand(m, SHAPE(channels)), &desc));
+    return rescaled(
+        m, ulna_add_group_norm(m->network, NULL, x, scale, operand(m, SHAPE(channels)), &desc));
 }
 
 static const ulna_tensor *local_response_norm(maker *m) {
     const ulna_axes axes = m->variant ? (ulna_axes){2, {1, 2}} : (ulna_axes){1, {-1}};
     const ulna_local_response_norm_desc desc = {axes, pick(m, 1, 5), 1, 0.3F, 0.75F};
-    return rescaled(m, ulna_add_local_response_norm(m->network, NULL, input(m, some_shape(m, 4, 4)), &desc));
+    return rescaled(
+        m, ulna_add_local_response_norm(m->network, NULL, input(m, some_shape(m, 4, 4)), &desc));
 }
 
 static const ulna_tensor *reduce(maker *m) {
     const ulna_shape shape = some_shape(m, 1, 4);
     const ulna_reduce_desc desc = {ULNA_REDUCE_SUM + (m->variant % ULNA_REDUCE_ALL), coin(m)};
     const int64_t axes[] = {some_axis(m, &shape), some_axis(m, &shape)};
-    const size_t count = (size_t)pick(m, desc.function == ULNA_REDUCE_PRODUCT, desc.function == ULNA_REDUCE_PRODUCT ? 1 : 2);
+    const size_t count = (size_t)pick(m, desc.function == ULNA_REDUCE_PRODUCT,
+                                      desc.function == ULNA_REDUCE_PRODUCT ? 1 : 2);
     const ulna_tensor *list = count ? ulna_add_integers(m->network, axes, count) : NULL;
     return rescaled(m, ulna_add_reduce(m->network, NULL, input(m, shape), list, &desc));
 }
 
 static const ulna_tensor *arg_reduce(maker *m) {
     const ulna_shape shape = some_shape(m, 1, 4);
-    const ulna_arg_reduce_desc desc = {ULNA_REDUCE_MIN + (m->variant % 2), some_axis(m, &shape), coin(m), coin(m), coin(m) ? ULNA_INT32 : ULNA_INT64};
+    const ulna_arg_reduce_desc desc = {ULNA_REDUCE_MIN + (m->variant % 2), some_axis(m, &shape),
+                                       coin(m), coin(m), coin(m) ? ULNA_INT32 : ULNA_INT64};
     return ulna_add_arg_reduce(m->network, NULL, input(m, shape), &desc);
 }
 
 static const ulna_tensor *cumulate(maker *m) {
     const ulna_shape shape = some_shape(m, 1, 3);
-    const ulna_cumulate_desc desc = {m->variant ? ULNA_REDUCE_PRODUCT : ULNA_REDUCE_SUM, coin(m), coin(m)};
+    const ulna_cumulate_desc desc = {m->variant ? ULNA_REDUCE_PRODUCT : ULNA_REDUCE_SUM, coin(m),
+                                     coin(m)};
     const int64_t axis = some_axis(m, &shape);
     return ulna_add_cumulate(m->network, NULL, input(m, shape), LIST(m, axis), &desc);
 }
@@ -211,31 +225,43 @@ static const ulna_tensor *top_k(maker *m) {
 }
 
 static const ulna_tensor *resize(maker *m) {
-    ulna_resize_desc desc = {{2, {1, 2}}, m->variant % 3, pick(m, ULNA_ASYMMETRIC, ULNA_CROP),
-                             pick(m, ULNA_NEAREST_FLOOR, ULNA_NEAREST_BY_SCALE), .cubic_a = -0.75F};
+    ulna_resize_desc desc = {{2, {1, 2}},
+                             m->variant % 3,
+                             pick(m, ULNA_ASYMMETRIC, ULNA_CROP),
+                             pick(m, ULNA_NEAREST_FLOOR, ULNA_NEAREST_BY_SCALE),
+                             .cubic_a = -0.75F};
     desc.by_size_ratio = coin(m);
     desc.antialias = desc.interpolation != ULNA_SAMPLE_NEAREST && !pick(m, 0, 3);
     desc.exclude_outside = !pick(m, 0, 3);
-    const ulna_tensor *x = input(m, SHAPE(pick(m, 1, 2), open_size(m, 1, 9), pick(m, 1, 9), pick(m, 1, 35)));
+    const ulna_tensor *x =
+        input(m, SHAPE(pick(m, 1, 2), open_size(m, 1, 9), pick(m, 1, 9), pick(m, 1, 35)));
     const int64_t sizes[] = {pick(m, 1, 14), pick(m, 1, 14)};
-    const ulna_tensor *y = coin(m) ? ulna_add_resize(m->network, NULL, x, ulna_add_integers(m->network, sizes, 2), NULL, NULL, &desc)
-        : ulna_add_resize(m->network, NULL, x, NULL, plain_input(m, ULNA_FLOAT32, SHAPE(2), (value_range){1, 3}), NULL, &desc);
+    const ulna_tensor *y =
+        coin(m) ? ulna_add_resize(m->network, NULL, x, ulna_add_integers(m->network, sizes, 2),
+                                  NULL, NULL, &desc)
+                : ulna_add_resize(m->network, NULL, x, NULL,
+                                  plain_input(m, ULNA_FLOAT32, SHAPE(2), (value_range){1, 3}), NULL,
+                                  &desc);
     return pick(m, 0, 3) ? y : rescaled(m, y);
 }
 
 static const ulna_tensor *grid_sample(maker *m) {
-    const ulna_grid_sample_desc desc = {0, m->variant, pick(m, ULNA_GRID_ZEROS, ULNA_GRID_REFLECTION), coin(m)};
+    const ulna_grid_sample_desc desc = {0, m->variant,
+                                        pick(m, ULNA_GRID_ZEROS, ULNA_GRID_REFLECTION), coin(m)};
     const ulna_tensor *x = input(m, SHAPE(2, pick(m, 1, 6), pick(m, 1, 6), pick(m, 1, 20)));
     const ulna_shape points = SHAPE(2, open_size(m, 1, 4), 3, 2);
-    return ulna_add_grid_sample(m->network, NULL, x, plain_input(m, ULNA_FLOAT32, points, (value_range){-1.3, 1.3}), &desc);
+    return ulna_add_grid_sample(
+        m->network, NULL, x, plain_input(m, ULNA_FLOAT32, points, (value_range){-1.3, 1.3}), &desc);
 }
 
 static const ulna_tensor *roi_align(maker *m) {
-    const ulna_roi_align_desc desc = {0, m->variant, {pick(m, 1, 3), 2}, {pick(m, 0, 2), pick(m, 0, 2)}, {0.5F, 0.5F}, coin(m)};
+    const ulna_roi_align_desc desc = {
+        0, m->variant, {pick(m, 1, 3), 2}, {pick(m, 0, 2), pick(m, 0, 2)}, {0.5F, 0.5F}, coin(m)};
     const int64_t count = open_size(m, 1, 4);
     const ulna_tensor *x = input(m, SHAPE(2, 6, 7, pick(m, 1, 20)));
     const ulna_tensor *boxes = plain_input(m, ULNA_FLOAT32, SHAPE(count, 4), (value_range){0, 14});
-    return ulna_add_roi_align(m->network, NULL, x, boxes, plain_input(m, ULNA_INT32, SHAPE(count), (value_range){0, 1}), &desc);
+    return ulna_add_roi_align(m->network, NULL, x, boxes,
+                              plain_input(m, ULNA_INT32, SHAPE(count), (value_range){0, 1}), &desc);
 }
 
 const test_case arithmetic_cases[] = {

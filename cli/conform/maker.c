@@ -28,7 +28,8 @@ ulna_shape some_shape(maker *m, int32_t min_rank, int32_t max_rank) {
     ulna_shape shape = {.rank = pick(m, min_rank, max_rank)};
     for (int32_t axis = 0; axis < shape.rank; axis++) {
         const bool is_last = axis == shape.rank - 1;
-        shape.dims[axis] = axis == 0 && !is_last ? open_size(m, 1, 3) : pick(m, 1, is_last && coin(m) ? 70 : 5);
+        shape.dims[axis] =
+            axis == 0 && !is_last ? open_size(m, 1, 3) : pick(m, 1, is_last && coin(m) ? 70 : 5);
     }
     return shape;
 }
@@ -60,7 +61,8 @@ static value_range range_for(const ulna_tensor_info *info, float reach) {
         return (value_range){-reach, reach};
     }
     const double most = info->quantization.scale != 0 || info->quantization.count ? INFINITY : 9;
-    return (value_range){fmax(type_lowest(info->type), -most), fmin(type_highest(info->type), most)};
+    return (value_range){fmax(type_lowest(info->type), -most),
+                         fmin(type_highest(info->type), most)};
 }
 
 static const ulna_tensor *add_input(maker *m, const ulna_tensor_info *info, value_range range) {
@@ -98,7 +100,8 @@ const ulna_tensor *input(maker *m, ulna_shape shape) {
 
 const ulna_tensor *operand(maker *m, ulna_shape shape) {
     const ulna_tensor_info info = some_info(m, shape);
-    return (ulna_shape_is_known(&shape) && coin(m) ? add_constant : add_input)(m, &info, range_for(&info, 2));
+    return (ulna_shape_is_known(&shape) && coin(m) ? add_constant : add_input)(m, &info,
+                                                                               range_for(&info, 2));
 }
 
 const ulna_tensor *input_like(maker *m, const ulna_tensor *like, ulna_shape shape) {
@@ -117,7 +120,8 @@ const ulna_tensor *weights(maker *m, ulna_shape shape, int32_t output_axis) {
     float scales[256];
     const int64_t outputs = shape.dims[output_axis];
     const float reach = 1.5F / sqrtf((float)ulna_shape_count(&shape) / (float)outputs);
-    ulna_tensor_info info = {m->encoding->weights ? m->encoding->weights : m->encoding->type, shape};
+    ulna_tensor_info info = {m->encoding->weights ? m->encoding->weights : m->encoding->type,
+                             shape};
     if (m->encoding->weights) {
         info.quantization = some_quantization(m, info.type, reach);
     }
@@ -128,7 +132,8 @@ const ulna_tensor *weights(maker *m, ulna_shape shape, int32_t output_axis) {
         for (int64_t i = 0; i < outputs; i++) {
             scales[i] = info.quantization.scale * pick_real(m, 0.1F, 1.5F);
         }
-        info.quantization = (ulna_quantization){0, info.quantization.zero_point, (size_t)outputs, scales, NULL, output_axis};
+        info.quantization = (ulna_quantization){
+            0, info.quantization.zero_point, (size_t)outputs, scales, NULL, output_axis};
     }
     return (pick(m, 0, 7) ? add_constant : add_input)(m, &info, range_for(&info, reach));
 }

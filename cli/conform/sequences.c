@@ -14,9 +14,11 @@ static ulna_sequence some_sequence(maker *m, ulna_sequence_order *order, int64_t
     m->per_tensor = m->encoding->is_quantized;
     *order = (ulna_sequence_order){coin(m), coin(m)};
     const int64_t steps = open_size(m, 2, 5);
-    ulna_sequence sequence = {input(m, order->batch_major ? SHAPE(BATCH, steps, FEATURES) : SHAPE(steps, BATCH, FEATURES))};
+    ulna_sequence sequence = {input(m, order->batch_major ? SHAPE(BATCH, steps, FEATURES)
+                                                          : SHAPE(steps, BATCH, FEATURES))};
     sequence.hidden = coin(m) ? input(m, SHAPE(BATCH, units)) : NULL;
-    sequence.lengths = pick(m, 0, 3) ? NULL : plain_input(m, ULNA_INT32, SHAPE(BATCH), (value_range){0, 2});
+    sequence.lengths =
+        pick(m, 0, 3) ? NULL : plain_input(m, ULNA_INT32, SHAPE(BATCH), (value_range){0, 2});
     return sequence;
 }
 
@@ -57,13 +59,16 @@ static const ulna_tensor *lstm(maker *m) {
     const int64_t units = pick(m, 4, 20);
     ulna_lstm_desc desc = {.cell_clip = pick(m, 0, 3) ? 0 : 0.5F};
     const ulna_sequence sequence = some_sequence(m, &desc.order, units);
-    ulna_lstm_weights all = {.projection = m->variant == 4 ? weights(m, SHAPE(units, units), 0) : NULL};
+    ulna_lstm_weights all = {.projection =
+                                 m->variant == 4 ? weights(m, SHAPE(units, units), 0) : NULL};
     for (int gate = m->variant == 1; gate < ULNA_LSTM_GATES; gate++) {
         all.gates[gate] = some_gate(m, units);
-        all.peepholes[gate] = m->variant == 2 && gate != ULNA_LSTM_CANDIDATE ? precise(m, SHAPE(units)) : NULL;
+        all.peepholes[gate] =
+            m->variant == 2 && gate != ULNA_LSTM_CANDIDATE ? precise(m, SHAPE(units)) : NULL;
         all.norms[gate] = m->variant == 3 ? precise(m, SHAPE(units)) : NULL;
     }
-    const ulna_tensor *cell = m->encoding->is_quantized || coin(m) ? precise(m, SHAPE(BATCH, units)) : NULL;
+    const ulna_tensor *cell =
+        m->encoding->is_quantized || coin(m) ? precise(m, SHAPE(BATCH, units)) : NULL;
     const ulna_tensor *outputs[3];
     ulna_add_lstm(m->network, NULL, &sequence, cell, &all, &desc, outputs);
     return all_outputs(m, outputs, 3);
@@ -82,8 +87,10 @@ static const ulna_tensor *svdf(maker *m) {
     return all_outputs(m, outputs, 2);
 }
 
-static const ulna_tensor *headed(maker *m, bool is_packed, int64_t heads, int64_t length, int64_t depth) {
-    return input(m, is_packed ? SHAPE(BATCH, length, heads * depth) : SHAPE(BATCH, heads, length, depth));
+static const ulna_tensor *headed(maker *m, bool is_packed, int64_t heads, int64_t length,
+                                 int64_t depth) {
+    return input(m, is_packed ? SHAPE(BATCH, length, heads * depth)
+                              : SHAPE(BATCH, heads, length, depth));
 }
 
 static const ulna_tensor *attention(maker *m) {
@@ -96,13 +103,17 @@ static const ulna_tensor *attention(maker *m) {
     const int64_t depth = pick(m, 1, 20);
     const ulna_tensor *queries = headed(m, is_packed, desc.query_heads, rows, depth);
     const ulna_tensor *keys = headed(m, is_packed, desc.key_value_heads, columns, depth);
-    const ulna_tensor *values = headed(m, is_packed, desc.key_value_heads, columns, coin(m) ? depth : 7);
+    const ulna_tensor *values =
+        headed(m, is_packed, desc.key_value_heads, columns, coin(m) ? depth : 7);
     const ulna_tensor *mask = NULL;
     if (m->variant >= 2) {
-        mask = m->variant < 4 ? input(m, SHAPE(BATCH, 1, 1, columns)) : plain_input(m, ULNA_BOOL, SHAPE(rows, columns), (value_range){0, 1});
+        mask = m->variant < 4
+                   ? input(m, SHAPE(BATCH, 1, 1, columns))
+                   : plain_input(m, ULNA_BOOL, SHAPE(rows, columns), (value_range){0, 1});
     }
     const ulna_tensor *offset = desc.causal && coin(m) ? LIST(m, 3) : NULL;
-    return rescaled(m, ulna_add_attention(m->network, NULL, queries, keys, values, mask, offset, &desc));
+    return rescaled(
+        m, ulna_add_attention(m->network, NULL, queries, keys, values, mask, offset, &desc));
 }
 
 static const ulna_tensor *rotary_embedding(maker *m) {
@@ -110,16 +121,21 @@ static const ulna_tensor *rotary_embedding(maker *m) {
     const int64_t length = open_size(m, 1, 6);
     const int64_t pairs = pick(m, 1, 12);
     const ulna_tensor *x = headed(m, coin(m), 2, length, 24);
-    const ulna_tensor *positions = coin(m) ? plain_input(m, ULNA_INT64, SHAPE(BATCH, length), (value_range){0, 8, true}) : NULL;
+    const ulna_tensor *positions =
+        coin(m) ? plain_input(m, ULNA_INT64, SHAPE(BATCH, length), (value_range){0, 8, true})
+                : NULL;
     const ulna_shape table = positions ? SHAPE(9, pairs) : SHAPE(1, length, pairs);
     const ulna_tensor *cosines = operand(m, table);
-    return ulna_add_rotary_embedding(m->network, NULL, x, cosines, operand(m, table), positions, &desc);
+    return ulna_add_rotary_embedding(m->network, NULL, x, cosines, operand(m, table), positions,
+                                     &desc);
 }
 
 static const ulna_tensor *dft(maker *m) {
     const ulna_dft_desc desc = {m->variant % 2, m->variant / 2};
     const int64_t parts = desc.one_sided ? 1 + desc.inverse : pick(m, 1, 2);
-    return ulna_add_dft(m->network, NULL, input(m, SHAPE(open_size(m, 1, 3), pick(m, 2, 33), parts)), NULL, NULL, &desc);
+    return ulna_add_dft(m->network, NULL,
+                        input(m, SHAPE(open_size(m, 1, 3), pick(m, 2, 33), parts)), NULL, NULL,
+                        &desc);
 }
 
 static const ulna_tensor *non_max_suppression(maker *m) {
@@ -136,11 +152,13 @@ static const ulna_tensor *non_max_suppression(maker *m) {
 }
 
 static const ulna_tensor *detection_postprocess(maker *m) {
-    const ulna_detection_postprocess_desc desc = {3, 6, m->variant, .iou_threshold = 0.4F, .scales = {10, 10, 5, 5}};
+    const ulna_detection_postprocess_desc desc = {3, 6, m->variant, .iou_threshold = 0.4F,
+                                                  .scales = {10, 10, 5, 5}};
     const int64_t count = pick(m, 1, 30);
     const ulna_tensor *encodings = input(m, SHAPE(1, count, 4));
     const ulna_tensor *scores = input(m, SHAPE(1, count, 4));
-    const ulna_tensor *anchors = plain_input(m, ULNA_FLOAT32, SHAPE(count, 4), (value_range){0.1, 1});
+    const ulna_tensor *anchors =
+        plain_input(m, ULNA_FLOAT32, SHAPE(count, 4), (value_range){0.1, 1});
     const ulna_tensor *outputs[4];
     ulna_add_detection_postprocess(m->network, NULL, encodings, scores, anchors, &desc, outputs);
     return all_outputs(m, outputs, 4);

@@ -8,20 +8,30 @@ static int64_t channels_of(const ulna_tensor *x) {
     return x->shape.dims[3];
 }
 
-static const ulna_tensor *conv(maker *m, const ulna_tensor *x, int64_t outputs, int64_t taps, bool is_depthwise) {
+static const ulna_tensor *conv(maker *m, const ulna_tensor *x, int64_t outputs, int64_t taps,
+                               bool is_depthwise) {
     const int64_t inputs = channels_of(x);
-    ulna_conv_desc desc = {.window.padding = ULNA_PADDING_SAME, .groups = is_depthwise ? (int32_t)inputs : 1};
+    ulna_conv_desc desc = {.window.padding = ULNA_PADDING_SAME,
+                           .groups = is_depthwise ? (int32_t)inputs : 1};
     if (taps == 3 && !pick(m, 0, 3)) {
-        x = ulna_add_pad(m->network, NULL, x, LIST(m, 0, 1, 1, 0, 0, 1, 1, 0), NULL, NULL, ULNA_PAD_CONSTANT);
+        x = ulna_add_pad(m->network, NULL, x, LIST(m, 0, 1, 1, 0, 0, 1, 1, 0), NULL, NULL,
+                         ULNA_PAD_CONSTANT);
         desc.window.padding = ULNA_PADDING_EXPLICIT;
     }
-    const ulna_tensor *filter = weights(m, SHAPE(outputs, taps, taps, is_depthwise ? 1 : inputs), 0);
+    const ulna_tensor *filter =
+        weights(m, SHAPE(outputs, taps, taps, is_depthwise ? 1 : inputs), 0);
     return rescaled(m, ulna_add_conv(m->network, NULL, x, filter, bias(m, outputs), &desc));
 }
 
 static const ulna_tensor *activation(maker *m, const ulna_tensor *x) {
-    static const ulna_unary_desc functions[] = {
-        {ULNA_RELU}, {ULNA_CLAMP, 0, 1.5F}, {ULNA_HARD_SWISH}, {ULNA_SIGMOID}, {ULNA_LEAKY_RELU, 0.1F}, {ULNA_SILU}, {ULNA_GELU}, {ULNA_TANH}};
+    static const ulna_unary_desc functions[] = {{ULNA_RELU},
+                                                {ULNA_CLAMP, 0, 1.5F},
+                                                {ULNA_HARD_SWISH},
+                                                {ULNA_SIGMOID},
+                                                {ULNA_LEAKY_RELU, 0.1F},
+                                                {ULNA_SILU},
+                                                {ULNA_GELU},
+                                                {ULNA_TANH}};
     return ulna_add_unary(m->network, NULL, x, &functions[pick(m, 0, coin(m) ? 1 : 7)]);
 }
 
@@ -35,7 +45,8 @@ static const ulna_tensor *residual_block(maker *m, const ulna_tensor *x) {
 static const ulna_tensor *join(maker *m, const ulna_tensor *x, const ulna_tensor *other) {
     static const ulna_binary_function functions[] = {ULNA_ADD, ULNA_MUL, ULNA_SUB, ULNA_MAX};
     if (channels_of(x) != channels_of(other) && channels_of(x) < 32 && coin(m)) {
-        const ulna_tensor *parts[] = {x, ulna_add_convert(m->network, NULL, other, x->type, &x->quantization)};
+        const ulna_tensor *parts[] = {
+            x, ulna_add_convert(m->network, NULL, other, x->type, &x->quantization)};
         return ulna_add_concat(m->network, NULL, parts, 2, -1);
     }
     if (channels_of(x) != channels_of(other) || x == other) {
@@ -46,7 +57,8 @@ static const ulna_tensor *join(maker *m, const ulna_tensor *x, const ulna_tensor
 
 static const ulna_tensor *some_layer(maker *m, const ulna_tensor *x, const ulna_tensor *other) {
     const int64_t outputs = coin(m) ? channels_of(x) : pick(m, 1, 20);
-    const ulna_pool_desc pool = {coin(m) ? ULNA_POOL_MAX : ULNA_POOL_AVERAGE, .size = {3, 3}, .window.padding = ULNA_PADDING_SAME};
+    const ulna_pool_desc pool = {coin(m) ? ULNA_POOL_MAX : ULNA_POOL_AVERAGE, .size = {3, 3},
+                                 .window.padding = ULNA_PADDING_SAME};
     switch (pick(m, 0, 10)) {
     case 0:
     case 1:
@@ -61,7 +73,9 @@ static const ulna_tensor *some_layer(maker *m, const ulna_tensor *x, const ulna_
     case 6:
         return ulna_add_pool(m->network, NULL, x, &pool);
     case 7:
-        return rescaled(m, ulna_add_fully_connected(m->network, NULL, x, weights(m, SHAPE(outputs, channels_of(x)), 0), NULL));
+        return rescaled(m, ulna_add_fully_connected(m->network, NULL, x,
+                                                    weights(m, SHAPE(outputs, channels_of(x)), 0),
+                                                    NULL));
     default:
         return join(m, x, other);
     }

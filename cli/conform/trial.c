@@ -54,7 +54,8 @@ static ulna_status make_inputs(const maker *m, size_t run, sample *made, ulna_er
 }
 
 // Inputs are copied in some runs and used where they lie in others.
-static ulna_status feed_and_run(const trial *t, ulna_session *session, size_t run, ulna_error *error) {
+static ulna_status feed_and_run(const trial *t, ulna_session *session, size_t run,
+                                ulna_error *error) {
     for (size_t i = 0; i < t->made->input_count; i++) {
         const array *values = &t->samples[run].inputs[i];
         ULNA_TRY((run % 2 ? ulna_session_set_input : ulna_session_bind_input)(
@@ -77,7 +78,8 @@ static double distance(const array *found, const array *expected) {
     return error == 0 ? 0 : sqrt(error / fmax(size, (double)count / 64));
 }
 
-static ulna_status compare_output(runner *r, const ulna_tensor *found, const ulna_tensor *expected) {
+static ulna_status compare_output(runner *r, const ulna_tensor *found,
+                                  const ulna_tensor *expected) {
     const optional_number given = r->shared->work->given->tolerance;
     ulna_error *fault = &r->result.fault;
     if (found->type != expected->type || !ulna_shape_equal(&found->shape, &expected->shape)) {
@@ -86,14 +88,16 @@ static ulna_status compare_output(runner *r, const ulna_tensor *found, const uln
                          ulna_type_name(expected->type), ulna_shape_text(&expected->shape).text);
     }
     const double usual = ulna_type_bits(found->type) == 16 ? 2e-2 : 1e-4;
-    const double tolerance = given.given ? given.value : (ulna_type_is_float(found->type) ? usual : 0);
+    const double tolerance =
+        given.given ? given.value : (ulna_type_is_float(found->type) ? usual : 0);
     const array ours = array_of(found);
     const array theirs = array_of(expected);
     const double error = distance(&ours, &theirs);
     r->result.error = fmax(r->result.error, error);
     if (!(error <= tolerance)) {
         return ULNA_FAIL(fault, ULNA_BACKEND_ERROR, "an output of %s%s is off by %.3g, above %g",
-                         ulna_type_name(found->type), ulna_shape_text(&found->shape).text, error, tolerance);
+                         ulna_type_name(found->type), ulna_shape_text(&found->shape).text, error,
+                         tolerance);
     }
     return ULNA_OK;
 }
@@ -103,10 +107,13 @@ static ulna_status check_run(runner *r, ulna_session *session, size_t run) {
     ulna_error error;
     const ulna_status status = feed_and_run(r->shared, session, run, &error);
     if (status != expected->status) {
-        return ULNA_FAIL(&r->result.fault, ULNA_BACKEND_ERROR, "where ref gives status %d, it gives %d%s%.1900s", expected->status, status, status ? ": " : "", status ? error.message : "");
+        return ULNA_FAIL(&r->result.fault, ULNA_BACKEND_ERROR,
+                         "where ref gives status %d, it gives %d%s%.1900s", expected->status,
+                         status, status ? ": " : "", status ? error.message : "");
     }
     for (size_t i = 0; status == ULNA_OK && ulna_session_output(session, i); i++) {
-        ULNA_TRY(compare_output(r, ulna_session_output(session, i), ulna_session_output(expected->reference, i)));
+        ULNA_TRY(compare_output(r, ulna_session_output(session, i),
+                                ulna_session_output(expected->reference, i)));
     }
     return ULNA_OK;
 }
@@ -129,7 +136,8 @@ static verdict run_sessions(const trial *t, size_t count) {
     for (size_t i = 0; i < count; i++) {
         runners[i] = (runner){t, i, {.is_claimed = true}};
     }
-    while (started < count && !pthread_create(&threads[started], NULL, run_session, &runners[started])) {
+    while (started < count &&
+           !pthread_create(&threads[started], NULL, run_session, &runners[started])) {
         started++;
     }
     run_session(&runners[0]);

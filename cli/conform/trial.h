@@ -6,8 +6,8 @@
 #include "job.h"
 
 typedef struct verdict {
-    bool is_claimed; // the backend took some layer; otherwise nothing was run
-    double error;    // the largest of any output
+    bool is_claimed;  // the backend took some layer; otherwise nothing was run
+    double error;     // the largest of any output
     ulna_error fault; // its status is ULNA_OK if the backend passed
 } verdict;
 

@@ -1,4 +1,5 @@
-// A backend for float32 unary layers and gathers with one flaw of choice, for `ulna conform` to find.
+// A backend for float32 unary layers and gathers with one flaw of choice, for `ulna conform` to
+// find.
 #include <string.h>
 #include <ulna/backend.h>
 
@@ -9,7 +10,9 @@ typedef struct context {
 } context;
 
 static const ulna_option_spec options[] = {
-    {{"flaw", ULNA_OPTION_TEXT, {.text = "none"}}, "what it gets wrong", "none|gain|stale_size|unchecked"},
+    {{"flaw", ULNA_OPTION_TEXT, {.text = "none"}},
+     "what it gets wrong",
+     "none|gain|stale_size|unchecked"},
 };
 
 static ulna_status copy_context(const context *from, void **to, ulna_error *error) {
@@ -67,9 +70,16 @@ static ulna_status run(void *session, ulna_run *work, ulna_error *error) {
 
 const ulna_backend *ulna_plugin(void) {
     static const ulna_backend backend = {
-        ULNA_BACKEND_VERSION, .name = "flawed", .option_count = 1, .options = options,
-        .open_model = open_model, .close_model = close_context, .open_session = open_session,
-        .close_session = close_context, .supports = supports, .run = run,
+        ULNA_BACKEND_VERSION,
+        .name = "flawed",
+        .option_count = 1,
+        .options = options,
+        .open_model = open_model,
+        .close_model = close_context,
+        .open_session = open_session,
+        .close_session = close_context,
+        .supports = supports,
+        .run = run,
     };
     return &backend;
 }

@@ -1,0 +1,108 @@
+// The sample accelerator on a camera's ring of buffers. Expected values are worked by hand.
+#include "support/fixture.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { PIXELS = 64, RING = 4, FRAME_AT = 128, RESULT_AT = 5120, FILE_SIZE = 8192 };
+
+// y = max(2 * x - 50, 0), as a convolution and a ReLU.
+static void load(fixture *f, bool shared_memory) {
+    const ulna_option option = {"npu.shared_memory", ULNA_OPTION_FLAG, {.flag = shared_memory}};
+    expect_ok(f, ulna_runtime_load_plugin(
+                     f->runtime, ULNA_BUILD_FOLDER "/examples/accelerator/npu.so", &f->error));
+    const ulna_tensor *x = fixture_input(f, QUANTIZED(ULNA_INT8, 1, 0, 1, 8, 8, 1), NULL);
+    x = ulna_add_conv(f->network, NULL, x,
+                      fixture_constant(f, QUANTIZED(ULNA_INT8, 1, 0, 1, 1, 1, 1), ARRAY(int8_t, 2)),
+                      fixture_constant(f, INFO(ULNA_INT32, 1), ARRAY(int32_t, -50)), NULL);
+    fixture_output(f, ulna_add_unary(f->network, NULL, x, &(ulna_unary_desc){ULNA_RELU}));
+    f->options = (ulna_model_options){"npu", &option, 1};
+    fixture_optimize(f);
+    f->options.backend_options = NULL;
+}
+
+typedef struct slot {
+    int8_t *bytes;
+    ulna_buffer *frame, *result;
+} slot;
+
+static slot open_slot(fixture *f) {
+    const int fd = memfd_create("ring", 0);
+    assert_int_equal(ftruncate(fd, FILE_SIZE), 0);
+    slot opened = {mmap(NULL, FILE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)};
+    assert_ptr_not_equal(opened.bytes, MAP_FAILED);
+    expect_ok(f, ulna_buffer_from_fd(f->session, fd, FRAME_AT, PIXELS, &opened.frame, &f->error));
+    expect_ok(f, ulna_buffer_from_fd(f->session, fd, RESULT_AT, PIXELS, &opened.result, &f->error));
+    close(fd);
+    return opened;
+}
+
+static void run_frame(fixture *f, const slot *next, int number) {
+    for (int i = 0; i < PIXELS; i++) {
+        next->bytes[FRAME_AT + i] = (int8_t)(i + number);
+    }
+    expect_ok(f, ulna_session_bind_input_buffer(f->session, 0, next->frame, NULL, &f->error));
+    expect_ok(f, ulna_session_bind_output_buffer(f->session, 0, next->result, &f->error));
+    expect_ok(f, ulna_session_run(f->session, &f->error));
+    for (int i = 0; i < PIXELS; i++) {
+        assert_int_equal(next->bytes[RESULT_AT + i], i + number > 25 ? (2 * (i + number)) - 50 : 0);
+    }
+}
+
+static void run_ring(fixture *f, uint64_t copies) {
+    slot ring[RING];
+    for (int i = 0; i < RING; i++) {
+        ring[i] = open_slot(f);
+    }
+    run_frame(f, &ring[0], 0);
+    const size_t allocations = f->allocations;
+    for (int number = 1; number < 3 * RING; number++) {
+        run_frame(f, &ring[number % RING], number);
+        assert_int_equal(ulna_session_statistics(f->session)->copies, copies);
+    }
+    assert_int_equal(f->allocations, allocations);
+    assert_int_equal(ulna_session_statistics(f->session)->plans, 1);
+    for (int i = 0; i < RING; i++) {
+        munmap(ring[i].bytes, FILE_SIZE);
+    }
+}
+
+static void a_ring_of_buffers_needs_no_copy_plan_or_allocation(void **state) {
+    fixture *f = *state;
+    load(f, true);
+    run_ring(f, 0);
+    assert_null(ulna_session_input_copy_reason(f->session, 0));
+    assert_null(ulna_session_output_copy_reason(f->session, 0));
+}
+
+static void a_device_that_cannot_import_gets_copies(void **state) {
+    fixture *f = *state;
+    load(f, false);
+    run_ring(f, 2);
+    assert_non_null(ulna_session_input_copy_reason(f->session, 0));
+}
+
+static void a_failed_allocation_leaks_nothing(void **state) {
+    fixture *f = *state;
+    load(f, true);
+    f->options.backend_option_count = 0;
+    ulna_status status = ULNA_OUT_OF_MEMORY;
+    for (size_t spared = 0; status != ULNA_OK; spared++) {
+        ulna_model *model = NULL;
+        const size_t live = f->live;
+        assert_int_equal(status, ULNA_OUT_OF_MEMORY);
+        f->failing = f->allocations + spared + 1;
+        status = ulna_optimize(f->network, &f->options, &model, &f->error);
+        ulna_model_free(model);
+        assert_int_equal(f->live, live);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(a_ring_of_buffers_needs_no_copy_plan_or_allocation),
+        FIXTURE_TEST(a_device_that_cannot_import_gets_copies),
+        FIXTURE_TEST(a_failed_allocation_leaks_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
