@@ -71,11 +71,19 @@ static const ulna_tensor *chain(trial *t) {
     return x;
 }
 
+static const ulna_tensor *selection(trial *t) {
+    const ulna_shape shape = draw_shape(t);
+    const ulna_tensor *condition = draw_part(t, &shape, ULNA_BOOL);
+    const ulna_tensor *a = draw_part(t, &shape, ULNA_FLOAT32);
+    return ulna_add_select(t->network, NULL, condition, a, draw_part(t, &shape, ULNA_FLOAT32));
+}
+
 int main(int argc, char **argv) {
     static const kernel_case cases[] = {
         {"unary", unary, (size_t)3 * ULNA_GELU_TANH},
         {"binary", binary, 54},
         KERNEL_CASE(chain),
+        KERNEL_CASE(selection),
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -1,10 +1,12 @@
-// The kernels of float layers other than convolutions and matrix products.
+// The kernels of float layers other than convolutions and matrix products, and of moving layers.
+// Strides count elements.
 #ifndef ULNA_CPU_GENERAL_KERNELS_H
 #define ULNA_CPU_GENERAL_KERNELS_H
 
 #include <ulna/ops/elementwise.h>
+#include <ulna/ops/sampling.h>
 
-// Rows of elements. Strides count elements, and a `step` of 0 repeats one along a row.
+// Rows of elements. A `step` of 0 repeats one along a row.
 typedef struct cpu_operand {
     const float *data;
     size_t step, stride;
@@ -17,10 +19,73 @@ typedef struct cpu_pairs {
     size_t rows, columns;
 } cpu_pairs;
 
+typedef enum cpu_folding {
+    CPU_SUM,
+    CPU_SQUARED_DEVIATIONS, // from the means that the output holds
+    CPU_MIN,
+    CPU_MAX,
+    CPU_POOL_MAX, // passes over NaN
+} cpu_folding;
+
+// For each of some output pixels, combines a window of rows and columns of input pixels.
+typedef struct cpu_fold {
+    cpu_folding folding;
+    const float *x;
+    size_t channels;
+    size_t rows, row_stride, columns, column_stride;
+    size_t pixels, pixel_stride; // the output's pixels are `channels` apart
+    float scale;
+    float *y;
+} cpu_fold;
+
+// A row to normalise. The output may be the input.
+typedef struct cpu_norm_row {
+    const float *x;
+    float *y;
+    size_t count;
+    const float *scale, *bias; // each may be NULL
+    bool centred;
+    float variance_scale, epsilon, least_divisor;
+} cpu_norm_row;
+
+// `length` vectors of `width` adjacent elements, `stride` apart. The output may be the input.
+typedef struct cpu_softmax {
+    const float *x;
+    float *y;
+    size_t length, width, stride;
+    float beta; // positive
+    bool log;
+} cpu_softmax;
+
+typedef struct cpu_strides {
+    ptrdiff_t row, column;
+} cpu_strides;
+
+typedef struct cpu_copy {
+    char *to;
+    const char *from;
+    cpu_strides to_strides, from_strides;
+    size_t rows, columns;
+    size_t size; // of an element: 1, 2, 4 or 8 bytes
+} cpu_copy;
+
 typedef struct cpu_general_kernels {
     // `y` may be `x`. Both return false, and do nothing, for a function that they lack.
     bool (*unary)(const ulna_unary_desc *desc, const float *x, float *y, size_t count);
     bool (*binary)(ulna_binary_function function, const cpu_pairs *pairs);
+
+    void (*fold)(const cpu_fold *fold);
+    float (*fold_row)(cpu_folding folding, const float *x, size_t count); // a sum, min or max
+    void (*normalize)(const cpu_norm_row *row);
+    void (*softmax)(const cpu_softmax *job);
+    // In place, the softmax of scale * score + mask without its division; returns the divisor.
+    // `mask` may be NULL. Scores that are all minus infinity give zeros.
+    float (*weigh)(float *scores, const float *mask, size_t count, float scale);
+
+    // One output pixel of `channels` for each pair of input pixels. A row is a pixel too.
+    void (*interpolate)(const float *x, const ulna_resize_pair *pairs, size_t count,
+                        size_t channels, float *y);
+    void (*copy)(const cpu_copy *copy);
 } cpu_general_kernels;
 
 #endif

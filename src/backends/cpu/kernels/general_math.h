@@ -1,4 +1,4 @@
-// Functions that keep their relative accuracy, about 1e-6, over the whole range of float32.
+// Parts of vectors, NaN, and functions that keep their relative accuracy over all of float32.
 #ifndef ULNA_CPU_GENERAL_MATH_H
 #define ULNA_CPU_GENERAL_MATH_H
 
@@ -13,9 +13,26 @@ VEC_INLINE vf32 vf32_with_sign_of(vf32 size, vf32 sign) {
     return (vf32)((vi32)size | ((vi32)sign & INT32_MIN));
 }
 
+// The first `count` lanes, and `rest` in the others.
+VEC_INLINE vf32 vf32_first_or(vf32 value, size_t count, float rest) {
+    static const float lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return count >= VEC_LANES ? value
+                              : vf32_if_less(vf32_load(lanes), vf32_splat((float)(int)count), value,
+                                             vf32_splat(rest));
+}
+
+VEC_INLINE vf32 vf32_load_or(const float *from, size_t count, float rest) {
+    return vf32_first_or(vf32_load_first(from, count), count, rest);
+}
+
+// All ones where it is.
+VEC_INLINE vi32 vf32_is_nan(vf32 x) {
+    return (vi32)vf32_abs(x) > 0x7F800000;
+}
+
 // `value`, or NaN where `x` is.
 VEC_INLINE vf32 vf32_keep_nan(vf32 value, vf32 x) {
-    return (vf32)((vi32)value | ((vi32)vf32_abs(x) > 0x7F800000));
+    return (vf32)((vi32)value | vf32_is_nan(x));
 }
 
 VEC_INLINE vf32 vf32_floor(vf32 x) {

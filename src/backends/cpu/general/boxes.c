@@ -1,0 +1,140 @@
+#include "backends/cpu/general/boxes.h"
+
+#include <string.h>
+
+enum { TO, FROM, PIECE_BYTES = 16384, SQUARE_SIDE = 64 };
+
+typedef struct planned_box {
+    const ulna_tensor *to, *from;
+    int64_t to_start, from_start;
+    size_t first_task;
+    cpu_walk walk;
+} planned_box;
+
+struct cpu_boxes {
+    size_t count, tasks;
+    uint64_t cycles;
+    uint64_t zero;      // its first bytes are a real zero
+    planned_box *items; // NULL while they are counted
+};
+
+cpu_box_side ulna_cpu_dense_side(const ulna_tensor *tensor, int32_t rank, const int64_t *dims) {
+    cpu_box_side side = {tensor};
+    for (int64_t axis = rank - 1, stride = 1; axis >= 0; stride *= dims[axis--]) {
+        side.strides[axis] = stride;
+    }
+    return side;
+}
+
+cpu_box ulna_cpu_box(const ulna_shape *shape, const ulna_tensor *to, const ulna_tensor *from) {
+    cpu_box box = {shape->rank, .to = ulna_cpu_dense_side(to, shape->rank, to->shape.dims)};
+    memcpy(box.lengths, shape->dims, sizeof shape->dims);
+    if (from) {
+        box.from = ulna_cpu_dense_side(from, shape->rank, from->shape.dims);
+    }
+    return box;
+}
+
+// If another axis than the columns is dense in the source, makes it the rows.
+static bool arrange_transpose(cpu_walk *walk) {
+    for (size_t axis = 1; axis < walk->rank && walk->axes[0].strides[FROM] > 1; axis++) {
+        if (walk->axes[axis].strides[FROM] == 1) {
+            const cpu_walk_axis dense = walk->axes[axis];
+            memmove(&walk->axes[2], &walk->axes[1], (axis - 1) * sizeof dense);
+            walk->axes[1] = dense;
+            return true;
+        }
+    }
+    return false;
+}
+
+void ulna_cpu_add_box(cpu_boxes *boxes, const cpu_box *box) {
+    uint64_t count = 1;
+    for (int32_t axis = 0; axis < box->rank; axis++) {
+        count *= (uint64_t)box->lengths[axis];
+    }
+    boxes->count += count > 0;
+    if (!count || !boxes->items) {
+        return;
+    }
+    planned_box *item = &boxes->items[boxes->count - 1];
+    *item = (planned_box){box->to.tensor, box->from.tensor, box->to.start, box->from.start,
+                          boxes->tasks};
+    for (int32_t axis = box->rank - 1; axis >= 0; axis--) {
+        ulna_cpu_walk_add(&item->walk, (cpu_walk_axis){(size_t)box->lengths[axis],
+                                                       {(ptrdiff_t)box->to.strides[axis],
+                                                        (ptrdiff_t)box->from.strides[axis]}});
+    }
+    const size_t size = ulna_type_bits(item->to->type) / 8;
+    const size_t piece = PIECE_BYTES / size;
+    const bool transposes = arrange_transpose(&item->walk);
+    const size_t rows = transposes ? ulna_min_size(item->walk.axes[1].length, SQUARE_SIDE) : 1;
+    ulna_cpu_walk_cut(&item->walk, piece, piece / rows);
+    boxes->tasks += item->walk.tasks;
+    boxes->cycles += (transposes ? count : count * size / 16) + (item->walk.tasks * 50);
+}
+
+static void store_zero(const ulna_tensor *tensor, uint64_t *zero) {
+    const int32_t point = ulna_zero_point_at(&tensor->quantization, 0);
+    const union {
+        int8_t of8;
+        int16_t of16;
+        int32_t of32;
+        int64_t of64;
+    } forms[] = {[1] = {.of8 = (int8_t)point},
+                 [2] = {.of16 = (int16_t)point},
+                 [4] = {.of32 = point},
+                 [8] = {.of64 = point}};
+    const size_t size = ulna_type_bits(tensor->type) / 8;
+    memcpy(zero, &forms[size], size);
+}
+
+ulna_status ulna_cpu_plan_boxes(const cpu_model *model, ulna_step *step, cpu_plan *plan,
+                                void (*describe)(const ulna_layer *, cpu_boxes *),
+                                ulna_error *error) {
+    cpu_boxes counted = {0};
+    describe(step->layer, &counted);
+    cpu_boxes *boxes = ulna_cpu_reserve_state(
+        model, step, plan, sizeof *boxes + (counted.count * sizeof(planned_box)));
+    if (!boxes) {
+        return ulna_out_of_memory(error);
+    }
+    boxes->items = (planned_box *)(boxes + 1);
+    store_zero(step->layer->outputs[0], &boxes->zero);
+    describe(step->layer, boxes);
+    plan->phases[0] = (cpu_phase){boxes->tasks, boxes->cycles};
+    return ULNA_OK;
+}
+
+void ulna_cpu_run_boxes(const cpu_tasks *tasks) {
+    const cpu_boxes *boxes = tasks->state;
+    const planned_box *box = boxes->items;
+    const ptrdiff_t size = (ptrdiff_t)ulna_type_bits(box->to->type) / 8;
+    for (size_t task = tasks->first; task < tasks->end; task++) {
+        while (task >= box->first_task + box->walk.tasks) {
+            box++;
+        }
+        const cpu_walk_axis *axes = box->walk.axes;
+        const cpu_piece piece = ulna_cpu_walk_piece(&box->walk, task - box->first_task);
+        const char *from = box->from ? box->from->data : (const void *)&boxes->zero;
+        const cpu_copy copy = {(char *)box->to->data + ((box->to_start + piece.starts[TO]) * size),
+                               from + ((box->from_start + piece.starts[FROM]) * size),
+                               {axes[1].strides[TO], axes[0].strides[TO]},
+                               {axes[1].strides[FROM], axes[0].strides[FROM]},
+                               piece.rows,
+                               piece.columns,
+                               (size_t)size};
+        tasks->model->kernels.general.copy(&copy);
+    }
+}
+
+ulna_status ulna_cpu_supports_moving(const cpu_model *model, const ulna_layer *layer,
+                                     ulna_error *reason) {
+    (void)model;
+    const ulna_tensor *x = layer->inputs[0];
+    if (ulna_type_bits(x->type) % 8 || x->quantization.count ||
+        !ulna_same_encoding(x, layer->outputs[0])) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "its elements cannot be moved as whole bytes");
+    }
+    return ULNA_OK;
+}

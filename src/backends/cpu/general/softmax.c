@@ -1,0 +1,48 @@
+// Float32 softmax and its logarithm, along any axis.
+#include "backends/cpu/general/kinds.h"
+
+#include <ulna/ops/normalizing.h>
+
+static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
+    (void)model;
+    if (!cpu_is_float32(layer, 1)) {
+        return ULNA_UNSUPPORTED;
+    }
+    const ulna_softmax_desc *desc = layer->desc;
+    return desc->beta > 0 ? ULNA_OK : ULNA_FAIL(reason, ULNA_UNSUPPORTED, "beta is not positive");
+}
+
+static cpu_lines lines_of(const ulna_layer *layer) {
+    return cpu_lines_along(&layer->inputs[0]->shape,
+                           ((const ulna_softmax_desc *)layer->desc)->axis);
+}
+
+static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
+                        ulna_error *error) {
+    (void)model;
+    (void)error;
+    const cpu_lines lines = lines_of(step->layer);
+    const size_t tasks = cpu_bundle_count(&lines);
+    plan->phases[0] = (cpu_phase){tasks, ulna_tensor_count(step->layer->inputs[0]) + (tasks * 50)};
+    step->in_place_inputs = 1;
+    return ULNA_OK;
+}
+
+static void run(const cpu_tasks *tasks) {
+    const ulna_layer *layer = tasks->layer;
+    const ulna_softmax_desc *desc = layer->desc;
+    const cpu_lines lines = lines_of(layer);
+    for (size_t task = tasks->first; task < tasks->end; task++) {
+        const cpu_bundle bundle = cpu_bundle_at(&lines, task);
+        const cpu_softmax job = {(const float *)layer->inputs[0]->data + bundle.start,
+                                 (float *)layer->outputs[0]->data + bundle.start,
+                                 lines.length,
+                                 bundle.width,
+                                 lines.inner,
+                                 desc->beta,
+                                 desc->log};
+        tasks->model->kernels.general.softmax(&job);
+    }
+}
+
+const cpu_kind ulna_cpu_softmax = {"softmax", ULNA_OP_SOFTMAX, supports, .plan = plan, .run = run};

@@ -1,0 +1,114 @@
+// Strided copies. Elements of four bytes move as floats do, which keeps every bit.
+// Instruction sets: portable avx2 avx512 neon
+#include "backends/cpu/kernels/vector.h"
+
+#include <string.h>
+
+#define LONG_ROW 1024 // bytes from which memcpy is worth its call
+
+static void copy_rows(const cpu_copy *job) {
+    const cpu_copy c = *job;
+    const size_t bytes = c.columns * c.size;
+    const size_t words = c.size % 4 == 0 && bytes < LONG_ROW ? bytes / 4 : 0;
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)c.rows; row++) {
+        void *to = c.to + (row * c.to_strides.row * (ptrdiff_t)c.size);
+        const void *from = c.from + (row * c.from_strides.row * (ptrdiff_t)c.size);
+        if (!words) {
+            memcpy(to, from, bytes);
+        }
+        for (size_t i = 0; i < words; i += VEC_LANES) {
+            vf32_store_first((float *)to + i, vf32_load_first((const float *)from + i, words - i),
+                             words - i);
+        }
+    }
+}
+
+static void transpose_squares(const cpu_copy *job) {
+    const cpu_copy c = *job;
+    for (size_t row = 0; row < c.rows; row += VEC_LANES) {
+        for (size_t column = 0; column < c.columns; column += VEC_LANES) {
+            const float *from =
+                (const float *)c.from + row + ((ptrdiff_t)column * c.from_strides.column);
+            float *to = (float *)c.to + column + ((ptrdiff_t)row * c.to_strides.row);
+            vf32 square[VEC_LANES];
+            VEC_UNROLL
+            for (ptrdiff_t i = 0; i < VEC_LANES; i++) {
+                square[i] = column + (size_t)i < c.columns
+                                ? vf32_load_first(from + (i * c.from_strides.column), c.rows - row)
+                                : (vf32){0};
+            }
+            vf32_transpose(square);
+            VEC_UNROLL
+            for (ptrdiff_t i = 0; i < VEC_LANES; i++) {
+                if (row + (size_t)i < c.rows) {
+                    vf32_store_first(to + (i * c.to_strides.row), square[i], c.columns - column);
+                }
+            }
+        }
+    }
+}
+
+// Interleaves two runs, as a channel shuffle does.
+static void zip_pair(const cpu_copy *c) {
+    const float *first = (const float *)c->from;
+    const float *second = first + c->from_strides.column;
+    float *to = (float *)c->to;
+    for (size_t i = 0, count = c->rows; i < count; i += VEC_LANES) {
+        vf32 low;
+        vf32 high;
+        vf32_zip(vf32_load_first(first + i, count - i), vf32_load_first(second + i, count - i),
+                 &low, &high);
+        vf32_store_first(to + (2 * i), low, 2 * (count - i));
+        if (2 * (count - i) > VEC_LANES) {
+            vf32_store_first(to + (2 * i) + VEC_LANES, high, (2 * (count - i)) - VEC_LANES);
+        }
+    }
+}
+
+VEC_INLINE void copy_elements(const cpu_copy *c, ptrdiff_t size) {
+    const bool by_rows = c->columns >= 8 || c->columns >= c->rows; // no short innermost loop
+    const ptrdiff_t outer = (ptrdiff_t)(by_rows ? c->rows : c->columns);
+    const ptrdiff_t inner = (ptrdiff_t)(by_rows ? c->columns : c->rows);
+    const cpu_strides to =
+        by_rows ? c->to_strides : (cpu_strides){c->to_strides.column, c->to_strides.row};
+    const cpu_strides from =
+        by_rows ? c->from_strides : (cpu_strides){c->from_strides.column, c->from_strides.row};
+    for (ptrdiff_t i = 0; i < outer; i++) {
+        char *restrict target = c->to + (i * to.row * size);
+        const char *restrict source = c->from + (i * from.row * size);
+        if (to.column == 1 && from.column == 0) {
+            for (ptrdiff_t k = 0; k < inner; k++) {
+                memcpy(target + (k * size), source, (size_t)size);
+            }
+            continue;
+        }
+#pragma GCC unroll 4
+        for (ptrdiff_t k = 0; k < inner; k++) {
+            memcpy(target + (k * to.column * size), source + (k * from.column * size),
+                   (size_t)size);
+        }
+    }
+}
+
+static void copy(const cpu_copy *c) {
+    const bool transposes = c->size == 4 && c->to_strides.column == 1 && c->from_strides.row == 1;
+    if (c->to_strides.column == 1 && c->from_strides.column == 1) {
+        copy_rows(c);
+    } else if (transposes && c->columns == 2 && c->to_strides.row == 2) {
+        zip_pair(c);
+    } else if (transposes && c->columns >= 4 && c->rows >= 4) {
+        transpose_squares(c);
+    } else if (c->size == 1) {
+        copy_elements(c, 1);
+    } else if (c->size == 2) {
+        copy_elements(c, 2);
+    } else if (c->size == 4) {
+        copy_elements(c, 4);
+    } else {
+        copy_elements(c, 8);
+    }
+}
+
+void CPU_INSTALLER(cpu_kernels *kernels) {
+    kernels->general.copy = copy;
+}

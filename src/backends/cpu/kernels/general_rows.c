@@ -1,0 +1,155 @@
+// Softmax, normalisation and interpolation: passes over a row, which stays in the level-1 cache.
+// Instruction sets: portable avx2 avx512 neon
+#include "backends/cpu/kernels/general_math.h"
+#include "base/sizes.h"
+
+// Runs the statements for whole vectors, then for a part of one, with `lanes` a constant at first.
+#define EACH_VECTOR(count, ...)                                                                    \
+    do {                                                                                           \
+        size_t i = 0;                                                                              \
+        for (const size_t lanes = VEC_LANES; i + lanes <= (count); i += lanes) {                   \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+        if (i < (count)) {                                                                         \
+            const size_t lanes = (count) % VEC_LANES;                                              \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+    } while (0)
+
+// 2^x for x up to 0. It is exactly 0 from -127 down, so a masked element has no weight.
+VEC_INLINE vf32 weight_of(vf32 x) {
+    return vf32_exp2(vf32_max(vf32_splat(-127), x), false);
+}
+
+// Returns the sum of the weights, and stores them unless `y` is NULL.
+VEC_INLINE float weigh_row(const float *x, float *y, size_t count, float largest, float beta) {
+    const float factor = beta * VEC_LOG2_E;
+    vf32 sums = {0};
+    EACH_VECTOR(count, {
+        const vf32 weights = weight_of((vf32_load_or(x + i, lanes, -INFINITY) - largest) * factor);
+        sums += weights;
+        if (y) {
+            vf32_store_first(y + i, weights, lanes);
+        }
+    });
+    return vf32_sum(sums);
+}
+
+static float weigh(float *scores, const float *mask, size_t count, float scale) {
+    vf32 maxima = vf32_splat(-INFINITY);
+    EACH_VECTOR(count, {
+        const vf32 addend = mask ? vf32_load_first(mask + i, lanes) : (vf32){0};
+        const vf32 score = vf32_fma(vf32_load_first(scores + i, lanes), vf32_splat(scale), addend);
+        vf32_store_first(scores + i, score, lanes);
+        maxima = vf32_max(maxima, vf32_first_or(score, lanes, -INFINITY));
+    });
+    const float largest = vf32_largest(maxima);
+    return weigh_row(scores, scores, count, largest == -INFINITY ? 0 : largest, 1);
+}
+
+static void softmax_row(const cpu_softmax *job) {
+    const float *x = job->x;
+    float *y = job->y;
+    const size_t count = job->length;
+    const float beta = job->beta;
+    vf32 maxima = vf32_splat(-INFINITY);
+    EACH_VECTOR(count, maxima = vf32_max(maxima, vf32_load_or(x + i, lanes, -INFINITY)));
+    const float largest = vf32_largest(maxima);
+    if (job->log) {
+        const float shift = logf(weigh_row(x, NULL, count, largest, beta));
+        EACH_VECTOR(count,
+                    vf32_store_first(
+                        y + i, ((vf32_load_first(x + i, lanes) - largest) * beta) - shift, lanes));
+    } else {
+        const float factor = 1 / weigh_row(x, y, count, largest, beta);
+        EACH_VECTOR(count, vf32_store_first(y + i, vf32_load_first(y + i, lanes) * factor, lanes));
+    }
+}
+
+static void softmax_columns(const cpu_softmax *job, size_t first) {
+    const size_t lanes = job->width - first;
+    const size_t end = first + (job->length * job->stride);
+    vf32 maxima = vf32_splat(-INFINITY);
+    for (size_t i = first; i < end; i += job->stride) {
+        maxima = vf32_max(maxima, vf32_load_first(job->x + i, lanes));
+    }
+    vf32 sums = {0};
+    for (size_t i = first; i < end; i += job->stride) {
+        const vf32 exponents = (vf32_load_first(job->x + i, lanes) - maxima) * job->beta;
+        const vf32 weights = weight_of(exponents * VEC_LOG2_E);
+        vf32_store_first(job->y + i, job->log ? exponents : weights, lanes);
+        sums += weights;
+    }
+    const vf32 ending = job->log ? vf32_log(sums) : 1.0F / sums;
+    for (size_t i = first; i < end; i += job->stride) {
+        const vf32 value = vf32_load_first(job->y + i, lanes);
+        vf32_store_first(job->y + i, job->log ? value - ending : value * ending, lanes);
+    }
+}
+
+static void softmax(const cpu_softmax *job) {
+    if (job->stride == 1) {
+        softmax_row(job);
+        return;
+    }
+    for (size_t first = 0; first < job->width; first += VEC_LANES) {
+        softmax_columns(job, first);
+    }
+}
+
+// The sum of (x - centre) or of its square. Blocks keep a long sum accurate, and let the processor
+// overlap their chains of additions.
+VEC_INLINE float sum_about(const float *x, size_t count, float centre, bool squared) {
+    const size_t block = count > 4096 ? 1024 : 8 * VEC_LANES;
+    vf32 total = {0};
+    for (size_t first = 0; first < count; first += block) {
+        const size_t length = ulna_min_size(block, count - first);
+        vf32 part = {0};
+        EACH_VECTOR(length, {
+            const vf32 value = vf32_load_or(x + first + i, lanes, centre) - centre;
+            part = squared ? vf32_fma(value, value, part) : part + value;
+        });
+        total += part;
+    }
+    return vf32_sum(total);
+}
+
+static void normalize(const cpu_norm_row *job) {
+    const cpu_norm_row row = *job;
+    const float mean = row.centred ? sum_about(row.x, row.count, 0, false) / (float)row.count : 0;
+    const float spread =
+        sqrtf((sum_about(row.x, row.count, mean, true) * row.variance_scale) + row.epsilon);
+    const float divisor = spread < row.least_divisor ? row.least_divisor : spread;
+    const float factor = divisor == 0 ? 0 : 1 / divisor;
+    EACH_VECTOR(row.count, {
+        vf32 y = (vf32_load_first(row.x + i, lanes) - mean) * factor;
+        y = row.scale ? y * vf32_load_first(row.scale + i, lanes) : y;
+        y = row.bias ? y + vf32_load_first(row.bias + i, lanes) : y;
+        vf32_store_first(row.y + i, y, lanes);
+    });
+}
+
+static void interpolate(const float *x, const ulna_resize_pair *pairs, size_t count,
+                        size_t channels, float *y) {
+    for (const ulna_resize_pair *pair = pairs; pair < pairs + count; pair++, y += channels) {
+        const float *low = x + ((size_t)pair->low * channels);
+        const float *high = x + ((size_t)pair->high * channels);
+        const float fraction = pair->fraction;
+        if (channels == 1) {
+            *y = *low + ((*high - *low) * fraction);
+            continue;
+        }
+        EACH_VECTOR(channels, {
+            const vf32 start = vf32_load_first(low + i, lanes);
+            vf32_store_first(y + i, start + ((vf32_load_first(high + i, lanes) - start) * fraction),
+                             lanes);
+        });
+    }
+}
+
+void CPU_INSTALLER(cpu_kernels *kernels) {
+    kernels->general.weigh = weigh;
+    kernels->general.softmax = softmax;
+    kernels->general.normalize = normalize;
+    kernels->general.interpolate = interpolate;
+}

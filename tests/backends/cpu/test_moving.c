@@ -1,0 +1,163 @@
+// Layers that move elements on `cpu`, at each size of element.
+#include "backends/cpu/harness.h"
+
+static ulna_tensor_info draw_info(trial *t) {
+    static const ulna_type types[] = {ULNA_FLOAT32, ULNA_INT8, ULNA_INT32, ULNA_INT16, ULNA_INT64};
+    ulna_tensor_info info = {types[t->large ? 0 : t->round % 5]};
+    info.shape = *SHAPE(t->large ? 1 : draw(t, 1, 3), draw_size(t, 6, 56), draw_size(t, 20, 56),
+                        draw_channels(t, 48));
+    if (ulna_type_bits(info.type) == 8) {
+        info.quantization = draw_quantization(t, info.type, 1);
+    }
+    t->tolerance = 0;
+    return info;
+}
+
+static const ulna_tensor *draw_any(trial *t) {
+    const ulna_tensor_info info = draw_info(t);
+    return draw_input(t, &info);
+}
+
+static const ulna_tensor *transpose(trial *t) {
+    int64_t order[] = {0, 3, 1, 2};
+    for (int32_t i = 3; i > 0 && !t->large; i--) {
+        const int32_t other = draw(t, 0, i);
+        const int64_t axis = order[i];
+        order[i] = order[other];
+        order[other] = axis;
+    }
+    return ulna_add_transpose(t->network, NULL, draw_any(t),
+                              ulna_add_integers(t->network, order, 4));
+}
+
+static const ulna_tensor *concat(trial *t) {
+    ulna_tensor_info info = draw_info(t);
+    const int32_t axis = t->large ? 3 : draw(t, 0, 3);
+    const ulna_tensor *parts[3];
+    for (int32_t i = 0; i < 3; i++) {
+        parts[i] = draw_input(t, &info);
+        info.shape.dims[axis] = draw(t, t->large ? 16 : 0, 20);
+    }
+    return ulna_add_concat(t->network, NULL, parts, 3, axis - 4);
+}
+
+static const ulna_tensor *split(trial *t) {
+    const ulna_tensor *x = draw_any(t);
+    const int32_t axis = draw(t, 0, 3);
+    const ulna_tensor *parts[2];
+    ulna_add_split(t->network, NULL, x,
+                   INTEGERS(t->f, draw(t, 0, (int32_t)x->shape.dims[axis]), -1), axis, parts, 2);
+    fixture_output(t->f, parts[0]);
+    return parts[1];
+}
+
+static const ulna_tensor *slice(trial *t) {
+    int64_t bounds[3][4];
+    for (int32_t axis = 0; axis < 4; axis++) {
+        const bool backwards = draw(t, 0, 3) == 0;
+        bounds[0][axis] = backwards ? -1 : draw(t, 0, axis > 1);
+        bounds[1][axis] = backwards ? INT32_MIN : INT32_MAX;
+        bounds[2][axis] = (backwards ? -1 : 1) * draw(t, 1, 2);
+    }
+    return ulna_add_slice(t->network, NULL, draw_any(t),
+                          ulna_add_integers(t->network, bounds[0], 4),
+                          ulna_add_integers(t->network, bounds[1], 4), NULL,
+                          ulna_add_integers(t->network, bounds[2], 4));
+}
+
+static const ulna_tensor *pad(trial *t) {
+    ulna_tensor_info info = draw_info(t);
+    const ulna_tensor *x = draw_input(t, &info);
+    int64_t pads[8];
+    for (int32_t i = 0; i < 8; i++) {
+        pads[i] = draw_flag(t) ? 0 : draw(t, x->shape.dims[i % 4] > 2 ? -1 : 0, 3);
+    }
+    info.shape.rank = 0;
+    const ulna_tensor *value = draw_flag(t) ? draw_input(t, &info) : NULL;
+    return ulna_add_pad(t->network, NULL, x, ulna_add_integers(t->network, pads, 8), value, NULL,
+                        ULNA_PAD_CONSTANT);
+}
+
+static const ulna_tensor *repeats(trial *t) {
+    ulna_tensor_info info = draw_info(t);
+    const ulna_shape whole = info.shape;
+    info.shape.dims[draw(t, 0, 3)] = 1;
+    const ulna_tensor *x = draw_input(t, &info);
+    if (draw_flag(t)) {
+        return ulna_add_broadcast(
+            t->network, NULL, x, INTEGERS(t->f, 2, 1, whole.dims[1], whole.dims[2], whole.dims[3]));
+    }
+    return ulna_add_tile(t->network, NULL, x,
+                         INTEGERS(t->f, 1, 2, 1 + (int64_t)(t->round % 2), draw(t, 1, 3)));
+}
+
+static const ulna_tensor *channel_shuffle(trial *t) {
+    ulna_tensor_info info = draw_info(t);
+    const int32_t groups = t->large ? 2 : draw(t, 2, 4);
+    const int32_t axis = t->round % 4 == 1 ? 1 : 3;
+    info.shape.dims[axis] *= groups;
+    return ulna_add_channel_shuffle(t->network, NULL, draw_input(t, &info), axis, groups);
+}
+
+static const ulna_tensor *depth_and_space(trial *t) {
+    ulna_tensor_info info = draw_info(t);
+    const ulna_depth_blocks_desc desc = {.block_size = draw(t, 2, 3),
+                                         .channel_major = t->round / 2 % 2};
+    const bool to_space = t->round % 2;
+    info.shape.dims[to_space ? 3 : 1] *= desc.block_size;
+    info.shape.dims[to_space ? 3 : 2] *= desc.block_size;
+    return (to_space ? ulna_add_depth_to_space
+                     : ulna_add_space_to_depth)(t->network, NULL, draw_input(t, &info), &desc);
+}
+
+static const ulna_tensor *gather(trial *t) {
+    const ulna_tensor *x = draw_any(t);
+    const ulna_gather_desc desc = {draw(t, 0, 3)};
+    const int32_t length = (int32_t)x->shape.dims[desc.axis];
+    const ulna_tensor *indices = draw_input(t, INFO(ULNA_INT32, 2, 3));
+    for (size_t i = 0; i < 6; i++) {
+        ((int32_t *)t->inputs[1].data)[i] = draw(t, -length, length - 1);
+    }
+    return ulna_add_gather(t->network, NULL, x, indices, &desc);
+}
+
+static const ulna_tensor *resize(trial *t, const ulna_tensor *x, ulna_interpolation interpolation) {
+    static const ulna_axes axes[] = {{2, {1, 2}}, {2, {2, 3}}, {3, {0, 1, 2}}, {1, {1}}};
+    const ulna_resize_desc desc = {axes[t->large ? 0 : draw(t, 0, 3)], interpolation,
+                                   (ulna_coordinates)(t->round % ULNA_CROP),
+                                   (ulna_nearest_rounding)(t->round % 4)};
+    int64_t sizes[3];
+    for (int32_t i = 0; i < 3; i++) {
+        sizes[i] = draw_size(t, 24, 112);
+    }
+    return ulna_add_resize(t->network, NULL, x,
+                           ulna_add_integers(t->network, sizes, (size_t)desc.axes.count), NULL,
+                           NULL, &desc);
+}
+
+static const ulna_tensor *resize_nearest(trial *t) {
+    return resize(t, draw_any(t), ULNA_SAMPLE_NEAREST);
+}
+
+static const ulna_tensor *resize_linear(trial *t) {
+    const ulna_tensor_info info = {ULNA_FLOAT32, draw_info(t).shape};
+    t->tolerance = 1e-6F;
+    return resize(t, draw_input(t, &info), ULNA_SAMPLE_LINEAR);
+}
+
+int main(int argc, char **argv) {
+    static const kernel_case cases[] = {
+        {"transpose", transpose, 60},
+        KERNEL_CASE(concat),
+        KERNEL_CASE(split),
+        KERNEL_CASE(slice),
+        KERNEL_CASE(pad),
+        KERNEL_CASE(repeats),
+        KERNEL_CASE(channel_shuffle),
+        KERNEL_CASE(depth_and_space),
+        KERNEL_CASE(gather),
+        KERNEL_CASE(resize_nearest),
+        KERNEL_CASE(resize_linear),
+    };
+    return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
+}

@@ -1,0 +1,129 @@
+// Float32 layers on `cpu` that combine many elements: pooling, reductions, normalising, attention.
+#include "backends/cpu/harness.h"
+
+#include <math.h>
+
+static const ulna_tensor *floats(trial *t, ulna_shape shape) {
+    return draw_input(t, &(ulna_tensor_info){ULNA_FLOAT32, shape});
+}
+
+// In some rounds it has a NaN.
+static const ulna_tensor *draw_image(trial *t, int32_t least) {
+    const int32_t height = least + draw_size(t, 7, 56);
+    const int32_t width = least + draw_size(t, 9, 56);
+    const ulna_tensor *x = floats(t, *SHAPE(t->large ? 1 : 2, height, width, draw_channels(t, 64)));
+    if (t->round % 5 == 4) {
+        ((float *)t->inputs[0].data)[draw(t, 0, (int32_t)ulna_tensor_count(x) - 1)] = NAN;
+    }
+    return x;
+}
+
+static const ulna_tensor *pool(trial *t) {
+    ulna_pool_desc desc = {t->round % 2 ? ULNA_POOL_AVERAGE : ULNA_POOL_MAX,
+                           .window.padding = (ulna_padding)draw(t, 0, 2)};
+    const int32_t rank = t->round % 7 == 6 ? 1 : 2;
+    desc.ceil_mode = draw_flag(t);
+    desc.count_padding = draw_flag(t);
+    for (int32_t axis = 0; axis < rank; axis++) {
+        desc.size[axis] = t->large ? 3 : draw(t, 1, 4);
+        desc.window.strides[axis] = t->large ? 2 : draw(t, 1, 3);
+        desc.window.pads_before[axis] = desc.window.padding ? 0 : draw(t, 0, 2);
+        desc.window.pads_after[axis] = desc.window.padding ? 0 : draw(t, 0, 2);
+    }
+    const ulna_tensor *x =
+        rank == 1 ? floats(t, *SHAPE(2, 9, draw_channels(t, 64))) : draw_image(t, 3);
+    return ulna_add_pool(t->network, NULL, x, &desc);
+}
+
+static const ulna_tensor *global_pool(trial *t) {
+    const ulna_pool_desc desc = {t->round % 2 ? ULNA_POOL_MAX : ULNA_POOL_AVERAGE, .global = true};
+    return ulna_add_pool(t->network, NULL, draw_image(t, 0), &desc);
+}
+
+static const ulna_tensor *reduce(trial *t) {
+    const int64_t axes[] = {0, 1, -2, 3};
+    const int32_t first = draw(t, 0, 3);
+    const ulna_tensor *list =
+        ulna_add_integers(t->network, axes + first, (size_t)draw(t, 1, 4 - first));
+    const ulna_reduce_desc desc = {(ulna_reduction)(ULNA_REDUCE_SUM + (t->round % 4)),
+                                   draw_flag(t)};
+    t->tolerance = 1e-4F; // a lone sum may nearly cancel
+    return ulna_add_reduce(t->network, NULL, draw_image(t, 0), list, &desc);
+}
+
+static const ulna_tensor *arg_reduce(trial *t) {
+    const ulna_type type = t->round % 3 ? ULNA_INT8 : ULNA_UINT8;
+    const ulna_tensor *x =
+        draw_flag(t) ? draw_image(t, 0) : draw_input(t, INFO(type, 2, 90, 70, 3));
+    const ulna_arg_reduce_desc desc = {t->round % 2 ? ULNA_REDUCE_MIN : ULNA_REDUCE_MAX,
+                                       draw(t, -4, 3), .last = t->round / 2 % 2,
+                                       .index_type = t->round / 4 % 2 ? ULNA_INT32 : ULNA_INT64};
+    return ulna_add_arg_reduce(t->network, NULL, x, &desc);
+}
+
+static const ulna_tensor *softmax(trial *t) {
+    const ulna_softmax_desc desc = {t->round % 3 ? -1 : draw(t, 0, 2), t->round % 4 ? 1 : 70,
+                                    t->round % 2};
+    const ulna_tensor *x = draw_image(t, 0);
+    ((float *)t->inputs[0].data)[1] = -INFINITY;
+    return ulna_add_softmax(t->network, NULL, x, &desc);
+}
+
+static const ulna_tensor *normalize(trial *t) {
+    const ulna_tensor *x = t->large ? floats(t, *SHAPE(1, 1, 128, 384)) : draw_image(t, 0);
+    const ulna_axes axes = t->round % 4 == 3 ? (ulna_axes){2, {3, -2}} : (ulna_axes){1, {-1}};
+    const int64_t *dims = x->shape.dims;
+    const ulna_shape row = axes.count == 2 ? *SHAPE(dims[2], dims[3]) : *SHAPE(1, dims[3]);
+    const ulna_normalize_desc desc = {(ulna_norm)(ULNA_NORM_MEAN_VARIANCE + ((t->round + 1) % 3)),
+                                      axes, 0.01F};
+    const ulna_tensor *scale = draw(t, 0, 2) ? floats(t, row) : NULL;
+    return ulna_add_normalize(t->network, NULL, x, scale, draw(t, 0, 2) ? floats(t, row) : NULL,
+                              &desc);
+}
+
+static const ulna_tensor *group_norm(trial *t) {
+    const ulna_group_norm_desc desc = {.groups = draw(t, 0, 3), .epsilon = 0.01F};
+    const int32_t channels = draw_channels(t, 32) * (desc.groups ? desc.groups : 1);
+    const ulna_tensor *operands[3] = {floats(t, *SHAPE(2, draw_size(t, 300, 3000), channels))};
+    for (size_t i = 1; i < 3; i++) {
+        operands[i] = draw(t, 0, 2) ? floats(t, *SHAPE(draw_flag(t) ? channels : 1)) : NULL;
+    }
+    return ulna_add_group_norm(t->network, NULL, operands[0], operands[1], operands[2], &desc);
+}
+
+static const ulna_tensor *draw_heads(trial *t, int32_t heads, int32_t length, int32_t depth) {
+    return floats(t, draw_flag(t) ? *SHAPE(2, length, heads * depth)
+                                  : *SHAPE(2, heads, length, depth));
+}
+
+static const ulna_tensor *attention(trial *t) {
+    ulna_attention_desc desc = {.key_value_heads = draw_size(t, 3, 6),
+                                .causal = t->round % 3 == 1,
+                                .softcap = t->round % 7 == 3 ? 2 : 0,
+                                .scale = t->round % 5 == 1 ? 3 : 0};
+    desc.query_heads = desc.key_value_heads * (t->large ? 1 : draw(t, 1, 2));
+    const int32_t queries = draw_size(t, 60, 128);
+    const int32_t keys = t->round == 11 ? 0 : draw_size(t, 140, 128);
+    const int32_t depth = draw_channels(t, 32);
+    const ulna_tensor *q = draw_heads(t, desc.query_heads, queries, depth);
+    const ulna_tensor *k = draw_heads(t, desc.key_value_heads, keys, depth);
+    const ulna_tensor *v = draw_heads(t, desc.key_value_heads, keys, draw_channels(t, 32));
+    ulna_tensor_info info = {draw_flag(t) ? ULNA_BOOL : ULNA_FLOAT32,
+                             ULNA_SHAPE(2, desc.query_heads, queries, keys)};
+    for (int32_t axis = 0; axis < 4; axis++) {
+        info.shape.dims[axis] = draw(t, 0, 2) ? info.shape.dims[axis] : 1;
+    }
+    const ulna_tensor *mask = draw(t, 0, 3) ? draw_input(t, &info) : NULL;
+    const ulna_tensor *offset =
+        desc.causal && draw_flag(t) ? INTEGERS(t->f, -3, draw(t, 0, 90)) : NULL;
+    return ulna_add_attention(t->network, NULL, q, k, v, mask, offset, &desc);
+}
+
+int main(int argc, char **argv) {
+    static const kernel_case cases[] = {
+        {"pool", pool, 48},      KERNEL_CASE(global_pool), KERNEL_CASE(reduce),
+        KERNEL_CASE(arg_reduce), KERNEL_CASE(softmax),     KERNEL_CASE(normalize),
+        KERNEL_CASE(group_norm), KERNEL_CASE(attention),
+    };
+    return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
+}
