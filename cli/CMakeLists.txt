@@ -1,6 +1,16 @@
 # The ulna command. It sees only the library's public headers.
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET jansson libexif stb)
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(CLI_LIBRARIES QUIET IMPORTED_TARGET jansson libexif stb)
+endif()
+if(NOT CLI_LIBRARIES_FOUND)
+  set(needs "needs pkg-config, libjansson-dev, libexif-dev and libstb-dev")
+  if(SKBUILD)
+    message(WARNING "The ulna command is left out: it ${needs}.")
+    return()
+  endif()
+  message(FATAL_ERROR "The ulna command ${needs}. -DULNA_CLI=OFF leaves it out.")
+endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(ulna_cli ${sources})

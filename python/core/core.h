@@ -1,0 +1,72 @@
+// What the files of the extension module ulna._core share. _core.pyi has its functions' signatures.
+// Models and sessions are capsules; the Python layer keeps a session to one thread at a time.
+#ifndef ULNA_PYTHON_CORE_H
+#define ULNA_PYTHON_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <ulna/ulna.h>
+
+// ---- module.c
+
+// Raises ulna.Error and returns NULL.
+PyObject *raise_error(const ulna_error *error);
+
+// Names are arbitrary bytes, which survive as lone surrogates. NULL gives None.
+PyObject *text_object(const char *text);
+
+// A tuple with None for an unknown size; None for an unknown rank.
+PyObject *shape_object(const ulna_shape *shape);
+
+// Takes over `item`, which may be NULL after a failure. On failure, frees the list and gives NULL.
+PyObject *list_adding(PyObject *list, PyObject *item);
+
+// ---- arrays.c: NumPy arrays, through the array interface, so that building needs no NumPy.
+
+// Takes ndarray, the function that makes one, and a tuple of dtypes in the order of ulna_type.
+PyObject *use_numpy(PyObject *module, PyObject *arguments);
+
+typedef struct array_view {
+    void *data;
+    size_t size;
+    ulna_shape shape;
+} array_view;
+
+// Valid while the array lives. False, with no exception, unless it is a dense, aligned ndarray that
+// holds that type.
+bool view_array(PyObject *array, ulna_type type, array_view *view);
+
+PyObject *new_array(ulna_type type, const ulna_shape *shape, array_view *view);
+
+// A copy; None for a tensor that the run did not compute.
+PyObject *array_from_tensor(const ulna_tensor *tensor);
+
+// Arrays hold 4-bit elements one to a byte. This repoints the view to new packed bytes, which the
+// caller frees with PyMem_Free().
+bool pack_nibbles(array_view *view);
+
+// ---- loading.c
+
+const ulna_model *model_of(PyObject *capsule);
+PyObject *load_model(PyObject *module, PyObject *arguments, PyObject *keywords);
+
+// ---- reports.c
+
+PyObject *describe_ports(PyObject *module, PyObject *model);
+PyObject *describe_metadata(PyObject *module, PyObject *model);
+PyObject *describe_report(PyObject *module, PyObject *model);
+PyObject *describe_warnings(PyObject *module, PyObject *model);
+PyObject *describe_events(PyObject *module, PyObject *session);
+
+// ---- sessions.c
+
+ulna_session *session_of(PyObject *capsule);
+PyObject *create_session(PyObject *module, PyObject *model);
+PyObject *run_session(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+PyObject *reset_session(PyObject *module, PyObject *session);
+PyObject *cancel_session(PyObject *module, PyObject *session);
+PyObject *set_time_limit(PyObject *module, PyObject *arguments);
+PyObject *get_states(PyObject *module, PyObject *session);
+PyObject *set_state(PyObject *module, PyObject *arguments);
+
+#endif

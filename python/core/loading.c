@@ -1,0 +1,189 @@
+// From a path or bytes to a model. Text arrives as bytes, and lists as tuples: neither can change
+// while the GIL is released.
+#include "core.h"
+
+#define MODEL "ulna.model"
+
+typedef struct text_list {
+    const char **items;
+    size_t count;
+} text_list;
+
+typedef struct request {
+    const char *path; // or else `content`
+    ulna_bytes content;
+    ulna_read_options reading;
+    ulna_model_options options;
+    text_list plugins, extra_outputs, exclusions;
+} request;
+
+const ulna_model *model_of(PyObject *capsule) {
+    return PyCapsule_GetPointer(capsule, MODEL);
+}
+
+static void free_model(PyObject *capsule) {
+    ulna_model_free(PyCapsule_GetPointer(capsule, MODEL));
+}
+
+// ---- Converters for "O&"
+
+static int to_text(PyObject *object, void *result) {
+    const char **text = result;
+    *text = NULL;
+    return object == Py_None || PyArg_Parse(object, "y", text);
+}
+
+// Room for an item for each of a tuple's; NULL with an exception.
+static void *list_for(PyObject *tuple, size_t item_size, size_t *count) {
+    const Py_ssize_t size = PyTuple_Size(tuple);
+    void *items = size < 0 ? NULL : PyMem_Calloc((size_t)size + 1, item_size);
+    *count = items ? (size_t)size : 0;
+    return items || size < 0 ? items : PyErr_NoMemory();
+}
+
+static int to_text_list(PyObject *tuple, void *result) {
+    text_list *list = result;
+    list->items = list_for(tuple, sizeof *list->items, &list->count);
+    bool valid = list->items;
+    for (size_t i = 0; valid && i < list->count; i++) {
+        valid = PyArg_Parse(PyTuple_GetItem(tuple, (Py_ssize_t)i), "y", &list->items[i]);
+    }
+    return valid;
+}
+
+static int to_backend_options(PyObject *pairs, void *result) {
+    ulna_model_options *options = result;
+    ulna_option *items = list_for(pairs, sizeof *items, &options->backend_option_count);
+    options->backend_options = items;
+    bool valid = items;
+    for (size_t i = 0; valid && i < options->backend_option_count; i++) {
+        valid = PyArg_ParseTuple(PyTuple_GetItem(pairs, (Py_ssize_t)i), "yy", &items[i].name,
+                                 &items[i].value.text);
+    }
+    return valid;
+}
+
+static int to_shape(PyObject *sizes, void *result) {
+    ulna_shape *shape = result;
+    const Py_ssize_t rank = PyTuple_Size(sizes);
+    if (rank > ULNA_MAX_RANK) {
+        PyErr_Format(PyExc_ValueError, "a shape has at most %d dimensions", ULNA_MAX_RANK);
+    }
+    shape->rank = (int32_t)rank;
+    for (int32_t axis = 0; axis < rank && !PyErr_Occurred(); axis++) {
+        PyObject *size = PyTuple_GetItem(sizes, axis);
+        shape->dims[axis] = size == Py_None ? ULNA_UNKNOWN : PyLong_AsLongLong(size);
+    }
+    return !PyErr_Occurred();
+}
+
+static int to_input_shapes(PyObject *pairs, void *result) {
+    ulna_model_options *options = result;
+    ulna_input_shape *items = list_for(pairs, sizeof *items, &options->input_shape_count);
+    options->input_shapes = items;
+    bool valid = items;
+    for (size_t i = 0; valid && i < options->input_shape_count; i++) {
+        valid = PyArg_ParseTuple(PyTuple_GetItem(pairs, (Py_ssize_t)i), "yO&", &items[i].name,
+                                 to_shape, &items[i].shape);
+    }
+    return valid;
+}
+
+static bool parse_request(PyObject *arguments, PyObject *keywords, request *wanted) {
+    static char *names[] = {
+        "path",     "content",     "signature", "data_folder", "plugins", "extra_outputs",
+        "exclude",  "backends",    "cache",     "options",     "shapes",  "precision",
+        "simplify", "keep_mapped", "profile",   NULL,
+    };
+    ulna_model_options *options = &wanted->options;
+    const char *content = NULL;
+    Py_ssize_t size = 0;
+    int precision = 0;
+    int simplify = 0;
+    int keep_mapped = 0;
+    int profile = 0;
+    if (!PyArg_ParseTupleAndKeywords(
+            arguments, keywords, "O&y#O&O&O&O&O&O&O&O&O&ippp", names, to_text, &wanted->path,
+            &content, &size, to_text, &wanted->reading.signature, to_text,
+            &wanted->reading.data_folder, to_text_list, &wanted->plugins, to_text_list,
+            &wanted->extra_outputs, to_text_list, &wanted->exclusions, to_text, &options->backends,
+            to_text, &options->cache_folder, to_backend_options, options, to_input_shapes, options,
+            &precision, &simplify, &keep_mapped, &profile)) {
+        return false;
+    }
+    wanted->content = (ulna_bytes){content, (size_t)size};
+    options->exclusions = wanted->exclusions.items;
+    options->exclusion_count = wanted->exclusions.count;
+    options->precision = (ulna_precision)precision;
+    options->no_simplify = !simplify;
+    options->keep_mapped = keep_mapped;
+    options->profile = profile;
+    return true;
+}
+
+static void free_request(request *wanted) {
+    PyMem_Free(wanted->plugins.items);
+    PyMem_Free(wanted->extra_outputs.items);
+    PyMem_Free(wanted->exclusions.items);
+    PyMem_Free((void *)wanted->options.backend_options);
+    PyMem_Free((void *)wanted->options.input_shapes);
+}
+
+// ---- Without the GIL
+
+typedef struct products {
+    ulna_runtime *runtime;
+    ulna_network *network;
+    ulna_model *model;
+} products;
+
+static ulna_status read_network(const request *wanted, products *made, ulna_error *error) {
+    ULNA_TRY(wanted->path ? ulna_network_read_file(made->runtime, wanted->path, &wanted->reading,
+                                                   &made->network, error)
+                          : ulna_network_read_memory(made->runtime, wanted->content,
+                                                     &wanted->reading, &made->network, error));
+    for (size_t i = 0; i < wanted->extra_outputs.count; i++) {
+        const char *name = wanted->extra_outputs.items[i];
+        const ulna_tensor *tensor = ulna_network_find_tensor(made->network, name);
+        if (!tensor) {
+            return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "the model has no tensor '%s'", name);
+        }
+        ulna_add_output(made->network, ULNA_AUTO_ID, NULL, tensor);
+    }
+    return ULNA_OK;
+}
+
+static ulna_status make_model(const request *wanted, products *made, ulna_error *error) {
+    ULNA_TRY(ulna_runtime_create(NULL, &made->runtime, error));
+    for (size_t i = 0; i < wanted->plugins.count; i++) {
+        ULNA_TRY(ulna_runtime_load_plugin(made->runtime, wanted->plugins.items[i], error));
+    }
+    if (wanted->path && !wanted->reading.signature && !wanted->reading.data_folder &&
+        wanted->extra_outputs.count == 0) {
+        return ulna_model_load(made->runtime, wanted->path, &wanted->options, &made->model, error);
+    }
+    ULNA_TRY(read_network(wanted, made, error));
+    return ulna_optimize(made->network, &wanted->options, &made->model, error);
+}
+
+PyObject *load_model(PyObject *module, PyObject *arguments, PyObject *keywords) {
+    (void)module;
+    request wanted = {0};
+    PyObject *capsule = NULL;
+    if (parse_request(arguments, keywords, &wanted)) {
+        products made = {0};
+        ulna_error error;
+        PyThreadState *thread = PyEval_SaveThread();
+        const ulna_status status = make_model(&wanted, &made, &error);
+        ulna_network_free(made.network);
+        ulna_runtime_free(made.runtime);
+        PyEval_RestoreThread(thread);
+        capsule =
+            status == ULNA_OK ? PyCapsule_New(made.model, MODEL, free_model) : raise_error(&error);
+        if (!capsule) {
+            ulna_model_free(made.model);
+        }
+    }
+    free_request(&wanted);
+    return capsule;
+}

@@ -1,0 +1,11 @@
+"""Runs TFLite and ONNX models: `ulna.load("model.onnx").run(x)[0]`."""
+
+from ulna import _core
+from ulna._arrays import Outputs
+from ulna._core import Error
+from ulna._loading import load
+from ulna._model import Model, Session
+from ulna._records import Layer, LayerTime, Port, Report
+
+__all__ = ["Error", "Layer", "LayerTime", "Model", "Outputs", "Port", "Report", "Session", "load"]
+__version__ = _core.version

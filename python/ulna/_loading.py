@@ -1,0 +1,95 @@
+"""ulna.load, and its options as the extension takes them."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+from ulna import _core
+from ulna._model import Model
+from ulna._source import Source, stamp_of
+
+AnyPath = str | os.PathLike[str]
+PRECISIONS = ("fp32", "fp16", "bf16")  # in the order of ulna_precision
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def encode_path(path: AnyPath) -> bytes:
+    return os.fsencode(os.path.abspath(path))
+
+
+def encode_option(value: object) -> bytes:
+    return encode(str(int(value) if isinstance(value, bool) else value))
+
+
+def listed(items: AnyPath | Iterable[AnyPath]) -> list[str]:
+    return [
+        os.fspath(item) for item in ([items] if isinstance(items, str | os.PathLike) else items)
+    ]
+
+
+def load(
+    source: AnyPath | bytes,
+    *,
+    backends: str | Sequence[str] = "cpu,ref",
+    threads: int | None = None,
+    options: Mapping[str, str | bool | int | float] | None = None,
+    shapes: Mapping[str, Sequence[int | None]] | None = None,
+    precision: Literal["fp32", "fp16", "bf16"] = "fp32",
+    exclude: Iterable[str] = (),
+    plugins: Iterable[AnyPath] = (),
+    extra_outputs: Iterable[str] = (),
+    simplify: bool = True,
+    signature: str | None = None,
+    data_folder: AnyPath | None = None,
+    cache: AnyPath | None = None,
+    keep_mapped: bool = False,
+) -> Model:
+    """Reads and optimises a model, from a path or from a file's bytes.
+
+    Args:
+        backends: In order of preference.
+        threads: For each run on the cpu backend; short for the option "cpu.threads".
+        options: For backends, as in {"cpu.fast_math": True}.
+        shapes: Replace those of inputs, by name. None leaves a size open.
+        precision: Of float layers.
+        exclude: Operators or layers to keep off a backend, as in "cpu:softmax".
+        plugins: Shared libraries with backends, to be named in `backends`.
+        extra_outputs: Names of inner tensors, to be returned after the model's own outputs.
+        simplify: If false, layers run as the file has them.
+        signature: The entry point of a TFLite file.
+        data_folder: Of an ONNX model's external data; by default, the file's own.
+        cache: A folder in which backends keep what they prepare, for the next start.
+        keep_mapped: Go on using weights in the file, which then must not change.
+    """
+    if precision not in PRECISIONS:
+        raise ValueError(f"precision must be one of {PRECISIONS}, not {precision!r}")
+    settings = {**({} if threads is None else {"cpu.threads": threads}), **(options or {})}
+    path, content = (
+        (encode_path(source), b"")
+        if isinstance(source, str | os.PathLike)
+        else (None, bytes(memoryview(source)))
+    )
+    arguments = {
+        "path": path,
+        "content": content,
+        "signature": None if signature is None else encode(signature),
+        "data_folder": None if data_folder is None else encode_path(data_folder),
+        "plugins": tuple(map(encode_path, listed(plugins))),
+        "extra_outputs": tuple(map(encode, listed(extra_outputs))),
+        "exclude": tuple(map(encode, listed(exclude))),
+        "backends": encode(",".join(listed(backends))),
+        "cache": None if cache is None else encode_path(cache),
+        "options": tuple((encode(name), encode_option(value)) for name, value in settings.items()),
+        "shapes": tuple((encode(name), tuple(sizes)) for name, sizes in (shapes or {}).items()),
+        "precision": PRECISIONS.index(precision),
+        "simplify": simplify,
+        "keep_mapped": keep_mapped,
+    }
+    model = Model(Source(arguments, stamp_of(path) if path else None))
+    for message in _core.warnings(model._handle):
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return model

@@ -1,0 +1,125 @@
+"""Models and sessions."""
+
+from __future__ import annotations
+
+import math
+import threading
+from typing import Any
+
+from ulna import _core
+from ulna._arrays import Array, Outputs, arrange, conform, outputs_class
+from ulna._records import LayerTime, Port, Report, layer_from, port_from
+from ulna._source import Source
+
+
+class Model:
+    """An optimised model, from `ulna.load`. Threads may share it, and it can be pickled."""
+
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    states: tuple[Port, ...]
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._handle = source.load()
+        self.inputs, self.outputs, self.states = (
+            tuple(map(port_from, ports)) for ports in _core.ports(self._handle)
+        )
+        self._outputs_class = outputs_class(tuple(port.name for port in self.outputs))
+        # A run takes a session from here and puts it back. With no lock, fork cannot catch one.
+        self._idle: list[_core.SessionHandle] = []
+
+    def __reduce__(self) -> tuple[type[Model], tuple[Source]]:
+        return Model, (self._source.detached(),)
+
+    def __repr__(self) -> str:
+        def show(ports: tuple[Port, ...]) -> str:
+            return ", ".join(f"{port.name!r}: {port.type} {port.shape}" for port in ports)
+
+        return f"<ulna.Model {show(self.inputs)} -> {show(self.outputs)}>"
+
+    @property
+    def metadata(self) -> dict[str, bytes]:
+        """What the file says about itself."""
+        return dict(_core.metadata(self._handle))
+
+    def run(self, *inputs: Any) -> Outputs:
+        """Takes arrays in the model's order, or one dict of them by name.
+
+        Each run starts from the initial state; a `session` carries state from run to run.
+        """
+        try:
+            session = self._idle.pop()
+        except IndexError:
+            session = _core.create_session(self._handle)
+        try:
+            if self.states:
+                _core.reset(session)
+            return self._run_in(session, inputs)
+        finally:
+            self._idle.append(session)
+
+    def _run_in(self, session: _core.SessionHandle, inputs: tuple[Any, ...]) -> Outputs:
+        arrays = _core.run(session, inputs)
+        if arrays is None:
+            arrays = _core.run(session, arrange(inputs, self.inputs))
+            assert arrays is not None
+        return self._outputs_class(arrays)
+
+    def session(self) -> Session:
+        """A new session, in the initial state."""
+        return Session(self)
+
+    def explain(self) -> Report:
+        """Where each layer runs, and who refused it and why."""
+        layers, partitions, copies, weight_bytes = _core.report(self._handle)
+        return Report(list(map(layer_from, layers)), partitions, copies, weight_bytes)
+
+    def profile(self, *inputs: Any) -> list[LayerTime]:
+        """Each layer's time in one warm run. It loads a second copy of the model to time them."""
+        session = _core.create_session(self._source.detached().load(profile=True))
+        for _ in range(2):
+            self._run_in(session, inputs)
+        return [LayerTime(layer_from(layer), *rest) for layer, *rest in _core.events(session)]
+
+
+class Session:
+    """Runs of a model that carry its state from one to the next. Threads take turns in it."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._handle = _core.create_session(model._handle)
+        self._lock = threading.Lock()
+
+    def run(self, *inputs: Any) -> Outputs:
+        """Takes inputs as `Model.run` does. A run that fails leaves the state as it was."""
+        with self._lock:
+            return self.model._run_in(self._handle, inputs)
+
+    def reset(self) -> None:
+        """Gives every state its initial value again."""
+        with self._lock:
+            _core.reset(self._handle)
+
+    def get_state(self) -> list[Array]:
+        """Copies of the values that the next run starts from, in the order of `Model.states`."""
+        with self._lock:
+            return _core.states(self._handle)
+
+    def set_state(self, values: list[Any]) -> None:
+        """Takes what `get_state` gives."""
+        arrays = [conform(*pair) for pair in zip(values, self.model.states, strict=True)]
+        with self._lock:
+            for index, array in enumerate(arrays):
+                _core.set_state(self._handle, index, array)
+
+    def set_time_limit(self, seconds: float | None) -> None:
+        """Makes a run that takes longer fail. It is checked between partitions and in loops."""
+        if seconds is not None and not seconds > 0:
+            raise ValueError(f"a time limit must be above 0, not {seconds}")
+        with self._lock:
+            _core.set_time_limit(self._handle, math.ceil((seconds or 0) * 1e9))
+
+    def cancel(self) -> None:
+        """Makes the run in progress, or else the next one, fail. Call it from any thread."""
+        _core.cancel(self._handle)

@@ -1,0 +1,76 @@
+"""What a model says about itself."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+# In the order of ulna_type. NumPy lacks three, which travel as bits or as one element to a byte.
+DTYPES: dict[str, np.dtype[Any]] = {
+    name: np.dtype({"bfloat16": "uint16", "int4": "int8", "uint4": "uint8"}.get(name, name))
+    for name in (
+        *("float32", "float16", "bfloat16", "float64", "bool", "int8", "uint8", "int16"),
+        *("uint16", "int32", "uint32", "int64", "uint64", "int4", "uint4", "complex64"),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input, an output or a state.
+
+    An open size in `shape` is its name in the file, or None; so is a shape of unknown rank. If
+    `scale` is not 0, a stored value stands for `scale * (value - zero_point)`.
+    """
+
+    name: str
+    type: str
+    shape: tuple[int | str | None, ...] | None
+    typical_shape: tuple[int | None, ...] | None = field(repr=False)
+    scale: float
+    zero_point: int
+    dtype: np.dtype[Any] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Where a layer runs. `origins` names the file's own operators that it came from."""
+
+    name: str
+    op: str
+    backend: str
+    kernel: str
+    origins: list[str]
+    refused: dict[str, str]  # reasons, by backend
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the optimiser decided."""
+
+    layers: list[Layer]
+    partitions: int
+    copies: int
+    weight_bytes: int
+
+
+@dataclass(frozen=True)
+class LayerTime:
+    """One layer in one run. `bytes` counts its inputs and outputs."""
+
+    layer: Layer
+    seconds: float
+    calls: int
+    macs: int
+    bytes: int
+
+
+def port_from(fields: tuple[Any, ...]) -> Port:
+    name, type_name, sizes, typical, scale, zero_point, names = fields
+    shape = sizes and tuple(names[i] if size is None else size for i, size in enumerate(sizes))
+    return Port(name, type_name, shape, typical, scale, zero_point, DTYPES[type_name])
+
+
+def layer_from(fields: tuple[Any, ...]) -> Layer:
+    name, op, backend, kernel, origins, refusals = fields
+    return Layer(name, op, backend, kernel, origins, dict(refusals))

@@ -1,0 +1,39 @@
+"""Where a model came from, kept so that it can be loaded again elsewhere."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ulna import _core
+
+
+def stamp_of(path: bytes) -> tuple[int, ...] | None:
+    try:
+        facts = os.stat(path)
+    except OSError:
+        return None
+    return facts.st_ino, facts.st_size, facts.st_mtime_ns
+
+
+@dataclass(frozen=True)
+class Source:
+    arguments: dict[str, Any]  # for _core.load
+    stamp: tuple[int, ...] | None = None  # of the file, when it was loaded
+
+    def load(self, profile: bool = False) -> _core.ModelHandle:
+        return _core.load(**self.arguments, profile=profile)
+
+    def detached(self) -> Source:
+        """The same model, with the file's bytes in place of its path."""
+        path = self.arguments["path"]
+        if path is None:
+            return self
+        file = Path(os.fsdecode(path))
+        if stamp_of(path) != self.stamp:
+            raise OSError(f"{file} has changed since it was loaded; load the model from bytes")
+        folder = self.arguments["data_folder"] or os.path.dirname(path)
+        changes = {"content": file.read_bytes(), "data_folder": folder, "keep_mapped": False}
+        return Source({**self.arguments, **changes, "path": None})

@@ -1,0 +1,7 @@
+"""Lets the tests import the Python package from the build tree."""
+
+import sys
+
+from harness.abi import BUILD
+
+sys.path.insert(0, str(BUILD / "python"))

@@ -1,0 +1,176 @@
+"""Inputs, outputs and errors."""
+
+import array
+import gc
+import tracemalloc
+
+import numpy as np
+import onnxruntime
+import pytest
+from onnx import helper
+
+import ulna
+from harness import data
+from harness.command import DIGITS, PLANTED, chain_model, echo_model, save_model
+
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+@pytest.fixture
+def arithmetic(tmp_path):
+    nodes = [
+        helper.make_node("Sub", ["a", "b"], ["less"]),
+        helper.make_node("Add", ["a", "b"], ["more"]),
+    ]
+    port = ("float32", ["rows", 3])
+    return ulna.load(
+        save_model(tmp_path / "m.onnx", nodes, {"a": port, "b": port}, {"less": port, "more": port})
+    )
+
+
+def test_a_model_agrees_with_onnx_runtime_from_a_path_or_bytes():
+    path = DIGITS / "digits.onnx"
+    picture = np.random.default_rng(0).random((1, 1, 8, 8), np.float32)
+    (expected,) = onnxruntime.InferenceSession(path).run(None, {"picture": picture})
+    for source in path, str(path), path.read_bytes():
+        np.testing.assert_allclose(ulna.load(source).run(picture)[0], expected, atol=1e-5)
+
+
+def test_inputs_and_outputs_go_by_position_or_name(arithmetic):
+    for inputs in (3 * X, X), ({"b": X, "a": 3 * X},), ([3 * X, X],):
+        outputs = arithmetic.run(*inputs)
+        less, more = outputs
+        assert outputs["less"] is outputs[0] is less and outputs["more"] is outputs[-1] is more
+        np.testing.assert_array_equal(outputs, [2 * X, 4 * X], strict=True)
+    with pytest.raises(KeyError, match="less"):
+        outputs["most"]
+
+
+def test_ports_show_symbolic_shapes(arithmetic):
+    assert [(port.name, port.type, port.shape) for port in arithmetic.inputs] == [
+        (name, "float32", ("rows", 3)) for name in "ab"
+    ]
+    assert arithmetic.run(X[:0], X[:0])[0].shape == (0, 3)
+
+
+class OnlyDLPack:
+    def __init__(self, values):
+        self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
+
+
+SHARED = {
+    "array": lambda x: x,
+    "read-only": lambda x: np.frombuffer(memoryview(x).toreadonly(), np.float32),
+    "dlpack": OnlyDLPack,
+    "buffer": memoryview,
+}
+COPIED = {
+    "strided": lambda x: np.repeat(x, 2)[::2],
+    "misaligned": lambda x: np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1),
+    "big-endian": lambda x: x.astype(">f4"),
+    "float64": lambda x: x.astype(np.float64),
+    "list": lambda x: [int(value) for value in x],
+    "array.array": lambda x: array.array("d", x),
+}
+
+
+@pytest.mark.parametrize("form", [*SHARED, *COPIED])
+def test_any_form_of_array_is_taken_and_copied_only_if_it_must_be(tmp_path, form):
+    values = np.arange(100_000, dtype=np.float32)
+    nodes = [helper.make_node("ReduceMax", ["x"], ["y"])]
+    model = ulna.load(
+        save_model(tmp_path / "m.onnx", nodes, {"x": ("float32", ["n"])}, {"y": ("float32", [1])})
+    )
+    given = (SHARED | COPIED)[form](values)
+    tracemalloc.start()
+    (largest,) = model.run(given)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert largest == values[-1]
+    assert (peak < values.nbytes) == (form in SHARED)
+
+
+@pytest.mark.parametrize("shape", [[2, 3], ["rows", 3]])
+def test_outputs_belong_to_the_caller(tmp_path, shape):
+    model = ulna.load(echo_model(tmp_path, "float32", shape))
+    given = X.copy()
+    (first,) = model.run(given)
+    given += 1
+    model.run(given)
+    del model
+    gc.collect()
+    np.testing.assert_array_equal(first, X)
+    assert first.flags.owndata and first.flags.writeable
+
+
+def test_integers_are_cast_only_if_they_fit(tmp_path):
+    model = ulna.load(echo_model(tmp_path, "int32", [2]))
+    assert model.run(np.int64([-1, 2**31 - 1]))[0].tolist() == [-1, 2**31 - 1]
+    for values in np.int64([0, 2**31]), np.float32([0, 1]):
+        with pytest.raises(TypeError, match="takes int32"):
+            model.run(values)
+
+
+def test_wrong_inputs_are_explained_and_the_model_runs_on(arithmetic):
+    with pytest.raises(TypeError, match=r"\['a', 'b'\], but was given 1"):
+        arithmetic.run(X)
+    with pytest.raises(TypeError, match=r"\['a', 'b'\], not \['a', 'c'\]"):
+        arithmetic.run({"a": X, "c": X})
+    with pytest.raises(TypeError, match="'b' takes float32, not this uint8"):
+        arithmetic.run(X, X.astype(np.uint8))
+    with pytest.raises(ValueError, match="at most 8"):
+        arithmetic.run(X, X.reshape([1] * 8 + [6]))
+    with pytest.raises(ulna.Error, match=r"\[3,2\]") as caught:
+        arithmetic.run(X, X.T)
+    assert caught.value.status == "invalid_argument"
+    assert not arithmetic.run(X, X)["less"].any()
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "status", "message"),
+    [
+        ("absent.onnx", {}, "io_error", "absent.onnx"),
+        (b"", {}, "invalid_model", "empty"),
+        (DIGITS / "digits.onnx", {"backends": ["abacus"]}, "invalid_argument", "abacus"),
+        (DIGITS / "digits.onnx", {"options": {"cpu.colour": 1}}, "invalid_argument", "threads"),
+        (DIGITS / "digits.onnx", {"extra_outputs": "absent"}, "invalid_argument", "'absent'"),
+    ],
+)
+def test_a_failure_to_load_has_the_librarys_message(source, options, status, message):
+    with pytest.raises(ulna.Error, match=message) as caught:
+        ulna.load(source, **options)
+    assert caught.value.status == status
+
+
+def test_plugins_exclusions_and_inner_tensors(tmp_path):
+    model = ulna.load(
+        chain_model(tmp_path),
+        plugins=[PLANTED],
+        backends=["planted", "ref"],
+        exclude=["planted:last"],
+        extra_outputs=["faulty_in", "faulty_out"],
+    )
+    report = model.explain()
+    assert [layer.name for layer in report.layers if layer.backend == "planted"] == [
+        "first",
+        "faulty",
+    ]
+    assert report.layers[0].refused == {"planted": "it only has float32 Relu"}
+    outputs = model.run(np.ones((4, 16), np.float32))
+    np.testing.assert_allclose(outputs["faulty_out"], outputs["faulty_in"].clip(0) * 1.01, 1e-6)
+
+
+def test_shapes_fix_inputs_and_profile_counts_the_work(tmp_path):
+    fixed = ulna.load(echo_model(tmp_path, "float32", ["a", "b"]), shapes={"x": [None, 3]})
+    assert fixed.outputs[0].shape[1] == 3
+    times = ulna.load(chain_model(tmp_path)).profile(np.ones((4, 16), np.float32))
+    assert sum(time.macs for time in times) == 3 * 4 * 16 * 16
+    assert "faulty" in [name for time in times for name in time.layer.origins]
+    assert sum(time.seconds for time in times) > 0
+
+
+def test_a_quantised_input_says_how_it_is_encoded():
+    model = ulna.load(data.model("mlperf_anomaly_int8.tflite"))
+    assert "min_runtime_version" in model.metadata
+    with pytest.raises(TypeError, match=r"int8 with scale 0\.391015 and zero point 89"):
+        model.run(np.zeros((1, 640), np.float32))
