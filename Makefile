@@ -4,6 +4,7 @@
 #   make demo   classifies a picture with a small model
 #   make test   the C and Python tests; ULNA_TEST_DATA adds those on published models
 #   make lint   formatting, static analysis, and the rules for includes and public headers
+#   make test-packages   wheels, and static musl and 32-bit Arm builds; each compiles all anew
 #
 # Python tools go in ./.venv, unless PYTHON_ENV names an environment that has them already.
 # CMAKE_FLAGS is passed to CMake.
@@ -21,7 +22,7 @@ ifneq ($(shell uname -m),aarch64)
 LINT_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 endif
 
-.PHONY: all demo test test-tools configure-tests lint clean
+.PHONY: all demo test test-packages test-tools configure-tests lint clean
 .NOTPARALLEL:
 
 all:
@@ -43,6 +44,14 @@ test: configure-tests
 	cmake --build build
 	ctest --preset tests -j $$(nproc)
 	$(PYTHON) -m pytest -q
+
+test-packages: test-tools
+	@$(INSTALL) git musl-tools qemu-user gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
+	    libcmocka-dev:armhf
+	$(PYTHON) -m pytest -q -m rebuilds tests/packaging
+	cmake --preset arm32 --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build --preset arm32
+	ctest --preset arm32 -j $$(nproc)
 
 lint: configure-tests
 	@$(INSTALL) $(LINT_PACKAGES)

@@ -34,7 +34,7 @@ def listed(items: AnyPath | Iterable[AnyPath]) -> list[str]:
 def load(
     source: AnyPath | bytes,
     *,
-    backends: str | Sequence[str] = "cpu,ref",
+    backends: str | Sequence[str] | None = None,
     threads: int | None = None,
     options: Mapping[str, str | bool | int | float] | None = None,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
@@ -51,7 +51,7 @@ def load(
     """Reads and optimises a model, from a path or from a file's bytes.
 
     Args:
-        backends: In order of preference.
+        backends: In order of preference; "cpu,ref" by default.
         threads: For each run on the cpu backend; short for the option "cpu.threads".
         options: For backends, as in {"cpu.fast_math": True}.
         shapes: Replace those of inputs, by name. None leaves a size open.
@@ -81,7 +81,7 @@ def load(
         "plugins": tuple(map(encode_path, listed(plugins))),
         "extra_outputs": tuple(map(encode, listed(extra_outputs))),
         "exclude": tuple(map(encode, listed(exclude))),
-        "backends": encode(",".join(listed(backends))),
+        "backends": None if backends is None else encode(",".join(listed(backends))),
         "cache": None if cache is None else encode_path(cache),
         "options": tuple((encode(name), encode_option(value)) for name, value in settings.items()),
         "shapes": tuple((encode(name), tuple(sizes)) for name, sizes in (shapes or {}).items()),
