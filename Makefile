@@ -4,14 +4,19 @@
 #   make demo   classifies a picture with a small model
 #   make test   the C and Python tests; ULNA_TEST_DATA adds those on published models
 #   make lint   formatting, static analysis, and the rules for includes and public headers
+#   make bench  Ulna beside its peers; BENCH_FLAGS is passed to bench/measure.py
+#   make test-nnapi-pytorch   PyTorch as a client of the NNAPI library
 #   make test-packages   wheels, and static musl and 32-bit Arm builds; each compiles all anew
 #
 # Python tools go in ./.venv, unless PYTHON_ENV names an environment that has them already.
-# CMAKE_FLAGS is passed to CMake.
+# BENCH_ENV does the same for the peers. CMAKE_FLAGS is passed to CMake.
 
 PYTHON_ENV ?= .venv
 PYTHON := $(PYTHON_ENV)/bin/python
 PYTHON_READY := $(if $(filter .venv,$(PYTHON_ENV)),.venv/ready)
+BENCH_ENV ?= build/bench/venv
+BENCH_PYTHON := PYTHONPATH=build/python $(BENCH_ENV)/bin/python
+BENCH_READY := $(if $(filter build/bench/venv,$(BENCH_ENV)),build/bench/venv/ready)
 
 INSTALL := scripts/install-packages
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libexif-dev libstb-dev
@@ -22,7 +27,7 @@ ifneq ($(shell uname -m),aarch64)
 LINT_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 endif
 
-.PHONY: all demo test test-packages test-tools configure-tests lint clean
+.PHONY: all demo test test-packages test-nnapi-pytorch bench test-tools configure-tests lint clean
 .NOTPARALLEL:
 
 all:
@@ -53,6 +58,20 @@ test-packages: test-tools
 	cmake --build --preset arm32
 	ctest --preset arm32 -j $$(nproc)
 
+test-nnapi-pytorch: all $(PYTHON_READY)
+	$(PYTHON) -c 'import torch' || $(PYTHON) -m pip install torch
+	LD_LIBRARY_PATH=build $(PYTHON) -m pytest -q tests/nnapi/pytorch_client.py
+
+# opt_in_out turns off OpenVINO's telemetry.
+bench: configure-tests $(BENCH_READY)
+	cmake --build build
+	$(BENCH_ENV)/bin/opt_in_out --opt_out
+	$(BENCH_PYTHON) bench/models.py build/bench/models
+	$(BENCH_PYTHON) bench/measure.py $(BENCH_FLAGS)
+	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/report.py build/bench/results.json)
+	$(BENCH_PYTHON) bench/python_overhead.py
+	build/bench/scaling
+
 lint: configure-tests
 	@$(INSTALL) $(LINT_PACKAGES)
 	$(PYTHON) -m ruff format --check
@@ -66,8 +85,10 @@ clean:
 	rm -rf build
 
 .venv/ready: requirements-dev.txt
+build/bench/venv/ready: bench/requirements.txt
+.venv/ready build/bench/venv/ready:
 	@$(INSTALL) python3-venv
-	@echo "Installing the Python packages of $< into .venv"
-	python3 -m venv .venv
-	$(PYTHON) -m pip install --quiet --requirement $<
+	@echo "Installing the Python packages of $^ into $(@D)"
+	python3 -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $^
 	touch $@

@@ -16,6 +16,11 @@ install(FILES ${PROJECT_BINARY_DIR}/ulna.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/
 install(FILES LICENSE TYPE DOC)
 install(DIRECTORY docs/ TYPE DOC)
 
+if(TARGET neuralnetworks)
+  install(TARGETS neuralnetworks)
+  install(DIRECTORY nnapi/include/android TYPE INCLUDE)
+endif()
+
 if(ULNA_CLI)
   install(TARGETS ulna_cli)
   install(FILES cli/share/ulna.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
