@@ -24,7 +24,7 @@ typedef enum cpu_folding {
     CPU_SQUARED_DEVIATIONS, // from the means that the output holds
     CPU_MIN,
     CPU_MAX,
-    CPU_POOL_MAX, // passes over NaN
+    CPU_POOL_MAX, // passes over NaN, takes no scale, and needs a window that is not empty
 } cpu_folding;
 
 // For each of some output pixels, combines a window of rows and columns of input pixels.

@@ -65,6 +65,40 @@ static void zip_pair(const cpu_copy *c) {
     }
 }
 
+// The compiler turns these two into shuffles, since their strides are constants.
+static void zip_three(const cpu_copy *c) {
+    const uint32_t *restrict from = (const uint32_t *)c->from;
+    uint32_t *restrict to = (uint32_t *)c->to;
+    const ptrdiff_t apart = c->from_strides.column;
+    for (ptrdiff_t i = 0, count = (ptrdiff_t)c->rows; i < count; i++) {
+        to[3 * i] = from[i];
+        to[(3 * i) + 1] = from[i + apart];
+        to[(3 * i) + 2] = from[i + (2 * apart)];
+    }
+}
+
+static void take_every_other(const cpu_copy *c) {
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)c->rows; row++) {
+        const uint32_t *restrict from = (const uint32_t *)c->from + (row * c->from_strides.row);
+        uint32_t *restrict to = (uint32_t *)c->to + (row * c->to_strides.row);
+        for (size_t i = 0, count = c->columns; i < count; i++) {
+            to[i] = from[2 * i];
+        }
+    }
+}
+
+static void fill_rows(const cpu_copy *job) {
+    const cpu_copy c = *job;
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)c.rows; row++) {
+        int32_t bits = 0;
+        memcpy(&bits, c.from + (row * c.from_strides.row * 4), sizeof bits);
+        float *to = (float *)c.to + (row * c.to_strides.row);
+        for (size_t i = 0; i < c.columns; i += VEC_LANES) {
+            vf32_store_first(to + i, (vf32)vi32_splat(bits), c.columns - i);
+        }
+    }
+}
+
 VEC_INLINE void copy_elements(const cpu_copy *c, ptrdiff_t size) {
     const bool by_rows = c->columns >= 8 || c->columns >= c->rows; // no short innermost loop
     const ptrdiff_t outer = (ptrdiff_t)(by_rows ? c->rows : c->columns);
@@ -91,11 +125,18 @@ VEC_INLINE void copy_elements(const cpu_copy *c, ptrdiff_t size) {
 }
 
 static void copy(const cpu_copy *c) {
-    const bool transposes = c->size == 4 && c->to_strides.column == 1 && c->from_strides.row == 1;
+    const bool to_words = c->size == 4 && c->to_strides.column == 1;
+    const bool transposes = to_words && c->from_strides.row == 1;
     if (c->to_strides.column == 1 && c->from_strides.column == 1) {
         copy_rows(c);
     } else if (transposes && c->columns == 2 && c->to_strides.row == 2) {
         zip_pair(c);
+    } else if (transposes && c->columns == 3 && c->to_strides.row == 3) {
+        zip_three(c);
+    } else if (to_words && c->from_strides.column == 0) {
+        fill_rows(c);
+    } else if (to_words && c->from_strides.column == 2) {
+        take_every_other(c);
     } else if (transposes && c->columns >= 4 && c->rows >= 4) {
         transpose_squares(c);
     } else if (c->size == 1) {

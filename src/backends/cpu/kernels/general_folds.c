@@ -7,7 +7,7 @@
 #define BLOCK 256 // terms summed apart before they join the total, which keeps long sums accurate
 
 VEC_INLINE float identity(cpu_folding folding) {
-    const float identities[] = {[CPU_MIN] = INFINITY, [CPU_MAX] = -INFINITY, [CPU_POOL_MAX] = NAN};
+    const float identities[CPU_POOL_MAX + 1] = {[CPU_MIN] = INFINITY, [CPU_MAX] = -INFINITY};
     return identities[folding];
 }
 
@@ -17,10 +17,6 @@ VEC_INLINE vf32 joined(cpu_folding folding, vf32 total, vf32 value) {
         return vf32_keep_nan(vf32_min(total, value), total);
     case CPU_MAX:
         return vf32_keep_nan(vf32_max(total, value), total);
-    case CPU_POOL_MAX: {
-        const vi32 replaces = (value > total) | vf32_is_nan(total);
-        return (vf32)(((vi32)value & replaces) | ((vi32)total & ~replaces));
-    }
     default:
         return total + value;
     }
@@ -80,9 +76,52 @@ VEC_INLINE void fold_pixels(cpu_folding folding, const cpu_fold *job) {
     }
 }
 
+// A comparison passes over NaN. Where nothing beats minus infinity, the first value stands.
+VEC_INLINE vf32 window_maximum(const cpu_fold *fold, const float *x, size_t rows, size_t columns,
+                               size_t lanes) {
+    const vf32 lowest = vf32_splat(-INFINITY);
+    vf32 best = lowest;
+    for (size_t row = 0; row < rows; row++) {
+        for (size_t column = 0; column < columns; column++) {
+            const vf32 value = vf32_load_first(
+                x + (row * fold->row_stride) + (column * fold->column_stride), lanes);
+            best = vf32_if_less(best, value, value, best);
+        }
+    }
+    return vf32_if_less(lowest, best, best, vf32_load_first(x, lanes));
+}
+
+VEC_INLINE void pool_maxima(const cpu_fold *job, size_t rows, size_t columns) {
+    const cpu_fold fold = *job;
+    const size_t rest = fold.channels % VEC_LANES;
+    for (size_t pixel = 0; pixel < fold.pixels; pixel++) {
+        const float *x = fold.x + (pixel * fold.pixel_stride);
+        float *y = fold.y + (pixel * fold.channels);
+        for (const float *end = y + fold.channels - rest; y < end; x += VEC_LANES, y += VEC_LANES) {
+            vf32_store(y, window_maximum(&fold, x, rows, columns, VEC_LANES));
+        }
+        if (rest) {
+            vf32_store_first(y, window_maximum(&fold, x, rows, columns, rest), rest);
+        }
+    }
+}
+
+static void pool(const cpu_fold *job) {
+    if (job->rows == 2 && job->columns == 2) {
+        pool_maxima(job, 2, 2);
+    } else if (job->rows == 3 && job->columns == 3) {
+        pool_maxima(job, 3, 3);
+    } else {
+        pool_maxima(job, job->rows, job->columns);
+    }
+}
+
 static void fold(const cpu_fold *job) {
+    if (job->folding == CPU_POOL_MAX) {
+        pool(job);
+    }
     VEC_UNROLL
-    for (cpu_folding folding = CPU_SUM; folding <= CPU_POOL_MAX; folding++) {
+    for (cpu_folding folding = CPU_SUM; folding <= CPU_MAX; folding++) {
         if (folding == job->folding) { // a constant, once unrolled
             fold_pixels(folding, job);
         }
