@@ -29,3 +29,5 @@ foreach(source ${programs})
   target_link_libraries(test_${name} PRIVATE ulna_test_support)
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
+target_compile_definitions(test_formats_ulna_files PRIVATE
+                           ULNA_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/formats/ulna")

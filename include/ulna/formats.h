@@ -37,6 +37,11 @@ static inline ulna_status ulna_network_read_memory(ulna_runtime *runtime, ulna_b
     return ulna_network_read_memory_sized(runtime, bytes, options, sizeof *options, network, error);
 }
 
+// Writes the network as a .ulna file, which any later release reads on any machine. Backend options
+// are not saved. An earlier file at `path` is replaced at one stroke, or on failure left whole.
+ULNA_API ulna_status ulna_network_save(const ulna_network *network, const char *path,
+                                       ulna_error *error);
+
 // "tflite", "onnx" or "ulna"; NULL for a network that was built in code.
 ULNA_API const char *ulna_network_format(const ulna_network *network);
 

@@ -72,6 +72,19 @@ static inline ulna_status ulna_model_load(ulna_runtime *runtime, const char *pat
     return ulna_model_load_sized(runtime, path, options, sizeof *options, model, error);
 }
 
+// Saves a .ulna file that starts at once: the simplified network, and what the backends prepare for
+// it with these options. Where that does not fit, the file still loads, with a warning. Dimensions
+// that are known now stay as they are. Models go on using the file: replace it only by renaming.
+ULNA_API ulna_status ulna_compile_sized(const ulna_network *network,
+                                        const ulna_model_options *options, size_t size,
+                                        const char *path, ulna_error *error);
+
+static inline ulna_status ulna_compile(const ulna_network *network,
+                                       const ulna_model_options *options, const char *path,
+                                       ulna_error *error) {
+    return ulna_compile_sized(network, options, sizeof *options, path, error);
+}
+
 ULNA_API void ulna_model_free(ulna_model *model);
 
 // Each list gives NULL past its end.

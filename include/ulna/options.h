@@ -34,6 +34,8 @@ typedef struct ulna_option_spec {
     const char *help;
     const char *choices; // for text: the values allowed, as "a|b|c"; NULL allows any
     int64_t min, max;    // for an integer: the range allowed; both 0 allows any
+    // What the backend prepares does not depend on it, or only through its device's identity.
+    bool ignored_by_cache;
 } ulna_option_spec;
 
 ULNA_END_DECLS

@@ -16,6 +16,7 @@ typedef struct ulna_format {
     void (*list_operators)(void (*each)(void *user, const char *name), void *user);
 } ulna_format;
 
+extern const ulna_format ulna_saved_format;
 extern const ulna_format ulna_tflite_format;
 extern const ulna_format ulna_onnx_format;
 

@@ -59,7 +59,7 @@ void ulna_graph_own_constant(ulna_value *value, bool keep_mapped) {
     }
 }
 
-static ulna_blob *file_holding(const ulna_network *network, const void *data) {
+ulna_blob *ulna_graph_file_holding(const ulna_network *network, const void *data) {
     const ulna_list *files = &network->family->files;
     for (size_t i = files->count; i-- > 0;) {
         if (ulna_blob_contains(files->items[i], data)) {
@@ -85,7 +85,7 @@ const ulna_tensor *ulna_borrow_constant(ulna_network *network, const char *name,
         return NULL;
     }
     tensor->data = (void *)data;
-    value->blob = ulna_blob_retain(file_holding(network, data));
+    value->blob = ulna_blob_retain(ulna_graph_file_holding(network, data));
     value->is_borrowed = !value->blob;
     if (!size || (uintptr_t)data % ulna_divide_up(ulna_type_bits(tensor->type), 8)) {
         ulna_graph_own_constant(value, false);

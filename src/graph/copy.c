@@ -267,7 +267,14 @@ void ulna_inline(ulna_node *node, ulna_network *body, size_t first_input) {
 ulna_status ulna_clone(const ulna_network *from, ulna_network **clone, ulna_error *error) {
     const ulna_family *family = from->family;
     ULNA_TRY(ulna_network_create(family->runtime, &family->options, clone, error));
-    (*clone)->family->format = family->format;
+    ulna_family *own = (*clone)->family;
+    own->format = family->format;
+    own->saved = family->saved;
+    own->is_specialized = family->is_specialized;
+    ulna_blob *file = ulna_graph_file_holding(from, family->saved.file.data);
+    if (file && ulna_graph_check(*clone, ulna_list_append(&own->files, &own->arena, file) ? file : NULL)) {
+        ulna_blob_retain(file);
+    }
     for (size_t i = 0; i < family->metadata.count; i++) {
         const ulna_metadata *entry = family->metadata.items[i];
         ulna_add_metadata(*clone, entry->key, entry->value.data, entry->value.size);

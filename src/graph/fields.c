@@ -3,9 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define EACH_FIELD(field, def)                                                                     \
-    for (const ulna_field *(field) = (def)->fields; (field) && (field)->name; (field)++)
-
 static void *place(const ulna_field *field, const void *desc) {
     return (char *)desc + field->offset;
 }
@@ -67,7 +64,7 @@ static ulna_status settle_field(const ulna_field *field, void *value, ulna_arena
 
 ulna_status ulna_settle_desc(const ulna_op_def *def, void *desc, ulna_arena *arena,
                              ulna_error *error) {
-    EACH_FIELD(field, def) {
+    ULNA_EACH_FIELD(field, def) {
         ULNA_TRY(settle_field(field, place(field, desc), arena, error));
     }
     return ULNA_OK;
@@ -75,7 +72,7 @@ ulna_status ulna_settle_desc(const ulna_op_def *def, void *desc, ulna_arena *are
 
 void *ulna_desc_field(const ulna_op_def *def, const void *desc, ulna_field_kind kind,
                       size_t index) {
-    EACH_FIELD(field, def) {
+    ULNA_EACH_FIELD(field, def) {
         if (field->kind == kind && index-- == 0) {
             return place(field, desc);
         }
@@ -83,7 +80,7 @@ void *ulna_desc_field(const ulna_op_def *def, const void *desc, ulna_field_kind 
     return NULL;
 }
 
-static ulna_bytes content(const ulna_field *field, const void *desc) {
+ulna_bytes ulna_field_content(const ulna_field *field, const void *desc) {
     const void *value = place(field, desc);
     if (field->kind == ULNA_FIELD_TEXT) {
         const char *text = *(const char *const *)value;
@@ -96,9 +93,9 @@ static ulna_bytes content(const ulna_field *field, const void *desc) {
 }
 
 bool ulna_same_desc(const ulna_op_def *def, const void *a, const void *b) {
-    EACH_FIELD(field, def) {
-        const ulna_bytes one = content(field, a);
-        const ulna_bytes other = content(field, b);
+    ULNA_EACH_FIELD(field, def) {
+        const ulna_bytes one = ulna_field_content(field, a);
+        const ulna_bytes other = ulna_field_content(field, b);
         if (one.size != other.size || memcmp(one.data, other.data, one.size) != 0) {
             return false;
         }
@@ -107,8 +104,8 @@ bool ulna_same_desc(const ulna_op_def *def, const void *a, const void *b) {
 }
 
 void ulna_hash_desc(ulna_hash *hash, const ulna_op_def *def, const void *desc) {
-    EACH_FIELD(field, def) {
-        const ulna_bytes bytes = content(field, desc);
+    ULNA_EACH_FIELD(field, def) {
+        const ulna_bytes bytes = ulna_field_content(field, desc);
         ulna_hash_bytes(hash, bytes.data, bytes.size);
     }
 }
@@ -165,7 +162,7 @@ size_t ulna_layer_describe(const ulna_layer *layer, char *text, size_t size) {
     if (size) {
         text[0] = '\0';
     }
-    EACH_FIELD(field, ulna_op_lookup(layer->op)) {
+    ULNA_EACH_FIELD(field, ulna_op_lookup(layer->op)) {
         if (field->kind == ULNA_FIELD_BODY || field->kind == ULNA_FIELD_LAYOUT) {
             continue;
         }

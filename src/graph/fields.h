@@ -5,6 +5,12 @@
 #include "base/hash.h"
 #include "graph/op.h"
 
+#define ULNA_EACH_FIELD(field, def)                                                                \
+    for (const ulna_field *(field) = (def)->fields; (field) && (field)->name; (field)++)
+
+// A field's own bytes, or those that it points to. A body has none.
+ulna_bytes ulna_field_content(const ulna_field *field, const void *desc);
+
 // Fills in defaults, checks enums and lists, and copies text and bytes into the arena.
 ulna_status ulna_settle_desc(const ulna_op_def *def, void *desc, ulna_arena *arena,
                              ulna_error *error);

@@ -62,6 +62,13 @@ typedef struct ulna_boundary {
     ulna_use initial_use;
 } ulna_boundary;
 
+// The .ulna file that a network was read from.
+typedef struct ulna_saved {
+    ulna_bytes file;
+    ulna_bytes table;       // of what backends prepared; see model/saved.h
+    const char *packed_for; // in words
+} ulna_saved;
+
 // What a network shares with its bodies.
 typedef struct ulna_family {
     ulna_runtime *runtime;
@@ -70,6 +77,8 @@ typedef struct ulna_family {
     ulna_error error;
     ulna_network_options options;
     const char *format;
+    ulna_saved saved;
+    bool is_specialized; // simplifying has relied on the inputs' known dimensions
     ulna_list networks; // all of them, the root first
     ulna_list files;    // mapped blobs that constants may lie in
     ulna_list blobs;    // of PreCompiled layers

@@ -66,6 +66,13 @@ static bool fits(ulna_network *network, const ulna_tensor *wanted, const ulna_te
     return ulna_graph_ok(network);
 }
 
+void ulna_graph_init_state(ulna_network *network, ulna_boundary *state, const ulna_tensor *initial) {
+    initial = ulna_graph_local(network, initial);
+    if (initial && fits(network, state->port.tensor, initial, "its initial value")) {
+        ulna_use_link(&state->initial_use, NULL, &state->initial, initial);
+    }
+}
+
 const ulna_tensor *ulna_add_state(ulna_network *network, const char *name,
                                   const ulna_tensor_info *info, const ulna_tensor *initial) {
     if (ulna_graph_ok(network) && network->depth) {
@@ -76,10 +83,7 @@ const ulna_tensor *ulna_add_state(ulna_network *network, const char *name,
     ulna_boundary *state =
         network ? add_source(network, &network->states, "state", port, info) : NULL;
     if (state && initial) {
-        initial = ulna_graph_local(network, initial);
-        if (initial && fits(network, state->port.tensor, initial, "its initial value")) {
-            ulna_use_link(&state->initial_use, NULL, &state->initial, initial);
-        }
+        ulna_graph_init_state(network, state, initial);
     }
     return state && ulna_graph_ok(network) ? state->port.tensor : NULL;
 }

@@ -19,6 +19,12 @@ const ulna_tensor *ulna_graph_local(ulna_network *network, const ulna_tensor *te
 // A constant like `tensor`, which has data, sharing its bytes where it can.
 const ulna_tensor *ulna_graph_adopt_constant(ulna_network *network, const ulna_tensor *tensor);
 
+// The mapped file that holds those bytes, or NULL.
+ulna_blob *ulna_graph_file_holding(const ulna_network *network, const void *data);
+
+// Gives a state the value that it has after a reset.
+void ulna_graph_init_state(ulna_network *network, ulna_boundary *state, const ulna_tensor *initial);
+
 // Frees a constant's bytes. Its type and shape stay.
 void ulna_graph_drop_data(ulna_value *value);
 

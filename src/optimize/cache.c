@@ -1,7 +1,8 @@
 #include "optimize/cache.h"
 
 #include "base/file.h"
-#include "graph/fields.h"
+#include "graph/values.h"
+#include "model/saved.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -19,86 +20,6 @@ typedef struct header {
 _Static_assert(sizeof(header) % ULNA_CACHE_LINE == 0, "the bytes after it must stay aligned");
 
 static const char magic[8] = "ULNACCH1";
-
-static void hash_shape(ulna_hash *hash, const ulna_shape *shape) {
-    ulna_hash_integer(hash, (uint64_t)shape->rank);
-    ulna_hash_bytes(hash, shape->dims,
-                    shape->rank > 0 ? (size_t)shape->rank * sizeof *shape->dims : 0);
-}
-
-typedef struct keying {
-    ulna_hash hash;
-    size_t first; // tensors are numbered by stamps, so those from this one on have been seen
-} keying;
-
-static void hash_tensor(keying *key, const ulna_tensor *tensor) {
-    ulna_value *value = ulna_value_of(tensor);
-    const bool is_new = value && value->mark < key->first;
-    if (is_new) {
-        value->mark = ulna_graph_stamp(value->network);
-    }
-    ulna_hash_integer(&key->hash, value ? value->mark - key->first : 0);
-    if (!is_new) {
-        return;
-    }
-    const ulna_quantization *quantization = &tensor->quantization;
-    const int32_t facts[] = {tensor->type, tensor->is_constant, quantization->zero_point,
-                             quantization->axis, quantization->block_size};
-    ulna_hash_bytes(&key->hash, facts, sizeof facts);
-    hash_shape(&key->hash, &tensor->shape);
-    hash_shape(&key->hash, &tensor->typical_shape);
-    ulna_hash_bytes(&key->hash, &quantization->scale, sizeof quantization->scale);
-    ulna_hash_bytes(&key->hash, quantization->scales, quantization->count * sizeof(float));
-    ulna_hash_bytes(&key->hash, quantization->zero_points,
-                    quantization->zero_points ? quantization->count * sizeof(int32_t) : 0);
-    ulna_hash_bytes(&key->hash, tensor->data, tensor->data ? ulna_tensor_bytes(tensor) : 0);
-}
-
-static void hash_tensors(keying *key, const ulna_tensor *const *tensors, size_t count) {
-    ulna_hash_integer(&key->hash, count);
-    for (size_t i = 0; i < count; i++) {
-        hash_tensor(key, tensors[i]);
-    }
-}
-
-static void hash_subgraph(keying *key, const ulna_subgraph *subgraph) {
-    hash_tensors(key, subgraph->inputs, subgraph->input_count);
-    for (size_t i = 0; i < subgraph->layer_count; i++) {
-        const ulna_layer *layer = subgraph->layers[i];
-        ulna_hash_integer(&key->hash, layer->op);
-        ulna_hash_desc(&key->hash, ulna_node_of(layer)->def, layer->desc);
-        hash_tensors(key, layer->inputs, layer->input_count);
-        hash_tensors(key, layer->outputs, layer->output_count);
-        if (layer->body) {
-            hash_subgraph(key, layer->body);
-        }
-    }
-    hash_tensors(key, subgraph->outputs, subgraph->output_count);
-}
-
-static void hash_option(ulna_hash *hash, const ulna_option *option) {
-    if (option->type == ULNA_OPTION_TEXT) {
-        ulna_hash_text(hash, option->value.text);
-    } else if (option->type == ULNA_OPTION_FLAG) {
-        ulna_hash_integer(hash, option->value.flag);
-    } else if (option->type != ULNA_OPTION_POINTER) {
-        ulna_hash_bytes(hash, &option->value, sizeof option->value.integer);
-    }
-}
-
-ulna_hash ulna_cache_key(ulna_optimizer *optimizer, const ulna_provider *provider,
-                         const char *stage, const ulna_subgraph *subgraph) {
-    keying key = {.first = ulna_graph_stamp(optimizer->network)};
-    ulna_hash_text(&key.hash, ulna_version());
-    ulna_hash_text(&key.hash, stage);
-    ulna_hash_text(&key.hash, provider->table->name);
-    ulna_hash_text(&key.hash, provider->device.identity);
-    for (size_t i = 0; i < provider->table->option_count; i++) {
-        hash_option(&key.hash, &provider->values[i]);
-    }
-    hash_subgraph(&key, subgraph);
-    return key.hash;
-}
 
 static void entry_path(const ulna_optimizer *optimizer, ulna_hash key, char path[PATH_MAX]) {
     (void)snprintf(path, PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64 ".prepared",
@@ -121,7 +42,7 @@ static bool is_whole(const ulna_blob *file, ulna_hash key) {
     return sum.low == head->checksum.low && sum.high == head->checksum.high;
 }
 
-ulna_blob *ulna_cache_load(ulna_optimizer *optimizer, ulna_hash key, ulna_prepared *prepared) {
+static ulna_blob *load_file(ulna_optimizer *optimizer, ulna_hash key, ulna_prepared *prepared) {
     char path[PATH_MAX];
     entry_path(optimizer, key, path);
     ulna_blob *file = NULL;
@@ -136,8 +57,7 @@ ulna_blob *ulna_cache_load(ulna_optimizer *optimizer, ulna_hash key, ulna_prepar
     return file;
 }
 
-void ulna_cache_store(ulna_optimizer *optimizer, ulna_hash key, const ulna_prepared *prepared) {
-    optimizer->model->report.cache_misses++;
+static void store_file(ulna_optimizer *optimizer, ulna_hash key, const ulna_prepared *prepared) {
     if (optimizer->cache_is_readonly) {
         return;
     }
@@ -153,5 +73,84 @@ void ulna_cache_store(ulna_optimizer *optimizer, ulna_hash key, const ulna_prepa
         ulna_write_file(path, parts, 2, false, &error)) {
         optimizer->cache_is_readonly = true;
         ulna_warn(optimizer, "the cache is not being updated: %s", error.message);
+    }
+}
+
+static const ulna_saved_entry *find_saved(ulna_optimizer *optimizer, ulna_hash key) {
+    const ulna_bytes table = optimizer->network->family->saved.table;
+    const bool is_first = !optimizer->saved.arena;
+    optimizer->saved.arena = &optimizer->scratch;
+    for (size_t at = 0; is_first && at < table.size; at += sizeof(ulna_saved_entry)) {
+        ulna_saved_entry *entry = ulna_arena_copy(&optimizer->scratch, (const char *)table.data + at, sizeof *entry);
+        if (!entry || !ulna_map_set(&optimizer->saved, (ulna_bytes){&entry->key, sizeof key}, entry)) {
+            return ulna_graph_check(optimizer->network, NULL);
+        }
+    }
+    return ulna_map_get(&optimizer->saved, (ulna_bytes){&key, sizeof key});
+}
+
+static ulna_blob *copy_to_blob(ulna_optimizer *optimizer, ulna_bytes *bytes) {
+    ulna_blob *blob = ulna_graph_check(optimizer->network, ulna_blob_create(optimizer->scratch.allocator, bytes->size));
+    if (blob && bytes->size) {
+        memcpy(blob->data, bytes->data, bytes->size);
+    }
+    bytes->data = blob ? blob->data : NULL;
+    return blob;
+}
+
+// A mapped file's bytes are used where they lie; the caller's memory is not ours to keep.
+static ulna_blob *load_saved(ulna_optimizer *optimizer, ulna_hash key, ulna_prepared *prepared) {
+    const ulna_saved_entry *entry = find_saved(optimizer, key);
+    if (!entry) {
+        return NULL;
+    }
+    const char *start = optimizer->network->family->saved.file.data;
+    *prepared = (ulna_prepared){{start + entry->offset, (size_t)entry->size}, entry->packed_inputs};
+    memcpy(prepared->kernel, entry->kernel, sizeof entry->kernel);
+    ulna_blob *file = ulna_graph_file_holding(optimizer->network, start);
+    return file ? ulna_blob_retain(file) : copy_to_blob(optimizer, &prepared->bytes);
+}
+
+static bool uses_folder(const ulna_optimizer *optimizer, const ulna_cache_request *request) {
+    return optimizer->options.cache_folder && !optimizer->packing &&
+           (request->is_rewrite || !request->provider->device.cheap_prepare);
+}
+
+ulna_blob *ulna_cache_load(ulna_optimizer *optimizer, const ulna_cache_request *request,
+                           ulna_prepared *prepared) {
+    ulna_blob *blob = NULL;
+    if (optimizer->network->family->saved.table.size) {
+        blob = load_saved(optimizer, ulna_cache_key(optimizer, request, true), prepared);
+    }
+    if (!blob && uses_folder(optimizer, request)) {
+        blob = load_file(optimizer, ulna_cache_key(optimizer, request, false), prepared);
+    }
+    return blob;
+}
+
+static void collect(ulna_optimizer *optimizer, ulna_hash key, const ulna_prepared *prepared, ulna_blob *blob) {
+    ulna_packed *packed = ULNA_GRAPH_NEW(optimizer->network, ulna_packed, 1);
+    ulna_keep(optimizer, optimizer->packing, packed);
+    if (ulna_optimizer_ok(optimizer)) {
+        *packed = (ulna_packed){key, *prepared};
+        packed->blob = blob ? ulna_blob_retain(blob) : copy_to_blob(optimizer, &packed->prepared.bytes);
+    }
+}
+
+void ulna_cache_store(ulna_optimizer *optimizer, const ulna_cache_request *request,
+                      const ulna_prepared *prepared, ulna_blob *blob) {
+    const ulna_saved *saved = &optimizer->network->family->saved;
+    optimizer->model->report.cache_misses += saved->table.size || uses_folder(optimizer, request);
+    if (saved->table.size && !optimizer->has_repacked) {
+        optimizer->has_repacked = true;
+        ulna_warn(optimizer, "the file's packed weights (%s) do not fit %s (%s) with these options, so "
+                  "they are packed again; compile it again to start at once", saved->packed_for,
+                  request->provider->table->name, request->provider->device.identity);
+    }
+    if (optimizer->packing) {
+        collect(optimizer, ulna_cache_key(optimizer, request, true), prepared, blob);
+    }
+    if (uses_folder(optimizer, request)) {
+        store_file(optimizer, ulna_cache_key(optimizer, request, false), prepared);
     }
 }

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/errors.h"
 #include "graph/subgraph.h"
+#include "model/saved.h"
 #include "optimize/assign.h"
 
 #include <ulna/formats.h>
@@ -58,7 +59,7 @@ static const struct {
     {"finish", ulna_finish},
 };
 
-enum { PHASES_BEFORE_PLACING = 4 };
+enum { PHASES_TO_SIMPLIFY = 3, PHASES_BEFORE_PLACING = 4, PHASES_TO_PREPARE = 5 };
 
 static void run_phases(ulna_optimizer *optimizer, size_t count) {
     for (size_t i = 0; i < count && ulna_optimizer_ok(optimizer); i++) {
@@ -165,4 +166,52 @@ ulna_status ulna_check_support_sized(const ulna_network *network, const ulna_mod
     run_phases(&optimizer, PHASES_BEFORE_PLACING);
     ulna_assign(&optimizer, optimizer.network, refuse, user);
     return end(&optimizer, NULL, error);
+}
+
+// Optimises the encoded network just as loading it will, so that the entries' keys match.
+static ulna_status pack(const ulna_family *source, const ulna_model_options *options,
+                        const ulna_blob *encoded, const char *path, ulna_error *error) {
+    ulna_network *network = NULL;
+    ulna_network_options inherited = source->options;
+    inherited.validate_only = false; // simplifying made layers that nobody declared
+    const ulna_read_options read = {.network = &inherited, .network_size = sizeof inherited};
+    ULNA_TRY(ulna_network_read_memory(source->runtime, (ulna_bytes){encoded->data, encoded->size}, &read, &network, error));
+    ulna_list entries = {0};
+    ulna_optimizer optimizer = {.options = *options, .packing = &entries};
+    ULNA_TRY(begin(&optimizer, network, error));
+    run_phases(&optimizer, PHASES_TO_PREPARE);
+    if (ulna_optimizer_ok(&optimizer)) {
+        ulna_error packed_for = {0};
+        ulna_error_append(&packed_for, "Ulna %s", ulna_version());
+        for (size_t i = 0; i < optimizer.model->provider_count; i++) {
+            const ulna_provider *provider = optimizer.model->providers[i];
+            if (provider->table->prepare || provider->table->rewrite) {
+                ulna_error_append(&packed_for, "; %s: %s", provider->table->name, provider->device.identity);
+            }
+        }
+        ulna_write_saved(path, encoded, &entries, packed_for.message, optimizer.error);
+    }
+    for (size_t i = 0; i < entries.count; i++) {
+        ulna_blob_release(((ulna_packed *)entries.items[i])->blob);
+    }
+    return end(&optimizer, NULL, error);
+}
+
+ulna_status ulna_compile_sized(const ulna_network *network, const ulna_model_options *options,
+                               size_t size, const char *path, ulna_error *error) {
+    ulna_optimizer optimizer = {0};
+    ULNA_TRY(begin_on_copy(&optimizer, network, options, size, error));
+    run_phases(&optimizer, PHASES_TO_SIMPLIFY);
+    ulna_blob *encoded = NULL;
+    optimizer.network->family->is_specialized = true;
+    if (ulna_optimizer_ok(&optimizer)) {
+        ulna_encode_network(optimizer.network, &encoded, optimizer.error);
+    }
+    ulna_status status = end(&optimizer, NULL, error);
+    if (status == ULNA_OK && encoded) {
+        optimizer.options.validate_only = false;
+        status = pack(network->family, &optimizer.options, encoded, path, error);
+    }
+    ulna_blob_release(encoded);
+    return status;
 }

@@ -41,13 +41,11 @@ static ulna_status prepare_layer(ulna_optimizer *optimizer, ulna_node *node, uln
         assignment->is_prepared = true;
         return ULNA_OK;
     }
-    const bool is_cached = table->prepare && !provider->device.cheap_prepare &&
-                           node->layer.op != ULNA_OP_PRECOMPILED && ulna_has_cache(optimizer);
-    ulna_hash key = {0};
+    const ulna_layer *layer = &node->layer;
+    const ulna_cache_request request = {provider, &(ulna_subgraph){1, &layer}};
+    const bool is_cached = table->prepare && layer->op != ULNA_OP_PRECOMPILED;
     if (is_cached) {
-        const ulna_layer *layer = &node->layer;
-        key = ulna_cache_key(optimizer, provider, "prepare", &(ulna_subgraph){1, &layer});
-        assignment->bytes = ulna_cache_load(optimizer, key, &assignment->prepared);
+        assignment->bytes = ulna_cache_load(optimizer, &request, &assignment->prepared);
         if (assignment->bytes && adopt(node, error) == ULNA_OK) {
             optimizer->model->report.cache_hits++;
             return ULNA_OK;
@@ -60,7 +58,7 @@ static ulna_status prepare_layer(ulna_optimizer *optimizer, ulna_node *node, uln
     }
     ULNA_TRY(adopt(node, ulna_blank_error(error)));
     if (is_cached) {
-        ulna_cache_store(optimizer, key, &assignment->prepared);
+        ulna_cache_store(optimizer, &request, &assignment->prepared, assignment->bytes);
     }
     return ULNA_OK;
 }

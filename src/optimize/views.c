@@ -175,25 +175,20 @@ void ulna_views_substitute(ulna_views *views, const ulna_subgraph *old, ulna_net
 }
 
 ulna_bytes ulna_views_cache_load(ulna_views *views, const ulna_subgraph *subgraph) {
+    const ulna_cache_request request = {views->provider, subgraph, true};
     ulna_prepared stored = {0};
-    if (subgraph && ulna_has_cache(views->optimizer)) {
-        const ulna_hash key =
-            ulna_cache_key(views->optimizer, views->provider, "rewrite", subgraph);
-        ulna_blob *file = ulna_cache_load(views->optimizer, key, &stored);
-        if (file && !ulna_list_append(&views->loaded, &views->optimizer->scratch, file)) {
-            ulna_blob_release(file);
-            return (ulna_bytes){0};
-        }
-        views->optimizer->model->report.cache_hits += file != NULL;
+    ulna_blob *blob = subgraph ? ulna_cache_load(views->optimizer, &request, &stored) : NULL;
+    if (!blob || !ulna_list_append(&views->loaded, &views->optimizer->scratch, blob)) {
+        ulna_blob_release(blob);
+        return (ulna_bytes){0};
     }
+    views->optimizer->model->report.cache_hits++;
     return stored.bytes;
 }
 
 void ulna_views_cache_store(ulna_views *views, const ulna_subgraph *subgraph, ulna_bytes bytes) {
-    if (subgraph && ulna_has_cache(views->optimizer)) {
-        const ulna_hash key =
-            ulna_cache_key(views->optimizer, views->provider, "rewrite", subgraph);
-        ulna_cache_store(views->optimizer, key, &(ulna_prepared){bytes});
+    if (subgraph) {
+        ulna_cache_store(views->optimizer, &(ulna_cache_request){views->provider, subgraph, true}, &(ulna_prepared){bytes}, NULL);
     }
 }
 

@@ -1,0 +1,31 @@
+// The layout of a .ulna file, which docs/ulna-files.md specifies. Like the other formats, it is
+// little-endian, as is every machine that Ulna runs on.
+#ifndef ULNA_FORMATS_ULNA_LAYOUT_H
+#define ULNA_FORMATS_ULNA_LAYOUT_H
+
+#include "model/saved.h"
+
+#define ULNA_SAVED_MAGIC "\x89ULNA\r\n\x1a"
+#define ULNA_SAVED_VERSION 1
+
+enum { ULNA_SAVED_SPECIALIZED = 1, ULNA_SAVED_EXPANDED_DIMS = 2 };
+
+typedef struct ulna_saved_header {
+    char magic[8];
+    uint32_t version, flags;
+    uint64_t file_size;
+    uint64_t graph_size;  // the graph follows the header
+    uint64_t data_offset; // constants' offsets count from here
+    uint64_t table_offset, entry_count;
+    uint64_t note_offset; // of a string that ends with the file's last byte; 0 if there is none
+} ulna_saved_header;
+
+_Static_assert(sizeof(ulna_saved_header) == 64 && sizeof(ulna_saved_entry) == 104, "no padding");
+
+// How a layer names a tensor. Higher numbers count through the tensors of its network so far.
+enum { ULNA_SAVED_NO_TENSOR, ULNA_SAVED_NEW_CONSTANT, ULNA_SAVED_FIRST_TENSOR };
+
+// Which of a tensor's notes follow.
+enum { ULNA_SAVED_INFO = 1, ULNA_SAVED_DECLARED = 2, ULNA_SAVED_HINTED = 4, ULNA_SAVED_DIM_NAMES = 8 };
+
+#endif
