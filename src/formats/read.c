@@ -7,7 +7,8 @@
 #include <strings.h>
 
 // ONNX has no magic number, so it is tried last.
-static const ulna_format *const formats[] = {&ulna_saved_format, &ulna_tflite_format, &ulna_onnx_format};
+static const ulna_format *const formats[] = {&ulna_saved_format, &ulna_tflite_format,
+                                             &ulna_onnx_format};
 
 #define SMALLEST_MODEL 8 // bytes
 #define WEB_PAGE "is a web page, not a model: download the raw file instead"

@@ -272,7 +272,8 @@ ulna_status ulna_clone(const ulna_network *from, ulna_network **clone, ulna_erro
     own->saved = family->saved;
     own->is_specialized = family->is_specialized;
     ulna_blob *file = ulna_graph_file_holding(from, family->saved.file.data);
-    if (file && ulna_graph_check(*clone, ulna_list_append(&own->files, &own->arena, file) ? file : NULL)) {
+    if (file &&
+        ulna_graph_check(*clone, ulna_list_append(&own->files, &own->arena, file) ? file : NULL)) {
         ulna_blob_retain(file);
     }
     for (size_t i = 0; i < family->metadata.count; i++) {

@@ -79,10 +79,10 @@ typedef struct ulna_family {
     const char *format;
     ulna_saved saved;
     bool is_specialized; // simplifying has relied on the inputs' known dimensions
-    ulna_list networks; // all of them, the root first
-    ulna_list files;    // mapped blobs that constants may lie in
-    ulna_list blobs;    // of PreCompiled layers
-    ulna_list orphans;  // constants that have lost their last reader
+    ulna_list networks;  // all of them, the root first
+    ulna_list files;     // mapped blobs that constants may lie in
+    ulna_list blobs;     // of PreCompiled layers
+    ulna_list orphans;   // constants that have lost their last reader
     ulna_list metadata;
     size_t layer_count; // now alive
     size_t serial;      // of the next layer that needs a name

@@ -66,7 +66,8 @@ static bool fits(ulna_network *network, const ulna_tensor *wanted, const ulna_te
     return ulna_graph_ok(network);
 }
 
-void ulna_graph_init_state(ulna_network *network, ulna_boundary *state, const ulna_tensor *initial) {
+void ulna_graph_init_state(ulna_network *network, ulna_boundary *state,
+                           const ulna_tensor *initial) {
     initial = ulna_graph_local(network, initial);
     if (initial && fits(network, state->port.tensor, initial, "its initial value")) {
         ulna_use_link(&state->initial_use, NULL, &state->initial, initial);

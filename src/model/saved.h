@@ -22,7 +22,8 @@ typedef struct ulna_packed {
 } ulna_packed;
 
 // A whole file, with nothing packed.
-ulna_status ulna_encode_network(const ulna_network *network, ulna_blob **encoded, ulna_error *error);
+ulna_status ulna_encode_network(const ulna_network *network, ulna_blob **encoded,
+                                ulna_error *error);
 
 // Writes that, followed by a list of ulna_packed.
 ulna_status ulna_write_saved(const char *path, const ulna_blob *encoded, const ulna_list *entries,

@@ -81,8 +81,10 @@ static const ulna_saved_entry *find_saved(ulna_optimizer *optimizer, ulna_hash k
     const bool is_first = !optimizer->saved.arena;
     optimizer->saved.arena = &optimizer->scratch;
     for (size_t at = 0; is_first && at < table.size; at += sizeof(ulna_saved_entry)) {
-        ulna_saved_entry *entry = ulna_arena_copy(&optimizer->scratch, (const char *)table.data + at, sizeof *entry);
-        if (!entry || !ulna_map_set(&optimizer->saved, (ulna_bytes){&entry->key, sizeof key}, entry)) {
+        ulna_saved_entry *entry =
+            ulna_arena_copy(&optimizer->scratch, (const char *)table.data + at, sizeof *entry);
+        if (!entry ||
+            !ulna_map_set(&optimizer->saved, (ulna_bytes){&entry->key, sizeof key}, entry)) {
             return ulna_graph_check(optimizer->network, NULL);
         }
     }
@@ -90,7 +92,8 @@ static const ulna_saved_entry *find_saved(ulna_optimizer *optimizer, ulna_hash k
 }
 
 static ulna_blob *copy_to_blob(ulna_optimizer *optimizer, ulna_bytes *bytes) {
-    ulna_blob *blob = ulna_graph_check(optimizer->network, ulna_blob_create(optimizer->scratch.allocator, bytes->size));
+    ulna_blob *blob = ulna_graph_check(optimizer->network,
+                                       ulna_blob_create(optimizer->scratch.allocator, bytes->size));
     if (blob && bytes->size) {
         memcpy(blob->data, bytes->data, bytes->size);
     }
@@ -128,12 +131,14 @@ ulna_blob *ulna_cache_load(ulna_optimizer *optimizer, const ulna_cache_request *
     return blob;
 }
 
-static void collect(ulna_optimizer *optimizer, ulna_hash key, const ulna_prepared *prepared, ulna_blob *blob) {
+static void collect(ulna_optimizer *optimizer, ulna_hash key, const ulna_prepared *prepared,
+                    ulna_blob *blob) {
     ulna_packed *packed = ULNA_GRAPH_NEW(optimizer->network, ulna_packed, 1);
     ulna_keep(optimizer, optimizer->packing, packed);
     if (ulna_optimizer_ok(optimizer)) {
         *packed = (ulna_packed){key, *prepared};
-        packed->blob = blob ? ulna_blob_retain(blob) : copy_to_blob(optimizer, &packed->prepared.bytes);
+        packed->blob =
+            blob ? ulna_blob_retain(blob) : copy_to_blob(optimizer, &packed->prepared.bytes);
     }
 }
 
@@ -143,9 +148,11 @@ void ulna_cache_store(ulna_optimizer *optimizer, const ulna_cache_request *reque
     optimizer->model->report.cache_misses += saved->table.size || uses_folder(optimizer, request);
     if (saved->table.size && !optimizer->has_repacked) {
         optimizer->has_repacked = true;
-        ulna_warn(optimizer, "the file's packed weights (%s) do not fit %s (%s) with these options, so "
-                  "they are packed again; compile it again to start at once", saved->packed_for,
-                  request->provider->table->name, request->provider->device.identity);
+        ulna_warn(optimizer,
+                  "the file's packed weights (%s) do not fit %s (%s) with these options, so "
+                  "they are packed again; compile it again to start at once",
+                  saved->packed_for, request->provider->table->name,
+                  request->provider->device.identity);
     }
     if (optimizer->packing) {
         collect(optimizer, ulna_cache_key(optimizer, request, true), prepared, blob);

@@ -1,5 +1,6 @@
 // Where what backends prepare is kept: in the network's own .ulna file, or in a cache folder with
-// a file for each entry. An entry that is stale has another key, and one that is damaged counts as missing and is written again.
+// a file for each entry. An entry that is stale has another key, and one that is damaged counts as
+// missing and is written again.
 #ifndef ULNA_OPTIMIZE_CACHE_H
 #define ULNA_OPTIMIZE_CACHE_H
 
@@ -23,6 +24,7 @@ void ulna_cache_store(ulna_optimizer *optimizer, const ulna_cache_request *reque
                       const ulna_prepared *prepared, ulna_blob *blob);
 
 // For a network from a .ulna file, `by_place` knows constants by where they lie in it, unread.
-ulna_hash ulna_cache_key(ulna_optimizer *optimizer, const ulna_cache_request *request, bool by_place);
+ulna_hash ulna_cache_key(ulna_optimizer *optimizer, const ulna_cache_request *request,
+                         bool by_place);
 
 #endif

@@ -11,7 +11,7 @@ static void hash_shape(ulna_hash *hash, const ulna_shape *shape) {
 typedef struct keying {
     ulna_hash hash;
     ulna_bytes file; // constants in here are known by their place
-    size_t first; // tensors are numbered by stamps, so those from this one on have been seen
+    size_t first;    // tensors are numbered by stamps, so those from this one on have been seen
 } keying;
 
 static void hash_tensor(keying *key, const ulna_tensor *tensor) {
@@ -74,7 +74,8 @@ static void hash_option(ulna_hash *hash, const ulna_option *option) {
     }
 }
 
-ulna_hash ulna_cache_key(ulna_optimizer *optimizer, const ulna_cache_request *request, bool by_place) {
+ulna_hash ulna_cache_key(ulna_optimizer *optimizer, const ulna_cache_request *request,
+                         bool by_place) {
     const ulna_provider *provider = request->provider;
     keying key = {.first = ulna_graph_stamp(optimizer->network)};
     key.file = by_place ? optimizer->network->family->saved.file : key.file;

@@ -13,7 +13,8 @@ static void settle_constants(ulna_optimizer *optimizer) {
             if (!value->uses) {
                 ulna_graph_drop_data(value);
             } else if (value->tensor.is_constant && value->tensor.data) {
-                ulna_graph_own_constant(value, optimizer->options.keep_mapped || family->saved.file.size);
+                ulna_graph_own_constant(value,
+                                        optimizer->options.keep_mapped || family->saved.file.size);
                 optimizer->model->report.weight_bytes += ulna_tensor_bytes(&value->tensor);
             }
         }

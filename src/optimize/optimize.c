@@ -175,7 +175,8 @@ static ulna_status pack(const ulna_family *source, const ulna_model_options *opt
     ulna_network_options inherited = source->options;
     inherited.validate_only = false; // simplifying made layers that nobody declared
     const ulna_read_options read = {.network = &inherited, .network_size = sizeof inherited};
-    ULNA_TRY(ulna_network_read_memory(source->runtime, (ulna_bytes){encoded->data, encoded->size}, &read, &network, error));
+    ULNA_TRY(ulna_network_read_memory(source->runtime, (ulna_bytes){encoded->data, encoded->size},
+                                      &read, &network, error));
     ulna_list entries = {0};
     ulna_optimizer optimizer = {.options = *options, .packing = &entries};
     ULNA_TRY(begin(&optimizer, network, error));
@@ -186,7 +187,8 @@ static ulna_status pack(const ulna_family *source, const ulna_model_options *opt
         for (size_t i = 0; i < optimizer.model->provider_count; i++) {
             const ulna_provider *provider = optimizer.model->providers[i];
             if (provider->table->prepare || provider->table->rewrite) {
-                ulna_error_append(&packed_for, "; %s: %s", provider->table->name, provider->device.identity);
+                ulna_error_append(&packed_for, "; %s: %s", provider->table->name,
+                                  provider->device.identity);
             }
         }
         ulna_write_saved(path, encoded, &entries, packed_for.message, optimizer.error);

@@ -22,9 +22,9 @@ typedef struct ulna_optimizer {
     uint64_t fold_budget; // bytes by which constants may still grow
     size_t round;
     ulna_list warnings, phases;
-    ulna_map saved;     // the entries of the network's .ulna file, by key
-    ulna_list *packing; // of ulna_packed, while a .ulna file is being compiled
-    bool has_repacked;  // something that the file should have had
+    ulna_map saved;         // the entries of the network's .ulna file, by key
+    ulna_list *packing;     // of ulna_packed, while a .ulna file is being compiled
+    bool has_repacked;      // something that the file should have had
     bool has_told_errors;   // `on_message` has had them one by one
     bool cache_is_readonly; // after a write that failed
 } ulna_optimizer;

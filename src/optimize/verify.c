@@ -29,10 +29,12 @@ static void override_shape(ulna_optimizer *optimizer, const ulna_input_shape *gi
     ulna_shape_refine(&narrowed, &input->tensor.shape);
     if (network->family->is_specialized && !(ulna_shapes_agree(&narrowed, &input->tensor.shape) &&
                                              ulna_shape_equal(&narrowed, &given->shape))) {
-        ulna_graph_fail(network, ULNA_INVALID_ARGUMENT,
-                        "the model was compiled for input '%s' as %s, so it cannot take %s; compile "
-                        "it again with that shape", given->name, ulna_shape_text(&input->tensor.shape).text,
-                        ulna_shape_text(&given->shape).text);
+        ulna_graph_fail(
+            network, ULNA_INVALID_ARGUMENT,
+            "the model was compiled for input '%s' as %s, so it cannot take %s; compile "
+            "it again with that shape",
+            given->name, ulna_shape_text(&input->tensor.shape).text,
+            ulna_shape_text(&given->shape).text);
         return;
     }
     const ulna_shape usual = input->tensor.typical_shape;

@@ -188,7 +188,8 @@ ulna_bytes ulna_views_cache_load(ulna_views *views, const ulna_subgraph *subgrap
 
 void ulna_views_cache_store(ulna_views *views, const ulna_subgraph *subgraph, ulna_bytes bytes) {
     if (subgraph) {
-        ulna_cache_store(views->optimizer, &(ulna_cache_request){views->provider, subgraph, true}, &(ulna_prepared){bytes}, NULL);
+        ulna_cache_store(views->optimizer, &(ulna_cache_request){views->provider, subgraph, true},
+                         &(ulna_prepared){bytes}, NULL);
     }
 }
 

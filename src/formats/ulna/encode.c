@@ -68,7 +68,8 @@ static void put_info(encoder *out, const ulna_tensor *tensor, const ulna_shape *
     put_integer(out, quantization->zero_point);
     put_bytes(out, quantization->scales, count * sizeof(float));
     if (count) {
-        put_bytes(out, quantization->zero_points, quantization->zero_points ? count * sizeof(int32_t) : 0);
+        put_bytes(out, quantization->zero_points,
+                  quantization->zero_points ? count * sizeof(int32_t) : 0);
         put_integer(out, quantization->axis);
         put_integer(out, quantization->block_size);
     }
@@ -80,9 +81,11 @@ static void put_tensor(encoder *out, numbering *seen, const ulna_tensor *tensor)
     const bool is_declared = tensor->producer && value->declared;
     put_text(out, tensor->name);
     put_integer(out, (has_info ? ULNA_SAVED_INFO : 0) | (is_declared ? ULNA_SAVED_DECLARED : 0) |
-                         (value->hinted ? ULNA_SAVED_HINTED : 0) | (tensor->dim_names ? ULNA_SAVED_DIM_NAMES : 0));
+                         (value->hinted ? ULNA_SAVED_HINTED : 0) |
+                         (tensor->dim_names ? ULNA_SAVED_DIM_NAMES : 0));
     if (has_info) {
-        put_info(out, tensor, value->declared && !tensor->producer ? value->declared : &tensor->shape);
+        put_info(out, tensor,
+                 value->declared && !tensor->producer ? value->declared : &tensor->shape);
     }
     if (is_declared) {
         put_shape(out, value->declared);
@@ -104,7 +107,9 @@ static void put_data(encoder *out, const ulna_tensor *constant) {
     const ulna_bytes source = {constant->data, ulna_tensor_bytes(constant)};
     const placed *known = ulna_map_get(&out->offsets, (ulna_bytes){&source, sizeof source});
     if (!known) {
-        const placed next = {source, ulna_round_up(out->data_size, source.size < ULNA_CACHE_LINE ? 8 : ULNA_CACHE_LINE)};
+        const placed next = {
+            source,
+            ulna_round_up(out->data_size, source.size < ULNA_CACHE_LINE ? 8 : ULNA_CACHE_LINE)};
         known = ulna_arena_copy(&out->arena, &next, sizeof next);
         if (!known || !ulna_map_set(&out->offsets, (ulna_bytes){known, sizeof source}, known)) {
             out->status = ulna_out_of_memory(out->error);
@@ -147,8 +152,9 @@ static void put_desc(encoder *out, const ulna_node *node) {
 static void put_layer(encoder *out, numbering *seen, const ulna_node *node) {
     const ulna_layer *layer = &node->layer;
     if (layer->op == ULNA_OP_PRECOMPILED) {
-        out->status = ULNA_FAIL(out->error, ULNA_UNSUPPORTED,
-                                "layer '%s' holds a backend's own code, which is not portable", layer->name);
+        out->status =
+            ULNA_FAIL(out->error, ULNA_UNSUPPORTED,
+                      "layer '%s' holds a backend's own code, which is not portable", layer->name);
     }
     put_integer(out, layer->op);
     put_text(out, layer->name);
@@ -212,18 +218,22 @@ static void put_graph(encoder *out, const ulna_network *network) {
     put_network(out, network);
 }
 
-ulna_status ulna_encode_network(const ulna_network *network, ulna_blob **encoded, ulna_error *error) {
+ulna_status ulna_encode_network(const ulna_network *network, ulna_blob **encoded,
+                                ulna_error *error) {
     const ulna_family *family = network->family;
-    encoder out = {.arena.allocator = family->arena.allocator, .offsets.arena = &out.arena, .error = error};
+    encoder out = {
+        .arena.allocator = family->arena.allocator, .offsets.arena = &out.arena, .error = error};
     put_graph(&out, network);
-    const size_t data_offset = ulna_round_up(sizeof(ulna_saved_header) + out.graph_size, ULNA_CACHE_LINE);
+    const size_t data_offset =
+        ulna_round_up(sizeof(ulna_saved_header) + out.graph_size, ULNA_CACHE_LINE);
     const size_t size = ulna_size_add(data_offset, ulna_round_up(out.data_size, ULNA_CACHE_LINE));
     *encoded = out.status == ULNA_OK ? ulna_blob_create(out.arena.allocator, size) : NULL;
     if (*encoded) {
         const uint32_t flags = (family->is_specialized ? ULNA_SAVED_SPECIALIZED : 0) |
                                (family->options.allow_expanded_dims ? ULNA_SAVED_EXPANDED_DIMS : 0);
         ulna_saved_header *header = memset((*encoded)->data, 0, size);
-        *header = (ulna_saved_header){ULNA_SAVED_MAGIC, ULNA_SAVED_VERSION, flags, size, out.graph_size, data_offset};
+        *header = (ulna_saved_header){ULNA_SAVED_MAGIC, ULNA_SAVED_VERSION, flags, size,
+                                      out.graph_size,   data_offset};
         out.graph = (unsigned char *)(header + 1);
         out.data = (unsigned char *)header + data_offset;
         put_graph(&out, network);

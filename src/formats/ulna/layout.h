@@ -26,6 +26,11 @@ _Static_assert(sizeof(ulna_saved_header) == 64 && sizeof(ulna_saved_entry) == 10
 enum { ULNA_SAVED_NO_TENSOR, ULNA_SAVED_NEW_CONSTANT, ULNA_SAVED_FIRST_TENSOR };
 
 // Which of a tensor's notes follow.
-enum { ULNA_SAVED_INFO = 1, ULNA_SAVED_DECLARED = 2, ULNA_SAVED_HINTED = 4, ULNA_SAVED_DIM_NAMES = 8 };
+enum {
+    ULNA_SAVED_INFO = 1,
+    ULNA_SAVED_DECLARED = 2,
+    ULNA_SAVED_HINTED = 4,
+    ULNA_SAVED_DIM_NAMES = 8
+};
 
 #endif

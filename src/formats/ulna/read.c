@@ -65,13 +65,17 @@ static const ulna_tensor *read_constant(scope *here) {
     const record read = read_record(in);
     const uint64_t offset = (uint64_t)ulna_stream_integer(in);
     const ulna_tensor sized = {.type = read.info.type, .shape = read.info.shape};
-    const bool is_within = ulna_check_shape(&sized.shape, NULL) == ULNA_OK && offset <= in->data.size &&
+    const bool is_within = ulna_check_shape(&sized.shape, NULL) == ULNA_OK &&
+                           offset <= in->data.size &&
                            ulna_tensor_bytes(&sized) <= in->data.size - offset;
     if (!ulna_stream_need(in, is_within, "a constant lies past its end")) {
         return NULL;
     }
     const char *data = (const char *)in->data.data + offset;
-    return enter(here, ulna_borrow_constant(here->network, read.name, &read.info, data, ulna_tensor_bytes(&sized)), &read);
+    return enter(
+        here,
+        ulna_borrow_constant(here->network, read.name, &read.info, data, ulna_tensor_bytes(&sized)),
+        &read);
 }
 
 static const ulna_tensor *read_operand(scope *here) {
@@ -80,7 +84,9 @@ static const ulna_tensor *read_operand(scope *here) {
         return number == ULNA_SAVED_NEW_CONSTANT ? read_constant(here) : NULL;
     }
     const bool exists = number - ULNA_SAVED_FIRST_TENSOR < here->tensors.count;
-    return ulna_stream_need(here->in, exists, "a tensor is read before it is made") ? here->tensors.items[number - ULNA_SAVED_FIRST_TENSOR] : NULL;
+    return ulna_stream_need(here->in, exists, "a tensor is read before it is made")
+               ? here->tensors.items[number - ULNA_SAVED_FIRST_TENSOR]
+               : NULL;
 }
 
 static void read_network(ulna_stream *in, ulna_network *network);
@@ -99,7 +105,8 @@ static void read_field(scope *here, const ulna_field *field, void *value) {
         *(const char **)value = content.data;
     } else if (field->kind == ULNA_FIELD_BYTES) {
         *(ulna_bytes *)value = content;
-    } else if (ulna_stream_need(here->in, content.size == field->size, "an attribute has the wrong size")) {
+    } else if (ulna_stream_need(here->in, content.size == field->size,
+                                "an attribute has the wrong size")) {
         memcpy(value, content.data, content.size);
         for (size_t i = 0; field->kind == ULNA_FIELD_BOOL && i < content.size; i++) {
             ((unsigned char *)value)[i] = ((const unsigned char *)content.data)[i] != 0;
@@ -110,7 +117,8 @@ static void read_field(scope *here, const ulna_field *field, void *value) {
 // Attributes that the file lacks are zero, as in a descriptor from an older program.
 static const void *read_desc(scope *here, const ulna_op_def *def) {
     char *desc = ULNA_STREAM_NEW(here->in, char, def->desc_size);
-    for (const char *name = ulna_stream_text(here->in); desc && *name; name = ulna_stream_text(here->in)) {
+    for (const char *name = ulna_stream_text(here->in); desc && *name;
+         name = ulna_stream_text(here->in)) {
         const ulna_field *found = NULL;
         ULNA_EACH_FIELD(field, def) {
             found = strcmp(field->name, name) == 0 ? field : found;
@@ -118,7 +126,8 @@ static const void *read_desc(scope *here, const ulna_op_def *def) {
         if (found) {
             read_field(here, found, desc + found->offset);
         } else {
-            ulna_graph_fail(here->network, ULNA_UNSUPPORTED, "Ulna %s does not know attribute '%s' of %s; use a newer library",
+            ulna_graph_fail(here->network, ULNA_UNSUPPORTED,
+                            "Ulna %s does not know attribute '%s' of %s; use a newer library",
                             ulna_version(), name, def->name);
         }
     }
@@ -133,7 +142,8 @@ static void read_origins(scope *here) {
         origins[i].name = ulna_stream_text(here->in);
         origins[i].index = (size_t)ulna_stream_integer(here->in);
     }
-    here->network->origins = origins && count ? ulna_origins_create(here->network, origins, count) : NULL;
+    here->network->origins =
+        origins && count ? ulna_origins_create(here->network, origins, count) : NULL;
 }
 
 static void add_layer(scope *here, ulna_layer_spec *spec, const char *hint) {
@@ -143,7 +153,8 @@ static void add_layer(scope *here, ulna_layer_spec *spec, const char *hint) {
     for (size_t i = 0; i < spec->output_count && ulna_graph_ok(network); i++) {
         const record read = read_record(in);
         const record *kept = ulna_arena_copy(&in->arena, &read, sizeof read);
-        ulna_graph_check(network, kept && ulna_list_append(&records, &in->arena, kept) ? &records : NULL);
+        ulna_graph_check(network,
+                         kept && ulna_list_append(&records, &in->arena, kept) ? &records : NULL);
     }
     ulna_tensor_info *infos = ULNA_STREAM_NEW(in, ulna_tensor_info, records.count);
     const ulna_tensor **outputs = ULNA_STREAM_NEW(in, const ulna_tensor *, records.count);
@@ -161,7 +172,11 @@ static void add_layer(scope *here, ulna_layer_spec *spec, const char *hint) {
     for (size_t i = 0; i < records.count; i++) {
         const record *read = records.items[i];
         const bool is_encoded = read->notes & ULNA_SAVED_INFO;
-        enter(here, is_encoded ? ulna_encode_as(network, outputs[i], infos[i].type, &infos[i].quantization) : outputs[i], read);
+        enter(here,
+              is_encoded
+                  ? ulna_encode_as(network, outputs[i], infos[i].type, &infos[i].quantization)
+                  : outputs[i],
+              read);
     }
 }
 
@@ -170,8 +185,9 @@ static void read_layer(scope *here) {
     ulna_layer_spec spec = {(ulna_op)ulna_stream_int32(in)};
     const ulna_op_def *def = ulna_op_lookup(spec.op);
     if (!def || spec.op == ULNA_OP_PRECOMPILED) {
-        ulna_graph_fail(here->network, ULNA_UNSUPPORTED, "Ulna %s cannot read operator %d; use a newer library",
-                        ulna_version(), (int)spec.op);
+        ulna_graph_fail(here->network, ULNA_UNSUPPORTED,
+                        "Ulna %s cannot read operator %d; use a newer library", ulna_version(),
+                        (int)spec.op);
         return;
     }
     spec.name = ulna_stream_text(in);
@@ -195,7 +211,10 @@ static void read_sources(scope *here, bool are_states) {
         const int32_t id = ulna_stream_int32(here->in);
         const char *name = ulna_stream_text(here->in);
         const record read = read_record(here->in);
-        enter(here, are_states ? ulna_add_state(network, name, &read.info, NULL) : ulna_add_input(network, id, name, &read.info), &read);
+        enter(here,
+              are_states ? ulna_add_state(network, name, &read.info, NULL)
+                         : ulna_add_input(network, id, name, &read.info),
+              &read);
     }
 }
 
@@ -232,15 +251,18 @@ static bool lies_within(uint64_t offset, uint64_t size, ulna_bytes file) {
 static void read_table(ulna_stream *in, const ulna_saved_header *header, ulna_bytes file) {
     const char *start = file.data;
     const uint64_t size = header->entry_count * sizeof(ulna_saved_entry);
-    bool is_whole = header->entry_count < file.size && lies_within(header->table_offset, size, file) &&
-                    header->note_offset < file.size && (!header->entry_count || !start[file.size - 1]);
+    bool is_whole =
+        header->entry_count < file.size && lies_within(header->table_offset, size, file) &&
+        header->note_offset < file.size && (!header->entry_count || !start[file.size - 1]);
     for (size_t i = 0; is_whole && i < header->entry_count; i++) {
         ulna_saved_entry entry;
         memcpy(&entry, start + header->table_offset + (i * sizeof entry), sizeof entry);
-        is_whole = lies_within(entry.offset, entry.size, file) && entry.offset % ULNA_CACHE_LINE == 0;
+        is_whole =
+            lies_within(entry.offset, entry.size, file) && entry.offset % ULNA_CACHE_LINE == 0;
     }
     if (ulna_stream_need(in, is_whole, "its packed weights lie past its end")) {
-        in->root->family->saved = (ulna_saved){file, {start + header->table_offset, (size_t)size}, start + header->note_offset};
+        in->root->family->saved = (ulna_saved){
+            file, {start + header->table_offset, (size_t)size}, start + header->note_offset};
     }
 }
 
@@ -250,29 +272,35 @@ static ulna_status check_header(ulna_bytes file, ulna_saved_header *header, ulna
     }
     memcpy(header, file.data, sizeof *header);
     if (header->version != ULNA_SAVED_VERSION) {
-        return ULNA_FAIL(error, ULNA_UNSUPPORTED, "the file has format version %u, but Ulna %s reads up to %d",
+        return ULNA_FAIL(error, ULNA_UNSUPPORTED,
+                         "the file has format version %u, but Ulna %s reads up to %d",
                          header->version, ulna_version(), ULNA_SAVED_VERSION);
     }
     if (header->file_size != file.size) {
-        return ULNA_FAIL(error, ULNA_INVALID_MODEL, "the file is cut off or damaged: it has %zu bytes, not %llu",
-                         file.size, (unsigned long long)header->file_size);
+        return ULNA_FAIL(error, ULNA_INVALID_MODEL,
+                         "the file is cut off or damaged: it has %zu bytes, not %llu", file.size,
+                         (unsigned long long)header->file_size);
     }
     if (!lies_within(sizeof *header, header->graph_size, file) || header->data_offset > file.size) {
-        return ULNA_FAIL(error, ULNA_INVALID_MODEL, "the file is damaged: its graph lies past its end");
+        return ULNA_FAIL(error, ULNA_INVALID_MODEL,
+                         "the file is damaged: its graph lies past its end");
     }
     return ULNA_OK;
 }
 
-static ulna_status read_saved(ulna_network *network, ulna_bytes file, const ulna_read_options *options,
-                              ulna_error *error) {
+static ulna_status read_saved(ulna_network *network, ulna_bytes file,
+                              const ulna_read_options *options, ulna_error *error) {
     if (options->signature) {
-        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "a .ulna file has no signatures; choose one when compiling");
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
+                         "a .ulna file has no signatures; choose one when compiling");
     }
     ulna_saved_header header;
     ULNA_TRY(check_header(file, &header, error));
     const unsigned char *start = file.data;
     ulna_family *family = network->family;
-    ulna_stream in = {network, start + sizeof header, start + sizeof header + header.graph_size,
+    ulna_stream in = {network,
+                      start + sizeof header,
+                      start + sizeof header + header.graph_size,
                       {start + header.data_offset, file.size - (size_t)header.data_offset},
                       {.allocator = family->arena.allocator}};
     family->is_specialized = header.flags & ULNA_SAVED_SPECIALIZED;

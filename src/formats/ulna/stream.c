@@ -31,18 +31,24 @@ int64_t ulna_stream_integer(ulna_stream *in) {
 
 int32_t ulna_stream_int32(ulna_stream *in) {
     const int64_t value = ulna_stream_integer(in);
-    return ulna_stream_need(in, value >= INT32_MIN && value <= INT32_MAX, "a number is too large") ? (int32_t)value : 0;
+    return ulna_stream_need(in, value >= INT32_MIN && value <= INT32_MAX, "a number is too large")
+               ? (int32_t)value
+               : 0;
 }
 
 size_t ulna_stream_count(ulna_stream *in) {
     const int64_t count = ulna_stream_integer(in);
-    return ulna_stream_need(in, count >= 0 && count <= in->end - in->at, "a count is past its end") ? (size_t)count : 0;
+    return ulna_stream_need(in, count >= 0 && count <= in->end - in->at, "a count is past its end")
+               ? (size_t)count
+               : 0;
 }
 
 ulna_bytes ulna_stream_bytes(ulna_stream *in) {
     const size_t size = ulna_stream_count(in);
     const unsigned char *bytes = take(in, size + 1);
-    return bytes && ulna_stream_need(in, !bytes[size], "a string does not end") ? (ulna_bytes){bytes, size} : (ulna_bytes){"", 0};
+    return bytes && ulna_stream_need(in, !bytes[size], "a string does not end")
+               ? (ulna_bytes){bytes, size}
+               : (ulna_bytes){"", 0};
 }
 
 ulna_shape ulna_stream_shape(ulna_stream *in) {
@@ -54,7 +60,9 @@ ulna_shape ulna_stream_shape(ulna_stream *in) {
 }
 
 static const void *aligned(ulna_stream *in, ulna_bytes bytes) {
-    return bytes.size ? ulna_graph_check(in->root, ulna_arena_copy(&in->arena, bytes.data, bytes.size)) : NULL;
+    return bytes.size
+               ? ulna_graph_check(in->root, ulna_arena_copy(&in->arena, bytes.data, bytes.size))
+               : NULL;
 }
 
 ulna_tensor_info ulna_stream_info(ulna_stream *in) {
@@ -69,7 +77,8 @@ ulna_tensor_info ulna_stream_info(ulna_stream *in) {
     const ulna_bytes scales = ulna_stream_bytes(in);
     if (scales.size) {
         const ulna_bytes zero_points = ulna_stream_bytes(in);
-        ulna_stream_need(in, !zero_points.size || zero_points.size == scales.size, "scales and zero points differ in number");
+        ulna_stream_need(in, !zero_points.size || zero_points.size == scales.size,
+                         "scales and zero points differ in number");
         quantization->count = scales.size / sizeof(float);
         quantization->scales = aligned(in, scales);
         quantization->zero_points = aligned(in, zero_points);

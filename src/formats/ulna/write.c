@@ -17,12 +17,14 @@ static ulna_status write_parts(const char *path, const ulna_blob *encoded, const
     ulna_saved_header header = *(const ulna_saved_header *)encoded->data;
     size_t count = 0;
     parts[count++] = (ulna_bytes){&header, sizeof header};
-    parts[count++] = (ulna_bytes){(const char *)encoded->data + sizeof header, encoded->size - sizeof header};
+    parts[count++] =
+        (ulna_bytes){(const char *)encoded->data + sizeof header, encoded->size - sizeof header};
     for (size_t i = 0; i < entries->count; i++) {
         const ulna_packed *packed = entries->items[i];
         const ulna_bytes bytes = packed->prepared.bytes;
         const size_t padded = ulna_round_up(bytes.size, ULNA_CACHE_LINE);
-        table[i] = (ulna_saved_entry){packed->key, header.file_size, bytes.size, packed->prepared.packed_inputs};
+        table[i] = (ulna_saved_entry){packed->key, header.file_size, bytes.size,
+                                      packed->prepared.packed_inputs};
         memcpy(table[i].kernel, packed->prepared.kernel, sizeof table[i].kernel);
         parts[count++] = bytes;
         parts[count++] = (ulna_bytes){padding, padded - bytes.size};

@@ -14,18 +14,26 @@ static void build(fixture *f) {
     const ulna_tensor *flip = ulna_add_input(network, 11, "flip", INFO(ULNA_BOOL, 1));
     ulna_name_dims(network, x, (const char *[]){"batch", NULL});
     ulna_hint_shape(network, x, SHAPE(1, 3));
-    const ulna_tensor_info narrow = {ULNA_INT8, ULNA_SHAPE(2, 3), {.count = 2, .scales = FLOATS(0.5F, 2)}};
+    const ulna_tensor_info narrow = {
+        ULNA_INT8, ULNA_SHAPE(2, 3), {.count = 2, .scales = FLOATS(0.5F, 2)}};
     const ulna_tensor *weights = fixture_constant(f, &narrow, ARRAY(int8_t, 2, 4, 6, -1, 0, 1));
-    const ulna_tensor *total = ulna_add_state(network, "total", INFO(ULNA_FLOAT32, 1, 2), fixture_constant(f, INFO(ULNA_FLOAT32, 1, 2), FLOATS(100, 100)));
-    const ulna_tensor *y = binary(f, ULNA_ADD, ulna_add_fully_connected(network, "dense", x, weights, NULL), total);
+    const ulna_tensor *total =
+        ulna_add_state(network, "total", INFO(ULNA_FLOAT32, 1, 2),
+                       fixture_constant(f, INFO(ULNA_FLOAT32, 1, 2), FLOATS(100, 100)));
+    const ulna_tensor *y =
+        binary(f, ULNA_ADD, ulna_add_fully_connected(network, "dense", x, weights, NULL), total);
     ulna_update_state(network, total, y);
-    const ulna_if_desc desc = {ulna_network_create_body(network), ulna_network_create_body(network)};
-    const ulna_tensor *given = ulna_add_input(desc.then_body, 0, NULL, INFO(ULNA_FLOAT32, ULNA_UNKNOWN, 2));
+    const ulna_if_desc desc = {ulna_network_create_body(network),
+                               ulna_network_create_body(network)};
+    const ulna_tensor *given =
+        ulna_add_input(desc.then_body, 0, NULL, INFO(ULNA_FLOAT32, ULNA_UNKNOWN, 2));
     ulna_add_output(desc.then_body, 0, NULL, unary_in(desc.then_body, "negate", given, ULNA_NEG));
-    ulna_add_output(desc.else_body, 0, NULL, ulna_add_input(desc.else_body, 0, NULL, INFO(ULNA_FLOAT32, ULNA_UNKNOWN, 2)));
+    ulna_add_output(desc.else_body, 0, NULL,
+                    ulna_add_input(desc.else_body, 0, NULL, INFO(ULNA_FLOAT32, ULNA_UNKNOWN, 2)));
     ulna_add_if(network, "choose", (const ulna_tensor *[]){flip, y}, 2, &desc, &y, 1);
     ulna_add_output(network, 20, "y", y);
-    ulna_add_output(network, 21, "coarse", ulna_add_convert(network, NULL, y, ULNA_UINT8, &(ulna_quantization){2, 128}));
+    ulna_add_output(network, 21, "coarse",
+                    ulna_add_convert(network, NULL, y, ULNA_UINT8, &(ulna_quantization){2, 128}));
     ulna_add_metadata(network, "licence", "MIT", 3);
 }
 
@@ -44,9 +52,11 @@ static void expect_whole(fixture *f) {
     assert_non_null(placement_of(f, "dense"));
     for (uint8_t flip = 0; flip < 2; flip++) {
         expect_ok(f, ulna_session_set_input(f->session, 1, &flip, 1, NULL, &f->error));
-        expect_floats(run_on(f, SHAPE(1, 3), FLOATS(1, 2, 3)), SHAPE(1, 2), flip ? FLOATS(-128, -108) : FLOATS(114, 104), 0);
+        expect_floats(run_on(f, SHAPE(1, 3), FLOATS(1, 2, 3)), SHAPE(1, 2),
+                      flip ? FLOATS(-128, -108) : FLOATS(114, 104), 0);
     }
-    expect_bytes(ulna_session_output(f->session, 1), ULNA_UINT8, SHAPE(1, 2), ARRAY(uint8_t, 64, 74));
+    expect_bytes(ulna_session_output(f->session, 1), ULNA_UINT8, SHAPE(1, 2),
+                 ARRAY(uint8_t, 64, 74));
 }
 
 static void a_version_1_file_still_opens(void **state) {
@@ -82,7 +92,8 @@ static void packed_weights_are_used_only_where_they_fit(void **state) {
     strcpy(device.facts.identity, "another board");
     load(f, SAVED);
     assert_int_equal(device.prepared, 3 * prepared);
-    assert_non_null(strstr(ulna_model_report(f->model)->warnings[0], "do not fit device (another board)"));
+    assert_non_null(
+        strstr(ulna_model_report(f->model)->warnings[0], "do not fit device (another board)"));
     expect_whole(f);
 }
 
@@ -96,16 +107,20 @@ static void a_compiled_file_keeps_its_known_dimensions(void **state) {
     load(f, SAVED);
     shape.shape.dims[1] = ULNA_UNKNOWN;
     ulna_model *model = NULL;
-    expect_error(f, ulna_model_load(f->runtime, SAVED, &f->options, &model, &f->error), ULNA_INVALID_ARGUMENT, "compiled for input 'x' as [?,3]");
+    expect_error(f, ulna_model_load(f->runtime, SAVED, &f->options, &model, &f->error),
+                 ULNA_INVALID_ARGUMENT, "compiled for input 'x' as [?,3]");
 }
 
 static void a_failed_save_leaves_the_earlier_file(void **state) {
     fixture *f = *state;
     build(f);
     expect_ok(f, ulna_network_save(f->network, SAVED, &f->error));
-    expect_error(f, ulna_network_save(f->network, SAVED "/below", &f->error), ULNA_IO_ERROR, "cannot write");
-    ulna_add_precompiled(f->network, "code", NULL, 0, &(ulna_precompiled_desc){"device"}, NULL, NULL, 0);
-    expect_error(f, ulna_network_save(f->network, SAVED, &f->error), ULNA_UNSUPPORTED, "layer 'code' holds a backend's own code");
+    expect_error(f, ulna_network_save(f->network, SAVED "/below", &f->error), ULNA_IO_ERROR,
+                 "cannot write");
+    ulna_add_precompiled(f->network, "code", NULL, 0, &(ulna_precompiled_desc){"device"}, NULL,
+                         NULL, 0);
+    expect_error(f, ulna_network_save(f->network, SAVED, &f->error), ULNA_UNSUPPORTED,
+                 "layer 'code' holds a backend's own code");
     load(f, SAVED);
     expect_whole(f);
 }
@@ -113,7 +128,8 @@ static void a_failed_save_leaves_the_earlier_file(void **state) {
 static ulna_status try_bytes(fixture *f, const unsigned char *bytes, size_t size) {
     ulna_network *network = NULL;
     ulna_model *model = NULL;
-    ulna_status status = ulna_network_read_memory(f->runtime, (ulna_bytes){bytes, size}, NULL, &network, &f->error);
+    ulna_status status =
+        ulna_network_read_memory(f->runtime, (ulna_bytes){bytes, size}, NULL, &network, &f->error);
     status = status ? status : ulna_optimize(network, &f->options, &model, &f->error);
     ulna_model_free(model);
     ulna_network_free(network);
