@@ -40,6 +40,7 @@ if(ULNA_SANITIZE)
 endif()
 
 add_subdirectory(src)
+add_subdirectory(nnapi)
 if(ULNA_CLI)
   add_subdirectory(cli)
 endif()

@@ -54,13 +54,19 @@ static const ulna_tensor *map_window(ulna_onnx_node *node) {
     static const double coefficients[][3] = {
         [HANN] = {0.5, -0.5}, [HAMMING] = {25.0 / 46, -21.0 / 46}, [BLACKMAN] = {0.42, -0.5, 0.08}};
     const double *terms = coefficients[node->variant];
+    double given[3] = {0};
+    if (node->variant == HAMMING && node->opset >= 29) {
+        given[0] = ulna_onnx_float(node, "alpha", 0.54F);
+        given[1] = -ulna_onnx_float(node, "beta", 0.46F);
+        terms = given;
+    }
     const ulna_tensor *size = number_input(node, 0, ULNA_INT64);
     const ulna_tensor *period = with_number(node, ULNA_SUB, cast(node, size, ULNA_FLOAT64),
                                             !ulna_onnx_int(node, "periodic", 1));
     const ulna_tensor *turns =
         binary(node, ULNA_DIV, cast(node, count_to(node, size), ULNA_FLOAT64), period);
     const ulna_tensor *sum = scalar(node, ULNA_FLOAT64, terms[0]);
-    for (int k = 1; k < 3 && terms[k] != 0; k++) {
+    for (int k = 1; k < (node->variant == BLACKMAN ? 3 : 2); k++) {
         const ulna_tensor *wave =
             unary(node, ULNA_COS, with_number(node, ULNA_MUL, turns, 2 * M_PI * k));
         sum = binary(node, ULNA_ADD, sum, with_number(node, ULNA_MUL, wave, terms[k]));

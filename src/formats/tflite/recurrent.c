@@ -1,42 +1,17 @@
 // RNN, LSTM and SVDF. Their states are variable tensors, which each operator updates.
+#include "formats/recurrent.h"
 #include "formats/tflite/mapping.h"
 
-// An input that the operator does not have.
-enum { NONE = -1 };
-
-static const ulna_tensor *weights_at(ulna_tflite_op *op, int first, int offset) {
-    return first == NONE ? NULL : ulna_tflite_hybrid_weights(op, (size_t)first + (size_t)offset);
+// All that follows the first input is weights, biases and states.
+static void read_weights(ulna_tflite_op *op) {
+    for (size_t i = 1; i < op->input_count; i++) {
+        op->inputs[i] = ulna_tflite_hybrid_weights(op, i);
+    }
 }
 
 static ulna_unary_desc activation_at(ulna_tflite_op *op, size_t field) {
     const ulna_unary_desc desc = ulna_tflite_activation(op, ulna_flat_byte(op->options, field, 0));
     return desc.function ? desc : (ulna_unary_desc){ULNA_LINEAR, 1, 0};
-}
-
-// ---- The two ways of a bidirectional operator
-
-// Sets two tensors side by side, or passes on the first if there is no second.
-static const ulna_tensor *join(ulna_tflite_op *op, const ulna_tensor *a, const ulna_tensor *b) {
-    if (!a || !b) {
-        return a;
-    }
-    const ulna_tensor *parts[] = {a, b};
-    for (size_t i = 0; i < 2; i++) {
-        if (ulna_is_quantized(parts[i])) {
-            parts[i] = ulna_add_convert(op->network, NULL, parts[i], ULNA_FLOAT32, NULL);
-        }
-    }
-    return ulna_add_concat(op->network, NULL, parts, 2, -1);
-}
-
-// An auxiliary input with weights is more features for both ways. Without, it is what the backward
-// way reads.
-static const ulna_tensor *input_of_way(ulna_tflite_op *op, const ulna_tensor *auxiliary,
-                                       bool has_weights, bool is_backward) {
-    if (has_weights) {
-        return join(op, op->inputs[0], auxiliary);
-    }
-    return auxiliary && is_backward ? auxiliary : op->inputs[0];
 }
 
 static void give_both_ways(ulna_tflite_op *op, const ulna_tensor *const ways[2], bool merges) {
@@ -53,21 +28,22 @@ static void give_both_ways(ulna_tflite_op *op, const ulna_tensor *const ways[2],
 // ---- RNN
 
 // Its weights, recurrent weights, bias and state are the inputs from `first` on.
-static const ulna_tensor *add_rnn(ulna_tflite_op *op, const ulna_tensor *x, int first,
-                                  int auxiliary_weights, const ulna_rnn_desc *desc) {
-    const ulna_sequence sequence = {x, op->inputs[first + 3]};
-    ulna_gate gate = {weights_at(op, first, 0), NULL, op->inputs[first + 2]};
-    gate.input_weights = join(op, gate.input_weights, weights_at(op, auxiliary_weights, 0));
-    gate.recurrent_weights = weights_at(op, first, 1);
+static const ulna_tensor *add_rnn(ulna_tflite_op *op, const ulna_tensor *x, size_t first,
+                                  size_t auxiliary_weights, const ulna_rnn_desc *desc) {
+    read_weights(op);
+    const ulna_tensor *const *listed = op->inputs + first;
+    const ulna_tensor *more = auxiliary_weights ? op->inputs[auxiliary_weights] : NULL;
+    const ulna_sequence sequence = {x, listed[3]};
+    const ulna_gate gate = {ulna_join_features(op->network, listed[0], more), listed[1], listed[2]};
     const ulna_tensor *outputs[2] = {NULL};
     ulna_add_rnn(op->network, NULL, &sequence, &gate, desc, outputs);
-    ulna_tflite_update_variable(op, (size_t)first + 3, outputs[1]);
+    ulna_tflite_update_variable(op, first + 3, outputs[1]);
     return outputs[0];
 }
 
 static void map_rnn(ulna_tflite_op *op) {
     const ulna_rnn_desc desc = {.activation = activation_at(op, 0)};
-    op->outputs[0] = add_rnn(op, op->inputs[0], 1, NONE, &desc);
+    op->outputs[0] = add_rnn(op, op->inputs[0], 1, 0, &desc);
 }
 
 static ulna_rnn_desc sequence_rnn_desc(ulna_tflite_op *op, bool reverse) {
@@ -78,17 +54,17 @@ static ulna_rnn_desc sequence_rnn_desc(ulna_tflite_op *op, bool reverse) {
 
 static void map_sequence_rnn(ulna_tflite_op *op) {
     const ulna_rnn_desc desc = sequence_rnn_desc(op, false);
-    op->outputs[0] = add_rnn(op, op->inputs[0], 1, NONE, &desc);
+    op->outputs[0] = add_rnn(op, op->inputs[0], 1, 0, &desc);
 }
 
 static void map_bidirectional_rnn(ulna_tflite_op *op) {
     enum { MERGE_OUTPUTS = 2 };
     enum { AUXILIARY = 9, AUXILIARY_WEIGHTS };
     const ulna_tensor *ways[2];
-    for (int way = 0; way < 2; way++) {
+    for (size_t way = 0; way < 2; way++) {
         const ulna_rnn_desc desc = sequence_rnn_desc(op, way);
-        const ulna_tensor *x =
-            input_of_way(op, op->inputs[AUXILIARY], op->inputs[AUXILIARY_WEIGHTS], way);
+        const ulna_tensor *x = ulna_input_of_way(op->network, op->inputs[0], op->inputs[AUXILIARY],
+                                                 op->inputs[AUXILIARY_WEIGHTS], way);
         ways[way] = add_rnn(op, x, 1 + (4 * way), AUXILIARY_WEIGHTS + way, &desc);
     }
     give_both_ways(op, ways, ulna_flat_byte(op->options, MERGE_OUTPUTS, 0));
@@ -96,35 +72,12 @@ static void map_bidirectional_rnn(ulna_tflite_op *op) {
 
 // ---- LSTM
 
-// Where each group of one way's inputs starts. Gates come in the same order as in Ulna.
-typedef struct lstm_inputs {
-    int weights, states, norms, auxiliary_weights;
-} lstm_inputs;
-
-static ulna_lstm_weights lstm_weights(ulna_tflite_op *op, const lstm_inputs *at) {
-    enum { RECURRENT = 4, PEEPHOLES = 8, BIASES = 11, PROJECTION = 15, PROJECTION_BIAS };
-    ulna_lstm_weights w = {.projection = weights_at(op, at->weights, PROJECTION),
-                           .projection_bias = op->inputs[at->weights + PROJECTION_BIAS]};
-    for (int gate = op->inputs[at->weights] ? 0 : 1; gate < ULNA_LSTM_GATES; gate++) {
-        const ulna_tensor *own = weights_at(op, at->weights, gate);
-        w.gates[gate].input_weights = join(op, own, weights_at(op, at->auxiliary_weights, gate));
-        w.gates[gate].recurrent_weights = weights_at(op, at->weights, RECURRENT + gate);
-        w.gates[gate].bias = op->inputs[at->weights + BIASES + gate];
-        w.norms[gate] = weights_at(op, at->norms, gate);
-        if (gate != ULNA_LSTM_CANDIDATE) {
-            const int place = gate - (gate == ULNA_LSTM_OUTPUT);
-            w.peepholes[gate] = weights_at(op, at->weights, PEEPHOLES + place);
-        }
-    }
-    return w;
-}
-
 // A state may be stored in any shape with the right number of elements.
-static const ulna_tensor *state_as_rows(ulna_tflite_op *op, int index, const ulna_tensor *recurrent,
-                                        int axis) {
+static const ulna_tensor *state_as_rows(ulna_tflite_op *op, size_t index,
+                                        const ulna_tensor *recurrent, int axis) {
     const ulna_tensor *state = op->inputs[index];
     if (!state) {
-        ULNA_TFLITE_REJECT(op, "it has no state at input %d", index);
+        ULNA_TFLITE_REJECT(op, "it has no state at input %zu", index);
     }
     if (!state || state->shape.rank == 2 || !recurrent || recurrent->shape.rank != 2) {
         return state;
@@ -133,17 +86,17 @@ static const ulna_tensor *state_as_rows(ulna_tflite_op *op, int index, const uln
     return ulna_add_reshape(op->network, NULL, state, shape, NULL);
 }
 
-static void update_state(ulna_tflite_op *op, int index, const ulna_tensor *rows) {
+static void update_state(ulna_tflite_op *op, size_t index, const ulna_tensor *rows) {
     const ulna_tensor *state = op->inputs[index];
     if (state && state->shape.rank != 2) {
         const ulna_tensor *shape = ulna_add_shape(op->network, NULL, state, ULNA_INT64);
         rows = ulna_add_reshape(op->network, NULL, rows, shape, NULL);
     }
-    ulna_tflite_update_variable(op, (size_t)index, rows);
+    ulna_tflite_update_variable(op, index, rows);
 }
 
-static const ulna_tensor *add_lstm(ulna_tflite_op *op, const ulna_tensor *x, const lstm_inputs *at,
-                                   ulna_sequence_order order) {
+static const ulna_tensor *add_lstm(ulna_tflite_op *op, const ulna_tensor *x,
+                                   const ulna_lstm_places *at, ulna_sequence_order order) {
     enum { ACTIVATION, CELL_CLIP, PROJECTION_CLIP };
     const ulna_quantization hidden = ulna_tflite_intermediate(op, ULNA_LSTM_GATES);
     ulna_lstm_desc desc = {.order = order,
@@ -159,7 +112,8 @@ static const ulna_tensor *add_lstm(ulna_tflite_op *op, const ulna_tensor *x, con
     if (ulna_tflite_intermediate(op, ULNA_LSTM_GATES + 1).scale != 0) {
         ULNA_TFLITE_REFUSE(op, "an LSTM with 8-bit gates (12 intermediates) is not supported");
     }
-    const ulna_lstm_weights weights = lstm_weights(op, at);
+    read_weights(op);
+    const ulna_lstm_weights weights = ulna_listed_lstm_weights(op->network, op->inputs, at);
     const ulna_tensor *recurrent = weights.gates[ULNA_LSTM_OUTPUT].recurrent_weights;
     const ulna_sequence sequence = {x, state_as_rows(op, at->states, recurrent, 1)};
     const ulna_tensor *cell = state_as_rows(op, at->states + 1, recurrent, 0);
@@ -207,7 +161,7 @@ static void map_basic_lstm(ulna_tflite_op *op) {
         ulna_add_fully_connected(network, NULL, op->outputs[2], inputs[WEIGHTS], inputs[BIAS]);
 }
 
-static const lstm_inputs one_way = {1, 18, 20, NONE};
+static const ulna_lstm_places one_way = {1, 18, 20};
 
 static void map_lstm(ulna_tflite_op *op) {
     enum { KERNEL_TYPE = 3 };
@@ -230,12 +184,12 @@ static void map_sequence_lstm(ulna_tflite_op *op) {
 static void map_bidirectional_lstm(ulna_tflite_op *op) {
     enum { MERGE_OUTPUTS = 3, TIME_MAJOR };
     enum { AUXILIARY = 39, AUXILIARY_OUTPUT_WEIGHTS = 43 };
-    static const lstm_inputs inputs[] = {{1, 35, NONE, 40}, {18, 37, NONE, 44}};
+    static const ulna_lstm_places inputs[] = {{1, 35, 0, 40}, {18, 37, 0, 44}};
     const ulna_tensor *ways[2];
-    for (int way = 0; way < 2; way++) {
+    for (size_t way = 0; way < 2; way++) {
         const ulna_sequence_order order = {!ulna_flat_byte(op->options, TIME_MAJOR, 1), way};
-        const ulna_tensor *x =
-            input_of_way(op, op->inputs[AUXILIARY], op->inputs[AUXILIARY_OUTPUT_WEIGHTS], way);
+        const ulna_tensor *x = ulna_input_of_way(op->network, op->inputs[0], op->inputs[AUXILIARY],
+                                                 op->inputs[AUXILIARY_OUTPUT_WEIGHTS], way);
         ways[way] = add_lstm(op, x, &inputs[way], order);
     }
     give_both_ways(op, ways, ulna_flat_byte(op->options, MERGE_OUTPUTS, 0));
@@ -245,11 +199,12 @@ static void map_bidirectional_lstm(ulna_tflite_op *op) {
 
 static void map_svdf(ulna_tflite_op *op) {
     enum { RANK, ACTIVATION };
-    enum { X, WEIGHTS, BIAS = 3, STATE };
+    enum { X, FEATURE_WEIGHTS, TIME_WEIGHTS, BIAS, STATE };
     const ulna_svdf_desc desc = {
         ulna_tflite_positive(op, "rank", ulna_flat_int(op->options, RANK, 0))};
-    ulna_svdf_weights weights = {weights_at(op, WEIGHTS, 0), NULL, op->inputs[BIAS]};
-    weights.time_weights = weights_at(op, WEIGHTS, 1);
+    read_weights(op);
+    const ulna_svdf_weights weights = {op->inputs[FEATURE_WEIGHTS], op->inputs[TIME_WEIGHTS],
+                                       op->inputs[BIAS]};
     const ulna_tensor *outputs[2] = {NULL};
     ulna_add_svdf(op->network, NULL, op->inputs[X], op->inputs[STATE], &weights, &desc, outputs);
     ulna_tflite_activate(op, outputs[0], ACTIVATION);

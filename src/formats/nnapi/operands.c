@@ -1,0 +1,153 @@
+// Operands: their types, and the constants that lie inline or in pools.
+#include "formats/nnapi/converter.h"
+#include "graph/shapes.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const struct {
+    ulna_type type;
+    bool has_scale;
+    int32_t min_zero_point, max_zero_point;
+} types[NN_MODEL] = {
+    [NN_SCALAR_FLOAT32] = {ULNA_FLOAT32},
+    [NN_SCALAR_INT32] = {ULNA_INT32},
+    [NN_SCALAR_UINT32] = {ULNA_UINT32},
+    [NN_FLOAT32] = {ULNA_FLOAT32},
+    [NN_INT32] = {ULNA_INT32},
+    [NN_QUANT8_ASYMM] = {ULNA_UINT8, true, 0, UINT8_MAX},
+    [NN_SCALAR_BOOL] = {ULNA_BOOL},
+    [NN_QUANT16_SYMM] = {ULNA_INT16, true},
+    [NN_FLOAT16] = {ULNA_FLOAT16},
+    [NN_BOOL8] = {ULNA_BOOL},
+    [NN_SCALAR_FLOAT16] = {ULNA_FLOAT16},
+    [NN_QUANT8_PER_CHANNEL] = {ULNA_INT8},
+    [NN_QUANT16_ASYMM] = {ULNA_UINT16, true, 0, UINT16_MAX},
+    [NN_QUANT8_SYMM] = {ULNA_INT8, true},
+    [NN_QUANT8_SIGNED] = {ULNA_INT8, true, INT8_MIN, INT8_MAX},
+};
+
+// An int32 tensor may carry the scale of the sums that it is a bias for. It stays plain.
+static ulna_status read_quantization(const ulna_nnapi_operand *operand, ulna_tensor_info *info,
+                                     ulna_error *error) {
+    const int32_t type = operand->type;
+    const bool is_positive = operand->scale > 0 && isfinite(operand->scale);
+    if ((types[type].has_scale ? !is_positive
+                               : operand->scale != 0 && !(type == NN_INT32 && is_positive)) ||
+        operand->zero_point < types[type].min_zero_point ||
+        operand->zero_point > types[type].max_zero_point) {
+        return ULNA_FAIL(error, ULNA_INVALID_MODEL,
+                         "operand type %d cannot have scale %g and zero point %d", type,
+                         operand->scale, operand->zero_point);
+    }
+    if (types[type].has_scale) {
+        info->quantization = (ulna_quantization){operand->scale, operand->zero_point};
+    }
+    if (type == NN_QUANT8_PER_CHANNEL) {
+        const uint32_t axis = operand->channel_axis;
+        if (!operand->channel_scales || axis >= operand->rank || !operand->dims[axis]) {
+            return ULNA_FAIL(error, ULNA_INVALID_MODEL,
+                             "a per-channel operand needs scales along an axis of known size");
+        }
+        info->quantization = (ulna_quantization){
+            .count = operand->dims[axis], .scales = operand->channel_scales, .axis = (int32_t)axis};
+    }
+    return ulna_check_quantization(info->type, &info->shape, &info->quantization, error);
+}
+
+ulna_status ulna_nnapi_operand_info(const ulna_nnapi_operand *operand, ulna_tensor_info *info,
+                                    ulna_error *error) {
+    if (operand->type < 0 || operand->type >= NN_MODEL) {
+        return ULNA_FAIL(error, ULNA_INVALID_MODEL, "operand type %d is not a tensor or a scalar",
+                         operand->type);
+    }
+    const bool is_tensor = ulna_nnapi_is_tensor(operand->type);
+    const uint32_t most = is_tensor ? ULNA_MAX_RANK : 0;
+    if (operand->rank > most || (operand->rank && !operand->dims)) {
+        return ULNA_FAIL(error, ULNA_INVALID_MODEL,
+                         "operand type %d needs a list of at most %u dimensions; its rank is %u",
+                         operand->type, most, operand->rank);
+    }
+    const int32_t rank = is_tensor && !operand->rank ? ULNA_UNKNOWN : (int32_t)operand->rank;
+    *info = (ulna_tensor_info){types[operand->type].type, ulna_unknown_shape(rank)};
+    for (uint32_t axis = 0; axis < operand->rank; axis++) {
+        info->shape.dims[axis] = operand->dims[axis] ? (int64_t)operand->dims[axis] : ULNA_UNKNOWN;
+    }
+    ULNA_TRY(ulna_check_shape(&info->shape, error));
+    return read_quantization(operand, info, error);
+}
+
+// Returns 0 or an errno. Reading a mapping past the end of its file would stop the process.
+static int map_pool(ulna_network *root, const ulna_nnapi_pool *pool, ulna_bytes *bytes) {
+    struct stat file;
+    if (fstat(pool->fd, &file) != 0) {
+        return errno;
+    }
+    const uint64_t length = S_ISREG(file.st_mode) ? (uint64_t)file.st_size : PTRDIFF_MAX;
+    if (pool->offset > length || pool->size > length - pool->offset || pool->size > PTRDIFF_MAX) {
+        return ERANGE;
+    }
+    const size_t lead = (size_t)(pool->offset % (uint64_t)sysconf(_SC_PAGESIZE));
+    const size_t size = lead + pool->size;
+    char *data = mmap(NULL, size, PROT_READ, MAP_SHARED, pool->fd, (off_t)(pool->offset - lead));
+    if (data == MAP_FAILED) {
+        return errno;
+    }
+    ulna_arena *arena = ulna_graph_arena(root);
+    ulna_blob *blob = ulna_blob_wrap(arena->allocator, data, size, NULL, NULL);
+    if (!blob || !ulna_list_append(&root->family->files, arena, blob)) {
+        ulna_blob_release(blob);
+        munmap(data, size);
+        return ENOMEM;
+    }
+    blob->is_mapped = true;
+    *bytes = (ulna_bytes){data + lead, pool->size};
+    return 0;
+}
+
+ulna_status ulna_nnapi_map_pools(ulna_nnapi_converter *converter, ulna_error *error) {
+    const ulna_nnapi_model *model = &converter->model;
+    converter->pools = ULNA_NEW(&converter->scratch, ulna_bytes, model->pool_count);
+    if (!converter->pools) {
+        return ulna_out_of_memory(error);
+    }
+    for (size_t i = 0; i < model->pool_count; i++) {
+        const ulna_nnapi_pool *pool = &model->pools[i];
+        converter->pools[i] = (ulna_bytes){pool->data, pool->size};
+        const int failure =
+            pool->data || !pool->size ? 0 : map_pool(converter->root, pool, &converter->pools[i]);
+        if (failure) {
+            return ULNA_FAIL(error, failure == ENOMEM ? ULNA_OUT_OF_MEMORY : ULNA_IO_ERROR,
+                             "cannot map pool %zu: %s", i,
+                             failure == ERANGE ? "it ends past its file" : strerror(failure));
+        }
+    }
+    return ULNA_OK;
+}
+
+const ulna_tensor *ulna_nnapi_constant(const ulna_nnapi_converter *converter, ulna_network *network,
+                                       const ulna_nnapi_operand *operand) {
+    ulna_tensor_info info;
+    if (!ulna_graph_ok(network) ||
+        ulna_nnapi_operand_info(operand, &info, &network->family->error) != ULNA_OK) {
+        return NULL;
+    }
+    const void *data = operand->data;
+    if (operand->source == ULNA_NNAPI_POOL) {
+        const bool exists = operand->pool < converter->model.pool_count;
+        const ulna_bytes pool = exists ? converter->pools[operand->pool] : (ulna_bytes){0};
+        if (!pool.size || operand->offset > pool.size ||
+            operand->size > pool.size - operand->offset) {
+            ulna_graph_fail(network, ULNA_INVALID_MODEL,
+                            "%zu bytes at offset %zu lie outside pool %zu, which has %zu",
+                            operand->size, operand->offset, operand->pool, pool.size);
+            return NULL;
+        }
+        data = (const char *)pool.data + operand->offset;
+    }
+    return ulna_borrow_constant(network, NULL, &info, data, operand->size);
+}
