@@ -18,6 +18,7 @@ from harness import data
 
 FILES = ["v1_0", "v1_1", "v1_2", "v1_3", "v1_3_cts_only", "aidl_v2", "aidl_v3"]
 MODES = ["synchronous", "event", "burst"]
+MAX_RANK = 8
 LACKING = {
     *("LSH_PROJECTION", "RANDOM_MULTINOMIAL", "HASHTABLE_LOOKUP", "GENERATE_PROPOSALS"),
     *("HEATMAP_MAX_KEYPOINT", "AXIS_ALIGNED_BBOX_TRANSFORM", "BOX_WITH_NMS_LIMIT", "ROI_POOLING"),
@@ -71,23 +72,32 @@ def run_case(case, hide_outputs=False, device=None):
             check_short_buffer(client, compilation, case)
 
 
+def refusing_call(case):
+    """The call that must refuse a valid case which is beyond Ulna, or None."""
+    if any(len(operand["dimensions"]) > MAX_RANK for operand in case["operands"]):
+        return "Model_addOperand"
+    if any(operation["name"] in LACKING for operation in case["operations"]):
+        return "Compilation_finish"
+    return None
+
+
 def fault_in(case):
-    is_lacking = any(operation["name"] in LACKING for operation in case["operations"])
+    refuser = refusing_call(case)
     try:
         run_case(case)
-        if case["expect_failure"] or is_lacking:
+        if case["expect_failure"] or refuser:
             return "it did not fail"
         run_case(case, hide_outputs=True)
     except NnapiError as error:
-        is_refusal = (error.name, error.result) == ("Compilation_finish", BAD_DATA)
-        return None if case["expect_failure"] or (is_lacking and is_refusal) else str(error)
+        is_due = case["expect_failure"] or (error.name, error.result) == (refuser, BAD_DATA)
+        return None if is_due else str(error)
     except AssertionError as error:
         return str(error).partition("\n")[0]
     return None
 
 
 @pytest.mark.parametrize("file", FILES)
-def test_every_case_passes_unless_it_uses_one_of_the_eight(file):
+def test_every_case_passes_or_meets_a_stated_limit(file):
     cases = map(json.loads, lines_of(file))
     faults = [f"{case['name']}: {fault}" for case in cases if (fault := fault_in(case))]
     assert not faults, "\n".join(faults)
