@@ -21,7 +21,11 @@ cpu_isa ulna_cpu_detect_isa(void) {
         !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) {
         return CPU_AVX2;
     }
+#ifdef ULNA_EMULATE_VNNI
+    return CPU_AVX512VNNI;
+#else
     return __builtin_cpu_supports("avx512vnni") ? CPU_AVX512VNNI : CPU_AVX512;
+#endif
 }
 
 #elif defined(__aarch64__)

@@ -48,6 +48,7 @@ typedef struct cpu_tasks {
     const void *state;
     size_t phase, first, end;
     void *shared_scratch, *thread_scratch; // aligned to 64 bytes, and not cleared
+    ulna_bytes *upcoming; // packed bytes of a later step, for this thread to fetch if it has time
     size_t *memo; // a note of what this thread's scratch holds; SIZE_MAX when a phase starts
 } cpu_tasks;
 

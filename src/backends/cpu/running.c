@@ -4,6 +4,7 @@
 
 // Below this, handing out tasks and moving their data between cores costs more than it saves.
 #define CYCLES_WORTH_SHARING 6000
+#define WEIGHTS_WORTH_FETCHING 4096
 
 typedef struct planned_step {
     const cpu_kind *kind;
@@ -13,6 +14,7 @@ typedef struct planned_step {
 typedef struct shared_phase {
     cpu_memo *memos;
     uint64_t number;
+    ulna_bytes upcoming;
     const planned_step *step;
     cpu_tasks tasks; // with the first thread's scratch
 } shared_phase;
@@ -52,9 +54,10 @@ static void run_share(const void *job, size_t thread, size_t first, size_t end) 
     tasks.end = end;
     cpu_memo *memo = &phase->memos[thread];
     if (memo->phase != phase->number) {
-        *memo = (cpu_memo){phase->number, SIZE_MAX};
+        *memo = (cpu_memo){phase->number, SIZE_MAX, phase->upcoming};
     }
     tasks.memo = &memo->value;
+    tasks.upcoming = &memo->upcoming;
     if (tasks.thread_scratch) {
         tasks.thread_scratch =
             (char *)tasks.thread_scratch + (thread * phase->step->plan.thread_scratch);
@@ -62,14 +65,30 @@ static void run_share(const void *job, size_t thread, size_t first, size_t end) 
     phase->step->kind->run(&tasks);
 }
 
-static ulna_status run_step(cpu_session *session, const ulna_step *step, ulna_error *error) {
+// The start of the next weights to be read that are large enough to wait for.
+static ulna_bytes upcoming_weights(const cpu_model *model, const ulna_run *run, size_t index) {
+    const size_t end = ulna_min_size(index + 4, run->step_count);
+    ulna_bytes bytes = run->steps[index]->prepared->bytes;
+    bytes.size = 0;
+    for (size_t i = index + 1; i < end && bytes.size < WEIGHTS_WORTH_FETCHING; i++) {
+        bytes = run->steps[i]->prepared->bytes;
+    }
+    bytes.size = ulna_min_size(bytes.size, model->cache_size / 4);
+    return bytes;
+}
+
+static ulna_status run_step(cpu_session *session, const ulna_step *step, ulna_bytes upcoming,
+                            ulna_error *error) {
     const planned_step *planned = step->state;
     const cpu_plan *plan = &planned->plan;
     if (planned->kind->begin) {
         ULNA_TRY(planned->kind->begin(step->layer, plan->state, error));
     }
-    shared_phase job = {
-        session->memos, 0, planned, {session->model, step->layer, plan->packed, plan->state}};
+    shared_phase job = {session->memos,
+                        0,
+                        upcoming,
+                        planned,
+                        {session->model, step->layer, plan->packed, plan->state}};
     if (step->scratch_size) {
         job.tasks.shared_scratch = step->scratch->data;
         job.tasks.thread_scratch = (char *)step->scratch->data + plan->shared_scratch;
@@ -95,7 +114,7 @@ ulna_status ulna_cpu_run(void *session, ulna_run *run, ulna_error *error) {
     ulna_team_enter(self->team);
     for (size_t i = 0; status == ULNA_OK && i < run->step_count; i++) {
         ulna_step *step = run->steps[i];
-        status = run_step(self, step, error);
+        status = run_step(self, step, upcoming_weights(self->model, run, i), error);
         if (status != ULNA_OK) {
             run->failed_step = i;
         }

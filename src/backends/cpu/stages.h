@@ -5,10 +5,11 @@
 #include "backends/cpu/kind.h"
 #include "base/team.h"
 
-// A thread's `memo`, and the phase in which it was written.
+// A thread's `memo` and `upcoming`, and the phase that they belong to.
 typedef struct cpu_memo {
     _Alignas(ULNA_CACHE_LINE) uint64_t phase;
     size_t value;
+    ulna_bytes upcoming;
 } cpu_memo;
 
 typedef struct cpu_session {

@@ -172,25 +172,34 @@ static const ulna_tensor *any_depthwise(trial *t) {
     return finished_conv(t, &s);
 }
 
-// With a depthwise input that is large for any cache.
-static const ulna_tensor *bottleneck(trial *t) {
-    const int32_t wide = draw(t, 33, 44);
-    const bool expands = t->round % 3 != 0;
-    const bool projects = t->round % 3 != 1;
+static const ulna_tensor *max_pool(trial *t, const ulna_tensor *x) {
+    const int32_t side = draw(t, 2, 3);
+    const ulna_pool_desc desc = {ULNA_POOL_MAX, .size = {side, side},
+                                 .window = draw_window(t, 2, 2), .ceil_mode = t->round % 8 == 2};
+    return ulna_add_pool(t->network, NULL, x, &desc);
+}
+
+// Up to five stages, with tensors between them that are large for any cache.
+static const ulna_tensor *pipeline(trial *t) {
+    const int32_t wide = draw(t, 35, 44);
+    const bool expands = t->round % 4 != 0;
     conv_sizes s = {expands ? draw(t, 2, 5) : wide, wide, 1, 64, 63, {1, 1}, {{1, 1}, {1, 1}}};
     if (t->round % 2) {
-        s.height = 190;
-        s.width = 21;
-        s.taps[0] = s.taps[1] = 2;
-        s.window = draw_window(t, 1, 1);
+        s = (conv_sizes){s.channels, wide, 1, 190, 21, {2, 2}, draw_window(t, 1, 1)};
     }
     const ulna_tensor *x = draw_image(t, &s);
     x = expands ? unary(t, convolve(t, x, &s), (ulna_unary_desc){ULNA_HARD_SWISH}) : x;
+    if (t->round % 3 == 0) {
+        s = (conv_sizes){1, 1, wide, .taps = {3, 3}, .window = {.padding = ULNA_PADDING_SAME}};
+        x = convolve(t, x, &s);
+        x = convolve(t, x, &(conv_sizes){wide, wide, 1, .taps = {1, 1}});
+    }
     s = (conv_sizes){1, 1, wide, .taps = {draw(t, 2, 5), 3}, .window = draw_window(t, 3, 2)};
-    x = activate(t, convolve(t, x, &s));
+    x = t->round % 4 == 2 ? max_pool(t, x) : activate(t, convolve(t, x, &s));
+    t->steps = expands ? 1 : 0;
     s = (conv_sizes){wide, draw(t, 1, 20), 1, .taps = {1, 1}};
-    t->steps = 1;
-    return projects ? finish(t, convolve(t, x, &s)) : x;
+    x = t->round % 4 == 1 ? x : convolve(t, x, &s);
+    return t->round % 4 == 3 ? finish(t, x) : x;
 }
 
 static const ulna_tensor *narrow_weights(trial *t) {
@@ -257,13 +266,13 @@ static const ulna_tensor *batched(trial *t) {
 
 int main(int argc, char **argv) {
     static const kernel_case cases[] = {
-        KERNEL_CASE(pointwise),        KERNEL_CASE(any_window),
-        KERNEL_CASE(grouped),          {"deep", deep, 2},
-        KERNEL_CASE(one_dimension),    {"sliding_depthwise", sliding_depthwise, 48},
-        KERNEL_CASE(any_depthwise),    {"narrow_weights", narrow_weights, 8},
-        KERNEL_CASE(transposed),       KERNEL_CASE(fully_connected),
-        KERNEL_CASE(batched),          {"winograd", winograd, 8},
-        {"bottleneck", bottleneck, 6},
+        KERNEL_CASE(pointwise),     KERNEL_CASE(any_window),
+        KERNEL_CASE(grouped),       {"deep", deep, 2},
+        KERNEL_CASE(one_dimension), {"sliding_depthwise", sliding_depthwise, 48},
+        KERNEL_CASE(any_depthwise), {"narrow_weights", narrow_weights, 8},
+        KERNEL_CASE(transposed),    KERNEL_CASE(fully_connected),
+        KERNEL_CASE(batched),       {"winograd", winograd, 8},
+        {"pipeline", pipeline, 8},
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -24,22 +24,32 @@ VEC_INLINE vf32 activated(vf32 x, vf32 slopes, cpu_activation activation, bool c
     }
 }
 
+VEC_INLINE void activate_vector(float *data, const float *slopes, const float *addend, size_t lanes,
+                                cpu_activation activation, bool coarse) {
+    const vf32 slope = activation == CPU_PRELU ? vf32_load_first(slopes, lanes) : (vf32){0};
+    const vf32 y = activated(vf32_load_first(data, lanes), slope, activation, coarse);
+    vf32_store_first(data, addend ? y + vf32_load_first(addend, lanes) : y, lanes);
+}
+
 VEC_INLINE void activate_block(const cpu_block *whole, const cpu_finish *finish,
                                cpu_activation activation, bool coarse) {
-    const cpu_block block = *whole;
-    const float *slopes = finish->slopes;
+    cpu_block block = *whole;
+    if (activation != CPU_PRELU && block.stride == block.columns) {
+        block = (cpu_block){block.data, 1, block.rows * block.columns, 0};
+    }
+    const float *slopes = activation == CPU_PRELU ? finish->slopes : NULL;
     const float *addend = finish->late_addend;
     for (size_t row = 0; row < block.rows; row++) {
-        for (size_t column = 0; column < block.columns; column += VEC_LANES) {
-            const size_t at = (row * block.stride) + column;
-            const size_t lanes = block.columns - column;
-            const vf32 slope =
-                activation == CPU_PRELU ? vf32_load_first(slopes + column, lanes) : (vf32){0};
-            vf32 y = activated(vf32_load_first(block.data + at, lanes), slope, activation, coarse);
-            if (addend) {
-                y += vf32_load_first(addend + at, lanes);
-            }
-            vf32_store_first(block.data + at, y, lanes);
+        float *data = block.data + (row * block.stride);
+        size_t i = 0;
+        for (; !addend && i + VEC_LANES <= block.columns; i += VEC_LANES) {
+            activate_vector(data + i, slopes ? slopes + i : NULL, NULL, VEC_LANES, activation,
+                            coarse);
+        }
+        for (; i < block.columns; i += VEC_LANES) {
+            activate_vector(data + i, slopes ? slopes + i : NULL,
+                            addend ? addend + (row * block.stride) + i : NULL, block.columns - i,
+                            activation, coarse);
         }
     }
 }

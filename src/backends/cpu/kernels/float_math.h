@@ -20,24 +20,36 @@ VEC_INLINE vf32 vf32_polynomial(vf32 x, const float *coefficients, size_t count)
     vf32_polynomial(x, (const float[]){__VA_ARGS__},                                               \
                     sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
 
+// 2^x for x from -0.5 to 0.5.
+VEC_INLINE vf32 vf32_small_exp2(vf32 fraction, bool coarse) {
+    return coarse ? VF32_POLYNOMIAL(fraction, 0.055008959F, 0.242211375F, 0.69328297F, 1)
+                  : VF32_POLYNOMIAL(fraction, 0.00132647423F, 0.00967151798F, 0.0555073376F,
+                                    0.24022242F, 0.693146978F, 1);
+}
+
 // 2^x for x from -126 to 127. The relative error is 2e-7, or 1e-4 if `coarse`.
 VEC_INLINE vf32 vf32_exp2(vf32 x, bool coarse) {
+#if defined(VEC_AVX512)
+    const vf32 fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    return _mm512_scalef_ps(vf32_small_exp2(fraction, coarse), x - fraction);
+#else
     const vf32 shifter = vf32_splat(0x1.8p23F + 127); // leaves a biased exponent in the low bits
     const vf32 shifted = x + shifter;
-    const vf32 fraction = x - (shifted - shifter);
-    const vf32 power = coarse
-                           ? VF32_POLYNOMIAL(fraction, 0.055008959F, 0.242211375F, 0.69328297F, 1)
-                           : VF32_POLYNOMIAL(fraction, 0.00132647423F, 0.00967151798F,
-                                             0.0555073376F, 0.24022242F, 0.693146978F, 1);
-    return power * (vf32)((vu32)shifted << 23);
+    return vf32_small_exp2(x - (shifted - shifter), coarse) * (vf32)((vu32)shifted << 23);
+#endif
 }
 
 #define VEC_LOG2_E 1.44269504F
 
 // 1 / (1 + 2^x), which is 0 from x = 126 on.
 VEC_INLINE vf32 vf32_falling_step(vf32 x, bool coarse) {
-    const vf32 bounded = vf32_min(vf32_splat(127), vf32_max(vf32_splat(-126), x));
-    return vf32_reciprocal(1.0F + vf32_exp2(bounded, coarse));
+    const vf32 bounded = vf32_min(vf32_splat(127), x);
+#if defined(VEC_AVX512) // whose exponential needs no lower bound
+    const vf32 sum = 1.0F + vf32_exp2(bounded, coarse);
+    return coarse ? (vf32)_mm512_rcp14_ps(sum) : vf32_reciprocal(sum);
+#else
+    return vf32_reciprocal(1.0F + vf32_exp2(vf32_max(vf32_splat(-126), bounded), coarse));
+#endif
 }
 
 VEC_INLINE vf32 vf32_sigmoid(vf32 x, bool coarse) {

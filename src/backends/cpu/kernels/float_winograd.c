@@ -7,7 +7,6 @@
 #define SIDE CPU_WINOGRAD_SIDE
 #define TILE CPU_WINOGRAD_TILE
 #define GROUP (VEC_REGISTERS / 8) // tiles whose sums, for one row of positions, fit in registers
-#define EACH(i, count) VEC_UNROLL for (size_t i = 0; i < (count); i++)
 
 VEC_INLINE vf32 scaled_sum(float scale, vf32 a, vf32 b) {
     return vf32_fma(vf32_splat(scale), a, b);
@@ -59,9 +58,9 @@ VEC_INLINE void gather_sums(vf32 m[SIDE]) {
 VEC_INLINE void transform_vector(const cpu_winograd_input *tile, size_t channel, size_t lanes,
                                  unsigned rows, unsigned columns) {
     vf32 square[SIDE][SIDE];
-    EACH(y, SIDE) {
+    VEC_EACH(y, SIDE) {
         size_t at = tile->corner + (y * tile->row_stride) + channel;
-        EACH(x, SIDE) {
+        VEC_EACH(x, SIDE) {
             const bool inside = (rows >> y & 1) && (columns >> x & 1);
             square[y][x] = inside ? vf32_load_first(tile->image + at, lanes) : (vf32){0};
             at = vec_advance(at, tile->channels);
@@ -70,14 +69,14 @@ VEC_INLINE void transform_vector(const cpu_winograd_input *tile, size_t channel,
     }
     float *to = tile->to + (channel / VEC_LANES * tile->vector_stride);
     const size_t stride = tile->position_stride;
-    EACH(x, SIDE) {
+    VEC_EACH(x, SIDE) {
         vf32 column[SIDE];
-        EACH(y, SIDE) {
+        VEC_EACH(y, SIDE) {
             column[y] = square[y][x];
         }
         spread_inputs(column);
         size_t at = x * stride;
-        EACH(y, SIDE) {
+        VEC_EACH(y, SIDE) {
             vf32_store(to + at, column[y]);
             at = vec_advance(at, SIDE * stride);
         }
@@ -101,23 +100,23 @@ VEC_INLINE void output_vector(const cpu_winograd_output *tile, size_t column, si
                               size_t height, size_t width) {
     const cpu_finish *finish = &tile->finish;
     vf32 rows[TILE][SIDE];
-    EACH(x, SIDE) {
+    VEC_EACH(x, SIDE) {
         vf32 sums[SIDE];
         size_t at = (x * tile->position_stride) + column;
-        EACH(y, SIDE) {
+        VEC_EACH(y, SIDE) {
             sums[y] = vf32_load(tile->sums + at);
             at = vec_advance(at, SIDE * tile->position_stride);
         }
         gather_sums(sums);
-        EACH(y, TILE) {
+        VEC_EACH(y, TILE) {
             rows[y][x] = sums[y];
         }
     }
     const vf32 bias = vf32_load_first(finish->bias + column, lanes);
-    EACH(y, TILE) {
+    VEC_EACH(y, TILE) {
         gather_sums(rows[y]);
         size_t at = (y * tile->row_stride) + column;
-        EACH(x, TILE) {
+        VEC_EACH(x, TILE) {
             if (y < height && x < width) {
                 vf32 sum = rows[y][x] + bias;
                 if (finish->addend) {
@@ -152,7 +151,7 @@ static void transform_output(const cpu_winograd_output *given) {
 
 // The three rows of the window, folded into one at a point.
 VEC_INLINE void fold_window(const float *window, size_t point, vf32 taps[3]) {
-    EACH(x, 3) {
+    VEC_EACH(x, 3) {
         const float *tap = window + (x * VEC_LANES);
         taps[x] = taps_at(point, vf32_load(tap), vf32_load(tap + (3 * VEC_LANES)),
                           vf32_load(tap + (6 * VEC_LANES)));
@@ -161,10 +160,10 @@ VEC_INLINE void fold_window(const float *window, size_t point, vf32 taps[3]) {
 
 static void transform_weights(const float *windows, size_t depth, float *to, size_t stride) {
     for (size_t k = 0; k < depth; k++, windows += 9 * VEC_LANES) {
-        EACH(y, SIDE) {
+        VEC_EACH(y, SIDE) {
             vf32 taps[3];
             fold_window(windows, y, taps);
-            EACH(x, SIDE) {
+            VEC_EACH(x, SIDE) {
                 const vf32 weight = taps_at(x, taps[0], taps[1], taps[2]);
                 vf32_store(to + (((((y * SIDE) + x) * depth) + k) * stride), weight);
             }
@@ -176,18 +175,19 @@ static void transform_weights(const float *windows, size_t depth, float *to, siz
 VEC_INLINE void multiply_row(const cpu_winograd_lean *job, size_t y, uintptr_t *ahead) {
     const size_t row = y * SIDE * GROUP * VEC_LANES;
     vf32 sums[SIDE * GROUP];
-    EACH(i, SIDE * GROUP) {
+    VEC_EACH(i, SIDE * GROUP) {
         sums[i] = job->adds ? vf32_load(job->sums + row + (i * VEC_LANES)) : (vf32){0};
     }
     const float *window = job->windows;
     for (size_t vector = 0; vector < job->vectors; vector++) {
         const float *inputs = job->inputs + (vector * SIDE * SIDE * GROUP * VEC_LANES) + row;
-        _Pragma("GCC unroll 1") for (size_t k = 0; k < VEC_LANES; k++, window += 9 * VEC_LANES) {
+        VEC_ROLLED
+        for (size_t k = 0; k < VEC_LANES; k++, window += 9 * VEC_LANES) {
             vf32 taps[3];
             fold_window(window, y, taps);
-            EACH(x, SIDE) {
+            VEC_EACH(x, SIDE) {
                 const vf32 weight = taps_at(x, taps[0], taps[1], taps[2]);
-                EACH(tile, GROUP) {
+                VEC_EACH(tile, GROUP) {
                     const size_t i = (x * GROUP) + tile;
                     sums[i] = scaled_sum(inputs[(i * VEC_LANES) + k], weight, sums[i]);
                 }
@@ -197,7 +197,7 @@ VEC_INLINE void multiply_row(const cpu_winograd_lean *job, size_t y, uintptr_t *
             *ahead += 2 * job->upcoming_step;
         }
     }
-    EACH(i, SIDE * GROUP) {
+    VEC_EACH(i, SIDE * GROUP) {
         vf32_store(job->sums + row + (i * VEC_LANES), sums[i]);
     }
 }
@@ -205,7 +205,7 @@ VEC_INLINE void multiply_row(const cpu_winograd_lean *job, size_t y, uintptr_t *
 static void multiply_lean(const cpu_winograd_lean *given) {
     const cpu_winograd_lean job = *given;
     uintptr_t ahead = job.upcoming;
-    EACH(y, SIDE) {
+    VEC_EACH(y, SIDE) {
         multiply_row(&job, y, &ahead);
     }
 }

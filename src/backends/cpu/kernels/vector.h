@@ -19,8 +19,19 @@
 
 #include <stdint.h>
 
+// Kernels are specialised by inlining them with constant arguments. Under a sanitizer that would
+// take minutes to compile, and show nothing more.
+#if defined(CPU_COMPACT_KERNELS)
+#define VEC_INLINE static inline
+#define VEC_UNROLL
+#else
 #define VEC_INLINE static inline __attribute__((always_inline))
 #define VEC_UNROLL _Pragma("GCC unroll 64")
+#endif
+
+#define VEC_ROLLED _Pragma("GCC unroll 1")
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define VEC_EACH(i, count) VEC_UNROLL for (size_t i = 0; i < (count); i++)
 
 #if defined(CPU_FOR_AVX512) || defined(CPU_FOR_AVX512VNNI)
 #define VEC_AVX512 1
@@ -34,6 +45,13 @@
 #else
 #define VEC_PORTABLE 1
 #define VEC_LANES 4
+#endif
+
+// Whether speed is worth more code: processors without a set of their own are rare.
+#if defined(VEC_PORTABLE)
+#define VEC_TUNED 0
+#else
+#define VEC_TUNED 1
 #endif
 
 typedef float vf32 __attribute__((vector_size(4 * VEC_LANES)));

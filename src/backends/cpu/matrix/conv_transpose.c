@@ -3,7 +3,6 @@
 #include "backends/cpu/matrix/dense.h"
 #include "backends/cpu/matrix/kinds.h"
 
-#include <math.h>
 #include <string.h>
 
 enum { MULTIPLY, GATHER };
@@ -134,7 +133,7 @@ static void run(const cpu_tasks *tasks) {
     float *products = scratch ? (float *)(scratch + self->products_offset) : NULL;
     cpu_output output;
     if (tasks->phase == MULTIPLY) {
-        output = (cpu_output){products, {.low = -INFINITY, .high = INFINITY}};
+        output = (cpu_output){products, cpu_plain_finish(NULL)};
         ulna_cpu_run_dense(&self->dense, tasks, self->unit.layers[0]->inputs[0]->data,
                            ulna_cpu_packed_weights(&self->unit, tasks->packed), &output);
     } else if (ulna_cpu_open_output(&self->unit, tasks, &output)) {

@@ -60,32 +60,61 @@ ulna_status ulna_cpu_plan_dense(const cpu_model *model, ulna_step *step,
     return ULNA_OK;
 }
 
-void ulna_cpu_run_dense(const cpu_dense *dense, const cpu_tasks *tasks, const float *input,
-                        const float *weights, const cpu_output *output) {
+// Some tasks of one block of pixels.
+typedef struct block_run {
+    size_t first_pixel, pixels;
+    size_t first_task, end_task; // within the block
+    cpu_product product;
+} block_run;
+
+static void run_block(const cpu_model *model, const cpu_dense *dense, const block_run *block,
+                      const cpu_output *output) {
     const cpu_geometry *g = &dense->patches.geometry;
     const cpu_panels *panels = &dense->panels;
-    const size_t block_tasks = g->groups * panels->count;
-    cpu_rows rows = {0};
-    for (size_t task = tasks->first; task < tasks->end;) {
-        const size_t first = task / block_tasks * dense->block_pixels;
-        const size_t count = ulna_min_size(dense->block_pixels, cpu_output_pixels(g) - first);
-        if (task == tasks->first || task % block_tasks == 0) {
-            rows = ulna_cpu_gather_patches(&dense->patches, input, first, count,
-                                           tasks->thread_scratch);
-        }
-        const size_t group = task % block_tasks / panels->count;
-        const size_t column = group * panels->columns;
-        const size_t offset = (first * g->outputs) + column;
-        cpu_product product = {rows,
-                               panels,
-                               weights + (group * panels->floats),
-                               {output->data + offset, count, panels->columns, g->outputs},
-                               cpu_finish_at(&output->finish, offset, column)};
-        product.a.data += group * (g->channels / g->groups);
+    for (size_t task = block->first_task; task < block->end_task;) {
+        const size_t group = task / panels->count;
         const size_t panel = task % panels->count;
-        const size_t taken = ulna_min_size(panels->count - panel, tasks->end - task);
-        ulna_cpu_multiply(tasks->model, &product, panel, panel + taken);
+        const size_t taken = ulna_min_size(panels->count - panel, block->end_task - task);
+        const size_t column = group * panels->columns;
+        const size_t offset = (block->first_pixel * g->outputs) + column;
+        cpu_product product = block->product;
+        product.a.data += group * (g->channels / g->groups);
+        product.b += group * panels->floats;
+        product.out =
+            (cpu_block){output->data + offset, block->pixels, panels->columns, g->outputs};
+        product.finish = cpu_finish_at(&output->finish, offset, column);
+        ulna_cpu_multiply(model, &product, panel, panel + taken);
         task += taken;
+    }
+}
+
+// The memo is the thread's first block, in which it meets the weights.
+void ulna_cpu_run_dense(const cpu_dense *dense, const cpu_tasks *tasks, const float *input,
+                        const float *weights, const cpu_output *output) {
+    const cpu_model *model = tasks->model;
+    const cpu_geometry *g = &dense->patches.geometry;
+    const size_t pixels = cpu_output_pixels(g);
+    const size_t block_tasks = g->groups * dense->panels.count;
+    const bool weights_fit =
+        g->groups * dense->panels.floats * sizeof(float) <= model->cache_size / 2;
+    const ulna_bytes read = {input, cpu_input_bytes(g)};
+    const ulna_bytes written = {output->finish.addend ? output->finish.addend : output->data,
+                                pixels * g->outputs * sizeof(float)};
+    for (size_t index = tasks->first / block_tasks; index * block_tasks < tasks->end; index++) {
+        const size_t start = index * block_tasks;
+        block_run block = {.first_pixel = index * dense->block_pixels,
+                           .first_task = ulna_max_size(start, tasks->first) - start,
+                           .end_task = ulna_min_size(block_tasks, tasks->end - start)};
+        block.pixels = ulna_min_size(dense->block_pixels, pixels - block.first_pixel);
+        ulna_bytes next = ulna_cpu_next_share(model, read, written, index,
+                                              ulna_divide_up(pixels, dense->block_pixels));
+        block.product = (cpu_product){
+            ulna_cpu_gather_patches(&dense->patches, input, block.first_pixel, block.pixels,
+                                    tasks->thread_scratch),
+            &dense->panels, weights, .upcoming = next.size ? &next : tasks->upcoming,
+            .b_is_cached = weights_fit && *tasks->memo != SIZE_MAX && *tasks->memo != index};
+        run_block(model, dense, &block, output);
+        *tasks->memo = ulna_min_size(*tasks->memo, index);
     }
 }
 

@@ -3,6 +3,8 @@
 
 #include "backends/cpu/matrix/kinds.h"
 
+#define BAND_ROWS 8
+
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     ULNA_TRY(ulna_cpu_supports_unit(layer, ULNA_OP_CONV, reason));
@@ -34,31 +36,60 @@ static ulna_status pack_weights(const cpu_model *model, const ulna_layer *head,
 
 const cpu_packer ulna_cpu_depthwise_packer = {"depthwise_f32", count_weights, pack_weights};
 
+// As many as the kernel's table holds. A dilated window has rows of its own for each output row.
+static size_t rows_at_once(const cpu_conv_axis *y) {
+    const size_t most = ((CPU_DEPTHWISE_MAX_ROWS - y->taps) / y->stride) + 1;
+    return y->dilation == 1 ? ulna_min_size(most, BAND_ROWS) : 1;
+}
+
+// Points the band at the inputs of as many rows, from `first` on, as it can take.
+static void aim_band(cpu_depthwise_band *band, const cpu_geometry *geometry, cpu_image input,
+                     size_t first, size_t end) {
+    const cpu_conv_axis *y = &geometry->y;
+    const size_t row_floats = geometry->x.input * geometry->channels;
+    band->y = *y;
+    band->x = geometry->x;
+    band->channels = geometry->channels;
+    band->rows = ulna_min_size(rows_at_once(y), end - first);
+    for (size_t i = 0; i < ((band->rows - 1) * y->stride) + y->taps; i++) {
+        const size_t from = (first * y->stride) + (i * y->dilation) - y->pad;
+        const bool is_inside = from < y->input && row_floats;
+        band->inputs[i] = is_inside ? input.data + (from % input.held * row_floats) : NULL;
+    }
+}
+
+void ulna_cpu_max_pool_rows(const cpu_model *model, const cpu_geometry *geometry, cpu_image input,
+                            size_t first, size_t end, float *out) {
+    cpu_depthwise_band band;
+    for (size_t row = first; row < end; row += band.rows) {
+        aim_band(&band, geometry, input, row, end);
+        band.out = out + ((row - first) * band.x.output * band.channels);
+        model->kernels.matrix.max_pool(&band);
+    }
+}
+
 void ulna_cpu_depthwise_rows(const cpu_model *model, const cpu_geometry *geometry,
                              const float *weights, cpu_image input, size_t first, size_t end,
                              const cpu_output *output) {
     const cpu_matrix_kernels *kernels = &model->kernels.matrix;
-    const cpu_conv_axis *y = &geometry->y;
-    cpu_depthwise_row row;
-    row.taps = y->taps * geometry->x.taps;
-    row.x = geometry->x;
-    row.channels = geometry->channels;
-    for (size_t at = first; at < end; at++) {
-        row.input_count = 0;
-        row.weights = weights;
-        for (size_t tap = 0; tap < y->taps; tap++) {
-            const size_t from = (at * y->stride) + (tap * y->dilation) - y->pad;
-            if (from < y->input) {
-                const size_t index = from < input.held ? from : from % input.held;
-                row.inputs[row.input_count++] = input.data + (index * row.x.input * row.channels);
-            } else if (row.input_count == 0) {
-                row.weights += row.x.taps * kernels->lanes;
-            }
+    const size_t channels = geometry->channels;
+    cpu_depthwise_band band;
+    band.weights = weights;
+    for (size_t row = first; row < end; row += band.rows) {
+        aim_band(&band, geometry, input, row, end);
+        const size_t offset = (row - first) * band.x.output * channels;
+        cpu_finish rest = cpu_finish_at(&output->finish, offset, 0);
+        band.out = output->data + offset;
+        band.finish = rest.addend ? cpu_plain_finish(rest.bias) : rest;
+        kernels->depthwise(&band);
+
+        const cpu_block block = {band.out, band.rows * band.x.output, channels, channels};
+        rest.bias = NULL;
+        if (rest.addend) {
+            kernels->finish(&block, &rest);
+        } else if (rest.activate) {
+            rest.activate(&block, &rest);
         }
-        const size_t offset = (at - first) * row.x.output * row.channels;
-        row.out = output->data + offset;
-        row.finish = cpu_finish_at(&output->finish, offset, 0);
-        kernels->depthwise(&row);
     }
 }
 

@@ -1,4 +1,4 @@
-// A depthwise convolution, a row of output at a time, for the kinds that build on it.
+// Windows over each channel alone, some rows of output at a time.
 #ifndef ULNA_CPU_MATRIX_DEPTHWISE_H
 #define ULNA_CPU_MATRIX_DEPTHWISE_H
 
@@ -13,10 +13,13 @@ typedef struct cpu_image {
     size_t held;
 } cpu_image;
 
-// Makes the output's rows from `first` up to `end`; `output` stands at the first of them.
+// Both make the output's rows from `first` up to `end`; `output` stands at the first of them.
 void ulna_cpu_depthwise_rows(const cpu_model *model, const cpu_geometry *geometry,
                              const float *weights, cpu_image input, size_t first, size_t end,
                              const cpu_output *output);
+
+void ulna_cpu_max_pool_rows(const cpu_model *model, const cpu_geometry *geometry, cpu_image input,
+                            size_t first, size_t end, float *out);
 
 uint64_t ulna_cpu_depthwise_cycles(const cpu_model *model, const cpu_geometry *geometry);
 

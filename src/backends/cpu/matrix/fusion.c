@@ -1,7 +1,11 @@
-// Joins each float32 matrix layer with the element-wise layers that its kernel can apply.
+// Joins each float32 matrix layer with the element-wise layers that its kernel can apply, and
+// layers on large images into pipelines.
 #include "backends/cpu/fusing.h"
-#include "backends/cpu/matrix/bottleneck.h"
 #include "backends/cpu/matrix/kinds.h"
+#include "backends/cpu/matrix/pipeline.h"
+
+// Each one makes a thread recompute more rows where it takes up a band.
+#define MOST_LATER_WINDOWS 2
 
 // The kind that would run the layer by itself, if it is one that runs units.
 static const cpu_kind *kind_of(const cpu_fuser *fuser, const ulna_layer *layer) {
@@ -32,46 +36,76 @@ static cpu_unit longest_unit(const cpu_fuser *fuser, const ulna_layer *head) {
     }
 }
 
-// The unit of that kind which alone reads another's result; it has no layers if there is none.
-static cpu_unit unit_after(const cpu_fuser *fuser, const cpu_unit *unit, const cpu_kind *kind) {
-    const ulna_layer *next = ulna_cpu_sole_reader(fuser, unit->result);
-    return next && kind_of(fuser, next) == kind ? longest_unit(fuser, next) : (cpu_unit){0};
+static bool is_window(cpu_role role) {
+    return role == CPU_DEPTHWISE || role == CPU_MAX_POOL;
 }
 
-// A convolution between two depthwise ones goes with the later if it widens the tensor.
-static bool expands_next(const cpu_fuser *fuser, const cpu_unit *unit) {
-    const ulna_shape *weights = &unit->layers[0]->inputs[1]->shape;
-    return (int64_t)unit->columns > weights->dims[weights->rank - 1] &&
-           unit_after(fuser, unit, &ulna_cpu_depthwise).layer_count;
+// An image of unknown size counts as large.
+static bool reads_more_than(size_t bytes, const ulna_layer *head) {
+    const cpu_geometry g = ulna_cpu_geometry(head);
+    const size_t floats = ulna_size_mul(g.y.input * g.x.input, g.channels);
+    return floats == 0 || floats > bytes / sizeof(float);
 }
 
-static bool fuse_bottleneck(cpu_fuser *fuser, const cpu_unit *first, const cpu_kind *kind) {
-    cpu_bottleneck units = {.depthwise = *first};
-    if (kind == &ulna_cpu_conv) {
-        units = (cpu_bottleneck){*first, unit_after(fuser, first, &ulna_cpu_depthwise)};
-        if (!units.depthwise.layer_count ||
-            !ulna_cpu_can_expand(fuser->model, first, &units.depthwise)) {
-            return false;
+// A layer joins if its input would crowd the cache, which takes less beside a window, whose kernel
+// cannot hide the wait. So does the 1x1 convolution after a depthwise one that has joined, since
+// that costs no rows computed twice.
+static bool is_worth_joining(const cpu_model *model, const cpu_pipeline *pipeline,
+                             const ulna_layer *next) {
+    const cpu_role role = ulna_cpu_role(model, next);
+    size_t windows = is_window(role);
+    for (size_t i = 1; i < pipeline->count; i++) {
+        windows += is_window(pipeline->stages[i].role);
+    }
+    const bool after_window = is_window(pipeline->stages[pipeline->count - 1].role);
+    const bool projects = role == CPU_POINTWISE && pipeline->count > 1 && after_window;
+    const size_t crowding = model->cache_size / (after_window || is_window(role) ? 4 : 1);
+    return role != CPU_NO_STAGE && windows <= MOST_LATER_WINDOWS &&
+           (projects || reads_more_than(crowding, next));
+}
+
+// A 1x1 convolution that widens a tensor for a window does better in that window's pipeline.
+static bool ends_badly(const cpu_fuser *fuser, const cpu_pipeline *pipeline) {
+    const cpu_stage *last = &pipeline->stages[pipeline->count - 1];
+    const ulna_layer *next = ulna_cpu_sole_reader(fuser, last->unit.result);
+    const cpu_geometry g = ulna_cpu_geometry(last->unit.layers[0]);
+    return last->role == CPU_POINTWISE && g.outputs > g.channels && !last->unit.residual && next &&
+           is_window(ulna_cpu_role(fuser->model, next)) &&
+           reads_more_than(fuser->model->cache_size / 4, next);
+}
+
+static cpu_pipeline longest_pipeline(const cpu_fuser *fuser, const cpu_unit *first) {
+    const cpu_model *model = fuser->model;
+    cpu_pipeline best = {0};
+    cpu_pipeline pipeline = {0};
+    for (cpu_unit unit = *first; ulna_cpu_add_stage(model, &pipeline, &unit);) {
+        if (pipeline.packed_count * sizeof(float) > model->cache_size / 3) {
+            break;
         }
+        best = ends_badly(fuser, &pipeline) ? best : pipeline;
+        const ulna_layer *next = ulna_cpu_sole_reader(fuser, unit.result);
+        if (!next || !is_worth_joining(model, &pipeline, next)) {
+            break;
+        }
+        unit = longest_unit(fuser, next);
     }
-    const cpu_unit next = unit_after(fuser, &units.depthwise, &ulna_cpu_conv);
-    if (next.layer_count && ulna_cpu_can_project(fuser->model, &units.depthwise, &next) &&
-        !expands_next(fuser, &next)) {
-        units.project = next;
-    }
-    if ((!units.expand.layer_count && !units.project.layer_count) || units.depthwise.residual ||
-        !ulna_cpu_bottleneck_pays(fuser->model, &units)) {
+    return best;
+}
+
+static bool fuse_pipeline(cpu_fuser *fuser, const cpu_unit *first) {
+    const cpu_pipeline pipeline = longest_pipeline(fuser, first);
+    if (pipeline.count < 2) {
         return false;
     }
-    const cpu_unit *parts[] = {&units.expand, &units.depthwise, &units.project};
-    const ulna_layer *layers[3 * CPU_UNIT_MAX_LAYERS];
+    const ulna_layer *layers[CPU_MAX_STAGES * CPU_UNIT_MAX_LAYERS];
     size_t count = 0;
-    for (size_t part = 0; part < ULNA_COUNT_OF(parts); part++) {
-        for (size_t i = 0; i < parts[part]->layer_count; i++) {
-            layers[count++] = parts[part]->layers[i];
+    for (size_t stage = 0; stage < pipeline.count; stage++) {
+        const cpu_unit *unit = &pipeline.stages[stage].unit;
+        for (size_t i = 0; i < unit->layer_count; i++) {
+            layers[count++] = unit->layers[i];
         }
     }
-    ulna_cpu_fuse(fuser, layers, count, &ulna_cpu_bottleneck);
+    ulna_cpu_fuse(fuser, layers, count, &ulna_cpu_pipeline);
     return true;
 }
 
@@ -81,8 +115,8 @@ void ulna_cpu_fuse_matrix(cpu_fuser *fuser, const ulna_layer *layer) {
         return;
     }
     const cpu_unit unit = longest_unit(fuser, layer);
-    const bool may_start_bottleneck = kind == &ulna_cpu_conv || kind == &ulna_cpu_depthwise;
-    if (!(may_start_bottleneck && fuse_bottleneck(fuser, &unit, kind)) && unit.layer_count > 1) {
+    const bool may_start_pipeline = kind == &ulna_cpu_conv || kind == &ulna_cpu_depthwise;
+    if (!(may_start_pipeline && fuse_pipeline(fuser, &unit)) && unit.layer_count > 1) {
         ulna_cpu_fuse(fuser, unit.layers, unit.layer_count, kind);
     }
 }

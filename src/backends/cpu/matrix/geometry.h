@@ -27,6 +27,9 @@ cpu_geometry ulna_cpu_geometry(const ulna_layer *head);
 // Whether a convolution has one or two dimensions, and padding that is not absurd to spell out.
 ulna_status ulna_cpu_supports_window(const ulna_layer *head, ulna_error *reason);
 
+// Whether each output pixel of a convolution depends on the same pixel of its input alone.
+bool ulna_cpu_is_pointwise(const ulna_layer *head);
+
 // The inputs and padding that one output reads, and that all of them do.
 static inline size_t cpu_window_span(const cpu_conv_axis *axis) {
     return ((axis->taps - 1) * axis->dilation) + 1;
@@ -34,6 +37,10 @@ static inline size_t cpu_window_span(const cpu_conv_axis *axis) {
 
 static inline size_t cpu_axis_span(const cpu_conv_axis *axis) {
     return ((axis->output - 1) * axis->stride) + cpu_window_span(axis);
+}
+
+static inline size_t cpu_input_bytes(const cpu_geometry *g) {
+    return g->batch * g->y.input * g->x.input * g->channels * sizeof(float);
 }
 
 static inline size_t cpu_output_pixels(const cpu_geometry *geometry) {

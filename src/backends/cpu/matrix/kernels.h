@@ -2,6 +2,7 @@
 #ifndef ULNA_CPU_MATRIX_KERNELS_H
 #define ULNA_CPU_MATRIX_KERNELS_H
 
+#include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -23,6 +24,11 @@ struct cpu_finish {
     const float *slopes;    // for each column
     const float *late_addend;
 };
+
+// Only a bias, or nothing at all.
+static inline cpu_finish cpu_plain_finish(const float *bias) {
+    return (cpu_finish){.bias = bias, .low = -INFINITY, .high = INFINITY};
+}
 
 // The same for a part of the block that starts `offset` floats on, in that column.
 static inline cpu_finish cpu_finish_at(const cpu_finish *whole, size_t offset, size_t column) {
@@ -79,18 +85,17 @@ typedef struct cpu_conv_axis {
 
 #define CPU_DEPTHWISE_MAX_ROWS 64
 
-// One output row of a depthwise convolution. Weights are [vector of channels][tap][lane]; the last
-// vector ends at the last channel, so it may overlap the one before.
-typedef struct cpu_depthwise_row {
-    const float *inputs[CPU_DEPTHWISE_MAX_ROWS]; // the rows of the window that are in the image
-    size_t input_count;
-    const float *weights; // at the first of those rows' taps
-    size_t taps;          // of the whole window
-    cpu_conv_axis x;
-    size_t channels;
+// Some output rows of a depthwise convolution. Weights are [vector of channels][tap][lane]; the
+// last vector ends at the last channel, so it may overlap the one before.
+typedef struct cpu_depthwise_band {
+    // Output row r reads those from r * y.stride on, one for each tap. Padding is NULL.
+    const float *inputs[CPU_DEPTHWISE_MAX_ROWS];
+    const float *weights;
+    cpu_conv_axis y, x;
+    size_t rows, channels;
     float *out;
-    cpu_finish finish;
-} cpu_depthwise_row;
+    cpu_finish finish; // only the bias and the clamp are applied
+} cpu_depthwise_band;
 
 #define CPU_WINOGRAD_TILE 4 // outputs along a side
 #define CPU_WINOGRAD_SIDE 6 // inputs, and positions, along a side
@@ -136,10 +141,12 @@ typedef struct cpu_winograd_kernels {
 typedef struct cpu_matrix_kernels {
     size_t lanes;         // floats in a vector
     size_t panel_vectors; // in the widest panel
-    void (*multiply)(const cpu_strip *strip);
+    // Takes fewer than 2^31 rows. Returns how many of the upcoming bytes it had time to fetch.
+    size_t (*multiply)(const cpu_strip *strip);
     // Writes [depth][stride]. If the stride leaves room, columns are padded to whole vectors.
     void (*pack)(const cpu_matrix *from, float *to, size_t stride);
-    void (*depthwise)(const cpu_depthwise_row *row);
+    void (*depthwise)(const cpu_depthwise_band *band);
+    void (*max_pool)(const cpu_depthwise_band *band); // of up to 64 taps; it takes no weights
     void (*add)(const cpu_block *block, const float *from, size_t stride);
     void (*finish)(const cpu_block *block, const cpu_finish *finish); // in place
     cpu_activate *activate[2][CPU_ACTIVATION_COUNT];                  // [fast_math]

@@ -4,7 +4,6 @@
 #include "backends/cpu/matrix/packing.h"
 #include "backends/cpu/matrix/product.h"
 
-#include <math.h>
 #include <ulna/ops/matrix.h>
 
 enum { PACK, MULTIPLY };
@@ -136,7 +135,8 @@ static void multiply(const cpu_tasks *tasks) {
             scratch + (broadcast_index(&self->b.batch, &a->batch, index) * panels->floats),
             {out + (((index * a->rows) + row) * panels->columns),
              ulna_min_size(self->block_rows, a->rows - row), panels->columns, panels->columns},
-            {bias ? bias->data : NULL, .low = -INFINITY, .high = INFINITY},
+            cpu_plain_finish(bias ? bias->data : NULL),
+            tasks->upcoming,
         };
         const size_t panel = task % panels->count;
         const size_t taken = ulna_min_size(panels->count - panel, tasks->end - task);

@@ -1,7 +1,6 @@
 // Adds a residual in place where it can, and in a phase of its own where it must.
 #include "backends/cpu/matrix/output.h"
 
-#include <math.h>
 #include <string.h>
 
 #define BROADCAST_PHASE (CPU_MAX_PHASES - 1)
@@ -64,7 +63,7 @@ bool ulna_cpu_open_output(const cpu_unit *unit, const cpu_tasks *tasks, cpu_outp
     }
     if (broadcasts(unit)) {
         output->data = tasks->shared_scratch;
-        output->finish = (cpu_finish){output->finish.bias, .low = -INFINITY, .high = INFINITY};
+        output->finish = cpu_plain_finish(output->finish.bias);
     }
     return true;
 }

@@ -70,8 +70,8 @@ ulna_status ulna_cpu_pack_unit(const cpu_model *model, const cpu_unit *unit,
     return pack_weights(model, unit->layers[0], packer, to + weights_offset(unit), error);
 }
 
-const char *ulna_cpu_kernel_suffix(const cpu_model *model, const cpu_unit *unit) {
-    return model->fast_math && unit->activation >= CPU_SIGMOID ? "_fast" : "";
+bool ulna_cpu_is_coarse(const cpu_model *model, const cpu_unit *unit) {
+    return model->fast_math && unit->activation >= CPU_SIGMOID;
 }
 
 ulna_status ulna_cpu_prepare_unit(const cpu_model *model, const ulna_layer *layer,
@@ -87,7 +87,7 @@ ulna_status ulna_cpu_prepare_unit(const cpu_model *model, const ulna_layer *laye
         prepared->packed_inputs = ulna_optional_input(layer, 2) ? 1 << 1 | 1 << 2 : 1 << 1;
     }
     ulna_cpu_name_kernel(model, prepared, "%s%s", packer->kernel,
-                         ulna_cpu_kernel_suffix(model, &unit));
+                         ulna_cpu_is_coarse(model, &unit) ? "_fast" : "");
     return ulna_cpu_pack_unit(model, &unit, packer, to, error);
 }
 

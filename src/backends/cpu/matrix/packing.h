@@ -21,8 +21,8 @@ ulna_status ulna_cpu_pack_unit(const cpu_model *model, const cpu_unit *unit,
                                const cpu_packer *packer, float *to, ulna_error *error);
 const float *ulna_cpu_packed_weights(const cpu_unit *unit, const float *packed);
 
-// For the kernel's name: "_fast" if the unit takes a coarser exponential.
-const char *ulna_cpu_kernel_suffix(const cpu_model *model, const cpu_unit *unit);
+// Whether fast_math gives the unit a coarser exponential.
+bool ulna_cpu_is_coarse(const cpu_model *model, const cpu_unit *unit);
 
 // `prepare` and `fits` of a kind whose layers are one unit.
 ulna_status ulna_cpu_prepare_unit(const cpu_model *model, const ulna_layer *layer,

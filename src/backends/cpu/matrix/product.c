@@ -1,12 +1,11 @@
 // Cuts a product into strips that suit the caches.
 #include "backends/cpu/matrix/product.h"
 
-#include <math.h>
-
 // A strip's part of a panel should leave most of the level-2 cache to the rows.
 #define PANEL_SHARE_OF_CACHE 8
 // Enough rows to pay for bringing a panel into the level-1 cache.
 #define SMALL_BLOCK_ROWS 96
+#define MAX_BLOCK_ROWS (1 << 20)
 
 cpu_panels ulna_cpu_panels(const cpu_model *model, size_t depth, size_t columns) {
     const cpu_matrix_kernels *kernels = &model->kernels.matrix;
@@ -34,15 +33,35 @@ cpu_rows ulna_cpu_plain_rows(const float *data, size_t stride, size_t depth) {
     return (cpu_rows){data, NULL, stride, &whole_row, 1, depth};
 }
 
-// Does the strip in slices of its depth, each of which adds to the sums of the one before.
-static void multiply_in_slices(const cpu_model *model, const cpu_strip *whole, size_t most) {
+// Meanwhile fetches what is read next: the panels after this part of one, or else other memory.
+static void multiply_strip(const cpu_model *model, const cpu_product *product, cpu_strip *strip) {
     const cpu_matrix_kernels *kernels = &model->kernels.matrix;
+    const size_t width = (strip->out.columns + kernels->lanes - 1) & -kernels->lanes;
+    const size_t floats = strip->a.segment_count * strip->a.depth * width;
+    const size_t after = (size_t)(product->b + product->panels->floats - strip->panel) - floats;
+    if (after && !product->b_is_cached) {
+        strip->upcoming = strip->panel + floats;
+        strip->upcoming_size = ulna_min_size(floats, after) * sizeof(float);
+        kernels->multiply(strip);
+    } else {
+        ulna_bytes *upcoming = product->upcoming;
+        strip->upcoming = upcoming->data;
+        strip->upcoming_size = upcoming->size;
+        const size_t fetched = kernels->multiply(strip);
+        *upcoming = (ulna_bytes){(const char *)upcoming->data + fetched, upcoming->size - fetched};
+    }
+    strip->panel += floats;
+}
+
+// Does the strip in slices of its depth, each of which adds to the sums of the one before.
+static void multiply_in_slices(const cpu_model *model, const cpu_product *product,
+                               const cpu_strip *whole, size_t most) {
     const cpu_rows *a = &whole->a;
-    const size_t width = ulna_round_up(whole->out.columns, kernels->lanes);
-    const size_t depth = ulna_divide_up(a->depth, ulna_divide_up(a->depth, most));
-    const size_t segments = most / depth > 1 && depth == a->depth ? most / depth : 1;
+    const size_t depth = ulna_round_up(ulna_divide_up(a->depth, ulna_divide_up(a->depth, most)), 4);
+    const size_t segments = a->depth < most ? most / a->depth : 1;
     cpu_strip slice = *whole;
-    slice.finish = (cpu_finish){whole->finish.bias, whole->finish.addend, -INFINITY, INFINITY};
+    slice.finish = cpu_plain_finish(whole->finish.bias);
+    slice.finish.addend = whole->finish.addend;
     for (size_t segment = 0; segment < a->segment_count; segment += segments) {
         slice.a.segments = a->segments + segment;
         slice.a.segment_count = ulna_min_size(segments, a->segment_count - segment);
@@ -54,11 +73,7 @@ static void multiply_in_slices(const cpu_model *model, const cpu_strip *whole, s
                 slice.finish.bias = NULL;
                 slice.finish.addend = whole->out.data;
             }
-            const size_t floats = slice.a.segment_count * slice.a.depth * width;
-            slice.upcoming = slice.panel + floats;
-            slice.upcoming_size = whole->upcoming_size ? floats * sizeof(float) : 0;
-            kernels->multiply(&slice);
-            slice.panel += floats;
+            multiply_strip(model, product, &slice);
             slice.finish.bias = NULL;
             slice.finish.addend = whole->out.data;
         }
@@ -69,21 +84,17 @@ void ulna_cpu_multiply(const cpu_model *model, const cpu_product *product, size_
                        size_t end_panel) {
     const cpu_panels *panels = product->panels;
     const size_t width = panels->width;
-    const size_t most = model->cache_size / PANEL_SHARE_OF_CACHE / sizeof(float) / width;
+    const size_t slice_floats = model->cache_size / PANEL_SHARE_OF_CACHE / sizeof(float);
     cpu_strip strip = {.a = product->a, .out = product->out};
     for (size_t column = first_panel * width; column < end_panel * width; column += width) {
-        const size_t start = column * panels->depth;
-        const size_t floats = ulna_min_size(width * panels->depth, panels->floats - start);
-        strip.panel = product->b + start;
+        strip.panel = product->b + (column * panels->depth);
         strip.out.data = product->out.data + column;
         strip.out.columns = ulna_min_size(width, panels->columns - column);
         strip.finish = cpu_finish_at(&product->finish, column, column);
-        strip.upcoming = strip.panel + floats;
-        strip.upcoming_size = product->b_is_cached ? 0 : floats * sizeof(float);
-        if (panels->depth <= most) {
-            model->kernels.matrix.multiply(&strip);
+        if (panels->depth * width <= slice_floats) {
+            multiply_strip(model, product, &strip);
         } else {
-            multiply_in_slices(model, &strip, most);
+            multiply_in_slices(model, product, &strip, slice_floats / width);
         }
     }
 }
@@ -93,7 +104,7 @@ void ulna_cpu_multiply(const cpu_model *model, const cpu_product *product, size_
 size_t ulna_cpu_block_rows(const cpu_model *model, const cpu_panels *panels, size_t rows,
                            size_t row_floats, size_t least) {
     const size_t room = model->cache_size / 2 / sizeof(float);
-    size_t size = ulna_max_size(least, SMALL_BLOCK_ROWS);
+    size_t size = ulna_max_size(ulna_min_size(least, MAX_BLOCK_ROWS), SMALL_BLOCK_ROWS);
     if (panels->floats > room) {
         size = ulna_max_size(size, room / ulna_max_size(row_floats, 1));
     }
@@ -102,6 +113,17 @@ size_t ulna_cpu_block_rows(const cpu_model *model, const cpu_panels *panels, siz
         blocks = ulna_round_up(blocks, model->threads);
     }
     return ulna_divide_up(rows, blocks);
+}
+
+ulna_bytes ulna_cpu_next_share(const cpu_model *model, ulna_bytes input, ulna_bytes output,
+                               size_t block, size_t blocks) {
+    const ulna_bytes larger = input.size > output.size ? input : output;
+    if (larger.size <= model->cache_size / 2 || block + 1 >= blocks) {
+        return (ulna_bytes){0};
+    }
+    const size_t share = larger.size / blocks;
+    return (ulna_bytes){(const char *)larger.data + ((block + 1) * share),
+                        ulna_min_size(share, model->cache_size / 4)};
 }
 
 uint64_t ulna_cpu_product_cycles(const cpu_model *model, const cpu_panels *panels, size_t rows) {

@@ -24,7 +24,8 @@ typedef struct cpu_product {
     const float *b;
     cpu_block out;
     cpu_finish finish;
-    bool b_is_cached; // so there is no point in fetching it ahead
+    ulna_bytes *upcoming; // to fetch when there are no panels to; it shrinks as that is done
+    bool b_is_cached;     // so there is no point in fetching it ahead
 } cpu_product;
 
 void ulna_cpu_multiply(const cpu_model *model, const cpu_product *product, size_t first_panel,
@@ -37,6 +38,11 @@ cpu_rows ulna_cpu_plain_rows(const float *data, size_t stride, size_t depth);
 // what each row adds to the input that is read, and `least` a size that pays for starting a block.
 size_t ulna_cpu_block_rows(const cpu_model *model, const cpu_panels *panels, size_t rows,
                            size_t row_floats, size_t least);
+
+// What to fetch during one of some blocks that go through these tensors in order: the next block's
+// share of the larger, unless both stay in the cache. Then it has no bytes.
+ulna_bytes ulna_cpu_next_share(const cpu_model *model, ulna_bytes input, ulna_bytes output,
+                               size_t block, size_t blocks);
 
 // A rough time for that many rows.
 uint64_t ulna_cpu_product_cycles(const cpu_model *model, const cpu_panels *panels, size_t rows);

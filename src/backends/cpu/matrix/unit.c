@@ -12,6 +12,9 @@ static int64_t last_dim(const ulna_shape *shape) {
 }
 
 static size_t columns_of(const ulna_layer *head) {
+    if (head->op == ULNA_OP_POOL) {
+        return 0;
+    }
     const ulna_shape *weights = &head->inputs[1]->shape;
     if (head->op != ULNA_OP_MATMUL) {
         return (size_t)weights->dims[0];
@@ -102,7 +105,8 @@ bool ulna_cpu_extend_unit(cpu_unit *unit, const ulna_layer *next) {
         taken = (next->inputs[0] == unit->result || next->inputs[1] == unit->result) &&
                 take_binary(&longer, next);
     }
-    if (!taken || longer.stage <= unit->stage || next->outputs[0]->type != ULNA_FLOAT32) {
+    if (!taken || !unit->columns || longer.stage <= unit->stage ||
+        next->outputs[0]->type != ULNA_FLOAT32) {
         return false;
     }
     longer.layers[longer.layer_count++] = next;

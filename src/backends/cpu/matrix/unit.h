@@ -11,7 +11,7 @@
 typedef struct cpu_unit {
     const ulna_layer *layers[CPU_UNIT_MAX_LAYERS];
     size_t layer_count;
-    size_t columns; // of the output
+    size_t columns; // of the output; 0 for a pooling layer, which takes in nothing
     const ulna_tensor *result;
     const ulna_tensor *residual;
     bool residual_is_late; // added after the activation
