@@ -175,7 +175,7 @@ static const ulna_tensor *any_depthwise(trial *t) {
 static const ulna_tensor *max_pool(trial *t, const ulna_tensor *x) {
     const int32_t side = draw(t, 2, 3);
     const ulna_pool_desc desc = {ULNA_POOL_MAX, .size = {side, side},
-                                 .window = draw_window(t, 2, 2), .ceil_mode = t->round % 8 == 2};
+                                 .window = draw_window(t, 2, 1), .ceil_mode = t->round % 8 == 2};
     return ulna_add_pool(t->network, NULL, x, &desc);
 }
 

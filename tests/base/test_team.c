@@ -1,0 +1,201 @@
+// The thread team: every task once, whatever befalls its threads.
+#include "base/memory.h"
+#include "base/processors.h"
+#include "base/team.h"
+#include "support/fixture.h"
+
+#include <fenv.h>
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { MOST_TASKS = 100 };
+
+static void count_visits(const void *job, size_t thread, size_t first, size_t end) {
+    (void)thread;
+    for (size_t task = first; task < end; task++) {
+        ((uint8_t *)job)[task]++;
+    }
+}
+
+static bool does_each_task_once(ulna_team *team) {
+    bool once = true;
+    ulna_team_enter(team);
+    for (size_t count = 0; count <= MOST_TASKS; count++) {
+        uint8_t visits[MOST_TASKS] = {0};
+        ulna_team_share(team, count_visits, visits, count);
+        for (size_t task = 0; task < MOST_TASKS; task++) {
+            once &= visits[task] == (task < count);
+        }
+    }
+    ulna_team_leave(team);
+    return once;
+}
+
+static ulna_team *make_team(ulna_team_options options) {
+    options.allocator = &ulna_default_allocator;
+    ulna_team *team = ulna_team_create(&options);
+    assert_non_null(team);
+    return team;
+}
+
+static void tasks_are_done_once_by_any_number_of_threads(void **state) {
+    (void)state;
+    for (size_t threads = 1; threads <= 8; threads++) {
+        ulna_team *team = make_team((ulna_team_options){NULL, threads, threads % 2 ? 50 : 0});
+        assert_true(does_each_task_once(team));
+        ulna_team_free(team);
+    }
+}
+
+static void note_start(void *user, size_t worker) {
+    atomic_fetch_add((atomic_size_t *)user, (size_t)1 << (4 * worker));
+}
+
+static void workers_start_once_and_only_when_needed(void **state) {
+    (void)state;
+    atomic_size_t starts = 0;
+    ulna_team_free(make_team((ulna_team_options){NULL, 3, 0, note_start, &starts}));
+    for (size_t threads = 1; threads <= 3; threads += 2) {
+        assert_int_equal(starts, 0);
+        ulna_team *team = make_team((ulna_team_options){NULL, threads, 0, note_start, &starts});
+        assert_true(does_each_task_once(team));
+        ulna_team_free(team);
+    }
+    assert_int_equal(starts, 0x110);
+}
+
+static void wait_at_gate(void *gate, size_t worker) {
+    (void)worker;
+    sem_wait(gate);
+}
+
+static void a_worker_that_never_comes_holds_nobody_up(void **state) {
+    (void)state;
+    sem_t gate;
+    sem_init(&gate, 0, 0);
+    ulna_team *team = make_team((ulna_team_options){NULL, 2, 0, wait_at_gate, &gate});
+    assert_true(does_each_task_once(team));
+    sem_post(&gate);
+    ulna_team_free(team);
+    sem_destroy(&gate);
+}
+
+// Emulators and ThreadSanitizer cannot start a thread after a fork.
+#if defined(__GLIBC__) && defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#define HAS_REAL_THREADS
+
+static void the_caller_does_it_all_if_no_thread_can_start(void **state) {
+    (void)state;
+    pthread_attr_t usual;
+    pthread_attr_t impossible;
+    pthread_getattr_default_np(&usual);
+    pthread_attr_init(&impossible);
+    pthread_attr_setstacksize(&impossible, (size_t)1 << 60);
+    pthread_setattr_default_np(&impossible);
+    atomic_size_t starts = 0;
+    ulna_team *team = make_team((ulna_team_options){NULL, 3, 0, note_start, &starts});
+    const bool once = does_each_task_once(team);
+    ulna_team_free(team);
+    pthread_setattr_default_np(&usual);
+    pthread_attr_destroy(&impossible);
+    pthread_attr_destroy(&usual);
+    assert_true(once);
+    assert_int_equal(starts, 0);
+}
+
+static void a_forked_child_gets_workers_of_its_own(void **state) {
+    (void)state;
+    atomic_size_t starts = 0;
+    ulna_team *team = make_team((ulna_team_options){NULL, 2, 0, note_start, &starts});
+    assert_true(does_each_task_once(team));
+    while (!starts) {
+        sched_yield();
+    }
+    for (int works = 0; works < 2; works++) {
+        const pid_t child = fork();
+        if (child == 0) {
+            const bool once = !works || does_each_task_once(team);
+            ulna_team_free(team);
+            _exit(once && starts == (works ? 0x20 : 0x10) ? 0 : 1);
+        }
+        int status = -1;
+        waitpid(child, &status, 0);
+        assert_int_equal(status, 0);
+    }
+    ulna_team_free(team);
+}
+
+#endif
+
+static bool keeps_denormals(void) {
+    volatile float tiny = 0x1p-126F;
+    volatile float half = tiny / 2;
+    return half != 0;
+}
+
+static void check_mode(const void *job, size_t thread, size_t first, size_t end) {
+    (void)thread;
+    volatile float one = 1;
+    memset((bool *)job + first, !keeps_denormals() && one + 0x1p-30F == 1, end - first);
+    sched_yield();
+}
+
+static void tasks_have_one_float_mode_and_the_caller_keeps_its_own(void **state) {
+    (void)state;
+    bool right[MOST_TASKS] = {0};
+    ulna_team *team = make_team((ulna_team_options){NULL, 3, 50});
+    (void)fesetround(FE_UPWARD);
+    ulna_team_enter(team);
+    ulna_team_share(team, check_mode, right, MOST_TASKS);
+    ulna_team_leave(team);
+    const int rounding = fegetround();
+    const bool kept = keeps_denormals();
+    (void)fesetround(FE_TONEAREST);
+    ulna_team_free(team);
+    assert_int_equal(rounding, FE_UPWARD);
+    assert_true(kept);
+    assert_null(memchr(right, false, sizeof right));
+}
+
+static void the_default_count_obeys_the_variable_and_the_cpu_set(void **state) {
+    (void)state;
+    size_t count = 0;
+    ulna_error error;
+    setenv("ULNA_THREADS", "5", 1);
+    assert_int_equal(ulna_default_thread_count(&count, &error), ULNA_OK);
+    assert_int_equal(count, 5);
+    setenv("ULNA_THREADS", "two", 1);
+    assert_int_equal(ulna_default_thread_count(&count, &error), ULNA_INVALID_ARGUMENT);
+    assert_non_null(strstr(error.message, "ULNA_THREADS is 'two'"));
+
+    setenv("ULNA_THREADS", "", 1);
+    cpu_set_t all;
+    cpu_set_t one;
+    sched_getaffinity(0, sizeof all, &all);
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    assert_int_equal(ulna_default_thread_count(&count, &error), ULNA_OK);
+    sched_setaffinity(0, sizeof all, &all);
+    assert_int_equal(count, 1);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(tasks_are_done_once_by_any_number_of_threads),
+        cmocka_unit_test(workers_start_once_and_only_when_needed),
+        cmocka_unit_test(a_worker_that_never_comes_holds_nobody_up),
+        cmocka_unit_test(tasks_have_one_float_mode_and_the_caller_keeps_its_own),
+        cmocka_unit_test(the_default_count_obeys_the_variable_and_the_cpu_set),
+#ifdef HAS_REAL_THREADS
+        cmocka_unit_test(the_caller_does_it_all_if_no_thread_can_start),
+        cmocka_unit_test(a_forked_child_gets_workers_of_its_own),
+#endif
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
