@@ -3,6 +3,7 @@
 #   make        build/ulna and the libraries
 #   make demo   classifies a picture with a small model
 #   make test   the C and Python tests; ULNA_TEST_DATA adds those on published models
+#   make test-exported   large ONNX models, exported or downloaded once into EXPORTED_MODELS
 #   make lint   formatting, static analysis, and the rules for includes and public headers
 #   make bench  Ulna beside its peers; BENCH_FLAGS is passed to bench/measure.py
 #   make test-nnapi-pytorch   PyTorch as a client of the NNAPI library
@@ -27,7 +28,7 @@ ifneq ($(shell uname -m),aarch64)
 LINT_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 endif
 
-.PHONY: all demo test test-packages test-nnapi-pytorch bench test-tools configure-tests lint clean
+.PHONY: all demo test test-exported test-packages test-nnapi-pytorch bench test-tools configure-tests lint clean
 .NOTPARALLEL:
 
 all:
@@ -71,6 +72,13 @@ bench: configure-tests $(BENCH_READY)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/report.py build/bench/results.json)
 	$(BENCH_PYTHON) bench/python_overhead.py
 	build/bench/scaling
+
+EXPORTED_MODELS ?= build/exported
+test-exported: configure-tests
+	cmake --build build
+	$(if $(PYTHON_READY),$(PYTHON) -m pip install --quiet --requirement tests/exported/requirements.txt)
+	PYTHONPATH=bench $(PYTHON) tests/exported/export.py $(EXPORTED_MODELS)
+	ULNA_EXPORTED_MODELS=$(EXPORTED_MODELS) $(PYTHON) -m pytest -q tests/exported
 
 lint: configure-tests
 	@$(INSTALL) $(LINT_PACKAGES)

@@ -18,3 +18,8 @@ target_include_directories(swap_halves PRIVATE ${PROJECT_SOURCE_DIR}/include)
 set_target_properties(swap_halves PROPERTIES PREFIX "")
 ulna_example(nnapi_add "relu\\(a \\+ b\\) = \\(3, 0\\)")
 target_link_libraries(example_nnapi_add PRIVATE neuralnetworks)
+
+# It needs a model from a hub, so `make test-exported` tests it.
+add_executable(example_similar_sentences similar_sentences.c)
+target_link_libraries(example_similar_sentences PRIVATE ulna::ulna m)
+set_target_properties(example_similar_sentences PROPERTIES OUTPUT_NAME similar_sentences)

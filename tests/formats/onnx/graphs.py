@@ -74,6 +74,12 @@ def assert_same(outputs, expected, rtol=1e-4, atol=1e-5):
             np.testing.assert_array_equal(got, wanted)
 
 
+def distance(got, wanted):
+    """Relative L2, less the 1e-7 by which ONNX Runtime's sigmoid is off even where it is near 0."""
+    assert got.shape == wanted.shape
+    return np.linalg.norm(np.maximum(abs(got - wanted) - 1e-7, 0)) / np.linalg.norm(wanted)
+
+
 def check(proto, *feeds, **tolerances):
     """Runs each feed in turn in one session, in each setting. Returns the optimised model."""
     peer = oracle(proto.SerializeToString())

@@ -21,12 +21,6 @@ def picture(name, shape):
     return pixels.transpose(2, 0, 1)[None].astype(np.float32) / 255
 
 
-def distance(got, wanted):
-    """Relative L2, less the 1e-7 by which ONNX Runtime's sigmoid is off even where it is near 0."""
-    assert got.shape == wanted.shape
-    return np.linalg.norm(np.maximum(abs(got - wanted) - 1e-7, 0)) / np.linalg.norm(wanted)
-
-
 @each_setting
 @pytest.mark.parametrize(
     ("name", "sample", "scale"),
@@ -43,7 +37,7 @@ def test_float_models_agree(name, sample, scale, settings):
     feed = {port.name: picture(sample, port.shape) * scale}
     assert [port.name for port in loaded.outputs] == [port.name for port in peer.get_outputs()]
     for got, wanted in zip(loaded.run(feed), peer.run(None, feed), strict=True):
-        assert distance(got, wanted) < 1e-4
+        assert graphs.distance(got, wanted) < 1e-4
 
 
 SHUFFLENET = "shufflenet_v2_qoperator_int8.onnx"
@@ -63,7 +57,7 @@ def test_quantised_shufflenet_agrees(settings):
     wanted, nudged = (peer.run(None, {"input": x * factor})[0] for factor in (1, 1.001))
     (got,) = engine.Model(data.model(SHUFFLENET), **settings).run([x])
     assert got.argmax() == wanted.argmax()
-    assert distance(got, wanted) <= distance(nudged, wanted)
+    assert graphs.distance(got, wanted) <= graphs.distance(nudged, wanted)
 
 
 def test_each_quantised_layer_of_shufflenet_is_within_one_step():

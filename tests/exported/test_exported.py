@@ -1,0 +1,146 @@
+"""Large models as PyTorch and ONNX Runtime's quantiser write them; see `make test-exported`."""
+
+import os
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from formats.onnx import graphs
+from harness import abi, engine
+
+EXPORTERS = ["script", "dynamo"]
+HEAVY = {"conv", "conv_transpose", "matmul", "attention", "pool", "normalize", "softmax", "fused"}
+# What is left where GELU, SiLU, LayerNorm or attention was not recognised.
+SPELLED_OUT = {"erf", "tanh", "sigmoid", "pow", "rsqrt", "softmax"}
+
+each_exporter = pytest.mark.parametrize("exporter", EXPORTERS)
+
+
+def find(name):
+    folder = os.environ.get("ULNA_EXPORTED_MODELS")
+    if not folder:
+        pytest.skip("`make test-exported` runs the tests on large models")
+    return Path(folder, name)
+
+
+def load(name):
+    """Ulna's model and ONNX Runtime's."""
+    path = find(f"{name}.onnx")
+    loaded = engine.Model(path)
+    assert not [p for p in loaded.placements if p.kind in HEAVY and p.backend == "ref"]
+    return loaded, graphs.oracle(path)
+
+
+def agree(loaded, peer, feed, limit=1e-4):
+    outputs = loaded.run(feed)
+    for got, wanted in zip(outputs, peer.run(None, feed), strict=True):
+        assert graphs.distance(got, wanted) < limit
+    return outputs
+
+
+def assert_transformer(loaded, layers):
+    counts = Counter(graphs.kinds(loaded))
+    assert counts["attention"] == layers
+    assert counts["normalize"] == 2 * layers + 1
+    assert not SPELLED_OUT & set(counts)
+
+
+def images(batch):
+    return {"input": graphs.random(batch, 3, 224, 224) / 2}
+
+
+@each_exporter
+@pytest.mark.parametrize("name", ["resnet18", "mobilenet_v3_small", "shufflenet_v2_x1_0", "convnext_tiny"])
+def test_convolutional_networks_transpose_only_their_input(name, exporter):
+    loaded, peer = load(f"{name}_{exporter}")
+    for batch in (1, 2):
+        agree(loaded, peer, images(batch))
+    assert "transpose" not in graphs.kinds(loaded)[1:]
+    assert not SPELLED_OUT & set(graphs.kinds(loaded))
+
+
+@each_exporter
+def test_vision_transformer(exporter):
+    loaded, peer = load(f"vit_tiny_{exporter}")
+    for batch in (1, 2):
+        agree(loaded, peer, images(batch))
+    assert_transformer(loaded, 12)
+
+
+@each_exporter
+def test_whisper_encoder(exporter):
+    loaded, peer = load(f"whisper_encoder_{exporter}")
+    agree(loaded, peer, {"input": graphs.random(1, 80, 3000) / 2})
+    assert_transformer(loaded, 4)
+
+
+def sentences(batch, length):
+    """Random words, with the end of the last sentence masked as padding."""
+    ids = np.random.default_rng(length).integers(2000, 20000, (batch, length))
+    mask = np.ones_like(ids)
+    mask[-1, length - length // 3 :] = 0
+    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+
+
+@pytest.mark.parametrize("source", [*EXPORTERS, "published", "4bit"])
+def test_minilm_at_changing_shapes(source):
+    loaded, peer = load(f"minilm_{source}")
+    for batch, length in [(1, 7), (1, 32), (1, 128), (3, 7), (3, 32), (3, 128), (1, 7)]:
+        agree(loaded, peer, sentences(batch, length))
+    assert_transformer(loaded, 6)
+
+
+@each_exporter
+def test_distilgpt2_decodes_with_a_cache(exporter):
+    loaded, peer = load(f"distilgpt2_{exporter}")
+    ids, seen = np.array([[464, 3139, 286, 4881, 318]]), 0  # "The capital of France is"
+    past = [np.zeros((1, 12, 0, 64), np.float32)] * 12
+    for _ in range(6):
+        positions = seen + np.arange(ids.size)[None]
+        seen += ids.size
+        feed = {"ids": ids, "mask": np.ones((1, seen), np.int64), "positions": positions}
+        logits, *past = agree(loaded, peer, feed | {f"past_{i}": x for i, x in enumerate(past)})
+        ids = logits[:, -1:].argmax(-1)
+    assert_transformer(loaded, 6)
+
+
+def test_qdq_resnet_runs_as_integers():
+    loaded, peer = load("resnet18_qdq")
+    feed = images(2)
+    nudged = {"input": feed["input"] * np.float32(1.001)}
+    agree(loaded, peer, feed, graphs.distance(peer.run(None, nudged)[0], peer.run(None, feed)[0]))
+    kinds = graphs.kinds(loaded)
+    assert (kinds.count("convert"), kinds.count("transpose")) == (2, 1)
+
+
+def test_dynamically_quantised_minilm_runs_as_integers():
+    """It is as near to ONNX Runtime's result as rounding the activations allows: nearer than the
+    float model is."""
+    loaded, peer = load("minilm_dynamic")
+    _, exact = load("minilm_published")
+    feed = sentences(2, 32)
+    agree(loaded, peer, feed, graphs.distance(peer.run(None, feed)[0], exact.run(None, feed)[0]))
+    assert_transformer(loaded, 6)
+    assert "round" not in graphs.kinds(loaded)
+
+
+def test_the_example_scores_sentences_as_the_published_tokenizer_and_onnx_runtime_do():
+    model, vocabulary = find("minilm_published.onnx"), find("minilm_vocab.txt")
+    from tokenizers import BertWordPieceTokenizer
+
+    texts = ["A dog runs.", "The Puppy's frolicking, isn't it?!", "Bond yields rose 0.25%", "z" * 200, ""]
+    tokenizer, peer = BertWordPieceTokenizer(str(vocabulary)), graphs.oracle(model)
+    vectors = []
+    for text in texts:
+        ids = np.array([tokenizer.encode(text).ids])
+        feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        mean = peer.run(None, feed)[0][0].mean(0)
+        vectors.append(mean / np.linalg.norm(mean))
+    command = [abi.BUILD / "examples/similar_sentences", model, vocabulary, *texts]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    scores = [float(line.split()[0]) for line in lines]
+    np.testing.assert_allclose(scores, np.array(vectors[1:]) @ vectors[0], atol=6e-4)
+    assert scores[0] > scores[1]
