@@ -47,7 +47,8 @@ static void add_word(tokens *list, const char *word, size_t length) {
             return;
         }
         char piece[LONGEST_WORD + 3];
-        snprintf(piece, sizeof piece, "%s%.*s", start ? "##" : "", (int)(end - start), word + start);
+        snprintf(piece, sizeof piece, "%s%.*s", start ? "##" : "", (int)(end - start),
+                 word + start);
         const ENTRY *found = hsearch((ENTRY){piece, NULL}, FIND);
         if (found) {
             list->ids[list->count++] = (found->key - pieces[0]) / LONGEST_WORD;
@@ -72,13 +73,14 @@ static ulna_status tokenize(char *text, tokens *list, ulna_error *error) {
         text += letters ? letters : 1;
     }
     list->ids[list->count++] = END;
-    return list->count <= MOST_TOKENS
-               ? ULNA_OK
-               : ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED, "a sentence has over %d tokens", MOST_TOKENS);
+    return list->count <= MOST_TOKENS ? ULNA_OK
+                                      : ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED,
+                                                  "a sentence has over %d tokens", MOST_TOKENS);
 }
 
 // The sum of the tokens' vectors, scaled to length 1.
-static ulna_status embed(ulna_session *session, char *text, float embedding[WIDTH], ulna_error *error) {
+static ulna_status embed(ulna_session *session, char *text, float embedding[WIDTH],
+                         ulna_error *error) {
     tokens list;
     ULNA_TRY(tokenize(text, &list, error));
     const int64_t zeros[MOST_TOKENS] = {0};
@@ -89,7 +91,8 @@ static ulna_status embed(ulna_session *session, char *text, float embedding[WIDT
     const int64_t *inputs[] = {list.ids, ones, zeros}; // the tokens, their mask and their types
     const ulna_shape shape = ULNA_SHAPE(1, (int64_t)list.count);
     for (size_t i = 0; i < 3; i++) {
-        ULNA_TRY(ulna_session_set_input(session, i, inputs[i], list.count * sizeof(int64_t), &shape, error));
+        ULNA_TRY(ulna_session_set_input(session, i, inputs[i], list.count * sizeof(int64_t), &shape,
+                                        error));
     }
     ULNA_TRY(ulna_session_run(session, error));
 
@@ -136,11 +139,10 @@ int main(int argc, char **argv) {
     ulna_session *session = NULL;
     ulna_error error;
 
-    const bool failed = read_vocabulary(argv[2], &error) ||
-                        ulna_runtime_create(NULL, &runtime, &error) ||
-                        ulna_model_load(runtime, argv[1], NULL, &model, &error) ||
-                        ulna_session_create(model, &session, &error) ||
-                        compare(session, argv + 3, &error);
+    const bool failed =
+        read_vocabulary(argv[2], &error) || ulna_runtime_create(NULL, &runtime, &error) ||
+        ulna_model_load(runtime, argv[1], NULL, &model, &error) ||
+        ulna_session_create(model, &session, &error) || compare(session, argv + 3, &error);
     if (failed) {
         fprintf(stderr, "%s\n", error.message);
     }

@@ -41,7 +41,9 @@ def export(model, call, inputs, dynamo, path):
     else:
         open_sizes = {"dynamic_axes": dict(zip(inputs, axes, strict=True))}
     wrapped = Call(model, call).eval()
-    torch.onnx.export(wrapped, examples, path, input_names=list(inputs), dynamo=dynamo, **open_sizes)
+    torch.onnx.export(
+        wrapped, examples, path, input_names=list(inputs), dynamo=dynamo, **open_sizes
+    )
 
 
 def vision_model(name):
@@ -109,7 +111,9 @@ def download_minilm(file, path):
 
 
 def write_4bit_minilm(path):
-    quantizer = MatMulNBitsQuantizer(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), block_size=32)
+    quantizer = MatMulNBitsQuantizer(
+        hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), block_size=32
+    )
     quantizer.process()
     quantizer.model.save_model_to_file(str(path))
 
@@ -125,6 +129,7 @@ WRITERS = {
     "minilm_published.onnx": functools.partial(download_minilm, "onnx/model.onnx"),
     "minilm_dynamic.onnx": functools.partial(download_minilm, "onnx/model_quantized.onnx"),
     "minilm_4bit.onnx": write_4bit_minilm,
+    "minilm_tokenizer.json": functools.partial(download_minilm, "tokenizer.json"),
     "minilm_vocab.txt": functools.partial(download_minilm, "vocab.txt"),
     "resnet18_qdq.onnx": write_qdq_resnet,
     **{

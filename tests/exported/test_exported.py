@@ -12,9 +12,9 @@ from formats.onnx import graphs
 from harness import abi, engine
 
 EXPORTERS = ["script", "dynamo"]
-HEAVY = {"conv", "conv_transpose", "matmul", "attention", "pool", "normalize", "softmax", "fused"}
+HEAVY = {"conv", "matmul", "attention", "layer_norm", "softmax", "max_pool", "average_pool"}
 # What is left where GELU, SiLU, LayerNorm or attention was not recognised.
-SPELLED_OUT = {"erf", "tanh", "sigmoid", "pow", "rsqrt", "softmax"}
+SPELLED_OUT = {"erf", "tanh", "sigmoid", "pow", "sqrt", "softmax", "round"}
 
 each_exporter = pytest.mark.parametrize("exporter", EXPORTERS)
 
@@ -41,10 +41,15 @@ def agree(loaded, peer, feed, limit=1e-4):
     return outputs
 
 
-def assert_transformer(loaded, layers):
-    counts = Counter(graphs.kinds(loaded))
+def simplified(name):
+    """The kinds of layer that backends are offered, which `cpu` would hide by fusing them."""
+    return graphs.kinds(engine.Model(find(f"{name}.onnx"), backends="ref"))
+
+
+def assert_transformer(name, layers):
+    counts = Counter(simplified(name))
     assert counts["attention"] == layers
-    assert counts["normalize"] == 2 * layers + 1
+    assert counts["layer_norm"] == 2 * layers + 1
     assert not SPELLED_OUT & set(counts)
 
 
@@ -53,13 +58,16 @@ def images(batch):
 
 
 @each_exporter
-@pytest.mark.parametrize("name", ["resnet18", "mobilenet_v3_small", "shufflenet_v2_x1_0", "convnext_tiny"])
+@pytest.mark.parametrize(
+    "name", ["resnet18", "mobilenet_v3_small", "shufflenet_v2_x1_0", "convnext_tiny"]
+)
 def test_convolutional_networks_transpose_only_their_input(name, exporter):
     loaded, peer = load(f"{name}_{exporter}")
     for batch in (1, 2):
         agree(loaded, peer, images(batch))
-    assert "transpose" not in graphs.kinds(loaded)[1:]
-    assert not SPELLED_OUT & set(graphs.kinds(loaded))
+    kinds = simplified(f"{name}_{exporter}")
+    assert "transpose" not in kinds[kinds.index("conv") :]
+    assert not SPELLED_OUT & set(kinds)
 
 
 @each_exporter
@@ -67,14 +75,14 @@ def test_vision_transformer(exporter):
     loaded, peer = load(f"vit_tiny_{exporter}")
     for batch in (1, 2):
         agree(loaded, peer, images(batch))
-    assert_transformer(loaded, 12)
+    assert_transformer(f"vit_tiny_{exporter}", 12)
 
 
 @each_exporter
 def test_whisper_encoder(exporter):
     loaded, peer = load(f"whisper_encoder_{exporter}")
     agree(loaded, peer, {"input": graphs.random(1, 80, 3000) / 2})
-    assert_transformer(loaded, 4)
+    assert_transformer(f"whisper_encoder_{exporter}", 4)
 
 
 def sentences(batch, length):
@@ -90,7 +98,7 @@ def test_minilm_at_changing_shapes(source):
     loaded, peer = load(f"minilm_{source}")
     for batch, length in [(1, 7), (1, 32), (1, 128), (3, 7), (3, 32), (3, 128), (1, 7)]:
         agree(loaded, peer, sentences(batch, length))
-    assert_transformer(loaded, 6)
+    assert_transformer(f"minilm_{source}", 6)
 
 
 @each_exporter
@@ -104,7 +112,7 @@ def test_distilgpt2_decodes_with_a_cache(exporter):
         feed = {"ids": ids, "mask": np.ones((1, seen), np.int64), "positions": positions}
         logits, *past = agree(loaded, peer, feed | {f"past_{i}": x for i, x in enumerate(past)})
         ids = logits[:, -1:].argmax(-1)
-    assert_transformer(loaded, 6)
+    assert_transformer(f"distilgpt2_{exporter}", 6)
 
 
 def test_qdq_resnet_runs_as_integers():
@@ -112,7 +120,7 @@ def test_qdq_resnet_runs_as_integers():
     feed = images(2)
     nudged = {"input": feed["input"] * np.float32(1.001)}
     agree(loaded, peer, feed, graphs.distance(peer.run(None, nudged)[0], peer.run(None, feed)[0]))
-    kinds = graphs.kinds(loaded)
+    kinds = simplified("resnet18_qdq")
     assert (kinds.count("convert"), kinds.count("transpose")) == (2, 1)
 
 
@@ -123,19 +131,24 @@ def test_dynamically_quantised_minilm_runs_as_integers():
     _, exact = load("minilm_published")
     feed = sentences(2, 32)
     agree(loaded, peer, feed, graphs.distance(peer.run(None, feed)[0], exact.run(None, feed)[0]))
-    assert_transformer(loaded, 6)
-    assert "round" not in graphs.kinds(loaded)
+    assert_transformer("minilm_dynamic", 6)
 
 
 def test_the_example_scores_sentences_as_the_published_tokenizer_and_onnx_runtime_do():
     model, vocabulary = find("minilm_published.onnx"), find("minilm_vocab.txt")
-    from tokenizers import BertWordPieceTokenizer
+    from tokenizers import Tokenizer
 
-    texts = ["A dog runs.", "The Puppy's frolicking, isn't it?!", "Bond yields rose 0.25%", "z" * 200, ""]
-    tokenizer, peer = BertWordPieceTokenizer(str(vocabulary)), graphs.oracle(model)
+    texts = [
+        "A dog runs.",
+        "The Puppy's frolicking, isn't it?!",
+        "Bond yields rose 0.25%",
+        "z" * 200,
+        "",
+    ]
+    tokenizer, peer = Tokenizer.from_file(str(find("minilm_tokenizer.json"))), graphs.oracle(model)
     vectors = []
     for text in texts:
-        ids = np.array([tokenizer.encode(text).ids])
+        ids = np.array([[token for token in tokenizer.encode(text).ids if token]])  # 0 is padding
         feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         mean = peer.run(None, feed)[0][0].mean(0)
         vectors.append(mean / np.linalg.norm(mean))

@@ -55,11 +55,12 @@ static const ulna_layer *match_scores(const ulna_tensor *scores, float *scale) {
     return match_plain_product(ulna_match(unscaled(scores, scale), ULNA_OP_MATMUL));
 }
 
-// A matrix product would broadcast where Attention does not.
+// A matrix product would broadcast where Attention does not. Two open sizes are taken to be equal,
+// and Attention fails a run in which it cannot serve them.
 static bool is_alike(const ulna_tensor *queries, const ulna_tensor *other) {
     const int64_t *a = queries->shape.dims;
     const int64_t *b = other->shape.dims;
-    return a[1] > 0 && a[1] == b[1] && a[0] == b[0];
+    return a[1] != 0 && a[1] == b[1] && a[0] == b[0];
 }
 
 static bool is_within(const ulna_tensor *mask, const ulna_tensor *scores) {

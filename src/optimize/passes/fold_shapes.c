@@ -5,6 +5,7 @@
 #include "ops/elements.h"
 #include "optimize/passes/movement.h"
 #include "optimize/passes/permutation.h"
+#include "optimize/passes/reshapes.h"
 #include "optimize/passes/symbols.h"
 
 #include <ulna/ops.h>
@@ -103,18 +104,83 @@ static const ulna_tensor *with_constant_target(const ulna_symbols *symbols, cons
                                        &copies);
 }
 
-static const ulna_tensor *simpler_layer(const ulna_symbols *symbols, const ulna_node *node) {
-    const ulna_tensor *x = node->layer.inputs[0];
-    const ulna_terms from = ulna_dim_terms(symbols, x);
+// The input, or a tensor a few reshapes before it, that is already shaped like the output.
+static const ulna_tensor *earlier_with_shape(const ulna_symbols *symbols, const ulna_node *node) {
+    enum { MOST_STEPS = 4 };
     const ulna_terms to = ulna_dim_terms(symbols, node->layer.outputs[0]);
-    if (all_equal(&from, &to)) {
-        return x;
+    const ulna_tensor *x = node->layer.inputs[0];
+    for (int step = 0; x && step < MOST_STEPS; step++) {
+        const ulna_terms from = ulna_dim_terms(symbols, x);
+        if (all_equal(&from, &to)) {
+            return x;
+        }
+        const bool goes_on = node->layer.op == ULNA_OP_RESHAPE && ulna_only_reshapes(x->producer) &&
+                             !x->quantization.count;
+        x = goes_on ? x->producer->inputs[0] : NULL;
     }
-    if (node->layer.op != ULNA_OP_RESHAPE) {
+    return NULL;
+}
+
+// Leading axes that were flattened into rows for a Gemm, and are now restored: MatMul needs
+// neither.
+static const ulna_tensor *as_unflattened_product(const ulna_symbols *symbols,
+                                                 const ulna_node *node) {
+    const ulna_tensor *rows = node->layer.inputs[0];
+    const ulna_node *product =
+        rows->reader_count == 1 ? ulna_producer_if(rows, ULNA_OP_MATMUL) : NULL;
+    const ulna_node *flatten =
+        product ? ulna_producer_if(product->layer.inputs[0], ULNA_OP_RESHAPE) : NULL;
+    if (!flatten || rows->shape.rank != 2 || rows->quantization.count) {
         return NULL;
     }
-    const ulna_tensor *shuffle = as_channel_shuffle(symbols, node);
-    return shuffle ? shuffle : with_constant_target(symbols, node);
+    const ulna_tensor *inputs[] = {flatten->layer.inputs[0], product->layer.inputs[1],
+                                   product->layer.inputs[2]};
+    const ulna_matmul_desc *desc = product->layer.desc;
+    const ulna_shape *weights = &inputs[1]->shape;
+    ulna_terms from = ulna_dim_terms(symbols, inputs[0]);
+    const ulna_terms to = ulna_dim_terms(symbols, node->layer.outputs[0]);
+    if (desc->transpose_a || weights->rank != 2 || !ulna_shape_is_known(weights) ||
+        from.count < 2 || inputs[0]->quantization.count ||
+        !ulna_surely_equal(from.items[from.count - 1],
+                           ulna_number(weights->dims[desc->transpose_b]))) {
+        return NULL;
+    }
+    from.items[from.count - 1] = ulna_number(weights->dims[!desc->transpose_b]);
+    return all_equal(&from, &to) ? ulna_graph_add_like(node->network, product, NULL, inputs, NULL)
+                                 : NULL;
+}
+
+// The last two axes swapped while those before them are merged, as PyTorch's newer exporter does
+// to attention's keys.
+static const ulna_tensor *as_swap_of_last_axes(const ulna_symbols *symbols, const ulna_node *node) {
+    const ulna_node *transpose = ulna_node_of(node->layer.inputs[0]->producer);
+    ulna_permutation swap;
+    if (!ulna_permutation_of(transpose, &swap) || swap.rank != 3 || swap.sources[0] != 0 ||
+        swap.sources[1] != 2) {
+        return NULL;
+    }
+    const ulna_node *merge = ulna_producer_if(transpose->layer.inputs[0], ULNA_OP_RESHAPE);
+    if (!merge || merge->layer.inputs[0]->shape.rank != 4) {
+        return NULL;
+    }
+    const ulna_tensor *x = merge->layer.inputs[0];
+    const ulna_terms from = ulna_dim_terms(symbols, x);
+    const ulna_terms merged = ulna_dim_terms(symbols, merge->layer.outputs[0]);
+    const ulna_terms to = ulna_dim_terms(symbols, node->layer.outputs[0]);
+    const ulna_terms swapped = {4, {from.items[0], from.items[1], from.items[3], from.items[2]}};
+    const bool is_swap = all_equal(&swapped, &to) &&
+                         ulna_surely_equal(merged.items[1], from.items[2]) &&
+                         ulna_surely_equal(merged.items[2], from.items[3]);
+    return is_swap ? ulna_add_permuted(node->network, x, &(ulna_permutation){4, {0, 1, 3, 2}})
+                   : NULL;
+}
+
+// A new layer in a Reshape's place.
+static const ulna_tensor *simpler_reshape(const ulna_symbols *symbols, const ulna_node *node) {
+    const ulna_tensor *simpler = as_channel_shuffle(symbols, node);
+    simpler = simpler ? simpler : as_swap_of_last_axes(symbols, node);
+    simpler = simpler ? simpler : as_unflattened_product(symbols, node);
+    return simpler ? simpler : with_constant_target(symbols, node);
 }
 
 // What the shape rule cannot see in a computed shape is declared instead.
@@ -148,8 +214,10 @@ static bool fold(ulna_symbols *symbols, ulna_node *node) {
         return false;
     }
     const bool declared = declare_numbers(symbols, y);
-    const ulna_tensor *simpler = simpler_layer(symbols, node);
-    if (simpler && simpler != node->layer.inputs[0]) {
+    const ulna_tensor *earlier = earlier_with_shape(symbols, node);
+    const ulna_tensor *simpler =
+        earlier || op != ULNA_OP_RESHAPE ? earlier : simpler_reshape(symbols, node);
+    if (simpler && !earlier) {
         const ulna_terms dims = ulna_dim_terms(symbols, y);
         ulna_learn(symbols, simpler, &dims, NULL);
     }

@@ -155,11 +155,14 @@ static uint32_t changed_axes(const ulna_layer *layer, int32_t rank) {
     case ULNA_OP_CUMULATE:
     case ULNA_OP_TRIANGLE:
     case ULNA_OP_CHANNEL_SHUFFLE:
+    case ULNA_OP_ROTARY_EMBEDDING:
         return 0;
     case ULNA_OP_CONV:
     case ULNA_OP_CONV_TRANSPOSE:
     case ULNA_OP_POOL:
         return ~1U;
+    case ULNA_OP_ATTENTION:
+        return bit_of(-1, rank);
     case ULNA_OP_CONCAT:
     case ULNA_OP_SPLIT:
         return bit_of(((const ulna_axis_desc *)layer->desc)->axis, rank);

@@ -4,7 +4,17 @@ import itertools
 
 import numpy as np
 import pytest
-from formats.onnx.graphs import assert_same, check, check_node, load, model, node, random, value
+from formats.onnx.graphs import (
+    assert_same,
+    check,
+    check_node,
+    kinds,
+    load,
+    model,
+    node,
+    random,
+    value,
+)
 
 X = random(2, 3, 4)
 IMAGE = random(1, 4, 5, 6)
@@ -205,3 +215,50 @@ def test_an_input_of_unknown_rank():
         node("Softmax", "x", "s", axis=2),
     ]
     check(model(nodes, [value("x")], "c g s", {"w": random(2, 4, 1, 1)}, opset=11), {"x": IMAGE})
+
+
+@pytest.mark.parametrize(
+    ("leading", "left"), [("b s", ["matmul"]), ("s b", ["reshape", "matmul", "reshape"])]
+)
+def test_a_gemm_on_flattened_rows_needs_no_reshapes_if_it_restores_their_order(leading, left):
+    nodes = [
+        node("Shape", "x", "b", start=0, end=1),
+        node("Shape", "x", "s", start=1, end=2),
+        node("Concat", f"{leading} five", "shape", axis=0),
+        node("Reshape", "x flat", "rows"),
+        node("Gemm", "rows w bias", "product"),
+        node("Reshape", "product shape"),
+    ]
+    constants = {"five": [5], "flat": [-1, 4], "w": random(4, 5), "bias": random(5)}
+    proto = model(nodes, [value("x", shape=["b", "s", 4])], constants=constants)
+    found = kinds(check(proto, {"x": X}, {"x": random(1, 7, 4)}))
+    assert [kind for kind in found if kind in ("reshape", "matmul")] == left
+
+
+def test_reshapes_that_undo_each_other_go_when_two_sizes_are_open():
+    nodes = [node("Reshape", "x heads", "a"), node("Reshape", "a packed", "b"), node("Neg", "b")]
+    constants = {"heads": [0, 0, 2, 2], "packed": [0, 0, 4]}
+    proto = model(nodes, [value("x", shape=["b", "s", 4])], constants=constants)
+    assert kinds(check(proto, {"x": X})) == ["neg"]
+
+
+def test_attention_as_pytorchs_newer_exporter_spells_it_is_one_layer():
+    nodes = [
+        node("Reshape", "x heads", "split"),
+        node("Transpose", "split", "q", perm=[0, 2, 1, 3]),
+        node("Shape", "q", "outer", end=2),
+        node("Shape", "q", "length", start=2, end=3),
+        node("Concat", "rest length two", "merged_shape", axis=0),
+        node("Reshape", "q merged_shape", "merged"),
+        node("Transpose", "merged", "swapped", perm=[0, 2, 1]),
+        node("Concat", "outer two length", "keys_shape", axis=0),
+        node("Reshape", "swapped keys_shape", "k"),
+        node("MatMul", "q k", "scores"),
+        node("Softmax", "scores", "weights"),
+        node("MatMul", "weights q", "mixed"),
+        node("Transpose", "mixed", "joined", perm=[0, 2, 1, 3]),
+        node("Reshape", "joined packed"),
+    ]
+    constants = {"heads": [0, 0, 2, 2], "packed": [0, 0, 4], "rest": [-1], "two": [2]}
+    proto = model(nodes, [value("x", shape=["b", "s", 4])], constants=constants)
+    assert kinds(check(proto, {"x": X}, {"x": random(1, 7, 4)})) == ["attention"]
