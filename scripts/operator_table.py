@@ -1,0 +1,88 @@
+"""Prints docs/operators.md from a build that has the tests.
+
+python3 scripts/operator_table.py build > docs/operators.md
+"""
+
+import json
+import subprocess
+import sys
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+INTRODUCTION = """\
+# Operators
+
+This page is generated from the library's own tables:
+
+    python3 scripts/operator_table.py build > docs/operators.md
+
+## Layers, by type and backend
+
+Each layer is declared in a header under `include/ulna/ops/`. A type is listed where the backend
+takes at least one form of the layer in `ulna conform`; `ulna explain` tells what it takes of a
+given model. What `cpu` leaves runs on `ref`. A `q` marks a quantised type, and `float32/qint8` is a
+float input with quantised weights. These names stand for several types:
+"""
+GROUPS = {
+    "floats": "float32, float16, bfloat16, float64",
+    "quantised": "qint8, quint8, qint16",
+    "integers": "int8, uint8, int16, int32, int64",
+}
+WITHOUT_KERNEL = {
+    "view": "Relabel bytes of any type, and cost nothing in a run",
+    "engine": "Carried out by the session, whatever the backends are",
+    "expanded": "Become other layers as they are added",
+    "custom": "Claimed by a backend; a Fused layer that none claims becomes its body",
+}
+FORMATS = {"tflite": "TFLite", "onnx": "ONNX"}
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def operator_lists(build: Path) -> dict[str, list[str]]:
+    lists = defaultdict(list)
+    for line in output_of(build / "tests/test_formats_lists", "--list").splitlines():
+        kind, name = line.split()
+        lists[kind].append(name)
+    return lists
+
+
+def shortened(types: str) -> str:
+    for group, members in GROUPS.items():
+        types = types.replace(members, group)
+    return types
+
+
+def claimed_types(build: Path, backend: str, *flags: str) -> dict[str, str]:
+    report = json.loads(output_of(build / "ulna", "conform", backend, "--json", *flags))
+    return {case["name"]: shortened(", ".join(case["types"])) for case in report["cases"]}
+
+
+def quoted(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def page(build: Path) -> str:
+    lists = operator_lists(build)
+    ref = claimed_types(build, "ref")
+    # Every machine has the portable kernels.
+    cpu = claimed_types(build, "cpu", "--option", "cpu.isa=portable", "--threads", "1")
+    if missing := [name for name in lists["kernel"] if name not in ref]:
+        sys.exit(f"cli/conform/ has no case for {', '.join(missing)}")
+    lines = [INTRODUCTION, *(f"- {group}: {members}" for group, members in GROUPS.items())]
+    lines += ["", "| Layer | `ref` | `cpu` |", "| --- | --- | --- |"]
+    lines += [f"| `{name}` | {ref[name]} | {cpu[name]} |" for name in lists["kernel"]]
+    lines += ["", "| Other layers | How they run |", "| --- | --- |"]
+    lines += [f"| {quoted(lists[kind])} | {how} |" for kind, how in WITHOUT_KERNEL.items()]
+    for name, title in FORMATS.items():
+        summary = f"{len(lists[name])} operators; [{name}.md]({name}.md) has the limits."
+        lines += ["", f"## {title}", "", summary, ""]
+        lines += textwrap.wrap(quoted(sorted(lists[name])), 100)
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(page(Path(sys.argv[1] if len(sys.argv) > 1 else "build").resolve()))
