@@ -141,7 +141,7 @@ static ulna_status import_fd(void *session, int fd, uint64_t offset, size_t size
 }
 
 static uint8_t *device_address(const ulna_storage *storage) {
-    return storage->buffer ? ((buffer *)storage->buffer)->bytes + storage->offset : NULL;
+    return ((buffer *)storage->buffer)->bytes + storage->offset;
 }
 
 static ulna_status upload(void *session, const ulna_storage *to, const void *data, size_t size,
@@ -246,12 +246,11 @@ static void compile_conv(const ulna_layer *layer, instruction *op, channel *chan
         channels[i].factor = (float)(unit / layer->outputs[0]->quantization.scale);
     }
     int16_t *packed = (int16_t *)(channels + outputs);
-    const size_t count = ulna_tensor_count(weights);
-    for (size_t i = 0; i < count; i++) {
+    const size_t row = (size_t)(op->taps[0] * op->taps[1] * weights->shape.dims[3]);
+    for (size_t i = 0; i < outputs * row; i++) {
         const int32_t stored = weights->type == ULNA_INT8 ? ((const int8_t *)weights->data)[i]
                                                           : ((const uint8_t *)weights->data)[i];
-        packed[i] =
-            (int16_t)(stored - ulna_zero_point_at(&weights->quantization, i / (count / outputs)));
+        packed[i] = (int16_t)(stored - ulna_zero_point_at(&weights->quantization, i / row));
     }
 }
 
@@ -337,7 +336,7 @@ static bool is_invert(const ulna_layer *layer) {
     const ulna_tensor *x = layer->input_count == 1 ? layer->inputs[0] : NULL;
     return strcmp(desc->op, "npu:Invert") == 0 && x && !x->is_constant && x->type == ULNA_UINT8 &&
            layer->output_count == 1 && layer->outputs[0]->type == ULNA_UINT8 &&
-           ulna_shape_equal(&x->shape, &layer->outputs[0]->shape);
+           ulna_shape_equal(&x->shape, &layer->outputs[0]->shape) && ulna_tensor_count(x) > 0;
 }
 
 static ulna_status supports(void *model, const ulna_layer *layer, ulna_error *reason) {

@@ -19,7 +19,7 @@ static side side_of(const ulna_op_call *call, int32_t axis) {
     const int64_t after = ulna_pad_amount(call->inputs, axis, 1);
     const int64_t first = -ulna_clamp_int(before, -length, 0);
     const int64_t kept = length - first + ulna_clamp_int(after, first - length, 0);
-    return (side){first, kept, kept ? ulna_max_int(before, 0) : 0};
+    return (side){first, kept, kept > 0 ? ulna_max_int(before, 0) : 0};
 }
 
 static ulna_status check_inputs(const ulna_op_call *call, ulna_integers *axes) {
@@ -28,7 +28,7 @@ static ulna_status check_inputs(const ulna_op_call *call, ulna_integers *axes) {
     const ulna_tensor *value = call->inputs[VALUE];
     ULNA_TRY(ulna_need_single(call, value, "the value"));
     if (value && (value->type == ULNA_COMPLEX64) != (x->type == ULNA_COMPLEX64)) {
-        return ulna_need_same_encoding(call, x, value, "the input and the value");
+        ULNA_TRY(ulna_need_same_encoding(call, x, value, "the input and the value"));
     }
     ULNA_TRY(ulna_read_integers(call, call->inputs[AXES], "the axes", ULNA_MAX_RANK, axes));
     if (!call->inputs[AXES]) {
@@ -104,7 +104,7 @@ static void extend(const ulna_tensor *y, ulna_pad_mode mode, ulna_nest *box, int
     const int64_t stride = box->loops[axis].to_step;
     box->to -= written.before * stride;
     box->loops[axis].count = 1;
-    for (int64_t i = 0; i < y->shape.dims[axis]; i++) {
+    for (int64_t i = 0; written.kept > 0 && i < y->shape.dims[axis]; i++) {
         const int64_t source = ulna_pad_source(mode, i - written.before, written.kept);
         if (source != i - written.before) {
             ulna_nest slice = *box;
