@@ -146,8 +146,10 @@ static void check_isa(trial *t, const char *isa, const result *expected, double 
     ulna_option options[] = {{"cpu.isa", ULNA_OPTION_TEXT, {.text = isa}},
                              {"cpu.threads", ULNA_OPTION_INTEGER, {.integer = 1}}};
     char device[256];
-    if (ulna_runtime_probe(f->runtime, "cpu", options, 2, device, sizeof device, NULL) != ULNA_OK) {
-        return;
+    expect_ok(f,
+              ulna_runtime_probe(f->runtime, "cpu", options, 2, device, sizeof device, &f->error));
+    if (strcspn(device, ",") != strlen(isa) || strncmp(device, isa, strlen(isa)) != 0) {
+        return; // the option is a cap, and this machine stops short of it
     }
     f->options = (ulna_model_options){"cpu,ref", options, 2};
     // A small layer stays on one thread, so one count in each round is enough for it.

@@ -23,9 +23,10 @@ typedef struct trial {
     ulna_network *network;
     uint64_t seed;
     size_t round;
-    bool large;      // be big enough to share between threads, and to time
-    float tolerance; // for float outputs, as a share of the largest; the rest must be equal
-    size_t steps;    // if a case sets it, the layers that must be left after fusion
+    bool large;       // be big enough to share between threads, and to time
+    float tolerance;  // for float outputs, as a share of the largest; the rest must be equal
+    size_t steps;     // if a case sets it, the layers that must be left after fusion
+    bool hides_batch; // if a case sets it, the network only has a hint of its inputs' first sizes
     size_t input_count;
     guarded inputs[8];
 } trial;

@@ -58,6 +58,13 @@ static const ulna_tensor *one_table(trial *t) {
     return to_bytes(t, ulna_add_op(t->network, ULNA_OP_CONVERT, NULL, NULL, 0, &y, 1), 5);
 }
 
+static const ulna_tensor *int16_clamp(trial *t) {
+    const ulna_shape shape = draw_image(t, 0);
+    const ulna_unary_desc desc =
+        draw_flag(t) ? (ulna_unary_desc){ULNA_RELU} : (ulna_unary_desc){ULNA_CLAMP, -0.7F, 1};
+    return ulna_add_unary(t->network, NULL, draw_quantized_input(t, ULNA_INT16, &shape), &desc);
+}
+
 static const ulna_tensor *quantize(trial *t) {
     const ulna_tensor *x = draw_input(t, &(ulna_tensor_info){ULNA_FLOAT32, draw_image(t, 2)});
     const float odd[] = {NAN, INFINITY, -INFINITY, 1e30F, 0.5F / 128, 1.5F / 128, -2.5F / 128};
@@ -138,9 +145,16 @@ static const ulna_tensor *resize(trial *t) {
 
 int main(int argc, char **argv) {
     const kernel_case cases[] = {
-        {"arithmetic", arithmetic, 60}, KERNEL_CASE(one_table),  KERNEL_CASE(quantize),
-        KERNEL_CASE(dequantize),        {"pool", pool, 60},      KERNEL_CASE(reduce),
-        KERNEL_CASE(softmax),           KERNEL_CASE(arg_reduce), KERNEL_CASE(resize),
+        {"arithmetic", arithmetic, 60},
+        KERNEL_CASE(one_table),
+        {"int16_clamp", int16_clamp, 6},
+        KERNEL_CASE(quantize),
+        KERNEL_CASE(dequantize),
+        {"pool", pool, 60},
+        KERNEL_CASE(reduce),
+        KERNEL_CASE(softmax),
+        KERNEL_CASE(arg_reduce),
+        KERNEL_CASE(resize),
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof cases[0]);
 }

@@ -140,6 +140,31 @@ static const ulna_tensor *nothing_saturates(trial *t) {
     return ulna_encode_as(t->network, y, ULNA_INT8, &(ulna_quantization){.scale = 17000});
 }
 
+// Weights at the ends of their range, and inputs as after a ReLU, from sparse to saturated. The
+// output is fine enough to show one saturated sum.
+static const ulna_tensor *after_relu(trial *t) {
+    const int32_t rows = draw_size(t, 30, 200);
+    const int32_t depth = 31 + draw_size(t, 150, 256);
+    const int32_t columns = 32 + draw_channels(t, 128);
+    const ulna_tensor *x = draw_input(t, QUANTIZED(ULNA_UINT8, 1, 0, rows, depth));
+    const int32_t rarities[] = {200, 30, 12, 3, 0};
+    for (size_t i = 0; i < t->inputs[0].size; i++) {
+        const int32_t large = draw_flag(t) ? draw(t, 127, 130) : draw(t, 0, 255);
+        ((uint8_t *)t->inputs[0].data)[i] =
+            (uint8_t)(draw(t, 0, rarities[t->round % 5]) ? draw(t, 0, 40) : large);
+    }
+    const size_t count = (size_t)depth * (size_t)columns;
+    int8_t *weights = test_malloc(count);
+    for (size_t i = 0; i < count; i++) {
+        weights[i] = (i / 8) % 2 ? INT8_MIN : (int8_t)draw(t, 120, 127);
+    }
+    const ulna_tensor *w =
+        fixture_constant(t->f, QUANTIZED(ULNA_INT8, 1, 0, columns, depth), weights);
+    test_free(weights);
+    const ulna_tensor *y = ulna_add_fully_connected(t->network, NULL, x, w, NULL);
+    return ulna_encode_as(t->network, y, ULNA_INT8, &(ulna_quantization){.scale = 1500});
+}
+
 static const ulna_tensor *add_activation(trial *t, const ulna_tensor *x) {
     ulna_network *network = t->network;
     switch (draw(t, 0, 3)) {
@@ -171,6 +196,21 @@ static const ulna_tensor *fused_residual(trial *t) {
     const ulna_binary_function function = (ulna_binary_function)draw(t, ULNA_ADD, ULNA_MUL);
     y = ulna_add_binary(t->network, NULL, function, operands[swap], operands[!swap]);
     return add_activation(t, to_bytes(t, y));
+}
+
+// Batches that were unknown when the Add was fused turn out to be 1 and 3, either way round.
+static const ulna_tensor *fused_residual_broadcasts(trial *t) {
+    t->steps = 1;
+    t->hides_batch = true;
+    const int32_t batch = t->round % 2 ? 1 : 3;
+    const int32_t columns = draw_channels(t, 64);
+    const ulna_tensor *x = draw_quantized_input(t, ULNA_INT8, SHAPE(batch, 12, 12, 32));
+    const ulna_tensor *weights =
+        draw_quantized_weights(t, SHAPE(columns, 3, t->round % 4 < 2 ? 3 : 1, 32), 0);
+    const ulna_conv_desc desc = {.window.padding = ULNA_PADDING_SAME};
+    const ulna_tensor *y = to_bytes(t, ulna_add_conv(t->network, NULL, x, weights, NULL, &desc));
+    const ulna_tensor *other = draw_quantized_input(t, y->type, SHAPE(4 - batch, 12, 12, columns));
+    return add_activation(t, to_bytes(t, ulna_add_binary(t->network, NULL, ULNA_SUB, other, y)));
 }
 
 static const ulna_tensor *winograd(trial *t) {
@@ -220,7 +260,10 @@ static const ulna_tensor *to_any_type(trial *t, const ulna_tensor *y) {
 
 static const ulna_tensor *int16_conv(trial *t) {
     const conv_case c = (draw_flag(t) ? draw_depthwise : draw_conv)(t, ULNA_INT16);
-    return to_any_type(t, add_conv(t, &c));
+    const ulna_tensor *y = to_any_type(t, add_conv(t, &c));
+    t->steps = 1;
+    const ulna_unary_desc clamp = {ULNA_CLAMP, -0.3F, 1.1F};
+    return ulna_is_quantized(y) && draw_flag(t) ? ulna_add_unary(t->network, NULL, y, &clamp) : y;
 }
 
 static const ulna_tensor *wide_matmul(trial *t) {
@@ -291,6 +334,8 @@ int main(int argc, char **argv) {
         KERNEL_CASE(nothing_saturates),
         KERNEL_CASE(fused_activation),
         KERNEL_CASE(fused_residual),
+        {"fused_residual_broadcasts", fused_residual_broadcasts, 4},
+        KERNEL_CASE(after_relu),
         KERNEL_CASE(winograd),
         {"winograd_extremes", winograd_extremes, 4},
         KERNEL_CASE(int16_conv),

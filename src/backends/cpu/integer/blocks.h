@@ -33,4 +33,8 @@ cpu_phase ulna_cpu_plan_blocks(const cpu_model *model, const cpu_linear *linear,
 cpu_row_block ulna_cpu_next_block(const cpu_tasks *tasks, const cpu_blocks *blocks,
                                   const uint8_t *input, size_t *task);
 
+// Writes the block's rows to the start of the thread's scratch.
+void ulna_cpu_gather_block(const cpu_tasks *tasks, const cpu_blocks *blocks, const uint8_t *input,
+                           const cpu_row_block *block);
+
 #endif

@@ -80,8 +80,9 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
                                         (const uint8_t *)plan->packed + header_size(&linear));
     self->flip = ulna_cpu_row_flip(model, self->panels.form, cpu_flip(linear.x));
     plan->phases[0] = ulna_cpu_plan_blocks(model, &linear, 0, &self->blocks);
-    plan->thread_scratch = self->blocks.gathered_size +
-                           ulna_cpu_staged_size(model, linear.depth, self->blocks.block_rows);
+    plan->thread_scratch =
+        self->blocks.gathered_size +
+        ulna_cpu_staged_size(model, self->panels.form, linear.depth, self->blocks.block_rows);
     ulna_cpu_plan_tail(step->layer, plan, &self->tail);
     return ULNA_OK;
 }

@@ -9,8 +9,8 @@
 enum {
     MAX_TAPS = 240, // whose sums, with the low part of a bias, stay below 2^24
     MAX_STRIDE = 8,
-    PATCH_BYTES = 20 << 10,
-    PATCH_COLUMNS = 34, // at most, in cells
+    PATCH_BYTES = 12 << 10,
+    PATCH_COLUMNS = 18, // at most, in cells
     TASK_CHANNELS = 64,
 };
 
@@ -106,7 +106,7 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     self->geometry = ulna_cpu_geometry(cpu_head(step->layer));
     const cpu_geometry *g = &self->geometry;
     const size_t lanes = model->kernels.integer.product.lanes;
-    self->x = divide_axis(&g->x, PATCH_COLUMNS - 1, CPU_PATCH_TILE);
+    self->x = divide_axis(&g->x, PATCH_COLUMNS, CPU_PATCH_TILE);
     const size_t row_size = cells_for(&g->x, self->x.outputs) * lanes * sizeof(float);
     self->y = divide_axis(&g->y, PATCH_BYTES / row_size, 1);
     self->channel_tasks = ulna_divide_up(g->outputs, TASK_CHANNELS);
@@ -171,12 +171,17 @@ static void run(const cpu_tasks *tasks) {
         size_t index = task / self->channel_tasks;
         task += shares;
         patch.x = place_patch(&g->x, &self->x, &index, pixels, &patch);
+        const size_t left = (size_t)(patch.input - (const uint8_t *)x->data);
         patch.y = place_patch(&g->y, &self->y, &index, rows, &patch);
         if (!patch.x.outputs || !patch.y.outputs) {
             continue;
         }
         patch.input += index * g->y.input * rows[0];
         patch.output += index * g->y.output * rows[1];
+        // The patches of a band fetch the rows of the next between them.
+        patch.upcoming =
+            (uintptr_t)patch.input - left + (patch.y.inputs * patch.y.input_step) +
+            ((left + (patch.first_channel * patch.x.inputs)) * patch.y.outputs * patch.y.stride);
         tasks->model->kernels.integer.depthwise(&patch);
         for (size_t y = 0; tail->has_table[0] && y < patch.y.outputs; y++) {
             uint8_t *row = patch.output + (y * patch.y.output_step) + patch.first_channel;

@@ -85,8 +85,9 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     plan->phases[MULTIPLY] = ulna_cpu_plan_blocks(model, &linear, 0, &self->blocks);
     self->blocks.input_size += self->blocks.overrun; // so every block is read where it lies
     plan->shared_scratch = sizeof(quantized_input) + self->blocks.input_size;
-    plan->thread_scratch = (self->blocks.block_rows * CHUNK * sizeof(int32_t)) +
-                           ulna_cpu_staged_size(model, linear.depth, self->blocks.block_rows);
+    plan->thread_scratch =
+        (self->blocks.block_rows * CHUNK * sizeof(int32_t)) +
+        ulna_cpu_staged_size(model, self->panels.form, linear.depth, self->blocks.block_rows);
     return ULNA_OK;
 }
 
@@ -147,9 +148,13 @@ static void multiply_chunk(const cpu_tasks *tasks, const cpu_row_block *block, s
     for (size_t row = 0; row < block->row_count; row++) {
         float *output = (float *)tasks->layer->outputs[0]->data +
                         ((block->first_row + row) * self->shape.columns) + column;
-        const cpu_sums job = {
-            sums + (row * CHUNK), NULL, factors, scales + self->shape.columns, columns,
-            ULNA_FLOAT32,         0,    output};
+        const cpu_sums job = {sums + (row * CHUNK),
+                              NULL,
+                              factors,
+                              scales + self->shape.columns,
+                              columns,
+                              ULNA_FLOAT32,
+                              .output = output};
         tasks->model->kernels.integer.finish_sums(&job);
     }
 }

@@ -1,5 +1,6 @@
 // Joins each 8-bit layer with the element-wise layers that can run in its step.
 #include "backends/cpu/fusing.h"
+#include "backends/cpu/integer/clamp.h"
 #include "backends/cpu/integer/kinds.h"
 #include "backends/cpu/integer/tail.h"
 
@@ -76,6 +77,14 @@ static const cpu_kind *kind_of(const cpu_fuser *fuser, const ulna_layer *layer) 
 
 void ulna_cpu_fuse_integer(cpu_fuser *fuser, const ulna_layer *layer) {
     const cpu_kind *kind = layer->input_count ? kind_of(fuser, layer) : NULL;
+    if (kind == &ulna_cpu_wide_conv || kind == &ulna_cpu_wide_matmul) {
+        const ulna_layer *pair[] = {layer, ulna_cpu_sole_reader(fuser, layer->outputs[0])};
+        if (pair[1] && !layer->inputs[0]->is_constant &&
+            ulna_cpu_only_clamps(pair[1], layer->outputs[0])) {
+            ulna_cpu_fuse(fuser, pair, 2, kind);
+        }
+        return;
+    }
     const bool is_table = kind == &ulna_cpu_int_unary || kind == &ulna_cpu_int_requantize ||
                           kind == &ulna_cpu_int_scalar_binary;
     const bool is_product = kind == &ulna_cpu_int_conv || kind == &ulna_cpu_int_matmul ||

@@ -21,14 +21,19 @@ typedef struct cpu_arithmetic {
     uint32_t multiplies;
 } cpu_arithmetic;
 
-// Runs of bytes to copy. Up to CPU_ROW_SLACK bytes past each are read and written; after a run of
-// at most CPU_SHORT_RUN, only up to that length.
-#define CPU_SHORT_RUN 16
+// Runs of bytes: `count` groups of `runs`. A copy may read and write past each, up to the next
+// multiple of cpu_run_chunk().
 typedef struct cpu_byte_runs {
     uint8_t *to;
     const uint8_t *from;
-    size_t count, size, to_stride, from_stride;
+    size_t size;
+    size_t runs, to_step, from_step;
+    size_t count, to_stride, from_stride;
 } cpu_byte_runs;
+
+static inline size_t cpu_run_chunk(size_t size) {
+    return size <= 16 ? 16 : size <= 32 ? 32 : 64;
+}
 
 // One axis of a depthwise patch. Its cells from `before` on hold `inputs` pixels, and the others
 // padding.
@@ -50,6 +55,7 @@ typedef struct cpu_patch {
     size_t first_channel, end_channel, multiplier;
     cpu_rounding encoding, rounding; // of the input and of the output
     float *cells;                    // scratch
+    uintptr_t upcoming;              // input to fetch meanwhile; it need not exist
 } cpu_patch;
 
 // Pooling windows of one shape, along a row of outputs.
@@ -70,7 +76,7 @@ typedef struct cpu_sums {
     const float *factors, *addends;
     size_t count;
     ulna_type type;
-    int32_t zero_point;
+    int32_t zero_point, low, high; // the bounds of what is stored
     void *output;
 } cpu_sums;
 
@@ -114,6 +120,7 @@ typedef struct cpu_narrow_panel {
 typedef struct cpu_integer_kernels {
     cpu_product_kernels product;
     void (*copy_runs)(const cpu_byte_runs *runs);
+    void (*fill_runs)(const cpu_byte_runs *runs, uint8_t value); // exactly
     void (*depthwise)(const cpu_patch *patch);
     void (*finish_sums)(const cpu_sums *sums);
     // sums[i] += x[i] * weights[i]
@@ -139,8 +146,9 @@ typedef struct cpu_integer_kernels {
 
     void (*max_pool)(const cpu_byte_windows *windows);
     void (*average_pool)(const cpu_byte_windows *windows);
-    // Of up to 65,536 bytes, each xored with `flip`: the first or last place of the largest.
-    size_t (*find_largest)(const uint8_t *x, size_t count, uint8_t flip, bool last);
+    // In each line of up to 65,536 bytes, xored with `flip`: the first or last place of the
+    // largest.
+    void (*find_largest)(const cpu_byte_rows *lines, uint8_t flip, bool last, uint32_t *places);
     // Blends the pixels of one row, less their zero point. It writes up to 16 floats too many.
     void (*blend_pixels)(const uint8_t *x, cpu_rounding encoding, const cpu_blend *blends,
                          size_t count, size_t channels, float *y);

@@ -2,6 +2,7 @@
 
 #include "base/quantized.h"
 
+#include <stdlib.h>
 #include <ulna/ops/matrix.h>
 
 static bool is_one_matrix(const ulna_layer *head) {
@@ -116,6 +117,20 @@ static void load_group(const cpu_panel_job *job, size_t group, size_t column, si
                          linear->depth, lines);
 }
 
+size_t ulna_cpu_weight_offset(const cpu_linear *linear) {
+    size_t largest = 0;
+    for (size_t i = 0; i == 0 || i < linear->weights->quantization.count; i++) {
+        largest = ulna_max_size(largest, (size_t)abs(weight_zero_point(linear, i) - 128));
+    }
+    return largest;
+}
+
+// A zero point at the foot of the range means a ReLU, unless the input is a picture.
+static bool has_small_inputs(const cpu_linear *linear) {
+    return cpu_is_8_bits(linear->x) && cpu_rounding_of(linear->x).zero_point <= 16 &&
+           linear->geometry.channels > 4;
+}
+
 cpu_panel_job ulna_cpu_linear_job(const cpu_model *model, cpu_linear *linear, size_t header_size) {
     return (cpu_panel_job){.shape = {linear->geometry.groups, linear->depth, linear->columns},
                            .form = CPU_BYTES,
@@ -123,5 +138,7 @@ cpu_panel_job ulna_cpu_linear_job(const cpu_model *model, cpu_linear *linear, si
                            .header_size = header_size,
                            .load = load_group,
                            .model = model,
-                           .source = linear};
+                           .source = linear,
+                           .may_check =
+                               has_small_inputs(linear) && !ulna_cpu_weight_offset(linear)};
 }

@@ -25,6 +25,8 @@ bool ulna_cpu_is_all_bytes(const cpu_linear *linear);
 bool ulna_cpu_rounds_in_int32(const cpu_linear *linear);
 
 float ulna_cpu_weight_scale(const cpu_linear *linear, size_t output);
+// How far any of the weights' zero points is from the middle of their range.
+size_t ulna_cpu_weight_offset(const cpu_linear *linear);
 // The bias in units of the sum; 0 if there is none, or it is a float.
 int64_t ulna_cpu_linear_bias(const cpu_linear *linear, size_t output);
 float ulna_cpu_linear_factor(const cpu_linear *linear, size_t output);

@@ -35,9 +35,11 @@ static size_t find_largest(const cpu_model *model, const uint8_t *line, size_t l
                            bool last) {
     size_t best = 0;
     for (size_t start = 0; start < length; start += MAX_SEARCH) {
-        const size_t found =
-            start + model->kernels.integer.find_largest(
-                        line + start, ulna_min_size(MAX_SEARCH, length - start), flip, last);
+        const cpu_byte_rows part = {1, ulna_min_size(MAX_SEARCH, length - start),
+                                    .inputs = {line + start}};
+        uint32_t place = 0;
+        model->kernels.integer.find_largest(&part, flip, last, &place);
+        const size_t found = start + place;
         if (start == 0 || (line[found] ^ flip) + last > (line[best] ^ flip)) {
             best = found;
         }
@@ -124,13 +126,24 @@ static void run_search(const cpu_tasks *tasks) {
     const ulna_tensor *y = tasks->layer->outputs[0];
     const size_t length = line_length(x);
     const uint8_t flip = cpu_flip(x) ^ (desc->function == ULNA_REDUCE_MIN ? UINT8_MAX : 0);
-    for (size_t line = tasks->first; line < tasks->end; line++) {
-        const size_t index = find_largest(tasks->model, (const uint8_t *)x->data + (line * length),
-                                          length, flip, desc->last);
-        if (y->type == ULNA_INT32) {
-            ((int32_t *)y->data)[line] = (int32_t)index;
-        } else {
-            ((int64_t *)y->data)[line] = (int64_t)index;
+    for (size_t first = tasks->first; first < tasks->end; first += CHUNK) {
+        const cpu_byte_rows lines = {ulna_min_size(CHUNK, tasks->end - first), length,
+                                     .inputs = {(const uint8_t *)x->data + (first * length)},
+                                     .strides = {length}};
+        uint32_t places[CHUNK];
+        if (length <= MAX_SEARCH) {
+            tasks->model->kernels.integer.find_largest(&lines, flip, desc->last, places);
+        }
+        for (size_t i = 0; i < lines.count; i++) {
+            const size_t index = length <= MAX_SEARCH
+                                     ? places[i]
+                                     : find_largest(tasks->model, lines.inputs[0] + (i * length),
+                                                    length, flip, desc->last);
+            if (y->type == ULNA_INT32) {
+                ((int32_t *)y->data)[first + i] = (int32_t)index;
+            } else {
+                ((int64_t *)y->data)[first + i] = (int64_t)index;
+            }
         }
     }
 }

@@ -37,6 +37,11 @@ static size_t vectors_in(const cpu_model *model, const cpu_panel_shape *shape, s
     return shape->columns - column > model->kernels.integer.product.lanes ? 2 : 1;
 }
 
+// In every form but CPU_BYTES.
+static size_t plain_steps(const cpu_panel_shape *shape, cpu_product_form form) {
+    return ulna_divide_up(shape->depth, form == CPU_CHECKED ? 4 : 2);
+}
+
 // The bytes of a panel that come before its offsets.
 static size_t weights_size(const cpu_model *model, const cpu_panel_shape *shape,
                            cpu_product_form form, size_t panel, size_t steps) {
@@ -77,14 +82,29 @@ static cpu_panel_draft load_draft(const packer *p, size_t turn, size_t *index) {
     return draft;
 }
 
-// Schedules every panel as bytes, unless words turn out to be quicker.
-static bool schedule_bytes(const packer *p) {
+// The least of products would spend more on checking their rows than it saves.
+static bool may_check(const packer *p) {
     const cpu_panel_shape *shape = &p->job->shape;
-    const cpu_product_kernels *kernels = p->kernels;
-    const size_t count = shape->matrices * p->panels_each;
+    return p->job->may_check && p->kernels->paired && shape->depth >= 32 &&
+           shape->depth * shape->columns >= 2048;
+}
+
+// What a panel costs in the form that is the alternative to CPU_BYTES. Checking the rows is paid
+// for once, so it matters less the more panels there are.
+static size_t rival_cost(const packer *p) {
+    const size_t depth = p->job->shape.depth;
+    if (may_check(p)) {
+        return ulna_divide_up(depth, 4) * p->kernels->byte_cost * (14 + (8 / p->panels_each)) / 16;
+    }
     const bool few_rows = p->job->typical_rows && p->job->typical_rows <= FEW_ROWS;
-    const size_t word_steps = ulna_divide_up(shape->depth, 2);
-    const size_t allowed = word_steps * (few_rows ? kernels->byte_cost : kernels->word_cost);
+    return ulna_divide_up(depth, 2) * (few_rows ? p->kernels->byte_cost : p->kernels->word_cost);
+}
+
+// Schedules every panel as CPU_BYTES, unless that turns out to be slower.
+static bool schedule_bytes(const packer *p) {
+    const cpu_product_kernels *kernels = p->kernels;
+    const size_t count = p->job->shape.matrices * p->panels_each;
+    const size_t allowed = rival_cost(p);
     size_t cost = 0;
     for (size_t turn = 0; turn < count; turn++) {
         size_t index = 0;
@@ -94,7 +114,7 @@ static bool schedule_bytes(const packer *p) {
             return false;
         }
         cost += (panel->steps * kernels->byte_cost) - panel->doubled;
-        if (cost >= allowed * ulna_min_size(turn + 2, count)) {
+        if (cost >= (allowed * (turn + 1)) + (turn + 1 < count ? allowed / 4 : 0)) {
             return false;
         }
     }
@@ -105,14 +125,16 @@ static ulna_status pack(const packer *p, ulna_prepared *prepared, uint8_t **head
                         ulna_error *error) {
     const cpu_panel_job *job = p->job;
     const size_t count = job->shape.matrices * p->panels_each;
-    const bool widens = job->form == CPU_BYTES && !(p->step_limit && schedule_bytes(p));
-    const cpu_product_form form = widens ? CPU_WIDENED : job->form;
+    cpu_product_form form = job->form;
+    if (form == CPU_BYTES && !(p->step_limit && schedule_bytes(p))) {
+        form = may_check(p) ? CPU_CHECKED : CPU_WIDENED;
+    }
     size_t size = index_size(job->model, &job->shape);
     for (size_t turn = 0; turn < count; turn++) {
         const size_t i = index_of_turn(p, turn);
         cpu_panel *panel = &p->panels[i];
         if (form != CPU_BYTES) {
-            *panel = (cpu_panel){.steps = (uint32_t)ulna_divide_up(job->shape.depth, 2)};
+            *panel = (cpu_panel){.steps = (uint32_t)plain_steps(&job->shape, form)};
         }
         panel->start = size;
         const size_t own = weights_size(job->model, &job->shape, form, i, panel->steps) +
@@ -175,7 +197,8 @@ bool ulna_cpu_panels_fit(const cpu_model *model, const cpu_panel_shape *shape, s
         ulna_cpu_find_panels(model, shape, (const uint8_t *)packed.data + header_size);
     bool fits = element_size == 2
                     ? found.form == CPU_WORDS
-                    : found.form == CPU_WIDENED || (found.form == CPU_BYTES && kernels->step_bytes);
+                    : found.form == CPU_WIDENED || (found.form == CPU_CHECKED && kernels->paired) ||
+                          (found.form == CPU_BYTES && kernels->step_bytes);
     // Staging scratch has a tile to spare, which covers a step at any offset within a tile.
     const size_t tile_size =
         ulna_round_up(2 * shape->depth, 4 * kernels->lanes) * kernels->tile_rows;
@@ -184,7 +207,9 @@ bool ulna_cpu_panels_fit(const cpu_model *model, const cpu_panel_shape *shape, s
         const cpu_panel *panel = &found.panels[i];
         const size_t weights = weights_size(model, shape, found.form, i, panel->steps);
         fits = panel->start % ULNA_CACHE_LINE == 0 && panel->doubled % 2 == 0 &&
-               panel->doubled <= panel->steps && panel->start <= size &&
+               panel->doubled <= panel->steps &&
+               (found.form == CPU_BYTES || panel->steps == plain_steps(shape, found.form)) &&
+               panel->start <= size &&
                weights + (panel->steps * sizeof(uint32_t)) <= size - panel->start;
         for (size_t step = 0; fits && step < panel->steps; step++) {
             const uint32_t offset =
@@ -206,11 +231,15 @@ cpu_int_product ulna_cpu_panel_product(const cpu_model *model, const cpu_panel_s
                              .columns = columns};
 }
 
-// Rows that fill no whole tile take up to three smaller ones.
-size_t ulna_cpu_staged_size(const cpu_model *model, size_t depth, size_t rows) {
+// Rows that fill no whole tile take up to three smaller ones. A checked row can list three entries
+// of eight bytes for every eight of its own.
+size_t ulna_cpu_staged_size(const cpu_model *model, cpu_product_form form, size_t depth,
+                            size_t rows) {
     const cpu_product_kernels *kernels = &model->kernels.integer.product;
     const size_t tiles = (rows / kernels->tile_rows) + 4;
-    return tiles * kernels->tile_rows * ulna_round_up(2 * depth, ULNA_CACHE_LINE);
+    return tiles * kernels->tile_rows *
+           (form == CPU_CHECKED ? 4 * ulna_round_up(depth + 4, ULNA_CACHE_LINE)
+                                : ulna_round_up(2 * depth, ULNA_CACHE_LINE));
 }
 
 static bool reads_signed(const cpu_model *model, cpu_product_form form) {
@@ -226,5 +255,5 @@ int32_t ulna_cpu_row_zero_point(const cpu_model *model, cpu_product_form form, u
 }
 
 const char *ulna_cpu_form_name(cpu_product_form form) {
-    return form == CPU_BYTES ? "bytes" : "words";
+    return form == CPU_BYTES ? "bytes" : form == CPU_CHECKED ? "checked" : "words";
 }

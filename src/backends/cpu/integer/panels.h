@@ -21,7 +21,7 @@ typedef struct cpu_packed_panels {
 
 typedef struct cpu_panel_job {
     cpu_panel_shape shape;
-    cpu_product_form form; // CPU_BYTES becomes CPU_WIDENED where that is quicker
+    cpu_product_form form; // CPU_BYTES becomes another 8-bit form where that is quicker
     size_t typical_rows;   // or 0
     size_t header_size;    // packed bytes to leave in front; a multiple of 64
     // Called for each matrix in turn before the next panel's columns.
@@ -29,6 +29,7 @@ typedef struct cpu_panel_job {
                  int16_t *lines);
     const cpu_model *model;
     void *source;
+    bool may_check; // CPU_CHECKED will do: weights fit int8, and activations are mostly small
 } cpu_panel_job;
 
 // Reserves the layer's packed bytes, fills in all but the header, and returns their start.
@@ -48,7 +49,8 @@ cpu_int_product ulna_cpu_panel_product(const cpu_model *model, const cpu_panel_s
                                        size_t column, size_t columns);
 
 // The scratch in which a product stages that many rows.
-size_t ulna_cpu_staged_size(const cpu_model *model, size_t depth, size_t rows);
+size_t ulna_cpu_staged_size(const cpu_model *model, cpu_product_form form, size_t depth,
+                            size_t rows);
 
 // What a row's bytes are xored with, and their zero point after that.
 uint8_t ulna_cpu_row_flip(const cpu_model *model, cpu_product_form form, uint8_t stored_flip);

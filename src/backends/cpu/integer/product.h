@@ -17,10 +17,14 @@
 
 typedef enum cpu_product_form {
     CPU_BYTES,   // 8-bit rows and weights
+    CPU_CHECKED, // the same for a paired set, which checks the rows and takes any weights
     CPU_WIDENED, // 8-bit rows, and weights of 16 bits
     CPU_WORDS,   // int16 rows and weights
-    CPU_FORM_COUNT,
 } cpu_product_form;
+
+static inline bool cpu_has_byte_steps(cpu_product_form form) {
+    return form == CPU_BYTES || form == CPU_CHECKED;
+}
 
 typedef struct cpu_panel {
     uint64_t start; // in the packed matrix; a multiple of 64

@@ -4,6 +4,7 @@
 //
 //     packed: double [output] bias   float [output] factors   float [output] addends   the weights
 #include "backends/cpu/integer/blocks.h"
+#include "backends/cpu/integer/clamp.h"
 #include "backends/cpu/integer/kinds.h"
 #include "backends/cpu/integer/panels.h"
 
@@ -17,6 +18,7 @@ typedef struct wide_step {
     cpu_blocks blocks;
     cpu_panel_shape shape;
     cpu_packed_panels panels;
+    ulna_range bounds; // of the stored outputs
 } wide_step;
 
 static size_t element_size(const cpu_linear *linear) {
@@ -54,8 +56,19 @@ static bool has_usable_types(const cpu_linear *linear) {
                                           (cpu_is_8_bits(y) || y->type == ULNA_INT16));
 }
 
+// A Fused layer has a clamp after the sums, which keeps their encoding.
 static bool read_layer(const ulna_layer *layer, cpu_linear *linear) {
-    return ulna_cpu_read_linear(layer, linear) && has_usable_types(linear);
+    if (!ulna_cpu_read_linear(cpu_head(layer), linear) || !has_usable_types(linear)) {
+        return false;
+    }
+    if (layer->op != ULNA_OP_FUSED) {
+        return true;
+    }
+    const ulna_layer *last = layer->body->layers[layer->body->layer_count - 1];
+    const bool is_clamp = layer->body->layer_count == 2 && layer->output_count == 1 &&
+                          ulna_cpu_only_clamps(last, linear->y);
+    linear->y = layer->outputs[0];
+    return is_clamp && layer->body->outputs[0] == last->outputs[0];
 }
 
 // An int32 output is the sum itself.
@@ -98,8 +111,10 @@ static size_t depthwise_size(const cpu_linear *linear) {
 }
 
 // The job that finishes some outputs, but for its sums and where they go.
-static cpu_sums sums_job(const cpu_linear *linear, const void *packed, size_t output,
-                         size_t count) {
+static cpu_sums sums_job(const cpu_tasks *tasks, size_t output, size_t count) {
+    const wide_step *self = tasks->state;
+    const cpu_linear *linear = &self->linear;
+    const void *packed = tasks->packed;
     const size_t outputs = linear->geometry.outputs;
     const float *factors = (const float *)((const double *)packed + outputs) + output;
     return (cpu_sums){NULL,
@@ -108,7 +123,9 @@ static cpu_sums sums_job(const cpu_linear *linear, const void *packed, size_t ou
                       factors + outputs,
                       count,
                       linear->y->type,
-                      cpu_zero_point(linear->y)};
+                      cpu_zero_point(linear->y),
+                      (int32_t)self->bounds.min,
+                      (int32_t)self->bounds.max};
 }
 
 static void load(const cpu_panel_job *job, size_t matrix, size_t column, size_t columns,
@@ -203,6 +220,9 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     const cpu_linear *linear = &self->linear;
     const cpu_geometry *g = &linear->geometry;
     read_layer(step->layer, &self->linear);
+    self->bounds = step->layer->op == ULNA_OP_FUSED
+                       ? ulna_cpu_clamp_bounds(step->layer->body->layers[1])
+                       : ulna_type_range(linear->y->type);
     if (is_depthwise(linear)) {
         plan->phases[0] =
             (cpu_phase){g->batch * g->y.output, ulna_tensor_count(linear->y) * linear->depth / 4};
@@ -213,9 +233,10 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     self->panels = ulna_cpu_find_panels(model, &self->shape,
                                         (const uint8_t *)plan->packed + header_size(linear));
     plan->phases[0] = ulna_cpu_plan_blocks(model, linear, part_count(linear), &self->blocks);
-    plan->thread_scratch = self->blocks.gathered_size +
-                           (self->blocks.block_rows * CHUNK * (sizeof(int32_t) + sizeof(double))) +
-                           ulna_cpu_staged_size(model, self->shape.depth, self->blocks.block_rows);
+    plan->thread_scratch =
+        self->blocks.gathered_size +
+        (self->blocks.block_rows * CHUNK * (sizeof(int32_t) + sizeof(double))) +
+        ulna_cpu_staged_size(model, self->panels.form, self->shape.depth, self->blocks.block_rows);
     return ULNA_OK;
 }
 
@@ -231,7 +252,7 @@ static void multiply_chunk(const cpu_tasks *tasks, const cpu_row_block *block, s
     const cpu_linear *linear = &self->linear;
     const size_t parts = part_count(linear);
     const size_t output = (block->group * linear->columns) + column;
-    const cpu_sums whole = sums_job(linear, tasks->packed, output, columns);
+    const cpu_sums whole = sums_job(tasks, output, columns);
     int32_t *sums = (int32_t *)((uint8_t *)tasks->thread_scratch + self->blocks.gathered_size);
     double *totals = (double *)(sums + (self->blocks.block_rows * CHUNK));
     for (size_t part = 0; part < parts; part++) {
@@ -270,7 +291,7 @@ static void convolve_depthwise_row(const cpu_tasks *tasks, size_t row) {
     const int16_t *image = (const int16_t *)linear->x->data +
                            (row / g->y.output * g->y.input * g->x.input * g->channels);
     const size_t top = (row % g->y.output * g->y.stride) - g->y.pad;
-    cpu_sums job = sums_job(linear, tasks->packed, 0, g->channels);
+    cpu_sums job = sums_job(tasks, 0, g->channels);
     job.sums = tasks->thread_scratch;
     for (size_t x = 0; x < g->x.output; x++) {
         memset(tasks->thread_scratch, 0, g->channels * sizeof *job.sums);

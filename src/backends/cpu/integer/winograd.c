@@ -7,7 +7,7 @@
 #include "backends/cpu/integer/panels.h"
 #include "backends/cpu/integer/tail.h"
 
-#include <stdlib.h>
+#include <math.h>
 
 typedef struct winograd_header {
     cpu_tail tail;
@@ -45,12 +45,7 @@ static size_t tile_count(const cpu_geometry *g, size_t tile) {
 
 // The transforms leave 2 or 6 low bits of each sum at zero, and the rest must hold it.
 static bool is_exact(const cpu_linear *linear, size_t tile) {
-    const ulna_quantization *quantization = &linear->weights->quantization;
-    size_t largest = 0;
-    for (size_t i = 0; i == 0 || i < quantization->count; i++) {
-        const int offset = ulna_zero_point_at(quantization, i) + cpu_flip(linear->weights) - 128;
-        largest = ulna_max_size(largest, 128 + (size_t)abs(offset));
-    }
+    const size_t largest = 128 + ulna_cpu_weight_offset(linear);
     return 128 * largest * linear->depth < (size_t)1 << (tile == 2 ? 29 : 25);
 }
 
@@ -65,11 +60,12 @@ static double cost_of(const cpu_model *model, const cpu_geometry *g, size_t tile
         const double pair_cost = kernels->step_bytes
                                      ? 2.0 * kernels->byte_cost / (double)kernels->step_bytes
                                      : kernels->word_cost;
-        return fetching + ((double)cpu_output_pixels(g) * vectors * (40 + (9 * pairs * pair_cost)));
+        return fmax(fetching,
+                    (double)cpu_output_pixels(g) * vectors * (40 + (9 * pairs * pair_cost)));
     }
     const double inputs = (double)ulna_divide_up(g->channels, 2 * kernels->lanes);
     const double each = (vectors * (36 + (pairs * kernels->word_cost))) + (inputs * 28);
-    return fetching + ((double)(tile_count(g, tile) * positions(tile)) * each);
+    return fmax(fetching, (double)(tile_count(g, tile) * positions(tile)) * each);
 }
 
 // A larger tile has more weights to load and keep, so it must be clearly quicker.
@@ -216,8 +212,9 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     plan->phases[0] =
         (cpu_phase){ulna_divide_up(self->tile_count, self->block_tiles) * self->shares,
                     (uint64_t)(cost_of(model, g, self->tile) / 4)};
-    plan->thread_scratch = (positions(self->tile) * (self->input_position + self->sums_position)) +
-                           ulna_cpu_staged_size(model, g->channels, self->block_tiles);
+    plan->thread_scratch =
+        (positions(self->tile) * (self->input_position + self->sums_position)) +
+        ulna_cpu_staged_size(model, self->panels.form, g->channels, self->block_tiles);
     ulna_cpu_plan_tail(step->layer, plan, &self->tail);
     return ULNA_OK;
 }

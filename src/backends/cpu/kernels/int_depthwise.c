@@ -14,6 +14,7 @@ typedef struct slice {
     size_t pitch;                 // cells in a row of the patch
     size_t channels, output_step;
     vec_rounding rounding;
+    uintptr_t upcoming;
 } slice;
 
 static size_t cell_count(const cpu_patch_axis *axis, size_t multiple) {
@@ -66,8 +67,15 @@ VEC_INLINE void convert_inputs(const cpu_patch *patch, loading how, size_t pitch
 }
 
 // `width` outputs, of which the first `count` are stored.
-VEC_INLINE void convolve_tile(const slice *s, const vf32 *cells, size_t width, uint8_t *output,
+VEC_INLINE void convolve_tile(slice *s, const vf32 *cells, size_t width, uint8_t *output,
                               size_t count) {
+    const size_t consumed = width * VEC_LANES * ulna_min_size(s->stride * s->stride, 4);
+    VEC_UNROLL
+    for (size_t i = 0; i < consumed; i += 64) {
+        __builtin_prefetch((const void *)(s->upcoming + i), 0,
+                           2); // NOLINT(performance-no-int-to-ptr)
+    }
+    s->upcoming += consumed;
     vf32 sums[8];
     VEC_UNROLL
     for (size_t i = 0; i < width; i++) {
@@ -96,9 +104,9 @@ VEC_INLINE void convolve_tile(const slice *s, const vf32 *cells, size_t width, u
     }
 }
 
-// `columns` and `stride` are constants for the usual windows.
-VEC_INLINE void convolve_slice(const cpu_patch *patch, slice s, uint8_t *output, size_t columns,
-                               size_t stride) {
+// `columns` and `stride` are constants for the usual windows. Returns how far it has fetched.
+VEC_INLINE uintptr_t convolve_slice(const cpu_patch *patch, slice s, uint8_t *output,
+                                    size_t columns, size_t stride) {
     s.columns = columns;
     s.stride = stride;
     const vf32 *cells = (const vf32 *)patch->cells;
@@ -115,6 +123,7 @@ VEC_INLINE void convolve_slice(const cpu_patch *patch, slice s, uint8_t *output,
         cells += patch->y.stride * s.pitch;
         output += patch->y.output_step;
     }
+    return s.upcoming;
 }
 
 static void depthwise(const cpu_patch *given) {
@@ -124,7 +133,8 @@ static void depthwise(const cpu_patch *given) {
     slice s = {.rows = patch->y.taps,
                .pitch = cell_count(&patch->x, CPU_PATCH_TILE),
                .output_step = patch->x.output_step,
-               .rounding = vec_rounding_of(patch->rounding)};
+               .rounding = vec_rounding_of(patch->rounding),
+               .upcoming = patch->upcoming};
     fill_padding(patch, s.pitch);
     for (size_t c = patch->first_channel; c < patch->end_channel; c += VEC_LANES) {
         s.channels = ulna_min_size(VEC_LANES, patch->end_channel - c);
@@ -141,13 +151,13 @@ static void depthwise(const cpu_patch *given) {
         const size_t columns = patch->x.taps;
         const size_t stride = patch->x.stride;
         if (columns == 3 && stride == 1) {
-            convolve_slice(patch, s, patch->output + c, 3, 1);
+            s.upcoming = convolve_slice(patch, s, patch->output + c, 3, 1);
         } else if (columns == 3 && stride == 2) {
-            convolve_slice(patch, s, patch->output + c, 3, 2);
+            s.upcoming = convolve_slice(patch, s, patch->output + c, 3, 2);
         } else if (columns == 5 && stride == 1) {
-            convolve_slice(patch, s, patch->output + c, 5, 1);
+            s.upcoming = convolve_slice(patch, s, patch->output + c, 5, 1);
         } else {
-            convolve_slice(patch, s, patch->output + c, columns, stride);
+            s.upcoming = convolve_slice(patch, s, patch->output + c, columns, stride);
         }
     }
 }

@@ -126,19 +126,38 @@ static void find_range(const float *x, size_t count, float range[2]) {
     }
 }
 
-static void copy_runs(const cpu_byte_runs *given) {
-    cpu_byte_runs runs = *given;
-    if (runs.size <= CPU_SHORT_RUN) {
+VEC_INLINE void copy_chunks(cpu_byte_runs runs, size_t chunk, size_t size) {
+    for (size_t run = 0; run < runs.runs;
+         run++, runs.to += runs.to_step, runs.from += runs.from_step) {
+#pragma GCC unroll 2
         for (size_t i = 0; i < runs.count; i++) {
-            memcpy(runs.to + (i * runs.to_stride), runs.from + (i * runs.from_stride),
-                   CPU_SHORT_RUN);
+            for (size_t done = 0; done < size; done += chunk) {
+                memcpy(runs.to + (i * runs.to_stride) + done,
+                       runs.from + (i * runs.from_stride) + done, chunk);
+            }
         }
-        return;
     }
-    for (size_t i = 0; i < runs.count; i++) {
-        for (size_t done = 0; done < runs.size; done += VEC_BYTES) {
-            vu8_store(runs.to + (i * runs.to_stride) + done,
-                      vu8_load(runs.from + (i * runs.from_stride) + done));
+}
+
+static void copy_runs(const cpu_byte_runs *runs) {
+    if (cpu_run_chunk(runs->size) == 16) {
+        copy_chunks(*runs, 16, 16);
+    } else if (cpu_run_chunk(runs->size) == 32) {
+        copy_chunks(*runs, 32, 32);
+    } else {
+        copy_chunks(*runs, VEC_BYTES, runs->size);
+    }
+}
+
+static void fill_runs(const cpu_byte_runs *given, uint8_t value) {
+    const cpu_byte_runs runs = *given;
+    for (size_t done = 0; done < runs.size; done += VEC_BYTES) {
+        const size_t size = ulna_min_size(VEC_BYTES, runs.size - done);
+        for (size_t i = 0; i < runs.count; i++) {
+            for (size_t run = 0; run < runs.runs; run++) {
+                vu8_store_part(runs.to + (i * runs.to_stride) + (run * runs.to_step) + done,
+                               vu8_splat(value), size);
+            }
         }
     }
 }
@@ -150,4 +169,5 @@ void CPU_INSTALLER(cpu_kernels *kernels) {
     kernels->integer.dequantize = dequantize;
     kernels->integer.find_range = find_range;
     kernels->integer.copy_runs = copy_runs;
+    kernels->integer.fill_runs = fill_runs;
 }

@@ -150,6 +150,22 @@ static void write_bytes(const cpu_panel_draft *draft, size_t steps, vi32 *to) {
     }
 }
 
+static void write_plain_offsets(size_t steps, uint32_t *to) {
+    for (size_t i = 0; i < steps; i++) {
+        to[i] = dot_offset(i * 4, 4);
+    }
+}
+
+// In their own order. They are known to fit a byte.
+static void write_checked(const cpu_panel_draft *draft, size_t steps, vi32 *to) {
+    for (size_t i = 0; i < steps; i++) {
+        for (size_t v = 0; v < draft->vectors; v++) {
+            *to++ = join_bytes((const vi16 *)draft->lines + (4 * i), v);
+        }
+    }
+    write_plain_offsets(steps, (uint32_t *)to);
+}
+
 static void write_words(const cpu_panel_draft *draft, size_t steps, vi32 *to) {
     const vu32 *lines = (const vu32 *)draft->lines;
     for (size_t i = 0; i < steps; i++) {
@@ -158,9 +174,7 @@ static void write_words(const cpu_panel_draft *draft, size_t steps, vi32 *to) {
             *to++ = (vi32)join_halves(lines[2 * i] >> 16, lines[(2 * i) + 1] >> 16);
         }
     }
-    for (size_t i = 0; i < steps; i++) {
-        ((uint32_t *)to)[i] = dot_offset(i * 4, 4);
-    }
+    write_plain_offsets(steps, (uint32_t *)to);
 }
 
 static void write_panel(const cpu_panel_draft *draft, cpu_product_form form, const cpu_panel *panel,
@@ -174,6 +188,8 @@ static void write_panel(const cpu_panel_draft *draft, cpu_product_form form, con
     memcpy(sums, totals, sizeof totals);
     if (DOT_BYTES && form == CPU_BYTES) {
         write_bytes(draft, panel->steps, (vi32 *)(matrix + panel->start));
+    } else if (DOT_PAIRED && form == CPU_CHECKED) {
+        write_checked(draft, panel->steps, (vi32 *)(matrix + panel->start));
     } else {
         write_words(draft, panel->steps, (vi32 *)(matrix + panel->start));
     }

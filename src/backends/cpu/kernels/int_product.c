@@ -1,7 +1,7 @@
 // Integer matrix products. A tile is 8 rows (4 with 16 registers) by two vectors of sums, which
 // leaves registers for the weights of two steps. integer/product.h has the packed layout.
 // Instruction sets: portable avx2 avx512 avx512vnni neon neondot neoni8mm
-#include "backends/cpu/kernels/dot.h"
+#include "backends/cpu/kernels/relief.h"
 
 // A product's view of one of its panels.
 typedef struct panel_view {
@@ -14,11 +14,8 @@ typedef struct panel_view {
     size_t first_column, columns;
     size_t chunks;    // vectors in a staged row
     bool stages_once; // tiles stay staged for later panels, since no panel has an order of its own
+    excess *list;     // of the next tile, for CPU_CHECKED
 } panel_view;
-
-VEC_INLINE bool takes_bytes(const cpu_int_product *product) {
-    return DOT_BYTES && product->form == CPU_BYTES;
-}
 
 VEC_INLINE size_t step_vectors(bool bytes, size_t vectors) {
     return bytes && DOT_BYTES == 8 ? 2 * vectors : vectors;
@@ -29,7 +26,7 @@ VEC_INLINE vu8 load_chunk(cpu_product_form form, const uint8_t *row, size_t chun
         return (vu8)(vi16_load_u8(row + (chunk * VEC_BYTES / 2)) ^ vi16_splat(flip));
     }
     const vu8 values = vu8_load(row + (chunk * VEC_BYTES));
-    return form == CPU_BYTES ? values ^ flip : values;
+    return form == CPU_WORDS ? values : values ^ flip;
 }
 
 VEC_INLINE void stage_as(cpu_product_form form, const cpu_int_product *product,
@@ -129,7 +126,12 @@ VEC_INLINE void multiply_tile(const cpu_int_product *product, panel_view *panel,
                               bool bytes, size_t row, uint8_t *tile) {
     const uint8_t *first_row = product->rows + (row * product->row_stride);
     if (!panel->stages_once || panel->first_column == 0) {
-        if (bytes) {
+        if (bytes && DOT_PAIRED && panel->list) {
+            stage_as(CPU_CHECKED, product, panel, first_row, shape.rows, tile);
+#if DOT_PAIRED
+            relieve(tile, shape.rows, panel->steps, product->columns, panel->list);
+#endif
+        } else if (bytes) {
             stage_as(CPU_BYTES, product, panel, first_row, shape.rows, tile);
         } else if (product->form == CPU_WIDENED) {
             stage_as(CPU_WIDENED, product, panel, first_row, shape.rows, tile);
@@ -147,6 +149,15 @@ VEC_INLINE void multiply_tile(const cpu_int_product *product, panel_view *panel,
             sums[r][v] = bias;
         }
     }
+#if DOT_PAIRED
+    if (bytes && panel->list) {
+        if (panel->list->place) {
+            add_excess(sums, shape, panel->list, panel->weights);
+        }
+        panel->doubled = panel->list->values ? panel->steps / 2 * 2 : 0;
+        panel->list += 1 + panel->list->place;
+    }
+#endif
     add_steps(sums, shape, bytes, panel, tile);
     uint8_t *output = product->output + (row * product->output_stride);
     if (product->factors) {
@@ -194,13 +205,17 @@ PANEL_FUNCTION(wide_word_panel, 2, false)
 PANEL_FUNCTION(narrow_word_panel, 1, false)
 
 static void multiply(const cpu_int_product *product) {
-    const bool bytes = takes_bytes(product);
-    const bool ordered = bytes && DOT_PAIRED;
+    const bool bytes = DOT_BYTES && cpu_has_byte_steps(product->form);
+    const bool ordered = DOT_PAIRED && product->form == CPU_BYTES;
     panel_view view = {.chunks = ulna_divide_up(product->depth * (bytes ? 1 : 2), VEC_BYTES),
                        .stages_once = !ordered && product->columns > 2 * VEC_LANES};
     const uint32_t tiles = (uint32_t)ulna_divide_up(product->row_count, DOT_ROWS);
     const uint32_t step_size = (uint32_t)(step_vectors(bytes, 2) * VEC_BYTES);
     view.upcoming_step = (step_size + tiles) / tiles;
+    if (product->form == CPU_CHECKED) {
+        view.list =
+            (excess *)(product->staged + ((tiles + 2) * view.chunks * DOT_ROWS * VEC_BYTES));
+    }
     for (const cpu_panel *panel = product->panels; view.first_column < product->columns; panel++) {
         view.columns = ulna_min_size(2 * VEC_LANES, product->columns - view.first_column);
         const size_t vectors = ulna_divide_up(view.columns, VEC_LANES);

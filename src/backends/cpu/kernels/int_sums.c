@@ -1,7 +1,6 @@
 // Sums that are too wide for the 8-bit kernels, or that become outputs of other types.
 // Instruction sets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/bytes.h"
-#include "base/quantized.h"
 
 enum { CHUNK = 64 };
 
@@ -23,9 +22,8 @@ static void scale_sums(const cpu_sums *job, size_t first, size_t count, float *r
 }
 
 static void store_rounded(const cpu_sums *job, size_t first, size_t count, const float *steps) {
-    const ulna_range range = ulna_type_range(job->type);
-    const vf32 low = vf32_splat((float)(range.min - job->zero_point));
-    const vf32 high = vf32_splat((float)(range.max - job->zero_point));
+    const vf32 low = vf32_splat((float)(job->low - job->zero_point));
+    const vf32 high = vf32_splat((float)(job->high - job->zero_point));
     int32_t stored[CHUNK];
     for (size_t i = 0; i < count; i += VEC_LANES) {
         const vf32 bounded = vf32_min(vf32_max(vf32_load(steps + i), low), high);

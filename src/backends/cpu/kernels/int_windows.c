@@ -61,12 +61,7 @@ static void average_pool(const cpu_byte_windows *windows) {
 }
 
 // A byte and its place make one key, which float32 holds exactly.
-static size_t find_largest(const uint8_t *x, size_t count, uint8_t flip, bool last) {
-    const int32_t key_flip = (flip << 16) | (last ? 0 : 0xFFFF);
-    vi32 places;
-    for (int32_t i = 0; i < VEC_LANES; i++) {
-        places[i] = i;
-    }
+VEC_INLINE uint32_t find_in_line(const uint8_t *x, size_t count, int32_t key_flip, vi32 places) {
     vf32 best = {0};
     if (count < VEC_LANES) {
         const vi32 keys = ((vi32_load_u8_part(x, count) << 16) | places) ^ key_flip;
@@ -77,7 +72,16 @@ static size_t find_largest(const uint8_t *x, size_t count, uint8_t flip, bool la
         const vi32 keys = ((vi32_load_u8(x + start) << 16) | (places + (int32_t)start)) ^ key_flip;
         best = vf32_max(best, vi32_to_float(keys));
     }
-    return (size_t)((int32_t)vf32_largest(best) ^ key_flip) & 0xFFFF;
+    return (uint32_t)((int32_t)vf32_largest(best) ^ key_flip) & 0xFFFF;
+}
+
+static void find_largest(const cpu_byte_rows *given, uint8_t flip, bool last, uint32_t *places) {
+    static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const cpu_byte_rows lines = *given;
+    for (size_t i = 0; i < lines.count; i++) {
+        places[i] = find_in_line(lines.inputs[0] + (i * lines.strides[0]), lines.width,
+                                 (flip << 16) | (last ? 0 : 0xFFFF), vi32_load(lanes));
+    }
 }
 
 static void blend_pixels(const uint8_t *x, cpu_rounding encoding, const cpu_blend *blends,
