@@ -37,7 +37,7 @@ typedef struct nn_backends {
     char text[256]; // as ulna_model_options lists them
 } nn_backends;
 
-int nn_backends_of(const ANeuralNetworksDevice *const *devices, uint32_t count,
+int nn_backends_of(const ANeuralNetworksDevice *const *chosen, uint32_t count,
                    nn_backends *backends);
 
 // The result for a status, whose message is printed if ULNA_NNAPI_LOG is set.

@@ -41,9 +41,14 @@ def mobilenet_v2():
 
 
 @torch.no_grad()
-def test_mobilenet_v2_gives_pytorchs_answer():
+def main():
     torch.manual_seed(0)
     model, x = mobilenet_v2(), torch.randn(1, 3, 224, 224)
     converted = convert_model_to_nnapi(torch.jit.trace(model, x), x)
     expected = model(x)
     assert (converted(x) - expected).norm() < 1e-4 * expected.norm()
+    print("MobileNet v2 gives PyTorch's own answer")
+
+
+if __name__ == "__main__":
+    main()
