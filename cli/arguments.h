@@ -45,6 +45,7 @@ typedef struct arguments {
     const char *output, *labels, *dot, *trace, *against, *only;
     int64_t top, rounds;
     optional_number tolerance;
+    bool portable;
 } arguments;
 
 // `words` starts with the command's name, and must outlive the result. Free that even on failure.

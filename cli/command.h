@@ -21,6 +21,7 @@ struct command {
 extern const command backends_command;
 extern const command bench_command;
 extern const command compare_command;
+extern const command compile_command;
 extern const command conform_command;
 extern const command explain_command;
 extern const command inspect_command;

@@ -11,8 +11,8 @@
 enum { EXIT_USAGE = 2 };
 
 static const command *const commands[] = {
-    &run_command,     &inspect_command,  &explain_command, &bench_command, &profile_command,
-    &compare_command, &backends_command, &conform_command, NULL,
+    &run_command,     &inspect_command, &explain_command,  &bench_command,   &profile_command,
+    &compare_command, &compile_command, &backends_command, &conform_command, NULL,
 };
 
 static void print_overview(FILE *stream) {

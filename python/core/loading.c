@@ -14,6 +14,8 @@ typedef struct request {
     ulna_bytes content;
     ulna_read_options reading;
     ulna_model_options options;
+    const char *target; // a file to save the model as, in place of making it
+    int portable;
     text_list plugins, extra_outputs, exclusions;
 } request;
 
@@ -91,9 +93,9 @@ static int to_input_shapes(PyObject *pairs, void *result) {
 
 static bool parse_request(PyObject *arguments, PyObject *keywords, request *wanted) {
     static char *names[] = {
-        "path",     "content",     "signature", "data_folder", "plugins", "extra_outputs",
-        "exclude",  "backends",    "cache",     "options",     "shapes",  "precision",
-        "simplify", "keep_mapped", "profile",   NULL,
+        "path",     "content",     "signature", "data_folder", "plugins",  "extra_outputs",
+        "exclude",  "backends",    "cache",     "options",     "shapes",   "precision",
+        "simplify", "keep_mapped", "profile",   "target",      "portable", NULL,
     };
     ulna_model_options *options = &wanted->options;
     const char *content = NULL;
@@ -103,12 +105,13 @@ static bool parse_request(PyObject *arguments, PyObject *keywords, request *want
     int keep_mapped = 0;
     int profile = 0;
     if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "O&y#O&O&O&O&O&O&O&O&O&ippp", names, to_text, &wanted->path,
+            arguments, keywords, "O&y#O&O&O&O&O&O&O&O&O&ipp|pO&p", names, to_text, &wanted->path,
             &content, &size, to_text, &wanted->reading.signature, to_text,
             &wanted->reading.data_folder, to_text_list, &wanted->plugins, to_text_list,
             &wanted->extra_outputs, to_text_list, &wanted->exclusions, to_text, &options->backends,
             to_text, &options->cache_folder, to_backend_options, options, to_input_shapes, options,
-            &precision, &simplify, &keep_mapped, &profile)) {
+            &precision, &simplify, &keep_mapped, &profile, to_text, &wanted->target,
+            &wanted->portable)) {
         return false;
     }
     wanted->content = (ulna_bytes){content, (size_t)size};
@@ -158,6 +161,12 @@ static ulna_status make_model(const request *wanted, products *made, ulna_error 
     for (size_t i = 0; i < wanted->plugins.count; i++) {
         ULNA_TRY(ulna_runtime_load_plugin(made->runtime, wanted->plugins.items[i], error));
     }
+    if (wanted->target) {
+        ULNA_TRY(read_network(wanted, made, error));
+        return wanted->portable
+                   ? ulna_network_save(made->network, wanted->target, error)
+                   : ulna_compile(made->network, &wanted->options, wanted->target, error);
+    }
     if (wanted->path && !wanted->reading.signature && !wanted->reading.data_folder &&
         wanted->extra_outputs.count == 0) {
         return ulna_model_load(made->runtime, wanted->path, &wanted->options, &made->model, error);
@@ -178,8 +187,12 @@ PyObject *load_model(PyObject *module, PyObject *arguments, PyObject *keywords) 
         ulna_network_free(made.network);
         ulna_runtime_free(made.runtime);
         PyEval_RestoreThread(thread);
-        capsule =
-            status == ULNA_OK ? PyCapsule_New(made.model, MODEL, free_model) : raise_error(&error);
+        if (status != ULNA_OK) {
+            raise_error(&error);
+        } else {
+            capsule =
+                made.model ? PyCapsule_New(made.model, MODEL, free_model) : Py_NewRef(Py_None);
+        }
         if (!capsule) {
             ulna_model_free(made.model);
         }

@@ -28,7 +28,9 @@ def load(
     precision: int,
     simplify: bool,
     keep_mapped: bool,
-    profile: bool,
+    profile: bool = False,
+    target: bytes | None = None,  # saves the model there, and gives None instead
+    portable: bool = False,
 ) -> ModelHandle: ...
 def ports(model: ModelHandle, /) -> tuple[list[Any], list[Any], list[Any]]: ...
 def metadata(model: ModelHandle, /) -> list[tuple[str, bytes]]: ...

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import threading
 from typing import Any
 
@@ -69,6 +70,13 @@ class Model:
     def session(self) -> Session:
         """A new session, in the initial state."""
         return Session(self)
+
+    def save(self, path: str | os.PathLike[str], *, portable: bool = False) -> None:
+        """Writes a .ulna file that starts at once, with weights packed by this model's options.
+
+        A `portable` one holds only the network as it was read.
+        """
+        self._source.detached().save(path, portable)
 
     def explain(self) -> Report:
         """Where each layer runs, and who refused it and why."""

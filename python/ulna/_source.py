@@ -26,6 +26,9 @@ class Source:
     def load(self, profile: bool = False) -> _core.ModelHandle:
         return _core.load(**self.arguments, profile=profile)
 
+    def save(self, path: str | os.PathLike[str], portable: bool) -> None:
+        _core.load(**self.arguments, target=os.fsencode(path), portable=portable)
+
     def detached(self) -> Source:
         """The same model, with the file's bytes in place of its path."""
         path = self.arguments["path"]

@@ -169,6 +169,14 @@ def test_shapes_fix_inputs_and_profile_counts_the_work(tmp_path):
     assert sum(time.seconds for time in times) > 0
 
 
+@pytest.mark.parametrize("portable", [False, True])
+def test_a_saved_model_gives_the_same_bits(tmp_path, portable):
+    model, x = ulna.load(chain_model(tmp_path)), np.ones((4, 16), np.float32)
+    model.save(tmp_path / "m.ulna", portable=portable)
+    for source in tmp_path / "m.ulna", (tmp_path / "m.ulna").read_bytes():
+        np.testing.assert_array_equal(ulna.load(source).run(x), model.run(x), strict=True)
+
+
 def test_a_quantised_input_says_how_it_is_encoded():
     model = ulna.load(data.model("mlperf_anomaly_int8.tflite"))
     assert "min_runtime_version" in model.metadata

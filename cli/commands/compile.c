@@ -1,0 +1,37 @@
+// ulna compile: saves a model as a .ulna file, which starts at once.
+#include "command.h"
+#include "records.h"
+#include "terminal.h"
+
+#include <sys/stat.h>
+
+static ulna_status execute(job *work, json_t *result, ulna_error *error) {
+    const arguments *given = work->given;
+    if (!given->output) {
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "'ulna compile' needs -o FILE.ulna");
+    }
+    if (given->portable &&
+        (given->shapes.count || given->precision || given->backends || given->exclusions.count)) {
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
+                         "--portable saves the network as it is read, so it takes no --shape, "
+                         "--precision, --backends or --exclude");
+    }
+    ULNA_TRY(job_read(work, error));
+    ULNA_TRY(given->portable ? ulna_network_save(work->network, given->output, error)
+                             : ulna_compile(work->network, &work->options, given->output, error));
+    struct stat file = {0};
+    (void)stat(given->output, &file);
+    put_text(result, "file", given->output);
+    put_count(result, "file_bytes", (uint64_t)file.st_size);
+    return ULNA_OK;
+}
+
+static void show(const json_t *result) {
+    static const column fields[] = {{"saved", "file"}, {"size", "file_bytes", CELL_BYTES}, {0}};
+    print_fields(fields, result);
+}
+
+const command compile_command = {
+    "compile", "MODEL", "Save a model as a .ulna file that starts at once",
+    {"model"}, execute, show,
+};
