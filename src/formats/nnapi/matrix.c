@@ -53,7 +53,7 @@ static const ulna_tensor *depthwise_weights(ulna_nnapi_op *op, const ulna_tensor
                                             int32_t multiplier, int32_t *groups) {
     const ulna_tensor *weights =
         ulna_add_transpose(op->network, NULL, op->inputs[1], LIST(op, 3, 1, 2, 0));
-    if (!weights || !x) {
+    if (!weights || !x || multiplier < 1) {
         return NULL;
     }
     const int64_t outputs = ulna_dim(weights, 0);
