@@ -215,10 +215,8 @@ static void add_settled(ulna_network *network, const ulna_op_def *def, const uln
         add_channels_first(network, def, spec, outputs);
     } else if (def->expand) {
         def->expand(network, spec, outputs);
-    } else if (def->infer) {
-        add_node(network, def, spec, outputs);
     } else {
-        ulna_graph_fail(network, ULNA_UNSUPPORTED, "%s is not implemented", def->name);
+        add_node(network, def, spec, outputs);
     }
     if (ulna_graph_ok(network)) {
         mark_implied(network, before, outputs);
