@@ -46,7 +46,7 @@ static size_t header_size(const cpu_linear *linear) {
 static ulna_status prepare(const cpu_model *model, const ulna_layer *layer, ulna_prepared *prepared,
                            ulna_error *error) {
     cpu_linear linear;
-    read_layer(layer, &linear);
+    ulna_cpu_read_linear(layer, &linear);
     const cpu_panel_job job = ulna_cpu_linear_job(model, &linear, header_size(&linear));
     uint8_t *header = NULL;
     ULNA_TRY(ulna_cpu_pack_integers(&job, prepared, &header, error));
@@ -75,7 +75,7 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
         return ulna_out_of_memory(error);
     }
     cpu_linear linear;
-    read_layer(step->layer, &linear);
+    ulna_cpu_read_linear(step->layer, &linear);
     self->shape = (cpu_panel_shape){1, linear.depth, linear.columns};
     self->panels = ulna_cpu_find_panels(model, &self->shape,
                                         (const uint8_t *)plan->packed + header_size(&linear));

@@ -22,14 +22,15 @@ static size_t find_gate(const cpu_fuser *fuser, const ulna_tensor *x,
     const ulna_layer *first = x->reader_count == 2 ? x->reader : NULL;
     if (reads(first, x)) { // it may be the last of them: walk back along its other operand
         const ulna_layer *before = first->inputs[first->inputs[0] == x]->producer;
-        for (size_t i = 0; i < CPU_MAX_CHAIN && ulna_cpu_is_free(fuser, before); i++) {
+        for (size_t i = 0; i < CPU_MAX_CHAIN && before && ulna_cpu_is_free(fuser, before); i++) {
             const ulna_tensor *source = ulna_cpu_chain_before(before).source;
             first = source == x ? before : first;
             before = source == x ? NULL : source->producer;
         }
     }
     size_t count = 0;
-    for (const ulna_layer *next = first; ulna_cpu_is_free(fuser, next) && count < CPU_MAX_CHAIN;
+    for (const ulna_layer *next = first;
+         next && ulna_cpu_is_free(fuser, next) && count < CPU_MAX_CHAIN;
          next = ulna_cpu_sole_reader(fuser, next->outputs[0])) {
         layers[count++] = next;
         if (count > 1 && reads(next, x)) {

@@ -116,7 +116,9 @@ static void pack_column(const narrow_layout *layout, size_t column, size_t block
 static ulna_status prepare(const cpu_model *model, const ulna_layer *layer, ulna_prepared *prepared,
                            ulna_error *error) {
     narrow_layout layout;
-    read_layer(model, layer, &layout);
+    if (!read_layer(model, layer, &layout)) {
+        return ULNA_UNSUPPORTED;
+    }
     const cpu_linear *linear = &layout.linear;
     uint8_t *packed = ulna_cpu_reserve_packed(model, prepared, packed_size(&layout));
     if (!packed) {
