@@ -59,9 +59,10 @@ test-packages: test-tools
 	cmake --build --preset arm32
 	ctest --preset arm32 -j $$(nproc)
 
-test-nnapi-pytorch: all $(PYTHON_READY)
-	$(PYTHON) -c 'import torch' || $(PYTHON) -m pip install torch
-	LD_LIBRARY_PATH=build $(PYTHON) -m pytest -q tests/nnapi/pytorch_client.py
+# PyPI's build of PyTorch leaves out its NNAPI loader.
+test-nnapi-pytorch: all
+	@$(INSTALL) python3-torch
+	LD_LIBRARY_PATH=build /usr/bin/python3 tests/nnapi/pytorch_client.py
 
 # opt_in_out turns off OpenVINO's telemetry.
 bench: configure-tests $(BENCH_READY)
