@@ -66,7 +66,7 @@ void ulna_cpu_add_box(cpu_boxes *boxes, const cpu_box *box) {
                                                         (ptrdiff_t)box->from.strides[axis]}});
     }
     const size_t size = ulna_type_bits(item->to->type) / 8;
-    const size_t piece = PIECE_BYTES / size;
+    const size_t piece = PIECE_BYTES / ulna_max_size(size, 1);
     const bool transposes = arrange_transpose(&item->walk);
     const size_t rows = transposes ? ulna_min_size(item->walk.axes[1].length, SQUARE_SIDE) : 1;
     ulna_cpu_walk_cut(&item->walk, piece, piece / rows);

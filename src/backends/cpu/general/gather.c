@@ -47,7 +47,7 @@ static void run(const cpu_tasks *tasks) {
     const ulna_tensor *x = tasks->layer->inputs[0];
     const ulna_tensor *indices = tasks->layer->inputs[1];
     const cpu_lines lines = lines_of(tasks->layer);
-    const size_t count = ulna_tensor_count(indices);
+    const size_t count = cpu_lines_over(&indices->shape, 0, ULNA_MAX_RANK).length;
     const size_t bytes = lines.inner * (ulna_type_bits(x->type) / 8);
     const char *table = (const char *)x->data + (tasks->first / count * lines.length * bytes);
     char *to = (char *)tasks->layer->outputs[0]->data + (tasks->first * bytes);

@@ -84,7 +84,7 @@ static void blend(const row *at, int32_t axis, size_t source, float *to, float *
     const resizing *r = at->tasks->state;
     const ulna_tensor *x = at->tasks->layer->inputs[0];
     const cpu_general_kernels *kernels = &at->tasks->model->kernels.general;
-    if (axis == r->last) {
+    if (axis >= r->last) {
         kernels->interpolate((const float *)x->data + (source * at->input_size), r->pairs[axis],
                              at->pixels, r->run, to);
         return;
