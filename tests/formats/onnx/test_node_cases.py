@@ -15,12 +15,19 @@ from formats.onnx import graphs
 from harness import engine
 
 LEAST_SHARE = 0.97  # of the cases that ONNX Runtime passes
-# Their published values carry more rounding error than their tolerance. They are held to that
-# error, and never count as passed.
-NOISY = {
-    "test_attention_4d_causal_fp16_expanded": 2**-11,  # from a softmax done in float16 steps
-    "test_dft_inverse": 2e-6,  # from a float32 transform of values up to 99
+# These miss their published tolerance by rounding alone. They are held to the absolute error given
+# here, and never count as passed.
+ROUNDED = {
+    "test_attention_4d_causal_fp16_expanded": 2**-11,  # published from a softmax in float16 steps
+    "test_dft_inverse": 2e-6,  # published from a float32 transform of values up to 99
     "test_dft_inverse_opset19": 2e-6,
+    "test_geglu_float16_expanded": 2**-22,  # the cpu backend's GELU of -4, which is -1.3e-4
+    # The graph stores a sum of 1 + 9e-5 as float16. ONNX Runtime keeps it in float32.
+    **{
+        f"test_logsoftmax_small_log_probability_float16_axis_{axis}_expanded{version}": 1e-4
+        for axis in (0, 1, -1)
+        for version in ("", "_ver18")
+    },
 }
 
 
@@ -110,8 +117,8 @@ def verdict(case, settings, peer):
         is_named = any(name in error.message for name in names_in(case.model.graph))
         is_explained = is_named or "is older than 7" in error.message
         return "refused" if error.status == "UNSUPPORTED" and is_explained else str(error)
-    if case.name in NOISY:
-        return "noisy" if case._replace(atol=NOISY[case.name]).accepts(outputs) else "wrong"
+    if case.name in ROUNDED:
+        return "rounded" if case._replace(atol=ROUNDED[case.name]).accepts(outputs) else "wrong"
     if case.accepts(outputs):
         return "passed"
     if peer and not case.accepts(peer) and case._replace(outputs=peer).accepts(outputs):
@@ -127,7 +134,7 @@ def test_cases_pass_or_are_refused_by_name(cases, peer_outputs, rewrite, setting
     counts = Counter(verdicts[name] for name in shared)
     print(f"\nall {len(cases)}: {dict(Counter(verdicts.values()))}")
     print(f"the {len(shared)} that ONNX Runtime passes: {dict(counts)}")
-    accepted = ("passed", "refused", "noisy", "disputed")
+    accepted = ("passed", "refused", "rounded", "disputed")
     faults = [f"{name}: {found}" for name, found in verdicts.items() if found not in accepted]
     assert not faults, "\n".join(faults)
     assert counts["passed"] >= LEAST_SHARE * len(shared)
