@@ -32,9 +32,12 @@ def keras_model(name: str) -> Any:
     keras.utils.set_random_seed(0)
     options = {"include_preprocessing": False} if name == "MobileNetV3Small" else {}
     model = getattr(keras.applications, name)(weights=None, input_shape=(224, 224, 3), **options)
+    generator = np.random.default_rng(0)
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0
+        elif (kernel := getattr(layer, "kernel", None)) is not None:  # Keras draws them flat
+            kernel.assign(generator.normal(0, np.std(kernel.numpy()), kernel.shape))
     model(pictures(4), training=True)
     return model
 

@@ -46,7 +46,8 @@ def compiled_forms(builds: list[Path]) -> dict[Path, dict[str, Command]]:
             source, instruction_set = unit.resolve(), ""
             if source.is_relative_to(build) and len(unit.suffixes) == 2:
                 kernel = re.search(r'#include "(.*\.c)"', unit.read_text())
-                source, instruction_set = Path(kernel[1]) if kernel else unit, unit.suffixes[0][1:]
+                source = ROOT / "src" / kernel[1] if kernel else unit
+                instruction_set = unit.suffixes[0][1:]
             command = [*TIDY, "-p", str(build), str(unit)]
             forms.setdefault(source.resolve(), {}).setdefault(instruction_set, command)
     return forms

@@ -253,7 +253,7 @@ const ulna_tensor *ulna_add_layer(ulna_network *network, const ulna_layer_spec *
                         ulna_version());
     }
     const ulna_tensor **made = NULL;
-    if (ulna_graph_ok(network)) {
+    if (def && ulna_graph_ok(network)) {
         const char *outer_name = network->next_name;
         if (spec->name && *spec->name) {
             network->next_name =
@@ -289,8 +289,7 @@ const ulna_tensor *ulna_add_layer(ulna_network *network, const ulna_layer_spec *
 void ulna_hint_backend(ulna_network *network, const ulna_layer *layer, const char *backend) {
     if (!layer || ulna_node_of(layer)->network != network) {
         ulna_graph_fail(network, ULNA_INVALID_ARGUMENT, "a hint needs a layer of this network");
-    }
-    if (ulna_graph_ok(network)) {
+    } else if (ulna_graph_ok(network)) {
         const ulna_value *inner =
             layer->output_count ? ulna_value_of(layer->outputs[0])->unwrapped : NULL;
         ulna_node_of(inner ? inner->tensor.producer : layer)->backend_hint =

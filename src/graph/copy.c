@@ -255,7 +255,7 @@ void ulna_inline(ulna_node *node, ulna_network *body, size_t first_input) {
     network->cursor = node;
     ulna_copy_subgraph(network, whole, layer->inputs + first_input, outputs);
     network->cursor = outer_cursor;
-    for (size_t i = 0; i < layer->output_count && ulna_graph_ok(network); i++) {
+    for (size_t i = 0; i < layer->output_count && outputs[i]; i++) {
         if (outputs[i]->producer && *layer->outputs[i]->name) {
             ulna_value_of(outputs[i])->tensor.name = layer->outputs[i]->name;
         }

@@ -127,7 +127,7 @@ ulna_status ulna_session_bind_output_buffer(ulna_session *session, size_t index,
 static bool is_aligned(const ulna_session *session, const void *data, ulna_type type) {
     const size_t alignment =
         ulna_max_size(session->model->alignment, ulna_divide_up(ulna_type_bits(type), 8));
-    return (uintptr_t)data % alignment == 0;
+    return ((uintptr_t)data & (alignment - 1)) == 0;
 }
 
 // The buffer as a tensor like `like`: by its host address, or else its one handle.

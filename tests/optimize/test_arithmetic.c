@@ -24,7 +24,7 @@ static const float *random_values(void) {
 static void expect_simplified(fixture *f, const ulna_tensor *y, const char *kinds) {
     f->options.no_simplify = true;
     const ulna_tensor plain = *fixture_run(f, y);
-    unsigned char *expected = malloc(ulna_tensor_bytes(&plain));
+    unsigned char *expected = test_calloc(1, ulna_tensor_bytes(&plain));
     memcpy(expected, plain.data, ulna_tensor_bytes(&plain));
     f->options.no_simplify = false;
     y = fixture_run(f, NULL);
@@ -33,10 +33,10 @@ static void expect_simplified(fixture *f, const ulna_tensor *y, const char *kind
         expect_floats(y, &plain.shape, (const float *)expected, 1e-5F);
     }
     for (size_t i = 0; y->type == ULNA_UINT8 && i < ulna_tensor_count(y); i++) {
-        assert_in_range(((const uint8_t *)y->data)[i] - expected[i] + 1, 0,
-                        2); // a sum in float rounds
+        // A sum in float32 rounds, so the two may be a step apart.
+        assert_in_range(((const uint8_t *)y->data)[i] - expected[i] + 1, 0, 2);
     }
-    free(expected);
+    test_free(expected);
     fixture_restart(f);
 }
 

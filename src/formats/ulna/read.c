@@ -85,7 +85,7 @@ static const ulna_tensor *read_operand(scope *here) {
     }
     const bool exists = number - ULNA_SAVED_FIRST_TENSOR < here->tensors.count;
     return ulna_stream_need(here->in, exists, "a tensor is read before it is made")
-               ? here->tensors.items[number - ULNA_SAVED_FIRST_TENSOR]
+               ? ulna_list_at(&here->tensors, (size_t)number - ULNA_SAVED_FIRST_TENSOR)
                : NULL;
 }
 

@@ -45,7 +45,7 @@ static bool is_inner(const region *r, const ulna_tensor *tensor) {
 }
 
 static bool is_oriented_use(const ulna_use *use) {
-    return ulna_is_oriented_input(use->node, (size_t)(use - use->node->uses));
+    return use->node && ulna_is_oriented_input(use->node, (size_t)(use - use->node->uses));
 }
 
 static void weigh_input(region *r, const ulna_tensor *input) {

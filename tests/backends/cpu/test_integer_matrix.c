@@ -156,7 +156,7 @@ static const ulna_tensor *after_relu(trial *t) {
     const size_t count = (size_t)depth * (size_t)columns;
     int8_t *weights = test_malloc(count);
     for (size_t i = 0; i < count; i++) {
-        weights[i] = (i / 8) % 2 ? INT8_MIN : (int8_t)draw(t, 120, 127);
+        weights[i] = (int8_t)((i / 8) % 2 ? INT8_MIN : draw(t, 120, 127));
     }
     const ulna_tensor *w =
         fixture_constant(t->f, QUANTIZED(ULNA_INT8, 1, 0, columns, depth), weights);
