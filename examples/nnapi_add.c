@@ -8,10 +8,12 @@ static int build(ANeuralNetworksModel *model) {
     const int32_t activation = ANEURALNETWORKS_FUSED_RELU;
     const uint32_t inputs[] = {0, 1, 2};
     const uint32_t sum = 3;
-    return ANeuralNetworksModel_addOperand(model, &vector) ||
-           ANeuralNetworksModel_addOperand(model, &vector) ||
-           ANeuralNetworksModel_addOperand(model, &scalar) ||
-           ANeuralNetworksModel_addOperand(model, &vector) ||
+    const ANeuralNetworksOperandType *operands[] = {&vector, &vector, &scalar, &vector};
+    int failed = 0;
+    for (int i = 0; i < 4 && !failed; i++) {
+        failed = ANeuralNetworksModel_addOperand(model, operands[i]);
+    }
+    return failed ||
            ANeuralNetworksModel_setOperandValue(model, 2, &activation, sizeof activation) ||
            ANeuralNetworksModel_addOperation(model, ANEURALNETWORKS_ADD, 3, inputs, 1, &sum) ||
            ANeuralNetworksModel_identifyInputsAndOutputs(model, 2, inputs, 1, &sum) ||

@@ -10,6 +10,9 @@ void ulna_graph_insert_before(ulna_network *network, ulna_node *node) {
 
 void ulna_graph_unlink(ulna_node *node) {
     ulna_network *network = node->network;
+    if (!network) {
+        return;
+    }
     for (size_t i = 0; i < node->layer.input_count; i++) {
         ulna_use_unlink(&node->uses[i]);
     }
@@ -58,7 +61,7 @@ static void erase_unread(ulna_node *node, ulna_node *heir) {
         for (size_t i = 0; i < erased->layer.input_count; i++) {
             const ulna_tensor *input = erased->layer.inputs[i];
             ulna_node *producer = input ? ulna_node_of(input->producer) : NULL;
-            if (is_unread(producer)) {
+            if (producer && is_unread(producer)) {
                 ulna_graph_unlink(producer);
                 producer->previous = pending;
                 pending = producer;

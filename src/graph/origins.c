@@ -38,7 +38,7 @@ struct ulna_origins *ulna_origins_create(ulna_network *network, const ulna_origi
             ulna_graph_check(network, ulna_arena_text(arena, origin->op)),
             ulna_graph_check(network, ulna_arena_text(arena, origin->name)), origin->index};
     }
-    return keep(network, (struct ulna_origins){list, count});
+    return list ? keep(network, (struct ulna_origins){list, count}) : NULL;
 }
 
 void ulna_node_set_origins(ulna_node *node, struct ulna_origins *origins) {

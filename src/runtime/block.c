@@ -50,7 +50,7 @@ ulna_status ulna_block_reserve(ulna_session *session, ulna_block *block, size_t 
 ulna_status ulna_block_fill(ulna_session *session, ulna_block *block, const void *data, size_t size,
                             ulna_error *error) {
     ULNA_TRY(ulna_block_reserve(session, block, 0, size, error));
-    if (size) {
+    if (size && block->data) {
         memmove(block->data, data, size);
     }
     return ULNA_OK;

@@ -1,4 +1,5 @@
 // Pooling, and undoing it.
+#include "base/sizes.h"
 #include "formats/onnx/compose.h"
 #include "formats/onnx/window.h"
 
@@ -56,7 +57,7 @@ static const ulna_tensor *to_column_major(ulna_onnx_node *node, const ulna_tenso
 static const ulna_tensor *add_plane_starts(ulna_onnx_node *node, const ulna_tensor *index,
                                            const ulna_tensor *x) {
     const int32_t spatial_axes[] = {2, 3, 4};
-    const size_t rank = (size_t)(rank_of(x) - 2);
+    const size_t rank = ulna_min_size((size_t)(rank_of(x) - 2), ULNA_COUNT_OF(spatial_axes));
     const ulna_tensor *planes = count_to(node, as_scalar(node, extent_of(node, x, 0, 2)));
     const ulna_tensor *starts =
         binary(node, ULNA_MUL, reshape(node, planes, dims_of(node, x, 0, 2)),

@@ -93,7 +93,7 @@ const ulna_tensor *ulna_onnx_read_numbers(ulna_network *network, const char *nam
     const size_t size = size_of(info);
     const size_t width = info->type == ULNA_COMPLEX64 ? 4 : (ulna_type_bits(info->type) + 7) / 8;
     const size_t count = ulna_proto_count_numbers(numbers);
-    if (count != size / width) {
+    if (!width || count != size / width) {
         ulna_graph_fail(network, ULNA_INVALID_MODEL,
                         "tensor '%s' has %zu values, but its shape %s needs %zu", name, count,
                         ulna_shape_text(&info->shape).text, size / width);

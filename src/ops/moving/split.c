@@ -7,7 +7,7 @@
 
 static void split_evenly(const ulna_op_call *call, int32_t axis, int64_t length) {
     const int64_t count = (int64_t)call->output_count;
-    const int64_t part = (length + count - 1) / count;
+    const int64_t part = count ? (length + count - 1) / count : 0;
     for (int64_t i = 0; i < count; i++) {
         call->outputs[i]->shape.dims[axis] = ulna_clamp_int(length - (i * part), 0, part);
     }

@@ -115,7 +115,7 @@ bool ulna_gather_to_slice(ulna_network *network, ulna_node *node) {
         layer->op == ULNA_OP_GATHER ? ulna_producer_if(layer->inputs[0], ULNA_OP_RESHAPE) : NULL;
     const ulna_node *front = restore ? ulna_node_of(restore->layer.inputs[0]->producer) : NULL;
     ulna_permutation order;
-    if (!ulna_permutation_of(front, &order) || order.rank != 3 || order.sources[0] != 1 ||
+    if (!front || !ulna_permutation_of(front, &order) || order.rank != 3 || order.sources[0] != 1 ||
         order.sources[1] != 0 || !ulna_producer_if(front->layer.inputs[0], ULNA_OP_RESHAPE)) {
         return false;
     }

@@ -57,10 +57,8 @@ static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes pac
 
 static cpu_blend *list_blends(const ulna_layer *layer, int32_t index, size_t stride,
                               cpu_blend *blends) {
-    const ulna_tensor *inputs[] = {layer->inputs[0], ulna_optional_input(layer, 1),
-                                   ulna_optional_input(layer, 2), NULL};
     const ulna_resize_axis axis =
-        ulna_resize_axis_of(layer->desc, inputs, &layer->outputs[0]->shape, index);
+        ulna_resize_axis_of(layer->desc, layer->inputs, &layer->outputs[0]->shape, index);
     for (int64_t i = 0; i < axis.out; i++) {
         const ulna_resize_pair pair = ulna_resize_linear(layer->desc, &axis, i);
         *blends++ =
