@@ -91,9 +91,10 @@ const ulna_tensor *ulna_onnx_read_numbers(ulna_network *network, const char *nam
                                           const ulna_tensor_info *info,
                                           ulna_proto_numbers numbers) {
     const size_t size = size_of(info);
-    const size_t width = info->type == ULNA_COMPLEX64 ? 4 : (ulna_type_bits(info->type) + 7) / 8;
+    const size_t bits = info->type == ULNA_COMPLEX64 ? 32 : ulna_type_bits(info->type);
+    const size_t width = bits > 15 ? bits / 8 : 1;
     const size_t count = ulna_proto_count_numbers(numbers);
-    if (!width || count != size / width) {
+    if (count != size / width) {
         ulna_graph_fail(network, ULNA_INVALID_MODEL,
                         "tensor '%s' has %zu values, but its shape %s needs %zu", name, count,
                         ulna_shape_text(&info->shape).text, size / width);

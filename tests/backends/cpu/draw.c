@@ -94,7 +94,8 @@ guarded guarded_allocate(const trial *t, size_t size) {
     const size_t mapped = usable + (2 * page);
     char *mapping = mmap(NULL, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_true(mapping != MAP_FAILED);
-    assert_int_equal(mprotect(mapping + page, usable, PROT_READ | PROT_WRITE), 0);
+    // qemu-user refuses an empty range.
+    assert_true(!usable || mprotect(mapping + page, usable, PROT_READ | PROT_WRITE) == 0);
     return (guarded){mapping, mapped, mapping + page + (t->round % 2 ? 0 : usable - size), size};
 }
 

@@ -72,8 +72,8 @@ VEC_INLINE void convolve_tile(slice *s, const vf32 *cells, size_t width, uint8_t
     const size_t consumed = width * VEC_LANES * ulna_min_size(s->stride * s->stride, 4);
     VEC_UNROLL
     for (size_t i = 0; i < consumed; i += 64) {
-        __builtin_prefetch((const void *)(s->upcoming + i), 0,
-                           2); // NOLINT(performance-no-int-to-ptr)
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the tensor
+        __builtin_prefetch((const void *)(s->upcoming + i), 0, 2);
     }
     s->upcoming += consumed;
     vf32 sums[8];

@@ -3,7 +3,7 @@
 // Instruction sets: portable avx2 avx512 avx512vnni neon neondot neoni8mm
 #include "backends/cpu/kernels/pairing.h"
 
-enum { WINDOW = CPU_ORDER_WINDOW, COLUMNS = 2 * VEC_LANES, STEP = DOT_BYTES ? DOT_BYTES : 4 };
+enum { WINDOW = CPU_ORDER_WINDOW, COLUMNS = 2 * VEC_LANES, STEP = DOT_BYTES == 8 ? 8 : 4 };
 
 VEC_INLINE vi16 join_halves(vu32 first, vu32 second) {
     return (vi16)((first & 0xFFFF) | (second << 16));
