@@ -68,7 +68,8 @@ def distance(found: list[Any], expected: list[Any]) -> float:
         difference = a.ravel().astype(np.float64) - b.ravel()
         if b.dtype.kind != "f":
             return float(np.abs(difference).mean())
-        return float(np.linalg.norm(difference) / np.linalg.norm(b))
+        # ONNX Runtime's sigmoid has an absolute error, which is all there is to scores near zero.
+        return float(np.linalg.norm(difference) / max(np.linalg.norm(b), 1e-3 * np.sqrt(b.size)))
 
     return max(
         min((between(a, b) for a in found if a.size == b.size), default=np.inf) for b in expected
@@ -118,12 +119,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.2, help="for each engine in a round")
     arguments = parser.parse_args()
-    rows = []
-    for path in suite.paths(arguments.models):
-        for threads in arguments.threads if any(p in path.name for p in arguments.only) else []:
-            rows.append(measure(path, threads, arguments))
-            times = (f"{name} {r['time'] * 1e3:.3f}" for name, r in rows[-1]["engines"].items())
-            print(f"{path.name}, {threads} thread(s), ms:", ", ".join(times), flush=True)
+    rows: list[dict[str, Any]] = []
     cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].split("\n")[0]
     results = {
         "cpu": cpu.strip(": \t"),
@@ -131,7 +127,12 @@ def main() -> None:
         "versions": {PACKAGES[peer]: version(PACKAGES[peer]) for peer in arguments.peers},
         "rows": rows,
     }
-    arguments.output.write_text(json.dumps(results, indent=1))
+    for path in suite.paths(arguments.models):
+        for threads in arguments.threads if any(p in path.name for p in arguments.only) else []:
+            rows.append(measure(path, threads, arguments))
+            times = (f"{name} {r['time'] * 1e3:.3f}" for name, r in rows[-1]["engines"].items())
+            print(f"{path.name}, {threads} thread(s), ms:", ", ".join(times), flush=True)
+            arguments.output.write_text(json.dumps(results, indent=1))
 
 
 if __name__ == "__main__":

@@ -35,7 +35,8 @@ def latency(rows: list[Row], peak: float) -> str:
         times = row["engines"]
         cells = [f"{times[name]['time'] * 1e3:.3g}" if name in times else "" for name in engines]
         share = row["macs"] / times["ulna"]["time"] / (peak * row["threads"])
-        lines.append([row["model"], *cells, f"**{ratio(row):.2f}**", f"{share:.0%}"])
+        cells += [f"**{ratio(row):.2f}**", f"{share:.0%}" if share else ""]
+        lines.append([row["model"], *cells])
     mean = statistics.geometric_mean(map(ratio, rows))
     lines.append(["Geometric mean", *[""] * len(engines), f"**{mean:.2f}**", ""])
     return table(["Milliseconds", *engines, "Ratio", "Of peak"], lines)
