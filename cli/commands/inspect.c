@@ -78,25 +78,54 @@ static json_t *describe_metadata(const ulna_network *network) {
     return entries;
 }
 
+// Shapes that the command line gives take effect only as the network is optimised.
+static ulna_status count_at_given_shapes(job *work, uint64_t *macs, ulna_error *error) {
+    ULNA_TRY(ulna_optimize(work->network, &work->options, &work->model, error));
+    const ulna_report *report = ulna_model_report(work->model);
+    *macs = 0;
+    for (size_t i = 0; i < report->placement_count; i++) {
+        *macs += ulna_layer_macs(report->placements[i]->layer);
+    }
+    return ULNA_OK;
+}
+
+static bool has_open_sizes(const job *work) {
+    for (size_t i = 0;; i++) {
+        const ulna_port *input =
+            work->model ? ulna_model_input(work->model, i) : ulna_network_input(work->network, i);
+        if (!input || !ulna_shape_is_known(&input->tensor->typical_shape)) {
+            return input != NULL;
+        }
+    }
+}
+
 static ulna_status execute(job *work, json_t *result, ulna_error *error) {
     ULNA_TRY(job_read(work, error));
     const ulna_network *network = work->network;
-    json_t *unsupported = json_array();
-    const ulna_status status =
-        ulna_check_support(network, &work->options, note_refusal, unsupported, error);
-    if (status != ULNA_OK) {
-        json_decref(unsupported);
-        return status;
-    }
     census totals = {json_object(), json_object(), 0};
     ulna_network_visit(network, count_layer, &totals);
     json_decref(totals.counted);
+    json_t *unsupported = json_array();
+    ulna_status status =
+        ulna_check_support(network, &work->options, note_refusal, unsupported, error);
+    if (status == ULNA_OK && work->options.input_shape_count && !json_array_size(unsupported)) {
+        status = count_at_given_shapes(work, &totals.macs, error);
+    }
+    if (status != ULNA_OK) {
+        json_decref(totals.operators);
+        json_decref(unsupported);
+        return status;
+    }
     struct stat file = {0};
     (void)stat(work->given->operand, &file);
 
     put_text(result, "format", ulna_network_format(network));
     put_count(result, "file_bytes", (uint64_t)file.st_size);
-    put_count(result, "macs", totals.macs);
+    if (has_open_sizes(work)) {
+        put(result, "macs", json_null());
+    } else {
+        put_count(result, "macs", totals.macs);
+    }
     put(result, "inputs", describe_ports(network, ulna_network_input));
     put(result, "outputs", describe_ports(network, ulna_network_output));
     put(result, "operators", totals.operators);
@@ -145,6 +174,9 @@ static void show(const json_t *result) {
         {"metadata", "key"}, {"size", "bytes", CELL_BYTES}, {"value", "value"}, {0}};
     static const column refusals[] = {{"cannot run", "from"}, {"reason", "reason"}, {0}};
     print_fields(facts, result);
+    if (json_is_null(json_object_get(result, "macs"))) {
+        print_line(stdout, "To count multiply-adds, give the inputs' sizes with --shape.");
+    }
     show_ports("input", json_object_get(result, "inputs"));
     show_ports("output", json_object_get(result, "outputs"));
     show_operators(json_object_get(result, "operators"));

@@ -108,12 +108,15 @@ def test_shape_fixes_an_open_dimension(tmp_path):
     assert ulna("bench", model, "--runs", 1, "--shape", "x=5x3").stderr == ""
 
 
-def test_bench_counts_multiply_adds_at_the_size_given(tmp_path):
+def test_multiply_adds_are_counted_at_the_size_given(tmp_path):
     nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
     port, weights = ("float32", ["batch", 4]), {"w": np.ones((4, 4), np.float32)}
     model = save_model(tmp_path / "m.onnx", nodes, {"x": port}, {"y": port}, weights)
     rows = save_array(tmp_path / "x.npy", np.ones((5, 4), np.float32))
     assert ulna_json("bench", model, "-i", rows, "--runs", 1)["macs"] == 5 * 4 * 4
+    assert ulna_json("inspect", model, "--shape", "x=3x4")["macs"] == 3 * 4 * 4
+    assert ulna_json("inspect", model)["macs"] is None
+    assert "--shape" in ulna("inspect", model).stdout
 
 
 def test_a_signature_is_chosen_by_name():
