@@ -1,27 +1,42 @@
 """Ulna and its peers behind one interface, each at its best float32 or int8 settings.
 
-An opener imports its engine, and returns a loader. That takes a model, a thread count and the
-inputs, and returns a function that runs once, from NumPy arrays to NumPy arrays.
+An opener imports its engine, and returns a loader. That takes a setup, and returns a function that
+runs once, from NumPy arrays to NumPy arrays.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 Inputs = dict[str, Any]
-Run = Callable[[], Sequence[Any]]
-Loader = Callable[[Path, int, Inputs], Run]
+Run = Callable[[Inputs], Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Setup:
+    path: Path
+    calls: list[Inputs]  # the inputs of each call in turn
+    threads: int = 1
+    engine: str = "ulna"
+    shapes: dict[str, Sequence[int]] = field(default_factory=dict)  # in place of a TFLite file's
+    options: dict[str, Any] = field(default_factory=dict)  # Ulna's
+    cap: Path | None = None  # the library made from cap_at_avx2.c, to load before the engine
+
+
+Loader = Callable[[Setup], Run]
 
 
 def open_ulna() -> Loader:
     import ulna
 
-    def load(path: Path, threads: int, inputs: Inputs) -> Run:
-        model = ulna.load(path, threads=threads)
-        arrays = list(inputs.values())
-        return lambda: model.run(*arrays)
+    def load(setup: Setup) -> Run:
+        model = ulna.load(
+            setup.path, threads=setup.threads, shapes=setup.shapes, options=setup.options
+        )
+        return lambda inputs: model.run(*inputs.values())
 
     return load
 
@@ -29,15 +44,17 @@ def open_ulna() -> Loader:
 def open_litert() -> Loader:
     from ai_edge_litert.interpreter import Interpreter
 
-    def load(path: Path, threads: int, inputs: Inputs) -> Run:
-        interpreter = Interpreter(model_path=str(path), num_threads=threads)  # with XNNPACK
+    def load(setup: Setup) -> Run:
+        interpreter = Interpreter(str(setup.path), num_threads=setup.threads)  # with XNNPACK
+        feeds = {d["name"]: d["index"] for d in interpreter.get_input_details()}
+        for name, shape in setup.shapes.items():
+            interpreter.resize_tensor_input(feeds[name], shape)
         interpreter.allocate_tensors()
-        feeds = [(d["index"], inputs[d["name"]]) for d in interpreter.get_input_details()]
         outputs = [d["index"] for d in interpreter.get_output_details()]
 
-        def run() -> list[Any]:
-            for index, array in feeds:
-                interpreter.set_tensor(index, array)
+        def run(inputs: Inputs) -> list[Any]:
+            for name, index in feeds.items():
+                interpreter.set_tensor(index, inputs[name])
             interpreter.invoke()
             return [interpreter.get_tensor(index) for index in outputs]
 
@@ -51,12 +68,12 @@ def open_onnxruntime() -> Loader:
 
     onnxruntime.disable_telemetry_events()
 
-    def load(path: Path, threads: int, inputs: Inputs) -> Run:
+    def load(setup: Setup) -> Run:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = setup.threads
         options.log_severity_level = 3
-        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        return lambda: session.run(None, inputs)
+        session = onnxruntime.InferenceSession(setup.path, options, ["CPUExecutionProvider"])
+        return lambda inputs: session.run(None, inputs)
 
     return load
 
@@ -64,18 +81,19 @@ def open_onnxruntime() -> Loader:
 def open_openvino() -> Loader:
     import openvino
 
-    def load(path: Path, threads: int, inputs: Inputs) -> Run:
+    def load(setup: Setup) -> Run:
         core = openvino.Core()
-        model = core.read_model(path)
-        arrays = list(inputs.values())
+        model = core.read_model(setup.path)
+        arrays = setup.calls[0].values()
         model.reshape({index: list(array.shape) for index, array in enumerate(arrays)})
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": "f32",
-            "INFERENCE_NUM_THREADS": threads,
+            "INFERENCE_NUM_THREADS": setup.threads,
         }
         request = core.compile_model(model, "CPU", settings).create_infer_request()
-        return lambda: request.infer(arrays, share_inputs=True, share_outputs=True).to_tuple()
+        sharing = {"share_inputs": True, "share_outputs": True}
+        return lambda inputs: request.infer(list(inputs.values()), **sharing).to_tuple()
 
     return load
 
@@ -83,19 +101,19 @@ def open_openvino() -> Loader:
 def open_ncnn() -> Loader:
     import ncnn
 
-    def load(path: Path, threads: int, inputs: Inputs) -> Run:
+    def load(setup: Setup) -> Run:
         net = ncnn.Net()
-        net.opt.num_threads = threads
+        net.opt.num_threads = setup.threads
         net.opt.use_vulkan_compute = net.opt.use_bf16_storage = False
         net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
-        if net.load_param(str(path)) or net.load_model(str(path.with_suffix(".bin"))):
+        if net.load_param(str(setup.path)) or net.load_model(str(setup.path.with_suffix(".bin"))):
             raise RuntimeError("ncnn cannot load the converted model")
-        feeds = list(zip(net.input_names(), inputs.values(), strict=True))
+        feeds = net.input_names()
         outputs = sorted(net.output_names(), key=lambda name: int(name.removeprefix("out")))
 
-        def run() -> list[Any]:
+        def run(inputs: Inputs) -> list[Any]:
             with net.create_extractor() as extractor:
-                for name, array in feeds:
+                for name, array in zip(feeds, inputs.values(), strict=True):
                     extractor.input(name, ncnn.Mat(array[0]))
                 return [np.array(extractor.extract(name)[1]) for name in outputs]
 
@@ -107,24 +125,24 @@ def open_ncnn() -> Loader:
 def open_mnn() -> Loader:
     import _mnncengine as mnn
 
-    def load(path: Path, threads: int, inputs: Inputs) -> Run:
-        interpreter = mnn.Interpreter(str(path))
-        session = interpreter.createSession({"numThread": threads, "precision": "high"})
-        is_onnx = ".onnx" in path.name
+    def load(setup: Setup) -> Run:
+        interpreter = mnn.Interpreter(str(setup.path))
+        session = interpreter.createSession({"numThread": setup.threads, "precision": "high"})
+        is_onnx = ".onnx" in setup.path.name
         layout = mnn.Tensor_DimensionType_Caffe if is_onnx else mnn.Tensor_DimensionType_Tensorflow
 
         def on_host(array: Any) -> Any:
             return mnn.Tensor(array.shape, mnn.Halide_Type_Float, array, layout)
 
-        feeds = [(interpreter.getSessionInput(session, n), on_host(a)) for n, a in inputs.items()]
+        feeds = {name: interpreter.getSessionInput(session, name) for name in setup.calls[0]}
         outputs = [
             (tensor, on_host(np.zeros(tensor.getShape(), np.float32)))
             for tensor in interpreter.getSessionOutputAll(session).values()
         ]
 
-        def run() -> list[Any]:
-            for tensor, host in feeds:
-                tensor.copyFrom(host)
+        def run(inputs: Inputs) -> list[Any]:
+            for name, tensor in feeds.items():
+                tensor.copyFrom(on_host(inputs[name]))
             interpreter.runSession(session)
             for tensor, host in outputs:
                 tensor.copyToHostTensor(host)

@@ -7,24 +7,25 @@ statistics are set from one pass over random input, so that activations neither 
 """
 
 import argparse
-import functools
 import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 TRAINED = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
+SQUARE = (224, 224)
 
 
 def pictures(count: int, seed: int = 0) -> Any:
     return np.random.default_rng(seed).uniform(-1, 1, (count, 224, 224, 3)).astype(np.float32)
 
 
-@functools.cache
+@cache
 def keras_model(name: str) -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     import keras
@@ -80,37 +81,58 @@ def torchvision_model(name: str) -> Any:
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1.0
             module.train()
+        elif hasattr(module, "layer_scale"):  # ConvNeXt's blocks start all but switched off
+            torch.nn.init.normal_(module.layer_scale, 0.5, 0.1)
     with torch.no_grad():
         model(torch.from_numpy(pictures(4)).permute(0, 3, 1, 2))
     return model.eval()
 
 
-def write_torchvision(name: str, path: Path) -> None:
+def write_torchvision(name: str, size: tuple[int, int] | None, path: Path) -> None:
+    """Without a size, the batch, height and width are left open."""
     import torch
 
-    example = (torch.zeros(1, 3, 224, 224),)
-    torch.onnx.export(torchvision_model(name), example, path, input_names=["input"], dynamo=False)
+    torch.onnx.export(
+        torchvision_model(name),
+        (torch.zeros(1, 3, *(size or SQUARE)),),
+        path,
+        input_names=["input"],
+        dynamic_axes=None if size else {"input": {0: "batch", 2: "height", 3: "width"}},
+        dynamo=False,
+    )
 
 
-def write_minilm(path: Path) -> None:
+def write_minilm(quantize: bool, path: Path) -> None:
     from huggingface_hub import hf_hub_download
+    from onnxruntime.quantization import quantize_dynamic
 
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+    published = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    (quantize_dynamic if quantize else shutil.copyfile)(published, path)
 
 
 WRITERS: dict[str, Callable[[Path], None]] = {
-    "mobilenet_v2_float32.tflite": functools.partial(write_keras, "MobileNetV2", False),
-    "mobilenet_v2_int8.tflite": functools.partial(write_keras, "MobileNetV2", True),
-    "resnet50_float32.tflite": functools.partial(write_keras, "ResNet50", False),
-    "resnet50_int8.tflite": functools.partial(write_keras, "ResNet50", True),
-    "mobilenet_v1_float32.tflite": functools.partial(write_keras, "MobileNet", False),
-    "mobilenet_v3_small_float32.tflite": functools.partial(write_keras, "MobileNetV3Small", False),
-    "efficientnet_b0_float32.tflite": functools.partial(write_keras, "EfficientNetB0", False),
-    "minilm_l6_float32.onnx": write_minilm,
-    **{
-        f"{name}_float32.onnx": functools.partial(write_torchvision, name)
-        for name in ("mobilenet_v2", "resnet18", "resnet50", "squeezenet1_1")
-    },
+    "mobilenet_v2_float32.tflite": partial(write_keras, "MobileNetV2", False),
+    "mobilenet_v2_int8.tflite": partial(write_keras, "MobileNetV2", True),
+    "resnet50_float32.tflite": partial(write_keras, "ResNet50", False),
+    "resnet50_int8.tflite": partial(write_keras, "ResNet50", True),
+    "mobilenet_v1_float32.tflite": partial(write_keras, "MobileNet", False),
+    "mobilenet_v3_small_float32.tflite": partial(write_keras, "MobileNetV3Small", False),
+    "efficientnet_b0_float32.tflite": partial(write_keras, "EfficientNetB0", False),
+    "inception_v3_float32.tflite": partial(write_keras, "InceptionV3", False),
+    "minilm_l6_float32.onnx": partial(write_minilm, False),
+    "minilm_l6_dynamic_int8.onnx": partial(write_minilm, True),
+    "mobilenet_v2_float32.onnx": partial(write_torchvision, "mobilenet_v2", SQUARE),
+    "resnet18_float32.onnx": partial(write_torchvision, "resnet18", SQUARE),
+    "resnet50_float32.onnx": partial(write_torchvision, "resnet50", SQUARE),
+    "squeezenet1_1_float32.onnx": partial(write_torchvision, "squeezenet1_1", SQUARE),
+    "convnext_tiny_float32.onnx": partial(write_torchvision, "convnext_tiny", SQUARE),
+    "densenet121_float32.onnx": partial(write_torchvision, "densenet121", SQUARE),
+    "googlenet_float32.onnx": partial(write_torchvision, "googlenet", SQUARE),
+    "regnet_y_800mf_float32.onnx": partial(write_torchvision, "regnet_y_800mf", SQUARE),
+    "shufflenet_v2_float32.onnx": partial(write_torchvision, "shufflenet_v2_x1_0", SQUARE),
+    "mnasnet_193x261_float32.onnx": partial(write_torchvision, "mnasnet1_0", (193, 261)),
+    "mobilenet_v2_any_size.onnx": partial(write_torchvision, "mobilenet_v2", None),
+    "resnet18_any_size.onnx": partial(write_torchvision, "resnet18", None),
 }
 
 
@@ -124,9 +146,9 @@ def main() -> None:
         path = arguments.folder / name
         if not path.exists():
             print(f"Making {path}", flush=True)
-            partial = path.with_name(f"partial-{name}")
-            WRITERS[name](partial)
-            partial.rename(path)
+            draft = path.with_name(f"draft-{name}")
+            WRITERS[name](draft)
+            draft.rename(path)
 
 
 if __name__ == "__main__":
