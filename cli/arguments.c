@@ -16,6 +16,7 @@ typedef enum flag_kind {
     FLAG_COUNT,   // int64_t
     FLAG_SECONDS, // double
     FLAG_OPTIONAL_NUMBER,
+    FLAG_BOUNDS,
     FLAG_CHANNEL_VALUES,
 } flag_kind;
 
@@ -81,6 +82,8 @@ static const flag flags[] = {
     {"all", 0, "option", "BACKEND.KEY=VALUE", FIELD(WORD_LIST, options),
      "a backend's option; 'ulna backends' lists them"},
     {"all", 0, "plugin", "FILE", FIELD(WORD_LIST, plugins), "load a backend from a shared library"},
+    {"all", 0, "limit", "NAME=VALUE", FIELD(BOUNDS, limits),
+     "change a limit, as in max_session_bytes=2G"},
     {"all", 0, "json", NULL, FIELD(BOOL, json), "write the result as JSON"},
     {"all", 'h', "help", NULL, FIELD(BOOL, help), "show this help"},
     {"all", 0, "version", NULL, FIELD(BOOL, version), "show the version"},
@@ -144,6 +147,8 @@ static const char *store(flag_kind kind, void *field, const char *text) {
     case FLAG_OPTIONAL_NUMBER:
         *(optional_number *)field = (optional_number){number, true};
         return in_range ? NULL : "a number from 0 up";
+    case FLAG_BOUNDS:
+        return bounds_set(field, text ? text : "");
     default:
         return text && parse_numbers(text, channels->items, 4, &channels->count)
                    ? NULL

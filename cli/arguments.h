@@ -2,7 +2,7 @@
 #ifndef CLI_ARGUMENTS_H
 #define CLI_ARGUMENTS_H
 
-#include <ulna/status.h>
+#include "bounds.h"
 
 typedef struct command command;
 
@@ -29,6 +29,7 @@ typedef struct arguments {
     const char *backends;
     int64_t threads;
     word_list options, plugins;
+    bound_values limits;
 
     word_list shapes, exclusions;
     const char *precision, *signature, *cache;

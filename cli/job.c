@@ -102,7 +102,7 @@ ulna_status job_start(job *work, ulna_error *error) {
     }
     ULNA_TRY(parse_shapes(&given->shapes, &work->options, error));
     ULNA_TRY(parse_options(given, &work->options, error));
-    ULNA_TRY(ulna_runtime_create(NULL, &work->runtime, error));
+    ULNA_TRY(ulna_runtime_create(&given->limits.runtime, &work->runtime, error));
     for (size_t i = 0; i < given->plugins.count; i++) {
         ULNA_TRY(
             blame_data(ulna_runtime_load_plugin(work->runtime, given->plugins.items[i], error)));

@@ -86,7 +86,7 @@ static void flatten(picture *image) {
     }
 }
 
-static ulna_status check_size(const file_content *file, ulna_error *error) {
+static ulna_status check_size(const file_content *file, uint64_t max_pixels, ulna_error *error) {
     int width = 0;
     int height = 0;
     if (file->size > INT_MAX) {
@@ -95,19 +95,19 @@ static ulna_status check_size(const file_content *file, ulna_error *error) {
     }
     if (stbi_info_from_memory((const stbi_uc *)file->bytes, (int)file->size, &width, &height,
                               NULL) &&
-        llabs((long long)width * height) > PICTURE_MAX_PIXELS) {
-        return ULNA_FAIL(
-            error, ULNA_LIMIT_EXCEEDED,
-            "'%s' is %dx%lld, above the limit of %d million pixels; scale it down first",
-            file->path, width, llabs(height), PICTURE_MAX_PIXELS / 1000000);
+        (uint64_t)llabs((long long)width * height) > max_pixels) {
+        return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED,
+                         "'%s' is %dx%lld, past the limit of %llu pixels (max_picture_pixels); "
+                         "scale it down first",
+                         file->path, width, llabs(height), (unsigned long long)max_pixels);
     }
     return ULNA_OK;
 }
 
-ulna_status picture_decode(const file_content *file, int channels, picture *image,
-                           ulna_error *error) {
+ulna_status picture_decode(const file_content *file, int channels, uint64_t max_pixels,
+                           picture *image, ulna_error *error) {
     static const stbi_io_callbacks callbacks = {feed_read, feed_skip, feed_is_over};
-    ULNA_TRY(check_size(file, error));
+    ULNA_TRY(check_size(file, max_pixels, error));
     const bool drop_alpha = channels < 4 && strcmp(picture_format(file), "JPEG") != 0;
     feed source = {file};
     int width = 0;

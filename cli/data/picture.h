@@ -4,7 +4,7 @@
 
 #include "data/files.h"
 
-#define PICTURE_MAX_PIXELS 250000000
+#define PICTURE_MAX_PIXELS 250000000 // unless --limit says otherwise
 
 // Sizes and positions are those of the picture held upright, as a viewer shows it.
 typedef struct picture {
@@ -18,8 +18,8 @@ typedef struct picture {
 const char *picture_format(const file_content *file);
 
 // `channels` is 1 for grey, 3 for RGB or 4 for RGBA.
-ulna_status picture_decode(const file_content *file, int channels, picture *image,
-                           ulna_error *error);
+ulna_status picture_decode(const file_content *file, int channels, uint64_t max_pixels,
+                           picture *image, ulna_error *error);
 
 // Stretches it to that size.
 ulna_status picture_resize(picture *image, int width, int height, ulna_error *error);

@@ -118,14 +118,16 @@ static void fill(array *values, const picture *image, const picture_layout *layo
 }
 
 // Sizes that the model leaves open are the picture's own.
-static ulna_status resize_for(array *values, const picture_layout *layout, picture *image,
-                              ulna_error *error) {
+static ulna_status resize_for(array *values, const picture_layout *layout, uint64_t max_pixels,
+                              picture *image, ulna_error *error) {
     int64_t *size = &values->shape.dims[layout->height_axis];
     size[0] = size[0] < 0 ? image->height : size[0];
     size[1] = size[1] < 0 ? image->width : size[1];
-    if (size[0] == 0 || size[1] == 0 || size[0] > PICTURE_MAX_PIXELS / size[1]) {
-        return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED, "a picture cannot be resized for the shape %s",
-                         ulna_shape_text(&values->shape).text);
+    if (size[0] == 0 || size[1] == 0 || (uint64_t)size[0] > max_pixels / (uint64_t)size[1]) {
+        return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED,
+                         "a picture cannot be resized for the shape %s: it must have 1 to %llu "
+                         "pixels (max_picture_pixels)",
+                         ulna_shape_text(&values->shape).text, (unsigned long long)max_pixels);
     }
     ULNA_TRY(picture_resize(image, (int)size[1], (int)size[0], error));
     return array_allocate(values, error);
@@ -148,11 +150,15 @@ ulna_status picture_to_input(const file_content *file, const ulna_port *port,
     if (given->mean.count || given->std.count) {
         ULNA_TRY(given_scaling(given, layout.channels, &scaling, error));
     }
+    const uint64_t limit = given->limits.max_picture_pixels;
+    // The decoder and the resizer count pixels in an int.
+    const uint64_t max_pixels =
+        !limit ? PICTURE_MAX_PIXELS : (limit < INT32_MAX ? limit : INT32_MAX);
     picture image = {0};
-    ULNA_TRY(picture_decode(file, layout.channels, &image, error));
+    ULNA_TRY(picture_decode(file, layout.channels, max_pixels, &image, error));
     const int width = image.width;
     const int height = image.height;
-    const ulna_status status = resize_for(values, &layout, &image, error);
+    const ulna_status status = resize_for(values, &layout, max_pixels, &image, error);
     if (status == ULNA_OK) {
         static const char *const colours[] = {[1] = "grey", [3] = "RGB", [4] = "RGBA"};
         fill(values, &image, &layout, &scaling);

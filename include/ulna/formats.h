@@ -11,8 +11,6 @@ ULNA_BEGIN_DECLS
 typedef struct ulna_read_options {
     const char *signature;   // the entry point of a TFLite file; by default its first
     const char *data_folder; // of an ONNX model's external data; by default the file's own folder
-    const ulna_network_options *network; // with `network_size`, its size
-    size_t network_size;
 } ulna_read_options;
 
 // The file stays mapped, and must not change, until the network is freed.

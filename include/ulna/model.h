@@ -36,7 +36,7 @@ typedef struct ulna_model_options {
     size_t exclusion_count;
     ulna_precision precision;
     bool no_simplify;         // only fold constants, and let no backend rewrite
-    bool validate_only;       // as in ulna_network_options
+    bool require_shapes;      // as in ulna_network_options
     bool allow_expanded_dims; // likewise
     bool keep_mapped;         // go on using weights in the file, which then must not change
     bool profile;             // time the optimiser's phases, and each layer of each run

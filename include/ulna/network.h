@@ -16,7 +16,7 @@ ULNA_BEGIN_DECLS
 typedef struct ulna_network ulna_network;
 
 typedef struct ulna_network_options {
-    bool validate_only;       // every layer's outputs must have a declared or hinted shape
+    bool require_shapes;      // every layer's outputs must have a declared or hinted shape
     bool allow_expanded_dims; // dimensions of size 1 are ignored when a declared shape is compared
     const ulna_option *backend_options; // for models made from it; ulna_optimize() can override
     size_t backend_option_count;

@@ -33,9 +33,18 @@ typedef struct ulna_runtime_options {
     // Called first on each worker thread, numbered from 1: the place to set affinity or priority.
     void (*on_thread_start)(void *user, size_t worker);
     void *user;
-    size_t max_layers;       // in a network and its bodies; 1,048,576 by default
-    size_t max_nesting;      // of bodies within bodies; 16
-    uint64_t max_fold_bytes; // by which folding constants may grow a model; 64 MiB
+
+    // Limits, with their defaults. Past one, a call fails with ULNA_LIMIT_EXCEEDED and names it.
+    // Work is counted in multiply-adds, or in elements visited.
+    uint64_t max_model_bytes;   // that one network or model allocates; 64 GiB
+    uint64_t max_session_bytes; // that one session allocates, on devices too; 16 GiB
+    uint64_t max_layers;        // in a network and its bodies; 2^20
+    uint64_t max_nesting;       // of bodies within bodies, and of a file's functions; 16
+    uint64_t max_layer_work;    // of one layer in one run; 2^42
+    uint64_t max_loop_ms;       // from the first turn of a While layer to its last; 10 minutes
+    // Past these two, layers with constant inputs are left to run instead of being folded.
+    uint64_t max_fold_bytes; // by which folding may grow a model; 64 MiB
+    uint64_t max_fold_work;  // of all folding in a model; 2^32
 } ulna_runtime_options;
 
 // The new runtime has the built-in backends. It is safe to share between threads, once no more

@@ -78,11 +78,11 @@ ULNA_API ulna_status ulna_session_set_state(ulna_session *session, size_t index,
 // ---- Time and memory
 
 // Ends the run in progress, or else the next one, with ULNA_CANCELLED. Any thread or a signal
-// handler may call it. Like the time limit, it is noticed between partitions and in each turn of a
-// loop.
+// handler may call it. It is noticed between partitions and in each turn of a loop.
 ULNA_API void ulna_session_cancel(ulna_session *session);
 
-// A run that takes longer ends with ULNA_TIMED_OUT. 0, the default, is no limit.
+// A run that takes longer ends with ULNA_TIMED_OUT. 0, the default, is no limit. It is noticed
+// between layers, or between partitions on a device with memory of its own.
 ULNA_API void ulna_session_set_time_limit(ulna_session *session, uint64_t nanoseconds);
 
 // Frees the plans and the arena, and with them the outputs. Inputs and state stay.

@@ -36,8 +36,8 @@ typedef struct ulna_shape {
 
 // An initialiser: `ulna_shape shape = ULNA_SHAPE(ULNA_UNKNOWN, 224, 224, 3);`
 // clang-format off
-#define ULNA_SHAPE(...) {ULNA_NINTH(__VA_ARGS__, 8, 7, 6, 5, 4, 3, 2, 1, 0), {__VA_ARGS__}}
-#define ULNA_NINTH(a, b, c, d, e, f, g, h, ninth, ...) ninth
+#define ULNA_SHAPE(...) {ULNA_INTERNAL_NINTH(__VA_ARGS__, 8, 7, 6, 5, 4, 3, 2, 1, 0), {__VA_ARGS__}}
+#define ULNA_INTERNAL_NINTH(a, b, c, d, e, f, g, h, ninth, ...) ninth
 // clang-format on
 
 // real = scale * (stored - zero_point). All zero means that the tensor is not quantised.

@@ -20,6 +20,10 @@ static inline const ulna_allocator *ulna_runtime_allocator(ulna_runtime *runtime
     return &ulna_runtime_context(runtime)->options.allocator;
 }
 
+static inline const ulna_runtime_options *ulna_runtime_limits(ulna_runtime *runtime) {
+    return &ulna_runtime_context(runtime)->options;
+}
+
 // Undone by ulna_runtime_free().
 static inline ulna_runtime *ulna_runtime_retain(ulna_runtime *runtime) {
     atomic_fetch_add_explicit(&ulna_runtime_context(runtime)->owners, 1, memory_order_relaxed);

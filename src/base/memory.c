@@ -1,21 +1,12 @@
 #include "base/memory.h"
 
+#include "base/poison.h"
 #include "base/sizes.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-
-// AddressSanitizer is told where each piece of an arena ends, or overruns there would go unseen.
-#if defined(ULNA_SANITIZE_ADDRESS)
-#include <sanitizer/asan_interface.h>
-enum { GUARD = 16 };
-#else
-#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
-#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
-enum { GUARD = 0 };
-#endif
 
 enum { FIRST_BLOCK = 4096, LARGEST_BLOCK = 256 * 1024, HUGE_PAGE = 2 * 1024 * 1024 };
 
@@ -89,8 +80,8 @@ static void *take(ulna_arena_block *block, size_t size, size_t alignment) {
     if (ulna_size_add(start, size) > block->size) {
         return NULL;
     }
-    block->used = start + size + GUARD;
-    ASAN_UNPOISON_MEMORY_REGION(block->bytes + start, size);
+    block->used = start + size + ULNA_GUARD_BYTES;
+    ULNA_UNPOISON(block->bytes + start, size);
     return memset(block->bytes + start, 0, size);
 }
 
@@ -113,7 +104,7 @@ void *ulna_arena_allocate_aligned(ulna_arena *arena, size_t size, size_t alignme
         return NULL;
     }
     *block = (ulna_arena_block){.size = capacity};
-    ASAN_POISON_MEMORY_REGION(block->bytes, capacity);
+    ULNA_POISON(block->bytes, capacity);
     *(arena->current ? &arena->current->next : &arena->first) = block;
     arena->current = block;
     return take(block, size, alignment);
@@ -144,7 +135,7 @@ char *ulna_arena_format(ulna_arena *arena, const char *format, ...) {
 void ulna_arena_reset(ulna_arena *arena) {
     for (ulna_arena_block *block = arena->first; block; block = block->next) {
         block->used = 0;
-        ASAN_POISON_MEMORY_REGION(block->bytes, block->size);
+        ULNA_POISON(block->bytes, block->size);
     }
     arena->current = arena->first;
 }
@@ -153,7 +144,7 @@ void ulna_arena_free(ulna_arena *arena) {
     while (arena->first) {
         ulna_arena_block *block = arena->first;
         arena->first = block->next;
-        ASAN_UNPOISON_MEMORY_REGION(block->bytes, block->size);
+        ULNA_UNPOISON(block->bytes, block->size);
         ulna_release(arena->allocator, block);
     }
     arena->current = NULL;

@@ -33,6 +33,12 @@ static inline int64_t ulna_int_mul(int64_t a, int64_t b) {
     return product;
 }
 
+// And for counts of work, which can be past what a size holds.
+static inline uint64_t ulna_work_mul(uint64_t a, uint64_t b) {
+    uint64_t product = 0;
+    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
+}
+
 static inline size_t ulna_divide_up(size_t value, size_t divisor) {
     return (value / divisor) + (value % divisor != 0);
 }

@@ -95,11 +95,11 @@ static ulna_status read_model(ulna_runtime *runtime, const char *path, ulna_byte
                               ulna_error *error) {
     ulna_read_options options;
     ULNA_TRY(ulna_read_struct(&options, sizeof options, given, size, error));
-    ULNA_TRY(
-        ulna_network_create_sized(runtime, options.network, options.network_size, network, error));
-    const ulna_status status = path ? read_path(*network, path, &options, error)
-                                    : read_bytes(*network, bytes, &options, error);
+    ULNA_TRY(ulna_network_create(runtime, NULL, network, error));
+    ulna_status status = path ? read_path(*network, path, &options, error)
+                              : read_bytes(*network, bytes, &options, error);
     if (status != ULNA_OK) {
+        status = ulna_quota_explain((*network)->family->quota, status, error);
         ulna_network_free(*network);
         *network = NULL;
     }

@@ -6,6 +6,7 @@
 #include "graph/origins.h"
 #include "graph/values.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <ulna/ops/custom.h>
 
@@ -113,10 +114,10 @@ static void name_node(ulna_network *network, ulna_node *node) {
 
 static void add_node(ulna_network *network, const ulna_op_def *def, const ulna_layer_spec *spec,
                      const ulna_tensor **outputs) {
-    const size_t limit = ulna_runtime_context(network->family->runtime)->options.max_layers;
+    const uint64_t limit = ulna_runtime_limits(network->family->runtime)->max_layers;
     if (network->family->layer_count >= limit) {
         ulna_graph_fail(network, ULNA_LIMIT_EXCEEDED,
-                        "the network is past the limit of %zu layers (max_layers)", limit);
+                        "the network is past the limit of %" PRIu64 " layers (max_layers)", limit);
     }
     ulna_node *node = ULNA_GRAPH_NEW(network, ulna_node, 1);
     ulna_use *uses = ULNA_GRAPH_NEW(network, ulna_use, spec->input_count);

@@ -1,5 +1,4 @@
 // Constants, and who owns their bytes: the arena, a blob, a mapped file or the caller.
-#include "base/context.h"
 #include "base/sizes.h"
 #include "graph/values.h"
 
@@ -29,7 +28,7 @@ static bool give_bytes(ulna_value *value) {
         value->blob = NULL;
         value->tensor.data = ULNA_GRAPH_NEW(network, char, size);
     } else {
-        const ulna_allocator *allocator = ulna_runtime_allocator(network->family->runtime);
+        const ulna_allocator *allocator = ulna_graph_arena(network)->allocator;
         value->blob = ulna_graph_check(network, ulna_blob_create(allocator, size));
         value->tensor.data = value->blob ? value->blob->data : NULL;
     }
@@ -150,7 +149,7 @@ ulna_status ulna_graph_map_file(ulna_network *network, const char *path, ulna_by
                                 ulna_error *error) {
     ulna_family *family = network->family;
     ulna_blob *file = NULL;
-    ULNA_TRY(ulna_blob_map_file(ulna_runtime_allocator(family->runtime), path, &file, error));
+    ULNA_TRY(ulna_blob_map_file(family->arena.allocator, path, &file, error));
     if (!ulna_list_append(&family->files, &family->arena, file)) {
         ulna_blob_release(file);
         return ulna_out_of_memory(error);

@@ -7,6 +7,7 @@
 
 #include "base/blob.h"
 #include "base/memory.h"
+#include "base/quota.h"
 #include "graph/op.h"
 
 typedef struct ulna_node ulna_node;
@@ -72,6 +73,7 @@ typedef struct ulna_saved {
 // What a network shares with its bodies.
 typedef struct ulna_family {
     ulna_runtime *runtime;
+    ulna_quota *quota; // behind its arenas, its constants and what its model packs
     ulna_arena arena;
     ulna_arena scratch; // for one step of inference
     ulna_error error;

@@ -123,7 +123,7 @@ ulna_status ulna_evaluate(const ulna_layer *layer, const ulna_allocator *allocat
 }
 
 bool ulna_can_evaluate_early(const ulna_layer *layer) {
-    enum { LARGEST_INPUT = 32 * ULNA_SMALL_TENSOR };
+    enum { LARGEST_INPUT = 32 * ULNA_SMALL_TENSOR, MOST_WORK = 16 * LARGEST_INPUT };
     const ulna_op_def *def = ulna_op_lookup(layer->op);
     bool can = def->run != NULL;
     for (size_t i = 0; can && i < layer->input_count; i++) {
@@ -139,7 +139,7 @@ bool ulna_can_evaluate_early(const ulna_layer *layer) {
         const int64_t count = ulna_shape_count(&layer->outputs[i]->shape);
         can = count >= 0 && count <= ULNA_SMALL_TENSOR;
     }
-    return can;
+    return can && ulna_layer_work(layer) <= MOST_WORK;
 }
 
 // A fault in the data, such as a division by zero, is left for the run to report.
@@ -278,36 +278,4 @@ ulna_status ulna_infer_network(ulna_network *network, ulna_error *error) {
         ULNA_TRY(ulna_infer_node(node, error));
     }
     return ULNA_OK;
-}
-
-uint64_t ulna_layer_macs(const ulna_layer *layer) {
-    enum { MOST_TENSORS = 40 }; // no operator that multiplies has more
-    const ulna_op_def *def = ulna_op_lookup(layer->op);
-    uint64_t macs = 0;
-    for (size_t i = 0; layer->body && i < layer->body->layer_count; i++) {
-        macs += ulna_layer_macs(layer->body->layers[i]);
-    }
-    const size_t count = layer->input_count + layer->output_count;
-    if (!def->macs || count > MOST_TENSORS) {
-        return macs;
-    }
-    ulna_tensor copies[MOST_TENSORS];
-    ulna_tensor *tensors[MOST_TENSORS] = {0};
-    for (size_t i = 0; i < count; i++) {
-        const ulna_tensor *tensor =
-            i < layer->input_count ? layer->inputs[i] : layer->outputs[i - layer->input_count];
-        if (tensor) {
-            copies[i] = *tensor;
-            copies[i].shape =
-                ulna_shape_is_known(&tensor->shape) ? tensor->shape : tensor->typical_shape;
-            tensors[i] = &copies[i];
-            if (!ulna_shape_is_known(&copies[i].shape)) {
-                return 0;
-            }
-        }
-    }
-    ulna_op_call call = ulna_layer_call(layer, NULL);
-    call.inputs = (const ulna_tensor *const *)tensors;
-    call.outputs = tensors + layer->input_count;
-    return def->macs(&call);
 }

@@ -22,6 +22,9 @@ ulna_status ulna_infer_shapes(const ulna_op_def *def, const ulna_op_call *call);
 ulna_status ulna_evaluate(const ulna_layer *layer, const ulna_allocator *allocator,
                           ulna_error *error);
 
+// What limits count as the work of a layer whose shapes and parameters are known.
+uint64_t ulna_layer_work(const ulna_layer *layer);
+
 // Whether the layer's outputs are small, and it has all that it needs to compute them.
 bool ulna_can_evaluate_early(const ulna_layer *layer);
 

@@ -2,6 +2,7 @@
 #include "base/context.h"
 #include "graph/values.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 void ulna_graph_fail(ulna_network *network, ulna_status status, const char *format, ...) {
@@ -68,8 +69,21 @@ static void free_family(ulna_family *family) {
     ulna_arena_free(&family->scratch);
     ulna_arena_free(&family->arena);
     ulna_runtime *runtime = family->runtime;
+    ulna_quota_close(family->quota);
     ulna_release(ulna_runtime_allocator(runtime), family);
     ulna_runtime_free(runtime);
+}
+
+static ulna_status start_family(ulna_family *family, const ulna_network_options *options,
+                                ulna_network **root, ulna_error *error) {
+    const ulna_runtime_options *limits = ulna_runtime_limits(family->runtime);
+    family->quota = ulna_quota_open(&limits->allocator, limits->max_model_bytes, "max_model_bytes");
+    if (!family->quota) {
+        return ulna_out_of_memory(error);
+    }
+    family->arena.allocator = family->scratch.allocator = ulna_quota_allocator(family->quota);
+    *root = keep_options(family, options) ? add_network(family, 0) : NULL;
+    return *root ? ULNA_OK : ulna_quota_explain(family->quota, ulna_out_of_memory(error), error);
 }
 
 ulna_status ulna_network_create_sized(ulna_runtime *runtime, const ulna_network_options *options,
@@ -86,13 +100,11 @@ ulna_status ulna_network_create_sized(ulna_runtime *runtime, const ulna_network_
         return ulna_out_of_memory(error);
     }
     family->runtime = ulna_runtime_retain(runtime);
-    family->arena.allocator = family->scratch.allocator = allocator;
-    *network = keep_options(family, &given) ? add_network(family, 0) : NULL;
-    if (!*network) {
+    const ulna_status status = start_family(family, &given, network, error);
+    if (status != ULNA_OK) {
         free_family(family);
-        return ulna_out_of_memory(error);
     }
-    return ULNA_OK;
+    return status;
 }
 
 void ulna_network_free(ulna_network *network) {
@@ -106,11 +118,11 @@ ulna_network *ulna_network_create_body(ulna_network *parent) {
         return NULL;
     }
     ulna_family *family = parent->family;
-    const ulna_runtime_options *limits = &ulna_runtime_context(family->runtime)->options;
+    const ulna_runtime_options *limits = ulna_runtime_limits(family->runtime);
     if (parent->depth >= limits->max_nesting || family->networks.count > limits->max_layers) {
         ulna_graph_fail(parent, ULNA_LIMIT_EXCEEDED,
-                        "bodies are past the limit of %zu deep (max_nesting) or %zu in all "
-                        "(max_layers)",
+                        "bodies are past the limit of %" PRIu64 " deep (max_nesting) or %" PRIu64
+                        " in all (max_layers)",
                         limits->max_nesting, limits->max_layers);
         return NULL;
     }
@@ -130,7 +142,7 @@ ulna_status ulna_network_status(const ulna_network *network, ulna_error *error) 
     if (error && error != stuck && stuck->status != ULNA_OK) {
         *error = *stuck;
     }
-    return stuck->status;
+    return ulna_quota_explain(network->family->quota, stuck->status, error);
 }
 
 void ulna_add_metadata(ulna_network *network, const char *key, const void *value, size_t size) {

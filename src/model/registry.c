@@ -30,10 +30,21 @@ static ulna_status fill_defaults(ulna_runtime_options *options, ulna_error *erro
         return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "an allocator needs both of its functions");
     }
     options->allocator = options->allocator.allocate ? options->allocator : ulna_default_allocator;
-    options->max_layers = options->max_layers ? options->max_layers : (size_t)1 << 20;
-    options->max_nesting = options->max_nesting ? options->max_nesting : 16;
-    options->max_fold_bytes =
-        options->max_fold_bytes ? options->max_fold_bytes : (uint64_t)64 << 20;
+    const struct {
+        uint64_t *limit, initial;
+    } limits[] = {
+        {&options->max_model_bytes, (uint64_t)64 << 30},
+        {&options->max_session_bytes, (uint64_t)16 << 30},
+        {&options->max_layers, (uint64_t)1 << 20},
+        {&options->max_nesting, 16},
+        {&options->max_layer_work, (uint64_t)1 << 42},
+        {&options->max_loop_ms, (uint64_t)10 * 60 * 1000},
+        {&options->max_fold_bytes, (uint64_t)64 << 20},
+        {&options->max_fold_work, (uint64_t)1 << 32},
+    };
+    for (size_t i = 0; i < ULNA_COUNT_OF(limits); i++) {
+        *limits[i].limit = *limits[i].limit ? *limits[i].limit : limits[i].initial;
+    }
     return ULNA_OK;
 }
 

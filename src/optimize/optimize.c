@@ -75,15 +75,16 @@ static void run_phases(ulna_optimizer *optimizer, size_t count) {
 
 // Takes over `network`, also on failure.
 static ulna_status begin(ulna_optimizer *optimizer, ulna_network *network, ulna_error *error) {
-    ulna_model *model = ULNA_NEW(ulna_graph_arena(network), ulna_model, 1);
+    ulna_model *model = ULNA_GRAPH_NEW(network, ulna_model, 1);
     if (!model) {
+        const ulna_status status = ulna_network_status(network, error);
         ulna_network_free(network);
-        return ulna_out_of_memory(error);
+        return status;
     }
     const ulna_model_options *options = &optimizer->options;
     ulna_family *family = network->family;
     family->options.allow_expanded_dims |= options->allow_expanded_dims;
-    family->options.validate_only |= options->validate_only;
+    family->options.require_shapes |= options->require_shapes;
     *model = (ulna_model){network,
                           family->runtime,
                           1,
@@ -102,11 +103,14 @@ static ulna_status begin(ulna_optimizer *optimizer, ulna_network *network, ulna_
     optimizer->error = &family->error;
     optimizer->scratch.allocator = family->arena.allocator;
     optimizer->fold_budget = family->runtime->context.options.max_fold_bytes;
+    optimizer->fold_work = family->runtime->context.options.max_fold_work;
     return ULNA_OK;
 }
 
 static ulna_status end(ulna_optimizer *optimizer, ulna_model **model, ulna_error *error) {
     const ulna_model_options *options = &optimizer->options;
+    ulna_quota_explain(optimizer->network->family->quota, optimizer->error->status,
+                       optimizer->error);
     const ulna_status status = ulna_network_status(optimizer->network, error);
     if (status != ULNA_OK && options->on_message && !optimizer->has_told_errors) {
         options->on_message(options->user, ULNA_SEVERITY_ERROR, optimizer->error->message);
@@ -172,11 +176,10 @@ ulna_status ulna_check_support_sized(const ulna_network *network, const ulna_mod
 static ulna_status pack(const ulna_family *source, const ulna_model_options *options,
                         const ulna_blob *encoded, const char *path, ulna_error *error) {
     ulna_network *network = NULL;
-    ulna_network_options inherited = source->options;
-    inherited.validate_only = false; // simplifying made layers that nobody declared
-    const ulna_read_options read = {.network = &inherited, .network_size = sizeof inherited};
     ULNA_TRY(ulna_network_read_memory(source->runtime, (ulna_bytes){encoded->data, encoded->size},
-                                      &read, &network, error));
+                                      NULL, &network, error));
+    network->family->options = source->options;
+    network->family->options.require_shapes = false; // simplifying made layers that nobody declared
     ulna_list entries = {0};
     ulna_optimizer optimizer = {.options = *options, .packing = &entries};
     ULNA_TRY(begin(&optimizer, network, error));
@@ -211,7 +214,7 @@ ulna_status ulna_compile_sized(const ulna_network *network, const ulna_model_opt
     }
     ulna_status status = end(&optimizer, NULL, error);
     if (status == ULNA_OK && encoded) {
-        optimizer.options.validate_only = false;
+        optimizer.options.require_shapes = false;
         status = pack(network->family, &optimizer.options, encoded, path, error);
     }
     ulna_blob_release(encoded);

@@ -54,14 +54,14 @@ void ulna_check_shapes(ulna_optimizer *optimizer, const ulna_network *network) {
         for (size_t i = 0; i < node->layer.output_count; i++) {
             const ulna_value *value = ulna_value_of(node->layer.outputs[i]);
             const ulna_shape *declared =
-                value->declared || !options->validate_only ? value->declared : value->hinted;
+                value->declared || !options->require_shapes ? value->declared : value->hinted;
             ulna_error fault;
             ulna_status status =
                 ulna_check_declared(&value->tensor, declared, options->allow_expanded_dims, &fault);
-            if (options->validate_only && !declared && !node->is_implied) {
+            if (options->require_shapes && !declared && !node->is_implied) {
                 status =
                     ULNA_FAIL(&fault, ULNA_INVALID_MODEL,
-                              "output %zu has no declared shape, which validate_only asks for", i);
+                              "output %zu has no declared shape, which require_shapes asks for", i);
             }
             if (status != ULNA_OK) {
                 ulna_error_in_layer(&fault, status, &node->layer);

@@ -10,11 +10,39 @@ void ulna_block_release(ulna_session *session, ulna_block *block, size_t memory)
     const ulna_memory *owner = &session->model->memories[memory];
     if (block->size && owner->kind) {
         owner->kind->release(session->contexts[owner->provider->index], block->buffer);
+        ulna_quota_refund(session->quota, block->size);
     } else {
         ulna_release(session->allocator, block->data);
     }
     session->stats.arena_bytes -= block->size;
     *block = (ulna_block){0};
+}
+
+static ulna_status allocate_on_host(ulna_session *session, ulna_block *block, size_t size,
+                                    ulna_error *error) {
+    const size_t alignment = ulna_max_size(ULNA_CACHE_LINE, session->model->alignment);
+    block->data = session->allocator->allocate(session->allocator->user, size, alignment);
+    return block->data ? ULNA_OK
+                       : ULNA_FAIL(error, ULNA_OUT_OF_MEMORY,
+                                   "out of memory: the run needs a block of %zu bytes", size);
+}
+
+static ulna_status allocate_on_device(ulna_session *session, ulna_block *block,
+                                      const ulna_memory *owner, size_t size, ulna_error *error) {
+    if (!ulna_quota_charge(session->quota, size)) {
+        return ulna_out_of_memory(error);
+    }
+    void *data = NULL;
+    const ulna_status status =
+        owner->kind->allocate(session->contexts[owner->provider->index], size, &block->buffer,
+                              &data, ulna_blank_error(error));
+    if (status == ULNA_OK) {
+        block->data = owner->kind->host_visible ? data : NULL;
+    } else {
+        ulna_quota_refund(session->quota, size);
+    }
+    return ulna_error_within(error, status, "cannot allocate %zu bytes of %s memory", size,
+                             owner->kind->name);
 }
 
 ulna_status ulna_block_reserve(ulna_session *session, ulna_block *block, size_t memory, size_t size,
@@ -26,22 +54,9 @@ ulna_status ulna_block_reserve(ulna_session *session, ulna_block *block, size_t 
     size = ulna_max_size(ulna_max_size(size, ULNA_CACHE_LINE), block->size + (block->size / 4));
     ulna_block_release(session, block, memory);
     const ulna_memory *owner = &session->model->memories[memory];
-    void *data = NULL;
-    if (owner->kind) {
-        const ulna_status status =
-            owner->kind->allocate(session->contexts[owner->provider->index], size, &block->buffer,
-                                  &data, ulna_blank_error(error));
-        ULNA_TRY(ulna_error_within(error, status, "cannot allocate %zu bytes of %s memory", size,
-                                   owner->kind->name));
-    } else if (size <= PTRDIFF_MAX) {
-        const size_t alignment = ulna_max_size(ULNA_CACHE_LINE, session->model->alignment);
-        data = session->allocator->allocate(session->allocator->user, size, alignment);
-    }
-    if (!owner->kind && !data) {
-        return ULNA_FAIL(error, ULNA_OUT_OF_MEMORY,
-                         "out of memory: the run needs a block of %zu bytes", size);
-    }
-    block->data = ulna_is_host_visible(owner->kind) ? data : NULL;
+    const ulna_status status = owner->kind ? allocate_on_device(session, block, owner, size, error)
+                                           : allocate_on_host(session, block, size, error);
+    ULNA_TRY(ulna_session_outcome(session, status, error));
     block->size = size;
     session->stats.arena_bytes += size;
     return ULNA_OK;

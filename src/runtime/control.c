@@ -1,9 +1,12 @@
 // If and While. Each ends its segment, so nothing overwrites its inputs or its bodies' results for
 // the rest of the run, and its outputs can simply point at them.
+#include "base/clock.h"
 #include "graph/shapes.h"
 #include "graph/values.h"
 #include "ops/elements.h"
 #include "runtime/session.h"
+
+#include <inttypes.h>
 
 // Runs body `index` of the layer. `changing` stands for the first of `inputs`.
 static ulna_status run_body(const ulna_action *action, size_t index,
@@ -89,15 +92,25 @@ static ulna_status carry(const ulna_action *action, const ulna_frame *body, size
     return ULNA_OK;
 }
 
+static ulna_status check_time(ulna_session *session, uint64_t start, ulna_error *error) {
+    const uint64_t limit = ulna_runtime_limits(session->model->runtime)->max_loop_ms;
+    if ((ulna_nanoseconds() - start) / 1000000 >= limit) {
+        return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED,
+                         "the loop is past the limit of %" PRIu64 " ms (max_loop_ms)", limit);
+    }
+    return ulna_check_interrupt(session, error);
+}
+
 ulna_status ulna_run_while(const ulna_action *action, ulna_error *error) {
     const ulna_layer *layer = &action->layer;
     for (size_t i = 0; i < layer->output_count; i++) {
         point_at(layer->outputs[i], &layer->inputs[i]->shape, layer->inputs[i]->data);
     }
+    const uint64_t start = ulna_nanoseconds();
     for (size_t turn = 0;; turn++) {
         bool holds = false;
         ulna_frame *frame = NULL;
-        ULNA_TRY(ulna_check_interrupt(action->frame->session, error));
+        ULNA_TRY(check_time(action->frame->session, start, error));
         ULNA_TRY(run_body(action, 0, layer->inputs, layer->output_count, &frame, error));
         ULNA_TRY(test(frame->results[0], &holds, error));
         if (!holds) {

@@ -113,9 +113,13 @@ static ulna_status run_own(ulna_session *session, const ulna_action *action, uln
     }
 }
 
-static size_t partition_length(const ulna_model *model, ulna_action *const *actions, size_t count) {
+static size_t partition_length(const ulna_session *session, ulna_action *const *actions,
+                               size_t count) {
+    const ulna_model *model = session->model;
     const ulna_provider *provider = actions[0]->node->assignment->provider;
-    if (model->on_layer_output || model->debug_folder ||
+    // Waiting for a device after each layer would cost too much.
+    const bool watches_clock = session->time_limit && !provider->device.memory_kind_count;
+    if (watches_clock || model->on_layer_output || model->debug_folder ||
         (model->profile && !provider->device.times_steps)) {
         return 1;
     }
@@ -136,7 +140,8 @@ ulna_status ulna_execute(ulna_frame *frame, const ulna_segment *segment, ulna_er
         const uint64_t start = model->profile ? ulna_nanoseconds() : 0;
         ulna_run run = {1, (ulna_step *const *)(actions + done), .failed_step = SIZE_MAX};
         if (action->kind == ULNA_ACTION_BACKEND) {
-            run.step_count = partition_length(model, actions + done, segment->actions.count - done);
+            run.step_count =
+                partition_length(session, actions + done, segment->actions.count - done);
             run.timed = model->profile && action->node->assignment->provider->device.times_steps;
             ULNA_TRY(run_partition(session, &run, error));
         } else {

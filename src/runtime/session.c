@@ -22,7 +22,14 @@ static ulna_status open_contexts(ulna_session *session, ulna_error *error) {
 static ulna_status fill(ulna_session *session, ulna_error *error) {
     const ulna_model *model = session->model;
     const ulna_network *network = model->network;
+    const ulna_runtime_options *limits = ulna_runtime_limits(model->runtime);
+    session->quota =
+        ulna_quota_open(&limits->allocator, limits->max_session_bytes, "max_session_bytes");
+    if (!session->quota) {
+        return ulna_out_of_memory(error);
+    }
     ulna_arena *arena = &session->arena;
+    session->allocator = arena->allocator = ulna_quota_allocator(session->quota);
     const size_t events = model->profile ? model->report.placement_count : 0;
     session->frames = ULNA_NEW(arena, ulna_frame *, model->frame_count);
     session->inputs = ULNA_NEW(arena, ulna_binding, network->inputs.count);
@@ -32,7 +39,7 @@ static ulna_status fill(ulna_session *session, ulna_error *error) {
     session->ordered = ULNA_NEW(arena, ulna_event *, events);
     if (!session->frames || !session->inputs || !session->outputs || !session->states ||
         !session->events || !session->ordered) {
-        return ulna_out_of_memory(error);
+        return ulna_session_outcome(session, ulna_out_of_memory(error), error);
     }
     for (size_t i = 0; i < network->inputs.count; i++) {
         session->inputs[i].tensor = *ulna_model_input(model, i)->tensor;
@@ -55,7 +62,6 @@ ulna_status ulna_session_create(const ulna_model *model, ulna_session **session,
         return ulna_out_of_memory(error);
     }
     made->model = ulna_model_retain(model);
-    made->allocator = made->arena.allocator = allocator;
     const ulna_status status = fill(made, error);
     if (status == ULNA_OK) {
         *session = made;
@@ -102,7 +108,8 @@ void ulna_session_free(ulna_session *session) {
         }
     }
     ulna_arena_free(&session->arena);
-    ulna_release(session->allocator, session);
+    ulna_quota_close(session->quota);
+    ulna_release(ulna_runtime_allocator(model->runtime), session);
     ulna_model_free(model);
 }
 
@@ -112,6 +119,12 @@ void ulna_session_cancel(ulna_session *session) {
 
 void ulna_session_set_time_limit(ulna_session *session, uint64_t nanoseconds) {
     session->time_limit = nanoseconds;
+}
+
+ulna_status ulna_session_outcome(ulna_session *session, ulna_status status, ulna_error *error) {
+    status = ulna_quota_explain(session->quota, status, error);
+    ulna_quota_forget(session->quota);
+    return status;
 }
 
 ulna_status ulna_check_interrupt(ulna_session *session, ulna_error *error) {
@@ -146,7 +159,7 @@ ulna_status ulna_session_run(ulna_session *session, ulna_error *error) {
         session->ordered[session->event_count - 1]->calls = 0;
     }
     ulna_sync_buffers(session, true);
-    const ulna_status status = run(session, error);
+    const ulna_status status = ulna_session_outcome(session, run(session, error), error);
     ulna_sync_buffers(session, false);
     error->status = status;
     return status;

@@ -35,7 +35,8 @@ typedef struct ulna_state {
 
 struct ulna_session {
     ulna_model *model;
-    const ulna_allocator *allocator;
+    ulna_quota *quota;
+    const ulna_allocator *allocator; // the quota's
     ulna_arena arena;
     void *contexts[ULNA_MAX_PROVIDERS];
     size_t context_count;
@@ -52,6 +53,9 @@ struct ulna_session {
     ulna_block shown; // a host copy of a tensor for those who watch
     ulna_session_stats stats;
 };
+
+// For a public call that may have allocated: names the limit, if that is why it failed.
+ulna_status ulna_session_outcome(ulna_session *session, ulna_status status, ulna_error *error);
 
 ulna_status ulna_check_interrupt(ulna_session *session, ulna_error *error);
 

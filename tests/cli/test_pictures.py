@@ -108,7 +108,7 @@ def test_a_picture_above_the_limit_is_refused_from_its_header(tmp_path, height):
     path = saved(tmp_path, format="BMP")
     raw = path.read_bytes()
     path.write_bytes(raw[:18] + struct.pack("<ii", 16000, height) + raw[26:])
-    assert "16000x16000, above the limit" in failure("run", DIGITS / "digits.onnx", "-i", path)
+    assert "16000x16000, past the limit" in failure("run", DIGITS / "digits.onnx", "-i", path)
 
 
 def test_an_input_that_is_no_picture_says_what_it_wants(tmp_path):

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness.abi import BUILD
-from harness.command import DIGITS, PLANTED, ROOT, failure, ulna, ulna_json
+from harness.command import DIGITS, PLANTED, ROOT, chain_model, failure, ulna, ulna_json
 
 MODEL = DIGITS / "digits.onnx"
 
@@ -88,3 +88,15 @@ def test_backends_lists_built_in_ones_and_plugins_with_their_options():
     assert all(found[name]["available"] for name in ("cpu", "ref", "planted"))
     assert {"cpu.threads", "cpu.isa"} <= {option["name"] for option in found["cpu"]["options"]}
     assert "portable" in ulna("backends", "--option", "cpu.isa=portable").stdout
+
+
+def test_limits_are_set_by_name(tmp_path):
+    model = chain_model(tmp_path)
+    assert "(max_layers)" in failure("inspect", model, "--limit", "max_layers=2")
+    assert "of 2048 (max_session_bytes)" in failure("bench", model, "--limit=max_session_bytes=2K")
+    picture = "-i", DIGITS / "three.png", "--limit", "max_picture_pixels=10"
+    assert "(max_picture_pixels)" in failure("run", DIGITS / "digits.onnx", *picture)
+    ulna("explain", model, "--limit", "max_model_bytes=inf", "--limit", "max_loop_ms=1e3")
+    assert "max_fold_work" in failure("explain", model, "--limit", "memory=1G", code=2)
+    for value in ("", "0", "-1", "nan", "1GB", "G"):
+        assert "from 1 up" in failure("explain", model, "--limit", f"max_layers={value}", code=2)

@@ -66,19 +66,19 @@ static void count_messages(void *user, ulna_severity severity, const char *messa
     ++*(int *)user;
 }
 
-static void validate_only_needs_every_shape(void **state) {
+static void require_shapes_needs_every_shape(void **state) {
     fixture *f = *state;
     const ulna_tensor *y = build_pair(f);
     int messages = 0;
     f->options = (ulna_model_options){
-        .validate_only = true, .on_message = count_messages, .user = &messages};
+        .require_shapes = true, .on_message = count_messages, .user = &messages};
     expect_error(f, try_optimize(f), ULNA_INVALID_MODEL,
                  "layer 'second' (square of float32[2]): output 0 has no declared shape");
     assert_int_equal(messages, 2);
     ulna_declare_shape(f->network, y->producer->inputs[0], SHAPE(2));
     ulna_hint_shape(f->network, y, SHAPE(3));
     expect_error(f, try_optimize(f), ULNA_INVALID_MODEL, "declared as [3], but comes out as [2]");
-    f->options.validate_only = false; // a hint is only that
+    f->options.require_shapes = false; // a hint is only that
     expect_ok(f, try_optimize(f));
     ulna_declare_shape(f->network, y, SHAPE(3));
     expect_refused(f, "declared as [3]");
@@ -294,7 +294,7 @@ int main(void) {
         FIXTURE_TEST(backends_are_an_order_of_preference),
         FIXTURE_TEST(an_absent_backend_is_left_out),
         FIXTURE_TEST(exclusions_go_by_operator_or_name),
-        FIXTURE_TEST(validate_only_needs_every_shape),
+        FIXTURE_TEST(require_shapes_needs_every_shape),
         FIXTURE_TEST(expanded_dimensions_can_be_allowed),
         FIXTURE_TEST(input_shapes_can_be_fixed_or_freed),
         FIXTURE_TEST(without_simplifying_only_constants_fold),

@@ -234,7 +234,9 @@ static ulna_status convert(ulna_nnapi_converter *converter, ulna_runtime *runtim
     }
     ULNA_TRY(ulna_network_create(runtime, NULL, &converter->root, error));
     converter->root->family->format = "nnapi";
-    ULNA_TRY(ulna_nnapi_map_pools(converter, error));
+    converter->scratch.allocator = ulna_graph_arena(converter->root)->allocator;
+    ULNA_TRY(ulna_quota_explain(converter->root->family->quota,
+                                ulna_nnapi_map_pools(converter, error), error));
     convert_graph(converter, converter->root, model->main);
     return ulna_network_status(converter->root, error);
 }
@@ -249,7 +251,6 @@ ulna_status ulna_nnapi_convert_sized(ulna_runtime *runtime, const ulna_nnapi_mod
         return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
                          "a runtime, a main graph and a place for the network are needed");
     }
-    converter.scratch.allocator = ulna_runtime_allocator(runtime);
     ulna_error failure;
     ulna_status status = convert(&converter, runtime, &failure);
     if (status == ULNA_OK && verdicts) {

@@ -1,5 +1,6 @@
 // One node at a time: finds its inputs and its mapping, and binds its outputs. A node that Ulna
 // cannot run becomes a StandIn, so that a model's gaps are all reported together.
+#include "base/context.h"
 #include "base/errors.h"
 #include "base/sizes.h"
 #include "formats/onnx/importer.h"
@@ -8,7 +9,6 @@
 #include <string.h>
 
 #define OLDEST_OPSET 7
-#define MAX_DEPTH 48   // of subgraphs and function calls within each other
 #define NODE_COST 1024 // the least that reading a node takes from the budget
 
 static ulna_bytes bytes_of(const char *text) {
@@ -213,9 +213,11 @@ static void import_node(ulna_onnx_scope *scope, ulna_proto message, size_t index
 
 void ulna_onnx_import_nodes(ulna_onnx_scope *scope, ulna_proto owner, uint32_t field) {
     ulna_onnx_importer *importer = scope->importer;
-    if (++importer->depth > MAX_DEPTH) {
+    const uint64_t limit = ulna_runtime_limits(scope->network->family->runtime)->max_nesting;
+    if (importer->depth++ > limit) {
         ulna_graph_fail(scope->network, ULNA_LIMIT_EXCEEDED,
-                        "functions and subgraphs are nested more than %d deep", MAX_DEPTH);
+                        "functions and subgraphs are nested more than %llu deep (max_nesting)",
+                        (unsigned long long)limit);
     }
     ulna_proto message;
     for (size_t index = 0; ulna_graph_ok(scope->network) && !importer->damaged &&
@@ -231,8 +233,9 @@ void ulna_onnx_import_nodes(ulna_onnx_scope *scope, ulna_proto owner, uint32_t f
 
 bool ulna_onnx_spend(ulna_onnx_importer *importer, size_t bytes) {
     if (bytes > importer->budget) {
-        ulna_graph_fail(importer->root, ULNA_LIMIT_EXCEEDED,
-                        "the model's functions and subgraphs expand to too many nodes");
+        ulna_graph_fail(
+            importer->root, ULNA_LIMIT_EXCEEDED,
+            "the model's functions and subgraphs expand to too many nodes (max_layers)");
         return false;
     }
     importer->budget -= bytes;

@@ -1,12 +1,10 @@
 // Reads an ONNX model: its metadata, its inputs and outputs, and between them its nodes.
+#include "base/context.h"
 #include "formats/format.h"
 #include "formats/onnx/importer.h"
 #include "graph/shapes.h"
 
 #include <string.h>
-
-// Functions and subgraphs may have this much read, beyond a few times the size of the file.
-#define EXPANSION_BUDGET ((uint64_t)256 << 20)
 
 static const ulna_onnx_mapping *const families[] = {
     ulna_onnx_attention, ulna_onnx_branching,   ulna_onnx_convolution, ulna_onnx_detection,
@@ -124,12 +122,18 @@ static void erase_replaced(const ulna_onnx_importer *importer) {
     }
 }
 
+// Bytes that may be read more than once: some for each layer allowed, or the file a few times over.
+static uint64_t expansion_budget(const ulna_network *network, uint64_t file_size) {
+    const uint64_t layers = ulna_runtime_limits(network->family->runtime)->max_layers;
+    return (256 * (layers < UINT32_MAX ? layers : UINT32_MAX)) + (8 * file_size);
+}
+
 static ulna_status read_model(ulna_network *network, ulna_bytes bytes,
                               const ulna_read_options *options, ulna_error *error) {
     ulna_onnx_importer importer = {.root = network,
                                    .scratch = {.allocator = ulna_graph_arena(network)->allocator},
                                    .folder = options->data_folder,
-                                   .budget = EXPANSION_BUDGET + (8 * (uint64_t)bytes.size)};
+                                   .budget = expansion_budget(network, bytes.size)};
     const ulna_map empty = {.arena = &importer.scratch};
     importer.files = importer.mappings = importer.functions = importer.notes = empty;
     const ulna_proto model = {bytes, &importer.damaged};

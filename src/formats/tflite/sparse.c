@@ -134,7 +134,7 @@ const ulna_tensor *ulna_tflite_densify(ulna_tflite_scope *scope, const ulna_tfli
         return NULL;
     }
     const uint64_t size = (uint64_t)ulna_shape_count(&info.shape) * stored.element_size;
-    const uint64_t limit = ulna_runtime_context(network->family->runtime)->options.max_fold_bytes;
+    const uint64_t limit = ulna_runtime_limits(network->family->runtime)->max_fold_bytes;
     if (size > values.size && size - values.size > limit) {
         ulna_graph_fail(network, ULNA_LIMIT_EXCEEDED,
                         "the sparse constant '%s' expands to %llu bytes: raise max_fold_bytes",

@@ -189,7 +189,7 @@ static uint64_t macs(const ulna_op_call *call) {
     if (scores < 0 || s.queries.depth < 0 || s.values.depth < 0) {
         return 0;
     }
-    return (uint64_t)scores * (uint64_t)(s.queries.depth + s.values.depth);
+    return ulna_work_mul((uint64_t)scores, (uint64_t)(s.queries.depth + s.values.depth));
 }
 
 const ulna_op_def ulna_op_attention_def = {

@@ -119,5 +119,5 @@ void ulna_convolving_run(const ulna_op_call *call, ulna_convolving how) {
 
 uint64_t ulna_convolving_macs(const ulna_op_call *call, const ulna_tensor *swept) {
     const int64_t pixels = ulna_dims_product(&swept->shape, 0, swept->shape.rank - 1);
-    return pixels < 0 ? 0 : (uint64_t)pixels * ulna_tensor_count(call->inputs[1]);
+    return pixels < 0 ? 0 : ulna_work_mul((uint64_t)pixels, ulna_tensor_count(call->inputs[1]));
 }

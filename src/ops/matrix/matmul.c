@@ -153,7 +153,7 @@ static ulna_status run(const ulna_op_call *call) {
 
 static uint64_t macs(const ulna_op_call *call) {
     const int64_t depth = ulna_max_int(operand_of(call, 0).depth, operand_of(call, 1).depth);
-    return depth < 0 ? 0 : (uint64_t)depth * ulna_tensor_count(call->outputs[0]);
+    return depth < 0 ? 0 : ulna_work_mul((uint64_t)depth, ulna_tensor_count(call->outputs[0]));
 }
 
 const ulna_op_def ulna_op_matmul_def = {

@@ -34,6 +34,15 @@ static size_t scratch_size(const ulna_op_call *call) {
     return ulna_size_mul(ulna_tensor_count(call->inputs[0]), 2 * sizeof(double));
 }
 
+static uint64_t work(const ulna_op_call *call) {
+    const ulna_local_response_norm_desc *desc = call->desc;
+    int64_t taps = 0;
+    for (int32_t i = 0; i < desc->axes.count; i++) {
+        taps += ulna_min_int(desc->size, ulna_dim(call->inputs[0], desc->axes.values[i]));
+    }
+    return ulna_work_mul((uint64_t)taps, ulna_tensor_count(call->inputs[0]));
+}
+
 static void sum_windows(const ulna_lines *lines, size_t size, const double *terms, double *sums) {
     for (size_t line = 0; line < lines->count; line++) {
         const size_t start = ulna_line_start(lines, line);
@@ -83,4 +92,5 @@ const ulna_op_def ulna_op_local_response_norm_def = {
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,
+    .work = work,
 };

@@ -34,4 +34,5 @@ const ulna_op_def ulna_op_max_pool_indices_def = {
     .infer = infer,
     .run = run,
     .scratch_size = ulna_pool_scratch_size,
+    .work = ulna_pool_work,
 };

@@ -84,5 +84,6 @@ const ulna_op_def ulna_op_pool_def = {
     .infer = ulna_pool_infer,
     .run = run,
     .scratch_size = ulna_pool_scratch_size,
+    .work = ulna_pool_work,
     .kind = kind,
 };

@@ -91,6 +91,11 @@ size_t ulna_pool_scratch_size(const ulna_op_call *call) {
     return ulna_size_mul(ulna_most_taps(&sliding), sizeof(ulna_tap));
 }
 
+uint64_t ulna_pool_work(const ulna_op_call *call) {
+    const ulna_sliding sliding = sliding_of(call);
+    return ulna_work_mul(ulna_most_taps(&sliding), ulna_tensor_count(call->outputs[0]));
+}
+
 void ulna_pool_each_window(const ulna_op_call *call,
                            void (*visit)(const ulna_op_call *, const ulna_pool_window *)) {
     const ulna_pool_desc *desc = call->desc;

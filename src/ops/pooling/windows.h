@@ -10,6 +10,7 @@ extern const ulna_field ulna_pool_fields[];
 
 ulna_status ulna_pool_infer(const ulna_op_call *call);
 size_t ulna_pool_scratch_size(const ulna_op_call *call);
+uint64_t ulna_pool_work(const ulna_op_call *call);
 
 // Up to ULNA_CHUNK adjacent channels of one output pixel.
 typedef struct ulna_pool_window {

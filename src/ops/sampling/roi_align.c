@@ -158,6 +158,18 @@ static ulna_status run(const ulna_op_call *call) {
     return ULNA_OK;
 }
 
+// Where the boxes decide the number of samples, each is taken to cover the image.
+static uint64_t work(const ulna_op_call *call) {
+    const ulna_roi_align_desc *desc = call->desc;
+    uint64_t steps = ulna_tensor_count(call->outputs[0]);
+    for (int32_t axis = 0; axis < 2; axis++) {
+        const int64_t bin = (ulna_dim(call->inputs[X], 1 + axis) / desc->output_size[axis]) + 1;
+        const bool is_given = desc->samples[axis] && desc->function != ULNA_ROI_MAX_POOL;
+        steps = ulna_work_mul(steps, (uint64_t)(is_given ? desc->samples[axis] : bin));
+    }
+    return steps;
+}
+
 static const char *const functions[] = {"average", "max", "max_pool"};
 
 static const ulna_field fields[] = {
@@ -182,4 +194,5 @@ const ulna_op_def ulna_op_roi_align_def = {
     .infer = infer,
     .run = run,
     .widen = ulna_widen_always,
+    .work = work,
 };

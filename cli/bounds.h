@@ -1,0 +1,16 @@
+// The limits that --limit sets: the library's, and the command's own.
+#ifndef CLI_BOUNDS_H
+#define CLI_BOUNDS_H
+
+#include <ulna/runtime.h>
+
+// A limit that was not given is zero.
+typedef struct bound_values {
+    ulna_runtime_options runtime;
+    uint64_t max_picture_pixels;
+} bound_values;
+
+// Takes "NAME=VALUE". Returns NULL, or what it needs instead.
+const char *bounds_set(bound_values *limits, const char *text);
+
+#endif

@@ -1,0 +1,125 @@
+// Each limit refuses by name, before the memory or time is spent, and leaves things usable.
+#include "base/context.h"
+#include "support/counting.h"
+
+enum { MIB = 1 << 20 };
+
+static size_t largest_request;
+static ulna_allocator fixtures_own;
+
+static void *watch_allocate(void *user, size_t size, size_t alignment) {
+    largest_request = size > largest_request ? size : largest_request;
+    return fixtures_own.allocate(user, size, alignment);
+}
+
+static void set_limits(fixture *f, ulna_runtime_options limits) {
+    fixtures_own = ulna_runtime_context(f->runtime)->options.allocator;
+    limits.allocator = (ulna_allocator){watch_allocate, fixtures_own.release, f};
+    largest_request = 0;
+    ulna_runtime_free(f->runtime);
+    expect_ok(f, ulna_runtime_create(&limits, &f->runtime, &f->error));
+    fixture_restart(f);
+}
+
+static ulna_status run_with(fixture *f, int64_t value) {
+    expect_ok(f, ulna_session_set_input(f->session, 0, &value, sizeof value, NULL, &f->error));
+    return ulna_session_run(f->session, &f->error);
+}
+
+// As many ones as the input says.
+static const ulna_tensor *ones(fixture *f) {
+    return ulna_add_broadcast(f->network, "ones", ulna_add_float(f->network, 1),
+                              fixture_input(f, INFO(ULNA_INT64, 1), NULL));
+}
+
+static void a_session_keeps_within_its_memory(void **state) {
+    fixture *f = *state;
+    set_limits(f, (ulna_runtime_options){.max_session_bytes = MIB});
+    fixture_output(f, ones(f));
+    fixture_optimize(f);
+    expect_error(f, run_with(f, MIB), ULNA_LIMIT_EXCEEDED, "1048576 (max_session_bytes)");
+    assert_in_range(largest_request, 0, MIB);
+    expect_ok(f, run_with(f, 2));
+    expect_floats(ulna_session_output(f->session, 0), SHAPE(2), FLOATS(1, 1), 0);
+
+    f->failing = f->allocations + 1; // a true lack of memory is not blamed on the limit
+    expect_error(f, run_with(f, 1000), ULNA_OUT_OF_MEMORY, "out of memory");
+}
+
+static void inputs_and_states_count_too(void **state) {
+    fixture *f = *state;
+    set_limits(f, (ulna_runtime_options){.max_session_bytes = 60000});
+    fixture_output(f, counting(f, SHAPE(MOST_COUNTED)));
+    fixture_optimize(f);
+    expect_error(f,
+                 ulna_session_set_input(f->session, 0, counting_values(),
+                                        MOST_COUNTED * sizeof(float), NULL, &f->error),
+                 ULNA_LIMIT_EXCEEDED, "max_session_bytes");
+    fixture_restart(f);
+    fixture_output(f, ulna_add_state(f->network, "memory", INFO(ULNA_FLOAT32, MIB), NULL));
+    expect_ok(f, ulna_optimize(f->network, NULL, &f->model, &f->error));
+    expect_error(f, ulna_session_create(f->model, &f->session, &f->error), ULNA_LIMIT_EXCEEDED,
+                 "max_session_bytes");
+}
+
+static void a_model_keeps_within_its_memory(void **state) {
+    fixture *f = *state;
+    set_limits(f, (ulna_runtime_options){.max_model_bytes = MIB});
+    fixture_output(
+        f, ulna_add_broadcast(f->network, NULL, ulna_add_float(f->network, 1), INTEGERS(f, MIB)));
+    expect_error(f, ulna_optimize(f->network, NULL, &f->model, &f->error), ULNA_LIMIT_EXCEEDED,
+                 "1048576 (max_model_bytes)");
+    for (int i = 0; i < 16; i++) {
+        fixture_constant(f, INFO(ULNA_FLOAT32, MOST_COUNTED), counting_values());
+    }
+    expect_error(f, ulna_network_status(f->network, &f->error), ULNA_LIMIT_EXCEEDED,
+                 "max_model_bytes");
+    assert_in_range(largest_request, 0, MIB);
+}
+
+static void a_layer_with_too_much_work_is_refused(void **state) {
+    fixture *f = *state;
+    set_limits(f, (ulna_runtime_options){.max_layer_work = 7999});
+    const ulna_tensor *row = ulna_add_unsqueeze(f->network, NULL, ones(f), INTEGERS(f, 0));
+    const ulna_tensor *square =
+        ulna_add_matmul(f->network, NULL, row, row, NULL, &(ulna_matmul_desc){.transpose_a = true});
+    fixture_output(f, ulna_add_matmul(f->network, "cube", square, square, NULL, NULL));
+    fixture_optimize(f);
+    for (int again = 0; again < 2; again++) {
+        expect_error(f, run_with(f, 20), ULNA_LIMIT_EXCEEDED,
+                     "work of 8000 is past the limit of 7999 (max_layer_work)");
+    }
+    expect_ok(f, run_with(f, 19));
+}
+
+// A body that gives back its one input.
+static ulna_network *passing_body(fixture *f) {
+    ulna_network *body = ulna_network_create_body(f->network);
+    ulna_add_output(body, ULNA_AUTO_ID, NULL,
+                    ulna_add_input(body, ULNA_AUTO_ID, NULL, INFO(ULNA_INT64, 1)));
+    return body;
+}
+
+static void an_endless_loop_ends(void **state) {
+    fixture *f = *state;
+    set_limits(f, (ulna_runtime_options){.max_loop_ms = 5});
+    const ulna_tensor *value = fixture_input(f, INFO(ULNA_INT64, 1), NULL);
+    const ulna_while_desc desc = {passing_body(f), passing_body(f)};
+    const ulna_tensor *last = NULL;
+    ulna_add_while(f->network, "spin", &value, 1, &desc, &last, 1);
+    fixture_output(f, last);
+    fixture_optimize(f);
+    expect_error(f, run_with(f, 1), ULNA_LIMIT_EXCEEDED, "5 ms (max_loop_ms)");
+    expect_ok(f, run_with(f, 0));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(a_session_keeps_within_its_memory),
+        FIXTURE_TEST(inputs_and_states_count_too),
+        FIXTURE_TEST(a_model_keeps_within_its_memory),
+        FIXTURE_TEST(a_layer_with_too_much_work_is_refused),
+        FIXTURE_TEST(an_endless_loop_ends),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
