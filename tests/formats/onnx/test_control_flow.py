@@ -1,5 +1,7 @@
 """Subgraphs and model-local functions."""
 
+import itertools
+
 import numpy as np
 import pytest
 from formats.onnx.graphs import assert_same, check, graph, kinds, load, model, node, random, value
@@ -130,10 +132,11 @@ def test_a_function_that_calls_itself_is_refused():
         load(model([node("local:Again", "x")], {"x": X}, functions=[endless]))
 
 
-def test_functions_that_double_at_each_level_are_refused():
+def test_functions_that_multiply_at_each_level_are_refused():
     functions = [function("F0", "x", [node("Identity", "x")])]
-    for level in range(40):
-        calls = [node(f"local:F{level}", "x", "t"), node(f"local:F{level}", "t")]
+    for level in range(15):
+        names = ["x", *"abcdefg", "y"]
+        calls = [node(f"local:F{level}", *pair) for pair in itertools.pairwise(names)]
         functions.append(function(f"F{level + 1}", "x", calls))
     with pytest.raises(engine.UlnaError, match=r"LIMIT_EXCEEDED.*too many nodes"):
-        load(model([node("local:F40", "x")], {"x": X}, functions=functions))
+        load(model([node("local:F15", "x")], {"x": X}, functions=functions))
