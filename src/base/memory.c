@@ -8,7 +8,12 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { FIRST_BLOCK = 4096, LARGEST_BLOCK = 256 * 1024, HUGE_PAGE = 2 * 1024 * 1024 };
+#ifdef ULNA_FUZZING // each piece of an arena is an allocation, so that any of them can be failed
+enum { FIRST_BLOCK = 0, LARGEST_BLOCK = 0 };
+#else
+enum { FIRST_BLOCK = 4096, LARGEST_BLOCK = 256 * 1024 };
+#endif
+enum { HUGE_PAGE = 2 * 1024 * 1024 };
 
 struct ulna_arena_block {
     ulna_arena_block *next;
