@@ -1,6 +1,6 @@
 // Non-maximum suppression, hard or soft, for each image and class.
 #include "base/sizes.h"
-#include "ops/detection/suppression.h"
+#include "base/suppression.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
 

@@ -1,6 +1,7 @@
 // Long short-term memory: one operator for every variant.
 #include "ops/recurrent/lstm.h"
 
+#include "base/fixed_lstm.h"
 #include "base/quantized.h"
 #include "base/sizes.h"
 
@@ -17,6 +18,10 @@ static const ulna_field fields[] = {
     {ULNA_FIELD(ulna_lstm_desc, hidden_zero_point, INT32)},
     {0},
 };
+
+static bool is_fixed_point(const ulna_op_call *call) {
+    return ulna_lstm_is_fixed_point(call->desc, call->inputs);
+}
 
 static ulna_status need_scale(const ulna_op_call *call, float scale, const char *what) {
     if (scale >= 0 && isfinite(scale)) {
@@ -65,7 +70,7 @@ static ulna_status check_gates(const ulna_op_call *call, int64_t units) {
 
 // Only fixed point gives a meaning to a bias of plain integers.
 static ulna_status check_biases(const ulna_op_call *call) {
-    if (ulna_lstm_is_fixed_point(call)) {
+    if (is_fixed_point(call)) {
         return ULNA_OK;
     }
     const char *what = "outside fixed point, a bias";
@@ -105,11 +110,11 @@ static ulna_status infer(const ulna_op_call *call) {
 }
 
 static bool widen(const ulna_op_call *call) {
-    return !ulna_lstm_is_fixed_point(call);
+    return !is_fixed_point(call);
 }
 
 static size_t scratch_size(const ulna_op_call *call) {
-    if (ulna_lstm_is_fixed_point(call)) {
+    if (is_fixed_point(call)) {
         return ulna_lstm_fixed_scratch_size(call);
     }
     return ulna_size_mul(ulna_row_length(call->outputs[2]), ULNA_LSTM_GATES * sizeof(float));
@@ -119,8 +124,7 @@ static ulna_status run(const ulna_op_call *call) {
     const ulna_lstm_desc *desc = call->desc;
     ulna_start_state(call->outputs[2], call->inputs[ULNA_LSTM_CELL]);
     return ulna_run_sequence(call, desc->order,
-                             ulna_lstm_is_fixed_point(call) ? ulna_lstm_fixed_step
-                                                            : ulna_lstm_float_step);
+                             is_fixed_point(call) ? ulna_lstm_fixed_step : ulna_lstm_float_step);
 }
 
 static uint64_t macs(const ulna_op_call *call) {

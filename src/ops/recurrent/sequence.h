@@ -1,12 +1,9 @@
-// What RNN, GRU and LSTM share: the order of their inputs, their shape rule, and the walk in time.
+// What RNN, GRU and LSTM share: their shape rule, and the walk in time.
 #ifndef ULNA_OPS_RECURRENT_SEQUENCE_H
 #define ULNA_OPS_RECURRENT_SEQUENCE_H
 
+#include "base/recurrent.h"
 #include "ops/rules.h"
-
-#include <ulna/ops/recurrent.h>
-
-enum { ULNA_SEQUENCE_X, ULNA_SEQUENCE_HIDDEN, ULNA_SEQUENCE_LENGTHS, ULNA_SEQUENCE_GATES };
 
 // The unary functions that a gate may use.
 extern const char *const ulna_activation_names[ULNA_ELU + 1];
@@ -27,8 +24,7 @@ extern const char *const ulna_activation_names[ULNA_ELU + 1];
 // clang-format on
 
 static inline ulna_gate ulna_gate_at(const ulna_op_call *call, size_t gate) {
-    const ulna_tensor *const *tensors = call->inputs + ULNA_SEQUENCE_GATES + (3 * gate);
-    return (ulna_gate){tensors[0], tensors[1], tensors[2]};
+    return ulna_gate_among(call->inputs, gate);
 }
 
 // Each may be ULNA_UNKNOWN.

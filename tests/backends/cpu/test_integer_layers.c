@@ -16,6 +16,16 @@ static const ulna_tensor *draw_bytes(trial *t, int32_t least) {
     return draw_quantized_input(t, draw_byte_type(t), &shape);
 }
 
+// One round in four has int16.
+static ulna_type draw_type(trial *t) {
+    return t->round % 4 == 3 ? ULNA_INT16 : draw_byte_type(t);
+}
+
+static const ulna_tensor *draw_any_width(trial *t, int32_t least) {
+    const ulna_shape shape = draw_image(t, least);
+    return draw_quantized_input(t, draw_type(t), &shape);
+}
+
 static const ulna_tensor *to_bytes(trial *t, const ulna_tensor *y, float range) {
     return draw_encoding(t, y, draw_byte_type(t), range);
 }
@@ -26,7 +36,7 @@ static const ulna_tensor *perhaps_clamp(trial *t, const ulna_tensor *x) {
 }
 
 static const ulna_tensor *arithmetic(trial *t) {
-    const ulna_type type = draw_byte_type(t);
+    const ulna_type type = draw_type(t);
     const ulna_shape whole = draw_image(t, 0);
     const ulna_tensor *operands[2];
     for (int i = 0; i < 2; i++) {
@@ -34,13 +44,13 @@ static const ulna_tensor *arithmetic(trial *t) {
         for (int axis = 0; !t->large && axis < 4; axis++) {
             shape.dims[axis] = draw(t, 0, 3) ? shape.dims[axis] : 1;
         }
-        operands[i] = i && !draw(t, 0, 4)
+        operands[i] = i && type != ULNA_INT16 && !draw(t, 0, 4)
                           ? draw_constant(t, QUANTIZED(type, 0.02F, 5, whole.dims[3]))
                           : draw_quantized_input(t, type, &shape);
     }
     const ulna_binary_function function = (ulna_binary_function)draw(t, ULNA_ADD, ULNA_MUL);
     const ulna_tensor *y = ulna_add_binary(t->network, NULL, function, operands[0], operands[1]);
-    return perhaps_clamp(t, to_bytes(t, y, 10));
+    return perhaps_clamp(t, draw_encoding(t, y, draw_type(t), 10));
 }
 
 static const ulna_tensor *one_table(trial *t) {
@@ -77,6 +87,36 @@ static const ulna_tensor *quantize(trial *t) {
     return ulna_add_convert(t->network, NULL, x, type, &quantization);
 }
 
+static const ulna_tensor *cast_or_convert(trial *t, const ulna_tensor *x, ulna_type type,
+                                          bool converts) {
+    const ulna_quantization quantization = {0.37F, draw(t, -9, 9)};
+    t->tolerance = 0;
+    return converts ? ulna_add_convert(t->network, NULL, x, type,
+                                       type == ULNA_INT16 ? &quantization : NULL)
+                    : ulna_add_cast(t->network, NULL, x, type);
+}
+
+// The last two are conversions.
+static const ulna_type cast_types[] = {ULNA_BOOL,    ULNA_UINT8,   ULNA_INT8,
+                                       ULNA_INT16,   ULNA_INT32,   ULNA_INT64,
+                                       ULNA_FLOAT16, ULNA_FLOAT16, ULNA_INT16};
+
+static const ulna_tensor *from_float32(trial *t) {
+    const ulna_tensor *x = draw_input(t, &(ulna_tensor_info){ULNA_FLOAT32, draw_image(t, 3)});
+    const float odd[] = {NAN, INFINITY, -INFINITY, 0x1p31F, -0x1p31F, 0x1p63F, 65519, 65520, -0.0F};
+    float *values = t->inputs[0].data;
+    for (size_t i = 0; i < t->inputs[0].size / sizeof *values; i++) {
+        values[i] = draw(t, 0, 7) ? ldexpf(values[i], draw(t, -26, 40)) : odd[draw(t, 0, 8)];
+    }
+    return cast_or_convert(t, x, cast_types[t->round % 9], t->round % 9 >= 7);
+}
+
+static const ulna_tensor *to_float32(trial *t) {
+    ulna_tensor_info info = {cast_types[t->round % 9], draw_image(t, 0)};
+    info.quantization = t->round % 9 == 8 ? (ulna_quantization){0.37F, 5} : info.quantization;
+    return cast_or_convert(t, draw_input(t, &info), ULNA_FLOAT32, t->round % 9 >= 7);
+}
+
 static const ulna_tensor *dequantize(trial *t) {
     t->tolerance = 0;
     return ulna_add_convert(t->network, NULL, draw_bytes(t, 0), ULNA_FLOAT32, NULL);
@@ -94,9 +134,10 @@ static const ulna_tensor *pool(trial *t) {
         desc.ceil_mode = desc.window.padding == ULNA_PADDING_EXPLICIT && draw_flag(t);
         desc.count_padding = desc.function == ULNA_POOL_AVERAGE && draw_flag(t);
     }
-    const ulna_tensor *y = ulna_add_pool(t->network, NULL, draw_bytes(t, 3), &desc);
-    t->steps = 1;
-    return perhaps_clamp(t, desc.function == ULNA_POOL_AVERAGE ? to_bytes(t, y, 4) : y);
+    const ulna_tensor *y = ulna_add_pool(t->network, NULL, draw_any_width(t, 3), &desc);
+    t->steps = y->type == ULNA_INT16 ? 0 : 1;
+    return perhaps_clamp(
+        t, desc.function == ULNA_POOL_AVERAGE ? draw_encoding(t, y, draw_type(t), 4) : y);
 }
 
 static const ulna_tensor *reduce(trial *t) {
@@ -105,14 +146,24 @@ static const ulna_tensor *reduce(trial *t) {
     const int64_t first = draw(t, 0, 2);
     const ulna_tensor *axes =
         draw_flag(t) ? INTEGERS(t->f, first, first - 3) : INTEGERS(t->f, first + 1);
-    const ulna_tensor *y = ulna_add_reduce(t->network, NULL, draw_bytes(t, 1), axes, &desc);
+    const ulna_tensor *y = ulna_add_reduce(t->network, NULL, draw_any_width(t, 1), axes, &desc);
     return desc.function == ULNA_REDUCE_MAX
                ? y
-               : to_bytes(t, y, desc.function == ULNA_REDUCE_SUM ? 60 : 4);
+               : draw_encoding(t, y, draw_type(t), desc.function == ULNA_REDUCE_SUM ? 60 : 4);
+}
+
+// So many that their sum leaves int32.
+static const ulna_tensor *long_int16_mean(trial *t) {
+    const ulna_tensor *x = draw_quantized_input(t, ULNA_INT16, SHAPE(70000, 2));
+    for (size_t i = 0; i < 70000; i++) {
+        ((int16_t *)t->inputs[0].data)[2 * i] = INT16_MIN;
+    }
+    return ulna_add_reduce(t->network, NULL, x, INTEGERS(t->f, 0),
+                           &(ulna_reduce_desc){ULNA_REDUCE_MEAN});
 }
 
 static const ulna_tensor *draw_lines(trial *t) {
-    const int32_t lines = draw_size(t, 5, 40);
+    const int32_t lines = draw_size(t, 40, 40);
     return draw_quantized_input(t, draw_byte_type(t), SHAPE(lines, draw_channels(t, 1001)));
 }
 
@@ -150,8 +201,11 @@ int main(int argc, char **argv) {
         {"int16_clamp", int16_clamp, 6},
         KERNEL_CASE(quantize),
         KERNEL_CASE(dequantize),
+        {"from_float32", from_float32, 18},
+        {"to_float32", to_float32, 18},
         {"pool", pool, 60},
         KERNEL_CASE(reduce),
+        {"long_int16_mean", long_int16_mean, 1},
         KERNEL_CASE(softmax),
         KERNEL_CASE(arg_reduce),
         KERNEL_CASE(resize),

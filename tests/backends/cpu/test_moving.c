@@ -78,6 +78,17 @@ static const ulna_tensor *pad(trial *t) {
                         ULNA_PAD_CONSTANT);
 }
 
+// Some pads are several times as long as their axis.
+static const ulna_tensor *mirror_pad(trial *t) {
+    const ulna_tensor *x = draw_any(t);
+    int64_t pads[8];
+    for (int32_t i = 0; i < 8; i++) {
+        pads[i] = draw(t, 0, 2) ? 0 : draw(t, x->shape.dims[i % 4] > 2 ? -1 : 0, t->large ? 1 : 7);
+    }
+    return ulna_add_pad(t->network, NULL, x, ulna_add_integers(t->network, pads, 8), NULL, NULL,
+                        (ulna_pad_mode)(ULNA_PAD_REFLECT + (t->round % 4)));
+}
+
 static const ulna_tensor *repeats(trial *t) {
     ulna_tensor_info info = draw_info(t);
     const ulna_shape whole = info.shape;
@@ -152,6 +163,7 @@ int main(int argc, char **argv) {
         KERNEL_CASE(split),
         KERNEL_CASE(slice),
         KERNEL_CASE(pad),
+        {"mirror_pad", mirror_pad, 40},
         KERNEL_CASE(repeats),
         KERNEL_CASE(channel_shuffle),
         KERNEL_CASE(depth_and_space),

@@ -130,10 +130,11 @@ static void pad(const ulna_layer *layer, cpu_boxes *boxes) {
 static ulna_status supports_pad(const cpu_model *model, const ulna_layer *layer,
                                 ulna_error *reason) {
     const ulna_tensor *value = layer->inputs[2];
-    if (((const ulna_pad_desc *)layer->desc)->mode != ULNA_PAD_CONSTANT ||
-        (value && !ulna_same_encoding(value, layer->inputs[0]))) {
-        return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
-                         "it does not pad with a constant of the input's encoding");
+    if (((const ulna_pad_desc *)layer->desc)->mode != ULNA_PAD_CONSTANT) {
+        return ULNA_UNSUPPORTED;
+    }
+    if (value && !ulna_same_encoding(value, layer->inputs[0])) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "its constant is not encoded as its input is");
     }
     return ulna_cpu_supports_moving(model, layer, reason);
 }

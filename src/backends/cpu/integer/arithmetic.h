@@ -4,7 +4,7 @@
 
 #include "backends/cpu/kind.h"
 
-// False if the layer is none of the three, on 8 bits, with factors that kernels can round.
+// False if the layer is none of the three, on 8 or 16 bits, with factors that kernels can round.
 bool ulna_cpu_read_arithmetic(const ulna_layer *layer, cpu_arithmetic *arithmetic);
 
 // The output's axes, innermost first, joined wherever both operands allow.

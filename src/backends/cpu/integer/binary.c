@@ -48,5 +48,5 @@ static void run(const cpu_tasks *tasks) {
 }
 
 const cpu_kind ulna_cpu_int_binary = {
-    "binary_q8", ULNA_OP_BINARY, supports, ulna_cpu_prepare_tail, fits, plan_step, .run = run,
+    "binary_q", ULNA_OP_BINARY, supports, ulna_cpu_prepare_tail, fits, plan_step, .run = run,
 };

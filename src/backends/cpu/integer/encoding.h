@@ -32,6 +32,10 @@ static inline int32_t cpu_zero_point(const ulna_tensor *tensor) {
     return ulna_zero_point_at(&tensor->quantization, 0);
 }
 
+static inline bool cpu_is_quantized_words(const ulna_tensor *tensor) {
+    return tensor->type == ULNA_INT16 && cpu_has_one_scale(tensor) && !cpu_zero_point(tensor);
+}
+
 static inline uint8_t cpu_flip(const ulna_tensor *tensor) {
     return tensor->type == ULNA_INT8 ? 0x80 : 0;
 }

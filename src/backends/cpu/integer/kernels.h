@@ -117,6 +117,27 @@ typedef struct cpu_narrow_panel {
     size_t depth, block;
 } cpu_narrow_panel;
 
+// For one row of int16: int32 [column] biases, then int16 [panel][pair of depth][column][2].
+typedef struct cpu_word_matrix {
+    const void *data;
+    size_t pairs, columns; // whole panels of cpu_word_panel() columns
+} cpu_word_matrix;
+
+// Float32 elements and as many of another type. A conversion quantises to int16 and keeps a float16
+// finite; a cast does neither.
+typedef struct cpu_cast {
+    float *floats;
+    void *other;
+    size_t count;
+    ulna_type type;
+    bool converts;
+    float scale;
+    int32_t zero_point;
+} cpu_cast;
+
+struct ulna_fixed_lstm;
+struct ulna_fixed_rows;
+
 typedef struct cpu_integer_kernels {
     cpu_product_kernels product;
     void (*copy_runs)(const cpu_byte_runs *runs);
@@ -136,7 +157,17 @@ typedef struct cpu_integer_kernels {
     void (*multiply_narrow)(const cpu_narrow_panel *panel, const float *x, size_t rows, float *to);
     void (*widen_narrow)(const cpu_narrow_panel *panel, float *to);
 
+    // `x` is followed by CPU_ROW_SLACK readable bytes. The other two take whole vectors.
+    void (*multiply_row)(const cpu_word_matrix *matrix, const int16_t *x, int32_t *sums);
+    void (*lstm_step)(const struct ulna_fixed_lstm *lstm, const struct ulna_fixed_rows *rows);
+    void (*rescale_projection)(const struct ulna_fixed_lstm *lstm, int32_t *sums, size_t count);
+
+    void (*to_floats)(const cpu_cast *cast);
+    void (*from_floats)(const cpu_cast *cast);
+
+    // Kernels for words take int16 with a zero point of 0. Strides still count bytes.
     void (*combine)(const cpu_arithmetic *arithmetic, const cpu_byte_rows *rows);
+    void (*combine_words)(const cpu_arithmetic *arithmetic, const cpu_byte_rows *rows);
     void (*look_up)(const uint8_t table[256], const cpu_byte_rows *rows);
     void (*quantize)(const float *x, float scale, cpu_rounding rounding, uint8_t *y, size_t count);
     void (*dequantize)(const uint8_t *x, float scale, cpu_rounding encoding, float *y,
@@ -146,6 +177,8 @@ typedef struct cpu_integer_kernels {
 
     void (*max_pool)(const cpu_byte_windows *windows);
     void (*average_pool)(const cpu_byte_windows *windows);
+    void (*max_pool_words)(const cpu_byte_windows *windows);
+    void (*average_pool_words)(const cpu_byte_windows *windows);
     // In each line of up to 65,536 bytes, xored with `flip`: the first or last place of the
     // largest.
     void (*find_largest)(const cpu_byte_rows *lines, uint8_t flip, bool last, uint32_t *places);
@@ -156,5 +189,9 @@ typedef struct cpu_integer_kernels {
     void (*blend_rows)(const float *low, const float *high, float fraction, float factor,
                        cpu_rounding rounding, uint8_t *y, size_t count);
 } cpu_integer_kernels;
+
+static inline size_t cpu_word_panel(const cpu_integer_kernels *kernels) {
+    return 2 * kernels->product.lanes;
+}
 
 #endif

@@ -1,4 +1,4 @@
-// 8-bit maximum and average pooling, and the sums, means and maxima over adjacent axes that are
+// Quantised maximum and average pooling, and the sums, means and maxima over adjacent axes that are
 // poolings too.
 #include "backends/cpu/integer/kinds.h"
 #include "backends/cpu/integer/tail.h"
@@ -7,7 +7,7 @@
 #include <ulna/ops/pooling.h>
 #include <ulna/ops/reducing.h>
 
-enum { MAX_TAPS = 1 << 23, TASK_CHANNELS = 512 }; // so many bytes add up to less than 2^31
+enum { TASK_CHANNELS = 512 };
 
 typedef struct pool_axis {
     int64_t input, output, taps, stride;
@@ -19,6 +19,8 @@ typedef enum pool_divisor { NO_DIVISOR, REAL_TAPS, PADDED_TAPS } pool_divisor;
 typedef struct pool_step {
     pool_axis y, x;
     size_t channels, channel_tasks;
+    size_t size;       // of an element
+    int64_t most_taps; // whose sum is sure to fit int32
     bool takes_maximum;
     pool_divisor divisor;
 } pool_step;
@@ -37,8 +39,9 @@ static bool takes_maximum(const ulna_layer *head) {
 static bool has_usable_encodings(const ulna_layer *head) {
     const ulna_tensor *x = head->inputs[0];
     const ulna_tensor *y = head->outputs[0];
-    return cpu_is_quantized_bytes(x) && cpu_is_quantized_bytes(y) && cpu_scale(x) > 0 &&
-           (!takes_maximum(head) || ulna_same_encoding(x, y));
+    const bool are_alike = (cpu_is_quantized_bytes(x) && cpu_is_quantized_bytes(y)) ||
+                           (cpu_is_quantized_words(x) && cpu_is_quantized_words(y));
+    return are_alike && cpu_scale(x) > 0 && (!takes_maximum(head) || ulna_same_encoding(x, y));
 }
 
 static ulna_status supports_pool(const cpu_model *model, const ulna_layer *layer,
@@ -145,6 +148,8 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     }
     (head->op == ULNA_OP_POOL ? read_pool : read_reduce)(head, self);
     self->takes_maximum = takes_maximum(head);
+    self->size = ulna_type_bits(head->inputs[0]->type) / 8;
+    self->most_taps = self->size == 2 ? 1 << 16 : 1 << 23;
     self->channel_tasks = ulna_divide_up(self->channels, TASK_CHANNELS);
     const size_t outputs = ulna_tensor_count(head->outputs[0]);
     const size_t taps = (size_t)(ulna_min_int(self->y.taps, self->y.input) *
@@ -163,18 +168,24 @@ static tap_range taps_of(const pool_axis *axis, int64_t output) {
 }
 
 // For windows of no taps, and those whose sum needs more than 32 bits.
-static void pool_slowly(const cpu_byte_windows *w, bool is_maximum) {
+static void pool_slowly(const cpu_byte_windows *w, bool has_words, bool is_maximum) {
     for (size_t c = 0; c < w->channels; c++) {
         int64_t sum = 0;
         for (size_t tap = 0; tap < w->rows * w->columns; tap++) {
-            const size_t at =
-                (tap / w->columns * w->row_stride) + (tap % w->columns * w->pixel_stride);
-            sum += (w->input[at + c] ^ w->encoding.flip) - w->encoding.zero_point;
+            const uint8_t *pixel = w->input + (tap / w->columns * w->row_stride) +
+                                   (tap % w->columns * w->pixel_stride);
+            sum += has_words ? ((const int16_t *)pixel)[c]
+                             : (pixel[c] ^ w->encoding.flip) - w->encoding.zero_point;
         }
-        const ulna_range range = {w->rounding.low, w->rounding.high};
         const float steps = is_maximum ? -INFINITY : (float)sum * w->factor;
-        w->output[c] =
-            (uint8_t)ulna_round_to_stored(steps, w->rounding.zero_point, range) ^ w->rounding.flip;
+        if (has_words) {
+            ((int16_t *)w->output)[c] =
+                (int16_t)ulna_round_to_stored(steps, 0, ulna_type_range(ULNA_INT16));
+        } else {
+            const ulna_range range = {w->rounding.low, w->rounding.high};
+            w->output[c] = (uint8_t)ulna_round_to_stored(steps, w->rounding.zero_point, range) ^
+                           w->rounding.flip;
+        }
     }
 }
 
@@ -188,42 +199,46 @@ static void pool_row(const cpu_tasks *tasks, tap_range rows, cpu_byte_windows w)
         const tap_range columns = taps_of(&self->x, x);
         const int64_t taps = rows.count * columns.count;
         const int64_t divisors[] = {1, taps, rows.with_padding * columns.with_padding};
-        const bool is_usual = taps > 0 && (self->takes_maximum || taps <= MAX_TAPS);
+        const bool is_usual = taps > 0 && (self->takes_maximum || taps <= self->most_taps);
         const int64_t whole = ((self->x.input - columns.first - self->x.taps) / self->x.stride) + 1;
         w.count = is_usual && columns.count == self->x.taps
                       ? (size_t)ulna_min_int(whole, self->x.output - x)
                       : 1;
-        w.input = input + ((size_t)columns.first * self->channels);
+        w.input = input + ((size_t)columns.first * w.pixel_stride);
         w.columns = (size_t)columns.count;
         w.factor = ulna_sum_factor(cpu_scale(head->inputs[0]), cpu_scale(head->outputs[0]),
                                    ulna_max_int(divisors[self->divisor], 1));
-        if (is_usual) {
-            (self->takes_maximum ? kernels->max_pool : kernels->average_pool)(&w);
+        if (!is_usual) {
+            pool_slowly(&w, self->size == 2, self->takes_maximum && head->op == ULNA_OP_REDUCE);
+        } else if (self->size == 2) {
+            (self->takes_maximum ? kernels->max_pool_words : kernels->average_pool_words)(&w);
         } else {
-            pool_slowly(&w, self->takes_maximum && head->op == ULNA_OP_REDUCE);
+            (self->takes_maximum ? kernels->max_pool : kernels->average_pool)(&w);
         }
-        w.output += w.count * self->channels;
+        w.output += w.count * w.pixel_stride;
     }
 }
 
 static void run(const cpu_tasks *tasks) {
     const pool_step *self = tasks->state;
     const ulna_tensor *x = cpu_head(tasks->layer)->inputs[0];
-    const size_t row_stride = (size_t)self->x.input * self->channels;
+    const size_t pixel_stride = self->channels * self->size;
+    const size_t row_stride = (size_t)self->x.input * pixel_stride;
     for (size_t task = tasks->first; task < tasks->end; task++) {
         const size_t row = task / self->channel_tasks;
         const size_t channel = task % self->channel_tasks * TASK_CHANNELS;
         const tap_range rows = taps_of(&self->y, (int64_t)row % self->y.output);
         const int64_t input_row = ((int64_t)row / self->y.output * self->y.input) + rows.first;
         const cpu_byte_windows w = {
-            .input = (const uint8_t *)x->data + ((size_t)input_row * row_stride) + channel,
-            .output = cpu_tail_input(tasks, NULL) +
-                      (row * (size_t)self->x.output * self->channels) + channel,
-            .input_step = (size_t)self->x.stride * self->channels,
+            .input = (const uint8_t *)x->data + ((size_t)input_row * row_stride) +
+                     (channel * self->size),
+            .output = cpu_tail_input(tasks, NULL) + (row * (size_t)self->x.output * pixel_stride) +
+                      (channel * self->size),
+            .input_step = (size_t)self->x.stride * pixel_stride,
             .channels = ulna_min_size(TASK_CHANNELS, self->channels - channel),
             .rows = (size_t)rows.count,
             .row_stride = row_stride,
-            .pixel_stride = self->channels,
+            .pixel_stride = pixel_stride,
             .encoding = cpu_rounding_of(x),
             .rounding = ((const cpu_tail *)tasks->packed)->rounding};
         pool_row(tasks, rows, w);
@@ -234,9 +249,8 @@ static void run(const cpu_tasks *tasks) {
 }
 
 const cpu_kind ulna_cpu_int_pool = {
-    "pool_q8", ULNA_OP_POOL, supports_pool, ulna_cpu_prepare_tail, fits, plan_step, .run = run,
+    "pool_q", ULNA_OP_POOL, supports_pool, ulna_cpu_prepare_tail, fits, plan_step, .run = run,
 };
 const cpu_kind ulna_cpu_int_reduce = {
-    "reduce_q8", ULNA_OP_REDUCE, supports_reduce, ulna_cpu_prepare_tail,
-    fits,        plan_step,      .run = run,
+    "reduce_q", ULNA_OP_REDUCE, supports_reduce, ulna_cpu_prepare_tail, fits, plan_step, .run = run,
 };

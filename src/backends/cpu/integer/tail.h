@@ -51,7 +51,7 @@ static inline uint8_t *cpu_tail_input(const cpu_tasks *tasks, const cpu_tail_pla
 void ulna_cpu_run_tail(const cpu_tasks *tasks, const cpu_tail_plan *plan, cpu_byte_rows rows);
 void ulna_cpu_run_tail_phase(const cpu_tasks *tasks, const cpu_tail_plan *plan);
 
-// `prepare` of a kind that packs nothing but its tail.
+// `prepare` of the binary, pooling and reducing kinds, which pack nothing but their tail.
 ulna_status ulna_cpu_prepare_tail(const cpu_model *model, const ulna_layer *layer,
                                   ulna_prepared *prepared, ulna_error *error);
 

@@ -1,6 +1,7 @@
 // Quantised pooling, searching and resizing.
 // Instruction sets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/bytes.h"
+#include "base/half.h"
 
 VEC_INLINE vu8 window_maximum(const cpu_byte_windows *w, const uint8_t *from, size_t count) {
     vu8 largest = vu8_splat(w->rounding.low);
@@ -60,27 +61,55 @@ static void average_pool(const cpu_byte_windows *windows) {
     pool(*windows, true);
 }
 
-// A byte and its place make one key, which float32 holds exactly.
-VEC_INLINE uint32_t find_in_line(const uint8_t *x, size_t count, int32_t key_flip, vi32 places) {
-    vf32 best = {0};
+// A byte and its place make one key. Under this exponent keys are ordered as floats too.
+#define KEY_EXPONENT (1 << 30)
+
+// The largest key that each lane meets along a line.
+VEC_INLINE vf32 keys_of_line(const uint8_t *x, size_t count, int32_t key_flip, vi32 places) {
     if (count < VEC_LANES) {
-        const vi32 keys = ((vi32_load_u8_part(x, count) << 16) | places) ^ key_flip;
-        best = vi32_to_float(keys & (places < (int32_t)count));
+        const vi32 keys = (vi32_load_u8_part(x, count) << 16) ^ (places ^ key_flip);
+        return (vf32)(keys & (places < (int32_t)count));
     }
-    for (size_t done = 0; count >= VEC_LANES && done < count; done += VEC_LANES) {
-        const size_t start = ulna_min_size(done, count - VEC_LANES);
-        const vi32 keys = ((vi32_load_u8(x + start) << 16) | (places + (int32_t)start)) ^ key_flip;
-        best = vf32_max(best, vi32_to_float(keys));
+    const size_t last = count - VEC_LANES;
+    vf32 best = (vf32)((vi32_load_u8(x + last) << 16) ^ ((places + (int32_t)last) ^ key_flip));
+    for (size_t start = 0; start < last; start += VEC_LANES, places += VEC_LANES) {
+        best = vf32_max(best, (vf32)((vi32_load_u8(x + start) << 16) ^ (places ^ key_flip)));
     }
-    return (uint32_t)((int32_t)vf32_largest(best) ^ key_flip) & 0xFFFF;
+    return best;
+}
+
+// Lane i of the result is the largest of vector i.
+VEC_INLINE vf32 largest_of_each(vf32 vectors[VEC_LANES]) {
+    VEC_UNROLL
+    for (size_t count = VEC_LANES / 2; count > 0; count /= 2) {
+        VEC_EACH(i, count) {
+            vf32 low;
+            vf32 high;
+            vf32_zip(vectors[i], vectors[i + count], &low, &high);
+            vectors[i] = vf32_max(low, high);
+        }
+    }
+    return vectors[0];
 }
 
 static void find_largest(const cpu_byte_rows *given, uint8_t flip, bool last, uint32_t *places) {
-    static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     const cpu_byte_rows lines = *given;
-    for (size_t i = 0; i < lines.count; i++) {
-        places[i] = find_in_line(lines.inputs[0] + (i * lines.strides[0]), lines.width,
-                                 (flip << 16) | (last ? 0 : 0xFFFF), vi32_load(lanes));
+    const vi32 lanes = vi32_load(numbers);
+    const int32_t key_flip = KEY_EXPONENT | (flip << 16) | (last ? 0 : 0xFFFF);
+    const uint8_t *line = lines.inputs[0];
+    size_t done = 0;
+    for (; done + VEC_LANES <= lines.count; done += VEC_LANES) {
+        vf32 keys[VEC_LANES];
+        VEC_ROLLED
+        for (size_t i = 0; i < VEC_LANES; i++, line += lines.strides[0]) {
+            keys[i] = keys_of_line(line, lines.width, key_flip, lanes);
+        }
+        vi32_store(places + done, ((vi32)largest_of_each(keys) ^ key_flip) & 0xFFFF);
+    }
+    for (; done < lines.count; done++, line += lines.strides[0]) {
+        const float key = vf32_largest(keys_of_line(line, lines.width, key_flip, lanes));
+        places[done] = (ulna_float_bits(key) ^ (uint32_t)key_flip) & 0xFFFF;
     }
 }
 

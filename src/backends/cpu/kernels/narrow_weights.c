@@ -2,28 +2,14 @@
 // and each weight becomes a float in a register. cpu_narrow_panel has the layout.
 // Instruction sets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/bytes.h"
-#include "base/half.h"
+#include "backends/cpu/kernels/halves.h"
 
 enum { VECTORS = CPU_NARROW_VECTORS };
-
-VEC_INLINE vf32 load_float16(const uint8_t *from) {
-#if defined(VEC_AVX512)
-    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
-#elif defined(VEC_AVX2)
-    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
-#elif defined(VEC_NEON)
-    return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from)));
-#else
-    const uint16_t *x = (const uint16_t *)from;
-    return (vf32){ulna_float16_to_float(x[0]), ulna_float16_to_float(x[1]),
-                  ulna_float16_to_float(x[2]), ulna_float16_to_float(x[3])};
-#endif
-}
 
 // One vector of a line. `scales` is its block's, and has the offsets behind it.
 VEC_INLINE vf32 widen(ulna_type type, const uint8_t *line, size_t v, const vf32 *scales) {
     if (type == ULNA_FLOAT16) {
-        return load_float16(line + (v * VEC_LANES * 2));
+        return vf32_load_halves(line + (v * VEC_LANES * 2));
     }
     if (type == ULNA_BFLOAT16) {
         return (vf32)((vu32)vi32_load_i16(line + (v * VEC_LANES * 2)) << 16);

@@ -1,4 +1,4 @@
-#include "ops/detection/suppression.h"
+#include "base/suppression.h"
 
 #include <math.h>
 
@@ -71,6 +71,9 @@ size_t ulna_suppress(const ulna_box *boxes, ulna_queue *queue, const ulna_suppre
     while (count < rule->limit && queue->count) {
         ulna_candidate candidate = ulna_queue_pop(queue);
         const float score = candidate.score;
+        if (rule->find_box) {
+            rule->find_box(rule->context, candidate.index);
+        }
         if (!survives(&candidate, boxes, rule, chosen, count)) {
             continue;
         }

@@ -1,6 +1,6 @@
 // Greedy choice among overlapping boxes, over a heap of candidates.
-#ifndef ULNA_OPS_DETECTION_SUPPRESSION_H
-#define ULNA_OPS_DETECTION_SUPPRESSION_H
+#ifndef ULNA_BASE_SUPPRESSION_H
+#define ULNA_BASE_SUPPRESSION_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -31,6 +31,9 @@ typedef struct ulna_suppression {
     bool drop_at_threshold;
     float sigma;           // above 0 for soft suppression
     float score_threshold; // that a softened score must stay above
+    // Optional: fills in a box when its candidate comes up, which most never do.
+    void (*find_box)(const void *context, size_t index);
+    const void *context;
 } ulna_suppression;
 
 // Draws on the queue, whose indices are into `boxes`. Returns how many it wrote to `chosen`.
