@@ -93,14 +93,23 @@ PyObject *array_from_tensor(const ulna_tensor *tensor) {
     return array;
 }
 
-bool pack_nibbles(array_view *view) {
+bool pack_nibbles(array_view *view, ulna_type type) {
+    const uint8_t *bytes = view->data;
+    const int least = type == ULNA_INT4 ? -8 : 0;
+    for (size_t i = 0; i < view->size; i++) {
+        if ((uint8_t)(bytes[i] - least) > 15) {
+            PyErr_Format(PyExc_ValueError, "%s holds %d to %d, but element %zu is outside that",
+                         ulna_type_name(type), least, least + 15, i);
+            return false;
+        }
+    }
     uint8_t *pairs = PyMem_Calloc((view->size / 2) + 1, 1);
     if (!pairs) {
         PyErr_NoMemory();
         return false;
     }
     for (size_t i = 0; i < view->size; i++) {
-        pairs[i / 2] |= (uint8_t)((((const uint8_t *)view->data)[i] & 15) << (i % 2 * 4));
+        pairs[i / 2] |= (uint8_t)((bytes[i] & 15) << (i % 2 * 4));
     }
     view->data = pairs;
     view->size = (view->size + 1) / 2;

@@ -42,8 +42,8 @@ PyObject *new_array(ulna_type type, const ulna_shape *shape, array_view *view);
 PyObject *array_from_tensor(const ulna_tensor *tensor);
 
 // Arrays hold 4-bit elements one to a byte. This repoints the view to new packed bytes, which the
-// caller frees with PyMem_Free().
-bool pack_nibbles(array_view *view);
+// caller frees with PyMem_Free(). It refuses values that need more bits.
+bool pack_nibbles(array_view *view, ulna_type type);
 
 // ---- loading.c
 

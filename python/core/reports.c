@@ -1,4 +1,4 @@
-// The library's records as tuples, in the field order of the classes in records.py.
+// The library's records as tuples, in the field order of the classes in _records.py.
 #include "core.h"
 
 static PyObject *describe_dim_names(const ulna_tensor *tensor) {

@@ -47,7 +47,7 @@ typedef ulna_status tensor_setter(ulna_session *session, size_t index, const voi
 static bool give_array(ulna_session *session, tensor_setter *set, size_t index, ulna_type type,
                        array_view view) {
     const bool nibbles = ulna_type_bits(type) == 4;
-    if (nibbles && !pack_nibbles(&view)) {
+    if (nibbles && !pack_nibbles(&view, type)) {
         return false;
     }
     ulna_error error;
@@ -89,12 +89,24 @@ static PyObject *bind_output(ulna_session *session, size_t index, const ulna_ten
     return array;
 }
 
+static PyObject *bind_outputs(ulna_session *session, const ulna_model *model) {
+    const size_t count = ulna_model_output_count(model);
+    PyObject *arrays = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; arrays && i < count; i++) {
+        PyObject *array = bind_output(session, i, ulna_model_output(model, i)->tensor);
+        if (!array || PyTuple_SetItem(arrays, (Py_ssize_t)i, array) != 0) {
+            Py_CLEAR(arrays);
+        }
+    }
+    return arrays;
+}
+
 static bool collect_outputs(const ulna_session *session, PyObject *arrays) {
     const ulna_tensor *output = NULL;
     for (Py_ssize_t i = 0; (output = ulna_session_output(session, (size_t)i)); i++) {
-        if (PyList_GetItem(arrays, i) == Py_None || !output->data) {
+        if (PyTuple_GetItem(arrays, i) == Py_None || !output->data) {
             PyObject *array = array_from_tensor(output);
-            if (!array || PyList_SetItem(arrays, i, array) != 0) {
+            if (!array || PyTuple_SetItem(arrays, i, array) != 0) {
                 return false;
             }
         }
@@ -102,36 +114,64 @@ static bool collect_outputs(const ulna_session *session, PyObject *arrays) {
     return true;
 }
 
-// Gives None, without running, if the inputs need converting first.
+// A lone list's items, or a lone dict's in the model's order, if it has one for each input.
+// Otherwise `given` itself. The tuple keeps the arrays alive, whatever other threads do meanwhile.
+static PyObject *unwrap_inputs(const ulna_model *model, PyObject *given) {
+    PyObject *lone = PyTuple_Size(given) == 1 ? PyTuple_GetItem(given, 0) : Py_None;
+    const Py_ssize_t count = (Py_ssize_t)ulna_model_input_count(model);
+    if (PyList_CheckExact(lone) && PyList_Size(lone) == count) {
+        return PyList_AsTuple(lone);
+    }
+    if (!PyDict_CheckExact(lone) || PyDict_Size(lone) != count) {
+        return Py_NewRef(given);
+    }
+    PyObject *arrays = PyTuple_New(count);
+    for (Py_ssize_t i = 0; arrays && i < count; i++) {
+        const char *name = ulna_model_input(model, (size_t)i)->name;
+        PyObject *array = name ? PyDict_GetItemString(lone, name) : NULL;
+        PyTuple_SetItem(arrays, i, Py_NewRef(array ? array : Py_None));
+    }
+    return arrays;
+}
+
+// Gives the arrays that it has bound. `convert` is called only if those given will not do.
+static PyObject *take_inputs(ulna_session *session, const ulna_model *model, PyObject *given,
+                             PyObject *convert) {
+    PyObject *arrays = unwrap_inputs(model, given);
+    if (!arrays || bind_inputs(session, model, arrays)) {
+        return arrays;
+    }
+    Py_DECREF(arrays);
+    arrays = PyErr_Occurred() ? NULL : PyObject_CallFunctionObjArgs(convert, given, NULL);
+    if (arrays && !bind_inputs(session, model, arrays)) {
+        Py_CLEAR(arrays);
+    }
+    return arrays || PyErr_Occurred() ? arrays : PyErr_NoMemory();
+}
+
 // The session is left pointing at arrays that may be freed, so every run binds all of them anew.
 PyObject *run_session(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
     (void)module;
-    if (count != 2) {
-        return PyErr_Format(PyExc_TypeError, "run() takes a session and a tuple of arrays");
+    if (count != 3 || !PyTuple_Check(arguments[1])) {
+        return PyErr_Format(PyExc_TypeError, "run() takes a session, a tuple and a function");
     }
     ulna_session *session = session_of(arguments[0]);
     const ulna_model *model = session ? model_behind(arguments[0]) : NULL;
-    if (!model || !bind_inputs(session, model, arguments[1])) {
-        return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    PyObject *inputs = model ? take_inputs(session, model, arguments[1], arguments[2]) : NULL;
+    PyObject *outputs = inputs ? bind_outputs(session, model) : NULL;
+    if (outputs) {
+        ulna_error error;
+        PyThreadState *thread = PyEval_SaveThread();
+        const ulna_status status = ulna_session_run(session, &error);
+        PyEval_RestoreThread(thread);
+        if (status != ULNA_OK) {
+            raise_error(&error);
+        }
+        if (status != ULNA_OK || !collect_outputs(session, outputs)) {
+            Py_CLEAR(outputs);
+        }
     }
-    PyObject *outputs = PyList_New(0);
-    const ulna_port *port = NULL;
-    for (size_t i = 0; outputs && (port = ulna_model_output(model, i)); i++) {
-        outputs = list_adding(outputs, bind_output(session, i, port->tensor));
-    }
-    if (!outputs) {
-        return NULL;
-    }
-    ulna_error error;
-    PyThreadState *thread = PyEval_SaveThread();
-    const ulna_status status = ulna_session_run(session, &error);
-    PyEval_RestoreThread(thread);
-    if (status != ULNA_OK) {
-        raise_error(&error);
-    }
-    if (status != ULNA_OK || !collect_outputs(session, outputs)) {
-        Py_CLEAR(outputs);
-    }
+    Py_XDECREF(inputs);
     return outputs;
 }
 

@@ -25,6 +25,9 @@ class Outputs(tuple[Array, ...]):
     def __reduce__(self) -> tuple[Any, ...]:
         return named_outputs, (self.names, tuple(self))
 
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
     @overload
     def __getitem__(self, key: SupportsIndex | str) -> Array: ...
     @overload
@@ -56,7 +59,7 @@ def as_array(value: Any) -> Array:
 
 def keeps_meaning(array: Array, port: Port, typed: bool) -> bool:
     """Whether it may be cast: floats to floats, and integers to plain integers that hold them."""
-    if array.dtype.newbyteorder("=") == port.dtype:
+    if (array.dtype.kind, array.itemsize) == (port.dtype.kind, port.dtype.itemsize):
         return True
     if port.dtype.kind in "fc":
         return array.dtype.kind in (f"f{port.dtype.kind}" if typed else f"iuf{port.dtype.kind}")
@@ -64,15 +67,38 @@ def keeps_meaning(array: Array, port: Port, typed: bool) -> bool:
     return plain and array.dtype.kind in "iu" and np.array_equal(array.astype(port.dtype), array)
 
 
+def refusal(array: Array, port: Port) -> str:
+    problem = f"{port.name!r} takes {port.type}, not this {array.dtype} array"
+    if array.dtype.kind not in "biufc":
+        return f"{problem}; give an array or a list of numbers"
+    if port.scale:
+        stored = f"round(real / {port.scale:g}) {'-+'[port.zero_point >= 0]} {abs(port.zero_point)}"
+        return f"{problem}; give the stored values, {stored}"
+    if port.type != port.dtype.name:
+        return f"{problem}; give its bits as {port.dtype}"
+    if array.dtype.kind in "iu" and port.dtype.kind in "iu":
+        return f"{problem}, whose values do not fit"
+    return f"{problem}; scale it if the model needs that, and use astype({port.type!r})"
+
+
 def conform(value: Any, port: Port) -> Array:
     """A dense array of the port's type; a copy only if `value` is not one already."""
     array = as_array(value)
     if array.ndim > MAX_RANK:
         raise ValueError(f"{port.name!r} can have at most {MAX_RANK} dimensions, not {array.ndim}")
-    if not keeps_meaning(array, port, typed=not isinstance(value, int | list | tuple)):
-        encoding = f" with scale {port.scale:g} and zero point {port.zero_point}" * bool(port.scale)
-        raise TypeError(f"{port.name!r} takes {port.type}{encoding}, not this {array.dtype} array")
-    return np.require(array, port.dtype, ["C_CONTIGUOUS", "ALIGNED"])
+    if array.dtype.kind == "V" and array.dtype.name == port.type:  # a type from ml_dtypes
+        array = array.view(port.dtype) if port.type == "bfloat16" else array
+    elif not keeps_meaning(array, port, typed=not isinstance(value, int | list | tuple)):
+        raise TypeError(refusal(array, port))
+    array = np.asarray(array, port.dtype, order="C")
+    return array if array.flags.aligned else array.copy()
+
+
+def conform_all(values: Sequence[Any], ports: Sequence[Port], role: str) -> tuple[Array, ...]:
+    if len(values) != len(ports):
+        names = [port.name for port in ports]
+        raise TypeError(f"the model takes the {role} {names}, but was given {len(values)}")
+    return tuple(map(conform, values, ports))
 
 
 def in_order(given: Any, ports: Sequence[Port]) -> Sequence[Any]:
@@ -86,10 +112,7 @@ def in_order(given: Any, ports: Sequence[Port]) -> Sequence[Any]:
     return given if listed and all(hasattr(item, "__dlpack__") for item in given) else [given]
 
 
-def arrange(inputs: Sequence[Any], ports: Sequence[Port]) -> tuple[Array, ...]:
+def arrange(ports: Sequence[Port], inputs: Sequence[Any]) -> tuple[Array, ...]:
     if len(inputs) == 1 and type(inputs[0]) is not np.ndarray:
         inputs = in_order(inputs[0], ports)
-    if len(inputs) != len(ports):
-        names = [port.name for port in ports]
-        raise TypeError(f"the model takes the inputs {names}, but was given {len(inputs)}")
-    return tuple(map(conform, inputs, ports))
+    return conform_all(inputs, ports, "inputs")

@@ -3,13 +3,16 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from typing import BinaryIO, Literal
+
+import numpy as np
 
 from ulna import _core
 from ulna._model import Model
 from ulna._source import Source, stamp_of
 
 AnyPath = str | os.PathLike[str]
+Shape = Sequence[int | str | None]
 PRECISIONS = ("fp32", "fp16", "bf16")  # in the order of ulna_precision
 
 
@@ -22,7 +25,26 @@ def encode_path(path: AnyPath) -> bytes:
 
 
 def encode_option(value: object) -> bytes:
-    return encode(str(int(value) if isinstance(value, bool) else value))
+    return encode(str(int(value) if isinstance(value, bool | np.bool_) else value))
+
+
+def encode_shapes(shapes: Mapping[str, Shape]) -> tuple[tuple[bytes, Shape], ...]:
+    if not isinstance(shapes, Mapping) or any(isinstance(s, str | int) for s in shapes.values()):
+        raise TypeError(f"shapes must be like {{'input': (1, 3, 224, 224)}}, not {shapes!r}")
+    return tuple(
+        (encode(name), tuple(None if isinstance(size, str) else size for size in shape))
+        for name, shape in shapes.items()
+    )
+
+
+def content_of(source: bytes | BinaryIO) -> bytes:
+    content = source.read() if hasattr(source, "read") else source
+    try:
+        return content if isinstance(content, bytes) else bytes(memoryview(content))
+    except TypeError:
+        raise TypeError(
+            f"a model loads from a path, bytes or a binary file, not {type(source).__name__}"
+        ) from None
 
 
 def listed(items: AnyPath | Iterable[AnyPath]) -> list[str]:
@@ -32,12 +54,12 @@ def listed(items: AnyPath | Iterable[AnyPath]) -> list[str]:
 
 
 def load(
-    source: AnyPath | bytes,
+    source: AnyPath | bytes | BinaryIO,
     *,
     backends: str | Sequence[str] | None = None,
     threads: int | None = None,
     options: Mapping[str, str | bool | int | float] | None = None,
-    shapes: Mapping[str, Sequence[int | None]] | None = None,
+    shapes: Mapping[str, Shape] | None = None,
     precision: Literal["fp32", "fp16", "bf16"] = "fp32",
     exclude: Iterable[str] = (),
     plugins: Iterable[AnyPath] = (),
@@ -48,13 +70,13 @@ def load(
     cache: AnyPath | None = None,
     keep_mapped: bool = False,
 ) -> Model:
-    """Reads and optimises a model, from a path or from a file's bytes.
+    """Reads and optimises a model, from a path, a file's bytes or a file opened with "rb".
 
     Args:
         backends: In order of preference; "cpu,ref" by default.
         threads: For each run on the cpu backend; short for the option "cpu.threads".
         options: For backends, as in {"cpu.fast_math": True}.
-        shapes: Replace those of inputs, by name. None leaves a size open.
+        shapes: Replace those of inputs, by name. None, or a name, leaves a size open.
         precision: Of float layers.
         exclude: Operators or layers to keep off a backend, as in "cpu:softmax".
         plugins: Shared libraries with backends, to be named in `backends`.
@@ -71,7 +93,7 @@ def load(
     path, content = (
         (encode_path(source), b"")
         if isinstance(source, str | os.PathLike)
-        else (None, bytes(memoryview(source)))
+        else (None, content_of(source))
     )
     arguments = {
         "path": path,
@@ -84,7 +106,7 @@ def load(
         "backends": None if backends is None else encode(",".join(listed(backends))),
         "cache": None if cache is None else encode_path(cache),
         "options": tuple((encode(name), encode_option(value)) for name, value in settings.items()),
-        "shapes": tuple((encode(name), tuple(sizes)) for name, sizes in (shapes or {}).items()),
+        "shapes": encode_shapes(shapes or {}),
         "precision": PRECISIONS.index(precision),
         "simplify": simplify,
         "keep_mapped": keep_mapped,

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import threading
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 from ulna import _core
-from ulna._arrays import Array, Outputs, arrange, conform, outputs_class
+from ulna._arrays import Array, Outputs, arrange, conform_all, outputs_class
 from ulna._records import LayerTime, Port, Report, layer_from, port_from
 from ulna._source import Source
 
@@ -21,11 +23,14 @@ class Model:
     states: tuple[Port, ...]
 
     def __init__(self, source: Source) -> None:
+        if not isinstance(source, Source):
+            raise TypeError("a Model comes from ulna.load()")
         self._source = source
         self._handle = source.load()
         self.inputs, self.outputs, self.states = (
             tuple(map(port_from, ports)) for ports in _core.ports(self._handle)
         )
+        self._arrange = functools.partial(arrange, self.inputs)
         self._outputs_class = outputs_class(tuple(port.name for port in self.outputs))
         # A run takes a session from here and puts it back. With no lock, fork cannot catch one.
         self._idle: list[_core.SessionHandle] = []
@@ -56,16 +61,9 @@ class Model:
         try:
             if self.states:
                 _core.reset(session)
-            return self._run_in(session, inputs)
+            return self._outputs_class(_core.run(session, inputs, self._arrange))
         finally:
             self._idle.append(session)
-
-    def _run_in(self, session: _core.SessionHandle, inputs: tuple[Any, ...]) -> Outputs:
-        arrays = _core.run(session, inputs)
-        if arrays is None:
-            arrays = _core.run(session, arrange(inputs, self.inputs))
-            assert arrays is not None
-        return self._outputs_class(arrays)
 
     def session(self) -> Session:
         """A new session, in the initial state."""
@@ -87,7 +85,7 @@ class Model:
         """Each layer's time in one warm run. It loads a second copy of the model to time them."""
         session = _core.create_session(self._source.detached().load(profile=True))
         for _ in range(2):
-            self._run_in(session, inputs)
+            _core.run(session, inputs, self._arrange)
         return [LayerTime(layer_from(layer), *rest) for layer, *rest in _core.events(session)]
 
 
@@ -95,14 +93,20 @@ class Session:
     """Runs of a model that carry its state from one to the next. Threads take turns in it."""
 
     def __init__(self, model: Model) -> None:
+        if not isinstance(model, Model):
+            raise TypeError("a Session comes from ulna.load(...).session()")
         self.model = model
         self._handle = _core.create_session(model._handle)
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Session cannot be copied or pickled; its model and get_state() can")
+
     def run(self, *inputs: Any) -> Outputs:
         """Takes inputs as `Model.run` does. A run that fails leaves the state as it was."""
+        model = self.model
         with self._lock:
-            return self.model._run_in(self._handle, inputs)
+            return model._outputs_class(_core.run(self._handle, inputs, model._arrange))
 
     def reset(self) -> None:
         """Gives every state its initial value again."""
@@ -114,19 +118,22 @@ class Session:
         with self._lock:
             return _core.states(self._handle)
 
-    def set_state(self, values: list[Any]) -> None:
+    def set_state(self, values: Sequence[Any]) -> None:
         """Takes what `get_state` gives."""
-        arrays = [conform(*pair) for pair in zip(values, self.model.states, strict=True)]
+        arrays = conform_all(values, self.model.states, "states")
         with self._lock:
             for index, array in enumerate(arrays):
                 _core.set_state(self._handle, index, array)
 
     def set_time_limit(self, seconds: float | None) -> None:
-        """Makes a run that takes longer fail. It is checked between partitions and in loops."""
+        """Makes a run that takes longer fail; None lifts the limit.
+
+        It is checked between partitions and in loops.
+        """
         if seconds is not None and not seconds > 0:
             raise ValueError(f"a time limit must be above 0, not {seconds}")
         with self._lock:
-            _core.set_time_limit(self._handle, math.ceil((seconds or 0) * 1e9))
+            _core.set_time_limit(self._handle, math.ceil(min((seconds or 0) * 1e9, 2**62)))
 
     def cancel(self) -> None:
         """Makes the run in progress, or else the next one, fail. Call it from any thread."""

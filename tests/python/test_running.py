@@ -2,8 +2,11 @@
 
 import array
 import gc
+import io
+import pickle
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import onnxruntime
 import pytest
@@ -32,7 +35,7 @@ def test_a_model_agrees_with_onnx_runtime_from_a_path_or_bytes():
     path = DIGITS / "digits.onnx"
     picture = np.random.default_rng(0).random((1, 1, 8, 8), np.float32)
     (expected,) = onnxruntime.InferenceSession(path).run(None, {"picture": picture})
-    for source in path, str(path), path.read_bytes():
+    for source in path, str(path), path.read_bytes(), io.BytesIO(path.read_bytes()):
         np.testing.assert_allclose(ulna.load(source).run(picture)[0], expected, atol=1e-5)
 
 
@@ -42,6 +45,7 @@ def test_inputs_and_outputs_go_by_position_or_name(arithmetic):
         less, more = outputs
         assert outputs["less"] is outputs[0] is less and outputs["more"] is outputs[-1] is more
         np.testing.assert_array_equal(outputs, [2 * X, 4 * X], strict=True)
+    assert "less" in outputs and "most" not in outputs
     with pytest.raises(KeyError, match="less"):
         outputs["most"]
 
@@ -111,6 +115,26 @@ def test_integers_are_cast_only_if_they_fit(tmp_path):
             model.run(values)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "values", "stored"),
+    [
+        ("bfloat16", [1, -2], [0x3F80, 0xC000]),
+        ("int4", [-8, 7], [-8, 7]),
+        ("uint4", [0, 15], [0, 15]),
+    ],
+)
+def test_types_that_numpy_lacks_come_as_bits_or_from_ml_dtypes(tmp_path, dtype, values, stored):
+    model = ulna.load(echo_model(tmp_path, getattr(ml_dtypes, dtype), [2]))
+    for given in (
+        np.array(values, getattr(ml_dtypes, dtype)),
+        np.array(stored, model.inputs[0].dtype),
+    ):
+        assert model.run(given)[0].tolist() == stored
+    if dtype != "bfloat16":
+        with pytest.raises(ValueError, match="element 1 is outside"):
+            model.run(np.array(stored, model.inputs[0].dtype) + 1)
+
+
 def test_wrong_inputs_are_explained_and_the_model_runs_on(arithmetic):
     with pytest.raises(TypeError, match=r"\['a', 'b'\], but was given 1"):
         arithmetic.run(X)
@@ -142,6 +166,22 @@ def test_a_failure_to_load_has_the_librarys_message(source, options, status, mes
     assert caught.value.status == status
 
 
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda model: ulna.Model("digits.onnx"), "ulna.load"),
+        (lambda model: ulna.load(helper.make_model(helper.make_graph([], "", [], []))), "bytes"),
+        (lambda model: ulna.load(DIGITS / "digits.onnx", shapes=[(2, 1, 8, 8)]), "must be like"),
+        (lambda model: model.run("three.png", X), "give an array"),
+        (lambda model: model.session().set_state([X]), r"states \[\], but was given 1"),
+        (lambda model: pickle.dumps(model.session()), "get_state"),
+    ],
+)
+def test_a_newcomers_mistake_is_told_what_to_do(arithmetic, mistake, message):
+    with pytest.raises(TypeError, match=message):
+        mistake(arithmetic)
+
+
 def test_plugins_exclusions_and_inner_tensors(tmp_path):
     model = ulna.load(
         chain_model(tmp_path),
@@ -161,7 +201,7 @@ def test_plugins_exclusions_and_inner_tensors(tmp_path):
 
 
 def test_shapes_fix_inputs_and_profile_counts_the_work(tmp_path):
-    fixed = ulna.load(echo_model(tmp_path, "float32", ["a", "b"]), shapes={"x": [None, 3]})
+    fixed = ulna.load(echo_model(tmp_path, "float32", ["a", "b"]), shapes={"x": ["a", 3]})
     assert fixed.outputs[0].shape[1] == 3
     times = ulna.load(chain_model(tmp_path)).profile(np.ones((4, 16), np.float32))
     assert sum(time.macs for time in times) == 3 * 4 * 16 * 16
@@ -180,5 +220,5 @@ def test_a_saved_model_gives_the_same_bits(tmp_path, portable):
 def test_a_quantised_input_says_how_it_is_encoded():
     model = ulna.load(data.model("mlperf_anomaly_int8.tflite"))
     assert "min_runtime_version" in model.metadata
-    with pytest.raises(TypeError, match=r"int8 with scale 0\.391015 and zero point 89"):
+    with pytest.raises(TypeError, match=r"takes int8.*round\(real / 0\.391015\) \+ 89"):
         model.run(np.zeros((1, 640), np.float32))

@@ -65,6 +65,8 @@ def test_a_time_limit_ends_a_run_and_the_error_pickles(endless):
     with pytest.raises(ulna.Error) as caught:
         endless.run(2**62)
     assert pickle.loads(pickle.dumps(caught.value)).status == "timed_out"
+    endless.set_time_limit(float("inf"))
+    assert endless.run(3)[0] == -1
 
 
 def test_only_a_session_carries_state():
