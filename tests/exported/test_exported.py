@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from formats.onnx import graphs
-from harness import abi, engine
+from harness import engine
+from harness.abi import BUILD
 
 EXPORTERS = ["script", "dynamo"]
 HEAVY = {"conv", "matmul", "attention", "layer_norm", "softmax", "max_pool", "average_pool"}
@@ -152,7 +153,7 @@ def test_the_example_scores_sentences_as_the_published_tokenizer_and_onnx_runtim
         feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         mean = peer.run(None, feed)[0][0].mean(0)
         vectors.append(mean / np.linalg.norm(mean))
-    command = [abi.BUILD / "examples/similar_sentences", model, vocabulary, *texts]
+    command = [BUILD / "examples/similar_sentences", model, vocabulary, *texts]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     scores = [float(line.split()[0]) for line in lines]
     np.testing.assert_allclose(scores, np.array(vectors[1:]) @ vectors[0], atol=6e-4)

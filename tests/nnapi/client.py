@@ -8,7 +8,7 @@ from ctypes import byref, c_char_p, c_float, c_int32, c_size_t, c_uint32, c_void
 
 import numpy as np
 
-from harness import abi
+from harness.abi import BUILD
 
 (NO_ERROR, OUT_OF_MEMORY, INCOMPLETE, UNEXPECTED_NULL, BAD_DATA, OP_FAILED) = range(6)
 (BAD_STATE, UNMAPPABLE, OUTPUT_INSUFFICIENT_SIZE, UNAVAILABLE_DEVICE, MISSED_DEADLINE) = range(
@@ -21,10 +21,15 @@ DTYPES = [
 ]
 READ_ONLY = 1
 
-OperandType = abi.struct(
+
+def struct(name, /, **fields):
+    return type(name, (ctypes.Structure,), {"_fields_": list(fields.items())})
+
+
+OperandType = struct(
     "OperandType", type=c_int32, rank=c_uint32, dims=c_void_p, scale=c_float, zero_point=c_int32
 )
-Channels = abi.struct("Channels", axis=c_uint32, count=c_uint32, scales=c_void_p)
+Channels = struct("Channels", axis=c_uint32, count=c_uint32, scales=c_void_p)
 
 
 class NnapiError(Exception):
@@ -35,7 +40,7 @@ class NnapiError(Exception):
 
 @functools.cache
 def function(name):
-    return ctypes.CDLL(str(abi.BUILD / "libneuralnetworks.so"))[f"ANeuralNetworks{name}"]
+    return ctypes.CDLL(str(BUILD / "libneuralnetworks.so"))[f"ANeuralNetworks{name}"]
 
 
 def call(name, *arguments):

@@ -108,7 +108,8 @@ def test_sizes_change_between_runs():
     a, b = g.feeds, [g.values([2, 13, 6, 4], g.encoding())]
     check(g, [a, b, a])
     model = Model(g.bytes())
-    assert model.inputs[0][2:4] == ((-1, -1, -1, 4), (1, 8, 8, 4))
+    (port,) = model.inputs
+    assert (port.shape, port.typical_shape) == ((-1, -1, -1, 4), (1, 8, 8, 4))
     for inputs in (a, b, a):
         for found, fresh in zip(model.run(inputs), Model(g.bytes()).run(inputs), strict=True):
             np.testing.assert_array_equal(found, fresh)
