@@ -7,7 +7,7 @@ if(NOT TARGET ulna::ulna)
   find_package(ulna REQUIRED)
 endif()
 
-add_library(npu MODULE npu.c)
+add_library(npu MODULE backend.c compiler.c device.c memory.c)
 target_include_directories(npu PRIVATE $<TARGET_PROPERTY:ulna::ulna,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(npu PRIVATE -O2 -ffp-contract=off)
 target_link_libraries(npu PRIVATE m)
