@@ -27,6 +27,19 @@ static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
     return old;
 }
 
+#elif defined(__arm__) && defined(__ARM_FP)
+
+#define ULNA_KERNEL_FLOAT_MODE (1U << 24)
+
+static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
+    uint32_t old = 0;
+    __asm__ volatile("vmrs %0, fpscr\n\tvmsr fpscr, %1"
+                     : "=&r"(old)
+                     : "r"((uint32_t)mode)
+                     : "memory");
+    return old;
+}
+
 #else
 
 #include <fenv.h>

@@ -160,7 +160,7 @@ static void refuses_windows_and_groups_that_do_not_fit(void **state) {
         {{.window.strides = {-1}}, "must be positive"},
         {{.window.strides = {1, 2}}, "spatial axis 1"},
         {{.window.pads_after = {-1}}, "cannot be negative"},
-        {{.window.dilations = {INT32_MAX}}, "the window spans"},
+        {{.window.dilations = {SIZE_MAX > UINT32_MAX ? INT32_MAX : 1 << 26}}, "the window spans"},
         {{.window = {.padding = ULNA_PADDING_SAME, .pads_before = {1}}}, "together with"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {

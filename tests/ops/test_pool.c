@@ -66,7 +66,8 @@ static void global_dilated_and_lp_windows(void **state) {
 }
 
 static void a_huge_window_costs_only_what_it_covers(void **state) {
-    const ulna_pool_desc desc = {ULNA_POOL_AVERAGE, .size = {INT32_MAX, INT32_MAX},
+    const int32_t huge = SIZE_MAX > UINT32_MAX ? INT32_MAX : 1 << 26;
+    const ulna_pool_desc desc = {ULNA_POOL_AVERAGE, .size = {huge, huge},
                                  .window.padding = ULNA_PADDING_SAME};
     expect_floats(pool(*state, SHAPE(1, 1, 2, 1), desc), SHAPE(1, 1, 2, 1), FLOATS(1.5F, 1.5F), 0);
 }

@@ -61,8 +61,8 @@ static void constants_fold_and_dead_layers_go(void **state) {
         "sub");
 
     fixture_output(f, ulna_add_broadcast(f->network, NULL, ulna_add_float(f->network, 1),
-                                         INTEGERS(f, 1 << 15, 1 << 15)));
-    fixture_optimize(f); // 4 GiB is past the budget
+                                         INTEGERS(f, 1 << 13, 1 << 13)));
+    fixture_optimize(f); // 256 MiB is past the budget
     assert_string_equal(placed_kinds(f), "broadcast");
 }
 
