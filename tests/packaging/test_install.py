@@ -1,5 +1,6 @@
 """The installed library and command, used as another project would use them."""
 
+import re
 import shlex
 
 import pytest
@@ -56,10 +57,11 @@ def test_every_global_symbol_starts_with_ulna(prefix, library, flag):
     assert [name for name in names if not name.startswith("ulna_")] == []
 
 
-def test_the_shared_library_exports_only_what_the_headers_declare(prefix):
-    headers = "".join(path.read_text() for path in prefix.rglob("*.h"))
+def test_the_shared_library_exports_just_what_the_headers_declare(prefix):
+    headers = "".join(path.read_text() for path in prefix.rglob("ulna/**/*.h"))
+    declared = set(re.findall(r"^ULNA_API [^(]*?(\w+)\(", headers, re.MULTILINE)) - {"ulna_plugin"}
     names = run("nm", "-D", "--defined-only", "--format=just-symbols", *prefix.rglob("libulna.so"))
-    assert [name for name in names.split() if f"{name}(" not in headers] == []
+    assert set(names.split()) == declared
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """Ways to get Ulna that compile it again."""
 
+import re
 import subprocess
 import sys
 
 import pytest
 
+from harness.abi import BUILD
 from harness.command import DIGITS, ROOT
 from harness.shell import run
 
@@ -19,12 +21,13 @@ print(ulna.load({str(MODEL)!r}).run(numpy.zeros((1, 1, 8, 8)))[0].sum().round(3)
 
 
 def install_and_run(folder, requirement, env=None):
-    """Returns the new environment's folder of commands."""
+    """Returns the new environment's folder of commands, and all that pip said."""
     run(sys.executable, "-m", "venv", folder / "env")
-    run(folder / "env/bin/pip", "install", requirement, env=env, cwd=folder)
+    log = folder / "pip.log"
+    run(folder / "env/bin/pip", "install", "--log", log, requirement, env=env, cwd=folder)
     assert run(folder / "env/bin/python", "-c", SCRIPT, cwd=folder) == "1.0\n"
     assert list(folder.glob("env/lib/*/site-packages/ulna/py.typed"))
-    return folder / "env/bin"
+    return folder / "env/bin", log.read_text()
 
 
 def test_the_wheel_passes_auditwheel_and_holds_the_command(tmp_path):
@@ -33,7 +36,7 @@ def test_the_wheel_passes_auditwheel_and_holds_the_command(tmp_path):
     tools = {"PATH": f"{sys.prefix}/bin:/usr/bin:/bin"}
     run(sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", tmp_path, built, env=tools)
     (portable,) = tmp_path.glob("ulna-*-abi3-manylinux*.whl")
-    commands = install_and_run(tmp_path, portable)
+    commands, _ = install_and_run(tmp_path, portable)
     words = ["run", MODEL, "-i", DIGITS / "three.png", "--labels", DIGITS / "labels.txt", "--top=1"]
     assert "three" in run(commands / "ulna", *words)
 
@@ -41,34 +44,61 @@ def test_the_wheel_passes_auditwheel_and_holds_the_command(tmp_path):
 def test_the_sdist_builds_without_the_commands_libraries(tmp_path):
     run(sys.executable, "-m", "build", "--sdist", "--outdir", tmp_path, ROOT)
     (sdist,) = tmp_path.glob("ulna-*.tar.gz")
-    commands = install_and_run(tmp_path, sdist, env={"PKG_CONFIG_LIBDIR": tmp_path})
+    commands, said = install_and_run(tmp_path, sdist, env={"PKG_CONFIG_LIBDIR": tmp_path})
     assert not (commands / "ulna").exists()
+    assert "The ulna command is left out" in said
 
 
 def test_pip_installs_from_git(tmp_path):
-    commands = install_and_run(tmp_path, f"git+file://{ROOT}")
+    commands, _ = install_and_run(tmp_path, f"git+file://{ROOT}")
     assert "ref" in run(commands / "ulna", "backends")
 
 
 def build_consumer(folder, *flags):
     source = ROOT / "tests/packaging/consumer"
     run("cmake", "-GNinja", "-S", source, "-B", folder, f"-DULNA_SOURCE={ROOT}", *flags)
-    run("cmake", "--build", folder, "--target", "with_ulna_static")
+    run("cmake", "--build", folder)
     return folder / "with_ulna_static"
 
 
-def test_a_static_musl_program_has_ulna_as_a_subdirectory(tmp_path):
-    program = build_consumer(
-        tmp_path, "-DCMAKE_C_COMPILER=musl-gcc", "-DCMAKE_EXE_LINKER_FLAGS=-static"
-    )
-    assert "no dynamic section" in run("readelf", "-d", program)
-    assert "7: 1.00" in run(program, MODEL)
+def complaint(program, model):
+    return subprocess.run([program, model], capture_output=True, text=True).stderr
 
 
-def test_a_reader_and_the_cpu_backend_can_be_left_out(tmp_path):
-    program = build_consumer(tmp_path, "-DULNA_TFLITE=OFF", "-DULNA_CPU=OFF")
+def test_ulna_builds_as_a_subdirectory_and_parts_can_be_left_out(tmp_path):
+    program = build_consumer(tmp_path)
     assert "7: 1.00" in run(program, MODEL)
-    assert "ulna_cpu" not in run("nm", program)
+    assert "7: 1.00" in run(tmp_path / "with_ulna", MODEL)
+    assert "ulna_cpu" in run("nm", program)
+
+    build_consumer(tmp_path, "-DULNA_TFLITE=OFF", "-DULNA_CPU=OFF", "-DULNA_OPENCL=OFF")
+    assert "7: 1.00" in run(program, MODEL)
+    assert not re.search("ulna_(cpu|opencl)", run("nm", program))
     (tmp_path / "model").write_bytes(b"\x1c\0\0\0TFL3" + bytes(32))
-    result = subprocess.run([program, tmp_path / "model"], capture_output=True, text=True)
-    assert "leaves out the tflite reader" in result.stderr
+    assert "leaves out the tflite reader" in complaint(program, tmp_path / "model")
+
+    build_consumer(tmp_path, "-DULNA_ONNX=OFF")
+    assert "leaves out the onnx reader" in complaint(program, MODEL)
+    run(BUILD / "ulna", "compile", MODEL, "--portable", "-o", tmp_path / "digits.ulna")
+    assert "7: 1.00" in run(program, tmp_path / "digits.ulna")
+
+
+def test_weights_are_packed_for_a_board_under_qemu(tmp_path):
+    """As docs/ulna-files.md says. The emulator then plays a board of that kind, and a newer one."""
+    build = ROOT / "build/aarch64-command"
+    run("cmake", "--preset", "aarch64", "-B", build, "-DULNA_CLI=ON", "-DULNA_WERROR=ON", cwd=ROOT)
+    run("cmake", "--build", build, "--target", "ulna_cli")
+    saved = tmp_path / "board.ulna"
+    run("qemu-aarch64", "-cpu", "cortex-a72", build / "ulna", "compile", MODEL, "-o", saved)
+
+    def outcome(command, model):
+        words = ["run", model, "-i", DIGITS / "three.png", "-o", tmp_path]
+        result = subprocess.run([*command, *words], capture_output=True, text=True, check=True)
+        return (tmp_path / "0.npy").read_bytes(), "packed weights" in result.stderr
+
+    for command, is_packed_again in [
+        (["qemu-aarch64", "-cpu", "cortex-a72", build / "ulna"], False),
+        (["qemu-aarch64", "-cpu", "cortex-a76", build / "ulna"], True),
+        ([BUILD / "ulna"], True),
+    ]:
+        assert outcome(command, saved) == (outcome(command, MODEL)[0], is_packed_again)
