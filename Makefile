@@ -4,10 +4,12 @@
 #   make demo   classifies a picture with a small model
 #   make test   the C and Python tests; ULNA_TEST_DATA adds those on published models
 #   make test-exported   large ONNX models, exported or downloaded once into EXPORTED_MODELS
-#   make lint   formatting, static analysis, and the rules for includes and public headers
+#   make lint   formatting, static analysis, the rules for includes and headers, and the ABI
+#   make abi    records a deliberate change to the public interface in include/ulna.abi
+#   make coverage   the lines of src/ that the C and Python tests run
 #   make bench  Ulna beside its peers; BENCH_FLAGS is passed to bench/measure.py
 #   make test-nnapi-pytorch   PyTorch as a client of the NNAPI library
-#   make test-packages   wheels, and static musl and 32-bit Arm builds; each compiles all anew
+#   make test-packages   wheels, packing for a board, musl and 32-bit Arm; each compiles all anew
 #
 # Python tools go in ./.venv, unless PYTHON_ENV names an environment that has them already.
 # BENCH_ENV does the same for the peers. CMAKE_FLAGS is passed to CMake.
@@ -20,16 +22,23 @@ BENCH_PYTHON := PYTHONPATH=build/python $(BENCH_ENV)/bin/python
 BENCH_READY := $(if $(filter build/bench/venv,$(BENCH_ENV)),build/bench/venv/ready)
 
 INSTALL := scripts/install-packages
-BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libexif-dev libstb-dev
-TEST_PACKAGES := libcmocka-dev graphviz dpkg-dev file python3-dev
-LINT_PACKAGES := git g++ clang-format clang-tidy
+BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libexif-dev libstb-dev \
+    opencl-headers
+TEST_PACKAGES := libcmocka-dev graphviz dpkg-dev file python3-dev \
+    pocl-opencl-icd ocl-icd-libopencl1 oclgrind
+LINT_PACKAGES := git g++ clang-format clang-tidy abigail-tools
 # Kernels for AArch64 are linted as the cross compiler sees them.
 ifneq ($(shell uname -m),aarch64)
 LINT_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 endif
+CI_PACKAGES := libsimde-dev qemu-user libcmocka-dev:arm64
 
-.PHONY: all demo test test-exported test-packages test-nnapi-pytorch bench test-tools configure-tests lint clean
+.PHONY: all demo test test-exported test-packages test-nnapi-pytorch bench coverage lint abi clean \
+    test-tools configure-tests ci-tools ci-packages venv-package
+# Only ci-tools has parts that can run side by side.
+ifneq ($(MAKECMDGOALS),ci-tools)
 .NOTPARALLEL:
+endif
 
 all:
 	@$(INSTALL) $(BUILD_PACKAGES)
@@ -43,6 +52,10 @@ demo: all
 test-tools: $(PYTHON_READY)
 	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES)
 
+ci-tools: $(PYTHON_READY) ci-packages
+ci-packages: venv-package
+	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES) $(CI_PACKAGES)
+
 configure-tests: test-tools
 	cmake --preset tests --log-level=WARNING $(CMAKE_FLAGS)
 
@@ -51,13 +64,31 @@ test: configure-tests
 	ctest --preset tests -j $$(nproc)
 	$(PYTHON) -m pytest -q
 
-test-packages: test-tools
+test-packages: configure-tests
 	@$(INSTALL) git musl-tools qemu-user gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
-	    libcmocka-dev:armhf
+	    libcmocka-dev:armhf gcc-aarch64-linux-gnu libc6-dev-arm64-cross libjansson-dev:arm64 \
+	    libexif-dev:arm64 libstb-dev:arm64
+	cmake --build build
 	$(PYTHON) -m pytest -q -m rebuilds tests/packaging
-	cmake --preset arm32 --log-level=WARNING $(CMAKE_FLAGS)
-	cmake --build --preset arm32
-	ctest --preset arm32 -j $$(nproc)
+	set -e; for preset in arm32 musl; do \
+	    cmake --preset $$preset --log-level=WARNING $(CMAKE_FLAGS); \
+	    cmake --build --preset $$preset; \
+	    ctest --preset $$preset -j $$(nproc); \
+	done
+
+# COVERAGE_CTEST and COVERAGE_PYTEST can pick tests. Packaging's link programs of their own, which
+# would need gcov's library.
+COVERAGE_PYTEST ?= --ignore=tests/packaging
+coverage: test-tools
+	@$(INSTALL) gcovr
+	cmake --preset coverage --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build --preset coverage
+	find build/coverage -name '*.gcda' -delete
+	ctest --preset coverage -j $$(nproc) $(COVERAGE_CTEST)
+	ULNA_BUILD=build/coverage $(PYTHON) -m pytest -q $(COVERAGE_PYTEST)
+	gcovr --root . --filter src/ -j $$(nproc) --output build/coverage/lines.txt --print-summary \
+	    build/coverage/src
+	@echo "build/coverage/lines.txt lists the lines that no test ran"
 
 # PyPI's build of PyTorch leaves out its NNAPI loader.
 test-nnapi-pytorch: all
@@ -81,23 +112,32 @@ test-exported: configure-tests
 	PYTHONPATH=bench $(PYTHON) tests/exported/export.py $(EXPORTED_MODELS)
 	ULNA_EXPORTED_MODELS=$(EXPORTED_MODELS) $(PYTHON) -m pytest -q tests/exported
 
-lint: configure-tests
+# It has build folders of its own, so that it can run beside the tests.
+lint: test-tools
 	@$(INSTALL) $(LINT_PACKAGES)
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy .
 	$(PYTHON) scripts/check_includes.py
+	$(PYTHON) scripts/check_abi.py
+	cmake --preset tests --log-level=WARNING -B build/lint $(CMAKE_FLAGS)
 	cmake --preset aarch64 --log-level=WARNING -B build/lint-aarch64 -DULNA_TESTS=OFF
-	$(PYTHON) scripts/lint_c.py --build build --build build/lint-aarch64
+	$(PYTHON) scripts/lint_c.py --build build/lint --build build/lint-aarch64
+
+abi:
+	@$(INSTALL) gcc libc6-dev python3 abigail-tools
+	python3 scripts/check_abi.py --update
 
 clean:
 	rm -rf build
 
+venv-package:
+	@python3 -c 'import ensurepip' 2>/dev/null || $(INSTALL) python3-venv
+
 .venv/ready: requirements-dev.txt
 build/bench/venv/ready: bench/requirements.txt
-.venv/ready build/bench/venv/ready:
-	@$(INSTALL) python3-venv
+.venv/ready build/bench/venv/ready: | venv-package
 	@echo "Installing the Python packages of $^ into $(@D)"
 	python3 -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --requirement $^
+	$(@D)/bin/python -m pip install --quiet --no-compile --requirement $^
 	touch $@

@@ -27,6 +27,7 @@ foreach(source ${programs})
   string(REPLACE "/" "_" name ${name})
   add_executable(test_${name} ${source})
   target_link_libraries(test_${name} PRIVATE ulna_test_support)
+  target_compile_options(test_${name} PRIVATE -O0) # which builds in a third of the time
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
 target_compile_definitions(test_formats_ulna_files PRIVATE

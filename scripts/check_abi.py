@@ -1,0 +1,62 @@
+"""Compares the public interface with its committed description, by abidiff.
+
+What is described is a small library made from the headers, with a pointer to each exported function
+and type. So it covers descriptors, which cross the interface as `void *`, and nothing private.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+DESCRIPTION = ROOT / "include/ulna.abi"
+# With these, the description changes only where the interface does.
+STABLE = ["--no-show-locs", "--no-corpus-path", "--no-comp-dir-path", "--no-architecture"]
+STABLE += ["--no-elf-needed", "--type-id-style", "hash"]
+
+
+def probe_source(include: Path) -> str:
+    headers = sorted(include.rglob("*.h"))
+    text = "\n".join(re.sub(r"//.*", "", header.read_text()) for header in headers)
+    functions = re.findall(r"^ULNA_API [^(]*?(\w+)\(", text, re.MULTILINE)
+    types = re.findall(r"^(?:typedef )?((?:struct|union|enum) (\w+)) \{", text, re.MULTILINE)
+    nameless = re.findall(r"^enum \{\s*(\w+)([^}]*)\}", text, re.MULTILINE)
+    lines = [f"#include <{header.relative_to(include)}>" for header in headers]
+    lines += [f"__typeof__({name}) *function_{name};" for name in functions]
+    lines += [f"{tagged} *type_{name};" for tagged, name in types]
+    for first, rest in nameless:  # a constant's value shows as a length
+        for name in re.findall(r"\bULNA_\w+", f"{first} {rest}"):
+            lines.append(f"char (*constant_{name})[{name} + 1];")
+    return "\n".join(lines) + "\n"
+
+
+def build_probe(include: Path, folder: Path) -> Path:
+    (folder / "ulna.c").write_text(probe_source(include))
+    flags = ["-std=c11", "-g", "-shared", "-nostdlib", f"-I{include}"]
+    subprocess.run(["gcc", *flags, "ulna.c", "-o", "ulna.so"], cwd=folder, check=True)
+    return folder / "ulna.so"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--update", action="store_true", help="write the description instead")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        probe = build_probe(ROOT / "include", Path(folder))
+        current = subprocess.check_output(["abidw", *STABLE, str(probe)], text=True)
+        if arguments.update:
+            DESCRIPTION.write_text(current)
+            return 0
+        probe.write_text(current)
+        command = ["abidiff", "--harmless", "--leaf-changes-only", str(DESCRIPTION), str(probe)]
+        if subprocess.run(command, check=False).returncode == 0:
+            return 0
+    print("The interface has changed. If old programs still work, `make abi` records that.")
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
