@@ -12,6 +12,7 @@ typedef struct text_list {
 typedef struct request {
     const char *path; // or else `content`
     ulna_bytes content;
+    ulna_runtime_options limits;
     ulna_read_options reading;
     ulna_model_options options;
     const char *target; // a file to save the model as, in place of making it
@@ -91,11 +92,27 @@ static int to_input_shapes(PyObject *pairs, void *result) {
     return valid;
 }
 
+// In the order of LIMITS in _loading.py.
+static int to_limits(PyObject *values, void *result) {
+    ulna_runtime_options *options = result;
+    uint64_t *const fields[] = {
+        &options->max_model_bytes, &options->max_session_bytes, &options->max_layers,
+        &options->max_nesting,     &options->max_layer_work,    &options->max_loop_ms,
+        &options->max_fold_bytes,  &options->max_fold_work,
+    };
+    for (size_t i = 0; i < sizeof fields / sizeof *fields && !PyErr_Occurred(); i++) {
+        PyObject *value = PyTuple_GetItem(values, (Py_ssize_t)i);
+        *fields[i] = value ? PyLong_AsUnsignedLongLong(value) : 0;
+    }
+    return !PyErr_Occurred();
+}
+
 static bool parse_request(PyObject *arguments, PyObject *keywords, request *wanted) {
     static char *names[] = {
-        "path",     "content",     "signature", "data_folder", "plugins",  "extra_outputs",
-        "exclude",  "backends",    "cache",     "options",     "shapes",   "precision",
-        "simplify", "keep_mapped", "profile",   "target",      "portable", NULL,
+        "path",          "content", "signature", "data_folder", "plugins",
+        "extra_outputs", "exclude", "backends",  "cache",       "options",
+        "shapes",        "limits",  "precision", "simplify",    "keep_mapped",
+        "profile",       "target",  "portable",  NULL,
     };
     ulna_model_options *options = &wanted->options;
     const char *content = NULL;
@@ -105,13 +122,13 @@ static bool parse_request(PyObject *arguments, PyObject *keywords, request *want
     int keep_mapped = 0;
     int profile = 0;
     if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "O&y#O&O&O&O&O&O&O&O&O&ipp|pO&p", names, to_text, &wanted->path,
+            arguments, keywords, "O&y#O&O&O&O&O&O&O&O&O&O&ipp|pO&p", names, to_text, &wanted->path,
             &content, &size, to_text, &wanted->reading.signature, to_text,
             &wanted->reading.data_folder, to_text_list, &wanted->plugins, to_text_list,
             &wanted->extra_outputs, to_text_list, &wanted->exclusions, to_text, &options->backends,
             to_text, &options->cache_folder, to_backend_options, options, to_input_shapes, options,
-            &precision, &simplify, &keep_mapped, &profile, to_text, &wanted->target,
-            &wanted->portable)) {
+            to_limits, &wanted->limits, &precision, &simplify, &keep_mapped, &profile, to_text,
+            &wanted->target, &wanted->portable)) {
         return false;
     }
     wanted->content = (ulna_bytes){content, (size_t)size};
@@ -157,7 +174,7 @@ static ulna_status read_network(const request *wanted, products *made, ulna_erro
 }
 
 static ulna_status make_model(const request *wanted, products *made, ulna_error *error) {
-    ULNA_TRY(ulna_runtime_create(NULL, &made->runtime, error));
+    ULNA_TRY(ulna_runtime_create(&wanted->limits, &made->runtime, error));
     for (size_t i = 0; i < wanted->plugins.count; i++) {
         ULNA_TRY(ulna_runtime_load_plugin(made->runtime, wanted->plugins.items[i], error));
     }

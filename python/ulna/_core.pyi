@@ -25,6 +25,7 @@ def load(
     cache: bytes | None,
     options: tuple[tuple[bytes, bytes], ...],
     shapes: tuple[tuple[bytes, tuple[int | None, ...]], ...],
+    limits: tuple[int, ...],
     precision: int,
     simplify: bool,
     keep_mapped: bool,

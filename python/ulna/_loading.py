@@ -14,6 +14,10 @@ from ulna._source import Source, stamp_of
 AnyPath = str | os.PathLike[str]
 Shape = Sequence[int | str | None]
 PRECISIONS = ("fp32", "fp16", "bf16")  # in the order of ulna_precision
+LIMITS = (
+    *("max_model_bytes", "max_session_bytes", "max_layers", "max_nesting"),
+    *("max_layer_work", "max_loop_ms", "max_fold_bytes", "max_fold_work"),
+)
 
 
 def encode(text: str) -> bytes:
@@ -35,6 +39,15 @@ def encode_shapes(shapes: Mapping[str, Shape]) -> tuple[tuple[bytes, Shape], ...
         (encode(name), tuple(None if isinstance(size, str) else size for size in shape))
         for name, shape in shapes.items()
     )
+
+
+def encode_limits(limits: Mapping[str, float]) -> tuple[int, ...]:
+    for name, value in limits.items():
+        if name not in LIMITS:
+            raise ValueError(f"there is no limit {name!r}; the limits are {', '.join(LIMITS)}")
+        if not value >= 1:
+            raise ValueError(f"{name} must be at least 1, not {value}")
+    return tuple(int(min(float(limits.get(name, 0)), 2**64 - 1)) for name in LIMITS)
 
 
 def content_of(source: bytes | BinaryIO) -> bytes:
@@ -69,6 +82,7 @@ def load(
     data_folder: AnyPath | None = None,
     cache: AnyPath | None = None,
     keep_mapped: bool = False,
+    limits: Mapping[str, float] | None = None,
 ) -> Model:
     """Reads and optimises a model, from a path, a file's bytes or a file opened with "rb".
 
@@ -86,6 +100,8 @@ def load(
         data_folder: Of an ONNX model's external data; by default, the file's own.
         cache: A folder in which backends keep what they prepare, for the next start.
         keep_mapped: Go on using weights in the file, which then must not change.
+        limits: On memory, work and time, as in {"max_session_bytes": 2**30}. The names are those
+            of the command's --limit, and math.inf lifts one.
     """
     if precision not in PRECISIONS:
         raise ValueError(f"precision must be one of {PRECISIONS}, not {precision!r}")
@@ -107,6 +123,7 @@ def load(
         "cache": None if cache is None else encode_path(cache),
         "options": tuple((encode(name), encode_option(value)) for name, value in settings.items()),
         "shapes": encode_shapes(shapes or {}),
+        "limits": encode_limits(limits or {}),
         "precision": PRECISIONS.index(precision),
         "simplify": simplify,
         "keep_mapped": keep_mapped,

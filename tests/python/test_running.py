@@ -4,6 +4,7 @@ import array
 import gc
 import io
 import pickle
+import re
 import tracemalloc
 
 import ml_dtypes
@@ -14,7 +15,7 @@ from onnx import helper
 
 import ulna
 from harness import data
-from harness.command import DIGITS, PLANTED, chain_model, echo_model, save_model
+from harness.command import DIGITS, PLANTED, ROOT, chain_model, echo_model, save_model
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -180,6 +181,25 @@ def test_a_failure_to_load_has_the_librarys_message(source, options, status, mes
 def test_a_newcomers_mistake_is_told_what_to_do(arithmetic, mistake, message):
     with pytest.raises(TypeError, match=message):
         mistake(arithmetic)
+
+
+@pytest.mark.parametrize(
+    "name", ["max_model_bytes", "max_session_bytes", "max_layers", "max_layer_work"]
+)
+def test_a_limit_can_be_lowered_or_lifted(tmp_path, name):
+    path, x = chain_model(tmp_path), np.ones((4, 16), np.float32)
+    with pytest.raises(ulna.Error, match=name) as caught:
+        ulna.load(path, limits={name: 1}).run(x)
+    assert caught.value.status == "limit_exceeded"
+    assert ulna.load(path, limits={name: float("inf")}).run(x)[0].shape == x.shape
+    for limits in {name: 0}, {"max_patience": 1}:
+        with pytest.raises(ValueError, match=name):
+            ulna.load(path, limits=limits)
+
+
+def test_the_limits_are_the_librarys_own_in_their_order():
+    fields = re.findall(r"uint64_t (max_\w+)", (ROOT / "include/ulna/runtime.h").read_text())
+    assert tuple(fields) == ulna._loading.LIMITS
 
 
 def test_plugins_exclusions_and_inner_tensors(tmp_path):
