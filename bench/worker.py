@@ -42,7 +42,7 @@ def main() -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # some engines print
     setup: Setup = pickle.loads(Path(setup_path).read_bytes())
-    if setup.cap and not ctypes.CDLL(setup.cap).cap_at_avx2():
+    if setup.cap and not ctypes.CDLL(str(setup.cap)).cap_at_avx2():
         sys.exit("This machine cannot hide instruction sets from a process")
     load = OPENERS[setup.engine]()
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
