@@ -45,15 +45,28 @@ const ulna_tensor *ulna_graph_new_constant(ulna_network *network, const char *na
     return &value->tensor;
 }
 
+// A piece at a time, so that a large table is never in memory twice. It also has the room that
+// reading small constants took: each of their page faults may have mapped megabytes.
+static void copy_out(char *to, const ulna_blob *file, const char *from, size_t size) {
+    enum { PIECE = 2 * 1024 * 1024 };
+    if (file && size > 2 * (size_t)PIECE) {
+        ulna_blob_evict(file, file->data, file->size);
+    }
+    for (size_t done = 0; done < size; done += PIECE) {
+        const size_t piece = ulna_min_size(PIECE, size - done);
+        memcpy(to + done, from + done, piece);
+        ulna_blob_evict(file, from, done + piece);
+    }
+}
+
 void ulna_graph_own_constant(ulna_value *value, bool keep_mapped) {
     ulna_blob *file = value->blob;
     if (value->is_borrowed || (file && file->is_mapped && !keep_mapped)) {
         const void *data = value->tensor.data;
         const size_t size = ulna_tensor_bytes(&value->tensor);
-        if (give_bytes(value) && size) {
-            memcpy(value->tensor.data, data, size);
+        if (give_bytes(value)) {
+            copy_out(value->tensor.data, file, data, size);
         }
-        ulna_blob_evict(file, data, size);
         ulna_blob_release(file);
     }
 }

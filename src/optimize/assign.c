@@ -13,7 +13,6 @@ ulna_assignment *ulna_assignment_of(ulna_optimizer *optimizer, ulna_node *node) 
         ulna_assignment *assignment = ULNA_GRAPH_NEW(optimizer->network, ulna_assignment, 1);
         ulna_keep(optimizer, &optimizer->model->assignments, assignment);
         if (ulna_optimizer_ok(optimizer)) {
-            assignment->allocator = optimizer->scratch.allocator;
             node->assignment = assignment;
         }
     }

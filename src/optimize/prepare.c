@@ -5,19 +5,14 @@
 #include "model/host.h"
 #include "optimize/cache.h"
 #include "optimize/place.h"
-
-#include <string.h>
+#include "optimize/shelf.h"
 
 void *ulna_reserve_prepared(ulna_prepared *prepared, size_t size) {
     ulna_assignment *assignment = (ulna_assignment *)prepared;
     ulna_blob_release(assignment->bytes);
-    assignment->bytes = ulna_blob_create(assignment->allocator, size);
-    prepared->bytes = (ulna_bytes){0};
-    if (!assignment->bytes) {
-        return NULL;
-    }
-    prepared->bytes = (ulna_bytes){assignment->bytes->data, size};
-    return memset(assignment->bytes->data, 0, size);
+    void *data = ulna_shelf_take(assignment->shelf, size, &assignment->bytes);
+    prepared->bytes = (ulna_bytes){data, data ? size : 0};
+    return data;
 }
 
 static ulna_status adopt(const ulna_node *node, ulna_error *error) {
@@ -88,6 +83,7 @@ static ulna_status prepare_replacement(ulna_optimizer *optimizer, const ulna_nod
             return ulna_out_of_memory(error);
         }
         ulna_node_set_origins(node, wrapper->origins);
+        assignment->shelf = wrapper->assignment->shelf;
         assignment->banned = wrapper->assignment->banned;
         const bool is_its_own =
             node->layer.op == ULNA_OP_PRECOMPILED || node->layer.op == ULNA_OP_FUSED;
@@ -142,13 +138,15 @@ static void unwrap(ulna_node *wrapper) {
 }
 
 bool ulna_prepare(ulna_optimizer *optimizer, ulna_network *network) {
+    ulna_shelf shelf = ulna_shelf_for(network, optimizer->scratch.allocator);
     ulna_node *next = NULL;
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = next) {
         next = node->next;
-        const ulna_assignment *assignment = node->assignment;
+        ulna_assignment *assignment = node->assignment;
         if (!assignment->provider || assignment->is_prepared) {
             continue;
         }
+        assignment->shelf = &shelf;
         const bool is_wrapper =
             assignment->original && assignment->original != ulna_node_body(node, 0);
         ulna_error why;
@@ -165,6 +163,7 @@ bool ulna_prepare(ulna_optimizer *optimizer, ulna_network *network) {
         }
         ulna_graph_sweep(network);
     }
+    ulna_blob_release(shelf.block);
     for (const ulna_node *node = network->first; node; node = node->next) {
         if (!node->assignment || !node->assignment->is_placed) {
             return true;
