@@ -40,9 +40,11 @@ static bool is_affordable(ulna_optimizer *optimizer, const ulna_layer *layer) {
     }
     const bool is_free =
         written <= read || layer->op == ULNA_OP_CONVERT || layer->op == ULNA_OP_CAST;
-    if (!is_free && written - read > optimizer->fold_budget) {
+    const uint64_t work = ulna_layer_work(layer);
+    if (work > optimizer->fold_work || (!is_free && written - read > optimizer->fold_budget)) {
         return false;
     }
+    optimizer->fold_work -= work;
     optimizer->fold_budget -= is_free ? 0 : written - read;
     return true;
 }
