@@ -12,8 +12,8 @@
 
 typedef struct ulna_assignment {
     ulna_prepared prepared;
-    ulna_blob *bytes; // behind `prepared`
-    struct ulna_shelf *shelf; // while it is being prepared
+    ulna_blob *bytes;              // behind `prepared`
+    struct ulna_shelf *shelf;      // while it is being prepared
     const ulna_provider *provider; // NULL: the engine, if `is_placed`
     bool is_placed, is_rewritten, is_prepared, is_adopted;
     bool is_early;   // planning works out its values

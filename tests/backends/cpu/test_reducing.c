@@ -102,7 +102,7 @@ static const ulna_tensor *attention(trial *t) {
                                 .softcap = t->round % 7 == 3 ? 2 : 0,
                                 .scale = t->round % 5 == 1 ? 3 : 0};
     desc.query_heads = desc.key_value_heads * (t->large ? 1 : draw(t, 1, 2));
-    const int32_t queries = draw_size(t, 60, 128);
+    const int32_t queries = t->round % 4 == 2 ? 1 : draw_size(t, 60, 128);
     const int32_t keys = t->round == 11 ? 0 : draw_size(t, 140, 128);
     const int32_t depth = draw_channels(t, 32);
     const ulna_tensor *q = draw_heads(t, desc.query_heads, queries, depth);
@@ -121,9 +121,9 @@ static const ulna_tensor *attention(trial *t) {
 
 int main(int argc, char **argv) {
     static const kernel_case cases[] = {
-        {"pool", pool, 48},      KERNEL_CASE(global_pool), KERNEL_CASE(reduce),
-        KERNEL_CASE(arg_reduce), KERNEL_CASE(softmax),     KERNEL_CASE(normalize),
-        KERNEL_CASE(group_norm), KERNEL_CASE(attention),
+        {"pool", pool, 48},      KERNEL_CASE(global_pool),     KERNEL_CASE(reduce),
+        KERNEL_CASE(arg_reduce), KERNEL_CASE(softmax),         KERNEL_CASE(normalize),
+        KERNEL_CASE(group_norm), {"attention", attention, 48},
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -57,6 +57,31 @@ typedef struct cpu_softmax {
     bool log;
 } cpu_softmax;
 
+// Some tokens of one head.
+typedef struct cpu_tokens {
+    float *data;
+    size_t count, depth, stride;
+} cpu_tokens;
+
+// At most one of the pointers is set. `key_stride` is 0 or 1.
+typedef struct cpu_mask {
+    const float *addends;
+    const uint8_t *flags;
+    size_t query_stride, key_stride;
+} cpu_mask;
+
+#define CPU_ATTENTION_CHUNK 64 // keys
+
+typedef struct cpu_attention {
+    cpu_tokens queries, keys, values, output;
+    cpu_mask mask;
+    int64_t reach; // query i sees no key from `reach + i` on
+    float scale, softcap;
+    // Floats for each key, or if that is more, `attention_queries` for each of a chunk's keys and
+    // each element of a key and a value. Every count is rounded up to 16.
+    void *scratch;
+} cpu_attention;
+
 typedef struct cpu_strides {
     ptrdiff_t row, column;
 } cpu_strides;
@@ -78,9 +103,9 @@ typedef struct cpu_general_kernels {
     float (*fold_row)(cpu_folding folding, const float *x, size_t count); // a sum, min or max
     void (*normalize)(const cpu_norm_row *row);
     void (*softmax)(const cpu_softmax *job);
-    // In place, the softmax of scale * score + mask without its division; returns the divisor.
-    // `mask` may be NULL. Scores that are all minus infinity give zeros.
-    float (*weigh)(float *scores, const float *mask, size_t count, float scale);
+
+    size_t attention_queries; // the most that `attend` takes
+    void (*attend)(const cpu_attention *job);
 
     // One output pixel of `channels` for each pair of input pixels. A row is a pixel too.
     void (*interpolate)(const float *x, const ulna_resize_pair *pairs, size_t count,

@@ -13,12 +13,16 @@ VEC_INLINE vf32 vf32_with_sign_of(vf32 size, vf32 sign) {
     return (vf32)((vi32)size | ((vi32)sign & INT32_MIN));
 }
 
+VEC_INLINE vf32 vf32_lane_numbers(void) {
+    static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return vf32_load(numbers);
+}
+
 // The first `count` lanes, and `rest` in the others.
 VEC_INLINE vf32 vf32_first_or(vf32 value, size_t count, float rest) {
-    static const float lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return count >= VEC_LANES ? value
-                              : vf32_if_less(vf32_load(lanes), vf32_splat((float)(int)count), value,
-                                             vf32_splat(rest));
+                              : vf32_if_less(vf32_lane_numbers(), vf32_splat((float)(int)count),
+                                             value, vf32_splat(rest));
 }
 
 VEC_INLINE vf32 vf32_load_or(const float *from, size_t count, float rest) {
@@ -48,6 +52,11 @@ VEC_INLINE vf32 vf32_exp(vf32 x) {
     const vu32 biased = (vu32)(whole + (0x1.8p23F + 254)) & 511U;
     const vu32 half = biased >> 1;
     return vf32_exp2(rest * VEC_LOG2_E, false) * (vf32)(half << 23) * (vf32)((biased - half) << 23);
+}
+
+// 2^x for x up to 0. It is exactly 0 from -127 down, so a masked element has no weight.
+VEC_INLINE vf32 vf32_softmax_weight(vf32 x) {
+    return vf32_exp2(vf32_max(vf32_splat(-127), x), false);
 }
 
 VEC_INLINE vf32 vf32_expm1(vf32 x) {

@@ -16,35 +16,19 @@
         }                                                                                          \
     } while (0)
 
-// 2^x for x up to 0. It is exactly 0 from -127 down, so a masked element has no weight.
-VEC_INLINE vf32 weight_of(vf32 x) {
-    return vf32_exp2(vf32_max(vf32_splat(-127), x), false);
-}
-
 // Returns the sum of the weights, and stores them unless `y` is NULL.
 VEC_INLINE float weigh_row(const float *x, float *y, size_t count, float largest, float beta) {
     const float factor = beta * VEC_LOG2_E;
     vf32 sums = {0};
     EACH_VECTOR(count, {
-        const vf32 weights = weight_of((vf32_load_or(x + i, lanes, -INFINITY) - largest) * factor);
+        const vf32 weights =
+            vf32_softmax_weight((vf32_load_or(x + i, lanes, -INFINITY) - largest) * factor);
         sums += weights;
         if (y) {
             vf32_store_first(y + i, weights, lanes);
         }
     });
     return vf32_sum(sums);
-}
-
-static float weigh(float *scores, const float *mask, size_t count, float scale) {
-    vf32 maxima = vf32_splat(-INFINITY);
-    EACH_VECTOR(count, {
-        const vf32 addend = mask ? vf32_load_first(mask + i, lanes) : (vf32){0};
-        const vf32 score = vf32_fma(vf32_load_first(scores + i, lanes), vf32_splat(scale), addend);
-        vf32_store_first(scores + i, score, lanes);
-        maxima = vf32_max(maxima, vf32_first_or(score, lanes, -INFINITY));
-    });
-    const float largest = vf32_largest(maxima);
-    return weigh_row(scores, scores, count, largest == -INFINITY ? 0 : largest, 1);
 }
 
 static void softmax_row(const cpu_softmax *job) {
@@ -76,7 +60,7 @@ static void softmax_columns(const cpu_softmax *job, size_t first) {
     vf32 sums = {0};
     for (size_t i = first; i < end; i += job->stride) {
         const vf32 exponents = (vf32_load_first(job->x + i, lanes) - maxima) * job->beta;
-        const vf32 weights = weight_of(exponents * VEC_LOG2_E);
+        const vf32 weights = vf32_softmax_weight(exponents * VEC_LOG2_E);
         vf32_store_first(job->y + i, job->log ? exponents : weights, lanes);
         sums += weights;
     }
@@ -148,7 +132,6 @@ static void interpolate(const float *x, const ulna_resize_pair *pairs, size_t co
 }
 
 void CPU_INSTALLER(cpu_kernels *kernels) {
-    kernels->general.weigh = weigh;
     kernels->general.softmax = softmax;
     kernels->general.normalize = normalize;
     kernels->general.interpolate = interpolate;
