@@ -1,5 +1,4 @@
 // Walks a model's graphs, and keeps a verdict for each operation of the main one.
-#include "base/context.h"
 #include "base/errors.h"
 #include "base/sizes.h"
 #include "formats/nnapi/converter.h"
@@ -212,18 +211,23 @@ static ulna_status sum_up(const ulna_nnapi_converter *converter, ulna_error *err
     return status;
 }
 
-static ulna_status convert(ulna_nnapi_converter *converter, ulna_runtime *runtime,
-                           ulna_error *error) {
+static void support_all(const ulna_nnapi_converter *converter) {
+    for (size_t i = 0; converter->verdicts && i < converter->model.main->operation_count; i++) {
+        converter->verdicts[i] = (ulna_nnapi_verdict){true};
+    }
+}
+
+static ulna_status convert(ulna_nnapi_converter *converter, ulna_error *error) {
     const ulna_nnapi_model *model = &converter->model;
     const size_t count = model->main->operation_count;
+    converter->root->family->format = "nnapi";
+    converter->scratch.allocator = ulna_graph_arena(converter->root)->allocator;
     if (!converter->verdicts) {
         converter->verdicts = ULNA_NEW(&converter->scratch, ulna_nnapi_verdict, count);
-    }
-    if (!converter->verdicts) {
-        return ulna_out_of_memory(error);
-    }
-    for (size_t i = 0; i < count; i++) {
-        converter->verdicts[i] = (ulna_nnapi_verdict){true};
+        if (!converter->verdicts) {
+            return ulna_out_of_memory(error);
+        }
+        support_all(converter);
     }
     for (size_t i = 0; i < model->forced_count; i++) {
         if (model->forced[i] >= count) {
@@ -232,11 +236,7 @@ static ulna_status convert(ulna_nnapi_converter *converter, ulna_runtime *runtim
         }
         refuse(&converter->verdicts[model->forced[i]], "it was forced to be unsupported");
     }
-    ULNA_TRY(ulna_network_create(runtime, NULL, &converter->root, error));
-    converter->root->family->format = "nnapi";
-    converter->scratch.allocator = ulna_graph_arena(converter->root)->allocator;
-    ULNA_TRY(ulna_quota_explain(converter->root->family->quota,
-                                ulna_nnapi_map_pools(converter, error), error));
+    ULNA_TRY(ulna_nnapi_map_pools(converter, error));
     convert_graph(converter, converter->root, model->main);
     return ulna_network_status(converter->root, error);
 }
@@ -252,7 +252,12 @@ ulna_status ulna_nnapi_convert_sized(ulna_runtime *runtime, const ulna_nnapi_mod
                          "a runtime, a main graph and a place for the network are needed");
     }
     ulna_error failure;
-    ulna_status status = convert(&converter, runtime, &failure);
+    support_all(&converter);
+    ulna_status status = ulna_network_create(runtime, NULL, &converter.root, &failure);
+    if (status == ULNA_OK) {
+        status = convert(&converter, &failure);
+        status = ulna_quota_explain(converter.root->family->quota, status, &failure);
+    }
     if (status == ULNA_OK && verdicts) {
         status = ulna_check_support_sized(converter.root, options, options_size, on_refusal,
                                           &converter, &failure);
