@@ -80,6 +80,13 @@ typedef struct ulna_step {
     const char *kernel;       // a name that outlives the step, if not the prepared one
     const ulna_tensor *scratch;
     uint64_t start, nanoseconds; // for `times_steps`, counted from the call of `run`
+
+    // Concatenation without copying. A pitch other than 0 offers output 0 a place inside the Concat
+    // that reads it, with its rows (the last axis) that many elements apart. `plan` may accept by
+    // setting `spreads_output`; that Concat's step must then leave its `joined_inputs` alone.
+    size_t output_pitch;
+    bool spreads_output;
+    uint64_t joined_inputs; // bit i: input i is already where the output needs it
 } ulna_step;
 
 // Steps to run in order. Their results are complete when `run` returns.

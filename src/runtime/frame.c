@@ -162,7 +162,8 @@ static void bind(ulna_frame *frame, const ulna_segment *segment) {
     }
     for (ulna_planned *planned = segment->tensors; planned; planned = planned->next) {
         if (planned->slot) {
-            planned->tensor.data = planned->slot->data;
+            char *data = planned->slot->data;
+            planned->tensor.data = planned->offset ? data + planned->offset : data;
             planned->tensor.storage = planned->slot->storage;
         }
     }

@@ -117,6 +117,7 @@ static ulna_status plan_step(ulna_planner *planner, ulna_action *action) {
     }
     action->kind = ULNA_ACTION_BACKEND;
     if (provider->table->plan) {
+        ulna_offer_join(planner, action);
         void *context = planner->frame->session->contexts[provider->index];
         const ulna_status status =
             provider->table->plan(context, &action->step, ulna_blank_error(planner->error));

@@ -32,6 +32,8 @@ typedef struct ulna_planned {
     ulna_slot *slot; // NULL if it is dead, or planning knows its `data`
     const ulna_segment *segment;
     bool is_dead;
+    bool is_joined; // its rows lie among those of the Concat that reads it, from `offset` bytes on
+    size_t offset;
     struct ulna_planned *next;
 } ulna_planned;
 

@@ -19,6 +19,19 @@ static ulna_slot *take_slot(ulna_planner *planner, const ulna_memory_kind *kind,
     return slot;
 }
 
+static ulna_slot *dedicate(ulna_slot *slot, const ulna_tensor *stored) {
+    if (slot) {
+        slot->last_use = ulna_value_of(stored)->last_use;
+        slot->output = ulna_value_of(stored)->output;
+        slot->is_only_output = stored->reader_count == 1 && !stored->reader;
+    }
+    return slot;
+}
+
+ulna_slot *ulna_take_slot_for(ulna_planner *planner, const ulna_tensor *stored, size_t size) {
+    return dedicate(take_slot(planner, stored->storage.kind, size), stored);
+}
+
 static void release(ulna_planner *planner, ulna_slot *slot, size_t position) {
     if (slot && slot->segment == planner->segment && !slot->is_free && slot->last_use <= position) {
         slot->is_free = true;
@@ -63,17 +76,23 @@ static ulna_slot *place_output(ulna_planner *planner, ulna_action *action, size_
         action->sizes_outputs = true;
         return ULNA_NEW(&planner->segment->arena, ulna_slot, 1);
     }
+    const ulna_step *step = &action->step;
+    if (step->spreads_output && step->output_pitch) {
+        return ulna_place_part(planner, action);
+    }
+    if (step->joined_inputs) {
+        return ulna_slot_of(action->layer.inputs[__builtin_ctzll(step->joined_inputs)]);
+    }
+    const ulna_tensor *stored = action->node->layer.outputs[index];
     ulna_slot *slot =
-        index == 0 && action->step.in_place_inputs ? slot_to_overwrite(planner, action) : NULL;
-    slot = slot ? slot : take_slot(planner, output->storage.kind, ulna_tensor_bytes(output));
-    if (slot) {
-        const ulna_value *stored = ulna_value_of(action->node->layer.outputs[index]);
-        const ulna_slot *source =
-            action->kind == ULNA_ACTION_COPY ? ulna_slot_of(action->layer.inputs[0]) : NULL;
-        slot->last_use = stored->last_use;
-        slot->input = source ? source->input : 0;
-        slot->output = slot->input ? 0 : stored->output;
-        slot->is_only_output = stored->tensor.reader_count == 1 && !stored->tensor.reader;
+        index == 0 && step->in_place_inputs ? slot_to_overwrite(planner, action) : NULL;
+    slot = slot ? dedicate(slot, stored)
+                : ulna_take_slot_for(planner, stored, ulna_tensor_bytes(output));
+    const ulna_slot *source =
+        action->kind == ULNA_ACTION_COPY ? ulna_slot_of(action->layer.inputs[0]) : NULL;
+    if (slot && source && source->input) {
+        slot->input = source->input;
+        slot->output = 0;
     }
     return slot;
 }

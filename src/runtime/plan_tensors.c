@@ -31,6 +31,8 @@ static ulna_planned *carry_over(ulna_planner *planner, const ulna_planned *earli
         planned->tensor.data = earlier->slot ? NULL : earlier->tensor.data;
         planned->slot = earlier->slot;
         planned->is_dead = earlier->is_dead;
+        planned->is_joined = earlier->is_joined;
+        planned->offset = earlier->offset;
     }
     return planned;
 }

@@ -1,4 +1,4 @@
-// The state of planning one segment, and its two halves: tensors, and memory.
+// The state of planning one segment, and its parts: tensors, memory, and joins.
 #ifndef ULNA_RUNTIME_PLANNER_H
 #define ULNA_RUNTIME_PLANNER_H
 
@@ -30,6 +30,15 @@ ulna_status ulna_plan_shapes(ulna_planner *planner, const ulna_node *node, ulna_
 
 // Gives a step's outputs and scratch their memory.
 ulna_status ulna_plan_memory(ulna_planner *planner, ulna_action *action);
+
+// A new slot that lasts as long as the network's tensor `stored` is needed.
+ulna_slot *ulna_take_slot_for(ulna_planner *planner, const ulna_tensor *stored, size_t size);
+
+// Sets a step's `output_pitch` and `joined_inputs`, before its backend plans it.
+void ulna_offer_join(const ulna_planner *planner, ulna_action *action);
+
+// Puts the output of a step that took the offer into its Concat's slot, and returns that.
+ulna_slot *ulna_place_part(ulna_planner *planner, const ulna_action *action);
 
 // Frees the memory of the layer's tensors that nothing after it needs.
 void ulna_plan_release(ulna_planner *planner, const ulna_layer *layer);

@@ -88,6 +88,15 @@ void *ulna_cpu_reserve_state(const cpu_model *model, ulna_step *step, cpu_plan *
 ULNA_PRINTF(3, 4)
 void ulna_cpu_name_kernel(const cpu_model *model, ulna_prepared *prepared, const char *format, ...);
 
+// For a `plan` whose kind can write its output's rows any distance apart, so that a Concat after it
+// need not copy them. Returns that distance in elements; a row is the last axis.
+static inline size_t cpu_spread_output(ulna_step *step) {
+    const ulna_shape *shape = &step->layer->outputs[0]->shape;
+    step->spreads_output = true;
+    return step->output_pitch ? step->output_pitch
+                              : (shape->rank > 0 ? (size_t)shape->dims[shape->rank - 1] : 1);
+}
+
 // The layer itself, or the first one inside a Fused layer.
 static inline const ulna_layer *cpu_head(const ulna_layer *layer) {
     return layer->op == ULNA_OP_FUSED ? layer->body->layers[0] : layer;

@@ -156,10 +156,38 @@ static const ulna_tensor *resize_linear(trial *t) {
     return resize(t, draw_input(t, &info), ULNA_SAMPLE_LINEAR);
 }
 
+// The resized parts are written in place, unless something else reads them too.
+static const ulna_tensor *concat_in_place(trial *t) {
+    ulna_tensor_info info = draw_info(t);
+    const ulna_resize_desc desc = {{2, {1, 2}}, ULNA_SAMPLE_NEAREST};
+    const int64_t height = info.shape.dims[1] * 2;
+    const int64_t width = info.shape.dims[2] + 1;
+    const ulna_tensor *parts[4];
+    t->hides_batch = draw_flag(t);
+    for (size_t i = 0; i < 4; i++) {
+        const bool is_resized = draw(t, 0, 3);
+        info.shape.dims[1] = is_resized ? height / 2 : height;
+        info.shape.dims[2] = is_resized ? width - 1 : width;
+        info.shape.dims[3] = draw_channels(t, 16);
+        parts[i] = draw_input(t, &info);
+        if (is_resized) {
+            parts[i] = ulna_add_resize(t->network, NULL, parts[i], INTEGERS(t->f, height, width),
+                                       NULL, NULL, &desc);
+        }
+        if (is_resized && draw(t, 0, 4) == 0) {
+            fixture_output(t->f, parts[i]);
+        }
+    }
+    parts[3] = draw(t, 0, 4) ? parts[3] : parts[0];
+    const ulna_tensor *whole = ulna_add_concat(t->network, NULL, parts, 4, -1);
+    return draw_flag(t) ? whole : ulna_add_transpose(t->network, NULL, whole, NULL);
+}
+
 int main(int argc, char **argv) {
     static const kernel_case cases[] = {
         {"transpose", transpose, 60},
         KERNEL_CASE(concat),
+        {"concat_in_place", concat_in_place, 40},
         KERNEL_CASE(split),
         KERNEL_CASE(slice),
         KERNEL_CASE(pad),

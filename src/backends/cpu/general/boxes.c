@@ -12,6 +12,7 @@ typedef struct planned_box {
 } planned_box;
 
 struct cpu_boxes {
+    const ulna_step *step;
     size_t count, tasks;
     uint64_t cycles;
     uint64_t zero;      // its first bytes are a real zero
@@ -48,8 +49,17 @@ static bool arrange_transpose(cpu_walk *walk) {
     return false;
 }
 
+static bool is_in_place(const ulna_step *step, const ulna_tensor *source) {
+    for (uint64_t rest = step->joined_inputs; rest; rest &= rest - 1) {
+        if (step->layer->inputs[__builtin_ctzll(rest)] == source) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void ulna_cpu_add_box(cpu_boxes *boxes, const cpu_box *box) {
-    uint64_t count = 1;
+    uint64_t count = !is_in_place(boxes->step, box->from.tensor);
     for (int32_t axis = 0; axis < box->rank; axis++) {
         count *= (uint64_t)box->lengths[axis];
     }
@@ -92,14 +102,14 @@ static void store_zero(const ulna_tensor *tensor, uint64_t *zero) {
 ulna_status ulna_cpu_plan_boxes(const cpu_model *model, ulna_step *step, cpu_plan *plan,
                                 void (*describe)(const ulna_layer *, cpu_boxes *),
                                 ulna_error *error) {
-    cpu_boxes counted = {0};
+    cpu_boxes counted = {step};
     describe(step->layer, &counted);
     cpu_boxes *boxes = ulna_cpu_reserve_state(
         model, step, plan, sizeof *boxes + (counted.count * sizeof(planned_box)));
     if (!boxes) {
         return ulna_out_of_memory(error);
     }
-    boxes->items = (planned_box *)(boxes + 1);
+    *boxes = (cpu_boxes){step, .items = (planned_box *)(boxes + 1)};
     store_zero(step->layer->outputs[0], &boxes->zero);
     describe(step->layer, boxes);
     plan->phases[0] = (cpu_phase){boxes->tasks, boxes->cycles};

@@ -8,6 +8,7 @@
 typedef struct resizing {
     int32_t last;                                 // the innermost resized axis
     size_t run;                                   // the elements inside it
+    size_t pitch;                                 // from one such run to the next, in the output
     const ulna_resize_pair *pairs[ULNA_MAX_RANK]; // for each output index; nearest uses `low`
 } resizing;
 
@@ -56,7 +57,8 @@ static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
         return ulna_out_of_memory(error);
     }
     const cpu_lines rows = cpu_lines_along(shape, last);
-    *r = (resizing){last, rows.inner};
+    const bool picks_pixels = desc->interpolation == ULNA_SAMPLE_NEAREST && last == shape->rank - 2;
+    *r = (resizing){last, rows.inner, picks_pixels ? cpu_spread_output(step) : rows.inner};
     ulna_resize_pair *pair = (ulna_resize_pair *)(r + 1);
     for (int32_t axis = 0; axis <= last; axis++) {
         r->pairs[axis] = pair;
@@ -119,12 +121,15 @@ static void pick(const row *at, char *to, size_t *previous) {
         source = (source * (size_t)x->shape.dims[axis]) + (size_t)at->pairs[axis]->low;
     }
     if (source == *previous) {
-        memcpy(to, to - (at->pixels * bytes), at->pixels * bytes);
+        const cpu_strides strides = {(ptrdiff_t)r->pitch, 1};
+        at->tasks->model->kernels.general.copy(&(cpu_copy){
+            to, to - (at->pixels * r->pitch * size), strides, strides, at->pixels, r->run, size});
         return;
     }
     const char *from = (const char *)x->data + (source * at->input_size * size);
     for (size_t i = 0; i < at->pixels; i++) {
-        memcpy(to + (i * bytes), from + ((size_t)r->pairs[r->last][i].low * bytes), bytes);
+        memcpy(to + (i * r->pitch * size), from + ((size_t)r->pairs[r->last][i].low * bytes),
+               bytes);
     }
     *previous = source;
 }
@@ -135,7 +140,7 @@ static void run(const cpu_tasks *tasks) {
     const ulna_tensor *y = tasks->layer->outputs[0];
     row at = {tasks, .pixels = (size_t)y->shape.dims[r->last],
               .input_size = (size_t)tasks->layer->inputs[0]->shape.dims[r->last] * r->run};
-    const size_t row_bytes = at.pixels * r->run * (ulna_type_bits(y->type) / 8);
+    const size_t row_bytes = at.pixels * r->pitch * (ulna_type_bits(y->type) / 8);
     size_t previous = SIZE_MAX;
     for (size_t task = tasks->first; task < tasks->end; task++) {
         size_t rest = task;

@@ -7,7 +7,11 @@
 #define LONG_ROW 1024 // bytes from which memcpy is worth its call
 
 static void copy_rows(const cpu_copy *job) {
-    const cpu_copy c = *job;
+    cpu_copy c = *job;
+    if (c.to_strides.row == (ptrdiff_t)c.columns && c.from_strides.row == (ptrdiff_t)c.columns) {
+        c.columns *= c.rows;
+        c.rows = 1;
+    }
     const size_t bytes = c.columns * c.size;
     const size_t words = c.size % 4 == 0 && bytes < LONG_ROW ? bytes / 4 : 0;
     for (ptrdiff_t row = 0; row < (ptrdiff_t)c.rows; row++) {
