@@ -36,34 +36,40 @@ static int to_text(PyObject *object, void *result) {
     return object == Py_None || PyArg_Parse(object, "y", text);
 }
 
-// Room for an item for each of a tuple's; NULL with an exception.
-static void *list_for(PyObject *tuple, size_t item_size, size_t *count) {
+typedef int converter(PyObject *object, void *result);
+
+// A new list with each item of a tuple, or NULL with an exception.
+static void *convert_each(PyObject *tuple, converter *convert, size_t item_size, size_t *count) {
     const Py_ssize_t size = PyTuple_Size(tuple);
-    void *items = size < 0 ? NULL : PyMem_Calloc((size_t)size + 1, item_size);
-    *count = items ? (size_t)size : 0;
-    return items || size < 0 ? items : PyErr_NoMemory();
+    char *items = size < 0 ? NULL : PyMem_Calloc((size_t)size + 1, item_size);
+    if (!items) {
+        return size < 0 ? NULL : PyErr_NoMemory();
+    }
+    for (*count = 0; *count < (size_t)size; ++*count) {
+        if (!convert(PyTuple_GetItem(tuple, (Py_ssize_t)*count), items + (*count * item_size))) {
+            PyMem_Free(items);
+            return NULL;
+        }
+    }
+    return items;
 }
 
 static int to_text_list(PyObject *tuple, void *result) {
     text_list *list = result;
-    list->items = list_for(tuple, sizeof *list->items, &list->count);
-    bool valid = list->items;
-    for (size_t i = 0; valid && i < list->count; i++) {
-        valid = PyArg_Parse(PyTuple_GetItem(tuple, (Py_ssize_t)i), "y", &list->items[i]);
-    }
-    return valid;
+    list->items = convert_each(tuple, to_text, sizeof *list->items, &list->count);
+    return list->items != NULL;
+}
+
+static int to_option(PyObject *pair, void *result) {
+    ulna_option *option = result;
+    return PyArg_ParseTuple(pair, "yy", &option->name, &option->value.text);
 }
 
 static int to_backend_options(PyObject *pairs, void *result) {
     ulna_model_options *options = result;
-    ulna_option *items = list_for(pairs, sizeof *items, &options->backend_option_count);
-    options->backend_options = items;
-    bool valid = items;
-    for (size_t i = 0; valid && i < options->backend_option_count; i++) {
-        valid = PyArg_ParseTuple(PyTuple_GetItem(pairs, (Py_ssize_t)i), "yy", &items[i].name,
-                                 &items[i].value.text);
-    }
-    return valid;
+    options->backend_options =
+        convert_each(pairs, to_option, sizeof(ulna_option), &options->backend_option_count);
+    return options->backend_options != NULL;
 }
 
 static int to_shape(PyObject *sizes, void *result) {
@@ -80,16 +86,16 @@ static int to_shape(PyObject *sizes, void *result) {
     return !PyErr_Occurred();
 }
 
+static int to_input_shape(PyObject *pair, void *result) {
+    ulna_input_shape *input = result;
+    return PyArg_ParseTuple(pair, "yO&", &input->name, to_shape, &input->shape);
+}
+
 static int to_input_shapes(PyObject *pairs, void *result) {
     ulna_model_options *options = result;
-    ulna_input_shape *items = list_for(pairs, sizeof *items, &options->input_shape_count);
-    options->input_shapes = items;
-    bool valid = items;
-    for (size_t i = 0; valid && i < options->input_shape_count; i++) {
-        valid = PyArg_ParseTuple(PyTuple_GetItem(pairs, (Py_ssize_t)i), "yO&", &items[i].name,
-                                 to_shape, &items[i].shape);
-    }
-    return valid;
+    options->input_shapes =
+        convert_each(pairs, to_input_shape, sizeof(ulna_input_shape), &options->input_shape_count);
+    return options->input_shapes != NULL;
 }
 
 // In the order of LIMITS in _loading.py.

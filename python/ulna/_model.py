@@ -74,7 +74,7 @@ class Model:
 
         A `portable` one holds only the network as it was read.
         """
-        self._source.detached().save(path, portable)
+        self._source.save(path, portable)
 
     def explain(self) -> Report:
         """Where each layer runs, and who refused it and why."""

@@ -27,7 +27,9 @@ class Source:
         return _core.load(**self.arguments, profile=profile)
 
     def save(self, path: str | os.PathLike[str], portable: bool) -> None:
-        _core.load(**self.arguments, target=os.fsencode(path), portable=portable)
+        if self.stamp and stamp_of(os.fsencode(path)) == self.stamp:
+            raise ValueError(f"{path} is the model's own file; save it to another")
+        _core.load(**self.detached().arguments, target=os.fsencode(path), portable=portable)
 
     def detached(self) -> Source:
         """The same model, with the file's bytes in place of its path."""

@@ -237,6 +237,14 @@ def test_a_saved_model_gives_the_same_bits(tmp_path, portable):
         np.testing.assert_array_equal(ulna.load(source).run(x), model.run(x), strict=True)
 
 
+def test_saving_never_replaces_the_original(tmp_path):
+    path = chain_model(tmp_path)
+    content = path.read_bytes()
+    with pytest.raises(ValueError, match="own file"):
+        ulna.load(path).save(path)
+    assert path.read_bytes() == content
+
+
 def test_a_quantised_input_says_how_it_is_encoded():
     model = ulna.load(data.model("mlperf_anomaly_int8.tflite"))
     assert "min_runtime_version" in model.metadata
