@@ -71,6 +71,22 @@ ulna_status ulna_block_fill(ulna_session *session, ulna_block *block, const void
     return ULNA_OK;
 }
 
+ulna_status ulna_block_append(ulna_session *session, ulna_block *block, size_t held,
+                              ulna_bytes bytes, ulna_error *error) {
+    const size_t size = ulna_size_add(held, bytes.size);
+    if (size > block->size) {
+        ulna_block larger = {0};
+        ULNA_TRY(ulna_block_reserve(session, &larger, 0, ulna_size_add(size, size / 2), error));
+        ULNA_TRY(ulna_block_fill(session, &larger, block->data, held, error));
+        ulna_block_release(session, block, 0);
+        *block = larger;
+    }
+    if (bytes.size) {
+        memcpy(block->data + held, bytes.data, bytes.size);
+    }
+    return ULNA_OK;
+}
+
 ulna_status ulna_copy_tensor(ulna_session *session, const ulna_tensor *to, const ulna_tensor *from,
                              ulna_error *error) {
     const size_t size = ulna_tensor_bytes(from);

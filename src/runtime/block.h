@@ -20,6 +20,10 @@ void ulna_block_release(ulna_session *session, ulna_block *block, size_t memory)
 ulna_status ulna_block_fill(ulna_session *session, ulna_block *block, const void *data, size_t size,
                             ulna_error *error);
 
+// Puts bytes after the first `held` of a host block, which are preserved.
+ulna_status ulna_block_append(ulna_session *session, ulna_block *block, size_t held,
+                              ulna_bytes bytes, ulna_error *error);
+
 // Between any two places, of which the host can see at least one.
 ulna_status ulna_copy_tensor(ulna_session *session, const ulna_tensor *to, const ulna_tensor *from,
                              ulna_error *error);

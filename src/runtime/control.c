@@ -7,6 +7,25 @@
 #include "runtime/session.h"
 
 #include <inttypes.h>
+#include <ulna/ops/moving.h>
+
+static bool has_open_length(const ulna_tensor *tensor) {
+    return tensor->shape.rank > 0 && tensor->shape.dims[0] < 0;
+}
+
+// Whether a loop does nothing with a value but append to it. Its body is then given an empty one in
+// each turn, and the session does the appending, so that it takes linear time and one plan.
+static bool is_pile(const ulna_node *loop, size_t index) {
+    const ulna_network *body = ulna_node_body(loop, 1);
+    const ulna_tensor *so_far = ulna_port_tensor(&body->inputs, index);
+    const ulna_tensor *next = ulna_port_tensor(&body->outputs, index);
+    const ulna_tensor *tested = ulna_port_tensor(&ulna_node_body(loop, 0)->inputs, index);
+    const ulna_node *concat = ulna_producer_if(next, ULNA_OP_CONCAT);
+    return concat && ((const ulna_axis_desc *)concat->layer.desc)->axis == 0 &&
+           concat->layer.inputs[0] == so_far && so_far->reader_count == 1 &&
+           next->reader_count == 1 && !tested->reader_count && has_open_length(so_far) &&
+           has_open_length(next) && ulna_type_bits(next->type) >= 8;
+}
 
 // Runs body `index` of the layer. `changing` stands for the first of `inputs`.
 static ulna_status run_body(const ulna_action *action, size_t index,
@@ -25,6 +44,9 @@ static ulna_status run_body(const ulna_action *action, size_t index,
         }
         (*frame)->sources[i].tensor.shape = value->shape;
         (*frame)->sources[i].slot->data = value->data;
+        if (i < changing && is_pile(action->node, i)) {
+            (*frame)->sources[i].tensor.shape.dims[0] = 0;
+        }
     }
     ULNA_TRY(ulna_frame_run(*frame, error));
     for (size_t i = 0; i < body->outputs.count; i++) {
@@ -76,6 +98,21 @@ ulna_status ulna_run_if(const ulna_action *action, ulna_error *error) {
     return check_outputs(action, error);
 }
 
+static ulna_status append(ulna_session *session, ulna_block *block, const ulna_tensor *pile,
+                          const ulna_tensor *items, ulna_error *error) {
+    ulna_shape shape = pile->shape;
+    shape.dims[0] += items->shape.dims[0];
+    ULNA_TRY(ulna_check_shape(&shape, error));
+    const size_t held = ulna_tensor_bytes(pile);
+    if (pile->data != block->data) {
+        ULNA_TRY(ulna_block_fill(session, block, pile->data, held, error));
+    }
+    ULNA_TRY(ulna_block_append(session, block, held,
+                               (ulna_bytes){items->data, ulna_tensor_bytes(items)}, error));
+    point_at(pile, &shape, block->data);
+    return ULNA_OK;
+}
+
 // The body's results may be the very values that it read, so turns use two blocks by turns.
 static ulna_status carry(const ulna_action *action, const ulna_frame *body, size_t turn,
                          ulna_error *error) {
@@ -84,6 +121,10 @@ static ulna_status carry(const ulna_action *action, const ulna_frame *body, size
         ulna_block *blocks = ulna_frame_blocks_of(action->frame, action->layer.outputs[i]);
         if (!blocks) {
             return ulna_out_of_memory(error);
+        }
+        if (is_pile(action->node, i)) {
+            ULNA_TRY(append(body->session, blocks, action->layer.outputs[i], next, error));
+            continue;
         }
         ULNA_TRY(ulna_block_fill(body->session, &blocks[turn % 2], next->data,
                                  ulna_tensor_bytes(next), error));

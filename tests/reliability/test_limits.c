@@ -113,6 +113,35 @@ static void an_endless_loop_ends(void **state) {
     expect_ok(f, run_with(f, 0));
 }
 
+// Copying the pile in each turn would need a plan for each, and more work than the limit allows.
+static void a_loop_that_appends_takes_linear_work(void **state) {
+    fixture *f = *state;
+    set_limits(f, (ulna_runtime_options){.max_layer_work = 10});
+    const ulna_tensor_info *infos[] = {INFO(ULNA_INT64, 1), INFO(ULNA_INT64, ULNA_UNKNOWN)};
+    const ulna_while_desc desc = {passing_body(f), ulna_network_create_body(f->network)};
+    ulna_add_input(desc.condition, ULNA_AUTO_ID, NULL, infos[1]);
+    const ulna_tensor *left = ulna_add_input(desc.body, ULNA_AUTO_ID, NULL, infos[0]);
+    const ulna_tensor *parts[] = {ulna_add_input(desc.body, ULNA_AUTO_ID, NULL, infos[1]), left};
+    ulna_add_output(desc.body, ULNA_AUTO_ID, NULL,
+                    ulna_add_binary(desc.body, NULL, ULNA_SUB, left, INTEGERS(f, 1)));
+    ulna_add_output(desc.body, ULNA_AUTO_ID, NULL, ulna_add_concat(desc.body, NULL, parts, 2, 0));
+    const ulna_tensor *values[] = {fixture_input(f, infos[0], NULL), INTEGERS(f, -1)};
+    ulna_add_while(f->network, NULL, values, 2, &desc, values, 2);
+    fixture_output(f, values[1]);
+    fixture_optimize(f);
+    expect_ok(f, run_with(f, 1000));
+    assert_in_range(ulna_session_statistics(f->session)->plans, 1, 4);
+    const ulna_tensor *pile = ulna_session_output(f->session, 0);
+    assert_int_equal(ulna_tensor_count(pile), 1001);
+    assert_int_equal(ulna_parameter_at(pile, 1000), 1);
+    const size_t allocations = f->allocations;
+    expect_ok(f, run_with(f, 1000));
+    assert_int_equal(f->allocations, allocations);
+    expect_ok(f, run_with(f, 3));
+    expect_bytes(ulna_session_output(f->session, 0), ULNA_INT64, SHAPE(4),
+                 ARRAY(int64_t, -1, 3, 2, 1));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(a_session_keeps_within_its_memory),
@@ -120,6 +149,7 @@ int main(void) {
         FIXTURE_TEST(a_model_keeps_within_its_memory),
         FIXTURE_TEST(a_layer_with_too_much_work_is_refused),
         FIXTURE_TEST(an_endless_loop_ends),
+        FIXTURE_TEST(a_loop_that_appends_takes_linear_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

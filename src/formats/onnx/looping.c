@@ -133,10 +133,7 @@ static void add_pile(loop *l, ulna_onnx_node *inner, size_t pile) {
     l->start[at + 1] = shape_before_any_step(l, pile);
     const ulna_tensor *so_far = ulna_add_input(inner->network, ULNA_AUTO_ID, NULL, &growing);
     ulna_add_input(inner->network, ULNA_AUTO_ID, NULL, &shape);
-    const ulna_tensor *flat = as_list(inner, item);
-    const bool prepends = l->sequence_count && l->out.reversed[pile];
-    ulna_add_output(inner->network, ULNA_AUTO_ID, NULL,
-                    prepends ? JOIN(inner, flat, so_far) : JOIN(inner, so_far, flat));
+    ulna_add_output(inner->network, ULNA_AUTO_ID, NULL, JOIN(inner, so_far, as_list(inner, item)));
     ulna_add_output(inner->network, ULNA_AUTO_ID, NULL, shape_of(inner, item));
 }
 
@@ -209,6 +206,9 @@ static void give_outputs(const loop *l, const ulna_tensor *const *last) {
         const ulna_tensor *const *pile = last + first_pile(l) + (2 * i);
         const ulna_tensor *stack =
             reshape(node, pile[0], JOIN(node, as_list(node, last[STEP]), pile[1]));
+        if (l->sequence_count && l->out.reversed[i]) {
+            stack = ulna_add_reverse(node->network, NULL, stack, as_list(node, integer(node, 0)));
+        }
         const int32_t axis = l->sequence_count ? l->out.axes[i] : 0;
         node->outputs[l->state_count + i] = axis ? move_first_axis(node, stack, axis) : stack;
     }

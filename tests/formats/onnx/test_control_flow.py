@@ -138,5 +138,6 @@ def test_functions_that_multiply_at_each_level_are_refused():
         names = ["x", *"abcdefg", "y"]
         calls = [node(f"local:F{level}", *pair) for pair in itertools.pairwise(names)]
         functions.append(function(f"F{level + 1}", "x", calls))
+    few = {"max_layers": 10_000}
     with pytest.raises(engine.UlnaError, match=r"LIMIT_EXCEEDED.*too many nodes"):
-        load(model([node("local:F15", "x")], {"x": X}, functions=functions))
+        load(model([node("local:F15", "x")], {"x": X}, functions=functions), limits=few)
