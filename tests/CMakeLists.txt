@@ -4,7 +4,7 @@ find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 file(GLOB_RECURSE programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
 file(GLOB_RECURSE shared CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 list(REMOVE_ITEM shared ${programs})
-list(FILTER shared EXCLUDE REGEX "^plugins/")
+list(FILTER shared EXCLUDE REGEX "^(plugins|fuzz)/")
 
 add_library(ulna_test_support STATIC ${shared})
 target_include_directories(ulna_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
@@ -32,3 +32,7 @@ foreach(source ${programs})
 endforeach()
 target_compile_definitions(test_formats_ulna_files PRIVATE
                            ULNA_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/formats/ulna")
+
+if(ULNA_CLI)
+  add_subdirectory(fuzz)
+endif()
