@@ -20,6 +20,10 @@ if(ULNA_CPU)
   include(backends/cpu/sources.cmake)
 endif()
 
+if(ULNA_OPENCL)
+  include(backends/opencl/sources.cmake)
+endif()
+
 add_library(ulna SHARED $<TARGET_OBJECTS:ulna_objects>)
 add_library(ulna_static STATIC $<TARGET_OBJECTS:ulna_objects>)
 foreach(library ulna ulna_static)

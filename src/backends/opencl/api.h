@@ -1,0 +1,52 @@
+// The OpenCL functions that the backend calls. They are looked up in the system's loader when a
+// model first asks for `opencl`, so that Ulna starts on a machine that has none.
+#ifndef ULNA_OPENCL_API_H
+#define ULNA_OPENCL_API_H
+
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+#include <ulna/status.h>
+
+#define OPENCL_FUNCTIONS(X)                                                                        \
+    X(BuildProgram)                                                                                \
+    X(CreateBuffer)                                                                                \
+    X(CreateCommandQueue)                                                                          \
+    X(CreateContext)                                                                               \
+    X(CreateKernel)                                                                                \
+    X(CreateProgramWithBinary)                                                                     \
+    X(CreateProgramWithSource)                                                                     \
+    X(EnqueueFillBuffer)                                                                           \
+    X(EnqueueNDRangeKernel)                                                                        \
+    X(EnqueueReadBuffer)                                                                           \
+    X(EnqueueWriteBuffer)                                                                          \
+    X(Finish)                                                                                      \
+    X(GetContextInfo)                                                                              \
+    X(GetDeviceIDs)                                                                                \
+    X(GetDeviceInfo)                                                                               \
+    X(GetEventProfilingInfo)                                                                       \
+    X(GetKernelWorkGroupInfo)                                                                      \
+    X(GetPlatformIDs)                                                                              \
+    X(GetProgramBuildInfo)                                                                         \
+    X(GetProgramInfo)                                                                              \
+    X(ReleaseCommandQueue)                                                                         \
+    X(ReleaseContext)                                                                              \
+    X(ReleaseEvent)                                                                                \
+    X(ReleaseKernel)                                                                               \
+    X(ReleaseMemObject)                                                                            \
+    X(ReleaseProgram)                                                                              \
+    X(RetainContext)                                                                               \
+    X(SetKernelArg)
+
+typedef struct opencl_api {
+#define OPENCL_MEMBER(name) __typeof__(cl##name) *(name);
+    OPENCL_FUNCTIONS(OPENCL_MEMBER)
+#undef OPENCL_MEMBER
+} opencl_api;
+
+// ULNA_UNSUPPORTED, and why, if there is no loader or it lacks a function.
+ulna_status ulna_opencl_load(opencl_api *api, ulna_error *error);
+
+// ULNA_OK for CL_SUCCESS; otherwise "cannot <action>: <the code's name>".
+ulna_status ulna_opencl_check(cl_int code, const char *action, ulna_error *error);
+
+#endif

@@ -1,0 +1,188 @@
+#include "backends/opencl/device.h"
+
+#include "base/errors.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_DEVICES = 64 };
+
+// From the extension cl_nv_device_attribute_query.
+#define NVIDIA_COMPUTE_CAPABILITY_MAJOR 0x4000
+
+typedef struct device_list {
+    cl_uint count;
+    cl_device_id ids[MOST_DEVICES];
+} device_list;
+
+typedef struct device_text {
+    char text[256];
+} device_text;
+
+// What a device does not report is empty, or 0.
+static device_text text_of(const opencl_api *cl, cl_device_id id, cl_device_info what) {
+    device_text result = {""};
+    cl->GetDeviceInfo(id, what, sizeof result.text - 1, result.text, NULL);
+    return result;
+}
+
+static cl_uint number_of(const opencl_api *cl, cl_device_id id, cl_device_info what) {
+    cl_uint result = 0;
+    cl->GetDeviceInfo(id, what, sizeof result, &result, NULL);
+    return result;
+}
+
+static cl_ulong wide_number_of(const opencl_api *cl, cl_device_id id, cl_device_info what) {
+    cl_ulong result = 0;
+    cl->GetDeviceInfo(id, what, sizeof result, &result, NULL);
+    return result;
+}
+
+static ulna_status list_context(const opencl_api *cl, cl_context context, device_list *list,
+                                ulna_error *error) {
+    size_t size = 0;
+    const cl_int code =
+        cl->GetContextInfo(context, CL_CONTEXT_DEVICES, sizeof list->ids, list->ids, &size);
+    list->count = (cl_uint)(size / sizeof *list->ids);
+    return ulna_opencl_check(code, "list the context's devices", error);
+}
+
+static ulna_status list_all(const opencl_api *cl, device_list *list, ulna_error *error) {
+    cl_platform_id platforms[MOST_DEVICES];
+    cl_uint count = 0;
+    if (cl->GetPlatformIDs(MOST_DEVICES, platforms, &count) != CL_SUCCESS || !count) {
+        return ULNA_FAIL(error, ULNA_UNSUPPORTED,
+                         "the OpenCL loader finds no driver; install your GPU's");
+    }
+    for (cl_uint i = 0; i < count && i < MOST_DEVICES && list->count < MOST_DEVICES; i++) {
+        const cl_uint room = MOST_DEVICES - list->count;
+        cl_uint found = 0;
+        if (cl->GetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, room, list->ids + list->count,
+                             &found) == CL_SUCCESS) {
+            list->count += found < room ? found : room;
+        }
+    }
+    return list->count ? ULNA_OK
+                       : ULNA_FAIL(error, ULNA_UNSUPPORTED, "no OpenCL driver finds a device");
+}
+
+// 0 if it will not do; of the others, the first with the highest rank is taken.
+static int rank(const opencl_api *cl, const device_list *list, cl_uint index, const char *wanted) {
+    cl_device_id id = list->ids[index];
+    const cl_device_type type = wide_number_of(cl, id, CL_DEVICE_TYPE);
+    char *end = NULL;
+    const unsigned long number = strtoul(wanted, &end, 10);
+    if (strcmp(wanted, "auto") == 0) {
+        return type & CL_DEVICE_TYPE_GPU ? 2 : 1;
+    }
+    if (strcmp(wanted, "gpu") == 0 || strcmp(wanted, "cpu") == 0) {
+        return (type & (*wanted == 'g' ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU)) != 0;
+    }
+    if (end != wanted && !*end && number < MOST_DEVICES) {
+        return number == index;
+    }
+    return strcasestr(text_of(cl, id, CL_DEVICE_NAME).text, wanted) != NULL;
+}
+
+// The version reads "OpenCL <major>.<minor> ...".
+static bool is_recent(const opencl_api *cl, cl_device_id id) {
+    return strcmp(text_of(cl, id, CL_DEVICE_VERSION).text, "OpenCL 1.2") >= 0;
+}
+
+ulna_status ulna_opencl_find_device(const opencl_api *cl, const char *wanted, cl_context context,
+                                    cl_device_id *id, ulna_error *error) {
+    device_list list = {0};
+    ULNA_TRY(context ? list_context(cl, context, &list, error) : list_all(cl, &list, error));
+    int best = 0;
+    for (cl_uint i = 0; i < list.count; i++) {
+        const int its_rank = is_recent(cl, list.ids[i]) ? rank(cl, &list, i, wanted) : 0;
+        if (its_rank > best) {
+            best = its_rank;
+            *id = list.ids[i];
+        }
+    }
+    if (best) {
+        return ULNA_OK;
+    }
+    ulna_error_set(error, ULNA_UNSUPPORTED, "no device of OpenCL 1.2 or later matches '%s'; found",
+                   wanted);
+    for (cl_uint i = 0; i < list.count; i++) {
+        ulna_error_append(error, "%s %u: %s (%s)", i ? "," : "", i,
+                          text_of(cl, list.ids[i], CL_DEVICE_NAME).text,
+                          text_of(cl, list.ids[i], CL_DEVICE_VERSION).text);
+    }
+    return ULNA_UNSUPPORTED;
+}
+
+static void describe(opencl_device *device) {
+    const opencl_api *cl = device->cl;
+    cl_device_id id = device->id;
+    (void)snprintf(device->identity, sizeof device->identity, "%.100s, %.40s, driver %.44s",
+                   text_of(cl, id, CL_DEVICE_NAME).text, text_of(cl, id, CL_DEVICE_VERSION).text,
+                   text_of(cl, id, CL_DRIVER_VERSION).text);
+    const cl_uint units = number_of(cl, id, CL_DEVICE_MAX_COMPUTE_UNITS);
+    device->units = units ? units : 1;
+    device->local_memory = (size_t)wide_number_of(cl, id, CL_DEVICE_LOCAL_MEM_SIZE);
+    if (number_of(cl, id, CL_DEVICE_HOST_UNIFIED_MEMORY)) {
+        device->host_alignment = number_of(cl, id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8;
+    }
+    device->is_gpu = wide_number_of(cl, id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU;
+    device->divides_exactly =
+        wide_number_of(cl, id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+    device->has_matrix_units = strstr(text_of(cl, id, CL_DEVICE_VERSION).text, "CUDA") &&
+                               number_of(cl, id, NVIDIA_COMPUTE_CAPABILITY_MAJOR) >= 8;
+    // NVIDIA compiles it without saying so.
+    device->has_half_arithmetic =
+        device->has_matrix_units || number_of(cl, id, CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF);
+}
+
+ulna_status ulna_opencl_open_device(const opencl_api *cl, const ulna_allocator *allocator,
+                                    cl_device_id id, cl_context context, opencl_device **device,
+                                    ulna_error *error) {
+    opencl_device *self = ulna_allocate(allocator, sizeof *self);
+    if (!self) {
+        return ulna_out_of_memory(error);
+    }
+    *self = (opencl_device){cl, id, context, getpid(), .arena.allocator = allocator};
+    self->programs.arena = self->tunings.arena = &self->arena;
+    cl_int code = CL_SUCCESS;
+    if (context) {
+        code = cl->RetainContext(context);
+    } else {
+        self->context = cl->CreateContext(NULL, 1, &id, NULL, NULL, &code);
+    }
+    if (code != CL_SUCCESS) {
+        ulna_release(allocator, self);
+        ulna_opencl_check(code, "open the device", error);
+        return error->status = ULNA_UNSUPPORTED;
+    }
+    pthread_mutex_init(&self->lock, NULL);
+    describe(self);
+    *device = self;
+    return ULNA_OK;
+}
+
+void ulna_opencl_close_device(opencl_device *device) {
+    const ulna_allocator *allocator = device->arena.allocator;
+    if (!ulna_opencl_is_inherited(device)) {
+        for (size_t i = 0; i < device->all_programs.count; i++) {
+            device->cl->ReleaseProgram(device->all_programs.items[i]);
+        }
+        device->cl->ReleaseContext(device->context);
+        pthread_mutex_destroy(&device->lock);
+    }
+    ulna_arena_free(&device->arena);
+    ulna_release(allocator, device);
+}
+
+bool ulna_opencl_is_inherited(const opencl_device *device) {
+    return device->process != getpid();
+}
+
+ulna_status ulna_opencl_check_process(const opencl_device *device, ulna_error *error) {
+    return ulna_opencl_is_inherited(device)
+               ? ULNA_FAIL(error, ULNA_BACKEND_ERROR,
+                           "OpenCL does not survive fork(); fork before any model uses it")
+               : ULNA_OK;
+}

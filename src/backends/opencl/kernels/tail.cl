@@ -1,0 +1,88 @@
+// The end of a kernel: its results go through the element-wise layers that were fused with it, and
+// are stored. The host defines TAIL, their code, and LANES, how many results go at once.
+//
+// A kernel ends its parameters with TAIL_PARAMETERS, makes `const tail last = TAKE_TAIL;` and calls
+// finish(). Results that are quantised are given as steps.
+#include "prelude.cl"
+
+typedef VECTOR(float, LANES) reals;
+
+// Unlike clamp(), this passes NaN on.
+static inline reals limit(reals x, reals low, reals high) {
+    const reals raised = x < low ? low : x;
+    return raised > high ? high : raised;
+}
+
+static inline reals sigmoid(reals x) {
+    return 1.0f / (1.0f + EXP(-x));
+}
+
+static inline reals softplus(reals x) {
+    return fmax(x, 0.0f) + log1p(exp(-fabs(x)));
+}
+
+// Some drivers' tanh overflows for large numbers.
+static inline reals safe_tanh(reals x) {
+    return tanh(limit(x, (reals)-10.0f, (reals)10.0f));
+}
+
+static inline reals to_half(reals x) {
+    // Adding a number 2^13 times as large leaves no room for the bits that a half lacks.
+    const reals size = clamp(fabs(x), 0x1p-14f, 0x1p16f);
+    const reals large =
+        JOIN(as_, VECTOR(float, LANES))(JOIN(as_, VECTOR(uint, LANES))(size) & 0x7F800000u) *
+        0x1p13f;
+    const reals rounded = (fabs(x) + large) - large;
+    return copysign(rounded > 65504.0f ? (reals)INFINITY : rounded, x);
+}
+
+static inline reals to_finite_half(reals x) {
+    return to_half(isinf(x) ? x : limit(x, (reals)-65504.0f, (reals)65504.0f));
+}
+
+static inline reals look_up(global const char *table, reals stored) {
+    const VECTOR(int, LANES) at = CONVERT(int, LANES)(stored) & 255;
+#define ENTRY(lane) RAW(float, 1, table, at.lane)
+#if LANES == 1
+    return RAW(float, 1, table, at);
+#elif LANES == 4
+    return (reals)(ENTRY(s0), ENTRY(s1), ENTRY(s2), ENTRY(s3));
+#else
+    return (reals)(ENTRY(s0), ENTRY(s1), ENTRY(s2), ENTRY(s3), ENTRY(s4), ENTRY(s5), ENTRY(s6),
+                   ENTRY(s7));
+#endif
+}
+
+typedef struct tail_words {
+    uint at[TAIL_WORDS];
+} tail_words;
+
+#define OPERAND_MEMBER(name) global const char *name;
+#define OPERAND_PARAMETER(name) TENSOR(name),
+#define OPERAND_VALUE(name) AT(name),
+
+typedef struct tail {
+    global char *output;
+    EACH_OPERAND(OPERAND_MEMBER)
+    tail_words words;
+} tail;
+
+#define TAIL_PARAMETERS                                                                            \
+    OUTPUT_TENSOR(output), EACH_OPERAND(OPERAND_PARAMETER) const tail_words words
+#define TAKE_TAIL                                                                                  \
+    { AT(output), EACH_OPERAND(OPERAND_VALUE) words }
+
+#define OPERAND(number) last->operand##number
+#define WORD(position) ((int)last->words.at[position])
+#define NUMBER(position) as_float(last->words.at[position])
+#define DIVISOR(position) ((fast_divisor){WORD(position), WORD(position + 1), WORD(position + 2)})
+
+// What to store for the results from element `index` on, which is a multiple of LANES.
+static inline reals apply_tail(const tail *last, reals v, int index) {
+    const reals zero = 0.0f, one = 1.0f;
+    TAIL return v;
+}
+
+static inline void finish(const tail *last, reals results, int index) {
+    STORE(OUTPUT, LANES, last->output, index, apply_tail(last, results, index));
+}

@@ -1,0 +1,109 @@
+// A kind of layer that the opencl backend runs, and what it has to plan with.
+#ifndef ULNA_OPENCL_KIND_H
+#define ULNA_OPENCL_KIND_H
+
+#include "backends/opencl/call.h"
+
+// Raise it whenever the bytes that any kind packs change their meaning.
+#define OPENCL_PACKED_LAYOUT 1
+
+#define OPENCL_MOST_TAIL_LAYERS 6
+#define OPENCL_MOST_TAIL_OPERANDS 4
+
+// What one step runs: a head, with the layers that its kernels take over on either side.
+typedef struct opencl_unit {
+    const struct opencl_kind *kind;
+    const ulna_layer *head;        // NULL if there are only element-wise layers
+    const ulna_layer *const *lead; // before it: a conversion, a transposition, or both
+    const ulna_layer *const *tail; // after it: element-wise layers, each reading the one before
+    size_t lead_count, tail_count;
+} opencl_unit;
+
+typedef struct opencl_planner {
+    opencl_session *session;
+    const opencl_model *model;
+    ulna_step *step;
+    opencl_unit unit;
+    const ulna_layer *layer; // the unit's head
+    // Where the head's result goes, if not to the step's output. It then has no tail.
+    opencl_place interim;
+    struct opencl_launch **next_launch;
+    ulna_error *error;
+} opencl_planner;
+
+typedef struct opencl_kind {
+    const char *name;
+    ulna_op op;
+    bool has_tail; // its last kernel ends in finish(), so element-wise layers can join it
+    // Bit i: the kernels do not read input i as it is, since it is a parameter or has been packed.
+    // Other constants go to the device unchanged.
+    uint64_t (*host_inputs)(const ulna_layer *layer);
+    // The first kind to say ULNA_OK gets the layer. It must not look at constants' data, other than
+    // parameters.
+    ulna_status (*supports)(const opencl_model *model, const ulna_layer *layer, ulna_error *reason);
+    // Optional, together. The bytes come zeroed.
+    size_t (*packed_size)(const opencl_model *model, const ulna_layer *layer);
+    ulna_status (*pack)(const opencl_model *model, const ulna_layer *layer, void *packed,
+                        ulna_error *error);
+    // Adds the launches. No tensor has more than OPENCL_MOST_ELEMENTS, but an input may be empty.
+    ulna_status (*plan)(opencl_planner *planner);
+} opencl_kind;
+
+// In the order in which they are asked, and ending with NULL.
+extern const opencl_kind *const ulna_opencl_kinds[];
+
+// ---- For `supports`
+
+static inline bool opencl_is_float(const ulna_tensor *tensor) {
+    return (tensor->type == ULNA_FLOAT32 || tensor->type == ULNA_FLOAT16) &&
+           !ulna_is_quantized(tensor);
+}
+
+// Quantised to 8 bits, with one scale.
+static inline bool opencl_is_byte(const ulna_tensor *tensor) {
+    return (tensor->type == ULNA_INT8 || tensor->type == ULNA_UINT8) &&
+           tensor->quantization.scale != 0 && !tensor->quantization.count;
+}
+
+static inline int64_t opencl_last_dim(const ulna_tensor *tensor) {
+    return tensor->shape.rank > 0 ? tensor->shape.dims[tensor->shape.rank - 1] : 1;
+}
+
+// ---- For `plan`
+
+// Input `index` of one of the unit's layers, constant or not. One that is left out is nowhere.
+opencl_place ulna_opencl_input(const opencl_planner *planner, const ulna_layer *layer,
+                               size_t index);
+// An output of the head, for a kind with no tail.
+opencl_place ulna_opencl_output(const opencl_planner *planner, size_t index);
+// What `pack` wrote, from `offset` on.
+opencl_place ulna_opencl_packed(const opencl_planner *planner, size_t offset);
+// New bytes that last through the step.
+opencl_place ulna_opencl_scratch(opencl_planner *planner, size_t size);
+
+// How many adjacent results a kernel may give to finish() at once, if it works along rows of
+// `length`: `most` (4 or 8), 4 or 1.
+int ulna_opencl_lanes(const opencl_planner *planner, size_t length, int most);
+
+// Ends a call whose kernel takes TAIL_PARAMETERS, and defines LANES.
+void ulna_opencl_add_tail(const opencl_planner *planner, opencl_call *call, int lanes);
+
+// Compiles the kernel if need be, and adds the call to the step. An empty grid adds nothing.
+ulna_status ulna_opencl_launch(opencl_planner *planner, const opencl_call *call);
+
+// Several ways to make one launch. The first should be one that does for any problem.
+#define OPENCL_MOST_CHOICES 32
+typedef struct opencl_choices {
+    // Fills in a call that comes zeroed.
+    void (*describe)(const opencl_planner *planner, const void *problem, size_t choice,
+                     opencl_call *call);
+    const void *problem;
+    size_t count;
+    double
+        costs[OPENCL_MOST_CHOICES]; // estimates in any unit; infinite for one that cannot be used
+} opencl_choices;
+
+// Launches the cheapest that the device takes, or with tuning, the one that measures fastest.
+ulna_status ulna_opencl_launch_best(opencl_planner *planner, const opencl_choices *choices);
+
+#endif

@@ -1,0 +1,139 @@
+// Convolutions with one filter for each channel.
+#include "backends/opencl/kernels/depthwise.h"
+#include "backends/opencl/kinds/kinds.h"
+#include "backends/opencl/kinds/weights.h"
+#include "backends/opencl/kinds/window.h"
+
+#include <math.h>
+#include <ulna/ops/matrix.h>
+
+enum { MOST_TAPS = 81 }; // since the kernel unrolls them
+
+static opencl_weights weights_of(const ulna_layer *layer) {
+    const ulna_tensor *w = layer->inputs[OPENCL_WEIGHTS];
+    const size_t channels = (size_t)w->shape.dims[0];
+    const size_t taps = ulna_tensor_count(w) / channels;
+    return (opencl_weights){.groups = 1,
+                            .columns = channels,
+                            .taps = taps,
+                            .channels = 1,
+                            .column_stride = taps,
+                            .channel_stride = 1,
+                            .pack = 1};
+}
+
+static ulna_status supports(const opencl_model *model, const ulna_layer *layer,
+                            ulna_error *reason) {
+    const ulna_conv_desc *desc = layer->desc;
+    const ulna_tensor *w = layer->inputs[OPENCL_WEIGHTS];
+    ULNA_TRY(ulna_opencl_conv.supports(model, layer, reason));
+    const bool is_depthwise = w->shape.dims[0] == desc->groups && opencl_last_dim(w) == 1;
+    return is_depthwise && weights_of(layer).taps <= MOST_TAPS ? ULNA_OK : ULNA_UNSUPPORTED;
+}
+
+static size_t packed_size(const opencl_model *model, const ulna_layer *layer) {
+    (void)model;
+    const opencl_weights weights = weights_of(layer);
+    return ulna_opencl_packed_weights_size(layer, &weights);
+}
+
+static ulna_status pack(const opencl_model *model, const ulna_layer *layer, void *packed,
+                        ulna_error *error) {
+    const opencl_weights weights = weights_of(layer);
+    return ulna_opencl_pack_weights(model, layer, &weights, packed, error);
+}
+
+static const struct tile {
+    size_t rows, columns;
+    int most_lanes;
+} tiles[] = {{1, 1, 4}, {1, 2, 4}, {2, 2, 4}, {1, 4, 4},
+             {2, 4, 4}, {4, 2, 4}, {1, 2, 8}, {2, 2, 8}};
+
+// The parameters, but for the bias. Returns the number of work-items.
+static size_t divide_work(const opencl_planner *planner, const opencl_window *window,
+                          struct tile tile, depthwise_parameters *p) {
+    const ulna_tensor *x = planner->layer->inputs[OPENCL_INPUT];
+    const size_t channels = (size_t)opencl_last_dim(x);
+    const size_t lanes = (size_t)ulna_opencl_lanes(planner, channels, tile.most_lanes);
+    *p = (depthwise_parameters){
+        .y = window->y,
+        .x = window->x,
+        .channel_tiles = ulna_opencl_divisor(channels / lanes),
+        .column_tiles =
+            ulna_opencl_divisor(ulna_divide_up((size_t)window->x.output.value, tile.columns)),
+        .row_tiles = ulna_opencl_divisor(ulna_divide_up((size_t)window->y.output.value, tile.rows)),
+        .images = (int)x->shape.dims[0],
+        .channels = (int)channels,
+        .weight_step = (int)ulna_round_up(channels, 4),
+        .zero_point = x->quantization.zero_point,
+    };
+    return (size_t)p->images * (size_t)p->row_tiles.value * (size_t)p->column_tiles.value *
+           (size_t)p->channel_tiles.value;
+}
+
+static void describe(const opencl_planner *planner, const void *problem, size_t choice,
+                     opencl_call *call) {
+    const opencl_window *window = problem;
+    const struct tile tile = tiles[choice];
+    const opencl_weights weights = weights_of(planner->layer);
+    depthwise_parameters p;
+    call->source = &ulna_opencl_depthwise_cl;
+    call->items = divide_work(planner, window, tile, &p);
+    call->group_size = 128;
+    opencl_pass(call, ulna_opencl_input(planner, planner->layer, OPENCL_INPUT));
+    opencl_pass(call, ulna_opencl_packed(planner, 0));
+    p.bias_count = ulna_opencl_pass_bias(planner, &weights, call);
+    ulna_opencl_set_parameters(call, &p, sizeof p);
+    ulna_opencl_define(call, "ROWS", (int64_t)tile.rows);
+    ulna_opencl_define(call, "COLUMNS", (int64_t)tile.columns);
+    ulna_opencl_define(call, "TAPS_Y", window->y.taps.value);
+    ulna_opencl_define(call, "TAPS_X", window->x.taps.value);
+    ulna_opencl_define(call, "STRIDE_Y", tile.rows > 1 ? window->y.stride : 0);
+    ulna_opencl_define(call, "STRIDE_X", tile.columns > 1 ? window->x.stride : 0);
+    ulna_opencl_add_tail(planner, call, p.channels / p.channel_tiles.value);
+}
+
+// The inputs that a tile reads along an axis, or infinity if its outputs would share none.
+static double reach(window_axis axis, size_t outputs) {
+    const bool shares = axis.dilation == 1 && axis.stride < axis.taps.value;
+    return outputs == 1 || shares ? ((double)(outputs - 1) * axis.stride) + axis.taps.value
+                                  : INFINITY;
+}
+
+// In loads of one work-item, times the turns that the device needs to get through them all.
+static double cost(const opencl_planner *planner, const opencl_window *window, struct tile tile) {
+    depthwise_parameters p;
+    const double items = (double)divide_work(planner, window, tile, &p);
+    const double taps = window->y.taps.value * window->x.taps.value;
+    const double pixels = (double)(tile.rows * tile.columns);
+    const bool is_half = planner->layer->inputs[OPENCL_INPUT]->type == ULNA_FLOAT16;
+    if ((tile.most_lanes == 8 && !is_half) || (tile.rows > 1 && taps > 25)) {
+        return INFINITY;
+    }
+    const double each = (reach(window->y, tile.rows) * reach(window->x, tile.columns)) + taps +
+                        (pixels * (2 + (taps / 4)));
+    return each * tile.most_lanes * fmax(1, items / (double)(planner->model->device->units * 512));
+}
+
+static ulna_status plan(opencl_planner *planner) {
+    const ulna_layer *layer = planner->layer;
+    const ulna_conv_desc *desc = layer->desc;
+    const opencl_window window =
+        ulna_opencl_window(layer, &desc->window, layer->inputs[OPENCL_WEIGHTS]->shape.dims + 1);
+    opencl_choices choices = {describe, &window, ULNA_COUNT_OF(tiles)};
+    for (size_t i = 0; i < choices.count; i++) {
+        choices.costs[i] = cost(planner, &window, tiles[i]);
+    }
+    return ulna_opencl_launch_best(planner, &choices);
+}
+
+const opencl_kind ulna_opencl_depthwise = {
+    .name = "depthwise",
+    .op = ULNA_OP_CONV,
+    .has_tail = true,
+    .host_inputs = ulna_opencl_packed_inputs,
+    .supports = supports,
+    .packed_size = packed_size,
+    .pack = pack,
+    .plan = plan,
+};

@@ -1,0 +1,74 @@
+#include "backends/opencl/launch.h"
+
+#include "backends/opencl/programs.h"
+
+ulna_status ulna_opencl_make_launch(opencl_session *session, const opencl_call *call,
+                                    opencl_launch *launch, ulna_error *error) {
+    const opencl_kernel *kernel = NULL;
+    ULNA_TRY(ulna_opencl_kernel(session, call, &kernel, error));
+    size_t group_size = call->group_size;
+    while (group_size > 1 && group_size > kernel->largest_group) {
+        group_size /= 2;
+    }
+    if (call->needs_whole_group && group_size < call->group_size) {
+        return ULNA_FAIL(error, ULNA_UNSUPPORTED,
+                         "kernel %s needs groups of %zu, but the device allows %zu",
+                         call->source->name, call->group_size, kernel->largest_group);
+    }
+    const size_t items = call->groups ? ulna_size_mul(call->groups, group_size)
+                                      : ulna_round_up(call->items, group_size);
+    if (items > INT32_MAX) {
+        return ULNA_FAIL(error, ULNA_UNSUPPORTED, "kernel %s would need %zu work-items",
+                         call->source->name, items);
+    }
+    *launch = (opencl_launch){
+        .kernel = kernel->handle,
+        .items = items,
+        .group_size = group_size,
+        .parameters = {call->parameters, call->parameters_size},
+        .tail = {call->tail_words, call->tail_word_count * sizeof *call->tail_words},
+        .places = call->places,
+        .place_count = call->place_count,
+    };
+    return ULNA_OK;
+}
+
+cl_int ulna_opencl_enqueue(const opencl_api *cl, cl_command_queue queue,
+                           const opencl_launch *launch, const ulna_storage *storages,
+                           cl_event *event) {
+    cl_kernel kernel = launch->kernel;
+    cl_uint index = 0;
+    cl_int code =
+        cl->SetKernelArg(kernel, index++, launch->parameters.size, launch->parameters.data);
+    for (size_t i = 0; i < launch->place_count && code == CL_SUCCESS; i++) {
+        const cl_ulong offset = storages[i].offset;
+        code = cl->SetKernelArg(kernel, index++, sizeof(cl_mem), &storages[i].buffer);
+        code = code ? code : cl->SetKernelArg(kernel, index++, sizeof offset, &offset);
+    }
+    if (launch->tail.size && code == CL_SUCCESS) {
+        code = cl->SetKernelArg(kernel, index, launch->tail.size, launch->tail.data);
+    }
+    return code ? code
+                : cl->EnqueueNDRangeKernel(queue, kernel, 1, NULL, &launch->items,
+                                           &launch->group_size, 0, NULL, event);
+}
+
+ulna_status ulna_opencl_need_timing(opencl_session *session, ulna_error *error) {
+    const opencl_device *device = session->model->device;
+    cl_int code = CL_SUCCESS;
+    if (!session->timing_queue) {
+        session->timing_queue = session->cl->CreateCommandQueue(device->context, device->id,
+                                                                CL_QUEUE_PROFILING_ENABLE, &code);
+    }
+    return ulna_opencl_check(code, "make a queue that times kernels", error);
+}
+
+opencl_interval ulna_opencl_take_interval(const opencl_api *cl, cl_event event) {
+    opencl_interval result = {0};
+    cl->GetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof result.start, &result.start,
+                              NULL);
+    cl->GetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof result.end, &result.end,
+                              NULL);
+    cl->ReleaseEvent(event);
+    return result;
+}

@@ -1,0 +1,121 @@
+// Finds the kind of a layer, and takes its constants to the device.
+#include "backends/opencl/formulas.h"
+#include "backends/opencl/stages.h"
+#include "backends/opencl/unit.h"
+
+#include <string.h>
+
+const opencl_kind *ulna_opencl_find_kind(const opencl_model *model, const ulna_layer *layer,
+                                         ulna_error *reason) {
+    const ulna_tensor *x = ulna_optional_input(layer, 0);
+    ulna_error_set(reason, ULNA_UNSUPPORTED, "no kernel for %s%s%s%s",
+                   model->host->layer_kind(layer), x ? " on " : "",
+                   x && ulna_is_quantized(x) ? "quantised " : "", x ? ulna_type_name(x->type) : "");
+    if (opencl_is_elementwise(layer)) {
+        return ulna_opencl_has_formula(model, layer) ? &ulna_opencl_elementwise : NULL;
+    }
+    const opencl_kind *const *kind = ulna_opencl_kinds;
+    while (*kind && ((*kind)->op != layer->op || (*kind)->supports(model, layer, reason))) {
+        kind++;
+    }
+    return *kind;
+}
+
+ulna_status ulna_opencl_check_sizes(const ulna_layer *layer, ulna_error *error) {
+    for (size_t i = 0; i < layer->input_count + layer->output_count; i++) {
+        const ulna_tensor *tensor =
+            i < layer->input_count ? layer->inputs[i] : layer->outputs[i - layer->input_count];
+        if (tensor && ulna_tensor_count(tensor) > OPENCL_MOST_ELEMENTS) {
+            return ULNA_FAIL(error, ULNA_UNSUPPORTED, "'%s' has more than 2^30 elements",
+                             tensor->name);
+        }
+    }
+    return ULNA_OK;
+}
+
+ulna_status ulna_opencl_supports(void *model, const ulna_layer *layer, ulna_error *reason) {
+    const ulna_op op = layer->op;
+    if (op == ULNA_OP_IDENTITY || op == ULNA_OP_RESHAPE || op == ULNA_OP_SQUEEZE ||
+        op == ULNA_OP_UNSQUEEZE) {
+        return ULNA_OK; // they only relabel their input
+    }
+    ULNA_TRY(ulna_opencl_check_sizes(layer, reason));
+    return ulna_opencl_find_kind(model, layer, reason) ? ULNA_OK : ULNA_UNSUPPORTED;
+}
+
+static ulna_status unit_of(const opencl_model *model, const ulna_layer *const *layer,
+                           opencl_unit *unit, ulna_error *error) {
+    *unit = ulna_opencl_unit(layer);
+    unit->kind = ulna_opencl_find_kind(model, unit->head ? unit->head : unit->tail[0], error);
+    return unit->kind ? ULNA_OK : ULNA_UNSUPPORTED;
+}
+
+static size_t prepared_size(const opencl_model *model, const opencl_unit *unit) {
+    opencl_piece piece = ulna_opencl_first_piece(model, unit);
+    while (ulna_opencl_next_piece(unit, &piece)) {
+    }
+    return piece.offset;
+}
+
+ulna_status ulna_opencl_prepare(void *model, const ulna_layer *layer, ulna_prepared *prepared,
+                                ulna_error *error) {
+    const opencl_model *self = model;
+    opencl_unit unit;
+    ULNA_TRY(unit_of(self, &layer, &unit, error));
+    char *bytes = self->host->reserve_prepared(prepared, prepared_size(self, &unit));
+    if (!bytes) {
+        return ulna_out_of_memory(error);
+    }
+    if (unit.kind->pack) {
+        ULNA_TRY(unit.kind->pack(self, unit.head, bytes, error));
+    }
+    for (opencl_piece piece = ulna_opencl_first_piece(self, &unit);
+         ulna_opencl_next_piece(&unit, &piece);) {
+        if (piece.index == piece.layer->input_count) {
+            ULNA_TRY(ulna_opencl_fill_table(self, piece.layer, bytes + piece.offset, error));
+        } else {
+            memcpy(bytes + piece.offset, piece.layer->inputs[piece.index]->data, piece.size);
+        }
+    }
+    prepared->packed_inputs = UINT64_MAX;
+    (void)snprintf(prepared->kernel, sizeof prepared->kernel, "%s", unit.kind->name);
+    return ULNA_OK;
+}
+
+// Kernels take no size or index from the bytes, so any of the right length are safe.
+ulna_status ulna_opencl_adopt(void *model, const ulna_layer *layer, ulna_prepared *prepared,
+                              ulna_error *error) {
+    const opencl_model *self = model;
+    const ulna_bytes bytes = prepared->bytes;
+    opencl_unit unit;
+    ULNA_TRY(unit_of(self, &layer, &unit, error));
+    if (bytes.size != prepared_size(self, &unit)) {
+        return ULNA_FAIL(error, ULNA_INVALID_MODEL, "the packed weights do not fit the layer");
+    }
+    opencl_prepared *handle = ulna_allocate(&self->host->allocator, sizeof *handle);
+    if (!handle) {
+        return ulna_out_of_memory(error);
+    }
+    *handle = (opencl_prepared){unit.kind};
+    cl_int code = CL_SUCCESS;
+    if (bytes.size) {
+        handle->constants = self->device->cl->CreateBuffer(self->device->context,
+                                                           CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR,
+                                                           bytes.size, (void *)bytes.data, &code);
+    }
+    if (ulna_opencl_check(code, "take its weights to the device", error) != ULNA_OK) {
+        ulna_release(&self->host->allocator, handle);
+        return ULNA_BACKEND_ERROR; // even if the device is full, the next backend can have it
+    }
+    prepared->handle = handle;
+    return ULNA_OK;
+}
+
+void ulna_opencl_release(void *model, void *handle) {
+    const opencl_model *self = model;
+    const opencl_prepared *prepared = handle;
+    if (prepared->constants && !ulna_opencl_is_inherited(self->device)) {
+        self->device->cl->ReleaseMemObject(prepared->constants);
+    }
+    ulna_release(&self->host->allocator, handle);
+}

@@ -1,0 +1,31 @@
+// The functions of the backend's table, and what they hand from one stage to the next.
+#ifndef ULNA_OPENCL_STAGES_H
+#define ULNA_OPENCL_STAGES_H
+
+#include "backends/opencl/kind.h"
+
+// A prepared layer's handle.
+typedef struct opencl_prepared {
+    const opencl_kind *kind;
+    cl_mem constants; // NULL if it has none
+} opencl_prepared;
+
+// The first kind that takes a layer which is not a Fused one; or NULL, and why.
+const opencl_kind *ulna_opencl_find_kind(const opencl_model *model, const ulna_layer *layer,
+                                         ulna_error *reason);
+
+// Refuses a layer with a tensor of more than OPENCL_MOST_ELEMENTS.
+ulna_status ulna_opencl_check_sizes(const ulna_layer *layer, ulna_error *error);
+
+ulna_status ulna_opencl_supports(void *model, const ulna_layer *layer, ulna_error *reason);
+ulna_status ulna_opencl_rewrite(void *model, const ulna_subgraph *subgraph, ulna_views *views,
+                                ulna_error *error);
+ulna_status ulna_opencl_prepare(void *model, const ulna_layer *layer, ulna_prepared *prepared,
+                                ulna_error *error);
+ulna_status ulna_opencl_adopt(void *model, const ulna_layer *layer, ulna_prepared *prepared,
+                              ulna_error *error);
+void ulna_opencl_release(void *model, void *handle);
+ulna_status ulna_opencl_plan(void *session, ulna_step *step, ulna_error *error);
+ulna_status ulna_opencl_run(void *session, ulna_run *run, ulna_error *error);
+
+#endif

@@ -1,0 +1,56 @@
+#include "backends/opencl/unit.h"
+
+#include "backends/opencl/formulas.h"
+
+opencl_unit ulna_opencl_unit(const ulna_layer *const *layer) {
+    const ulna_subgraph *body = (*layer)->body;
+    const ulna_layer *const *layers = body ? body->layers : layer;
+    const size_t count = body ? body->layer_count : 1;
+    size_t head_end = count;
+    while (head_end > 0 && opencl_is_elementwise(layers[head_end - 1])) {
+        head_end--;
+    }
+    return (opencl_unit){.head = head_end ? layers[head_end - 1] : NULL,
+                         .lead = layers,
+                         .tail = layers + head_end,
+                         .lead_count = head_end ? head_end - 1 : 0,
+                         .tail_count = count - head_end};
+}
+
+opencl_piece ulna_opencl_first_piece(const opencl_model *model, const opencl_unit *unit) {
+    const opencl_kind *kind = unit->kind;
+    return (opencl_piece){.size = kind->packed_size ? kind->packed_size(model, unit->head) : 0};
+}
+
+static size_t size_of(const opencl_unit *unit, const opencl_piece *piece) {
+    const ulna_layer *layer = piece->layer;
+    if (piece->position < unit->lead_count) {
+        return 0;
+    }
+    if (piece->index == layer->input_count) {
+        return ulna_opencl_needs_table(layer) ? OPENCL_TABLE_SIZE : 0;
+    }
+    const ulna_tensor *input = layer->inputs[piece->index];
+    const bool is_for_host = layer == unit->head && unit->kind->host_inputs && piece->index < 64 &&
+                             (unit->kind->host_inputs(layer) >> piece->index & 1);
+    return input && input->is_constant && !is_for_host ? ulna_tensor_bytes(input) : 0;
+}
+
+bool ulna_opencl_next_piece(const opencl_unit *unit, opencl_piece *piece) {
+    piece->offset = ulna_size_add(piece->offset, ulna_round_up(piece->size, ULNA_CACHE_LINE));
+    piece->size = 0;
+    while (!piece->size) {
+        if (piece->layer && piece->index < piece->layer->input_count) {
+            piece->index++;
+        } else {
+            piece->position += piece->layer != NULL;
+            if (piece->position == opencl_layer_count(unit)) {
+                return false;
+            }
+            piece->layer = opencl_layer_at(unit, piece->position);
+            piece->index = 0;
+        }
+        piece->size = size_of(unit, piece);
+    }
+    return true;
+}
