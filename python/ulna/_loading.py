@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import BinaryIO, Literal
 
 import numpy as np
@@ -25,7 +26,7 @@ def encode(text: str) -> bytes:
 
 
 def encode_path(path: AnyPath) -> bytes:
-    return os.fsencode(os.path.abspath(path))
+    return os.fsencode(Path(path).absolute())
 
 
 def encode_option(value: object) -> bytes:

@@ -38,7 +38,7 @@ class Source:
             return self
         file = Path(os.fsdecode(path))
         if stamp_of(path) != self.stamp:
-            raise OSError(f"{file} has changed since it was loaded; load the model from bytes")
+            raise OSError(f"{file} has changed or gone since it was loaded; load it from bytes")
         folder = self.arguments["data_folder"] or os.path.dirname(path)
         changes = {"content": file.read_bytes(), "data_folder": folder, "keep_mapped": False}
         return Source({**self.arguments, **changes, "path": None})

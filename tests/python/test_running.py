@@ -40,6 +40,11 @@ def test_a_model_agrees_with_onnx_runtime_from_a_path_or_bytes():
         np.testing.assert_allclose(ulna.load(source).run(picture)[0], expected, atol=1e-5)
 
 
+def test_a_path_leaves_a_linked_folder_as_the_system_does(tmp_path):
+    (tmp_path / "link").symlink_to(DIGITS)
+    assert ulna.load(tmp_path / "link/../digits/digits.onnx").inputs[0].name == "picture"
+
+
 def test_inputs_and_outputs_go_by_position_or_name(arithmetic):
     for inputs in (3 * X, X), ({"b": X, "a": 3 * X},), ([3 * X, X],):
         outputs = arithmetic.run(*inputs)
