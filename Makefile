@@ -7,6 +7,8 @@
 #   make lint   formatting, static analysis, the rules for includes and headers, and the ABI
 #   make abi    records a deliberate change to the public interface in include/ulna.abi
 #   make coverage   the lines of src/ that the C and Python tests run
+#   make fuzz   each of FUZZ_TARGETS for FUZZ_SECONDS, under ASan and UBSan
+#   make test-long   endurance, damaged files and ThreadSanitizer, at full length
 #   make bench  Ulna beside its peers; BENCH_FLAGS is passed to bench/measure.py
 #   make test-nnapi-pytorch   PyTorch as a client of the NNAPI library
 #   make test-packages   wheels, packing for a board, musl and 32-bit Arm; each compiles all anew
@@ -21,6 +23,7 @@ BENCH_ENV ?= build/bench/venv
 BENCH_PYTHON := PYTHONPATH=build/python $(BENCH_ENV)/bin/python
 BENCH_READY := $(if $(filter build/bench/venv,$(BENCH_ENV)),build/bench/venv/ready)
 
+CONFIGURE := cmake --log-level=WARNING $(CMAKE_FLAGS) --preset
 INSTALL := scripts/install-packages
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libexif-dev libstb-dev \
     opencl-headers
@@ -34,7 +37,7 @@ endif
 CI_PACKAGES := libsimde-dev qemu-user libcmocka-dev:arm64
 
 .PHONY: all demo test test-exported test-packages test-nnapi-pytorch bench coverage lint abi clean \
-    test-tools configure-tests ci-tools ci-packages venv-package
+    test-long fuzz test-tools configure-tests ci-tools ci-packages venv-package
 # Only ci-tools has parts that can run side by side.
 ifneq ($(MAKECMDGOALS),ci-tools)
 .NOTPARALLEL:
@@ -42,7 +45,7 @@ endif
 
 all:
 	@$(INSTALL) $(BUILD_PACKAGES)
-	cmake --preset default --log-level=WARNING $(CMAKE_FLAGS)
+	$(CONFIGURE) default
 	cmake --build build
 
 demo: all
@@ -57,12 +60,31 @@ ci-packages: venv-package
 	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES) $(CI_PACKAGES)
 
 configure-tests: test-tools
-	cmake --preset tests --log-level=WARNING $(CMAKE_FLAGS)
+	$(CONFIGURE) tests
 
 test: configure-tests
 	cmake --build build
 	ctest --preset tests -j $$(nproc)
 	$(PYTHON) -m pytest -q
+
+test-long: export ULNA_LONG_TESTS = 1
+test-long: test
+	$(CONFIGURE) threads
+	cmake --build --preset threads --target test_reliability_threads
+	build/threads/tests/test_reliability_threads
+
+FUZZ_TARGETS ?= tflite onnx ulna nnapi npy graph
+FUZZ_SECONDS ?= 900
+fuzz: test
+	@$(INSTALL) clang libclang-rt-dev llvm
+	$(CONFIGURE) fuzz
+	cmake --build --preset fuzz --target fuzz
+	ULNA_BUILD=build/fuzz PYTHONPATH=tests:build/python $(PYTHON) -m fuzz.seeds
+	set -e; for target in $(FUZZ_TARGETS); do \
+	    mkdir -p build/seeds/$$target build/fuzz/corpus/$$target; \
+	    build/fuzz/tests/fuzz/fuzz_$$target -max_total_time=$(FUZZ_SECONDS) -timeout=10 \
+	        -max_len=16384 -artifact_prefix=build/fuzz/ build/fuzz/corpus/$$target build/seeds/$$target; \
+	done
 
 test-packages: configure-tests
 	@$(INSTALL) git musl-tools qemu-user gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
@@ -71,7 +93,7 @@ test-packages: configure-tests
 	cmake --build build
 	$(PYTHON) -m pytest -q -m rebuilds tests/packaging
 	set -e; for preset in arm32 musl; do \
-	    cmake --preset $$preset --log-level=WARNING $(CMAKE_FLAGS); \
+	    $(CONFIGURE) $$preset; \
 	    cmake --build --preset $$preset; \
 	    ctest --preset $$preset -j $$(nproc); \
 	done
@@ -81,7 +103,7 @@ test-packages: configure-tests
 COVERAGE_PYTEST ?= --ignore=tests/packaging
 coverage: test-tools
 	@$(INSTALL) gcovr
-	cmake --preset coverage --log-level=WARNING $(CMAKE_FLAGS)
+	$(CONFIGURE) coverage
 	cmake --build --preset coverage
 	find build/coverage -name '*.gcda' -delete
 	ctest --preset coverage -j $$(nproc) $(COVERAGE_CTEST)
@@ -120,8 +142,8 @@ lint: test-tools
 	$(PYTHON) -m mypy .
 	$(PYTHON) scripts/check_includes.py
 	$(PYTHON) scripts/check_abi.py
-	cmake --preset tests --log-level=WARNING -B build/lint $(CMAKE_FLAGS)
-	cmake --preset aarch64 --log-level=WARNING -B build/lint-aarch64 -DULNA_TESTS=OFF
+	$(CONFIGURE) tests -B build/lint
+	cmake --log-level=WARNING --preset aarch64 -B build/lint-aarch64 -DULNA_TESTS=OFF
 	$(PYTHON) scripts/lint_c.py --build build/lint --build build/lint-aarch64
 
 abi:

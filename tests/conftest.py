@@ -2,6 +2,6 @@
 
 import sys
 
-from harness.abi import BUILD
+from harness.build import BUILD
 
 sys.path.insert(0, str(BUILD / "python"))

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness.abi import BUILD
+from harness.build import BUILD
 from harness.command import PLANTED, ROOT, failure, ulna, ulna_json
 
 FLAWED = ("conform", "flawed", "--plugin", BUILD / "tests/plugins/flawed.so")

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness.abi import BUILD
+from harness.build import BUILD
 from harness.command import DIGITS, PLANTED, ROOT, chain_model, failure, ulna, ulna_json
 
 MODEL = DIGITS / "digits.onnx"

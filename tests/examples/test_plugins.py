@@ -7,7 +7,7 @@ import pytest
 from onnx import helper
 
 from harness import data
-from harness.abi import BUILD
+from harness.build import BUILD
 from harness.command import ROOT, first_output, save_array, save_model, ulna, ulna_json
 from harness.shell import run
 

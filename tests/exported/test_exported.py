@@ -10,7 +10,7 @@ import pytest
 
 from formats.onnx import graphs
 from harness import engine
-from harness.abi import BUILD
+from harness.build import BUILD
 
 EXPORTERS = ["script", "dynamo"]
 HEAVY = {"conv", "matmul", "attention", "layer_norm", "softmax", "max_pool", "average_pool"}

@@ -13,7 +13,7 @@ import numpy as np
 from onnx import AttributeProto, defs, helper
 
 from formats.onnx import graphs
-from harness.abi import BUILD
+from harness.build import BUILD
 from harness.command import ROOT
 
 FOLDER = ROOT / "build/seeds"

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from fuzz import seeds
 
-from harness.abi import BUILD
+from harness.build import BUILD
 
 FILES = ["tflite", "onnx", "npy"]
 

@@ -1,6 +1,5 @@
-"""The build under test, whose folder ULNA_BUILD names."""
+"""The former name of harness.build."""
 
-import os
-from pathlib import Path
+from harness.build import BUILD
 
-BUILD = Path(os.environ.get("ULNA_BUILD", "build")).resolve()
+__all__ = ["BUILD"]

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from harness.abi import BUILD
+from harness.build import BUILD
 
 ROOT = Path(__file__).parents[2]
 DIGITS = ROOT / "examples/digits"

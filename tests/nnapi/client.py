@@ -8,7 +8,7 @@ from ctypes import byref, c_char_p, c_float, c_int32, c_size_t, c_uint32, c_void
 
 import numpy as np
 
-from harness.abi import BUILD
+from harness.build import BUILD
 
 (NO_ERROR, OUT_OF_MEMORY, INCOMPLETE, UNEXPECTED_NULL, BAD_DATA, OP_FAILED) = range(6)
 (BAD_STATE, UNMAPPABLE, OUTPUT_INSUFFICIENT_SIZE, UNAVAILABLE_DEVICE, MISSED_DEADLINE) = range(

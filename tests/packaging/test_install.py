@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from harness.abi import BUILD
+from harness.build import BUILD
 from harness.command import DIGITS, ROOT
 from harness.shell import run
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness.abi import BUILD
+from harness.build import BUILD
 from harness.command import DIGITS, ROOT
 from harness.shell import run
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from harness import data
-from harness.abi import BUILD
+from harness.build import BUILD
 from harness.command import DIGITS, ROOT
 from harness.shell import run
 

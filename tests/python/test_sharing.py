@@ -13,7 +13,7 @@ from onnx import TensorProto, helper
 
 import ulna
 from harness import data
-from harness.abi import BUILD
+from harness.build import BUILD
 from harness.command import ROOT, chain_model, save_model
 from harness.shell import run
 

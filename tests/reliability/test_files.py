@@ -13,7 +13,7 @@ import ulna
 from formats.onnx import graphs
 from formats.tflite import writer
 from harness import command, data
-from harness.abi import BUILD
+from harness.build import BUILD
 
 IS_LONG = "ULNA_LONG_TESTS" in os.environ
 X = np.ones((1, 256), np.float32)

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness.abi import BUILD
+from harness.build import BUILD
 
 ROOT = Path(__file__).parents[2]
 

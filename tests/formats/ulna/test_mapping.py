@@ -10,7 +10,7 @@ import numpy as np
 from onnx import helper
 
 import ulna
-from harness.abi import BUILD
+from harness.build import BUILD
 from harness.command import save_model
 
 # Says how many KiB of its own memory loading and running took, and stays until its input ends.
