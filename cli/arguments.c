@@ -159,8 +159,9 @@ static const char *store(flag_kind kind, void *field, const char *text) {
 static ulna_status take_operand(const command *chosen, const char *word, arguments *given,
                                 ulna_error *error) {
     if (given->operand || !chosen->operand) {
-        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "unexpected '%s'; see 'ulna %s --help'",
-                         word, chosen->name);
+        const bool has_inputs = takes(chosen, &(flag){.group = "session"});
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "unexpected '%s'; %ssee 'ulna %s --help'",
+                         word, has_inputs ? "each input needs its own -i; " : "", chosen->name);
     }
     given->operand = word;
     return ULNA_OK;

@@ -28,20 +28,23 @@ static ulna_status parse_precision(const char *text, ulna_precision *precision, 
                      text);
 }
 
-// Sizes between 'x' or ','. No sizes at all make a scalar.
+// Sizes between 'x' or ',', perhaps in brackets, as shapes are shown. No sizes make a scalar.
 static bool parse_sizes(const char *text, ulna_shape *shape) {
-    while (*text && shape->rank < ULNA_MAX_RANK) {
+    const char *ending = *text == '[' ? "]" : "";
+    text += strlen(ending);
+    while (*text && *text != ']' && shape->rank < ULNA_MAX_RANK) {
         if (shape->rank > 0 && !strchr("x,", *text++)) {
             return false;
         }
         const size_t digits = strspn(text, "0123456789");
-        if (*text != '?' && (digits == 0 || digits > 18)) {
+        const size_t open = strncmp(text, "-1", 2) == 0 ? 2 : *text == '?';
+        if (!open && (digits == 0 || digits > 18)) {
             return false;
         }
         shape->dims[shape->rank++] = digits ? strtoll(text, NULL, 10) : ULNA_UNKNOWN;
-        text += digits ? digits : 1;
+        text += digits + open;
     }
-    return *text == '\0';
+    return strcmp(text, ending) == 0;
 }
 
 static ulna_status parse_shapes(const word_list *words, ulna_model_options *options,

@@ -1,5 +1,6 @@
 // The ulna command: finds the subcommand, runs it, and turns its outcome into an exit code.
 #include "command.h"
+#include "data/files.h"
 #include "memory.h"
 #include "terminal.h"
 
@@ -39,7 +40,19 @@ static void print_version(void) {
     print_line(stdout, "ulna %s", ulna_version());
 }
 
+static ulna_status spare_the_model(const arguments *given, ulna_error *error) {
+    const char *const targets[] = {given->output, given->dot, given->trace};
+    for (size_t i = 0; i < sizeof targets / sizeof *targets; i++) {
+        if (given->operand && targets[i] && is_same_file(given->operand, targets[i])) {
+            return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
+                             "'%s' is the model itself; write to another file", targets[i]);
+        }
+    }
+    return ULNA_OK;
+}
+
 static ulna_status execute(const command *chosen, const arguments *given, ulna_error *error) {
+    ULNA_TRY(spare_the_model(given, error));
     job work = {.given = given};
     json_t *result = json_object();
     ulna_status status = job_start(&work, error);
@@ -62,7 +75,12 @@ static ulna_status dispatch(int count, char **words, ulna_error *error) {
     const char *name = words[0];
     const command *chosen = find_command(name);
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
-        print_overview(stdout);
+        const command *topic = count > 1 ? find_command(words[1]) : NULL;
+        if (topic) {
+            arguments_print_help(topic);
+        } else {
+            print_overview(stdout);
+        }
         return ULNA_OK;
     }
     if (strcmp(name, "--version") == 0) {

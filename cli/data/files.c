@@ -76,6 +76,13 @@ ulna_status file_close(const char *path, FILE *stream, ulna_error *error) {
     return fclose(stream) != 0 || failed ? fail_to("write", path, error) : ULNA_OK;
 }
 
+bool is_same_file(const char *path, const char *other) {
+    struct stat a;
+    struct stat b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 bool folder_exists(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);

@@ -20,6 +20,8 @@ ulna_status file_create(const char *path, FILE **stream, ulna_error *error);
 // Fails if this, or any write before it, did.
 ulna_status file_close(const char *path, FILE *stream, ulna_error *error);
 
+bool is_same_file(const char *path, const char *other);
+
 bool folder_exists(const char *path);
 
 // Makes a folder and its parents, unless they exist.

@@ -22,6 +22,24 @@ def test_help_and_the_manual_cover_every_command_and_flag():
         assert not flags - set(re.findall(r"--[a-z-]+", manual))
 
 
+def test_help_takes_a_command():
+    assert ulna("help", "run").stdout == ulna("run", "--help").stdout
+
+
+@pytest.mark.parametrize("sizes", ["?x1x8x8", "[?,1,8,8]", "-1,1,8,8"])
+def test_a_shape_can_be_written_as_it_is_shown(sizes):
+    layers = ulna_json("explain", MODEL, "--shape", f"picture={sizes}")["layers"]
+    assert layers[-1]["shape"] == [None, 10]
+
+
+@pytest.mark.parametrize("words", ["compile -o", "explain --dot", "profile --trace"])
+def test_the_model_is_never_overwritten(tmp_path, words):
+    model = chain_model(tmp_path)
+    content, (command, flag) = model.read_bytes(), words.split()
+    assert "the model itself" in failure(command, model, flag, f"{tmp_path}/./{model.name}", code=2)
+    assert model.read_bytes() == content
+
+
 def test_version():
     assert re.fullmatch(r"ulna \d+\.\d+\.\d+\n", ulna("--version").stdout)
 
@@ -32,7 +50,9 @@ def test_version():
         ([], "Usage"),
         (["walk"], "no command 'walk'"),
         (["run"], "needs a MODEL"),
-        (["run", MODEL, "extra"], "unexpected 'extra'"),
+        (["run", MODEL, "extra"], "unexpected 'extra'; each input needs its own -i"),
+        (["inspect", MODEL, "--signature", "serve"], "no signatures"),
+        (["inspect", MODEL, "--shape", "picture=[1,1,8,8"], "--shape needs"),
         (["run", MODEL, "--fast"], "no flag --fast"),
         (["run", MODEL, "--trace", "t"], "no flag --trace"),
         (["run", MODEL, "-i"], "-i needs a value"),

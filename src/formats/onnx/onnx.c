@@ -130,6 +130,9 @@ static uint64_t expansion_budget(const ulna_network *network, uint64_t file_size
 
 static ulna_status read_model(ulna_network *network, ulna_bytes bytes,
                               const ulna_read_options *options, ulna_error *error) {
+    if (options->signature) {
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "an ONNX file has no signatures");
+    }
     ulna_onnx_importer importer = {.root = network,
                                    .scratch = {.allocator = ulna_graph_arena(network)->allocator},
                                    .folder = options->data_folder,
