@@ -15,7 +15,9 @@ static void settle_constants(ulna_optimizer *optimizer) {
             } else if (value->tensor.is_constant && value->tensor.data) {
                 ulna_graph_own_constant(value,
                                         optimizer->options.keep_mapped || family->saved.file.size);
-                optimizer->model->report.weight_bytes += ulna_tensor_bytes(&value->tensor);
+                const bool is_read = value->packed_readers < value->tensor.reader_count;
+                optimizer->model->report.weight_bytes +=
+                    is_read ? ulna_tensor_bytes(&value->tensor) : 0;
             }
         }
     }

@@ -58,6 +58,16 @@ static ulna_status prepare_layer(ulna_optimizer *optimizer, ulna_node *node, uln
     return ULNA_OK;
 }
 
+// What a file says of which constants were packed may be wrong, so those stay within reach.
+static void let_go(ulna_value *constant, bool is_certain) {
+    if (is_certain || !constant->network->family->saved.table.size) {
+        ulna_graph_drop_data(constant);
+    } else {
+        ulna_blob_evict(constant->blob, constant->tensor.data,
+                        ulna_tensor_bytes(&constant->tensor));
+    }
+}
+
 static void drop_packed(const ulna_node *node, uint64_t packed_inputs, bool all) {
     const ulna_layer *layer = &node->layer;
     for (size_t i = 0; i < layer->input_count; i++) {
@@ -65,7 +75,7 @@ static void drop_packed(const ulna_node *node, uint64_t packed_inputs, bool all)
         if (input && input->tensor.is_constant && (all || ulna_has_bit(packed_inputs, i)) &&
             !ulna_has_bit(node->def->parameter_inputs, i) &&
             ++input->packed_readers == input->tensor.reader_count) {
-            ulna_graph_drop_data(input);
+            let_go(input, all);
         }
     }
     for (size_t i = 0; layer->body && i < layer->body->layer_count; i++) {

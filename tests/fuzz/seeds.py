@@ -10,15 +10,14 @@ import os
 import subprocess
 
 import numpy as np
-from onnx import AttributeProto, defs, helper
+from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
 
-from formats.onnx import graphs
 from harness.build import BUILD
 from harness.command import ROOT
 
 FOLDER = ROOT / "build/seeds"
 LARGEST = 8192  # bytes
-OPSETS = (9, 13, 17, 24)
 
 
 def keep(content, target=None):
@@ -28,51 +27,14 @@ def keep(content, target=None):
         (folder / hashlib.sha1(content).hexdigest()).write_bytes(content)
 
 
-def plausible_attributes(schema):
-    guesses = {
-        AttributeProto.INT: 1,
-        AttributeProto.INTS: [1, 1],
-        AttributeProto.FLOAT: 1.0,
-        AttributeProto.FLOATS: [1.0, 1.0],
-    }
-    for name, attribute in schema.attributes.items():
-        if attribute.default_value.type:
-            yield name, helper.get_attribute_value(attribute.default_value)
-        elif attribute.required and int(attribute.type) in guesses:
-            yield name, guesses[int(attribute.type)]
-
-
-def plausible_input(parameter, rank):
-    """A float tensor if it may be one, and else a short list."""
-    for name in ("float", "int64", "int32", "uint8", "bool"):
-        if f"tensor({name})" in parameter.types:
-            is_list = name.startswith("int")
-            return np.ones([1] if is_list else [2] * rank, name.replace("float", "float32"))
-    return None
-
-
-def lone_node(schema, opset, rank, with_options):
-    """Not every guess is a valid model, but each is a few changes from one."""
-    optional = defs.OpSchema.FormalParameterOption.Optional
-    taken = [p for p in schema.inputs if with_options or p.option != optional]
-    arrays = {p.name: plausible_input(p, rank) for p in taken}
-    if any(array is None for array in arrays.values()):
-        return None
-    outputs = " ".join(p.name + "_out" for p in schema.outputs)
-    node = graphs.node(schema.name, " ".join(arrays), outputs, **dict(plausible_attributes(schema)))
-    fed = dict(itertools.islice(arrays.items(), 1))
-    constants = dict(itertools.islice(arrays.items(), 1, None))
-    return graphs.model([node], fed, outputs, constants, opset).SerializeToString()
-
-
-def keep_onnx_operators():
-    names = {schema.name for schema in defs.get_all_schemas() if not schema.domain}
-    for name, opset in itertools.product(sorted(names), OPSETS):
-        if defs.has(name, opset):
-            schema = defs.get_schema(name, opset)
-            for rank, with_options in itertools.product((2, 3, 4), (False, True)):
-                if model := lone_node(schema, schema.since_version, rank, with_options):
-                    keep(model)
+def keep_node_cases():
+    """ONNX's own, with all inputs but the first as constants, which changes can then reach."""
+    for case in collect_testcases():
+        graph, arrays = case.model.graph, case.data_sets[0][0]
+        if all(isinstance(array, np.ndarray | np.generic) for array in arrays):
+            for port, array in list(zip(graph.input, arrays, strict=True))[1:]:
+                graph.initializer.append(numpy_helper.from_array(np.asarray(array), port.name))
+            keep(case.model.SerializeToString())
 
 
 def keep_arrays():
@@ -92,6 +54,6 @@ def keep_compiled():
 
 
 if __name__ == "__main__":
-    keep_onnx_operators()
+    keep_node_cases()
     keep_arrays()
     keep_compiled()

@@ -41,7 +41,11 @@ static const cpu_kind *find_kind(const cpu_model *model, const ulna_layer *layer
     return kind;
 }
 
+// Kinds count on the wiring of the Fused layers that `rewrite` makes, which are not asked about.
 ulna_status ulna_cpu_supports(void *model, const ulna_layer *layer, ulna_error *reason) {
+    if (layer->op == ULNA_OP_FUSED) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "it fuses layers itself");
+    }
     return find_kind(model, layer, reason) ? ULNA_OK : ULNA_UNSUPPORTED;
 }
 
@@ -92,7 +96,8 @@ ulna_status ulna_cpu_adopt(void *model, const ulna_layer *layer, ulna_prepared *
             break;
         }
     }
-    if (!kind || (kind->fits && !kind->fits(model, layer, cpu_packed_bytes(prepared)))) {
+    if (!kind || kind->supports(model, layer, error) != ULNA_OK ||
+        (kind->fits && !kind->fits(model, layer, cpu_packed_bytes(prepared)))) {
         return ULNA_FAIL(error, ULNA_INVALID_MODEL, "the packed weights do not fit the layer");
     }
     prepared->handle = (void *)kind;
