@@ -156,7 +156,37 @@ static const ulna_tensor *resize_linear(trial *t) {
     return resize(t, draw_input(t, &info), ULNA_SAMPLE_LINEAR);
 }
 
-// The resized parts are written in place, unless something else reads them too.
+static const ulna_tensor *channels_from(trial *t, const ulna_tensor *x, int64_t first, int64_t end,
+                                        int64_t step) {
+    return ulna_add_slice(t->network, NULL, x, INTEGERS(t->f, first), INTEGERS(t->f, end),
+                          INTEGERS(t->f, -1), INTEGERS(t->f, step));
+}
+
+// Odd cuts keep their own layers.
+static const ulna_tensor *interleave(trial *t) {
+    const ulna_tensor_info info = {ULNA_FLOAT32, draw_info(t).shape};
+    const int32_t channels = 2 * (int32_t)info.shape.dims[3];
+    const int32_t cut = draw(t, 1, channels - 1);
+    const ulna_tensor *parts[] = {draw_input(t, &info), draw_input(t, &info)};
+    const ulna_tensor *y = ulna_add_channel_shuffle(
+        t->network, NULL, ulna_add_concat(t->network, NULL, parts, 2, 3), -1, 2);
+    t->steps = cut % 2 ? 0 : 1;
+    if (t->round % 3 == 0) {
+        return y;
+    }
+    if (t->round % 3 == 1) {
+        ulna_add_split(t->network, NULL, y, INTEGERS(t->f, cut, -1), 3, parts, 2);
+    } else {
+        parts[0] = channels_from(t, y, 0, cut, 1);
+        parts[1] = channels_from(t, y, cut, channels, 1);
+    }
+    if (draw(t, 0, 3)) {
+        fixture_output(t->f, parts[0]);
+    }
+    return parts[1];
+}
+
+// Computed parts are written in place, unless something else reads them too.
 static const ulna_tensor *concat_in_place(trial *t) {
     ulna_tensor_info info = draw_info(t);
     const ulna_resize_desc desc = {{2, {1, 2}}, ULNA_SAMPLE_NEAREST};
@@ -173,6 +203,12 @@ static const ulna_tensor *concat_in_place(trial *t) {
         if (is_resized) {
             parts[i] = ulna_add_resize(t->network, NULL, parts[i], INTEGERS(t->f, height, width),
                                        NULL, NULL, &desc);
+        }
+        if (draw(t, 0, 3) == 0) {
+            parts[i] = channels_from(t, parts[i], draw(t, 0, 1), INT32_MAX, draw(t, 1, 2));
+        } else if (i > 0 && draw(t, 0, 3) == 0) {
+            const ulna_tensor *pair[] = {parts[i], parts[i - 1]};
+            parts[i] = ulna_add_concat(t->network, NULL, pair, 2, 3);
         }
         if (is_resized && draw(t, 0, 4) == 0) {
             fixture_output(t->f, parts[i]);
@@ -194,6 +230,7 @@ int main(int argc, char **argv) {
         {"mirror_pad", mirror_pad, 40},
         KERNEL_CASE(repeats),
         KERNEL_CASE(channel_shuffle),
+        {"interleave", interleave, 36},
         KERNEL_CASE(depth_and_space),
         KERNEL_CASE(gather),
         KERNEL_CASE(resize_nearest),

@@ -13,6 +13,7 @@ typedef struct planned_box {
 
 struct cpu_boxes {
     const ulna_step *step;
+    size_t pitch; // 0 if the output is dense
     size_t count, tasks;
     uint64_t cycles;
     uint64_t zero;      // its first bytes are a real zero
@@ -58,6 +59,16 @@ static bool is_in_place(const ulna_step *step, const ulna_tensor *source) {
     return false;
 }
 
+// A start or stride in the output, once its rows lie `pitch` apart.
+static int64_t spread(const cpu_boxes *boxes, int64_t offset) {
+    const ulna_shape *shape = &boxes->step->layer->outputs[0]->shape;
+    if (!boxes->pitch) {
+        return offset;
+    }
+    const int64_t length = shape->dims[shape->rank - 1];
+    return (offset / length * (int64_t)boxes->pitch) + (offset % length);
+}
+
 void ulna_cpu_add_box(cpu_boxes *boxes, const cpu_box *box) {
     uint64_t count = !is_in_place(boxes->step, box->from.tensor);
     for (int32_t axis = 0; axis < box->rank; axis++) {
@@ -68,12 +79,13 @@ void ulna_cpu_add_box(cpu_boxes *boxes, const cpu_box *box) {
         return;
     }
     planned_box *item = &boxes->items[boxes->count - 1];
-    *item = (planned_box){box->to.tensor, box->from.tensor, box->to.start, box->from.start,
-                          boxes->tasks};
+    *item = (planned_box){box->to.tensor, box->from.tensor, spread(boxes, box->to.start),
+                          box->from.start, boxes->tasks};
     for (int32_t axis = box->rank - 1; axis >= 0; axis--) {
-        ulna_cpu_walk_add(&item->walk, (cpu_walk_axis){(size_t)box->lengths[axis],
-                                                       {(ptrdiff_t)box->to.strides[axis],
-                                                        (ptrdiff_t)box->from.strides[axis]}});
+        ulna_cpu_walk_add(&item->walk,
+                          (cpu_walk_axis){(size_t)box->lengths[axis],
+                                          {(ptrdiff_t)spread(boxes, box->to.strides[axis]),
+                                           (ptrdiff_t)box->from.strides[axis]}});
     }
     const size_t size = ulna_type_bits(item->to->type) / 8;
     const size_t piece = PIECE_BYTES / ulna_max_size(size, 1);
@@ -109,7 +121,11 @@ ulna_status ulna_cpu_plan_boxes(const cpu_model *model, ulna_step *step, cpu_pla
     if (!boxes) {
         return ulna_out_of_memory(error);
     }
-    *boxes = (cpu_boxes){step, .items = (planned_box *)(boxes + 1)};
+    // The boxes of these have the output's own axes.
+    const ulna_op op = step->layer->op;
+    step->spreads_output = op == ULNA_OP_SLICE || op == ULNA_OP_CONCAT;
+    *boxes = (cpu_boxes){step, step->spreads_output ? step->output_pitch : 0,
+                         .items = (planned_box *)(boxes + 1)};
     store_zero(step->layer->outputs[0], &boxes->zero);
     describe(step->layer, boxes);
     plan->phases[0] = (cpu_phase){boxes->tasks, boxes->cycles};

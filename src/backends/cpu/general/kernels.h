@@ -94,6 +94,13 @@ typedef struct cpu_copy {
     size_t size; // of an element: 1, 2, 4 or 8 bytes
 } cpu_copy;
 
+// Dense rows of pairs, from two arrays whose rows are `stride` apart.
+typedef struct cpu_zip {
+    const float *even, *odd;
+    float *to;
+    size_t rows, pairs, stride;
+} cpu_zip;
+
 typedef struct cpu_general_kernels {
     // `y` may be `x`. Both return false, and do nothing, for a function that they lack.
     bool (*unary)(const ulna_unary_desc *desc, const float *x, float *y, size_t count);
@@ -111,6 +118,7 @@ typedef struct cpu_general_kernels {
     void (*interpolate)(const float *x, const ulna_resize_pair *pairs, size_t count,
                         size_t channels, float *y);
     void (*copy)(const cpu_copy *copy);
+    void (*zip)(const cpu_zip *zip);
 } cpu_general_kernels;
 
 #endif

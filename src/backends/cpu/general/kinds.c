@@ -38,6 +38,7 @@ const cpu_kind *const ulna_cpu_general_kinds[] = {
     &ulna_cpu_tile,
     &ulna_cpu_broadcast,
     &ulna_cpu_channel_shuffle,
+    &ulna_cpu_interleave,
     &ulna_cpu_space_to_depth,
     &ulna_cpu_depth_to_space,
     &ulna_cpu_lstm,
@@ -52,4 +53,5 @@ const cpu_kind *const ulna_cpu_general_kinds[] = {
 
 void ulna_cpu_fuse_general(cpu_fuser *fuser, const ulna_layer *layer) {
     ulna_cpu_fuse_chain(fuser, layer);
+    ulna_cpu_fuse_interleave(fuser, layer);
 }

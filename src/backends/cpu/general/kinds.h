@@ -11,10 +11,12 @@ extern const cpu_kind ulna_cpu_softmax, ulna_cpu_normalize, ulna_cpu_group_norm;
 extern const cpu_kind ulna_cpu_attention, ulna_cpu_resize, ulna_cpu_gather;
 extern const cpu_kind ulna_cpu_transpose, ulna_cpu_concat, ulna_cpu_split, ulna_cpu_slice;
 extern const cpu_kind ulna_cpu_pad, ulna_cpu_tile, ulna_cpu_broadcast, ulna_cpu_channel_shuffle;
-extern const cpu_kind ulna_cpu_space_to_depth, ulna_cpu_depth_to_space, ulna_cpu_mirror;
+extern const cpu_kind ulna_cpu_space_to_depth, ulna_cpu_depth_to_space, ulna_cpu_interleave,
+    ulna_cpu_mirror;
 extern const cpu_kind ulna_cpu_lstm, ulna_cpu_detection;
 
 void ulna_cpu_fuse_chain(cpu_fuser *fuser, const ulna_layer *layer);
+void ulna_cpu_fuse_interleave(cpu_fuser *fuser, const ulna_layer *layer);
 
 // Whether its first `count` inputs, if it has them, and its first output are float32.
 static inline bool cpu_is_float32(const ulna_layer *layer, size_t count) {

@@ -52,19 +52,21 @@ static void transpose_squares(const cpu_copy *job) {
     }
 }
 
-// Interleaves two runs, as a channel shuffle does.
-static void zip_pair(const cpu_copy *c) {
-    const float *first = (const float *)c->from;
-    const float *second = first + c->from_strides.column;
-    float *to = (float *)c->to;
-    for (size_t i = 0, count = c->rows; i < count; i += VEC_LANES) {
-        vf32 low;
-        vf32 high;
-        vf32_zip(vf32_load_first(first + i, count - i), vf32_load_first(second + i, count - i),
-                 &low, &high);
-        vf32_store_first(to + (2 * i), low, 2 * (count - i));
-        if (2 * (count - i) > VEC_LANES) {
-            vf32_store_first(to + (2 * i) + VEC_LANES, high, (2 * (count - i)) - VEC_LANES);
+static void zip(const cpu_zip *job) {
+    const cpu_zip z = *job;
+    for (size_t row = 0; row < z.rows; row++) {
+        for (size_t i = 0; i < z.pairs; i += VEC_LANES) {
+            const size_t at = (row * z.stride) + i;
+            const size_t left = z.pairs - i;
+            float *to = z.to + (2 * ((row * z.pairs) + i));
+            vf32 low;
+            vf32 high;
+            vf32_zip(vf32_load_first(z.even + at, left), vf32_load_first(z.odd + at, left), &low,
+                     &high);
+            vf32_store_first(to, low, 2 * left);
+            if (2 * left > VEC_LANES) {
+                vf32_store_first(to + VEC_LANES, high, (2 * left) - VEC_LANES);
+            }
         }
     }
 }
@@ -134,7 +136,8 @@ static void copy(const cpu_copy *c) {
     if (c->to_strides.column == 1 && c->from_strides.column == 1) {
         copy_rows(c);
     } else if (transposes && c->columns == 2 && c->to_strides.row == 2) {
-        zip_pair(c);
+        const float *from = (const float *)c->from;
+        zip(&(cpu_zip){from, from + c->from_strides.column, (float *)c->to, 1, c->rows});
     } else if (transposes && c->columns == 3 && c->to_strides.row == 3) {
         zip_three(c);
     } else if (to_words && c->from_strides.column == 0) {
@@ -156,4 +159,5 @@ static void copy(const cpu_copy *c) {
 
 void CPU_INSTALLER(cpu_kernels *kernels) {
     kernels->general.copy = copy;
+    kernels->general.zip = zip;
 }
