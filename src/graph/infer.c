@@ -238,8 +238,10 @@ static ulna_status infer_bodies(ulna_node *node, ulna_error *error) {
             layer->body = ulna_whole_subgraph(body);
             return layer->body ? ULNA_OK : ulna_out_of_memory(error);
         }
-        // A branch that these shapes would break may be one that they never take.
-        if (infer_body(body, given, changing, true, NULL) != ULNA_OK) {
+        // A branch that these shapes would break may be one that they never take. Trying it
+        // anew each time would double the work at each level of nesting.
+        body->is_loose = body->is_loose || infer_body(body, given, changing, true, NULL) != ULNA_OK;
+        if (body->is_loose) {
             ULNA_TRY(infer_body(body, given, SIZE_MAX, true, error));
         }
     }

@@ -142,6 +142,28 @@ static void a_loop_that_appends_takes_linear_work(void **state) {
                  ARRAY(int64_t, -1, 3, 2, 1));
 }
 
+// Each level has a layer that the real shape breaks, after the level below it.
+static const ulna_tensor *add_nested(fixture *f, ulna_network *network, const ulna_tensor *x, int depth) {
+    const ulna_if_desc desc = {ulna_network_create_body(network), ulna_network_create_body(network)};
+    const ulna_tensor_info *list = INFO(ULNA_FLOAT32, ULNA_UNKNOWN);
+    ulna_add_output(desc.else_body, 0, NULL, ulna_add_input(desc.else_body, 0, NULL, list));
+    const ulna_tensor *given = ulna_add_input(desc.then_body, 0, NULL, list);
+    const ulna_tensor *five = fixture_constant(f, INFO(ULNA_FLOAT32, 5), counting_values());
+    const ulna_tensor *below = depth ? add_nested(f, desc.then_body, five, depth - 1) : five;
+    ulna_add_output(desc.then_body, 0, NULL, ulna_add_binary(desc.then_body, NULL, ULNA_ADD,
+                    ulna_add_reshape(desc.then_body, NULL, given, INTEGERS(f, 1), NULL), below));
+    const ulna_tensor *inputs[] = {ulna_add_float(network, 0), x};
+    ulna_add_if(network, NULL, inputs, 2, &desc, &x, 1);
+    return x;
+}
+
+static void deep_branches_that_fail_inference_do_not_double_the_work(void **state) {
+    fixture *f = *state;
+    set_limits(f, (ulna_runtime_options){.max_nesting = 64});
+    const ulna_tensor *y = add_nested(f, f->network, counting(f, SHAPE(2)), 60);
+    expect_floats(fixture_run(f, y), SHAPE(2), FLOATS(0, 1), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(a_session_keeps_within_its_memory),
@@ -150,6 +172,7 @@ int main(void) {
         FIXTURE_TEST(a_layer_with_too_much_work_is_refused),
         FIXTURE_TEST(an_endless_loop_ends),
         FIXTURE_TEST(a_loop_that_appends_takes_linear_work),
+        FIXTURE_TEST(deep_branches_that_fail_inference_do_not_double_the_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
