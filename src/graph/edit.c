@@ -89,6 +89,7 @@ void ulna_graph_move_readers(const ulna_tensor *old, const ulna_tensor *replacem
     if (replacement->producer && old->producer) {
         to->declared = to->declared ? to->declared : from->declared;
         to->hinted = to->hinted ? to->hinted : from->hinted;
+        to->tensor.dim_names = replacement->dim_names ? replacement->dim_names : old->dim_names;
     }
 }
 

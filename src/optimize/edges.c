@@ -137,6 +137,7 @@ static void join_readers(const joiner *join, ulna_value *value) {
         const ulna_tensor *copy = copy_in(join, &value->tensor, memory, copies);
         if (copy) {
             const ulna_tensor **slot = use->slot;
+            ulna_value_of(copy)->tensor.dim_names = value->tensor.dim_names;
             ulna_use_unlink(use);
             ulna_use_link(use, use->node, slot, copy);
         }

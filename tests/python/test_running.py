@@ -235,6 +235,17 @@ def test_shapes_fix_inputs_and_profile_counts_the_work(tmp_path):
 
 
 @pytest.mark.parametrize("portable", [False, True])
+def test_an_outputs_named_sizes_outlast_optimising_and_saving(tmp_path, portable):
+    nodes = [helper.make_node("Conv", ["x", "w"], ["c"]), helper.make_node("Relu", ["c"], ["y"])]
+    x, y = ("float32", ["batch", 2, "height", 5]), ("float32", ["batch", 4, "height", 5])
+    weights = {"w": np.ones((4, 2, 1, 1), np.float32)}
+    model = ulna.load(save_model(tmp_path / "m.onnx", nodes, {"x": x}, {"y": y}, weights))
+    model.save(tmp_path / "m.ulna", portable=portable)
+    for each in model, ulna.load(tmp_path / "m.ulna"):
+        assert each.outputs[0].shape == ("batch", 4, "height", 5)
+
+
+@pytest.mark.parametrize("portable", [False, True])
 def test_a_saved_model_gives_the_same_bits(tmp_path, portable):
     model, x = ulna.load(chain_model(tmp_path)), np.ones((4, 16), np.float32)
     model.save(tmp_path / "m.ulna", portable=portable)

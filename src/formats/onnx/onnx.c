@@ -64,6 +64,21 @@ static void read_metadata(ulna_onnx_importer *importer, ulna_proto model) {
     }
 }
 
+static void name_dims(ulna_onnx_scope *scope, const ulna_tensor *tensor,
+                      const ulna_onnx_declaration *declared) {
+    const char *dim_names[ULNA_MAX_RANK] = {0};
+    bool has_names = false;
+    for (int32_t axis = 0; !declared->is_too_deep && axis < declared->info.shape.rank; axis++) {
+        if (declared->dim_names[axis].bytes.size) {
+            dim_names[axis] = ulna_onnx_text(scope->importer, declared->dim_names[axis]);
+            has_names = true;
+        }
+    }
+    if (has_names && tensor && tensor->shape.rank == declared->info.shape.rank) {
+        ulna_name_dims(scope->network, tensor, dim_names);
+    }
+}
+
 static const ulna_tensor *add_input(ulna_onnx_scope *scope, const char *name, ulna_proto value) {
     const ulna_onnx_declaration declared = ulna_onnx_read_declaration(value);
     if (!declared.element) {
@@ -80,17 +95,7 @@ static const ulna_tensor *add_input(ulna_onnx_scope *scope, const char *name, ul
         return ULNA_ONNX_REFUSE(scope, "input '%s' has a rank above %d", name, ULNA_MAX_RANK);
     }
     const ulna_tensor *input = ulna_add_input(scope->network, ULNA_AUTO_ID, name, &declared.info);
-    const char *dim_names[ULNA_MAX_RANK] = {0};
-    bool has_names = false;
-    for (int32_t axis = 0; axis < declared.info.shape.rank; axis++) {
-        if (declared.dim_names[axis].bytes.size) {
-            dim_names[axis] = ulna_onnx_text(scope->importer, declared.dim_names[axis]);
-            has_names = true;
-        }
-    }
-    if (has_names) {
-        ulna_name_dims(scope->network, input, dim_names);
-    }
+    name_dims(scope, input, &declared);
     return input;
 }
 
@@ -108,8 +113,13 @@ static void read_graph(ulna_onnx_scope *scope, ulna_proto graph) {
     ulna_set_origin(scope->network, NULL);
     for (ulna_proto rest = graph, value; ulna_proto_next(&rest, GRAPH_OUTPUTS, &value);) {
         const ulna_proto name = ulna_proto_child(value, VALUE_NAME);
+        const ulna_tensor *output = ulna_onnx_find_output(scope, value);
         ulna_add_output(scope->network, ULNA_AUTO_ID, ulna_onnx_text(scope->importer, name),
-                        ulna_onnx_find_output(scope, value));
+                        output);
+        if (output && output->producer) {
+            const ulna_onnx_declaration declared = ulna_onnx_read_declaration(value);
+            name_dims(scope, output, &declared);
+        }
     }
 }
 
