@@ -94,8 +94,8 @@ typedef struct ulna_family {
 struct ulna_network {
     ulna_family *family;
     size_t depth;
-    bool is_attached;        // a layer has it as its body
-    bool is_loose; // a body that the shapes it gets would break, so it keeps those it declares
+    bool is_attached; // a layer has it as its body
+    bool is_loose;    // a body that the shapes it gets would break, so it keeps those it declares
     ulna_node *first, *last; // in an order in which they can run
     size_t node_count;
     ulna_list values;                  // by index, erased ones included

@@ -143,15 +143,20 @@ static void a_loop_that_appends_takes_linear_work(void **state) {
 }
 
 // Each level has a layer that the real shape breaks, after the level below it.
-static const ulna_tensor *add_nested(fixture *f, ulna_network *network, const ulna_tensor *x, int depth) {
-    const ulna_if_desc desc = {ulna_network_create_body(network), ulna_network_create_body(network)};
+static const ulna_tensor *add_nested(fixture *f, ulna_network *network, const ulna_tensor *x,
+                                     int depth) {
+    const ulna_if_desc desc = {ulna_network_create_body(network),
+                               ulna_network_create_body(network)};
     const ulna_tensor_info *list = INFO(ULNA_FLOAT32, ULNA_UNKNOWN);
     ulna_add_output(desc.else_body, 0, NULL, ulna_add_input(desc.else_body, 0, NULL, list));
     const ulna_tensor *given = ulna_add_input(desc.then_body, 0, NULL, list);
     const ulna_tensor *five = fixture_constant(f, INFO(ULNA_FLOAT32, 5), counting_values());
     const ulna_tensor *below = depth ? add_nested(f, desc.then_body, five, depth - 1) : five;
-    ulna_add_output(desc.then_body, 0, NULL, ulna_add_binary(desc.then_body, NULL, ULNA_ADD,
-                    ulna_add_reshape(desc.then_body, NULL, given, INTEGERS(f, 1), NULL), below));
+    ulna_add_output(
+        desc.then_body, 0, NULL,
+        ulna_add_binary(desc.then_body, NULL, ULNA_ADD,
+                        ulna_add_reshape(desc.then_body, NULL, given, INTEGERS(f, 1), NULL),
+                        below));
     const ulna_tensor *inputs[] = {ulna_add_float(network, 0), x};
     ulna_add_if(network, NULL, inputs, 2, &desc, &x, 1);
     return x;
