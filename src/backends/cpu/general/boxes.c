@@ -2,12 +2,11 @@
 
 #include <string.h>
 
-enum { TO, FROM, PIECE_BYTES = 16384, SQUARE_SIDE = 64 };
+enum { TO, FROM, TASK_BYTES = 16384, LEAST_PIECE = 256, SQUARE_SIDE = 64, FEW_BOXES = 32 };
 
 typedef struct planned_box {
     const ulna_tensor *to, *from;
     int64_t to_start, from_start;
-    size_t first_task;
     cpu_walk walk;
 } planned_box;
 
@@ -15,6 +14,7 @@ struct cpu_boxes {
     const ulna_step *step;
     size_t pitch; // 0 if the output is dense
     size_t count, tasks;
+    uint64_t elements; // in all the boxes
     uint64_t cycles;
     uint64_t zero;      // its first bytes are a real zero
     planned_box *items; // NULL while they are counted
@@ -76,11 +76,12 @@ void ulna_cpu_add_box(cpu_boxes *boxes, const cpu_box *box) {
     }
     boxes->count += count > 0;
     if (!count || !boxes->items) {
+        boxes->elements += count;
         return;
     }
     planned_box *item = &boxes->items[boxes->count - 1];
     *item = (planned_box){box->to.tensor, box->from.tensor, spread(boxes, box->to.start),
-                          box->from.start, boxes->tasks};
+                          box->from.start};
     for (int32_t axis = box->rank - 1; axis >= 0; axis--) {
         ulna_cpu_walk_add(&item->walk,
                           (cpu_walk_axis){(size_t)box->lengths[axis],
@@ -88,11 +89,12 @@ void ulna_cpu_add_box(cpu_boxes *boxes, const cpu_box *box) {
                                            (ptrdiff_t)box->from.strides[axis]}});
     }
     const size_t size = ulna_type_bits(item->to->type) / 8;
-    const size_t piece = PIECE_BYTES / ulna_max_size(size, 1);
+    const double share = (double)count / (double)boxes->elements;
+    const size_t piece = ulna_max_size(LEAST_PIECE, (size_t)(share * TASK_BYTES / (double)size));
     const bool transposes = arrange_transpose(&item->walk);
     const size_t rows = transposes ? ulna_min_size(item->walk.axes[1].length, SQUARE_SIDE) : 1;
     ulna_cpu_walk_cut(&item->walk, piece, piece / rows);
-    boxes->tasks += item->walk.tasks;
+    boxes->tasks = ulna_max_size(boxes->tasks, item->walk.tasks);
     boxes->cycles += (transposes ? count : count * size / 16) + (item->walk.tasks * 50);
 }
 
@@ -125,32 +127,43 @@ ulna_status ulna_cpu_plan_boxes(const cpu_model *model, ulna_step *step, cpu_pla
     const ulna_op op = step->layer->op;
     step->spreads_output = op == ULNA_OP_SLICE || op == ULNA_OP_CONCAT;
     *boxes = (cpu_boxes){step, step->spreads_output ? step->output_pitch : 0,
-                         .items = (planned_box *)(boxes + 1)};
+                         .elements = counted.elements, .items = (planned_box *)(boxes + 1)};
     store_zero(step->layer->outputs[0], &boxes->zero);
     describe(step->layer, boxes);
     plan->phases[0] = (cpu_phase){boxes->tasks, boxes->cycles};
     return ULNA_OK;
 }
 
+static void copy_piece(const cpu_tasks *tasks, const planned_box *box, size_t index) {
+    const cpu_boxes *boxes = tasks->state;
+    const ptrdiff_t size = (ptrdiff_t)ulna_type_bits(box->to->type) / 8;
+    const cpu_walk_axis *axes = box->walk.axes;
+    const cpu_piece piece = ulna_cpu_walk_piece(&box->walk, index);
+    const char *from = box->from ? box->from->data : (const void *)&boxes->zero;
+    const cpu_copy copy = {(char *)box->to->data + ((box->to_start + piece.starts[TO]) * size),
+                           from + ((box->from_start + piece.starts[FROM]) * size),
+                           {axes[1].strides[TO], axes[0].strides[TO]},
+                           {axes[1].strides[FROM], axes[0].strides[FROM]},
+                           piece.rows,
+                           piece.columns,
+                           (size_t)size};
+    tasks->model->kernels.general.copy(&copy);
+}
+
+// Each task takes the same share of every box. Where boxes lie side by side, a row of the output is
+// then written by one thread, and all at one time.
 void ulna_cpu_run_boxes(const cpu_tasks *tasks) {
     const cpu_boxes *boxes = tasks->state;
-    const planned_box *box = boxes->items;
-    const ptrdiff_t size = (ptrdiff_t)ulna_type_bits(box->to->type) / 8;
-    for (size_t task = tasks->first; task < tasks->end; task++) {
-        while (task >= box->first_task + box->walk.tasks) {
-            box++;
+    const size_t stride = ulna_divide_up(boxes->count, FEW_BOXES);
+    for (size_t first = tasks->first; first < tasks->end; first += stride) {
+        const uint64_t end = ulna_min_size(first + stride, tasks->end);
+        for (const planned_box *box = boxes->items; box < boxes->items + boxes->count; box++) {
+            const uint64_t pieces = box->walk.tasks;
+            const size_t last = (size_t)(end * pieces / boxes->tasks);
+            for (size_t i = (size_t)(first * pieces / boxes->tasks); i < last; i++) {
+                copy_piece(tasks, box, i);
+            }
         }
-        const cpu_walk_axis *axes = box->walk.axes;
-        const cpu_piece piece = ulna_cpu_walk_piece(&box->walk, task - box->first_task);
-        const char *from = box->from ? box->from->data : (const void *)&boxes->zero;
-        const cpu_copy copy = {(char *)box->to->data + ((box->to_start + piece.starts[TO]) * size),
-                               from + ((box->from_start + piece.starts[FROM]) * size),
-                               {axes[1].strides[TO], axes[0].strides[TO]},
-                               {axes[1].strides[FROM], axes[0].strides[FROM]},
-                               piece.rows,
-                               piece.columns,
-                               (size_t)size};
-        tasks->model->kernels.general.copy(&copy);
     }
 }
 
