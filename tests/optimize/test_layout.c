@@ -199,8 +199,44 @@ static void transposes_merge_across_a_reshape(void **state) {
     expect_layers(f, TRANSPOSE(f, x, 0, 2, 1), "transpose conv transpose reshape transpose");
 }
 
+static const ulna_tensor *turned(fixture *f, const ulna_tensor *x, const ulna_tensor *order) {
+    return ulna_add_transpose(f->network, NULL, x, order);
+}
+
+static const ulna_tensor *shaped(fixture *f, const ulna_tensor *x, const ulna_tensor *dims) {
+    return ulna_add_reshape(f->network, NULL, x, dims, NULL);
+}
+
+static const ulna_tensor *projected(fixture *f, const ulna_tensor *x, int64_t columns) {
+    const ulna_tensor *weights =
+        fixture_constant(f, INFO(ULNA_FLOAT32, 6, columns), counting_values());
+    return ulna_add_matmul(f->network, NULL, x, weights, NULL, NULL);
+}
+
+// As PyTorch exports MultiheadAttention, with 5 tokens and 2 heads of 3.
+static void sequence_first_attention_needs_no_transposes(void **state) {
+    fixture *f = *state;
+    const ulna_tensor *x = turned(f, open_input(f, SHAPE(-4, 5, 6)), INTEGERS(f, 1, 0, 2));
+    x = shaped(f, projected(f, x, 18), INTEGERS(f, 1, 5, -1, 3, 6));
+    x = shaped(f, turned(f, x, INTEGERS(f, 3, 1, 2, 0, 4)), INTEGERS(f, 3, 5, -1, 6));
+    const ulna_tensor *parts[3];
+    for (int64_t i = 0; i < 3; i++) {
+        const ulna_tensor *index = fixture_constant(f, &(ulna_tensor_info){.type = ULNA_INT64}, &i);
+        const ulna_tensor *part = ulna_add_gather(f->network, NULL, x, index, NULL);
+        part = turned(f, shaped(f, part, INTEGERS(f, 5, -1, 3)), INTEGERS(f, 1, 0, 2));
+        parts[i] = shaped(f, part, INTEGERS(f, -1, 2, 5, 3));
+    }
+    x = ulna_add_attention(f->network, NULL, parts[0], parts[1], parts[2], NULL, NULL,
+                           &(ulna_attention_desc){.scale = 1e-6F});
+    x = shaped(f, turned(f, x, INTEGERS(f, 2, 0, 1, 3)), INTEGERS(f, -1, 6));
+    x = shaped(f, projected(f, x, 6), INTEGERS(f, 5, -1, 6));
+    expect_same_results(f, turned(f, x, INTEGERS(f, 1, 0, 2)));
+    assert_int_equal(count_layers(f, ULNA_OP_TRANSPOSE), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(sequence_first_attention_needs_no_transposes),
         FIXTURE_TEST(transposes_stay_at_the_boundary),
         FIXTURE_TEST(random_networks_keep_their_results),
         FIXTURE_TEST(a_long_residual_chain_from_the_input_needs_two),

@@ -111,7 +111,7 @@ static const ulna_tensor *odd_part(fixture *f, int64_t inner) {
 static void every_other_channel_is_a_slice(void **state) {
     fixture *f = *state;
     expect_layers(f, odd_part(f, 6), "slice");
-    expect_layers(f, odd_part(f, 3), "reshape transpose reshape gather");
+    expect_layers(f, odd_part(f, 3), "reshape gather");
 }
 
 static const ulna_tensor *without_scale(fixture *f, const ulna_quantization *steps) {

@@ -3,8 +3,9 @@
 //
 // A reshape maps runs of input axes to runs of output axes. If the first transpose keeps each run
 // together, the reshape can be done before it instead.
+#include "optimize/passes/across_reshape.h"
+
 #include "optimize/passes/movement.h"
-#include "optimize/passes/permutation.h"
 #include "optimize/passes/reshapes.h"
 
 // Stands for the one unknown dimension. It is a prime larger than the product of the known ones, so
@@ -26,12 +27,14 @@ static bool fill_in_unknowns(ulna_shape *from, ulna_shape *to) {
     int32_t to_axis = -1;
     const int64_t have = known_product(from, &from_axis);
     const int64_t need = known_product(to, &to_axis);
-    if (!have || !need || have >= SOME_SIZE || have % need || (from_axis < 0) != (to_axis < 0)) {
+    const int64_t most = have > need ? have : need;
+    if (!have || !need || most >= SOME_SIZE || most % have || most % need ||
+        (from_axis < 0) != (to_axis < 0)) {
         return false;
     }
     if (from_axis >= 0) {
-        from->dims[from_axis] = SOME_SIZE;
-        to->dims[to_axis] = have / need * SOME_SIZE;
+        from->dims[from_axis] = most / have * SOME_SIZE;
+        to->dims[to_axis] = most / need * SOME_SIZE;
     }
     return true;
 }
@@ -67,35 +70,64 @@ static bool find_runs(const ulna_shape *from, const ulna_permutation *first, con
     return true;
 }
 
-bool ulna_merge_across_reshape(ulna_network *network, ulna_node *node) {
-    ulna_permutation first;
-    ulna_permutation second;
-    if (!ulna_permutation_of(node, &second)) {
+bool ulna_match_transposed(const ulna_tensor *tensor, ulna_transposed *found) {
+    *found = (ulna_transposed){.is_reshaped = ulna_only_reshapes(tensor->producer)};
+    const ulna_tensor *transposed = found->is_reshaped ? tensor->producer->inputs[0] : tensor;
+    if (!ulna_permutation_of(ulna_node_of(transposed->producer), &found->permutation)) {
         return false;
     }
-    const ulna_tensor *reshaped = node->layer.inputs[0];
-    if (!ulna_only_reshapes(reshaped->producer) || !ulna_sole_reader(reshaped)) {
-        return false;
+    found->source = transposed->producer->inputs[0];
+    if (!found->is_reshaped) {
+        return true;
     }
-    const ulna_tensor *transposed = reshaped->producer->inputs[0];
     ulna_shape from = transposed->shape;
-    ulna_shape to = reshaped->shape;
+    ulna_shape to = tensor->shape;
     int32_t keys[ULNA_MAX_RANK] = {0};
-    if (!ulna_permutation_of(ulna_node_of(transposed->producer), &first) ||
-        !ulna_can_reshape_like(transposed, reshaped) ||
-        !ulna_can_reshape_like(reshaped, transposed) || !fill_in_unknowns(&from, &to) ||
-        !find_runs(&from, &first, &to, keys)) {
+    if (!ulna_can_reshape_like(transposed, tensor) || !ulna_can_reshape_like(tensor, transposed) ||
+        !fill_in_unknowns(&from, &to) || !find_runs(&from, &found->permutation, &to, keys)) {
         return false;
     }
-    ulna_permutation moved = {.rank = to.rank};
+    found->permutation = (ulna_permutation){.rank = to.rank};
+    found->shape.rank = to.rank;
     for (int32_t i = 0; i < to.rank; i++) {
+        int32_t *source = &found->permutation.sources[i];
         for (int32_t j = 0; j < to.rank; j++) {
-            moved.sources[i] += keys[j] < keys[i] || (keys[j] == keys[i] && j < i);
+            *source += keys[j] < keys[i] || (keys[j] == keys[i] && j < i);
         }
-        to.dims[moved.sources[i]] = reshaped->shape.dims[i];
+        found->shape.dims[*source] = tensor->shape.dims[i];
     }
-    const ulna_permutation both = ulna_compose(&moved, &second);
-    const ulna_tensor *x = ulna_add_reshaped(network, transposed->producer->inputs[0], &to);
-    ulna_bypass(node->layer.outputs[0], ulna_add_permuted(network, x, &both));
+    return true;
+}
+
+const ulna_tensor *ulna_add_untransposed(ulna_network *network, const ulna_transposed *found) {
+    return found->is_reshaped ? ulna_add_reshaped(network, found->source, &found->shape)
+                              : found->source;
+}
+
+bool ulna_merge_across_reshape(ulna_network *network, ulna_node *node) {
+    ulna_permutation second;
+    ulna_transposed first;
+    if (!ulna_permutation_of(node, &second) || !ulna_sole_reader(node->layer.inputs[0]) ||
+        !ulna_match_transposed(node->layer.inputs[0], &first) || !first.is_reshaped) {
+        return false;
+    }
+    const ulna_permutation both = ulna_compose(&first.permutation, &second);
+    ulna_bypass(node->layer.outputs[0],
+                ulna_add_permuted(network, ulna_add_untransposed(network, &first), &both));
+    return true;
+}
+
+// The two reshapes merge, which may let an earlier transpose through.
+bool ulna_merge_across_transpose(ulna_network *network, ulna_node *node) {
+    ulna_transposed found;
+    if (!ulna_only_reshapes(&node->layer) || !ulna_sole_reader(node->layer.inputs[0]) ||
+        !ulna_match_transposed(node->layer.outputs[0], &found) ||
+        !ulna_only_reshapes(found.source->producer) ||
+        !ulna_producer_if(found.source->producer->inputs[0], ULNA_OP_TRANSPOSE)) {
+        return false;
+    }
+    ulna_bypass(
+        node->layer.outputs[0],
+        ulna_add_permuted(network, ulna_add_untransposed(network, &found), &found.permutation));
     return true;
 }

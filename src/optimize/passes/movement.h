@@ -17,6 +17,10 @@ ulna_rule ulna_merge_bitcasts;
 ulna_rule ulna_drop_scale_later;
 ulna_rule ulna_transpose_weights;
 ulna_rule ulna_merge_across_reshape;
+ulna_rule ulna_merge_across_transpose;
+ulna_rule ulna_unflatten_dense;
+ulna_rule ulna_sink_through_dense;
+ulna_rule ulna_sink_through_pick;
 ulna_rule ulna_transpose_to_reshape;
 ulna_rule ulna_transpose_into_matmul;
 
