@@ -80,11 +80,16 @@ def distance(found: list[Any], expected: list[Any]) -> float:
     return float(np.max(nearest))
 
 
-def tolerance(path: Path, expected: list[Any]) -> float:
-    """Engines round integers differently, and over a whole model that adds up."""
+def tolerance(engine: str, path: Path, expected: list[Any]) -> float:
+    """Engines round integers differently, and over a whole model that adds up.
+
+    A peer's floats may be coarser than Ulna's, so that it is not left out for being fast.
+    """
     if expected[0].dtype.kind != "f":
         return 4.0
-    return 0.1 if suite.is_quantized(path) else 1e-3
+    if suite.is_quantized(path):
+        return 0.1
+    return 1e-3 if engine == "ulna" else 0.02
 
 
 def enter(stack: ExitStack, setups: list[Setup]) -> dict[str, Worker]:
@@ -100,7 +105,7 @@ def enter(stack: ExitStack, setups: list[Setup]) -> dict[str, Worker]:
                 raise
     expected = workers[reference].outputs
     for engine, worker in list(workers.items()):
-        if not (found := distance(worker.outputs, expected)) <= tolerance(path, expected):
+        if not (found := distance(worker.outputs, expected)) <= tolerance(engine, path, expected):
             complaint = f"{engine} is {found:.3g} away from {reference}"
             if engine in ("ulna", reference):
                 raise ContestError(complaint)
