@@ -63,14 +63,14 @@ def write_keras(name: str, quantize: bool, path: Path) -> None:
         path.write_bytes(converter.convert())
 
 
-def torchvision_model(name: str) -> Any:
+def torchvision_model(name: str, download: bool = True) -> Any:
     """The model in evaluation mode, with sound weights."""
     import torch
     import torchvision
 
     torch.manual_seed(0)
     model = torchvision.models.get_model(name, weights=None)
-    if name in TRAINED:
+    if download and name in TRAINED:
         from huggingface_hub import hf_hub_download
         from safetensors.torch import load_file
 

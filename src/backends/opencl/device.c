@@ -132,9 +132,7 @@ static void describe(opencl_device *device) {
         wide_number_of(cl, id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     device->has_matrix_units = strstr(text_of(cl, id, CL_DEVICE_VERSION).text, "CUDA") &&
                                number_of(cl, id, NVIDIA_COMPUTE_CAPABILITY_MAJOR) >= 8;
-    // NVIDIA compiles it without saying so.
-    device->has_half_arithmetic =
-        device->has_matrix_units || number_of(cl, id, CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF);
+    device->has_half_arithmetic = number_of(cl, id, CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF);
 }
 
 ulna_status ulna_opencl_open_device(const opencl_api *cl, const ulna_allocator *allocator,

@@ -54,12 +54,12 @@ static inline void fetch(const product_parameters *p, const fetcher *own, int st
     for (int i = 0; i < OWN_ROWS; i++) {
         uint offset;
         const bool is_inside = find_pack(p, own->patches[i], at, &offset) & exists;
-        COPY_INPUT(to + i * GROUP_SIZE * 16, own->input + offset, is_inside);
+        START_COPY(INPUT_POLICY, to + i * GROUP_SIZE * 16, own->input + offset, is_inside);
     }
 #pragma unroll
     for (int i = 0; i < OWN_COLUMNS; i++) {
         if (COLUMNS % LINES_AT_ONCE == 0 || i * LINES_AT_ONCE + own->line < COLUMNS) {
-            start_copy(to + (OWN_ROWS + i) * GROUP_SIZE * 16,
+            START_COPY("cg", to + (OWN_ROWS + i) * GROUP_SIZE * 16,
                        own->weights + (own->columns[i] + depth), exists);
         }
     }
@@ -70,6 +70,31 @@ typedef struct warp_tile {
     int row, column, slice; // within the group's tile
 } warp_tile;
 
+// Where a lane's sums from the `first` on belong, if its first of all is in `column`.
+static inline int column_of_sums(const product_parameters *p, int column, int first) {
+    return min(column + first / RUN * 4 * RUN + first % RUN, p->columns - LANES);
+}
+
+static inline void start_from_biases(const product_parameters *p, global const char *bias,
+                                     warp_tile *own, int group, int column) {
+    float biases[FRAGMENTS_ACROSS * 2];
+#pragma unroll
+    for (int j = 0; j < FRAGMENTS_ACROSS * 2; j += LANES) {
+        const reals some =
+            add_bias((reals)0.0f, bias, group * p->bias_group_step + column_of_sums(p, column, j),
+                     own->slice ? 0 : p->bias_count);
+#pragma unroll
+        for (int lane = 0; lane < LANES; lane++) {
+            biases[j + lane] = ((const float *)&some)[lane];
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < FRAGMENTS_DOWN * FRAGMENTS_ACROSS; i++) {
+        const int j = i % FRAGMENTS_ACROSS;
+        own->sums[i / FRAGMENTS_ACROSS][j] = ((float2)(biases[2 * j], biases[2 * j + 1])).xyxy;
+    }
+}
+
 static inline void multiply(warp_tile *own, uint stage, uint lane) {
     const uint column_place =
         place_in_stage(ROWS + own->column + lane % 8, own->slice * 4 + lane / 8);
@@ -77,14 +102,13 @@ static inline void multiply(warp_tile *own, uint stage, uint lane) {
     operand columns[FRAGMENTS_ACROSS];
 #pragma unroll
     for (int j = 0; j < FRAGMENTS_ACROSS; j++) {
-        columns[j] =
-            make_operand(load_fragments(stage + column_place + j * 8 * STAGE_DEPTH * 16), true);
+        columns[j] = make_operand(load_fragments(stage + column_place + j * 8 * STAGE_DEPTH * 16));
     }
 #pragma unroll
     for (int i = 0; i < FRAGMENTS_DOWN; i++) {
         const uint rows = stage + i * 16 * STAGE_DEPTH * 16;
-        const operand near = make_operand(load_fragments(rows + row_place), false);
-        const operand far = make_operand(load_fragments(rows + (row_place ^ 32)), false);
+        const operand near = make_operand(load_fragments(rows + row_place));
+        const operand far = make_operand(load_fragments(rows + (row_place ^ 32)));
 #pragma unroll
         for (int j = 0; j < FRAGMENTS_ACROSS; j++) {
             own->sums[i][j] = multiply_fragments(near, far, columns[j], own->sums[i][j]);
@@ -124,21 +148,18 @@ static inline reals take_lanes(const float4 *fragments, int first, bool is_lower
 }
 
 // `row` and `column` are the lane's first.
-static inline void conclude(const product_parameters *p, const tail *last, global const char *bias,
-                            const warp_tile *own, int group, int row, int column) {
+static inline void conclude(const product_parameters *p, const tail *last, const warp_tile *own,
+                            int group, int row, int column) {
 #pragma unroll
     for (int j = 0; j < FRAGMENTS_ACROSS * 2; j += LANES) {
-        const int at = min(column + j / RUN * 4 * RUN + j % RUN, p->columns - LANES);
-        const reals biases =
-            add_bias((reals)0.0f, bias, group * p->bias_group_step + at, p->bias_count);
+        const int at = column_of_sums(p, column, j);
         int indexes[FRAGMENTS_DOWN * 2];
         reals results[FRAGMENTS_DOWN * 2];
 #pragma unroll
         for (int i = 0; i < FRAGMENTS_DOWN * 2; i++) {
             indexes[i] = group * p->output_group_step +
                          min(row + i * 8, p->rows - 1) * p->output_row_step + at;
-            results[i] =
-                apply_tail(last, take_lanes(own->sums[i / 2], j, i % 2) + biases, indexes[i]);
+            results[i] = apply_tail(last, take_lanes(own->sums[i / 2], j, i % 2), indexes[i]);
         }
 #pragma unroll
         for (int i = 0; i < FRAGMENTS_DOWN * 2; i++) {
@@ -172,12 +193,6 @@ nvidia_product(const product_parameters p, TENSOR(input), TENSOR(weights), TENSO
         fetching.columns[i] = group * p.weight_group_step + within_columns(&p, column) * p.depth;
     }
 
-    const uint warp = item / 32;
-    warp_tile own = {{{0}}};
-    own.column = warp % WARPS_ACROSS * FRAGMENTS_ACROSS * 8;
-    own.row = warp / WARPS_ACROSS % WARPS_DOWN * FRAGMENTS_DOWN * 16;
-    own.slice = SLICES > 1 ? warp / (WARPS_ACROSS * WARPS_DOWN) : 0;
-
     const int steps = (p.depth + STAGE_DEPTH - 1) / STAGE_DEPTH;
 #pragma unroll
     for (int step = 0; step < STAGES - 1; step++) {
@@ -186,6 +201,15 @@ nvidia_product(const product_parameters p, TENSOR(input), TENSOR(weights), TENSO
         }
         END_BATCH_OF_COPIES();
     }
+
+    const uint warp = item / 32;
+    warp_tile own;
+    own.column = warp % WARPS_ACROSS * FRAGMENTS_ACROSS * 8;
+    own.row = warp / WARPS_ACROSS % WARPS_DOWN * FRAGMENTS_DOWN * 16;
+    own.slice = SLICES > 1 ? warp / (WARPS_ACROSS * WARPS_DOWN) : 0;
+    const int own_column = first_column + own.column + item % 4 * RUN;
+    start_from_biases(&p, AT(bias), &own, group, own_column);
+
     uint stage = ring, spent = ring + (STAGES - 1) * STAGE_BYTES;
 #pragma unroll 1
     for (int step = 0; step < steps; step++) {
@@ -205,7 +229,6 @@ nvidia_product(const product_parameters p, TENSOR(input), TENSOR(weights), TENSO
     }
     if (own.slice == 0) {
         const tail last = TAKE_TAIL;
-        conclude(&p, &last, AT(bias), &own, group, first_row + own.row + item % 32 / 4,
-                 first_column + own.column + item % 4 * RUN);
+        conclude(&p, &last, &own, group, first_row + own.row + item % 32 / 4, own_column);
     }
 }

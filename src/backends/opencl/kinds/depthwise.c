@@ -43,18 +43,14 @@ static ulna_status pack(const opencl_model *model, const ulna_layer *layer, void
     return ulna_opencl_pack_weights(model, layer, &weights, packed, error);
 }
 
-static const struct tile {
-    size_t rows, columns;
-    int most_lanes;
-} tiles[] = {{1, 1, 4}, {1, 2, 4}, {2, 2, 4}, {1, 4, 4},
-             {2, 4, 4}, {4, 2, 4}, {1, 2, 8}, {2, 2, 8}};
+static const struct tile { size_t rows, columns; } tiles[] = {{1, 1}, {1, 4}, {2, 2}, {4, 2}};
 
 // The parameters, but for the bias. Returns the number of work-items.
 static size_t divide_work(const opencl_planner *planner, const opencl_window *window,
                           struct tile tile, depthwise_parameters *p) {
     const ulna_tensor *x = planner->layer->inputs[OPENCL_INPUT];
     const size_t channels = (size_t)opencl_last_dim(x);
-    const size_t lanes = (size_t)ulna_opencl_lanes(planner, channels, tile.most_lanes);
+    const size_t lanes = (size_t)ulna_opencl_lanes(planner, channels, 4);
     *p = (depthwise_parameters){
         .y = window->y,
         .x = window->x,
@@ -106,13 +102,12 @@ static double cost(const opencl_planner *planner, const opencl_window *window, s
     const double items = (double)divide_work(planner, window, tile, &p);
     const double taps = window->y.taps.value * window->x.taps.value;
     const double pixels = (double)(tile.rows * tile.columns);
-    const bool is_half = planner->layer->inputs[OPENCL_INPUT]->type == ULNA_FLOAT16;
-    if ((tile.most_lanes == 8 && !is_half) || (tile.rows > 1 && taps > 25)) {
+    if (tile.rows > 1 && taps > 25) { // the weights would not fit in registers
         return INFINITY;
     }
     const double each = (reach(window->y, tile.rows) * reach(window->x, tile.columns)) + taps +
                         (pixels * (2 + (taps / 4)));
-    return each * tile.most_lanes * fmax(1, items / (double)(planner->model->device->units * 512));
+    return each * fmax(1, items / (double)(planner->model->device->units * 512));
 }
 
 static ulna_status plan(opencl_planner *planner) {

@@ -7,16 +7,12 @@ typedef struct tile {
     size_t rows, columns;
     size_t warps_down, warps_across, slices;
     size_t stages;
-    bool cached;
 } tile;
 
 static const tile tiles[] = {
-    {128, 128, 2, 2, 1, 3},      {128, 128, 2, 4, 1, 3}, {128, 64, 2, 2, 1, 3},
-    {128, 64, 4, 2, 1, 3},       {64, 64, 2, 2, 1, 3},   {128, 32, 4, 1, 1, 3},
-    {128, 16, 4, 1, 1, 2},       {64, 32, 4, 1, 1, 3},   {64, 64, 2, 2, 2, 3},
-    {64, 32, 2, 1, 2, 4},        {32, 32, 1, 1, 4, 3},   {32, 32, 2, 2, 2, 5},
-    {32, 16, 1, 1, 4, 4},        {16, 16, 1, 1, 8, 3},   {128, 64, 2, 2, 1, 3, true},
-    {128, 32, 4, 1, 1, 3, true}, {64, 128, 2, 2, 1, 3},  {32, 32, 2, 2, 1, 4},
+    {128, 64, 2, 2, 1, 3}, {128, 32, 4, 1, 1, 3}, {128, 16, 4, 1, 1, 2}, {64, 64, 2, 2, 1, 3},
+    {64, 64, 1, 2, 2, 3},  {64, 32, 2, 1, 2, 4},  {32, 32, 2, 2, 2, 5},  {32, 32, 1, 1, 4, 3},
+    {32, 16, 1, 1, 4, 4},  {16, 16, 1, 1, 8, 3},
 };
 
 static size_t group_size(const tile *t) {
@@ -49,17 +45,19 @@ static void describe(const opencl_planner *planner, const void *problem, size_t 
     ulna_opencl_define(call, "WARPS_ACROSS", (int64_t)t->warps_across);
     ulna_opencl_define(call, "SLICES", (int64_t)t->slices);
     ulna_opencl_define(call, "STAGES", (int64_t)t->stages);
-    ulna_opencl_write(call, "#define COPY_INPUT %s\n",
-                      t->cached ? "start_cached_copy" : "start_copy");
+    // Where a tap is shallower than a step, neighbouring copies share their lines of memory.
+    const opencl_weights *w = &((const opencl_product *)problem)->weights;
+    ulna_opencl_write(call, "#define INPUT_POLICY \"%s\"\n",
+                      w->channels < 4 * w->pack ? "ca" : "cg");
 }
 
-// In cycles of the busiest compute unit.
+// In cycles of the busiest compute unit. The coefficients are fitted to timings on an H200.
 static double cost(const opencl_planner *planner, const opencl_product *product, const tile *t) {
     const opencl_device *device = planner->model->device;
     const opencl_weights *w = &product->weights;
-    const bool is_split = w->pack == 4 && !planner->model->fast_math;
-    const size_t most_sums = lanes_for(planner, product, t) == 1 ? 32 : (is_split ? 64 : 128);
-    if (local_memory(t) > device->local_memory || sums_per_lane(t) > most_sums) {
+    // Results that are stored one by one each get a copy of the tail's code.
+    const bool is_bloated = lanes_for(planner, product, t) == 1 && sums_per_lane(t) > 32;
+    if (local_memory(t) > device->local_memory || is_bloated) {
         return INFINITY;
     }
     const size_t groups =
@@ -67,10 +65,12 @@ static double cost(const opencl_planner *planner, const opencl_product *product,
     const double turns = (double)ulna_divide_up(groups, device->units);
     const double steps = (double)ulna_divide_up(opencl_depth(w) / w->pack, 4 * t->slices);
     const double area = (double)(t->rows * t->columns);
-    const double multiplying = area * (double)t->slices / (is_split ? 20 : 40);
-    const double fetching = (double)((t->rows + t->columns) * 64 * t->slices) / 40;
-    const double step = fmax(multiplying, fetching);
-    return (turns * ((steps * step) + (area / 8) + 100)) + (steps * 150);
+    const double fetching = (double)(t->rows + t->columns);
+    const double multiplying = w->pack == 4 ? area / 14 : 0; // halves take less than fetching
+    const double step = (double)t->slices * (fetching + multiplying);
+    const double ends = (area / 4) + (1.8 * (double)group_size(t));
+    const double latency = 330;
+    return (turns * ((steps * step) + ends)) + (steps * latency);
 }
 
 void ulna_opencl_list_nvidia_tiles(const opencl_planner *planner, opencl_choices *choices) {

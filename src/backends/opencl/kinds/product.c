@@ -47,7 +47,7 @@ size_t ulna_opencl_describe_product(const opencl_planner *planner, const opencl_
 
 static const struct portable_tile {
     size_t rows, slices;
-} portable_tiles[] = {{4, 1}, {8, 1}, {2, 1}, {4, 4}, {4, 16}, {1, 16}};
+} portable_tiles[] = {{4, 1}, {8, 1}, {4, 4}, {4, 16}, {1, 16}};
 
 static void describe_portable(const opencl_planner *planner, const void *problem, size_t choice,
                               opencl_call *call) {
