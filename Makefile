@@ -10,6 +10,7 @@
 #   make fuzz   each of FUZZ_TARGETS for FUZZ_SECONDS, under ASan and UBSan
 #   make test-long   endurance, damaged files and ThreadSanitizer, at full length
 #   make bench  Ulna beside its peers; BENCH_FLAGS is passed to bench/measure.py
+#   make bench-gpu   opencl beside PyTorch, on an NVIDIA GPU
 #   make test-nnapi-pytorch   PyTorch as a client of the NNAPI library
 #   make test-packages   wheels, packing for a board, musl and 32-bit Arm; each compiles all anew
 #
@@ -36,7 +37,7 @@ LINT_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 endif
 CI_PACKAGES := libsimde-dev qemu-user libcmocka-dev:arm64
 
-.PHONY: all demo test test-exported test-packages test-nnapi-pytorch bench coverage lint abi clean \
+.PHONY: all demo test test-exported test-packages test-nnapi-pytorch bench bench-gpu coverage lint abi clean \
     test-long fuzz test-tools configure-tests ci-tools ci-packages venv-package
 # Only ci-tools has parts that can run side by side.
 ifneq ($(MAKECMDGOALS),ci-tools)
@@ -126,6 +127,12 @@ bench: configure-tests $(BENCH_READY)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/report.py build/bench/results.json)
 	$(BENCH_PYTHON) bench/python_overhead.py
 	build/bench/scaling
+
+bench-gpu: $(BENCH_READY)
+	@$(INSTALL) ocl-icd-opencl-dev
+	$(MAKE) configure-tests
+	cmake --build build --target gpu_runner
+	$(BENCH_PYTHON) bench/gpu.py build/bench/gpu_runner
 
 EXPORTED_MODELS ?= build/exported
 test-exported: configure-tests

@@ -19,6 +19,15 @@ static void add_memories(ulna_optimizer *optimizer, const ulna_provider *provide
     }
 }
 
+static void share_cache_folder(const ulna_backend *table, const char *folder, ulna_option *values) {
+    for (size_t i = 0; folder && i < table->option_count; i++) {
+        if (strcmp(values[i].name, "cache") == 0 && values[i].type == ULNA_OPTION_TEXT &&
+            !*values[i].value.text) {
+            values[i].value.text = folder;
+        }
+    }
+}
+
 // Returns why the backend is unavailable here, or NULL.
 static const char *open_provider(ulna_optimizer *optimizer, ulna_registered *backend,
                                  const ulna_option_list options[2]) {
@@ -39,6 +48,9 @@ static const char *open_provider(ulna_optimizer *optimizer, ulna_registered *bac
     if (!ulna_graph_check(network, (void *)values) || !ulna_graph_ok(network)) {
         return NULL;
     }
+    const char *cache = optimizer->options.cache_folder;
+    share_cache_folder(&backend->table, ulna_arena_text(ulna_graph_arena(network), cache),
+                       (ulna_option *)values);
     *provider = (ulna_provider){backend, .index = model->provider_count, .values = values};
     ulna_error why;
     const ulna_status status = ulna_open_provider(model->runtime, provider, &why);
