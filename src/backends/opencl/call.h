@@ -23,6 +23,7 @@ typedef struct opencl_place {
     const ulna_tensor *tensor;
     size_t offset, size; // in bytes
     bool is_written;
+    const void *contents; // for scratch: what to copy there first, from the step's own memory
 } opencl_place;
 
 // A kernel takes its parameters by value, then its places, then any tail: see kernels/tail.cl.

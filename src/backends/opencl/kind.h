@@ -33,7 +33,7 @@ typedef struct opencl_planner {
 
 typedef struct opencl_kind {
     const char *name;
-    ulna_op op;
+    ulna_op op;    // 0 if `supports` is to be asked about every layer
     bool has_tail; // its last kernel ends in finish(), so element-wise layers can join it
     // Bit i: the kernels do not read input i as it is, since it is a parameter or has been packed.
     // Other constants go to the device unchanged.
@@ -63,6 +63,15 @@ static inline bool opencl_is_float(const ulna_tensor *tensor) {
 static inline bool opencl_is_byte(const ulna_tensor *tensor) {
     return (tensor->type == ULNA_INT8 || tensor->type == ULNA_UINT8) &&
            tensor->quantization.scale != 0 && !tensor->quantization.count;
+}
+
+// Whether the first input and the output are both floats, or both such bytes.
+static inline bool opencl_maps_floats(const ulna_layer *layer) {
+    return opencl_is_float(layer->inputs[0]) && opencl_is_float(layer->outputs[0]);
+}
+
+static inline bool opencl_maps_bytes(const ulna_layer *layer) {
+    return opencl_is_byte(layer->inputs[0]) && opencl_is_byte(layer->outputs[0]);
 }
 
 static inline int64_t opencl_last_dim(const ulna_tensor *tensor) {

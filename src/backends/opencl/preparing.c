@@ -15,7 +15,8 @@ const opencl_kind *ulna_opencl_find_kind(const opencl_model *model, const ulna_l
         return ulna_opencl_has_formula(model, layer) ? &ulna_opencl_elementwise : NULL;
     }
     const opencl_kind *const *kind = ulna_opencl_kinds;
-    while (*kind && ((*kind)->op != layer->op || (*kind)->supports(model, layer, reason))) {
+    while (*kind &&
+           (((*kind)->op && (*kind)->op != layer->op) || (*kind)->supports(model, layer, reason))) {
         kind++;
     }
     return *kind;

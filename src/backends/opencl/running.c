@@ -66,6 +66,11 @@ static cl_int locate(runner *run, const ulna_step *step, const opencl_place *pla
         break;
     case OPENCL_IN_SCRATCH:
         *storage = step->scratch->storage;
+        if (place->contents) {
+            code = run->session->cl->EnqueueWriteBuffer(
+                run->queue, storage->buffer, CL_FALSE, storage->offset + place->offset, place->size,
+                place->contents, 0, NULL, NULL);
+        }
         break;
     case OPENCL_IN_FAULT:
         code = run->may_fault ? CL_SUCCESS : clear_fault(run);

@@ -10,7 +10,7 @@ typedef struct planned_box {
     cpu_walk walk;
 } planned_box;
 
-struct cpu_boxes {
+typedef struct cpu_boxes {
     const ulna_step *step;
     size_t pitch; // 0 if the output is dense
     size_t count, tasks;
@@ -18,24 +18,7 @@ struct cpu_boxes {
     uint64_t cycles;
     uint64_t zero;      // its first bytes are a real zero
     planned_box *items; // NULL while they are counted
-};
-
-cpu_box_side ulna_cpu_dense_side(const ulna_tensor *tensor, int32_t rank, const int64_t *dims) {
-    cpu_box_side side = {tensor};
-    for (int64_t axis = rank - 1, stride = 1; axis >= 0; stride *= dims[axis--]) {
-        side.strides[axis] = stride;
-    }
-    return side;
-}
-
-cpu_box ulna_cpu_box(const ulna_shape *shape, const ulna_tensor *to, const ulna_tensor *from) {
-    cpu_box box = {shape->rank, .to = ulna_cpu_dense_side(to, shape->rank, to->shape.dims)};
-    memcpy(box.lengths, shape->dims, sizeof shape->dims);
-    if (from) {
-        box.from = ulna_cpu_dense_side(from, shape->rank, from->shape.dims);
-    }
-    return box;
-}
+} cpu_boxes;
 
 // If another axis than the columns is dense in the source, makes it the rows.
 static bool arrange_transpose(cpu_walk *walk) {
@@ -69,7 +52,8 @@ static int64_t spread(const cpu_boxes *boxes, int64_t offset) {
     return (offset / length * (int64_t)boxes->pitch) + (offset % length);
 }
 
-void ulna_cpu_add_box(cpu_boxes *boxes, const cpu_box *box) {
+static void add_box(void *user, const ulna_box *box) {
+    cpu_boxes *boxes = user;
     uint64_t count = !is_in_place(boxes->step, box->from.tensor);
     for (int32_t axis = 0; axis < box->rank; axis++) {
         count *= (uint64_t)box->lengths[axis];
@@ -114,10 +98,9 @@ static void store_zero(const ulna_tensor *tensor, uint64_t *zero) {
 }
 
 ulna_status ulna_cpu_plan_boxes(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                                void (*describe)(const ulna_layer *, cpu_boxes *),
                                 ulna_error *error) {
     cpu_boxes counted = {step};
-    describe(step->layer, &counted);
+    ulna_visit_boxes(step->layer, (ulna_box_visitor){add_box, &counted});
     cpu_boxes *boxes = ulna_cpu_reserve_state(
         model, step, plan, sizeof *boxes + (counted.count * sizeof(planned_box)));
     if (!boxes) {
@@ -129,7 +112,7 @@ ulna_status ulna_cpu_plan_boxes(const cpu_model *model, ulna_step *step, cpu_pla
     *boxes = (cpu_boxes){step, step->spreads_output ? step->output_pitch : 0,
                          .elements = counted.elements, .items = (planned_box *)(boxes + 1)};
     store_zero(step->layer->outputs[0], &boxes->zero);
-    describe(step->layer, boxes);
+    ulna_visit_boxes(step->layer, (ulna_box_visitor){add_box, boxes});
     plan->phases[0] = (cpu_phase){boxes->tasks, boxes->cycles};
     return ULNA_OK;
 }
@@ -170,10 +153,5 @@ void ulna_cpu_run_boxes(const cpu_tasks *tasks) {
 ulna_status ulna_cpu_supports_moving(const cpu_model *model, const ulna_layer *layer,
                                      ulna_error *reason) {
     (void)model;
-    const ulna_tensor *x = layer->inputs[0];
-    if (ulna_type_bits(x->type) % 8 || x->quantization.count ||
-        !ulna_same_encoding(x, layer->outputs[0])) {
-        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "its elements cannot be moved as whole bytes");
-    }
-    return ULNA_OK;
+    return ulna_check_movable(layer, reason);
 }

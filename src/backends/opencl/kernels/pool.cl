@@ -1,8 +1,8 @@
-// Pooling. A work-item makes LANES channels of one pixel. The host defines INPUT and MAXIMUM.
-#include "pool.h"
-#include "tail.cl"
+// Pooling. A work-item makes LANES channels of one pixel. The host defines INPUT. For FOLD_STEPS,
+// `factors` has one for each count of taps.
+#include "folding.cl"
 
-kernel void pool(const pool_parameters p, TENSOR(input), TAIL_PARAMETERS) {
+kernel void pool(const pool_parameters p, TENSOR(input), TENSOR(factors), TAIL_PARAMETERS) {
     const tail last = TAKE_TAIL;
     int image = get_global_id(0);
     const int channel = peel(&image, p.channel_tiles) * LANES;
@@ -11,7 +11,7 @@ kernel void pool(const pool_parameters p, TENSOR(input), TAIL_PARAMETERS) {
     if (image >= p.images) {
         return;
     }
-    reals found = MAXIMUM ? NAN : 0.0f;
+    totals total = (TOTAL)p.folding.identity;
     int count = 0;
 #pragma unroll 9
     for (int tap = 0; tap < p.y.taps.value * p.x.taps.value; tap++) {
@@ -20,10 +20,14 @@ kernel void pool(const pool_parameters p, TENSOR(input), TAIL_PARAMETERS) {
         const int y = top + tap_y * p.y.dilation;
         const bool is_inside = is_within(y, p.y.input) & is_within(x, p.x.input);
         const uint pixel = ((uint)image * p.y.input + y) * p.x.input + x;
-        const reals value =
+        const reals stored =
             LOAD_IF(is_inside, INPUT, LANES, AT(input), pixel * p.channels + channel);
-        found = MAXIMUM ? (is_inside ? fmax(found, value) : found) : found + value;
-        count += is_inside;
+        total = is_inside ? fold(total, term(p.folding, stored)) : total;
+        count += is_within(y - p.counted_y.first, p.counted_y.length) &
+                 is_within(x - p.counted_x.first, p.counted_x.length);
     }
-    finish(&last, !count ? (reals)0.0f : MAXIMUM ? found : found / count, get_global_id(0) * LANES);
+    const float factor =
+        FOLD == FOLD_STEPS ? RAW(float, 1, AT(factors), count) : (p.is_mean ? 1.0f / count : 1.0f);
+    finish(&last, count ? conclude(p.folding, total, factor) : (reals)0.0f,
+           get_global_id(0) * LANES);
 }

@@ -46,6 +46,11 @@ static inline bool is_within(int position, int size) {
 #define SET_RAW(type, width, tensor, index, value)                                                 \
     (*(global VECTOR(type, width) *)((global type *)(tensor) + (index)) = (value))
 
+// An element of an int32 or int64 tensor, by its size in bytes.
+static inline long load_integer(global const char *tensor, int size, int index) {
+    return size == sizeof(long) ? RAW(long, 1, tensor, index) : RAW(int, 1, tensor, index);
+}
+
 // Elements as floats. LOAD_IF reads nothing, and gives zeros, unless the condition holds.
 #define LOAD(type, width, tensor, index) LOAD_IF(true, type, width, tensor, index)
 #define LOAD_IF(condition, type, width, tensor, index)                                             \

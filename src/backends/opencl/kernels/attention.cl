@@ -1,0 +1,126 @@
+// Attention in one pass over the keys, with a softmax that is rescaled whenever its top score
+// rises. A work-item keeps SLICE vectors of one query's output in registers, and takes BLOCK keys
+// at a time. Its neighbours have the next queries, so that they all read the same keys and values.
+//
+// The host defines SLICE, and the types INPUT and MASK.
+#include "attention.h"
+#include "sharing.cl"
+#include "tail.cl"
+
+#define BLOCK 4
+
+static inline int start_of(head_strides strides, int batch, int head, int token) {
+    return (uint)batch * strides.batch + (uint)head * strides.head + (uint)token * strides.token;
+}
+
+static inline float sum_lanes(reals values) {
+#if LANES == 1
+    return values;
+#else
+    return (values.x + values.y) + (values.z + values.w);
+#endif
+}
+
+static inline float weight_of(float score, float top) {
+    return score == -INFINITY ? 0 : EXP(score - top);
+}
+
+static inline int count_visible(const attention_parameters *p, global const char *offsets,
+                                int batch, int query) {
+    const long offset =
+        p->offset_size ? load_integer(offsets, p->offset_size, batch * p->offset_stride) : 0;
+    return p->is_causal ? (int)clamp(add_sat(offset, query + 1L), 0L, (long)p->key_count)
+                        : p->key_count;
+}
+
+static inline float score_of(const attention_parameters *p, float product, global const char *mask,
+                             int mask_index) {
+    const float scaled = product * p->scale;
+    const float capped =
+        p->softcap == 0 ? scaled
+                        : p->softcap * sum_lanes(safe_tanh((reals)(scaled / p->softcap))) / LANES;
+    const float entry = LOAD_IF(p->has_mask, MASK, 1, mask, mask_index);
+    return !p->is_mask_bool ? capped + entry : (entry != 0 ? capped : -INFINITY);
+}
+
+kernel void attention(const attention_parameters p, TENSOR(queries), TENSOR(keys), TENSOR(values),
+                      TENSOR(mask), TENSOR(offsets), TAIL_PARAMETERS) {
+    local float numbers[SHARING_GROUP];
+    local reals vectors[SHARING_GROUP];
+    const tail last = TAKE_TAIL;
+    const share mine = take_share(p.sharing);
+    int batch = mine.task;
+    const int query = peel(&batch, p.query_count);
+    const int channel = peel(&batch, p.slices) * SLICE * LANES;
+    const int head = peel(&batch, p.heads);
+    const int query_start = start_of(p.queries, batch, head, query);
+    const int key_start = start_of(p.keys, batch, divide(head, p.heads_per_key), 0);
+    const int value_start = start_of(p.values, batch, divide(head, p.heads_per_key), 0);
+    const int mask_start = start_of(p.mask, batch, head, query);
+    const int visible = mine.exists ? count_visible(&p, AT(offsets), batch, query) : 0;
+
+    float top = -INFINITY;
+    float total = 0;
+    reals sums[SLICE];
+#pragma unroll
+    for (int i = 0; i < SLICE; i++) {
+        sums[i] = 0;
+    }
+    for (int first = mine.part * BLOCK; first < visible; first += mine.parts * BLOCK) {
+        reals products[BLOCK] = {0, 0, 0, 0};
+#pragma unroll 2
+        for (int d = 0; d < p.depth; d += LANES) {
+            const reals q = LOAD(INPUT, LANES, AT(queries), query_start + d);
+#pragma unroll
+            for (int k = 0; k < BLOCK; k++) {
+                const int at = key_start + min(first + k, visible - 1) * p.keys.token + d;
+                products[k] = mad(q, LOAD(INPUT, LANES, AT(keys), at), products[k]);
+            }
+        }
+        const float old_top = top;
+        float scores[BLOCK];
+#pragma unroll
+        for (int k = 0; k < BLOCK; k++) {
+            scores[k] = first + k >= visible
+                            ? -INFINITY
+                            : score_of(&p, sum_lanes(products[k]), AT(mask),
+                                       mask_start + (first + k) * p.mask_key_stride);
+            top = fmax(top, scores[k]);
+        }
+        const float rescale = weight_of(old_top, top);
+        total *= rescale;
+#pragma unroll
+        for (int i = 0; i < SLICE; i++) {
+            sums[i] *= rescale;
+        }
+#pragma unroll
+        for (int k = 0; k < BLOCK; k++) {
+            if (scores[k] != -INFINITY) {
+                const float weight = EXP(scores[k] - top);
+                const int row = value_start + (first + k) * p.values.token;
+                total += weight;
+#pragma unroll
+                for (int i = 0; i < SLICE; i++) {
+                    const int at = row + min(channel + i * LANES, p.value_depth - LANES);
+                    sums[i] = mad((reals)weight, LOAD(INPUT, LANES, AT(values), at), sums[i]);
+                }
+            }
+        }
+    }
+
+    float shared_top = top;
+    COMBINE(mine, numbers, shared_top, fmax);
+    const float rescale = weight_of(top, shared_top);
+    total *= rescale;
+    COMBINE(mine, numbers, total, PLUS);
+    const float factor = total == 0 ? 0 : rescale / total;
+    const int output_start = start_of(p.output, batch, head, query);
+#pragma unroll
+    for (int i = 0; i < SLICE; i++) {
+        reals result = sums[i] * factor;
+        COMBINE(mine, vectors, result, PLUS);
+        if (mine.exists && !mine.part && channel + i * LANES < p.value_depth) {
+            finish(&last, result, output_start + channel + i * LANES);
+        }
+    }
+}

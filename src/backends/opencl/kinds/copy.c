@@ -1,0 +1,176 @@
+// The moving layers that come as boxes, with a launch for each box.
+#include "backends/opencl/kinds/kinds.h"
+#include "backends/opencl/kinds/words.h"
+
+#include <string.h>
+
+enum { PAD_VALUE = 2, FEW_AXES = 4 };
+
+static const ulna_tensor *pad_value(const ulna_layer *layer) {
+    return layer->op == ULNA_OP_PAD ? layer->inputs[PAD_VALUE] : NULL;
+}
+
+static ulna_status supports(const opencl_model *model, const ulna_layer *layer,
+                            ulna_error *reason) {
+    (void)model;
+    if (!ulna_has_boxes(layer)) {
+        return ULNA_UNSUPPORTED;
+    }
+    const ulna_tensor *value = pad_value(layer);
+    if (value && !value->is_constant && !ulna_same_encoding(value, layer->inputs[0])) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
+                         "its value is neither constant nor encoded as its input is");
+    }
+    return ulna_check_movable(layer, reason);
+}
+
+static uint64_t host_inputs(const ulna_layer *layer) {
+    return layer->op == ULNA_OP_CONCAT ? 0 : ulna_opencl_all_but_first(layer);
+}
+
+static size_t packed_size(const opencl_model *model, const ulna_layer *layer) {
+    (void)model;
+    const ulna_tensor *value = pad_value(layer);
+    const bool fills = layer->op == ULNA_OP_PAD || layer->op == ULNA_OP_SPACE_TO_BATCH;
+    return fills && (!value || value->is_constant) ? OPENCL_WIDEST_WORD : 0;
+}
+
+static ulna_status pack(const opencl_model *model, const ulna_layer *layer, void *packed,
+                        ulna_error *error) {
+    return packed_size(model, layer)
+               ? ulna_opencl_pack_filler(model, layer, pad_value(layer), packed, error)
+               : ULNA_OK;
+}
+
+// A box in bytes, with its axes innermost first and merged where they can be. The first is a run
+// that is dense on both sides, if only of one element.
+typedef struct nest {
+    size_t rank;
+    struct nest_axis {
+        int64_t length, to, from;
+    } axes[ULNA_BOX_AXES + 1];
+    int64_t to, from;
+} nest;
+
+static nest nest_of(const ulna_box *box) {
+    const int64_t size = (int64_t)opencl_element_size(box->to.tensor);
+    nest made = {1, {{size, 1, 1}}, box->to.start * size, box->from.start * size};
+    for (int32_t axis = box->rank - 1; axis >= 0; axis--) {
+        const struct nest_axis next = {box->lengths[axis], box->to.strides[axis] * size,
+                                       box->from.strides[axis] * size};
+        struct nest_axis *inner = &made.axes[made.rank - 1];
+        if (next.to == inner->to * inner->length && next.from == inner->from * inner->length) {
+            inner->length *= next.length;
+        } else if (next.length > 1) {
+            made.axes[made.rank++] = next;
+        }
+    }
+    return made;
+}
+
+// Defines WORD, and counts the nest in words. A run of only one is dropped.
+static void count_in_words(nest *loops, opencl_call *call) {
+    uint64_t bytes = (uint64_t)loops->axes[0].length | (uint64_t)loops->to | (uint64_t)loops->from;
+    for (size_t axis = 1; axis < loops->rank; axis++) {
+        bytes |= (uint64_t)loops->axes[axis].to | (uint64_t)loops->axes[axis].from;
+    }
+    const int64_t word = (int64_t)ulna_opencl_define_word(call, (size_t)bytes);
+    loops->axes[0].length /= word;
+    loops->to /= word;
+    loops->from /= word;
+    for (size_t axis = 1; axis < loops->rank; axis++) {
+        loops->axes[axis].to /= word;
+        loops->axes[axis].from /= word;
+    }
+    if (loops->axes[0].length == 1) {
+        memmove(loops->axes, loops->axes + 1, --loops->rank * sizeof *loops->axes);
+    }
+}
+
+// If the input is dense along another axis than the first, and both fill much of a tile, makes that
+// axis the second.
+static bool arrange_tiles(nest *loops) {
+    const struct nest_axis first = loops->axes[0];
+    for (size_t axis = 1; axis < loops->rank && first.from > 1; axis++) {
+        const struct nest_axis dense = loops->axes[axis];
+        if (dense.from == 1 && ulna_min_int(first.length, dense.length) >= TRANSPOSE_SIDE / 2) {
+            loops->axes[axis] = loops->axes[1];
+            loops->axes[1] = dense;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void describe(const opencl_planner *planner, const ulna_box *box, opencl_call *call) {
+    nest loops = nest_of(box);
+    count_in_words(&loops, call);
+    const bool is_tiled = planner->model->device->is_gpu && arrange_tiles(&loops);
+    const size_t rank = loops.rank <= FEW_AXES ? FEW_AXES : COPY_AXES;
+    copy_parameters p = {1, (int)loops.to, (int)loops.from, (int)loops.axes[0].length,
+                         (int)loops.axes[1].length};
+    for (size_t axis = 0; axis < rank; axis++) {
+        const struct nest_axis next = axis < loops.rank ? loops.axes[axis] : (struct nest_axis){1};
+        const size_t length =
+            ulna_divide_up((size_t)next.length, is_tiled && axis < 2 ? TRANSPOSE_SIDE : 1);
+        p.axes[axis] = (copy_axis){ulna_opencl_divisor(length), (int)next.to, (int)next.from};
+        p.count *= (int)length;
+    }
+    call->source = is_tiled ? &ulna_opencl_transpose_cl : &ulna_opencl_copy_cl;
+    *(is_tiled ? &call->groups : &call->items) = (size_t)p.count;
+    call->group_size = 256;
+    ulna_opencl_define(call, "AXES", (int64_t)rank);
+    ulna_opencl_set_parameters(call, &p, sizeof p);
+}
+
+// Boxes come in the order of the layer's inputs and outputs, so each search goes on from the last.
+typedef struct copier {
+    opencl_planner *planner;
+    size_t input, output;
+    ulna_status status;
+} copier;
+
+static opencl_place source_of(copier *self, const ulna_tensor *tensor) {
+    const ulna_layer *layer = self->planner->layer;
+    if (!tensor ||
+        (tensor->is_constant && tensor != layer->inputs[0] && tensor == pad_value(layer))) {
+        return ulna_opencl_packed(self->planner, 0);
+    }
+    size_t input = layer->op == ULNA_OP_CONCAT ? self->input : 0;
+    while (layer->inputs[input] != tensor) {
+        input++;
+    }
+    self->input = input;
+    return ulna_opencl_input(self->planner, layer, input);
+}
+
+static void launch_box(void *user, const ulna_box *box) {
+    copier *self = user;
+    opencl_planner *planner = self->planner;
+    if (self->status != ULNA_OK) {
+        return;
+    }
+    while (planner->layer->outputs[self->output] != box->to.tensor) {
+        self->output++;
+    }
+    opencl_call call = {0};
+    describe(planner, box, &call);
+    opencl_pass(&call, source_of(self, box->from.tensor));
+    opencl_pass_output(&call, ulna_opencl_output(planner, self->output));
+    self->status = ulna_opencl_launch(planner, &call);
+}
+
+static ulna_status plan(opencl_planner *planner) {
+    copier self = {planner};
+    ulna_visit_boxes(planner->layer, (ulna_box_visitor){launch_box, &self});
+    return self.status;
+}
+
+const opencl_kind ulna_opencl_copy = {
+    .name = "copy",
+    .host_inputs = host_inputs,
+    .supports = supports,
+    .packed_size = packed_size,
+    .pack = pack,
+    .plan = plan,
+};

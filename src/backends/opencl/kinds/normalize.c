@@ -1,0 +1,156 @@
+// Normalize, GroupNorm and local response normalisation, of floats.
+#include "backends/opencl/kernels/statistics.h"
+#include "backends/opencl/kinds/kinds.h"
+#include "backends/opencl/kinds/sharing.h"
+#include "base/axes.h"
+
+#include <ulna/ops/normalizing.h>
+
+enum { INPUT, SCALE, BIAS };
+
+static unsigned mask_of(const ulna_shape *shape, const ulna_axes *axes) {
+    unsigned mask = 0;
+    for (int32_t i = 0; i < axes->count; i++) {
+        mask |= 1U << ulna_axis_index(shape, axes->values[i]);
+    }
+    return mask;
+}
+
+// The axes from an operand's first to its last that is not 1.
+typedef struct axis_range {
+    int32_t first, end;
+} axis_range;
+
+static axis_range spanned_axes(const ulna_shape *shape) {
+    axis_range range = {0, shape->rank};
+    while (range.first < range.end && shape->dims[range.first] == 1) {
+        range.first++;
+    }
+    while (range.first < range.end && shape->dims[range.end - 1] == 1) {
+        range.end--;
+    }
+    return range;
+}
+
+static ulna_status check_operand(const ulna_tensor *operand, ulna_error *reason) {
+    if (!operand) {
+        return ULNA_OK;
+    }
+    const axis_range range = spanned_axes(&operand->shape);
+    bool fits = opencl_is_float(operand) && operand->shape.rank >= 0;
+    for (int32_t axis = range.first + 1; axis < range.end - 1; axis++) {
+        fits = fits && operand->shape.dims[axis] > 1;
+    }
+    return fits ? ULNA_OK
+                : ULNA_FAIL(reason, ULNA_UNSUPPORTED,
+                            "its scale and bias must be floats along adjacent axes");
+}
+
+static ulna_status supports(const opencl_model *model, const ulna_layer *layer,
+                            ulna_error *reason) {
+    (void)model;
+    const ulna_shape *shape = &layer->inputs[INPUT]->shape;
+    if (!opencl_maps_floats(layer) || shape->rank < 0) {
+        return ULNA_UNSUPPORTED;
+    }
+    if (layer->op == ULNA_OP_NORMALIZE) {
+        const ulna_normalize_desc *desc = layer->desc;
+        ULNA_TRY(ulna_opencl_check_runs(mask_of(shape, &desc->axes), reason));
+    }
+    ULNA_TRY(check_operand(layer->inputs[SCALE], reason));
+    return check_operand(layer->inputs[BIAS], reason);
+}
+
+static spread_operand pass_operand(const opencl_planner *planner, opencl_call *call, size_t index) {
+    const ulna_tensor *x = planner->layer->inputs[INPUT];
+    const ulna_tensor *operand = planner->layer->inputs[index];
+    ulna_opencl_define_type(call, index == SCALE ? "SCALE" : "BIAS", (operand ? operand : x)->type);
+    opencl_pass(call, ulna_opencl_input(planner, planner->layer, index));
+    if (!operand) {
+        return (spread_operand){false};
+    }
+    const int32_t inner_axes = operand->shape.rank - spanned_axes(&operand->shape).end;
+    const size_t inner = ulna_count_between(&x->shape, x->shape.rank - inner_axes, x->shape.rank);
+    return (spread_operand){true, ulna_opencl_divisor(inner),
+                            ulna_opencl_divisor(ulna_tensor_count(operand))};
+}
+
+static ulna_status launch(opencl_planner *planner, opencl_lines lines, ulna_norm norm,
+                          float epsilon) {
+    opencl_call call = {&ulna_opencl_normalize_lines_cl};
+    normalize_parameters p = {.lines = ulna_opencl_share_lines(planner, &call, &lines),
+                              .epsilon = epsilon,
+                              .is_centred = norm == ULNA_NORM_MEAN_VARIANCE,
+                              .is_squared = norm != ULNA_NORM_L1,
+                              .is_mean = norm == ULNA_NORM_MEAN_VARIANCE || norm == ULNA_NORM_RMS};
+    p.scale = pass_operand(planner, &call, SCALE);
+    p.bias = pass_operand(planner, &call, BIAS);
+    ulna_opencl_set_parameters(&call, &p, sizeof p);
+    ulna_opencl_add_tail(planner, &call, 1);
+    return ulna_opencl_launch(planner, &call);
+}
+
+static ulna_status plan(opencl_planner *planner) {
+    const ulna_normalize_desc *desc = planner->layer->desc;
+    const ulna_shape *shape = &planner->layer->inputs[INPUT]->shape;
+    return launch(planner, ulna_opencl_lines(shape, mask_of(shape, &desc->axes)), desc->norm,
+                  desc->epsilon);
+}
+
+static ulna_status plan_groups(opencl_planner *planner) {
+    const ulna_group_norm_desc *desc = planner->layer->desc;
+    const ulna_tensor *x = planner->layer->inputs[INPUT];
+    const int64_t channels = opencl_last_dim(x);
+    const int64_t groups = desc->groups ? desc->groups : channels;
+    const int64_t pixels = (int64_t)ulna_count_between(&x->shape, 1, x->shape.rank - 1);
+    const ulna_shape grouped = ULNA_SHAPE(x->shape.dims[0], pixels, groups, channels / groups);
+    return launch(planner, ulna_opencl_lines(&grouped, 1U << 1 | 1U << 3), ULNA_NORM_MEAN_VARIANCE,
+                  desc->epsilon);
+}
+
+const opencl_kind ulna_opencl_normalize = {"normalize", ULNA_OP_NORMALIZE, true,
+                                           .supports = supports, .plan = plan};
+const opencl_kind ulna_opencl_group_norm = {"group_norm", ULNA_OP_GROUP_NORM, true,
+                                            .supports = supports, .plan = plan_groups};
+
+static ulna_status supports_local(const opencl_model *model, const ulna_layer *layer,
+                                  ulna_error *reason) {
+    (void)model;
+    if (((const ulna_local_response_norm_desc *)layer->desc)->axes.count > 2) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "its window has more than two axes");
+    }
+    return opencl_maps_floats(layer) ? ULNA_OK : ULNA_UNSUPPORTED;
+}
+
+static response_axis response_axis_of(const ulna_shape *shape, const ulna_axes *axes,
+                                      int32_t index) {
+    if (index >= axes->count) {
+        return (response_axis){ulna_opencl_divisor(1), ulna_opencl_divisor(1)};
+    }
+    const int32_t axis = ulna_axis_index(shape, axes->values[index]);
+    return (response_axis){ulna_opencl_divisor(ulna_count_between(shape, axis + 1, shape->rank)),
+                           ulna_opencl_divisor((size_t)shape->dims[axis])};
+}
+
+static ulna_status plan_local(opencl_planner *planner) {
+    const ulna_local_response_norm_desc *desc = planner->layer->desc;
+    const ulna_tensor *x = planner->layer->inputs[INPUT];
+    const local_response_parameters p = {.y = response_axis_of(&x->shape, &desc->axes, 1),
+                                         .x = response_axis_of(&x->shape, &desc->axes, 0),
+                                         .count = (int)ulna_tensor_count(x),
+                                         .before = (desc->size - 1) / 2,
+                                         .after = desc->size / 2,
+                                         .bias = desc->bias,
+                                         .alpha = desc->alpha,
+                                         .beta = desc->beta};
+    opencl_call call = {&ulna_opencl_local_response_cl, .items = (size_t)p.count,
+                        .group_size = 256};
+    ulna_opencl_define_type(&call, "INPUT", x->type);
+    ulna_opencl_set_parameters(&call, &p, sizeof p);
+    opencl_pass(&call, ulna_opencl_input(planner, planner->layer, INPUT));
+    ulna_opencl_add_tail(planner, &call, 1);
+    return ulna_opencl_launch(planner, &call);
+}
+
+const opencl_kind ulna_opencl_local_response = {"local_response", ULNA_OP_LOCAL_RESPONSE_NORM, true,
+                                                .supports = supports_local, .plan = plan_local};
