@@ -3,8 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal, TypeGuard, cast
 
 import numpy as np
 
@@ -25,8 +24,13 @@ def encode(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
+def is_path(value: object) -> TypeGuard[AnyPath]:
+    return isinstance(value, str) or hasattr(value, "__fspath__")
+
+
 def encode_path(path: AnyPath) -> bytes:
-    return os.fsencode(Path(path).absolute())
+    name = os.fsencode(path)
+    return name if name.startswith(b"/") else os.getcwdb().rstrip(b"/") + b"/" + name
 
 
 def encode_option(value: object) -> bytes:
@@ -51,7 +55,7 @@ def encode_limits(limits: Mapping[str, float]) -> tuple[int, ...]:
     return tuple(int(min(float(limits.get(name, 0)), 2**64 - 1)) for name in LIMITS)
 
 
-def content_of(source: bytes | BinaryIO) -> bytes:
+def content_of(source: Any) -> bytes:
     content = source.read() if hasattr(source, "read") else source
     try:
         return content if isinstance(content, bytes) else bytes(memoryview(content))
@@ -63,7 +67,8 @@ def content_of(source: bytes | BinaryIO) -> bytes:
 
 def listed(items: AnyPath | Iterable[AnyPath]) -> list[str]:
     return [
-        os.fspath(item) for item in ([items] if isinstance(items, str | os.PathLike) else items)
+        os.fspath(item)
+        for item in ([items] if is_path(items) else cast("Iterable[AnyPath]", items))
     ]
 
 
@@ -107,11 +112,7 @@ def load(
     if precision not in PRECISIONS:
         raise ValueError(f"precision must be one of {PRECISIONS}, not {precision!r}")
     settings = {**({} if threads is None else {"cpu.threads": threads}), **(options or {})}
-    path, content = (
-        (encode_path(source), b"")
-        if isinstance(source, str | os.PathLike)
-        else (None, content_of(source))
-    )
+    path, content = (encode_path(source), b"") if is_path(source) else (None, content_of(source))
     arguments = {
         "path": path,
         "content": content,
@@ -123,8 +124,8 @@ def load(
         "backends": None if backends is None else encode(",".join(listed(backends))),
         "cache": None if cache is None else encode_path(cache),
         "options": tuple((encode(name), encode_option(value)) for name, value in settings.items()),
-        "shapes": encode_shapes(shapes or {}),
-        "limits": encode_limits(limits or {}),
+        "shapes": () if shapes is None else encode_shapes(shapes),
+        "limits": encode_limits(limits) if limits else (0,) * len(LIMITS),
         "precision": PRECISIONS.index(precision),
         "simplify": simplify,
         "keep_mapped": keep_mapped,

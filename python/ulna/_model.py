@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import os
 import threading
@@ -18,20 +17,16 @@ from ulna._source import Source
 class Model:
     """An optimised model, from `ulna.load`. Threads may share it, and it can be pickled."""
 
-    inputs: tuple[Port, ...]
-    outputs: tuple[Port, ...]
-    states: tuple[Port, ...]
-
     def __init__(self, source: Source) -> None:
         if not isinstance(source, Source):
             raise TypeError("a Model comes from ulna.load()")
         self._source = source
         self._handle = source.load()
-        self.inputs, self.outputs, self.states = (
-            tuple(map(port_from, ports)) for ports in _core.ports(self._handle)
-        )
-        self._arrange = functools.partial(arrange, self.inputs)
-        self._outputs_class = outputs_class(tuple(port.name for port in self.outputs))
+        # Ports are made when first asked for: they would be a tenth of a small model's start.
+        self._port_fields = _, outputs, states = _core.ports(self._handle)
+        self._ports: dict[int, tuple[Port, ...]] = {}
+        self._has_state = bool(states)
+        self._outputs_class = outputs_class(tuple([name for name, *_ in outputs]))
         # A run takes a session from here and puts it back. With no lock, fork cannot catch one.
         self._idle: list[_core.SessionHandle] = []
 
@@ -43,6 +38,24 @@ class Model:
             return ", ".join(f"{port.name!r}: {port.type} {port.shape}" for port in ports)
 
         return f"<ulna.Model {show(self.inputs)} -> {show(self.outputs)}>"
+
+    def _port_list(self, index: int) -> tuple[Port, ...]:
+        if index not in self._ports:
+            self._ports[index] = tuple(map(port_from, self._port_fields[index]))
+        return self._ports[index]
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        return self._port_list(0)
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        return self._port_list(1)
+
+    @property
+    def states(self) -> tuple[Port, ...]:
+        """What a session carries from run to run."""
+        return self._port_list(2)
 
     @property
     def metadata(self) -> dict[str, bytes]:
@@ -59,11 +72,14 @@ class Model:
         except IndexError:
             session = _core.create_session(self._handle)
         try:
-            if self.states:
+            if self._has_state:
                 _core.reset(session)
             return self._outputs_class(_core.run(session, inputs, self._arrange))
         finally:
             self._idle.append(session)
+
+    def _arrange(self, inputs: tuple[Any, ...]) -> tuple[Array, ...]:
+        return arrange(self.inputs, inputs)
 
     def session(self) -> Session:
         """A new session, in the initial state."""

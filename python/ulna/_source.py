@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ulna import _core
 
@@ -18,8 +17,7 @@ def stamp_of(path: bytes) -> tuple[int, ...] | None:
     return facts.st_ino, facts.st_size, facts.st_mtime_ns
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     arguments: dict[str, Any]  # for _core.load
     stamp: tuple[int, ...] | None = None  # of the file, when it was loaded
 
