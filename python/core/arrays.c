@@ -1,23 +1,33 @@
-// NumPy arrays in and out. Python 3.10's stable ABI has no buffer protocol, so this reads the
-// capsule `__array_struct__`, which is the C side of NumPy's array interface.
+// NumPy arrays in and out. Python 3.10's stable ABI has no buffer protocol, and NumPy's array
+// interface allocates at each use. So this reads an array's first fields, which NumPy's ABI fixes.
 #include "core.h"
 
-typedef struct array_interface {
-    int two, rank;
-    char kind;
-    int item_size, flags;
-    const Py_intptr_t *shape, *strides;
+typedef struct ndarray {
+    PyObject head;
     void *data;
-} array_interface;
+    int rank;
+    const Py_intptr_t *shape, *strides;
+    PyObject *base, *dtype;
+    int flags;
+} ndarray;
 
-enum {
-    DENSE = 0x1,
-    ALIGNED = 0x100,
-    NATIVE_ORDER = 0x200,
-    USABLE = DENSE | ALIGNED | NATIVE_ORDER
-};
+enum { DENSE = 0x1, ALIGNED = 0x100, USABLE = DENSE | ALIGNED };
 
-static PyObject *array_type, *make_array, *dtypes, *interface_name;
+static PyObject *array_type, *make_array, *dtypes;
+
+static PyObject *check_layout(void) {
+    PyObject *dtype = PyTuple_GetItem(dtypes, ULNA_FLOAT32);
+    PyObject *array = dtype ? PyObject_CallFunction(make_array, "(ii)O", 2, 3, dtype) : NULL;
+    if (!array) {
+        return NULL;
+    }
+    const ndarray *fields = (const ndarray *)array;
+    const bool is_known = fields->dtype == dtype && fields->rank == 2 && fields->shape[1] == 3 &&
+                          (fields->flags & USABLE) == USABLE;
+    Py_DECREF(array);
+    return is_known ? Py_NewRef(Py_None)
+                    : PyErr_Format(PyExc_ImportError, "this NumPy needs a newer release of ulna");
+}
 
 PyObject *use_numpy(PyObject *module, PyObject *arguments) {
     (void)module;
@@ -27,42 +37,34 @@ PyObject *use_numpy(PyObject *module, PyObject *arguments) {
     Py_INCREF(array_type);
     Py_INCREF(make_array);
     Py_INCREF(dtypes);
-    interface_name = PyUnicode_InternFromString("__array_struct__");
-    return interface_name ? Py_NewRef(Py_None) : NULL;
-}
-
-static bool holds(const array_interface *array, ulna_type type) {
-    // NumPy's letter for a kind is the first of its name.
-    const int kind = type == ULNA_BFLOAT16 ? 'u' : ulna_type_name(type)[0];
-    return array->kind == kind && (size_t)array->item_size == (ulna_type_bits(type) + 7) / 8;
+    return check_layout();
 }
 
 bool view_array(PyObject *array, ulna_type type, array_view *view) {
-    if ((PyObject *)Py_TYPE(array) != array_type) {
+    const ndarray *found = (const ndarray *)array;
+    if ((PyObject *)Py_TYPE(array) != array_type || (found->flags & USABLE) != USABLE ||
+        found->rank > ULNA_MAX_RANK) {
         return false;
     }
-    PyObject *capsule = PyObject_GetAttr(array, interface_name);
-    const array_interface *found = capsule ? PyCapsule_GetPointer(capsule, NULL) : NULL;
-    const bool usable = found && (found->flags & USABLE) == USABLE &&
-                        found->rank <= ULNA_MAX_RANK && holds(found, type);
-    if (usable) {
-        *view = (array_view){found->data, (size_t)found->item_size, {.rank = found->rank}};
-        for (int axis = 0; axis < found->rank; axis++) {
-            view->shape.dims[axis] = found->shape[axis];
-            view->size *= (size_t)found->shape[axis];
-        }
-    } else {
-        PyErr_Clear();
+    PyObject *dtype = PyTuple_GetItem(dtypes, type);
+    if (!dtype || PyObject_RichCompareBool(found->dtype, dtype, Py_EQ) != 1) {
+        return false;
     }
-    Py_XDECREF(capsule);
-    return usable;
+    *view = (array_view){found->data, (ulna_type_bits(type) + 7) / 8, {.rank = found->rank}};
+    for (int axis = 0; axis < found->rank; axis++) {
+        view->shape.dims[axis] = found->shape[axis];
+        view->size *= (size_t)found->shape[axis];
+    }
+    return true;
 }
 
-PyObject *new_array(ulna_type type, const ulna_shape *shape, array_view *view) {
-    PyObject *dtype = PyTuple_GetItem(dtypes, type);
-    PyObject *sizes = dtype ? shape_object(shape) : NULL;
-    PyObject *array = sizes ? PyObject_CallFunctionObjArgs(make_array, sizes, dtype, NULL) : NULL;
-    Py_XDECREF(sizes);
+PyObject *array_recipe(const ulna_tensor *tensor) {
+    PyObject *dtype = PyTuple_GetItem(dtypes, tensor->type);
+    return dtype ? Py_BuildValue("NO", shape_object(&tensor->shape), dtype) : NULL;
+}
+
+PyObject *new_array(PyObject *recipe, ulna_type type, array_view *view) {
+    PyObject *array = PyObject_Call(make_array, recipe, NULL);
     if (array && !view_array(array, type, view)) {
         Py_DECREF(array);
         return PyErr_NoMemory();
@@ -84,7 +86,9 @@ PyObject *array_from_tensor(const ulna_tensor *tensor) {
         return Py_NewRef(Py_None);
     }
     array_view view;
-    PyObject *array = new_array(tensor->type, &tensor->shape, &view);
+    PyObject *recipe = array_recipe(tensor);
+    PyObject *array = recipe ? new_array(recipe, tensor->type, &view) : NULL;
+    Py_XDECREF(recipe);
     if (array && tensor->data && ulna_type_bits(tensor->type) == 4) {
         unpack_nibbles(tensor, &view);
     } else if (array && tensor->data) {

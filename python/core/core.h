@@ -21,7 +21,7 @@ PyObject *shape_object(const ulna_shape *shape);
 // Takes over `item`, which may be NULL after a failure. On failure, frees the list and gives NULL.
 PyObject *list_adding(PyObject *list, PyObject *item);
 
-// ---- arrays.c: NumPy arrays, through the array interface, so that building needs no NumPy.
+// ---- arrays.c: NumPy arrays. Building needs no NumPy.
 
 // Takes ndarray, the function that makes one, and a tuple of dtypes in the order of ulna_type.
 PyObject *use_numpy(PyObject *module, PyObject *arguments);
@@ -32,11 +32,12 @@ typedef struct array_view {
     ulna_shape shape;
 } array_view;
 
-// Valid while the array lives. False, with no exception, unless it is a dense, aligned ndarray that
-// holds that type.
+// Valid while the array lives. False unless it is a dense, aligned ndarray that holds that type.
 bool view_array(PyObject *array, ulna_type type, array_view *view);
 
-PyObject *new_array(ulna_type type, const ulna_shape *shape, array_view *view);
+// The arguments with which new_array() makes an array for this tensor.
+PyObject *array_recipe(const ulna_tensor *tensor);
+PyObject *new_array(PyObject *recipe, ulna_type type, array_view *view);
 
 // A copy; None for a tensor that the run did not compute.
 PyObject *array_from_tensor(const ulna_tensor *tensor);
@@ -60,13 +61,34 @@ PyObject *describe_events(PyObject *module, PyObject *session);
 
 // ---- sessions.c
 
+// What a session's capsule holds.
+typedef struct runner {
+    ulna_session *session;
+    const ulna_model *model;
+    PyObject *model_capsule; // which keeps the model alive
+    PyObject *outputs_class; // a subclass of tuple
+    PyObject *recipes;       // a list with one for each output, or None if a run tells its size
+} runner;
+
+runner *runner_of(PyObject *capsule);
 ulna_session *session_of(PyObject *capsule);
-PyObject *create_session(PyObject *module, PyObject *model);
-PyObject *run_session(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+
+typedef ulna_status tensor_setter(ulna_session *session, size_t index, const void *data,
+                                  size_t size, const ulna_shape *shape, ulna_error *error);
+
+// `set` must copy if the type has 4 bits.
+bool give_array(ulna_session *session, tensor_setter *set, size_t index, ulna_type type,
+                array_view view);
+
+PyObject *create_session(PyObject *module, PyObject *arguments);
 PyObject *reset_session(PyObject *module, PyObject *session);
 PyObject *cancel_session(PyObject *module, PyObject *session);
 PyObject *set_time_limit(PyObject *module, PyObject *arguments);
 PyObject *get_states(PyObject *module, PyObject *session);
 PyObject *set_state(PyObject *module, PyObject *arguments);
+
+// ---- running.c
+
+PyObject *run_session(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 
 #endif

@@ -60,7 +60,7 @@ static PyMethodDef functions[] = {
     {"report", describe_report, METH_O, NULL},
     {"warnings", describe_warnings, METH_O, NULL},
     {"events", describe_events, METH_O, NULL},
-    {"create_session", create_session, METH_O, NULL},
+    {"create_session", create_session, METH_VARARGS, NULL},
     {"run", ANY_FUNCTION(run_session), METH_FASTCALL, NULL},
     {"reset", reset_session, METH_O, NULL},
     {"cancel", cancel_session, METH_O, NULL},

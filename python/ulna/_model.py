@@ -70,15 +70,16 @@ class Model:
         try:
             session = self._idle.pop()
         except IndexError:
-            session = _core.create_session(self._handle)
+            session = _core.create_session(self._handle, self._outputs_class)
         try:
             if self._has_state:
                 _core.reset(session)
-            return self._outputs_class(_core.run(session, inputs, self._arrange))
+            return _core.run(session, inputs, self)
         finally:
             self._idle.append(session)
 
     def _arrange(self, inputs: tuple[Any, ...]) -> tuple[Array, ...]:
+        """_core.run calls this for inputs that it cannot use as they are."""
         return arrange(self.inputs, inputs)
 
     def session(self) -> Session:
@@ -99,9 +100,10 @@ class Model:
 
     def profile(self, *inputs: Any) -> list[LayerTime]:
         """Each layer's time in one warm run. It loads a second copy of the model to time them."""
-        session = _core.create_session(self._source.detached().load(profile=True))
+        timed = self._source.detached().load(profile=True)
+        session = _core.create_session(timed, self._outputs_class)
         for _ in range(2):
-            _core.run(session, inputs, self._arrange)
+            _core.run(session, inputs, self)
         return [LayerTime(layer_from(layer), *rest) for layer, *rest in _core.events(session)]
 
 
@@ -112,7 +114,7 @@ class Session:
         if not isinstance(model, Model):
             raise TypeError("a Session comes from ulna.load(...).session()")
         self.model = model
-        self._handle = _core.create_session(model._handle)
+        self._handle = _core.create_session(model._handle, model._outputs_class)
         self._lock = threading.Lock()
 
     def __reduce__(self) -> NoReturn:
@@ -120,9 +122,8 @@ class Session:
 
     def run(self, *inputs: Any) -> Outputs:
         """Takes inputs as `Model.run` does. A run that fails leaves the state as it was."""
-        model = self.model
         with self._lock:
-            return model._outputs_class(_core.run(self._handle, inputs, model._arrange))
+            return _core.run(self._handle, inputs, self.model)
 
     def reset(self) -> None:
         """Gives every state its initial value again."""

@@ -71,6 +71,7 @@ class OnlyDLPack:
 SHARED = {
     "array": lambda x: x,
     "read-only": lambda x: np.frombuffer(memoryview(x).toreadonly(), np.float32),
+    "unpickled": lambda x: pickle.loads(pickle.dumps(x)),
     "dlpack": OnlyDLPack,
     "buffer": memoryview,
 }
