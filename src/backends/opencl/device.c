@@ -17,7 +17,7 @@ typedef struct device_list {
 } device_list;
 
 typedef struct device_text {
-    char text[256];
+    char text[8192];
 } device_text;
 
 // What a device does not report is empty, or 0.
@@ -132,7 +132,7 @@ static void describe(opencl_device *device) {
         wide_number_of(cl, id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     device->has_matrix_units = strstr(text_of(cl, id, CL_DEVICE_VERSION).text, "CUDA") &&
                                number_of(cl, id, NVIDIA_COMPUTE_CAPABILITY_MAJOR) >= 8;
-    device->has_half_arithmetic = number_of(cl, id, CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF);
+    device->has_half_arithmetic = strstr(text_of(cl, id, CL_DEVICE_EXTENSIONS).text, "cl_khr_fp16");
 }
 
 ulna_status ulna_opencl_open_device(const opencl_api *cl, const ulna_allocator *allocator,
