@@ -100,7 +100,7 @@ test-packages: configure-tests
 	done
 
 # COVERAGE_CTEST and COVERAGE_PYTEST can pick tests. Packaging's link programs of their own, which
-# would need gcov's library.
+# would need gcov's library. Threads can race a count below zero; such a line is left out.
 COVERAGE_PYTEST ?= --ignore=tests/packaging
 coverage: test-tools
 	@$(INSTALL) gcovr
@@ -109,8 +109,8 @@ coverage: test-tools
 	find build/coverage -name '*.gcda' -delete
 	ctest --preset coverage -j $$(nproc) $(COVERAGE_CTEST)
 	ULNA_BUILD=build/coverage $(PYTHON) -m pytest -q $(COVERAGE_PYTEST)
-	gcovr --root . --filter src/ -j $$(nproc) --output build/coverage/lines.txt --print-summary \
-	    build/coverage/src
+	gcovr --gcov-ignore-parse-errors --root . --filter src/ -j $$(nproc) --print-summary \
+	    --output build/coverage/lines.txt build/coverage/src
 	@echo "build/coverage/lines.txt lists the lines that no test ran"
 
 # PyPI's build of PyTorch leaves out its NNAPI loader.
