@@ -1,4 +1,5 @@
 // The cpu backend's table, options and contexts.
+#include "backends/cpu/float16/kinds.h"
 #include "backends/cpu/stages.h"
 #include "base/processors.h"
 
@@ -57,6 +58,7 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
     ulna_cpu_install_kernels(self->isa, &self->kernels);
     (void)snprintf(device->identity, sizeof device->identity, "%s, packed layout %d",
                    ulna_cpu_isa_name(self->isa), CPU_PACKED_LAYOUT);
+    device->fp16 = cpu_has_float16(self);
     device->times_steps = true;
     device->cheap_prepare = true;
     *model = self;

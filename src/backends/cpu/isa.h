@@ -2,6 +2,7 @@
 #ifndef ULNA_CPU_ISA_H
 #define ULNA_CPU_ISA_H
 
+#include "backends/cpu/float16/kernels.h"
 #include "backends/cpu/general/kernels.h"
 #include "backends/cpu/integer/kernels.h"
 #include "backends/cpu/matrix/kernels.h"
@@ -29,6 +30,7 @@ typedef struct cpu_kernels {
     cpu_matrix_kernels matrix;
     cpu_integer_kernels integer;
     cpu_general_kernels general;
+    cpu_float16_kernels float16;
 } cpu_kernels;
 
 const char *ulna_cpu_isa_name(cpu_isa isa);

@@ -151,6 +151,9 @@ static void check_isa(trial *t, const char *isa, const result *expected, double 
     if (strcspn(device, ",") != strlen(isa) || strncmp(device, isa, strlen(isa)) != 0) {
         return; // the option is a cap, and this machine stops short of it
     }
+    if (t->needs_fp16 && strcmp(isa, "neondot") != 0) {
+        return;
+    }
     f->options = (ulna_model_options){"cpu,ref", options, 2};
     // A small layer stays on one thread, so one count in each round is enough for it.
     const int first = t->large ? 1 : 1 + (int)(t->round % MAX_THREADS);

@@ -27,6 +27,7 @@ typedef struct trial {
     float tolerance;  // for float outputs, as a share of the largest; the rest must be equal
     size_t steps;     // if a case sets it, the layers that must be left after fusion
     bool hides_batch; // if a case sets it, the network only has a hint of its inputs' first sizes
+    bool needs_fp16;  // if a case sets it, sets without that arithmetic are passed over
     size_t input_count;
     guarded inputs[8];
 } trial;

@@ -1,5 +1,7 @@
 #include "backends/cpu/general/kinds.h"
 
+#include "backends/cpu/float16/kinds.h"
+
 static ulna_status supports_view(const cpu_model *model, const ulna_layer *layer,
                                  ulna_error *reason) {
     (void)model;
@@ -43,6 +45,11 @@ const cpu_kind *const ulna_cpu_general_kinds[] = {
     &ulna_cpu_depth_to_space,
     &ulna_cpu_lstm,
     &ulna_cpu_detection,
+    &ulna_cpu_half_depthwise,
+    &ulna_cpu_half_conv,
+    &ulna_cpu_half_matmul,
+    &ulna_cpu_half_unary,
+    &ulna_cpu_half_binary,
     &views[0],
     &views[1],
     &views[2],
@@ -54,4 +61,5 @@ const cpu_kind *const ulna_cpu_general_kinds[] = {
 void ulna_cpu_fuse_general(cpu_fuser *fuser, const ulna_layer *layer) {
     ulna_cpu_fuse_chain(fuser, layer);
     ulna_cpu_fuse_interleave(fuser, layer);
+    ulna_cpu_fuse_halves(fuser, layer);
 }

@@ -25,10 +25,10 @@ static size_t rows_in_a_block(const cpu_model *model, const cpu_blocks *blocks) 
     return ulna_round_up(ulna_divide_up(blocks->row_count, count), tile);
 }
 
-cpu_phase ulna_cpu_plan_blocks(const cpu_model *model, const cpu_linear *linear, size_t extra_depth,
-                               cpu_blocks *blocks) {
+cpu_phase ulna_cpu_plan_blocks(const cpu_model *model, const cpu_linear *linear,
+                               cpu_block_needs needs, cpu_blocks *blocks) {
     const cpu_geometry *geometry = &linear->geometry;
-    const size_t element_size = linear->x->type == ULNA_INT16 ? 2 : 1;
+    const size_t element_size = needs.element_size;
     *blocks = (cpu_blocks){.geometry = *geometry,
                            .element_size = element_size,
                            .depth = linear->depth,
@@ -37,7 +37,7 @@ cpu_phase ulna_cpu_plan_blocks(const cpu_model *model, const cpu_linear *linear,
                            .is_pointwise = is_pointwise(&geometry->y) && is_pointwise(&geometry->x),
                            .row_count = cpu_output_pixels(geometry),
                            .input_size = ulna_tensor_count(linear->x) * element_size,
-                           .overrun = CPU_ROW_SLACK + (extra_depth * element_size)};
+                           .overrun = CPU_ROW_SLACK + (needs.extra_depth * element_size)};
     blocks->block_rows = rows_in_a_block(model, blocks);
     const size_t run = geometry->x.taps * geometry->channels / geometry->groups * element_size;
     blocks->gathered_stride =
@@ -46,9 +46,9 @@ cpu_phase ulna_cpu_plan_blocks(const cpu_model *model, const cpu_linear *linear,
         (blocks->block_rows * blocks->gathered_stride) + blocks->overrun, ULNA_CACHE_LINE);
 
     const size_t count = ulna_divide_up(blocks->row_count, blocks->block_rows) * geometry->groups;
-    const size_t panels = ulna_divide_up(linear->columns, cpu_panel_columns(model));
+    const size_t panels = ulna_divide_up(linear->columns, needs.panel_columns);
     const size_t wanted = cpu_column_shares(model, count, panels);
-    blocks->share_columns = ulna_divide_up(panels, wanted) * cpu_panel_columns(model);
+    blocks->share_columns = ulna_divide_up(panels, wanted) * needs.panel_columns;
     blocks->shares = ulna_divide_up(linear->columns, blocks->share_columns);
     const size_t vectors = blocks->row_count * geometry->groups * panels * 2;
     return (cpu_phase){count * blocks->shares, ulna_size_mul(vectors, 4 + (linear->depth / 3))};

@@ -25,9 +25,14 @@ typedef struct cpu_row_block {
     size_t row_stride;
 } cpu_row_block;
 
-// Products may read `extra_depth` elements past a row, besides their slack.
-cpu_phase ulna_cpu_plan_blocks(const cpu_model *model, const cpu_linear *linear, size_t extra_depth,
-                               cpu_blocks *blocks);
+typedef struct cpu_block_needs {
+    size_t element_size;  // of the rows
+    size_t panel_columns; // shares of the columns are multiples of it
+    size_t extra_depth;   // elements that products may read past a row, besides their slack
+} cpu_block_needs;
+
+cpu_phase ulna_cpu_plan_blocks(const cpu_model *model, const cpu_linear *linear,
+                               cpu_block_needs needs, cpu_blocks *blocks);
 
 // The block of task `*task`, joined with those that follow on its rows; it moves `*task` past them.
 cpu_row_block ulna_cpu_next_block(const cpu_tasks *tasks, const cpu_blocks *blocks,

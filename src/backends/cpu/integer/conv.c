@@ -79,7 +79,8 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     self->panels = ulna_cpu_find_panels(model, &self->shape,
                                         (const uint8_t *)plan->packed + header_size(&linear));
     self->flip = ulna_cpu_row_flip(model, self->panels.form, cpu_flip(linear.x));
-    plan->phases[0] = ulna_cpu_plan_blocks(model, &linear, 0, &self->blocks);
+    plan->phases[0] = ulna_cpu_plan_blocks(
+        model, &linear, (cpu_block_needs){1, cpu_panel_columns(model)}, &self->blocks);
     plan->thread_scratch =
         self->blocks.gathered_size +
         ulna_cpu_staged_size(model, self->panels.form, linear.depth, self->blocks.block_rows);

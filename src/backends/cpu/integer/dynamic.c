@@ -82,7 +82,8 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     const size_t count = ulna_tensor_count(linear.x);
     plan->phases[MEASURE] = (cpu_phase){PIECES, count / 4};
     plan->phases[QUANTIZE] = (cpu_phase){PIECES, count};
-    plan->phases[MULTIPLY] = ulna_cpu_plan_blocks(model, &linear, 0, &self->blocks);
+    plan->phases[MULTIPLY] = ulna_cpu_plan_blocks(
+        model, &linear, (cpu_block_needs){1, cpu_panel_columns(model)}, &self->blocks);
     self->blocks.input_size += self->blocks.overrun; // so every block is read where it lies
     plan->shared_scratch = sizeof(quantized_input) + self->blocks.input_size;
     plan->thread_scratch =

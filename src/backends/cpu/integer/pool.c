@@ -1,5 +1,6 @@
-// Quantised maximum and average pooling, and the sums, means and maxima over adjacent axes that are
-// poolings too.
+// Maximum and average pooling of quantised and float16 tensors, and the sums, means and maxima over
+// adjacent axes that are poolings too.
+#include "backends/cpu/float16/kinds.h"
 #include "backends/cpu/integer/kinds.h"
 #include "backends/cpu/integer/tail.h"
 #include "base/quantized.h"
@@ -20,7 +21,9 @@ typedef struct pool_step {
     pool_axis y, x;
     size_t channels, channel_tasks;
     size_t size;       // of an element
-    int64_t most_taps; // whose sum is sure to fit int32
+    int64_t most_taps; // that the kernel can add up
+    void (*maximum)(const cpu_byte_windows *windows);
+    void (*average)(const cpu_byte_windows *windows);
     bool takes_maximum;
     pool_divisor divisor;
 } pool_step;
@@ -36,9 +39,13 @@ static bool takes_maximum(const ulna_layer *head) {
                : ((const ulna_reduce_desc *)head->desc)->function == ULNA_REDUCE_MAX;
 }
 
-static bool has_usable_encodings(const ulna_layer *head) {
+static bool has_usable_encodings(const cpu_model *model, const ulna_layer *head) {
     const ulna_tensor *x = head->inputs[0];
     const ulna_tensor *y = head->outputs[0];
+    if (x->type == ULNA_FLOAT16) { // the kernel's maximum passes over NaN, as only pooling may
+        return cpu_has_float16(model) && y->type == ULNA_FLOAT16 &&
+               (head->op == ULNA_OP_POOL || !takes_maximum(head));
+    }
     const bool are_alike = (cpu_is_quantized_bytes(x) && cpu_is_quantized_bytes(y)) ||
                            (cpu_is_quantized_words(x) && cpu_is_quantized_words(y));
     return are_alike && cpu_scale(x) > 0 && (!takes_maximum(head) || ulna_same_encoding(x, y));
@@ -46,18 +53,16 @@ static bool has_usable_encodings(const ulna_layer *head) {
 
 static ulna_status supports_pool(const cpu_model *model, const ulna_layer *layer,
                                  ulna_error *reason) {
-    (void)model;
     const ulna_layer *head = cpu_head(layer);
-    if (!ulna_cpu_has_tail(layer, ULNA_OP_POOL, false) || !has_usable_encodings(head)) {
+    if (!ulna_cpu_has_tail(layer, ULNA_OP_POOL, false) || !has_usable_encodings(model, head)) {
         return ULNA_UNSUPPORTED;
     }
     const ulna_pool_desc *desc = head->desc;
     const int32_t rank = head->inputs[0]->shape.rank;
     if (desc->function > ULNA_POOL_AVERAGE || rank < 3 || rank > 4 ||
         desc->window.dilations[0] > 1 || desc->window.dilations[1] > 1) {
-        return ULNA_FAIL(
-            reason, ULNA_UNSUPPORTED,
-            "quantised pooling must be a plain maximum or average over one or two axes");
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
+                         "the pooling is not a plain maximum or average over one or two axes");
     }
     return ULNA_OK;
 }
@@ -80,8 +85,7 @@ static bool find_reduced_axes(const ulna_layer *layer, int32_t *first, int32_t *
 
 static ulna_status supports_reduce(const cpu_model *model, const ulna_layer *layer,
                                    ulna_error *reason) {
-    (void)model;
-    if (layer->op != ULNA_OP_REDUCE || !has_usable_encodings(layer)) {
+    if (layer->op != ULNA_OP_REDUCE || !has_usable_encodings(model, layer)) {
         return ULNA_UNSUPPORTED;
     }
     int32_t first = 0;
@@ -90,7 +94,7 @@ static ulna_status supports_reduce(const cpu_model *model, const ulna_layer *lay
          !takes_maximum(layer)) ||
         !find_reduced_axes(layer, &first, &end)) {
         return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
-                         "a quantised reduction must be a sum, mean or maximum over adjacent axes");
+                         "the reduction is not a sum, mean or maximum over adjacent axes");
     }
     return ULNA_OK;
 }
@@ -139,6 +143,23 @@ static void read_reduce(const ulna_layer *head, pool_step *self) {
     self->divisor = is_mean ? REAL_TAPS : NO_DIVISOR;
 }
 
+static void choose_kernels(const cpu_kernels *kernels, ulna_type type, pool_step *self) {
+    self->size = ulna_type_bits(type) / 8;
+    if (type == ULNA_FLOAT16) {
+        self->maximum = kernels->float16.max_pool;
+        self->average = kernels->float16.average_pool;
+        self->most_taps = INT64_MAX;
+    } else if (type == ULNA_INT16) {
+        self->maximum = kernels->integer.max_pool_words;
+        self->average = kernels->integer.average_pool_words;
+        self->most_taps = 1 << 16;
+    } else {
+        self->maximum = kernels->integer.max_pool;
+        self->average = kernels->integer.average_pool;
+        self->most_taps = 1 << 23;
+    }
+}
+
 static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
                              ulna_error *error) {
     const ulna_layer *head = cpu_head(step->layer);
@@ -148,8 +169,7 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     }
     (head->op == ULNA_OP_POOL ? read_pool : read_reduce)(head, self);
     self->takes_maximum = takes_maximum(head);
-    self->size = ulna_type_bits(head->inputs[0]->type) / 8;
-    self->most_taps = self->size == 2 ? 1 << 16 : 1 << 23;
+    choose_kernels(&model->kernels, head->inputs[0]->type, self);
     self->channel_tasks = ulna_divide_up(self->channels, TASK_CHANNELS);
     const size_t outputs = ulna_tensor_count(head->outputs[0]);
     const size_t taps = (size_t)(ulna_min_int(self->y.taps, self->y.input) *
@@ -193,7 +213,7 @@ static void pool_slowly(const cpu_byte_windows *w, bool has_words, bool is_maxim
 static void pool_row(const cpu_tasks *tasks, tap_range rows, cpu_byte_windows w) {
     const pool_step *self = tasks->state;
     const ulna_layer *head = cpu_head(tasks->layer);
-    const cpu_integer_kernels *kernels = &tasks->model->kernels.integer;
+    const bool is_float = head->inputs[0]->type == ULNA_FLOAT16;
     const uint8_t *input = w.input;
     for (int64_t x = 0; x < self->x.output; x += (int64_t)w.count) {
         const tap_range columns = taps_of(&self->x, x);
@@ -206,14 +226,14 @@ static void pool_row(const cpu_tasks *tasks, tap_range rows, cpu_byte_windows w)
                       : 1;
         w.input = input + ((size_t)columns.first * w.pixel_stride);
         w.columns = (size_t)columns.count;
-        w.factor = ulna_sum_factor(cpu_scale(head->inputs[0]), cpu_scale(head->outputs[0]),
-                                   ulna_max_int(divisors[self->divisor], 1));
-        if (!is_usual) {
-            pool_slowly(&w, self->size == 2, self->takes_maximum && head->op == ULNA_OP_REDUCE);
-        } else if (self->size == 2) {
-            (self->takes_maximum ? kernels->max_pool_words : kernels->average_pool_words)(&w);
+        const int64_t divisor = ulna_max_int(divisors[self->divisor], 1);
+        w.factor = is_float ? 1 / (float)divisor
+                            : ulna_sum_factor(cpu_scale(head->inputs[0]),
+                                              cpu_scale(head->outputs[0]), divisor);
+        if (is_usual || is_float) { // an empty window of floats is an empty sum
+            (self->takes_maximum && is_usual ? self->maximum : self->average)(&w);
         } else {
-            (self->takes_maximum ? kernels->max_pool : kernels->average_pool)(&w);
+            pool_slowly(&w, self->size == 2, self->takes_maximum && head->op == ULNA_OP_REDUCE);
         }
         w.output += w.count * w.pixel_stride;
     }

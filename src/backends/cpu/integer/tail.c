@@ -85,8 +85,10 @@ ulna_status ulna_cpu_pack_tail(const cpu_model *model, const ulna_layer *layer, 
 ulna_status ulna_cpu_prepare_tail(const cpu_model *model, const ulna_layer *layer,
                                   ulna_prepared *prepared, ulna_error *error) {
     const ulna_op op = cpu_head(layer)->op;
+    const ulna_type type = layer->outputs[0]->type;
     const char *name = op == ULNA_OP_BINARY ? "binary" : op == ULNA_OP_POOL ? "pool" : "reduce";
-    ulna_cpu_name_kernel(model, prepared, "%s_q%zu", name, ulna_type_bits(layer->outputs[0]->type));
+    ulna_cpu_name_kernel(model, prepared, "%s_%c%zu", name, type == ULNA_FLOAT16 ? 'f' : 'q',
+                         ulna_type_bits(type));
     cpu_tail *tail = ulna_cpu_reserve_packed(model, prepared, sizeof *tail);
     return tail ? ulna_cpu_pack_tail(model, layer, tail, error) : ulna_out_of_memory(error);
 }

@@ -232,7 +232,9 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     self->shape = shape_of(linear);
     self->panels = ulna_cpu_find_panels(model, &self->shape,
                                         (const uint8_t *)plan->packed + header_size(linear));
-    plan->phases[0] = ulna_cpu_plan_blocks(model, linear, part_count(linear), &self->blocks);
+    const cpu_block_needs needs = {element_size(linear), cpu_panel_columns(model),
+                                   part_count(linear)};
+    plan->phases[0] = ulna_cpu_plan_blocks(model, linear, needs, &self->blocks);
     plan->thread_scratch =
         self->blocks.gathered_size +
         (self->blocks.block_rows * CHUNK * (sizeof(int32_t) + sizeof(double))) +
