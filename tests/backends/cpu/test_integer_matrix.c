@@ -1,6 +1,8 @@
 // Quantised convolutions and matrix products on `cpu` give the bits of `ref`.
 #include "backends/cpu/quantized.h"
 
+#include "base/sizes.h"
+
 #include <string.h>
 
 typedef struct conv_case {
@@ -102,6 +104,43 @@ static const ulna_tensor *one_dimension(trial *t) {
     return to_bytes(t, ulna_add_conv(t->network, NULL, x, weights, NULL, &desc));
 }
 
+static const ulna_tensor *transposed(trial *t) {
+    ulna_conv_transpose_desc desc = {.window = draw_sliding_window(t, 2)};
+    int64_t taps[2];
+    for (int axis = 0; axis < 2; axis++) {
+        desc.window.dilations[axis] = 1;
+        desc.window.strides[axis] = t->large ? 2 : draw(t, 1, 3);
+        desc.output_padding[axis] = desc.window.padding == ULNA_PADDING_EXPLICIT && draw_flag(t);
+        taps[axis] = t->large ? 4 : draw(t, 1, 5);
+    }
+    const int64_t channels = draw_channels(t, 32);
+    const int64_t outputs = draw_channels(t, 24);
+    const ulna_shape shape =
+        ULNA_SHAPE(draw_size(t, 2, 1), 6 + draw_size(t, 2, 6), 6 + draw_size(t, 6, 6), channels);
+    const ulna_tensor *x = draw_quantized_input(t, draw_byte_type(t), &shape);
+    const ulna_tensor *weights =
+        draw_quantized_weights(t, SHAPE(outputs, taps[0], taps[1], channels), 0);
+    const ulna_tensor *size = t->round % 4 == 3 ? INTEGERS(t->f, 5, 30) : NULL;
+    desc.output_padding[0] *= !size;
+    desc.output_padding[1] *= !size;
+    return to_bytes(t, ulna_add_conv_transpose(t->network, NULL, x, weights,
+                                               draw_integer_bias(t, outputs, 2000), size, &desc));
+}
+
+static const ulna_tensor *two_computed_sides(trial *t) {
+    const ulna_matmul_desc desc = {.transpose_b = draw_flag(t)};
+    const int64_t depth = draw_channels(t, 64);
+    const int64_t columns = draw_channels(t, 128);
+    ulna_shape left = ULNA_SHAPE(draw(t, 1, 2), 3, draw_size(t, 70, 128), depth);
+    const ulna_shape right = ULNA_SHAPE(draw_flag(t) ? 3 : 1, desc.transpose_b ? columns : depth,
+                                        desc.transpose_b ? depth : columns);
+    left.dims[1] = draw_flag(t) ? 3 : 1;
+    const ulna_tensor *a = draw_quantized_input(t, draw_byte_type(t), &left);
+    const ulna_tensor *b = draw_quantized_input(t, draw_byte_type(t), &right);
+    return draw_encoding(t, ulna_add_matmul(t->network, NULL, a, b, NULL, &desc), draw_byte_type(t),
+                         8 * (float)depth);
+}
+
 static const ulna_tensor *add_matmul(trial *t, ulna_type type, int32_t rows, int32_t depth) {
     const int32_t columns = draw_channels(t, 250);
     const ulna_matmul_desc desc = {.transpose_b = draw_flag(t)};
@@ -163,6 +202,34 @@ static const ulna_tensor *after_relu(trial *t) {
     test_free(weights);
     const ulna_tensor *y = ulna_add_fully_connected(t->network, NULL, x, w, NULL);
     return ulna_encode_as(t->network, y, ULNA_INT8, &(ulna_quantization){.scale = 1500});
+}
+
+// The same for inputs around a zero point, which a slice makes the result of a layer.
+static const ulna_tensor *around_the_zero_point(trial *t) {
+    const int32_t rows = draw_size(t, 30, 200);
+    const int32_t depth = 23 + draw_size(t, 150, 256);
+    const int32_t columns = 128 + draw_channels(t, 64);
+    const int32_t centre = t->round % 6 ? draw(t, 17, 254) : UINT8_MAX;
+    const ulna_tensor *x = draw_input(t, QUANTIZED(ULNA_UINT8, 1, centre, rows + 1, depth));
+    const int32_t rarities[] = {200, 30, 12, 3, 0};
+    for (size_t i = 0; i < t->inputs[0].size; i++) {
+        const int32_t far = draw_flag(t) ? draw(t, 62, 66) : draw(t, 0, 255);
+        const int32_t distance = draw(t, 0, rarities[t->round % 5]) ? draw(t, 0, 20) : far;
+        ((uint8_t *)t->inputs[0].data)[i] =
+            (uint8_t)ulna_clamp_int(centre + (draw_flag(t) ? distance : -distance), 0, UINT8_MAX);
+    }
+    x = ulna_add_slice(t->network, NULL, x, INTEGERS(t->f, 1), INTEGERS(t->f, rows + 1),
+                       INTEGERS(t->f, 0), NULL);
+    const size_t count = (size_t)depth * (size_t)columns;
+    uint8_t *weights = test_malloc(count);
+    for (size_t i = 0; i < count; i++) {
+        weights[i] = (uint8_t)(draw(t, 0, 3) ? UINT8_MAX : draw(t, 0, UINT8_MAX));
+    }
+    const ulna_tensor *w = fixture_constant(
+        t->f, QUANTIZED(ULNA_UINT8, 1, draw(t, 100, UINT8_MAX), columns, depth), weights);
+    test_free(weights);
+    const ulna_tensor *y = ulna_add_fully_connected(t->network, NULL, x, w, NULL);
+    return ulna_encode_as(t->network, y, ULNA_INT8, &(ulna_quantization){.scale = 700});
 }
 
 static const ulna_tensor *add_activation(trial *t, const ulna_tensor *x) {
@@ -329,6 +396,8 @@ int main(int argc, char **argv) {
         KERNEL_CASE(depthwise),
         KERNEL_CASE(huge_bias),
         KERNEL_CASE(one_dimension),
+        KERNEL_CASE(transposed),
+        KERNEL_CASE(two_computed_sides),
         KERNEL_CASE(fully_connected),
         KERNEL_CASE(one_row),
         KERNEL_CASE(nothing_saturates),
@@ -336,6 +405,7 @@ int main(int argc, char **argv) {
         KERNEL_CASE(fused_residual),
         {"fused_residual_broadcasts", fused_residual_broadcasts, 4},
         KERNEL_CASE(after_relu),
+        KERNEL_CASE(around_the_zero_point),
         KERNEL_CASE(winograd),
         {"winograd_extremes", winograd_extremes, 4},
         KERNEL_CASE(int16_conv),

@@ -86,3 +86,17 @@ cpu_row_block ulna_cpu_next_block(const cpu_tasks *tasks, const cpu_blocks *bloc
     }
     return block;
 }
+
+cpu_int_product ulna_cpu_block_product(const cpu_model *model, const cpu_panel_shape *shape,
+                                       const cpu_packed_panels *packed, const cpu_row_block *block,
+                                       cpu_rounding encoding) {
+    const cpu_row_reading reading = ulna_cpu_row_reading(model, packed->form, encoding);
+    cpu_int_product product = ulna_cpu_panel_product(model, shape, packed, block->group,
+                                                     block->first_column, block->columns);
+    product.rows = block->rows;
+    product.row_count = block->row_count;
+    product.row_stride = block->row_stride;
+    product.flip = reading.flip;
+    product.centre = reading.centre;
+    return product;
+}

@@ -38,6 +38,11 @@ cpu_phase ulna_cpu_plan_blocks(const cpu_model *model, const cpu_linear *linear,
 cpu_row_block ulna_cpu_next_block(const cpu_tasks *tasks, const cpu_blocks *blocks,
                                   const uint8_t *input, size_t *task);
 
+// The block's product with its group's matrix, for rows of that encoding; the caller adds the rest.
+cpu_int_product ulna_cpu_block_product(const cpu_model *model, const cpu_panel_shape *shape,
+                                       const cpu_packed_panels *packed, const cpu_row_block *block,
+                                       cpu_rounding encoding);
+
 // Writes the block's rows to the start of the thread's scratch.
 void ulna_cpu_gather_block(const cpu_tasks *tasks, const cpu_blocks *blocks, const uint8_t *input,
                            const cpu_row_block *block);

@@ -11,7 +11,7 @@ typedef struct conv_step {
     cpu_panel_shape shape;
     cpu_packed_panels panels;
     cpu_tail_plan tail;
-    uint8_t flip;
+    cpu_rounding encoding; // of the input
 } conv_step;
 
 static bool read_layer(const ulna_layer *layer, cpu_linear *linear) {
@@ -46,7 +46,7 @@ static ulna_status prepare(const cpu_model *model, const ulna_layer *layer, ulna
     const cpu_packed_panels panels =
         ulna_cpu_find_panels(model, &job.shape, header + job.header_size);
     const int64_t zero_point =
-        ulna_cpu_row_zero_point(model, panels.form, cpu_rounding_of(linear.x).zero_point);
+        ulna_cpu_row_reading(model, panels.form, cpu_rounding_of(linear.x)).zero_point;
     float *factors = (float *)(header + sizeof(cpu_tail));
     for (size_t i = 0; i < linear.geometry.outputs; i++) {
         factors[i] = ulna_cpu_linear_factor(&linear, i);
@@ -78,7 +78,7 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     self->shape = shape_of(&linear);
     self->panels = ulna_cpu_find_panels(model, &self->shape,
                                         (const uint8_t *)plan->packed + header_size(&linear));
-    self->flip = ulna_cpu_row_flip(model, self->panels.form, cpu_flip(linear.x));
+    self->encoding = cpu_rounding_of(linear.x);
     plan->phases[0] = ulna_cpu_plan_blocks(
         model, &linear, (cpu_block_needs){1, cpu_panel_columns(model)}, &self->blocks);
     plan->thread_scratch =
@@ -100,13 +100,8 @@ static void run(const cpu_tasks *tasks) {
     for (size_t task = tasks->first; task < tasks->end;) {
         const cpu_row_block block = ulna_cpu_next_block(tasks, &self->blocks, input, &task);
         const size_t output = (block.group * self->shape.columns) + block.first_column;
-        cpu_int_product product =
-            ulna_cpu_panel_product(tasks->model, &self->shape, &self->panels, block.group,
-                                   block.first_column, block.columns);
-        product.rows = block.rows;
-        product.row_count = block.row_count;
-        product.row_stride = block.row_stride;
-        product.flip = self->flip;
+        cpu_int_product product = ulna_cpu_block_product(tasks->model, &self->shape, &self->panels,
+                                                         &block, self->encoding);
         product.bias = self->panels.sums + output;
         product.factors = (const float *)(tail + 1) + output;
         product.rounding = tail->rounding;

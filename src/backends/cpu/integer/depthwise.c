@@ -59,14 +59,17 @@ static ulna_status prepare(const cpu_model *model, const ulna_layer *layer, ulna
         return ulna_out_of_memory(error);
     }
     const size_t lanes = model->kernels.integer.product.lanes;
+    const int32_t zero_point = cpu_zero_point(linear.x);
     for (size_t c = 0; c < linear.geometry.outputs; c++) {
-        float *lane = (float *)(tail + 1) +
-                      (c / lanes * lanes * (CPU_PATCH_EXTRAS + linear.depth)) + (c % lanes);
+        const size_t place = c & (lanes - 1);
+        float *lane =
+            (float *)(tail + 1) + ((c - place) * (CPU_PATCH_EXTRAS + linear.depth)) + place;
+        const cpu_filter filter = ulna_cpu_linear_filter(&linear, c);
         int64_t bias = ulna_cpu_linear_bias(&linear, c);
         for (size_t tap = 0; tap < linear.depth; tap++) {
-            const int32_t weight = ulna_cpu_linear_weight(&linear, c, tap);
+            const int32_t weight = cpu_filter_weight(&filter, tap);
             lane[(CPU_PATCH_EXTRAS + tap) * lanes] = (float)weight;
-            bias -= weight * cpu_zero_point(linear.x);
+            bias -= weight * zero_point;
         }
         // Adding the high part last rounds once, as converting the whole sum would.
         const float high = (float)bias;

@@ -11,18 +11,19 @@
 #include <ulna/ops/matrix.h>
 
 enum { MEASURE, QUANTIZE, MULTIPLY };
-enum { PIECES = 8, CHUNK = 128, MAX_DEPTH = 32768 };
+enum { PIECES = 8, MAX_DEPTH = 32768 };
 
 // The shared scratch.
 typedef struct quantized_input {
     float ranges[PIECES][2];
-    uint8_t values[];
+    uint8_t values[]; // then, for each column, an int32 bias and a factor
 } quantized_input;
 
 typedef struct dynamic_step {
     cpu_blocks blocks;
     cpu_panel_shape shape;
     cpu_packed_panels panels;
+    size_t values_size;
 } dynamic_step;
 
 static bool read_layer(const ulna_layer *layer, cpu_linear *linear) {
@@ -39,8 +40,12 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     return read_layer(layer, &linear) ? ULNA_OK : ULNA_UNSUPPORTED;
 }
 
+static size_t padded(size_t columns) {
+    return ulna_round_up(columns, CPU_MAX_PANEL_COLUMNS);
+}
+
 static size_t header_size(const cpu_linear *linear) {
-    return ulna_round_up(2 * linear->columns * sizeof(float), ULNA_CACHE_LINE);
+    return 2 * padded(linear->columns) * sizeof(float);
 }
 
 static ulna_status prepare(const cpu_model *model, const ulna_layer *layer, ulna_prepared *prepared,
@@ -55,7 +60,7 @@ static ulna_status prepare(const cpu_model *model, const ulna_layer *layer, ulna
         scales[i] = ulna_cpu_weight_scale(&linear, i);
     }
     if (linear.bias) {
-        memcpy(scales + linear.columns, linear.bias->data, linear.columns * sizeof *scales);
+        memcpy(scales + padded(linear.columns), linear.bias->data, linear.columns * sizeof *scales);
     }
     prepared->packed_inputs = cpu_weights_and_bias(layer);
     return ULNA_OK;
@@ -85,9 +90,9 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     plan->phases[MULTIPLY] = ulna_cpu_plan_blocks(
         model, &linear, (cpu_block_needs){1, cpu_panel_columns(model)}, &self->blocks);
     self->blocks.input_size += self->blocks.overrun; // so every block is read where it lies
-    plan->shared_scratch = sizeof(quantized_input) + self->blocks.input_size;
+    self->values_size = ulna_round_up(self->blocks.input_size, ULNA_CACHE_LINE);
+    plan->shared_scratch = sizeof(quantized_input) + self->values_size + header_size(&linear);
     plan->thread_scratch =
-        (self->blocks.block_rows * CHUNK * sizeof(int32_t)) +
         ulna_cpu_staged_size(model, self->panels.form, linear.depth, self->blocks.block_rows);
     return ULNA_OK;
 }
@@ -100,6 +105,28 @@ static ulna_quantization quantization_of(const quantized_input *input) {
         high = fmaxf(high, input->ranges[i][1]);
     }
     return ulna_dynamic_quantization(low, high);
+}
+
+static cpu_rounding encoding_of(const ulna_quantization *input) {
+    return (cpu_rounding){(uint8_t)input->zero_point, 0, UINT8_MAX};
+}
+
+static int32_t *biases_in(const cpu_tasks *tasks) {
+    quantized_input *input = tasks->shared_scratch;
+    return (int32_t *)(input->values + ((const dynamic_step *)tasks->state)->values_size);
+}
+
+static void scale_columns(const cpu_tasks *tasks, const ulna_quantization *input, size_t piece) {
+    const dynamic_step *self = tasks->state;
+    const size_t columns = padded(self->shape.columns);
+    const int32_t zero_point =
+        ulna_cpu_row_reading(tasks->model, self->panels.form, encoding_of(input)).zero_point;
+    int32_t *biases = biases_in(tasks);
+    float *factors = (float *)(biases + columns);
+    for (size_t i = piece * columns / PIECES; i < (piece + 1) * columns / PIECES; i++) {
+        biases[i] = (int32_t)(-(int64_t)zero_point * self->panels.sums[i]);
+        factors[i] = ulna_product_factor(input->scale, ((const float *)tasks->packed)[i], 1);
+    }
 }
 
 static void read_piece(const cpu_tasks *tasks, size_t piece) {
@@ -117,47 +144,25 @@ static void read_piece(const cpu_tasks *tasks, size_t piece) {
     }
     const ulna_quantization quantization = quantization_of(input);
     kernels->quantize((const float *)x->data + first, quantization.scale,
-                      (cpu_rounding){(uint8_t)quantization.zero_point, 0, UINT8_MAX},
-                      input->values + first, count);
+                      encoding_of(&quantization), input->values + first, count);
+    scale_columns(tasks, &quantization, piece);
 }
 
-static void multiply_chunk(const cpu_tasks *tasks, const cpu_row_block *block, size_t column,
-                           size_t columns) {
+static void multiply_block(const cpu_tasks *tasks, const cpu_row_block *block) {
     const dynamic_step *self = tasks->state;
     const ulna_quantization input = quantization_of(tasks->shared_scratch);
-    const int64_t zero_point =
-        ulna_cpu_row_zero_point(tasks->model, self->panels.form, (uint8_t)input.zero_point);
-    const float *scales = (const float *)tasks->packed + column;
-    int32_t bias[CHUNK] = {0};
-    float factors[CHUNK];
-    for (size_t i = 0; i < columns; i++) {
-        bias[i] = (int32_t)(-zero_point * self->panels.sums[column + i]);
-        factors[i] = ulna_product_factor(input.scale, scales[i], 1);
-    }
-    int32_t *sums = tasks->thread_scratch;
-    cpu_int_product product =
-        ulna_cpu_panel_product(tasks->model, &self->shape, &self->panels, 0, column, columns);
-    product.rows = block->rows;
-    product.row_count = block->row_count;
-    product.row_stride = block->row_stride;
-    product.flip = ulna_cpu_row_flip(tasks->model, product.form, 0);
-    product.bias = bias;
-    product.output = (uint8_t *)sums;
-    product.output_stride = CHUNK * sizeof *sums;
-    product.staged = (uint8_t *)(sums + (self->blocks.block_rows * CHUNK));
+    const size_t columns = self->shape.columns;
+    const size_t column = block->first_column;
+    float *output = (float *)tasks->layer->outputs[0]->data + (block->first_row * columns) + column;
+    cpu_int_product product = ulna_cpu_block_product(tasks->model, &self->shape, &self->panels,
+                                                     block, encoding_of(&input));
+    product.bias = biases_in(tasks) + column;
+    product.factors = (const float *)product.bias + padded(columns);
+    product.addends = (const float *)tasks->packed + padded(columns) + column;
+    product.output = (uint8_t *)output;
+    product.output_stride = columns * sizeof *output;
+    product.staged = tasks->thread_scratch;
     tasks->model->kernels.integer.product.multiply(&product);
-    for (size_t row = 0; row < block->row_count; row++) {
-        float *output = (float *)tasks->layer->outputs[0]->data +
-                        ((block->first_row + row) * self->shape.columns) + column;
-        const cpu_sums job = {sums + (row * CHUNK),
-                              NULL,
-                              factors,
-                              scales + self->shape.columns,
-                              columns,
-                              ULNA_FLOAT32,
-                              .output = output};
-        tasks->model->kernels.integer.finish_sums(&job);
-    }
 }
 
 static void run(const cpu_tasks *tasks) {
@@ -169,10 +174,7 @@ static void run(const cpu_tasks *tasks) {
             continue;
         }
         const cpu_row_block block = ulna_cpu_next_block(tasks, &self->blocks, input->values, &task);
-        for (size_t done = 0; done < block.columns; done += CHUNK) {
-            multiply_chunk(tasks, &block, block.first_column + done,
-                           ulna_min_size(CHUNK, block.columns - done));
-        }
+        multiply_block(tasks, &block);
     }
 }
 

@@ -45,9 +45,11 @@ static inline cpu_rounding cpu_rounding_of(const ulna_tensor *tensor) {
     return (cpu_rounding){(uint8_t)(cpu_zero_point(tensor) + flip), 0, UINT8_MAX, flip};
 }
 
-// Whether kernels can round every number of steps up to this one: they convert before they clamp.
+// Kernels convert steps to int32 before they clamp them.
+#define CPU_MOST_STEPS 0x1.Fp30
+
 static inline bool cpu_can_round(double largest_steps) {
-    return largest_steps < 0x1.Fp30;
+    return largest_steps < CPU_MOST_STEPS;
 }
 
 #endif

@@ -93,8 +93,8 @@ typedef struct cpu_int_winograd_input {
     size_t channels, row_stride;
     unsigned rows, columns; // a bit for each that is in the image
     cpu_rounding encoding;
-    int16_t *to;
-    size_t position_stride;
+    uint8_t *to;
+    size_t position_stride, vector_stride;
 } cpu_int_winograd_input;
 
 typedef struct cpu_int_winograd_output {

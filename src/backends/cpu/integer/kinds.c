@@ -21,6 +21,8 @@ const cpu_kind *const ulna_cpu_integer_kinds[] = {
     &ulna_cpu_int_softmax,
     &ulna_cpu_int_arg_reduce,
     &ulna_cpu_int_resize,
+    &ulna_cpu_int_batched,
+    &ulna_cpu_int_conv_transpose,
     &ulna_cpu_int_lstm,
     &ulna_cpu_cast,
     &ulna_cpu_convert,

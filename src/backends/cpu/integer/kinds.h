@@ -11,6 +11,7 @@ extern const cpu_kind ulna_cpu_int_winograd, ulna_cpu_wide_conv, ulna_cpu_wide_m
 extern const cpu_kind ulna_cpu_dynamic_matmul, ulna_cpu_narrow_matmul, ulna_cpu_int16_clamp;
 extern const cpu_kind ulna_cpu_int_pool, ulna_cpu_int_reduce, ulna_cpu_int_convert;
 extern const cpu_kind ulna_cpu_int_softmax, ulna_cpu_int_arg_reduce, ulna_cpu_int_resize;
-extern const cpu_kind ulna_cpu_int_lstm, ulna_cpu_cast, ulna_cpu_convert;
+extern const cpu_kind ulna_cpu_int_batched, ulna_cpu_int_conv_transpose, ulna_cpu_int_lstm,
+    ulna_cpu_cast, ulna_cpu_convert;
 
 #endif

@@ -7,16 +7,13 @@
 
 static bool is_one_matrix(const ulna_layer *head) {
     const ulna_shape *weights = &head->inputs[1]->shape;
-    if (head->op == ULNA_OP_CONV) {
+    if (head->op != ULNA_OP_MATMUL) {
         return ulna_cpu_supports_window(head, NULL) == ULNA_OK;
     }
     return weights->rank == 2 && !((const ulna_matmul_desc *)head->desc)->transpose_a;
 }
 
-bool ulna_cpu_read_linear(const ulna_layer *head, cpu_linear *linear) {
-    if (head->op != ULNA_OP_CONV && head->op != ULNA_OP_MATMUL) {
-        return false;
-    }
+static bool read_weighted(const ulna_layer *head, cpu_linear *linear) {
     const ulna_tensor *weights = head->inputs[1];
     const ulna_tensor *bias = ulna_optional_input(head, 2);
     if (!weights->is_constant || !ulna_tensor_count(weights) || (bias && !bias->is_constant) ||
@@ -30,6 +27,14 @@ bool ulna_cpu_read_linear(const ulna_layer *head, cpu_linear *linear) {
     linear->is_depth_major =
         head->op == ULNA_OP_MATMUL && !((const ulna_matmul_desc *)head->desc)->transpose_b;
     return true;
+}
+
+bool ulna_cpu_read_linear(const ulna_layer *head, cpu_linear *linear) {
+    return (head->op == ULNA_OP_CONV || head->op == ULNA_OP_MATMUL) && read_weighted(head, linear);
+}
+
+bool ulna_cpu_read_transposed(const ulna_layer *head, cpu_linear *linear) {
+    return head->op == ULNA_OP_CONV_TRANSPOSE && read_weighted(head, linear);
 }
 
 bool ulna_cpu_has_byte_weights(const cpu_linear *linear) {
@@ -77,21 +82,30 @@ bool ulna_cpu_is_all_bytes(const cpu_linear *linear) {
            (!linear->bias || ulna_cpu_has_integer_bias(linear));
 }
 
+// Several kinds ask this of each layer, so it divides nothing for each output, and errs towards no.
 bool ulna_cpu_rounds_in_int32(const cpu_linear *linear) {
-    bool fits = true;
+    const ulna_tensor *bias = ulna_cpu_has_integer_bias(linear) ? linear->bias : NULL;
+    const double input_scale = fabsf(cpu_scale(linear->x));
+    const double output_scale = fabsf(cpu_scale(linear->y));
+    const double products = 255.0 * 255 * (double)linear->depth;
+    bool fits = !bias || !bias->quantization.block_size;
     for (size_t output = 0; fits && output < linear->geometry.outputs; output++) {
-        const double largest = fabs((double)ulna_cpu_linear_bias(linear, output)) +
-                               (255.0 * 255 * (double)linear->depth);
-        fits = largest <= INT32_MAX &&
-               cpu_can_round(largest * fabsf(ulna_cpu_linear_factor(linear, output)));
+        const double unit = input_scale * fabsf(ulna_cpu_weight_scale(linear, output));
+        double largest = products * unit; // as a real number
+        if (bias) {
+            const double scale = fabsf(ulna_scale_at(&bias->quantization, output));
+            const double stored = (double)ulna_parameter_at(bias, output);
+            largest += fabs(stored - ulna_zero_point_at(&bias->quantization, output)) *
+                       (scale ? scale : unit);
+        }
+        fits = largest < 0x1.FFFp30 * unit && largest < CPU_MOST_STEPS * output_scale;
     }
     return fits;
 }
 
-int32_t ulna_cpu_linear_weight(const cpu_linear *linear, size_t output, size_t index) {
-    const uint8_t stored =
-        ((const uint8_t *)linear->weights->data)[(output * linear->depth) + index];
-    return (stored ^ cpu_flip(linear->weights)) - weight_zero_point(linear, output);
+cpu_filter ulna_cpu_linear_filter(const cpu_linear *linear, size_t output) {
+    return (cpu_filter){(const uint8_t *)linear->weights->data + (output * linear->depth),
+                        cpu_flip(linear->weights), weight_zero_point(linear, output)};
 }
 
 void ulna_cpu_load_linear(const cpu_model *model, const cpu_linear *linear, size_t output,
@@ -125,10 +139,25 @@ size_t ulna_cpu_weight_offset(const cpu_linear *linear) {
     return largest;
 }
 
-// A zero point at the foot of the range means a ReLU, unless the input is a picture.
-static bool has_small_inputs(const cpu_linear *linear) {
-    return cpu_is_8_bits(linear->x) && cpu_rounding_of(linear->x).zero_point <= 16 &&
-           linear->geometry.channels > 4;
+bool ulna_cpu_has_one_zero_point(const cpu_linear *linear) {
+    bool same = true;
+    for (size_t i = 1; i < linear->weights->quantization.count; i++) {
+        same = same && weight_zero_point(linear, i) == weight_zero_point(linear, 0);
+    }
+    return same;
+}
+
+// Most values lie near the zero point: above it after a ReLU, and around it after other layers or
+// when they are quantised as they come. Of a network's inputs, such as pictures, nothing is known.
+static cpu_product_form checked_form(const cpu_linear *linear) {
+    const ulna_tensor *x = linear->x;
+    if (cpu_is_8_bits(x) && cpu_rounding_of(x).zero_point <= 16) {
+        return linear->geometry.channels > 4 && !ulna_cpu_weight_offset(linear) ? CPU_CHECKED
+                                                                                : CPU_BYTES;
+    }
+    const bool is_computed = x->producer && x->producer->op != ULNA_OP_CONVERT;
+    const bool is_centred = !cpu_is_8_bits(x) || (is_computed && linear->geometry.channels > 4);
+    return is_centred && ulna_cpu_has_one_zero_point(linear) ? CPU_CENTRED : CPU_BYTES;
 }
 
 cpu_panel_job ulna_cpu_linear_job(const cpu_model *model, cpu_linear *linear, size_t header_size) {
@@ -139,6 +168,6 @@ cpu_panel_job ulna_cpu_linear_job(const cpu_model *model, cpu_linear *linear, si
                            .load = load_group,
                            .model = model,
                            .source = linear,
-                           .may_check =
-                               has_small_inputs(linear) && !ulna_cpu_weight_offset(linear)};
+                           .checked_form = checked_form(linear),
+                           .zero_point = (uint8_t)weight_zero_point(linear, 0)};
 }

@@ -13,8 +13,9 @@ typedef struct cpu_linear {
 } cpu_linear;
 
 // False unless the weights are one constant matrix or filter, of any type, and any bias is
-// constant.
+// constant. The second takes a transposed convolution.
 bool ulna_cpu_read_linear(const ulna_layer *head, cpu_linear *linear);
+bool ulna_cpu_read_transposed(const ulna_layer *head, cpu_linear *linear);
 
 // Whether the weights are 8 bits wide, with at most one scale for each output.
 bool ulna_cpu_has_byte_weights(const cpu_linear *linear);
@@ -27,12 +28,23 @@ bool ulna_cpu_rounds_in_int32(const cpu_linear *linear);
 float ulna_cpu_weight_scale(const cpu_linear *linear, size_t output);
 // How far any of the weights' zero points is from the middle of their range.
 size_t ulna_cpu_weight_offset(const cpu_linear *linear);
+bool ulna_cpu_has_one_zero_point(const cpu_linear *linear); // for all the weights
 // The bias in units of the sum; 0 if there is none, or it is a float.
 int64_t ulna_cpu_linear_bias(const cpu_linear *linear, size_t output);
 float ulna_cpu_linear_factor(const cpu_linear *linear, size_t output);
 
-// Of a convolution, less its zero point.
-int32_t ulna_cpu_linear_weight(const cpu_linear *linear, size_t output, size_t index);
+// The weights of one output of a convolution.
+typedef struct cpu_filter {
+    const uint8_t *stored;
+    uint8_t flip;
+    int32_t zero_point;
+} cpu_filter;
+
+cpu_filter ulna_cpu_linear_filter(const cpu_linear *linear, size_t output);
+
+static inline int32_t cpu_filter_weight(const cpu_filter *filter, size_t index) {
+    return (filter->stored[index] ^ filter->flip) - filter->zero_point;
+}
 
 // The lines of a panel that starts at `output`, for part of the depth.
 void ulna_cpu_load_linear(const cpu_model *model, const cpu_linear *linear, size_t output,

@@ -39,7 +39,7 @@ static size_t vectors_in(const cpu_model *model, const cpu_panel_shape *shape, s
 
 // In every form but CPU_BYTES.
 static size_t plain_steps(const cpu_panel_shape *shape, cpu_product_form form) {
-    return ulna_divide_up(shape->depth, form == CPU_CHECKED ? 4 : 2);
+    return ulna_divide_up(shape->depth, cpu_checks_rows(form) ? 4 : 2);
 }
 
 // The bytes of a panel that come before its offsets.
@@ -55,9 +55,12 @@ static size_t weights_size(const cpu_model *model, const cpu_panel_shape *shape,
 cpu_packed_panels ulna_cpu_find_panels(const cpu_model *model, const cpu_panel_shape *shape,
                                        const void *start) {
     uint8_t *bytes = (uint8_t *)start;
-    return (cpu_packed_panels){
-        (cpu_product_form)bytes[0], bytes, (int32_t *)(bytes + ULNA_CACHE_LINE),
-        (cpu_panel *)(bytes + ULNA_CACHE_LINE + sums_size(shape)), panels_each(model, shape)};
+    return (cpu_packed_panels){(cpu_product_form)bytes[0],
+                               bytes[1],
+                               bytes,
+                               (int32_t *)(bytes + ULNA_CACHE_LINE),
+                               (cpu_panel *)(bytes + ULNA_CACHE_LINE + sums_size(shape)),
+                               panels_each(model, shape)};
 }
 
 // Panels are loaded and laid out in the order in which Winograd reads them: matrix by matrix.
@@ -73,7 +76,8 @@ static cpu_panel_draft load_draft(const packer *p, size_t turn, size_t *index) {
     job->load(job, matrix, column,
               ulna_min_size(cpu_panel_columns(job->model), job->shape.columns - column), p->lines);
     cpu_panel_draft draft = {p->lines, job->shape.depth,
-                             vectors_in(job->model, &job->shape, *index)};
+                             vectors_in(job->model, &job->shape, *index),
+                             .zero_point = job->zero_point};
     if (p->step_limit) {
         draft.order = p->orders + (*index * p->line_count);
         draft.steps = p->steps + (*index * p->step_limit);
@@ -85,8 +89,14 @@ static cpu_panel_draft load_draft(const packer *p, size_t turn, size_t *index) {
 // The least of products would spend more on checking their rows than it saves.
 static bool may_check(const packer *p) {
     const cpu_panel_shape *shape = &p->job->shape;
-    return p->job->may_check && p->kernels->paired && shape->depth >= 32 &&
-           shape->depth * shape->columns >= 2048;
+    const size_t vector_steps = shape->depth / 4 * shape->columns / p->kernels->lanes;
+    return cpu_checks_rows(p->job->checked_form) && p->kernels->paired &&
+           vector_steps >= (p->job->checked_form == CPU_CENTRED ? 48 : 32);
+}
+
+// Scheduling takes most of the time of packing. It cannot beat checks that many panels share.
+static bool is_worth_scheduling(const packer *p) {
+    return p->kernels->step_bytes && !(may_check(p) && p->panels_each >= 4);
 }
 
 // What a panel costs in the form that is the alternative to CPU_BYTES. Checking the rows is paid
@@ -127,7 +137,7 @@ static ulna_status pack(const packer *p, ulna_prepared *prepared, uint8_t **head
     const size_t count = job->shape.matrices * p->panels_each;
     cpu_product_form form = job->form;
     if (form == CPU_BYTES && !(p->step_limit && schedule_bytes(p))) {
-        form = may_check(p) ? CPU_CHECKED : CPU_WIDENED;
+        form = may_check(p) ? job->checked_form : CPU_WIDENED;
     }
     size_t size = index_size(job->model, &job->shape);
     for (size_t turn = 0; turn < count; turn++) {
@@ -146,6 +156,7 @@ static ulna_status pack(const packer *p, ulna_prepared *prepared, uint8_t **head
         return ulna_out_of_memory(error);
     }
     (*header)[job->header_size] = (uint8_t)form;
+    (*header)[job->header_size + 1] = job->zero_point;
     const cpu_packed_panels packed =
         ulna_cpu_find_panels(job->model, &job->shape, *header + job->header_size);
     memcpy(packed.panels, p->panels, count * sizeof *p->panels);
@@ -169,7 +180,7 @@ ulna_status ulna_cpu_pack_integers(const cpu_panel_job *job, ulna_prepared *prep
     packer p = {job, &model->kernels.integer.product, panels_each(model, &job->shape),
                 ulna_round_up(job->shape.depth, CPU_ORDER_WINDOW)};
     const size_t count = job->shape.matrices * p.panels_each;
-    if (job->form == CPU_BYTES && p.kernels->step_bytes) {
+    if (job->form == CPU_BYTES && is_worth_scheduling(&p)) {
         p.step_limit = 3 * ulna_divide_up(job->shape.depth, p.kernels->step_bytes);
     }
     p.lines = ulna_allocate(allocator, p.line_count * cpu_panel_columns(model) * sizeof *p.lines);
@@ -195,10 +206,10 @@ bool ulna_cpu_panels_fit(const cpu_model *model, const cpu_panel_shape *shape, s
     const size_t size = packed.size - header_size;
     const cpu_packed_panels found =
         ulna_cpu_find_panels(model, shape, (const uint8_t *)packed.data + header_size);
-    bool fits = element_size == 2
-                    ? found.form == CPU_WORDS
-                    : found.form == CPU_WIDENED || (found.form == CPU_CHECKED && kernels->paired) ||
-                          (found.form == CPU_BYTES && kernels->step_bytes);
+    bool fits = element_size == 2 ? found.form == CPU_WORDS
+                                  : found.form == CPU_WIDENED ||
+                                        (cpu_checks_rows(found.form) && kernels->paired) ||
+                                        (found.form == CPU_BYTES && kernels->step_bytes);
     // Staging scratch has a tile to spare, which covers a step at any offset within a tile.
     const size_t tile_size =
         ulna_round_up(2 * shape->depth, 4 * kernels->lanes) * kernels->tile_rows;
@@ -226,34 +237,34 @@ cpu_int_product ulna_cpu_panel_product(const cpu_model *model, const cpu_panel_s
     const size_t panel = (matrix * packed->panels_each) + (column / cpu_panel_columns(model));
     return (cpu_int_product){.form = packed->form,
                              .depth = shape->depth,
+                             .weight_zero_point = packed->zero_point,
                              .matrix = packed->start,
                              .panels = packed->panels + panel,
                              .columns = columns};
 }
 
-// Rows that fill no whole tile take up to three smaller ones. A checked row can list three entries
-// of eight bytes for every eight of its own.
+// Rows that fill no whole tile take up to three smaller ones. For every eight of its bytes, a
+// checked row can list three entries of eight bytes, and a centred one seven.
 size_t ulna_cpu_staged_size(const cpu_model *model, cpu_product_form form, size_t depth,
                             size_t rows) {
     const cpu_product_kernels *kernels = &model->kernels.integer.product;
     const size_t tiles = (rows / kernels->tile_rows) + 4;
+    const size_t copies = form == CPU_CENTRED ? 8 : 4;
     return tiles * kernels->tile_rows *
-           (form == CPU_CHECKED ? 4 * ulna_round_up(depth + 4, ULNA_CACHE_LINE)
-                                : ulna_round_up(2 * depth, ULNA_CACHE_LINE));
+           (cpu_checks_rows(form) ? copies * ulna_round_up(depth + 8, ULNA_CACHE_LINE)
+                                  : ulna_round_up(2 * depth, ULNA_CACHE_LINE));
 }
 
-static bool reads_signed(const cpu_model *model, cpu_product_form form) {
-    return form == CPU_BYTES && model->kernels.integer.product.signed_bytes;
-}
-
-uint8_t ulna_cpu_row_flip(const cpu_model *model, cpu_product_form form, uint8_t stored_flip) {
-    return reads_signed(model, form) ? stored_flip ^ 0x80 : stored_flip;
-}
-
-int32_t ulna_cpu_row_zero_point(const cpu_model *model, cpu_product_form form, uint8_t zero_point) {
-    return reads_signed(model, form) ? zero_point - 128 : zero_point;
+cpu_row_reading ulna_cpu_row_reading(const cpu_model *model, cpu_product_form form,
+                                     cpu_rounding encoding) {
+    if (form == CPU_BYTES && model->kernels.integer.product.signed_bytes) {
+        return (cpu_row_reading){encoding.flip ^ 0x80, 0, encoding.zero_point - 128};
+    }
+    const int centre = form == CPU_CENTRED ? (int)ulna_clamp_int(encoding.zero_point, 1, 254) : 0;
+    return (cpu_row_reading){encoding.flip, (uint8_t)centre, encoding.zero_point - centre};
 }
 
 const char *ulna_cpu_form_name(cpu_product_form form) {
-    return form == CPU_BYTES ? "bytes" : form == CPU_CHECKED ? "checked" : "words";
+    static const char *const names[] = {"bytes", "checked", "words", "words", "centred"};
+    return names[form];
 }

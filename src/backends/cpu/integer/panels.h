@@ -1,6 +1,6 @@
 // Packed integer matrices, and the choice of their form. product.h describes one panel.
 //
-//     form   int32 [matrix][column] sums   cpu_panel [matrix][panel]   the panels
+//     form, zero point   int32 [matrix][column] sums   cpu_panel [matrix][panel]   the panels
 #ifndef ULNA_CPU_INTEGER_PANELS_H
 #define ULNA_CPU_INTEGER_PANELS_H
 
@@ -13,6 +13,7 @@ typedef struct cpu_panel_shape {
 
 typedef struct cpu_packed_panels {
     cpu_product_form form;
+    uint8_t zero_point; // of the weights, in CPU_CENTRED
     uint8_t *start;
     int32_t *sums; // each column's total weight, which its owner may overwrite with a bias
     cpu_panel *panels;
@@ -29,7 +30,9 @@ typedef struct cpu_panel_job {
                  int16_t *lines);
     const cpu_model *model;
     void *source;
-    bool may_check; // CPU_CHECKED will do: weights fit int8, and activations are mostly small
+    // CPU_CHECKED or CPU_CENTRED, if the activations are likely to suit it and the weights do.
+    cpu_product_form checked_form;
+    uint8_t zero_point; // of all the weights, as unsigned bytes
 } cpu_panel_job;
 
 // Reserves the layer's packed bytes, fills in all but the header, and returns their start.
@@ -52,9 +55,14 @@ cpu_int_product ulna_cpu_panel_product(const cpu_model *model, const cpu_panel_s
 size_t ulna_cpu_staged_size(const cpu_model *model, cpu_product_form form, size_t depth,
                             size_t rows);
 
-// What a row's bytes are xored with, and their zero point after that.
-uint8_t ulna_cpu_row_flip(const cpu_model *model, cpu_product_form form, uint8_t stored_flip);
-int32_t ulna_cpu_row_zero_point(const cpu_model *model, cpu_product_form form, uint8_t zero_point);
+// How a form reads 8-bit rows of some encoding.
+typedef struct cpu_row_reading {
+    uint8_t flip, centre;
+    int32_t zero_point; // after both, which the bias has to make up for
+} cpu_row_reading;
+
+cpu_row_reading ulna_cpu_row_reading(const cpu_model *model, cpu_product_form form,
+                                     cpu_rounding encoding);
 
 const char *ulna_cpu_form_name(cpu_product_form form);
 

@@ -20,10 +20,15 @@ typedef enum cpu_product_form {
     CPU_CHECKED, // the same for a paired set, which checks the rows and takes any weights
     CPU_WIDENED, // 8-bit rows, and weights of 16 bits
     CPU_WORDS,   // int16 rows and weights
+    CPU_CENTRED, // like CPU_CHECKED, but rows count from a centre and weights are unsigned
 } cpu_product_form;
 
+static inline bool cpu_checks_rows(cpu_product_form form) {
+    return form == CPU_CHECKED || form == CPU_CENTRED;
+}
+
 static inline bool cpu_has_byte_steps(cpu_product_form form) {
-    return form == CPU_BYTES || form == CPU_CHECKED;
+    return form == CPU_BYTES || cpu_checks_rows(form);
 }
 
 typedef struct cpu_panel {
@@ -34,14 +39,16 @@ typedef struct cpu_panel {
 
 typedef struct cpu_int_product {
     cpu_product_form form;
-    const uint8_t *rows;
+    const uint8_t *rows; // NULL if `staged` holds them as plain tiles already
     size_t row_count, row_stride, depth;
-    uint8_t flip; // gives 8-bit rows the sign that the form wants
+    uint8_t flip;                      // gives 8-bit rows the sign that the form wants
+    uint8_t centre, weight_zero_point; // for CPU_CENTRED; the first is from 1 to 254
     const uint8_t *matrix;
     const cpu_panel *panels;
     size_t columns;       // to compute, from the first of `panels`
     const int32_t *bias;  // readable for whole panels, as `factors` is; NULL for none
     const float *factors; // NULL: the output is the int32 sums of whole panels
+    const float *addends; // unless it is NULL, the output is float32: sum * factor + addend
     cpu_rounding rounding;
     uint8_t *output;
     size_t output_stride;
@@ -65,12 +72,14 @@ typedef struct cpu_panel_draft {
     uint8_t *order;  // for each line, its place in its window
     uint32_t *steps; // the index of each in the depth
     size_t step_limit;
+    uint8_t zero_point; // that the weights of CPU_CENTRED get back
 } cpu_panel_draft;
 
 typedef struct cpu_product_kernels {
     size_t lanes, tile_rows;
     size_t step_bytes; // the depth of a step of CPU_BYTES; 0 if the set lacks that form
     bool signed_bytes, paired;
+    bool plain_tiles;              // a staged tile is [vector of depth][row][byte]
     uint32_t byte_cost, word_cost; // quarters of a cycle, for a step on one vector of sums
     void (*multiply)(const cpu_int_product *product);
     void (*load_lines)(const cpu_panel_source *source, int16_t *lines);

@@ -154,7 +154,7 @@ static ulna_status pack_panels(const cpu_model *model, cpu_linear *linear, ulna_
     const cpu_packed_panels panels =
         ulna_cpu_find_panels(model, &job.shape, *header + job.header_size);
     const double zero_point =
-        ulna_cpu_row_zero_point(model, panels.form, cpu_rounding_of(linear->x).zero_point);
+        ulna_cpu_row_reading(model, panels.form, cpu_rounding_of(linear->x)).zero_point;
     for (size_t i = 0; i < job.shape.matrices * linear->columns; i++) {
         const size_t group = i / linear->columns / part_count(linear);
         ((double *)*header)[(group * linear->columns) + (i % linear->columns)] -=
@@ -170,9 +170,11 @@ static ulna_status pack_depthwise(const cpu_model *model, const cpu_linear *line
         return ulna_out_of_memory(error);
     }
     int16_t *weights = (int16_t *)(*header + header_size(linear));
-    for (size_t tap = 0; tap < linear->depth; tap++) {
-        for (size_t c = 0; c < linear->geometry.outputs; c++) {
-            *weights++ = (int16_t)ulna_cpu_linear_weight(linear, c, tap);
+    for (size_t c = 0; c < linear->geometry.outputs; c++) {
+        const cpu_filter filter = ulna_cpu_linear_filter(linear, c);
+        for (size_t tap = 0; tap < linear->depth; tap++) {
+            weights[(tap * linear->geometry.outputs) + c] =
+                (int16_t)cpu_filter_weight(&filter, tap);
         }
     }
     ulna_cpu_name_kernel(model, prepared, "depthwise_q16");
@@ -264,7 +266,8 @@ static void multiply_chunk(const cpu_tasks *tasks, const cpu_row_block *block, s
         product.rows = block->rows + (part * self->shape.depth * element_size(linear));
         product.row_count = block->row_count;
         product.row_stride = block->row_stride;
-        product.flip = ulna_cpu_row_flip(tasks->model, product.form, cpu_flip(linear->x));
+        product.flip =
+            ulna_cpu_row_reading(tasks->model, product.form, cpu_rounding_of(linear->x)).flip;
         product.output = (uint8_t *)sums;
         product.output_stride = CHUNK * sizeof *sums;
         product.staged = (uint8_t *)(totals + (self->blocks.block_rows * CHUNK));

@@ -7,8 +7,6 @@
 #include "backends/cpu/integer/panels.h"
 #include "backends/cpu/integer/tail.h"
 
-#include <math.h>
-
 typedef struct winograd_header {
     cpu_tail tail;
     size_t tile; // outputs along its side
@@ -49,23 +47,23 @@ static bool is_exact(const cpu_linear *linear, size_t tile) {
     return 128 * largest * linear->depth < (size_t)1 << (tile == 2 ? 29 : 25);
 }
 
-// In quarters of a cycle. Tile 0 is the direct product.
+// In quarters of a cycle. Tile 0 is the direct product. Arithmetic hides only part of the wait for
+// weights that come from afar.
 static double cost_of(const cpu_model *model, const cpu_geometry *g, size_t tile) {
     const cpu_product_kernels *kernels = &model->kernels.integer.product;
     const double vectors = (double)ulna_divide_up(g->outputs, kernels->lanes);
     const double pairs = (double)g->channels / 2;
     const double weights = (double)(g->channels * g->outputs * (tile ? 2 * positions(tile) : 9));
-    const double fetching = weights > (double)model->cache_size / 2 ? weights / 2 : 0;
+    const double fetching = weights > (double)model->cache_size / 2 ? weights / 4 : 0;
     if (!tile) {
         const double pair_cost = kernels->step_bytes
                                      ? 2.0 * kernels->byte_cost / (double)kernels->step_bytes
                                      : kernels->word_cost;
-        return fmax(fetching,
-                    (double)cpu_output_pixels(g) * vectors * (40 + (9 * pairs * pair_cost)));
+        return fetching + ((double)cpu_output_pixels(g) * vectors * (40 + (9 * pairs * pair_cost)));
     }
     const double inputs = (double)ulna_divide_up(g->channels, 2 * kernels->lanes);
     const double each = (vectors * (36 + (pairs * kernels->word_cost))) + (inputs * 28);
-    return fmax(fetching, (double)(tile_count(g, tile) * positions(tile)) * each);
+    return fetching + ((double)(tile_count(g, tile) * positions(tile)) * each);
 }
 
 // A larger tile has more weights to load and keep, so it must be clearly quicker.
@@ -249,23 +247,29 @@ static unsigned present_inputs(const cpu_conv_axis *axis, size_t output, size_t 
     return bits;
 }
 
+// Where the kernels allow, the transforms write staged tiles, which saves a copy for each panel.
 static void transform_inputs(const cpu_tasks *tasks, tile_place at, size_t count) {
     const winograd_step *self = tasks->state;
     const cpu_geometry *g = &self->geometry;
     const ulna_tensor *x = cpu_head(tasks->layer)->inputs[0];
+    const cpu_product_kernels *kernels = &tasks->model->kernels.integer.product;
+    const size_t together = kernels->plain_tiles ? kernels->tile_rows : 1; // a power of two
+    const size_t vector = kernels->lanes * sizeof(int32_t);
     cpu_int_winograd_input job = {.image = x->data,
                                   .channels = g->channels,
                                   .row_stride = g->x.input * g->channels,
                                   .encoding = cpu_rounding_of(x),
-                                  .to = tasks->thread_scratch,
-                                  .position_stride = self->input_position};
+                                  .position_stride = self->input_position,
+                                  .vector_stride = together * vector};
     for (size_t i = 0; i < count; i++, advance(self, &at)) {
         job.corner = (((at.image * g->y.input) + at.y - g->y.pad) * job.row_stride) +
                      ((at.x - g->x.pad) * g->channels);
         job.rows = present_inputs(&g->y, at.y, self->tile);
         job.columns = present_inputs(&g->x, at.x, self->tile);
+        const size_t row = i & (together - 1);
+        job.to =
+            (uint8_t *)tasks->thread_scratch + ((i - row) * self->input_stride) + (row * vector);
         tasks->model->kernels.integer.winograd_input(self->tile, &job);
-        job.to += self->input_stride / sizeof *job.to;
     }
 }
 
@@ -279,16 +283,21 @@ static void multiply_positions(const cpu_tasks *tasks, size_t count, size_t colu
     const winograd_step *self = tasks->state;
     cpu_int_product product =
         ulna_cpu_panel_product(tasks->model, &self->shape, &self->panels, 0, column, columns);
-    product.rows = tasks->thread_scratch;
+    const cpu_product_kernels *kernels = &tasks->model->kernels.integer.product;
     product.row_count = count;
     product.row_stride = self->input_stride;
     product.output = sums_in(tasks);
     product.output_stride = cpu_panel_columns(tasks->model) * sizeof(int32_t);
     product.staged = product.output + (positions(self->tile) * self->sums_position);
     for (size_t position = 0; position < positions(self->tile); position++) {
-        tasks->model->kernels.integer.product.multiply(&product);
+        uint8_t *inputs = (uint8_t *)tasks->thread_scratch + (position * self->input_position);
+        if (kernels->plain_tiles) {
+            product.staged = inputs;
+        } else {
+            product.rows = inputs;
+        }
+        kernels->multiply(&product);
         product.panels += self->panels.panels_each;
-        product.rows += self->input_position;
         product.output += self->sums_position;
     }
 }

@@ -2,6 +2,7 @@
 // columns. integer/product.h describes the layouts. Each set's header gives:
 //
 //   DOT_ROWS, DOT_PITCH        rows in a tile; bytes between its steps, within a vector's depth
+//   DOT_PLAIN_TILES            whether a tile is [vector of depth][row][byte]
 //   DOT_BYTES                  values that a step of 8-bit weights takes, or 0 if the set has none
 //   DOT_SIGNED                 whether those steps read the rows as signed
 //   DOT_PAIRED                 whether they add pairs of products in 16 bits
@@ -15,9 +16,10 @@
 
 #include "backends/cpu/kernels/bytes.h"
 
-// Both are constants wherever a step is inlined.
+// All are constants wherever a step is inlined.
 typedef struct dot_shape {
     size_t rows, vectors;
+    bool signed_rows; // on a paired set; the weights are then unsigned
 } dot_shape;
 
 #if defined(VEC_NEON)

@@ -9,27 +9,31 @@ VEC_INLINE vi16 join_halves(vu32 first, vu32 second) {
     return (vi16)((first & 0xFFFF) | (second << 16));
 }
 
-// A window of lines, from weights that are stored column by column.
-static void load_window(const cpu_panel_source *source, size_t start, vi16 *lines) {
-    const size_t count = ulna_min_size(WINDOW, source->depth - start);
-    uint32_t fours[WINDOW / 4][COLUMNS] = {{0}};
-    for (size_t c = 0; c < source->columns; c++) {
-        const uint8_t *from = source->data + (c * source->column_stride) + start;
-        uint32_t window[WINDOW / 4] = {0};
-        if (count == WINDOW) {
-            memcpy(window, from, WINDOW);
-        } else {
-            memcpy(window, from, count);
+// Up to VEC_BYTES lines, from weights that are stored column by column. Four weights of a column
+// move together through a transpose.
+static void load_square(const cpu_panel_source *source, size_t start, vi16 *lines) {
+    const size_t count = ulna_min_size(VEC_BYTES, source->depth - start);
+    vf32 fours[2][VEC_LANES];
+    VEC_ROLLED
+    for (size_t v = 0; v < 2; v++) {
+        VEC_ROLLED
+        for (size_t i = 0, c = v * VEC_LANES; i < VEC_LANES; i++, c++) {
+            fours[v][i] =
+                c < source->columns
+                    ? (vf32)vu8_load_part(source->data + (c * source->column_stride) + start, count)
+                    : (vf32){0};
         }
-        for (size_t i = 0; i < WINDOW / 4; i++) {
-            fours[i][c] = window[i];
-        }
+        vf32_transpose(fours[v]);
     }
-    VEC_UNROLL
-    for (size_t k = 0; k < WINDOW; k++) {
-        const vu32 first = (vu32)vi32_load(fours[k / 4]) >> (k % 4 * 8);
-        const vu32 second = (vu32)vi32_load(fours[k / 4] + VEC_LANES) >> (k % 4 * 8);
-        lines[k] = join_halves(first, second) & 0xFF;
+    VEC_ROLLED
+    for (size_t k = 0; k < count; k += 4) {
+        const vu32 low = (vu32)join_halves((vu32)fours[0][k / 4], (vu32)fours[1][k / 4]);
+        const vu32 high =
+            (vu32)join_halves((vu32)fours[0][k / 4] >> 16, (vu32)fours[1][k / 4] >> 16);
+        lines[k] = (vi16)low & 0xFF;
+        lines[k + 1] = (vi16)(low >> 8) & 0xFF;
+        lines[k + 2] = (vi16)high & 0xFF;
+        lines[k + 3] = (vi16)(high >> 8) & 0xFF;
     }
 }
 
@@ -53,19 +57,16 @@ static void load_lines(const cpu_panel_source *source, int16_t *memory) {
     for (size_t c = 0; c < source->columns; c++) {
         present[(c % VEC_LANES * 2) + (c / VEC_LANES)] = -1;
     }
-    for (size_t start = 0; start < source->depth; start += WINDOW) {
-        if (source->depth_stride == 1) {
-            load_window(source, start, lines + start);
+    const size_t depth = source->depth;
+    const bool is_by_column = source->depth_stride == 1;
+    for (size_t k = 0; k < depth; k++) {
+        if (is_by_column && k % VEC_BYTES == 0) {
+            load_square(source, k, lines + k);
         }
-        for (size_t k = start; k < start + WINDOW; k++) {
-            if (k >= source->depth) {
-                lines[k] = (vi16){0};
-                continue;
-            }
-            const vi16 stored = source->depth_stride == 1 ? lines[k] : load_line(source, k);
-            lines[k] = ((stored ^ flip) - zero_points) & present;
-        }
+        const vi16 stored = is_by_column ? lines[k] : load_line(source, k);
+        lines[k] = ((stored ^ flip) - zero_points) & present;
     }
+    memset(lines + depth, 0, (-depth % WINDOW) * sizeof *lines);
 }
 
 // Moves as much of a step's lines into `taken` as one step can multiply exactly. Returns whether
@@ -120,12 +121,9 @@ static bool schedule(const cpu_panel_draft *draft, cpu_panel *panel) {
 
 // Four lines as the bytes of one of the panel's vectors.
 VEC_INLINE vi32 join_bytes(const vi16 lines[4], size_t vector) {
-    vu32 joined = {0};
-    VEC_UNROLL
-    for (size_t j = 0; j < 4; j++) {
-        joined |= (((vu32)lines[j] >> (16 * vector)) & 0xFF) << (8 * j);
-    }
-    return (vi32)joined;
+    const vu32 low = (vu32)(lines[0] & 0xFF) | ((vu32)(lines[1] & 0xFF) << 8);
+    const vu32 high = (vu32)(lines[2] & 0xFF) | ((vu32)(lines[3] & 0xFF) << 8);
+    return (vi32)(vector ? join_halves(low >> 16, high >> 16) : join_halves(low, high));
 }
 
 static void write_bytes(const cpu_panel_draft *draft, size_t steps, vi32 *to) {
@@ -156,11 +154,12 @@ static void write_plain_offsets(size_t steps, uint32_t *to) {
     }
 }
 
-// In their own order. They are known to fit a byte.
-static void write_checked(const cpu_panel_draft *draft, size_t steps, vi32 *to) {
+// In their own order. With that zero point they are known to fit a byte.
+static void write_checked(const cpu_panel_draft *draft, uint8_t zero_point, size_t steps,
+                          vi32 *to) {
     for (size_t i = 0; i < steps; i++) {
         for (size_t v = 0; v < draft->vectors; v++) {
-            *to++ = join_bytes((const vi16 *)draft->lines + (4 * i), v);
+            *to++ = (vi32)((vu8)join_bytes((const vi16 *)draft->lines + (4 * i), v) + zero_point);
         }
     }
     write_plain_offsets(steps, (uint32_t *)to);
@@ -188,8 +187,9 @@ static void write_panel(const cpu_panel_draft *draft, cpu_product_form form, con
     memcpy(sums, totals, sizeof totals);
     if (DOT_BYTES && form == CPU_BYTES) {
         write_bytes(draft, panel->steps, (vi32 *)(matrix + panel->start));
-    } else if (DOT_PAIRED && form == CPU_CHECKED) {
-        write_checked(draft, panel->steps, (vi32 *)(matrix + panel->start));
+    } else if (DOT_PAIRED && cpu_checks_rows(form)) {
+        write_checked(draft, form == CPU_CENTRED ? draft->zero_point : 0, panel->steps,
+                      (vi32 *)(matrix + panel->start));
     } else {
         write_words(draft, panel->steps, (vi32 *)(matrix + panel->start));
     }

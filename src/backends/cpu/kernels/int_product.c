@@ -5,6 +5,7 @@
 
 // A product's view of one of its panels.
 typedef struct panel_view {
+    const cpu_int_product *product;
     const vi32 *weights;
     const uint8_t *order;
     const uint32_t *offsets;
@@ -13,8 +14,10 @@ typedef struct panel_view {
     size_t upcoming_step;
     size_t first_column, columns;
     size_t chunks;    // vectors in a staged row
-    bool stages_once; // tiles stay staged for later panels, since no panel has an order of its own
-    excess *list;     // of the next tile, for CPU_CHECKED
+    size_t tile_step; // 0 unless tiles stay staged for later panels
+    bool stages;      // the tiles are not staged yet
+    uint16_t *sets;   // scratch for checking rows
+    relief *list;     // of the next tile, if the rows are checked
 } panel_view;
 
 VEC_INLINE size_t step_vectors(bool bytes, size_t vectors) {
@@ -66,6 +69,11 @@ VEC_INLINE void add_steps(vi32 sums[DOT_ROWS][2], dot_shape shape, bool bytes, p
     const uint32_t *offset = panel->offsets;
     const uint32_t *end = offset + panel->steps;
     if (!bytes) {
+        for (; DOT_PAIRED && offset + 1 < end; offset += 2, weights += 2 * shape.vectors) {
+            fetch_ahead(panel, 2);
+            dot_words(sums, shape, tile + *offset, weights);
+            dot_words(sums, shape, tile + *offset + DOT_PITCH, weights + shape.vectors);
+        }
         for (; offset < end; offset++, weights += shape.vectors) {
             fetch_ahead(panel, 1);
             dot_words(sums, shape, tile + *offset, weights);
@@ -122,23 +130,43 @@ VEC_INLINE void store_rounded(vi32 sums[DOT_ROWS][2], dot_shape shape,
     }
 }
 
-VEC_INLINE void multiply_tile(const cpu_int_product *product, panel_view *panel, dot_shape shape,
-                              bool bytes, size_t row, uint8_t *tile) {
-    const uint8_t *first_row = product->rows + (row * product->row_stride);
-    if (!panel->stages_once || panel->first_column == 0) {
-        if (bytes && DOT_PAIRED && panel->list) {
-            stage_as(CPU_CHECKED, product, panel, first_row, shape.rows, tile);
-#if DOT_PAIRED
-            relieve(tile, shape.rows, panel->steps, product->columns, panel->list);
-#endif
-        } else if (bytes) {
-            stage_as(CPU_BYTES, product, panel, first_row, shape.rows, tile);
-        } else if (product->form == CPU_WIDENED) {
-            stage_as(CPU_WIDENED, product, panel, first_row, shape.rows, tile);
-        } else {
-            stage_as(CPU_WORDS, product, panel, first_row, shape.rows, tile);
+VEC_INLINE void store_floats(vi32 sums[DOT_ROWS][2], dot_shape shape,
+                             const cpu_int_product *product, const panel_view *panel, uint8_t *to) {
+    VEC_EACH(v, shape.vectors) {
+        const size_t column = panel->first_column + (v * VEC_LANES);
+        const vf32 factor = vf32_load(product->factors + column);
+        const vf32 addend = vf32_load(product->addends + column);
+        VEC_EACH(r, shape.rows) {
+            vf32_store_first((float *)(to + (r * product->output_stride)) + column,
+                             (vi32_to_float(sums[r][v]) * factor) + addend,
+                             v + 1 < shape.vectors ? VEC_LANES : panel->columns - (v * VEC_LANES));
         }
     }
+}
+
+VEC_INLINE void stage(const cpu_int_product *product, const panel_view *panel, bool bytes,
+                      size_t row, size_t rows, uint8_t *tile) {
+    const uint8_t *first_row = product->rows + (row * product->row_stride);
+    if (bytes) {
+        stage_as(CPU_BYTES, product, panel, first_row, rows, tile);
+    } else if (product->form == CPU_WIDENED) {
+        stage_as(CPU_WIDENED, product, panel, first_row, rows, tile);
+    } else {
+        stage_as(CPU_WORDS, product, panel, first_row, rows, tile);
+    }
+}
+
+VEC_INLINE void multiply_tile(const cpu_int_product *product, panel_view *panel, dot_shape shape,
+                              bool bytes, size_t row, uint8_t *tile) {
+    const bool is_checked = DOT_PAIRED && bytes && (shape.signed_rows || panel->list);
+    if (panel->stages && !is_checked) {
+        stage(product, panel, bytes, row, shape.rows, tile);
+    }
+#if DOT_PAIRED
+    if (panel->stages && is_checked) {
+        relieve(panel->product, row, shape.rows, tile, panel->sets, panel->list);
+    }
+#endif
     vi32 sums[DOT_ROWS][2];
     VEC_UNROLL
     for (size_t v = 0; v < shape.vectors; v++) {
@@ -150,17 +178,17 @@ VEC_INLINE void multiply_tile(const cpu_int_product *product, panel_view *panel,
         }
     }
 #if DOT_PAIRED
-    if (bytes && panel->list) {
-        if (panel->list->place) {
-            add_excess(sums, shape, panel->list, panel->weights);
-        }
-        panel->doubled = panel->list->values ? panel->steps / 2 * 2 : 0;
-        panel->list += 1 + panel->list->place;
+    if (is_checked) {
+        add_relief(sums, shape, panel->list, panel->weights);
+        panel->doubled = panel->list->doubles ? panel->steps / 2 * 2 : 0;
+        panel->list = next_relief(panel->list);
     }
 #endif
     add_steps(sums, shape, bytes, panel, tile);
     uint8_t *output = product->output + (row * product->output_stride);
-    if (product->factors) {
+    if (product->addends) {
+        store_floats(sums, shape, product, panel, output);
+    } else if (product->factors) {
         store_rounded(sums, shape, product, panel, output + panel->first_column);
     } else {
         store_sums(sums, shape, output + (panel->first_column * sizeof(int32_t)),
@@ -168,53 +196,68 @@ VEC_INLINE void multiply_tile(const cpu_int_product *product, panel_view *panel,
     }
 }
 
-// Whole tiles, then at most one each of the smaller heights. The copies of the two structs tell
-// the compiler that no store changes them.
+// Whole tiles, then at most one each of the smaller heights, which share the room of one if their
+// layout allows. The copies of the two structs tell the compiler that no store changes them.
 VEC_INLINE void multiply_panel(cpu_int_product product, panel_view panel, size_t vectors,
-                               bool bytes) {
-    const size_t tile_step = panel.stages_once ? panel.chunks * DOT_ROWS * VEC_BYTES : 0;
+                               bool bytes, bool signed_rows) {
     uint8_t *tile = product.staged;
     size_t row = 0;
-    for (; row + DOT_ROWS <= product.row_count; row += DOT_ROWS, tile += tile_step) {
-        multiply_tile(&product, &panel, (dot_shape){DOT_ROWS, vectors}, bytes, row, tile);
+    for (; row + DOT_ROWS <= product.row_count; row += DOT_ROWS, tile += panel.tile_step) {
+        multiply_tile(&product, &panel, (dot_shape){DOT_ROWS, vectors, signed_rows}, bytes, row,
+                      tile);
     }
     if (DOT_ROWS > 4 && (product.row_count & 4)) {
-        multiply_tile(&product, &panel, (dot_shape){4, vectors}, bytes, row, tile);
+        multiply_tile(&product, &panel, (dot_shape){4, vectors, signed_rows}, bytes, row, tile);
         row += 4;
-        tile += tile_step;
+        tile += DOT_PLAIN_TILES ? 4 * VEC_BYTES : panel.tile_step;
     }
     if (product.row_count & 2) {
-        multiply_tile(&product, &panel, (dot_shape){2, vectors}, bytes, row, tile);
+        multiply_tile(&product, &panel, (dot_shape){2, vectors, signed_rows}, bytes, row, tile);
         row += 2;
-        tile += tile_step;
+        tile += DOT_PLAIN_TILES ? 2 * VEC_BYTES : panel.tile_step;
     }
     if (product.row_count & 1) {
-        multiply_tile(&product, &panel, (dot_shape){1, vectors}, bytes, row, tile);
+        multiply_tile(&product, &panel, (dot_shape){1, vectors, signed_rows}, bytes, row, tile);
     }
 }
 
-#define PANEL_FUNCTION(name, vectors, bytes)                                                       \
-    __attribute__((noinline)) static void name(const cpu_int_product *product,                     \
-                                               const panel_view *panel) {                          \
-        multiply_panel(*product, *panel, vectors, bytes);                                          \
+// Forms that this set lacks compile to nothing.
+#define PANEL_FUNCTION(name, vectors, bytes, signed_rows)                                          \
+    static void name(const panel_view *panel) {                                                    \
+        if ((DOT_BYTES || !(bytes)) && (DOT_PAIRED || !(signed_rows))) {                           \
+            multiply_panel(*panel->product, *panel, vectors, bytes, signed_rows);                  \
+        }                                                                                          \
     }
 
-PANEL_FUNCTION(wide_byte_panel, 2, true)
-PANEL_FUNCTION(narrow_byte_panel, 1, true)
-PANEL_FUNCTION(wide_word_panel, 2, false)
-PANEL_FUNCTION(narrow_word_panel, 1, false)
+PANEL_FUNCTION(narrow_word_panel, 1, false, false)
+PANEL_FUNCTION(wide_word_panel, 2, false, false)
+PANEL_FUNCTION(narrow_byte_panel, 1, true, false)
+PANEL_FUNCTION(wide_byte_panel, 2, true, false)
+PANEL_FUNCTION(narrow_centred_panel, 1, true, true)
+PANEL_FUNCTION(wide_centred_panel, 2, true, true)
+
+static void (*const panel_functions[][2])(const panel_view *panel) = {
+    [CPU_BYTES] = {narrow_byte_panel, wide_byte_panel},
+    [CPU_CHECKED] = {narrow_byte_panel, wide_byte_panel},
+    [CPU_CENTRED] = {narrow_centred_panel, wide_centred_panel},
+    [CPU_WIDENED] = {narrow_word_panel, wide_word_panel},
+    [CPU_WORDS] = {narrow_word_panel, wide_word_panel},
+};
 
 static void multiply(const cpu_int_product *product) {
     const bool bytes = DOT_BYTES && cpu_has_byte_steps(product->form);
-    const bool ordered = DOT_PAIRED && product->form == CPU_BYTES;
-    panel_view view = {.chunks = ulna_divide_up(product->depth * (bytes ? 1 : 2), VEC_BYTES),
-                       .stages_once = !ordered && product->columns > 2 * VEC_LANES};
+    const bool ordered = DOT_PAIRED && product->form == CPU_BYTES; // so each panel stages anew
+    panel_view view = {product,
+                       .chunks = ulna_divide_up(product->depth * (bytes ? 1 : 2), VEC_BYTES)};
+    const size_t tile_size = view.chunks * DOT_ROWS * VEC_BYTES;
     const uint32_t tiles = (uint32_t)ulna_divide_up(product->row_count, DOT_ROWS);
     const uint32_t step_size = (uint32_t)(step_vectors(bytes, 2) * VEC_BYTES);
+    view.tile_step =
+        !product->rows || (!ordered && product->columns > 2 * VEC_LANES) ? tile_size : 0;
     view.upcoming_step = (step_size + tiles) / tiles;
-    if (product->form == CPU_CHECKED) {
-        view.list =
-            (excess *)(product->staged + ((tiles + 2) * view.chunks * DOT_ROWS * VEC_BYTES));
+    if (cpu_checks_rows(product->form)) {
+        view.sets = (uint16_t *)(product->staged + (tiles * tile_size));
+        view.list = (relief *)(product->staged + ((tiles + 1) * tile_size));
     }
     for (const cpu_panel *panel = product->panels; view.first_column < product->columns; panel++) {
         view.columns = ulna_min_size(2 * VEC_LANES, product->columns - view.first_column);
@@ -225,11 +268,8 @@ static void multiply(const cpu_int_product *product) {
         view.order = (const uint8_t *)(view.weights + (view.steps * step_vectors(bytes, vectors)));
         view.offsets = (const uint32_t *)(view.order + (ordered ? view.chunks * VEC_BYTES : 0));
         view.upcoming = (uintptr_t)(view.offsets + view.steps);
-        if (bytes) {
-            (vectors == 2 ? wide_byte_panel : narrow_byte_panel)(product, &view);
-        } else {
-            (vectors == 2 ? wide_word_panel : narrow_word_panel)(product, &view);
-        }
+        view.stages = product->rows && (!view.tile_step || !view.first_column);
+        panel_functions[product->form][vectors - 1](&view);
         view.first_column += view.columns;
     }
 }
@@ -240,6 +280,7 @@ void CPU_INSTALLER(cpu_kernels *kernels) {
     product->tile_rows = DOT_ROWS;
     product->step_bytes = DOT_BYTES;
     product->signed_bytes = DOT_SIGNED;
+    product->plain_tiles = DOT_PLAIN_TILES;
     product->paired = DOT_PAIRED;
     product->byte_cost = DOT_BYTE_COST;
     product->word_cost = DOT_WORD_COST;

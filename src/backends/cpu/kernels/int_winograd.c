@@ -16,13 +16,15 @@ static void transform_weights(size_t tile, size_t position, const int16_t *taps,
     const int16_t *down = (tile == 2 ? by_2 : by_4)[position / (tile + 2)];
     const int16_t *across = (tile == 2 ? by_2 : by_4)[position % (tile + 2)];
     vi16 *to = (vi16 *)lines;
-    memset(to, 0, ulna_round_up(channels, CPU_ORDER_WINDOW) * sizeof *to);
-    for (size_t tap = 0; tap < 9; tap++) {
-        const int16_t coefficient = (int16_t)(down[tap / 3] * across[tap % 3]);
-        for (size_t c = 0; coefficient && c < channels; c++) {
-            to[c] += ((const vi16 *)taps)[(tap * channels) + c] * coefficient;
+    for (size_t c = 0; c < channels; c++) {
+        vi16 sum = {0};
+        VEC_EACH(tap, 9) {
+            sum += ((const vi16 *)taps)[(tap * channels) + c] *
+                   (int16_t)(down[tap / 3] * across[tap % 3]);
         }
+        to[c] = sum;
     }
+    memset(to + channels, 0, (-channels % CPU_ORDER_WINDOW) * sizeof *to);
 }
 
 VEC_INLINE void spread_inputs(size_t tile, const vi16 d[MAX_SIDE], vi16 *to, size_t step) {
@@ -68,10 +70,10 @@ VEC_INLINE void transform_input_vector(const cpu_int_winograd_input *job, size_t
         spread_inputs(tile, row, half_done + y, MAX_SIDE);
     }
     const size_t step = job->position_stride / VEC_BYTES;
+    vi16 *to = (vi16 *)(job->to + (channel / WORDS * job->vector_stride));
     VEC_UNROLL
     for (size_t x = 0; x < tile + 2; x++) {
-        spread_inputs(tile, half_done + (x * MAX_SIDE), (vi16 *)(job->to + channel) + (x * step),
-                      (tile + 2) * step);
+        spread_inputs(tile, half_done + (x * MAX_SIDE), to + (x * step), (tile + 2) * step);
     }
 }
 

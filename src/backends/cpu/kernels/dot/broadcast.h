@@ -5,6 +5,7 @@
 
 #define DOT_ROWS (VEC_REGISTERS / 4)
 #define DOT_PITCH 4
+#define DOT_PLAIN_TILES 1
 #define DOT_SIGNED 0
 
 #if defined(CPU_FOR_AVX512VNNI)
@@ -22,7 +23,8 @@
 #define VNNI(operation) _mm512_##operation
 #endif
 
-VEC_INLINE vi32 add_byte_products(vi32 sum, vi32 x, vi32 weights) {
+VEC_INLINE vi32 add_byte_products(vi32 sum, dot_shape shape, vi32 x, vi32 weights) {
+    (void)shape;
     return (vi32)VNNI(dpbusd_epi32)((__m512i)sum, (__m512i)x, (__m512i)weights);
 }
 
@@ -45,8 +47,23 @@ VEC_INLINE vi32 add_word_products(vi32 sum, vi32 x, vi32 weights) {
     return vi32_add(sum, (vi32)X86(madd_epi16)((x86_vector)x, (x86_vector)weights));
 }
 
-VEC_INLINE vi32 add_byte_products(vi32 sum, vi32 x, vi32 weights) {
-    return add_word_products(sum, (vi32)pair_products(x, weights), (vi32)vi16_splat(1));
+VEC_INLINE x86_vector byte_pairs(dot_shape shape, vi32 x, vi32 weights) {
+    return shape.signed_rows ? pair_products(weights, x) : pair_products(x, weights);
+}
+
+// With 16 registers, the ones stay in memory. The compiler would rather spill a sum.
+VEC_INLINE vi32 add_pairs(vi32 sum, x86_vector pairs) {
+#if defined(VEC_AVX2)
+    static const vi16 ones = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    __asm__("vpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "+x"(pairs) : "m"(ones));
+    return sum;
+#else
+    return add_word_products(sum, (vi32)pairs, (vi32)vi16_splat(1));
+#endif
+}
+
+VEC_INLINE vi32 add_byte_products(vi32 sum, dot_shape shape, vi32 x, vi32 weights) {
+    return add_pairs(sum, byte_pairs(shape, x, weights));
 }
 
 #else
@@ -102,7 +119,7 @@ VEC_INLINE void dot_bytes(vi32 sums[DOT_ROWS][2], dot_shape shape, const uint8_t
     for (size_t r = 0; r < shape.rows; r++) {
         VEC_UNROLL
         for (size_t v = 0; v < shape.vectors; v++) {
-            sums[r][v] = add_byte_products(sums[r][v], repeat_step(step, r), weights[v]);
+            sums[r][v] = add_byte_products(sums[r][v], shape, repeat_step(step, r), weights[v]);
         }
     }
 }
@@ -115,10 +132,10 @@ VEC_INLINE void dot_doubled(vi32 sums[DOT_ROWS][2], dot_shape shape, const uint8
     for (size_t r = 0; r < shape.rows; r++) {
         VEC_UNROLL
         for (size_t v = 0; v < shape.vectors; v++) {
-            const x86_vector fours =
-                X86(add_epi16)(pair_products(repeat_step(first, r), weights[v]),
-                               pair_products(repeat_step(second, r), weights[shape.vectors + v]));
-            sums[r][v] = add_word_products(sums[r][v], (vi32)fours, (vi32)vi16_splat(1));
+            const x86_vector fours = X86(add_epi16)(
+                byte_pairs(shape, repeat_step(first, r), weights[v]),
+                byte_pairs(shape, repeat_step(second, r), weights[shape.vectors + v]));
+            sums[r][v] = add_pairs(sums[r][v], fours);
         }
     }
 }

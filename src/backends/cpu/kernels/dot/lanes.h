@@ -5,6 +5,7 @@
 
 #define DOT_ROWS 8
 #define DOT_PITCH 16
+#define DOT_PLAIN_TILES 0
 #define DOT_SIGNED 1
 #define DOT_PAIRED 0
 #define DOT_WORD_COST 8
