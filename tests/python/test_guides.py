@@ -45,6 +45,24 @@ def test_c_snippets_print_what_the_guide_shows(tmp_path):
         assert run(tmp_path / "a.out", cwd=DIGITS) == shown
 
 
+def test_the_command_lines_snippets_succeed(tmp_path):
+    """The digits model stands in for the reader's own."""
+    links = {
+        "build": BUILD,
+        "examples": ROOT / "examples",
+        "model.tflite": DIGITS / "digits.onnx",
+        "npu.so": BUILD / "examples/accelerator/npu.so",
+    }
+    for name, target in links.items():
+        (tmp_path / name).symlink_to(target)
+    np.save(tmp_path / "x.npy", np.ones((1, 1, 8, 8), np.float32))
+    run("build/ulna", "run", "model.tflite", "-i", "x.npy", "-o", "expected", cwd=tmp_path)
+    lines = re.findall(r"^build/ulna .*", (ROOT / "docs/command-line.md").read_text(), re.MULTILINE)
+    assert len(lines) >= 5
+    for line in lines:
+        assert run("sh", "-c", line, cwd=tmp_path), line
+
+
 def test_the_table_has_all_of_arm_nns_layers_and_names_real_calls():
     text = (ROOT / "docs/arm-nn.md").read_text()
     assert len(set(re.findall(r"^\| (\w+) \| .*`ulna_", text, re.MULTILINE))) == 72
