@@ -8,7 +8,13 @@ static void map_rfft2d(ulna_tflite_op *op) {
     const ulna_tensor *y =
         ulna_add_unsqueeze(network, NULL, op->inputs[0], ULNA_TFLITE_LIST(op, -1));
     y = ulna_add_dft(network, NULL, y, NULL, lengths[1], &(ulna_dft_desc){.one_sided = true});
-    y = ulna_add_dft(network, NULL, y, ULNA_TFLITE_LIST(op, -3), lengths[0], NULL);
+    // TensorFlow writes its one-dimensional transform as one with a single row.
+    const bool is_one_row = y && y->shape.rank >= 3 && y->shape.dims[y->shape.rank - 3] == 1 &&
+                            lengths[0]->data && ulna_tensor_count(lengths[0]) == 1 &&
+                            lengths[0]->type == ULNA_INT32 && ulna_parameter_at(lengths[0], 0) == 1;
+    if (!is_one_row) {
+        y = ulna_add_dft(network, NULL, y, ULNA_TFLITE_LIST(op, -3), lengths[0], NULL);
+    }
     op->outputs[0] = ulna_add_bitcast(network, NULL, y, ULNA_COMPLEX64, NULL);
 }
 

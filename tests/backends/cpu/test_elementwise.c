@@ -2,6 +2,7 @@
 #include "backends/cpu/harness.h"
 
 #include <math.h>
+#include <string.h>
 
 static ulna_shape draw_shape(trial *t) {
     return *SHAPE(draw(t, 1, 3), draw_size(t, 5, 56), draw_size(t, 5, 56), draw_channels(t, 40));
@@ -78,12 +79,29 @@ static const ulna_tensor *selection(trial *t) {
     return ulna_add_select(t->network, NULL, condition, a, draw_part(t, &shape, ULNA_FLOAT32));
 }
 
+// Each function on each of its types, where the first elements are equal.
+static const ulna_tensor *logic(trial *t) {
+    static const ulna_binary_function functions[] = {
+        ULNA_EQUAL, ULNA_NOT_EQUAL, ULNA_LESS, ULNA_LESS_EQUAL, ULNA_GREATER, ULNA_GREATER_EQUAL,
+        ULNA_ADD,   ULNA_SUB,       ULNA_MUL,  ULNA_AND,        ULNA_OR};
+    static const ulna_type types[] = {ULNA_INT32, ULNA_INT64, ULNA_FLOAT32};
+    const ulna_binary_function function = functions[t->round % 11];
+    const ulna_type type = function >= ULNA_AND ? ULNA_BOOL : types[t->round / 11 % 3];
+    const ulna_shape shape = draw_shape(t);
+    const ulna_tensor *a = draw_part(t, &shape, type);
+    const ulna_tensor *b = draw_part(t, &shape, type);
+    memcpy(t->inputs[0].data, b->is_constant ? b->data : t->inputs[1].data,
+           ulna_type_bits(type) / 8);
+    return ulna_add_binary(t->network, NULL, function, a, b);
+}
+
 int main(int argc, char **argv) {
     static const kernel_case cases[] = {
         {"unary", unary, (size_t)3 * ULNA_GELU_TANH},
         {"binary", binary, 54},
         KERNEL_CASE(chain),
         KERNEL_CASE(selection),
+        {"logic", logic, 66},
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

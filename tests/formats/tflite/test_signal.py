@@ -32,3 +32,10 @@ def test_parts_of_complex_numbers(name, shape):
     graph, parts = Graph(), np.random.default_rng(0).standard_normal((*shape, 2), np.float32)
     graph.output(graph.op(name, graph.input(parts.view(np.complex64)[..., 0]), out="float32"))
     check(graph)
+
+
+@pytest.mark.parametrize("rows, length", [(1, 1), (1, 2), (3, 1)])
+def test_rfft2d_of_a_single_row(rows, length):
+    graph, x = Graph(), np.random.default_rng(0).standard_normal((5, rows, 16), np.float32)
+    graph.output(spectrum(graph, x, (length, 16), graph.constant))
+    check(graph)

@@ -101,10 +101,30 @@ typedef struct cpu_zip {
     size_t rows, pairs, stride;
 } cpu_zip;
 
+// On dense arrays of one type. It returns false, and does nothing, for a function that it lacks.
+typedef bool cpu_logic(ulna_binary_function function, const void *first, const void *second,
+                       void *y, size_t count);
+
+// Of a transform of length n, root i is i / n of a clockwise turn.
+typedef struct cpu_root {
+    float real, imaginary;
+} cpu_root;
+
+// What the next pass of a Fourier transform splits a length of 2 or more by.
+static inline size_t cpu_first_radix(size_t length) {
+    size_t radix = length % 4 == 0 ? 4 : 2;
+    while (length % radix) {
+        radix++;
+    }
+    return radix;
+}
+
 typedef struct cpu_general_kernels {
     // `y` may be `x`. Both return false, and do nothing, for a function that they lack.
     bool (*unary)(const ulna_unary_desc *desc, const float *x, float *y, size_t count);
     bool (*binary)(ulna_binary_function function, const cpu_pairs *pairs);
+
+    cpu_logic *logic[ULNA_COMPLEX64 + 1]; // by type, or NULL
 
     void (*fold)(const cpu_fold *fold);
     float (*fold_row)(cpu_folding folding, const float *x, size_t count); // a sum, min or max
@@ -113,6 +133,11 @@ typedef struct cpu_general_kernels {
 
     size_t attention_queries; // the most that `attend` takes
     void (*attend)(const cpu_attention *job);
+
+    // Each number is `fourier_lanes` real parts and then as many imaginary ones. It returns
+    // whichever of the two buffers has the result.
+    size_t fourier_lanes;
+    float *(*fourier)(const cpu_root *roots, size_t length, float *signals, float *spare);
 
     // One output pixel of `channels` for each pair of input pixels. A row is a pixel too.
     void (*interpolate)(const float *x, const ulna_resize_pair *pairs, size_t count,

@@ -22,6 +22,8 @@ const cpu_kind *const ulna_cpu_general_kinds[] = {
     &ulna_cpu_binary,
     &ulna_cpu_chain,
     &ulna_cpu_select,
+    &ulna_cpu_logic,
+    &ulna_cpu_dft,
     &ulna_cpu_pool,
     &ulna_cpu_reduce,
     &ulna_cpu_arg_reduce,

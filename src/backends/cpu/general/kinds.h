@@ -5,7 +5,8 @@
 #include "backends/cpu/fusing.h"
 #include "backends/cpu/general/lines.h"
 
-extern const cpu_kind ulna_cpu_unary, ulna_cpu_binary, ulna_cpu_chain, ulna_cpu_select;
+extern const cpu_kind ulna_cpu_unary, ulna_cpu_binary, ulna_cpu_chain, ulna_cpu_select,
+    ulna_cpu_logic, ulna_cpu_dft;
 extern const cpu_kind ulna_cpu_pool, ulna_cpu_reduce, ulna_cpu_arg_reduce;
 extern const cpu_kind ulna_cpu_softmax, ulna_cpu_normalize, ulna_cpu_group_norm;
 extern const cpu_kind ulna_cpu_attention, ulna_cpu_resize, ulna_cpu_gather;
