@@ -24,6 +24,13 @@ if(ULNA_OPENCL)
   include(backends/opencl/sources.cmake)
 endif()
 
+# What runs once for each model is compiled for size, which halves it and is quicker to compile.
+if(NOT ULNA_SANITIZE)
+  get_target_property(loading ulna_objects SOURCES)
+  list(FILTER loading INCLUDE REGEX "/src/(formats|optimize|model|backends/opencl)/")
+  set_property(SOURCE ${loading} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+endif()
+
 add_library(ulna SHARED $<TARGET_OBJECTS:ulna_objects>)
 add_library(ulna_static STATIC $<TARGET_OBJECTS:ulna_objects>)
 foreach(library ulna ulna_static)

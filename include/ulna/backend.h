@@ -16,7 +16,8 @@ ULNA_BEGIN_DECLS
 #define ULNA_BACKEND_MAJOR 1
 #define ULNA_BACKEND_MINOR 0
 
-// Memory that a backend provides. `session` is that backend's session context.
+// Memory that a backend provides. `session` is that backend's session context. Fields that were
+// added after the backend's own minor version are not read.
 struct ulna_memory_kind {
     const char *name;
     bool host_visible; // `allocate` gives a host address too, so others share it without a copy
@@ -101,9 +102,9 @@ typedef struct ulna_run {
 typedef struct ulna_views ulna_views;
 
 typedef enum ulna_verdict {
-    ULNA_UNTOUCHED = 0,
-    ULNA_FAILED = 1,  // give these to the next backend
-    ULNA_DELETED = 2, // they do nothing: the readers of their output i get their input i
+    ULNA_LAYERS_UNTOUCHED = 0,
+    ULNA_LAYERS_FAILED = 1,  // give these to the next backend
+    ULNA_LAYERS_DELETED = 2, // they do nothing: the readers of their output i get their input i
 } ulna_verdict;
 
 // The host's services. Functions that take `views` never fail on the spot: a broken rule is
@@ -111,7 +112,7 @@ typedef enum ulna_verdict {
 typedef struct ulna_host ulna_host;
 struct ulna_host {
     uint32_t major, minor;
-    ulna_allocator allocator;                           // the caller's: use it for everything
+    ulna_allocator allocator;                           // the caller's, outside any limit
     void (*on_thread_start)(void *user, size_t worker); // the caller's hook, or NULL
     void *user;
 
@@ -193,8 +194,9 @@ struct ulna_backend {
     // Constants are in host memory; a backend that cannot read that takes them in here.
     ulna_status (*prepare)(void *model, const ulna_layer *layer, ulna_prepared *prepared,
                            ulna_error *error);
-    // Follows `prepare`, or replaces it when the bytes were stored: check them, and set `handle`
-    // to whatever cannot be stored. If it refuses stored bytes, they are prepared again.
+    // Follows `prepare`, or replaces it when `prepared` was stored. That may come from a damaged
+    // file, so check it, and set `handle` to whatever cannot be stored. If it refuses stored
+    // bytes, they are prepared again.
     ulna_status (*adopt)(void *model, const ulna_layer *layer, ulna_prepared *prepared,
                          ulna_error *error);
     void (*release)(void *model, void *handle);

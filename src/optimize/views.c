@@ -102,14 +102,14 @@ static void check_deletion(const ulna_views *views, const ulna_subgraph *old) {
 
 void ulna_views_mark(ulna_views *views, ulna_verdict verdict, const ulna_layer *const *layers,
                      size_t count, const char *reason) {
-    if (verdict == ULNA_FAILED) {
+    if (verdict == ULNA_LAYERS_FAILED) {
         add_change(views, ULNA_CHANGE_FAIL, layers, count, reason ? reason : "its rewrite failed");
-    } else if (verdict == ULNA_DELETED) {
+    } else if (verdict == ULNA_LAYERS_DELETED) {
         const ulna_change *change = add_change(views, ULNA_CHANGE_DELETE, layers, count, NULL);
         if (change) {
             check_deletion(views, change->old);
         }
-    } else if (verdict != ULNA_UNTOUCHED) {
+    } else if (verdict != ULNA_LAYERS_UNTOUCHED) {
         ulna_views_reject(views, "%d is not a verdict", (int)verdict);
     } else if (count && are_its_own(views, layers, count)) {
         list_once(views, layers, count);

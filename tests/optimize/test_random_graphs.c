@@ -96,7 +96,7 @@ static void rewrite_at_random(const ulna_host *host, const ulna_subgraph *subgra
         const ulna_layer *const *layers = subgraph->layers + i;
         count = 1;
         if ((layers[0]->op == ULNA_OP_RESHAPE || layers[0]->op == ULNA_OP_IDENTITY) && one_in(2)) {
-            host->mark(views, ULNA_DELETED, layers, 1, NULL);
+            host->mark(views, ULNA_LAYERS_DELETED, layers, 1, NULL);
         } else if (strcmp(host->layer_kind(layers[0]), "neg") == 0 && one_in(2)) {
             substitute_negation(host, layers[0], views);
         } else if (one_in(3)) {
@@ -105,7 +105,8 @@ static void rewrite_at_random(const ulna_host *host, const ulna_subgraph *subgra
                                                            : 4));
             host->fuse(views, layers, count, "several");
         } else {
-            host->mark(views, one_in(6) ? ULNA_FAILED : ULNA_UNTOUCHED, layers, 1, "bad luck");
+            host->mark(views, one_in(6) ? ULNA_LAYERS_FAILED : ULNA_LAYERS_UNTOUCHED, layers, 1,
+                       "bad luck");
         }
     }
 }

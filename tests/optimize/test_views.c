@@ -63,21 +63,21 @@ static void rewrite_badly(const ulna_host *host, const ulna_subgraph *subgraph, 
     const ulna_layer *const *layers = subgraph->layers;
     const ulna_layer stranger = *layers[A];
     if (planted == LEAVES_ONE_OUT) {
-        host->mark(views, ULNA_UNTOUCHED, layers, E, NULL);
+        host->mark(views, ULNA_LAYERS_UNTOUCHED, layers, E, NULL);
         return;
     }
     host->keep_rest(views);
     if (planted == LISTS_ONE_TWICE) {
-        host->mark(views, ULNA_UNTOUCHED, &layers[B], 1, NULL);
-        host->mark(views, ULNA_FAILED, layers, 2, NULL);
+        host->mark(views, ULNA_LAYERS_UNTOUCHED, &layers[B], 1, NULL);
+        host->mark(views, ULNA_LAYERS_FAILED, layers, 2, NULL);
     } else if (planted == LISTS_A_STRANGER || planted == LISTS_NOTHING) {
         host->fuse(views, &(const ulna_layer *){&stranger}, planted == LISTS_A_STRANGER, "one");
     } else if (planted == GIVES_NO_VERDICT) {
         host->mark(views, (ulna_verdict)7, layers, 1, NULL);
     } else if (planted == DELETES_A_CAST || planted == DELETES_A_SLICE) {
-        host->mark(views, ULNA_DELETED, &layers[planted == DELETES_A_CAST ? D : E], 1, NULL);
+        host->mark(views, ULNA_LAYERS_DELETED, &layers[planted == DELETES_A_CAST ? D : E], 1, NULL);
     } else if (planted == DELETES_A_FORK) {
-        host->mark(views, ULNA_DELETED, layers, 2, NULL);
+        host->mark(views, ULNA_LAYERS_DELETED, layers, 2, NULL);
     } else if (planted == MAKES_A_CYCLE) {
         host->fuse(views, (const ulna_layer *[]){layers[A], layers[C]}, 2, "around b");
     } else {
@@ -160,7 +160,7 @@ static void a_fusion_that_cannot_be_prepared_is_undone(void **state) {
 }
 
 static void fail_all(const ulna_host *host, const ulna_subgraph *subgraph, ulna_views *views) {
-    host->mark(views, ULNA_FAILED, subgraph->layers, subgraph->layer_count, "too warm");
+    host->mark(views, ULNA_LAYERS_FAILED, subgraph->layers, subgraph->layer_count, "too warm");
 }
 
 static void failed_layers_are_rewritten_by_the_next_backend(void **state) {
@@ -184,7 +184,7 @@ static void failed_layers_are_rewritten_by_the_next_backend(void **state) {
 }
 
 static void delete_all(const ulna_host *host, const ulna_subgraph *subgraph, ulna_views *views) {
-    host->mark(views, ULNA_DELETED, subgraph->layers, subgraph->layer_count, NULL);
+    host->mark(views, ULNA_LAYERS_DELETED, subgraph->layers, subgraph->layer_count, NULL);
 }
 
 static void a_deleted_layers_output_keeps_its_shape_and_name(void **state) {
