@@ -48,6 +48,16 @@ static bool same_layer(const ulna_node *first, const ulna_node *second) {
     return same;
 }
 
+// A twin would read the same tensors.
+static bool may_have_twin(const ulna_layer *layer) {
+    bool may = true;
+    for (size_t i = 0; may && i < layer->input_count; i++) {
+        const ulna_tensor *input = layer->inputs[i];
+        may = !input || is_small_constant(input) || input->reader_count > 1;
+    }
+    return may;
+}
+
 bool ulna_merge_siblings(ulna_network *network) {
     ulna_arena arena = {.allocator = ulna_graph_arena(network)->allocator};
     ulna_map seen = {.arena = &arena};
@@ -55,7 +65,8 @@ bool ulna_merge_siblings(ulna_network *network) {
     bool merged = false;
     for (const ulna_node *node = network->first; node && ulna_graph_ok(network);
          node = node->next) {
-        if (!node->def->run) { // bodies, and layers that may have effects
+        // One with no kernel has a body, or may have effects.
+        if (!node->def->run || !may_have_twin(&node->layer)) {
             continue;
         }
         *hashes = hash_layer(node);

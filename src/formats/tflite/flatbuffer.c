@@ -5,6 +5,8 @@
 
 #define VISITS_PER_BYTE 16
 #define LEAST_ALLOWANCE ((size_t)16 << 20)
+#include <string.h>
+
 #define OFFSET_SIZE 4
 #define SLOT_SIZE 2
 #define VTABLE_HEADER 4
@@ -23,12 +25,17 @@ bool ulna_flat_spend(ulna_flat_file *file, size_t size) {
     return !file->is_damaged;
 }
 
-// A little-endian number.
+// A little-endian number of 1, 2, 4 or 8 bytes.
 static uint64_t load(ulna_flat_file *file, uint64_t position, size_t size) {
     const ulna_bytes bytes = ulna_flat_span(file, position, size);
     uint64_t value = 0;
-    for (size_t i = 0; i < bytes.size; i++) {
-        value |= (uint64_t)((const uint8_t *)bytes.data)[i] << (8 * i);
+    if (bytes.size == sizeof(uint64_t)) { // constant sizes make one load each
+        memcpy(&value, bytes.data, sizeof(uint64_t));
+    } else if (bytes.size == sizeof(uint32_t)) {
+        memcpy(&value, bytes.data, sizeof(uint32_t));
+    } else if (bytes.size) {
+        const uint8_t *byte = bytes.data;
+        value = byte[0] | (bytes.size > 1 ? (uint64_t)byte[1] << 8 : 0);
     }
     return value;
 }
