@@ -4,6 +4,8 @@
 #include "formats/tflite/schema.h"
 #include "graph/shapes.h"
 
+#include <string.h>
+
 // By the schema's TensorType; 0 where Ulna has no such type. Two-bit weights are widened.
 static const ulna_type types[] = {
     ULNA_FLOAT32,   ULNA_FLOAT16, ULNA_INT32,    ULNA_UINT8, ULNA_INT64,  0, ULNA_BOOL, ULNA_INT16,
@@ -35,6 +37,17 @@ static ulna_bytes data_of(ulna_tflite_reader *reader, ulna_flat_table tensor) {
 
 // ---- Quantisation
 
+static const char *bytes_of(ulna_flat_vector list) {
+    return (const char *)list.file->bytes.data + list.start;
+}
+
+// A list is all one value if it equals itself shifted by one.
+static bool begins_alike(ulna_flat_vector list, size_t count) {
+    const size_t size = list.element_size;
+    return count <= list.count &&
+           memcmp(bytes_of(list), bytes_of(list) + size, (count - 1) * size) == 0;
+}
+
 static ulna_quantization affine(ulna_tflite_reader *reader, ulna_flat_table table, int32_t rank) {
     const ulna_flat_vector scales = ulna_flat_list(table, QUANTIZATION_SCALES, sizeof(float));
     const ulna_flat_vector zeros = ulna_flat_list(table, QUANTIZATION_ZERO_POINTS, sizeof(int64_t));
@@ -44,22 +57,21 @@ static ulna_quantization affine(ulna_tflite_reader *reader, ulna_flat_table tabl
         return (ulna_quantization){scale, scale != 0 ? zero_point : 0};
     }
     float *each_scale = ULNA_TFLITE_NEW(reader, float, scales.count);
-    int32_t *each_zero = ULNA_TFLITE_NEW(reader, int32_t, scales.count);
-    if (!each_scale || !each_zero) {
+    if (!each_scale) {
         return (ulna_quantization){0};
     }
-    bool zeros_vary = false;
-    for (size_t i = 0; i < scales.count; i++) {
-        each_scale[i] = ulna_flat_float_at(scales, i);
-        each_zero[i] = zeros.count > 1 ? (int32_t)ulna_flat_int_at(zeros, i) : zero_point;
-        zeros_vary |= each_zero[i] != zero_point;
+    memcpy(each_scale, bytes_of(scales), scales.count * sizeof *each_scale);
+    const bool zeros_vary = zeros.count > 1 && !begins_alike(zeros, scales.count);
+    int32_t *each_zero = zeros_vary ? ULNA_TFLITE_NEW(reader, int32_t, scales.count) : NULL;
+    for (size_t i = 0; each_zero && i < scales.count; i++) {
+        each_zero[i] = (int32_t)ulna_flat_int_at(zeros, i);
     }
     // Early converters gave a bias the axis of its weights.
     const int32_t axis = rank == 1 ? 0 : ulna_flat_int(table, QUANTIZATION_AXIS, 0);
     return (ulna_quantization){.zero_point = zeros_vary ? 0 : zero_point,
                                .count = scales.count,
                                .scales = each_scale,
-                               .zero_points = zeros_vary ? each_zero : NULL,
+                               .zero_points = each_zero,
                                .axis = axis};
 }
 
