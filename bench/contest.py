@@ -4,19 +4,24 @@ Each has a process of its own, which is stopped while another is timed.
 """
 
 import json
+import os
 import pickle
 import signal
 import statistics
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from operator import truediv
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import suite
 from engines import Setup
+
+HEATS = 3  # rounds after which a peer that is far behind another stops taking turns
+FAR_BEHIND = 1.5
 
 
 class ContestError(Exception):
@@ -42,6 +47,13 @@ class Worker:
         )
         stack.enter_context(self.process)
         stack.callback(self.process.kill)
+
+    def pin(self) -> None:
+        """Gives all that have one thread the same core: a shared machine's differ in speed."""
+        threads = Path(f"/proc/{self.process.pid}/task").iterdir()
+        for thread in threads if self.setup.threads == 1 else ():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), {max(os.sched_getaffinity(0))})
 
     def answer(self) -> Any:
         assert self.process.stdout
@@ -100,6 +112,7 @@ def enter(stack: ExitStack, setups: list[Setup]) -> dict[str, Worker]:
     for worker in workers.values():
         try:
             worker.wait_for_first_result()
+            worker.pin()
         except ContestError:
             if worker.setup.engine in ("ulna", reference):
                 raise
@@ -114,15 +127,38 @@ def enter(stack: ExitStack, setups: list[Setup]) -> dict[str, Worker]:
     return workers
 
 
+def paired_medians(times: dict[str, list[float]]) -> dict[str, float]:
+    """The first's median, and for the others that times the median of their ratios to it.
+
+    The machine's speed changes from round to round, but little within one.
+    """
+    first = next(iter(times.values()))
+    return {
+        name: statistics.median(first) * statistics.median(map(truediv, own, first))
+        for name, own in times.items()
+    }
+
+
 def race(workers: dict[str, Worker], rounds: int, seconds: float) -> dict[str, float]:
-    """The median, over the rounds, of each worker's time for a run."""
-    times = [{name: w.time(seconds) for name, w in workers.items()} for _ in range(rounds)]
-    return {name: statistics.median(each[name] for each in times) for name in workers}
+    """Each worker's time for a run."""
+    times: dict[str, list[float]] = {name: [] for name in workers}
+    peers = [name for name, worker in workers.items() if worker.setup.engine != "ulna"]
+    behind = []
+    for number in range(rounds):
+        if number == HEATS and peers:
+            so_far = paired_medians(times)
+            best = min(so_far[name] for name in peers)
+            behind = [name for name in peers if so_far[name] > FAR_BEHIND * best]
+        for name, worker in workers.items():
+            if name not in behind:
+                times[name].append(worker.time(seconds))
+    return paired_medians(times)
 
 
 def cold_start(setup: Setup) -> dict[str, float]:
     """The time to the first result and the peak memory, in a new process that runs alone."""
     with ExitStack() as stack:
         worker = Worker(stack, setup)
+        worker.pin()
         worker.wait_for_first_result()
         return worker.facts

@@ -53,7 +53,7 @@ def latency_at_avx2(setup: Setup, arguments: Arguments) -> Row:
 
 
 def start_up(setup: Setup, arguments: Arguments) -> Row:
-    rounds = [list(map(cold_start, with_reference(setup))) for _ in range(arguments.rounds)]
+    rounds = [list(map(cold_start, with_reference(setup))) for _ in range(arguments.starts)]
     return {
         side: {key: statistics.median(start[key] for start in starts) for key in starts[0]}
         for side, starts in zip(("ulna", "peer"), zip(*rounds, strict=True), strict=True)
@@ -146,8 +146,9 @@ def parse_arguments() -> Arguments:
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the models' names")
     parser.add_argument("--peers", nargs="+", default=list(PACKAGES), choices=list(PACKAGES))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.1, help="for each engine in a round")
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--starts", type=int, default=5, help="of each engine, for a first result")
+    parser.add_argument("--seconds", type=float, default=0.03, help="for each engine in a round")
     return parser.parse_args()
 
 
