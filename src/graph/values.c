@@ -37,8 +37,10 @@ bool ulna_graph_set_encoding(ulna_value *value, ulna_type type,
     } else {
         own = (ulna_quantization){own.scale, own.zero_point};
     }
-    value->tensor.type = type;
-    value->tensor.quantization = own;
+    if (ulna_graph_ok(network)) {
+        value->tensor.type = type;
+        value->tensor.quantization = own;
+    }
     return ulna_graph_ok(network);
 }
 

@@ -170,7 +170,7 @@ static bool place_round(ulna_optimizer *optimizer, ulna_network *network) {
             return true; // what it gave up should join its new backend's partitions first
         }
     }
-    return ulna_prepare(optimizer, network) || again;
+    return !ulna_optimizer_ok(optimizer) || ulna_prepare(optimizer, network) || again;
 }
 
 void ulna_place(ulna_optimizer *optimizer) {
