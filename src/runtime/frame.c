@@ -1,6 +1,7 @@
 #include "runtime/frame.h"
 
 #include "base/clock.h"
+#include "base/poison.h"
 #include "graph/infer.h"
 #include "graph/values.h"
 #include "runtime/session.h"
@@ -145,9 +146,24 @@ static ulna_status reserve(ulna_frame *frame, const ulna_segment *segment, ulna_
     return ULNA_OK;
 }
 
+// So that a fuzzing build sees a kernel stray from one tensor of the arena towards the next.
+static void poison_gaps(const ulna_segment *segment, const ulna_block *host) {
+#ifdef ULNA_FUZZING
+    ULNA_POISON(host->data, host->size);
+    for (const ulna_slot *slot = segment->slots; slot; slot = slot->next) {
+        if (slot->memory == 0) {
+            ULNA_UNPOISON(host->data + slot->offset, slot->size);
+        }
+    }
+#endif
+    (void)segment;
+    (void)host;
+}
+
 // Points the segment's tensors at this run's memory.
 static void bind(ulna_frame *frame, const ulna_segment *segment) {
     const ulna_block *blocks = frame->blocks.items[segment->depth];
+    poison_gaps(segment, blocks);
     for (ulna_slot *slot = segment->slots; slot; slot = slot->next) {
         const ulna_block *block = &blocks[slot->memory];
         slot->data = block->data ? block->data + slot->offset : NULL;

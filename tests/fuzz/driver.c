@@ -1,6 +1,6 @@
 // Stands in for libFuzzer, so that any build can run the targets as seeded tests:
 //
-//     fuzz_TARGET [-runs=N] [FILE or FOLDER]...
+//     fuzz_TARGET [-runs=N] [-seed=N] [FILE or FOLDER]...
 //
 // It tries each file as it is, then N changed copies; with no files, N inputs of random bytes.
 #include "base/blob.h"
@@ -13,9 +13,10 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/time.h>
 #include <unistd.h>
 
-enum { ROOM = 1 << 14, RANDOM_SIZE = 1024 };
+enum { ROOM = 1 << 14, RANDOM_SIZE = 1024, MOST_SECONDS = 10 };
 
 static uint64_t seed = 1;
 static ulna_bytes current;
@@ -28,10 +29,19 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room) {
     return random_below(&seed, 16) ? size : random_below(&seed, (uint32_t)size + 1);
 }
 
-// Standard output gets the input that caused an abort, and nothing else.
+// Standard output gets the input that caused a finding, and nothing else.
 static void give_input(int signal_number) {
     const bool is_written = write(STDOUT_FILENO, current.data, current.size) >= 0;
     _exit(is_written ? 128 + signal_number : 1);
+}
+
+static void catch_findings(void) {
+    (void)signal(SIGABRT, give_input);
+    (void)signal(SIGVTALRM, give_input);
+#ifndef ULNA_SANITIZE_ADDRESS // which has more to say about these, and then aborts
+    (void)signal(SIGSEGV, give_input);
+    (void)signal(SIGFPE, give_input);
+#endif
 }
 
 // In memory of its exact size, so that a sanitizer sees any read past it.
@@ -41,6 +51,7 @@ static void try_input(const void *data, size_t size) {
         report_finding("no memory for an input");
     }
     current = (ulna_bytes){size ? memcpy(copy, data, size) : copy, size};
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = MOST_SECONDS}, NULL);
     LLVMFuzzerTestOneInput(copy, size);
     free(copy);
 }
@@ -75,7 +86,7 @@ static void try_random_bytes(void) {
 
 int main(int argc, char **argv) {
     LLVMFuzzerInitialize(&argc, &argv);
-    (void)signal(SIGABRT, give_input);
+    catch_findings();
     long runs = 0;
     glob_t files = {0};
     for (int i = 1; i < argc; i++) {
@@ -84,6 +95,8 @@ int main(int argc, char **argv) {
         const int flags = files.gl_pathc ? GLOB_APPEND : 0;
         if (strncmp(argv[i], "-runs=", 6) == 0) {
             runs = strtol(argv[i] + 6, NULL, 10);
+        } else if (strncmp(argv[i], "-seed=", 6) == 0) {
+            seed = strtoull(argv[i] + 6, NULL, 10);
         } else if (glob(inside, flags, NULL, &files) && glob(argv[i], flags, NULL, &files)) {
             report_finding("there is no input at '%s'", argv[i]);
         }
@@ -94,7 +107,7 @@ int main(int argc, char **argv) {
     for (long run = 0; run < runs; run++) {
         if (files.gl_pathc) {
             const char *path = files.gl_pathv[random_below(&seed, (uint32_t)files.gl_pathc)];
-            try_file(path, 1 + random_below(&seed, 3));
+            try_file(path, 1 + random_below(&seed, 4));
         } else {
             try_random_bytes();
         }

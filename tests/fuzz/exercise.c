@@ -10,11 +10,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LARGEST_INPUT = 1 << 18, TIME_LIMIT_NS = 500 * 1000 * 1000 };
+enum { LARGEST_INPUT = 1 << 18, MOST_BOUND = 16, TIME_LIMIT_NS = 500 * 1000 * 1000 };
 
 typedef struct engine {
     ulna_model *model;
     ulna_session *session;
+    void *inputs[MOST_BOUND]; // each of its exact size, so that a sanitizer sees past its end
 } engine;
 
 typedef struct attempt {
@@ -84,7 +85,22 @@ static ulna_shape some_shape(const ulna_tensor *input, int round, uint64_t seed)
     return shape;
 }
 
-static ulna_status feed_and_run(attempt *a, const engine *e, int round, value_style style) {
+static ulna_status feed(attempt *a, engine *e, size_t index, const ulna_tensor *fed) {
+    const size_t size = ulna_tensor_bytes(fed);
+    if (index >= MOST_BOUND || !size) {
+        return ulna_session_set_input(e->session, index, fed->data, size, &fed->shape, &a->error);
+    }
+    free(e->inputs[index]);
+    e->inputs[index] = malloc(size);
+    if (!e->inputs[index]) {
+        report_finding("no memory for an input");
+    }
+    memcpy(e->inputs[index], fed->data, size);
+    return ulna_session_bind_input(e->session, index, e->inputs[index], size, &fed->shape,
+                                   &a->error);
+}
+
+static ulna_status feed_and_run(attempt *a, engine *e, int round, value_style style) {
     static int64_t data[LARGEST_INPUT / sizeof(int64_t)];
     uint64_t seed = a->hash + (uint64_t)round;
     for (size_t i = 0; i < ulna_model_input_count(e->model); i++) {
@@ -95,8 +111,7 @@ static ulna_status feed_and_run(attempt *a, const engine *e, int round, value_st
             return ULNA_LIMIT_EXCEEDED;
         }
         fill_values(&fed, style, &seed);
-        ULNA_TRY(checked(a, ulna_session_set_input(e->session, i, data, ulna_tensor_bytes(&fed),
-                                                   &fed.shape, &a->error)));
+        ULNA_TRY(checked(a, feed(a, e, i, &fed)));
     }
     ULNA_TRY(checked(a, ulna_session_run(e->session, &a->error)));
     const ulna_tensor *output = NULL;
@@ -188,7 +203,7 @@ size_t exercise(const fuzz_target *target, ulna_bytes input, const exercise_sett
                                           .max_model_bytes = 16 << 20,
                                           .max_session_bytes = 8 << 20,
                                           .max_layers = 1000,
-                                          .max_layer_work = target->compares ? 1 << 19 : 1 << 17,
+                                          .max_layer_work = target->compares ? 1 << 18 : 1 << 17,
                                           .max_loop_ms = 5,
                                           .max_fold_bytes = 1 << 17,
                                           .max_fold_work = 1 << 17};
@@ -202,6 +217,9 @@ size_t exercise(const fuzz_target *target, ulna_bytes input, const exercise_sett
     for (size_t i = 0; i < ULNA_COUNT_OF(engines); i++) {
         ulna_model_free(engines[i].model);
         ulna_session_free(engines[i].session);
+        for (size_t j = 0; j < MOST_BOUND; j++) {
+            free(engines[i].inputs[j]);
+        }
     }
     if (a.live) {
         report_finding("%zu allocations were never released", a.live);

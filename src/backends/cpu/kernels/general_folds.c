@@ -76,19 +76,21 @@ VEC_INLINE void fold_pixels(cpu_folding folding, const cpu_fold *job) {
     }
 }
 
-// A comparison passes over NaN. Where nothing beats minus infinity, the first value stands.
+// A comparison passes over NaN. Only if there was no number does the least end above the best.
 VEC_INLINE vf32 window_maximum(const cpu_fold *fold, const float *x, size_t rows, size_t columns,
                                size_t lanes) {
     const vf32 lowest = vf32_splat(-INFINITY);
     vf32 best = lowest;
+    vf32 least = -lowest;
     for (size_t row = 0; row < rows; row++) {
         for (size_t column = 0; column < columns; column++) {
             const vf32 value = vf32_load_first(
                 x + (row * fold->row_stride) + (column * fold->column_stride), lanes);
             best = vf32_if_less(best, value, value, best);
+            least = vf32_if_less(value, least, value, least);
         }
     }
-    return vf32_if_less(lowest, best, best, vf32_load_first(x, lanes));
+    return vf32_if_less(best, least, vf32_splat(NAN), best);
 }
 
 VEC_INLINE void pool_maxima(const cpu_fold *job, size_t rows, size_t columns) {
