@@ -22,6 +22,17 @@ typedef struct copy_parameters {
     copy_axis axes[COPY_AXES];
 } copy_parameters;
 
+#define CONCAT_PARTS 4
+
+// Each row of the output has `width` words from these parts, from column `first` on. Among those, a
+// part starts where the one before it ends.
+typedef struct concat_parameters {
+    int count;
+    int row, first;
+    fast_divisor width;
+    int ends[CONCAT_PARTS];
+} concat_parameters;
+
 // The output is [outer][indexes][inner], and `blocks` of the outer ones share a batch of indexes.
 typedef struct gather_parameters {
     int count, length;

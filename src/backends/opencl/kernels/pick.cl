@@ -1,4 +1,4 @@
-// Nearest resizing, and padding that repeats the input: a word to each work-item. The host defines
+// Nearest resizing and padding: a word to each work-item. The host defines
 // WORD. `filler` has the word for what lies outside the input.
 #include "sampling.cl"
 

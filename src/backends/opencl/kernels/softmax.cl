@@ -10,10 +10,10 @@ typedef ulong weight;
 
 // Rounded correctly, which few GPUs' division is. The low bit stands for any remainder.
 static inline float reciprocal(float number) {
-    int exponent;
-    const ulong digits = max(convert_ulong_sat(frexp(number, &exponent) * 0x1p24f), 1UL);
+    const int exponent = (as_int(number) >> 23) - 150;
+    const ulong digits = (as_int(number) & 0x7FFFFF) | 0x800000;
     const ulong quotient = (1UL << 62) / digits;
-    return ldexp(convert_float_rte(quotient | (quotient * digits != 1UL << 62)), -38 - exponent);
+    return ldexp(convert_float_rte(quotient | (quotient * digits != 1UL << 62)), -62 - exponent);
 }
 #else
 typedef float weight;

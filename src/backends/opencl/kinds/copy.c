@@ -1,45 +1,28 @@
-// The moving layers that come as boxes, with a launch for each box.
+// The other moving layers, as boxes, with a launch for each box.
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/words.h"
 
 #include <string.h>
 
-enum { PAD_VALUE = 2, FEW_AXES = 4 };
-
-static const ulna_tensor *pad_value(const ulna_layer *layer) {
-    return layer->op == ULNA_OP_PAD ? layer->inputs[PAD_VALUE] : NULL;
-}
+enum { FEW_AXES = 4 };
 
 static ulna_status supports(const opencl_model *model, const ulna_layer *layer,
                             ulna_error *reason) {
     (void)model;
-    if (!ulna_has_boxes(layer)) {
-        return ULNA_UNSUPPORTED;
-    }
-    const ulna_tensor *value = pad_value(layer);
-    if (value && !value->is_constant && !ulna_same_encoding(value, layer->inputs[0])) {
-        return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
-                         "its value is neither constant nor encoded as its input is");
-    }
-    return ulna_check_movable(layer, reason);
-}
-
-static uint64_t host_inputs(const ulna_layer *layer) {
-    return layer->op == ULNA_OP_CONCAT ? 0 : ulna_opencl_all_but_first(layer);
+    const bool has_own_kind = layer->op == ULNA_OP_CONCAT || layer->op == ULNA_OP_PAD;
+    return ulna_has_boxes(layer) && !has_own_kind ? ulna_check_movable(layer, reason)
+                                                  : ULNA_UNSUPPORTED;
 }
 
 static size_t packed_size(const opencl_model *model, const ulna_layer *layer) {
     (void)model;
-    const ulna_tensor *value = pad_value(layer);
-    const bool fills = layer->op == ULNA_OP_PAD || layer->op == ULNA_OP_SPACE_TO_BATCH;
-    return fills && (!value || value->is_constant) ? OPENCL_WIDEST_WORD : 0;
+    return layer->op == ULNA_OP_SPACE_TO_BATCH ? OPENCL_WIDEST_WORD : 0;
 }
 
 static ulna_status pack(const opencl_model *model, const ulna_layer *layer, void *packed,
                         ulna_error *error) {
-    return packed_size(model, layer)
-               ? ulna_opencl_pack_filler(model, layer, pad_value(layer), packed, error)
-               : ULNA_OK;
+    return packed_size(model, layer) ? ulna_opencl_pack_filler(model, layer, NULL, packed, error)
+                                     : ULNA_OK;
 }
 
 // A box in bytes, with its axes innermost first and merged where they can be. The first is a run
@@ -123,26 +106,11 @@ static void describe(const opencl_planner *planner, const ulna_box *box, opencl_
     ulna_opencl_set_parameters(call, &p, sizeof p);
 }
 
-// Boxes come in the order of the layer's inputs and outputs, so each search goes on from the last.
 typedef struct copier {
     opencl_planner *planner;
-    size_t input, output;
+    size_t output; // boxes come in the order of the outputs
     ulna_status status;
 } copier;
-
-static opencl_place source_of(copier *self, const ulna_tensor *tensor) {
-    const ulna_layer *layer = self->planner->layer;
-    if (!tensor ||
-        (tensor->is_constant && tensor != layer->inputs[0] && tensor == pad_value(layer))) {
-        return ulna_opencl_packed(self->planner, 0);
-    }
-    size_t input = layer->op == ULNA_OP_CONCAT ? self->input : 0;
-    while (layer->inputs[input] != tensor) {
-        input++;
-    }
-    self->input = input;
-    return ulna_opencl_input(self->planner, layer, input);
-}
 
 static void launch_box(void *user, const ulna_box *box) {
     copier *self = user;
@@ -155,7 +123,8 @@ static void launch_box(void *user, const ulna_box *box) {
     }
     opencl_call call = {0};
     describe(planner, box, &call);
-    opencl_pass(&call, source_of(self, box->from.tensor));
+    opencl_pass(&call, box->from.tensor ? ulna_opencl_input(planner, planner->layer, 0)
+                                        : ulna_opencl_packed(planner, 0));
     opencl_pass_output(&call, ulna_opencl_output(planner, self->output));
     self->status = ulna_opencl_launch(planner, &call);
 }
@@ -168,7 +137,7 @@ static ulna_status plan(opencl_planner *planner) {
 
 const opencl_kind ulna_opencl_copy = {
     .name = "copy",
-    .host_inputs = host_inputs,
+    .host_inputs = ulna_opencl_all_but_first,
     .supports = supports,
     .packed_size = packed_size,
     .pack = pack,

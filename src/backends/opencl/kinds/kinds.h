@@ -9,8 +9,8 @@ extern const opencl_kind ulna_opencl_depthwise, ulna_opencl_conv, ulna_opencl_co
 extern const opencl_kind ulna_opencl_pool, ulna_opencl_reduce, ulna_opencl_arg_reduce;
 extern const opencl_kind ulna_opencl_softmax, ulna_opencl_normalize, ulna_opencl_group_norm,
     ulna_opencl_local_response, ulna_opencl_attention;
-extern const opencl_kind ulna_opencl_nearest_resize, ulna_opencl_linear_resize, ulna_opencl_mirror,
-    ulna_opencl_gather, ulna_opencl_copy;
+extern const opencl_kind ulna_opencl_nearest_resize, ulna_opencl_linear_resize, ulna_opencl_pad,
+    ulna_opencl_concat, ulna_opencl_gather, ulna_opencl_copy;
 
 // The `host_inputs` of a kind whose other inputs are all parameters.
 uint64_t ulna_opencl_all_but_first(const ulna_layer *layer);

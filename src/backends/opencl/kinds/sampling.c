@@ -1,5 +1,5 @@
-// Resizing, and padding that repeats the input. Each output position of an axis that changes has a
-// sample, which says where its inputs are.
+// Resizing and padding. Each output position of an axis that changes has a sample, which says where
+// its inputs are.
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/words.h"
 #include "base/axes.h"
@@ -7,6 +7,8 @@
 
 #include <ulna/ops/moving.h>
 #include <ulna/ops/sampling.h>
+
+enum { PAD_VALUE = 2 };
 
 static ulna_resize_axis resized_axis(const ulna_layer *layer, int32_t axis) {
     return ulna_resize_axis_of(layer->desc, layer->inputs, &layer->outputs[0]->shape, axis);
@@ -34,8 +36,8 @@ static ulna_resize_pair resized_source(const ulna_layer *layer, int32_t axis, in
 static ulna_resize_pair padded_source(const ulna_layer *layer, int32_t axis, int64_t index) {
     const ulna_pad_mode mode = ((const ulna_pad_desc *)layer->desc)->mode;
     const ulna_padded_axis along = ulna_padded_axis_of(layer, axis);
-    return (ulna_resize_pair){along.first +
-                              ulna_pad_source(mode, index - along.before, along.kept)};
+    const int64_t source = ulna_pad_source(mode, index - along.before, along.kept);
+    return (ulna_resize_pair){source < 0 ? source : along.first + source};
 }
 
 static void list_samples(const ulna_layer *layer, int32_t axis, size_t stride, sample *samples) {
@@ -101,14 +103,21 @@ static ulna_status pass_samples(opencl_planner *planner, size_t copied, sampling
     return ULNA_OK;
 }
 
+static bool has_variable_filler(const ulna_layer *layer) {
+    const ulna_tensor *value = layer->op == ULNA_OP_PAD ? layer->inputs[PAD_VALUE] : NULL;
+    return value && !value->is_constant;
+}
+
 static ulna_status plan_picks(opencl_planner *planner) {
-    const ulna_tensor *y = planner->layer->outputs[0];
-    const size_t run = copied_elements(planner->layer) * opencl_element_size(y);
+    const ulna_layer *layer = planner->layer;
+    const size_t size = opencl_element_size(layer->outputs[0]);
+    const size_t run = copied_elements(layer) * size;
     opencl_call call = {&ulna_opencl_pick_cl, .group_size = 256};
-    const size_t word = ulna_opencl_define_word(&call, run);
-    call.items = ulna_tensor_bytes(y) / word;
+    const size_t word = ulna_opencl_define_word(&call, has_variable_filler(layer) ? size : run);
+    call.items = ulna_tensor_bytes(layer->outputs[0]) / word;
     ULNA_TRY(pass_samples(planner, run / word, &(sampling_parameters){(int)call.items}, &call));
-    opencl_pass(&call, ulna_opencl_packed(planner, 0));
+    opencl_pass(&call, has_variable_filler(layer) ? ulna_opencl_input(planner, layer, PAD_VALUE)
+                                                  : ulna_opencl_packed(planner, 0));
     opencl_pass_output(&call, ulna_opencl_output(planner, 0));
     return ulna_opencl_launch(planner, &call);
 }
@@ -145,16 +154,23 @@ static ulna_status supports_nearest(const opencl_model *model, const ulna_layer 
 
 static size_t packed_size(const opencl_model *model, const ulna_layer *layer) {
     (void)model;
-    const ulna_resize_desc *desc = layer->desc;
-    return desc->coordinates == ULNA_CROP ? OPENCL_WIDEST_WORD : 0;
+    const bool fills = layer->op == ULNA_OP_PAD
+                           ? !has_variable_filler(layer)
+                           : ((const ulna_resize_desc *)layer->desc)->coordinates == ULNA_CROP;
+    return fills ? OPENCL_WIDEST_WORD : 0;
 }
 
 static ulna_status pack(const opencl_model *model, const ulna_layer *layer, void *packed,
                         ulna_error *error) {
+    if (!packed_size(model, layer)) {
+        return ULNA_OK;
+    }
+    if (layer->op == ULNA_OP_PAD) {
+        return ulna_opencl_pack_filler(model, layer, layer->inputs[PAD_VALUE], packed, error);
+    }
     float outside = ((const ulna_resize_desc *)layer->desc)->outside_value;
     const ulna_tensor value = {.type = ULNA_FLOAT32, .data = &outside};
-    return packed_size(model, layer) ? ulna_opencl_pack_filler(model, layer, &value, packed, error)
-                                     : ULNA_OK;
+    return ulna_opencl_pack_filler(model, layer, &value, packed, error);
 }
 
 static ulna_status supports_linear(const opencl_model *model, const ulna_layer *layer,
@@ -170,10 +186,15 @@ static ulna_status supports_linear(const opencl_model *model, const ulna_layer *
     return opencl_maps_floats(layer) || opencl_maps_bytes(layer) ? ULNA_OK : ULNA_UNSUPPORTED;
 }
 
-static ulna_status supports_mirror(const opencl_model *model, const ulna_layer *layer,
-                                   ulna_error *reason) {
+static ulna_status supports_pad(const opencl_model *model, const ulna_layer *layer,
+                                ulna_error *reason) {
     (void)model;
-    return ulna_has_boxes(layer) ? ULNA_UNSUPPORTED : ulna_check_movable(layer, reason);
+    if (has_variable_filler(layer) &&
+        !ulna_same_encoding(layer->inputs[PAD_VALUE], layer->inputs[0])) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
+                         "its value is neither constant nor encoded as its input is");
+    }
+    return ulna_check_movable(layer, reason);
 }
 
 const opencl_kind ulna_opencl_nearest_resize = {
@@ -195,10 +216,12 @@ const opencl_kind ulna_opencl_linear_resize = {
     .plan = plan_blends,
 };
 
-const opencl_kind ulna_opencl_mirror = {
-    .name = "mirror_pad",
+const opencl_kind ulna_opencl_pad = {
+    .name = "pad",
     .op = ULNA_OP_PAD,
     .host_inputs = ulna_opencl_all_but_first,
-    .supports = supports_mirror,
+    .supports = supports_pad,
+    .packed_size = packed_size,
+    .pack = pack,
     .plan = plan_picks,
 };

@@ -14,7 +14,8 @@ ulna_status ulna_opencl_pack_filler(const opencl_model *model, const ulna_layer 
                                     const ulna_tensor *value, void *packed, ulna_error *error) {
     ulna_tensor empty = *layer->outputs[0];
     ulna_tensor padded = empty;
-    int64_t amounts[] = {0, (int64_t)(OPENCL_WIDEST_WORD / opencl_element_size(&padded))};
+    const size_t size = ulna_max_size(opencl_element_size(&padded), 1);
+    int64_t amounts[] = {0, (int64_t)(OPENCL_WIDEST_WORD / size)};
     const ulna_tensor pads = {.type = ULNA_INT64, .shape = ULNA_SHAPE(2), .data = amounts};
     empty.shape = (ulna_shape)ULNA_SHAPE(0);
     padded.shape = (ulna_shape)ULNA_SHAPE(amounts[1]);
