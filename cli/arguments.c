@@ -50,6 +50,8 @@ static const flag flags[] = {
     {"conform", 0, "tolerance", "X", FIELD(OPTIONAL_NUMBER, tolerance),
      "relative L2 error allowed (1e-4; 0 for integers)"},
     {"conform", 0, "rounds", "N", FIELD(COUNT, rounds), "networks for each variant and type (4)"},
+    {"conform", 0, "sample", "N", FIELD(COUNT, sample), "run only N of each case's networks"},
+    {"conform", 0, "claims", NULL, FIELD(BOOL, claims), "list what it claims, and run nothing"},
     {"conform", 0, "only", "CASE", FIELD(TEXT, only), "run one case, such as conv"},
 
     {"timing", 0, "runs", "N", FIELD(COUNT, runs), "time this many runs"},

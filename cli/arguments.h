@@ -44,9 +44,9 @@ typedef struct arguments {
     double seconds;
 
     const char *output, *labels, *dot, *trace, *against, *only;
-    int64_t top, rounds;
+    int64_t top, rounds, sample;
     optional_number tolerance;
-    bool portable;
+    bool portable, claims;
 } arguments;
 
 // `words` starts with the command's name, and must outlive the result. Free that even on failure.

@@ -21,8 +21,8 @@ This page is generated from the library's own tables:
 
 Each layer is declared in a header under `include/ulna/ops/`. A type is listed where the backend
 takes at least one form of the layer in `ulna conform`; `ulna explain` tells what it takes of a
-given model. What `cpu` leaves runs on `ref`. A `q` marks a quantised type, and `float32/qint8` is a
-float input with quantised weights. These names stand for several types:
+given model. What a backend leaves runs on the next in the list. A `q` marks a quantised type, and
+`float32/qint8` is a float input with quantised weights. These names stand for several types:
 """
 GROUPS = {
     "floats": "float32, float16, bfloat16, float64",
@@ -57,7 +57,8 @@ def shortened(types: str) -> str:
 
 
 def claimed_types(build: Path, backend: str, *flags: str) -> dict[str, str]:
-    report = json.loads(output_of(build / "ulna", "conform", backend, "--json", *flags))
+    command: list[str | Path] = [build / "ulna", "conform", backend, "--claims", "--json", *flags]
+    report = json.loads(output_of(*command))
     return {case["name"]: shortened(", ".join(case["types"])) for case in report["cases"]}
 
 
@@ -70,11 +71,15 @@ def page(build: Path) -> str:
     ref = claimed_types(build, "ref")
     # Every machine has the portable kernels.
     cpu = claimed_types(build, "cpu", "--option", "cpu.isa=portable", "--threads", "1")
+    # And with the tests' packages, PoCL.
+    opencl = claimed_types(build, "opencl", "--option", "opencl.device=cpu")
     if missing := [name for name in lists["kernel"] if name not in ref]:
         sys.exit(f"cli/conform/ has no case for {', '.join(missing)}")
     lines = [INTRODUCTION, *(f"- {group}: {members}" for group, members in GROUPS.items())]
-    lines += ["", "| Layer | `ref` | `cpu` |", "| --- | --- | --- |"]
-    lines += [f"| `{name}` | {ref[name]} | {cpu[name]} |" for name in lists["kernel"]]
+    lines += ["", "| Layer | `ref` | `cpu` | `opencl` |", "| --- | --- | --- | --- |"]
+    lines += [
+        f"| `{name}` | {ref[name]} | {cpu[name]} | {opencl[name]} |" for name in lists["kernel"]
+    ]
     lines += ["", "| Other layers | How they run |", "| --- | --- |"]
     lines += [f"| {quoted(lists[kind])} | {how} |" for kind, how in WITHOUT_KERNEL.items()]
     for name, title in FORMATS.items():

@@ -8,9 +8,11 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <ulna/backend.h>
 
 enum { USUAL_ROUNDS = 4, MOST_REPORTED = 3 }; // failures, for each case
+enum { SECONDS_BETWEEN_NOTES = 3 };
 
 static const encoding encodings[] = {
     {"float32", ULNA_FLOAT32},
@@ -29,6 +31,7 @@ static const encoding encodings[] = {
     {"float32/qint8", ULNA_FLOAT32, false, ULNA_INT8},
     {"float32/qint4", ULNA_FLOAT32, false, ULNA_INT4},
 };
+enum { ENCODING_COUNT = sizeof encodings / sizeof *encodings };
 
 typedef struct tally {
     const job *work;
@@ -36,6 +39,7 @@ typedef struct tally {
     uint64_t networks, failed;
     double error;
     json_t *failures;
+    time_t *next_note;
 } tally;
 
 static void add_text(void *user, const char *text, size_t length) {
@@ -96,23 +100,56 @@ static ulna_status try_network(tally *t, const encoding *type, int32_t variant, 
     return ULNA_OK;
 }
 
-static ulna_status try_case(tally *t, json_t *record, ulna_error *error) {
-    const int64_t rounds = t->work->given->rounds ? t->work->given->rounds : USUAL_ROUNDS;
-    const int32_t variants = t->tested->variants;
-    json_t *types = json_array();
-    put_text(record, "name", t->tested->name);
-    put(record, "types", types);
-    for (const encoding *type = encodings; type < encodings + (sizeof encodings / sizeof *type);
-         type++) {
-        const uint64_t before = t->networks;
-        const bool applies = t->tested->has_weights || type->is_quantized || !type->weights;
-        for (int64_t i = 0; applies && i < rounds * variants; i++) {
-            ULNA_TRY(try_network(t, type, (int32_t)(i % variants), i / variants, error));
+// A step that visits each of `count` places once, and keeps those visited so far evenly spread.
+static uint64_t golden_step(uint64_t count) {
+    for (uint64_t step = (uint64_t)(0.618 * (double)count);; step++) {
+        uint64_t divisor = count;
+        for (uint64_t rest = step; rest;) {
+            const uint64_t remainder = divisor % rest;
+            divisor = rest;
+            rest = remainder;
         }
-        if (t->networks > before) {
-            append(types, text_record(type->name));
+        if (divisor == 1) {
+            return step;
         }
     }
+}
+
+static void show_progress(const tally *t) {
+    if (time(NULL) >= *t->next_note) {
+        *t->next_note = time(NULL) + SECONDS_BETWEEN_NOTES;
+        print_note("%s: %llu networks so far, %llu failed", t->tested->name,
+                   (unsigned long long)t->networks, (unsigned long long)t->failed);
+    }
+}
+
+// A case's networks are numbered by type, round and variant.
+static ulna_status try_case(tally *t, json_t *record, ulna_error *error) {
+    const arguments *given = t->work->given;
+    const uint64_t variants = (uint64_t)t->tested->variants;
+    const uint64_t per_type = variants * (uint64_t)(given->rounds ? given->rounds : USUAL_ROUNDS);
+    const uint64_t count = per_type * ENCODING_COUNT;
+    const uint64_t most = given->sample ? (uint64_t)given->sample : count;
+    const uint64_t step = given->sample ? golden_step(count) : 1;
+    bool is_claimed[ENCODING_COUNT] = {false};
+    for (uint64_t i = 0, at = 0; i < count && t->networks < most; i++, at = (at + step) % count) {
+        const encoding *type = &encodings[at / per_type];
+        const uint64_t before = t->networks;
+        if (t->tested->has_weights || type->is_quantized || !type->weights) {
+            ULNA_TRY(try_network(t, type, (int32_t)(at % variants),
+                                 (int64_t)(at % per_type / variants), error));
+        }
+        is_claimed[at / per_type] |= t->networks > before;
+        show_progress(t);
+    }
+    json_t *types = json_array();
+    for (size_t i = 0; i < ENCODING_COUNT; i++) {
+        if (is_claimed[i]) {
+            append(types, text_record(encodings[i].name));
+        }
+    }
+    put_text(record, "name", t->tested->name);
+    put(record, "types", types);
     put_count(record, "networks", t->networks);
     put_count(record, "failed", t->failed);
     put_number(record, "largest_error", t->error);
@@ -123,12 +160,14 @@ static ulna_status try_cases(const job *work, json_t *cases, json_t *failures, u
     static const test_case *const lists[] = {arithmetic_cases, movement_cases, sequence_cases,
                                              subgraph_cases, NULL};
     const char *only = work->given->only;
+    time_t next_note = time(NULL) + SECONDS_BETWEEN_NOTES;
     for (const test_case *const *list = lists; *list; list++) {
         for (const test_case *each = *list; each->name; each++) {
             if (!only || strcmp(only, each->name) == 0) {
                 json_t *record = json_object();
                 append(cases, record);
-                ULNA_TRY(try_case(&(tally){work, each, .failures = failures}, record, error));
+                tally counts = {work, each, .failures = failures, .next_note = &next_note};
+                ULNA_TRY(try_case(&counts, record, error));
             }
         }
     }

@@ -188,7 +188,8 @@ verdict run_trial(const job *work, const maker *m, bool simplify, bool is_concur
     verdict result = {.is_claimed = true};
     if (ulna_optimize(m->network, &options, &t.model, &result.fault) == ULNA_OK) {
         result.is_claimed = has_layer_on(t.model, backend);
-        if (result.is_claimed && run_reference(&t, options, &result.fault) == ULNA_OK) {
+        if (result.is_claimed && !work->given->claims &&
+            run_reference(&t, options, &result.fault) == ULNA_OK) {
             result = run_sessions(&t, is_concurrent ? SESSIONS : 1);
         }
     }

@@ -33,6 +33,24 @@ def test_cpu_passes():
     assert result["failures"] == []
 
 
+def test_a_sample_takes_as_many_of_each_case_in_several_types():
+    cases = ulna_json("conform", "ref", "--sample", 3)["cases"]
+    assert {case["networks"] for case in cases} == {3}
+    assert sum(len(case["types"]) > 1 for case in cases) > 0.9 * len(cases)
+    assert flawed("gain", "unary", "--sample", 1, code=1)["failed"] == 1
+
+
+def test_a_sample_that_is_large_enough_is_the_whole_run():
+    whole = ("conform", "ref", "--only", "pool")
+    assert ulna_json(*whole, "--sample", 10**6) == ulna_json(*whole)
+
+
+def test_claims_are_listed_without_running():
+    (listed,) = flawed("gain", "unary", "--claims", code=0)["cases"]
+    (tested,) = flawed("gain", "unary", code=1)["cases"]
+    assert (listed["types"], listed["networks"]) == (tested["types"], tested["networks"])
+
+
 def test_the_author_sets_the_tolerance():
     result = flawed("gain", "unary", code=1)
     assert result["cases"][0]["largest_error"] == pytest.approx(1e-3, rel=0.01)
