@@ -4,6 +4,7 @@
 #   make demo   classifies a picture with a small model
 #   make test   the C and Python tests; ULNA_TEST_DATA adds those on published models
 #   make test-exported   large ONNX models, exported or downloaded once into EXPORTED_MODELS
+#   make test-opencl   the whole conformance run on PoCL, and more of Oclgrind; it takes an hour
 #   make lint   formatting, static analysis, the rules for includes and headers, and the ABI
 #   make abi    records a deliberate change to the public interface in include/ulna.abi
 #   make coverage   the lines of src/ that the C and Python tests run
@@ -38,7 +39,7 @@ endif
 CI_PACKAGES := libsimde-dev qemu-user libcmocka-dev:arm64
 
 .PHONY: all demo test test-exported test-packages test-nnapi-pytorch bench bench-gpu coverage lint abi clean \
-    test-long fuzz test-tools configure-tests ci-tools ci-packages venv-package
+    test-long test-opencl fuzz test-tools configure-tests ci-tools ci-packages venv-package
 # Only ci-tools has parts that can run side by side.
 ifneq ($(MAKECMDGOALS),ci-tools)
 .NOTPARALLEL:
@@ -73,6 +74,11 @@ test-long: test
 	$(CONFIGURE) threads
 	cmake --build --preset threads --target test_reliability_threads
 	build/threads/tests/test_reliability_threads
+
+test-opencl: configure-tests
+	cmake --build build
+	ctest --preset tests -R opencl
+	ULNA_ALL_OF_OPENCL=1 $(PYTHON) -m pytest -q tests/backends/opencl
 
 FUZZ_TARGETS ?= tflite onnx ulna nnapi npy graph
 FUZZ_SECONDS ?= 900

@@ -24,7 +24,8 @@ Command = list[str]
 def project_files(paths: list[str]) -> list[Path]:
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", *paths]
     names = subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")
-    return [ROOT / name for name in names if name.endswith((".c", ".h")) and (ROOT / name).exists()]
+    files = [ROOT / name for name in names if name.endswith((".c", ".h", ".cl"))]
+    return [file for file in files if file.exists()]
 
 
 def header_commands(header: Path) -> list[Command]:

@@ -4,7 +4,8 @@ find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 file(GLOB_RECURSE programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
 file(GLOB_RECURSE shared CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 list(REMOVE_ITEM shared ${programs})
-list(FILTER shared EXCLUDE REGEX "^(plugins|fuzz)/")
+list(FILTER shared EXCLUDE REGEX "^(plugins|fuzz|backends/opencl)/")
+list(FILTER programs EXCLUDE REGEX "^backends/opencl/")
 
 add_library(ulna_test_support STATIC ${shared})
 target_include_directories(ulna_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
@@ -35,4 +36,9 @@ target_compile_definitions(test_formats_ulna_files PRIVATE
 
 if(ULNA_CLI)
   add_subdirectory(fuzz)
+endif()
+
+# They need a driver, which no cross build has, and whose own leaks a sanitizer would report.
+if(ULNA_OPENCL_INCLUDES AND NOT CMAKE_CROSSCOMPILING AND NOT ULNA_SANITIZE)
+  add_subdirectory(backends/opencl)
 endif()

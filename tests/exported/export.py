@@ -133,6 +133,10 @@ WRITERS = {
     "minilm_vocab.txt": functools.partial(download_minilm, "vocab.txt"),
     "resnet18_qdq.onnx": write_qdq_resnet,
     **{
+        f"{name}_script.onnx": functools.partial(write_vision, name, False)
+        for name in ("mobilenet_v2", "efficientnet_b0", "resnet50")
+    },
+    **{
         f"{name}_{exporter}.onnx": functools.partial(write, exporter == "dynamo")
         for exporter in ("script", "dynamo")
         for name, write in EXPORTED.items()

@@ -102,6 +102,15 @@ def test_minilm_at_changing_shapes(source):
     assert_transformer(f"minilm_{source}", 6)
 
 
+@pytest.mark.parametrize(
+    "name", ["mobilenet_v2", "mobilenet_v3_small", "efficientnet_b0", "resnet50", "minilm"]
+)
+def test_opencl_runs_every_layer(name):
+    path = find(f"{name}_script.onnx")
+    feed = sentences(2, 32) if name == "minilm" else images(1)
+    agree(engine.Model(path, backends="opencl"), graphs.oracle(path), feed)
+
+
 @each_exporter
 def test_distilgpt2_decodes_with_a_cache(exporter):
     loaded, peer = load(f"distilgpt2_{exporter}")

@@ -18,17 +18,18 @@ PLANTED = BUILD / "tests/plugins/planted_error.so"
 def ulna(*words, code=0, **options):
     """Both streams must be valid UTF-8, and the exit code the one expected."""
     command = [BUILD / "ulna", *(w if isinstance(w, bytes | Path) else str(w) for w in words)]
-    result = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, **options)
+    options.setdefault("timeout", 120)
+    result = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
     assert result.returncode == code, result.stderr
     assert "Sanitizer" not in result.stderr and "runtime error" not in result.stderr, result.stderr
     return result
 
 
-def ulna_json(*words, code=0):
+def ulna_json(*words, code=0, **options):
     def refuse(constant):
         raise AssertionError(f"{constant} is not JSON")
 
-    return json.loads(ulna(*words, "--json", code=code).stdout, parse_constant=refuse)
+    return json.loads(ulna(*words, "--json", code=code, **options).stdout, parse_constant=refuse)
 
 
 def failure(*words, code=1):
