@@ -1,6 +1,7 @@
 """No published model leaves a layer of any weight to ref."""
 
 import pytest
+
 from harness import data
 from harness.command import ulna_json
 

@@ -117,7 +117,7 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
         g->batch * self->y.phases * self->y.patches * self->x.phases * self->x.patches;
     const size_t vectors = cpu_output_pixels(g) * ulna_divide_up(g->outputs, lanes);
     plan->phases[0] =
-        (cpu_phase){patches * self->channel_tasks, vectors * (4 + (g->y.taps * g->x.taps / 2))};
+        (cpu_phase){patches * self->channel_tasks, vectors * (8 + (g->y.taps * g->x.taps / 2))};
     plan->thread_scratch = cells_for(&g->y, self->y.outputs) * row_size;
     return ULNA_OK;
 }

@@ -101,8 +101,8 @@ static ulna_quantization quantization_of(const quantized_input *input) {
     float low = 0;
     float high = 0;
     for (size_t i = 0; i < PIECES; i++) {
-        low = fminf(low, input->ranges[i][0]);
-        high = fmaxf(high, input->ranges[i][1]);
+        low = input->ranges[i][0] < low ? input->ranges[i][0] : low;
+        high = input->ranges[i][1] > high ? input->ranges[i][1] : high;
     }
     return ulna_dynamic_quantization(low, high);
 }

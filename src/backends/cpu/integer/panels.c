@@ -91,12 +91,15 @@ static bool may_check(const packer *p) {
     const cpu_panel_shape *shape = &p->job->shape;
     const size_t vector_steps = shape->depth / 4 * shape->columns / p->kernels->lanes;
     return cpu_checks_rows(p->job->checked_form) && p->kernels->paired &&
-           vector_steps >= (p->job->checked_form == CPU_CENTRED ? 48 : 32);
+           (p->job->checked_form == CPU_CENTRED ? shape->depth >= 24 && vector_steps >= 48
+                                                : shape->depth >= 32 && vector_steps >= 32);
 }
 
-// Scheduling takes most of the time of packing. It cannot beat checks that many panels share.
+// Scheduling takes most of the time of packing, and seldom beats checks that many panels share. It
+// does for weights with a zero point of their own: those have one scale, so most are small.
 static bool is_worth_scheduling(const packer *p) {
-    return p->kernels->step_bytes && !(may_check(p) && p->panels_each >= 4);
+    const bool checks_win = may_check(p) && p->panels_each >= 4 && p->job->zero_point == 128;
+    return p->kernels->step_bytes && !checks_win;
 }
 
 // What a panel costs in the form that is the alternative to CPU_BYTES. Checking the rows is paid

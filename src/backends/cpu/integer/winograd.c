@@ -7,6 +7,11 @@
 #include "backends/cpu/integer/panels.h"
 #include "backends/cpu/integer/tail.h"
 
+#include <math.h>
+#include <stdlib.h>
+
+#define FEW_TILES 16 // too few to be worth many megabytes of weights
+
 typedef struct winograd_header {
     cpu_tail tail;
     size_t tile; // outputs along its side
@@ -41,10 +46,29 @@ static size_t tile_count(const cpu_geometry *g, size_t tile) {
     return g->batch * ulna_divide_up(g->y.output, tile) * ulna_divide_up(g->x.output, tile);
 }
 
-// The transforms leave 2 or 6 low bits of each sum at zero, and the rest must hold it.
-static bool is_exact(const cpu_linear *linear, size_t tile) {
-    const size_t largest = 128 + ulna_cpu_weight_offset(linear);
-    return 128 * largest * linear->depth < (size_t)1 << (tile == 2 ? 29 : 25);
+// The most that the sizes of one output's weights add up to, by their type or by their values.
+static size_t weight_bound(const cpu_linear *linear) {
+    return (128 + ulna_cpu_weight_offset(linear)) * linear->depth;
+}
+
+static size_t heaviest_filter(const cpu_linear *linear) {
+    size_t heaviest = 0;
+    for (size_t output = 0; output < linear->columns; output++) {
+        const cpu_filter filter = ulna_cpu_linear_filter(linear, output);
+        size_t weight = 0;
+        for (size_t i = 0; i < linear->depth; i++) {
+            weight += (size_t)abs(cpu_filter_weight(&filter, i));
+        }
+        heaviest = ulna_max_size(heaviest, weight);
+    }
+    return heaviest;
+}
+
+// The transforms leave 2 or 6 low bits of each sum at zero, and the rest must hold it. Inputs are
+// at most 128 in size.
+static bool is_exact(const cpu_linear *linear, size_t tile, bool reads_weights) {
+    const size_t limit = ((size_t)1 << (tile == 2 ? 29 : 25)) / 128;
+    return weight_bound(linear) < limit || (reads_weights && heaviest_filter(linear) < limit);
 }
 
 // In quarters of a cycle. Tile 0 is the direct product. Arithmetic hides only part of the wait for
@@ -54,7 +78,10 @@ static double cost_of(const cpu_model *model, const cpu_geometry *g, size_t tile
     const double vectors = (double)ulna_divide_up(g->outputs, kernels->lanes);
     const double pairs = (double)g->channels / 2;
     const double weights = (double)(g->channels * g->outputs * (tile ? 2 * positions(tile) : 9));
-    const double fetching = weights > (double)model->cache_size / 2 ? weights / 4 : 0;
+    const double fetching = weights > (double)model->cache_size / 2 ? weights / 3 : 0;
+    if (tile && fetching > 0 && tile_count(g, tile) < FEW_TILES) {
+        return INFINITY;
+    }
     if (!tile) {
         const double pair_cost = kernels->step_bytes
                                      ? 2.0 * kernels->byte_cost / (double)kernels->step_bytes
@@ -67,11 +94,12 @@ static double cost_of(const cpu_model *model, const cpu_geometry *g, size_t tile
 }
 
 // A larger tile has more weights to load and keep, so it must be clearly quicker.
-static size_t choose_tile(const cpu_model *model, const cpu_linear *linear) {
+static size_t choose_tile(const cpu_model *model, const cpu_linear *linear, bool reads_weights) {
     size_t best = 0;
     for (size_t tile = 2; model->winograd && tile <= 4; tile += 2) {
-        if (is_exact(linear, tile) && cost_of(model, &linear->geometry, tile) <
-                                          0.85 * cost_of(model, &linear->geometry, best)) {
+        if (cost_of(model, &linear->geometry, tile) <
+                0.88 * cost_of(model, &linear->geometry, best) &&
+            is_exact(linear, tile, reads_weights)) {
             best = tile;
         }
     }
@@ -81,7 +109,7 @@ static size_t choose_tile(const cpu_model *model, const cpu_linear *linear) {
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)reason;
     cpu_linear linear;
-    return read_layer(layer, &linear) && choose_tile(model, &linear) &&
+    return read_layer(layer, &linear) && choose_tile(model, &linear, false) &&
                    ulna_cpu_rounds_in_int32(&linear)
                ? ULNA_OK
                : ULNA_UNSUPPORTED;
@@ -122,7 +150,7 @@ static ulna_status prepare(const cpu_model *model, const ulna_layer *layer, ulna
     const cpu_linear *linear = &source.linear;
     const cpu_geometry *g = &linear->geometry;
     read_layer(layer, &source.linear);
-    const size_t tile = source.tile = choose_tile(model, linear);
+    const size_t tile = source.tile = choose_tile(model, linear, true);
     const size_t lines = ulna_round_up(linear->depth, CPU_ORDER_WINDOW);
     source.taps =
         ulna_allocate(&model->host->allocator, lines * cpu_panel_columns(model) * sizeof(int16_t));

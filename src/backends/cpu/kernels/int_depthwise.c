@@ -4,6 +4,7 @@
 // slides along its rows.
 // Instruction sets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/bytes.h"
+#include "base/memory.h"
 
 enum { LOW_BIAS, HIGH_BIAS, FACTOR };
 
@@ -66,65 +67,96 @@ VEC_INLINE void convert_inputs(const cpu_patch *patch, loading how, size_t pitch
     }
 }
 
+// Keeps pace with a tile of outputs.
+VEC_INLINE void fetch_ahead(slice *s, size_t width) {
+    const size_t consumed = width * VEC_LANES * ulna_min_size(s->stride * s->stride, 4);
+    VEC_UNROLL
+    for (size_t i = 0; i < consumed; i += ULNA_CACHE_LINE) {
+        vec_prefetch(s->upcoming + i);
+    }
+    s->upcoming += consumed;
+}
+
+// Stores the first `count` of four outputs.
+VEC_INLINE void store_four(const slice *s, const vf32 sums[4], uint8_t *output, size_t count) {
+    vf32 steps[4];
+    VEC_EACH(i, 4) {
+        steps[i] = (sums[i] + s->weights[HIGH_BIAS]) * s->weights[FACTOR];
+    }
+    vu8_store_pieces(output, s->output_step, vu8_round(steps, &s->rounding), 4, count, s->channels);
+}
+
+VEC_INLINE void add_row(const slice *s, const vf32 *cells, const vf32 *taps, vf32 *sums,
+                        size_t width) {
+#pragma GCC unroll 5
+    for (size_t x = 0; x < s->columns; x++) {
+        const vf32 *first = cells + x;
+        if (VEC_REGISTERS < 32) {
+            __asm__("" : "+r"(first)); // with no register to keep a cell in, each use loads it
+        }
+        VEC_EACH(i, width) {
+            sums[i] = vf32_fma(first[i * s->stride], taps[x], sums[i]);
+        }
+    }
+}
+
 // `width` outputs, of which the first `count` are stored.
 VEC_INLINE void convolve_tile(slice *s, const vf32 *cells, size_t width, uint8_t *output,
                               size_t count) {
-    const size_t consumed = width * VEC_LANES * ulna_min_size(s->stride * s->stride, 4);
-    VEC_UNROLL
-    for (size_t i = 0; i < consumed; i += 64) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the tensor
-        __builtin_prefetch((const void *)(s->upcoming + i), 0, 2);
-    }
-    s->upcoming += consumed;
+    fetch_ahead(s, width);
     vf32 sums[8];
-    VEC_UNROLL
-    for (size_t i = 0; i < width; i++) {
+    VEC_EACH(i, width) {
         sums[i] = s->weights[LOW_BIAS];
     }
     const vf32 *taps = s->weights + CPU_PATCH_EXTRAS;
-#pragma GCC unroll 1 // else the compiler finishes one sum after another, and each waits for itself
-    for (size_t y = 0; y < s->rows; y++, cells += s->pitch, taps += s->columns) {
-#pragma GCC unroll 5
-        for (size_t x = 0; x < s->columns; x++) {
-            VEC_UNROLL
-            for (size_t i = 0; i < width; i++) {
-                sums[i] = vf32_fma(cells[(i * s->stride) + x], taps[x], sums[i]);
-            }
-        }
+    size_t rows = s->rows;
+    VEC_ROLLED // else the compiler finishes one sum after another, and each waits for itself
+        do {
+        add_row(s, cells, taps, sums, width);
+        cells += s->pitch;
+        taps += s->columns;
     }
-    VEC_UNROLL
-    for (size_t i = 0; i < width; i++) {
-        sums[i] = (sums[i] + s->weights[HIGH_BIAS]) * s->weights[FACTOR];
-    }
-    VEC_UNROLL
-    for (size_t i = 0; i < width; i += 4) {
-        vu8_store_pieces(output + (i * s->output_step), s->output_step,
-                         vu8_round(sums + i, &s->rounding), 4, i + 4 < width ? 4 : count - i,
-                         s->channels);
+    while (--rows)
+        ;
+    store_four(s, sums, output, width > 4 ? 4 : count);
+    if (width > 4) {
+        store_four(s, sums + 4, output + vec_advance(0, 4 * s->output_step), count - 4);
     }
 }
 
 // `columns` and `stride` are constants for the usual windows. Returns how far it has fetched.
-VEC_INLINE uintptr_t convolve_slice(const cpu_patch *patch, slice s, uint8_t *output,
-                                    size_t columns, size_t stride) {
+VEC_INLINE uintptr_t slide(cpu_patch patch, slice s, uint8_t *output, size_t columns,
+                           size_t stride) {
     s.columns = columns;
     s.stride = stride;
-    const vf32 *cells = (const vf32 *)patch->cells;
-    for (size_t y = 0; y < patch->y.outputs; y++) {
+    const vf32 *cells = (const vf32 *)patch.cells;
+    for (size_t y = 0; y < patch.y.outputs; y++) {
         size_t x = 0;
-        for (; x + 4 < patch->x.outputs; x += 8) {
+        for (; x + 4 < patch.x.outputs; x = vec_advance(x, 8)) {
             convolve_tile(&s, cells + (x * stride), 8, output + (x * s.output_step),
-                          patch->x.outputs - x);
+                          patch.x.outputs - x);
         }
-        if (x < patch->x.outputs) {
+        if (x < patch.x.outputs) {
             convolve_tile(&s, cells + (x * stride), 4, output + (x * s.output_step),
-                          patch->x.outputs - x);
+                          patch.x.outputs - x);
         }
-        cells += patch->y.stride * s.pitch;
-        output += patch->y.output_step;
+        cells += patch.y.stride * s.pitch;
+        output += patch.y.output_step;
     }
     return s.upcoming;
 }
+
+// Functions of their own have all the registers.
+#define SLIDE(name, columns, stride)                                                               \
+    __attribute__((noinline)) static uintptr_t name(const cpu_patch *patch, const slice *s,        \
+                                                    uint8_t *output) {                             \
+        return slide(*patch, *s, output, columns, stride);                                         \
+    }
+
+SLIDE(slide_3_by_1, 3, 1)
+SLIDE(slide_3_by_2, 3, 2)
+SLIDE(slide_5_by_1, 5, 1)
+SLIDE(slide_any, patch->x.taps, patch->x.stride)
 
 static void depthwise(const cpu_patch *given) {
     const cpu_patch copy = *given; // which no store can change
@@ -148,16 +180,13 @@ static void depthwise(const cpu_patch *given) {
         } else {
             convert_inputs(patch, UNSIGNED, s.pitch, c, VEC_LANES);
         }
-        const size_t columns = patch->x.taps;
-        const size_t stride = patch->x.stride;
-        if (columns == 3 && stride == 1) {
-            s.upcoming = convolve_slice(patch, s, patch->output + c, 3, 1);
-        } else if (columns == 3 && stride == 2) {
-            s.upcoming = convolve_slice(patch, s, patch->output + c, 3, 2);
-        } else if (columns == 5 && stride == 1) {
-            s.upcoming = convolve_slice(patch, s, patch->output + c, 5, 1);
+        if (patch->x.taps == 3 && patch->x.stride <= 2) {
+            s.upcoming =
+                (patch->x.stride == 1 ? slide_3_by_1 : slide_3_by_2)(given, &s, patch->output + c);
+        } else if (patch->x.taps == 5 && patch->x.stride == 1) {
+            s.upcoming = slide_5_by_1(given, &s, patch->output + c);
         } else {
-            s.upcoming = convolve_slice(patch, s, patch->output + c, columns, stride);
+            s.upcoming = slide_any(given, &s, patch->output + c);
         }
     }
 }

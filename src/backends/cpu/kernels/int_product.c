@@ -39,9 +39,11 @@ VEC_INLINE void stage_as(cpu_product_form form, const cpu_int_product *product,
     const uint8_t flip = product->flip;
     for (size_t chunk = 0; chunk < panel->chunks; chunk++, tile += DOT_ROWS * VEC_BYTES) {
         vu8 values[DOT_ROWS];
+        size_t offset = 0;
         VEC_UNROLL
         for (size_t r = 0; r < rows; r++) {
-            values[r] = load_chunk(form, first_row + (r * stride), chunk, flip);
+            values[r] = load_chunk(form, first_row + offset, chunk, flip);
+            offset = vec_advance(offset, stride);
 #if DOT_PAIRED
             if (form == CPU_BYTES) {
                 values[r] = vu8_shuffle(values[r], vu8_load(panel->order + (chunk * VEC_BYTES)));
@@ -100,11 +102,12 @@ VEC_INLINE void add_steps(vi32 sums[DOT_ROWS][2], dot_shape shape, bool bytes, p
 }
 
 VEC_INLINE void store_sums(vi32 sums[DOT_ROWS][2], dot_shape shape, uint8_t *to, size_t stride) {
-    VEC_UNROLL
-    for (size_t i = 0; i < shape.rows * shape.vectors; i++) {
-        const size_t r = i / shape.vectors;
-        const size_t v = i % shape.vectors;
-        vi32_store(to + (r * stride) + (v * VEC_BYTES), sums[r][v]);
+    size_t offset = 0;
+    VEC_EACH(r, shape.rows) {
+        VEC_EACH(v, shape.vectors) {
+            vi32_store(to + offset + (v * VEC_BYTES), sums[r][v]);
+        }
+        offset = vec_advance(offset, stride);
     }
 }
 
@@ -117,30 +120,37 @@ VEC_INLINE void store_rounded(vi32 sums[DOT_ROWS][2], dot_shape shape,
     const vf32 factor[2] = {vf32_load(factors), vf32_load(factors + VEC_LANES)};
     const size_t stride = product->output_stride;
     const size_t together = 4 / shape.vectors;
+    size_t offset = 0;
     VEC_UNROLL
-    for (size_t r = 0; r < shape.rows; r += together) {
+    for (size_t r = 0; r < shape.rows;
+         r += together, offset = vec_advance(offset, together * stride)) {
         vf32 steps[4];
         VEC_UNROLL
         for (size_t i = 0; i < 4; i++) {
             const size_t row = ulna_min_size(r + (i / shape.vectors), shape.rows - 1);
             steps[i] = vi32_to_float(sums[row][i % shape.vectors]) * factor[i % shape.vectors];
         }
-        vu8_store_pieces(to + (r * stride), stride, vu8_round(steps, &rounding), together,
-                         shape.rows - r, panel->columns);
+        vu8_store_pieces(to + offset, stride, vu8_round(steps, &rounding), together, shape.rows - r,
+                         panel->columns);
     }
 }
 
 VEC_INLINE void store_floats(vi32 sums[DOT_ROWS][2], dot_shape shape,
                              const cpu_int_product *product, const panel_view *panel, uint8_t *to) {
+    vf32 factors[2];
+    vf32 addends[2];
     VEC_EACH(v, shape.vectors) {
-        const size_t column = panel->first_column + (v * VEC_LANES);
-        const vf32 factor = vf32_load(product->factors + column);
-        const vf32 addend = vf32_load(product->addends + column);
-        VEC_EACH(r, shape.rows) {
-            vf32_store_first((float *)(to + (r * product->output_stride)) + column,
-                             (vi32_to_float(sums[r][v]) * factor) + addend,
+        factors[v] = vf32_load(product->factors + panel->first_column + (v * VEC_LANES));
+        addends[v] = vf32_load(product->addends + panel->first_column + (v * VEC_LANES));
+    }
+    size_t offset = panel->first_column * sizeof(float);
+    VEC_EACH(r, shape.rows) {
+        VEC_EACH(v, shape.vectors) {
+            vf32_store_first((float *)(to + offset) + (v * VEC_LANES),
+                             (vi32_to_float(sums[r][v]) * factors[v]) + addends[v],
                              v + 1 < shape.vectors ? VEC_LANES : panel->columns - (v * VEC_LANES));
         }
+        offset = vec_advance(offset, product->output_stride);
     }
 }
 
@@ -202,7 +212,8 @@ VEC_INLINE void multiply_panel(cpu_int_product product, panel_view panel, size_t
                                bool bytes, bool signed_rows) {
     uint8_t *tile = product.staged;
     size_t row = 0;
-    for (; row + DOT_ROWS <= product.row_count; row += DOT_ROWS, tile += panel.tile_step) {
+    for (; row + DOT_ROWS <= product.row_count;
+         row = vec_advance(row, DOT_ROWS), tile += panel.tile_step) {
         multiply_tile(&product, &panel, (dot_shape){DOT_ROWS, vectors, signed_rows}, bytes, row,
                       tile);
     }
