@@ -53,17 +53,20 @@ static bool add_piece(interleaving *self, const ulna_tensor *tensor, int64_t fir
     return true;
 }
 
+static bool is_one_number(const ulna_tensor *parameter) {
+    return parameter && parameter->is_constant && parameter->data &&
+           ulna_tensor_count(parameter) == 1;
+}
+
 static bool add_slice(interleaving *self, const ulna_layer *slice) {
     const ulna_tensor *const *inputs = slice->inputs;
-    for (size_t i = 1; i < slice->input_count; i++) {
-        if (inputs[i] &&
-            (!inputs[i]->is_constant || !inputs[i]->data || ulna_tensor_count(inputs[i]) != 1)) {
-            return false;
-        }
+    if (!is_one_number(inputs[1]) || !is_one_number(inputs[2]) || !is_one_number(inputs[3]) ||
+        (inputs[4] && !is_one_number(inputs[4]))) {
+        return false;
     }
     const ulna_span span = ulna_slice_span(slice->desc, inputs, inputs[0]->shape.rank - 1);
-    return is_last_axis(inputs[0], inputs[3] ? ulna_parameter_at(inputs[3], 0) : 0) &&
-           span.step == 1 && add_piece(self, slice->outputs[0], span.first);
+    return is_last_axis(inputs[0], ulna_parameter_at(inputs[3], 0)) && span.step == 1 &&
+           add_piece(self, slice->outputs[0], span.first);
 }
 
 static bool add_split(interleaving *self, const ulna_layer *split) {
