@@ -72,10 +72,10 @@ def time_pytorch(model: Any, x: Any, dtype: Any, layout: Any) -> tuple[float, An
 
 def run_ulna(runner: Path, folder: Path, row: Row, options: list[str]) -> tuple[Any, Any]:
     """The runner's figures, and the model's output."""
-    files = [folder / f"input{row.batch}", folder / "output"]
-    command = [runner, folder / f"{row.name}.onnx", row.precision, *files]
-    printed = subprocess.check_output([*command, f"opencl.cache={folder}/cache", *options])
-    return json.loads(printed), np.fromfile(files[1], np.float32)
+    model, x, y = folder / f"{row.name}.onnx", folder / f"input{row.batch}", folder / "output"
+    cache = f"opencl.cache={folder}/cache"
+    printed = subprocess.check_output([runner, model, row.precision, x, y, cache, *options])
+    return json.loads(printed), np.fromfile(y, np.float32)
 
 
 def measure(runner: Path, folder: Path, model: Any, row: Row) -> None:
