@@ -6,7 +6,7 @@ ulna_status ulna_opencl_make_launch(opencl_session *session, const opencl_call *
                                     opencl_launch *launch, ulna_error *error) {
     const opencl_kernel *kernel = NULL;
     ULNA_TRY(ulna_opencl_kernel(session, call, &kernel, error));
-    size_t group_size = call->group_size;
+    size_t group_size = ulna_max_size(call->group_size, 1);
     while (group_size > 1 && group_size > kernel->largest_group) {
         group_size /= 2;
     }

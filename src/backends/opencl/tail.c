@@ -155,11 +155,12 @@ static void write_layer(writer *out, size_t position) {
     const opencl_planner *planner = out->planner;
     const ulna_layer *layer = planner->unit.tail[position];
     const opencl_formula formula = ulna_opencl_formula(layer);
+    const ulna_tensor *carried = carried_into(planner, position);
     ulna_opencl_write(out->call, " {");
     for (size_t i = 0; i < layer->input_count; i++) {
         const ulna_tensor *input = layer->inputs[i];
         ulna_opencl_write(out->call, " const reals %c = ", (char)('a' + i));
-        if (input != carried_into(planner, position)) {
+        if (!carried || input != carried) {
             write_load(out, input, ulna_opencl_input(planner, layer, i));
         } else if (position == 0 && !planner->layer) {
             write_load(out, input, planner->interim);

@@ -23,20 +23,44 @@
     LOOP(ULNA_SUB, type, type, a - b)                                                              \
     LOOP(ULNA_MUL, type, type, (a) * (b))
 
-#define LOGIC                                                                                      \
-    LOOP(ULNA_AND, uint8_t, uint8_t, (a != 0) & (b != 0))                                          \
-    LOOP(ULNA_OR, uint8_t, uint8_t, (a | b) != 0)
-
-#define DEFINE(name, loops)                                                                        \
-    static bool name(ulna_binary_function function, const void *first, const void *second,         \
-                     void *restrict y, size_t count) {                                             \
-        switch (function) { loops default : return false; }                                        \
+static bool on_floats(ulna_binary_function function, const void *first, const void *second,
+                      void *restrict y, size_t count) {
+    switch (function) {
+        COMPARISONS(float)
+    default:
+        return false;
     }
+}
 
-DEFINE(on_floats, COMPARISONS(float))
-DEFINE(on_int32, COMPARISONS(int32_t) ARITHMETIC(uint32_t))
-DEFINE(on_int64, COMPARISONS(int64_t) ARITHMETIC(uint64_t))
-DEFINE(on_bools, LOGIC)
+static bool on_int32(ulna_binary_function function, const void *first, const void *second,
+                     void *restrict y, size_t count) {
+    switch (function) {
+        COMPARISONS(int32_t)
+        ARITHMETIC(uint32_t)
+    default:
+        return false;
+    }
+}
+
+static bool on_int64(ulna_binary_function function, const void *first, const void *second,
+                     void *restrict y, size_t count) {
+    switch (function) {
+        COMPARISONS(int64_t)
+        ARITHMETIC(uint64_t)
+    default:
+        return false;
+    }
+}
+
+static bool on_bools(ulna_binary_function function, const void *first, const void *second,
+                     void *restrict y, size_t count) {
+    switch (function) {
+        LOOP(ULNA_AND, uint8_t, uint8_t, (a != 0) & (b != 0))
+        LOOP(ULNA_OR, uint8_t, uint8_t, (a | b) != 0)
+    default:
+        return false;
+    }
+}
 
 void CPU_INSTALLER(cpu_kernels *kernels) {
     kernels->general.logic[ULNA_FLOAT32] = on_floats;

@@ -127,7 +127,7 @@ static ulna_status plan(opencl_planner *planner) {
     // With one matrix on the right, all those on the left are rows of one product.
     const size_t all_rows = ulna_tensor_count(layer->outputs[0]) / product.weights.columns;
     product.rows = batch_count(layer->inputs[OPENCL_WEIGHTS]) == 1 ? all_rows : a.width;
-    product.weights.groups = all_rows / product.rows;
+    product.weights.groups = all_rows / ulna_max_size(product.rows, 1);
     product.window =
         (opencl_window){ulna_opencl_plain_axis(1), ulna_opencl_plain_axis(product.rows)};
     if (a.depth_stride != 1 || a.depth % product.weights.pack ||
