@@ -106,7 +106,7 @@ def test_minilm_at_changing_shapes(source):
     "name", ["mobilenet_v2", "mobilenet_v3_small", "efficientnet_b0", "resnet50", "minilm"]
 )
 def test_opencl_runs_every_layer(name):
-    path = find(f"{name}_script.onnx")
+    path = find("minilm_published.onnx" if name == "minilm" else f"{name}_script.onnx")
     feed = sentences(2, 32) if name == "minilm" else images(1)
     agree(engine.Model(path, backends="opencl"), graphs.oracle(path), feed)
 

@@ -85,6 +85,7 @@ static void describe(const opencl_model *model, ulna_device *device) {
                    model->device->identity, OPENCL_PACKED_LAYOUT);
     device->fp16 = true;
     device->times_steps = true;
+    device->one_run_at_a_time = model->device->one_run_at_a_time;
     device->no_host_inputs = device->no_host_outputs = true;
     device->cheap_prepare = true;
     device->memory_kind_count = ULNA_COUNT_OF(memories);

@@ -130,6 +130,8 @@ static void describe(opencl_device *device) {
     device->is_gpu = wide_number_of(cl, id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU;
     device->divides_exactly =
         wide_number_of(cl, id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+    // PoCL 3.1 can abort when two queues run one kernel on grids of different sizes.
+    device->one_run_at_a_time = strcasestr(text_of(cl, id, CL_DEVICE_VERSION).text, "PoCL");
     device->has_matrix_units = strstr(text_of(cl, id, CL_DEVICE_VERSION).text, "CUDA") &&
                                number_of(cl, id, NVIDIA_COMPUTE_CAPABILITY_MAJOR) >= 8;
     device->has_half_arithmetic = strstr(text_of(cl, id, CL_DEVICE_EXTENSIONS).text, "cl_khr_fp16");

@@ -20,6 +20,7 @@ typedef struct opencl_device {
     bool is_gpu;
     bool has_half_arithmetic;
     bool divides_exactly;
+    bool one_run_at_a_time;
     bool has_matrix_units; // NVIDIA's, from compute capability 8.0
 
     pthread_mutex_t lock; // over all that follows
