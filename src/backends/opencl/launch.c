@@ -6,10 +6,9 @@ ulna_status ulna_opencl_make_launch(opencl_session *session, const opencl_call *
                                     opencl_launch *launch, ulna_error *error) {
     const opencl_kernel *kernel = NULL;
     ULNA_TRY(ulna_opencl_kernel(session, call, &kernel, error));
-    size_t group_size = ulna_max_size(call->group_size, 1);
-    while (group_size > 1 && group_size > kernel->largest_group) {
-        group_size /= 2;
-    }
+    // The largest power of two that the device takes, if that is less.
+    const size_t allowed = (size_t)1 << (63 - __builtin_clzll(kernel->largest_group | 1));
+    const size_t group_size = ulna_min_size(call->group_size, allowed);
     if (call->needs_whole_group && group_size < call->group_size) {
         return ULNA_FAIL(error, ULNA_UNSUPPORTED,
                          "kernel %s needs groups of %zu, but the device allows %zu",
