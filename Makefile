@@ -4,7 +4,7 @@
 #   make demo   classifies a picture with a small model
 #   make test   the C and Python tests; ULNA_TEST_DATA adds those on published models
 #   make test-exported   large ONNX models, exported or downloaded once into EXPORTED_MODELS
-#   make test-opencl   the whole conformance run on PoCL, and more of Oclgrind; it takes an hour
+#   make test-opencl   the whole conformance run on PoCL, which compiles a great many programs
 #   make lint   formatting, static analysis, the rules for includes and headers, and the ABI
 #   make abi    records a deliberate change to the public interface in include/ulna.abi
 #   make coverage   the lines of src/ that the C and Python tests run

@@ -178,6 +178,9 @@ static void padding_takes_any_value_and_an_empty_input(void **state) {
     const ulna_tensor *value = random_input(f, BYTE(1));
     const ulna_tensor *pads = INTEGERS(f, 7, -1, 0, 1, 2, 0);
     const ulna_tensor *one = ulna_add_float(f->network, 1);
+    const ulna_tensor *vast = random_input(f, BYTE(0, (int64_t)1 << 32));
+    const ulna_tensor *crop = INTEGERS(f, 1, 4 - ((int64_t)1 << 32), 0, 0);
+    fixture_output(f, ulna_add_pad(f->network, NULL, vast, crop, one, NULL, ULNA_PAD_CONSTANT));
     fixture_output(f, ulna_add_pad(f->network, NULL, x, pads, NULL, NULL, ULNA_PAD_REFLECT));
     fixture_output(f, ulna_add_pad(f->network, NULL, x, pads, value, NULL, ULNA_PAD_CONSTANT));
     expect_like_ref(f, ulna_add_pad(f->network, NULL, empty, pads, one, NULL, ULNA_PAD_CONSTANT),

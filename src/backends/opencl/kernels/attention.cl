@@ -33,12 +33,15 @@ static inline int count_visible(const attention_parameters *p, global const char
                         : p->key_count;
 }
 
+// As safe_tanh(), for one number.
+static inline float squash(float x) {
+    return fabs(x) > 10 ? sign(x) : tanh(x);
+}
+
 static inline float score_of(const attention_parameters *p, float product, global const char *mask,
                              int mask_index) {
     const float scaled = product * p->scale;
-    const float capped =
-        p->softcap == 0 ? scaled
-                        : p->softcap * sum_lanes(safe_tanh((reals)(scaled / p->softcap))) / LANES;
+    const float capped = p->softcap == 0 ? scaled : p->softcap * squash(scaled / p->softcap);
     const float entry = LOAD_IF(p->has_mask, MASK, 1, mask, mask_index);
     return !p->is_mask_bool ? capped + entry : (entry != 0 ? capped : -INFINITY);
 }

@@ -44,8 +44,8 @@ static void list_samples(const ulna_layer *layer, int32_t axis, size_t stride, s
     for (int64_t i = 0; i < layer->outputs[0]->shape.dims[axis]; i++) {
         const ulna_resize_pair pair =
             (layer->op == ULNA_OP_RESIZE ? resized_source : padded_source)(layer, axis, i);
-        samples[i] = (sample){(int)(pair.low * (int64_t)stride), (int)(pair.high * (int64_t)stride),
-                              pair.fraction};
+        samples[i] = (sample){pair.low < 0 ? -1 : (int)((size_t)pair.low * stride),
+                              (int)((size_t)pair.high * stride), pair.fraction};
     }
 }
 
