@@ -27,7 +27,7 @@ static int64_t channels_of(const ulna_tensor *tensor) {
 }
 
 static bool is_last_axis(const ulna_tensor *tensor, int64_t axis) {
-    return cpu_axis(&tensor->shape, axis) == tensor->shape.rank - 1;
+    return ulna_axis_index(&tensor->shape, axis) == tensor->shape.rank - 1;
 }
 
 static bool joins_halves(const ulna_layer *layer) {

@@ -3,10 +3,7 @@
 #define ULNA_CPU_GENERAL_LINES_H
 
 #include "backends/cpu/kind.h"
-
-static inline int32_t cpu_axis(const ulna_shape *shape, int64_t axis) {
-    return (int32_t)(axis < 0 ? axis + shape->rank : axis);
-}
+#include "base/axes.h"
 
 // A known shape as three axes, of which the middle one is those from `first` up to `end`.
 typedef struct cpu_lines {
@@ -22,7 +19,7 @@ static inline cpu_lines cpu_lines_over(const ulna_shape *shape, int32_t first, i
 }
 
 static inline cpu_lines cpu_lines_along(const ulna_shape *shape, int64_t axis) {
-    return cpu_lines_over(shape, cpu_axis(shape, axis), cpu_axis(shape, axis) + 1);
+    return cpu_lines_over(shape, ulna_axis_index(shape, axis), ulna_axis_index(shape, axis) + 1);
 }
 
 // A task that works across lines takes this many adjacent ones.

@@ -27,7 +27,7 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     }
     bool is_last = shape->rank >= 0;
     for (int32_t i = 0; is_last && i < desc->axes.count; i++) {
-        is_last = cpu_axis(shape, desc->axes.values[i]) >= shape->rank - desc->axes.count;
+        is_last = ulna_axis_index(shape, desc->axes.values[i]) >= shape->rank - desc->axes.count;
     }
     if (!is_last || !spans_row(layer->inputs[1], shape, desc->axes.count) ||
         !spans_row(layer->inputs[2], shape, desc->axes.count)) {

@@ -9,12 +9,7 @@ typedef struct axis_range {
 } axis_range;
 
 static axis_range reduced_axes(const ulna_layer *layer) {
-    const ulna_shape *shape = &layer->inputs[0]->shape;
-    const ulna_tensor *axes = layer->inputs[1];
-    unsigned mask = axes ? 0 : (1U << shape->rank) - 1;
-    for (size_t i = 0; axes && i < ulna_tensor_count(axes); i++) {
-        mask |= 1U << cpu_axis(shape, ulna_parameter_at(axes, i));
-    }
+    const unsigned mask = ulna_listed_axes(&layer->inputs[0]->shape, layer->inputs[1]);
     const int32_t first = mask ? __builtin_ctz(mask) : 0;
     const unsigned run = mask >> first;
     return (axis_range){first, run & (run + 1) ? first : first + __builtin_popcount(run)};
