@@ -123,6 +123,12 @@ VEC_INLINE size_t vec_advance(size_t offset, size_t step) {
     return offset;
 }
 
+// The same pointer. The compiler has to keep it in a register, and cannot work it out again.
+VEC_INLINE const float *vec_opaque(const float *pointer) {
+    __asm__("" : "+r"(pointer));
+    return pointer;
+}
+
 // Transposes a square, by shuffling its rows perfectly once for each bit of a lane's number.
 VEC_INLINE void vf32_transpose(vf32 rows[VEC_LANES]) {
     VEC_UNROLL

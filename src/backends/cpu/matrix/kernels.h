@@ -55,7 +55,7 @@ typedef enum cpu_activation {
 typedef struct cpu_rows {
     const float *data;
     const size_t *starts; // of each row, or NULL if they are `stride` apart
-    size_t stride;
+    size_t stride;        // beside `starts`, the least from one to the next
     const size_t *segments; // offsets from a row's start
     size_t segment_count, depth;
 } cpu_rows;

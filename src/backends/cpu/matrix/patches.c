@@ -13,7 +13,11 @@ bool ulna_cpu_plan_patches(const cpu_model *model, ulna_step *step, const cpu_ge
     const cpu_conv_axis *x = &geometry->x;
     const bool is_padded = leaves_image(y) || leaves_image(x);
     // The taps of one row of the window are one run, unless something lies between them.
-    const size_t run = geometry->groups == 1 && x->dilation == 1 ? x->taps : 1;
+    size_t run = geometry->groups == 1 && x->dilation == 1 ? x->taps : 1;
+    const size_t channels = geometry->channels / geometry->groups;
+    // A kernel that takes them one by one is faster for short runs.
+    const size_t pieces = y->taps * x->taps > 1 && run * channels < 24 && run * channels % 4 ? channels : 1;
+    run = pieces > 1 ? 1 : run;
     const size_t runs = x->taps / run;
     *patches = (cpu_patches){
         .geometry = *geometry,
@@ -21,13 +25,14 @@ bool ulna_cpu_plan_patches(const cpu_model *model, ulna_step *step, const cpu_ge
         .is_padded = is_padded,
         .height = is_padded ? cpu_axis_span(y) : y->input,
         .width = is_padded ? cpu_axis_span(x) : x->input,
-        .segments = model->host->reserve_step(step, y->taps * runs * sizeof(size_t)),
-        .segment_count = y->taps * runs,
-        .depth = run * geometry->channels / geometry->groups,
+        .segments = model->host->reserve_step(step, y->taps * runs * pieces * sizeof(size_t)),
+        .segment_count = y->taps * runs * pieces,
+        .depth = run * channels / pieces,
     };
     for (size_t i = 0; patches->segments && i < patches->segment_count; i++) {
-        const size_t pixel = (i / runs * y->dilation * patches->width) + (i % runs * x->dilation);
-        patches->segments[i] = pixel * geometry->channels;
+        const size_t tap = i / pieces;
+        const size_t pixel = (tap / runs * y->dilation * patches->width) + (tap % runs * x->dilation);
+        patches->segments[i] = (pixel * geometry->channels) + (i % pieces);
     }
     return patches->segments != NULL;
 }
@@ -109,5 +114,6 @@ cpu_rows ulna_cpu_gather_patches(const cpu_patches *patches, const float *input,
         }
     }
     rows.starts = starts;
+    rows.stride = patches->width >= g->x.output * g->x.stride ? g->x.stride * g->channels : 0;
     return rows;
 }
