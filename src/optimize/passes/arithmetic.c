@@ -12,6 +12,7 @@ ulna_rule *const ulna_arithmetic_rules[] = {
     ulna_recognize_activation,
     ulna_recognize_norm,
     ulna_fold_affine,
+    ulna_raise_stride,
     ulna_recognize_attention,
     ulna_pack_heads,
     NULL,

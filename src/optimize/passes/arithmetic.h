@@ -12,6 +12,7 @@ ulna_rule ulna_simplify_clamp;
 ulna_rule ulna_quantize_before_clamp;
 ulna_rule ulna_fold_pad;
 ulna_rule ulna_fold_affine;
+ulna_rule ulna_raise_stride;
 ulna_rule ulna_recognize_activation;
 ulna_rule ulna_recognize_norm;
 ulna_rule ulna_recognize_attention;
