@@ -160,7 +160,7 @@ static conv_sizes draw_depthwise(trial *t) {
 
 static const ulna_tensor *sliding_depthwise(trial *t) {
     conv_sizes s = draw_depthwise(t);
-    s.taps[0] = s.taps[1] = 3 + (2 * (int32_t)(t->round % 3));
+    s.taps[0] = s.taps[1] = 1 + (2 * (int32_t)(t->round % 4));
     s.window = draw_window(t, 2, 1);
     return finished_conv(t, &s);
 }
@@ -202,6 +202,46 @@ static const ulna_tensor *pipeline(trial *t) {
     return t->round % 4 == 3 ? finish(t, x) : x;
 }
 
+// A picture of one to four channels, which in odd rounds comes as planes.
+static const ulna_tensor *first_layer(trial *t) {
+    const int32_t stride = draw(t, 1, 2);
+    conv_sizes s = draw_sizes(t, 40, 40);
+    s.channels = draw(t, 1, 4);
+    s.width += 25;
+    draw_taps(t, &s, 5, stride, 2);
+    s.window.strides[1] = stride;
+    const int64_t batch = draw(t, 1, 2);
+    const int64_t height = s.height + 8;
+    const ulna_tensor *x =
+        t->round % 2 ? ulna_add_transpose(t->network, NULL, floats(t, false, *SHAPE(batch, s.channels, height, s.width)),
+                                 ulna_add_integers(t->network, (const int64_t[]){0, 2, 3, 1}, 4))
+                     : floats(t, false, *SHAPE(batch, height, s.width, s.channels));
+    x = finish(t, convolve(t, x, &s));
+    t->steps = s.channels == 1 ? 0 : 1; // one plane is a reshape, and may be depthwise
+    return x;
+}
+
+// DenseNet's concatenation, batch norm and ReLU, or the scale of a squeeze-and-excite block.
+static const ulna_tensor *sourced(trial *t) {
+    conv_sizes s = draw_sizes(t, 40, 20);
+    draw_taps(t, &s, t->round % 4 < 2 ? 1 : 2, t->round % 4 < 2 ? 1 : 2, 1);
+    const ulna_tensor *x = draw_image(t, &s);
+    ulna_shape shape = x->shape;
+    if (t->round % 2) {
+        shape.dims[3] = draw_channels(t, 32);
+        s.channels += (int32_t)shape.dims[3];
+        x = ulna_add_concat(t->network, NULL, (const ulna_tensor *[]){x, floats(t, false, shape)}, 2, -1);
+        x = ulna_add_binary(t->network, NULL, ULNA_MUL, x, floats(t, true, *SHAPE(s.channels)));
+        x = ulna_add_binary(t->network, NULL, ULNA_ADD, x, floats(t, true, *SHAPE(s.channels)));
+        x = unary(t, x, (ulna_unary_desc){ULNA_RELU});
+    } else {
+        const ulna_tensor *scales = floats(t, false, *SHAPE(draw(t, 1, 2), 1, 1, s.channels));
+        x = ulna_add_binary(t->network, NULL, ULNA_MUL, scales, x);
+    }
+    s.outputs += 1; // so that it is not depthwise
+    return finish(t, convolve(t, x, &s));
+}
+
 static const ulna_tensor *narrow_weights(trial *t) {
     static const ulna_type types[] = {ULNA_FLOAT16, ULNA_BFLOAT16, ULNA_INT8, ULNA_INT4};
     const int32_t channels = draw_channels(t, 24);
@@ -219,6 +259,10 @@ static const ulna_tensor *transposed(trial *t) {
     s.height += 6;
     s.width += 6;
     draw_taps(t, &s, 4, 3, 2);
+    if (t->round % 3 == 0) { // the windows tile the output
+        s.window = (ulna_window){{s.taps[0], s.taps[1]}, {1, 1}};
+        s.width += 16;
+    }
     ulna_conv_transpose_desc desc = {.window = s.window, .groups = s.groups};
     desc.output_padding[1] = s.window.padding == ULNA_PADDING_EXPLICIT ? draw(t, 0, 1) : 0;
     const int64_t outputs = s.outputs * s.groups;
@@ -268,11 +312,11 @@ int main(int argc, char **argv) {
     static const kernel_case cases[] = {
         KERNEL_CASE(pointwise),     KERNEL_CASE(any_window),
         KERNEL_CASE(grouped),       {"deep", deep, 2},
-        KERNEL_CASE(one_dimension), {"sliding_depthwise", sliding_depthwise, 48},
+        KERNEL_CASE(one_dimension), {"sliding_depthwise", sliding_depthwise, 64},
         KERNEL_CASE(any_depthwise), {"narrow_weights", narrow_weights, 8},
         KERNEL_CASE(transposed),    KERNEL_CASE(fully_connected),
         KERNEL_CASE(batched),       {"winograd", winograd, 8},
-        {"pipeline", pipeline, 8},
+        {"pipeline", pipeline, 8}, KERNEL_CASE(first_layer), KERNEL_CASE(sourced),
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

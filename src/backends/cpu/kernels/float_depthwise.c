@@ -4,13 +4,15 @@
 // to the next channels, so that the rows which they share are still in the level-1 cache.
 // Instruction sets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/vector.h"
+#include "base/memory.h"
 #include "base/sizes.h"
 
-#define TILE 7 // sums; with up to 7 taps and an input, that fits in 16 registers
+#define MAX_TILE 8 // sums; with up to 7 taps and an input, that fits in 16 registers
 
 // A square window. The fields are constants wherever this is used.
 typedef struct window {
     size_t taps, stride;
+    size_t tile;
     bool is_narrow; // there are fewer channels than lanes
 } window;
 
@@ -21,93 +23,146 @@ typedef struct place {
     uint32_t inside;     // bit i: input start + i is in the image
 } place;
 
+// One, three, five and seven pixels, in bytes. An x86 address can double its index up to three
+// times, so these reach eight pixels with no arithmetic.
+typedef struct ruler {
+    uintptr_t odd[4];
+} ruler;
+
+// Walks along a row. `i` is a constant, and goes up by one from call to call. The addresses are
+// integers because those in the padding need not exist.
+VEC_INLINE float *pixel_at(uintptr_t *origin, ruler *r, size_t i) {
+    if (i == 0) { // or the compiler would keep every multiple on the stack
+        __asm__ volatile("" : "+r"(r->odd[0]), "+r"(r->odd[1]));
+    } else if (i % 8 == 1 && i > 8) {
+        *origin = vec_advance(*origin, 8 * r->odd[0]);
+        __asm__ volatile("" : "+r"(r->odd[0]), "+r"(r->odd[1]));
+    }
+    const size_t pixels = i ? ((i - 1) % 8) + 1 : 0;
+    const int doublings = pixels ? __builtin_ctzl(pixels) : 0;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return (float *)(*origin + (pixels ? r->odd[(pixels >> doublings) / 2] << doublings : 0));
+}
+
 VEC_INLINE size_t span_of(window w) {
-    return ((TILE - 1) * w.stride) + w.taps;
+    return ((w.tile - 1) * w.stride) + w.taps;
 }
 
-VEC_INLINE vf32 load_channels(const float *from, size_t channels, window w) {
-    return w.is_narrow ? vf32_load_masked(from, vec_first(channels)) : vf32_load(from);
+VEC_INLINE vf32 load_channels(const float *from, vec_mask mask, window w) {
+    return w.is_narrow ? vf32_load_masked(from, mask) : vf32_load(from);
 }
 
-VEC_INLINE void store_channels(float *to, vf32 value, size_t channels, window w) {
+VEC_INLINE void store_channels(float *to, vf32 value, vec_mask mask, window w) {
     if (w.is_narrow) {
-        vf32_store_masked(to, value, vec_first(channels));
+        vf32_store_masked(to, value, mask);
     } else {
         vf32_store(to, value);
     }
 }
 
-VEC_INLINE void slide(vf32 sums[TILE], const float *input, size_t at, size_t step,
-                      const float *weights, window w, uint32_t inside) {
-    vf32 taps[7];
-    VEC_EACH(tap, w.taps) {
-        taps[tap] = vf32_load(weights + (tap * VEC_LANES));
-    }
+// All that one vector of channels needs on its way down the band.
+typedef struct column {
+    place place;
+    ruler ruler;
+    vec_mask mask;
+    vec_mask edges[2]; // for a tile's first and last input: no lanes if that is padding
+    vf32 sums[MAX_TILE];
+} column;
+
+// If `masks`, only the first and the last input can be padding. Code with no branch in it needs no
+// copies between registers.
+VEC_INLINE void slide(column *c, uintptr_t input, const vf32 *taps, window w, bool masks) {
     VEC_EACH(i, span_of(w)) {
-        if (__builtin_expect(inside >> i & 1, 1)) {
-            const vf32 value = load_channels(input + at, step, w);
-            VEC_EACH(o, TILE) {
+        const float *from = pixel_at(&input, &c->ruler, i);
+        const bool is_edge = masks && (i == 0 || i + 1 == span_of(w));
+        if (masks || __builtin_expect(c->place.inside >> i & 1, 1)) {
+            const vf32 value = is_edge ? vf32_load_masked(from, c->edges[i > 0]) : load_channels(from, c->mask, w);
+            VEC_EACH(o, w.tile) {
                 if (i >= o * w.stride && i < (o * w.stride) + w.taps) {
-                    sums[o] = vf32_fma(value, taps[i - (o * w.stride)], sums[o]);
+                    c->sums[o] = vf32_add_product(c->sums[o], value, taps[i - (o * w.stride)]);
                 }
             }
         }
-        at = vec_advance(at, step);
     }
 }
 
-VEC_INLINE void run_column(const cpu_depthwise_band *band, place p, window w) {
+VEC_INLINE void load_taps(vf32 *taps, const float *weights, size_t count) {
+    VEC_EACH(tap, count) {
+        taps[tap] = vf32_load(weights + (tap * VEC_LANES));
+    }
+}
+
+VEC_INLINE void store_tile(column *c, uintptr_t row, vf32 low, vf32 high, window w) {
+    VEC_EACH(o, w.tile) {
+        float *to = pixel_at(&row, &c->ruler, o);
+        if (o < c->place.count) {
+            store_channels(to, vf32_clamp(c->sums[o], low, high), c->mask, w);
+        }
+    }
+}
+
+VEC_INLINE void run_column(const cpu_depthwise_band *band, place p, window w, bool is_common) {
     const size_t channels = band->channels;
-    const size_t row_floats = band->x.output * channels;
-    const size_t rows = band->rows;
+    const size_t size = channels * sizeof(float);
+    const size_t lanes = w.is_narrow ? channels : VEC_LANES;
+    const size_t row_size = band->x.output * size;
+    const float *const *const end = band->inputs + (band->rows * w.stride);
     const vf32 low = vf32_splat(band->finish.low);
     const vf32 high = vf32_splat(band->finish.high);
     const float *weights = band->weights;
+    const bool masks = is_common && w.taps == 3;
+    column c = {p, {{size, 3 * size, 5 * size, 7 * size}}, vec_first(lanes),
+                {vec_first(p.inside & 1 ? lanes : 0), vec_first(p.inside >> (span_of(w) - 1) ? lanes : 0)}};
     for (size_t next = 0; next < channels; next += VEC_LANES) {
         const size_t channel = w.is_narrow ? 0 : ulna_min_size(next, channels - VEC_LANES);
-        const vf32 bias = load_channels(band->finish.bias + channel, channels, w);
-        float *out = band->out + (p.first * channels) + channel;
-        for (size_t row = 0; row < rows; row++, out += row_floats) {
-            vf32 sums[TILE];
-            VEC_EACH(o, TILE) {
-                sums[o] = bias;
+        const vf32 bias = load_channels(band->finish.bias + channel, c.mask, w);
+        const uintptr_t start = (p.start * size) + (channel * sizeof(float));
+        uintptr_t row = (uintptr_t)(band->out + (p.first * channels) + channel);
+        vf32 taps[9];
+        if (masks && VEC_REGISTERS == 32) load_taps(taps, weights, 9);
+        for (const float *const *inputs = band->inputs; inputs != end; inputs += w.stride, row += row_size) {
+            VEC_EACH(o, w.tile) {
+                c.sums[o] = bias;
             }
-#pragma GCC unroll 3
+            if (masks && inputs[0] && inputs[1] && inputs[2]) {
+                VEC_EACH(y, 3) {
+                    if (VEC_REGISTERS != 32) load_taps(taps + (3 * y), weights + (y * 3 * VEC_LANES), 3);
+                    slide(&c, (uintptr_t)inputs[y] + start, taps + (3 * y), w, true);
+                }
+                store_tile(&c, row, low, high, w);
+                continue;
+            }
+            VEC_ROLLED
             for (size_t y = 0; y < w.taps; y++) {
-                const float *input = band->inputs[(row * w.stride) + y];
-                if (__builtin_expect(input != NULL, 1)) {
-                    slide(sums, input, (p.start * channels) + channel, channels,
-                          weights + (y * w.taps * VEC_LANES), w, p.inside);
+                if (__builtin_expect(inputs[y] != NULL, 1)) {
+                    vf32 own[7];
+                    load_taps(own, weights + (y * w.taps * VEC_LANES), w.taps);
+                    slide(&c, (uintptr_t)inputs[y] + start, own, w, masks);
                 }
             }
-            size_t at = 0;
-            VEC_EACH(o, TILE) {
-                if (o < p.count) {
-                    store_channels(out + at, vf32_clamp(sums[o], low, high), channels, w);
-                }
-                at = vec_advance(at, channels);
-            }
+            store_tile(&c, row, low, high, w);
         }
         weights += w.taps * w.taps * VEC_LANES;
     }
 }
 
-// The commonest places get code with no tests in it.
+// The commonest places get code with few tests in it, so the last tile overlaps the one before.
 VEC_INLINE void run_band(const cpu_depthwise_band *band, window w) {
     const int64_t span = (int64_t)span_of(w);
     const uint32_t all = (1U << span) - 1;
-    for (size_t first = 0; first < band->x.output; first += TILE) {
-        const size_t count = ulna_min_size(TILE, band->x.output - first);
+    const size_t count = ulna_min_size(w.tile, band->x.output);
+    for (size_t next = 0; next < band->x.output; next += w.tile) {
+        const size_t first = ulna_min_size(next, band->x.output - count);
         const int64_t start = (int64_t)(first * w.stride) - (int64_t)band->x.pad;
         const int64_t before = ulna_clamp_int(-start, 0, span);
         const int64_t until = ulna_clamp_int((int64_t)band->x.input - start, before, span);
         const uint32_t inside = (1U << until) - (1U << before);
         const uint32_t half = (uint32_t)w.taps / 2;
         const uint32_t middle = (all >> half) & (all << half);
-        if (VEC_TUNED && !w.is_narrow && (inside & middle) == middle && count == TILE) {
-            run_column(band, (place){first, TILE, (size_t)start, inside | middle}, w);
+        if (VEC_TUNED && (inside & middle) == middle && count == w.tile) {
+            run_column(band, (place){first, w.tile, (size_t)start, inside | middle}, w, true);
         } else {
-            run_column(band, (place){first, count, (size_t)start, inside}, w);
+            run_column(band, (place){first, count, (size_t)start, inside}, w, false);
         }
     }
 }
@@ -141,43 +196,50 @@ static void run_any_row(const cpu_depthwise_band *band, size_t row) {
     }
 }
 
-#define SLIDING(name, ...)                                                                         \
-    static void name(const cpu_depthwise_band *band) {                                             \
-        run_band(band, (window){__VA_ARGS__});                                                     \
+// Images are commonly a multiple of 7 or of 8 wide.
+#if VEC_TUNED
+#define EACH_WINDOW(X) \
+    X(1, 1, 8, 0) X(1, 1, 8, 1) X(3, 1, 8, 1) X(3, 2, 8, 1) X(3, 1, 7, 0) X(3, 1, 8, 0) X(3, 2, 7, 0) \
+    X(3, 2, 8, 0) X(5, 1, 7, 0) X(5, 1, 8, 0) X(5, 2, 7, 0) X(7, 1, 7, 0) X(7, 2, 7, 0)
+#else
+#define EACH_WINDOW(X) X(3, 1, 7, 0) X(3, 2, 7, 0)
+#endif
+
+typedef struct sliding_kernel {
+    window window;
+    void (*run)(const cpu_depthwise_band *band);
+} sliding_kernel;
+
+#define SLIDING_NAME(taps, stride, tile, narrow) slide_##taps##_by_##stride##_##tile##_##narrow
+#define SLIDING_KERNEL(...) \
+    static void SLIDING_NAME(__VA_ARGS__)(const cpu_depthwise_band *band) { \
+        run_band(band, (window){__VA_ARGS__}); \
     }
+#define SLIDING_ENTRY(...) {{__VA_ARGS__}, SLIDING_NAME(__VA_ARGS__)},
 
-SLIDING(narrow_3_by_1, 3, 1, true)
-SLIDING(narrow_3_by_2, 3, 2, true)
-SLIDING(slide_3_by_1, 3, 1)
-SLIDING(slide_3_by_2, 3, 2)
-#if VEC_TUNED
-SLIDING(slide_5_by_1, 5, 1)
-SLIDING(slide_5_by_2, 5, 2)
-SLIDING(slide_7_by_1, 7, 1)
-SLIDING(slide_7_by_2, 7, 2)
-#endif
+EACH_WINDOW(SLIDING_KERNEL)
 
-typedef void band_kernel(const cpu_depthwise_band *band);
-
-static band_kernel *sliding_kernel(const cpu_depthwise_band *band) {
-    static band_kernel *const kernels[2][8][2] = {
-        [false][3] = {slide_3_by_1, slide_3_by_2},
-        [true][3] = {narrow_3_by_1, narrow_3_by_2},
-#if VEC_TUNED
-        [false][5] = {slide_5_by_1, slide_5_by_2},
-        [false][7] = {slide_7_by_1, slide_7_by_2},
-#endif
-    };
+// Of those that fit, the one that computes the fewest pixels twice; or NULL.
+static const sliding_kernel *choose_kernel(const cpu_depthwise_band *band) {
+    static const sliding_kernel kernels[] = {EACH_WINDOW(SLIDING_ENTRY)};
     const cpu_conv_axis *x = &band->x;
     const bool is_square = x->taps == band->y.taps && x->stride == band->y.stride;
-    const bool slides = is_square && x->taps < 8 && x->stride <= 2 && x->dilation == 1;
-    return slides ? kernels[band->channels < VEC_LANES][x->taps][x->stride - 1] : NULL;
+    const size_t best_tile = ulna_round_up(x->output, 7) < ulna_round_up(x->output, 8) ? 7 : 8;
+    const sliding_kernel *best = NULL;
+    for (size_t i = 0; is_square && x->dilation == 1 && i < ULNA_COUNT_OF(kernels); i++) {
+        const window *w = &kernels[i].window;
+        if (w->taps == x->taps && w->stride == x->stride && w->is_narrow == (band->channels < VEC_LANES) &&
+            (!best || w->tile == best_tile)) {
+            best = &kernels[i];
+        }
+    }
+    return best;
 }
 
 static void depthwise(const cpu_depthwise_band *band) {
-    band_kernel *const kernel = sliding_kernel(band);
+    const sliding_kernel *kernel = choose_kernel(band);
     if (kernel) {
-        kernel(band);
+        kernel->run(band);
         return;
     }
     for (size_t row = 0; row < band->rows; row++) {

@@ -129,6 +129,17 @@ VEC_INLINE const float *vec_opaque(const float *pointer) {
     return pointer;
 }
 
+// A fused multiply-add that stays in the register of `sum`. Left to itself GCC overwrites a factor
+// that is used for the last time, and then has to copy registers.
+VEC_INLINE vf32 vf32_add_product(vf32 sum, vf32 a, vf32 b) {
+#if defined(VEC_AVX512) || defined(VEC_AVX2)
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return vf32_fma(a, b, sum);
+#endif
+}
+
 // Transposes a square, by shuffling its rows perfectly once for each bit of a lane's number.
 VEC_INLINE void vf32_transpose(vf32 rows[VEC_LANES]) {
     VEC_UNROLL

@@ -70,7 +70,7 @@ static ulna_status plan_patches(const cpu_model *model, ulna_step *step, bands_s
     if (!is_product(first) || !cpu_output_pixels(&first->geometry)) {
         return ULNA_OK;
     }
-    if (!ulna_cpu_plan_patches(model, step, &first->geometry, &self->patches)) {
+    if (!ulna_cpu_plan_patches(model, step, &first->geometry, &first->stage.unit.source, &self->patches)) {
         return ulna_out_of_memory(error);
     }
     const size_t pixels = first->band_rows * first->geometry.x.output;
@@ -140,9 +140,10 @@ static void multiply_band(const cpu_tasks *tasks, band b, const float *weights,
         product.a = ulna_cpu_plain_rows(buffer_of(tasks, s - 1), g->channels, g->channels);
     } else {
         const size_t pixel = ((b.image * g->y.output) + b.first) * g->x.output;
-        product.a =
-            ulna_cpu_gather_patches(&self->patches, s->stage.unit.layers[0]->inputs[0]->data, pixel,
-                                    pixels, (float *)tasks->thread_scratch + self->patches_offset);
+        const cpu_input input = ulna_cpu_unit_input(&s->stage.unit, tasks->packed);
+        float *scratch = (float *)tasks->thread_scratch + self->patches_offset;
+        ulna_cpu_gather_patches(tasks->model, &self->patches, &input, pixel, pixels, scratch);
+        product.a = ulna_cpu_patch_rows(&self->patches, &input, pixel, pixels, scratch);
     }
     ulna_cpu_multiply(tasks->model, &product, 0, s->panels.count);
 }
@@ -208,8 +209,8 @@ void ulna_cpu_run_bands(const cpu_tasks *tasks) {
     const planned_stage *last = &self->stages[self->count - 1];
     const size_t height = last->geometry.y.output;
     float *result = last->stage.unit.result->data;
-    const ulna_tensor *input = self->stages[0].stage.unit.layers[0]->inputs[0];
-    const ulna_bytes read = {input->data, ulna_tensor_bytes(input)};
+    const cpu_input input = ulna_cpu_unit_input(&self->stages[0].stage.unit, tasks->packed);
+    const ulna_bytes read = cpu_streamed_bytes(&input, &self->stages[0].geometry);
     const ulna_bytes written = {result, ulna_tensor_bytes(last->stage.unit.result)};
     const size_t count = last->geometry.batch * self->bands;
     for (size_t task = tasks->first; task < tasks->end; task++) {

@@ -83,7 +83,7 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
         return ULNA_OK;
     }
     const cpu_geometry product = cpu_product_geometry(pixels, g.channels, columns, g.groups);
-    return ulna_cpu_plan_dense(model, step, &product, &self->dense, plan, error);
+    return ulna_cpu_plan_dense(model, step, &product, NULL, &self->dense, plan, error);
 }
 
 // Adds what one row of the input gives through one row of taps. `products` stands at the first.
@@ -107,22 +107,46 @@ static void add_taps(const cpu_tasks *tasks, const float *products, float *out) 
     }
 }
 
-static void gather_row(const cpu_tasks *tasks, size_t row, const float *products,
-                       const cpu_output *output) {
+// Whether each output has exactly one product, and those of a row of taps lie side by side.
+static bool is_tiled(const cpu_geometry *g) {
+    const cpu_conv_axis *const axes[] = {&g->y, &g->x};
+    bool tiles = g->groups == 1;
+    for (size_t i = 0; i < 2; i++) {
+        tiles &= axes[i]->taps == axes[i]->stride && axes[i]->dilation == 1 && !axes[i]->pad &&
+                 axes[i]->output == axes[i]->input * axes[i]->stride;
+    }
+    return tiles;
+}
+
+static void copy_row(const cpu_tasks *tasks, size_t row, const float *products, float *out) {
     const cpu_geometry *g = &((const transpose_step *)tasks->state)->geometry;
-    const size_t offset = row * g->x.output * g->outputs;
-    const cpu_block block = {output->data + offset, g->x.output, g->outputs, g->outputs};
+    const size_t run = g->x.taps * g->outputs;
+    const size_t first = ((row / g->y.taps * g->x.input * g->y.taps) + (row % g->y.taps)) * run;
+    const cpu_matrix runs = {products + first, g->x.input, run, g->y.taps * run, 1};
+    tasks->model->kernels.matrix.pack(&runs, out, run);
+}
+
+static void sum_row(const cpu_tasks *tasks, size_t row, const float *products, float *out) {
+    const cpu_geometry *g = &((const transpose_step *)tasks->state)->geometry;
     const size_t position = (row % g->y.output) + g->y.pad;
-    memset(block.data, 0, block.rows * block.columns * sizeof(float));
+    memset(out, 0, g->x.output * g->outputs * sizeof(float));
     for (size_t tap = 0; tap < g->y.taps && tap * g->y.dilation <= position; tap++) {
         const size_t start = position - (tap * g->y.dilation);
         if (start % g->y.stride == 0 && start / g->y.stride < g->y.input && g->x.input) {
             const size_t pixel =
                 ((row / g->y.output * g->y.input) + (start / g->y.stride)) * g->x.input;
             const size_t taps = ((pixel * g->groups * g->y.taps) + tap) * g->x.taps;
-            add_taps(tasks, products + (taps * (g->outputs / g->groups)), block.data);
+            add_taps(tasks, products + (taps * (g->outputs / g->groups)), out);
         }
     }
+}
+
+static void gather_row(const cpu_tasks *tasks, size_t row, const float *products,
+                       const cpu_output *output) {
+    const cpu_geometry *g = &((const transpose_step *)tasks->state)->geometry;
+    const size_t offset = row * g->x.output * g->outputs;
+    const cpu_block block = {output->data + offset, g->x.output, g->outputs, g->outputs};
+    (is_tiled(g) ? copy_row : sum_row)(tasks, row, products, block.data);
     const cpu_finish finish = cpu_finish_at(&output->finish, offset, 0);
     tasks->model->kernels.matrix.finish(&block, &finish);
 }
@@ -134,7 +158,8 @@ static void run(const cpu_tasks *tasks) {
     cpu_output output;
     if (tasks->phase == MULTIPLY) {
         output = (cpu_output){products, cpu_plain_finish(NULL)};
-        ulna_cpu_run_dense(&self->dense, tasks, self->unit.layers[0]->inputs[0]->data,
+        const cpu_input input = ulna_cpu_unit_input(&self->unit, tasks->packed);
+        ulna_cpu_run_dense(&self->dense, tasks, &input,
                            ulna_cpu_packed_weights(&self->unit, tasks->packed), &output);
     } else if (ulna_cpu_open_output(&self->unit, tasks, &output)) {
         for (size_t row = tasks->first; row < tasks->end; row++) {

@@ -34,9 +34,9 @@ static ulna_status pack_weights(const cpu_model *model, const ulna_layer *head,
 const cpu_packer ulna_cpu_dense_packer = {"gemm_f32", count_weights, pack_weights};
 
 ulna_status ulna_cpu_plan_dense(const cpu_model *model, ulna_step *step,
-                                const cpu_geometry *geometry, cpu_dense *dense, cpu_plan *plan,
+                                const cpu_geometry *geometry, const cpu_source *source, cpu_dense *dense, cpu_plan *plan,
                                 ulna_error *error) {
-    if (!ulna_cpu_plan_patches(model, step, geometry, &dense->patches)) {
+    if (!ulna_cpu_plan_patches(model, step, geometry, source, &dense->patches)) {
         return ulna_out_of_memory(error);
     }
     const cpu_patches *patches = &dense->patches;
@@ -44,12 +44,12 @@ ulna_status ulna_cpu_plan_dense(const cpu_model *model, ulna_step *step,
     const size_t strides = geometry->y.stride * geometry->x.stride;
     const size_t taps = geometry->y.taps * geometry->x.taps;
     // A block should be larger than the rows that it shares with the next, which both copy.
-    const size_t shared = (cpu_window_span(&geometry->y) - 1) * patches->width / strides;
+    const size_t shared = (cpu_window_span(&geometry->y) - !patches->is_planar) * patches->width / strides;
     dense->panels = ulna_cpu_dense_panels(model, geometry);
     dense->block_pixels = ulna_cpu_block_rows(model, &dense->panels, pixels,
                                               geometry->channels * ulna_min_size(strides, taps),
-                                              patches->is_padded ? 2 * shared : 0);
-    for (size_t first = 0; !patches->is_pointwise && first < pixels; first += dense->block_pixels) {
+                                              patches->is_copied ? 2 * shared : 0);
+    for (size_t first = 0; (patches->is_copied || !patches->is_pointwise) && first < pixels; first += dense->block_pixels) {
         const size_t count = ulna_min_size(dense->block_pixels, pixels - first);
         plan->thread_scratch =
             ulna_max_size(plan->thread_scratch, ulna_cpu_patches_scratch(patches, first, count));
@@ -88,8 +88,9 @@ static void run_block(const cpu_model *model, const cpu_dense *dense, const bloc
     }
 }
 
-// The memo is the thread's first block, in which it meets the weights.
-void ulna_cpu_run_dense(const cpu_dense *dense, const cpu_tasks *tasks, const float *input,
+// The memo is twice the block that was gathered last, plus 1 unless that was the thread's first,
+// in which it met the weights.
+void ulna_cpu_run_dense(const cpu_dense *dense, const cpu_tasks *tasks, const cpu_input *input,
                         const float *weights, const cpu_output *output) {
     const cpu_model *model = tasks->model;
     const cpu_geometry *g = &dense->patches.geometry;
@@ -97,7 +98,7 @@ void ulna_cpu_run_dense(const cpu_dense *dense, const cpu_tasks *tasks, const fl
     const size_t block_tasks = g->groups * dense->panels.count;
     const bool weights_fit =
         g->groups * dense->panels.floats * sizeof(float) <= model->cache_size / 2;
-    const ulna_bytes read = {input, cpu_input_bytes(g)};
+    const ulna_bytes read = cpu_streamed_bytes(input, g);
     const ulna_bytes written = {output->finish.addend ? output->finish.addend : output->data,
                                 pixels * g->outputs * sizeof(float)};
     for (size_t index = tasks->first / block_tasks; index * block_tasks < tasks->end; index++) {
@@ -108,13 +109,17 @@ void ulna_cpu_run_dense(const cpu_dense *dense, const cpu_tasks *tasks, const fl
         block.pixels = ulna_min_size(dense->block_pixels, pixels - block.first_pixel);
         ulna_bytes next = ulna_cpu_next_share(model, read, written, index,
                                               ulna_divide_up(pixels, dense->block_pixels));
+        if (*tasks->memo / 2 != index) {
+            ulna_cpu_gather_patches(model, &dense->patches, input, block.first_pixel, block.pixels,
+                                    tasks->thread_scratch);
+            *tasks->memo = (2 * index) + (*tasks->memo != SIZE_MAX);
+        }
         block.product = (cpu_product){
-            ulna_cpu_gather_patches(&dense->patches, input, block.first_pixel, block.pixels,
-                                    tasks->thread_scratch),
+            ulna_cpu_patch_rows(&dense->patches, input, block.first_pixel, block.pixels,
+                                tasks->thread_scratch),
             &dense->panels, weights, .upcoming = next.size ? &next : tasks->upcoming,
-            .b_is_cached = weights_fit && *tasks->memo != SIZE_MAX && *tasks->memo != index};
+            .b_is_cached = weights_fit && *tasks->memo % 2};
         run_block(model, dense, &block, output);
-        *tasks->memo = ulna_min_size(*tasks->memo, index);
     }
 }
 
@@ -126,8 +131,11 @@ typedef struct dense_step {
 static ulna_status supports_conv(const cpu_model *model, const ulna_layer *layer,
                                  ulna_error *reason) {
     (void)model;
-    ULNA_TRY(ulna_cpu_supports_unit(layer, ULNA_OP_CONV, reason));
-    return ulna_cpu_supports_window(cpu_head(layer), reason);
+    ULNA_TRY(ulna_cpu_supports_sourced(layer, ULNA_OP_CONV, reason));
+    const cpu_unit unit = ulna_cpu_read_unit(layer, 0);
+    ULNA_TRY(ulna_cpu_supports_window(unit.layers[0], reason));
+    const bool is_grouped = ulna_cpu_geometry(unit.layers[0]).groups > 1;
+    return is_grouped && unit.source.layer_count ? ULNA_UNSUPPORTED : ULNA_OK;
 }
 
 static ulna_status supports_product(const cpu_model *model, const ulna_layer *layer,
@@ -161,14 +169,15 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     self->unit = ulna_cpu_read_unit(step->layer, 0);
     ulna_cpu_plan_output(&self->unit, true, step, plan);
     const cpu_geometry geometry = ulna_cpu_geometry(self->unit.layers[0]);
-    return ulna_cpu_plan_dense(model, step, &geometry, &self->dense, plan, error);
+    return ulna_cpu_plan_dense(model, step, &geometry, &self->unit.source, &self->dense, plan, error);
 }
 
 static void run(const cpu_tasks *tasks) {
     const dense_step *self = tasks->state;
     cpu_output output;
     if (ulna_cpu_open_output(&self->unit, tasks, &output)) {
-        ulna_cpu_run_dense(&self->dense, tasks, self->unit.layers[0]->inputs[0]->data,
+        const cpu_input input = ulna_cpu_unit_input(&self->unit, tasks->packed);
+        ulna_cpu_run_dense(&self->dense, tasks, &input,
                            ulna_cpu_packed_weights(&self->unit, tasks->packed), &output);
     }
 }

@@ -51,10 +51,14 @@ static void aim_band(cpu_depthwise_band *band, const cpu_geometry *geometry, cpu
     band->x = geometry->x;
     band->channels = geometry->channels;
     band->rows = ulna_min_size(rows_at_once(y), end - first);
+    size_t lap = 0; // the row at the start of the ring
     for (size_t i = 0; i < ((band->rows - 1) * y->stride) + y->taps; i++) {
         const size_t from = (first * y->stride) + (i * y->dilation) - y->pad;
         const bool is_inside = from < y->input && row_floats;
-        band->inputs[i] = is_inside ? input.data + (from % input.held * row_floats) : NULL;
+        if (is_inside && from - lap >= input.held) {
+            lap = from - (from % input.held);
+        }
+        band->inputs[i] = is_inside ? input.data + ((from - lap) * row_floats) : NULL;
     }
 }
 

@@ -36,6 +36,23 @@ static cpu_unit longest_unit(const cpu_fuser *fuser, const ulna_layer *head) {
     }
 }
 
+static void take_source(const cpu_fuser *fuser, cpu_source *source) {
+    for (const ulna_tensor *x = source->parts[0];
+         x->reader_count == 1 && ulna_cpu_is_free(fuser, x->producer) &&
+         ulna_cpu_extend_source(source, x->producer);) {
+        x = source->parts[0];
+    }
+}
+
+// Returns how many there are.
+static size_t list_layers(const cpu_unit *unit, const ulna_layer **layers) {
+    const size_t before = unit->source.layer_count;
+    for (size_t i = 0; i < cpu_unit_size(unit); i++) {
+        layers[i] = i < before ? unit->source.layers[i] : unit->layers[i - before];
+    }
+    return cpu_unit_size(unit);
+}
+
 static bool is_window(cpu_role role) {
     return role == CPU_DEPTHWISE || role == CPU_MAX_POOL;
 }
@@ -97,13 +114,10 @@ static bool fuse_pipeline(cpu_fuser *fuser, const cpu_unit *first) {
     if (pipeline.count < 2) {
         return false;
     }
-    const ulna_layer *layers[CPU_MAX_STAGES * CPU_UNIT_MAX_LAYERS];
+    const ulna_layer *layers[CPU_SOURCE_MAX_LAYERS + (CPU_MAX_STAGES * CPU_UNIT_MAX_LAYERS)];
     size_t count = 0;
     for (size_t stage = 0; stage < pipeline.count; stage++) {
-        const cpu_unit *unit = &pipeline.stages[stage].unit;
-        for (size_t i = 0; i < unit->layer_count; i++) {
-            layers[count++] = unit->layers[i];
-        }
+        count += list_layers(&pipeline.stages[stage].unit, layers + count);
     }
     ulna_cpu_fuse(fuser, layers, count, &ulna_cpu_pipeline);
     return true;
@@ -114,9 +128,13 @@ void ulna_cpu_fuse_matrix(cpu_fuser *fuser, const ulna_layer *layer) {
     if (!kind) {
         return;
     }
-    const cpu_unit unit = longest_unit(fuser, layer);
+    cpu_unit unit = longest_unit(fuser, layer);
+    if (kind == &ulna_cpu_conv && ulna_cpu_geometry(layer).groups == 1) {
+        take_source(fuser, &unit.source);
+    }
     const bool may_start_pipeline = kind == &ulna_cpu_conv || kind == &ulna_cpu_depthwise;
-    if (!(may_start_pipeline && fuse_pipeline(fuser, &unit)) && unit.layer_count > 1) {
-        ulna_cpu_fuse(fuser, unit.layers, unit.layer_count, kind);
+    if (!(may_start_pipeline && fuse_pipeline(fuser, &unit)) && cpu_unit_size(&unit) > 1) {
+        const ulna_layer *layers[CPU_SOURCE_MAX_LAYERS + CPU_UNIT_MAX_LAYERS];
+        ulna_cpu_fuse(fuser, layers, list_layers(&unit, layers), kind);
     }
 }

@@ -51,6 +51,12 @@ typedef enum cpu_activation {
     CPU_ACTIVATION_COUNT,
 } cpu_activation;
 
+// A scale and an offset for each column, and then a clamp.
+typedef struct cpu_affine {
+    const float *scales, *offsets;
+    float low, high;
+} cpu_affine;
+
 // The left side of a product, read where it lies. Each row is some segments of `depth` floats.
 typedef struct cpu_rows {
     const float *data;
@@ -148,6 +154,7 @@ typedef struct cpu_matrix_kernels {
     void (*depthwise)(const cpu_depthwise_band *band);
     void (*max_pool)(const cpu_depthwise_band *band); // of up to 64 taps; it takes no weights
     void (*add)(const cpu_block *block, const float *from, size_t stride);
+    void (*affine)(const cpu_block *to, const float *rows, const cpu_affine *affine); // from dense
     void (*finish)(const cpu_block *block, const cpu_finish *finish); // in place
     cpu_activate *activate[2][CPU_ACTIVATION_COUNT];                  // [fast_math]
     cpu_winograd_kernels winograd;

@@ -21,7 +21,7 @@ void ulna_cpu_plan_output(const cpu_unit *unit, bool overwrites, ulna_step *step
     } else if (overwrites && !unit->residual_is_late) {
         for (size_t i = 0; i < step->layer->input_count; i++) {
             const ulna_tensor *input = step->layer->inputs[i];
-            if (input && input == unit->residual && input != unit->layers[0]->inputs[0]) {
+            if (input && input == unit->residual && !cpu_source_reads(&unit->source, input)) {
                 step->in_place_inputs = (uint64_t)1 << i;
             }
         }

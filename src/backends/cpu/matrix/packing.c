@@ -1,14 +1,18 @@
 // Packs a unit's constants, whatever their type, as float32.
 #include "backends/cpu/matrix/packing.h"
 
-#include <string.h>
+#include "backends/cpu/widening.h"
 
 static size_t vector_count(const cpu_unit *unit) {
     return ulna_round_up(unit->columns, CPU_LINE_FLOATS);
 }
 
-static size_t weights_offset(const cpu_unit *unit) {
+static size_t source_offset(const cpu_unit *unit) {
     return vector_count(unit) * (unit->activation == CPU_PRELU ? 2 : 1);
+}
+
+static size_t weights_offset(const cpu_unit *unit) {
+    return source_offset(unit) + ulna_round_up(ulna_cpu_source_floats(&unit->source), CPU_LINE_FLOATS);
 }
 
 size_t ulna_cpu_packed_count(const cpu_model *model, const cpu_unit *unit,
@@ -21,20 +25,10 @@ const float *ulna_cpu_packed_weights(const cpu_unit *unit, const float *packed) 
     return packed + weights_offset(unit);
 }
 
-static ulna_status widen(const cpu_model *model, const ulna_tensor *from, float *to,
-                         ulna_error *error) {
-    if (from->type == ULNA_FLOAT32) {
-        memcpy(to, from->data, ulna_tensor_bytes(from));
-        return ULNA_OK;
-    }
-    const ulna_tensor wide = {.name = "", .type = ULNA_FLOAT32, .shape = from->shape, .data = to};
-    const ulna_layer convert = {.op = ULNA_OP_CONVERT,
-                                .name = from->name,
-                                .input_count = 1,
-                                .inputs = &from,
-                                .output_count = 1,
-                                .outputs = (const ulna_tensor *[]){&wide}};
-    return model->host->evaluate(model->host, &convert, error);
+cpu_input ulna_cpu_unit_input(const cpu_unit *unit, const float *packed) {
+    const cpu_source *source = &unit->source;
+    return (cpu_input){source->parts[0]->data, source->layer_count ? source : NULL,
+                       packed + source_offset(unit)};
 }
 
 static ulna_status pack_weights(const cpu_model *model, const ulna_layer *head,
@@ -48,7 +42,7 @@ static ulna_status pack_weights(const cpu_model *model, const ulna_layer *head,
     if (!wide) {
         return ulna_out_of_memory(error);
     }
-    ulna_status status = widen(model, weights, wide, error);
+    ulna_status status = ulna_cpu_widen(model, weights, wide, error);
     if (status == ULNA_OK) {
         status = packer->pack(model, head, wide, to, error);
     }
@@ -58,10 +52,8 @@ static ulna_status pack_weights(const cpu_model *model, const ulna_layer *head,
 
 ulna_status ulna_cpu_pack_unit(const cpu_model *model, const cpu_unit *unit,
                                const cpu_packer *packer, float *to, ulna_error *error) {
-    const ulna_tensor *bias = ulna_optional_input(unit->layers[0], 2);
-    if (bias) {
-        ULNA_TRY(widen(model, bias, to, error));
-    }
+    ULNA_TRY(ulna_cpu_widen(model, ulna_optional_input(unit->layers[0], 2), to, error));
+    ulna_cpu_pack_source(&unit->source, to + source_offset(unit));
     for (size_t i = 0; unit->activation == CPU_PRELU && i < unit->columns; i++) {
         const float *slopes = unit->slopes ? unit->slopes->data : &unit->slope;
         const bool varies = unit->slopes && ulna_tensor_count(unit->slopes) > 1;

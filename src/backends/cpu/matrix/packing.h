@@ -1,4 +1,4 @@
-// The packed form of a unit: [bias][slopes][weights], each padded to a cache line.
+// The packed form of a unit: [bias][slopes][source][weights], each padded to a cache line.
 #ifndef ULNA_CPU_MATRIX_PACKING_H
 #define ULNA_CPU_MATRIX_PACKING_H
 
@@ -32,6 +32,7 @@ bool ulna_cpu_unit_fits(const cpu_model *model, const ulna_layer *layer, const c
                         ulna_bytes packed);
 
 // For this run's tensors, from their first element.
+cpu_input ulna_cpu_unit_input(const cpu_unit *unit, const float *packed);
 cpu_finish ulna_cpu_unit_finish(const cpu_model *model, const cpu_unit *unit, const float *packed);
 
 #endif

@@ -3,117 +3,183 @@
 
 #include <string.h>
 
+#define SHORT_RUN 24 // floats; the kernel takes such a run faster one by one than in fours
+
 static bool leaves_image(const cpu_conv_axis *axis) {
     return axis->pad > 0 || cpu_axis_span(axis) > axis->input;
 }
 
+// From one pixel's first value to that of the next in its row.
+static size_t pixel_stride(const cpu_patches *patches) {
+    return patches->is_planar ? 1 : patches->geometry.channels;
+}
+
+// The taps of one row of the window are one run, unless something lies between them.
+static size_t segment_depth(const cpu_patches *patches) {
+    const cpu_geometry *g = &patches->geometry;
+    const size_t run = g->channels / g->groups * (g->groups == 1 && g->x.dilation == 1 ? g->x.taps : 1);
+    const bool is_short = g->y.taps * g->x.taps > 1 && run < SHORT_RUN && run % 4;
+    return patches->is_planar || is_short ? 1 : run;
+}
+
 bool ulna_cpu_plan_patches(const cpu_model *model, ulna_step *step, const cpu_geometry *geometry,
-                           cpu_patches *patches) {
+                           const cpu_source *source, cpu_patches *patches) {
     const cpu_conv_axis *y = &geometry->y;
     const cpu_conv_axis *x = &geometry->x;
-    const bool is_padded = leaves_image(y) || leaves_image(x);
-    // The taps of one row of the window are one run, unless something lies between them.
-    size_t run = geometry->groups == 1 && x->dilation == 1 ? x->taps : 1;
     const size_t channels = geometry->channels / geometry->groups;
-    // A kernel that takes them one by one is faster for short runs.
-    const size_t pieces = y->taps * x->taps > 1 && run * channels < 24 && run * channels % 4 ? channels : 1;
-    run = pieces > 1 ? 1 : run;
-    const size_t runs = x->taps / run;
+    const bool is_padded = leaves_image(y) || leaves_image(x);
+    const bool is_planar = source && source->is_planar;
     *patches = (cpu_patches){
         .geometry = *geometry,
-        .is_pointwise = !is_padded && y->taps * x->taps == 1 && y->stride * x->stride == 1,
-        .is_padded = is_padded,
+        .is_pointwise = !is_padded && !is_planar && y->taps * x->taps == 1 && y->stride * x->stride == 1,
+        .is_copied = is_padded || (source && source->layer_count),
+        .is_planar = is_planar,
         .height = is_padded ? cpu_axis_span(y) : y->input,
         .width = is_padded ? cpu_axis_span(x) : x->input,
-        .segments = model->host->reserve_step(step, y->taps * runs * pieces * sizeof(size_t)),
-        .segment_count = y->taps * runs * pieces,
-        .depth = run * channels / pieces,
     };
+    patches->depth = segment_depth(patches);
+    patches->segment_count = y->taps * x->taps * channels / patches->depth;
+    patches->segments = model->host->reserve_step(step, patches->segment_count * sizeof(size_t));
     for (size_t i = 0; patches->segments && i < patches->segment_count; i++) {
-        const size_t tap = i / pieces;
-        const size_t pixel = (tap / runs * y->dilation * patches->width) + (tap % runs * x->dilation);
-        patches->segments[i] = (pixel * geometry->channels) + (i % pieces);
+        const size_t tap = i * patches->depth / channels;
+        patches->segments[i] = (tap / x->taps * y->dilation * patches->width * geometry->channels) +
+                               (tap % x->taps * x->dilation * pixel_stride(patches)) +
+                               (i * patches->depth % channels * (is_planar ? patches->width : 1));
     }
     return patches->segments != NULL;
 }
 
 // The pixel under an output's first tap.
-static size_t corner(const cpu_patches *patches, size_t pixel) {
+typedef struct corner {
+    size_t row, column;
+} corner;
+
+static corner corner_of(const cpu_patches *patches, size_t pixel) {
     const cpu_geometry *g = &patches->geometry;
     const size_t row = pixel / g->x.output;
-    const size_t top = (row / g->y.output * patches->height) + (row % g->y.output * g->y.stride);
-    return ulna_size_add(ulna_size_mul(top, patches->width), pixel % g->x.output * g->x.stride);
+    return (corner){(row / g->y.output * patches->height) + (row % g->y.output * g->y.stride),
+                    pixel % g->x.output * g->x.stride};
 }
 
-static size_t band_end(const cpu_patches *patches, size_t last_pixel) {
+// The padded image's pixels that some outputs read. Planes come in whole rows.
+typedef struct band {
+    corner first;
+    size_t pixels;
+} band;
+
+static band band_of(const cpu_patches *patches, size_t first_pixel, size_t count) {
     const cpu_geometry *g = &patches->geometry;
-    const size_t reach = ((cpu_window_span(&g->y) - 1) * patches->width) + cpu_window_span(&g->x);
-    return ulna_size_add(corner(patches, last_pixel), reach);
+    corner first = corner_of(patches, first_pixel);
+    corner end = corner_of(patches, first_pixel + count - 1);
+    end.column = patches->is_planar ? patches->width : end.column + cpu_window_span(&g->x);
+    first.column = patches->is_planar ? 0 : first.column;
+    const size_t rows = end.row - first.row + cpu_window_span(&g->y) - 1;
+    return (band){first, ulna_size_add(ulna_size_mul(rows, patches->width), end.column) - first.column};
 }
 
-static size_t starts_size(size_t count) {
-    return ulna_round_up(count * sizeof(size_t), ULNA_CACHE_LINE);
+static size_t starts_size(const cpu_patches *patches, size_t count) {
+    return patches->is_pointwise ? 0 : ulna_round_up(count * sizeof(size_t), ULNA_CACHE_LINE);
 }
 
 size_t ulna_cpu_patches_scratch(const cpu_patches *patches, size_t first_pixel, size_t count) {
-    if (!patches->is_padded) {
-        return patches->is_pointwise ? 0 : starts_size(count);
-    }
-    const size_t pixels = band_end(patches, first_pixel + count - 1) - corner(patches, first_pixel);
+    const size_t pixels = patches->is_copied ? band_of(patches, first_pixel, count).pixels : 0;
     const size_t bytes = ulna_size_mul(pixels, patches->geometry.channels * sizeof(float));
-    return ulna_size_add(starts_size(count), ulna_round_up(bytes, ULNA_CACHE_LINE));
+    return ulna_size_add(starts_size(patches, count), ulna_round_up(bytes, ULNA_CACHE_LINE));
 }
 
-// Copies the padded image's pixels from `first` up to `end`.
-static void copy_band(const cpu_patches *patches, const float *input, size_t first, size_t end,
-                      float *band) {
+// Writes the pixels, with zeros before them and after them up to `length` in all.
+static void copy_row(const cpu_model *model, const cpu_patches *patches, const cpu_input *input,
+                     cpu_pixels pixels, size_t before, size_t length, float *to) {
     const cpu_geometry *g = &patches->geometry;
-    const size_t pixel_size = g->channels * sizeof(float);
-    size_t left = first % patches->width;
-    for (size_t row = first / patches->width; first < end; row++, left = 0) {
-        const size_t count = ulna_min_size(patches->width - left, end - first);
-        const size_t y = (row % patches->height) - g->y.pad;
-        const size_t before = left < g->x.pad ? ulna_min_size(g->x.pad - left, count) : 0;
-        const size_t x = left + before - g->x.pad;
-        size_t inside = 0;
-        if (y < g->y.input && x < g->x.input) {
-            const size_t from = ((((row / patches->height) * g->y.input) + y) * g->x.input) + x;
-            inside = ulna_min_size(g->x.input - x, count - before);
-            memcpy(band + (before * g->channels), input + (from * g->channels),
-                   inside * pixel_size);
+    const size_t floats = pixel_stride(patches);
+    const size_t planes = patches->is_planar ? g->channels : 1;
+    for (size_t plane = 0; plane < planes; plane++, to += length) {
+        const size_t first = (((pixels.image * planes) + plane) * g->y.input * g->x.input) + pixels.first;
+        const size_t end = before + pixels.count;
+        memset(to, 0, before * floats * sizeof *to);
+        if (pixels.count && input->source && !patches->is_planar) {
+            ulna_cpu_read_source(model, input, pixels, to + (before * floats));
+        } else if (pixels.count) {
+            memcpy(to + (before * floats), input->data + (first * floats), pixels.count * floats * sizeof *to);
         }
-        memset(band, 0, before * pixel_size);
-        memset(band + ((before + inside) * g->channels), 0, (count - before - inside) * pixel_size);
-        band += count * g->channels;
-        first += count;
+        memset(to + (end * floats), 0, (length - end) * floats * sizeof *to);
     }
 }
 
-cpu_rows ulna_cpu_gather_patches(const cpu_patches *patches, const float *input, size_t first_pixel,
-                                 size_t count, void *scratch) {
+static void copy_band(const cpu_model *model, const cpu_patches *patches, const cpu_input *input,
+                      band b, float *to) {
     const cpu_geometry *g = &patches->geometry;
-    cpu_rows rows = {input,         NULL, g->channels, patches->segments, patches->segment_count,
-                     patches->depth};
-    if (patches->is_pointwise) {
-        rows.data += first_pixel * g->channels;
-        return rows;
+    size_t image = b.first.row / patches->height;
+    size_t row = b.first.row % patches->height;
+    for (size_t left = b.first.column; b.pixels; left = 0) {
+        const size_t length = ulna_min_size(patches->width - left, b.pixels);
+        const size_t before = left < g->x.pad ? ulna_min_size(g->x.pad - left, length) : 0;
+        const size_t y = row - g->y.pad;
+        const size_t x = left + before - g->x.pad;
+        const bool is_inside = y < g->y.input && x < g->x.input;
+        const cpu_pixels pixels = {image, (y * g->x.input) + x,
+                                   is_inside ? ulna_min_size(g->x.input - x, length - before) : 0};
+        copy_row(model, patches, input, pixels, before, length, to);
+        to += length * g->channels;
+        b.pixels -= length;
+        row = row + 1 < patches->height ? row + 1 : 0;
+        image += row == 0;
     }
-    size_t origin = 0;
-    if (patches->is_padded) {
-        float *band = (float *)((char *)scratch + starts_size(count));
-        origin = corner(patches, first_pixel);
-        copy_band(patches, input, origin, band_end(patches, first_pixel + count - 1), band);
-        rows.data = band;
+}
+
+// Without a window, an image is one long row.
+static void copy_pixels(const cpu_model *model, const cpu_patches *patches, const cpu_input *input,
+                        size_t first, size_t count, float *to) {
+    const size_t area = patches->height * patches->width;
+    for (cpu_pixels pixels = {first / area, first % area}; count; pixels.image++) {
+        pixels.count = ulna_min_size(count, area - pixels.first);
+        ulna_cpu_read_source(model, input, pixels, to);
+        to += pixels.count * patches->geometry.channels;
+        count -= pixels.count;
+        pixels.first = 0;
+    }
+}
+
+void ulna_cpu_gather_patches(const cpu_model *model, const cpu_patches *patches, const cpu_input *input,
+                             size_t first_pixel, size_t count, void *scratch) {
+    const cpu_geometry *g = &patches->geometry;
+    if (patches->is_pointwise) {
+        if (patches->is_copied) {
+            copy_pixels(model, patches, input, first_pixel, count, scratch);
+        }
+        return;
+    }
+    corner origin = {0};
+    if (patches->is_copied) {
+        const band b = band_of(patches, first_pixel, count);
+        copy_band(model, patches, input, b, (float *)((char *)scratch + starts_size(patches, count)));
+        origin = b.first;
     }
     size_t *starts = scratch;
-    for (size_t i = 0; i < count;) {
-        const size_t row_end = i + g->x.output - ((first_pixel + i) % g->x.output);
-        size_t start = (corner(patches, first_pixel + i) - origin) * g->channels;
-        for (; i < ulna_min_size(row_end, count); i++, start += g->x.stride * g->channels) {
+    const size_t step = g->x.stride * pixel_stride(patches);
+    size_t row_end = g->x.output - (first_pixel % g->x.output);
+    for (size_t i = 0; i < count; row_end += g->x.output) {
+        const corner c = corner_of(patches, first_pixel + i);
+        size_t start = ((c.row - origin.row) * patches->width * g->channels) +
+                       ((c.column - origin.column) * pixel_stride(patches));
+        for (const size_t end = ulna_min_size(row_end, count); i < end; i++, start += step) {
             starts[i] = start;
         }
     }
-    rows.starts = starts;
-    rows.stride = patches->width >= g->x.output * g->x.stride ? g->x.stride * g->channels : 0;
+}
+
+cpu_rows ulna_cpu_patch_rows(const cpu_patches *patches, const cpu_input *input, size_t first_pixel,
+                             size_t count, const void *scratch) {
+    const cpu_geometry *g = &patches->geometry;
+    cpu_rows rows = {input->data, NULL, g->channels, patches->segments, patches->segment_count, patches->depth};
+    if (patches->is_copied) {
+        rows.data = (const float *)((const char *)scratch + starts_size(patches, count));
+    } else if (patches->is_pointwise) {
+        rows.data += first_pixel * g->channels;
+    }
+    if (!patches->is_pointwise) {
+        rows.starts = scratch;
+        rows.stride = patches->width >= g->x.output * g->x.stride ? g->x.stride * pixel_stride(patches) : 0;
+    }
     return rows;
 }

@@ -38,13 +38,14 @@ static const cpu_packer *packer_of(cpu_role role) {
     return role == CPU_DEPTHWISE ? &ulna_cpu_depthwise_packer : &ulna_cpu_dense_packer;
 }
 
-static bool can_follow(const cpu_pipeline *pipeline, const ulna_layer *head, cpu_role role) {
+static bool can_follow(const cpu_pipeline *pipeline, const cpu_unit *unit, cpu_role role) {
+    const ulna_tensor *input = unit->layers[0]->inputs[0];
     if (pipeline->count == 0) {
-        return !head->inputs[0]->is_constant;
+        return !input->is_constant && !(unit->source.layer_count && role == CPU_DEPTHWISE);
     }
     const cpu_unit *last = &pipeline->stages[pipeline->count - 1].unit;
     return pipeline->count < CPU_MAX_STAGES && role != CPU_ANY_CONV && !last->residual &&
-           head->inputs[0] == last->result;
+           !unit->source.layer_count && input == last->result;
 }
 
 static bool may_broadcast(const cpu_unit *unit) {
@@ -55,7 +56,7 @@ static bool may_broadcast(const cpu_unit *unit) {
 
 bool ulna_cpu_add_stage(const cpu_model *model, cpu_pipeline *pipeline, const cpu_unit *unit) {
     const cpu_role role = ulna_cpu_role(model, unit->layers[0]);
-    if (role == CPU_NO_STAGE || !can_follow(pipeline, unit->layers[0], role) ||
+    if (role == CPU_NO_STAGE || !can_follow(pipeline, unit, role) ||
         may_broadcast(unit)) {
         return false;
     }
@@ -70,12 +71,12 @@ cpu_pipeline ulna_cpu_read_pipeline(const cpu_model *model, const ulna_layer *la
     const ulna_subgraph *body = layer->body;
     cpu_pipeline pipeline = {0};
     size_t position = 0;
-    while (position < body->layer_count && ulna_cpu_role(model, body->layers[position])) {
+    while (position < body->layer_count) {
         const cpu_unit unit = ulna_cpu_read_unit(layer, position);
-        if (!ulna_cpu_add_stage(model, &pipeline, &unit)) {
+        if (!unit.layer_count || !ulna_cpu_add_stage(model, &pipeline, &unit)) {
             break;
         }
-        position += unit.layer_count;
+        position += cpu_unit_size(&unit);
     }
     return pipeline;
 }

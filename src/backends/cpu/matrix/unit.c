@@ -26,6 +26,7 @@ static size_t columns_of(const ulna_layer *head) {
 cpu_unit ulna_cpu_begin_unit(const ulna_layer *head) {
     return (cpu_unit){.layers = {head},
                       .layer_count = 1,
+                      .source = ulna_cpu_begin_source(head),
                       .columns = columns_of(head),
                       .result = head->outputs[0],
                       .low = -INFINITY,
@@ -115,15 +116,33 @@ bool ulna_cpu_extend_unit(cpu_unit *unit, const ulna_layer *next) {
     return true;
 }
 
+static bool is_head(const ulna_layer *layer) {
+    const bool has_weights = layer->op == ULNA_OP_CONV || layer->op == ULNA_OP_CONV_TRANSPOSE ||
+                             layer->op == ULNA_OP_MATMUL;
+    return has_weights ? layer->inputs[1]->shape.rank >= 2 : layer->op == ULNA_OP_POOL;
+}
+
 cpu_unit ulna_cpu_read_unit(const ulna_layer *layer, size_t position) {
     if (layer->op != ULNA_OP_FUSED) {
         return ulna_cpu_begin_unit(layer);
     }
     const ulna_subgraph *body = layer->body;
-    cpu_unit unit = ulna_cpu_begin_unit(body->layers[position]);
+    size_t head = position;
+    while (head < body->layer_count && !is_head(body->layers[head])) {
+        head++;
+    }
+    if (head == body->layer_count) {
+        return (cpu_unit){0};
+    }
+    cpu_unit unit = ulna_cpu_begin_unit(body->layers[head]);
+    for (size_t i = head; i-- > position;) {
+        if (!ulna_cpu_extend_source(&unit.source, body->layers[i])) {
+            return (cpu_unit){0};
+        }
+    }
     do {
-        position++;
-    } while (position < body->layer_count && ulna_cpu_extend_unit(&unit, body->layers[position]));
+        head++;
+    } while (head < body->layer_count && ulna_cpu_extend_unit(&unit, body->layers[head]));
     return unit;
 }
 
@@ -143,14 +162,18 @@ ulna_status ulna_cpu_supports_head(const ulna_layer *head, ulna_op op, ulna_erro
     return ULNA_OK;
 }
 
-ulna_status ulna_cpu_supports_unit(const ulna_layer *layer, ulna_op op, ulna_error *reason) {
-    const ulna_layer *head = cpu_head(layer);
-    ULNA_TRY(ulna_cpu_supports_head(head, op, reason));
+ulna_status ulna_cpu_supports_sourced(const ulna_layer *layer, ulna_op op, ulna_error *reason) {
     if (layer->op != ULNA_OP_FUSED) {
-        return ULNA_OK;
+        return ulna_cpu_supports_head(layer, op, reason);
     }
     const cpu_unit unit = ulna_cpu_read_unit(layer, 0);
-    const bool is_whole = unit.layer_count == layer->body->layer_count &&
+    const bool is_whole = cpu_unit_size(&unit) == layer->body->layer_count &&
                           layer->output_count == 1 && layer->body->outputs[0] == unit.result;
-    return is_whole && !head->inputs[0]->is_constant ? ULNA_OK : ULNA_UNSUPPORTED;
+    return is_whole && !unit.layers[0]->inputs[0]->is_constant
+               ? ulna_cpu_supports_head(unit.layers[0], op, reason)
+               : ULNA_UNSUPPORTED;
+}
+
+ulna_status ulna_cpu_supports_unit(const ulna_layer *layer, ulna_op op, ulna_error *reason) {
+    return cpu_head(layer)->op == op ? ulna_cpu_supports_sourced(layer, op, reason) : ULNA_UNSUPPORTED;
 }
