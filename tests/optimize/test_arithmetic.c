@@ -257,12 +257,37 @@ static void spelled_out_attention_is_recognised(void **state) {
     assert_null(strstr(placed_kinds(f), "attention"));
 }
 
+// A residual block whose result is read at a stride of 2 by two 1x1 convolutions.
+static const ulna_tensor *strided_readers(fixture *f, int32_t second_stride) {
+    const ulna_tensor *x = INPUT(f, 1, 5, 2, 2);
+    const ulna_conv_desc same = {.window.padding = ULNA_PADDING_SAME};
+    const ulna_tensor *y = ulna_add_conv(f->network, NULL, x, WEIGHTS(f, 3, 3, 3, 2), NULL, &same);
+    y = ulna_add_conv(f->network, NULL, y, WEIGHTS(f, 2, 1, 1, 3), NULL, &same);
+    y = unary(f, NULL, binary(f, ULNA_ADD, y, x), ULNA_RELU);
+    const ulna_conv_desc first = {.window.strides = {2, 2}};
+    const ulna_conv_desc second = {.window.strides = {2, second_stride}};
+    return binary(f, ULNA_ADD,
+                  ulna_add_conv(f->network, NULL, y, WEIGHTS(f, 2, 1, 1, 2), NULL, &first),
+                  ulna_add_conv(f->network, NULL, y, WEIGHTS(f, 1, 1, 1, 2), NULL, &second));
+}
+
+static void strides_rise_only_if_every_reader_skips_the_same_pixels(void **state) {
+    fixture *f = *state;
+    fixture_run(f, strided_readers(f, 2));
+    const ulna_layer *first = ulna_model_report(f->model)->placements[0]->layer;
+    assert_true(ulna_shape_equal(&first->outputs[0]->shape, SHAPE(1, 3, 1, 3)));
+    fixture_restart(f);
+    expect_simplified(f, strided_readers(f, 2), "conv conv max_pool add relu conv conv add");
+    expect_simplified(f, strided_readers(f, 1), "conv conv add relu conv conv add");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(constants_fold_and_dead_layers_go),
         FIXTURE_TEST(equal_siblings_merge),
         FIXTURE_TEST(batch_norm_folds_unless_its_input_is_needed),
         FIXTURE_TEST(pads_fold_only_where_the_border_is_kept),
+        FIXTURE_TEST(strides_rise_only_if_every_reader_skips_the_same_pixels),
         FIXTURE_TEST(clamps_merge_and_go_only_where_the_range_does_their_work),
         FIXTURE_TEST(sandwiches_become_integer_layers),
         FIXTURE_TEST(weights_stay_quantised_under_a_float_product),

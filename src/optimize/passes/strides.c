@@ -6,7 +6,8 @@
 #define MOST_DEPTH 4 // of element-wise layers to look through
 
 static const ulna_conv_desc *conv_of(const ulna_layer *layer) {
-    const bool is_flat_conv = layer && layer->op == ULNA_OP_CONV && layer->inputs[1]->shape.rank == 4 &&
+    const bool is_flat_conv = layer && layer->op == ULNA_OP_CONV &&
+                              layer->inputs[1]->shape.rank == 4 &&
                               ulna_shape_is_known(&layer->inputs[1]->shape);
     return is_flat_conv ? layer->desc : NULL;
 }
@@ -77,7 +78,8 @@ static const ulna_tensor *with_stride(ulna_network *network, const ulna_layer *c
 
 // Every pixel at that stride of what `layer` makes. Each new layer stands before the one that it
 // replaces.
-static const ulna_tensor *sample(ulna_network *network, const ulna_layer *layer, int32_t stride, int depth) {
+static const ulna_tensor *sample(ulna_network *network, const ulna_layer *layer, int32_t stride,
+                                 int depth) {
     if (can_take_stride(layer)) {
         return with_stride(network, layer, layer->inputs[0], stride);
     }
@@ -87,7 +89,8 @@ static const ulna_tensor *sample(ulna_network *network, const ulna_layer *layer,
         if (reaches_conv(sole_maker(x), depth - 1)) {
             inputs[i] = sample(network, x->producer, stride, depth - 1);
         } else {
-            const ulna_pool_desc pick = {ULNA_POOL_MAX, .size = {1, 1}, .window.strides = {stride, stride}};
+            const ulna_pool_desc pick = {ULNA_POOL_MAX, .size = {1, 1},
+                                         .window.strides = {stride, stride}};
             ulna_graph_insert_before(network, ulna_node_of(layer));
             inputs[i] = ulna_add_pool(network, NULL, x, &pick);
         }

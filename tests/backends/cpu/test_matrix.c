@@ -213,9 +213,11 @@ static const ulna_tensor *first_layer(trial *t) {
     const int64_t batch = draw(t, 1, 2);
     const int64_t height = s.height + 8;
     const ulna_tensor *x =
-        t->round % 2 ? ulna_add_transpose(t->network, NULL, floats(t, false, *SHAPE(batch, s.channels, height, s.width)),
+        t->round % 2
+            ? ulna_add_transpose(t->network, NULL,
+                                 floats(t, false, *SHAPE(batch, s.channels, height, s.width)),
                                  ulna_add_integers(t->network, (const int64_t[]){0, 2, 3, 1}, 4))
-                     : floats(t, false, *SHAPE(batch, height, s.width, s.channels));
+            : floats(t, false, *SHAPE(batch, height, s.width, s.channels));
     x = finish(t, convolve(t, x, &s));
     t->steps = s.channels == 1 ? 0 : 1; // one plane is a reshape, and may be depthwise
     return x;
@@ -230,7 +232,8 @@ static const ulna_tensor *sourced(trial *t) {
     if (t->round % 2) {
         shape.dims[3] = draw_channels(t, 32);
         s.channels += (int32_t)shape.dims[3];
-        x = ulna_add_concat(t->network, NULL, (const ulna_tensor *[]){x, floats(t, false, shape)}, 2, -1);
+        x = ulna_add_concat(t->network, NULL, (const ulna_tensor *[]){x, floats(t, false, shape)},
+                            2, -1);
         x = ulna_add_binary(t->network, NULL, ULNA_MUL, x, floats(t, true, *SHAPE(s.channels)));
         x = ulna_add_binary(t->network, NULL, ULNA_ADD, x, floats(t, true, *SHAPE(s.channels)));
         x = unary(t, x, (ulna_unary_desc){ULNA_RELU});
@@ -240,6 +243,21 @@ static const ulna_tensor *sourced(trial *t) {
     }
     s.outputs += 1; // so that it is not depthwise
     return finish(t, convolve(t, x, &s));
+}
+
+// Each kind of kernel writes its part of a concatenation where it lies.
+static const ulna_tensor *concatenated(trial *t) {
+    const int32_t side = t->round % 2 ? 8 : 66;
+    conv_sizes s = {20, draw(t, 1, 40), 1, side, side, {1, 1}, {.padding = ULNA_PADDING_SAME}};
+    const ulna_tensor *x = draw_image(t, &s);
+    const ulna_tensor *parts[3] = {activate(t, convolve(t, x, &s))};
+    s.outputs = draw(t, 24, 34);
+    s.taps[0] = s.taps[1] = 3;
+    parts[1] = activate(t, convolve(t, x, &s));
+    x = convolve(t, x, &(conv_sizes){1, 1, 20, .taps = {3, 3}, .window = s.window});
+    parts[2] = activate(t, convolve(t, x, &(conv_sizes){20, draw(t, 1, 20), 1, .taps = {1, 1}}));
+    t->tolerance = 1e-4F;
+    return ulna_add_concat(t->network, NULL, parts, 3, -1);
 }
 
 static const ulna_tensor *narrow_weights(trial *t) {
@@ -316,7 +334,8 @@ int main(int argc, char **argv) {
         KERNEL_CASE(any_depthwise), {"narrow_weights", narrow_weights, 8},
         KERNEL_CASE(transposed),    KERNEL_CASE(fully_connected),
         KERNEL_CASE(batched),       {"winograd", winograd, 8},
-        {"pipeline", pipeline, 8}, KERNEL_CASE(first_layer), KERNEL_CASE(sourced),
+        {"pipeline", pipeline, 8},  KERNEL_CASE(first_layer),
+        KERNEL_CASE(sourced),       {"concatenated", concatenated, 4},
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

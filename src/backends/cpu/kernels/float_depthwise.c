@@ -69,14 +69,18 @@ typedef struct column {
     vf32 sums[MAX_TILE];
 } column;
 
-// If `masks`, only the first and the last input can be padding. Code with no branch in it needs no
-// copies between registers.
-VEC_INLINE void slide(column *c, uintptr_t input, const vf32 *taps, window w, bool masks) {
+// If `masks`, only the first and the last input can be padding.
+VEC_INLINE void slide(column *c, uintptr_t input, const float *weights, window w, bool masks) {
+    vf32 taps[7];
+    VEC_EACH(tap, w.taps) {
+        taps[tap] = vf32_load(weights + (tap * VEC_LANES));
+    }
     VEC_EACH(i, span_of(w)) {
         const float *from = pixel_at(&input, &c->ruler, i);
         const bool is_edge = masks && (i == 0 || i + 1 == span_of(w));
         if (masks || __builtin_expect(c->place.inside >> i & 1, 1)) {
-            const vf32 value = is_edge ? vf32_load_masked(from, c->edges[i > 0]) : load_channels(from, c->mask, w);
+            const vf32 value =
+                is_edge ? vf32_load_masked(from, c->edges[i > 0]) : load_channels(from, c->mask, w);
             VEC_EACH(o, w.tile) {
                 if (i >= o * w.stride && i < (o * w.stride) + w.taps) {
                     c->sums[o] = vf32_add_product(c->sums[o], value, taps[i - (o * w.stride)]);
@@ -86,9 +90,22 @@ VEC_INLINE void slide(column *c, uintptr_t input, const vf32 *taps, window w, bo
     }
 }
 
-VEC_INLINE void load_taps(vf32 *taps, const float *weights, size_t count) {
-    VEC_EACH(tap, count) {
-        taps[tap] = vf32_load(weights + (tap * VEC_LANES));
+VEC_INLINE void sum_tile(column *c, const float *const *inputs, uintptr_t start,
+                         const float *weights, vf32 bias, window w, bool masks) {
+    VEC_EACH(o, w.tile) {
+        c->sums[o] = bias;
+    }
+    if (masks && inputs[0] && inputs[1] && inputs[2]) {
+        VEC_EACH(y, 3) {
+            slide(c, (uintptr_t)inputs[y] + start, weights + (y * 3 * VEC_LANES), w, true);
+        }
+        return;
+    }
+    VEC_ROLLED
+    for (size_t y = 0; y < w.taps; y++) {
+        if (__builtin_expect(inputs[y] != NULL, 1)) {
+            slide(c, (uintptr_t)inputs[y] + start, weights + (y * w.taps * VEC_LANES), w, masks);
+        }
     }
 }
 
@@ -111,35 +128,19 @@ VEC_INLINE void run_column(const cpu_depthwise_band *band, place p, window w, bo
     const vf32 high = vf32_splat(band->finish.high);
     const float *weights = band->weights;
     const bool masks = is_common && w.taps == 3;
-    column c = {p, {{size, 3 * size, 5 * size, 7 * size}}, vec_first(lanes),
-                {vec_first(p.inside & 1 ? lanes : 0), vec_first(p.inside >> (span_of(w) - 1) ? lanes : 0)}};
+    column c = {
+        p,
+        {{size, 3 * size, 5 * size, 7 * size}},
+        vec_first(lanes),
+        {vec_first(p.inside & 1 ? lanes : 0), vec_first(p.inside >> (span_of(w) - 1) ? lanes : 0)}};
     for (size_t next = 0; next < channels; next += VEC_LANES) {
         const size_t channel = w.is_narrow ? 0 : ulna_min_size(next, channels - VEC_LANES);
         const vf32 bias = load_channels(band->finish.bias + channel, c.mask, w);
         const uintptr_t start = (p.start * size) + (channel * sizeof(float));
         uintptr_t row = (uintptr_t)(band->out + (p.first * channels) + channel);
-        vf32 taps[9];
-        if (masks && VEC_REGISTERS == 32) load_taps(taps, weights, 9);
-        for (const float *const *inputs = band->inputs; inputs != end; inputs += w.stride, row += row_size) {
-            VEC_EACH(o, w.tile) {
-                c.sums[o] = bias;
-            }
-            if (masks && inputs[0] && inputs[1] && inputs[2]) {
-                VEC_EACH(y, 3) {
-                    if (VEC_REGISTERS != 32) load_taps(taps + (3 * y), weights + (y * 3 * VEC_LANES), 3);
-                    slide(&c, (uintptr_t)inputs[y] + start, taps + (3 * y), w, true);
-                }
-                store_tile(&c, row, low, high, w);
-                continue;
-            }
-            VEC_ROLLED
-            for (size_t y = 0; y < w.taps; y++) {
-                if (__builtin_expect(inputs[y] != NULL, 1)) {
-                    vf32 own[7];
-                    load_taps(own, weights + (y * w.taps * VEC_LANES), w.taps);
-                    slide(&c, (uintptr_t)inputs[y] + start, own, w, masks);
-                }
-            }
+        for (const float *const *inputs = band->inputs; inputs != end;
+             inputs += w.stride, row += row_size) {
+            sum_tile(&c, inputs, start, weights, bias, w, masks);
             store_tile(&c, row, low, high, w);
         }
         weights += w.taps * w.taps * VEC_LANES;
@@ -198,9 +199,11 @@ static void run_any_row(const cpu_depthwise_band *band, size_t row) {
 
 // Images are commonly a multiple of 7 or of 8 wide.
 #if VEC_TUNED
-#define EACH_WINDOW(X) \
-    X(1, 1, 8, 0) X(1, 1, 8, 1) X(3, 1, 8, 1) X(3, 2, 8, 1) X(3, 1, 7, 0) X(3, 1, 8, 0) X(3, 2, 7, 0) \
-    X(3, 2, 8, 0) X(5, 1, 7, 0) X(5, 1, 8, 0) X(5, 2, 7, 0) X(7, 1, 7, 0) X(7, 2, 7, 0)
+#define EACH_WINDOW(X)                                                                             \
+    X(1, 1, 8, 0)                                                                                  \
+    X(1, 1, 8, 1)                                                                                  \
+    X(3, 1, 8, 1) X(3, 2, 8, 1) X(3, 1, 7, 0) X(3, 1, 8, 0) X(3, 2, 7, 0) X(3, 2, 8, 0)            \
+        X(5, 1, 7, 0) X(5, 1, 8, 0) X(5, 2, 7, 0) X(7, 1, 7, 0) X(7, 2, 7, 0)
 #else
 #define EACH_WINDOW(X) X(3, 1, 7, 0) X(3, 2, 7, 0)
 #endif
@@ -211,9 +214,9 @@ typedef struct sliding_kernel {
 } sliding_kernel;
 
 #define SLIDING_NAME(taps, stride, tile, narrow) slide_##taps##_by_##stride##_##tile##_##narrow
-#define SLIDING_KERNEL(...) \
-    static void SLIDING_NAME(__VA_ARGS__)(const cpu_depthwise_band *band) { \
-        run_band(band, (window){__VA_ARGS__}); \
+#define SLIDING_KERNEL(...)                                                                        \
+    static void SLIDING_NAME(__VA_ARGS__)(const cpu_depthwise_band *band) {                        \
+        run_band(band, (window){__VA_ARGS__});                                                     \
     }
 #define SLIDING_ENTRY(...) {{__VA_ARGS__}, SLIDING_NAME(__VA_ARGS__)},
 
@@ -228,8 +231,8 @@ static const sliding_kernel *choose_kernel(const cpu_depthwise_band *band) {
     const sliding_kernel *best = NULL;
     for (size_t i = 0; is_square && x->dilation == 1 && i < ULNA_COUNT_OF(kernels); i++) {
         const window *w = &kernels[i].window;
-        if (w->taps == x->taps && w->stride == x->stride && w->is_narrow == (band->channels < VEC_LANES) &&
-            (!best || w->tile == best_tile)) {
+        if (w->taps == x->taps && w->stride == x->stride &&
+            w->is_narrow == (band->channels < VEC_LANES) && (!best || w->tile == best_tile)) {
             best = &kernels[i];
         }
     }

@@ -27,7 +27,8 @@ VEC_INLINE vf32 activated(vf32 x, vf32 slopes, cpu_activation activation, bool c
 // Rows that are narrower than a vector and have no gaps go faster VEC_LANES at a time, as one row,
 // with the values for their columns repeated.
 static bool is_worth_joining(const cpu_block *block) {
-    return block->columns < VEC_LANES && block->stride == block->columns && block->rows >= 2 * VEC_LANES;
+    return block->columns < VEC_LANES && block->stride == block->columns &&
+           block->rows >= 2 * VEC_LANES;
 }
 
 static const float *repeat(const float *values, size_t count, float to[VEC_LANES * VEC_LANES]) {
@@ -37,7 +38,8 @@ static const float *repeat(const float *values, size_t count, float to[VEC_LANES
     return values ? to : NULL;
 }
 
-static void apply_to_joined_rows(cpu_activate *apply, const cpu_block *block, const cpu_finish *finish) {
+static void apply_to_joined_rows(cpu_activate *apply, const cpu_block *block,
+                                 const cpu_finish *finish) {
     float bias[VEC_LANES * VEC_LANES];
     float slopes[VEC_LANES * VEC_LANES];
     const size_t width = block->columns * VEC_LANES;
@@ -47,18 +49,21 @@ static void apply_to_joined_rows(cpu_activate *apply, const cpu_block *block, co
     joined.slopes = repeat(finish->slopes, block->columns, slopes);
     apply(&(cpu_block){block->data, rows, width, width}, &joined);
     joined = cpu_finish_at(&joined, rows * width, 0);
-    apply(&(cpu_block){block->data + (rows * width), 1, block->rows % VEC_LANES * block->columns}, &joined);
+    apply(&(cpu_block){block->data + (rows * width), 1, block->rows % VEC_LANES * block->columns},
+          &joined);
 }
 
 // Takes TOGETHER vectors at a time, which are `step` apart: one alone would wait on its own
 // arithmetic.
 #define TOGETHER (VEC_TUNED ? 4 : 1)
 
-VEC_INLINE void activate_line(float *data, size_t count, size_t step, size_t lanes, const float *slopes,
-                              const float *addend, cpu_activation activation, bool coarse) {
+VEC_INLINE void activate_line(float *data, size_t count, size_t step, size_t lanes,
+                              const float *slopes, const float *addend, cpu_activation activation,
+                              bool coarse) {
     const vf32 slope = activation == CPU_PRELU ? vf32_load_first(slopes, lanes) : (vf32){0};
     size_t at = 0;
-    for (; lanes >= VEC_LANES && !addend && count >= TOGETHER; count -= TOGETHER, at += TOGETHER * step) {
+    for (; lanes >= VEC_LANES && !addend && count >= TOGETHER;
+         count -= TOGETHER, at += TOGETHER * step) {
         vf32 values[TOGETHER];
         VEC_EACH(i, TOGETHER) {
             values[i] = activated(vf32_load(data + at + (i * step)), slope, activation, coarse);
@@ -83,8 +88,8 @@ VEC_INLINE void activate_block(const cpu_block *block, const cpu_finish *finish,
     for (size_t at = 0; at < end; at += is_flat && at < whole ? whole : VEC_LANES) {
         const size_t count = !is_flat ? block->rows : at < whole ? whole / VEC_LANES : 1;
         const cpu_finish part = cpu_finish_at(finish, at, is_flat ? 0 : at);
-        activate_line(block->data + at, count, is_flat ? VEC_LANES : block->stride, end - at, part.slopes,
-                      part.late_addend, activation, coarse);
+        activate_line(block->data + at, count, is_flat ? VEC_LANES : block->stride, end - at,
+                      part.slopes, part.late_addend, activation, coarse);
     }
 }
 
@@ -96,7 +101,7 @@ VEC_INLINE void activate_block(const cpu_block *block, const cpu_finish *finish,
 #endif
 
 #define ACTIVATE(name, activation, coarse)                                                         \
-    INTERLEAVED static void name(const cpu_block *block, const cpu_finish *finish) {                           \
+    INTERLEAVED static void name(const cpu_block *block, const cpu_finish *finish) {               \
         activate_block(block, finish, activation, coarse);                                         \
     }
 
@@ -160,9 +165,11 @@ static void add_block(const cpu_block *block, const float *from, size_t stride) 
 
 VEC_INLINE void map_vector(float *to, const float *from, const cpu_affine *affine, size_t column,
                            size_t lanes) {
-    const vf32 y = vf32_fma(vf32_load_first(from + column, lanes), vf32_load_first(affine->scales + column, lanes),
+    const vf32 y = vf32_fma(vf32_load_first(from + column, lanes),
+                            vf32_load_first(affine->scales + column, lanes),
                             vf32_load_first(affine->offsets + column, lanes));
-    vf32_store_first(to + column, vf32_clamp(y, vf32_splat(affine->low), vf32_splat(affine->high)), lanes);
+    vf32_store_first(to + column, vf32_clamp(y, vf32_splat(affine->low), vf32_splat(affine->high)),
+                     lanes);
 }
 
 static void map_block(const cpu_block *given, const float *from, const cpu_affine *how) {

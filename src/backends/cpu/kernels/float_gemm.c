@@ -7,6 +7,8 @@
 //     AVX2            8    6
 //     portable        4    4
 //
+// Narrow tiles of scattered values, which a picture's first layer has, are 12 rows high.
+//
 // Instruction sets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/vector.h"
 #include "base/sizes.h"
@@ -295,16 +297,16 @@ VEC_INLINE void run_tiles(const cpu_strip *strip, size_t row, size_t end, lookah
 }
 
 // Shapes that do not fit in this set's registers compile to nothing.
-#define KERNEL(name, exists, ...) \
-    static void name(const cpu_strip *strip, size_t row, size_t end, lookahead *ahead) { \
-        if (exists) { \
-            run_tiles(strip, row, end, ahead, __VA_ARGS__); \
-        } \
+#define KERNEL(name, exists, ...)                                                                  \
+    static void name(const cpu_strip *strip, size_t row, size_t end, lookahead *ahead) {           \
+        if (exists) {                                                                              \
+            run_tiles(strip, row, end, ahead, __VA_ARGS__);                                        \
+        }                                                                                          \
     }
-#define TILE_KERNEL(rows, v) \
+#define TILE_KERNEL(rows, v)                                                                       \
     KERNEL(tiles_##rows##x##v, (v) <= MAX_VECTORS && (rows) <= TILE_ROWS(v), rows, v, SEGMENTS)
-#define TALL_KERNELS(v) \
-    KERNEL(plain_##v, (v) <= MAX_VECTORS, TILE_ROWS(v), v, PLAIN) \
+#define TALL_KERNELS(v)                                                                            \
+    KERNEL(plain_##v, (v) <= MAX_VECTORS, TILE_ROWS(v), v, PLAIN)                                  \
     KERNEL(scattered_##v, (v) <= MAX_VECTORS, SCATTERED_ROWS(v), v, SCATTERED)
 #define TILE_NAME(rows, vectors) tiles_##rows##x##vectors,
 #define EACH_HEIGHT(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v) X(7, v) X(8, v)
@@ -340,8 +342,8 @@ static void run_stretch(const cpu_strip *strip, stretch s, size_t *row, lookahea
     }
 }
 
-// Most rows go to the tallest tiles, and the rest are dealt evenly to as few as can hold them. Those
-// are enough that none is a thin remainder. Returns the number of looks ahead.
+// Most rows go to the tallest tiles, and the rest are dealt evenly to as few as can hold them.
+// Those are enough that none is a thin remainder. Returns the number of looks ahead.
 VEC_INLINE size_t deal_rows(const cpu_strip *strip, size_t vectors, stretch stretches[3]) {
     static tile_kernel *const any[] = {EACH_TILE(TILE_NAME)};
     static tile_kernel *const plain[] = {plain_1, plain_2, plain_3, plain_4};
@@ -357,7 +359,8 @@ VEC_INLINE size_t deal_rows(const cpu_strip *strip, size_t vectors, stretch stre
     const uint32_t tiles = (rows + tallest - 1) / tallest;
     const uint32_t height = rows ? (rows + tiles - 1) / tiles : 1;
     const size_t lower = (tiles * height) - rows;
-    const bool is_plain = height == tallest && !a->starts && a->segment_count == 1 && !a->segments[0];
+    const bool is_plain =
+        height == tallest && !a->starts && a->segment_count == 1 && !a->segments[0];
     tile_kernel *const *taller = &any[((vectors - 1) * MAX_ROWS) + height - 1];
     stretches[1] = (stretch){is_plain ? plain[vectors - 1] : *taller, height, tiles - lower};
     stretches[2] = (stretch){lower ? taller[-1] : NULL, height - 1, lower};

@@ -158,6 +158,6 @@ VEC_INLINE void vf32_transpose(vf32 rows[VEC_LANES]) {
 
 // Each kernel file defines this function, to put its kernels in the tables. The build gives it a
 // name of its own for each file and set.
-void CPU_INSTALLER(cpu_kernels *kernels);
+__attribute__((cold)) void CPU_INSTALLER(cpu_kernels *kernels);
 
 #endif

@@ -70,7 +70,8 @@ static ulna_status plan_patches(const cpu_model *model, ulna_step *step, bands_s
     if (!is_product(first) || !cpu_output_pixels(&first->geometry)) {
         return ULNA_OK;
     }
-    if (!ulna_cpu_plan_patches(model, step, &first->geometry, &first->stage.unit.source, &self->patches)) {
+    if (!ulna_cpu_plan_patches(model, step, &first->geometry, &first->stage.unit.source,
+                               &self->patches)) {
         return ulna_out_of_memory(error);
     }
     const size_t pixels = first->band_rows * first->geometry.x.output;
@@ -107,7 +108,10 @@ ulna_status ulna_cpu_plan_bands(const cpu_model *model, ulna_step *step, cpu_pla
             floats = ulna_size_add(floats, ulna_round_up(size, CPU_LINE_FLOATS));
         }
     }
-    const planned_stage *last = &self->stages[self->count - 1];
+    planned_stage *last = &self->stages[self->count - 1];
+    if (is_product(last)) {
+        cpu_plan_pitch(&last->stage.unit, step);
+    }
     self->bands = ulna_divide_up(last->geometry.y.output, last->band_rows);
     self->patches_offset = floats;
     plan->phases[0].tasks = last->geometry.batch * self->bands;
@@ -132,7 +136,7 @@ static void multiply_band(const cpu_tasks *tasks, band b, const float *weights,
     const size_t pixels = (b.end - b.first) * g->x.output;
     cpu_product product = {.panels = &s->panels,
                            .b = weights,
-                           .out = {output->data, pixels, g->outputs, g->outputs},
+                           .out = {output->data, pixels, g->outputs, output->pitch},
                            .finish = output->finish,
                            .upcoming = tasks->upcoming,
                            .b_is_cached = *tasks->memo != SIZE_MAX};
@@ -181,7 +185,7 @@ static void make_band(const cpu_tasks *tasks, band b, float *out) {
     const float *weights = ulna_cpu_packed_weights(unit, packed);
     const cpu_finish finish = ulna_cpu_unit_finish(tasks->model, unit, packed);
     const size_t offset = ((b.image * y->output) + b.first) * row_floats(s);
-    const cpu_output output = {out, cpu_finish_at(&finish, offset, 0)};
+    const cpu_output output = {out, cpu_finish_at(&finish, offset, 0), unit->pitch};
     if (is_product(s)) {
         multiply_band(tasks, b, weights, &output);
     } else {
@@ -211,7 +215,10 @@ void ulna_cpu_run_bands(const cpu_tasks *tasks) {
     float *result = last->stage.unit.result->data;
     const cpu_input input = ulna_cpu_unit_input(&self->stages[0].stage.unit, tasks->packed);
     const ulna_bytes read = cpu_streamed_bytes(&input, &self->stages[0].geometry);
-    const ulna_bytes written = {result, ulna_tensor_bytes(last->stage.unit.result)};
+    const bool is_dense = !is_product(last) || last->stage.unit.pitch == last->geometry.outputs;
+    const size_t row_pitch =
+        is_dense ? row_floats(last) : last->geometry.x.output * last->stage.unit.pitch;
+    const ulna_bytes written = {result, is_dense ? ulna_tensor_bytes(last->stage.unit.result) : 0};
     const size_t count = last->geometry.batch * self->bands;
     for (size_t task = tasks->first; task < tasks->end; task++) {
         const size_t first = task % self->bands * last->band_rows;
@@ -223,7 +230,7 @@ void ulna_cpu_run_bands(const cpu_tasks *tasks) {
         ulna_bytes next = ulna_cpu_next_share(tasks->model, read, written, task, count);
         cpu_tasks own = *tasks;
         own.upcoming = next.size ? &next : tasks->upcoming;
-        make_band(&own, b, result + (((b.image * height) + first) * row_floats(last)));
+        make_band(&own, b, result + (((b.image * height) + first) * row_pitch));
         *tasks->memo = task;
     }
 }

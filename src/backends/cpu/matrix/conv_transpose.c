@@ -157,7 +157,8 @@ static void run(const cpu_tasks *tasks) {
     float *products = scratch ? (float *)(scratch + self->products_offset) : NULL;
     cpu_output output;
     if (tasks->phase == MULTIPLY) {
-        output = (cpu_output){products, cpu_plain_finish(NULL)};
+        output =
+            (cpu_output){products, cpu_plain_finish(NULL), self->dense.patches.geometry.outputs};
         const cpu_input input = ulna_cpu_unit_input(&self->unit, tasks->packed);
         ulna_cpu_run_dense(&self->dense, tasks, &input,
                            ulna_cpu_packed_weights(&self->unit, tasks->packed), &output);

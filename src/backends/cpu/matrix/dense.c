@@ -34,8 +34,8 @@ static ulna_status pack_weights(const cpu_model *model, const ulna_layer *head,
 const cpu_packer ulna_cpu_dense_packer = {"gemm_f32", count_weights, pack_weights};
 
 ulna_status ulna_cpu_plan_dense(const cpu_model *model, ulna_step *step,
-                                const cpu_geometry *geometry, const cpu_source *source, cpu_dense *dense, cpu_plan *plan,
-                                ulna_error *error) {
+                                const cpu_geometry *geometry, const cpu_source *source,
+                                cpu_dense *dense, cpu_plan *plan, ulna_error *error) {
     if (!ulna_cpu_plan_patches(model, step, geometry, source, &dense->patches)) {
         return ulna_out_of_memory(error);
     }
@@ -44,12 +44,14 @@ ulna_status ulna_cpu_plan_dense(const cpu_model *model, ulna_step *step,
     const size_t strides = geometry->y.stride * geometry->x.stride;
     const size_t taps = geometry->y.taps * geometry->x.taps;
     // A block should be larger than the rows that it shares with the next, which both copy.
-    const size_t shared = (cpu_window_span(&geometry->y) - !patches->is_planar) * patches->width / strides;
+    const size_t shared =
+        (cpu_window_span(&geometry->y) - !patches->is_planar) * patches->width / strides;
     dense->panels = ulna_cpu_dense_panels(model, geometry);
     dense->block_pixels = ulna_cpu_block_rows(model, &dense->panels, pixels,
                                               geometry->channels * ulna_min_size(strides, taps),
                                               patches->is_copied ? 2 * shared : 0);
-    for (size_t first = 0; (patches->is_copied || !patches->is_pointwise) && first < pixels; first += dense->block_pixels) {
+    for (size_t first = 0; (patches->is_copied || !patches->is_pointwise) && first < pixels;
+         first += dense->block_pixels) {
         const size_t count = ulna_min_size(dense->block_pixels, pixels - first);
         plan->thread_scratch =
             ulna_max_size(plan->thread_scratch, ulna_cpu_patches_scratch(patches, first, count));
@@ -76,12 +78,12 @@ static void run_block(const cpu_model *model, const cpu_dense *dense, const bloc
         const size_t panel = task % panels->count;
         const size_t taken = ulna_min_size(panels->count - panel, block->end_task - task);
         const size_t column = group * panels->columns;
-        const size_t offset = (block->first_pixel * g->outputs) + column;
+        const size_t offset = (block->first_pixel * output->pitch) + column;
         cpu_product product = block->product;
         product.a.data += group * (g->channels / g->groups);
         product.b += group * panels->floats;
         product.out =
-            (cpu_block){output->data + offset, block->pixels, panels->columns, g->outputs};
+            (cpu_block){output->data + offset, block->pixels, panels->columns, output->pitch};
         product.finish = cpu_finish_at(&output->finish, offset, column);
         ulna_cpu_multiply(model, &product, panel, panel + taken);
         task += taken;
@@ -100,7 +102,8 @@ void ulna_cpu_run_dense(const cpu_dense *dense, const cpu_tasks *tasks, const cp
         g->groups * dense->panels.floats * sizeof(float) <= model->cache_size / 2;
     const ulna_bytes read = cpu_streamed_bytes(input, g);
     const ulna_bytes written = {output->finish.addend ? output->finish.addend : output->data,
-                                pixels * g->outputs * sizeof(float)};
+                                output->pitch == g->outputs ? pixels * g->outputs * sizeof(float)
+                                                            : 0};
     for (size_t index = tasks->first / block_tasks; index * block_tasks < tasks->end; index++) {
         const size_t start = index * block_tasks;
         block_run block = {.first_pixel = index * dense->block_pixels,
@@ -114,11 +117,11 @@ void ulna_cpu_run_dense(const cpu_dense *dense, const cpu_tasks *tasks, const cp
                                     tasks->thread_scratch);
             *tasks->memo = (2 * index) + (*tasks->memo != SIZE_MAX);
         }
-        block.product = (cpu_product){
-            ulna_cpu_patch_rows(&dense->patches, input, block.first_pixel, block.pixels,
-                                tasks->thread_scratch),
-            &dense->panels, weights, .upcoming = next.size ? &next : tasks->upcoming,
-            .b_is_cached = weights_fit && *tasks->memo % 2};
+        block.product =
+            (cpu_product){ulna_cpu_patch_rows(&dense->patches, input, block.first_pixel,
+                                              block.pixels, tasks->thread_scratch),
+                          &dense->panels, weights, .upcoming = next.size ? &next : tasks->upcoming,
+                          .b_is_cached = weights_fit && *tasks->memo % 2};
         run_block(model, dense, &block, output);
     }
 }
@@ -167,9 +170,11 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
         return ulna_out_of_memory(error);
     }
     self->unit = ulna_cpu_read_unit(step->layer, 0);
+    cpu_plan_pitch(&self->unit, step);
     ulna_cpu_plan_output(&self->unit, true, step, plan);
     const cpu_geometry geometry = ulna_cpu_geometry(self->unit.layers[0]);
-    return ulna_cpu_plan_dense(model, step, &geometry, &self->unit.source, &self->dense, plan, error);
+    return ulna_cpu_plan_dense(model, step, &geometry, &self->unit.source, &self->dense, plan,
+                               error);
 }
 
 static void run(const cpu_tasks *tasks) {

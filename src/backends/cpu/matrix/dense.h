@@ -19,8 +19,8 @@ typedef struct cpu_dense {
 
 // Sets the plan's first phase and its thread scratch. `source` may be NULL.
 ulna_status ulna_cpu_plan_dense(const cpu_model *model, ulna_step *step,
-                                const cpu_geometry *geometry, const cpu_source *source, cpu_dense *dense, cpu_plan *plan,
-                                ulna_error *error);
+                                const cpu_geometry *geometry, const cpu_source *source,
+                                cpu_dense *dense, cpu_plan *plan, ulna_error *error);
 void ulna_cpu_run_dense(const cpu_dense *dense, const cpu_tasks *tasks, const cpu_input *input,
                         const float *weights, const cpu_output *output);
 

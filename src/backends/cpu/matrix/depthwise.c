@@ -11,7 +11,9 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     ULNA_TRY(ulna_cpu_supports_window(cpu_head(layer), reason));
     const cpu_geometry g = ulna_cpu_geometry(cpu_head(layer));
     const bool is_depthwise = g.groups == g.channels && g.groups == g.outputs;
-    return is_depthwise && g.y.taps <= CPU_DEPTHWISE_MAX_ROWS ? ULNA_OK : ULNA_UNSUPPORTED;
+    const bool is_long_filter = g.channels == 1 && g.x.taps > 7; // a product is ten times as fast
+    return is_depthwise && !is_long_filter && g.y.taps <= CPU_DEPTHWISE_MAX_ROWS ? ULNA_OK
+                                                                                 : ULNA_UNSUPPORTED;
 }
 
 static size_t count_weights(const cpu_model *model, const ulna_layer *head) {

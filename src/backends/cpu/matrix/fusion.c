@@ -37,9 +37,9 @@ static cpu_unit longest_unit(const cpu_fuser *fuser, const ulna_layer *head) {
 }
 
 static void take_source(const cpu_fuser *fuser, cpu_source *source) {
-    for (const ulna_tensor *x = source->parts[0];
-         x->reader_count == 1 && ulna_cpu_is_free(fuser, x->producer) &&
-         ulna_cpu_extend_source(source, x->producer);) {
+    for (const ulna_tensor *x = source->parts[0]; x->reader_count == 1 &&
+                                                  ulna_cpu_is_free(fuser, x->producer) &&
+                                                  ulna_cpu_extend_source(source, x->producer);) {
         x = source->parts[0];
     }
 }

@@ -60,8 +60,8 @@ typedef struct cpu_affine {
 // The left side of a product, read where it lies. Each row is some segments of `depth` floats.
 typedef struct cpu_rows {
     const float *data;
-    const size_t *starts; // of each row, or NULL if they are `stride` apart
-    size_t stride;        // beside `starts`, the least from one to the next
+    const size_t *starts;   // of each row, or NULL if they are `stride` apart
+    size_t stride;          // beside `starts`, the least from one to the next
     const size_t *segments; // offsets from a row's start
     size_t segment_count, depth;
 } cpu_rows;
@@ -155,8 +155,8 @@ typedef struct cpu_matrix_kernels {
     void (*max_pool)(const cpu_depthwise_band *band); // of up to 64 taps; it takes no weights
     void (*add)(const cpu_block *block, const float *from, size_t stride);
     void (*affine)(const cpu_block *to, const float *rows, const cpu_affine *affine); // from dense
-    void (*finish)(const cpu_block *block, const cpu_finish *finish); // in place
-    cpu_activate *activate[2][CPU_ACTIVATION_COUNT];                  // [fast_math]
+    void (*finish)(const cpu_block *block, const cpu_finish *finish);                 // in place
+    cpu_activate *activate[2][CPU_ACTIVATION_COUNT];                                  // [fast_math]
     cpu_winograd_kernels winograd;
 } cpu_matrix_kernels;
 

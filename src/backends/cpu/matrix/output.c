@@ -56,6 +56,7 @@ static void finish_rows(const cpu_unit *unit, const cpu_tasks *tasks, const cpu_
 
 bool ulna_cpu_open_output(const cpu_unit *unit, const cpu_tasks *tasks, cpu_output *output) {
     output->data = unit->result->data;
+    output->pitch = unit->pitch;
     output->finish = ulna_cpu_unit_finish(tasks->model, unit, tasks->packed);
     if (tasks->phase == BROADCAST_PHASE) {
         finish_rows(unit, tasks, output);

@@ -12,7 +12,8 @@ static size_t source_offset(const cpu_unit *unit) {
 }
 
 static size_t weights_offset(const cpu_unit *unit) {
-    return source_offset(unit) + ulna_round_up(ulna_cpu_source_floats(&unit->source), CPU_LINE_FLOATS);
+    return source_offset(unit) +
+           ulna_round_up(ulna_cpu_source_floats(&unit->source), CPU_LINE_FLOATS);
 }
 
 size_t ulna_cpu_packed_count(const cpu_model *model, const cpu_unit *unit,

@@ -17,7 +17,8 @@ static size_t pixel_stride(const cpu_patches *patches) {
 // The taps of one row of the window are one run, unless something lies between them.
 static size_t segment_depth(const cpu_patches *patches) {
     const cpu_geometry *g = &patches->geometry;
-    const size_t run = g->channels / g->groups * (g->groups == 1 && g->x.dilation == 1 ? g->x.taps : 1);
+    const size_t run =
+        g->channels / g->groups * (g->groups == 1 && g->x.dilation == 1 ? g->x.taps : 1);
     const bool is_short = g->y.taps * g->x.taps > 1 && run < SHORT_RUN && run % 4;
     return patches->is_planar || is_short ? 1 : run;
 }
@@ -31,7 +32,8 @@ bool ulna_cpu_plan_patches(const cpu_model *model, ulna_step *step, const cpu_ge
     const bool is_planar = source && source->is_planar;
     *patches = (cpu_patches){
         .geometry = *geometry,
-        .is_pointwise = !is_padded && !is_planar && y->taps * x->taps == 1 && y->stride * x->stride == 1,
+        .is_pointwise =
+            !is_padded && !is_planar && y->taps * x->taps == 1 && y->stride * x->stride == 1,
         .is_copied = is_padded || (source && source->layer_count),
         .is_planar = is_planar,
         .height = is_padded ? cpu_axis_span(y) : y->input,
@@ -74,7 +76,8 @@ static band band_of(const cpu_patches *patches, size_t first_pixel, size_t count
     end.column = patches->is_planar ? patches->width : end.column + cpu_window_span(&g->x);
     first.column = patches->is_planar ? 0 : first.column;
     const size_t rows = end.row - first.row + cpu_window_span(&g->y) - 1;
-    return (band){first, ulna_size_add(ulna_size_mul(rows, patches->width), end.column) - first.column};
+    return (band){first,
+                  ulna_size_add(ulna_size_mul(rows, patches->width), end.column) - first.column};
 }
 
 static size_t starts_size(const cpu_patches *patches, size_t count) {
@@ -94,13 +97,15 @@ static void copy_row(const cpu_model *model, const cpu_patches *patches, const c
     const size_t floats = pixel_stride(patches);
     const size_t planes = patches->is_planar ? g->channels : 1;
     for (size_t plane = 0; plane < planes; plane++, to += length) {
-        const size_t first = (((pixels.image * planes) + plane) * g->y.input * g->x.input) + pixels.first;
+        const size_t first =
+            (((pixels.image * planes) + plane) * g->y.input * g->x.input) + pixels.first;
         const size_t end = before + pixels.count;
         memset(to, 0, before * floats * sizeof *to);
         if (pixels.count && input->source && !patches->is_planar) {
             ulna_cpu_read_source(model, input, pixels, to + (before * floats));
         } else if (pixels.count) {
-            memcpy(to + (before * floats), input->data + (first * floats), pixels.count * floats * sizeof *to);
+            memcpy(to + (before * floats), input->data + (first * floats),
+                   pixels.count * floats * sizeof *to);
         }
         memset(to + (end * floats), 0, (length - end) * floats * sizeof *to);
     }
@@ -140,8 +145,9 @@ static void copy_pixels(const cpu_model *model, const cpu_patches *patches, cons
     }
 }
 
-void ulna_cpu_gather_patches(const cpu_model *model, const cpu_patches *patches, const cpu_input *input,
-                             size_t first_pixel, size_t count, void *scratch) {
+void ulna_cpu_gather_patches(const cpu_model *model, const cpu_patches *patches,
+                             const cpu_input *input, size_t first_pixel, size_t count,
+                             void *scratch) {
     const cpu_geometry *g = &patches->geometry;
     if (patches->is_pointwise) {
         if (patches->is_copied) {
@@ -152,7 +158,8 @@ void ulna_cpu_gather_patches(const cpu_model *model, const cpu_patches *patches,
     corner origin = {0};
     if (patches->is_copied) {
         const band b = band_of(patches, first_pixel, count);
-        copy_band(model, patches, input, b, (float *)((char *)scratch + starts_size(patches, count)));
+        copy_band(model, patches, input, b,
+                  (float *)((char *)scratch + starts_size(patches, count)));
         origin = b.first;
     }
     size_t *starts = scratch;
@@ -171,7 +178,8 @@ void ulna_cpu_gather_patches(const cpu_model *model, const cpu_patches *patches,
 cpu_rows ulna_cpu_patch_rows(const cpu_patches *patches, const cpu_input *input, size_t first_pixel,
                              size_t count, const void *scratch) {
     const cpu_geometry *g = &patches->geometry;
-    cpu_rows rows = {input->data, NULL, g->channels, patches->segments, patches->segment_count, patches->depth};
+    cpu_rows rows = {input->data,   NULL, g->channels, patches->segments, patches->segment_count,
+                     patches->depth};
     if (patches->is_copied) {
         rows.data = (const float *)((const char *)scratch + starts_size(patches, count));
     } else if (patches->is_pointwise) {
@@ -179,7 +187,8 @@ cpu_rows ulna_cpu_patch_rows(const cpu_patches *patches, const cpu_input *input,
     }
     if (!patches->is_pointwise) {
         rows.starts = scratch;
-        rows.stride = patches->width >= g->x.output * g->x.stride ? g->x.stride * pixel_stride(patches) : 0;
+        rows.stride =
+            patches->width >= g->x.output * g->x.stride ? g->x.stride * pixel_stride(patches) : 0;
     }
     return rows;
 }

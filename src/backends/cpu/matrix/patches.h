@@ -1,7 +1,7 @@
 // The rows of a convolution as a matrix product: one for each output pixel, made of the runs of
-// input that its window covers. They are read where they lie. Only if the window leaves the image, or
-// a source makes it, is the band that some pixels need copied, once, with its padding spelled out. A
-// band of planes is laid out as [row][channel][column].
+// input that its window covers. They are read where they lie. Only if the window leaves the image,
+// or a source makes it, is the band that some pixels need copied, once, with its padding spelled
+// out. A band of planes is laid out as [row][channel][column].
 #ifndef ULNA_CPU_MATRIX_PATCHES_H
 #define ULNA_CPU_MATRIX_PATCHES_H
 
@@ -22,7 +22,8 @@ bool ulna_cpu_plan_patches(const cpu_model *model, ulna_step *step, const cpu_ge
 
 // The input, if it is read from its start to its end.
 static inline ulna_bytes cpu_streamed_bytes(const cpu_input *input, const cpu_geometry *g) {
-    const bool streams = !input->source || (!input->source->is_planar && input->source->part_count == 1);
+    const bool streams =
+        !input->source || (!input->source->is_planar && input->source->part_count == 1);
     return (ulna_bytes){input->data, streams ? cpu_input_bytes(g) : 0};
 }
 
@@ -30,8 +31,9 @@ static inline ulna_bytes cpu_streamed_bytes(const cpu_input *input, const cpu_ge
 size_t ulna_cpu_patches_scratch(const cpu_patches *patches, size_t first_pixel, size_t count);
 
 // Puts in the scratch what those pixels need.
-void ulna_cpu_gather_patches(const cpu_model *model, const cpu_patches *patches, const cpu_input *input,
-                             size_t first_pixel, size_t count, void *scratch);
+void ulna_cpu_gather_patches(const cpu_model *model, const cpu_patches *patches,
+                             const cpu_input *input, size_t first_pixel, size_t count,
+                             void *scratch);
 
 // The rows of the first group, once they are gathered.
 cpu_rows ulna_cpu_patch_rows(const cpu_patches *patches, const cpu_input *input, size_t first_pixel,

@@ -56,8 +56,7 @@ static bool may_broadcast(const cpu_unit *unit) {
 
 bool ulna_cpu_add_stage(const cpu_model *model, cpu_pipeline *pipeline, const cpu_unit *unit) {
     const cpu_role role = ulna_cpu_role(model, unit->layers[0]);
-    if (role == CPU_NO_STAGE || !can_follow(pipeline, unit, role) ||
-        may_broadcast(unit)) {
+    if (role == CPU_NO_STAGE || !can_follow(pipeline, unit, role) || may_broadcast(unit)) {
         return false;
     }
     pipeline->stages[pipeline->count++] = (cpu_stage){role, *unit, pipeline->packed_count};

@@ -123,7 +123,8 @@ static const float *pixel_of(const ulna_tensor *tensor, size_t image, size_t pix
 void ulna_cpu_read_source(const cpu_model *model, const cpu_input *input, cpu_pixels pixels,
                           float *to) {
     const cpu_source *source = input->source;
-    cpu_affine affine = {input->packed, input->packed + source->channels, source->low, source->high};
+    cpu_affine affine = {input->packed, input->packed + source->channels, source->low,
+                         source->high};
     if (source->scales && !source->scales->is_constant) {
         affine.scales = pixel_of(source->scales, pixels.image, 0);
     }
@@ -131,7 +132,8 @@ void ulna_cpu_read_source(const cpu_model *model, const cpu_input *input, cpu_pi
     for (size_t i = 0; i < source->part_count; i++) {
         block.columns = (size_t)source->parts[i]->shape.dims[3];
         if (block.columns) {
-            model->kernels.matrix.affine(&block, pixel_of(source->parts[i], pixels.image, pixels.first), &affine);
+            model->kernels.matrix.affine(
+                &block, pixel_of(source->parts[i], pixels.image, pixels.first), &affine);
         }
         block.data += block.columns;
         affine.scales += block.columns;

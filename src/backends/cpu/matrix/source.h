@@ -1,6 +1,7 @@
 // The layers before a convolution that it carries out itself, on a band of its input at a time, so
 // that their results never leave the cache. Either they turn a picture's planes into channels, or
-// they are some of: a concatenation of channels, a scale and an offset for each channel, and a clamp.
+// they are some of: a concatenation of channels, a scale and an offset for each channel, and a
+// clamp.
 #ifndef ULNA_CPU_MATRIX_SOURCE_H
 #define ULNA_CPU_MATRIX_SOURCE_H
 
@@ -15,7 +16,7 @@ typedef struct cpu_source {
     size_t part_count;
     size_t channels;
     bool is_planar;
-    const ulna_tensor *scales; // constant, or computed for each image; or NULL
+    const ulna_tensor *scales;  // constant, or computed for each image; or NULL
     const ulna_tensor *offsets; // constant, or NULL
     float low, high;
     int stage; // of the last layer taken
@@ -40,7 +41,7 @@ void ulna_cpu_pack_source(const cpu_source *source, float *to);
 
 // What a convolution reads in one run: an image in memory, or what a source makes.
 typedef struct cpu_input {
-    const float *data; // of the first part
+    const float *data;        // of the first part
     const cpu_source *source; // or NULL
     const float *packed;
 } cpu_input;

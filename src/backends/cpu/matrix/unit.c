@@ -28,6 +28,7 @@ cpu_unit ulna_cpu_begin_unit(const ulna_layer *head) {
                       .layer_count = 1,
                       .source = ulna_cpu_begin_source(head),
                       .columns = columns_of(head),
+                      .pitch = columns_of(head),
                       .result = head->outputs[0],
                       .low = -INFINITY,
                       .high = INFINITY};
@@ -175,5 +176,6 @@ ulna_status ulna_cpu_supports_sourced(const ulna_layer *layer, ulna_op op, ulna_
 }
 
 ulna_status ulna_cpu_supports_unit(const ulna_layer *layer, ulna_op op, ulna_error *reason) {
-    return cpu_head(layer)->op == op ? ulna_cpu_supports_sourced(layer, op, reason) : ULNA_UNSUPPORTED;
+    return cpu_head(layer)->op == op ? ulna_cpu_supports_sourced(layer, op, reason)
+                                     : ULNA_UNSUPPORTED;
 }

@@ -14,6 +14,7 @@ typedef struct cpu_unit {
     cpu_source source;
     size_t columns; // of the output; 0 for a pooling layer, which takes in nothing
     const ulna_tensor *result;
+    size_t pitch; // from one row of the result to the next
     const ulna_tensor *residual;
     bool residual_is_late; // added after the activation
     float low, high;
@@ -33,8 +34,8 @@ static inline size_t cpu_unit_size(const cpu_unit *unit) {
     return unit->source.layer_count + unit->layer_count;
 }
 
-// The unit that a layer is, or that starts at that position in a Fused layer's body. It has no layers
-// if none starts there.
+// The unit that a layer is, or that starts at that position in a Fused layer's body. It has no
+// layers if none starts there.
 cpu_unit ulna_cpu_read_unit(const ulna_layer *layer, size_t position);
 
 // Whether the layer is an `op` from float32 to float32 with constant weights. The second also takes

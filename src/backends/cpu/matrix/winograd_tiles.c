@@ -73,6 +73,7 @@ ulna_status ulna_cpu_plan_winograd(const cpu_model *model, ulna_step *step, cpu_
     self->sums = is_lean ? lean_layout(tiles, width, lanes, self->group)
                          : stored_layout(tiles, width, lanes);
 
+    cpu_plan_pitch(&self->unit, step);
     ulna_cpu_plan_output(&self->unit, true, step, plan);
     plan->thread_scratch = (self->inputs.floats + self->sums.floats) * sizeof(float);
     plan->phases[0] = (cpu_phase){ulna_divide_up(self->tiles, tiles) * self->panels.count,
@@ -186,13 +187,13 @@ static void transform_outputs(const cpu_tasks *tasks, size_t first, size_t count
     place p = place_of(self, first);
     for (size_t i = 0; i < count; i++, advance(g, &p)) {
         const size_t pixel = (((p.image * g->y.output) + p.y) * g->x.output) + p.x;
-        const size_t offset = (pixel * g->outputs) + column;
+        const size_t offset = (pixel * output->pitch) + column;
         const cpu_winograd_output tile = {
             sums + offset_in(&self->sums, self->group, i),
             self->sums.position_stride,
-            {output->data + offset, ulna_min_size(TILE, g->x.output - p.x), columns, g->outputs},
+            {output->data + offset, ulna_min_size(TILE, g->x.output - p.x), columns, output->pitch},
             ulna_min_size(TILE, g->y.output - p.y),
-            g->x.output * g->outputs,
+            g->x.output * output->pitch,
             cpu_finish_at(&output->finish, offset, column)};
         tasks->model->kernels.matrix.winograd.output(&tile);
     }
