@@ -121,6 +121,14 @@ static const ulna_tensor *grouped(trial *t) {
     return finished_conv(t, &s);
 }
 
+static const ulna_tensor *few_outputs(trial *t) {
+    conv_sizes s = draw_sizes(t, 24, 16);
+    s.channels = draw(t, 40, 90);
+    s.outputs = draw(t, 1, 3);
+    draw_taps(t, &s, 3, 2, 2);
+    return finished_conv(t, &s);
+}
+
 // Deep enough to be multiplied in slices, both within a row of the window and across rows.
 static const ulna_tensor *deep(trial *t) {
     conv_sizes s = {t->round % 2 ? 2300 : 300, 67, 1, 2, 3, {4, 2}, {.padding = ULNA_PADDING_SAME}};
@@ -328,14 +336,23 @@ static const ulna_tensor *batched(trial *t) {
 
 int main(int argc, char **argv) {
     static const kernel_case cases[] = {
-        KERNEL_CASE(pointwise),     KERNEL_CASE(any_window),
-        KERNEL_CASE(grouped),       {"deep", deep, 2},
-        KERNEL_CASE(one_dimension), {"sliding_depthwise", sliding_depthwise, 64},
-        KERNEL_CASE(any_depthwise), {"narrow_weights", narrow_weights, 8},
-        KERNEL_CASE(transposed),    KERNEL_CASE(fully_connected),
-        KERNEL_CASE(batched),       {"winograd", winograd, 8},
-        {"pipeline", pipeline, 8},  KERNEL_CASE(first_layer),
-        KERNEL_CASE(sourced),       {"concatenated", concatenated, 4},
+        KERNEL_CASE(pointwise),
+        KERNEL_CASE(any_window),
+        KERNEL_CASE(grouped),
+        {"deep", deep, 2},
+        KERNEL_CASE(one_dimension),
+        {"sliding_depthwise", sliding_depthwise, 64},
+        KERNEL_CASE(any_depthwise),
+        {"narrow_weights", narrow_weights, 8},
+        KERNEL_CASE(transposed),
+        KERNEL_CASE(fully_connected),
+        KERNEL_CASE(batched),
+        {"winograd", winograd, 8},
+        {"pipeline", pipeline, 8},
+        KERNEL_CASE(first_layer),
+        KERNEL_CASE(sourced),
+        {"few_outputs", few_outputs, 12},
+        {"concatenated", concatenated, 4},
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -10,8 +10,7 @@
 // Narrow tiles of scattered values, which a picture's first layer has, are 12 rows high.
 //
 // Instruction sets: portable avx2 avx512 neon
-#include "backends/cpu/kernels/vector.h"
-#include "base/sizes.h"
+#include "backends/cpu/kernels/float_thin.h"
 
 #define MAX_ROWS 8
 #define MAX_SCATTERED_ROWS 12
@@ -369,6 +368,10 @@ VEC_INLINE size_t deal_rows(const cpu_strip *strip, size_t vectors, stretch stre
 }
 
 static size_t multiply(const cpu_strip *strip) {
+    if (is_thin(strip)) {
+        multiply_thin(strip);
+        return 0;
+    }
     stretch stretches[3];
     const size_t looks = deal_rows(strip, ulna_divide_up(strip->out.columns, VEC_LANES), stretches);
     const size_t fetched = ulna_min_size(strip->upcoming_size, looks * 128);
