@@ -38,10 +38,10 @@ def test_the_whole_run_passes(pose):
     assert conform(drivers.pocl(**pose))["networks"] > 1000
 
 
-def test_every_formula_of_one_input_is_right(tmp_path):
+@pytest.mark.parametrize("case", ["unary", "binary", "select", "cast", "convert"])
+def test_every_formula_is_right(tmp_path, case):
     """Oclgrind compiles ten times as quickly, and these tensors are small."""
-    result = conform(drivers.oclgrind(tmp_path / "log"), "--only", "unary", "--rounds", 1)
-    assert result["networks"] > 100
+    conform(drivers.oclgrind(tmp_path / "log"), "--only", case, "--rounds", 1)
     assert (tmp_path / "log").read_text() == ""
 
 

@@ -214,7 +214,7 @@ static void an_index_outside_its_axis_fails_the_run(void **state) {
 }
 
 // Each choice has padding of its own, so that no earlier result is recalled for it.
-static void run_tuned(fixture *f, int32_t groups, size_t choice) {
+static void run_tuned(fixture *f, int32_t groups, bool in_bytes, size_t choice) {
     enum { CHANNELS = 8, PADDING = 5 };
     const int32_t top = (int32_t)choice / PADDING;
     const int32_t left = (int32_t)choice % PADDING;
@@ -222,11 +222,17 @@ static void run_tuned(fixture *f, int32_t groups, size_t choice) {
         .window = {.pads_before = {top, left}, .pads_after = {PADDING - top, PADDING - left}},
         .groups = groups};
     fixture_restart(f);
-    const ulna_tensor *x = random_input(f, FLOAT(1, 2, 2, CHANNELS));
-    const ulna_tensor *weights = random_constant(f, FLOAT(CHANNELS, 3, 3, CHANNELS / groups));
+    const ulna_tensor_info element = *(in_bytes ? BYTE(1) : FLOAT(1));
+    const ulna_tensor_info image = {element.type, ULNA_SHAPE(1, 2, 2, CHANNELS),
+                                    element.quantization};
+    const ulna_tensor_info taps = {element.type, ULNA_SHAPE(CHANNELS, 3, 3, CHANNELS / groups),
+                                   element.quantization};
+    const ulna_tensor *x = random_input(f, &image);
+    const ulna_tensor *y =
+        ulna_add_conv(f->network, NULL, x, random_constant(f, &taps), NULL, &desc);
     watched->counts[SPY_FINISH] = 0;
     watched->quickest_finish = choice + 1;
-    fixture_run(f, ulna_add_conv(f->network, NULL, x, weights, NULL, &desc));
+    fixture_run(f, in_bytes ? rescaled(f, y, 0.5F, 3) : y);
 }
 
 // The spy makes each tile in turn seem the fastest. Tuning waits once for each, and the run once.
@@ -234,11 +240,11 @@ static void every_tile_is_right(void **state) {
     fixture *f = *state;
     f->options.backend_options = &(ulna_option){"opencl.tuning", .value.text = "full"};
     f->options.backend_option_count = 1;
-    for (int32_t groups = 1; groups <= 8; groups *= 8) {
+    for (int form = 0; form < 4; form++) {
         const void *programs[32];
         size_t count = 1;
         for (size_t choice = 0; choice < count; choice++) {
-            run_tuned(f, groups, choice);
+            run_tuned(f, form % 2 ? 8 : 1, form / 2, choice);
             count = watched->counts[SPY_FINISH] - 1;
             assert_in_range(count, 4, sizeof programs / sizeof *programs);
             expect_outputs_of_ref(f, NULL, CLOSE);
