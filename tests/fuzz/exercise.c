@@ -90,8 +90,8 @@ static ulna_status feed(attempt *a, engine *e, size_t index, const ulna_tensor *
     if (index >= MOST_BOUND || !size) {
         return ulna_session_set_input(e->session, index, fed->data, size, &fed->shape, &a->error);
     }
-    free(e->inputs[index]);
-    e->inputs[index] = malloc(size);
+    ulna_release(&ulna_default_allocator, e->inputs[index]);
+    e->inputs[index] = ulna_allocate(&ulna_default_allocator, size);
     if (!e->inputs[index]) {
         report_finding("no memory for an input");
     }
@@ -218,7 +218,7 @@ size_t exercise(const fuzz_target *target, ulna_bytes input, const exercise_sett
         ulna_model_free(engines[i].model);
         ulna_session_free(engines[i].session);
         for (size_t j = 0; j < MOST_BOUND; j++) {
-            free(engines[i].inputs[j]);
+            ulna_release(&ulna_default_allocator, engines[i].inputs[j]);
         }
     }
     if (a.live) {

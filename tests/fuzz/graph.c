@@ -7,6 +7,7 @@
 #include "ops/elements.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 enum { MOST_LAYERS = 6, MOST_INPUTS = 32, MOST_OUTPUTS = 4, LARGEST_TENSOR = 1 << 13 };
@@ -84,7 +85,7 @@ static ulna_quantization choose_quantization(builder *b, ulna_type type, float r
     const int32_t lowest = type == ULNA_INT8 ? INT8_MIN : 0;
     const int32_t middle = type == ULNA_UINT8 ? 128 : 0;
     const bool is_shifted = bits == 8 && one_in(&b->c, 2);
-    return (ulna_quantization){reach * CHOOSE(&b->c, factors) / (float)(1 << (bits - 1)),
+    return (ulna_quantization){ldexpf(reach * CHOOSE(&b->c, factors), 1 - (int)bits),
                                is_shifted ? lowest + (int32_t)choose(&b->c, 256) : middle};
 }
 

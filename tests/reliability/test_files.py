@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -49,23 +50,14 @@ def test_overwriting_a_file_changes_nothing_for_its_sessions(tmp_path, versions,
         assert (session.run(X)[0] == 256).all() and (model.session().run(X)[0] == 256).all()
 
 
-def holdings():
-    """Resident bytes, mappings, descriptors and threads."""
-    process = Path("/proc/self")
-    pages = int((process / "statm").read_text().split()[1])
-    counts = [len(os.listdir(process / name)) for name in ("fd", "task")]
-    return pages * resource.getpagesize(), (process / "maps").read_text().count("\n"), *counts
-
-
 def test_swapping_models_leaves_memory_flat(tmp_path, versions):
-    path = tmp_path / "model"
-    for cycle in range(1020 if IS_LONG else 100):
-        path.write_bytes(versions[cycle % 2])
-        model = ulna.load(path, threads=2)  # the one before it goes only now
-        assert (model.run(X)[0] == 256 * (1 + cycle % 2)).all()
-        if cycle == 19:
-            settled = holdings()
-    assert (np.subtract(holdings(), settled) <= (2 << 20, 4, 0, 0)).all()
+    paths = [tmp_path / "one", tmp_path / "two"]
+    for path, content in zip(paths, versions, strict=True):
+        path.write_bytes(content)
+    words = [sys.executable, Path(__file__).with_name("swap.py"), "1000" if IS_LONG else "100"]
+    settings = {**os.environ, "PYTHONPATH": str(BUILD / "python")}
+    grown = subprocess.check_output([*words, *paths], env=settings).split()
+    assert (np.array(grown, int) <= (2 << 20, 4, 0, 0)).all(), grown
 
 
 @pytest.mark.parametrize("is_killed", [False, True])
