@@ -19,7 +19,7 @@ typedef struct detector {
     ulna_candidate *queued;    // room for every box
     ulna_candidate *chosen;    // room for the rule's limit
     ulna_candidate *finalists; // room for that many of each class, or one of each
-    ulna_box *boxes;
+    ulna_rectangle *boxes;
 } detector;
 
 static void decode(const void *context, size_t box) {
@@ -37,8 +37,8 @@ static void decode(const void *context, size_t box) {
         centre[axis] = (float)((offset * size) + d->job->real_at(anchors, (4 * box) + axis));
         half[axis] = (float)(0.5 * exp(growth) * size);
     }
-    d->boxes[box] = (ulna_box){centre[0] - half[0], centre[1] - half[1], centre[0] + half[0],
-                               centre[1] + half[1]};
+    d->boxes[box] = (ulna_rectangle){centre[0] - half[0], centre[1] - half[1], centre[0] + half[0],
+                                     centre[1] + half[1]};
 }
 
 // Returns the size of the scratch, and lays it out if there is any.
@@ -56,10 +56,10 @@ static size_t set_up(const ulna_detection *job, detector *d) {
         d->queued = job->scratch;
         d->chosen = d->queued + boxes;
         d->finalists = d->chosen + d->rule.limit;
-        d->boxes = (ulna_box *)(d->finalists + finalists);
+        d->boxes = (ulna_rectangle *)(d->finalists + finalists);
     }
     return ulna_size_add(ulna_size_mul(boxes + d->rule.limit + finalists, sizeof(ulna_candidate)),
-                         ulna_size_mul(boxes, sizeof(ulna_box)));
+                         ulna_size_mul(boxes, sizeof(ulna_rectangle)));
 }
 
 // Where a box's scores start, past any background.
@@ -115,7 +115,7 @@ static size_t report(const detector *d, ulna_queue *finalists, size_t slot, int3
     for (size_t i = start; i < start + count; i++) {
         const ulna_candidate best = ulna_queue_pop(finalists);
         const size_t label = best.index / d->box_count;
-        ((ulna_box *)outputs[OUT_BOXES]->data)[i] = d->boxes[best.index % d->box_count];
+        ((ulna_rectangle *)outputs[OUT_BOXES]->data)[i] = d->boxes[best.index % d->box_count];
         ((float *)outputs[OUT_CLASSES]->data)[i] = (float)label;
         ((float *)outputs[OUT_SCORES]->data)[i] = best.score;
     }

@@ -35,7 +35,7 @@ static float shared_length(float start_a, float end_a, float start_b, float end_
     return (end_a < end_b ? end_a : end_b) - (start_a > start_b ? start_a : start_b);
 }
 
-static float overlap(const ulna_box *a, const ulna_box *b) {
+static float overlap(const ulna_rectangle *a, const ulna_rectangle *b) {
     const float height = shared_length(a->top, a->bottom, b->top, b->bottom);
     const float width = shared_length(a->left, a->right, b->left, b->right);
     if (!(height > 0 && width > 0)) {
@@ -47,8 +47,8 @@ static float overlap(const ulna_box *a, const ulna_box *b) {
 }
 
 // Compares a candidate with the boxes chosen since its last turn, which may lower its score.
-static bool survives(ulna_candidate *candidate, const ulna_box *boxes, const ulna_suppression *rule,
-                     const ulna_candidate *chosen, size_t count) {
+static bool survives(ulna_candidate *candidate, const ulna_rectangle *boxes,
+                     const ulna_suppression *rule, const ulna_candidate *chosen, size_t count) {
     for (size_t i = count; i > candidate->compared; i--) {
         const float iou = overlap(&boxes[candidate->index], &boxes[chosen[i - 1].index]);
         if (iou > rule->iou_threshold || (rule->drop_at_threshold && iou == rule->iou_threshold)) {
@@ -65,7 +65,7 @@ static bool survives(ulna_candidate *candidate, const ulna_box *boxes, const uln
     return true;
 }
 
-size_t ulna_suppress(const ulna_box *boxes, ulna_queue *queue, const ulna_suppression *rule,
+size_t ulna_suppress(const ulna_rectangle *boxes, ulna_queue *queue, const ulna_suppression *rule,
                      ulna_candidate *chosen) {
     size_t count = 0;
     while (count < rule->limit && queue->count) {

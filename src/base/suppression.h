@@ -5,9 +5,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-typedef struct ulna_box {
+typedef struct ulna_rectangle {
     float top, left, bottom, right;
-} ulna_box;
+} ulna_rectangle;
 
 typedef struct ulna_candidate {
     float score; // never NaN
@@ -37,7 +37,7 @@ typedef struct ulna_suppression {
 } ulna_suppression;
 
 // Draws on the queue, whose indices are into `boxes`. Returns how many it wrote to `chosen`.
-size_t ulna_suppress(const ulna_box *boxes, ulna_queue *queue, const ulna_suppression *rule,
+size_t ulna_suppress(const ulna_rectangle *boxes, ulna_queue *queue, const ulna_suppression *rule,
                      ulna_candidate *chosen);
 
 #endif

@@ -75,19 +75,20 @@ static sizes sizes_of(const ulna_op_call *call) {
 static size_t scratch_size(const ulna_op_call *call) {
     const sizes n = sizes_of(call);
     return ulna_size_add(ulna_size_mul(n.boxes + (n.lists * n.limit), sizeof(ulna_candidate)),
-                         ulna_size_mul(n.boxes, sizeof(ulna_box)));
+                         ulna_size_mul(n.boxes, sizeof(ulna_rectangle)));
 }
 
-static ulna_box load_box(const ulna_tensor *boxes, size_t index, bool centered) {
+static ulna_rectangle load_box(const ulna_tensor *boxes, size_t index, bool centered) {
     float v[4];
     for (size_t i = 0; i < 4; i++) {
         v[i] = (float)ulna_load_real(boxes, (4 * index) + i);
     }
     if (centered) {
-        return (ulna_box){v[0] - (v[2] / 2), v[1] - (v[3] / 2), v[0] + (v[2] / 2),
-                          v[1] + (v[3] / 2)};
+        return (ulna_rectangle){v[0] - (v[2] / 2), v[1] - (v[3] / 2), v[0] + (v[2] / 2),
+                                v[1] + (v[3] / 2)};
     }
-    return (ulna_box){fminf(v[0], v[2]), fminf(v[1], v[3]), fmaxf(v[0], v[2]), fmaxf(v[1], v[3])};
+    return (ulna_rectangle){fminf(v[0], v[2]), fminf(v[1], v[3]), fmaxf(v[0], v[2]),
+                            fmaxf(v[1], v[3])};
 }
 
 static float scalar_or(const ulna_op_call *call, size_t input, float otherwise) {
@@ -135,7 +136,7 @@ static ulna_status run(const ulna_op_call *call) {
         return write_outputs(call, NULL, 0);
     }
     ulna_candidate *chosen = (ulna_candidate *)call->scratch + n.boxes;
-    ulna_box *boxes = (ulna_box *)(chosen + (n.lists * n.limit));
+    ulna_rectangle *boxes = (ulna_rectangle *)(chosen + (n.lists * n.limit));
     size_t count = 0;
     for (size_t list = 0; list < n.lists; list++) {
         for (size_t i = 0; list % n.classes == 0 && i < n.boxes; i++) {

@@ -65,6 +65,12 @@ static const ulna_tensor *slice(trial *t) {
                           ulna_add_integers(t->network, bounds[2], 4));
 }
 
+static const ulna_tensor *reverse(trial *t) {
+    const ulna_tensor *x = draw_any(t);
+    return ulna_add_reverse(t->network, NULL, x,
+                            INTEGERS(t->f, (int64_t)t->round % 2, draw(t, -2, -1)));
+}
+
 static const ulna_tensor *pad(trial *t) {
     ulna_tensor_info info = draw_info(t);
     const ulna_tensor *x = draw_input(t, &info);
@@ -226,6 +232,7 @@ int main(int argc, char **argv) {
         {"concat_in_place", concat_in_place, 40},
         KERNEL_CASE(split),
         KERNEL_CASE(slice),
+        {"reverse", reverse, 10},
         KERNEL_CASE(pad),
         {"mirror_pad", mirror_pad, 40},
         KERNEL_CASE(repeats),

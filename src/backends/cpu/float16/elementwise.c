@@ -36,11 +36,6 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     return has_kernel ? ULNA_OK : ULNA_UNSUPPORTED;
 }
 
-static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes packed) {
-    (void)packed;
-    return supports(model, layer, NULL) == ULNA_OK;
-}
-
 static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
                              ulna_error *error) {
     const ulna_layer *layer = step->layer;
@@ -93,8 +88,8 @@ static void run(const cpu_tasks *tasks) {
 }
 
 const cpu_kind ulna_cpu_half_unary = {
-    "unary_f16", ULNA_OP_UNARY, supports, .fits = fits, .plan = plan_step, .run = run,
+    "unary_f16", ULNA_OP_UNARY, supports, .plan = plan_step, .run = run,
 };
 const cpu_kind ulna_cpu_half_binary = {
-    "binary_f16", ULNA_OP_BINARY, supports, .fits = fits, .plan = plan_step, .run = run,
+    "binary_f16", ULNA_OP_BINARY, supports, .plan = plan_step, .run = run,
 };

@@ -3,8 +3,6 @@
 #include "backends/cpu/float16/kinds.h"
 #include "base/half.h"
 
-#include <string.h>
-
 enum { HALF_INFINITY = 0x7C00, HALF_MINUS_INFINITY = 0xFC00 };
 
 static cpu_epilogue empty_epilogue(const ulna_layer *head) {
@@ -13,14 +11,12 @@ static cpu_epilogue empty_epilogue(const ulna_layer *head) {
 }
 
 // Only the batch may be unknown.
-static bool has_shape_of(const ulna_tensor *residual, const ulna_tensor *sums) {
-    bool is_known = sums->shape.rank > 1;
-    for (int32_t axis = 1; axis < sums->shape.rank; axis++) {
-        is_known = is_known && sums->shape.dims[axis] >= 0;
+static bool have_one_shape(const ulna_tensor *a, const ulna_tensor *b) {
+    bool same = a->shape.rank > 1 && a->shape.rank == b->shape.rank;
+    for (int32_t axis = 1; same && axis < a->shape.rank; axis++) {
+        same = a->shape.dims[axis] >= 0 && a->shape.dims[axis] == b->shape.dims[axis];
     }
-    return is_known && residual->shape.rank == sums->shape.rank &&
-           !memcmp(residual->shape.dims + 1, sums->shape.dims + 1,
-                   (size_t)(sums->shape.rank - 1) * sizeof(int64_t));
+    return same;
 }
 
 static bool take_addition(cpu_epilogue *epilogue, const ulna_layer *layer) {
@@ -28,7 +24,7 @@ static bool take_addition(cpu_epilogue *epilogue, const ulna_layer *layer) {
     const ulna_tensor *other = layer->inputs[is_first];
     if (((const ulna_binary_desc *)layer->desc)->function != ULNA_ADD ||
         layer->inputs[!is_first] != epilogue->sums || other == epilogue->sums ||
-        other->is_constant || !has_shape_of(other, epilogue->sums)) {
+        other->is_constant || !have_one_shape(layer->inputs[0], layer->inputs[1])) {
         return false;
     }
     epilogue->residual = other;
@@ -168,10 +164,12 @@ void ulna_cpu_finish_block(const cpu_tasks *tasks, const cpu_epilogue *epilogue,
 void ulna_cpu_run_epilogue_phase(const cpu_tasks *tasks, const cpu_epilogue *epilogue) {
     const ulna_tensor *y = epilogue->result;
     const size_t size = ulna_tensor_count(y) / (size_t)y->shape.dims[0];
-    for (size_t at = tasks->first * size; at < tasks->end * size; at += size) {
-        finish(tasks->model, epilogue, (cpu_half_block){(cpu_half *)y->data + at, 1, size, size},
-               (const cpu_half *)tasks->shared_scratch + (at % ulna_tensor_count(epilogue->sums)),
-               (const cpu_half *)epilogue->residual->data +
-                   (at % ulna_tensor_count(epilogue->residual)));
+    const size_t sums_step = epilogue->sums->shape.dims[0] > 1 ? size : 0;
+    const size_t residual_step = size - sums_step;
+    for (size_t item = tasks->first; item < tasks->end; item++) {
+        finish(tasks->model, epilogue,
+               (cpu_half_block){(cpu_half *)y->data + (item * size), 1, size, size},
+               (const cpu_half *)tasks->shared_scratch + (item * sums_step),
+               (const cpu_half *)epilogue->residual->data + (item * residual_step));
     }
 }

@@ -9,17 +9,13 @@ enum { SCORES = 1, TASK_BOXES = 256, MAX_CLASSES = 1 << 16 };
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     (void)reason;
-    bool fits = ((const ulna_detection_postprocess_desc *)layer->desc)->classes <= MAX_CLASSES;
-    for (size_t i = 0; i < layer->input_count; i++) {
+    bool fits = layer->op == ULNA_OP_DETECTION_POSTPROCESS &&
+                ((const ulna_detection_postprocess_desc *)layer->desc)->classes <= MAX_CLASSES;
+    for (size_t i = 0; fits && i < layer->input_count; i++) {
         const ulna_tensor *x = layer->inputs[i];
-        fits = fits && (x->type == ULNA_FLOAT32 || (cpu_is_quantized_bytes(x) && cpu_scale(x) > 0));
+        fits = x->type == ULNA_FLOAT32 || (cpu_is_quantized_bytes(x) && cpu_scale(x) > 0);
     }
     return fits ? ULNA_OK : ULNA_UNSUPPORTED;
-}
-
-static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes packed) {
-    (void)packed;
-    return layer->op == ULNA_OP_DETECTION_POSTPROCESS && supports(model, layer, NULL) == ULNA_OK;
 }
 
 // Over the whole batch.
@@ -92,5 +88,5 @@ static void run(const cpu_tasks *tasks) {
 }
 
 const cpu_kind ulna_cpu_detection = {
-    "detection", ULNA_OP_DETECTION_POSTPROCESS, supports, .fits = fits, .plan = plan, .run = run,
+    "detection", ULNA_OP_DETECTION_POSTPROCESS, supports, .plan = plan, .run = run,
 };

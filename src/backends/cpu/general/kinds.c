@@ -39,6 +39,7 @@ const cpu_kind *const ulna_cpu_general_kinds[] = {
     &ulna_cpu_slice,
     &ulna_cpu_mirror,
     &ulna_cpu_pad,
+    &ulna_cpu_reverse,
     &ulna_cpu_tile,
     &ulna_cpu_broadcast,
     &ulna_cpu_channel_shuffle,

@@ -14,7 +14,7 @@ extern const cpu_kind ulna_cpu_transpose, ulna_cpu_concat, ulna_cpu_split, ulna_
 extern const cpu_kind ulna_cpu_pad, ulna_cpu_tile, ulna_cpu_broadcast, ulna_cpu_channel_shuffle;
 extern const cpu_kind ulna_cpu_space_to_depth, ulna_cpu_depth_to_space, ulna_cpu_interleave,
     ulna_cpu_mirror;
-extern const cpu_kind ulna_cpu_lstm, ulna_cpu_detection;
+extern const cpu_kind ulna_cpu_reverse, ulna_cpu_lstm, ulna_cpu_detection;
 
 void ulna_cpu_fuse_chain(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_interleave(cpu_fuser *fuser, const ulna_layer *layer);

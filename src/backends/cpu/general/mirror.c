@@ -5,7 +5,7 @@
 
 #include <ulna/ops/moving.h>
 
-// The output has the input's `kept` elements from `first` on, starting at `before`.
+// An ulna_padded_axis, and the output's length.
 typedef struct padded_axis {
     int64_t first, kept, before, length;
     int64_t stride; // in the input
@@ -21,7 +21,8 @@ static ulna_pad_mode mode_of(const ulna_layer *layer) {
 }
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
-    return mode_of(layer) != ULNA_PAD_CONSTANT && layer->inputs[0]->shape.rank > 0
+    return layer->op == ULNA_OP_PAD && mode_of(layer) != ULNA_PAD_CONSTANT &&
+                   layer->inputs[0]->shape.rank > 0
                ? ulna_cpu_supports_moving(model, layer, reason)
                : ULNA_UNSUPPORTED;
 }
@@ -36,13 +37,11 @@ static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
         return ulna_out_of_memory(error);
     }
     for (int32_t axis = 0; axis < x->rank; axis++) {
-        const int64_t before = ulna_pad_amount(layer->inputs, axis, 0);
-        const int64_t after = ulna_pad_amount(layer->inputs, axis, 1);
-        const int64_t first = -ulna_min_int(before, 0);
-        self->axes[axis] =
-            (padded_axis){first, x->dims[axis] - first + ulna_min_int(after, 0), before + first,
-                          y->dims[axis], (int64_t)cpu_lines_along(x, axis).inner};
-        self->line_axis = before || after ? axis : self->line_axis;
+        const ulna_padded_axis placed = ulna_padded_axis_of(layer, axis);
+        self->axes[axis] = (padded_axis){placed.first, placed.kept, placed.before, y->dims[axis],
+                                         (int64_t)cpu_lines_along(x, axis).inner};
+        const bool changes = placed.kept != x->dims[axis] || placed.kept != y->dims[axis];
+        self->line_axis = changes ? axis : self->line_axis;
     }
     const size_t lines = cpu_lines_along(y, self->line_axis).outer;
     plan->phases[0] =

@@ -23,6 +23,7 @@ MOVING(concat, ULNA_OP_CONCAT, ulna_cpu_supports_moving);
 MOVING(split, ULNA_OP_SPLIT, ulna_cpu_supports_moving);
 MOVING(slice, ULNA_OP_SLICE, ulna_cpu_supports_moving);
 MOVING(pad, ULNA_OP_PAD, supports_pad);
+MOVING(reverse, ULNA_OP_REVERSE, ulna_cpu_supports_moving);
 MOVING(tile, ULNA_OP_TILE, ulna_cpu_supports_moving);
 MOVING(broadcast, ULNA_OP_BROADCAST, ulna_cpu_supports_moving);
 MOVING(channel_shuffle, ULNA_OP_CHANNEL_SHUFFLE, ulna_cpu_supports_moving);

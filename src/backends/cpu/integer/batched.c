@@ -47,11 +47,6 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     return ULNA_OK;
 }
 
-static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes packed) {
-    (void)packed;
-    return supports(model, layer, NULL) == ULNA_OK;
-}
-
 static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
                              ulna_error *error) {
     const ulna_layer *layer = step->layer;
@@ -99,7 +94,8 @@ static void pack_panel(const cpu_tasks *tasks, size_t task) {
     const bool is_transposed = ((const ulna_matmul_desc *)tasks->layer->desc)->transpose_b;
     const size_t width = cpu_panel_columns(tasks->model);
     const size_t matrix = task / self->panel_count;
-    const size_t column = task % self->panel_count * width;
+    const size_t panel = task % self->panel_count;
+    const size_t column = panel * width;
     cpu_panel_source source = {.columns = ulna_min_size(width, self->columns - column),
                                .depth = self->depth,
                                .column_stride = is_transposed ? self->depth : 1,
@@ -115,7 +111,7 @@ static void pack_panel(const cpu_tasks *tasks, size_t task) {
     uint8_t *packed = (uint8_t *)tasks->shared_scratch + (matrix * self->matrix_size);
     int32_t sums[CPU_MAX_PANEL_COLUMNS];
     kernels->load_lines(&source, draft.lines);
-    kernels->write_panel(&draft, CPU_WIDENED, &self->panels[column / width], packed, sums);
+    kernels->write_panel(&draft, CPU_WIDENED, &self->panels[panel], packed, sums);
     for (size_t i = 0; i < width; i++) {
         ((int32_t *)packed)[column + i] =
             -cpu_rounding_of(tasks->layer->inputs[0]).zero_point * sums[i];
@@ -172,5 +168,5 @@ static void run(const cpu_tasks *tasks) {
 }
 
 const cpu_kind ulna_cpu_int_batched = {
-    "matmul_batched_q8", ULNA_OP_MATMUL, supports, .fits = fits, .plan = plan_step, .run = run,
+    "matmul_batched_q8", ULNA_OP_MATMUL, supports, .plan = plan_step, .run = run,
 };

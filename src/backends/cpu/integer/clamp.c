@@ -30,11 +30,6 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
                : ULNA_UNSUPPORTED;
 }
 
-static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes packed) {
-    (void)packed;
-    return supports(model, layer, NULL) == ULNA_OK;
-}
-
 static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
                              ulna_error *error) {
     (void)model;
@@ -57,5 +52,5 @@ static void run(const cpu_tasks *tasks) {
 }
 
 const cpu_kind ulna_cpu_int16_clamp = {
-    "clamp_q16", ULNA_OP_UNARY, supports, .fits = fits, .plan = plan_step, .run = run,
+    "clamp_q16", ULNA_OP_UNARY, supports, .plan = plan_step, .run = run,
 };

@@ -1,9 +1,10 @@
-// Quantising float32 to 8 bits, and dequantising.
+// Between float32 and other types: quantising to 8 bits and back, other conversions, and casts.
 #include "backends/cpu/integer/kinds.h"
 
 enum { TASK_ELEMENTS = 2048 };
 
-static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
+static ulna_status supports_bytes(const cpu_model *model, const ulna_layer *layer,
+                                  ulna_error *reason) {
     (void)model;
     (void)reason;
     if (layer->op != ULNA_OP_CONVERT) {
@@ -17,11 +18,6 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     return is_between ? ULNA_OK : ULNA_UNSUPPORTED;
 }
 
-static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes packed) {
-    (void)packed;
-    return supports(model, layer, NULL) == ULNA_OK;
-}
-
 static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
                              ulna_error *error) {
     (void)model;
@@ -31,7 +27,7 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     return ULNA_OK;
 }
 
-static void run(const cpu_tasks *tasks) {
+static void run_bytes(const cpu_tasks *tasks) {
     const cpu_integer_kernels *kernels = &tasks->model->kernels.integer;
     const ulna_tensor *x = tasks->layer->inputs[0];
     const ulna_tensor *y = tasks->layer->outputs[0];
@@ -47,5 +43,50 @@ static void run(const cpu_tasks *tasks) {
 }
 
 const cpu_kind ulna_cpu_int_convert = {
-    "convert_q8", ULNA_OP_CONVERT, supports, .fits = fits, .plan = plan_step, .run = run,
+    "convert_q8", ULNA_OP_CONVERT, supports_bytes, .plan = plan_step, .run = run_bytes,
 };
+
+static bool has_kernel(const ulna_layer *layer, const ulna_tensor *other) {
+    if (layer->op == ULNA_OP_CONVERT) {
+        return other->type == ULNA_FLOAT16 ||
+               (other->type == ULNA_INT16 && cpu_has_one_scale(other));
+    }
+    return layer->op == ULNA_OP_CAST &&
+           (cpu_is_8_bits(other) || other->type == ULNA_BOOL || other->type == ULNA_INT16 ||
+            other->type == ULNA_INT32 || other->type == ULNA_INT64 || other->type == ULNA_FLOAT16);
+}
+
+static ulna_status supports_cast(const cpu_model *model, const ulna_layer *layer,
+                                 ulna_error *reason) {
+    (void)model;
+    (void)reason;
+    const ulna_tensor *x = ulna_optional_input(layer, 0);
+    const ulna_tensor *y = layer->outputs[0];
+    const bool is_between = x && (x->type == ULNA_FLOAT32 || y->type == ULNA_FLOAT32);
+    return is_between && has_kernel(layer, x->type == ULNA_FLOAT32 ? y : x) ? ULNA_OK
+                                                                            : ULNA_UNSUPPORTED;
+}
+
+static void run_cast(const cpu_tasks *tasks) {
+    const cpu_integer_kernels *kernels = &tasks->model->kernels.integer;
+    const ulna_layer *layer = tasks->layer;
+    const bool widens = layer->outputs[0]->type == ULNA_FLOAT32;
+    const ulna_tensor *floats = widens ? layer->outputs[0] : layer->inputs[0];
+    const ulna_tensor *other = widens ? layer->inputs[0] : layer->outputs[0];
+    const size_t first = tasks->first * TASK_ELEMENTS;
+    const bool converts = layer->op == ULNA_OP_CONVERT;
+    const cpu_cast cast = {(float *)floats->data + first,
+                           (char *)other->data + (first * (ulna_type_bits(other->type) / 8)),
+                           ulna_min_size(tasks->end * TASK_ELEMENTS, ulna_tensor_count(other)) -
+                               first,
+                           other->type,
+                           converts,
+                           cpu_scale(other),
+                           cpu_zero_point(other)};
+    (widens ? kernels->to_floats : kernels->from_floats)(&cast);
+}
+
+const cpu_kind ulna_cpu_cast = {"cast", ULNA_OP_CAST, supports_cast, .plan = plan_step,
+                                .run = run_cast};
+const cpu_kind ulna_cpu_convert = {"convert", ULNA_OP_CONVERT, supports_cast, .plan = plan_step,
+                                   .run = run_cast};

@@ -82,21 +82,36 @@ bool ulna_cpu_is_all_bytes(const cpu_linear *linear) {
            (!linear->bias || ulna_cpu_has_integer_bias(linear));
 }
 
-// Several kinds ask this of each layer, so it divides nothing for each output, and errs towards no.
+// The largest distance from their zero point of some biases that share a scale.
+static double largest_bias(const ulna_tensor *bias, size_t first, size_t end) {
+    int64_t low = INT64_MAX;
+    int64_t high = INT64_MIN;
+    for (size_t i = first; i < end; i++) {
+        low = ulna_min_int(low, ulna_parameter_at(bias, i));
+        high = ulna_max_int(high, ulna_parameter_at(bias, i));
+    }
+    const double zero_point = ulna_zero_point_at(&bias->quantization, first);
+    return (double)high - zero_point > zero_point - (double)low ? (double)high - zero_point
+                                                                : zero_point - (double)low;
+}
+
+// This is asked several times for each layer, so it divides nothing, and errs towards no.
 bool ulna_cpu_rounds_in_int32(const cpu_linear *linear) {
     const ulna_tensor *bias = ulna_cpu_has_integer_bias(linear) ? linear->bias : NULL;
+    const size_t outputs = linear->geometry.outputs;
+    const bool scales_vary =
+        linear->weights->quantization.count || (bias && bias->quantization.count);
+    const size_t together = scales_vary ? 1 : outputs;
     const double input_scale = fabsf(cpu_scale(linear->x));
     const double output_scale = fabsf(cpu_scale(linear->y));
     const double products = 255.0 * 255 * (double)linear->depth;
     bool fits = !bias || !bias->quantization.block_size;
-    for (size_t output = 0; fits && output < linear->geometry.outputs; output++) {
+    for (size_t output = 0; fits && output < outputs; output += together) {
         const double unit = input_scale * fabsf(ulna_cpu_weight_scale(linear, output));
         double largest = products * unit; // as a real number
         if (bias) {
             const double scale = fabsf(ulna_scale_at(&bias->quantization, output));
-            const double stored = (double)ulna_parameter_at(bias, output);
-            largest += fabs(stored - ulna_zero_point_at(&bias->quantization, output)) *
-                       (scale ? scale : unit);
+            largest += largest_bias(bias, output, output + together) * (scale > 0 ? scale : unit);
         }
         fits = largest < 0x1.FFFp30 * unit && largest < CPU_MOST_STEPS * output_scale;
     }

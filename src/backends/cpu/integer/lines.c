@@ -115,11 +115,6 @@ static ulna_status supports_search(const cpu_model *model, const ulna_layer *lay
     return need_last_axis(x, ((const ulna_arg_reduce_desc *)layer->desc)->axis, reason);
 }
 
-static bool search_fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes packed) {
-    (void)packed;
-    return supports_search(model, layer, NULL) == ULNA_OK;
-}
-
 static void run_search(const cpu_tasks *tasks) {
     const ulna_arg_reduce_desc *desc = tasks->layer->desc;
     const ulna_tensor *x = tasks->layer->inputs[0];
@@ -153,6 +148,5 @@ const cpu_kind ulna_cpu_int_softmax = {
     softmax_fits, plan_lines,      .run = run_softmax,
 };
 const cpu_kind ulna_cpu_int_arg_reduce = {
-    "arg_reduce_q8",     ULNA_OP_ARG_REDUCE, supports_search,
-    .fits = search_fits, .plan = plan_lines, .run = run_search,
+    "arg_reduce_q8", ULNA_OP_ARG_REDUCE, supports_search, .plan = plan_lines, .run = run_search,
 };

@@ -47,6 +47,16 @@ VEC_INLINE void spread_inputs(size_t tile, const vi16 d[MAX_SIDE], vi16 *to, siz
     to[5 * step] = d[5] - d[3] - (odd * 4);
 }
 
+// Without masks, inlining this at each of a tile's inputs would make most of the file's code.
+#if !defined(VEC_AVX512)
+__attribute__((noinline))
+#endif
+static vi16
+load_few(const uint8_t *from, size_t count) {
+    const vu8 part = vu8_load_part(from, count);
+    return vi16_load_u8(&part);
+}
+
 // `count` channels of one tile. Inputs count from 128, which halves the range of the sums.
 VEC_INLINE void transform_input_vector(const cpu_int_winograd_input *job, size_t tile,
                                        size_t channel, size_t count) {
@@ -62,8 +72,7 @@ VEC_INLINE void transform_input_vector(const cpu_int_winograd_input *job, size_t
             if (__builtin_expect(present >> x & 1, 1)) {
                 const uint8_t *from = job->image + (job->corner + (y * job->row_stride) +
                                                     (x * job->channels) + channel);
-                const vu8 part = count < WORDS ? vu8_load_part(from, count) : (vu8){0};
-                const vi16 stored = vi16_load_u8(count < WORDS ? (const void *)&part : from);
+                const vi16 stored = count < WORDS ? load_few(from, count) : vi16_load_u8(from);
                 row[x] = (stored ^ vi16_splat(job->encoding.flip)) - 128;
             }
         }
