@@ -136,7 +136,7 @@ def print_start(runner: Path, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runner", type=Path, help="the program built from bench/gpu_runner.c")
-    runner = parser.parse_args().runner
+    runner = parser.parse_args().runner.resolve()
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
