@@ -20,6 +20,9 @@ static void arm_nn_gather(void **state) {
     expect_refused(f, "do not share 1 leading");
     ulna_add_gather(f->network, NULL, counting(f, SHAPE(2)), counting(f, SHAPE(1)), NULL);
     expect_refused(f, "plain integers");
+    ulna_add_gather(f->network, NULL, counting(f, SHAPE(2, 3)), INDEXES(f, SHAPE(1), 0),
+                    &(ulna_gather_desc){INT32_MAX});
+    expect_refused(f, "2147483647");
 }
 
 static void indexes_from_data_are_checked(void **state) {

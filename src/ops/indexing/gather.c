@@ -28,7 +28,7 @@ static ulna_status infer_gather(const ulna_op_call *call) {
     ulna_tensor *y = call->outputs[0];
     ULNA_TRY(ulna_need_integer_indexes(call, call->inputs[INDICES]));
     ulna_gather_desc desc = *(const ulna_gather_desc *)call->desc;
-    const bool picks_scales = scales->axis == desc.axis || scales->axis == desc.axis + x->rank;
+    const bool picks_scales = scales->axis == desc.axis || scales->axis - x->rank == desc.axis;
     if (scales->count && (scales->block_size || picks_scales)) {
         ulna_set_type(y, ULNA_FLOAT32);
     }
