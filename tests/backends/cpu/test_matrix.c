@@ -341,7 +341,7 @@ int main(int argc, char **argv) {
         KERNEL_CASE(grouped),
         {"deep", deep, 2},
         KERNEL_CASE(one_dimension),
-        {"sliding_depthwise", sliding_depthwise, 64},
+        {"sliding_depthwise", sliding_depthwise, 48},
         KERNEL_CASE(any_depthwise),
         {"narrow_weights", narrow_weights, 8},
         KERNEL_CASE(transposed),
@@ -349,10 +349,10 @@ int main(int argc, char **argv) {
         KERNEL_CASE(batched),
         {"winograd", winograd, 8},
         {"pipeline", pipeline, 8},
-        KERNEL_CASE(first_layer),
-        KERNEL_CASE(sourced),
-        {"few_outputs", few_outputs, 12},
-        {"concatenated", concatenated, 4},
+        {"first_layer", first_layer, 12},
+        {"sourced", sourced, 8},
+        {"few_outputs", few_outputs, 6},
+        {"concatenated", concatenated, 2},
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -197,13 +197,16 @@ static void run_any_row(const cpu_depthwise_band *band, size_t row) {
     }
 }
 
-// Images are commonly a multiple of 7 or of 8 wide.
+// Taps, stride, tile and narrowness. Images are commonly a multiple of 7 or of 8 wide.
 #if VEC_TUNED
+// clang-format off
 #define EACH_WINDOW(X)                                                                             \
-    X(1, 1, 8, 0)                                                                                  \
-    X(1, 1, 8, 1)                                                                                  \
-    X(3, 1, 8, 1) X(3, 2, 8, 1) X(3, 1, 7, 0) X(3, 1, 8, 0) X(3, 2, 7, 0) X(3, 2, 8, 0)            \
-        X(5, 1, 7, 0) X(5, 1, 8, 0) X(5, 2, 7, 0) X(7, 1, 7, 0) X(7, 2, 7, 0)
+    X(1, 1, 8, 0) X(1, 1, 8, 1)                                                                    \
+    X(3, 1, 7, 0) X(3, 1, 8, 0) X(3, 1, 8, 1)                                                      \
+    X(3, 2, 7, 0) X(3, 2, 8, 0) X(3, 2, 8, 1)                                                      \
+    X(5, 1, 7, 0) X(5, 1, 8, 0) X(5, 2, 7, 0)                                                      \
+    X(7, 1, 7, 0) X(7, 2, 7, 0)
+// clang-format on
 #else
 #define EACH_WINDOW(X) X(3, 1, 7, 0) X(3, 2, 7, 0)
 #endif

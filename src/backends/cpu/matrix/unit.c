@@ -168,7 +168,7 @@ ulna_status ulna_cpu_supports_sourced(const ulna_layer *layer, ulna_op op, ulna_
         return ulna_cpu_supports_head(layer, op, reason);
     }
     const cpu_unit unit = ulna_cpu_read_unit(layer, 0);
-    const bool is_whole = cpu_unit_size(&unit) == layer->body->layer_count &&
+    const bool is_whole = unit.layers[0] && cpu_unit_size(&unit) == layer->body->layer_count &&
                           layer->output_count == 1 && layer->body->outputs[0] == unit.result;
     return is_whole && !unit.layers[0]->inputs[0]->is_constant
                ? ulna_cpu_supports_head(unit.layers[0], op, reason)
