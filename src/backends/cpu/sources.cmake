@@ -16,7 +16,8 @@ set(cpu_flags_neoni8mm -march=armv8.2-a+dotprod+fp16+i8mm)
 
 option(ULNA_EMULATE_VNNI "For tests: run the VNNI kernels on any AVX-512 processor, by SIMDe" OFF)
 if(ULNA_EMULATE_VNNI)
-  set(cpu_flags_avx512vnni ${cpu_flags_avx512} -DULNA_EMULATE_VNNI)
+  # The instructions wrap around, as Winograd needs them to; SIMDe adds signed numbers.
+  set(cpu_flags_avx512vnni ${cpu_flags_avx512} -DULNA_EMULATE_VNNI -fwrapv)
   set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/isa.c APPEND
                PROPERTY COMPILE_DEFINITIONS ULNA_EMULATE_VNNI)
 endif()
