@@ -110,13 +110,15 @@ typedef struct cpu_root {
     float real, imaginary;
 } cpu_root;
 
-// What the next pass of a Fourier transform splits a length of 2 or more by.
+// What the next pass of a Fourier transform splits a length of 2 or more by. Odd factors go first,
+// so that the highest frequency of a real signal comes out exactly real.
 static inline size_t cpu_first_radix(size_t length) {
-    size_t radix = length % 4 == 0 ? 4 : 2;
-    while (length % radix) {
-        radix++;
+    const size_t odd = length >> __builtin_ctzll(length);
+    size_t radix = 3;
+    while (odd > 1 && odd % radix) {
+        radix += 2;
     }
-    return radix;
+    return odd > 1 ? radix : (length % 4 == 0 ? 4 : 2);
 }
 
 typedef struct cpu_general_kernels {
