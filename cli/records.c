@@ -24,7 +24,8 @@ json_t *number_record(double number) {
     return isnan(number) ? json_string("NaN") : json_real(number);
 }
 
-json_t *shape_record(const ulna_shape *shape) {
+// A list of sizes, with null for one that is unknown; null if the rank is.
+static json_t *shape_record(const ulna_shape *shape) {
     json_t *sizes = shape->rank < 0 ? json_null() : json_array();
     for (int32_t axis = 0; axis < shape->rank; axis++) {
         append(sizes, shape->dims[axis] < 0 ? json_null() : json_integer(shape->dims[axis]));

@@ -11,9 +11,6 @@ json_t *text_record(const char *text);
 // JSON has no numbers that are not finite, so those become "NaN", "Infinity" and "-Infinity".
 json_t *number_record(double number);
 
-// A list of sizes, with null for one that is unknown; null if the rank is.
-json_t *shape_record(const ulna_shape *shape);
-
 // {name, type, shape}, and the scale and zero point where there is one of each.
 json_t *tensor_record(const char *name, const ulna_tensor *tensor);
 

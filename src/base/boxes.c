@@ -138,7 +138,7 @@ static void repeats(const ulna_layer *layer, ulna_box_visitor visitor) {
     ulna_box box = {2 * output->rank, .from = {layer->inputs[0]}};
     int64_t stride = 1;
     for (int32_t back = 1; back <= output->rank; back++) {
-        const int64_t length = back <= input->rank ? input->dims[input->rank - back] : 1;
+        const int64_t length = ulna_dim_from_end(input, back);
         const int32_t axis = box.rank - (2 * back);
         box.lengths[axis] = output->dims[output->rank - back] / length;
         box.lengths[axis + 1] = length;

@@ -7,7 +7,6 @@
 #include "graph/values.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <ulna/ops/custom.h>
 
 static bool has_shape_of_call(const ulna_op_def *def, const ulna_layer_spec *spec,

@@ -207,8 +207,11 @@ static void copy_network(ulna_network *to, const ulna_network *from) {
     ulna_arena_free(&copy.arena);
 }
 
-void ulna_copy_subgraph(ulna_network *to, const ulna_subgraph *from,
-                        const ulna_tensor *const *inputs, const ulna_tensor **outputs) {
+// Adds a copy of each layer at the cursor of `to`, reading `inputs` in place of the subgraph's,
+// and writes the tensors that stand for its outputs. Copies keep their names, origins and
+// assignments.
+static void copy_subgraph(ulna_network *to, const ulna_subgraph *from,
+                          const ulna_tensor *const *inputs, const ulna_tensor **outputs) {
     copier copy;
     begin(&copy, to);
     for (size_t i = 0; i < from->input_count; i++) {
@@ -236,7 +239,7 @@ ulna_network *ulna_outline(ulna_network *parent, const ulna_subgraph *subgraph) 
         ends[i] = ulna_add_input(body, ULNA_AUTO_ID, outer->name, &info);
     }
     const ulna_tensor **outputs = ends + subgraph->input_count;
-    ulna_copy_subgraph(body, subgraph, ends, outputs);
+    copy_subgraph(body, subgraph, ends, outputs);
     for (size_t i = 0; i < subgraph->output_count; i++) {
         ulna_add_output(body, ULNA_AUTO_ID, NULL, outputs[i]);
     }
@@ -253,7 +256,7 @@ void ulna_inline(ulna_node *node, ulna_network *body, size_t first_input) {
     }
     ulna_node *outer_cursor = network->cursor;
     network->cursor = node;
-    ulna_copy_subgraph(network, whole, layer->inputs + first_input, outputs);
+    copy_subgraph(network, whole, layer->inputs + first_input, outputs);
     network->cursor = outer_cursor;
     for (size_t i = 0; i < layer->output_count && outputs[i]; i++) {
         if (outputs[i]->producer && *layer->outputs[i]->name) {

@@ -1,6 +1,5 @@
 // A network as a Graphviz graph. Constants are left out.
 #include "graph/text.h"
-#include "graph/values.h"
 
 #include <string.h>
 

@@ -1,5 +1,4 @@
 // Changing a network: moving readers, and erasing what nothing reads.
-#include "graph/origins.h"
 #include "graph/values.h"
 
 void ulna_graph_insert_before(ulna_network *network, ulna_node *node) {
@@ -97,16 +96,6 @@ void ulna_graph_replace(const ulna_tensor *old, const ulna_tensor *replacement) 
     if (old && replacement && old != replacement && ulna_graph_ok(ulna_value_of(old)->network)) {
         ulna_graph_move_readers(old, replacement);
         erase_unread(ulna_node_of(old->producer), ulna_node_of(replacement->producer));
-    }
-}
-
-void ulna_graph_set_input(ulna_node *node, size_t index, const ulna_tensor *tensor) {
-    if (ulna_graph_ok(node->network)) {
-        const ulna_tensor **slot = (const ulna_tensor **)&node->layer.inputs[index];
-        const ulna_tensor *old = *slot;
-        ulna_use_unlink(&node->uses[index]);
-        ulna_use_link(&node->uses[index], node, slot, tensor);
-        erase_unread(old ? ulna_node_of(old->producer) : NULL, node);
     }
 }
 

@@ -169,9 +169,6 @@ void ulna_graph_insert_before(ulna_network *network, ulna_node *node);
 // run. Then erases the layers that this leaves unread, whose origins go to the replacement's layer.
 void ulna_graph_replace(const ulna_tensor *old, const ulna_tensor *replacement);
 
-// Changes one input. The layer's outputs must keep their meaning.
-void ulna_graph_set_input(ulna_node *node, size_t index, const ulna_tensor *tensor);
-
 // Erases a layer if nothing reads it, and likewise those before it. An erased layer keeps its
 // `next`, so a walk can go on from it; skip any whose `network` is NULL.
 void ulna_graph_erase_unread(ulna_node *node);

@@ -7,10 +7,6 @@
 // Tensors up to this many elements are worked out while inferring or planning, where they can be.
 #define ULNA_SMALL_TENSOR 128
 
-static inline bool ulna_holds_reals(const ulna_tensor *tensor) {
-    return ulna_type_is_float(tensor->type) || ulna_is_quantized(tensor);
-}
-
 // Errors name the layer. These return the failure instead of sticking it to the network.
 ulna_status ulna_infer_node(ulna_node *node, ulna_error *error);
 ulna_status ulna_infer_network(ulna_network *network, ulna_error *error);

@@ -129,4 +129,9 @@ static inline ulna_op_call ulna_layer_call(const ulna_layer *layer, ulna_error *
                           .error = error};
 }
 
+// Whether it holds real numbers: floats, or quantised integers.
+static inline bool ulna_is_real(const ulna_tensor *tensor) {
+    return ulna_type_is_float(tensor->type) || ulna_is_quantized(tensor);
+}
+
 #endif

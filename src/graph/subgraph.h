@@ -11,12 +11,6 @@ const ulna_subgraph *ulna_whole_subgraph(ulna_network *network);
 const ulna_subgraph *ulna_subgraph_of(ulna_network *network, ulna_arena *arena,
                                       const ulna_layer *const *layers, size_t count);
 
-// Adds a copy of each layer at the cursor of `to`, reading `inputs` in place of the subgraph's,
-// and writes the tensors that stand for its outputs. Copies keep their names, origins and
-// assignments.
-void ulna_copy_subgraph(ulna_network *to, const ulna_subgraph *from,
-                        const ulna_tensor *const *inputs, const ulna_tensor **outputs);
-
 // A new body of `parent` that does what the subgraph does.
 ulna_network *ulna_outline(ulna_network *parent, const ulna_subgraph *subgraph);
 

@@ -179,7 +179,7 @@ static bool can_relabel(const ulna_value *value, const ulna_tensor *wanted) {
         return ulna_type_bits(wanted->type) == ulna_type_bits(value->tensor.type);
     }
     return node->layer.op == ULNA_OP_CONVERT ||
-           (ulna_holds_reals(&value->tensor) && ulna_holds_reals(wanted));
+           (ulna_is_real(&value->tensor) && ulna_is_real(wanted));
 }
 
 static void relabel(ulna_value *value, const ulna_tensor *wanted) {

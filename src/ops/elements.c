@@ -91,7 +91,8 @@ static scale_run scale_run_at(const ulna_tensor *tensor, size_t index) {
                        ulna_min_size(block_size - (position % block_size), length - position)};
 }
 
-size_t ulna_scale_index(const ulna_tensor *tensor, size_t index) {
+// Which of a quantised tensor's scales goes with an element.
+static size_t scale_index(const ulna_tensor *tensor, size_t index) {
     return scale_run_at(tensor, index).first;
 }
 
@@ -124,7 +125,7 @@ double ulna_load_real(const ulna_tensor *tensor, size_t index) {
         break;
     }
     if (ulna_is_quantized(tensor)) {
-        return dequantize(tensor, index, ulna_scale_index(tensor, index));
+        return dequantize(tensor, index, scale_index(tensor, index));
     }
     return (double)ulna_load_integer(tensor, index);
 }
@@ -156,7 +157,7 @@ void ulna_store_real(const ulna_tensor *tensor, size_t index, double value) {
     } else if (tensor->type == ULNA_BFLOAT16) {
         ((uint16_t *)tensor->data)[index] = ulna_float_to_bfloat16((float)value);
     } else if (ulna_is_quantized(tensor)) {
-        quantize(tensor, index, ulna_scale_index(tensor, index), (float)value);
+        quantize(tensor, index, scale_index(tensor, index), (float)value);
     } else {
         ulna_store_integer(tensor, index, cut_to_integer(tensor->type, value));
     }
@@ -242,7 +243,7 @@ void ulna_store_zeros(const ulna_tensor *tensor) {
         memset(tensor->data, 0, ulna_tensor_bytes(tensor));
     }
     for (size_t i = 0; ulna_is_quantized(tensor) && i < count; i++) {
-        const size_t which = ulna_scale_index(tensor, i);
+        const size_t which = scale_index(tensor, i);
         ulna_store_integer(tensor, i, ulna_zero_point_at(&tensor->quantization, which));
     }
 }

@@ -4,11 +4,6 @@
 
 #include "graph/op.h"
 
-// Whether it holds real numbers: floats, or quantised integers.
-static inline bool ulna_is_real(const ulna_tensor *tensor) {
-    return ulna_type_is_float(tensor->type) || ulna_is_quantized(tensor);
-}
-
 // Whether the integer formulas apply to it: it has 16 bits at most, and one scale for all of it.
 static inline bool ulna_has_one_scale(const ulna_tensor *tensor) {
     return ulna_is_quantized(tensor) && tensor->quantization.count <= 1 &&
@@ -27,9 +22,6 @@ void ulna_store_integer(const ulna_tensor *tensor, size_t index, int64_t value);
 // type, quantises, or cuts towards zero and stops at the range of a plain integer type.
 double ulna_load_real(const ulna_tensor *tensor, size_t index);
 void ulna_store_real(const ulna_tensor *tensor, size_t index, double value);
-
-// Which of a quantised tensor's scales goes with an element.
-size_t ulna_scale_index(const ulna_tensor *tensor, size_t index);
 
 // The end of an integer formula, for a tensor with one scale.
 void ulna_store_steps(const ulna_tensor *tensor, size_t index, float steps);

@@ -1,7 +1,5 @@
 #include "ops/rules.h"
 
-#include "ops/elements.h"
-
 int64_t ulna_dims_product(const ulna_shape *shape, int32_t first, int32_t end) {
     int64_t product = 1;
     for (int32_t axis = first; axis < end; axis++) {
@@ -137,18 +135,4 @@ ulna_status ulna_broadcast(const ulna_op_call *call, ulna_shape *shape, const ul
     }
     *shape = result;
     return ULNA_OK;
-}
-
-size_t ulna_broadcast_index(const ulna_shape *input, const ulna_shape *output, size_t index) {
-    size_t offset = 0;
-    size_t stride = 1;
-    for (int32_t back = 1; back <= input->rank; back++) {
-        const size_t length = (size_t)output->dims[output->rank - back];
-        if (input->dims[input->rank - back] != 1) {
-            offset += index % length * stride;
-            stride *= length;
-        }
-        index /= length;
-    }
-    return offset;
 }

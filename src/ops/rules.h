@@ -62,7 +62,4 @@ ulna_status ulna_need_broadcast_to(const ulna_op_call *call, const ulna_tensor *
 // Broadcasts `shape` with `other`, in place.
 ulna_status ulna_broadcast(const ulna_op_call *call, ulna_shape *shape, const ulna_shape *other);
 
-// For kernels: where in `input` the element at `index` of the broadcast `output` shape comes from.
-size_t ulna_broadcast_index(const ulna_shape *input, const ulna_shape *output, size_t index);
-
 #endif

@@ -5,8 +5,6 @@
 #include "graph/values.h"
 #include "ops/elements.h"
 
-#include <string.h>
-
 static bool inline_branch(ulna_node *node) {
     const ulna_tensor *condition = node->layer.inputs[0];
     if (!condition->data) {

@@ -1,5 +1,4 @@
 // Reducing precision: float32 layers to float16, or matrix layers' weights to bfloat16.
-#include "graph/infer.h"
 #include "graph/values.h"
 #include "optimize/assign.h"
 #include "optimize/fold.h"

@@ -6,8 +6,6 @@
 #include "graph/values.h"
 #include "optimize/optimizer.h"
 
-#include <string.h>
-
 static void override_shape(ulna_optimizer *optimizer, const ulna_input_shape *given) {
     ulna_network *network = optimizer->network;
     const size_t index = ulna_model_find_input(optimizer->model, given->name ? given->name : "");

@@ -1,5 +1,6 @@
 // Concatenation without copying. A step whose output only a Concat along the last axis reads may
 // write its rows straight into that layer's output, which then lives from the first such step on.
+#include "base/axes.h"
 #include "base/sizes.h"
 #include "runtime/planner.h"
 
@@ -7,19 +8,16 @@
 
 enum { MOST_PARTS = 64 }; // the bits of `joined_inputs`
 
-static int64_t row_length(const ulna_tensor *tensor) {
-    return tensor->shape.rank > 0 ? tensor->shape.dims[tensor->shape.rank - 1] : ULNA_UNKNOWN;
-}
-
 static bool is_plain_join(const ulna_layer *concat) {
     const ulna_tensor *whole = concat->outputs[0];
     const int64_t axis = ((const ulna_axis_desc *)concat->desc)->axis;
-    bool is_plain = concat->input_count <= MOST_PARTS && row_length(whole) > 0 &&
+    bool is_plain = concat->input_count <= MOST_PARTS && ulna_last_dim(whole) > 0 &&
                     (axis == -1 || axis == whole->shape.rank - 1) && !whole->storage.kind &&
                     ulna_type_bits(whole->type) % 8 == 0;
     for (size_t i = 0; is_plain && i < concat->input_count; i++) {
         const ulna_tensor *part = concat->inputs[i];
-        is_plain = row_length(part) >= 0 && !part->storage.kind && ulna_same_encoding(part, whole);
+        is_plain =
+            ulna_last_dim(part) >= 0 && !part->storage.kind && ulna_same_encoding(part, whole);
     }
     return is_plain;
 }
@@ -46,15 +44,15 @@ static ulna_slot *slot_so_far(const ulna_planner *planner, const ulna_action *ac
 
 static size_t whole_size(const ulna_action *action, const ulna_layer *concat) {
     const ulna_tensor *part = action->layer.outputs[0];
-    return ulna_size_mul(ulna_tensor_bytes(part) / (size_t)row_length(part),
-                         (size_t)row_length(concat->outputs[0]));
+    return ulna_size_mul(ulna_tensor_bytes(part) / ulna_row_length(part),
+                         ulna_row_length(concat->outputs[0]));
 }
 
 static bool can_join(const ulna_planner *planner, const ulna_action *action,
                      const ulna_layer *concat) {
     const ulna_tensor *part = action->layer.outputs[0];
     if (!ulna_shape_is_known(&part->shape) ||
-        row_length(part) != row_length(action->node->layer.outputs[0])) {
+        ulna_last_dim(part) != ulna_last_dim(action->node->layer.outputs[0])) {
         return false;
     }
     const ulna_slot *slot = slot_so_far(planner, action, concat);
@@ -71,7 +69,7 @@ void ulna_offer_join(const ulna_planner *planner, ulna_action *action) {
     const bool is_free = !is_watched && layer->output_count == 1 && !action->step.joined_inputs;
     const ulna_layer *concat = is_free ? concat_after(action) : NULL;
     if (concat && can_join(planner, action, concat)) {
-        action->step.output_pitch = (size_t)row_length(concat->outputs[0]);
+        action->step.output_pitch = ulna_row_length(concat->outputs[0]);
     }
 }
 
@@ -80,7 +78,7 @@ ulna_slot *ulna_place_part(ulna_planner *planner, const ulna_action *action) {
     const ulna_tensor *stored = action->node->layer.outputs[0];
     ulna_planned *part = ulna_planned_of(action->layer.outputs[0]);
     for (size_t i = 0; concat->inputs[i] != stored; i++) {
-        part->offset += (size_t)row_length(concat->inputs[i]) * ulna_type_bits(stored->type) / 8;
+        part->offset += ulna_row_length(concat->inputs[i]) * ulna_type_bits(stored->type) / 8;
     }
     part->is_joined = true;
     ulna_slot *slot = slot_so_far(planner, action, concat);

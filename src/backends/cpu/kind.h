@@ -3,6 +3,7 @@
 #define ULNA_CPU_KIND_H
 
 #include "backends/cpu/isa.h"
+#include "base/axes.h"
 #include "base/memory.h"
 #include "base/sizes.h"
 
@@ -91,15 +92,28 @@ void ulna_cpu_name_kernel(const cpu_model *model, ulna_prepared *prepared, const
 // For a `plan` whose kind can write its output's rows any distance apart, so that a Concat after it
 // need not copy them. Returns that distance in elements; a row is the last axis.
 static inline size_t cpu_spread_output(ulna_step *step) {
-    const ulna_shape *shape = &step->layer->outputs[0]->shape;
     step->spreads_output = true;
     return step->output_pitch ? step->output_pitch
-                              : (shape->rank > 0 ? (size_t)shape->dims[shape->rank - 1] : 1);
+                              : (size_t)ulna_dim_from_end(&step->layer->outputs[0]->shape, 1);
 }
 
 // The layer itself, or the first one inside a Fused layer.
 static inline const ulna_layer *cpu_head(const ulna_layer *layer) {
     return layer->op == ULNA_OP_FUSED ? layer->body->layers[0] : layer;
+}
+
+// For ulna_prepared's `packed_inputs`.
+static inline uint64_t cpu_weights_and_bias(const ulna_layer *layer) {
+    return layer->op == ULNA_OP_FUSED ? 0 : 2 | (ulna_optional_input(layer, 2) ? 4 : 0);
+}
+
+// Whether its first `count` inputs, if it has them, and its first output are float32.
+static inline bool cpu_is_float32(const ulna_layer *layer, size_t count) {
+    bool all = layer->outputs[0]->type == ULNA_FLOAT32;
+    for (size_t i = 0; i < count && i < layer->input_count; i++) {
+        all = all && (!layer->inputs[i] || layer->inputs[i]->type == ULNA_FLOAT32);
+    }
+    return all;
 }
 
 #endif

@@ -3,6 +3,7 @@
 #define ULNA_OPENCL_KIND_H
 
 #include "backends/opencl/call.h"
+#include "base/axes.h"
 
 // Raise it whenever the bytes that any kind packs change their meaning.
 #define OPENCL_PACKED_LAYOUT 1
@@ -72,10 +73,6 @@ static inline bool opencl_maps_floats(const ulna_layer *layer) {
 
 static inline bool opencl_maps_bytes(const ulna_layer *layer) {
     return opencl_is_byte(layer->inputs[0]) && opencl_is_byte(layer->outputs[0]);
-}
-
-static inline int64_t opencl_last_dim(const ulna_tensor *tensor) {
-    return tensor->shape.rank > 0 ? tensor->shape.dims[tensor->shape.rank - 1] : 1;
 }
 
 // ---- For `plan`

@@ -3,8 +3,6 @@
 #include "backends/opencl/cache.h"
 #include "base/errors.h"
 
-#include <string.h>
-
 typedef struct build_options {
     char text[96];
 } build_options;

@@ -2,7 +2,6 @@
 #include "base/context.h"
 #include "formats/format.h"
 #include "formats/onnx/importer.h"
-#include "graph/shapes.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // Matrix products with broadcast batches, which fully connected layers are too.
+#include "base/axes.h"
 #include "base/quantized.h"
-#include "ops/elements.h"
 #include "ops/matrix/products.h"
 #include "ops/rules.h"
 

@@ -68,10 +68,6 @@ static ulna_status run(const ulna_op_call *call) {
     return ulna_run_sequence(call, desc->order, step);
 }
 
-static uint64_t macs(const ulna_op_call *call) {
-    return ulna_sequence_macs(call, call->input_count);
-}
-
 const ulna_op_def ulna_op_gru_def = {
     .name = "gru",
     .desc_size = sizeof(ulna_gru_desc),
@@ -86,5 +82,5 @@ const ulna_op_def ulna_op_gru_def = {
     .run = run,
     .scratch_size = scratch_size,
     .widen = ulna_widen_always,
-    .macs = macs,
+    .macs = ulna_sequence_macs,
 };

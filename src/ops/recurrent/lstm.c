@@ -2,7 +2,6 @@
 #include "ops/recurrent/lstm.h"
 
 #include "base/fixed_lstm.h"
-#include "base/quantized.h"
 #include "base/sizes.h"
 
 static const ulna_field fields[] = {
@@ -127,10 +126,6 @@ static ulna_status run(const ulna_op_call *call) {
                              is_fixed_point(call) ? ulna_lstm_fixed_step : ulna_lstm_float_step);
 }
 
-static uint64_t macs(const ulna_op_call *call) {
-    return ulna_sequence_macs(call, ULNA_LSTM_CELL);
-}
-
 const ulna_op_def ulna_op_lstm_def = {
     .name = "lstm",
     .desc_size = sizeof(ulna_lstm_desc),
@@ -143,5 +138,5 @@ const ulna_op_def ulna_op_lstm_def = {
     .run = run,
     .scratch_size = scratch_size,
     .widen = widen,
-    .macs = macs,
+    .macs = ulna_sequence_macs,
 };

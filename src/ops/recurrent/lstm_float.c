@@ -28,16 +28,16 @@ static void normalize(float *sums, size_t units, const float *norm, const ulna_t
     }
 }
 
-// Returns the gate's row of the scratch, or NULL if it is coupled.
+// Returns the gate's row of the scratch, which is not written if the gate is coupled.
 static float *open_gate(const ulna_op_call *call, size_t index, const step_rows *rows) {
     const ulna_lstm_desc *desc = call->desc;
     const ulna_tensor *peephole = call->inputs[ULNA_LSTM_PEEPHOLES + index];
     const ulna_tensor *norm = call->inputs[ULNA_LSTM_NORMS + index];
     const ulna_gate gate = ulna_gate_at(call, index);
-    if (!gate.input_weights) {
-        return NULL;
-    }
     float *sums = (float *)call->scratch + (index * rows->units);
+    if (!gate.input_weights) {
+        return sums;
+    }
     const ulna_gate inner = {gate.input_weights, gate.recurrent_weights, norm ? NULL : gate.bias};
     ulna_gate_sums(sums, inner, rows->x, rows->hidden);
     for (size_t i = 0; peephole && i < rows->units; i++) {
@@ -57,9 +57,11 @@ static void update_cell(const ulna_op_call *call, const step_rows *rows) {
     const float *input = open_gate(call, ULNA_LSTM_INPUT, rows);
     const float *forget = open_gate(call, ULNA_LSTM_FORGET, rows);
     const float *candidate = open_gate(call, ULNA_LSTM_CANDIDATE, rows);
+    const bool has_input = ulna_gate_at(call, ULNA_LSTM_INPUT).input_weights;
+    const bool has_forget = ulna_gate_at(call, ULNA_LSTM_FORGET).input_weights;
     for (size_t i = 0; i < rows->units; i++) {
-        const float kept = forget ? forget[i] : 1 - input[i];
-        const float admitted = input ? input[i] : 1 - kept;
+        const float kept = has_forget ? forget[i] : 1 - input[i];
+        const float admitted = has_input ? input[i] : 1 - kept;
         rows->cell[i] = (kept * rows->cell[i]) + (admitted * candidate[i]);
     }
     ulna_clip_row(rows->cell, rows->units, desc->cell_clip);

@@ -142,9 +142,10 @@ ulna_status ulna_run_sequence(const ulna_op_call *call, ulna_sequence_order orde
     return ULNA_OK;
 }
 
-uint64_t ulna_sequence_macs(const ulna_op_call *call, size_t end) {
+uint64_t ulna_sequence_macs(const ulna_op_call *call) {
     const ulna_shape *shape = &call->inputs[ULNA_SEQUENCE_X]->shape;
     const int64_t rows = ulna_dims_product(shape, 0, shape->rank - 1);
+    const size_t end = ulna_min_size(call->input_count, ULNA_LSTM_CELL); // states are not weights
     int64_t weights = 0;
     for (size_t i = ULNA_SEQUENCE_GATES; i < end; i++) {
         if (call->inputs[i] && call->inputs[i]->shape.rank == 2) {

@@ -2,6 +2,7 @@
 #ifndef ULNA_OPS_RECURRENT_SEQUENCE_H
 #define ULNA_OPS_RECURRENT_SEQUENCE_H
 
+#include "base/axes.h"
 #include "base/recurrent.h"
 #include "ops/rules.h"
 
@@ -53,11 +54,7 @@ typedef void ulna_step(const ulna_op_call *call, size_t row, size_t item);
 // Starts the hidden state, takes all the steps, and fills output 0.
 ulna_status ulna_run_sequence(const ulna_op_call *call, ulna_sequence_order order, ulna_step *step);
 
-// Every matrix among the inputs from the gates up to `end` is used once for each row of `x`.
-uint64_t ulna_sequence_macs(const ulna_op_call *call, size_t end);
-
-static inline size_t ulna_row_length(const ulna_tensor *tensor) {
-    return (size_t)ulna_dim(tensor, -1);
-}
+// Every matrix of weights is used once for each row of `x`.
+uint64_t ulna_sequence_macs(const ulna_op_call *call);
 
 #endif

@@ -1,4 +1,3 @@
-#include "ops/elements.h"
 #include "ops/parameters.h"
 #include "ops/sampling/filters.h"
 #include "ops/sampling/resize_kernel.h"

@@ -14,15 +14,6 @@ static const ulna_field fields[] = {
     {0},
 };
 
-static ulna_status need_one_index(const ulna_op_call *call, size_t input, const char *what) {
-    const ulna_tensor *tensor = call->inputs[input];
-    if (tensor && !ulna_dims_agree(ulna_shape_count(&tensor->shape), 1)) {
-        return ULNA_INVALID(call, "%s must have one element, not shape %s", what,
-                            ulna_shape_text(&tensor->shape).text);
-    }
-    return ulna_need_indices(call, tensor, what);
-}
-
 static int64_t given_axis(const ulna_op_call *call) {
     return call->inputs[AXIS] ? ulna_parameter_at(call->inputs[AXIS], 0) : -2;
 }
@@ -63,8 +54,8 @@ static ulna_status infer(const ulna_op_call *call) {
     const ulna_tensor *x = call->inputs[X];
     ULNA_TRY(ulna_need_real(call, x, "the signal"));
     ULNA_TRY(ulna_need_rank(call, x, "the signal", 2, ULNA_MAX_RANK));
-    ULNA_TRY(need_one_index(call, AXIS, "the axis"));
-    ULNA_TRY(need_one_index(call, LENGTH, "the length"));
+    ULNA_TRY(ulna_need_one_integer(call, call->inputs[AXIS], "the axis"));
+    ULNA_TRY(ulna_need_one_integer(call, call->inputs[LENGTH], "the length"));
     if (x->quantization.count) {
         return ULNA_CANNOT(call, "a quantised signal must have a single scale");
     }

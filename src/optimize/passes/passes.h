@@ -2,8 +2,8 @@
 // anything. It must keep the network's results, bit for bit where they are integers.
 //
 // A rule is called with the cursor before its layer, and with that layer freshly inferred. It
-// builds with the public builder, and ends with ulna_graph_replace() or ulna_graph_set_input().
-// The layers that it adds are visited next, so constants that they compute are folded for it.
+// builds with the public builder, and ends with ulna_graph_replace(). The layers that it adds are
+// visited next, so constants that they compute are folded for it.
 // Constants then have `data` and `is_constant`, except dequantised weights, which wait until the
 // other rules have settled. A tensor that is also an output counts that among its readers.
 // Rules run to a fixed point: each must make progress that no other undoes, in constant time.

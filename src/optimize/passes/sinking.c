@@ -1,5 +1,6 @@
 // Moves a transpose later, through a product with weights or the picking of one index, to where it
 // meets another. PyTorch's MultiheadAttention goes to sequence-first and back around both.
+#include "base/axes.h"
 #include "optimize/passes/across_reshape.h"
 #include "optimize/passes/match.h"
 #include "optimize/passes/movement.h"
@@ -20,10 +21,6 @@ static const ulna_tensor *add_dense(ulna_network *network, const ulna_node *dens
     return x ? ulna_graph_add_like(network, dense, NULL, inputs, NULL) : NULL;
 }
 
-static int64_t last_dim(const ulna_tensor *tensor) {
-    return tensor->shape.rank > 0 ? tensor->shape.dims[tensor->shape.rank - 1] : ULNA_UNKNOWN;
-}
-
 // Rows that are flattened for a product, and unflattened after it, need neither.
 bool ulna_unflatten_dense(ulna_network *network, ulna_node *node) {
     ulna_node *dense = ulna_only_reshapes(&node->layer) ? match_dense(node->layer.inputs[0]) : NULL;
@@ -32,13 +29,13 @@ bool ulna_unflatten_dense(ulna_network *network, ulna_node *node) {
     }
     const ulna_tensor *x = dense->layer.inputs[0];
     const ulna_tensor *y = node->layer.outputs[0];
-    if (!ulna_only_reshapes(x->producer) || y->shape.rank < 3 || last_dim(x) <= 0 ||
-        last_dim(y) <= 0 || last_dim(y) != last_dim(dense->layer.outputs[0]) ||
+    if (!ulna_only_reshapes(x->producer) || y->shape.rank < 3 || ulna_last_dim(x) <= 0 ||
+        ulna_last_dim(y) <= 0 || ulna_last_dim(y) != ulna_last_dim(dense->layer.outputs[0]) ||
         !ulna_can_reshape_like(x, y)) {
         return false;
     }
     ulna_shape shape = y->shape;
-    shape.dims[shape.rank - 1] = last_dim(x);
+    shape.dims[shape.rank - 1] = ulna_last_dim(x);
     ulna_graph_insert_before(network, dense);
     return ulna_become(node, add_dense(network, dense, ulna_add_reshaped(network, x, &shape)));
 }

@@ -22,10 +22,6 @@ typedef struct interleaving {
     size_t rows, task_rows;
 } interleaving;
 
-static int64_t channels_of(const ulna_tensor *tensor) {
-    return tensor->shape.rank > 0 ? tensor->shape.dims[tensor->shape.rank - 1] : ULNA_UNKNOWN;
-}
-
 static bool is_last_axis(const ulna_tensor *tensor, int64_t axis) {
     return ulna_axis_index(&tensor->shape, axis) == tensor->shape.rank - 1;
 }
@@ -33,8 +29,8 @@ static bool is_last_axis(const ulna_tensor *tensor, int64_t axis) {
 static bool joins_halves(const ulna_layer *layer) {
     return layer->op == ULNA_OP_CONCAT && layer->input_count == 2 && cpu_is_float32(layer, 2) &&
            !layer->inputs[0]->is_constant && !layer->inputs[1]->is_constant &&
-           channels_of(layer->inputs[0]) > 0 &&
-           channels_of(layer->inputs[0]) == channels_of(layer->inputs[1]) &&
+           ulna_last_dim(layer->inputs[0]) > 0 &&
+           ulna_last_dim(layer->inputs[0]) == ulna_last_dim(layer->inputs[1]) &&
            is_last_axis(layer->inputs[0], ((const ulna_axis_desc *)layer->desc)->axis);
 }
 
@@ -45,7 +41,7 @@ static bool deals_halves(const ulna_layer *layer, const ulna_tensor *joined) {
 }
 
 static bool add_piece(interleaving *self, const ulna_tensor *tensor, int64_t first) {
-    const int64_t count = channels_of(tensor);
+    const int64_t count = ulna_last_dim(tensor);
     if (self->piece_count == MOST_PIECES || count <= 0 || count % 2 || first % 2) {
         return false;
     }
@@ -75,7 +71,7 @@ static bool add_split(interleaving *self, const ulna_layer *split) {
     int64_t first = 0;
     for (size_t i = 0; can && i < split->output_count; i++) {
         can = add_piece(self, split->outputs[i], first);
-        first += channels_of(split->outputs[i]);
+        first += ulna_last_dim(split->outputs[i]);
     }
     return can;
 }
@@ -87,7 +83,7 @@ static bool read_layers(const ulna_layer *const *layers, size_t count, interleav
     }
     const ulna_tensor *const *halves = layers[CONCAT]->inputs;
     const ulna_tensor *shuffled = layers[SHUFFLE]->outputs[0];
-    *self = (interleaving){halves[0], halves[1], (size_t)channels_of(halves[0])};
+    *self = (interleaving){halves[0], halves[1], ulna_row_length(halves[0])};
     bool can = count > FIRST_CUT || add_piece(self, shuffled, 0);
     for (size_t i = FIRST_CUT; can && i < count; i++) {
         const ulna_layer *cut = layers[i];

@@ -19,13 +19,4 @@ extern const cpu_kind ulna_cpu_reverse, ulna_cpu_lstm, ulna_cpu_detection;
 void ulna_cpu_fuse_chain(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_interleave(cpu_fuser *fuser, const ulna_layer *layer);
 
-// Whether its first `count` inputs, if it has them, and its first output are float32.
-static inline bool cpu_is_float32(const ulna_layer *layer, size_t count) {
-    bool all = layer->outputs[0]->type == ULNA_FLOAT32;
-    for (size_t i = 0; i < count && i < layer->input_count; i++) {
-        all = all && (!layer->inputs[i] || layer->inputs[i]->type == ULNA_FLOAT32);
-    }
-    return all;
-}
-
 #endif

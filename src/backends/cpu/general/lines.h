@@ -3,7 +3,6 @@
 #define ULNA_CPU_GENERAL_LINES_H
 
 #include "backends/cpu/kind.h"
-#include "base/axes.h"
 
 // A known shape as three axes, of which the middle one is those from `first` up to `end`.
 typedef struct cpu_lines {

@@ -32,20 +32,16 @@ bool ulna_cpu_read_arithmetic(const ulna_layer *layer, cpu_arithmetic *arithmeti
     return cpu_can_round(255.0 * (fabsf(factors[0]) + fabsf(factors[1])));
 }
 
-static size_t size_from_end(const ulna_shape *shape, int32_t back) {
-    return back <= shape->rank ? (size_t)shape->dims[shape->rank - back] : 1;
-}
-
 cpu_phase ulna_cpu_plan_bytes(const ulna_layer *binary, cpu_byte_broadcast *broadcast) {
     const ulna_shape *shape = &binary->outputs[0]->shape;
     *broadcast = (cpu_byte_broadcast){ulna_tensor_count(binary->outputs[0]), 0, {1, 1}};
     size_t passed[2] = {1, 1};
     for (int32_t back = 1; back <= shape->rank; back++) {
-        const size_t size = size_from_end(shape, back);
+        const size_t size = (size_t)ulna_dim_from_end(shape, back);
         const size_t axis = broadcast->rank;
         bool joins = axis > 0;
         for (size_t i = 0; size > 1 && i < 2; i++) {
-            const size_t own = size_from_end(&binary->inputs[i]->shape, back);
+            const size_t own = (size_t)ulna_dim_from_end(&binary->inputs[i]->shape, back);
             size_t *strides = broadcast->strides[i];
             strides[axis] = own == 1 ? 0 : passed[i];
             joins = joins && strides[axis] == strides[axis - 1] * broadcast->sizes[axis - 1];

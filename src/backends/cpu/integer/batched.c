@@ -19,10 +19,6 @@ typedef struct batched_step {
     cpu_panel panels[];
 } batched_step;
 
-static int64_t dim_from_end(const ulna_tensor *tensor, int32_t back) {
-    return back <= tensor->shape.rank ? tensor->shape.dims[tensor->shape.rank - back] : 1;
-}
-
 static float factor_of(const ulna_layer *layer) {
     return ulna_product_factor(cpu_scale(layer->inputs[0]), cpu_scale(layer->inputs[1]),
                                cpu_scale(layer->outputs[0]));
@@ -39,7 +35,7 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
         return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
                          "it has a vector, a transposed left side or a bias");
     }
-    const int64_t depth = dim_from_end(layer->inputs[0], 1);
+    const int64_t depth = ulna_last_dim(layer->inputs[0]);
     if (depth < 1 || depth > MAX_DEPTH ||
         !cpu_can_round(255.0 * 255 * (double)depth * fabsf(factor_of(layer)))) {
         return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "its depth is unknown, or its sums too large");
@@ -51,8 +47,8 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
                              ulna_error *error) {
     const ulna_layer *layer = step->layer;
     const size_t width = cpu_panel_columns(model);
-    const size_t depth = (size_t)dim_from_end(layer->inputs[0], 1);
-    const size_t columns = (size_t)dim_from_end(layer->outputs[0], 1);
+    const size_t depth = ulna_row_length(layer->inputs[0]);
+    const size_t columns = ulna_row_length(layer->outputs[0]);
     const size_t panels = ulna_divide_up(columns, width);
     batched_step *self = ulna_cpu_reserve_state(
         model, step, plan, sizeof *self + (panels * (sizeof(cpu_panel) + (width * sizeof(float)))));
@@ -60,7 +56,7 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
         return ulna_out_of_memory(error);
     }
     const size_t steps = ulna_divide_up(depth, 2);
-    *self = (batched_step){(size_t)dim_from_end(layer->inputs[0], 2),
+    *self = (batched_step){(size_t)ulna_dim_from_end(&layer->inputs[0]->shape, 2),
                            depth,
                            columns,
                            panels,
@@ -120,15 +116,11 @@ static void pack_panel(const cpu_tasks *tasks, size_t task) {
 
 // Which of an operand's matrices goes into one of the output's, as their leading axes broadcast.
 static size_t matrix_of(const ulna_tensor *operand, const ulna_tensor *output, size_t product) {
-    size_t index = 0;
-    size_t stride = 1;
-    for (int32_t back = 3; back <= operand->shape.rank; back++) {
-        const size_t own = (size_t)dim_from_end(operand, back);
-        index += product % own * stride;
-        stride *= own;
-        product /= (size_t)dim_from_end(output, back);
-    }
-    return index;
+    ulna_shape own = operand->shape;
+    ulna_shape all = output->shape;
+    own.rank -= 2;
+    all.rank -= 2;
+    return ulna_broadcast_index(&own, &all, product);
 }
 
 static void multiply_block(const cpu_tasks *tasks, size_t task) {

@@ -27,10 +27,6 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
                                                                            : ULNA_UNSUPPORTED;
 }
 
-static cpu_panel_shape shape_of(const cpu_linear *linear) {
-    return (cpu_panel_shape){linear->geometry.groups, linear->depth, linear->columns};
-}
-
 static size_t header_size(const cpu_linear *linear) {
     const size_t factors = linear->geometry.outputs + CPU_MAX_PANEL_COLUMNS;
     return sizeof(cpu_tail) + ulna_round_up(factors * sizeof(float), ULNA_CACHE_LINE);
@@ -45,14 +41,7 @@ static ulna_status prepare(const cpu_model *model, const ulna_layer *layer, ulna
     ULNA_TRY(ulna_cpu_pack_integers(&job, prepared, &header, error));
     const cpu_packed_panels panels =
         ulna_cpu_find_panels(model, &job.shape, header + job.header_size);
-    const int64_t zero_point =
-        ulna_cpu_row_reading(model, panels.form, cpu_rounding_of(linear.x)).zero_point;
-    float *factors = (float *)(header + sizeof(cpu_tail));
-    for (size_t i = 0; i < linear.geometry.outputs; i++) {
-        factors[i] = ulna_cpu_linear_factor(&linear, i);
-        panels.sums[i] =
-            (int32_t)(ulna_cpu_linear_bias(&linear, i) - (zero_point * panels.sums[i]));
-    }
+    ulna_cpu_pack_biases(&job, &linear, &panels, (float *)(header + sizeof(cpu_tail)));
     prepared->packed_inputs = cpu_weights_and_bias(layer);
     ulna_cpu_name_kernel(model, prepared, "product_q8_%s", ulna_cpu_form_name(panels.form));
     return ulna_cpu_pack_tail(model, layer, (cpu_tail *)header, error);
@@ -63,7 +52,7 @@ static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes pac
     if (!read_layer(layer, &linear)) {
         return false;
     }
-    const cpu_panel_shape shape = shape_of(&linear);
+    const cpu_panel_shape shape = cpu_linear_shape(&linear);
     return ulna_cpu_panels_fit(model, &shape, 1, packed, header_size(&linear));
 }
 
@@ -75,7 +64,7 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     }
     cpu_linear linear;
     ulna_cpu_read_linear(cpu_head(step->layer), &linear);
-    self->shape = shape_of(&linear);
+    self->shape = cpu_linear_shape(&linear);
     self->panels = ulna_cpu_find_panels(model, &self->shape,
                                         (const uint8_t *)plan->packed + header_size(&linear));
     self->encoding = cpu_rounding_of(linear.x);

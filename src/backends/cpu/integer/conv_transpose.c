@@ -7,7 +7,6 @@
 #include "backends/cpu/integer/kinds.h"
 
 #include <string.h>
-#include <ulna/ops/matrix.h>
 
 enum { MAX_STRIDE = 32 };
 
@@ -101,14 +100,7 @@ static ulna_status prepare(const cpu_model *model, const ulna_layer *layer, ulna
 
     const cpu_packed_panels panels =
         ulna_cpu_find_panels(model, &job.shape, header + job.header_size);
-    const int64_t zero_point =
-        ulna_cpu_row_reading(model, panels.form, cpu_rounding_of(linear.x)).zero_point;
-    for (size_t i = 0; i < plain.columns; i++) {
-        const size_t output = i % linear.columns;
-        ((float *)header)[i] = ulna_cpu_linear_factor(&linear, output);
-        panels.sums[i] =
-            (int32_t)(ulna_cpu_linear_bias(&linear, output) - (zero_point * panels.sums[i]));
-    }
+    ulna_cpu_pack_biases(&job, &linear, &panels, (float *)header);
     prepared->packed_inputs = cpu_weights_and_bias(layer);
     return ULNA_OK;
 }
@@ -119,8 +111,8 @@ static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes pac
         return false;
     }
     const cpu_linear plain = plain_linear(linear);
-    return ulna_cpu_panels_fit(model, &(cpu_panel_shape){1, plain.depth, plain.columns}, 1, packed,
-                               header_size(&plain));
+    const cpu_panel_shape shape = cpu_linear_shape(&plain);
+    return ulna_cpu_panels_fit(model, &shape, 1, packed, header_size(&plain));
 }
 
 static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
@@ -133,7 +125,7 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     read_layer(step->layer, &linear);
     const cpu_linear plain = plain_linear(linear);
     self->geometry = linear.geometry;
-    self->shape = (cpu_panel_shape){1, plain.depth, plain.columns};
+    self->shape = cpu_linear_shape(&plain);
     self->panels = ulna_cpu_find_panels(model, &self->shape,
                                         (const uint8_t *)plan->packed + header_size(&plain));
     const cpu_block_needs needs = {1, cpu_panel_columns(model)};

@@ -176,7 +176,7 @@ static cpu_product_form checked_form(const cpu_linear *linear) {
 }
 
 cpu_panel_job ulna_cpu_linear_job(const cpu_model *model, cpu_linear *linear, size_t header_size) {
-    return (cpu_panel_job){.shape = {linear->geometry.groups, linear->depth, linear->columns},
+    return (cpu_panel_job){.shape = cpu_linear_shape(linear),
                            .form = CPU_BYTES,
                            .typical_rows = cpu_output_pixels(&linear->geometry),
                            .header_size = header_size,
@@ -185,4 +185,16 @@ cpu_panel_job ulna_cpu_linear_job(const cpu_model *model, cpu_linear *linear, si
                            .source = linear,
                            .checked_form = checked_form(linear),
                            .zero_point = (uint8_t)weight_zero_point(linear, 0)};
+}
+
+void ulna_cpu_pack_biases(const cpu_panel_job *job, const cpu_linear *linear,
+                          const cpu_packed_panels *panels, float *factors) {
+    const int64_t zero_point =
+        ulna_cpu_row_reading(job->model, panels->form, cpu_rounding_of(linear->x)).zero_point;
+    for (size_t i = 0; i < job->shape.matrices * job->shape.columns; i++) {
+        const size_t output = i % linear->geometry.outputs;
+        factors[i] = ulna_cpu_linear_factor(linear, output);
+        panels->sums[i] =
+            (int32_t)(ulna_cpu_linear_bias(linear, output) - (zero_point * panels->sums[i]));
+    }
 }

@@ -50,12 +50,17 @@ static inline int32_t cpu_filter_weight(const cpu_filter *filter, size_t index) 
 void ulna_cpu_load_linear(const cpu_model *model, const cpu_linear *linear, size_t output,
                           size_t columns, size_t first, size_t depth, int16_t *lines);
 
-// Packs each group's weights as one matrix for 8-bit rows.
+// One matrix for each group.
+static inline cpu_panel_shape cpu_linear_shape(const cpu_linear *linear) {
+    return (cpu_panel_shape){linear->geometry.groups, linear->depth, linear->columns};
+}
+
+// Packs those matrices for 8-bit rows.
 cpu_panel_job ulna_cpu_linear_job(const cpu_model *model, cpu_linear *linear, size_t header_size);
 
-// For ulna_prepared's `packed_inputs`.
-static inline uint64_t cpu_weights_and_bias(const ulna_layer *layer) {
-    return layer->op == ULNA_OP_FUSED ? 0 : 2 | (ulna_optional_input(layer, 2) ? 4 : 0);
-}
+// Gives each packed column its factor, and a bias in place of its sum. Columns past the layer's
+// outputs go through them again.
+void ulna_cpu_pack_biases(const cpu_panel_job *job, const cpu_linear *linear,
+                          const cpu_packed_panels *panels, float *factors);
 
 #endif

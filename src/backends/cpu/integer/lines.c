@@ -15,17 +15,13 @@ static ulna_status need_last_axis(const ulna_tensor *x, int32_t axis, ulna_error
     return ULNA_OK;
 }
 
-static size_t line_length(const ulna_tensor *x) {
-    return (size_t)x->shape.dims[x->shape.rank - 1];
-}
-
 static ulna_status plan_lines(const cpu_model *model, ulna_step *step, cpu_plan *plan,
                               ulna_error *error) {
     (void)model;
     (void)error;
     const ulna_tensor *x = step->layer->inputs[0];
     const size_t count = ulna_tensor_count(x);
-    const size_t lines = count / line_length(x);
+    const size_t lines = count / ulna_row_length(x);
     plan->phases[0] = (cpu_phase){
         lines, (lines * 20) + (step->layer->op == ULNA_OP_SOFTMAX ? 3 * count : count / 4)};
     return ULNA_OK;
@@ -80,7 +76,7 @@ static bool softmax_fits(const cpu_model *model, const ulna_layer *layer, ulna_b
 static void run_softmax(const cpu_tasks *tasks) {
     const ulna_tensor *x = tasks->layer->inputs[0];
     const ulna_tensor *y = tasks->layer->outputs[0];
-    const size_t length = line_length(x);
+    const size_t length = ulna_row_length(x);
     const uint8_t flip = cpu_flip(x);
     const uint32_t *table = tasks->packed;
     float weights[CHUNK] = {0};
@@ -119,7 +115,7 @@ static void run_search(const cpu_tasks *tasks) {
     const ulna_arg_reduce_desc *desc = tasks->layer->desc;
     const ulna_tensor *x = tasks->layer->inputs[0];
     const ulna_tensor *y = tasks->layer->outputs[0];
-    const size_t length = line_length(x);
+    const size_t length = ulna_row_length(x);
     const uint8_t flip = cpu_flip(x) ^ (desc->function == ULNA_REDUCE_MIN ? UINT8_MAX : 0);
     for (size_t first = tasks->first; first < tasks->end; first += CHUNK) {
         const cpu_byte_rows lines = {ulna_min_size(CHUNK, tasks->end - first), length,

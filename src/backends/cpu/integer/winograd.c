@@ -28,13 +28,8 @@ typedef struct winograd_step {
     size_t input_stride, input_position, sums_position; // in bytes of scratch
 } winograd_step;
 
-static bool is_plain_3(const cpu_conv_axis *axis) {
-    return axis->taps == 3 && axis->stride == 1 && axis->dilation == 1;
-}
-
 static bool read_layer(const ulna_layer *layer, cpu_linear *linear) {
-    return ulna_cpu_read_linear(cpu_head(layer), linear) && is_plain_3(&linear->geometry.y) &&
-           is_plain_3(&linear->geometry.x) && linear->geometry.groups == 1 &&
+    return ulna_cpu_read_linear(cpu_head(layer), linear) && cpu_suits_winograd(&linear->geometry) &&
            ulna_cpu_is_all_bytes(linear) && ulna_cpu_has_tail(layer, ULNA_OP_CONV, true);
 }
 
@@ -266,15 +261,6 @@ static void advance(const winograd_step *self, tile_place *at) {
     }
 }
 
-// A bit for each of a tile's inputs that is not padding.
-static unsigned present_inputs(const cpu_conv_axis *axis, size_t output, size_t tile) {
-    unsigned bits = 0;
-    for (size_t i = 0; i < tile + 2; i++) {
-        bits |= (unsigned)(output + i - axis->pad < axis->input) << i;
-    }
-    return bits;
-}
-
 // Where the kernels allow, the transforms write staged tiles, which saves a copy for each panel.
 static void transform_inputs(const cpu_tasks *tasks, tile_place at, size_t count) {
     const winograd_step *self = tasks->state;
@@ -292,8 +278,8 @@ static void transform_inputs(const cpu_tasks *tasks, tile_place at, size_t count
     for (size_t i = 0; i < count; i++, advance(self, &at)) {
         job.corner = (((at.image * g->y.input) + at.y - g->y.pad) * job.row_stride) +
                      ((at.x - g->x.pad) * g->channels);
-        job.rows = present_inputs(&g->y, at.y, self->tile);
-        job.columns = present_inputs(&g->x, at.x, self->tile);
+        job.rows = cpu_inputs_inside(&g->y, at.y, self->tile + 2);
+        job.columns = cpu_inputs_inside(&g->x, at.x, self->tile + 2);
         const size_t row = i & (together - 1);
         job.to =
             (uint8_t *)tasks->thread_scratch + ((i - row) * self->input_stride) + (row * vector);

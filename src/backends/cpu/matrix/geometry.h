@@ -39,6 +39,22 @@ static inline size_t cpu_axis_span(const cpu_conv_axis *axis) {
     return ((axis->output - 1) * axis->stride) + cpu_window_span(axis);
 }
 
+// Whether it is 3x3 and in one group, with no stride or dilation.
+static inline bool cpu_suits_winograd(const cpu_geometry *g) {
+    return g->groups == 1 && g->y.taps == 3 && g->y.stride == 1 && g->y.dilation == 1 &&
+           g->x.taps == 3 && g->x.stride == 1 && g->x.dilation == 1;
+}
+
+// Bit i: the i-th of `count` inputs, from where that output's window starts, is not padding. The
+// stride is 1.
+static inline unsigned cpu_inputs_inside(const cpu_conv_axis *axis, size_t output, size_t count) {
+    unsigned bits = 0;
+    for (size_t i = 0; i < count; i++) {
+        bits |= (unsigned)(output + i - axis->pad < axis->input) << i;
+    }
+    return bits;
+}
+
 static inline size_t cpu_input_bytes(const cpu_geometry *g) {
     return g->batch * g->y.input * g->x.input * g->channels * sizeof(float);
 }

@@ -1,7 +1,6 @@
 // Products of any two float32 tensors: batched, transposed, or known only at run time. A first
 // phase packs each right side, and turns each transposed left side, into scratch.
 #include "backends/cpu/matrix/kinds.h"
-#include "backends/cpu/matrix/packing.h"
 #include "backends/cpu/matrix/product.h"
 
 #include <ulna/ops/matrix.h>
@@ -25,11 +24,7 @@ typedef struct matmul_step {
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     (void)reason;
-    bool all_float = layer->op == ULNA_OP_MATMUL && layer->outputs[0]->type == ULNA_FLOAT32;
-    for (size_t i = 0; i < layer->input_count; i++) {
-        all_float &= !layer->inputs[i] || layer->inputs[i]->type == ULNA_FLOAT32;
-    }
-    return all_float ? ULNA_OK : ULNA_UNSUPPORTED;
+    return layer->op == ULNA_OP_MATMUL && cpu_is_float32(layer, 3) ? ULNA_OK : ULNA_UNSUPPORTED;
 }
 
 static operand read_operand(const ulna_shape *shape, bool is_transposed, bool is_left) {
@@ -99,23 +94,6 @@ static void pack_sides(const cpu_tasks *tasks) {
     }
 }
 
-static size_t dim_from_end(const ulna_shape *shape, int32_t back) {
-    return back <= shape->rank ? (size_t)shape->dims[shape->rank - back] : 1;
-}
-
-// Which of one side's matrices a product takes, when its leading axes broadcast with the other's.
-static size_t broadcast_index(const ulna_shape *own, const ulna_shape *other, size_t product) {
-    size_t index = 0;
-    size_t stride = 1;
-    for (int32_t back = 1; back <= own->rank; back++) {
-        const size_t size = dim_from_end(own, back);
-        index += product % size * stride;
-        stride *= size;
-        product /= ulna_max_size(size, dim_from_end(other, back));
-    }
-    return index;
-}
-
 static void multiply(const cpu_tasks *tasks) {
     const matmul_step *self = tasks->state;
     const operand *a = &self->a;
@@ -128,11 +106,12 @@ static void multiply(const cpu_tasks *tasks) {
     for (size_t task = tasks->first; task < tasks->end;) {
         const size_t index = task / panels->count / self->blocks;
         const size_t row = task / panels->count % self->blocks * self->block_rows;
-        const size_t a_row = (broadcast_index(&a->batch, &self->b.batch, index) * a->rows) + row;
+        const size_t a_row =
+            (ulna_broadcast_index(&a->batch, &self->b.batch, index) * a->rows) + row;
         const cpu_product product = {
             ulna_cpu_plain_rows(left + (a_row * a->columns), a->columns, a->columns),
             panels,
-            scratch + (broadcast_index(&self->b.batch, &a->batch, index) * panels->floats),
+            scratch + (ulna_broadcast_index(&self->b.batch, &a->batch, index) * panels->floats),
             {out + (((index * a->rows) + row) * panels->columns),
              ulna_min_size(self->block_rows, a->rows - row), panels->columns, panels->columns},
             cpu_plain_finish(bias ? bias->data : NULL),

@@ -76,9 +76,7 @@ ulna_status ulna_cpu_prepare_unit(const cpu_model *model, const ulna_layer *laye
     if (!to) {
         return ulna_out_of_memory(error);
     }
-    if (layer->op != ULNA_OP_FUSED) {
-        prepared->packed_inputs = ulna_optional_input(layer, 2) ? 1 << 1 | 1 << 2 : 1 << 1;
-    }
+    prepared->packed_inputs = cpu_weights_and_bias(layer);
     ulna_cpu_name_kernel(model, prepared, "%s%s", packer->kernel,
                          ulna_cpu_is_coarse(model, &unit) ? "_fast" : "");
     return ulna_cpu_pack_unit(model, &unit, packer, to, error);

@@ -7,10 +7,6 @@
 
 enum { SUM, EARLY_ADD, CLAMP, ACTIVATION, LATE_ADD };
 
-static int64_t last_dim(const ulna_shape *shape) {
-    return shape->rank > 0 ? shape->dims[shape->rank - 1] : 1;
-}
-
 static size_t columns_of(const ulna_layer *head) {
     if (head->op == ULNA_OP_POOL) {
         return 0;
@@ -75,8 +71,8 @@ static bool take_slopes(cpu_unit *unit, const ulna_tensor *slopes) {
     const size_t count = ulna_tensor_count(slopes);
     unit->slopes = slopes;
     return slopes->is_constant && slopes->shape.rank <= unit->result->shape.rank &&
-           (int64_t)count == last_dim(&slopes->shape) && (count == 1 || count == unit->columns) &&
-           take_activation(unit, CPU_PRELU);
+           (int64_t)count == ulna_dim_from_end(&slopes->shape, 1) &&
+           (count == 1 || count == unit->columns) && take_activation(unit, CPU_PRELU);
 }
 
 static bool take_residual(cpu_unit *unit, const ulna_tensor *residual) {
@@ -86,7 +82,8 @@ static bool take_residual(cpu_unit *unit, const ulna_tensor *residual) {
     unit->residual_is_late = unit->stage != SUM;
     unit->stage = unit->residual_is_late ? LATE_ADD : EARLY_ADD;
     return is_first && !residual->is_constant && shape->rank > 0 &&
-           shape->rank == unit->result->shape.rank && last_dim(shape) == (int64_t)unit->columns;
+           shape->rank == unit->result->shape.rank &&
+           ulna_dim_from_end(shape, 1) == (int64_t)unit->columns;
 }
 
 static bool take_binary(cpu_unit *unit, const ulna_layer *layer) {
@@ -147,7 +144,7 @@ cpu_unit ulna_cpu_read_unit(const ulna_layer *layer, size_t position) {
     return unit;
 }
 
-ulna_status ulna_cpu_supports_head(const ulna_layer *head, ulna_op op, ulna_error *reason) {
+static ulna_status supports_head(const ulna_layer *head, ulna_op op, ulna_error *reason) {
     if (head->op != op || head->inputs[0]->type != ULNA_FLOAT32 ||
         head->outputs[0]->type != ULNA_FLOAT32) {
         return ULNA_UNSUPPORTED;
@@ -165,13 +162,13 @@ ulna_status ulna_cpu_supports_head(const ulna_layer *head, ulna_op op, ulna_erro
 
 ulna_status ulna_cpu_supports_sourced(const ulna_layer *layer, ulna_op op, ulna_error *reason) {
     if (layer->op != ULNA_OP_FUSED) {
-        return ulna_cpu_supports_head(layer, op, reason);
+        return supports_head(layer, op, reason);
     }
     const cpu_unit unit = ulna_cpu_read_unit(layer, 0);
     const bool is_whole = unit.layers[0] && cpu_unit_size(&unit) == layer->body->layer_count &&
                           layer->output_count == 1 && layer->body->outputs[0] == unit.result;
     return is_whole && !unit.layers[0]->inputs[0]->is_constant
-               ? ulna_cpu_supports_head(unit.layers[0], op, reason)
+               ? supports_head(unit.layers[0], op, reason)
                : ULNA_UNSUPPORTED;
 }
 

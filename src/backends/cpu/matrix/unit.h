@@ -38,9 +38,8 @@ static inline size_t cpu_unit_size(const cpu_unit *unit) {
 // layers if none starts there.
 cpu_unit ulna_cpu_read_unit(const ulna_layer *layer, size_t position);
 
-// Whether the layer is an `op` from float32 to float32 with constant weights. The second also takes
-// a Fused layer that is one such unit, and the third one with a source too.
-ulna_status ulna_cpu_supports_head(const ulna_layer *head, ulna_op op, ulna_error *reason);
+// Whether the layer is an `op` from float32 to float32 with constant weights, or a Fused layer that
+// is one such unit. The second also takes one with a source.
 ulna_status ulna_cpu_supports_unit(const ulna_layer *layer, ulna_op op, ulna_error *reason);
 ulna_status ulna_cpu_supports_sourced(const ulna_layer *layer, ulna_op op, ulna_error *reason);
 

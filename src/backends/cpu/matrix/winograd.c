@@ -29,17 +29,13 @@ static method cheapest_method(const cpu_model *model, cpu_geometry g) {
     return stored < lean ? STORED : LEAN;
 }
 
-static bool is_three_dense_taps(const cpu_conv_axis *axis) {
-    return axis->taps == 3 && axis->stride == 1 && axis->dilation == 1;
-}
-
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, method wanted) {
     ULNA_TRY(ulna_cpu_supports_unit(layer, ULNA_OP_CONV, NULL));
     ULNA_TRY(ulna_cpu_supports_window(cpu_head(layer), NULL));
     const cpu_geometry g = ulna_cpu_geometry(cpu_head(layer));
-    const bool can = g.groups == 1 && is_three_dense_taps(&g.y) && is_three_dense_taps(&g.x);
     const bool was_chosen = layer->op == ULNA_OP_FUSED;
-    return can && model->winograd && (was_chosen || cheapest_method(model, g) == wanted)
+    return cpu_suits_winograd(&g) && model->winograd &&
+                   (was_chosen || cheapest_method(model, g) == wanted)
                ? ULNA_OK
                : ULNA_UNSUPPORTED;
 }

@@ -105,15 +105,6 @@ static size_t offset_in(const layout *in, uint32_t group, uint32_t tile) {
     return (tile / group * in->group_stride) + (tile % group * in->tile_stride);
 }
 
-// Bit i: the tile's i-th input along the axis is in the image.
-static unsigned inside(const cpu_conv_axis *axis, size_t first_output) {
-    unsigned bits = 0;
-    for (size_t i = 0; i < SIDE; i++) {
-        bits |= (unsigned)(first_output + i - axis->pad < axis->input) << i;
-    }
-    return bits;
-}
-
 static void transform_inputs(const cpu_tasks *tasks, size_t first, size_t count) {
     const winograd_step *self = tasks->state;
     const cpu_geometry *g = &self->geometry;
@@ -126,8 +117,8 @@ static void transform_inputs(const cpu_tasks *tasks, size_t first, size_t count)
     for (size_t i = 0; i < count; i++, advance(g, &p)) {
         const size_t row = (p.image * g->y.input) + p.y - g->y.pad;
         tile.corner = (row * tile.row_stride) + ((p.x - g->x.pad) * g->channels);
-        tile.rows = inside(&g->y, p.y);
-        tile.columns = inside(&g->x, p.x);
+        tile.rows = cpu_inputs_inside(&g->y, p.y, SIDE);
+        tile.columns = cpu_inputs_inside(&g->x, p.x, SIDE);
         tile.to = (float *)tasks->thread_scratch + offset_in(&self->inputs, self->group, i);
         tasks->model->kernels.matrix.winograd.input(&tile);
     }

@@ -178,12 +178,8 @@ static int32_t *scratch_row(const cpu_tasks *tasks, size_t row) {
     return (int32_t *)tasks->thread_scratch + (row * ((const lstm_step *)tasks->state)->row_length);
 }
 
-static size_t row_length(const ulna_tensor *tensor) {
-    return (size_t)tensor->shape.dims[tensor->shape.rank - 1];
-}
-
 static void load_row(const ulna_tensor *tensor, size_t row, int32_t *values) {
-    const size_t count = row_length(tensor);
+    const size_t count = ulna_row_length(tensor);
     const size_t size = ulna_type_bits(tensor->type) / 8;
     const int32_t sign = (int32_t)-ulna_type_range(tensor->type).min;
     const void *from = (const uint8_t *)tensor->data + (row * count * size);
@@ -194,7 +190,7 @@ static void load_row(const ulna_tensor *tensor, size_t row, int32_t *values) {
 }
 
 static void store_row(const ulna_tensor *tensor, size_t row, const int32_t *values) {
-    const size_t count = row_length(tensor);
+    const size_t count = ulna_row_length(tensor);
     const bool has_bytes = cpu_is_8_bits(tensor);
     for (size_t i = 0; i < count; i++) {
         if (has_bytes) {

@@ -36,7 +36,7 @@ static headed headed_of(const ulna_tensor *tensor, int32_t packed_heads) {
     const bool is_packed = shape->rank == 3;
     const size_t heads = (size_t)(is_packed ? packed_heads : shape->dims[1]);
     const size_t length = (size_t)shape->dims[shape->rank - 2];
-    const size_t row = (size_t)opencl_last_dim(tensor);
+    const size_t row = ulna_row_length(tensor);
     const size_t depth = is_packed ? row / heads : row;
     return (headed){
         heads,

@@ -1,7 +1,6 @@
 // Concat, for elements of any whole number of bytes, with a launch for every few inputs.
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/words.h"
-#include "base/axes.h"
 
 #include <ulna/ops/moving.h>
 

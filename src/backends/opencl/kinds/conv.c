@@ -96,7 +96,7 @@ static ulna_status plan(opencl_planner *planner) {
         .weights = weights_of(planner->model, layer),
         .window =
             ulna_opencl_window(layer, &desc->window, layer->inputs[OPENCL_WEIGHTS]->shape.dims + 1),
-        .rows = ulna_tensor_count(y) / (size_t)opencl_last_dim(y),
+        .rows = ulna_tensor_count(y) / ulna_row_length(y),
         .input = ulna_opencl_input(planner, layer, OPENCL_INPUT),
         .packed_weights = ulna_opencl_packed(planner, 0),
     };

@@ -27,7 +27,7 @@ static ulna_status supports(const opencl_model *model, const ulna_layer *layer,
     const ulna_conv_desc *desc = layer->desc;
     const ulna_tensor *w = layer->inputs[OPENCL_WEIGHTS];
     ULNA_TRY(ulna_opencl_conv.supports(model, layer, reason));
-    const bool is_depthwise = w->shape.dims[0] == desc->groups && opencl_last_dim(w) == 1;
+    const bool is_depthwise = w->shape.dims[0] == desc->groups && ulna_last_dim(w) == 1;
     return is_depthwise && weights_of(layer).taps <= MOST_TAPS ? ULNA_OK : ULNA_UNSUPPORTED;
 }
 
@@ -49,7 +49,7 @@ static const struct tile { size_t rows, columns; } tiles[] = {{1, 1}, {1, 4}, {2
 static size_t divide_work(const opencl_planner *planner, const opencl_window *window,
                           struct tile tile, depthwise_parameters *p) {
     const ulna_tensor *x = planner->layer->inputs[OPENCL_INPUT];
-    const size_t channels = (size_t)opencl_last_dim(x);
+    const size_t channels = ulna_row_length(x);
     const size_t lanes = (size_t)ulna_opencl_lanes(planner, channels, 4);
     *p = (depthwise_parameters){
         .y = window->y,

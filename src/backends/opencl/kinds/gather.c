@@ -1,7 +1,6 @@
 // Gather, for elements of any whole number of bytes. The kernel checks each index.
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/words.h"
-#include "base/axes.h"
 
 #include <ulna/ops/indexing.h>
 

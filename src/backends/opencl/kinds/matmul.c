@@ -76,8 +76,7 @@ static ulna_status pack(const opencl_model *model, const ulna_layer *layer, void
 
 // The size of a leading axis, counted from the innermost of them.
 static size_t batch_dim(const ulna_tensor *tensor, int32_t level) {
-    const int32_t axis = tensor->shape.rank - 3 - level;
-    return axis >= 0 ? (size_t)tensor->shape.dims[axis] : 1;
+    return (size_t)ulna_dim_from_end(&tensor->shape, 3 + level);
 }
 
 static size_t batch_count(const ulna_tensor *tensor) {

@@ -2,7 +2,6 @@
 #include "backends/opencl/kernels/statistics.h"
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/sharing.h"
-#include "base/axes.h"
 
 #include <ulna/ops/normalizing.h>
 
@@ -100,7 +99,7 @@ static ulna_status plan(opencl_planner *planner) {
 static ulna_status plan_groups(opencl_planner *planner) {
     const ulna_group_norm_desc *desc = planner->layer->desc;
     const ulna_tensor *x = planner->layer->inputs[INPUT];
-    const int64_t channels = opencl_last_dim(x);
+    const int64_t channels = ulna_last_dim(x);
     const int64_t groups = desc->groups ? desc->groups : channels;
     const int64_t pixels = (int64_t)ulna_count_between(&x->shape, 1, x->shape.rank - 1);
     const ulna_shape grouped = ULNA_SHAPE(x->shape.dims[0], pixels, groups, channels / groups);

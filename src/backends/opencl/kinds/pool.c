@@ -93,7 +93,7 @@ static ulna_status plan(opencl_planner *planner) {
     if (is_whole(window.y) && is_whole(window.x)) {
         return plan_whole(planner, fold);
     }
-    const size_t channels = (size_t)opencl_last_dim(x);
+    const size_t channels = ulna_row_length(x);
     const int lanes = ulna_opencl_lanes(planner, channels, x->type == ULNA_FLOAT16 ? 8 : 4);
     const pool_parameters p = {.folding = fold.folding,
                                .y = window.y,

@@ -2,7 +2,6 @@
 #include "backends/opencl/kernels/statistics.h"
 #include "backends/opencl/kinds/folding.h"
 #include "backends/opencl/kinds/kinds.h"
-#include "base/axes.h"
 
 #include <math.h>
 #include <ulna/ops/reducing.h>

@@ -2,7 +2,6 @@
 // its inputs are.
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/words.h"
-#include "base/axes.h"
 #include "base/quantized.h"
 
 #include <ulna/ops/moving.h>

@@ -2,7 +2,6 @@
 #include "backends/opencl/kernels/statistics.h"
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/sharing.h"
-#include "base/axes.h"
 #include "base/quantized.h"
 
 #include <ulna/ops/normalizing.h>
