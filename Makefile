@@ -147,7 +147,9 @@ test-exported: configure-tests
 	PYTHONPATH=bench $(PYTHON) tests/exported/export.py $(EXPORTED_MODELS)
 	ULNA_EXPORTED_MODELS=$(EXPORTED_MODELS) $(PYTHON) -m pytest -q tests/exported
 
-# It has build folders of its own, so that it can run beside the tests.
+# It has build folders of its own, so that it can run beside the tests. Precompiled headers would
+# hide a missing include.
+PLAIN_HEADERS := -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 lint: test-tools
 	@$(INSTALL) $(LINT_PACKAGES)
 	$(PYTHON) -m ruff format --check
@@ -155,8 +157,8 @@ lint: test-tools
 	$(PYTHON) -m mypy .
 	$(PYTHON) scripts/check_includes.py
 	$(PYTHON) scripts/check_abi.py
-	$(CONFIGURE) tests -B build/lint
-	cmake --log-level=WARNING --preset aarch64 -B build/lint-aarch64 -DULNA_TESTS=OFF
+	$(CONFIGURE) tests -B build/lint $(PLAIN_HEADERS)
+	cmake --log-level=WARNING --preset aarch64 -B build/lint-aarch64 -DULNA_TESTS=OFF $(PLAIN_HEADERS)
 	$(PYTHON) scripts/lint_c.py --build build/lint --build build/lint-aarch64
 
 abi:

@@ -1,38 +1,8 @@
 # The library is compiled once, and linked both ways.
 find_package(Threads REQUIRED)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     base/*.c graph/*.c ops/*.c model/*.c formats/*.c optimize/*.c runtime/*.c backends/ref/*.c)
-foreach(format tflite onnx)
-  string(TOUPPER ${format} upper)
-  if(NOT ULNA_${upper})
-    file(GLOB_RECURSE reader formats/${format}/*.c)
-    list(REMOVE_ITEM sources ${reader})
-    set_property(SOURCE formats/omitted.c APPEND PROPERTY COMPILE_DEFINITIONS ULNA_WITHOUT_${upper})
-  endif()
-endforeach()
-add_library(ulna_objects OBJECT ${sources} backends/builtin.c)
-target_include_directories(ulna_objects PRIVATE ${PROJECT_SOURCE_DIR}/include .)
-target_compile_options(ulna_objects PRIVATE -ffunction-sections -fno-semantic-interposition)
-
-# The cpu backend picks its own sources, and their flags, by instruction set.
-if(ULNA_CPU)
-  include(backends/cpu/sources.cmake)
-endif()
-
-if(ULNA_OPENCL)
-  include(backends/opencl/sources.cmake)
-endif()
-
-# What runs once for each model is compiled for size, which halves it and is quicker to compile.
-if(NOT ULNA_SANITIZE)
-  get_target_property(loading ulna_objects SOURCES)
-  list(FILTER loading INCLUDE REGEX "/src/(formats|optimize|model|backends/opencl)/")
-  set_property(SOURCE ${loading} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
-endif()
-
-add_library(ulna SHARED $<TARGET_OBJECTS:ulna_objects>)
-add_library(ulna_static STATIC $<TARGET_OBJECTS:ulna_objects>)
+add_library(ulna SHARED)
+add_library(ulna_static STATIC)
 foreach(library ulna ulna_static)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
@@ -44,3 +14,39 @@ foreach(library ulna ulna_static)
 endforeach()
 set_target_properties(ulna PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_options(ulna PRIVATE -Wl,--gc-sections)
+
+# A part is the sources that share their flags, and so can share a precompiled header. Reading the
+# same headers for each small file would be a quarter of the build.
+function(ulna_add_part name)
+  add_library(${name} OBJECT ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_compile_options(${name} PRIVATE -ffunction-sections -fno-semantic-interposition)
+  target_precompile_headers(${name} PRIVATE <math.h> <string.h> <ulna/ulna.h> <ulna/backend.h>)
+  target_link_libraries(ulna PRIVATE $<BUILD_INTERFACE:${name}>)
+  target_link_libraries(ulna_static PRIVATE $<BUILD_INTERFACE:${name}>)
+endfunction()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.c graph/*.c ops/*.c runtime/*.c backends/ref/*.c)
+ulna_add_part(ulna_running ${sources} backends/builtin.c)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS model/*.c formats/*.c optimize/*.c)
+foreach(format tflite onnx)
+  string(TOUPPER ${format} upper)
+  if(NOT ULNA_${upper})
+    file(GLOB_RECURSE reader formats/${format}/*.c)
+    list(REMOVE_ITEM sources ${reader})
+    set_property(SOURCE formats/omitted.c APPEND PROPERTY COMPILE_DEFINITIONS ULNA_WITHOUT_${upper})
+  endif()
+endforeach()
+# What runs once for each model is compiled for size, which halves it and is quicker to compile.
+ulna_add_part(ulna_loading ${sources})
+if(NOT ULNA_SANITIZE)
+  target_compile_options(ulna_loading PRIVATE $<$<CONFIG:Release>:-Os>)
+endif()
+
+if(ULNA_CPU)
+  include(backends/cpu/sources.cmake)
+endif()
+if(ULNA_OPENCL)
+  include(backends/opencl/sources.cmake)
+endif()

@@ -5,10 +5,9 @@ if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
   list(FILTER sources EXCLUDE REGEX "/driver.c$")
   set(engine -fsanitize=fuzzer)
   # Coverage of vector kernels tells it little, and slows them most.
-  get_target_property(kernels ulna_objects SOURCES)
-  list(FILTER kernels INCLUDE REGEX "^${PROJECT_BINARY_DIR}/")
-  set_property(SOURCE ${kernels} TARGET_DIRECTORY ulna_objects APPEND
-               PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+  get_directory_property(parts DIRECTORY ${PROJECT_SOURCE_DIR}/src BUILDSYSTEM_TARGETS)
+  list(FILTER parts INCLUDE REGEX "^ulna_kernels_")
+  set_property(TARGET ${parts} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
 endif()
 
 add_executable(fuzz ${sources} ${cli}/memory.c ${cli}/data/array.c ${cli}/data/files.c

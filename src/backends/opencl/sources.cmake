@@ -61,7 +61,7 @@ file(CONFIGURE OUTPUT ${opencl_generated}/opencl_sources.c @ONLY CONTENT [[
 
 # The headers' own folder may be the host's /usr/include, which a cross compiler must not search.
 file(CREATE_LINK ${ULNA_OPENCL_HEADERS}/CL ${opencl_generated}/CL SYMBOLIC)
-target_sources(ulna_objects PRIVATE ${opencl_sources} ${opencl_generated}/opencl_sources.c)
+target_sources(ulna_loading PRIVATE ${opencl_sources} ${opencl_generated}/opencl_sources.c)
 set_source_files_properties(${opencl_sources} PROPERTIES
                             COMPILE_OPTIONS "-isystem;${opencl_generated}")
 set_property(SOURCE backends/builtin.c APPEND PROPERTY COMPILE_DEFINITIONS ULNA_WITH_OPENCL)

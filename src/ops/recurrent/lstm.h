@@ -5,9 +5,9 @@
 #include "ops/recurrent/sequence.h"
 
 // Its scratch is a row of floats for each gate.
-ulna_step ulna_lstm_float_step;
+ulna_sequence_step ulna_lstm_float_step;
 
 size_t ulna_lstm_fixed_scratch_size(const ulna_op_call *call);
-ulna_step ulna_lstm_fixed_step;
+ulna_sequence_step ulna_lstm_fixed_step;
 
 #endif

@@ -109,7 +109,7 @@ static void clear_states(const ulna_op_call *call, size_t item) {
 }
 
 ulna_status ulna_run_sequence(const ulna_op_call *call, ulna_sequence_order order,
-                              ulna_step *step) {
+                              ulna_sequence_step *step) {
     const ulna_tensor *x = call->inputs[ULNA_SEQUENCE_X];
     const ulna_tensor *lengths = call->inputs[ULNA_SEQUENCE_LENGTHS];
     const ulna_tensor *y = call->outputs[0];

@@ -49,10 +49,11 @@ void ulna_describe_state(ulna_tensor *output, const ulna_tensor *initial, int64_
 void ulna_start_state(const ulna_tensor *output, const ulna_tensor *initial);
 
 // Takes one step with a row of `x`: updates row `item` of the outputs that hold the states.
-typedef void ulna_step(const ulna_op_call *call, size_t row, size_t item);
+typedef void ulna_sequence_step(const ulna_op_call *call, size_t row, size_t item);
 
 // Starts the hidden state, takes all the steps, and fills output 0.
-ulna_status ulna_run_sequence(const ulna_op_call *call, ulna_sequence_order order, ulna_step *step);
+ulna_status ulna_run_sequence(const ulna_op_call *call, ulna_sequence_order order,
+                              ulna_sequence_step *step);
 
 // Every matrix of weights is used once for each row of `x`.
 uint64_t ulna_sequence_macs(const ulna_op_call *call);
