@@ -4,7 +4,7 @@
 // Each layer is checked, and its outputs' shapes inferred, as it is added. The first error sticks
 // to the network: later calls do nothing and return NULL, so check once, with
 // ulna_network_status() or by optimising. Arguments are copied unless a function says otherwise,
-// and any `name` may be NULL.
+// and any `name` may be NULL. Tensors, layers and ports belong to the network, and end with it.
 #ifndef ULNA_NETWORK_H
 #define ULNA_NETWORK_H
 
@@ -50,7 +50,7 @@ typedef struct ulna_port {
     const ulna_tensor *tensor;
 } ulna_port;
 
-#define ULNA_AUTO_ID (-1) // the id is the port's position
+#define ULNA_AUTO_ID (-1) // one more than the id of the port before it; 0 for the first
 
 ULNA_API const ulna_tensor *ulna_add_input(ulna_network *network, int32_t id, const char *name,
                                            const ulna_tensor_info *info);
@@ -146,8 +146,8 @@ ULNA_API void ulna_hint_backend(ulna_network *network, const ulna_layer *layer,
 
 ULNA_API void ulna_name_tensor(ulna_network *network, const ulna_tensor *tensor, const char *name);
 
-// One name, or NULL, for each dimension of an input.
-ULNA_API void ulna_name_dims(ulna_network *network, const ulna_tensor *input,
+// One name, or NULL, for each dimension of an input or an output.
+ULNA_API void ulna_name_dims(ulna_network *network, const ulna_tensor *tensor,
                              const char *const *names);
 
 // For importers: the layers added from now on come from `origin`, and take its name if they have

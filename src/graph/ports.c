@@ -13,9 +13,12 @@ static ulna_boundary *add_port(ulna_network *network, ulna_list *list, const cha
         return NULL;
     }
     ulna_arena *arena = ulna_graph_arena(network);
-    boundary->port.id = id == ULNA_AUTO_ID ? (int32_t)list->count : id;
+    const ulna_port *last = ulna_list_at(list, list->count - 1);
+    const uint32_t next = last ? (uint32_t)last->id + 1 : 0;
+    boundary->port.id = id == ULNA_AUTO_ID ? (int32_t)next : id;
+    const size_t number = id == ULNA_AUTO_ID ? next : list->count;
     boundary->port.name = name && *name ? ulna_arena_text(arena, name)
-                                        : ulna_arena_format(arena, "%s_%zu", kind, list->count);
+                                        : ulna_arena_format(arena, "%s_%zu", kind, number);
     const bool added = boundary->port.name && ulna_list_append(list, arena, boundary);
     return ulna_graph_check(network, added ? boundary : NULL);
 }

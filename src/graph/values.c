@@ -130,14 +130,15 @@ void ulna_name_tensor(ulna_network *network, const ulna_tensor *tensor, const ch
     }
 }
 
-void ulna_name_dims(ulna_network *network, const ulna_tensor *input, const char *const *names) {
-    input = ulna_graph_local(network, input);
-    const char **own = input && names ? ULNA_GRAPH_NEW(network, const char *, ULNA_MAX_RANK) : NULL;
+void ulna_name_dims(ulna_network *network, const ulna_tensor *tensor, const char *const *names) {
+    tensor = ulna_graph_local(network, tensor);
+    const char **own =
+        tensor && names ? ULNA_GRAPH_NEW(network, const char *, ULNA_MAX_RANK) : NULL;
     if (own) {
-        for (int32_t axis = 0; axis < input->shape.rank; axis++) {
+        for (int32_t axis = 0; axis < tensor->shape.rank; axis++) {
             own[axis] = names[axis] ? copy(network, names[axis], strlen(names[axis])) : NULL;
         }
-        ulna_value_of(input)->tensor.dim_names = own;
+        ulna_value_of(tensor)->tensor.dim_names = own;
     }
 }
 

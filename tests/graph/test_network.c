@@ -132,6 +132,17 @@ static void a_network_prints_and_draws_with_names_as_text(void **state) {
     assert_non_null(strstr(out.text, "n0_2 ->  n0_3"));
 }
 
+static void automatic_ids_stay_apart_after_a_removal(void **state) {
+    fixture *f = *state;
+    const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 1), FLOATS(1));
+    ulna_add_output(f->network, ULNA_AUTO_ID, "first", x);
+    ulna_add_output(f->network, ULNA_AUTO_ID, "second", x);
+    ulna_remove_output(f->network, 0);
+    ulna_add_output(f->network, ULNA_AUTO_ID, "third", x);
+    assert_int_equal(ulna_network_output(f->network, 0)->id, 1);
+    assert_int_equal(ulna_network_output(f->network, 1)->id, 2);
+}
+
 static void a_finished_network_can_be_extended(void **state) {
     fixture *f = *state;
     build_scaled(f, "limit");
@@ -182,6 +193,7 @@ int main(void) {
         FIXTURE_TEST(structs_of_other_versions_are_read),
         FIXTURE_TEST(a_visitor_sees_descriptors_and_constants),
         FIXTURE_TEST(a_network_prints_and_draws_with_names_as_text),
+        FIXTURE_TEST(automatic_ids_stay_apart_after_a_removal),
         FIXTURE_TEST(a_finished_network_can_be_extended),
         FIXTURE_TEST(limits_are_kept),
     };
