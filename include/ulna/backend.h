@@ -11,8 +11,9 @@
 
 ULNA_BEGIN_DECLS
 
-// Structs here only gain fields at their end, which raises the minor version. A plug-in loads into
-// any library of the same major version.
+// A plug-in loads into a library of its own major version and of its own or a later minor one.
+// New fields, at the end of a struct, raise the minor version. So do new attributes, inputs, enum
+// values and types, and a backend is never offered a layer that uses one newer than itself.
 #define ULNA_BACKEND_MAJOR 1
 #define ULNA_BACKEND_MINOR 0
 
@@ -90,7 +91,8 @@ typedef struct ulna_step {
     uint64_t joined_inputs; // bit i: input i is already where the output needs it
 } ulna_step;
 
-// Steps to run in order. Their results are complete when `run` returns.
+// Steps to run in order: a partition, or under a time limit, profiling or debugging perhaps only a
+// part of one. Their results are complete when `run` returns.
 typedef struct ulna_run {
     size_t step_count;
     ulna_step *const *steps;
@@ -173,7 +175,7 @@ struct ulna_backend {
     const char *name; // lower-case letters, digits and '_'
     const char *description;
     size_t option_count;
-    const ulna_option_spec *options;
+    const ulna_option_spec *options; // a text option "cache" defaults to the model's `cache_folder`
 
     // Called when a model first asks for this backend. If it or `open_model` returns
     // ULNA_UNSUPPORTED, the backend is left out with a warning.

@@ -115,7 +115,7 @@ static ulna_status add(ulna_runtime *runtime, const ulna_backend *backend, void 
     if (!backend) {
         return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "the backend's table is NULL");
     }
-    if (backend->major != ULNA_BACKEND_MAJOR) {
+    if (backend->major != ULNA_BACKEND_MAJOR || backend->minor > ULNA_BACKEND_MINOR) {
         return ULNA_FAIL(error, ULNA_UNSUPPORTED,
                          "it was built for backend interface %u.%u, but this library has %d.%d",
                          backend->major, backend->minor, ULNA_BACKEND_MAJOR, ULNA_BACKEND_MINOR);

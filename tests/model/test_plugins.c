@@ -9,15 +9,25 @@ static ulna_status load(fixture *f, const char *name) {
     return ulna_runtime_load_plugin(f->runtime, path, &f->error);
 }
 
-static void a_table_of_another_minor_version_loads(void **state) {
+static void a_plug_in_loads_once_and_runs(void **state) {
     fixture *f = *state;
-    expect_ok(f, load(f, "other_minor"));
-    f->options.backends = "other_minor,ref";
+    expect_ok(f, load(f, "smallest"));
+    f->options.backends = "smallest,ref";
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 1), FLOATS(3));
     expect_floats(fixture_run(f, unary(f, NULL, x, ULNA_NEG)), SHAPE(1), FLOATS(-3), 0);
-    assert_string_equal(ulna_model_report(f->model)->placements[0]->backend, "other_minor");
-    expect_error(f, load(f, "other_minor"), ULNA_INVALID_ARGUMENT,
-                 "already a backend named 'other_minor'");
+    assert_string_equal(ulna_model_report(f->model)->placements[0]->backend, "smallest");
+    expect_error(f, load(f, "smallest"), ULNA_INVALID_ARGUMENT,
+                 "already a backend named 'smallest'");
+}
+
+// It might write to fields, or call functions, that this library lacks.
+static void a_newer_minor_version_is_refused(void **state) {
+    fixture *f = *state;
+    ulna_backend table = *ulna_runtime_backend(f->runtime, 0);
+    table.name = "newer";
+    table.minor++;
+    expect_error(f, ulna_runtime_add_backend(f->runtime, &table, &f->error), ULNA_UNSUPPORTED,
+                 "built for backend interface 1.");
 }
 
 static void load_errors_say_what_is_wrong(void **state) {
@@ -47,7 +57,8 @@ static void a_short_table_is_not_read_past_its_end(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        FIXTURE_TEST(a_table_of_another_minor_version_loads),
+        FIXTURE_TEST(a_plug_in_loads_once_and_runs),
+        FIXTURE_TEST(a_newer_minor_version_is_refused),
         FIXTURE_TEST(load_errors_say_what_is_wrong),
         FIXTURE_TEST(a_short_table_is_not_read_past_its_end),
     };

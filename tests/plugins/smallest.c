@@ -1,4 +1,4 @@
-// A plug-in from another minor version of the interface, whose table has another length.
+// A plug-in with only what is required. It stays at the first minor version of the interface.
 #include <ulna/backend.h>
 
 static ulna_status supports(void *host, const ulna_layer *layer, ulna_error *reason) {
@@ -15,11 +15,11 @@ static ulna_status run(void *context, ulna_run *steps, ulna_error *error) {
 }
 
 const ulna_backend *ulna_plugin(void) {
-    static const struct {
-        ulna_backend table;
-        const char *appended;
-    } longer = {{ULNA_BACKEND_MAJOR, ULNA_BACKEND_MINOR + 1, sizeof longer, "other_minor",
-                 .supports = supports, .run = run},
-                "unknown"};
-    return &longer.table;
+    static const ulna_backend table = {1,
+                                       0,
+                                       offsetof(ulna_backend, run) + sizeof table.run,
+                                       "smallest",
+                                       .supports = supports,
+                                       .run = run};
+    return &table;
 }
