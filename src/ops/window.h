@@ -10,16 +10,12 @@ extern const char *const ulna_padding_names[3];
 
 // The rows for a descriptor's member `window`.
 // clang-format off
-#define ULNA_WINDOW_FIELD(desc, member, field_kind) \
-    .name = #member, .kind = ULNA_FIELD_##field_kind, \
-    .offset = offsetof(desc, window) + offsetof(ulna_window, member), \
-    .size = sizeof(((ulna_window *)0)->member)
 #define ULNA_WINDOW_FIELDS(desc) \
-    {ULNA_WINDOW_FIELD(desc, strides, INT32), .zero_means = 1}, \
-    {ULNA_WINDOW_FIELD(desc, dilations, INT32), .zero_means = 1}, \
-    {ULNA_WINDOW_FIELD(desc, padding, ENUM), ULNA_NAMES(ulna_padding_names)}, \
-    {ULNA_WINDOW_FIELD(desc, pads_before, INT32)}, \
-    {ULNA_WINDOW_FIELD(desc, pads_after, INT32)}
+    {ULNA_FIELD(desc, window.strides, INT32), .zero_means = 1}, \
+    {ULNA_FIELD(desc, window.dilations, INT32), .zero_means = 1}, \
+    {ULNA_FIELD(desc, window.padding, ENUM), ULNA_NAMES(ulna_padding_names)}, \
+    {ULNA_FIELD(desc, window.pads_before, INT32)}, \
+    {ULNA_FIELD(desc, window.pads_after, INT32)}
 // clang-format on
 
 // A window laid over a channels-last input.

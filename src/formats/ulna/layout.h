@@ -8,7 +8,7 @@
 #define ULNA_SAVED_MAGIC "\x89ULNA\r\n\x1a"
 #define ULNA_SAVED_VERSION 1
 
-enum { ULNA_SAVED_SPECIALIZED = 1, ULNA_SAVED_EXPANDED_DIMS = 2 };
+enum { ULNA_SAVED_SPECIALIZED = 1, ULNA_SAVED_EXPANDED_DIMS = 2, ULNA_SAVED_ALL_FLAGS = 3 };
 
 typedef struct ulna_saved_header {
     char magic[8];
@@ -30,7 +30,8 @@ enum {
     ULNA_SAVED_INFO = 1,
     ULNA_SAVED_DECLARED = 2,
     ULNA_SAVED_HINTED = 4,
-    ULNA_SAVED_DIM_NAMES = 8
+    ULNA_SAVED_DIM_NAMES = 8,
+    ULNA_SAVED_ALL_NOTES = 15
 };
 
 #endif

@@ -28,6 +28,7 @@ typedef struct record {
 static record read_record(ulna_stream *in) {
     record read = {ulna_stream_text(in)};
     read.notes = ulna_stream_int32(in);
+    ulna_stream_need(in, !(read.notes & ~ULNA_SAVED_ALL_NOTES), "a tensor has an unknown part");
     if (read.notes & ULNA_SAVED_INFO) {
         read.info = ulna_stream_info(in);
     }
@@ -275,6 +276,11 @@ static ulna_status check_header(ulna_bytes file, ulna_saved_header *header, ulna
         return ULNA_FAIL(error, ULNA_UNSUPPORTED,
                          "the file has format version %u, but Ulna %s reads up to %d",
                          header->version, ulna_version(), ULNA_SAVED_VERSION);
+    }
+    if (header->flags > ULNA_SAVED_ALL_FLAGS) {
+        return ULNA_FAIL(error, ULNA_UNSUPPORTED,
+                         "the file has flags 0x%x, not all of which Ulna %s knows", header->flags,
+                         ulna_version());
     }
     if (header->file_size != file.size) {
         return ULNA_FAIL(error, ULNA_INVALID_MODEL,

@@ -157,6 +157,8 @@ static void damage_gives_a_model_or_a_message(void **state) {
         bytes[i] ^= bit;
     }
     assert_true(refused > 200);
+    bytes[12] |= 0x80;
+    expect_error(f, try_bytes(f, bytes, size), ULNA_UNSUPPORTED, "not all of which");
     bytes[8] = 2;
     expect_error(f, try_bytes(f, bytes, size), ULNA_UNSUPPORTED, "format version 2");
 }
