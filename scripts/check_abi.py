@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parent.parent
 DESCRIPTION = ROOT / "include/ulna.abi"
@@ -40,6 +41,31 @@ def build_probe(include: Path, folder: Path) -> Path:
     return folder / "ulna.so"
 
 
+def layouts(description: str) -> dict[str, tuple[int, dict[str, int]]]:
+    """Each struct's size and its members' offsets, in bits."""
+    return {
+        struct.attrib["name"]: (
+            int(struct.attrib["size-in-bits"]),
+            {
+                member[0].attrib["name"]: int(member.attrib["layout-offset-in-bits"])
+                for member in struct.iter("data-member")
+            },
+        )
+        for struct in ElementTree.fromstring(description).iterfind(".//class-decl[@size-in-bits]")
+    }
+
+
+def members_in_padding(before: str, after: str) -> list[str]:
+    """An older program leaves its padding unset, so a new member must start past the old size."""
+    old = layouts(before)
+    return [
+        f"{name}.{member}"
+        for name, (_, offsets) in layouts(after).items()
+        for member, offset in offsets.items()
+        if name in old and member not in old[name][1] and offset < old[name][0]
+    ]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--update", action="store_true", help="write the description instead")
@@ -47,6 +73,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         probe = build_probe(ROOT / "include", Path(folder))
         current = subprocess.check_output(["abidw", *STABLE, str(probe)], text=True)
+        if misplaced := members_in_padding(DESCRIPTION.read_text(), current):
+            print(f"Move {', '.join(misplaced)} past the end of the struct as it was released.")
+            return 1
         if arguments.update:
             DESCRIPTION.write_text(current)
             return 0
