@@ -12,6 +12,12 @@
 
 enum { LARGEST_INPUT = 1 << 18, MOST_BOUND = 16, TIME_LIMIT_NS = 500 * 1000 * 1000 };
 
+#if defined(__x86_64__)
+#define LOWER_ISA "avx2"
+#else
+#define LOWER_ISA "auto"
+#endif
+
 typedef struct engine {
     ulna_model *model;
     ulna_session *session;
@@ -161,7 +167,7 @@ static void vary(const attempt *a, ulna_model_options *options, ulna_option *isa
         options->precision = a->hash & 16 ? ULNA_PRECISION_FP16 : ULNA_PRECISION_BF16;
     }
     options->profile = turn == 5;
-    isa->value.text = turn == 6 || turn == 7 ? "portable" : "auto";
+    isa->value.text = turn == 6 || turn == 7 ? "portable" : turn > 11 ? LOWER_ISA : "auto";
 }
 
 static void optimize_and_run(attempt *a) {
