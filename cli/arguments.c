@@ -76,7 +76,7 @@ static const flag flags[] = {
     {"model", 0, "no-simplify", NULL, FIELD(BOOL, no_simplify), "run the layers as they are"},
     {"model", 0, "signature", "NAME", FIELD(TEXT, signature), "the entry point of a TFLite file"},
     {"model", 0, "cache", "DIR", FIELD(TEXT, cache),
-     "keep what backends prepare for the next start"},
+     "keep what is slow to prepare, such as OpenCL programs"},
 
     {"all", 0, "backends", "A,B", FIELD(TEXT, backends),
      "backends in order of preference (cpu,ref)"},

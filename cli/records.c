@@ -64,6 +64,7 @@ json_t *layer_record(const ulna_layer *layer) {
 json_t *placement_record(const ulna_placement *placement, const char *kernel) {
     const ulna_layer *layer = placement->layer;
     json_t *record = layer_record(layer);
+    put_text(record, "op", placement->kind);
     put_text(record, "backend", placement->backend);
     put_text(record, "kernel", kernel ? kernel : placement->kernel);
     put(record, "shape",

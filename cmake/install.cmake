@@ -13,8 +13,8 @@ file(RELATIVE_PATH library_to_headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTA
 configure_file(cmake/ulna.pc.in ulna.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/ulna.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-install(FILES LICENSE TYPE DOC)
-install(DIRECTORY docs/ TYPE DOC)
+install(FILES LICENSE README.md SECURITY.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
 
 if(TARGET neuralnetworks)
   install(TARGETS neuralnetworks)

@@ -5,6 +5,7 @@
 #include "terminal.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <ulna/backend.h>
 
 static json_t *describe_default(const ulna_option *initial) {
@@ -22,6 +23,16 @@ static json_t *describe_default(const ulna_option *initial) {
     }
 }
 
+static json_t *split_choices(const char *choices) {
+    json_t *list = json_array();
+    char *copy = format_text("%s", choices);
+    for (char *rest = copy; rest;) {
+        append(list, text_record(strsep(&rest, "|")));
+    }
+    free(copy);
+    return list;
+}
+
 static json_t *describe_option(const ulna_backend *backend, const ulna_option_spec *spec) {
     static const char *const types[] = {"text", "flag", "integer", "real", "pointer"};
     const size_t type = spec->initial.type;
@@ -30,7 +41,7 @@ static json_t *describe_option(const ulna_backend *backend, const ulna_option_sp
     put_text(record, "name", name);
     put_text(record, "type", type < sizeof types / sizeof *types ? types[type] : NULL);
     put(record, "default", describe_default(&spec->initial));
-    put_text(record, "choices", spec->choices);
+    put(record, "choices", spec->choices ? split_choices(spec->choices) : json_null());
     if (spec->min || spec->max) {
         put(record, "min", json_integer(spec->min));
         put(record, "max", json_integer(spec->max));

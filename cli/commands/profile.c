@@ -86,7 +86,7 @@ static json_t *describe_kernels(const json_t *layers) {
             put(by_name, name, json_incref(sum));
             append(kernels, sum);
         }
-        put_count(sum, "layers", (uint64_t)get_number(sum, "layers") + 1);
+        put_count(sum, "layer_count", (uint64_t)get_number(sum, "layer_count") + 1);
         put_number(sum, "median_ms", get_number(sum, "median_ms") + get_number(layer, "median_ms"));
         put_number(sum, "share", get_number(sum, "share") + get_number(layer, "share"));
         free(name);
@@ -178,7 +178,7 @@ static void show(const json_t *result) {
     static const column kernel_columns[] = {
         {"ms", "median_ms", CELL_FIXED},
         {"share", "share", CELL_PERCENT},
-        {"layers", "layers", CELL_NUMBER},
+        {"layers", "layer_count", CELL_NUMBER},
         {"backend", "backend"},
         {"kernel", "kernel"},
         {0},

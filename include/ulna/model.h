@@ -42,14 +42,16 @@ typedef struct ulna_model_options {
     bool profile;             // time the optimiser's phases, and each layer of each run
     const char *cache_folder; // where what backends prepare is kept for the next start
     const char *debug_folder; // each run writes every layer's outputs here, as .npy files
-    // Called in each run with every layer's outputs, in host memory.
+    // Called with every layer's outputs, in host memory and valid during the call, by whichever
+    // threads run sessions. `user` must outlive those.
     void (*on_layer_output)(void *user, const ulna_layer *layer, const ulna_tensor *output);
     // Called while optimising, with every warning and error.
     void (*on_message)(void *user, ulna_severity severity, const char *message);
     void *user;
 } ulna_model_options;
 
-// The model depends neither on the network nor on the memory or file that it was read from.
+// The model depends neither on the network nor on the caller's memory. It goes on reading a .ulna
+// file, and with `keep_mapped` any other.
 // If several layers cannot run, the error names all of them.
 ULNA_API ulna_status ulna_optimize_sized(const ulna_network *network,
                                          const ulna_model_options *options, size_t size,

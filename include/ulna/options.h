@@ -15,7 +15,8 @@ typedef enum ulna_option_type {
 } ulna_option_type;
 
 // `{"cpu.threads", ULNA_OPTION_INTEGER, {.integer = 2}}`. Text is also taken for a flag or a
-// number, and parsed. If a name comes twice, the later value holds.
+// number, and parsed. If a name comes twice, the later value holds. Names and text are copied; what
+// a pointer refers to must outlive the model and its sessions.
 typedef struct ulna_option {
     const char *name;
     ulna_option_type type;

@@ -25,6 +25,8 @@ typedef enum ulna_edge {
 
 typedef struct ulna_placement {
     const ulna_layer *layer;
+    const char
+        *kind; // ulna_layer_kind() of the layer, or of the busiest one that was fused into it
     const char *backend;
     const char *kernel;
     size_t depth;     // 0, or how many If and While layers enclose it

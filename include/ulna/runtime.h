@@ -2,7 +2,8 @@
 //
 // Runtimes, networks, models and sessions may be freed in any order: each keeps what it needs.
 // Every `*_free` takes NULL. A struct that may grow is passed with its size, by an inline function
-// over an exported `*_sized` one; NULL, or a zero field, asks for the default.
+// over an exported `*_sized` one; NULL, or a zero field, asks for the default. Structs that callers
+// pass without a size, in arrays or inside others never change.
 #ifndef ULNA_RUNTIME_H
 #define ULNA_RUNTIME_H
 

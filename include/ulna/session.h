@@ -32,6 +32,7 @@ ULNA_API const ulna_tensor *ulna_session_output(const ulna_session *session, siz
 // The memory must stay valid through each run. Inputs are never written, and must not overlap
 // outputs.
 
+// `size` must be the input's size in bytes.
 ULNA_API ulna_status ulna_session_bind_input(ulna_session *session, size_t index, const void *data,
                                              size_t size, const ulna_shape *shape,
                                              ulna_error *error);

@@ -79,7 +79,7 @@ typedef struct ulna_tensor {
     void *data; // the elements, aligned for the type, where the host can see them; else NULL
     ulna_storage storage;
     ulna_shape typical_shape;     // a guess at `shape` that guides packing; may be partly unknown
-    const char *const *dim_names; // NULL, or a name (or NULL) for each dimension of an input
+    const char *const *dim_names; // NULL, or a name (or NULL) for each dimension
     const ulna_layer *producer;   // NULL for an input, a state or a constant
     const ulna_layer *reader;     // one of the layers that read it, or NULL
     size_t reader_count;          // every use: as a layer's input, an output or a next state

@@ -51,7 +51,10 @@ static PyObject *describe_placement(const ulna_placement *placement, const char 
     const ulna_layer *layer = placement->layer;
     PyObject *origins = PyList_New(0);
     for (size_t i = 0; origins && i < layer->origin_count; i++) {
-        origins = list_adding(origins, text_object(layer->origins[i].name));
+        const ulna_origin *origin = &layer->origins[i];
+        origins =
+            list_adding(origins, Py_BuildValue("NNn", text_object(origin->name),
+                                               text_object(origin->op), (Py_ssize_t)origin->index));
     }
     PyObject *refusals = origins ? PyList_New(0) : NULL;
     for (size_t i = 0; refusals && i < placement->refusal_count; i++) {
@@ -59,7 +62,7 @@ static PyObject *describe_placement(const ulna_placement *placement, const char 
         refusals = list_adding(refusals, Py_BuildValue("NN", text_object(refusal->backend),
                                                        text_object(refusal->reason)));
     }
-    return Py_BuildValue("NNNNNN", text_object(layer->name), text_object(ulna_layer_kind(layer)),
+    return Py_BuildValue("NNNNNN", text_object(layer->name), text_object(placement->kind),
                          text_object(placement->backend),
                          text_object(kernel ? kernel : placement->kernel), origins, refusals);
 }

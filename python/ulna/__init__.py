@@ -5,7 +5,18 @@ from ulna._arrays import Outputs
 from ulna._core import Error
 from ulna._loading import load
 from ulna._model import Model, Session
-from ulna._records import Layer, LayerTime, Port, Report
+from ulna._records import Layer, LayerTime, Origin, Port, Report
 
-__all__ = ["Error", "Layer", "LayerTime", "Model", "Outputs", "Port", "Report", "Session", "load"]
+__all__ = [
+    "Error",
+    "Layer",
+    "LayerTime",
+    "Model",
+    "Origin",
+    "Outputs",
+    "Port",
+    "Report",
+    "Session",
+    "load",
+]
 __version__ = _core.version

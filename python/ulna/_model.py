@@ -96,7 +96,12 @@ class Model:
     def explain(self) -> Report:
         """Where each layer runs, and who refused it and why."""
         layers, partitions, copies, weight_bytes = _core.report(self._handle)
-        return Report(list(map(layer_from, layers)), partitions, copies, weight_bytes)
+        return Report(
+            layers=list(map(layer_from, layers)),
+            partitions=partitions,
+            copies=copies,
+            weight_bytes=weight_bytes,
+        )
 
     def profile(self, *inputs: Any) -> list[LayerTime]:
         """Each layer's time in one warm run. It loads a second copy of the model to time them."""
@@ -104,7 +109,10 @@ class Model:
         session = _core.create_session(timed, self._outputs_class)
         for _ in range(2):
             _core.run(session, inputs, self)
-        return [LayerTime(layer_from(layer), *rest) for layer, *rest in _core.events(session)]
+        return [
+            LayerTime(layer=layer_from(layer), seconds=seconds, calls=calls, macs=macs, bytes=size)
+            for layer, seconds, calls, macs, size in _core.events(session)
+        ]
 
 
 class Session:
@@ -145,7 +153,7 @@ class Session:
     def set_time_limit(self, seconds: float | None) -> None:
         """Makes a run that takes longer fail; None lifts the limit.
 
-        It is checked between partitions and in loops.
+        It is noticed between layers, or between partitions on a device with memory of its own.
         """
         if seconds is not None and not seconds > 0:
             raise ValueError(f"a time limit must be above 0, not {seconds}")

@@ -15,7 +15,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Port:
     """An input, an output or a state.
 
@@ -32,19 +32,28 @@ class Port:
     dtype: np.dtype[Any] = field(repr=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """An operator of the file, in the format's own words, and its position in its graph."""
+
+    name: str
+    op: str
+    index: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Layer:
-    """Where a layer runs. `origins` names the file's own operators that it came from."""
+    """Where a layer runs, and what it came from."""
 
     name: str
     op: str
     backend: str
     kernel: str
-    origins: list[str]
+    origins: list[Origin]
     refused: dict[str, str]  # reasons, by backend
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Report:
     """What the optimiser decided."""
 
@@ -54,7 +63,7 @@ class Report:
     weight_bytes: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LayerTime:
     """One layer in one run. `bytes` counts its inputs and outputs."""
 
@@ -68,9 +77,24 @@ class LayerTime:
 def port_from(fields: tuple[Any, ...]) -> Port:
     name, type_name, sizes, typical, scale, zero_point, names = fields
     shape = sizes and tuple(names[i] if size is None else size for i, size in enumerate(sizes))
-    return Port(name, type_name, shape, typical, scale, zero_point, DTYPES[type_name])
+    return Port(
+        name=name,
+        type=type_name,
+        shape=shape,
+        typical_shape=typical,
+        scale=scale,
+        zero_point=zero_point,
+        dtype=DTYPES[type_name],
+    )
 
 
 def layer_from(fields: tuple[Any, ...]) -> Layer:
     name, op, backend, kernel, origins, refusals = fields
-    return Layer(name, op, backend, kernel, origins, dict(refusals))
+    return Layer(
+        name=name,
+        op=op,
+        backend=backend,
+        kernel=kernel,
+        origins=[Origin(name=name, op=op, index=index) for name, op, index in origins],
+        refused=dict(refusals),
+    )

@@ -149,8 +149,8 @@ void ulna_cache_store(ulna_optimizer *optimizer, const ulna_cache_request *reque
     if (saved->table.size && !optimizer->has_repacked) {
         optimizer->has_repacked = true;
         ulna_warn(optimizer,
-                  "the file's packed weights (%s) do not fit %s (%s) with these options, so "
-                  "they are packed again; compile it again to start at once",
+                  "the file's packed weights (%s) do not fit %s (%s) with these options and "
+                  "input shapes, so they are packed again; compile it again to start at once",
                   saved->packed_for, request->provider->table->name,
                   request->provider->device.identity);
     }

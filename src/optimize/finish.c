@@ -107,6 +107,15 @@ static const char *kernel_of(const ulna_node *node) {
                                         : ulna_layer_kind(&node->layer);
 }
 
+static const char *main_kind(const ulna_layer *layer) {
+    const ulna_layer *busiest = NULL;
+    for (size_t i = 0; layer->body && i < layer->body->layer_count; i++) {
+        const ulna_layer *inner = layer->body->layers[i];
+        busiest = !busiest || ulna_layer_macs(inner) > ulna_layer_macs(busiest) ? inner : busiest;
+    }
+    return ulna_layer_kind(busiest ? busiest : layer);
+}
+
 static void describe(ulna_optimizer *optimizer, const ulna_node *node, size_t partition) {
     const ulna_layer *layer = &node->layer;
     ulna_assignment *assignment = node->assignment;
@@ -120,6 +129,7 @@ static void describe(ulna_optimizer *optimizer, const ulna_node *node, size_t pa
     }
     assignment->placement = (ulna_placement){
         .layer = layer,
+        .kind = main_kind(layer),
         .backend = assignment->provider ? assignment->provider->table->name : ULNA_ENGINE,
         .kernel = kernel_of(node),
         .depth = node->network->depth,

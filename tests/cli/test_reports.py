@@ -76,6 +76,11 @@ def test_explain_shows_backends_refusals_and_partitions(tmp_path):
     assert "it only has float32 Relu" in ulna("explain", chain_model(tmp_path), *SPLIT).stdout
 
 
+def test_a_fused_layer_is_named_for_its_busiest_operator():
+    layers = ulna_json("explain", data.model("mlperf_resnet8_int8.tflite"))["layers"]
+    assert [x["op"] for x in layers if x["fused"] == ["conv", "add"]] == ["conv"] * 3
+
+
 def test_an_exclusion_moves_one_layer(tmp_path):
     found = ulna_json("explain", chain_model(tmp_path), *SPLIT, "--exclude", "planted:faulty")
     assert origin_names(x for x in found["layers"] if x["backend"] == "planted") == {

@@ -231,7 +231,7 @@ def test_shapes_fix_inputs_and_profile_counts_the_work(tmp_path):
     assert fixed.outputs[0].shape[1] == 3
     times = ulna.load(chain_model(tmp_path)).profile(np.ones((4, 16), np.float32))
     assert sum(time.macs for time in times) == 3 * 4 * 16 * 16
-    assert "faulty" in [name for time in times for name in time.layer.origins]
+    assert "faulty" in [origin.name for time in times for origin in time.layer.origins]
     assert sum(time.seconds for time in times) > 0
 
 
