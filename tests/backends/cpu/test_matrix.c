@@ -253,6 +253,22 @@ static const ulna_tensor *sourced(trial *t) {
     return finish(t, convolve(t, x, &s));
 }
 
+// The residual is the step's 66th input, which a mask of 64 bits must not take for its second.
+static const ulna_tensor *many_parts(trial *t) {
+    const conv_sizes s = {2, 2, 1, 200, 3, {1, 1}};
+    const ulna_tensor *x = draw_image(t, &s);
+    const ulna_tensor *parts[65];
+    for (size_t i = 0; i < 65; i++) {
+        parts[i] = unary(t, x, (ulna_unary_desc){ULNA_LINEAR, 1, (float)i / 64});
+    }
+    const ulna_tensor *y =
+        unary(t, ulna_add_concat(t->network, NULL, parts, 65, -1), (ulna_unary_desc){ULNA_RELU});
+    y = convolve(t, y,
+                 &(conv_sizes){130, 2, 1, .taps = {3, 1}, .window.padding = ULNA_PADDING_SAME});
+    y = ulna_add_binary(t->network, NULL, ULNA_ADD, y, x);
+    return ulna_add_softmax(t->network, NULL, y, &(ulna_softmax_desc){1, 0.1F});
+}
+
 // Each kind of kernel writes its part of a concatenation where it lies.
 static const ulna_tensor *concatenated(trial *t) {
     const int32_t side = t->round % 2 ? 8 : 66;
@@ -351,6 +367,7 @@ int main(int argc, char **argv) {
         {"pipeline", pipeline, 8},
         {"first_layer", first_layer, 12},
         {"sourced", sourced, 8},
+        {"many_parts", many_parts, 1},
         {"few_outputs", few_outputs, 6},
         {"concatenated", concatenated, 2},
     };

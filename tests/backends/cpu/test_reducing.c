@@ -69,6 +69,16 @@ static const ulna_tensor *softmax(trial *t) {
     return ulna_add_softmax(t->network, NULL, x, &desc);
 }
 
+// Equal weights all round the same way as they join a long sum.
+static const ulna_tensor *long_softmax(trial *t) {
+    const ulna_tensor *x = floats(t, t->round % 2 ? *SHAPE(100000, 2) : *SHAPE(200000, 1));
+    for (size_t i = 0; i < ulna_tensor_count(x); i++) {
+        ((float *)t->inputs[0].data)[i] = i < 2 ? 0 : -0.3F;
+    }
+    t->tolerance = 5e-5F;
+    return ulna_add_softmax(t->network, NULL, x, &(ulna_softmax_desc){0, 1});
+}
+
 static const ulna_tensor *normalize(trial *t) {
     const ulna_tensor *x = t->large ? floats(t, *SHAPE(1, 1, 128, 384)) : draw_image(t, 0);
     const ulna_axes axes = t->round % 4 == 3 ? (ulna_axes){2, {3, -2}} : (ulna_axes){1, {-1}};
@@ -123,7 +133,7 @@ int main(int argc, char **argv) {
     static const kernel_case cases[] = {
         {"pool", pool, 48},      KERNEL_CASE(global_pool),     KERNEL_CASE(reduce),
         KERNEL_CASE(arg_reduce), KERNEL_CASE(softmax),         KERNEL_CASE(normalize),
-        KERNEL_CASE(group_norm), {"attention", attention, 48},
+        KERNEL_CASE(group_norm), {"attention", attention, 48}, {"long_softmax", long_softmax, 2},
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

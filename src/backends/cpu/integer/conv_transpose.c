@@ -18,11 +18,16 @@ typedef struct transposed_step {
     size_t results_size;
 } transposed_step;
 
+// Phases that meet no tap get weights of zeros, which must not dwarf the real ones.
+static bool is_plain_axis(const cpu_conv_axis *axis) {
+    return axis->dilation == 1 && axis->stride <= ulna_min_size(MAX_STRIDE, 4 * axis->taps);
+}
+
 static bool read_layer(const ulna_layer *layer, cpu_linear *linear) {
     const cpu_geometry *g = &linear->geometry;
     return ulna_cpu_read_transposed(layer, linear) && ulna_cpu_is_all_bytes(linear) &&
-           ulna_cpu_has_one_zero_point(linear) && g->groups == 1 && g->y.dilation == 1 &&
-           g->x.dilation == 1 && g->y.stride <= MAX_STRIDE && g->x.stride <= MAX_STRIDE;
+           ulna_cpu_has_one_zero_point(linear) && g->groups == 1 && is_plain_axis(&g->y) &&
+           is_plain_axis(&g->x);
 }
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {

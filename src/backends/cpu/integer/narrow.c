@@ -12,6 +12,7 @@
 #include <ulna/ops/matrix.h>
 
 enum { FEW_ROWS = 4 };
+enum { STRIP_ROWS = 1 << 20 }; // the float32 kernel counts rows in 32 bits
 
 typedef struct narrow_layout {
     cpu_linear linear;
@@ -189,12 +190,16 @@ static void multiply_many(const cpu_tasks *tasks, const cpu_narrow_panel *panel,
         for (size_t k = 1; columns <= half / 2 && k < panel->depth; k++) {
             memcpy(weights + (k * half / 2), weights + (k * half), half / 2 * sizeof *weights);
         }
-        const cpu_strip strip = {
-            ulna_cpu_plain_rows(self->linear.x->data, panel->depth, panel->depth),
-            weights,
-            {out.data + c, out.rows, columns, out.stride},
-            {bias + c, .low = -INFINITY, .high = INFINITY}};
-        tasks->model->kernels.matrix.multiply(&strip);
+        for (size_t row = 0; row < out.rows; row += STRIP_ROWS) {
+            const float *x = (const float *)self->linear.x->data + (row * panel->depth);
+            const cpu_strip strip = {ulna_cpu_plain_rows(x, panel->depth, panel->depth),
+                                     weights,
+                                     {out.data + (row * out.stride) + c,
+                                      ulna_min_size(STRIP_ROWS, out.rows - row), columns,
+                                      out.stride},
+                                     {bias + c, .low = -INFINITY, .high = INFINITY}};
+            tasks->model->kernels.matrix.multiply(&strip);
+        }
     }
 }
 

@@ -16,19 +16,27 @@
         }                                                                                          \
     } while (0)
 
+// A softmax adds this many weights apart before they join its total, to keep a long sum accurate.
+#define WEIGHT_BLOCK ((size_t)1024)
+
 // Returns the sum of the weights, and stores them unless `y` is NULL.
 VEC_INLINE float weigh_row(const float *x, float *y, size_t count, float largest, float beta) {
     const float factor = beta * VEC_LOG2_E;
-    vf32 sums = {0};
-    EACH_VECTOR(count, {
-        const vf32 weights =
-            vf32_softmax_weight((vf32_load_or(x + i, lanes, -INFINITY) - largest) * factor);
-        sums += weights;
-        if (y) {
-            vf32_store_first(y + i, weights, lanes);
-        }
-    });
-    return vf32_sum(sums);
+    vf32 total = {0};
+    for (size_t first = 0; first < count; first += WEIGHT_BLOCK * VEC_LANES) {
+        const size_t length = ulna_min_size(WEIGHT_BLOCK * VEC_LANES, count - first);
+        vf32 sums = {0};
+        EACH_VECTOR(length, {
+            const vf32 weights = vf32_softmax_weight(
+                (vf32_load_or(x + first + i, lanes, -INFINITY) - largest) * factor);
+            sums += weights;
+            if (y) {
+                vf32_store_first(y + first + i, weights, lanes);
+            }
+        });
+        total += sums;
+    }
+    return vf32_sum(total);
 }
 
 static void softmax_row(const cpu_softmax *job) {
@@ -58,11 +66,16 @@ static void softmax_columns(const cpu_softmax *job, size_t first) {
         maxima = vf32_max(maxima, vf32_load_first(job->x + i, lanes));
     }
     vf32 sums = {0};
-    for (size_t i = first; i < end; i += job->stride) {
-        const vf32 exponents = (vf32_load_first(job->x + i, lanes) - maxima) * job->beta;
-        const vf32 weights = vf32_softmax_weight(exponents * VEC_LOG2_E);
-        vf32_store_first(job->y + i, job->log ? exponents : weights, lanes);
-        sums += weights;
+    for (size_t i = first; i < end;) {
+        vf32 part = {0};
+        for (const size_t stop = ulna_min_size(i + (WEIGHT_BLOCK * job->stride), end); i < stop;
+             i += job->stride) {
+            const vf32 exponents = (vf32_load_first(job->x + i, lanes) - maxima) * job->beta;
+            const vf32 weights = vf32_softmax_weight(exponents * VEC_LOG2_E);
+            vf32_store_first(job->y + i, job->log ? exponents : weights, lanes);
+            part += weights;
+        }
+        sums += part;
     }
     const vf32 ending = job->log ? vf32_log(sums) : 1.0F / sums;
     for (size_t i = first; i < end; i += job->stride) {

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#define MASK_BITS 64 // of `in_place_inputs`; a fused Concat can bring more inputs than that
 #define BROADCAST_PHASE (CPU_MAX_PHASES - 1)
 
 static const ulna_tensor *sums_of(const cpu_unit *unit) {
@@ -19,7 +20,7 @@ void ulna_cpu_plan_output(const cpu_unit *unit, bool overwrites, ulna_step *step
         plan->shared_scratch = ulna_round_up(ulna_tensor_bytes(sums_of(unit)), ULNA_CACHE_LINE);
         plan->phases[BROADCAST_PHASE] = (cpu_phase){count / unit->columns, count};
     } else if (overwrites && !unit->residual_is_late) {
-        for (size_t i = 0; i < step->layer->input_count; i++) {
+        for (size_t i = 0; i < step->layer->input_count && i < MASK_BITS; i++) {
             const ulna_tensor *input = step->layer->inputs[i];
             if (input && input == unit->residual && !cpu_source_reads(&unit->source, input)) {
                 step->in_place_inputs = (uint64_t)1 << i;
