@@ -2,11 +2,9 @@
 
 #include "base/clock.h"
 #include "base/poison.h"
-#include "graph/infer.h"
 #include "graph/values.h"
 #include "runtime/session.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 static bool fill(ulna_frame *frame) {
@@ -93,25 +91,6 @@ static void bring_forward(ulna_frame *frame) {
     frame->plans[0] = plan;
 }
 
-static ulna_status check_work(const ulna_session *session, ulna_segment *segment,
-                              ulna_error *error) {
-    const uint64_t limit = ulna_runtime_limits(session->model->runtime)->max_layer_work;
-    for (size_t i = 0; i < segment->actions.count; i++) {
-        const ulna_action *action = segment->actions.items[i];
-        const uint64_t work =
-            action->kind == ULNA_ACTION_BACKEND ? ulna_layer_work(&action->layer) : 0;
-        if (work > limit) {
-            segment->is_valid = false;
-            ulna_error_set(error, ULNA_LIMIT_EXCEEDED,
-                           "its work of %" PRIu64 " is past the limit of %" PRIu64
-                           " (max_layer_work)",
-                           work, limit);
-            return ulna_error_in_layer(error, ULNA_LIMIT_EXCEEDED, &action->layer);
-        }
-    }
-    return ULNA_OK;
-}
-
 static ulna_status replan(ulna_frame *frame, ulna_segment **segment, const ulna_segment *previous,
                           ulna_error *error) {
     if (!*segment) {
@@ -126,7 +105,7 @@ static ulna_status replan(ulna_frame *frame, ulna_segment **segment, const ulna_
     const ulna_status status = ulna_plan_segment(frame, *segment, previous, error);
     stats->plans++;
     stats->planning_nanoseconds += ulna_nanoseconds() - start;
-    return status == ULNA_OK ? check_work(frame->session, *segment, error) : status;
+    return status;
 }
 
 static ulna_status reserve(ulna_frame *frame, const ulna_segment *segment, ulna_error *error) {

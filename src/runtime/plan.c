@@ -7,6 +7,8 @@
 #include "runtime/planner.h"
 #include "runtime/session.h"
 
+#include <inttypes.h>
+
 void *ulna_reserve_step(ulna_step *step, size_t size) {
     return ulna_arena_allocate_aligned(&((ulna_action *)step)->segment->arena, size,
                                        ULNA_CACHE_LINE);
@@ -104,6 +106,29 @@ static ulna_status evaluate(ulna_planner *planner, const ulna_layer *layer) {
     return ulna_evaluate(layer, planner->segment->arena.allocator, planner->error);
 }
 
+// It comes before a backend plans the layer, since even that may take as long as the layer is
+// large.
+static ulna_status check_limits(const ulna_planner *planner, const ulna_layer *layer) {
+    const ulna_runtime_options *limits = ulna_runtime_limits(planner->model->runtime);
+    const uint64_t work = ulna_layer_work(layer);
+    if (work > limits->max_layer_work) {
+        return ULNA_FAIL(planner->error, ULNA_LIMIT_EXCEEDED,
+                         "its work of %" PRIu64 " is past the limit of %" PRIu64
+                         " (max_layer_work)",
+                         work, limits->max_layer_work);
+    }
+    for (size_t i = 0; i < layer->output_count; i++) {
+        const size_t size = ulna_tensor_bytes(layer->outputs[i]);
+        if (size > limits->max_session_bytes) {
+            return ULNA_FAIL(planner->error, ULNA_LIMIT_EXCEEDED,
+                             "its output of %zu bytes is past the limit of %" PRIu64
+                             " (max_session_bytes)",
+                             size, limits->max_session_bytes);
+        }
+    }
+    return ulna_check_interrupt(planner->frame->session, planner->error);
+}
+
 static ulna_status plan_step(ulna_planner *planner, ulna_action *action) {
     const ulna_provider *provider = action->node->assignment->provider;
     const ulna_op op = action->layer.op;
@@ -116,6 +141,7 @@ static ulna_status plan_step(ulna_planner *planner, ulna_action *action) {
         return ulna_plan_memory(planner, action);
     }
     action->kind = ULNA_ACTION_BACKEND;
+    ULNA_TRY(check_limits(planner, &action->layer));
     if (provider->table->plan) {
         ulna_offer_join(planner, action);
         void *context = planner->frame->session->contexts[provider->index];

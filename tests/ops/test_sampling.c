@@ -161,6 +161,11 @@ static void roi_align_and_pooling(void **state) {
     expect_near(f, region(f, box, 0, ULNA_ROI_MAX, 2), shape,
                 FLOATS(3.68164F, 5.09766F, 5.71289F, 7.32422F));
     expect_near(f, region(f, box, 0, ULNA_ROI_MAX_POOL, 0), shape, FLOATS(6, 7, 14, 15));
+    // Each bin has 1,000 samples a side, and those from -1 to 4 read lines 0, 0, 1, 2, 3 and 3.
+    const ulna_tensor *far =
+        fixture_run(f, region(f, FLOATS(-1002, -1002, 2998, 2998), 0, ULNA_ROI_AVERAGE, 0));
+    expect_floats(far, shape, FLOATS(270e-6F, 0, 0, 0), 1e-9F);
+    fixture_restart(f);
     expect_bad_data(f, region(f, box, 1, ULNA_ROI_AVERAGE, 0), "index 1");
     expect_bad_data(f, region(f, FLOATS(0, 0, 1e30F, 1), 0, ULNA_ROI_AVERAGE, 0), "samples a bin");
 }

@@ -92,6 +92,73 @@ static void a_layer_with_too_much_work_is_refused(void **state) {
     expect_ok(f, run_with(f, 19));
 }
 
+static const ulna_tensor *zeros(fixture *f, const ulna_shape *shape) {
+    static const float values[4096];
+    return fixture_input(f, &(ulna_tensor_info){ULNA_FLOAT32, *shape}, values);
+}
+
+// Optimises, and runs with every input as zeros.
+static void expect_past_limit(fixture *f, const ulna_tensor *output, const char *part) {
+    fixture_output(f, output);
+    fixture_optimize(f);
+    for (size_t i = 0; i < ulna_model_input_count(f->model); i++) {
+        const size_t size = ulna_tensor_bytes(ulna_model_input(f->model, i)->tensor);
+        expect_ok(f, ulna_session_set_input(f->session, i, f->feeds[i], size, NULL, &f->error));
+    }
+    expect_error(f, ulna_session_run(f->session, &f->error), ULNA_LIMIT_EXCEEDED, part);
+    fixture_restart(f);
+}
+
+static void work_counts_more_than_multiplications(void **state) {
+    fixture *f = *state;
+    set_limits(f, (ulna_runtime_options){.max_layer_work = 5000});
+    const ulna_tensor *x = zeros(f, SHAPE(1, 1, 1));
+    expect_past_limit(
+        f,
+        ulna_add_conv_transpose(f->network, NULL, x, zeros(f, SHAPE(1, 100, 1)), NULL, NULL, NULL),
+        "work of 10000 ");
+    x = zeros(f, SHAPE(1, 199, 0));
+    expect_past_limit(f, ulna_add_conv(f->network, NULL, x, zeros(f, SHAPE(2, 100, 0)), NULL, NULL),
+                      "work of 20000 ");
+    x = zeros(f, SHAPE(1, 2, 2, 2, 1));
+    const ulna_grid_sample_desc cubic = {.interpolation = ULNA_SAMPLE_CUBIC};
+    expect_past_limit(
+        f, ulna_add_grid_sample(f->network, NULL, x, zeros(f, SHAPE(1, 100, 1, 1, 3)), &cubic),
+        "work of 6400 ");
+}
+
+static void work_counts_comparisons_of_boxes(void **state) {
+    fixture *f = *state;
+    set_limits(f, (ulna_runtime_options){.max_layer_work = 5000});
+    const ulna_tensor *outputs[4];
+    const ulna_non_max_suppression_inputs inputs = {
+        zeros(f, SHAPE(1, 100, 4)), zeros(f, SHAPE(1, 2, 100)), INTEGERS(f, INT64_MAX),
+        ulna_add_float(f->network, 0)};
+    ulna_add_non_max_suppression(f->network, NULL, &inputs, NULL, outputs);
+    expect_past_limit(f, outputs[0], "work of 20000 ");
+    const ulna_detection_postprocess_desc desc = {
+        .classes = 2, .max_detections = 60, .scales = {1, 1, 1, 1}};
+    ulna_add_detection_postprocess(f->network, NULL, zeros(f, SHAPE(1, 100, 4)),
+                                   zeros(f, SHAPE(1, 100, 2)), zeros(f, SHAPE(100, 4)), &desc,
+                                   outputs);
+    expect_past_limit(f, outputs[0], "work of 6000 ");
+}
+
+// Planning this convolution would take minutes.
+static void a_layer_past_a_limit_is_not_planned(void **state) {
+    fixture *f = *state;
+    if (SIZE_MAX == UINT32_MAX) {
+        skip();
+    }
+    f->options.backends = "cpu";
+    const ulna_tensor *x = ulna_add_broadcast(f->network, NULL, zeros(f, SHAPE(1)),
+                                              INTEGERS(f, 1, (int64_t)1 << 39, 1, 1));
+    const ulna_tensor *weights =
+        fixture_constant(f, INFO(ULNA_FLOAT32, 2, 2, 1, 1), counting_values());
+    expect_past_limit(f, ulna_add_conv(f->network, NULL, x, weights, NULL, NULL),
+                      "max_session_bytes");
+}
+
 // A body that gives back its one input.
 static ulna_network *passing_body(fixture *f) {
     ulna_network *body = ulna_network_create_body(f->network);
@@ -175,6 +242,9 @@ int main(void) {
         FIXTURE_TEST(inputs_and_states_count_too),
         FIXTURE_TEST(a_model_keeps_within_its_memory),
         FIXTURE_TEST(a_layer_with_too_much_work_is_refused),
+        FIXTURE_TEST(work_counts_more_than_multiplications),
+        FIXTURE_TEST(work_counts_comparisons_of_boxes),
+        FIXTURE_TEST(a_layer_past_a_limit_is_not_planned),
         FIXTURE_TEST(an_endless_loop_ends),
         FIXTURE_TEST(a_loop_that_appends_takes_linear_work),
         FIXTURE_TEST(deep_branches_that_fail_inference_do_not_double_the_work),

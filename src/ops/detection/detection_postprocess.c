@@ -1,5 +1,6 @@
 // The end of a single-shot detector: boxes are decoded against their anchors, and the best kept.
 #include "base/detection.h"
+#include "base/sizes.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
 
@@ -87,6 +88,19 @@ static ulna_status run(const ulna_op_call *call) {
     return ULNA_OK;
 }
 
+// At worst each candidate is compared with all that are chosen.
+static uint64_t work(const ulna_op_call *call) {
+    const descriptor *desc = call->desc;
+    const ulna_shape *scores = &call->inputs[SCORES]->shape;
+    if (!ulna_shape_is_known(scores)) {
+        return 0;
+    }
+    const int64_t candidates = ulna_dims_product(scores, 0, desc->regular ? 3 : 2);
+    const int64_t most =
+        ulna_min_int(desc->max_detections, desc->regular ? desc->detections_per_class : INT32_MAX);
+    return ulna_work_mul((uint64_t)candidates, (uint64_t)ulna_min_int(most, scores->dims[1]));
+}
+
 const ulna_op_def ulna_op_detection_postprocess_def = {
     .name = "detection_postprocess",
     .desc_size = sizeof(descriptor),
@@ -98,4 +112,5 @@ const ulna_op_def ulna_op_detection_postprocess_def = {
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,
+    .work = work,
 };

@@ -158,6 +158,13 @@ static ulna_status run(const ulna_op_call *call) {
     return write_outputs(call, chosen, count);
 }
 
+// At worst each candidate is compared with all that are chosen.
+static uint64_t work(const ulna_op_call *call) {
+    const ulna_tensor *scores = call->inputs[SCORES];
+    const int64_t chosen = ulna_min_int(limit_of(call), ulna_dim(scores, -1));
+    return chosen < 0 ? 0 : ulna_work_mul(ulna_tensor_count(scores), (uint64_t)chosen);
+}
+
 const ulna_op_def ulna_op_non_max_suppression_def = {
     .name = "non_max_suppression",
     .flags = ULNA_SIZED_BY_RUN,
@@ -171,4 +178,5 @@ const ulna_op_def ulna_op_non_max_suppression_def = {
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,
+    .work = work,
 };

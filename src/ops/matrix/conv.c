@@ -27,6 +27,10 @@ static uint64_t macs(const ulna_op_call *call) {
     return ulna_convolving_macs(call, call->outputs[0]);
 }
 
+static uint64_t work(const ulna_op_call *call) {
+    return ulna_convolving_work(call, convolving_of(call->desc));
+}
+
 const ulna_op_def ulna_op_conv_def = {
     .name = "conv",
     .flags = ULNA_COMPUTES,
@@ -40,4 +44,5 @@ const ulna_op_def ulna_op_conv_def = {
     .run = run,
     .scratch_size = ulna_convolving_scratch_size,
     .macs = macs,
+    .work = work,
 };

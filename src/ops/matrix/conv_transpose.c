@@ -69,6 +69,10 @@ static uint64_t macs(const ulna_op_call *call) {
     return ulna_convolving_macs(call, call->inputs[0]);
 }
 
+static uint64_t work(const ulna_op_call *call) {
+    return ulna_convolving_work(call, convolving_of(call->desc));
+}
+
 const ulna_op_def ulna_op_conv_transpose_def = {
     .name = "conv_transpose",
     .flags = ULNA_COMPUTES,
@@ -83,4 +87,5 @@ const ulna_op_def ulna_op_conv_transpose_def = {
     .run = run,
     .scratch_size = ulna_convolving_scratch_size,
     .macs = macs,
+    .work = work,
 };

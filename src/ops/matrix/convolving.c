@@ -121,3 +121,19 @@ uint64_t ulna_convolving_macs(const ulna_op_call *call, const ulna_tensor *swept
     const int64_t pixels = ulna_dims_product(&swept->shape, 0, swept->shape.rank - 1);
     return pixels < 0 ? 0 : ulna_work_mul((uint64_t)pixels, ulna_tensor_count(call->inputs[1]));
 }
+
+uint64_t ulna_convolving_work(const ulna_op_call *call, ulna_convolving how) {
+    const ulna_tensor *y = call->outputs[0];
+    const int64_t pixels = ulna_dims_product(&y->shape, 0, y->shape.rank - 1);
+    if (pixels < 0 || !ulna_shape_is_known(&call->inputs[1]->shape)) {
+        return 0;
+    }
+    uint64_t products = ulna_convolving_macs(call, y);
+    for (int axis = 0; how.transposed && axis < ULNA_MAX_SPATIAL_RANK; axis++) {
+        products /= (uint64_t)how.window->strides[axis];
+    }
+    const uint64_t walks =
+        ulna_tensor_count(call->inputs[1]) ? (uint64_t)pixels : ulna_tensor_count(y);
+    const uint64_t taps = ulna_work_mul(walks, pixel_count(call->inputs[1]));
+    return taps > products ? taps : products;
+}

@@ -17,4 +17,7 @@ void ulna_convolving_run(const ulna_op_call *call, ulna_convolving how);
 // One multiply-add for each weight at each pixel of `swept`.
 uint64_t ulna_convolving_macs(const ulna_op_call *call, const ulna_tensor *swept);
 
+// Every output looks at its whole window, even where that gives it nothing to multiply.
+uint64_t ulna_convolving_work(const ulna_op_call *call, ulna_convolving how);
+
 #endif

@@ -1,3 +1,4 @@
+#include "base/sizes.h"
 #include "ops/copy.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
@@ -108,6 +109,16 @@ static ulna_status run(const ulna_op_call *call) {
     return ULNA_OK;
 }
 
+static uint64_t work(const ulna_op_call *call) {
+    const ulna_interpolation how = ((const ulna_grid_sample_desc *)call->desc)->interpolation;
+    const int side = how == ULNA_SAMPLE_NEAREST ? 1 : 2 * ulna_filter_reach(how);
+    uint64_t steps = ulna_tensor_count(call->outputs[0]);
+    for (int32_t axis = 2; axis < call->inputs[X]->shape.rank; axis++) {
+        steps = ulna_work_mul(steps, (uint64_t)side);
+    }
+    return steps;
+}
+
 static const char *const paddings[] = {"zeros", "border", "reflection"};
 
 static const ulna_field fields[] = {
@@ -130,4 +141,5 @@ const ulna_op_def ulna_op_grid_sample_def = {
     .infer = infer,
     .run = run,
     .widen = ulna_widen_always,
+    .work = work,
 };

@@ -92,11 +92,32 @@ static neighbours neighbours_of(const side *s, int64_t bin, int64_t sample) {
     return (neighbours){{low * s->stride, high * s->stride}, {1 - fraction, fraction}};
 }
 
+typedef struct sample_range {
+    int64_t first, count;
+} sample_range;
+
+// The samples of a bin that meet the image, and a few beside them to stand for the rest. So a box
+// that is far larger than the image costs no more than one that covers it.
+static sample_range samples_near_image(const side *s, int64_t bin) {
+    const float spacing = s->bin / (float)s->samples;
+    const float start = s->start + ((float)bin * s->bin);
+    if (!s->samples || spacing < 0.5F) {
+        return (sample_range){0, s->samples};
+    }
+    const float first = fminf(fmaxf(((-1 - start) / spacing) - 2, 0), (float)s->samples - 1);
+    const float end =
+        fminf(fmaxf((((float)s->length - start) / spacing) + 3, first + 1), (float)s->samples);
+    return (sample_range){(int64_t)first, (int64_t)end - (int64_t)first};
+}
+
 static void align_bin(const box *b, bool takes_max, int64_t row, int64_t column, float *y) {
     const int64_t count = b->sides[0].samples * b->sides[1].samples;
-    for (int64_t i = 0; i < count; i++) {
-        const neighbours down = neighbours_of(&b->sides[0], row, i / b->sides[1].samples);
-        const neighbours across = neighbours_of(&b->sides[1], column, i % b->sides[1].samples);
+    const sample_range rows = samples_near_image(&b->sides[0], row);
+    const sample_range columns = samples_near_image(&b->sides[1], column);
+    for (int64_t i = 0; i < rows.count * columns.count; i++) {
+        const neighbours down = neighbours_of(&b->sides[0], row, rows.first + (i / columns.count));
+        const neighbours across =
+            neighbours_of(&b->sides[1], column, columns.first + (i % columns.count));
         for (int corner = 0; corner < 4; corner++) {
             const float *x = b->image + down.offsets[corner / 2] + across.offsets[corner % 2];
             const float weight = down.weights[corner / 2] * across.weights[corner % 2];
