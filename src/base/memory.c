@@ -129,16 +129,22 @@ char *ulna_arena_text(ulna_arena *arena, const char *text) {
 }
 
 char *ulna_arena_format(ulna_arena *arena, const char *format, ...) {
-    char text[ULNA_MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
+    const int length = vsnprintf(NULL, 0, format, arguments);
     va_end(arguments);
-    return ulna_arena_text(arena, text);
+    char *text = length < 0 ? NULL : ULNA_NEW(arena, char, (size_t)length + 1);
+    if (text) {
+        va_start(arguments, format);
+        (void)vsnprintf(text, (size_t)length + 1, format, arguments);
+        va_end(arguments);
+    }
+    return text;
 }
 
 void ulna_arena_reset(ulna_arena *arena) {
-    for (ulna_arena_block *block = arena->first; block; block = block->next) {
+    const ulna_arena_block *unused = arena->current ? arena->current->next : NULL;
+    for (ulna_arena_block *block = arena->first; block != unused; block = block->next) {
         block->used = 0;
         ULNA_POISON(block->bytes, block->size);
     }

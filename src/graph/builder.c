@@ -256,8 +256,7 @@ const ulna_tensor *ulna_add_layer(ulna_network *network, const ulna_layer_spec *
     if (def && ulna_graph_ok(network)) {
         const char *outer_name = network->next_name;
         if (spec->name && *spec->name) {
-            network->next_name =
-                ulna_graph_check(network, ulna_arena_text(ulna_graph_arena(network), spec->name));
+            network->next_name = ulna_graph_name(network, spec->name);
         }
         ulna_layer_spec own = *spec;
         own.name = NULL;

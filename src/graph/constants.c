@@ -71,6 +71,13 @@ void ulna_graph_own_constant(ulna_value *value, bool keep_mapped) {
     }
 }
 
+void ulna_graph_share_constant(ulna_value *value, const ulna_value *source) {
+    ulna_blob_release(value->blob);
+    value->blob = ulna_blob_retain(source->blob);
+    value->is_borrowed = source->is_borrowed;
+    value->tensor.data = source->tensor.data;
+}
+
 ulna_blob *ulna_graph_file_holding(const ulna_network *network, const void *data) {
     const ulna_list *files = &network->family->files;
     for (size_t i = files->count; i-- > 0;) {

@@ -151,9 +151,7 @@ static void copy_layer(copier *copy, const ulna_node *node) {
     const ulna_network outer = *to;
     to->origins =
         is_related ? node->origins : ulna_origins_create(to, layer->origins, layer->origin_count);
-    to->next_name = is_related
-                        ? layer->name
-                        : ulna_graph_check(to, ulna_arena_text(ulna_graph_arena(to), layer->name));
+    to->next_name = is_related ? layer->name : ulna_graph_name(to, layer->name);
     ulna_node *added = add_like(to, &copy->arena, node, NULL, inputs);
     to->origins = outer.origins;
     to->next_name = outer.next_name;

@@ -37,10 +37,7 @@ void ulna_graph_discard(ulna_network *body) {
 }
 
 static bool is_unread(const ulna_node *node) {
-    bool unread = node && node->network;
-    for (size_t i = 0; unread && i < node->layer.output_count; i++) {
-        unread = !node->layer.outputs[i]->reader_count;
-    }
+    const bool unread = node && node->network && !node->reader_count;
     // A StandIn with no outputs is there for its effect.
     return unread && (node->layer.output_count || node->layer.op != ULNA_OP_STAND_IN);
 }

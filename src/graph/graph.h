@@ -33,7 +33,8 @@ struct ulna_value {
     size_t last_use;       // in a model: the position of the last layer that needs its memory
     size_t output;         // in a model: 1 + the output that it becomes with no arithmetic, or 0
     bool is_borrowed;
-    bool is_encoded;       // ulna_encode_as() chose its type and quantisation
+    bool is_encoded;             // ulna_encode_as() chose its type and quantisation
+    struct ulna_boundary *state; // whose value it is as a run starts, if any
     ulna_value *unwrapped; // of a channels-first layer's output: the same before its transpose
     size_t mark;           // scratch for a pass; compare it with a new ulna_graph_stamp()
 };
@@ -44,7 +45,8 @@ struct ulna_node {
     const ulna_op_def *def;
     ulna_network *network; // NULL once erased
     ulna_node *previous, *next;
-    ulna_use *uses; // one for each input
+    ulna_use *uses;      // one for each input
+    size_t reader_count; // of all its outputs
     struct ulna_origins *origins;
     const char *backend_hint;
     ulna_blob *blob; // a PreCompiled layer's
@@ -144,6 +146,10 @@ void ulna_graph_fail(ulna_network *network, ulna_status status, const char *form
 void *ulna_graph_check(ulna_network *network, void *allocated);
 #define ULNA_GRAPH_NEW(network, type, count)                                                       \
     ((type *)ulna_graph_check((network), ULNA_NEW(ulna_graph_arena(network), type, (count))))
+
+// A copy of a layer's or tensor's name. One name may be handed on to any number of layers, so a
+// very long one is cut. On failure the network fails, and this gives "".
+const char *ulna_graph_name(ulna_network *network, const char *name);
 
 // ---- For importers
 

@@ -23,6 +23,16 @@ void *ulna_graph_check(ulna_network *network, void *allocated) {
     return allocated;
 }
 
+const char *ulna_graph_name(ulna_network *network, const char *name) {
+    enum { LONGEST = 1024, LONGEST_CHARACTER = 4 };
+    size_t length = name ? strnlen(name, LONGEST) : 0;
+    while (length > LONGEST - LONGEST_CHARACTER && ((unsigned char)name[length] & 0xC0) == 0x80) {
+        length--;
+    }
+    const char *own = length ? ulna_arena_copy(ulna_graph_arena(network), name, length) : "";
+    return ulna_graph_check(network, (void *)own) ? own : "";
+}
+
 static ulna_network *add_network(ulna_family *family, size_t depth) {
     ulna_network *network = ULNA_NEW(&family->arena, ulna_network, 1);
     if (!network || !ulna_list_append(&family->networks, &family->arena, network)) {

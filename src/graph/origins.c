@@ -30,13 +30,12 @@ static struct ulna_origins *keep(ulna_network *network, struct ulna_origins orig
 
 struct ulna_origins *ulna_origins_create(ulna_network *network, const ulna_origin *origins,
                                          size_t count) {
-    ulna_arena *arena = ulna_graph_arena(network);
     struct ulna_origin_list *list = new_list(network, count);
     for (; list && list->count < count; list->count++) {
         const ulna_origin *origin = &origins[list->count];
-        list->items[list->count] = (ulna_origin){
-            ulna_graph_check(network, ulna_arena_text(arena, origin->op)),
-            ulna_graph_check(network, ulna_arena_text(arena, origin->name)), origin->index};
+        list->items[list->count] =
+            (ulna_origin){ulna_graph_name(network, origin->op),
+                          ulna_graph_name(network, origin->name), origin->index};
     }
     return list ? keep(network, (struct ulna_origins){list, count}) : NULL;
 }

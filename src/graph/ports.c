@@ -33,7 +33,7 @@ static ulna_boundary *add_source(ulna_network *network, ulna_list *list, const c
     ulna_boundary *boundary = value ? add_port(network, list, kind, port.id, port.name) : NULL;
     if (boundary) {
         boundary->port.tensor = &value->tensor;
-        value->tensor.name = boundary->port.name;
+        value->tensor.name = *value->tensor.name ? value->tensor.name : boundary->port.name;
         ulna_declare_shape(network, &value->tensor, &value->tensor.shape);
     }
     return ulna_graph_ok(network) ? boundary : NULL;
@@ -86,6 +86,9 @@ const ulna_tensor *ulna_add_state(ulna_network *network, const char *name,
     const ulna_port port = {name, ULNA_AUTO_ID};
     ulna_boundary *state =
         network ? add_source(network, &network->states, "state", port, info) : NULL;
+    if (state) {
+        ulna_value_of(state->port.tensor)->state = state;
+    }
     if (state && initial) {
         ulna_graph_init_state(network, state, initial);
     }
@@ -94,17 +97,14 @@ const ulna_tensor *ulna_add_state(ulna_network *network, const char *name,
 
 void ulna_update_state(ulna_network *network, const ulna_tensor *state, const ulna_tensor *next) {
     next = ulna_graph_local(network, next);
-    for (size_t i = 0; next && i < network->states.count; i++) {
-        ulna_boundary *boundary = network->states.items[i];
-        if (boundary->port.tensor == state) {
-            if (fits(network, state, next, "its next value")) {
-                ulna_use_unlink(&boundary->use);
-                ulna_use_link(&boundary->use, NULL, &boundary->next, next);
-            }
-            return;
-        }
+    const ulna_value *value = ulna_value_of(state);
+    if (!value || !value->state || value->network != network) {
+        ulna_graph_fail(network, ULNA_INVALID_ARGUMENT,
+                        "only a state of this network can be updated");
+    } else if (next && fits(network, state, next, "its next value")) {
+        ulna_use_unlink(&value->state->use);
+        ulna_use_link(&value->state->use, NULL, &value->state->next, next);
     }
-    ulna_graph_fail(network, ULNA_INVALID_ARGUMENT, "only a state of this network can be updated");
 }
 
 static ulna_boundary *remove_port(ulna_network *network, ulna_list *list, size_t index) {

@@ -51,7 +51,7 @@ ulna_value *ulna_graph_new_value(ulna_network *network, const char *name,
         return NULL;
     }
     value->network = network;
-    value->tensor.name = name && *name ? copy(network, name, strlen(name)) : "";
+    value->tensor.name = ulna_graph_name(network, name);
     value->tensor.index = network->values.count;
     if (!ulna_list_append(&network->values, ulna_graph_arena(network), value)) {
         ulna_graph_check(network, NULL);
@@ -100,6 +100,9 @@ void ulna_use_link(ulna_use *use, ulna_node *node, const ulna_tensor **slot,
         }
         value->uses = use;
         value->tensor.reader_count++;
+        if (tensor->producer) {
+            ulna_node_of(tensor->producer)->reader_count++;
+        }
         note_reader(value);
     }
 }
@@ -115,6 +118,9 @@ void ulna_use_unlink(ulna_use *use) {
     }
     use->slot = NULL;
     value->tensor.reader_count--;
+    if (value->tensor.producer) {
+        ulna_node_of(value->tensor.producer)->reader_count--;
+    }
     note_reader(value);
     if (!value->uses && value->blob) { // if this fails, the bytes go when the network does
         ulna_family *family = value->network->family;
@@ -124,9 +130,7 @@ void ulna_use_unlink(ulna_use *use) {
 
 void ulna_name_tensor(ulna_network *network, const ulna_tensor *tensor, const char *name) {
     if (ulna_graph_local(network, tensor) == tensor && tensor) {
-        const char *own =
-            ulna_graph_check(network, ulna_arena_text(ulna_graph_arena(network), name));
-        ulna_value_of(tensor)->tensor.name = own ? own : "";
+        ulna_value_of(tensor)->tensor.name = ulna_graph_name(network, name);
     }
 }
 

@@ -34,6 +34,9 @@ void ulna_graph_sweep(ulna_network *network);
 // Gives a constant bytes of its own, if it borrows them or, unless `keep_mapped`, lies in a file.
 void ulna_graph_own_constant(ulna_value *value, bool keep_mapped);
 
+// Has a constant let go of its bytes, and share those of `source`, which are the same.
+void ulna_graph_share_constant(ulna_value *value, const ulna_value *source);
+
 // Points `*slot` at `tensor`, which may be NULL, and enters that among the tensor's readers.
 void ulna_use_link(ulna_use *use, ulna_node *node, const ulna_tensor **slot,
                    const ulna_tensor *tensor);

@@ -4,8 +4,27 @@
 #include "graph/values.h"
 #include "optimize/optimizer.h"
 
+// Views, bodies and a file's own tensors may share bytes, which are then copied and counted once.
+static void keep_constant(ulna_optimizer *optimizer, ulna_map *kept, ulna_value *value) {
+    const ulna_bytes source = {value->tensor.data, ulna_tensor_bytes(&value->tensor)};
+    const ulna_value *twin = ulna_map_get(kept, (ulna_bytes){&source, sizeof source});
+    if (twin) {
+        ulna_graph_share_constant(value, twin);
+        return;
+    }
+    const ulna_bytes key = {ulna_arena_copy(kept->arena, &source, sizeof source), sizeof source};
+    if (!key.data || !ulna_map_set(kept, key, value)) {
+        ulna_graph_check(optimizer->network, NULL);
+    }
+    ulna_graph_own_constant(value, optimizer->options.keep_mapped ||
+                                       optimizer->network->family->saved.file.size);
+    const bool is_read = value->packed_readers < value->tensor.reader_count;
+    optimizer->model->report.weight_bytes += is_read ? source.size : 0;
+}
+
 static void settle_constants(ulna_optimizer *optimizer) {
     ulna_family *family = optimizer->network->family;
+    ulna_map kept = {.arena = &optimizer->scratch};
     for (size_t i = 0; i < family->networks.count; i++) {
         const ulna_network *network = family->networks.items[i];
         for (size_t j = 0; j < network->values.count && ulna_optimizer_ok(optimizer); j++) {
@@ -13,11 +32,7 @@ static void settle_constants(ulna_optimizer *optimizer) {
             if (!value->uses) {
                 ulna_graph_drop_data(value);
             } else if (value->tensor.is_constant && value->tensor.data) {
-                ulna_graph_own_constant(value,
-                                        optimizer->options.keep_mapped || family->saved.file.size);
-                const bool is_read = value->packed_readers < value->tensor.reader_count;
-                optimizer->model->report.weight_bytes +=
-                    is_read ? ulna_tensor_bytes(&value->tensor) : 0;
+                keep_constant(optimizer, &kept, value);
             }
         }
     }

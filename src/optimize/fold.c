@@ -19,7 +19,51 @@ static bool is_dequantizing(const ulna_layer *layer) {
            !ulna_is_quantized(layer->outputs[0]);
 }
 
-// Widening weights is paid for by the file; a Tile or Fill is charged to the budget.
+void ulna_begin_folding(ulna_optimizer *optimizer) {
+    enum { CREDIT_PER_BYTE = 32 }; // for weights that are widened, and that several layers share
+    const ulna_family *family = optimizer->network->family;
+    ulna_map seen = {.arena = &optimizer->scratch};
+    for (size_t i = 0; i < family->networks.count; i++) {
+        const ulna_list *values = &((const ulna_network *)family->networks.items[i])->values;
+        for (size_t j = 0; j < values->count && ulna_optimizer_ok(optimizer); j++) {
+            const ulna_tensor *tensor = values->items[j];
+            const ulna_bytes key = {(const void *)&tensor->data, sizeof tensor->data};
+            if (tensor->data && !ulna_map_get(&seen, key)) {
+                optimizer->fold_credit += CREDIT_PER_BYTE * (uint64_t)ulna_tensor_bytes(tensor);
+                ulna_graph_check(optimizer->network,
+                                 ulna_map_set(&seen, key, tensor) ? &seen : NULL);
+            }
+        }
+    }
+    optimizer->fold_budget = ulna_runtime_limits(family->runtime)->max_fold_bytes;
+    optimizer->fold_work = ulna_runtime_limits(family->runtime)->max_fold_work;
+}
+
+static bool shares_input(const ulna_layer *layer) {
+    const ulna_tensor *first = layer->inputs[0];
+    return first && (ulna_node_of(layer)->def->flags & ULNA_VIEW) &&
+           ulna_type_bits(first->type) >= ulna_type_bits(layer->outputs[0]->type);
+}
+
+// Of the inputs that were allocated for this layer alone.
+static uint64_t freed_bytes(const ulna_layer *layer) {
+    uint64_t freed = 0;
+    for (size_t i = 0; i < layer->input_count; i++) {
+        const ulna_tensor *input = layer->inputs[i];
+        const ulna_blob *blob =
+            input && input->reader_count == 1 ? ulna_value_of(input)->blob : NULL;
+        freed += blob && !blob->is_mapped && blob->owners == 1 ? blob->size : 0;
+    }
+    return freed;
+}
+
+// What `a` has over `b`.
+static uint64_t excess(uint64_t a, uint64_t b) {
+    return a > b ? a - b : 0;
+}
+
+// Rearranging and widening weights is paid for by the file, as far as its credit goes. The rest,
+// and a Tile or Fill, is charged to the budget.
 static bool is_affordable(ulna_optimizer *optimizer, const ulna_layer *layer) {
     uint64_t read = 0;
     uint64_t written = 0;
@@ -36,14 +80,17 @@ static bool is_affordable(ulna_optimizer *optimizer, const ulna_layer *layer) {
         }
         written += ulna_tensor_bytes(layer->outputs[i]);
     }
-    const bool is_free =
-        written <= read || layer->op == ULNA_OP_CONVERT || layer->op == ULNA_OP_CAST;
+    const bool widens = layer->op == ULNA_OP_CONVERT || layer->op == ULNA_OP_CAST;
+    const uint64_t made_up = widens ? 0 : excess(written, read);
+    const uint64_t copied = shares_input(layer) ? 0 : excess(written - made_up, freed_bytes(layer));
+    const uint64_t charge = made_up + excess(copied, optimizer->fold_credit);
     const uint64_t work = ulna_layer_work(layer);
-    if (work > optimizer->fold_work || (!is_free && written - read > optimizer->fold_budget)) {
+    if (work > optimizer->fold_work || charge > optimizer->fold_budget) {
         return false;
     }
     optimizer->fold_work -= work;
-    optimizer->fold_budget -= is_free ? 0 : written - read;
+    optimizer->fold_budget -= charge;
+    optimizer->fold_credit = excess(optimizer->fold_credit, copied);
     return true;
 }
 
@@ -98,14 +145,12 @@ bool ulna_fold(ulna_optimizer *optimizer, ulna_node *node, bool dequantize) {
     if (!constants) {
         return false;
     }
-    const ulna_tensor *first = layer->inputs[0];
     if (is_known) {
         for (size_t i = 0; i < layer->output_count; i++) {
             constants[i] = relabelled(network, layer->outputs[i], layer->outputs[i]);
         }
-    } else if ((node->def->flags & ULNA_VIEW) &&
-               ulna_type_bits(first->type) >= ulna_type_bits(layer->outputs[0]->type)) {
-        constants[0] = relabelled(network, first, layer->outputs[0]);
+    } else if (shares_input(layer)) {
+        constants[0] = relabelled(network, layer->inputs[0], layer->outputs[0]);
     } else if (!compute(network, layer, constants)) {
         return false;
     }

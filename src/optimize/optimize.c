@@ -4,6 +4,7 @@
 #include "graph/subgraph.h"
 #include "model/saved.h"
 #include "optimize/assign.h"
+#include "optimize/fold.h"
 
 #include <ulna/formats.h>
 
@@ -102,8 +103,7 @@ static ulna_status begin(ulna_optimizer *optimizer, ulna_network *network, ulna_
     optimizer->network = network;
     optimizer->error = &family->error;
     optimizer->scratch.allocator = family->arena.allocator;
-    optimizer->fold_budget = family->runtime->context.options.max_fold_bytes;
-    optimizer->fold_work = family->runtime->context.options.max_fold_work;
+    ulna_begin_folding(optimizer);
     return ULNA_OK;
 }
 

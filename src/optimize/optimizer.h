@@ -20,6 +20,7 @@ typedef struct ulna_optimizer {
     ulna_arena scratch; // for as long as it optimises
     ulna_exclusion *exclusions;
     uint64_t fold_budget; // bytes by which constants may still grow
+    uint64_t fold_credit; // bytes for rearranged and widened copies of weights, before that
     uint64_t fold_work;   // that folding may still do
     size_t round;
     ulna_list warnings, phases;

@@ -23,21 +23,11 @@ static ulna_onnx_attribute *find(const ulna_onnx_node *node, const char *name) {
 // Within a function, an attribute may stand for one of the caller's, or else for a default.
 static ulna_proto resolve(const ulna_onnx_scope *scope, ulna_proto attribute) {
     const ulna_proto reference = ulna_proto_child(attribute, ATTRIBUTE_REFERENCE);
-    if (!reference.bytes.size || !scope->caller) {
+    if (!reference.bytes.size || !scope->arguments) {
         return attribute;
     }
-    const char *name = ulna_onnx_text(scope->importer, reference);
-    const ulna_onnx_attribute *given = find(scope->caller, name);
-    if (given) {
-        return given->message;
-    }
-    for (ulna_proto rest = scope->function;
-         ulna_proto_next(&rest, FUNCTION_DEFAULTS, &attribute);) {
-        if (ulna_proto_equals(ulna_proto_child(attribute, ATTRIBUTE_NAME), name)) {
-            return attribute;
-        }
-    }
-    return (ulna_proto){0};
+    const ulna_proto *given = ulna_map_get(scope->arguments, reference.bytes);
+    return given && ulna_onnx_spend(scope->importer, given->bytes.size) ? *given : (ulna_proto){0};
 }
 
 void ulna_onnx_read_attributes(ulna_onnx_node *node) {

@@ -57,6 +57,24 @@ static bool lies_within(const char *path, const char *folder) {
     return strncmp(path, folder, length) == 0 && path[length] == '/';
 }
 
+// A path has any number of spellings, and a process only so many mappings.
+static ulna_status map_once(ulna_onnx_importer *importer, const char *real_path, ulna_bytes *file,
+                            ulna_error *error) {
+    const size_t length = strlen(real_path);
+    const ulna_bytes *known = ulna_map_get(&importer->files, (ulna_bytes){real_path, length});
+    if (known) {
+        *file = *known;
+        return ULNA_OK;
+    }
+    const ulna_bytes key = {ulna_onnx_copy(importer, real_path, length), length};
+    if (!key.data) {
+        return ulna_out_of_memory(error);
+    }
+    ULNA_TRY(ulna_graph_map_file(importer->root, real_path, file, error));
+    ulna_onnx_store(importer, &importer->files, key, file, sizeof *file);
+    return ULNA_OK;
+}
+
 static ulna_status map_file(ulna_onnx_importer *importer, const char *location, ulna_bytes *file,
                             ulna_error *error) {
     if (!importer->folder) {
@@ -81,7 +99,7 @@ static ulna_status map_file(ulna_onnx_importer *importer, const char *location, 
                          "'%s' is a link to a file outside the model's folder: copy the file there",
                          location);
     }
-    return ulna_graph_map_file(importer->root, path, file, error);
+    return map_once(importer, path, file, error);
 }
 
 static ulna_status find_data(ulna_onnx_importer *importer, ulna_proto tensor, size_t size,
@@ -89,12 +107,8 @@ static ulna_status find_data(ulna_onnx_importer *importer, ulna_proto tensor, si
     place where = {.length = UNSTATED};
     ULNA_TRY(read_place(importer, tensor, &where, error));
     const char *location = ulna_onnx_text(importer, where.location);
-    const ulna_bytes *known = ulna_map_get(&importer->files, where.location.bytes);
-    ulna_bytes file = known ? *known : (ulna_bytes){0};
-    if (!known) {
-        ULNA_TRY(map_file(importer, location, &file, error));
-        ulna_onnx_store(importer, &importer->files, where.location.bytes, &file, sizeof file);
-    }
+    ulna_bytes file = {0};
+    ULNA_TRY(map_file(importer, location, &file, error));
     const uint64_t length = where.length == UNSTATED ? size : where.length;
     if (where.offset > file.size || length > file.size - where.offset) {
         return ULNA_FAIL(error, ULNA_INVALID_MODEL,

@@ -31,6 +31,21 @@ void ulna_onnx_declare_functions(ulna_onnx_importer *importer, ulna_proto model)
     }
 }
 
+static ulna_map read_arguments(const ulna_onnx_node *node, ulna_proto function) {
+    ulna_onnx_importer *importer = node->scope->importer;
+    ulna_map arguments = {.arena = &importer->scratch};
+    for (ulna_proto each; ulna_proto_next(&function, FUNCTION_DEFAULTS, &each);) {
+        const ulna_bytes name = ulna_proto_child(each, ATTRIBUTE_NAME).bytes;
+        ulna_onnx_store(importer, &arguments, name, &each, sizeof each);
+    }
+    for (size_t i = 0; i < node->attribute_count; i++) {
+        const ulna_onnx_attribute *given = &node->attributes[i];
+        ulna_onnx_store(importer, &arguments, given->name.bytes, &given->message,
+                        sizeof given->message);
+    }
+    return arguments;
+}
+
 bool ulna_onnx_call_function(ulna_onnx_node *node) {
     ulna_onnx_importer *importer = node->scope->importer;
     const ulna_proto overload = ulna_proto_child(node->message, NODE_OVERLOAD);
@@ -41,8 +56,8 @@ bool ulna_onnx_call_function(ulna_onnx_node *node) {
     }
     ulna_onnx_scope scope = ulna_onnx_inner_scope(node->scope);
     scope.parent = NULL;
-    scope.caller = node;
-    scope.function = *function;
+    const ulna_map arguments = read_arguments(node, *function);
+    scope.arguments = &arguments;
     if (ulna_proto_count(*function, FUNCTION_OPSETS)) {
         scope.opsets = ulna_onnx_read_opsets(importer, *function, FUNCTION_OPSETS);
     }

@@ -10,7 +10,7 @@ typedef struct ulna_onnx_importer {
     ulna_network *root;
     ulna_arena scratch;
     const char *folder; // of external data; NULL if there is none
-    ulna_map files;     // location -> ulna_bytes
+    ulna_map files;     // real path -> ulna_bytes
     ulna_map mappings;  // "domain:op" -> ulna_onnx_mapping
     ulna_map functions; // "domain:op:overload" -> ulna_proto
     ulna_map notes;     // tensor -> what hybrid.c knows about it
@@ -38,10 +38,9 @@ struct ulna_onnx_scope {
     size_t own_inputs;          // those before them
     bool is_rankless;           // its inputs declare no rank
     const ulna_map *opsets;     // domain -> int64_t
-    ulna_onnx_node *caller;     // within a function: whose attributes are referred to
-    ulna_proto function;
-    ulna_map values;   // name -> binding
-    ulna_map declared; // name -> a ValueInfoProto
+    const ulna_map *arguments;  // within a function: name -> the caller's attribute, or the default
+    ulna_map values;            // name -> binding
+    ulna_map declared;          // name -> ulna_tensor_info
 };
 
 // ---- scope.c

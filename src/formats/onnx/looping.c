@@ -90,17 +90,11 @@ static const ulna_tensor *add_value(const loop *l, const ulna_onnx_scope *body, 
 }
 
 // The shape of an item of a pile that stays empty: as declared, with 0 for what is unknown.
-static const ulna_tensor *shape_before_any_step(const loop *l, size_t pile) {
-    const size_t position = (l->sequence_count ? 0 : 1) + l->state_count + pile;
-    ulna_shape shape = l->results[1 + l->state_count + pile]->shape;
-    ulna_proto rest = l->graph;
-    ulna_proto value;
-    for (size_t i = 0; i <= position && ulna_proto_next(&rest, GRAPH_OUTPUTS, &value); i++) {
-        const ulna_shape declared =
-            i == position ? ulna_onnx_read_declaration(value).info.shape : shape;
-        if (ulna_shapes_agree(&shape, &declared)) {
-            ulna_shape_refine(&shape, &declared);
-        }
+static const ulna_tensor *shape_before_any_step(const loop *l, ulna_shape shape,
+                                                ulna_proto output) {
+    const ulna_shape declared = ulna_onnx_read_declaration(output).info.shape;
+    if (ulna_shapes_agree(&shape, &declared)) {
+        ulna_shape_refine(&shape, &declared);
     }
     for (int32_t axis = 0; axis < shape.rank; axis++) {
         shape.dims[axis] = shape.dims[axis] < 0 ? 0 : shape.dims[axis];
@@ -112,25 +106,28 @@ static const ulna_tensor *shape_before_any_step(const loop *l, size_t pile) {
 // values that do not change.
 static void move_piles_forward(const loop *l, ulna_network *body) {
     ulna_list *inputs = &body->inputs;
-    for (size_t i = 0; i < 2 * l->pile_count; i++) {
-        void **place = inputs->items + first_pile(l);
-        void *last = inputs->items[inputs->count - 1];
-        memmove(place + 1, place, (inputs->count - 1 - first_pile(l)) * sizeof *place);
-        *place = last;
+    const size_t moved = 2 * l->pile_count;
+    const size_t others = inputs->count - first_pile(l) - moved;
+    void **place = inputs->items + first_pile(l);
+    const void *piles =
+        ulna_onnx_copy(l->node->scope->importer, place + others, moved * sizeof *place);
+    if (piles) {
+        memmove(place + moved, place, others * sizeof *place);
+        memcpy(place, piles, moved * sizeof *place);
     }
     for (size_t i = 0; i < inputs->count; i++) {
         ((ulna_boundary *)inputs->items[i])->port.id = (int32_t)i;
     }
 }
 
-static void add_pile(loop *l, ulna_onnx_node *inner, size_t pile) {
+static void add_pile(loop *l, ulna_onnx_node *inner, size_t pile, ulna_proto output) {
     const ulna_tensor *item = l->results[1 + l->state_count + pile];
     const size_t at = first_pile(l) + (2 * pile);
     const ulna_tensor_info empty = {item->type, ULNA_SHAPE(0)};
     const ulna_tensor_info growing = {item->type, ULNA_SHAPE(ULNA_UNKNOWN)};
     const ulna_tensor_info shape = {ULNA_INT64, ULNA_SHAPE(item->shape.rank)};
     l->start[at] = ulna_graph_new_constant(l->node->network, NULL, &empty);
-    l->start[at + 1] = shape_before_any_step(l, pile);
+    l->start[at + 1] = shape_before_any_step(l, item->shape, output);
     const ulna_tensor *so_far = ulna_add_input(inner->network, ULNA_AUTO_ID, NULL, &growing);
     ulna_add_input(inner->network, ULNA_AUTO_ID, NULL, &shape);
     ulna_add_output(inner->network, ULNA_AUTO_ID, NULL, JOIN(inner, so_far, as_list(inner, item)));
@@ -147,8 +144,15 @@ static void finish_body(loop *l, ulna_onnx_node *inner) {
     for (size_t i = 0; i < l->state_count; i++) {
         ulna_add_output(body, ULNA_AUTO_ID, NULL, l->results[1 + i]);
     }
-    for (size_t i = 0; i < l->pile_count && ulna_graph_ok(body); i++) {
-        add_pile(l, inner, i);
+    const size_t first = (l->sequence_count ? 0 : 1) + l->state_count;
+    ulna_proto rest = l->graph;
+    ulna_proto output;
+    for (size_t i = 0; i < first + l->pile_count && ulna_graph_ok(body) &&
+                       ulna_proto_next(&rest, GRAPH_OUTPUTS, &output);
+         i++) {
+        if (i >= first) {
+            add_pile(l, inner, i - first, output);
+        }
     }
     if (ulna_graph_ok(body)) {
         move_piles_forward(l, body);

@@ -121,13 +121,10 @@ static void map_node(ulna_onnx_node *node) {
 
 // What the file says of an output; its shape is unknown if that is nothing, or nonsense.
 static ulna_tensor_info declared_output(const ulna_onnx_node *node, size_t index) {
-    const ulna_proto *value =
+    const ulna_tensor_info *declared =
         ulna_map_get(&node->scope->declared, bytes_of(node->output_names[index]));
-    ulna_tensor_info info = {0};
-    if (value) {
-        info = ulna_onnx_read_declaration(*value).info;
-    }
-    if (!value || ulna_check_shape(&info.shape, NULL) != ULNA_OK) {
+    ulna_tensor_info info = declared ? *declared : (ulna_tensor_info){0};
+    if (!declared || ulna_check_shape(&info.shape, NULL) != ULNA_OK) {
         info.shape = ulna_unknown_shape(ULNA_UNKNOWN);
     }
     return info;

@@ -8,6 +8,8 @@
 typedef struct binding {
     const ulna_tensor *tensor;
     ulna_proto initializer; // not yet read, while `tensor` is NULL
+    ulna_status status;     // of reading it, if that failed
+    const char *fault;
 } binding;
 
 ulna_onnx_scope ulna_onnx_inner_scope(ulna_onnx_scope *parent) {
@@ -15,8 +17,7 @@ ulna_onnx_scope ulna_onnx_inner_scope(ulna_onnx_scope *parent) {
                              .network = parent->network,
                              .parent = parent,
                              .opsets = parent->opsets,
-                             .caller = parent->caller,
-                             .function = parent->function,
+                             .arguments = parent->arguments,
                              .values = {.arena = &parent->importer->scratch},
                              .declared = {.arena = &parent->importer->scratch}};
 }
@@ -63,7 +64,8 @@ void ulna_onnx_declare(ulna_onnx_scope *scope, ulna_proto graph) {
         for (ulna_proto rest = graph, value; ulna_proto_next(&rest, lists[i], &value);) {
             const ulna_bytes name = ulna_proto_child(value, VALUE_NAME).bytes;
             if (name.size) {
-                ulna_onnx_store(scope->importer, &scope->declared, name, &value, sizeof value);
+                const ulna_tensor_info info = ulna_onnx_read_declaration(value).info;
+                ulna_onnx_store(scope->importer, &scope->declared, name, &info, sizeof info);
             }
         }
     }
@@ -101,6 +103,20 @@ static const ulna_tensor *capture(ulna_onnx_scope *body, ulna_bytes name,
     return input ? input->tensor : NULL;
 }
 
+// One that Ulna cannot read is tried once, however many nodes name it.
+static void read_initializer(ulna_onnx_scope *scope, binding *bound) {
+    const ulna_error *error = &scope->network->family->error;
+    if (bound->fault) {
+        ulna_graph_fail(scope->network, bound->status, "%s", bound->fault);
+        return;
+    }
+    bound->tensor = ulna_onnx_read_tensor(scope, bound->initializer);
+    if (!bound->tensor) {
+        bound->status = error->status;
+        bound->fault = ulna_arena_text(&scope->importer->scratch, error->message);
+    }
+}
+
 const ulna_tensor *ulna_onnx_lookup(ulna_onnx_scope *scope, ulna_proto name) {
     if (!name.bytes.size || !ulna_graph_ok(scope->network)) {
         return NULL;
@@ -108,7 +124,7 @@ const ulna_tensor *ulna_onnx_lookup(ulna_onnx_scope *scope, ulna_proto name) {
     binding *bound = ulna_map_get(&scope->values, name.bytes);
     if (bound) {
         if (!bound->tensor && bound->initializer.bytes.data) {
-            bound->tensor = ulna_onnx_read_tensor(scope, bound->initializer);
+            read_initializer(scope, bound);
         }
         return bound->tensor;
     }

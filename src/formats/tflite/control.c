@@ -70,7 +70,8 @@ static const ulna_tensor *add_parameter(ulna_network *body, const ulna_tensor *a
                                         const char *name, bool loses_rank) {
     ulna_tensor_info info = ulna_tflite_info_of(argument);
     info.shape = ulna_unknown_shape(loses_rank ? ULNA_UNKNOWN : info.shape.rank);
-    const ulna_tensor *input = ulna_add_input(body, ULNA_AUTO_ID, name, &info);
+    const ulna_tensor *input =
+        ulna_add_input(body, ULNA_AUTO_ID, ulna_graph_name(body, name), &info);
     ulna_hint_shape(body, input, &argument->typical_shape);
     return input;
 }

@@ -2,11 +2,12 @@
 #ifndef ULNA_FORMATS_TFLITE_READER_H
 #define ULNA_FORMATS_TFLITE_READER_H
 
+#include "base/hash.h"
 #include "formats/tflite/mapping.h"
 
 // A resource variable or a variable tensor. Reading follows its value from operator to operator.
 typedef struct ulna_tflite_variable {
-    const char *container, *name;
+    const char *name;
     const ulna_tensor *initial; // what CALL_ONCE gave it
     const ulna_tensor *state;   // made when something first needs the value that a run starts with
     const ulna_tensor *current; // in the graph that is being read; NULL if it has none there
@@ -25,6 +26,7 @@ typedef struct ulna_tflite_reader {
     ulna_arena arena; // for what only the reading needs
     ulna_flat_vector codes, subgraphs, buffers;
     ulna_list resources;              // the variables that have handles
+    ulna_map handles;                 // the same, by container and name
     ulna_list variables;              // all of them
     ulna_tflite_binding **persistent; // the variable tensors of each subgraph, or NULL
     ulna_list effects;                // outputs that keep StandIn layers without any alive

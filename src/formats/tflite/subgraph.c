@@ -115,6 +115,7 @@ static void read_options(ulna_tflite_op *op) {
     const uint64_t size = ulna_flat_ulong(op->table, OPERATOR_LARGE_OPTIONS_SIZE);
     op->custom_options = offset > 1 ? ulna_flat_span(op->table.file, offset, size)
                                     : ulna_flat_bytes(op->table, OPERATOR_CUSTOM_OPTIONS);
+    ulna_flat_spend(op->table.file, op->custom_options.size);
 }
 
 static void note_obstacle(step *current, const char *tensor, const char *obstacle) {
@@ -193,7 +194,6 @@ static void stand_in(step *current) {
     ulna_tflite_reader *reader = op->scope->reader;
     const ulna_stand_in_desc desc = {current->kind, *current->reason ? current->reason : NULL,
                                      op->custom_options};
-    ulna_flat_spend(&reader->file, desc.options.size);
     for (size_t i = 0; i < op->output_count; i++) {
         if (!has_rank(&current->results[i])) {
             current->declared[i].shape = ulna_unknown_shape(ULNA_UNKNOWN);

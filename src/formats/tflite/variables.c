@@ -5,11 +5,10 @@
 
 #include <string.h>
 
-static ulna_tflite_variable *new_variable(ulna_tflite_reader *reader, const char *container,
-                                          const char *name) {
+static ulna_tflite_variable *new_variable(ulna_tflite_reader *reader, const char *name) {
     ulna_tflite_variable *variable = ULNA_TFLITE_NEW(reader, ulna_tflite_variable, 1);
     if (variable) {
-        *variable = (ulna_tflite_variable){container, name};
+        *variable = (ulna_tflite_variable){name};
         ulna_tflite_append(reader, &reader->variables, variable);
     }
     return variable;
@@ -25,8 +24,7 @@ void ulna_tflite_declare_variables(ulna_tflite_reader *reader, size_t subgraph) 
             continue;
         }
         ulna_tflite_tensor tensor = ulna_tflite_describe(&scope, (int64_t)i);
-        ulna_tflite_variable *variable =
-            tensor.obstacle ? NULL : new_variable(reader, "", tensor.name);
+        ulna_tflite_variable *variable = tensor.obstacle ? NULL : new_variable(reader, tensor.name);
         if (variable) {
             tensor.info.shape = tensor.stored_shape;
             variable->initial = ulna_tflite_constant(&scope, &tensor);
@@ -112,16 +110,20 @@ static void map_handle(ulna_tflite_op *op) {
     ulna_tflite_reader *reader = op->scope->reader;
     const char *container = ulna_flat_text(op->options, CONTAINER);
     const char *name = ulna_flat_text(op->options, SHARED_NAME);
-    ulna_flat_spend(&reader->file, reader->resources.count);
-    for (size_t i = 0; i < reader->resources.count; i++) {
-        ulna_tflite_variable *known = reader->resources.items[i];
-        if (strcmp(known->name, name) == 0 && strcmp(known->container, container) == 0) {
-            ulna_tflite_output_handle(op, 0, known);
-            return;
-        }
+    const char *text =
+        ulna_arena_format(&reader->arena, "%zu:%s%s", strlen(container), container, name);
+    if (!ulna_graph_check(reader->root, (void *)text)) {
+        return;
     }
-    ulna_tflite_variable *variable = new_variable(reader, container, name);
-    ulna_tflite_append(reader, &reader->resources, variable);
+    const ulna_bytes key = {text, strlen(text)};
+    ulna_tflite_variable *variable = ulna_map_get(&reader->handles, key);
+    if (!variable) {
+        variable = new_variable(reader, name);
+        ulna_tflite_append(reader, &reader->resources, variable);
+        ulna_graph_check(reader->root, variable && ulna_map_set(&reader->handles, key, variable)
+                                           ? variable
+                                           : NULL);
+    }
     ulna_tflite_output_handle(op, 0, variable);
 }
 
@@ -156,6 +158,7 @@ static void map_assign(ulna_tflite_op *op) {
 // The subgraph's layers join the network, where they fold to the variables' first values.
 static void map_call_once(ulna_tflite_op *op) {
     ulna_tflite_reader *reader = op->scope->reader;
+    ulna_flat_spend(&reader->file, reader->resources.count * sizeof(void *));
     bool is_first = op->network == reader->root && !reader->is_initializing;
     for (size_t i = 0; is_first && i < reader->resources.count; i++) {
         is_first = !((const ulna_tflite_variable *)reader->resources.items[i])->current;

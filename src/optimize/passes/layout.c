@@ -114,11 +114,17 @@ typedef struct sweep {
 } sweep;
 
 static void join(sweep *s, region *r, ulna_node *node) {
-    if (node && node->mark <= s->stamp && ulna_can_reorient(node, &r->permutation)) {
+    enum { MANY_INPUTS = 64 };
+    if (!node || node->mark > s->stamp) {
+        return;
+    }
+    if (ulna_can_reorient(node, &r->permutation)) {
         node->mark = r->stamp;
         if (!ulna_list_append(&r->nodes, &s->arena, node)) {
             ulna_graph_check(s->network, NULL);
         }
+    } else if (node->layer.input_count > MANY_INPUTS) { // or each of them would have it asked again
+        node->mark = ulna_graph_stamp(s->network);
     }
 }
 

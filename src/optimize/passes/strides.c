@@ -29,7 +29,14 @@ static int32_t skipping_stride(const ulna_layer *layer) {
 
 static bool can_take_stride(const ulna_layer *layer) {
     const ulna_conv_desc *desc = conv_of(layer);
-    return desc && desc->window.strides[0] == 1 && desc->window.strides[1] == 1;
+    bool can = desc != NULL;
+    for (int axis = 0; can && axis < 2; axis++) {
+        const ulna_pads pads =
+            ulna_window_pads(&desc->window, axis, 1, layer->inputs[1]->shape.dims[1 + axis]);
+        can =
+            desc->window.strides[axis] == 1 && pads.before <= INT32_MAX && pads.after <= INT32_MAX;
+    }
+    return can;
 }
 
 // Whether each pixel of its output depends on that pixel of each input alone. A dimension that is

@@ -219,3 +219,17 @@ def test_a_subgraph_that_calls_itself_is_refused():
     g.output(branch(g, condition, g, g, condition, out="bool"))
     with pytest.raises(UlnaError, match="max_nesting"):
         Model(g.bytes())
+
+
+def test_a_variable_is_known_by_both_container_and_name():
+    g = Graph()
+    x = g.input(ROW)
+    keys = [("a", "bc"), ("ab", "c")]
+
+    def handles():
+        return [g.op("VAR_HANDLE", out="resource", container=c, shared_name=n) for c, n in keys]
+
+    for variable, value in zip(handles(), [x, g.op("NEG", x)], strict=True):
+        assign(g, variable, value)
+    g.output(*(read(g, variable) for variable in handles()))
+    np.testing.assert_array_equal(Model(g.bytes()).run(g.feeds), [ROW, -ROW])
