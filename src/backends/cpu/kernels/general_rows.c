@@ -20,23 +20,32 @@
 #define WEIGHT_BLOCK ((size_t)1024)
 
 // Returns the sum of the weights, and stores them unless `y` is NULL.
-VEC_INLINE float weigh_row(const float *x, float *y, size_t count, float largest, float beta) {
+VEC_INLINE float weigh_block(const float *x, float *y, size_t count, float largest, float beta) {
     const float factor = beta * VEC_LOG2_E;
-    vf32 total = {0};
-    for (size_t first = 0; first < count; first += WEIGHT_BLOCK * VEC_LANES) {
-        const size_t length = ulna_min_size(WEIGHT_BLOCK * VEC_LANES, count - first);
-        vf32 sums = {0};
-        EACH_VECTOR(length, {
-            const vf32 weights = vf32_softmax_weight(
-                (vf32_load_or(x + first + i, lanes, -INFINITY) - largest) * factor);
-            sums += weights;
-            if (y) {
-                vf32_store_first(y + first + i, weights, lanes);
-            }
-        });
-        total += sums;
+    vf32 sums = {0};
+    EACH_VECTOR(count, {
+        const vf32 weights =
+            vf32_softmax_weight((vf32_load_or(x + i, lanes, -INFINITY) - largest) * factor);
+        sums += weights;
+        if (y) {
+            vf32_store_first(y + i, weights, lanes);
+        }
+    });
+    return vf32_sum(sums);
+}
+
+// The same for any length. A loop around one block would slow short rows by a twentieth.
+VEC_INLINE float weigh_row(const float *x, float *y, size_t count, float largest, float beta) {
+    const size_t block = WEIGHT_BLOCK * VEC_LANES;
+    if (__builtin_expect(count <= block, 1)) {
+        return weigh_block(x, y, count, largest, beta);
     }
-    return vf32_sum(total);
+    double total = 0;
+    for (size_t first = 0; first < count; first += block) {
+        total += weigh_block(x + first, y ? y + first : NULL, ulna_min_size(block, count - first),
+                             largest, beta);
+    }
+    return (float)total;
 }
 
 static void softmax_row(const cpu_softmax *job) {
@@ -58,6 +67,29 @@ static void softmax_row(const cpu_softmax *job) {
     }
 }
 
+// Stores the weights, or their exponents, from `first` up to `end`, and returns the weights' sums.
+VEC_INLINE vf32 weigh_columns(const cpu_softmax *job, size_t first, size_t end, size_t lanes,
+                              vf32 maxima) {
+    vf32 sums = {0};
+    for (size_t i = first; i < end; i += job->stride) {
+        const vf32 exponents = (vf32_load_first(job->x + i, lanes) - maxima) * job->beta;
+        const vf32 weights = vf32_softmax_weight(exponents * VEC_LOG2_E);
+        vf32_store_first(job->y + i, job->log ? exponents : weights, lanes);
+        sums += weights;
+    }
+    return sums;
+}
+
+__attribute__((noinline)) static vf32 weigh_long_columns(const cpu_softmax *job, size_t first,
+                                                         size_t end, size_t lanes, vf32 maxima) {
+    const size_t block = WEIGHT_BLOCK * job->stride;
+    vf32 sums = {0};
+    for (size_t i = first; i < end; i += block) {
+        sums += weigh_columns(job, i, ulna_min_size(i + block, end), lanes, maxima);
+    }
+    return sums;
+}
+
 static void softmax_columns(const cpu_softmax *job, size_t first) {
     const size_t lanes = job->width - first;
     const size_t end = first + (job->length * job->stride);
@@ -65,18 +97,9 @@ static void softmax_columns(const cpu_softmax *job, size_t first) {
     for (size_t i = first; i < end; i += job->stride) {
         maxima = vf32_max(maxima, vf32_load_first(job->x + i, lanes));
     }
-    vf32 sums = {0};
-    for (size_t i = first; i < end;) {
-        vf32 part = {0};
-        for (const size_t stop = ulna_min_size(i + (WEIGHT_BLOCK * job->stride), end); i < stop;
-             i += job->stride) {
-            const vf32 exponents = (vf32_load_first(job->x + i, lanes) - maxima) * job->beta;
-            const vf32 weights = vf32_softmax_weight(exponents * VEC_LOG2_E);
-            vf32_store_first(job->y + i, job->log ? exponents : weights, lanes);
-            part += weights;
-        }
-        sums += part;
-    }
+    const vf32 sums = job->length > WEIGHT_BLOCK
+                          ? weigh_long_columns(job, first, end, lanes, maxima)
+                          : weigh_columns(job, first, end, lanes, maxima);
     const vf32 ending = job->log ? vf32_log(sums) : 1.0F / sums;
     for (size_t i = first; i < end; i += job->stride) {
         const vf32 value = vf32_load_first(job->y + i, lanes);
