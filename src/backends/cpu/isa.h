@@ -23,7 +23,6 @@ typedef enum cpu_isa {
 #else
 #define CPU_ISA_CHOICES "portable"
 #endif
-    CPU_ISA_COUNT,
 } cpu_isa;
 
 typedef struct cpu_kernels {

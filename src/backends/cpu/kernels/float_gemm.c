@@ -152,7 +152,7 @@ VEC_INLINE void take_steps(tile *t) {
     const size_t steps = STEPS(t->vectors);
     VEC_EACH(i, steps) {
         take_step(t, t->k + i);
-        __asm__ volatile("" ::: "memory"); // hoisting the next step's loads would spill sums
+        vec_keep_order();
     }
 }
 #endif

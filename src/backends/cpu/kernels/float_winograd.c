@@ -191,6 +191,9 @@ VEC_INLINE void multiply_row(const cpu_winograd_lean *job, size_t y, uintptr_t *
                     const size_t i = (x * GROUP) + tile;
                     sums[i] = scaled_sum(inputs[(i * VEC_LANES) + k], weight, sums[i]);
                 }
+#if defined(VEC_NEON)
+                vec_keep_order();
+#endif
             }
             vec_prefetch(*ahead);
             vec_prefetch(*ahead + job->upcoming_step);

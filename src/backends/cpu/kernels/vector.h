@@ -123,6 +123,11 @@ VEC_INLINE size_t vec_advance(size_t offset, size_t step) {
     return offset;
 }
 
+// The compiler moves no load above this. Hoisting those of later steps would spill sums.
+VEC_INLINE void vec_keep_order(void) {
+    __asm__ volatile("" ::: "memory");
+}
+
 // The same pointer. The compiler has to keep it in a register, and cannot work it out again.
 VEC_INLINE const float *vec_opaque(const float *pointer) {
     __asm__("" : "+r"(pointer));
