@@ -47,8 +47,9 @@ void ulna_hash_text(ulna_hash *hash, const char *text) {
     ulna_hash_bytes(hash, text, text ? strlen(text) : 0);
 }
 
-static uint64_t hash_key(ulna_bytes key) {
-    ulna_hash hash = {0};
+// Keys come from files. An address is a seed that their authors cannot know.
+static uint64_t hash_key(const ulna_map *map, ulna_bytes key) {
+    ulna_hash hash = {(uintptr_t)map->arena, scramble((uintptr_t)map->arena)};
     ulna_hash_bytes(&hash, key.data, key.size);
     return hash.low;
 }
@@ -65,7 +66,7 @@ static ulna_map_entry *find(const ulna_map *map, ulna_bytes key, uint64_t hash) 
 }
 
 void *ulna_map_get(const ulna_map *map, ulna_bytes key) {
-    return map->count ? (void *)find(map, key, hash_key(key))->value : NULL;
+    return map->count ? (void *)find(map, key, hash_key(map, key))->value : NULL;
 }
 
 static bool grow(ulna_map *map) {
@@ -89,7 +90,7 @@ bool ulna_map_set(ulna_map *map, ulna_bytes key, const void *value) {
     if (2 * map->count >= map->capacity && !grow(map)) {
         return false;
     }
-    const uint64_t hash = hash_key(key);
+    const uint64_t hash = hash_key(map, key);
     ulna_map_entry *entry = find(map, key, hash);
     map->count += !entry->value;
     *entry = (ulna_map_entry){key, hash, value};
