@@ -79,6 +79,7 @@ typedef struct ulna_step {
     void *state;              // the backend's own, from the host's `reserve_step`
     size_t scratch_size;      // bytes that it needs while it runs
     uint64_t in_place_inputs; // bit i: output 0 may overwrite input i, if they are of one size
+    uint64_t extra_work;      // elements that it visits beyond the layer's own, for max_layer_work
     const char *kernel;       // a name that outlives the step, if not the prepared one
     const ulna_tensor *scratch;
     uint64_t start, nanoseconds; // for `times_steps`, counted from the call of `run`

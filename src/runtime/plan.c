@@ -106,17 +106,22 @@ static ulna_status evaluate(ulna_planner *planner, const ulna_layer *layer) {
     return ulna_evaluate(layer, planner->segment->arena.allocator, planner->error);
 }
 
+static ulna_status check_work(const ulna_planner *planner, uint64_t work) {
+    const uint64_t limit = ulna_runtime_limits(planner->model->runtime)->max_layer_work;
+    if (work > limit) {
+        return ULNA_FAIL(planner->error, ULNA_LIMIT_EXCEEDED,
+                         "its work of %" PRIu64 " is past the limit of %" PRIu64
+                         " (max_layer_work)",
+                         work, limit);
+    }
+    return ULNA_OK;
+}
+
 // It comes before a backend plans the layer, since even that may take as long as the layer is
 // large.
 static ulna_status check_limits(const ulna_planner *planner, const ulna_layer *layer) {
     const ulna_runtime_options *limits = ulna_runtime_limits(planner->model->runtime);
-    const uint64_t work = ulna_layer_work(layer);
-    if (work > limits->max_layer_work) {
-        return ULNA_FAIL(planner->error, ULNA_LIMIT_EXCEEDED,
-                         "its work of %" PRIu64 " is past the limit of %" PRIu64
-                         " (max_layer_work)",
-                         work, limits->max_layer_work);
-    }
+    ULNA_TRY(check_work(planner, ulna_layer_work(layer)));
     for (size_t i = 0; i < layer->output_count; i++) {
         const size_t size = ulna_tensor_bytes(layer->outputs[i]);
         if (size > limits->max_session_bytes) {
@@ -148,6 +153,7 @@ static ulna_status plan_step(ulna_planner *planner, ulna_action *action) {
         const ulna_status status =
             provider->table->plan(context, &action->step, ulna_blank_error(planner->error));
         ULNA_TRY(ulna_error_within(planner->error, status, "backend '%s'", provider->table->name));
+        ULNA_TRY(check_work(planner, action->step.extra_work));
     }
     return ulna_plan_memory(planner, action);
 }

@@ -127,6 +127,19 @@ static void work_counts_more_than_multiplications(void **state) {
         "work of 6400 ");
 }
 
+// It has 600 multiply-adds, but cpu writes out the 20,100 pixels that its windows span.
+static void work_counts_the_padding_that_a_backend_writes(void **state) {
+    fixture *f = *state;
+    set_limits(f, (ulna_runtime_options){.max_layer_work = 5000});
+    f->options.backends = "cpu";
+    const ulna_conv_desc desc = {.window = {.dilations = {10000}, .padding = ULNA_PADDING_SAME}};
+    const ulna_tensor *x = zeros(f, SHAPE(1, 100, 2));
+    const ulna_tensor *weights =
+        fixture_constant(f, INFO(ULNA_FLOAT32, 1, 3, 2), FLOATS(1, 2, 3, 4, 5, 6));
+    expect_past_limit(f, ulna_add_conv(f->network, NULL, x, weights, NULL, &desc),
+                      "max_layer_work");
+}
+
 static void work_counts_comparisons_of_boxes(void **state) {
     fixture *f = *state;
     set_limits(f, (ulna_runtime_options){.max_layer_work = 5000});
@@ -243,6 +256,7 @@ int main(void) {
         FIXTURE_TEST(a_model_keeps_within_its_memory),
         FIXTURE_TEST(a_layer_with_too_much_work_is_refused),
         FIXTURE_TEST(work_counts_more_than_multiplications),
+        FIXTURE_TEST(work_counts_the_padding_that_a_backend_writes),
         FIXTURE_TEST(work_counts_comparisons_of_boxes),
         FIXTURE_TEST(a_layer_past_a_limit_is_not_planned),
         FIXTURE_TEST(an_endless_loop_ends),

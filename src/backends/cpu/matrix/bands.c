@@ -75,8 +75,10 @@ static ulna_status plan_patches(const cpu_model *model, ulna_step *step, bands_s
         return ulna_out_of_memory(error);
     }
     const size_t pixels = first->band_rows * first->geometry.x.output;
-    plan->thread_scratch =
-        ulna_size_add(plan->thread_scratch, ulna_cpu_patches_scratch(&self->patches, 0, pixels));
+    const size_t copied = ulna_cpu_patches_scratch(&self->patches, 0, pixels);
+    plan->thread_scratch = ulna_size_add(plan->thread_scratch, copied);
+    step->extra_work = ulna_work_mul(ulna_divide_up(cpu_output_pixels(&first->geometry), pixels),
+                                     copied / sizeof(float));
     return ULNA_OK;
 }
 

@@ -53,8 +53,9 @@ ulna_status ulna_cpu_plan_dense(const cpu_model *model, ulna_step *step,
     for (size_t first = 0; (patches->is_copied || !patches->is_pointwise) && first < pixels;
          first += dense->block_pixels) {
         const size_t count = ulna_min_size(dense->block_pixels, pixels - first);
-        plan->thread_scratch =
-            ulna_max_size(plan->thread_scratch, ulna_cpu_patches_scratch(patches, first, count));
+        const size_t copied = ulna_cpu_patches_scratch(patches, first, count);
+        plan->thread_scratch = ulna_max_size(plan->thread_scratch, copied);
+        step->extra_work += copied / sizeof(float);
     }
     plan->phases[0] = (cpu_phase){
         ulna_divide_up(pixels, dense->block_pixels) * geometry->groups * dense->panels.count,
