@@ -13,6 +13,7 @@
 typedef struct ulna_assignment {
     ulna_prepared prepared;
     ulna_blob *bytes;              // behind `prepared`
+    struct ulna_assignment *twin;  // of an earlier layer, whose prepared bytes this one shares
     struct ulna_shelf *shelf;      // while it is being prepared
     const ulna_provider *provider; // NULL: the engine, if `is_placed`
     bool is_placed, is_rewritten, is_prepared, is_adopted;

@@ -123,10 +123,10 @@ ulna_blob *ulna_cache_load(ulna_optimizer *optimizer, const ulna_cache_request *
                            ulna_prepared *prepared) {
     ulna_blob *blob = NULL;
     if (optimizer->network->family->saved.table.size) {
-        blob = load_saved(optimizer, ulna_cache_key(optimizer, request, true), prepared);
+        blob = load_saved(optimizer, ulna_cache_key(optimizer, request, ULNA_BY_PLACE), prepared);
     }
     if (!blob && uses_folder(optimizer, request)) {
-        blob = load_file(optimizer, ulna_cache_key(optimizer, request, false), prepared);
+        blob = load_file(optimizer, ulna_cache_key(optimizer, request, ULNA_BY_CONTENT), prepared);
     }
     return blob;
 }
@@ -155,9 +155,9 @@ void ulna_cache_store(ulna_optimizer *optimizer, const ulna_cache_request *reque
                   request->provider->device.identity);
     }
     if (optimizer->packing) {
-        collect(optimizer, ulna_cache_key(optimizer, request, true), prepared, blob);
+        collect(optimizer, ulna_cache_key(optimizer, request, ULNA_BY_PLACE), prepared, blob);
     }
     if (uses_folder(optimizer, request)) {
-        store_file(optimizer, ulna_cache_key(optimizer, request, false), prepared);
+        store_file(optimizer, ulna_cache_key(optimizer, request, ULNA_BY_CONTENT), prepared);
     }
 }

@@ -23,8 +23,16 @@ ulna_blob *ulna_cache_load(ulna_optimizer *optimizer, const ulna_cache_request *
 void ulna_cache_store(ulna_optimizer *optimizer, const ulna_cache_request *request,
                       const ulna_prepared *prepared, ulna_blob *blob);
 
-// For a network from a .ulna file, `by_place` knows constants by where they lie in it, unread.
+#define ULNA_LARGE_CONSTANT 16384 // bytes
+
+// How a key tells constants apart.
+typedef enum ulna_key_kind {
+    ULNA_BY_CONTENT,
+    ULNA_BY_PLACE,   // in the network's .ulna file, unread; others by their content
+    ULNA_BY_ADDRESS, // if they are large; such a key holds only while none of them is freed
+} ulna_key_kind;
+
 ulna_hash ulna_cache_key(ulna_optimizer *optimizer, const ulna_cache_request *request,
-                         bool by_place);
+                         ulna_key_kind kind);
 
 #endif

@@ -10,7 +10,8 @@ static void hash_shape(ulna_hash *hash, const ulna_shape *shape) {
 
 typedef struct keying {
     ulna_hash hash;
-    ulna_bytes file; // constants in here are known by their place
+    ulna_key_kind kind;
+    ulna_bytes file; // the network's .ulna file
     size_t first;    // tensors are numbered by stamps, so those from this one on have been seen
 } keying;
 
@@ -35,8 +36,10 @@ static void hash_tensor(keying *key, const ulna_tensor *tensor) {
     ulna_hash_bytes(&key->hash, quantization->zero_points,
                     quantization->zero_points ? quantization->count * sizeof(int32_t) : 0);
     const uintptr_t place = (uintptr_t)tensor->data - (uintptr_t)key->file.data;
-    if (place < key->file.size) {
+    if (key->kind == ULNA_BY_PLACE && place < key->file.size) {
         ulna_hash_integer(&key->hash, place);
+    } else if (key->kind == ULNA_BY_ADDRESS && ulna_tensor_bytes(tensor) >= ULNA_LARGE_CONSTANT) {
+        ulna_hash_integer(&key->hash, (uintptr_t)tensor->data);
     } else {
         ulna_hash_bytes(&key->hash, tensor->data, tensor->data ? ulna_tensor_bytes(tensor) : 0);
     }
@@ -75,10 +78,11 @@ static void hash_option(ulna_hash *hash, const ulna_option *option) {
 }
 
 ulna_hash ulna_cache_key(ulna_optimizer *optimizer, const ulna_cache_request *request,
-                         bool by_place) {
+                         ulna_key_kind kind) {
     const ulna_provider *provider = request->provider;
-    keying key = {.first = ulna_graph_stamp(optimizer->network)};
-    key.file = by_place ? optimizer->network->family->saved.file : key.file;
+    keying key = {.kind = kind,
+                  .file = optimizer->network->family->saved.file,
+                  .first = ulna_graph_stamp(optimizer->network)};
     ulna_hash_text(&key.hash, ulna_version());
     ulna_hash_integer(&key.hash, request->is_rewrite);
     ulna_hash_text(&key.hash, provider->table->name);

@@ -173,7 +173,7 @@ static void finish_network(ulna_optimizer *optimizer, const ulna_network *networ
                  running && running == assignment->provider ? report->partition_count - 1
                                                             : SIZE_MAX);
         report->copy_count += node->layer.op == ULNA_OP_COPY;
-        report->weight_bytes += assignment->prepared.bytes.size;
+        report->weight_bytes += assignment->twin ? 0 : assignment->prepared.bytes.size;
         assignment->position = placements->count;
         ulna_keep(optimizer, placements, &assignment->placement);
         if (ulna_control_body(node, 0)) {

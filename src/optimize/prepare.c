@@ -6,6 +6,7 @@
 #include "optimize/cache.h"
 #include "optimize/place.h"
 #include "optimize/shelf.h"
+#include "optimize/twins.h"
 
 void *ulna_reserve_prepared(ulna_prepared *prepared, size_t size) {
     ulna_assignment *assignment = (ulna_assignment *)prepared;
@@ -28,6 +29,22 @@ static ulna_status adopt(const ulna_node *node, ulna_error *error) {
     return ULNA_OK;
 }
 
+static bool adopt_from_twin(const ulna_node *node, ulna_error *error) {
+    ulna_assignment *assignment = node->assignment;
+    const ulna_assignment *twin = assignment->twin;
+    if (twin && twin->bytes) {
+        assignment->bytes = ulna_blob_retain(twin->bytes);
+        assignment->prepared = twin->prepared;
+        assignment->prepared.handle = NULL;
+        if (adopt(node, error) == ULNA_OK) {
+            return true;
+        }
+        ulna_unprepare(assignment);
+    }
+    assignment->twin = NULL;
+    return false;
+}
+
 static ulna_status prepare_layer(ulna_optimizer *optimizer, ulna_node *node, ulna_error *error) {
     ulna_assignment *assignment = node->assignment;
     const ulna_provider *provider = assignment->provider;
@@ -39,6 +56,9 @@ static ulna_status prepare_layer(ulna_optimizer *optimizer, ulna_node *node, uln
     const ulna_layer *layer = &node->layer;
     const ulna_cache_request request = {provider, &(ulna_subgraph){1, &layer}};
     const bool is_cached = table->prepare && layer->op != ULNA_OP_PRECOMPILED;
+    if (is_cached && adopt_from_twin(node, error)) {
+        return ULNA_OK;
+    }
     if (is_cached) {
         assignment->bytes = ulna_cache_load(optimizer, &request, &assignment->prepared);
         if (assignment->bytes && adopt(node, error) == ULNA_OK) {
@@ -148,6 +168,7 @@ static void unwrap(ulna_node *wrapper) {
 }
 
 bool ulna_prepare(ulna_optimizer *optimizer, ulna_network *network) {
+    ulna_find_twins(optimizer, network);
     ulna_shelf shelf = ulna_shelf_for(network, optimizer->scratch.allocator);
     ulna_node *next = NULL;
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = next) {

@@ -21,7 +21,8 @@ ulna_shelf ulna_shelf_for(const ulna_network *network, const ulna_allocator *all
     size_t size = 0;
     for (const ulna_node *node = network->first; node; node = node->next) {
         const ulna_provider *provider = node->assignment->provider;
-        if (provider && provider->table->prepare && !node->assignment->is_prepared) {
+        if (provider && provider->table->prepare && !node->assignment->is_prepared &&
+            !node->assignment->twin) {
             size = ulna_size_add(size, weight_bytes(&node->layer));
         }
     }

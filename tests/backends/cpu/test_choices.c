@@ -134,8 +134,34 @@ static void a_product_of_no_depth_gives_its_bias(void **state) {
     expect_floats(fixture_run(f, y), SHAPE(2, 2), FLOATS(5, 6, 5, 6), 0);
 }
 
+// Each step doubles its input, and has its own copy of a bias of zeros. The last has no ReLU, which
+// makes it another layer to prepare.
+static void layers_with_the_same_weights_share_their_packed_form(void **state) {
+    fixture *f = *state;
+    enum { WIDTH = 128, STEPS = 10 };
+    static float weights[WIDTH][WIDTH];
+    static float doubled[WIDTH];
+    static const float zeros[WIDTH];
+    for (size_t i = 0; i < WIDTH; i++) {
+        weights[i][i] = 2;
+        image[i] = (float)i;
+        doubled[i] = (float)(i << STEPS);
+    }
+    f->options.backends = "cpu";
+    const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 1, WIDTH), image);
+    const ulna_tensor *w = fixture_constant(f, INFO(ULNA_FLOAT32, WIDTH, WIDTH), weights);
+    for (int step = 0; step < STEPS; step++) {
+        x = step ? ulna_add_unary(f->network, NULL, x, &(ulna_unary_desc){ULNA_RELU}) : x;
+        x = ulna_add_fully_connected(f->network, NULL, x, w,
+                                     fixture_constant(f, INFO(ULNA_FLOAT32, WIDTH), zeros));
+    }
+    expect_floats(fixture_run(f, x), SHAPE(1, WIDTH), doubled, 0);
+    assert_in_range(ulna_model_report(f->model)->weight_bytes, sizeof weights, 3 * sizeof weights);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(layers_with_the_same_weights_share_their_packed_form),
         FIXTURE_TEST(two_models_keep_their_own_options_and_run_at_once),
         FIXTURE_TEST(winograd_can_be_turned_off_and_runs_allocate_nothing),
         FIXTURE_TEST(a_fused_residual_of_unknown_size_may_broadcast),
