@@ -22,7 +22,8 @@ This page is generated from the library's own tables:
 Each layer is declared in a header under `include/ulna/ops/`. A type is listed where the backend
 takes at least one form of the layer in `ulna conform`; `ulna explain` tells what it takes of a
 given model. What a backend leaves runs on the next in the list. A `q` marks a quantised type, and
-`float32/qint8` is a float input with quantised weights. These names stand for several types:
+`float32/qint8` is a float input with quantised weights. The `cpu` column holds on every processor;
+some Arm ones add [float16](cpu-arm.md#float16). These names stand for several types:
 """
 GROUPS = {
     "floats": "float32, float16, bfloat16, float64",

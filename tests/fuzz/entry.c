@@ -1,6 +1,7 @@
 // One program holds all the targets, and is the one that it is named for: fuzz_tflite and so on.
 //
 // ULNA_FUZZ_ALLOCATIONS=1     tries each input again with each of its allocations failing
+// ULNA_FUZZ_FILLERS=1         tries it with two fillers in new memory, and wants the same outputs
 // ULNA_FUZZ_COMPILE_INTO=DIR  saves each network that runs as a .ulna file there
 // ULNA_FUZZ_VERBOSE=1         prints each network, and each error
 #include "base/memory.h"
@@ -12,7 +13,7 @@
 
 static const fuzz_target *target;
 static exercise_settings settings;
-static bool fails_allocations;
+static bool fails_allocations, varies_filler;
 
 void report_finding(const char *format, ...) {
     va_list arguments;
@@ -36,6 +37,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
         exit(2);
     }
     fails_allocations = getenv("ULNA_FUZZ_ALLOCATIONS");
+    varies_filler = getenv("ULNA_FUZZ_FILLERS");
+    settings.filler = varies_filler ? 0x3D : 0;
     settings.compile_into = getenv("ULNA_FUZZ_COMPILE_INTO");
     settings.is_verbose = getenv("ULNA_FUZZ_VERBOSE");
     return 0;
@@ -43,9 +46,15 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const ulna_bytes input = {data, size};
-    const size_t allocations = exercise(target, input, &settings);
+    const exercise_result result = exercise(target, input, &settings);
+    if (varies_filler && !result.was_cut_short) {
+        const exercise_result other = exercise(target, input, &(exercise_settings){.filler = 0xFF});
+        if (!other.was_cut_short && other.outputs.low != result.outputs.low) {
+            report_finding("an output depends on memory that was never written");
+        }
+    }
     exercise_settings failing = settings;
-    for (; fails_allocations && failing.failing_allocation < allocations;) {
+    for (; fails_allocations && failing.failing_allocation < result.allocations;) {
         failing.failing_allocation++;
         exercise(target, input, &failing);
     }

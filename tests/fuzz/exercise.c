@@ -1,6 +1,5 @@
 #include "fuzz/exercise.h"
 
-#include "base/hash.h"
 #include "base/memory.h"
 #include "fuzz/values.h"
 #include "support/fixture.h"
@@ -28,7 +27,8 @@ typedef struct attempt {
     const fuzz_target *target;
     const exercise_settings *settings;
     uint64_t hash; // of the input; it decides the options and what is fed
-    size_t allocations, live;
+    size_t live;
+    exercise_result result;
     ulna_runtime *runtime;
     ulna_network *network;
     engine tested, reference;
@@ -38,9 +38,12 @@ typedef struct attempt {
 static void *allocate(void *user, size_t size, size_t alignment) {
     attempt *a = user;
     void *pointer = NULL;
-    if (++a->allocations == a->settings->failing_allocation ||
+    if (++a->result.allocations == a->settings->failing_allocation ||
         posix_memalign(&pointer, alignment, size) != 0) {
         return NULL;
+    }
+    if (a->settings->filler) {
+        memset(pointer, a->settings->filler, size);
     }
     a->live++;
     return pointer;
@@ -63,6 +66,7 @@ static ulna_status checked(attempt *a, ulna_status status) {
     if (status != ULNA_OK && a->settings->is_verbose) {
         (void)fprintf(stderr, "error: %s\n", a->error.message);
     }
+    a->result.was_cut_short |= status == ULNA_LIMIT_EXCEEDED || status == ULNA_TIMED_OUT;
     *a->error.message = '\0';
     return status;
 }
@@ -122,11 +126,8 @@ static ulna_status feed_and_run(attempt *a, engine *e, int round, value_style st
     ULNA_TRY(checked(a, ulna_session_run(e->session, &a->error)));
     const ulna_tensor *output = NULL;
     for (size_t i = 0; (output = ulna_session_output(e->session, i)); i++) {
-        const volatile char *bytes = output->data;
-        if (bytes && ulna_tensor_bytes(output)) { // a sanitizer checks that both ends are there
-            (void)bytes[0];
-            (void)bytes[ulna_tensor_bytes(output) - 1];
-        }
+        ulna_hash_bytes(&a->result.outputs, output->data,
+                        output->data ? ulna_tensor_bytes(output) : 0);
     }
     return ULNA_OK;
 }
@@ -201,7 +202,8 @@ static void optimize_and_run(attempt *a) {
     }
 }
 
-size_t exercise(const fuzz_target *target, ulna_bytes input, const exercise_settings *settings) {
+exercise_result exercise(const fuzz_target *target, ulna_bytes input,
+                         const exercise_settings *settings) {
     ulna_hash hash = {0};
     ulna_hash_bytes(&hash, input.data, input.size);
     attempt a = {target, settings, hash.low};
@@ -230,5 +232,5 @@ size_t exercise(const fuzz_target *target, ulna_bytes input, const exercise_sett
     if (a.live) {
         report_finding("%zu allocations were never released", a.live);
     }
-    return a.allocations;
+    return a.result;
 }

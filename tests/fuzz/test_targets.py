@@ -52,6 +52,12 @@ def test_built_networks(tmp_path, target, runs):
     fuzz(tmp_path, target, runs)
 
 
+@pytest.mark.parametrize("target", ["tflite", "onnx", "nnapi", "graph"])
+def test_no_output_depends_on_unwritten_memory(tmp_path, target):
+    inputs = some_seeds(target, 100) if target in FILES else []
+    fuzz(tmp_path, target, 0 if inputs else 100, inputs, ULNA_FUZZ_FILLERS="1")
+
+
 @pytest.mark.parametrize("target", ["tflite", "onnx", "ulna", "nnapi"])
 def test_each_allocation_failing(tmp_path, target):
     inputs = some_seeds(target, 12) if target in FILES else []
