@@ -39,6 +39,10 @@ static ulna_status output_size(const ulna_op_call *call, const ulna_sliding *sli
     const int64_t stride = window->strides[axis];
     const int64_t extent = ((sliding->taps[axis] - 1) * window->dilations[axis]) + 1;
     const int64_t pads = (int64_t)window->pads_before[axis] + window->pads_after[axis];
+    if (input == 0 && !sliding->transposed && sliding->taps[axis] > 0 && pads >= extent) {
+        return ULNA_INVALID(call, "spatial axis %d is empty, but its pads would hold a window",
+                            axis);
+    }
     if (input <= 0) {
         *size = input;
     } else if (window->padding != ULNA_PADDING_EXPLICIT) {
