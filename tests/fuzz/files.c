@@ -27,6 +27,16 @@ static size_t change_number(uint8_t *data, size_t size, size_t room, uint64_t *s
     return size;
 }
 
+// Sums of packed weights overflow only if many of them are extreme.
+static void flood(uint8_t *data, size_t size, uint64_t *seed) {
+    const size_t start = random_below(seed, (uint32_t)size);
+    const size_t end = start + 1 + random_below(seed, (uint32_t)(size - start));
+    const uint8_t byte = (uint8_t[]){0, 0x7F, 0x80, 0xFF}[random_below(seed, 4)];
+    for (size_t i = start; i < end; i++) {
+        data[i] = byte ? byte : (uint8_t)random_below(seed, 256);
+    }
+}
+
 // A .ulna file's graph has numbers at any offset, and its header must know the file's size.
 static size_t change_saved(uint8_t *data, size_t size, size_t room, uint64_t *seed) {
     ulna_saved_header header;
@@ -36,6 +46,11 @@ static size_t change_saved(uint8_t *data, size_t size, size_t room, uint64_t *se
     memcpy(&header, data, sizeof header);
     header.file_size = size;
     memcpy(data, &header, sizeof header);
+    if (header.data_offset < header.table_offset && header.table_offset < size &&
+        !random_below(seed, 4)) {
+        flood(data + header.data_offset, (size_t)(header.table_offset - header.data_offset), seed);
+        return size;
+    }
     const bool in_graph = header.graph_size < size - sizeof header && random_below(seed, 2);
     const size_t start = in_graph ? sizeof header + random_below(seed, 8) : 0;
     const size_t end = in_graph ? sizeof header + (size_t)header.graph_size : size;

@@ -48,8 +48,9 @@ def keep_compiled():
     """Whatever the other targets run, compiled by the build that will read it."""
     (FOLDER / "ulna").mkdir(parents=True, exist_ok=True)
     settings = {**os.environ, "ULNA_FUZZ_COMPILE_INTO": str(FOLDER / "ulna")}
-    for target in ("tflite", "onnx"):
-        command = [BUILD / f"tests/fuzz/fuzz_{target}", "-runs=0", FOLDER / target]
+    for target, runs in (("tflite", 0), ("onnx", 0), ("graph", 3000)):
+        (FOLDER / target).mkdir(exist_ok=True)
+        command = [BUILD / f"tests/fuzz/fuzz_{target}", f"-runs={runs}", FOLDER / target]
         subprocess.run(command, env=settings, check=True)
 
 

@@ -17,6 +17,23 @@ typedef struct saved_file {
     ulna_saved_entry entries[2];
 } saved_file;
 
+static void compile_and_read(fixture *f, saved_file *file) {
+    expect_ok(f, ulna_compile(f->network, NULL, SAVED, &f->error));
+    FILE *stream = fopen(SAVED, "rb");
+    assert_non_null(stream);
+    file->size = fread(file->bytes, 1, sizeof file->bytes, stream);
+    assert_int_equal(fclose(stream), 0);
+    memcpy(&file->header, file->bytes, sizeof file->header);
+}
+
+static void open_changed(fixture *f, const saved_file *file) {
+    fixture_restart(f);
+    ulna_network_free(f->network);
+    expect_ok(f, ulna_network_read_memory(f->runtime, (ulna_bytes){file->bytes, file->size}, NULL,
+                                          &f->network, &f->error));
+    f->options.backends = NULL;
+}
+
 // Two sums with a constant, which take different kernels.
 static void compile_sums(fixture *f, saved_file *file) {
     static const int8_t ones[COUNT] = {1, 1};
@@ -26,12 +43,7 @@ static void compile_sums(fixture *f, saved_file *file) {
     const ulna_tensor_info *narrow = QUANTIZED(ULNA_INT8, 1, 0, COUNT);
     fixture_output(
         f, binary(f, ULNA_ADD, fixture_input(f, narrow, NULL), fixture_constant(f, narrow, ones)));
-    expect_ok(f, ulna_compile(f->network, NULL, SAVED, &f->error));
-    FILE *stream = fopen(SAVED, "rb");
-    assert_non_null(stream);
-    file->size = fread(file->bytes, 1, sizeof file->bytes, stream);
-    assert_int_equal(fclose(stream), 0);
-    memcpy(&file->header, file->bytes, sizeof file->header);
+    compile_and_read(f, file);
     assert_int_equal(file->header.entry_count, 2);
     memcpy(file->entries, file->bytes + file->header.table_offset, sizeof file->entries);
 }
@@ -39,11 +51,7 @@ static void compile_sums(fixture *f, saved_file *file) {
 static void expect_right_sums(fixture *f, saved_file *file) {
     static const int8_t twos[COUNT] = {2, 2};
     memcpy(file->bytes + file->header.table_offset, file->entries, sizeof file->entries);
-    fixture_restart(f);
-    ulna_network_free(f->network);
-    expect_ok(f, ulna_network_read_memory(f->runtime, (ulna_bytes){file->bytes, file->size}, NULL,
-                                          &f->network, &f->error));
-    f->options.backends = NULL;
+    open_changed(f, file);
     f->feeds[0] = counting_values();
     f->feeds[1] = twos;
     assert_true(((const float *)fixture_run(f, NULL)->data)[COUNT - 1] == 2 * (COUNT - 1));
@@ -66,6 +74,26 @@ static void a_kernel_that_does_not_support_the_layer_is_not_used(void **state) {
     expect_right_sums(*state, &file);
 }
 
+// Three products of 32767 * 32767 pass 2^31, and come out below zero.
+static void sums_of_impossible_weights_wrap_around(void **state) {
+    fixture *f = *state;
+    static saved_file file;
+    static const int16_t packed[] = {101, 102, 103, 104, 105, 106};
+    static const int16_t most[] = {32767, 32767, 32767, 32767, 32767, 32767};
+    const ulna_tensor *x = fixture_input(f, QUANTIZED(ULNA_INT16, 1, 0, 1, 3, 2), NULL);
+    const ulna_tensor *weights = fixture_constant(f, QUANTIZED(ULNA_INT8, 1, 0, 2, 3, 1),
+                                                  ARRAY(int8_t, 101, 103, 105, 102, 104, 106));
+    fixture_output(
+        f, ulna_add_conv(f->network, NULL, x, weights, NULL, &(ulna_conv_desc){.groups = 2}));
+    compile_and_read(f, &file);
+    void *place = memmem(file.bytes, file.size, packed, sizeof packed);
+    assert_non_null(place);
+    memcpy(place, most, sizeof most);
+    open_changed(f, &file);
+    f->feeds[0] = most;
+    assert_int_equal(*(const int16_t *)fixture_run(f, NULL)->data, INT16_MIN);
+}
+
 static void a_fused_layer_cannot_pass_for_one_of_cpus_own(void **state) {
     fixture *f = *state;
     const ulna_tensor *x = counting(f, SHAPE(1, 1, 1, 2));
@@ -82,6 +110,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(constants_that_are_wrongly_called_packed_are_still_there),
         FIXTURE_TEST(a_kernel_that_does_not_support_the_layer_is_not_used),
+        FIXTURE_TEST(sums_of_impossible_weights_wrap_around),
         FIXTURE_TEST(a_fused_layer_cannot_pass_for_one_of_cpus_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

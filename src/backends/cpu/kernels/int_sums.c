@@ -4,10 +4,11 @@
 
 enum { CHUNK = 64 };
 
+// Only the weights of a damaged file can make a sum wrap around.
 static void multiply_words(const int16_t *restrict x, const int16_t *restrict weights,
                            int32_t *restrict sums, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        sums[i] += x[i] * weights[i];
+        sums[i] = (int32_t)((uint32_t)sums[i] + (uint32_t)(x[i] * weights[i]));
     }
 }
 
@@ -42,10 +43,18 @@ static void store_rounded(const cpu_sums *job, size_t first, size_t count, const
     }
 }
 
+// A whole number modulo 2^32. Unlike a cast, this is defined for any value.
+VEC_INLINE int32_t wrap_to_int32(double whole) {
+    const double shifted = whole + 0x1.8p52;
+    uint64_t bits = 0;
+    memcpy(&bits, &shifted, sizeof bits);
+    return (int32_t)bits;
+}
+
 static void finish_sums(const cpu_sums *job) {
     if (job->type == ULNA_INT32) {
         for (size_t i = 0; i < job->count; i++) {
-            ((int32_t *)job->output)[i] = (int32_t)(job->totals[i] + job->sums[i]);
+            ((int32_t *)job->output)[i] = wrap_to_int32(job->totals[i] + job->sums[i]);
         }
     } else if (job->type == ULNA_FLOAT32) {
         float *to = job->output;
