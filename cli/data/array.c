@@ -173,10 +173,11 @@ void array_store(array *values, size_t index, double number) {
     }
 }
 
-// Which of the array's scales an element has.
+// Which of the array's scales an element has. An array whose shape does not suit them gets any one,
+// and is refused when it is fed.
 static size_t scale_index(const array *values, size_t index) {
     const ulna_quantization *quantization = &values->quantization;
-    if (quantization->count <= 1) {
+    if (quantization->count <= 1 || quantization->axis >= values->shape.rank) {
         return 0;
     }
     size_t inner = 1;
@@ -186,11 +187,13 @@ static size_t scale_index(const array *values, size_t index) {
     const size_t length = (size_t)values->shape.dims[quantization->axis];
     const size_t position = index / inner % length;
     const size_t block = (size_t)quantization->block_size;
-    if (block == 0) {
-        return position;
+    size_t which = position;
+    if (block) {
+        const size_t blocks = (length + block - 1) / block;
+        which =
+            (((index / inner / length * blocks) + (position / block)) * inner) + (index % inner);
     }
-    const size_t blocks = (length + block - 1) / block;
-    return (((index / inner / length * blocks) + (position / block)) * inner) + (index % inner);
+    return which < quantization->count ? which : 0;
 }
 
 double array_real(const array *values, size_t index) {

@@ -39,7 +39,8 @@ ulna_status ulna_apply_declared_shape(ulna_value *value, ulna_error *error) {
         ulna_shape_refine(&tensor->shape, value->declared);
         ulna_shape_refine(&tensor->typical_shape, value->declared);
     }
-    return ulna_check_shape(&tensor->shape, error);
+    ULNA_TRY(ulna_check_shape(&tensor->shape, error));
+    return ulna_check_scale_count(&tensor->shape, &tensor->quantization, error);
 }
 
 void ulna_apply_hinted_shape(ulna_value *value) {
@@ -87,14 +88,12 @@ ulna_status ulna_infer_shapes(const ulna_op_def *def, const ulna_op_call *call) 
             call->outputs[i]->quantization = kept[i].quantization;
         }
     }
-    for (size_t i = 0; status == ULNA_OK && i < count; i++) {
+    ULNA_TRY(status);
+    for (size_t i = 0; i < call->output_count; i++) {
         const ulna_tensor *output = call->outputs[i];
-        if (output->quantization.count &&
-            ulna_check_scale_count(&output->shape, &output->quantization, call->error)) {
-            return ULNA_INVALID_MODEL;
-        }
+        ULNA_TRY(ulna_check_scale_count(&output->shape, &output->quantization, call->error));
     }
-    return status;
+    return ULNA_OK;
 }
 
 ulna_status ulna_evaluate(const ulna_layer *layer, const ulna_allocator *allocator,

@@ -37,6 +37,9 @@ ulna_status ulna_check_shape(const ulna_shape *shape, ulna_error *error) {
 ulna_status ulna_check_scale_count(const ulna_shape *shape, const ulna_quantization *quantization,
                                    ulna_error *error) {
     const int32_t axis = quantization->axis;
+    if (!quantization->count) {
+        return ULNA_OK;
+    }
     if (!quantization->scales || quantization->block_size < 0) {
         return ULNA_FAIL(error, ULNA_INVALID_MODEL,
                          "scales are missing or the block size is negative");
@@ -72,9 +75,7 @@ ulna_status ulna_check_quantization(ulna_type type, const ulna_shape *shape,
     if (!ulna_type_is_integer(type)) {
         return ULNA_FAIL(error, ULNA_INVALID_MODEL, "%s cannot be quantised", ulna_type_name(type));
     }
-    if (quantization->count) {
-        ULNA_TRY(ulna_check_scale_count(shape, quantization, error));
-    }
+    ULNA_TRY(ulna_check_scale_count(shape, quantization, error));
     const ulna_range range = ulna_type_range(type);
     for (size_t i = 0; i == 0 || i < quantization->count; i++) {
         // Converters write 0 for a channel of zeros, and block-wise quantisers use either sign.

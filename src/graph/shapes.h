@@ -14,6 +14,7 @@ ulna_status ulna_check_shape(const ulna_shape *shape, ulna_error *error);
 ulna_status ulna_check_quantization(ulna_type type, const ulna_shape *shape,
                                     const ulna_quantization *quantization, ulna_error *error);
 
+// Kernels index scales unchecked, so call this wherever a tensor gets a shape.
 ulna_status ulna_check_scale_count(const ulna_shape *shape, const ulna_quantization *quantization,
                                    ulna_error *error);
 

@@ -1,4 +1,5 @@
 // Inputs and outputs: taking them from the caller, and using the caller's memory where it lies.
+#include "base/errors.h"
 #include "base/sizes.h"
 #include "graph/shapes.h"
 #include "runtime/session.h"
@@ -25,6 +26,9 @@ ulna_status ulna_check_feed(const ulna_tensor *stored, const ulna_shape *given, 
             error, ULNA_INVALID_ARGUMENT,
             "'%s' takes shape %s, not %s; to change that, give its shape when optimising",
             stored->name, ulna_shape_text(&stored->shape).text, ulna_shape_text(&fed.shape).text);
+    }
+    if (ulna_check_scale_count(&fed.shape, &stored->quantization, error) != ULNA_OK) {
+        return ulna_error_within(error, ULNA_INVALID_ARGUMENT, "'%s'", stored->name);
     }
     const size_t wanted = ulna_tensor_bytes(&fed);
     if (data.size < wanted || (data.size > wanted && !may_be_larger) || (wanted && !data.data)) {

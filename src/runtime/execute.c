@@ -22,6 +22,7 @@ ulna_status ulna_size_step_output(ulna_step *step, size_t index, const ulna_shap
         return ULNA_FAIL(error, ULNA_INVALID_DATA, "output %zu comes out as %s, but must be %s",
                          index, ulna_shape_text(shape).text, ulna_shape_text(wanted).text);
     }
+    ULNA_TRY(ulna_check_scale_count(shape, &stored->quantization, error));
     output->tensor.shape = *shape;
     if (!action->is_planned || is_placed) {
         return ULNA_OK;

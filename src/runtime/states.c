@@ -1,5 +1,6 @@
 // Variables that persist between runs. A run's next values go into spare blocks, and all take
 // effect together once it has succeeded.
+#include "graph/shapes.h"
 #include "graph/values.h"
 #include "ops/elements.h"
 #include "runtime/session.h"
@@ -19,6 +20,7 @@ ulna_status ulna_session_reset(ulna_session *session, ulna_error *error) {
         ulna_state *state = &session->states[i];
         ulna_tensor value = *stored->port.tensor;
         value.shape = stored->initial ? stored->initial->shape : value.typical_shape;
+        ULNA_TRY(ulna_check_scale_count(&value.shape, &value.quantization, error));
         const size_t size = ulna_tensor_bytes(&value);
         if (stored->initial) {
             ULNA_TRY(ulna_block_fill(session, &state->next, stored->initial->data, size, error));

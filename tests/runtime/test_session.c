@@ -143,6 +143,32 @@ static void wrong_inputs_are_explained(void **state) {
     assert_int_equal(ulna_session_run(session, NULL), ULNA_INVALID_ARGUMENT);
 }
 
+static void a_shape_must_suit_the_number_of_scales(void **state) {
+    fixture *f = *state;
+    const int8_t ones[] = {1, 1, 1, 1};
+    const ulna_tensor_info info = {
+        ULNA_INT8, ULNA_SHAPE(ULNA_UNKNOWN), {.count = 3, .scales = FLOATS(1, 2, 4)}};
+    const ulna_tensor *x = ulna_add_input(f->network, 0, "x", &info);
+    ulna_add_state(f->network, "kept", &info,
+                   fixture_constant(
+                       f, &(ulna_tensor_info){ULNA_INT8, ULNA_SHAPE(3), info.quantization}, ones));
+    fixture_output(f, ulna_add_convert(f->network, NULL, x, ULNA_FLOAT32, NULL));
+    fixture_optimize(f);
+    expect_error(f, ulna_session_set_input(f->session, 0, ones, 4, SHAPE(4), &f->error),
+                 ULNA_INVALID_ARGUMENT, "'x': it has 3 scales, but shape [4] needs 4");
+    expect_error(f, ulna_session_set_state(f->session, 0, ones, 4, SHAPE(4), &f->error),
+                 ULNA_INVALID_ARGUMENT, "'kept': it has 3 scales");
+    expect_ok(f, ulna_session_set_input(f->session, 0, ones, 3, SHAPE(3), &f->error));
+    expect_ok(f, ulna_session_run(f->session, &f->error));
+    expect_floats(ulna_session_output(f->session, 0), SHAPE(3), FLOATS(1, 2, 4), 0);
+
+    ulna_model *model = NULL;
+    const ulna_model_options longer = {.input_shapes = &(ulna_input_shape){"x", ULNA_SHAPE(4)},
+                                       .input_shape_count = 1};
+    expect_error(f, ulna_optimize(f->network, &longer, &model, &f->error), ULNA_INVALID_MODEL,
+                 "it has 3 scales");
+}
+
 static void build_two_layers(fixture *f) {
     add_device(f);
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 2), NULL);
@@ -337,6 +363,7 @@ int main(void) {
         FIXTURE_TEST(memory_is_reused_by_lifetime),
         FIXTURE_TEST(planning_resumes_where_shapes_depend_on_data),
         FIXTURE_TEST(wrong_inputs_are_explained),
+        FIXTURE_TEST(a_shape_must_suit_the_number_of_scales),
         FIXTURE_TEST(kernels_use_the_callers_own_pointers),
         FIXTURE_TEST(a_copy_comes_with_its_reason),
         FIXTURE_TEST(a_backends_own_handles_need_no_transfer),
