@@ -3,6 +3,7 @@
 #ifndef ULNA_TESTS_STATIC_CMOCKA_H
 #define ULNA_TESTS_STATIC_CMOCKA_H
 
+#include <setjmp.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -43,12 +44,22 @@ struct CMUnitTest {
     void *initial_state;
 };
 
+// It is weak so that all of a program's files share it.
+__attribute__((weak)) jmp_buf end_of_test;
+#define skip() (print_error("skipped\n"), longjmp(end_of_test, 1))
+
+static inline void run_test_body(const struct CMUnitTest *test, void **state) {
+    if (!setjmp(end_of_test)) {
+        test->test_func(state);
+    }
+}
+
 static inline int run_each_test(const struct CMUnitTest *tests, size_t count) {
     for (const struct CMUnitTest *test = tests; test < tests + count; test++) {
         void *state = test->initial_state;
         print_error("%s\n", test->name);
         assert_true(!test->setup_func || test->setup_func(&state) == 0);
-        test->test_func(&state);
+        run_test_body(test, &state);
         assert_true(!test->teardown_func || test->teardown_func(&state) == 0);
     }
     return 0;
