@@ -97,16 +97,8 @@ static const ulna_tensor *zeros(fixture *f, const ulna_shape *shape) {
     return fixture_input(f, &(ulna_tensor_info){ULNA_FLOAT32, *shape}, values);
 }
 
-// Optimises, and runs with every input as zeros.
 static void expect_past_limit(fixture *f, const ulna_tensor *output, const char *part) {
-    fixture_output(f, output);
-    fixture_optimize(f);
-    for (size_t i = 0; i < ulna_model_input_count(f->model); i++) {
-        const size_t size = ulna_tensor_bytes(ulna_model_input(f->model, i)->tensor);
-        expect_ok(f, ulna_session_set_input(f->session, i, f->feeds[i], size, NULL, &f->error));
-    }
-    expect_error(f, ulna_session_run(f->session, &f->error), ULNA_LIMIT_EXCEEDED, part);
-    fixture_restart(f);
+    expect_run_fails(f, output, ULNA_LIMIT_EXCEEDED, part);
 }
 
 static void work_counts_more_than_multiplications(void **state) {

@@ -19,15 +19,19 @@ void expect_moved(fixture *f, const ulna_tensor *y, const ulna_shape *shape,
     fixture_restart(f);
 }
 
-void expect_bad_data(fixture *f, const ulna_tensor *y, const char *part) {
+void expect_run_fails(fixture *f, const ulna_tensor *y, ulna_status status, const char *part) {
     fixture_output(f, y);
     fixture_optimize(f);
     for (size_t i = 0; i < ulna_model_input_count(f->model); i++) {
         const size_t size = ulna_tensor_bytes(ulna_model_input(f->model, i)->tensor);
         expect_ok(f, ulna_session_set_input(f->session, i, f->feeds[i], size, NULL, &f->error));
     }
-    expect_error(f, ulna_session_run(f->session, &f->error), ULNA_INVALID_DATA, part);
+    expect_error(f, ulna_session_run(f->session, &f->error), status, part);
     fixture_restart(f);
+}
+
+void expect_bad_data(fixture *f, const ulna_tensor *y, const char *part) {
+    expect_run_fails(f, y, ULNA_INVALID_DATA, part);
 }
 
 void expect_inferred(fixture *f, const ulna_tensor *y, const char *shape) {

@@ -14,6 +14,7 @@ const ulna_tensor *counting(fixture *f, const ulna_shape *shape);
 
 // Each of these runs the network with `y` as its output, checks the result, and restarts.
 void expect_moved(fixture *f, const ulna_tensor *y, const ulna_shape *shape, const float *expected);
+void expect_run_fails(fixture *f, const ulna_tensor *y, ulna_status status, const char *part);
 void expect_bad_data(fixture *f, const ulna_tensor *y, const char *part);
 
 // What the builder inferred, as ulna_shape_text() writes it.
