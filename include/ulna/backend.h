@@ -92,8 +92,8 @@ typedef struct ulna_step {
     uint64_t joined_inputs; // bit i: input i is already where the output needs it
 } ulna_step;
 
-// Steps to run in order: a partition, or under a time limit, profiling or debugging perhaps only a
-// part of one. Their results are complete when `run` returns.
+// Steps to run in order: a partition, or any part of one, since the host stops and watches runs
+// between calls. Their results are complete when `run` returns.
 typedef struct ulna_run {
     size_t step_count;
     ulna_step *const *steps;

@@ -1,7 +1,8 @@
 // A session: all that changes while a model runs. One thread at a time may use it.
 //
 // The first run with given input shapes makes a plan; a run that finds its plan ready allocates
-// nothing. After a failure the session can run again, and its state is as it was.
+// nothing, except once when the session gives back memory that many runs in a row have not needed.
+// A failed call leaves the state as it was, and the session can run again.
 #ifndef ULNA_SESSION_H
 #define ULNA_SESSION_H
 
@@ -79,11 +80,18 @@ ULNA_API ulna_status ulna_session_set_state(ulna_session *session, size_t index,
 // ---- Time and memory
 
 // Ends the run in progress, or else the next one, with ULNA_CANCELLED. Any thread or a signal
-// handler may call it. It is noticed between partitions and in each turn of a loop.
+// handler may call it. It is noticed between layers: after about 10 ms of them, or 50 ms on a
+// device with memory of its own, or after one that takes longer.
 ULNA_API void ulna_session_cancel(ulna_session *session);
 
+// Has the running thread ask `should_stop` wherever a cancel would be noticed; true ends the run
+// with ULNA_CANCELLED. It must be quick, and may only cancel the session. NULL removes it.
+typedef bool ulna_stop_check(void *user);
+ULNA_API void ulna_session_set_stop_check(ulna_session *session, ulna_stop_check *should_stop,
+                                          void *user);
+
 // A run that takes longer ends with ULNA_TIMED_OUT. 0, the default, is no limit. It is noticed
-// between layers, or between partitions on a device with memory of its own.
+// after any layer, or on a device with memory of its own where a cancel is.
 ULNA_API void ulna_session_set_time_limit(ulna_session *session, uint64_t nanoseconds);
 
 // Frees the plans and the arena, and with them the outputs. Inputs and state stay.

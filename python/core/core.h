@@ -5,6 +5,7 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <stdatomic.h>
 #include <ulna/ulna.h>
 
 // ---- module.c
@@ -59,6 +60,22 @@ PyObject *describe_report(PyObject *module, PyObject *model);
 PyObject *describe_warnings(PyObject *module, PyObject *model);
 PyObject *describe_events(PyObject *module, PyObject *session);
 
+// ---- stopping.c
+
+// What can end a session's run from outside: Session.cancel(), and signals such as Ctrl-C's.
+typedef struct stopper {
+    atomic_bool is_cancelled;
+    bool handles_signals;  // the run is on the main thread
+    uint64_t next_look;    // at signals, in milliseconds; 0 until the run first asks
+    PyThreadState *thread; // while the GIL is released
+} stopper;
+
+// Takes the ident of the thread on which Python runs signal handlers.
+PyObject *set_main_thread(PyObject *module, PyObject *ident);
+
+// Runs the session without the GIL. False with ulna.Error, or with what a signal handler raised.
+bool run_until_stopped(ulna_session *session, stopper *stop);
+
 // ---- sessions.c
 
 // What a session's capsule holds.
@@ -68,6 +85,7 @@ typedef struct runner {
     PyObject *model_capsule; // which keeps the model alive
     PyObject *outputs_class; // a subclass of tuple
     PyObject *recipes;       // a list with one for each output, or None if a run tells its size
+    stopper stop;
 } runner;
 
 runner *runner_of(PyObject *capsule);

@@ -54,6 +54,7 @@ PyObject *list_adding(PyObject *list, PyObject *item) {
 
 static PyMethodDef functions[] = {
     {"use_numpy", use_numpy, METH_VARARGS, NULL},
+    {"set_main_thread", set_main_thread, METH_O, NULL},
     {"load", ANY_FUNCTION(load_model), METH_VARARGS | METH_KEYWORDS, NULL},
     {"ports", describe_ports, METH_O, NULL},
     {"metadata", describe_metadata, METH_O, NULL},

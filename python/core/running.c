@@ -99,24 +99,16 @@ PyObject *run_session(PyObject *module, PyObject *const *arguments, Py_ssize_t c
     if (count != 3 || !PyTuple_Check(arguments[1])) {
         return PyErr_Format(PyExc_TypeError, "run() takes a session, a tuple and a Model");
     }
-    const runner *self = runner_of(arguments[0]);
+    runner *self = runner_of(arguments[0]);
     if (!self) {
         return NULL;
     }
     ulna_session *session = self->session;
     PyObject *inputs = take_inputs(session, self->model, arguments[1], arguments[2]);
     PyObject *outputs = inputs ? bind_outputs(self) : NULL;
-    if (outputs) {
-        ulna_error error;
-        PyThreadState *thread = PyEval_SaveThread();
-        const ulna_status status = ulna_session_run(session, &error);
-        PyEval_RestoreThread(thread);
-        if (status != ULNA_OK) {
-            raise_error(&error);
-        }
-        if (status != ULNA_OK || !collect_outputs(session, outputs)) {
-            Py_CLEAR(outputs);
-        }
+    if (outputs &&
+        !(run_until_stopped(session, &self->stop) && collect_outputs(session, outputs))) {
+        Py_CLEAR(outputs);
     }
     Py_XDECREF(inputs);
     return outputs;

@@ -90,7 +90,7 @@ PyObject *cancel_session(PyObject *module, PyObject *session) {
     if (!session_of(session)) {
         return NULL;
     }
-    ulna_session_cancel(session_of(session));
+    atomic_store(&runner_of(session)->stop.is_cancelled, true);
     return Py_NewRef(Py_None);
 }
 

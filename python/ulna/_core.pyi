@@ -14,6 +14,7 @@ class Error(RuntimeError):
     status: str
 
 def use_numpy(ndarray: type, empty: Callable[..., Any], dtypes: tuple[Any, ...], /) -> None: ...
+def set_main_thread(ident: int | None, /) -> None: ...
 def load(
     *,
     path: bytes | None,

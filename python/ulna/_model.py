@@ -13,6 +13,9 @@ from ulna._arrays import Array, Outputs, arrange, conform_all, outputs_class
 from ulna._records import LayerTime, Port, Report, layer_from, port_from
 from ulna._source import Source
 
+_core.set_main_thread(threading.main_thread().ident)
+os.register_at_fork(after_in_child=lambda: _core.set_main_thread(threading.get_ident()))
+
 
 class Model:
     """An optimised model, from `ulna.load`. Threads may share it, and it can be pickled."""
@@ -144,16 +147,24 @@ class Session:
             return _core.states(self._handle)
 
     def set_state(self, values: Sequence[Any]) -> None:
-        """Takes what `get_state` gives."""
+        """Takes what `get_state` gives. If it fails, no state has changed."""
         arrays = conform_all(values, self.model.states, "states")
         with self._lock:
-            for index, array in enumerate(arrays):
-                _core.set_state(self._handle, index, array)
+            before = _core.states(self._handle)
+            try:
+                self._assign_states(arrays)
+            except BaseException:
+                self._assign_states(before)  # which still have their room in the session
+                raise
+
+    def _assign_states(self, arrays: Sequence[Array]) -> None:
+        for index, array in enumerate(arrays):
+            _core.set_state(self._handle, index, array)
 
     def set_time_limit(self, seconds: float | None) -> None:
         """Makes a run that takes longer fail; None lifts the limit.
 
-        It is noticed between layers, or between partitions on a device with memory of its own.
+        It is noticed between layers.
         """
         if seconds is not None and not seconds > 0:
             raise ValueError(f"a time limit must be above 0, not {seconds}")

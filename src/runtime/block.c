@@ -15,7 +15,20 @@ void ulna_block_release(ulna_session *session, ulna_block *block, size_t memory)
         ulna_release(session->allocator, block->data);
     }
     session->stats.arena_bytes -= block->size;
+    session->demand.wanted -= block->window == session->demand.window ? block->wanted : 0;
     *block = (ulna_block){0};
+}
+
+void ulna_block_note_demand(ulna_session *session, ulna_block *block, size_t size) {
+    ulna_demand *demand = &session->demand;
+    if (block->window != demand->window) {
+        block->window = demand->window;
+        block->wanted = 0;
+    }
+    if (size > block->wanted) {
+        demand->wanted += size - block->wanted;
+        block->wanted = size;
+    }
 }
 
 static ulna_status allocate_on_host(ulna_session *session, ulna_block *block, size_t size,
@@ -48,6 +61,7 @@ static ulna_status allocate_on_device(ulna_session *session, ulna_block *block,
 ulna_status ulna_block_reserve(ulna_session *session, ulna_block *block, size_t memory, size_t size,
                                ulna_error *error) {
     if (block->size >= size && block->size) {
+        ulna_block_note_demand(session, block, size);
         return ULNA_OK;
     }
     // One that grows again and again, like a decoder's cache, should not be made each time.
@@ -59,6 +73,7 @@ ulna_status ulna_block_reserve(ulna_session *session, ulna_block *block, size_t 
     ULNA_TRY(ulna_session_outcome(session, status, error));
     block->size = size;
     session->stats.arena_bytes += size;
+    ulna_block_note_demand(session, block, size);
     return ULNA_OK;
 }
 
@@ -71,16 +86,30 @@ ulna_status ulna_block_fill(ulna_session *session, ulna_block *block, const void
     return ULNA_OK;
 }
 
+ulna_status ulna_block_resize(ulna_session *session, ulna_block *block, size_t held, size_t size,
+                              ulna_error *error) {
+    ulna_block resized = {0};
+    ULNA_TRY(ulna_block_reserve(session, &resized, 0, size, error));
+    ULNA_TRY(ulna_block_fill(session, &resized, block->data, held, error));
+    ulna_block_release(session, block, 0);
+    *block = resized;
+    return ULNA_OK;
+}
+
+void ulna_block_shrink(ulna_session *session, ulna_block *block, size_t held) {
+    if (ulna_max_size(held, ULNA_CACHE_LINE) < block->size / 2) {
+        ulna_error ignored;
+        ulna_block_resize(session, block, held, held, &ignored);
+    }
+}
+
 ulna_status ulna_block_append(ulna_session *session, ulna_block *block, size_t held,
                               ulna_bytes bytes, ulna_error *error) {
     const size_t size = ulna_size_add(held, bytes.size);
     if (size > block->size) {
-        ulna_block larger = {0};
-        ULNA_TRY(ulna_block_reserve(session, &larger, 0, ulna_size_add(size, size / 2), error));
-        ULNA_TRY(ulna_block_fill(session, &larger, block->data, held, error));
-        ulna_block_release(session, block, 0);
-        *block = larger;
+        ULNA_TRY(ulna_block_resize(session, block, held, ulna_size_add(size, size / 2), error));
     }
+    ulna_block_note_demand(session, block, size);
     if (bytes.size) {
         memcpy(block->data + held, bytes.data, bytes.size);
     }

@@ -9,12 +9,24 @@ typedef struct ulna_block {
     void *buffer; // a backend's handle
     char *data;   // if the host can see it
     size_t size;
+    size_t wanted;   // the most that was asked of it...
+    uint64_t window; // in this window of runs; see shrinking.h
 } ulna_block;
 
 // `memory` is an index into the model's kinds of memory; 0 is the host's.
 ulna_status ulna_block_reserve(ulna_session *session, ulna_block *block, size_t memory, size_t size,
                                ulna_error *error);
 void ulna_block_release(ulna_session *session, ulna_block *block, size_t memory);
+
+// Counts `size` bytes of the block as needed. Reserving does so by itself.
+void ulna_block_note_demand(ulna_session *session, ulna_block *block, size_t size);
+
+// Moves the first `held` bytes of a host block into a new one of `size`. A failure changes nothing.
+ulna_status ulna_block_resize(ulna_session *session, ulna_block *block, size_t held, size_t size,
+                              ulna_error *error);
+
+// Cuts a host block down to its first `held` bytes, if that halves it and there is memory to do so.
+void ulna_block_shrink(ulna_session *session, ulna_block *block, size_t held);
 
 // Gives a host block a copy of a tensor's bytes.
 ulna_status ulna_block_fill(ulna_session *session, ulna_block *block, const void *data, size_t size,

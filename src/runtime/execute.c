@@ -1,10 +1,11 @@
-// Running a segment's actions: whole partitions at once, or one by one for those who watch.
+// Running a segment's actions: a slice of a partition at once, or one by one for those who watch.
 #include "base/clock.h"
 #include "base/errors.h"
 #include "graph/infer.h"
 #include "graph/shapes.h"
 #include "model/host.h"
 #include "runtime/session.h"
+#include "runtime/slices.h"
 
 ulna_status ulna_size_step_output(ulna_step *step, size_t index, const ulna_shape *shape,
                                   ulna_error *error) {
@@ -61,7 +62,7 @@ static ulna_status check_sizes(const ulna_action *action, ulna_error *error) {
     return ULNA_OK;
 }
 
-static ulna_status run_partition(ulna_session *session, ulna_run *run, ulna_error *error) {
+static ulna_status run_steps(ulna_session *session, ulna_run *run, ulna_error *error) {
     const ulna_action *last = (const ulna_action *)run->steps[run->step_count - 1];
     const ulna_provider *provider = last->node->assignment->provider;
     pthread_mutex_t *lock = provider->device.one_run_at_a_time ? &provider->registered->lock : NULL;
@@ -114,21 +115,26 @@ static ulna_status run_own(ulna_session *session, const ulna_action *action, uln
     }
 }
 
-static size_t partition_length(const ulna_session *session, ulna_action *const *actions,
-                               size_t count) {
+static bool is_watched(const ulna_session *session, const ulna_provider *provider) {
     const ulna_model *model = session->model;
-    const ulna_provider *provider = actions[0]->node->assignment->provider;
     // Waiting for a device after each layer would cost too much.
     const bool watches_clock = session->time_limit && !provider->device.memory_kind_count;
-    if (watches_clock || model->on_layer_output || model->debug_folder ||
-        (model->profile && !provider->device.times_steps)) {
-        return 1;
-    }
-    size_t length = 1;
-    while (length < count && actions[length]->node->assignment->provider == provider) {
-        length++;
-    }
-    return length;
+    return watches_clock || model->on_layer_output || model->debug_folder ||
+           (model->profile && !provider->device.times_steps);
+}
+
+// Runs the first slice of the `available` actions at `run->steps`, and sets `run->step_count`.
+static ulna_status run_slice(ulna_session *session, ulna_run *run, size_t available,
+                             ulna_error *error) {
+    ulna_action *const *actions = (ulna_action *const *)run->steps;
+    const ulna_provider *provider = actions[0]->node->assignment->provider;
+    const ulna_slice slice =
+        ulna_next_slice(actions, is_watched(session, provider) ? 1 : available);
+    run->step_count = slice.count;
+    const uint64_t start = ulna_nanoseconds();
+    ULNA_TRY(run_steps(session, run, error));
+    ulna_learn_paces(&slice, ulna_nanoseconds() - start);
+    return ULNA_OK;
 }
 
 ulna_status ulna_execute(ulna_frame *frame, const ulna_segment *segment, ulna_error *error) {
@@ -141,10 +147,8 @@ ulna_status ulna_execute(ulna_frame *frame, const ulna_segment *segment, ulna_er
         const uint64_t start = model->profile ? ulna_nanoseconds() : 0;
         ulna_run run = {1, (ulna_step *const *)(actions + done), .failed_step = SIZE_MAX};
         if (action->kind == ULNA_ACTION_BACKEND) {
-            run.step_count =
-                partition_length(session, actions + done, segment->actions.count - done);
             run.timed = model->profile && action->node->assignment->provider->device.times_steps;
-            ULNA_TRY(run_partition(session, &run, error));
+            ULNA_TRY(run_slice(session, &run, segment->actions.count - done, error));
         } else {
             ULNA_TRY(ulna_error_in_layer(error, run_own(session, action, error), &action->layer));
         }

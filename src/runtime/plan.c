@@ -119,9 +119,10 @@ static ulna_status check_work(const ulna_planner *planner, uint64_t work) {
 
 // It comes before a backend plans the layer, since even that may take as long as the layer is
 // large.
-static ulna_status check_limits(const ulna_planner *planner, const ulna_layer *layer) {
+static ulna_status check_limits(const ulna_planner *planner, const ulna_layer *layer,
+                                uint64_t work) {
     const ulna_runtime_options *limits = ulna_runtime_limits(planner->model->runtime);
-    ULNA_TRY(check_work(planner, ulna_layer_work(layer)));
+    ULNA_TRY(check_work(planner, work));
     for (size_t i = 0; i < layer->output_count; i++) {
         const size_t size = ulna_tensor_bytes(layer->outputs[i]);
         if (size > limits->max_session_bytes) {
@@ -146,7 +147,10 @@ static ulna_status plan_step(ulna_planner *planner, ulna_action *action) {
         return ulna_plan_memory(planner, action);
     }
     action->kind = ULNA_ACTION_BACKEND;
-    ULNA_TRY(check_limits(planner, &action->layer));
+    const uint64_t work = ulna_layer_work(&action->layer);
+    action->work = (float)work + 1;
+    action->pace = &planner->frame->session->paces[action->node->assignment->position];
+    ULNA_TRY(check_limits(planner, &action->layer, work));
     if (provider->table->plan) {
         ulna_offer_join(planner, action);
         void *context = planner->frame->session->contexts[provider->index];

@@ -52,6 +52,8 @@ typedef struct ulna_action {
     const ulna_node *node;
     ulna_frame *frame;
     ulna_segment *segment;
+    float work;  // of a backend's step: ulna_layer_work(), and above 0
+    float *pace; // the session's for its layer; see slices.h
     bool is_planned;
     bool sizes_outputs; // so it is the last of its segment
 } ulna_action;

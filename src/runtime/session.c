@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/errors.h"
+#include "runtime/slices.h"
 
 static ulna_status open_contexts(ulna_session *session, ulna_error *error) {
     const ulna_model *model = session->model;
@@ -37,14 +38,19 @@ static ulna_status fill(ulna_session *session, ulna_error *error) {
     session->states = ULNA_NEW(arena, ulna_state, network->states.count);
     session->events = ULNA_NEW(arena, ulna_event, events);
     session->ordered = ULNA_NEW(arena, ulna_event *, events);
+    session->paces = ULNA_NEW(arena, float, model->report.placement_count);
     if (!session->frames || !session->inputs || !session->outputs || !session->states ||
-        !session->events || !session->ordered) {
+        !session->events || !session->ordered || !session->paces) {
         return ulna_session_outcome(session, ulna_out_of_memory(error), error);
     }
     for (size_t i = 0; i < network->inputs.count; i++) {
         session->inputs[i].tensor = *ulna_model_input(model, i)->tensor;
         session->inputs[i].tensor.shape = session->inputs[i].tensor.typical_shape;
     }
+    for (size_t i = 0; i < model->report.placement_count; i++) {
+        session->paces[i] = ULNA_UNKNOWN_PACE;
+    }
+    session->demand.window_length = ULNA_FIRST_WINDOW;
     ULNA_TRY(open_contexts(session, error));
     return ulna_session_reset(session, error);
 }
@@ -117,6 +123,11 @@ void ulna_session_cancel(ulna_session *session) {
     atomic_store(&session->is_cancelled, true);
 }
 
+void ulna_session_set_stop_check(ulna_session *session, ulna_stop_check *should_stop, void *user) {
+    session->should_stop = should_stop;
+    session->stop_user = user;
+}
+
 void ulna_session_set_time_limit(ulna_session *session, uint64_t nanoseconds) {
     session->time_limit = nanoseconds;
 }
@@ -127,11 +138,16 @@ ulna_status ulna_session_outcome(ulna_session *session, ulna_status status, ulna
     return status;
 }
 
-ulna_status ulna_check_interrupt(ulna_session *session, ulna_error *error) {
-    if (atomic_load_explicit(&session->is_cancelled, memory_order_relaxed)) {
-        atomic_store(&session->is_cancelled, false);
+static ulna_status check_cancel(ulna_session *session, ulna_error *error) {
+    if (atomic_load_explicit(&session->is_cancelled, memory_order_relaxed) ||
+        (session->should_stop && session->should_stop(session->stop_user))) {
         return ULNA_FAIL(error, ULNA_CANCELLED, "the run was cancelled");
     }
+    return ULNA_OK;
+}
+
+ulna_status ulna_check_interrupt(ulna_session *session, ulna_error *error) {
+    ULNA_TRY(check_cancel(session, error));
     if (session->time_limit && ulna_nanoseconds() - session->started > session->time_limit) {
         return ULNA_FAIL(error, ULNA_TIMED_OUT, "the run is past its time limit of %g ms",
                          (double)session->time_limit / 1e6);
@@ -147,7 +163,14 @@ static ulna_status run(ulna_session *session, ulna_error *error) {
     ulna_feed_states(session, frame);
     ULNA_TRY(ulna_frame_run(frame, error));
     ULNA_TRY(ulna_deliver_outputs(session, frame, error));
-    return ulna_advance_states(session, frame, error);
+    ULNA_TRY(ulna_stage_states(session, frame, error));
+    // A cancel that came during the last layer belongs to this run, and not to the next.
+    if (check_cancel(session, error) != ULNA_OK) {
+        session->has_outputs = false;
+        return ULNA_CANCELLED;
+    }
+    ulna_advance_states(session, frame);
+    return ULNA_OK;
 }
 
 ulna_status ulna_session_run(ulna_session *session, ulna_error *error) {
@@ -158,9 +181,13 @@ ulna_status ulna_session_run(ulna_session *session, ulna_error *error) {
     for (; session->event_count; session->event_count--) {
         session->ordered[session->event_count - 1]->calls = 0;
     }
+    ulna_shrink_if_due(session);
     ulna_sync_buffers(session, true);
     const ulna_status status = ulna_session_outcome(session, run(session, error), error);
     ulna_sync_buffers(session, false);
+    if (status != ULNA_OK) { // whatever ended the run, a cancel that was meant for it is spent
+        atomic_store(&session->is_cancelled, false);
+    }
     error->status = status;
     return status;
 }

@@ -3,6 +3,7 @@
 #define ULNA_RUNTIME_SESSION_H
 
 #include "runtime/frame.h"
+#include "runtime/shrinking.h"
 
 // Memory of the caller's, as the host and each backend see it.
 struct ulna_buffer {
@@ -46,7 +47,11 @@ struct ulna_session {
     ulna_buffer *buffers;
     bool has_outputs;
     atomic_bool is_cancelled;
+    ulna_stop_check *should_stop;
+    void *stop_user;
     uint64_t time_limit, started;
+    float *paces; // by placement
+    ulna_demand demand;
     ulna_event *events;   // by placement
     ulna_event **ordered; // those of the last run
     size_t event_count;
@@ -57,6 +62,7 @@ struct ulna_session {
 // For a public call that may have allocated: names the limit, if that is why it failed.
 ulna_status ulna_session_outcome(ulna_session *session, ulna_status status, ulna_error *error);
 
+// Fails if the run has been cancelled, or is past its time limit.
 ulna_status ulna_check_interrupt(ulna_session *session, ulna_error *error);
 
 // Checks data that the caller gives for `stored`, an input or state, and works out its shape from
@@ -76,7 +82,8 @@ void ulna_sync_buffers(const ulna_session *session, bool is_start);
 
 // ---- states.c
 void ulna_feed_states(const ulna_session *session, ulna_frame *frame);
-ulna_status ulna_advance_states(ulna_session *session, const ulna_frame *frame, ulna_error *error);
+ulna_status ulna_stage_states(ulna_session *session, const ulna_frame *frame, ulna_error *error);
+void ulna_advance_states(ulna_session *session, const ulna_frame *frame);
 
 // ---- watching.c
 void ulna_record_events(ulna_session *session, const ulna_run *run, uint64_t start);

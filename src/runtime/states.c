@@ -13,26 +13,42 @@ static void take_next(ulna_state *state, const ulna_shape *shape) {
     state->tensor.data = state->now.data;
 }
 
+// With no data.
+static ulna_tensor initial_form(const ulna_boundary *stored) {
+    ulna_tensor value = *stored->port.tensor;
+    value.shape = stored->initial ? stored->initial->shape : value.typical_shape;
+    return value;
+}
+
+// Both blocks get room, so that the second run allocates no more than the first.
+static ulna_status stage_initial(ulna_session *session, ulna_state *state,
+                                 const ulna_boundary *stored, ulna_error *error) {
+    ulna_tensor value = initial_form(stored);
+    ULNA_TRY(ulna_check_scale_count(&value.shape, &value.quantization, error));
+    const size_t size = ulna_tensor_bytes(&value);
+    if (size > state->now.size || !state->now.size) {
+        const size_t held = state->now.size ? ulna_tensor_bytes(&state->tensor) : 0;
+        ULNA_TRY(ulna_block_resize(session, &state->now, held, size, error));
+        state->tensor.data = state->now.data;
+    }
+    if (stored->initial) {
+        return ulna_block_fill(session, &state->next, stored->initial->data, size, error);
+    }
+    ULNA_TRY(ulna_block_reserve(session, &state->next, 0, size, error));
+    value.data = state->next.data;
+    ulna_store_zeros(&value);
+    return ULNA_OK;
+}
+
 ulna_status ulna_session_reset(ulna_session *session, ulna_error *error) {
     const ulna_list *states = &session->model->network->states;
     for (size_t i = 0; i < states->count; i++) {
-        const ulna_boundary *stored = states->items[i];
-        ulna_state *state = &session->states[i];
-        ulna_tensor value = *stored->port.tensor;
-        value.shape = stored->initial ? stored->initial->shape : value.typical_shape;
-        ULNA_TRY(ulna_check_scale_count(&value.shape, &value.quantization, error));
-        const size_t size = ulna_tensor_bytes(&value);
-        if (stored->initial) {
-            ULNA_TRY(ulna_block_fill(session, &state->next, stored->initial->data, size, error));
-        } else {
-            ULNA_TRY(ulna_block_reserve(session, &state->next, 0, size, error));
-            value.data = state->next.data;
-            ulna_store_zeros(&value);
-        }
-        state->tensor = value;
-        take_next(state, &value.shape);
-        // So that the second run allocates no more than the first.
-        ULNA_TRY(ulna_block_reserve(session, &state->next, 0, size, error));
+        ULNA_TRY(stage_initial(session, &session->states[i], states->items[i], error));
+    }
+    for (size_t i = 0; i < states->count; i++) {
+        const ulna_tensor value = initial_form(states->items[i]);
+        session->states[i].tensor = value;
+        take_next(&session->states[i], &value.shape);
     }
     return ULNA_OK;
 }
@@ -63,7 +79,7 @@ void ulna_feed_states(const ulna_session *session, ulna_frame *frame) {
     }
 }
 
-ulna_status ulna_advance_states(ulna_session *session, const ulna_frame *frame, ulna_error *error) {
+ulna_status ulna_stage_states(ulna_session *session, const ulna_frame *frame, ulna_error *error) {
     const ulna_network *network = frame->network;
     const ulna_tensor *const *next = frame->results + network->outputs.count;
     for (size_t i = 0; i < network->states.count; i++) {
@@ -76,10 +92,15 @@ ulna_status ulna_advance_states(ulna_session *session, const ulna_frame *frame, 
                 ulna_block_fill(session, &session->states[i].next, bytes.data, bytes.size, error));
         }
     }
+    return ULNA_OK;
+}
+
+void ulna_advance_states(ulna_session *session, const ulna_frame *frame) {
+    const ulna_network *network = frame->network;
+    const ulna_tensor *const *next = frame->results + network->outputs.count;
     for (size_t i = 0; i < network->states.count; i++) {
         if (next[i] && !ulna_is_dead(next[i])) {
             take_next(&session->states[i], &next[i]->shape);
         }
     }
-    return ULNA_OK;
 }

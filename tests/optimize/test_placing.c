@@ -33,7 +33,7 @@ static void partitions_are_as_large_as_cycles_allow(void **state) {
     expect_result(f);
     assert_string_equal(placed_kinds(f), "neg abs sigmoid sigmoid square add");
     assert_int_equal(ulna_model_report(f->model)->partition_count, 3);
-    assert_int_equal(device.runs, 2);
+    assert_int_equal(placement_of(f, "join")->partition, 2);
     assert_string_equal(placement_of(f, "left gate")->refusals[0]->reason, "not today");
     assert_int_equal(placement_of(f, "left")->edges[0], ULNA_EDGE_DIRECT);
 }

@@ -3,6 +3,7 @@
 import multiprocessing
 import pickle
 import re
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -60,6 +61,43 @@ def test_another_thread_runs_meanwhile_and_can_cancel(endless):
     assert endless.run(3)[0] == -1
 
 
+@pytest.fixture
+def on_signal():
+    """Takes a handler, and sends SIGINT shortly afterwards."""
+    original = signal.getsignal(signal.SIGINT)
+
+    def start(handler):
+        signal.signal(signal.SIGINT, handler)
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+
+    yield start
+    signal.signal(signal.SIGINT, original)
+
+
+def test_ctrl_c_stops_a_run(endless, on_signal):
+    endless.set_time_limit(30)
+    on_signal(signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        endless.run(2**62)
+    assert caught.value.__context__ is None  # and not the time limit's error
+    assert endless.run(3)[0] == -1
+
+
+def test_a_signal_handler_may_cancel(endless, on_signal):
+    endless.set_time_limit(30)
+    on_signal(lambda *_: endless.cancel())
+    with pytest.raises(ulna.Error, match="cancelled"):
+        endless.run(2**62)
+    assert endless.run(3)[0] == -1
+
+
+def test_a_signal_handler_that_returns_lets_the_run_go_on(endless, on_signal):
+    endless.set_time_limit(0.4)
+    on_signal(lambda *_: None)
+    with pytest.raises(ulna.Error, match="time limit"):
+        endless.run(2**62)
+
+
 def test_a_time_limit_ends_a_run_and_the_error_pickles(endless):
     endless.set_time_limit(0.01)
     with pytest.raises(ulna.Error) as caught:
@@ -86,6 +124,14 @@ def test_only_a_session_carries_state():
     session.reset()
     np.testing.assert_array_equal(session.get_state(), initial)
     np.testing.assert_array_equal([model.run(picture), model.run(picture)], [first, first])
+
+
+def test_a_failed_set_state_changes_nothing():
+    session = ulna.load(data.model("mnist_lstm_int8.tflite")).session()
+    before = session.get_state()
+    with pytest.raises(ulna.Error, match="takes shape"):
+        session.set_state([before[0] + 1, before[1][..., :3]])
+    np.testing.assert_array_equal(session.get_state(), before)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

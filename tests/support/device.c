@@ -205,7 +205,9 @@ static ulna_status run_step(const ulna_step *step, ulna_error *error) {
 static ulna_status run(void *session, ulna_run *steps, ulna_error *error) {
     (void)session;
     device.runs++;
-    device.first_input = steps->steps[0]->layer->inputs[0]->data;
+    if (!steps->steps[0]->layer->inputs[0]->producer) {
+        device.first_input = steps->steps[0]->layer->inputs[0]->data;
+    }
     device.last_output = steps->steps[steps->step_count - 1]->layer->outputs[0]->data;
     for (steps->failed_step = 0; steps->failed_step < steps->step_count; steps->failed_step++) {
         if (device.fails_to_run) {
