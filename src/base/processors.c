@@ -8,10 +8,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The two numbers that begin the file; 0 for any that is not there.
-static void read_numbers(const char *folder, const char *name, long long numbers[2]) {
+// A group of the process's, in the hierarchy at `mount`.
+typedef struct cgroup {
+    const char *root;
+    const char *mount; // under /sys/fs/cgroup
+    char *path;
+    bool is_unified; // version 2
+} cgroup;
+
+// The two numbers that begin the group's file; 0 for any that is not there.
+static void read_numbers(const cgroup *group, const char *name, long long numbers[2]) {
     char text[PATH_MAX + 64];
-    (void)snprintf(text, sizeof text, "/sys/fs/cgroup%s/%s", folder, name);
+    (void)snprintf(text, sizeof text, "%s/sys/fs/cgroup/%s%s/%s", group->root, group->mount,
+                   group->path, name);
     numbers[0] = numbers[1] = 0;
     FILE *file = fopen(text, "re");
     if (!file) {
@@ -25,43 +34,80 @@ static void read_numbers(const char *folder, const char *name, long long numbers
     (void)fclose(file);
 }
 
-static size_t within_quota(size_t count, long long quota, long long period) {
-    if (quota <= 0 || period <= 0) {
-        return count;
+// In microseconds. The period is 0 if there is no such group, and the time below 1 without a quota.
+typedef struct cpu_quota {
+    long long time, period;
+} cpu_quota;
+
+static cpu_quota read_quota(const cgroup *group) {
+    long long first[2];
+    long long second[2];
+    if (group->is_unified) {
+        read_numbers(group, "cpu.max", first);
+        return (cpu_quota){first[0], first[1]};
     }
-    return ulna_min_size(count, ulna_divide_up((size_t)quota, (size_t)period));
+    read_numbers(group, "cpu.cfs_quota_us", first);
+    read_numbers(group, "cpu.cfs_period_us", second);
+    return (cpu_quota){first[0], second[0]};
 }
 
-// Version 2: the process's group and each one above it may have a quota.
-static size_t within_unified_quotas(size_t count) {
-    FILE *file = fopen("/proc/self/cgroup", "re");
-    if (!file) {
-        return count;
+// A container of version 1 is told the host's path, but has its own group mounted as the top.
+static char *path_as_mounted(cgroup group) {
+    char *whole = group.path;
+    while (group.path && *group.path && read_quota(&group).period <= 0) {
+        group.path = strchr(group.path + 1, '/');
     }
-    char line[PATH_MAX];
-    while (fgets(line, sizeof line, file)) {
-        if (strncmp(line, "0::", 3) != 0) {
-            continue;
-        }
-        char *group = line + 3;
-        for (char *end = group + strcspn(group, "\n"); end; end = strrchr(group, '/')) {
-            long long limit[2];
-            *end = '\0';
-            read_numbers(group, "cpu.max", limit);
-            count = within_quota(count, limit[0], limit[1]);
+    return group.path ? group.path : whole;
+}
+
+// The group and each one above it may have a quota.
+static size_t within_group(cgroup group, size_t count) {
+    group.path = group.is_unified ? group.path : path_as_mounted(group);
+    for (char *end = strchr(group.path, '\0'); end; end = strrchr(group.path, '/')) {
+        *end = '\0';
+        const cpu_quota quota = read_quota(&group);
+        if (quota.time > 0 && quota.period > 0) {
+            count = ulna_min_size(count, ulna_divide_up((size_t)quota.time, (size_t)quota.period));
         }
     }
-    (void)fclose(file);
     return count;
 }
 
-// Version 1, where a container sees its own group as the root.
-static size_t within_legacy_quota(size_t count) {
-    long long quota[2];
-    long long period[2];
-    read_numbers("/cpu", "cpu.cfs_quota_us", quota);
-    read_numbers("/cpu", "cpu.cfs_period_us", period);
-    return within_quota(count, quota[0], period[0]);
+static bool lists_cpu(const char *controllers) {
+    char list[256];
+    (void)snprintf(list, sizeof list, ",%s,", controllers);
+    return strstr(list, ",cpu,") != NULL;
+}
+
+// A line is "number:controllers:path", and version 2 lists no controllers.
+static size_t within_line(const char *root, char *line, size_t count) {
+    char *rest = line;
+    line[strcspn(line, "\n")] = '\0';
+    strsep(&rest, ":");
+    const char *controllers = strsep(&rest, ":");
+    if (!rest || (*controllers && !lists_cpu(controllers))) {
+        return count;
+    }
+    if (!*controllers) {
+        return within_group((cgroup){root, "", rest, .is_unified = true}, count);
+    }
+    // The folder is named for all its controllers, and most systems link "cpu" to it.
+    const bool is_so_named = read_quota(&(cgroup){root, controllers, (char[]){""}}).period > 0;
+    return within_group((cgroup){root, is_so_named ? controllers : "cpu", rest}, count);
+}
+
+size_t ulna_within_cpu_quotas(const char *root, size_t count) {
+    char line[PATH_MAX];
+    (void)snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
+    FILE *file = fopen(line, "re");
+    if (!file) {
+        return within_group((cgroup){root, "cpu", (char[]){""}}, count);
+    }
+    while (fgets(line, sizeof line, file)) {
+        count = within_line(root, line, count);
+    }
+    (void)fclose(file);
+    return count;
 }
 
 ulna_status ulna_default_thread_count(size_t *count, ulna_error *error) {
@@ -82,6 +128,6 @@ ulna_status ulna_default_thread_count(size_t *count, ulna_error *error) {
     cpu_set_t sets[8]; // room for as many processors as Linux can have
     const int allowed =
         sched_getaffinity(0, sizeof sets, sets) == 0 ? CPU_COUNT_S(sizeof sets, sets) : 1;
-    *count = within_legacy_quota(within_unified_quotas(ulna_min_size(allowed, ULNA_MAX_THREADS)));
+    *count = ulna_within_cpu_quotas("", ulna_min_size(allowed, ULNA_MAX_THREADS));
     return ULNA_OK;
 }

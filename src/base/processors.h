@@ -10,4 +10,8 @@
 // quota. It fails only if the variable is not a count.
 ulna_status ulna_default_thread_count(size_t *count, ulna_error *error);
 
+// `count`, or the fewer processors' worth of time that the process's cgroups allow. `root` is put
+// before /proc and /sys: "" but in tests.
+size_t ulna_within_cpu_quotas(const char *root, size_t count);
+
 #endif
