@@ -1,9 +1,9 @@
-// Pictures, through stb_image and libexif.
+// Pictures, through stb_image.
 #include "data/picture.h"
 
+#include "data/exif.h"
 #include "memory.h"
 
-#include <libexif/exif-data.h>
 #include <limits.h>
 #include <stb_image.h>
 #include <stdlib.h>
@@ -53,19 +53,6 @@ static void feed_skip(void *user, int count) {
 static int feed_is_over(void *user) {
     const feed *source = user;
     return source->position == source->file->size;
-}
-
-static int read_orientation(const file_content *file) {
-    ExifData *exif = exif_data_new_from_data((const uint8_t *)file->bytes, (unsigned)file->size);
-    if (!exif) {
-        return 1;
-    }
-    const ExifEntry *entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-    const int orientation = entry && entry->format == EXIF_FORMAT_SHORT && entry->size >= 2
-                                ? exif_get_short(entry->data, exif_data_get_byte_order(exif))
-                                : 1;
-    exif_data_unref(exif);
-    return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
 static bool is_transposed(const picture *image) {
@@ -127,7 +114,7 @@ ulna_status picture_decode(const file_content *file, int channels, uint64_t max_
                          "cannot decode '%s': it is damaged, cut off or a rare kind of %s (%s)",
                          file->path, picture_format(file), stbi_failure_reason());
     }
-    *image = (picture){width, height, channels, read_orientation(file), false, pixels};
+    *image = (picture){width, height, channels, exif_orientation(file), false, pixels};
     if (is_transposed(image)) {
         image->width = height;
         image->height = width;

@@ -1,6 +1,7 @@
 """Pictures as people save them, held against Pillow's reading of the same file."""
 
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -65,6 +66,39 @@ def test_a_photo_is_turned_upright_and_resized(tmp_path, orientation):
     found, _ = fed(tmp_path, path, shape=(1, 6, 10, 3))
     # The filters differ a little at the edges; a wrong turn is off by over a hundred.
     np.testing.assert_allclose(found, np.int32(expected), atol=6)
+
+
+def png_chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+def raw_profile(block):
+    return b"\nexif\n%8d\n%s\n" % (len(block), block.hex("\n", -36).encode())
+
+
+PNG_EXIF = {
+    "chunk": lambda block: png_chunk(b"eXIf", block[6:]),
+    "marked": lambda block: png_chunk(b"eXIf", block),
+    "text": lambda block: png_chunk(b"tEXt", b"Raw profile type exif\0" + raw_profile(block)),
+    "packed": lambda block: png_chunk(
+        b"zTXt", b"Raw profile type exif\0\0" + zlib.compress(raw_profile(block))
+    ),
+}
+
+
+@pytest.mark.parametrize("form", PNG_EXIF)
+@pytest.mark.parametrize(("orientation", "place"), [(6, 33), (3, -12), (7, -12)])
+def test_a_png_is_turned_upright(tmp_path, form, orientation, place):
+    """The chunk comes after the header, or after the pixels."""
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    path = saved(tmp_path, format="PNG")
+    plain = path.read_bytes()
+    path.write_bytes(plain[:place] + PNG_EXIF[form](exif.tobytes()) + plain[place:])
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(path)))
+    assert not np.array_equal(expected, PIXELS)
+    found, _ = fed(tmp_path, path, shape=(1, *expected.shape))
+    np.testing.assert_array_equal(found, expected)
 
 
 IMAGENET = (PIXELS / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
