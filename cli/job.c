@@ -97,7 +97,6 @@ ulna_status job_start(job *work, ulna_error *error) {
         .exclusion_count = given->exclusions.count,
         .no_simplify = given->no_simplify,
         .cache_folder = given->cache,
-        .debug_folder = given->debug_dir,
         .on_message = print_warning,
     };
     if (given->precision) {

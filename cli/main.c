@@ -1,11 +1,13 @@
 // The ulna command: finds the subcommand, runs it, and turns its outcome into an exit code.
 #include "command.h"
 #include "data/files.h"
+#include "data/output_folders.h"
 #include "memory.h"
 #include "terminal.h"
 
 #include <errno.h>
 #include <locale.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -51,13 +53,24 @@ static ulna_status spare_the_model(const arguments *given, ulna_error *error) {
     return ULNA_OK;
 }
 
+static ulna_status execute_debugging(const command *chosen, job *work, json_t *result,
+                                     ulna_error *error) {
+    char *staging = NULL;
+    ULNA_TRY(debug_folder_begin(work->given->debug_dir, &staging, error));
+    work->options.debug_folder = staging;
+    const ulna_status outcome = chosen->execute(work, result, error);
+    work->options.debug_folder = NULL;
+    return debug_folder_end(work->given->debug_dir, staging, outcome, error);
+}
+
 static ulna_status execute(const command *chosen, const arguments *given, ulna_error *error) {
     ULNA_TRY(spare_the_model(given, error));
     job work = {.given = given};
     json_t *result = json_object();
     ulna_status status = job_start(&work, error);
     if (status == ULNA_OK) {
-        status = chosen->execute(&work, result, error);
+        status = given->debug_dir ? execute_debugging(chosen, &work, result, error)
+                                  : chosen->execute(&work, result, error);
     }
     if (json_object_size(result) > 0 && given->json) {
         (void)json_dumpf(result, stdout,
@@ -106,6 +119,7 @@ static ulna_status dispatch(int count, char **words, ulna_error *error) {
 
 int main(int count, char **words) {
     (void)setlocale(LC_CTYPE, "C.UTF-8");
+    (void)signal(SIGXFSZ, SIG_IGN); // so that a write past `ulimit -f` fails like any other
     json_set_alloc_funcs(allocate, free);
     if (count < 2) {
         print_overview(stderr);

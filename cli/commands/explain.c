@@ -1,7 +1,7 @@
 // ulna explain: where each layer runs and why, what was fused, and what is copied.
 #include "command.h"
-#include "data/files.h"
 #include "data/inputs.h"
+#include "data/writing.h"
 #include "memory.h"
 #include "records.h"
 #include "terminal.h"
@@ -65,10 +65,10 @@ static void write_text(void *stream, const char *text, size_t length) {
 }
 
 static ulna_status write_picture(const ulna_model *model, const char *path, ulna_error *error) {
-    FILE *stream = NULL;
-    ULNA_TRY(file_create(path, &stream, error));
-    ulna_model_draw(model, write_text, stream);
-    return file_close(path, stream, error);
+    draft file;
+    ULNA_TRY(draft_open(path, &file, error));
+    ulna_model_draw(model, write_text, file.stream);
+    return drafts_commit(&file, 1, error);
 }
 
 static ulna_status execute(job *work, json_t *result, ulna_error *error) {

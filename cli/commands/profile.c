@@ -1,7 +1,7 @@
 // ulna profile: the time, share and achieved rate of each layer.
 #include "command.h"
-#include "data/files.h"
 #include "data/inputs.h"
+#include "data/writing.h"
 #include "memory.h"
 #include "records.h"
 #include "terminal.h"
@@ -107,8 +107,8 @@ static json_t *describe_phases(const ulna_report *report) {
 
 // The Chrome trace format: a complete ("X") event for each layer, with times in microseconds.
 static ulna_status write_trace(const ulna_session *session, const char *path, ulna_error *error) {
-    FILE *stream = NULL;
-    ULNA_TRY(file_create(path, &stream, error));
+    draft file;
+    ULNA_TRY(draft_open(path, &file, error));
     json_t *events = json_array();
     const ulna_event *event = NULL;
     for (size_t i = 0; (event = ulna_session_event(session, i)); i++) {
@@ -124,9 +124,9 @@ static ulna_status write_trace(const ulna_session *session, const char *path, ul
                          layer));
     }
     json_t *trace = json_pack("{so}", "traceEvents", events);
-    (void)json_dumpf(trace, stream, JSON_REAL_PRECISION(15));
+    (void)json_dumpf(trace, file.stream, JSON_REAL_PRECISION(15));
     json_decref(trace);
-    return file_close(path, stream, error);
+    return drafts_commit(&file, 1, error);
 }
 
 static ulna_status measure(job *work, profile *samples, json_t *result, ulna_error *error) {

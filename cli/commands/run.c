@@ -2,7 +2,7 @@
 #include "command.h"
 #include "data/inputs.h"
 #include "data/labels.h"
-#include "data/npy.h"
+#include "data/output_folders.h"
 #include "memory.h"
 #include "records.h"
 #include "terminal.h"
@@ -70,7 +70,8 @@ static int by_score(const void *left, const void *right, void *scores) {
 static json_t *top_classes(array *scores, size_t top, const label_file *labels,
                            const char *output) {
     const size_t count = class_count(scores);
-    const char **names = labels_for(labels, count, output);
+    label_list chosen;
+    const char **names = labels_for(labels, count, output, &chosen);
     size_t *order = allocate_list(count, sizeof *order);
     for (size_t i = 0; i < count; i++) {
         order[i] = i;
@@ -86,12 +87,13 @@ static json_t *top_classes(array *scores, size_t top, const label_file *labels,
     }
     free(order);
     free(names);
+    label_list_free(&chosen);
     return classes;
 }
 
 static json_t *describe_outputs(const job *work, const label_file *labels) {
     const size_t top =
-        work->given->top ? (size_t)work->given->top : (labels->count ? DEFAULT_TOP : 0);
+        work->given->top ? (size_t)work->given->top : (work->given->labels ? DEFAULT_TOP : 0);
     json_t *outputs = json_array();
     bool ranked = false;
     const ulna_port *port = NULL;
@@ -112,17 +114,6 @@ static json_t *describe_outputs(const job *work, const label_file *labels) {
     return outputs;
 }
 
-static ulna_status save_outputs(const job *work, const char *folder, ulna_error *error) {
-    ulna_status status = folder_create(folder, error);
-    for (size_t i = 0; i < ulna_model_output_count(work->model) && status == ULNA_OK; i++) {
-        const array values = array_of(ulna_session_output(work->session, i));
-        char *path = format_text("%s/%zu.npy", folder, i);
-        status = npy_write(path, &values, error);
-        free(path);
-    }
-    return status;
-}
-
 static ulna_status run_once(job *work, label_file *labels, json_t *result, ulna_error *error) {
     if (work->given->labels) {
         ULNA_TRY(labels_read(work->given->labels, labels, error));
@@ -131,7 +122,8 @@ static ulna_status run_once(job *work, label_file *labels, json_t *result, ulna_
     ULNA_TRY(inputs_feed(work, MISSING_ARE_ERRORS, error));
     ULNA_TRY(job_run(work, error));
     if (work->given->output) {
-        ULNA_TRY(save_outputs(work, work->given->output, error));
+        ULNA_TRY(outputs_save(work->session, ulna_model_output_count(work->model),
+                              work->given->output, error));
     }
     put(result, "outputs", describe_outputs(work, labels));
     return ULNA_OK;

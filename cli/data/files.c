@@ -1,14 +1,11 @@
-// Reading and writing files.
 #include "data/files.h"
-
-#include "memory.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-static ulna_status fail_to(const char *action, const char *path, ulna_error *error) {
+ulna_status fail_to(const char *action, const char *path, ulna_error *error) {
     return ULNA_FAIL(error, ULNA_IO_ERROR, "cannot %s '%s': %s", action, path, strerror(errno));
 }
 
@@ -66,16 +63,6 @@ bool file_starts_with(const file_content *file, const char *magic) {
     return strncmp(file->bytes, magic, strlen(magic)) == 0;
 }
 
-ulna_status file_create(const char *path, FILE **stream, ulna_error *error) {
-    *stream = fopen(path, "wb");
-    return *stream ? ULNA_OK : fail_to("write", path, error);
-}
-
-ulna_status file_close(const char *path, FILE *stream, ulna_error *error) {
-    const bool failed = ferror(stream);
-    return fclose(stream) != 0 || failed ? fail_to("write", path, error) : ULNA_OK;
-}
-
 bool is_same_file(const char *path, const char *other) {
     struct stat a;
     struct stat b;
@@ -86,17 +73,4 @@ bool is_same_file(const char *path, const char *other) {
 bool folder_exists(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
-}
-
-ulna_status folder_create(const char *path, ulna_error *error) {
-    ulna_status status = ULNA_OK;
-    for (const char *end = path; *end && status == ULNA_OK;) {
-        end = strchrnul(end + 1, '/');
-        char *folder = format_text("%.*s", (int)(end - path), path);
-        if (mkdir(folder, 0777) != 0 && errno != EEXIST) {
-            status = fail_to("make the folder", folder, error);
-        }
-        free(folder);
-    }
-    return status;
 }

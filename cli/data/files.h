@@ -1,4 +1,4 @@
-// Whole files in and out, with messages that say what is wrong with one.
+// Reading whole files, with messages that say what is wrong with one.
 #ifndef CLI_DATA_FILES_H
 #define CLI_DATA_FILES_H
 
@@ -15,16 +15,11 @@ ulna_status file_read(const char *path, size_t limit, file_content *file, ulna_e
 
 bool file_starts_with(const file_content *file, const char *magic);
 
-ulna_status file_create(const char *path, FILE **stream, ulna_error *error);
-
-// Fails if this, or any write before it, did.
-ulna_status file_close(const char *path, FILE *stream, ulna_error *error);
-
 bool is_same_file(const char *path, const char *other);
 
 bool folder_exists(const char *path);
 
-// Makes a folder and its parents, unless they exist.
-ulna_status folder_create(const char *path, ulna_error *error);
+// "cannot <action> '<path>': <what errno says>"
+ulna_status fail_to(const char *action, const char *path, ulna_error *error);
 
 #endif

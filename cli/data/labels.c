@@ -1,106 +1,62 @@
-// Label files: any line ending, a byte-order mark, and lines that start with their class's number.
+// Reads a label file, and fits it to an output's classes.
 #include "data/labels.h"
 
 #include "data/files.h"
+#include "data/label_json.h"
+#include "data/label_lines.h"
 #include "memory.h"
 #include "terminal.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define BLANKS " \t"
-
 enum { MAX_FILE_BYTES = 64 << 20 };
 
-// Ends the line at `*cursor`, moves past it, and returns it without the blanks around it.
-static char *take_line(char **cursor) {
-    char *line = *cursor + strspn(*cursor, BLANKS);
-    char *end = line + strcspn(line, "\r\n");
-    *cursor = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
-    while (end > line && strchr(BLANKS, end[-1])) {
-        end--;
-    }
-    *end = '\0';
-    return line;
-}
-
-// Reads `7 cat`, `7: cat`, `7,cat` and `7. cat`, and the quoted forms of spreadsheets and of Python
-// and JSON dictionaries: `"7","cat"` and `{7: 'cat',`. The name is a new string.
-static bool split_number(const char *line, label *numbered) {
-    line += strspn(line, "{\"");
-    const size_t digits = strspn(line, "0123456789");
-    const size_t gap = strspn(line + digits, BLANKS ":,;.\"'");
-    const bool decimal = gap == 1 && line[digits] == '.';
-    if (digits == 0 || digits > 9 || gap == 0 || decimal) {
-        return false;
-    }
-    const char *name = line + digits + gap;
-    const char *closing = strchr("\"'", name[-1]) ? strrchr(name, name[-1]) : NULL;
-    size_t length = closing ? (size_t)(closing - name) : strlen(name);
-    while (length > 0 && strchr(",;", name[length - 1])) {
-        length--;
-    }
-    *numbered = (label){strtoul(line, NULL, 10), format_text("%.*s", (int)length, name)};
-    return true;
-}
-
-static int by_number(const void *left, const void *right) {
-    const size_t a = ((const label *)left)->number;
-    const size_t b = ((const label *)right)->number;
-    return (a > b) - (a < b);
-}
-
-static void forget_numbers(label_file *labels) {
-    while (labels->numbered_count > 0) {
-        free((void *)labels->numbered[--labels->numbered_count].name);
-    }
-}
-
-static void read_numbers(label_file *labels) {
-    labels->numbered = allocate_list(labels->count, sizeof *labels->numbered);
-    for (size_t i = 0; i < labels->count; i++) {
-        labels->numbered_count +=
-            split_number(labels->lines[i].name, &labels->numbered[labels->numbered_count]);
-    }
-    qsort(labels->numbered, labels->numbered_count, sizeof *labels->numbered, by_number);
-    for (size_t i = 1; i < labels->numbered_count; i++) {
-        if (labels->numbered[i - 1].number == labels->numbered[i].number) {
-            forget_numbers(labels);
+static label_list split_lines(const char *text) {
+    label_list lines = {0};
+    for (size_t number = 0; *text; number++) {
+        const size_t length = strcspn(text, "\r\n");
+        if (strspn(text, LABEL_BLANKS) < length) {
+            label_list_add(&lines, number, text, length);
         }
+        text += length;
+        text += text[0] == '\r' && text[1] == '\n' ? 2 : text[0] != '\0';
     }
+    return lines;
+}
+
+static ulna_status parse(const file_content *file, label_file *labels, ulna_error *error) {
+    static const char byte_order_mark[] = "\xEF\xBB\xBF";
+    if (strlen(file->bytes) != file->size) {
+        return ULNA_FAIL(error, ULNA_INVALID_DATA,
+                         "'%s' is not UTF-8 text (it may be UTF-16); save the labels as UTF-8",
+                         file->path);
+    }
+    const char *text =
+        file->bytes + (file_starts_with(file, byte_order_mark) ? strlen(byte_order_mark) : 0);
+    ULNA_TRY(label_json_read(file->path, text, &labels->given, error));
+    if (labels->given.count) {
+        return ULNA_OK;
+    }
+    labels->lines = split_lines(text);
+    labels->given = labels_by_heading(&labels->lines);
+    return labels->lines.count
+               ? ULNA_OK
+               : ULNA_FAIL(error, ULNA_INVALID_DATA, "'%s' has no labels in it", file->path);
 }
 
 ulna_status labels_read(const char *path, label_file *labels, ulna_error *error) {
-    static const char byte_order_mark[] = "\xEF\xBB\xBF";
     file_content file;
+    *labels = (label_file){0};
     ULNA_TRY(file_read(path, MAX_FILE_BYTES, &file, error));
-    *labels = (label_file){.text = file.bytes};
-    if (strlen(file.bytes) != file.size) {
-        return ULNA_FAIL(error, ULNA_INVALID_DATA,
-                         "'%s' is not UTF-8 text (it may be UTF-16); save the labels as UTF-8",
-                         path);
-    }
-    char *cursor =
-        file.bytes + (file_starts_with(&file, byte_order_mark) ? strlen(byte_order_mark) : 0);
-    for (size_t number = 0; *cursor; number++) {
-        const char *line = take_line(&cursor);
-        if (*line) {
-            labels->lines = grow_list(labels->lines, labels->count, sizeof *labels->lines);
-            labels->lines[labels->count++] = (label){number, line};
-        }
-    }
-    if (labels->count == 0) {
-        return ULNA_FAIL(error, ULNA_INVALID_DATA, "'%s' has no labels in it", path);
-    }
-    read_numbers(labels);
-    return ULNA_OK;
+    const ulna_status status = parse(&file, labels, error);
+    free(file.bytes);
+    return status;
 }
 
 void labels_free(label_file *labels) {
-    forget_numbers(labels);
-    free(labels->lines);
-    free(labels->numbered);
-    free(labels->text);
+    label_list_free(&labels->lines);
+    label_list_free(&labels->given);
 }
 
 // How far ahead of the classes the labels are numbered. ImageNet models come with and without a
@@ -119,36 +75,27 @@ static size_t numbering_offset(const label *entries, size_t count, size_t classe
     }
     if (named != classes) {
         print_note("warning: the file names %zu classes and output '%s' has %zu, so the labels may "
-                   "be wrong: it needs one line for each class, and no heading",
+                   "be wrong: it needs one name for each class",
                    named, output, classes);
     }
     return 0;
 }
 
-// Whether leading numbers are those of classes, or belong to names such as "20 euro". If every
-// class has a numbered line, other lines are headings.
-static bool numbers_are_classes(const label_file *labels, size_t classes) {
-    const size_t count = labels->numbered_count;
-    if (count == classes) {
-        return labels->numbered[count - 1].number <= classes;
-    }
-    return count == labels->count;
-}
-
-const char **labels_for(const label_file *labels, size_t classes, const char *output) {
+const char **labels_for(const label_file *labels, size_t classes, const char *output,
+                        label_list *chosen) {
     const char **names = allocate_list(classes, sizeof *names);
-    if (labels->count == 0) {
-        return names;
+    *chosen = (label_list){0};
+    if (!labels->given.count) {
+        *chosen = labels_by_number(&labels->lines, classes);
+        *chosen = chosen->count ? *chosen : labels_by_place(&labels->lines, classes);
     }
-    const bool numbered = numbers_are_classes(labels, classes);
-    const label *entries = numbered ? labels->numbered : labels->lines;
-    const size_t count = numbered ? labels->numbered_count : labels->count;
-    const bool by_position = !numbered && count == classes; // blank lines are then only spacing
-    const size_t offset = by_position ? 0 : numbering_offset(entries, count, classes, output);
-    for (size_t i = 0; i < count; i++) {
-        const size_t index = by_position ? i : entries[i].number - offset;
+    const label_list *list = labels->given.count ? &labels->given : chosen;
+    const size_t offset =
+        list->count ? numbering_offset(list->items, list->count, classes, output) : 0;
+    for (size_t i = 0; i < list->count; i++) {
+        const size_t index = list->items[i].number - offset;
         if (index < classes) {
-            names[index] = entries[i].name;
+            names[index] = list->items[i].name;
         }
     }
     return names;

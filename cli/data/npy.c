@@ -149,10 +149,8 @@ ulna_status npy_parse(const file_content *file, array *values, ulna_error *error
     return ULNA_OK;
 }
 
-static ulna_status write_plain(const char *path, const array *values, ulna_error *error) {
+static void write_plain(FILE *stream, const array *values) {
     enum { PREFIX_SIZE = MAGIC_SIZE + 4, ALIGNMENT = 64 };
-    FILE *stream = NULL;
-    ULNA_TRY(file_create(path, &stream, error));
     const ulna_shape_label sizes = ulna_shape_text(&values->shape);
     char *header = format_text("{'descr': '%c%s', 'fortran_order': False, 'shape': (%.*s%s), }",
                                HOST_ORDER, type_codes[values->type], (int)strlen(sizes.text) - 2,
@@ -165,12 +163,12 @@ static ulna_status write_plain(const char *path, const array *values, ulna_error
     if (array_bytes(values) > 0) {
         (void)fwrite(values->data, 1, array_bytes(values), stream);
     }
-    return file_close(path, stream, error);
 }
 
-ulna_status npy_write(const char *path, const array *values, ulna_error *error) {
+ulna_status npy_write(FILE *stream, const array *values, ulna_error *error) {
     if (type_codes[values->type]) {
-        return write_plain(path, values, error);
+        write_plain(stream, values);
+        return ULNA_OK;
     }
     const ulna_type bytes = values->type == ULNA_INT4 ? ULNA_INT8 : ULNA_UINT8;
     array wide = {values->type == ULNA_BFLOAT16 ? ULNA_FLOAT32 : bytes, values->shape};
@@ -178,7 +176,7 @@ ulna_status npy_write(const char *path, const array *values, ulna_error *error) 
     for (size_t i = 0, count = array_count(values); i < count; i++) {
         array_store(&wide, i, array_stored(values, i));
     }
-    const ulna_status status = write_plain(path, &wide, error);
+    write_plain(stream, &wide);
     free(wide.data);
-    return status;
+    return ULNA_OK;
 }

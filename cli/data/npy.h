@@ -12,6 +12,7 @@
 ulna_status npy_parse(const file_content *file, array *values, ulna_error *error);
 
 // Types that NumPy lacks are widened: bfloat16 to float32, and 4-bit integers to 8.
-ulna_status npy_write(const char *path, const array *values, ulna_error *error);
+// A write that fails shows in the stream.
+ulna_status npy_write(FILE *stream, const array *values, ulna_error *error);
 
 #endif

@@ -1,0 +1,156 @@
+#include "data/output_folders.h"
+
+#include "data/npy.h"
+#include "data/writing.h"
+#include "memory.h"
+#include "terminal.h"
+
+#include <dirent.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define OUTPUT_NAMES "+([0-9]).npy"
+#define LAYER_NAMES "+([0-9]).+([0-9]).*.npy"
+
+enum { MOST_NAMED = 8 };
+
+typedef struct listing {
+    char **names; // with numbers in order
+    size_t count;
+} listing;
+
+static int by_name(const void *left, const void *right) {
+    return strverscmp(*(char *const *)left, *(char *const *)right);
+}
+
+static listing list_folder(const char *folder, const char *pattern) {
+    listing found = {0};
+    DIR *stream = opendir(folder);
+    if (!stream) {
+        return found;
+    }
+    for (const struct dirent *entry = readdir(stream); entry; entry = readdir(stream)) {
+        if (fnmatch(pattern, entry->d_name, FNM_EXTMATCH) == 0) {
+            found.names = grow_list(found.names, found.count, sizeof *found.names);
+            found.names[found.count++] = format_text("%s", entry->d_name);
+        }
+    }
+    closedir(stream);
+    if (found.names) {
+        qsort(found.names, found.count, sizeof *found.names, by_name);
+    }
+    return found;
+}
+
+static void listing_free(listing *files) {
+    for (size_t i = 0; i < files->count; i++) {
+        free(files->names[i]);
+    }
+    free(files->names);
+}
+
+static void warn_of_others(const char *folder, const char *pattern, const listing *written) {
+    listing all = list_folder(folder, pattern);
+    char *names = format_text("%s", "");
+    size_t others = 0;
+    for (size_t i = 0; i < all.count; i++) {
+        const bool is_new = written->count && bsearch(&all.names[i], written->names, written->count,
+                                                      sizeof *written->names, by_name);
+        if (!is_new && ++others <= MOST_NAMED) {
+            char *longer = format_text("%s%s %s", names, others > 1 ? "," : "", all.names[i]);
+            free(names);
+            names = longer;
+        }
+    }
+    if (others) {
+        print_note("warning: '%s' also holds %zu file%s that this run did not write:%s%s", folder,
+                   others, others > 1 ? "s" : "", names, others > MOST_NAMED ? ", ..." : "");
+    }
+    free(names);
+    listing_free(&all);
+}
+
+static ulna_status write_output(const ulna_tensor *output, const char *path, draft *file,
+                                ulna_error *error) {
+    const array values = array_of(output);
+    ULNA_TRY(draft_open(path, file, error));
+    ULNA_TRY(npy_write(file->stream, &values, error));
+    return draft_close(file, error);
+}
+
+ulna_status outputs_save(const ulna_session *session, size_t count, const char *folder,
+                         ulna_error *error) {
+    draft *files = allocate_list(count, sizeof *files);
+    listing written = {allocate_list(count, sizeof *written.names), count};
+    ulna_status status = folder_create(folder, error);
+    for (size_t i = 0; i < count && status == ULNA_OK; i++) {
+        written.names[i] = format_text("%zu.npy", i);
+        char *path = format_text("%s/%s", folder, written.names[i]);
+        status = write_output(ulna_session_output(session, i), path, &files[i], error);
+        free(path);
+    }
+    if (status == ULNA_OK) {
+        status = drafts_commit(files, count, error);
+    }
+    if (status == ULNA_OK) {
+        warn_of_others(folder, OUTPUT_NAMES, &written);
+    }
+    drafts_discard(files, count);
+    free(files);
+    listing_free(&written);
+    return status;
+}
+
+ulna_status debug_folder_begin(const char *folder, char **staging, ulna_error *error) {
+    ULNA_TRY(folder_create(folder, error));
+    // In plain sight, since after a crash it holds what the user wanted to see.
+    char *name = format_text("%s/unfinished-XXXXXX", folder);
+    *staging = mkdtemp(name);
+    if (*staging) {
+        return ULNA_OK;
+    }
+    const ulna_status status = fail_to("write in", folder, error);
+    free(name);
+    return status;
+}
+
+static ulna_status check_replaceable(const char *folder, const char *name, ulna_error *error) {
+    char *path = format_text("%s/%s", folder, name);
+    struct stat facts;
+    const bool is_other = lstat(path, &facts) == 0 && !S_ISREG(facts.st_mode);
+    free(path);
+    return is_other ? ULNA_FAIL(error, ULNA_IO_ERROR,
+                                "cannot replace '%s/%s': it is not a plain file", folder, name)
+                    : ULNA_OK;
+}
+
+ulna_status debug_folder_end(const char *folder, char *staging, ulna_status outcome,
+                             ulna_error *error) {
+    listing written = list_folder(staging, LAYER_NAMES);
+    ulna_status status = outcome == ULNA_IO_ERROR ? outcome : ULNA_OK;
+    for (size_t i = 0; i < written.count && status == ULNA_OK; i++) {
+        status = check_replaceable(folder, written.names[i], error);
+    }
+    for (size_t i = 0; i < written.count; i++) {
+        char *from = format_text("%s/%s", staging, written.names[i]);
+        char *to = format_text("%s/%s", folder, written.names[i]);
+        if (status == ULNA_OK && rename(from, to) != 0) {
+            status = fail_to("replace", to, error);
+        }
+        if (status != ULNA_OK) {
+            unlink(from);
+        }
+        free(from);
+        free(to);
+    }
+    rmdir(staging);
+    if (status == ULNA_OK && written.count) {
+        warn_of_others(folder, LAYER_NAMES, &written);
+    }
+    listing_free(&written);
+    free(staging);
+    return status == ULNA_OK ? outcome : status;
+}
