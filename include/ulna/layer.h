@@ -149,6 +149,8 @@ struct ulna_layer {
     size_t origin_count;
     const ulna_origin *origins;
     size_t index; // its position in its network, or in the subgraph view that holds it
+    // In a model: taking a denormal number as zero here could make a finite result infinite or NaN.
+    bool keeps_denormals;
 };
 
 // An input that may be left out, at the end of the list or within it.

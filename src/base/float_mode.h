@@ -8,8 +8,9 @@
 
 #include <xmmintrin.h>
 
-// Round to nearest, no traps, and denormal inputs and results taken as zero.
-#define ULNA_KERNEL_FLOAT_MODE 0x9FC0U
+// Both round to nearest and trap nothing. The second takes denormal inputs and results as zero.
+#define ULNA_IEEE_FLOAT_MODE 0x1F80U
+#define ULNA_FLUSHING_FLOAT_MODE 0x9FC0U
 
 static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
     const uint64_t old = _mm_getcsr();
@@ -19,7 +20,8 @@ static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
 
 #elif defined(__aarch64__)
 
-#define ULNA_KERNEL_FLOAT_MODE (1U << 24)
+#define ULNA_IEEE_FLOAT_MODE 0U
+#define ULNA_FLUSHING_FLOAT_MODE (1U << 24)
 
 static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
     uint64_t old = 0;
@@ -29,7 +31,8 @@ static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
 
 #elif defined(__arm__) && defined(__ARM_FP)
 
-#define ULNA_KERNEL_FLOAT_MODE (1U << 24)
+#define ULNA_IEEE_FLOAT_MODE 0U
+#define ULNA_FLUSHING_FLOAT_MODE (1U << 24)
 
 static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
     uint32_t old = 0;
@@ -44,7 +47,8 @@ static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
 
 #include <fenv.h>
 
-#define ULNA_KERNEL_FLOAT_MODE FE_TONEAREST
+#define ULNA_IEEE_FLOAT_MODE FE_TONEAREST
+#define ULNA_FLUSHING_FLOAT_MODE FE_TONEAREST
 
 static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
     const int old = fegetround();

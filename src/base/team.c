@@ -23,6 +23,7 @@ typedef struct member {
     alignas(ULNA_CACHE_LINE) _Atomic uint64_t range;
     ulna_team *team;
     pthread_t thread;
+    uint64_t float_mode; // that its thread is in
     alignas(ULNA_CACHE_LINE) char padding;
 } member;
 
@@ -39,6 +40,7 @@ struct ulna_team {
     // A thread may read these only while it holds a claim.
     alignas(ULNA_CACHE_LINE) ulna_team_work *work;
     const void *job;
+    uint64_t float_mode;
     size_t offset;
     atomic_size_t unfinished;
 
@@ -53,6 +55,13 @@ static bool is_empty(uint64_t range) {
     return (uint32_t)range == range >> 32;
 }
 
+static void follow_float_mode(ulna_team *team, size_t thread) {
+    if (team->members[thread].float_mode != team->float_mode) {
+        team->members[thread].float_mode = team->float_mode;
+        ulna_swap_float_mode(team->float_mode);
+    }
+}
+
 // Does the tasks of one range by halves: its owner from the front, and others from the back.
 static size_t drain(ulna_team *team, size_t thread, size_t owner) {
     _Atomic uint64_t *word = &team->members[owner].range;
@@ -65,6 +74,7 @@ static size_t drain(ulna_team *team, size_t thread, size_t owner) {
         const uint64_t rest = own ? make_range(first + count, end) : make_range(first, end - count);
         if (atomic_compare_exchange_weak(word, &range, rest)) {
             const size_t start = team->offset + (own ? first : end - count);
+            follow_float_mode(team, thread);
             team->work(team->job, thread, start, start + count);
             done += count;
             range = atomic_load(word);
@@ -150,7 +160,8 @@ static void *serve(void *argument) {
     if (team->options.on_thread_start) {
         team->options.on_thread_start(team->options.user, thread);
     }
-    ulna_swap_float_mode(ULNA_KERNEL_FLOAT_MODE);
+    team->members[thread].float_mode = ULNA_FLUSHING_FLOAT_MODE;
+    ulna_swap_float_mode(ULNA_FLUSHING_FLOAT_MODE);
     while (!atomic_load(&team->stopping)) {
         take_part(team, thread);
         wait_until_ready(team, thread);
@@ -209,7 +220,8 @@ void ulna_team_free(ulna_team *team) {
 }
 
 void ulna_team_enter(ulna_team *team) {
-    team->callers_mode = ulna_swap_float_mode(ULNA_KERNEL_FLOAT_MODE);
+    team->float_mode = team->members[0].float_mode = ULNA_FLUSHING_FLOAT_MODE;
+    team->callers_mode = ulna_swap_float_mode(ULNA_FLUSHING_FLOAT_MODE);
     if (team->process && team->process != getpid()) {
         team->process = 0;
     }
@@ -217,6 +229,11 @@ void ulna_team_enter(ulna_team *team) {
 
 void ulna_team_leave(ulna_team *team) {
     ulna_swap_float_mode(team->callers_mode);
+}
+
+void ulna_team_keep_denormals(ulna_team *team, bool keep) {
+    team->float_mode = keep ? ULNA_IEEE_FLOAT_MODE : ULNA_FLUSHING_FLOAT_MODE;
+    follow_float_mode(team, 0);
 }
 
 static void share_round(ulna_team *team, uint64_t count) {

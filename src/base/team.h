@@ -20,9 +20,10 @@ ulna_team *ulna_team_create(const ulna_team_options *options);
 void ulna_team_free(ulna_team *team);
 
 // Between these two, the caller computes as the workers do: it rounds to nearest, traps nothing,
-// and takes denormal numbers as zero.
+// and takes denormal numbers as zero, unless the team has since been told to keep them.
 void ulna_team_enter(ulna_team *team);
 void ulna_team_leave(ulna_team *team);
+void ulna_team_keep_denormals(ulna_team *team, bool keep);
 
 typedef void ulna_team_work(const void *job, size_t thread, size_t first, size_t end);
 

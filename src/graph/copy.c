@@ -82,6 +82,7 @@ static ulna_node *add_like(ulna_network *network, ulna_arena *arena, const ulna_
         return NULL;
     }
     ulna_node *added = network->cursor ? network->cursor->previous : network->last;
+    added->layer.keeps_denormals = layer->keeps_denormals;
     bool is_relabelled = false;
     for (size_t i = 0; !infos && i < layer->output_count; i++) {
         const ulna_tensor *old = layer->outputs[i];

@@ -43,6 +43,11 @@ static void simplify(ulna_optimizer *optimizer) {
     ulna_simplify(optimizer, optimizer->network);
 }
 
+static void place(ulna_optimizer *optimizer) {
+    ulna_mark_denormals(optimizer);
+    ulna_place(optimizer);
+}
+
 static void join_edges(ulna_optimizer *optimizer) {
     ulna_join_edges(optimizer, optimizer->network);
 }
@@ -55,7 +60,7 @@ static const struct {
     {"verify", ulna_verify},
     {"simplify", simplify},
     {"reduce precision", ulna_reduce_precision},
-    {"assign, rewrite and prepare", ulna_place},
+    {"assign, rewrite and prepare", place},
     {"join edges", join_edges},
     {"finish", ulna_finish},
 };

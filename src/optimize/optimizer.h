@@ -51,6 +51,7 @@ void ulna_open_providers(ulna_optimizer *optimizer);
 void ulna_verify(ulna_optimizer *optimizer);
 void ulna_simplify(ulna_optimizer *optimizer, ulna_network *network);
 void ulna_reduce_precision(ulna_optimizer *optimizer);
+void ulna_mark_denormals(ulna_optimizer *optimizer);
 void ulna_place(ulna_optimizer *optimizer);
 void ulna_join_edges(ulna_optimizer *optimizer, ulna_network *network);
 void ulna_finish(ulna_optimizer *optimizer);

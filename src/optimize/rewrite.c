@@ -45,6 +45,7 @@ static void add_fused(const ulna_views *views, const ulna_change *change) {
     ulna_node_set_origins(node, first->origins);
     for (size_t i = 0; i < old->layer_count; i++) {
         ulna_graph_merge_origins(node, ulna_node_of(old->layers[i]));
+        node->layer.keeps_denormals |= old->layers[i]->keeps_denormals;
         assignment->banned |= ulna_node_of(old->layers[i])->assignment->banned;
     }
     assignment->refusals = first->assignment->refusals;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { THREADS, ISA, FAST_MATH, SPIN_US, WINOGRAD };
+enum { THREADS, ISA, FAST_MATH, SPIN_US, WINOGRAD, CACHE_KIB };
 
 static const ulna_option_spec options[] = {
     [THREADS] = {{"threads", ULNA_OPTION_INTEGER, {.integer = 0}},
@@ -24,6 +24,10 @@ static const ulna_option_spec options[] = {
                  .ignored_by_cache = true},
     [WINOGRAD] = {{"winograd", ULNA_OPTION_FLAG, {.flag = true}},
                   "speed up 3x3 convolutions, at the price of some rounding error and memory"},
+    [CACHE_KIB] = {{"cache_kib", ULNA_OPTION_INTEGER, {.integer = 0}},
+                   "the level-2 cache of one core, to pack for another processor; 0 asks this one",
+                   .max = 1 << 20,
+                   .ignored_by_cache = true},
 };
 
 static cpu_isa choose_isa(const char *cap) {
@@ -50,14 +54,15 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
         .host = host,
         .isa = choose_isa(values[ISA].value.text),
         .threads = threads,
-        .cache_size = ulna_cpu_cache_size(),
+        .cache_size = ulna_cpu_cache_size((size_t)values[CACHE_KIB].value.integer << 10),
         .spin_us = (uint32_t)values[SPIN_US].value.integer,
         .fast_math = values[FAST_MATH].value.flag,
         .winograd = values[WINOGRAD].value.flag,
     };
     ulna_cpu_install_kernels(self->isa, &self->kernels);
-    (void)snprintf(device->identity, sizeof device->identity, "%s, packed layout %d",
-                   ulna_cpu_isa_name(self->isa), CPU_PACKED_LAYOUT);
+    (void)snprintf(device->identity, sizeof device->identity,
+                   "%s, %zu KiB of cache, packed layout %d", ulna_cpu_isa_name(self->isa),
+                   self->cache_size >> 10, CPU_PACKED_LAYOUT);
     device->fp16 = cpu_has_float16(self);
     device->times_steps = true;
     device->cheap_prepare = true;

@@ -57,12 +57,12 @@ const char *ulna_cpu_isa_name(cpu_isa isa) {
     return names[isa];
 }
 
-size_t ulna_cpu_cache_size(void) {
+size_t ulna_cpu_cache_size(size_t given) {
     const long least = 256L << 10;
     const long most = 2048L << 10; // a larger one is shared between cores
-    long size = 0;
+    long size = (long)given;
 #ifdef _SC_LEVEL2_CACHE_SIZE
-    size = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    size = given ? size : sysconf(_SC_LEVEL2_CACHE_SIZE);
 #endif
     return (size_t)(size < least ? least : size > most ? most : size);
 }

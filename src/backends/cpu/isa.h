@@ -37,8 +37,8 @@ const char *ulna_cpu_isa_name(cpu_isa isa);
 // The best set that both the processor and the operating system support.
 cpu_isa ulna_cpu_detect_isa(void);
 
-// The bytes of level-2 cache that one core has, or a modest guess.
-size_t ulna_cpu_cache_size(void);
+// The bytes of level-2 cache to count on, in a core that has `given`; if that is 0, in this one.
+size_t ulna_cpu_cache_size(size_t given);
 
 // Fills the tables with the portable kernels, then lets each set up to `isa` replace some.
 void ulna_cpu_install_kernels(cpu_isa isa, cpu_kernels *kernels);

@@ -10,7 +10,7 @@
 #include <ulna/backend.h>
 
 // Raise it whenever the bytes that any kind packs change their meaning.
-#define CPU_PACKED_LAYOUT 1
+#define CPU_PACKED_LAYOUT 2
 
 // The options and kernels of one model. It never changes once it is open.
 typedef struct cpu_model {

@@ -81,6 +81,7 @@ static ulna_status run_step(cpu_session *session, const ulna_step *step, ulna_by
                             ulna_error *error) {
     const planned_step *planned = step->state;
     const cpu_plan *plan = &planned->plan;
+    ulna_team_keep_denormals(session->team, step->layer->keeps_denormals);
     if (planned->kind->begin) {
         ULNA_TRY(planned->kind->begin(step->layer, plan->state, error));
     }

@@ -159,12 +159,22 @@ static void layers_with_the_same_weights_share_their_packed_form(void **state) {
     assert_in_range(ulna_model_report(f->model)->weight_bytes, sizeof weights, 3 * sizeof weights);
 }
 
+static void the_identity_of_packed_weights_has_the_size_of_the_cache(void **state) {
+    fixture *f = *state;
+    char identity[256];
+    const ulna_option option = {"cpu.cache_kib", .value.text = "512"};
+    expect_ok(
+        f, ulna_runtime_probe(f->runtime, "cpu", &option, 1, identity, sizeof identity, &f->error));
+    assert_non_null(strstr(identity, "512 KiB"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(layers_with_the_same_weights_share_their_packed_form),
         FIXTURE_TEST(two_models_keep_their_own_options_and_run_at_once),
         FIXTURE_TEST(winograd_can_be_turned_off_and_runs_allocate_nothing),
         FIXTURE_TEST(a_fused_residual_of_unknown_size_may_broadcast),
+        FIXTURE_TEST(the_identity_of_packed_weights_has_the_size_of_the_cache),
         FIXTURE_TEST(a_product_of_no_depth_gives_its_bias),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

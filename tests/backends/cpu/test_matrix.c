@@ -1,6 +1,8 @@
 // Float32 convolutions and matrix products on `cpu`, with all that is fused into them.
 #include "backends/cpu/harness.h"
 
+#include <math.h>
+
 static const ulna_tensor *floats(trial *t, bool is_constant, ulna_shape shape) {
     const ulna_tensor_info info = {ULNA_FLOAT32, shape};
     return is_constant ? draw_constant(t, &info) : draw_input(t, &info);
@@ -146,6 +148,26 @@ static const ulna_tensor *winograd(trial *t) {
     s.window = draw_window(t, 1, 1);
     t->tolerance = 1e-4F;
     return finished_conv(t, &s);
+}
+
+// No-data markers of any size, alone or in stripes. The clamp hides the outputs that read one, so
+// the others are held to their own size.
+static const ulna_tensor *winograd_with_outliers(trial *t) {
+    static const float markers[] = {-9999, 1e6F, -1e30F, INFINITY, NAN};
+    const int32_t side = t->round % 2 ? draw(t, 6, 8) : draw(t, 17, 26);
+    conv_sizes s = {draw(t, 14, 50), draw(t, 24, 70), 1, side, side, {3, 3}};
+    s.window = draw_window(t, 1, 1);
+    const ulna_tensor *x = draw_image(t, &s);
+    const int32_t count = (int32_t)ulna_tensor_count(x);
+    for (int32_t stripe = 0; stripe < 3; stripe++) {
+        const int32_t first = draw(t, 0, count - 1);
+        const int32_t step = s.channels * (stripe == 1 ? (int32_t)x->shape.dims[2] : 1);
+        for (int32_t at = first; at < count && at <= first + (3 * stripe * step); at += step) {
+            ((float *)t->inputs[0].data)[at] = markers[t->round % 5];
+        }
+    }
+    t->tolerance = 1e-4F;
+    return unary(t, convolve(t, x, &s), (ulna_unary_desc){ULNA_CLAMP, -30, 30});
 }
 
 static const ulna_tensor *one_dimension(trial *t) {
@@ -364,6 +386,7 @@ int main(int argc, char **argv) {
         KERNEL_CASE(fully_connected),
         KERNEL_CASE(batched),
         {"winograd", winograd, 8},
+        {"winograd_with_outliers", winograd_with_outliers, 10},
         {"pipeline", pipeline, 8},
         {"first_layer", first_layer, 12},
         {"sourced", sourced, 8},

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/kernels/vector.h"
 
+#include <math.h>
 #include <stdbool.h>
 
 // The coefficients go from the highest power down.
@@ -20,35 +21,44 @@ VEC_INLINE vf32 vf32_polynomial(vf32 x, const float *coefficients, size_t count)
     vf32_polynomial(x, (const float[]){__VA_ARGS__},                                               \
                     sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
 
-// 2^x for x from -0.5 to 0.5.
-VEC_INLINE vf32 vf32_small_exp2(vf32 fraction, bool coarse) {
-    return coarse ? VF32_POLYNOMIAL(fraction, 0.055008959F, 0.242211375F, 0.69328297F, 1)
-                  : VF32_POLYNOMIAL(fraction, 0.00132647423F, 0.00967151798F, 0.0555073376F,
-                                    0.24022242F, 0.693146978F, 1);
+// 2^x times a constant power of two, for x from -0.5 to 0.5.
+VEC_INLINE vf32 vf32_small_exp2(vf32 fraction, float unit, bool coarse) {
+    return coarse ? VF32_POLYNOMIAL(fraction, 0.055008959F * unit, 0.242211375F * unit,
+                                    0.69328297F * unit, unit)
+                  : VF32_POLYNOMIAL(fraction, 0.00132647423F * unit, 0.00967151798F * unit,
+                                    0.0555073376F * unit, 0.24022242F * unit, 0.693146978F * unit,
+                                    unit);
 }
 
-// 2^x for x from -126 to 127. The relative error is 2e-7, or 1e-4 if `coarse`.
-VEC_INLINE vf32 vf32_exp2(vf32 x, bool coarse) {
+// 2^(x + shift), for sums from -126 to 127. The shift is a constant that costs nothing and rounds
+// nothing. The relative error is 2e-7, or 1e-4 if `coarse`.
+VEC_INLINE vf32 vf32_shifted_exp2(vf32 x, int shift, bool coarse) {
 #if defined(VEC_AVX512)
     const vf32 fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-    return _mm512_scalef_ps(vf32_small_exp2(fraction, coarse), x - fraction);
+    return _mm512_scalef_ps(vf32_small_exp2(fraction, ldexpf(1, shift), coarse), x - fraction);
 #else
-    const vf32 shifter = vf32_splat(0x1.8p23F + 127); // leaves a biased exponent in the low bits
+    // Adding it leaves a biased exponent in the low bits.
+    const vf32 shifter = vf32_splat(0x1.8p23F + (float)(127 + shift));
     const vf32 shifted = x + shifter;
-    return vf32_small_exp2(x - (shifted - shifter), coarse) * (vf32)((vu32)shifted << 23);
+    return vf32_small_exp2(x - (shifted - shifter), 1, coarse) * (vf32)((vu32)shifted << 23);
 #endif
+}
+
+VEC_INLINE vf32 vf32_exp2(vf32 x, bool coarse) {
+    return vf32_shifted_exp2(x, 0, coarse);
 }
 
 #define VEC_LOG2_E 1.44269504F
 
-// 1 / (1 + 2^x), which is 0 from x = 126 on.
+// 1 / (1 + 2^x). Both terms are scaled by 2^-32, so that it goes through the denormal numbers to 0.
 VEC_INLINE vf32 vf32_falling_step(vf32 x, bool coarse) {
-    const vf32 bounded = vf32_min(vf32_splat(127), x);
+    const vf32 bounded = vf32_min(vf32_splat(152), x);
 #if defined(VEC_AVX512) // whose exponential needs no lower bound
-    const vf32 sum = 1.0F + vf32_exp2(bounded, coarse);
-    return coarse ? (vf32)_mm512_rcp14_ps(sum) : vf32_reciprocal(sum);
+    const vf32 sum = 0x1p-32F + vf32_shifted_exp2(bounded, -32, coarse);
+    return 0x1p-32F * (coarse ? (vf32)_mm512_rcp14_ps(sum) : vf32_reciprocal(sum));
 #else
-    return vf32_reciprocal(1.0F + vf32_exp2(vf32_max(vf32_splat(-126), bounded), coarse));
+    return 0x1p-32F /
+           (0x1p-32F + vf32_shifted_exp2(vf32_max(vf32_splat(-94), bounded), -32, coarse));
 #endif
 }
 

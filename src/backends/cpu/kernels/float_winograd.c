@@ -7,6 +7,11 @@
 #define SIDE CPU_WINOGRAD_SIDE
 #define TILE CPU_WINOGRAD_TILE
 #define GROUP (VEC_REGISTERS / 8) // tiles whose sums, for one row of positions, fit in registers
+#define CELLS (SIDE / 2)
+
+// An output's error is about 2^-20 of its tile's norm. So it stays near 1e-4 of its own window's
+// norm if the tile's is at most 2^7 times that, or its sum of squares 2^14 times.
+#define MOST_ENERGY_RATIO 0x1p14F
 
 VEC_INLINE vf32 scaled_sum(float scale, vf32 a, vf32 b) {
     return vf32_fma(vf32_splat(scale), a, b);
@@ -55,14 +60,20 @@ VEC_INLINE void gather_sums(vf32 m[SIDE]) {
     m[3] = scaled_sum(1.0F / 3, odd2, odd1) + m[5];
 }
 
+VEC_INLINE vf32 load_input(const cpu_winograd_input *tile, size_t at, size_t lanes, bool inside) {
+    return inside ? vf32_load_first(tile->image + at, lanes) : (vf32){0};
+}
+
+// `energies` gather the squares of each 2x2 cell of the tile.
 VEC_INLINE void transform_vector(const cpu_winograd_input *tile, size_t channel, size_t lanes,
-                                 unsigned rows, unsigned columns) {
+                                 unsigned rows, unsigned columns, vf32 energies[CELLS][CELLS]) {
     vf32 square[SIDE][SIDE];
     VEC_EACH(y, SIDE) {
         size_t at = tile->corner + (y * tile->row_stride) + channel;
         VEC_EACH(x, SIDE) {
-            const bool inside = (rows >> y & 1) && (columns >> x & 1);
-            square[y][x] = inside ? vf32_load_first(tile->image + at, lanes) : (vf32){0};
+            const vf32 value = load_input(tile, at, lanes, (rows >> y & 1) && (columns >> x & 1));
+            square[y][x] = value;
+            energies[y / 2][x / 2] = vf32_fma(value, value, energies[y / 2][x / 2]);
             at = vec_advance(at, tile->channels);
         }
         spread_inputs(square[y]);
@@ -83,16 +94,115 @@ VEC_INLINE void transform_vector(const cpu_winograd_input *tile, size_t channel,
     }
 }
 
-static void transform_input(const cpu_winograd_input *given) {
+// The transforms mix a tile's inputs, so each output has the rounding error of the largest, even if
+// its window does not hold that. Every window holds one whole cell: that of output i is (i + 1)
+// / 2.
+VEC_INLINE bool has_outlier(const cpu_winograd_input *tile, vf32 energies[CELLS][CELLS]) {
+    float total = 0;
+    float least = INFINITY;
+    VEC_EACH(y, CELLS) {
+        VEC_EACH(x, CELLS) {
+            const float energy = vf32_sum(energies[y][x]);
+            const bool is_used = 2 * y <= tile->height && 2 * x <= tile->width;
+            total += energy;
+            least = is_used && energy < least ? energy : least;
+        }
+    }
+    return !(total < INFINITY && total <= least * MOST_ENERGY_RATIO);
+}
+
+static void copy_inputs(const cpu_winograd_input *tile) {
+    for (size_t position = 0; position < SIDE * SIDE; position++) {
+        const size_t y = position / SIDE;
+        const size_t x = position % SIDE;
+        const size_t at = tile->corner + (y * tile->row_stride) + (x * tile->channels);
+        float *to = tile->to + (position * tile->position_stride);
+        for (size_t c = 0; c < tile->channels; c += VEC_LANES, to += tile->vector_stride) {
+            vf32_store(to, load_input(tile, at + c, tile->channels - c,
+                                      (tile->rows >> y & 1) && (tile->columns >> x & 1)));
+        }
+    }
+}
+
+static bool transform_input(const cpu_winograd_input *given) {
     const cpu_winograd_input tile = *given;
     const unsigned all = (1U << SIDE) - 1;
+    vf32 energies[CELLS][CELLS];
+    VEC_EACH(i, CELLS * CELLS) {
+        energies[i / CELLS][i % CELLS] = (vf32){0};
+    }
     size_t channel = 0;
     for (; (tile.rows & tile.columns) == all && channel + VEC_LANES <= tile.channels;
          channel += VEC_LANES) {
-        transform_vector(&tile, channel, VEC_LANES, all, all);
+        transform_vector(&tile, channel, VEC_LANES, all, all, energies);
     }
     for (; channel < tile.channels; channel += VEC_LANES) {
-        transform_vector(&tile, channel, tile.channels - channel, tile.rows, tile.columns);
+        transform_vector(&tile, channel, tile.channels - channel, tile.rows, tile.columns,
+                         energies);
+    }
+    if (has_outlier(&tile, energies)) {
+        copy_inputs(given);
+        return false;
+    }
+    return true;
+}
+
+// One row of a tile's outputs, from their sums.
+VEC_INLINE void store_row(const cpu_winograd_output *tile, size_t at, size_t lanes, size_t width,
+                          const vf32 sums[TILE], vf32 bias) {
+    const cpu_finish *finish = &tile->finish;
+    VEC_EACH(x, TILE) {
+        if (x < width) {
+            vf32 sum = sums[x] + bias;
+            if (finish->addend) {
+                sum += vf32_load_first(finish->addend + at, lanes);
+            }
+            sum = vf32_clamp(sum, vf32_splat(finish->low), vf32_splat(finish->high));
+            vf32_store_first(tile->out.data + at, sum, lanes);
+        }
+        at = vec_advance(at, tile->out.stride);
+    }
+}
+
+static void activate_rows(const cpu_winograd_output *tile) {
+    for (size_t y = 0; y < tile->height; y++) {
+        cpu_block row = tile->out;
+        row.data += y * tile->row_stride;
+        const cpu_finish finish = cpu_finish_at(&tile->finish, y * tile->row_stride, 0);
+        finish.activate(&row, &finish);
+    }
+}
+
+// Two rows of outputs at a time: 8 sums and a weight.
+static void output_directly(const cpu_winograd_direct *job, const cpu_winograd_output *tile) {
+    const size_t lanes = tile->out.columns;
+    const size_t stride = job->position_stride;
+    for (size_t y = 0; y < tile->height; y += 2) {
+        vf32 sums[2][TILE] = {{{0}}};
+        const float *weights = job->windows;
+        for (size_t c = 0; c < job->channels; c++) {
+            const float *inputs = job->inputs + (y * SIDE * stride) +
+                                  (c / VEC_LANES * job->vector_stride) + (c % VEC_LANES);
+            VEC_ROLLED
+            for (size_t down = 0; down < 3; down++, inputs += SIDE * stride) {
+                VEC_EACH(across, 3) {
+                    VEC_EACH(i, 2 * TILE) {
+                        const size_t position = (i / TILE * SIDE) + (i % TILE) + across;
+                        vf32 *sum = &sums[i / TILE][i % TILE];
+                        *sum = scaled_sum(inputs[position * stride], vf32_load(weights), *sum);
+                    }
+                    weights += VEC_LANES;
+                }
+            }
+        }
+        VEC_EACH(row, 2) {
+            store_row(tile, (y + row) * tile->row_stride, lanes,
+                      y + row < tile->height ? tile->out.rows : 0, sums[row],
+                      vf32_load_first(tile->finish.bias, lanes));
+        }
+    }
+    if (tile->finish.activate) {
+        activate_rows(tile);
     }
 }
 
@@ -115,18 +225,8 @@ VEC_INLINE void output_vector(const cpu_winograd_output *tile, size_t column, si
     const vf32 bias = vf32_load_first(finish->bias + column, lanes);
     VEC_EACH(y, TILE) {
         gather_sums(rows[y]);
-        size_t at = (y * tile->row_stride) + column;
-        VEC_EACH(x, TILE) {
-            if (y < height && x < width) {
-                vf32 sum = rows[y][x] + bias;
-                if (finish->addend) {
-                    sum += vf32_load_first(finish->addend + at, lanes);
-                }
-                sum = vf32_clamp(sum, vf32_splat(finish->low), vf32_splat(finish->high));
-                vf32_store_first(tile->out.data + at, sum, lanes);
-            }
-            at = vec_advance(at, tile->out.stride);
-        }
+        store_row(tile, (y * tile->row_stride) + column, lanes, y < height ? width : 0, rows[y],
+                  bias);
     }
 }
 
@@ -141,11 +241,8 @@ static void transform_output(const cpu_winograd_output *given) {
     for (; column < columns; column += VEC_LANES) {
         output_vector(&tile, column, columns - column, tile.height, tile.out.rows);
     }
-    for (size_t y = 0; given->finish.activate && y < given->height; y++) {
-        cpu_block row = given->out;
-        row.data += y * given->row_stride;
-        const cpu_finish finish = cpu_finish_at(&given->finish, y * given->row_stride, 0);
-        finish.activate(&row, &finish);
+    if (given->finish.activate) {
+        activate_rows(given);
     }
 }
 
@@ -214,6 +311,7 @@ static void multiply_lean(const cpu_winograd_lean *given) {
 }
 
 void CPU_INSTALLER(cpu_kernels *kernels) {
-    kernels->matrix.winograd = (cpu_winograd_kernels){GROUP, transform_input, transform_weights,
-                                                      multiply_lean, transform_output};
+    kernels->matrix.winograd =
+        (cpu_winograd_kernels){GROUP,         transform_input, output_directly, transform_weights,
+                               multiply_lean, transform_output};
 }

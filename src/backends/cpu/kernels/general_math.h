@@ -54,9 +54,13 @@ VEC_INLINE vf32 vf32_exp(vf32 x) {
     return vf32_exp2(rest * VEC_LOG2_E, false) * (vf32)(half << 23) * (vf32)((biased - half) << 23);
 }
 
-// 2^x for x up to 0. It is exactly 0 from -127 down, so a masked element has no weight.
+// 2^x for x up to 0, through the denormal numbers to 0, so a masked element has no weight.
 VEC_INLINE vf32 vf32_softmax_weight(vf32 x) {
-    return vf32_exp2(vf32_max(vf32_splat(-127), x), false);
+#if defined(VEC_AVX512)
+    return vf32_exp2(x, false);
+#else
+    return vf32_shifted_exp2(vf32_max(vf32_splat(-159), x), 32, false) * 0x1p-32F;
+#endif
 }
 
 VEC_INLINE vf32 vf32_expm1(vf32 x) {
@@ -73,13 +77,16 @@ VEC_INLINE vf32 vf32_log1p(vf32 x) {
 }
 
 VEC_INLINE vf32 vf32_log(vf32 x) {
+    const vf32 least_normal = vf32_splat(0x1p-126F);
+    const vf32 normal = x * vf32_if_less(x, least_normal, vf32_splat(0x1p24F), vf32_splat(1));
     const vi32 exponent =
-        ((vi32)vf32_abs(x) - 0x3F3504F3) >> 23; // the mantissa starts at sqrt(1/2)
-    const vf32 mantissa = (vf32)((vu32)x - ((vu32)exponent << 23));
-    const vf32 whole = vi32_to_float(exponent);
+        ((vi32)vf32_abs(normal) - 0x3F3504F3) >> 23; // the mantissa starts at sqrt(1/2)
+    const vf32 mantissa = (vf32)((vu32)normal - ((vu32)exponent << 23));
+    const vf32 whole =
+        vi32_to_float(exponent) - vf32_if_less(x, least_normal, vf32_splat(24), (vf32){0});
     vf32 y = (whole * VEC_LN2_HIGH) + (vf32_log1p(mantissa - 1.0F) + (whole * VEC_LN2_LOW));
     y = vf32_if_less(x, vf32_splat(INFINITY), y, x);
-    y = vf32_if_less(x, vf32_splat(0x1p-126F), vf32_splat(-INFINITY), y);
+    y = vf32_if_less(vf32_abs(normal), least_normal, vf32_splat(-INFINITY), y);
     return vf32_if_less(x, (vf32){0}, vf32_splat(NAN), y);
 }
 

@@ -112,6 +112,7 @@ typedef struct cpu_winograd_input {
     size_t corner; // the offset of its first input, which wraps around if that is in the padding
     size_t channels, row_stride;
     unsigned rows, columns; // a bit for each that is in the image
+    size_t height, width;   // of its outputs
     float *to;
     size_t position_stride, vector_stride;
 } cpu_winograd_input;
@@ -135,9 +136,18 @@ typedef struct cpu_winograd_output {
     cpu_finish finish;
 } cpu_winograd_output;
 
+// A tile that `input` has left as it is, times the windows of one vector of outputs.
+typedef struct cpu_winograd_direct {
+    const float *inputs;
+    size_t channels, position_stride, vector_stride;
+    const float *windows; // [channel][tap][lane]
+} cpu_winograd_direct;
+
 typedef struct cpu_winograd_kernels {
     size_t group; // tiles for `multiply_lean`
-    void (*input)(const cpu_winograd_input *tile);
+    // False if the tile has an outlier. Its inputs are then only copied, for `output_directly`.
+    bool (*input)(const cpu_winograd_input *tile);
+    void (*output_directly)(const cpu_winograd_direct *job, const cpu_winograd_output *tile);
     // From [channel][tap][lane] to [position][channel][stride].
     void (*weights)(const float *windows, size_t depth, float *to, size_t stride);
     void (*multiply_lean)(const cpu_winograd_lean *job);

@@ -54,7 +54,8 @@ cpu_panels ulna_cpu_winograd_panels(const cpu_model *model, const cpu_geometry *
 
 static size_t count_stored(const cpu_model *model, const ulna_layer *head) {
     const cpu_geometry geometry = ulna_cpu_geometry(head);
-    return ulna_cpu_winograd_panels(model, &geometry, false).floats;
+    return ulna_size_add(ulna_cpu_winograd_panels(model, &geometry, false).floats,
+                         ulna_cpu_winograd_panels(model, &geometry, true).floats);
 }
 
 static size_t count_lean(const cpu_model *model, const ulna_layer *head) {
@@ -87,21 +88,18 @@ static ulna_status pack_lean(const cpu_model *model, const ulna_layer *head, con
 static ulna_status pack_stored(const cpu_model *model, const ulna_layer *head, const float *weights,
                                float *to, ulna_error *error) {
     const cpu_matrix_kernels *kernels = &model->kernels.matrix;
-    const ulna_allocator *allocator = &model->host->allocator;
     const cpu_geometry g = ulna_cpu_geometry(head);
     const cpu_panels panels = ulna_cpu_winograd_panels(model, &g, false);
-    float *windows = ulna_allocate_zeroed(allocator, 9 * g.channels, kernels->lanes * sizeof *to);
-    if (!windows) {
-        return ulna_out_of_memory(error);
-    }
+    const size_t window_depth = ulna_cpu_winograd_panels(model, &g, true).depth;
+    float *windows = to + panels.floats;
+    ULNA_TRY(pack_lean(model, head, weights, windows, error));
     for (size_t column = 0; column < g.outputs; column += kernels->lanes) {
         const size_t first = column - (column % panels.width); // of its panel
         const size_t width = ulna_min_size(panels.width, g.outputs - first);
-        pack_windows(kernels, &g, weights, column, windows);
-        kernels->winograd.weights(windows, g.channels, to + (first * panels.depth) + column - first,
+        kernels->winograd.weights(windows + (column * window_depth), g.channels,
+                                  to + (first * panels.depth) + column - first,
                                   ulna_round_up(width, kernels->lanes));
     }
-    ulna_release(allocator, windows);
     return ULNA_OK;
 }
 

@@ -3,7 +3,8 @@
 // sums are transformed back. There are two kinds:
 //
 // - "winograd" stores transformed weights, as [panel][position][channel][width]. They are four
-//   times as large, which pays if each serves many tiles.
+//   times as large, which pays if each serves many tiles. The windows follow, for tiles with an
+//   outlier, which are computed directly.
 // - "winograd_lean" stores the windows, as [vector of outputs][channel][tap][lane], and transforms
 //   them as it multiplies. It is for small images, where reading weights is what takes the time.
 #ifndef ULNA_CPU_MATRIX_WINOGRAD_H

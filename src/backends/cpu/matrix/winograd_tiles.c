@@ -75,7 +75,7 @@ ulna_status ulna_cpu_plan_winograd(const cpu_model *model, ulna_step *step, cpu_
 
     cpu_plan_pitch(&self->unit, step);
     ulna_cpu_plan_output(&self->unit, true, step, plan);
-    plan->thread_scratch = (self->inputs.floats + self->sums.floats) * sizeof(float);
+    plan->thread_scratch = ((self->inputs.floats + self->sums.floats) * sizeof(float)) + tiles;
     plan->phases[0] = (cpu_phase){ulna_divide_up(self->tiles, tiles) * self->panels.count,
                                   ulna_size_mul(self->tiles * 18, depth * g.outputs / lanes)};
     return ULNA_OK;
@@ -105,6 +105,12 @@ static size_t offset_in(const layout *in, uint32_t group, uint32_t tile) {
     return (tile / group * in->group_stride) + (tile % group * in->tile_stride);
 }
 
+// For each tile of the block, after the inputs and the sums.
+static bool *transformed_flags(const cpu_tasks *tasks) {
+    const winograd_step *self = tasks->state;
+    return (bool *)((float *)tasks->thread_scratch + self->inputs.floats + self->sums.floats);
+}
+
 static void transform_inputs(const cpu_tasks *tasks, size_t first, size_t count) {
     const winograd_step *self = tasks->state;
     const cpu_geometry *g = &self->geometry;
@@ -120,7 +126,9 @@ static void transform_inputs(const cpu_tasks *tasks, size_t first, size_t count)
         tile.rows = cpu_inputs_inside(&g->y, p.y, SIDE);
         tile.columns = cpu_inputs_inside(&g->x, p.x, SIDE);
         tile.to = (float *)tasks->thread_scratch + offset_in(&self->inputs, self->group, i);
-        tasks->model->kernels.matrix.winograd.input(&tile);
+        tile.height = g->y.output - p.y;
+        tile.width = g->x.output - p.x;
+        transformed_flags(tasks)[i] = tasks->model->kernels.matrix.winograd.input(&tile);
     }
 }
 
@@ -169,6 +177,25 @@ static void multiply_lean(const cpu_tasks *tasks, const float *panel, size_t cou
     }
 }
 
+static void convolve_directly(const cpu_tasks *tasks, size_t index, size_t column,
+                              const cpu_winograd_output *tile) {
+    const winograd_step *self = tasks->state;
+    const cpu_panels windows = ulna_cpu_winograd_panels(tasks->model, &self->geometry, true);
+    const float *weights = ulna_cpu_packed_weights(&self->unit, tasks->packed) +
+                           (self->is_lean ? 0 : self->panels.floats);
+    for (size_t done = 0; done < tile->out.columns; done += windows.width) {
+        const cpu_winograd_direct job = {
+            (const float *)tasks->thread_scratch + offset_in(&self->inputs, self->group, index),
+            self->geometry.channels, self->inputs.position_stride, self->inputs.vector_stride,
+            weights + ((column + done) * windows.depth)};
+        cpu_winograd_output part = *tile;
+        part.out.data += done;
+        part.out.columns = ulna_min_size(windows.width, tile->out.columns - done);
+        part.finish = cpu_finish_at(&tile->finish, done, done);
+        tasks->model->kernels.matrix.winograd.output_directly(&job, &part);
+    }
+}
+
 static void transform_outputs(const cpu_tasks *tasks, size_t first, size_t count, size_t column,
                               const cpu_output *output) {
     const winograd_step *self = tasks->state;
@@ -186,7 +213,11 @@ static void transform_outputs(const cpu_tasks *tasks, size_t first, size_t count
             ulna_min_size(TILE, g->y.output - p.y),
             g->x.output * output->pitch,
             cpu_finish_at(&output->finish, offset, column)};
-        tasks->model->kernels.matrix.winograd.output(&tile);
+        if (transformed_flags(tasks)[i]) {
+            tasks->model->kernels.matrix.winograd.output(&tile);
+        } else {
+            convolve_directly(tasks, i, column, &tile);
+        }
     }
 }
 
