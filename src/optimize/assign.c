@@ -6,6 +6,7 @@
 
 #include <string.h>
 #include <strings.h>
+#include <ulna/ops/attention.h>
 #include <ulna/ops/custom.h>
 
 ulna_assignment *ulna_assignment_of(ulna_optimizer *optimizer, ulna_node *node) {
@@ -56,11 +57,24 @@ static bool is_static(const ulna_node *node) {
     return known;
 }
 
+// The minor version of the backend interface that has all that the layer uses.
+static uint32_t minor_version_of(const ulna_layer *layer) {
+    uint32_t minor =
+        layer->op == ULNA_OP_ATTENTION && ((const ulna_attention_desc *)layer->desc)->broadcasts;
+    for (size_t i = 0; !minor && layer->body && i < layer->body->layer_count; i++) {
+        minor = minor_version_of(layer->body->layers[i]);
+    }
+    return minor;
+}
+
 static const char *host_objection(ulna_optimizer *optimizer, const ulna_provider *provider,
                                   const ulna_node *node) {
     const ulna_layer *layer = &node->layer;
     if (is_excluded(optimizer, provider, layer)) {
         return "it was excluded";
+    }
+    if (provider->table->minor < minor_version_of(layer)) {
+        return "the layer uses an attribute that is newer than this backend";
     }
     if (provider->device.static_shapes && !is_static(node)) {
         return "it needs static shapes; fix the inputs' shapes when optimising";

@@ -26,6 +26,21 @@ static bool try_rules(ulna_rule *const *rules, ulna_network *network, ulna_node 
     return false;
 }
 
+// An older plug-in is left the layers that it knows.
+static bool all_backends_know(const ulna_model *model, uint32_t minor) {
+    bool know = true;
+    for (size_t i = 0; i < model->provider_count; i++) {
+        know = know && model->providers[i]->table->minor >= minor;
+    }
+    return know;
+}
+
+static bool rewrite(const ulna_optimizer *optimizer, ulna_network *network, ulna_node *node) {
+    return try_rules(ulna_transpose_rules, network, node) ||
+           try_rules(ulna_arithmetic_rules, network, node) ||
+           (all_backends_know(optimizer->model, 1) && try_rules(ulna_minor_1_rules, network, node));
+}
+
 static bool visit(ulna_optimizer *optimizer, ulna_node *node, stage now) {
     ulna_network *network = node->network;
     ulna_graph_erase_unread(node);
@@ -47,8 +62,7 @@ static bool visit(ulna_optimizer *optimizer, ulna_node *node, stage now) {
         return false;
     }
     return try_rules(ulna_arranging_rules, network, node) ||
-           (now != ARRANGING && (try_rules(ulna_transpose_rules, network, node) ||
-                                 try_rules(ulna_arithmetic_rules, network, node)));
+           (now != ARRANGING && rewrite(optimizer, network, node));
 }
 
 // After a change at `node`: the first layer that this round has not seen.

@@ -62,6 +62,26 @@ static void packed_query_heads_share_key_heads(void **state) {
                   1e-6F);
 }
 
+// One query and one key serve all: the batch is the values', and the mask has the rows and columns.
+static void sizes_of_one_stretch_only_if_asked(void **state) {
+    fixture *f = *state;
+    for (int32_t broadcasts = 1; broadcasts >= 0; broadcasts--) {
+        const ulna_tensor *one = fixture_input(f, INFO(ULNA_FLOAT32, 1, 1, 1, 1), FLOATS(1));
+        const ulna_tensor *v = fixture_input(f, INFO(ULNA_FLOAT32, 2, 1, 2, 1), FLOATS(0, 6, 3, 9));
+        const ulna_tensor *mask =
+            fixture_constant(f, INFO(ULNA_FLOAT32, 2, 2), FLOATS(0, 0, 0, logf(2)));
+        const ulna_tensor *y = ulna_add_attention(f->network, NULL, one, one, v, mask, NULL,
+                                                  &(ulna_attention_desc){.broadcasts = broadcasts});
+        if (broadcasts) {
+            expect_floats(fixture_run(f, y), SHAPE(2, 1, 2, 1), FLOATS(3, 4, 6, 7), 1e-6F);
+            fixture_restart(f);
+        } else {
+            expect_error(f, ulna_network_status(f->network, &f->error), ULNA_INVALID_MODEL,
+                         "their batches differ");
+        }
+    }
+}
+
 static void rotation_pairs_halves_or_neighbours(void **state) {
     fixture *f = *state;
     const float expected[2][5] = {{-3, -2, 1, -4, 5}, {-2, 1, -3, -4, 5}};
@@ -111,6 +131,7 @@ int main(void) {
         FIXTURE_TEST(masks_add_or_hide),
         FIXTURE_TEST(the_offset_moves_the_causal_edge),
         FIXTURE_TEST(packed_query_heads_share_key_heads),
+        FIXTURE_TEST(sizes_of_one_stretch_only_if_asked),
         FIXTURE_TEST(rotation_pairs_halves_or_neighbours),
         FIXTURE_TEST(positions_pick_rows_and_are_checked),
         FIXTURE_TEST(refuses_heads_and_masks_that_do_not_fit),

@@ -13,6 +13,7 @@ typedef struct ulna_attention_desc {
     float scale;             // 0 means 1 / sqrt(depth)
     float softcap;           // unless 0, scores become softcap * tanh(score / softcap)
     bool causal;             // query i sees key j only if j <= i + offset
+    int32_t broadcasts;      // unless 0, sizes of 1 stretch; see below. Since backend version 1.1
 } ulna_attention_desc;
 
 // softmax(softcap(scale * queries . keys) + mask) . values. Each of the three may be packed or not,
@@ -22,6 +23,10 @@ typedef struct ulna_attention_desc {
 // `mask` broadcasts to [batch, query heads, queries, keys]. A bool one hides keys where it is
 // false. `offset`, for causal attention, is the number of keys before the first query: one integer,
 // or one for each batch. Either may be NULL.
+//
+// With `broadcasts`, the four inputs combine as they would in MatMul and Add: a batch, a number of
+// heads, or a number of queries or keys that is 1 stretches to that of the others, the mask
+// included. Heads are then not grouped, and those of packed queries do not stretch.
 static inline const ulna_tensor *
 ulna_add_attention(ulna_network *network, const char *name, const ulna_tensor *queries,
                    const ulna_tensor *keys, const ulna_tensor *values, const ulna_tensor *mask,

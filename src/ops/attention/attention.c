@@ -15,6 +15,7 @@ static const ulna_field fields[] = {
     {ULNA_FIELD(ulna_attention_desc, scale, FLOAT)},
     {ULNA_FIELD(ulna_attention_desc, softcap, FLOAT)},
     {ULNA_FIELD(ulna_attention_desc, causal, BOOL)},
+    {ULNA_FIELD(ulna_attention_desc, broadcasts, INT32)},
     {0},
 };
 
@@ -23,6 +24,32 @@ typedef struct sizes {
     ulna_shape scores;
 } sizes;
 
+// The size that two broadcast to, if they do.
+static int64_t stretched(int64_t a, int64_t b) {
+    return a == 1 || (a < 0 && b != 1) ? b : a;
+}
+
+static bool stretches_to(int64_t size, int64_t whole) {
+    return size == 1 || ulna_dims_agree(size, whole);
+}
+
+// Of a mask that may be NULL, as if it had all four axes.
+static int64_t mask_dim(const ulna_tensor *mask, int32_t axis) {
+    const bool has_axis = mask && (mask->shape.rank < 0 || mask->shape.rank >= 4 - axis);
+    return has_axis ? ulna_dim(mask, axis - 4) : 1;
+}
+
+static void stretch_output(sizes *s, const ulna_tensor *mask) {
+    ulna_heads *output = &s->output;
+    output->batch = stretched(stretched(output->batch, mask_dim(mask, 0)),
+                              stretched(s->keys.batch, s->values.batch));
+    if (!output->packed) {
+        output->heads = stretched(stretched(output->heads, mask_dim(mask, 1)),
+                                  stretched(s->keys.heads, s->values.heads));
+    }
+    output->length = stretched(output->length, mask_dim(mask, 2));
+}
+
 static sizes sizes_of(const ulna_op_call *call) {
     const ulna_attention_desc *desc = call->desc;
     sizes s = {ulna_heads_of(call->inputs[QUERIES], desc->query_heads),
@@ -30,25 +57,51 @@ static sizes sizes_of(const ulna_op_call *call) {
                ulna_heads_of(call->inputs[VALUES], desc->key_value_heads)};
     s.output = s.queries;
     s.output.depth = s.values.depth;
-    s.scores =
-        (ulna_shape)ULNA_SHAPE(s.queries.batch, s.queries.heads, s.queries.length, s.keys.length);
+    if (desc->broadcasts) {
+        stretch_output(&s, call->inputs[MASK]);
+    }
+    const int64_t keys = desc->broadcasts ? s.values.length : s.keys.length;
+    s.scores = (ulna_shape)ULNA_SHAPE(s.output.batch, s.output.heads, s.output.length, keys);
     return s;
 }
 
-static ulna_status check_sizes(const ulna_op_call *call, const sizes *s) {
-    const char *fault = NULL;
+// These two give NULL if the sizes fit.
+static const char *fault_in_matching(const sizes *s) {
     if (!ulna_dims_agree(s->queries.batch, s->keys.batch) ||
         !ulna_dims_agree(s->queries.batch, s->values.batch)) {
-        fault = "their batches differ";
-    } else if (!ulna_dims_agree(s->queries.depth, s->keys.depth)) {
+        return "their batches differ";
+    }
+    if (!ulna_dims_agree(s->keys.heads, s->values.heads) ||
+        !ulna_dims_agree(s->keys.length, s->values.length)) {
+        return "keys and values differ in heads or length";
+    }
+    if (s->queries.heads > 0 && s->keys.heads >= 0 &&
+        (s->keys.heads == 0 || s->queries.heads % s->keys.heads)) {
+        return "the query heads are not a multiple of the key heads";
+    }
+    return NULL;
+}
+
+static const char *fault_in_broadcasting(const sizes *s) {
+    if (!stretches_to(s->keys.batch, s->output.batch) ||
+        !stretches_to(s->values.batch, s->output.batch)) {
+        return "their batches do not broadcast";
+    }
+    if (!stretches_to(s->keys.heads, s->output.heads) ||
+        !stretches_to(s->values.heads, s->output.heads)) {
+        return "their heads do not broadcast";
+    }
+    return stretches_to(s->keys.length, s->values.length) ? NULL
+                                                          : "keys and values differ in length";
+}
+
+static ulna_status check_sizes(const ulna_op_call *call, const sizes *s) {
+    const ulna_attention_desc *desc = call->desc;
+    const char *fault = desc->broadcasts ? fault_in_broadcasting(s) : fault_in_matching(s);
+    if (!fault && !ulna_dims_agree(s->queries.depth, s->keys.depth)) {
         fault = "queries and keys differ in depth";
-    } else if (!ulna_dims_agree(s->keys.heads, s->values.heads) ||
-               !ulna_dims_agree(s->keys.length, s->values.length)) {
-        fault = "keys and values differ in heads or length";
-    } else if (s->queries.heads > 0 && s->keys.heads >= 0 &&
-               (s->keys.heads == 0 || s->queries.heads % s->keys.heads)) {
-        fault = "the query heads are not a multiple of the key heads";
-    } else {
+    }
+    if (!fault) {
         return ULNA_OK;
     }
     return ULNA_INVALID(call, "queries %s, keys %s and values %s do not fit: %s",
@@ -69,7 +122,7 @@ static ulna_status check_masking(const ulna_op_call *call, const sizes *s) {
     ULNA_TRY(ulna_need_broadcast_to(call, mask, "the mask", &s->scores));
     ULNA_TRY(ulna_need_indices(call, offset, "the offset"));
     return ulna_need_broadcast_to(call, offset, "the offset",
-                                  &(ulna_shape)ULNA_SHAPE(s->queries.batch));
+                                  &(ulna_shape)ULNA_SHAPE(s->output.batch));
 }
 
 static ulna_status infer(const ulna_op_call *call) {
@@ -81,11 +134,12 @@ static ulna_status infer(const ulna_op_call *call) {
     ULNA_TRY(check_sizes(call, &s));
     ULNA_TRY(check_masking(call, &s));
     ulna_drop_axis_scales(call);
-    ulna_shape *shape = &call->outputs[0]->shape;
-    *shape = call->inputs[QUERIES]->shape;
-    if (shape->rank >= 0) {
-        const bool packs = s.output.packed && s.output.depth >= 0;
-        shape->dims[shape->rank - 1] = ulna_int_mul(s.output.depth, packs ? s.output.heads : 1);
+    const ulna_heads *y = &s.output;
+    if (y->packed) {
+        const int64_t width = y->depth < 0 ? ULNA_UNKNOWN : ulna_int_mul(y->heads, y->depth);
+        call->outputs[0]->shape = (ulna_shape)ULNA_SHAPE(y->batch, y->length, width);
+    } else if (call->inputs[QUERIES]->shape.rank >= 0) {
+        call->outputs[0]->shape = (ulna_shape)ULNA_SHAPE(y->batch, y->heads, y->length, y->depth);
     }
     return ULNA_OK;
 }
@@ -93,24 +147,32 @@ static ulna_status infer(const ulna_op_call *call) {
 // One query's scores, and its output.
 static size_t scratch_size(const ulna_op_call *call) {
     const sizes s = sizes_of(call);
-    return ulna_size_mul((size_t)(s.keys.length + s.values.depth), sizeof(double));
+    return ulna_size_mul((size_t)(s.values.length + s.values.depth), sizeof(double));
 }
 
 static int64_t visible_keys(const ulna_op_call *call, const sizes *s, ulna_token query) {
     const ulna_tensor *offsets = call->inputs[OFFSET];
     if (!((const ulna_attention_desc *)call->desc)->causal) {
-        return s->keys.length;
+        return s->values.length;
     }
     const size_t which = offsets && ulna_tensor_count(offsets) > 1 ? (size_t)query.batch : 0;
     const int64_t offset = offsets ? ulna_load_integer(offsets, which) : 0;
-    return ulna_clamp_int(ulna_int_add(query.position + 1, offset), 0, s->keys.length);
+    return ulna_clamp_int(ulna_int_add(query.position + 1, offset), 0, s->values.length);
+}
+
+// The elements of an input that serve a token, which is counted in the output's batch and heads.
+static const float *elements_at(const ulna_tensor *input, const ulna_heads *own, const sizes *s,
+                                ulna_token token) {
+    const ulna_token source = {own->batch == 1 ? 0 : token.batch,
+                               token.head / (s->output.heads / own->heads),
+                               own->length == 1 ? 0 : token.position};
+    return (const float *)input->data + ulna_token_start(own, source);
 }
 
 static double score(const ulna_op_call *call, const sizes *s, ulna_token query, ulna_token key) {
     const ulna_attention_desc *desc = call->desc;
-    const float *q =
-        (const float *)call->inputs[QUERIES]->data + ulna_token_start(&s->queries, query);
-    const float *k = (const float *)call->inputs[KEYS]->data + ulna_token_start(&s->keys, key);
+    const float *q = elements_at(call->inputs[QUERIES], &s->queries, s, query);
+    const float *k = elements_at(call->inputs[KEYS], &s->keys, s, key);
     double dot = 0;
     for (int64_t i = 0; i < s->queries.depth; i++) {
         dot += (double)q[i] * k[i];
@@ -139,11 +201,10 @@ static void apply_mask(const ulna_tensor *mask, ulna_token query, int64_t count,
 
 static void attend(const ulna_op_call *call, const sizes *s, ulna_token query) {
     const int64_t count = visible_keys(call, s, query);
-    const int64_t head = query.head / (s->queries.heads / s->keys.heads);
     double *scores = call->scratch;
-    double *sums = scores + s->keys.length;
+    double *sums = scores + s->values.length;
     for (int64_t j = 0; j < count; j++) {
-        scores[j] = score(call, s, query, (ulna_token){query.batch, head, j});
+        scores[j] = score(call, s, query, (ulna_token){query.batch, query.head, j});
     }
     if (call->inputs[MASK]) {
         apply_mask(call->inputs[MASK], query, count, scores);
@@ -161,8 +222,8 @@ static void attend(const ulna_op_call *call, const sizes *s, ulna_token query) {
             continue;
         }
         const double weight = exp(scores[j] - max);
-        const float *value = (const float *)call->inputs[VALUES]->data +
-                             ulna_token_start(&s->values, (ulna_token){query.batch, head, j});
+        const float *value = elements_at(call->inputs[VALUES], &s->values, s,
+                                         (ulna_token){query.batch, query.head, j});
         for (int64_t i = 0; i < s->values.depth; i++) {
             sums[i] += weight * value[i];
         }
@@ -179,7 +240,7 @@ static ulna_status run(const ulna_op_call *call) {
     ulna_token query = {0};
     do {
         attend(call, &s, query);
-    } while (ulna_next_token(&s.queries, &query));
+    } while (ulna_next_token(&s.output, &query));
     return ULNA_OK;
 }
 

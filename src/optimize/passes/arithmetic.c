@@ -17,3 +17,5 @@ ulna_rule *const ulna_arithmetic_rules[] = {
     ulna_pack_heads,
     NULL,
 };
+
+ulna_rule *const ulna_minor_1_rules[] = {ulna_recognize_broadcasting_attention, NULL};

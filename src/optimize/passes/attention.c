@@ -1,5 +1,5 @@
 // Recognising attention where it is spelled out, and taking the splitting of heads into it.
-#include "graph/shapes.h"
+#include "ops/rules.h"
 #include "optimize/passes/arithmetic.h"
 #include "optimize/passes/match.h"
 #include "optimize/passes/permutation.h"
@@ -55,21 +55,24 @@ static const ulna_layer *match_scores(const ulna_tensor *scores, float *scale) {
     return match_plain_product(ulna_match(unscaled(scores, scale), ULNA_OP_MATMUL));
 }
 
-// A matrix product would broadcast where Attention does not. Two open sizes are taken to be equal,
-// and Attention fails a run in which it cannot serve them.
-static bool is_alike(const ulna_tensor *queries, const ulna_tensor *other) {
-    const int64_t *a = queries->shape.dims;
-    const int64_t *b = other->shape.dims;
-    return a[1] != 0 && a[1] == b[1] && a[0] == b[0];
+static bool is_surely(int64_t size, int64_t other) {
+    return size >= 0 && size == other;
 }
 
-static bool is_within(const ulna_tensor *mask, const ulna_tensor *scores) {
-    bool within = mask->shape.rank >= 0 && mask->shape.rank <= 4;
-    for (int32_t back = 1; within && back <= mask->shape.rank; back++) {
-        const int64_t dim = mask->shape.dims[mask->shape.rank - back];
-        within = dim == 1 || ulna_dims_agree(dim, scores->shape.dims[4 - back]);
+// Whether the products and the mask's sum are sure to stretch nothing but the mask.
+static bool has_matching_sizes(const ulna_layer *scores, const ulna_tensor *mask,
+                               const ulna_tensor *values) {
+    const int64_t *own = scores->outputs[0]->shape.dims;
+    bool matches = true;
+    for (int32_t axis = 0; axis < 2; axis++) {
+        matches = matches && is_surely(scores->inputs[0]->shape.dims[axis], own[axis]) &&
+                  is_surely(scores->inputs[1]->shape.dims[axis], own[axis]) &&
+                  is_surely(values->shape.dims[axis], own[axis]);
     }
-    return within;
+    for (int32_t back = 1; mask && back <= mask->shape.rank; back++) {
+        matches = matches && (own[4 - back] > 1 || mask->shape.dims[mask->shape.rank - back] == 1);
+    }
+    return matches;
 }
 
 static const ulna_tensor *operand(ulna_network *network, const ulna_tensor *tensor,
@@ -77,7 +80,7 @@ static const ulna_tensor *operand(ulna_network *network, const ulna_tensor *tens
     return is_transposed ? ulna_add_permuted(network, tensor, &swap_last) : tensor;
 }
 
-bool ulna_recognize_attention(ulna_network *network, ulna_node *node) {
+static bool recognize(ulna_network *network, const ulna_node *node, bool may_broadcast) {
     const ulna_layer *mix = match_plain_product(&node->layer);
     const ulna_layer *softmax = mix ? match_softmax(mix->inputs[0]) : NULL;
     if (!softmax) {
@@ -91,12 +94,13 @@ bool ulna_recognize_attention(ulna_network *network, ulna_node *node) {
         scores = match_scores(masked->inputs[i], &desc.scale);
         mask = masked->inputs[1 - i];
     }
-    if (!scores || (mask && !is_within(mask, scores->outputs[0]))) {
+    if (!scores || (mask && (mask->shape.rank < 0 || mask->shape.rank > 4))) {
         return false;
     }
     const ulna_tensor *queries = unscaled(scores->inputs[0], &desc.scale);
     const ulna_tensor *keys = unscaled(scores->inputs[1], &desc.scale);
-    if (!isnormal(desc.scale) || !is_alike(queries, keys) || !is_alike(queries, mix->inputs[1])) {
+    desc.broadcasts = !has_matching_sizes(scores, mask, mix->inputs[1]);
+    if (!isnormal(desc.scale) || (desc.broadcasts && !may_broadcast)) {
         return false;
     }
     keys = operand(network, keys, !((const ulna_matmul_desc *)scores->desc)->transpose_b);
@@ -104,6 +108,14 @@ bool ulna_recognize_attention(ulna_network *network, ulna_node *node) {
         operand(network, mix->inputs[1], ((const ulna_matmul_desc *)mix->desc)->transpose_b);
     return ulna_become(node,
                        ulna_add_attention(network, NULL, queries, keys, values, mask, NULL, &desc));
+}
+
+bool ulna_recognize_attention(ulna_network *network, ulna_node *node) {
+    return recognize(network, node, false);
+}
+
+bool ulna_recognize_broadcasting_attention(ulna_network *network, ulna_node *node) {
+    return recognize(network, node, true);
 }
 
 // [batch, sequence, heads, depth] that a Transpose puts heads first; or NULL.
@@ -124,6 +136,20 @@ static const ulna_tensor *reshape_last(ulna_network *network, const ulna_tensor 
                             &(ulna_reshape_desc){true});
 }
 
+// The descriptor will state the heads: the output's along with the queries', and one number for
+// both keys and values.
+static bool can_pack(const ulna_layer *layer, size_t input) {
+    const ulna_attention_desc *desc = layer->desc;
+    const ulna_tensor *result = layer->outputs[0];
+    const ulna_tensor *alike =
+        input == QUERIES ? result : layer->inputs[input == KEYS ? VALUES : KEYS];
+    if (input == QUERIES && result->shape.dims[3] <= 0) {
+        return false;
+    }
+    return !desc->broadcasts || alike->shape.rank == 3 ||
+           is_surely(ulna_dim(alike, 1), layer->inputs[input]->shape.dims[1]);
+}
+
 // The transposes give way to reshapes, which cost nothing, and the one after it cancels.
 bool ulna_pack_heads(ulna_network *network, ulna_node *node) {
     const ulna_layer *layer = &node->layer;
@@ -137,7 +163,7 @@ bool ulna_pack_heads(ulna_network *network, ulna_node *node) {
     for (size_t i = 0; i < INPUT_COUNT; i++) {
         const ulna_tensor *split = i <= VALUES ? match_heads_last(layer->inputs[i]) : NULL;
         inputs[i] = layer->inputs[i];
-        if (split && (i != QUERIES || result->dims[3] > 0)) {
+        if (split && can_pack(layer, i)) {
             inputs[i] =
                 reshape_last(network, split, 0, split->shape.dims[2] * split->shape.dims[3]);
             *(i == QUERIES ? &desc.query_heads : &desc.key_value_heads) =

@@ -18,5 +18,6 @@ typedef bool ulna_rule(ulna_network *network, ulna_node *node);
 extern ulna_rule *const ulna_arranging_rules[];
 extern ulna_rule *const ulna_transpose_rules[]; // for those that have not cancelled
 extern ulna_rule *const ulna_arithmetic_rules[];
+extern ulna_rule *const ulna_minor_1_rules[]; // whose layers are new in backend version 1.1
 
 #endif

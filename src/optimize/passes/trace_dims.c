@@ -52,6 +52,30 @@ static void trace_matmul(const ulna_symbols *symbols, const ulna_layer *layer, u
     }
 }
 
+// As [batch, heads, sequence], with 1 for packed heads, whose number is never open.
+static ulna_terms token_terms(const ulna_symbols *symbols, const ulna_tensor *headed) {
+    const ulna_terms dims = ulna_dim_terms(symbols, headed);
+    return dims.count == 3 ? (ulna_terms){3, {dims.items[0], ulna_number(1), dims.items[1]}} : dims;
+}
+
+static void trace_attention(const ulna_symbols *symbols, const ulna_layer *layer,
+                            ulna_terms *dims) {
+    enum { QUERIES, KEYS, VALUES, MASK };
+    const ulna_attention_desc *desc = layer->desc;
+    ulna_terms tokens = token_terms(symbols, layer->inputs[QUERIES]);
+    for (size_t i = KEYS; desc->broadcasts && i <= VALUES; i++) {
+        const ulna_terms other = token_terms(symbols, layer->inputs[i]);
+        broadcast(&tokens, 2, &other, 2);
+    }
+    if (desc->broadcasts && layer->inputs[MASK]) {
+        const ulna_terms mask = ulna_dim_terms(symbols, layer->inputs[MASK]);
+        broadcast(&tokens, 3, &mask, mask.count - 1);
+    }
+    dims->items[0] = tokens.items[0];
+    dims->items[1] = tokens.items[1];
+    dims->items[dims->count - 2] = tokens.items[2];
+}
+
 // What is left of `x` once the other entries of a reshape's target have been cancelled against it.
 static ulna_term left_over(ulna_terms x, const ulna_terms *target, int32_t open) {
     int64_t have = 1;
@@ -86,6 +110,22 @@ static ulna_term left_over(ulna_terms x, const ulna_terms *target, int32_t open)
     return sizes == 1 && have == need && need > 0 ? size : (ulna_term){0};
 }
 
+// A size in a target that is 0 in some run copies `x`'s own instead, and a -1 then makes up for it.
+// That can change only the shape of an empty result, so it is ignored where networks rely on the
+// size: for an image's height and width, and for what may be a second name of `x`'s own.
+static bool may_copy_another(const ulna_terms *x, int32_t axis, ulna_term entry) {
+    if (entry.kind != ULNA_TERM_SIZE || axis >= x->count) {
+        return false;
+    }
+    for (int32_t i = 0; i < x->count; i++) {
+        if (ulna_surely_equal(x->items[i], entry)) {
+            const bool is_spatial = x->count >= 4 && i >= x->count - 2;
+            return !is_spatial && !ulna_surely_equal(x->items[axis], entry);
+        }
+    }
+    return x->items[axis].kind == ULNA_TERM_NUMBER;
+}
+
 static void trace_reshape(const ulna_symbols *symbols, const ulna_layer *layer, ulna_terms *dims) {
     const ulna_reshape_desc *desc = layer->desc;
     const ulna_terms x = ulna_dim_terms(symbols, layer->inputs[0]);
@@ -96,6 +136,11 @@ static void trace_reshape(const ulna_symbols *symbols, const ulna_layer *layer, 
             dims->items[axis] = axis < x.count ? x.items[axis] : (ulna_term){0};
         }
         open = ulna_surely_equal(dims->items[axis], ulna_number(-1)) ? axis : open;
+    }
+    for (int32_t axis = 0; open >= 0 && desc->zero_copies && axis < dims->count; axis++) {
+        if (may_copy_another(&x, axis, dims->items[axis])) {
+            dims->items[axis] = (ulna_term){0};
+        }
     }
     if (open >= 0) {
         dims->items[open] = left_over(x, dims, open);
@@ -161,8 +206,6 @@ static uint32_t changed_axes(const ulna_layer *layer, int32_t rank) {
     case ULNA_OP_CONV_TRANSPOSE:
     case ULNA_OP_POOL:
         return ~1U;
-    case ULNA_OP_ATTENTION:
-        return bit_of(-1, rank);
     case ULNA_OP_CONCAT:
     case ULNA_OP_SPLIT:
         return bit_of(((const ulna_axis_desc *)layer->desc)->axis, rank);
@@ -211,6 +254,8 @@ void ulna_trace_dims(ulna_symbols *symbols, const ulna_node *node) {
             trace_elementwise(symbols, layer, &dims);
         } else if (layer->op == ULNA_OP_MATMUL) {
             trace_matmul(symbols, layer, &dims);
+        } else if (layer->op == ULNA_OP_ATTENTION) {
+            trace_attention(symbols, layer, &dims);
         } else if (layer->op == ULNA_OP_RESHAPE) {
             trace_reshape(symbols, layer, &dims);
         } else {

@@ -129,11 +129,37 @@ static const ulna_tensor *attention(trial *t) {
     return ulna_add_attention(t->network, NULL, q, k, v, mask, offset, &desc);
 }
 
+// Any of the first three sizes may be 1.
+static const ulna_tensor *draw_stretching(trial *t, ulna_shape shape) {
+    for (int32_t axis = 0; axis < 3; axis++) {
+        shape.dims[axis] = draw(t, 0, 2) ? shape.dims[axis] : 1;
+    }
+    return floats(t, shape);
+}
+
+static const ulna_tensor *broadcasting_attention(trial *t) {
+    const int32_t queries = draw_size(t, 60, 128);
+    const int32_t keys = draw_size(t, 140, 128);
+    const ulna_tensor *q = draw_stretching(t, *SHAPE(2, 3, queries, 8));
+    const ulna_tensor *k = draw_stretching(t, *SHAPE(2, 3, keys, 8));
+    const ulna_tensor *v = floats(t, *SHAPE(draw(t, 1, 2), draw_flag(t) ? 3 : 1, keys, 5));
+    const ulna_tensor *mask = draw_stretching(t, *SHAPE(2, 3, queries, keys));
+    return ulna_add_attention(t->network, NULL, q, k, v, mask, NULL,
+                              &(ulna_attention_desc){.broadcasts = 1});
+}
+
 int main(int argc, char **argv) {
     static const kernel_case cases[] = {
-        {"pool", pool, 48},      KERNEL_CASE(global_pool),     KERNEL_CASE(reduce),
-        KERNEL_CASE(arg_reduce), KERNEL_CASE(softmax),         KERNEL_CASE(normalize),
-        KERNEL_CASE(group_norm), {"attention", attention, 48}, {"long_softmax", long_softmax, 2},
+        {"pool", pool, 48},
+        KERNEL_CASE(global_pool),
+        KERNEL_CASE(reduce),
+        KERNEL_CASE(arg_reduce),
+        KERNEL_CASE(softmax),
+        KERNEL_CASE(normalize),
+        KERNEL_CASE(group_norm),
+        {"attention", attention, 48},
+        {"long_softmax", long_softmax, 2},
+        KERNEL_CASE(broadcasting_attention),
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -75,6 +75,18 @@ static const ulna_tensor *attend(fixture *f, int64_t key_count, const ulna_tenso
     return ulna_add_attention(f->network, NULL, queries, keys, values, mask, offset, &desc);
 }
 
+static void any_input_of_attention_stretches_the_others(void **state) {
+    fixture *f = *state;
+    for (int whole = 0; whole < 4; whole++) {
+        const ulna_tensor *q = random_input(f, whole == 0 ? FLOAT(2, 3, 6, 4) : FLOAT(1, 1, 1, 4));
+        const ulna_tensor *k = random_input(f, whole == 1 ? FLOAT(2, 3, 5, 4) : FLOAT(1, 1, 1, 4));
+        const ulna_tensor *v = random_input(f, whole == 2 ? FLOAT(2, 3, 5, 4) : FLOAT(1, 1, 5, 4));
+        const ulna_tensor *mask = random_input(f, whole == 3 ? FLOAT(2, 3, 6, 5) : FLOAT(5));
+        const ulna_attention_desc desc = {.broadcasts = 1};
+        expect_like_ref(f, ulna_add_attention(f->network, NULL, q, k, v, mask, NULL, &desc), CLOSE);
+    }
+}
+
 // 757 is prime, and none of the limits but 1 is a power of two.
 static void groups_keep_to_the_limit_of_each_kernel(void **state) {
     fixture *f = *state;
@@ -262,6 +274,7 @@ int main(int argc, char **argv) {
         OPENCL_TEST(any_count_of_channels_broadcasts_on_either_side),
         OPENCL_TEST(float16_layers_sum_in_float32),
         OPENCL_TEST(saturating_functions_stay_in_range),
+        OPENCL_TEST(any_input_of_attention_stretches_the_others),
         OPENCL_TEST(groups_keep_to_the_limit_of_each_kernel),
         OPENCL_TEST(long_lines_are_reduced_in_chunks),
         OPENCL_TEST(a_large_mean_costs_a_norm_no_precision),

@@ -8,7 +8,8 @@ enum { QUERIES, KEYS, VALUES, MASK, OFFSET };
 
 typedef struct heads {
     size_t count, length, depth;
-    size_t head_stride, token_stride;
+    size_t head_stride;
+    size_t batch_stride, token_stride; // 0 for a size of 1, which may stretch
 } heads;
 
 typedef struct attention {
@@ -30,18 +31,21 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
 
 static heads heads_of(const ulna_tensor *tensor, int32_t packed_count) {
     const int64_t *dims = tensor->shape.dims;
-    if (tensor->shape.rank == 3) {
-        const size_t depth = (size_t)(dims[2] / packed_count);
-        return (heads){(size_t)packed_count, (size_t)dims[1], depth, depth, (size_t)dims[2]};
-    }
-    return (heads){(size_t)dims[1], (size_t)dims[2], (size_t)dims[3], (size_t)(dims[2] * dims[3]),
-                   (size_t)dims[3]};
+    const bool is_packed = tensor->shape.rank == 3;
+    const size_t row = (size_t)dims[tensor->shape.rank - 1];
+    heads h = {.count = (size_t)(is_packed ? packed_count : dims[1]),
+               .length = (size_t)dims[tensor->shape.rank - 2]};
+    h.depth = is_packed ? row / h.count : row;
+    h.batch_stride = dims[0] == 1 ? 0 : h.count * h.length * h.depth;
+    h.head_stride = is_packed ? h.depth : h.length * h.depth;
+    h.token_stride = h.length == 1 ? 0 : row;
+    return h;
 }
 
 static size_t scratch_floats(const attention *a, size_t block_queries) {
     const size_t rows = ulna_size_add(ulna_round_up(a->keys.depth, 16) + CPU_ATTENTION_CHUNK,
                                       ulna_round_up(a->values.depth, 16));
-    return ulna_max_size(ulna_size_mul(rows, block_queries), ulna_round_up(a->keys.length, 16));
+    return ulna_max_size(ulna_size_mul(rows, block_queries), ulna_round_up(a->values.length, 16));
 }
 
 static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
@@ -62,19 +66,22 @@ static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
         a->mask_strides[4 - back] = mask->dims[mask->rank - back] == 1 ? 0 : (size_t)stride;
     }
     const size_t block_queries = model->kernels.general.attention_queries;
-    a->blocks = ulna_divide_up(a->queries.length, block_queries);
+    a->blocks = ulna_divide_up(a->output.length, block_queries);
     plan->thread_scratch = ulna_size_mul(scratch_floats(a, block_queries), sizeof(float));
-    const size_t all_heads = (size_t)layer->outputs[0]->shape.dims[0] * a->queries.count;
-    const uint64_t scores = (uint64_t)all_heads * (a->queries.length + 2) * a->keys.length;
+    const size_t all_heads = (size_t)layer->outputs[0]->shape.dims[0] * a->output.count;
+    const uint64_t scores = (uint64_t)all_heads * (a->output.length + 2) * a->values.length;
     plan->phases[0] =
         (cpu_phase){all_heads * a->blocks, scores * (1 + ((a->keys.depth + a->values.depth) / 24))};
     return ULNA_OK;
 }
 
-static cpu_tokens tokens_of(const ulna_tensor *tensor, const heads *h, const block *b) {
+// A block counts in the output's heads, of which each of `h` serves a run.
+static cpu_tokens tokens_of(const attention *a, const ulna_tensor *tensor, const heads *h,
+                            const block *b) {
     float *data = tensor->data;
-    const size_t start = (b->batch * h->count * h->length * h->depth) + (b->head * h->head_stride) +
-                         (b->first * h->token_stride);
+    const size_t head = b->head / (a->output.count / h->count);
+    const size_t start =
+        (b->batch * h->batch_stride) + (head * h->head_stride) + (b->first * h->token_stride);
     return (cpu_tokens){data + start, b->count, h->depth, h->token_stride};
 }
 
@@ -104,14 +111,14 @@ static void attend(const cpu_tasks *tasks, const block *b) {
     const attention *a = tasks->state;
     const ulna_layer *layer = tasks->layer;
     const ulna_attention_desc *desc = layer->desc;
-    const block past = {b->batch, b->head / (a->queries.count / a->keys.count), 0, a->keys.length};
+    const block past = {b->batch, b->head, 0, a->values.length};
     tasks->model->kernels.general.attend(&(cpu_attention){
-        .queries = tokens_of(layer->inputs[QUERIES], &a->queries, b),
-        .keys = tokens_of(layer->inputs[KEYS], &a->keys, &past),
-        .values = tokens_of(layer->inputs[VALUES], &a->values, &past),
-        .output = tokens_of(layer->outputs[0], &a->output, b),
+        .queries = tokens_of(a, layer->inputs[QUERIES], &a->queries, b),
+        .keys = tokens_of(a, layer->inputs[KEYS], &a->keys, &past),
+        .values = tokens_of(a, layer->inputs[VALUES], &a->values, &past),
+        .output = tokens_of(a, layer->outputs[0], &a->output, b),
         .mask = mask_of(layer->inputs[MASK], a->mask_strides, b),
-        .reach = reach_of(layer, b, a->keys.length),
+        .reach = reach_of(layer, b, past.count),
         .scale = desc->scale != 0 ? desc->scale : 1 / sqrtf(fmaxf((float)a->keys.depth, 1)),
         .softcap = desc->softcap,
         .scratch = tasks->thread_scratch,
@@ -124,8 +131,8 @@ static void run(const cpu_tasks *tasks) {
     for (size_t task = tasks->first; task < tasks->end; task++) {
         const size_t head = task / a->blocks;
         const size_t first = task % a->blocks * most;
-        attend(tasks, &(block){head / a->queries.count, head % a->queries.count, first,
-                               ulna_min_size(most, a->queries.length - first)});
+        attend(tasks, &(block){head / a->output.count, head % a->output.count, first,
+                               ulna_min_size(most, a->output.length - first)});
     }
 }
 

@@ -38,11 +38,11 @@ static headed headed_of(const ulna_tensor *tensor, int32_t packed_heads) {
     const size_t length = (size_t)shape->dims[shape->rank - 2];
     const size_t row = ulna_row_length(tensor);
     const size_t depth = is_packed ? row / heads : row;
-    return (headed){
-        heads,
-        length,
-        depth,
-        {(int)(heads * length * depth), (int)(is_packed ? depth : length * depth), (int)row}};
+    const size_t head_stride = is_packed ? depth : length * depth;
+    // A size of 1 may stretch.
+    const head_strides strides = {shape->dims[0] == 1 ? 0 : (int)(heads * length * depth),
+                                  heads == 1 ? 0 : (int)head_stride, length == 1 ? 0 : (int)row};
+    return (headed){heads, length, depth, strides};
 }
 
 static void describe_masking(const ulna_layer *layer, attention_parameters *p) {
@@ -69,6 +69,7 @@ static ulna_status plan(opencl_planner *planner) {
     const headed queries = headed_of(inputs[QUERIES], desc->query_heads);
     const headed keys = headed_of(inputs[KEYS], desc->key_value_heads);
     const headed values = headed_of(inputs[VALUES], desc->key_value_heads);
+    const headed output = headed_of(layer->outputs[0], desc->query_heads);
     const int lanes = ulna_opencl_lanes(planner, keys.depth | values.depth, 4);
     const size_t vectors = values.depth / (size_t)lanes;
     const size_t slice = lanes > 1 && vectors > SHORT_SLICE ? LONG_SLICE : SHORT_SLICE;
@@ -77,16 +78,17 @@ static ulna_status plan(opencl_planner *planner) {
     opencl_call call = {&ulna_opencl_attention_cl};
     attention_parameters p = {
         // A part should have a few blocks of keys, as it has a whole slice to combine.
-        .sharing = ulna_opencl_share(planner, &call, tasks, keys.length / 2, false),
-        .query_count = ulna_opencl_divisor(queries.length),
+        .sharing = ulna_opencl_share(planner, &call, tasks, values.length / 2, false),
+        .query_count = ulna_opencl_divisor(output.length),
         .slices = ulna_opencl_divisor(slices),
-        .heads = ulna_opencl_divisor(queries.heads),
-        .heads_per_key = ulna_opencl_divisor(queries.heads / keys.heads),
+        .heads = ulna_opencl_divisor(output.heads),
+        .heads_per_key =
+            ulna_opencl_divisor(output.heads / ulna_max_size(keys.heads, values.heads)),
         .queries = queries.strides,
         .keys = keys.strides,
         .values = values.strides,
-        .output = headed_of(layer->outputs[0], desc->query_heads).strides,
-        .key_count = (int)keys.length,
+        .output = output.strides,
+        .key_count = (int)values.length,
         .depth = (int)keys.depth,
         .value_depth = (int)values.depth,
         .scale = desc->scale != 0 ? desc->scale : 1 / sqrtf(fmaxf((float)keys.depth, 1)),
