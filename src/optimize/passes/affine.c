@@ -3,6 +3,7 @@
 #include "optimize/passes/arithmetic.h"
 #include "optimize/passes/match.h"
 
+#include <float.h>
 #include <math.h>
 
 enum { X, WEIGHTS, BIAS, MOST_INPUTS = 4 };
@@ -36,6 +37,27 @@ static const ulna_tensor *down_first_axis(ulna_network *network, const ulna_tens
 
 static bool is_fixed(const ulna_tensor *tensor) {
     return !tensor || (tensor->is_constant && tensor->type == ULNA_FLOAT32);
+}
+
+// 0 for a tensor that is left out.
+static double largest_magnitude(const ulna_tensor *constant) {
+    const size_t count = constant ? ulna_tensor_count(constant) : 0;
+    float largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        const float magnitude = fabsf(((const float *)constant->data)[i]);
+        largest = magnitude > largest ? magnitude : largest;
+    }
+    return largest;
+}
+
+// Small inputs may keep a result finite whose folded weights or bias would not be.
+static bool stays_finite(const ulna_layer *layer, const ulna_tensor *constant, bool is_scale) {
+    const double most = largest_magnitude(constant);
+    const double bias = largest_magnitude(layer->inputs[BIAS]);
+    if (!is_scale) {
+        return bias + most <= FLT_MAX;
+    }
+    return most <= 1 || fmax(largest_magnitude(layer->inputs[WEIGHTS]), bias) * most <= FLT_MAX;
 }
 
 static bool can_take(const ulna_layer *layer, bool is_scale) {
@@ -74,7 +96,8 @@ static bool fold(ulna_network *network, const ulna_node *node, ulna_binary_funct
     if (!layer ||
         (layer->op != ULNA_OP_CONV && layer->op != ULNA_OP_CONV_TRANSPOSE &&
          layer->op != ULNA_OP_MATMUL && layer->op != ULNA_OP_NORMALIZE) ||
-        !is_for_each_channel(constant, y) || !can_take(layer, function == ULNA_MUL)) {
+        !is_for_each_channel(constant, y) || !can_take(layer, function == ULNA_MUL) ||
+        !stays_finite(layer, constant, function == ULNA_MUL)) {
         return false;
     }
     const ulna_tensor *inputs[MOST_INPUTS] = {0};

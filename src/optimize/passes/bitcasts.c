@@ -1,4 +1,5 @@
 // Cancels the bitcasts with which ONNX's integers lose their scale and regain it.
+#include "base/sizes.h"
 #include "optimize/passes/movement.h"
 
 #include <ulna/ops.h>
@@ -27,6 +28,17 @@ bool ulna_merge_bitcasts(ulna_network *network, ulna_node *node) {
     return simpler != NULL;
 }
 
+// The maximum of such a window is 0, which a scale's zero point moves.
+static bool may_have_empty_window(const ulna_pool_desc *desc) {
+    const ulna_window *window = &desc->window;
+    bool may = false;
+    for (int axis = 0; axis < ULNA_MAX_SPATIAL_RANK; axis++) {
+        const int64_t pad = ulna_max_int(window->pads_before[axis], window->pads_after[axis]);
+        may = may || window->dilations[axis] > 1 || (pad > 0 && pad >= desc->size[axis]);
+    }
+    return may;
+}
+
 // Whether each output element is a stored element of input 0, whatever its scale. A transpose is
 // left out: it moves through bitcasts itself, the other way.
 static bool picks_elements(const ulna_layer *layer) {
@@ -41,7 +53,7 @@ static bool picks_elements(const ulna_layer *layer) {
         return true;
     case ULNA_OP_POOL:
         return ((const ulna_pool_desc *)layer->desc)->function == ULNA_POOL_MAX &&
-               !ulna_value_of(layer->outputs[0])->is_encoded;
+               !may_have_empty_window(layer->desc) && !ulna_value_of(layer->outputs[0])->is_encoded;
     default:
         return false;
     }

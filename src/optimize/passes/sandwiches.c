@@ -1,7 +1,18 @@
 // Turning dequantise, compute, quantise into one integer layer.
 #include "graph/infer.h"
+#include "ops/elements.h"
+#include "ops/matrix/products.h"
 #include "optimize/passes/arithmetic.h"
 #include "optimize/passes/match.h"
+
+#include <math.h>
+
+// The integer formulas multiply two scales and divide by a third. Within these, that is a float32.
+#define SMALLEST_SCALE 0x1p-42F
+#define LARGEST_SCALE 0x1p42F
+
+// How far rounding a bias may move an output.
+#define BIAS_ERROR_IN_STEPS 0.25
 
 enum { X, WEIGHTS, BIAS, MOST_INPUTS = 4 };
 
@@ -17,7 +28,8 @@ static bool would_take(const ulna_layer *layer, const ulna_tensor *const *inputs
 
 static bool is_activation(const ulna_tensor *tensor) {
     const size_t bits = tensor ? ulna_type_bits(tensor->type) : 0;
-    return (bits == 8 || bits == 16) && tensor->quantization.scale != 0;
+    return (bits == 8 || bits == 16) && tensor->quantization.scale >= SMALLEST_SCALE &&
+           tensor->quantization.scale <= LARGEST_SCALE;
 }
 
 static bool is_matrix_layer(const ulna_layer *layer) {
@@ -25,40 +37,106 @@ static bool is_matrix_layer(const ulna_layer *layer) {
            (layer->op == ULNA_OP_MATMUL && !((const ulna_matmul_desc *)layer->desc)->quantize_a);
 }
 
-// A float bias in the units of the integer sum.
-static const ulna_tensor *quantize_bias(ulna_network *network, const ulna_tensor *const *inputs) {
-    const size_t count = ulna_tensor_count(inputs[BIAS]);
-    float *scales = ULNA_GRAPH_NEW(network, float, count);
-    for (size_t i = 0; scales && i < count; i++) {
-        scales[i] =
-            inputs[X]->quantization.scale * ulna_scale_at(&inputs[WEIGHTS]->quantization, i);
+static int32_t channel_axis(const ulna_layer *layer) {
+    if (layer->op != ULNA_OP_MATMUL) {
+        return 0;
     }
-    const ulna_type type = ulna_type_bits(inputs[X]->type) == 8 ? ULNA_INT32 : ULNA_INT64;
-    return ulna_add_convert(network, NULL, inputs[BIAS], type,
-                            &(ulna_quantization){.count = count, .scales = scales});
+    const int32_t rank = layer->inputs[WEIGHTS]->shape.rank;
+    const bool is_transposed = ((const ulna_matmul_desc *)layer->desc)->transpose_b;
+    return rank < 2 ? -1 : rank - (is_transposed ? 2 : 1);
 }
 
-static const ulna_tensor *integer_layer(ulna_network *network, const ulna_layer *layer) {
-    const ulna_node *node = ulna_node_of(layer);
-    const ulna_tensor *inputs[MOST_INPUTS] = {0};
-    const ulna_tensor *float_bias = NULL;
-    for (size_t i = 0; i < layer->input_count; i++) {
-        const ulna_tensor *input = layer->inputs[i];
-        const bool stays =
-            !input || ulna_is_quantized(input) || ulna_has_bit(node->def->parameter_inputs, i);
-        inputs[i] = stays ? input : ulna_match_dequantized(input);
-        if (input && !inputs[i] && !(is_matrix_layer(layer) && i == BIAS && input->is_constant)) {
+// Whether the products for each output channel have one scale, and so can be summed as integers.
+static bool sums_as_integers(const ulna_layer *layer, const ulna_tensor *weights) {
+    bool sums = ulna_weights_scale_by_channel(weights, channel_axis(layer));
+    for (size_t i = 0; sums && (i == 0 || i < weights->quantization.count); i++) {
+        sums = fabsf(ulna_scale_at(&weights->quantization, i)) <= LARGEST_SCALE;
+    }
+    return sums;
+}
+
+// What 1 in a channel's integer sum stands for.
+static float sum_unit(const ulna_tensor *const *inputs, size_t channel) {
+    const ulna_quantization *scales = &inputs[WEIGHTS]->quantization;
+    return inputs[X]->quantization.scale * ulna_scale_at(scales, scales->count > 1 ? channel : 0);
+}
+
+static bool is_in_sum_units(const ulna_tensor *const *inputs) {
+    const ulna_tensor *bias = inputs[BIAS];
+    bool is = ulna_type_bits(bias->type) >= 32 && ulna_is_quantized(bias) &&
+              !bias->quantization.block_size && ulna_shape_is_known(&bias->shape);
+    for (size_t i = 0; is && i < ulna_tensor_count(bias); i++) {
+        const float unit = sum_unit(inputs, i);
+        is = isnormal(unit) && fabsf((ulna_scale_at(&bias->quantization, i) / unit) - 1) < 5e-7F;
+    }
+    return is;
+}
+
+// The bias in the units of the sum. NULL if it does not fit, as in a channel whose weights have a
+// scale of 0 or near it, or if those units are too coarse for an output with that step.
+static const ulna_tensor *quantize_bias(ulna_network *network, const ulna_tensor *const *inputs,
+                                        float output_step) {
+    const ulna_tensor *bias = inputs[BIAS];
+    if (is_in_sum_units(inputs)) {
+        return bias;
+    }
+    const bool is_narrow = ulna_type_bits(inputs[X]->type) == 8;
+    const size_t count = bias->is_constant ? ulna_tensor_count(bias) : 0;
+    for (size_t i = 0; i < count; i++) {
+        const double value = ulna_load_real(bias, i);
+        const float unit = sum_unit(inputs, i);
+        const double stored = isnormal(unit) ? rint(value / unit) : 0;
+        if (!(fabs(stored) <= (is_narrow ? INT32_MAX : 0x1p62) &&
+              fabs((stored * unit) - value) <= BIAS_ERROR_IN_STEPS * output_step)) {
             return NULL;
         }
-        float_bias = input && !inputs[i] ? input : float_bias;
+    }
+    float *scales = count ? ULNA_GRAPH_NEW(network, float, count) : NULL;
+    if (!scales) {
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++) {
+        scales[i] = sum_unit(inputs, i);
+    }
+    const ulna_tensor_info info = {
+        is_narrow ? ULNA_INT32 : ULNA_INT64, bias->shape, {.count = count, .scales = scales}};
+    const ulna_tensor *stored = ulna_graph_new_constant(network, bias->name, &info);
+    for (size_t i = 0; stored && i < count; i++) {
+        const double units = isnormal(scales[i]) ? ulna_load_real(bias, i) / scales[i] : 0;
+        ulna_store_integer(stored, i, llrint(units));
+    }
+    return stored;
+}
+
+// An integer softmax has weights of 23 bits, which must be finer than the output's steps.
+static bool is_precise_for(const ulna_layer *layer, const ulna_tensor *y) {
+    return layer->op != ULNA_OP_SOFTMAX || y->quantization.scale >= 0x1p-20F;
+}
+
+static const ulna_tensor *integer_layer(ulna_network *network, const ulna_layer *layer,
+                                        const ulna_tensor *y) {
+    const ulna_node *node = ulna_node_of(layer);
+    const bool is_matrix = is_matrix_layer(layer);
+    const ulna_tensor *inputs[MOST_INPUTS] = {0};
+    for (size_t i = 0; i < layer->input_count; i++) {
+        const ulna_tensor *input = layer->inputs[i];
+        const ulna_tensor *stored = ulna_match_dequantized(input);
+        const bool is_operand = input && !ulna_has_bit(node->def->parameter_inputs, i);
+        inputs[i] = is_operand && stored ? stored : input;
+        if (is_operand && !ulna_is_quantized(inputs[i]) && !(is_matrix && i == BIAS)) {
+            return NULL;
+        }
     }
     if (!is_activation(inputs[X]) || (layer->op == ULNA_OP_BINARY && !is_activation(inputs[1])) ||
+        (is_matrix && !sums_as_integers(layer, inputs[WEIGHTS])) || !is_precise_for(layer, y) ||
         !would_take(layer, inputs)) {
         return NULL;
     }
-    if (float_bias) {
-        inputs[BIAS] = float_bias;
-        inputs[BIAS] = quantize_bias(network, inputs);
+    if (is_matrix && inputs[BIAS]) {
+        inputs[BIAS] = quantize_bias(network, inputs, y->quantization.scale);
+        if (!inputs[BIAS]) {
+            return NULL;
+        }
     }
     return ulna_add_op(network, layer->op, layer->name, layer->desc, node->def->desc_size, inputs,
                        layer->input_count);
@@ -109,7 +187,7 @@ bool ulna_make_integer_layer(ulna_network *network, ulna_node *node) {
     } else if (layer->op == ULNA_OP_CONCAT) {
         made = integer_concat(network, layer, y);
     } else if (has_integer_form(layer)) {
-        made = integer_layer(network, layer);
+        made = integer_layer(network, layer, y);
     }
     if (made) {
         ulna_value_of(made)->tensor.name = "";

@@ -29,7 +29,7 @@ static int32_t skipping_stride(const ulna_layer *layer) {
 
 static bool can_take_stride(const ulna_layer *layer) {
     const ulna_conv_desc *desc = conv_of(layer);
-    bool can = desc != NULL;
+    bool can = desc && !layer->outputs[0]->quantization.count;
     for (int axis = 0; can && axis < 2; axis++) {
         const ulna_pads pads =
             ulna_window_pads(&desc->window, axis, 1, layer->inputs[1]->shape.dims[1 + axis]);
@@ -39,15 +39,22 @@ static bool can_take_stride(const ulna_layer *layer) {
     return can;
 }
 
+// Whether a maximum over one pixel copies it, encoding and all.
+static bool can_pool(const ulna_tensor *x) {
+    return !x->quantization.count && ulna_type_bits(x->type) <= 32;
+}
+
 // Whether each pixel of its output depends on that pixel of each input alone. A dimension that is
 // unknown might broadcast, but a dimension of 1 is still 1 after a stride.
 static bool keeps_pixels(const ulna_layer *layer) {
-    if (!layer || (layer->op != ULNA_OP_UNARY && layer->op != ULNA_OP_BINARY)) {
+    if (!layer || (layer->op != ULNA_OP_UNARY && layer->op != ULNA_OP_BINARY) ||
+        layer->outputs[0]->quantization.count) {
         return false;
     }
     for (size_t i = 0; i < layer->input_count; i++) {
         const ulna_tensor *x = layer->inputs[i];
-        if (x->is_constant || x->shape.rank != 4 || x->type != layer->inputs[0]->type) {
+        if (x->is_constant || x->shape.rank != 4 || x->type != layer->inputs[0]->type ||
+            !can_pool(x)) {
             return false;
         }
     }
