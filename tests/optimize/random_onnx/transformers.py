@@ -1,0 +1,114 @@
+"""Motifs of matrix products: dense layers, and attention as exporters spell it."""
+
+import math
+
+import numpy as np
+from optimize.random_onnx import elementwise, movement
+from optimize.random_onnx.graph import UnfitError
+
+
+def project(g, x, outputs):
+    return g.op("MatMul", x, g.normal(x.size(-1), outputs, spread=x.size(-1) ** -0.5))
+
+
+def sequence(g):
+    return g.tensor(g.batch(), g.size(1, 9, may_be_empty=True), g.channels())
+
+
+def dense(g):
+    y = project(g, g.anything(), g.channels())
+    for _ in range(g.between(0, 2)):
+        y = elementwise.affine(g, y, -1)
+    y = elementwise.activate(g, y) if g.chance(0.5) else y
+    return g.either_way("Add", y, g.like(y)) if g.chance(0.3) else y
+
+
+def product(g):
+    """Of two activations, of which either may be transposed."""
+    a = g.anything()
+    if a.rank < 2:
+        raise UnfitError
+    swap = [*range(a.rank - 2), a.rank - 1, a.rank - 2]
+    b = g.input(*map(g.stretching, a.shape[:-2]), *a.shape[-2:])
+    if g.chance(0.5):
+        return g.op("MatMul", g.op("Transpose", a, perm=swap), b)
+    return g.op("MatMul", a, g.op("Transpose", b, perm=swap))
+
+
+def flattened_dense(g):
+    x, outputs = sequence(g), g.channels()
+    if g.chance(0.4):
+        x = g.op("Transpose", x, perm=g.mostly([1, 0, 2], [0, 2, 1]))
+    depth, is_transposed = x.size(-1), g.between(0, 1)
+    weights = g.normal(*([outputs, depth] if is_transposed else [depth, outputs]), spread=0.3)
+    attributes = {"transB": is_transposed, "alpha": g.mostly(1.0, 0.5), "beta": g.mostly(1.0, 2.0)}
+    y = g.op("Gemm", g.op("Reshape", x, [-1, depth]), weights, g.normal(outputs), **attributes)
+    y = movement.reshape(g, y, x, [*g.mostly([(0,), (1,)], [(1,), (0,)]), g.mostly(outputs, -1)])
+    return g.op("Transpose", y, perm=[1, 0, 2]) if g.chance(0.4) else y
+
+
+def scaled(g, x, probability):
+    if not g.chance(probability):
+        return x
+    factor = elementwise.scalar(g, g.one_of(0.5, 0.7, 2), x)
+    return g.either_way("Mul", x, factor) if g.chance(0.6) else g.op("Div", x, factor)
+
+
+def attend(g, queries, keys, values, scores_shape):
+    scores = g.op("MatMul", scaled(g, queries, 0.25), scaled(g, keys, 0.15))
+    scores = scaled(g, scores, 0.6)
+    is_guarded = g.chance(0.2)
+    if g.chance(0.75):
+        # Whether float16's lowest number swallows a score depends on the type of the sum.
+        lowest = np.finfo(np.float32).min if g.real is np.float32 else -1e4
+        hidden = -math.inf if is_guarded else g.one_of(-1e4, -30.0, lowest)
+
+        def make_mask(*shape):
+            return np.where(g.normal(*shape) > 0.8, g.real(hidden), g.normal(*shape))
+
+        shape = [g.stretching(n) for n in scores_shape][g.one_of(0, 0, 0, 1, 2, 3) :]
+        scores = g.either_way("Add", scores, g.input(*shape, make=make_mask))
+    weights = g.op(g.mostly("Softmax", "LogSoftmax"), scores, axis=g.mostly(-1, 3, 2))
+    if is_guarded:
+        weights = g.op("Where", g.op("IsNaN", weights), g.mostly(0.0, 1.0), weights)
+    return g.op("MatMul", weights, values)
+
+
+def attention(g):
+    """Each of its inputs has sizes of its own."""
+    batch, heads, rows = g.batch(), g.size(1, 4), g.size(1, 20, may_be_empty=True)
+    columns, depth = g.size(1, g.mostly(9, 80), may_be_empty=True), g.between(1, 9)
+
+    def headed(length, depth, order):
+        shape = [g.stretching(batch), g.stretching(heads), length, depth]
+        if g.chance(0.5):
+            return g.input(*(shape[axis] for axis in order))
+        x = g.input(*(shape[axis] for axis in (0, 2, 1, 3)))
+        return g.op("Transpose", x, perm=[(0, 2, 1, 3)[axis] for axis in order])
+
+    queries = headed(g.mostly(rows, g.stretching(rows)), depth, (0, 1, 2, 3))
+    keys = headed(g.mostly(columns, g.stretching(columns)), depth, (0, 1, 3, 2))
+    values = headed(columns, g.mostly(depth, 3), (0, 1, 2, 3))
+    y = attend(g, queries, keys, values, [batch, heads, rows, columns])
+    return g.op("Transpose", y, perm=[0, 2, 1, 3]) if g.chance(0.5) else y
+
+
+def self_attention(g):
+    x, heads, depth = sequence(g), g.between(1, 4), g.between(1, 8)
+    key_heads = g.mostly(heads, 1)
+
+    def split(count, order):
+        y = g.op("Reshape", project(g, x, count * depth), [0, 0, g.mostly(count, -1), depth])
+        return g.op("Transpose", y, perm=order)
+
+    parts = (
+        split(heads, [0, 2, 1, 3]),
+        split(key_heads, [0, 2, 3, 1]),
+        split(key_heads, [0, 2, 1, 3]),
+    )
+    batch, length, _ = x.shape
+    y = attend(g, *parts, [g.mostly(batch, 3) if batch == 1 else batch, heads, length, length])
+    return g.op("Reshape", g.op("Transpose", y, perm=[0, 2, 1, 3]), [0, 0, heads * depth])
+
+
+MOTIFS = {dense: 3, product: 1, flattened_dense: 3, attention: 4, self_attention: 3}
