@@ -71,13 +71,13 @@ VEC_INLINE vf32 vf32_gelu_tanh(vf32 x, bool coarse) {
     return x * vf32_falling_step(x * VF32_POLYNOMIAL(x * x, 0.044715F * scale, scale), coarse);
 }
 
-// x * P(X < x) for a standard normal X, within 1e-6. The logarithm of the distribution's tail is
-// close to a polynomial, so this needs no division.
+// x * P(X < x) for a standard normal X, within 1e-6, and within a float16 rounding down to -4.5.
+// The logarithm of the distribution's tail is close to a polynomial, so this needs no division.
 VEC_INLINE vf32 vf32_gelu(vf32 x, bool coarse) {
     const vf32 size = vf32_min(vf32_splat(6.5F), vf32_abs(x));
     const vf32 tail =
-        vf32_exp2(VF32_POLYNOMIAL(size, 2.38629475e-05F, -0.000689349728F, 0.00782352213F,
-                                  -0.0530276808F, -0.459041512F, -1.15112185F, -1),
+        vf32_exp2(VF32_POLYNOMIAL(size, 3.23233069e-05F, -0.000755502567F, 0.0080122356F,
+                                  -0.0532681591F, -0.458909031F, -1.15114567F, -1),
                   coarse);
     return vf32_fma(-size, tail, vf32_max(vf32_splat(0), x));
 }
