@@ -130,7 +130,7 @@ static void *run_session(void *argument) {
 }
 
 static verdict run_sessions(const trial *t, size_t count) {
-    runner runners[SESSIONS];
+    runner runners[SESSIONS] = {{t}};
     pthread_t threads[SESSIONS];
     size_t started = 1;
     for (size_t i = 0; i < count; i++) {
@@ -168,13 +168,32 @@ static ulna_status run_reference(trial *t, ulna_model_options options, ulna_erro
     return status;
 }
 
+// A conversion that the optimiser added has its origin in another kind of layer.
+static bool is_added_conversion(const ulna_layer *layer) {
+    return layer->op == ULNA_OP_CONVERT && layer->origin_count == 1 &&
+           strcmp(layer->origins[0].op, ulna_layer_kind(layer)) != 0;
+}
+
 static bool has_layer_on(const ulna_model *model, const char *backend) {
     const ulna_report *report = ulna_model_report(model);
     bool found = false;
     for (size_t i = 0; i < report->placement_count; i++) {
-        found = found || strcmp(report->placements[i]->backend, backend) == 0;
+        const ulna_placement *placement = report->placements[i];
+        found = found || (strcmp(placement->backend, backend) == 0 &&
+                          !is_added_conversion(placement->layer));
     }
     return found;
+}
+
+// Simplifying would offer the layers in float32 too, and taking those is no claim on these.
+static bool claims_halves(const maker *m, ulna_model_options options, const char *backend) {
+    options.precision = ULNA_PRECISION_FP16;
+    options.no_simplify = true;
+    ulna_model *model = NULL;
+    const bool claims = ulna_optimize(m->network, &options, &model, NULL) != ULNA_OK ||
+                        has_layer_on(model, backend);
+    ulna_model_free(model);
+    return claims;
 }
 
 verdict run_trial(const job *work, const maker *m, bool simplify, bool is_concurrent) {
@@ -184,6 +203,15 @@ verdict run_trial(const job *work, const maker *m, bool simplify, bool is_concur
     options.backends = backends;
     options.no_simplify = !simplify;
     options.on_message = NULL;
+    const ulna_type type = m->encoding->type;
+    const bool is_half = type == ULNA_FLOAT16 || type == ULNA_BFLOAT16;
+    if (is_half && simplify && !claims_halves(m, options, backend)) {
+        free(backends);
+        return (verdict){0};
+    }
+    if (type == ULNA_FLOAT16 || (is_half && !simplify)) {
+        options.precision = ULNA_PRECISION_FP16; // or the layers would be offered in float32
+    }
     trial t = {work, m};
     verdict result = {.is_claimed = true};
     if (ulna_optimize(m->network, &options, &t.model, &result.fault) == ULNA_OK) {

@@ -51,7 +51,9 @@ struct ulna_node {
     const char *backend_hint;
     ulna_blob *blob; // a PreCompiled layer's
     bool is_implied; // the builder added it as a part of another, so nobody could declare its shape
-    size_t round;    // of simplifying in which it was last seen
+    // A Cast with which a reader's composition returns to the file's type. It need not round.
+    bool is_incidental;
+    size_t round;                       // of simplifying in which it was last seen
     struct ulna_assignment *assignment; // what the optimiser decided; see model/model.h
     size_t mark;                        // scratch, as for a value
 };

@@ -129,6 +129,10 @@ static inline ulna_op_call ulna_layer_call(const ulna_layer *layer, ulna_error *
                           .error = error};
 }
 
+static inline bool ulna_is_half(ulna_type type) {
+    return type == ULNA_FLOAT16 || type == ULNA_BFLOAT16;
+}
+
 // Whether it holds real numbers: floats, or quantised integers.
 static inline bool ulna_is_real(const ulna_tensor *tensor) {
     return ulna_type_is_float(tensor->type) || ulna_is_quantized(tensor);

@@ -67,6 +67,8 @@ ulna_status ulna_runtime_create_sized(const ulna_runtime_options *options, size_
             destroy(made);
             return status;
         }
+        ulna_registered *added = made->backends.items[made->backends.count - 1];
+        added->is_built_in = true;
     }
     *runtime = made;
     return ULNA_OK;

@@ -12,6 +12,7 @@ typedef struct ulna_registered {
     ulna_backend table;   // as long as ours, however short the backend's own is
     void *library;        // of a plug-in
     pthread_mutex_t lock; // held to open it, and to run if it takes one run at a time
+    bool is_built_in;
     bool is_open;
     void *context;
 } ulna_registered;

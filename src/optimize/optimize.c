@@ -39,7 +39,26 @@ void ulna_tell_error(ulna_optimizer *optimizer, const ulna_error *error) {
     }
 }
 
+bool ulna_has_plug_ins(const ulna_optimizer *optimizer) {
+    const ulna_model *model = optimizer->model;
+    bool has = false;
+    for (size_t i = 0; i < model->provider_count; i++) {
+        has = has || !model->providers[i]->registered->is_built_in;
+    }
+    return has;
+}
+
+// The rules know float32 layers, so with `precision` at fp16 a float16 network is widened for
+// their sake, and reduced again afterwards. With no rules to serve, it stays as it is.
 static void simplify(ulna_optimizer *optimizer) {
+    const ulna_model_options *options = &optimizer->options;
+    const bool stays_narrow = options->no_simplify && options->precision == ULNA_PRECISION_FP16;
+    if (!stays_narrow && ulna_has_halves(optimizer->network)) {
+        if (ulna_has_plug_ins(optimizer)) { // they judge layers with constants and layout settled
+            ulna_simplify(optimizer, optimizer->network);
+        }
+        ulna_widen_halves(optimizer, optimizer->network);
+    }
     ulna_simplify(optimizer, optimizer->network);
 }
 

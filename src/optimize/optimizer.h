@@ -46,9 +46,16 @@ void ulna_keep(ulna_optimizer *optimizer, ulna_list *list, const void *item);
 // Holds declared shapes against inferred ones, as the options say, and tells every failure.
 void ulna_check_shapes(ulna_optimizer *optimizer, const ulna_network *network);
 
+// Whether any backend of the model is not one of Ulna's own.
+bool ulna_has_plug_ins(const ulna_optimizer *optimizer);
+
+// Whether any layer, in bodies too, reads or makes float16 or bfloat16.
+bool ulna_has_halves(const ulna_network *network);
+
 // The steps, in order. Those that take a network go on into its bodies.
 void ulna_open_providers(ulna_optimizer *optimizer);
 void ulna_verify(ulna_optimizer *optimizer);
+void ulna_widen_halves(ulna_optimizer *optimizer, ulna_network *network);
 void ulna_simplify(ulna_optimizer *optimizer, ulna_network *network);
 void ulna_reduce_precision(ulna_optimizer *optimizer);
 void ulna_mark_denormals(ulna_optimizer *optimizer);

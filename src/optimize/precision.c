@@ -1,4 +1,5 @@
-// Reducing precision: float32 layers to float16, or matrix layers' weights to bfloat16.
+// Settling precision with the backends: float32 layers to float16 or matrix layers' weights to
+// bfloat16 if that is asked for, and narrow weights to float32 where a backend needs that.
 #include "graph/values.h"
 #include "optimize/assign.h"
 #include "optimize/fold.h"
@@ -10,6 +11,7 @@ typedef struct reducer {
     ulna_network *network;
     size_t tensor_count;          // before any were added
     const ulna_tensor **narrowed; // by tensor, so that one conversion serves all readers
+    const ulna_tensor **widened;  // likewise
 } reducer;
 
 // A layer that is already narrow gives its own output, so conversions back to back never arise.
@@ -61,6 +63,11 @@ static bool can_run_in_fp16(const ulna_node *node) {
     return has_data && !is_exempt && node->def->run && !(node->def->flags & ULNA_SIZED_BY_RUN);
 }
 
+static bool has_narrow_weights(const ulna_node *node) {
+    const ulna_layer *layer = &node->layer;
+    return layer->op == ULNA_OP_MATMUL && is_data(node, 0) && ulna_is_half(layer->inputs[1]->type);
+}
+
 // The first backend that takes the layer in either precision decides.
 static bool is_wanted(ulna_optimizer *optimizer, const ulna_node *wide, const ulna_node *reduced,
                       ulna_type type) {
@@ -69,7 +76,8 @@ static bool is_wanted(ulna_optimizer *optimizer, const ulna_node *wide, const ul
     for (size_t i = 0;
          i < model->provider_count && !(wide->def->flags & (ULNA_VIEW | ULNA_READS_SHAPES)); i++) {
         const ulna_provider *provider = model->providers[i];
-        if ((provider->device.fp16 || type != ULNA_FLOAT16) &&
+        const bool computes_in_fp16 = type == ULNA_FLOAT16 && !has_narrow_weights(reduced);
+        if ((provider->device.fp16 || !computes_in_fp16) &&
             ulna_is_supported(optimizer, provider, reduced, &reason)) {
             return true;
         }
@@ -140,20 +148,73 @@ static bool has_constant_weights(const ulna_node *node) {
            is_data(node, 0) && is_data(node, 1) && node->layer.inputs[1]->is_constant;
 }
 
-static void reduce_network(ulna_optimizer *optimizer, ulna_network *network) {
+// For a backend that takes a matrix product only with float32 weights.
+static void widen_unwanted_weights(reducer *reduce, ulna_node *node) {
+    ulna_network *network = reduce->network;
+    ulna_optimizer *optimizer = reduce->optimizer;
+    const ulna_layer *layer = &node->layer;
+    const ulna_tensor *weights = layer->inputs[1];
+    ulna_error reason;
+    if (weights->index >= reduce->tensor_count ||
+        ulna_is_supported(optimizer, optimizer->model->providers[0], node, &reason)) {
+        return;
+    }
+    ulna_graph_insert_before(network, node);
+    const ulna_tensor **known = &reduce->widened[weights->index];
+    const bool is_new = !*known || !(*known)->reader_count;
+    const ulna_tensor *inputs[] = {
+        layer->inputs[0],
+        is_new ? ulna_add_convert(network, NULL, weights, ULNA_FLOAT32, NULL) : *known,
+        layer->inputs[2]};
+    const ulna_tensor *y = ulna_graph_add_like(network, node, NULL, inputs, NULL);
+    if (!y) {
+        return;
+    }
+    ulna_node *wide = ulna_node_of(y->producer);
+    if (is_new && weights->is_constant) {
+        ulna_fold(optimizer, ulna_node_of(inputs[1]->producer), true);
+    }
+    *known = wide->layer.inputs[1];
+    if (!ulna_graph_ok(network) || is_wanted(optimizer, wide, node, weights->type)) {
+        ulna_graph_erase_unread(wide);
+    } else {
+        ulna_graph_replace(layer->outputs[0], y);
+    }
+}
+
+// A float16 port was reached by a Cast, which has nothing to do after a float16 layer.
+static void drop_round_trip(const ulna_layer *cast) {
+    const ulna_node *widening = ulna_producer_if(cast->inputs[0], ULNA_OP_CONVERT);
+    const ulna_tensor *y = cast->outputs[0];
+    if (widening && y->type == ULNA_FLOAT16 && cast->inputs[0]->type == ULNA_FLOAT32 &&
+        widening->layer.inputs[0]->type == ULNA_FLOAT16) {
+        ulna_graph_replace(y, widening->layer.inputs[0]);
+    }
+}
+
+static void reduce_network(ulna_optimizer *optimizer, ulna_network *network,
+                           ulna_precision precision) {
     const size_t count = network->values.count;
-    reducer reduce = {
-        optimizer, network, count,
-        ulna_graph_check(network, ULNA_NEW(&optimizer->scratch, const ulna_tensor *, count))};
-    const bool to_fp16 = optimizer->options.precision == ULNA_PRECISION_FP16;
+    const ulna_tensor **conversions =
+        ulna_graph_check(network, ULNA_NEW(&optimizer->scratch, const ulna_tensor *, 2 * count));
+    if (!conversions) {
+        return;
+    }
+    reducer reduce = {optimizer, network, count, conversions, conversions + count};
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = node->next) {
         ulna_network *body = NULL;
         for (size_t i = 0; (body = ulna_control_body(node, i)); i++) {
-            reduce_network(optimizer, body);
+            reduce_network(optimizer, body, precision);
         }
-        if (to_fp16 ? can_run_in_fp16(node) : has_constant_weights(node)) {
-            reduce_layer(&reduce, node, to_fp16 ? UINT64_MAX : ULNA_BIT(1),
-                         to_fp16 ? ULNA_FLOAT16 : ULNA_BFLOAT16);
+        if (precision == ULNA_PRECISION_FP16 && node->layer.op == ULNA_OP_CAST) {
+            drop_round_trip(&node->layer);
+        } else if (precision == ULNA_PRECISION_FP16 && can_run_in_fp16(node)) {
+            reduce_layer(&reduce, node, UINT64_MAX, ULNA_FLOAT16);
+        } else if (precision == ULNA_PRECISION_BF16 && has_constant_weights(node)) {
+            reduce_layer(&reduce, node, ULNA_BIT(1), ULNA_BFLOAT16);
+        }
+        if (node->network && has_narrow_weights(node) && ulna_graph_ok(network)) {
+            widen_unwanted_weights(&reduce, node);
         }
         ulna_graph_sweep(network);
     }
@@ -166,15 +227,20 @@ static void reduce_network(ulna_optimizer *optimizer, ulna_network *network) {
 }
 
 void ulna_reduce_precision(ulna_optimizer *optimizer) {
-    const ulna_precision precision = optimizer->options.precision;
+    ulna_precision precision = optimizer->options.precision;
     const ulna_provider *first = optimizer->model->providers[0];
+    if (precision != ULNA_PRECISION_FP32 && precision != ULNA_PRECISION_FP16 &&
+        precision != ULNA_PRECISION_BF16) {
+        ulna_graph_fail(optimizer->network, ULNA_INVALID_ARGUMENT,
+                        "%d is not a precision; fp16 and bf16 cannot be combined", (int)precision);
+        return;
+    }
     if (precision == ULNA_PRECISION_FP16 && !first->device.fp16) {
         ulna_warn(optimizer, "backend '%s' has no float16 here, so the model stays in float32",
                   first->table->name);
-    } else if (precision == ULNA_PRECISION_FP16 || precision == ULNA_PRECISION_BF16) {
-        reduce_network(optimizer, optimizer->network);
-    } else if (precision != ULNA_PRECISION_FP32) {
-        ulna_graph_fail(optimizer->network, ULNA_INVALID_ARGUMENT,
-                        "%d is not a precision; fp16 and bf16 cannot be combined", (int)precision);
+        precision = ULNA_PRECISION_FP32;
+    }
+    if (precision != ULNA_PRECISION_FP32 || ulna_has_halves(optimizer->network)) {
+        reduce_network(optimizer, optimizer->network, precision);
     }
 }

@@ -112,13 +112,16 @@ static inline const ulna_tensor *keep_where(ulna_onnx_node *node, const ulna_ten
 }
 
 static inline const ulna_tensor *cast(ulna_onnx_node *node, const ulna_tensor *x, ulna_type type) {
-    return type_of(x) == type ? x : ulna_add_cast(node->network, NULL, x, type);
+    const ulna_tensor *y = type_of(x) == type ? x : ulna_add_cast(node->network, NULL, x, type);
+    if (y && y != x) {
+        ulna_node_of(y->producer)->is_incidental = true;
+    }
+    return y;
 }
 
 // For a chain of layers that would otherwise round to 16 bits at each step.
 static inline const ulna_tensor *at_least_float32(ulna_onnx_node *node, const ulna_tensor *x) {
-    const ulna_type type = type_of(x);
-    return type == ULNA_FLOAT16 || type == ULNA_BFLOAT16 ? cast(node, x, ULNA_FLOAT32) : x;
+    return ulna_is_half(type_of(x)) ? cast(node, x, ULNA_FLOAT32) : x;
 }
 
 static inline const ulna_tensor *reduce(ulna_onnx_node *node, ulna_reduction function,

@@ -172,7 +172,8 @@ static const ulna_tensor *map_cast(ulna_onnx_node *node) {
     ulna_onnx_ignore(node, "saturate"); // both are for float8 alone
     ulna_onnx_ignore(node, "round_mode");
     const ulna_type type = node->inputs[1] ? node->inputs[1]->type : ulna_onnx_type(node, "to", 0);
-    return cast(node, node->inputs[0], type);
+    const ulna_tensor *x = node->inputs[0];
+    return x->type == type ? x : ulna_add_cast(node->network, NULL, x, type);
 }
 
 static const ulna_tensor *map_bit_cast(ulna_onnx_node *node) {

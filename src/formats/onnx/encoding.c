@@ -115,14 +115,14 @@ const ulna_tensor *ulna_onnx_quantize(ulna_onnx_node *node, const ulna_tensor *x
     if (!ulna_type_is_integer(type)) {
         return ULNA_ONNX_INVALID(node, "it cannot quantise to %s", ulna_type_name(type));
     }
+    x = at_least_float32(node, x); // as ONNX Runtime divides
     if (type_of(x) == ULNA_FLOAT32 && ulna_onnx_is_fixed(encoding, x)) {
         const ulna_tensor *y = ulna_add_op(node->network, ULNA_OP_CONVERT, NULL, NULL, 0, &x, 1);
         return ulna_onnx_round_to(node, y, encoding, type);
     }
     const ulna_tensor *scale =
         ulna_onnx_spread(node, cast(node, encoding->scale, type_of(x)), encoding, x);
-    const ulna_tensor *steps =
-        unary(node, ULNA_ROUND, at_least_float32(node, binary(node, ULNA_DIV, x, scale)));
+    const ulna_tensor *steps = unary(node, ULNA_ROUND, binary(node, ULNA_DIV, x, scale));
     if (encoding->zero_point) {
         const ulna_tensor *zero_point = cast(node, encoding->zero_point, type_of(steps));
         steps = binary(node, ULNA_ADD, steps, ulna_onnx_spread(node, zero_point, encoding, x));

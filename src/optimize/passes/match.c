@@ -1,5 +1,7 @@
 #include "optimize/passes/match.h"
 
+#include "base/half.h"
+
 #include <math.h>
 
 const ulna_layer *ulna_match(const ulna_tensor *tensor, ulna_op op) {
@@ -41,8 +43,18 @@ bool ulna_match_scalar(const ulna_tensor *tensor, const ulna_tensor *other, floa
     return !isnan(*value);
 }
 
-bool ulna_is_about(float value, float wanted) {
+static bool is_close(float value, float wanted) {
     return fabsf(value - wanted) <= 1e-5F * fabsf(wanted);
+}
+
+static float as_float16(float value) {
+    return ulna_float16_to_float(ulna_float_to_float16(value));
+}
+
+// A float16 file has the nearest float16 to a factor, or to the divisor that stands for it.
+bool ulna_is_about(float value, float wanted) {
+    return is_close(value, wanted) || is_close(value, as_float16(wanted)) ||
+           is_close(value, 1 / as_float16(1 / wanted));
 }
 
 const ulna_tensor *ulna_match_offset(const ulna_tensor *tensor, float *offset) {

@@ -72,6 +72,14 @@ static void print_text(void *user, const char *text, size_t length) {
         fail_msg("round %zu, %s: " format, (t)->round, (r)->label, __VA_ARGS__);                   \
     } while (0)
 
+// By default float16 layers would run in float32.
+static void keep_float16(const trial *t) {
+    if (t->needs_fp16) {
+        t->f->options.precision = ULNA_PRECISION_FP16;
+        t->f->options.no_simplify = true;
+    }
+}
+
 static float float_at(const ulna_tensor *tensor, size_t i) {
     return tensor->type == ULNA_FLOAT32
                ? ((const float *)tensor->data)[i]
@@ -155,6 +163,7 @@ static void check_isa(trial *t, const char *isa, const result *expected, double 
         return;
     }
     f->options = (ulna_model_options){"cpu,ref", options, 2};
+    keep_float16(t);
     // A small layer stays on one thread, so one count in each round is enough for it.
     const int first = t->large ? 1 : 1 + (int)(t->round % MAX_THREADS);
     for (int threads = first; threads <= (t->large ? MAX_THREADS : first); threads++) {
@@ -196,6 +205,7 @@ static void run_round(const job *j, size_t round) {
     }
     fixture_output(f, j->test->build(&t));
     f->options = (ulna_model_options){.backends = "ref", .no_simplify = true};
+    keep_float16(&t);
     result expected = {"ref"};
     run_model(&t, NULL, &expected);
     const double ref_time = j->timed ? time_session(f) : 0;

@@ -21,13 +21,6 @@ ROUNDED = {
     "test_attention_4d_causal_fp16_expanded": 2**-11,  # published from a softmax in float16 steps
     "test_dft_inverse": 2e-6,  # published from a float32 transform of values up to 99
     "test_dft_inverse_opset19": 2e-6,
-    "test_geglu_float16_expanded": 2**-22,  # the cpu backend's GELU of -4, which is -1.3e-4
-    # The graph stores a sum of 1 + 9e-5 as float16. ONNX Runtime keeps it in float32.
-    **{
-        f"test_logsoftmax_small_log_probability_float16_axis_{axis}_expanded{version}": 1e-4
-        for axis in (0, 1, -1)
-        for version in ("", "_ver18")
-    },
 }
 
 

@@ -1,0 +1,364 @@
+// Float16 and bfloat16 as storage: the tensors between layers become float32.
+//
+// Layers are changed in place. What stays narrow is the ports and states, also of bodies; the
+// layers that a plug-in takes as they are; weights of matrix products, and tables that are gathered
+// from; and data that only moves from one of those to another. Conversions join the two sides.
+#include "graph/infer.h"
+#include "graph/values.h"
+#include "optimize/assign.h"
+
+#include <string.h>
+#include <ulna/ops.h>
+
+enum { WEIGHTS = 1, ATTENTION_MASK = 3 };
+
+// What becomes of a tensor, through layers that pass its values on.
+typedef enum fate {
+    STORED = 1 << 0,    // something needs it in its narrow type
+    SOFTMAXED = 1 << 1, // a softmax reads it
+    MASK = 1 << 2,      // it is one of the terms or choices that make a softmax's input
+} fate;
+
+typedef struct tensor_notes {
+    ulna_type type; // as the network gave it, if that is narrow
+    unsigned fates;
+    bool is_weight;              // a constant, or one rearranged
+    const ulna_tensor *opposite; // in float32 if it is still narrow, else narrow; made on first use
+} tensor_notes;
+
+typedef struct widener {
+    ulna_optimizer *optimizer;
+    ulna_network *network;
+    tensor_notes *notes; // by index, of the tensors that there were at the start
+    size_t kept;         // the mark of layers that stay as they are
+} widener;
+
+static tensor_notes *notes_on(const widener *widen, const ulna_tensor *tensor) {
+    return &widen->notes[tensor->index];
+}
+
+static bool touches_halves(const ulna_layer *layer) {
+    bool touches = false;
+    for (size_t i = 0; i < layer->input_count; i++) {
+        touches = touches || (layer->inputs[i] && ulna_is_half(layer->inputs[i]->type));
+    }
+    for (size_t i = 0; i < layer->output_count; i++) {
+        touches = touches || ulna_is_half(layer->outputs[i]->type);
+    }
+    return touches;
+}
+
+bool ulna_has_halves(const ulna_network *network) {
+    for (const ulna_node *node = network->first; node; node = node->next) {
+        bool has = touches_halves(&node->layer);
+        const ulna_network *body = NULL;
+        for (size_t i = 0; !has && (body = ulna_node_body(node, i)); i++) {
+            has = ulna_has_halves(body);
+        }
+        if (has) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// ---- Looking ahead
+
+// Whether its outputs hold nothing but its inputs' elements, and no more of them.
+static bool only_moves(const ulna_layer *layer) {
+    switch (layer->op) {
+    case ULNA_OP_IDENTITY:
+    case ULNA_OP_RESHAPE:
+    case ULNA_OP_SQUEEZE:
+    case ULNA_OP_UNSQUEEZE:
+    case ULNA_OP_TRANSPOSE:
+    case ULNA_OP_CONCAT:
+    case ULNA_OP_SPLIT:
+    case ULNA_OP_SLICE:
+    case ULNA_OP_STRIDED_SLICE:
+    case ULNA_OP_UPDATE_SLICE:
+    case ULNA_OP_GATHER:
+    case ULNA_OP_GATHER_ND:
+    case ULNA_OP_GATHER_ELEMENTS:
+        return true;
+    default:
+        return false;
+    }
+}
+
+// A built-in backend that comes first would rather have the layer in float32.
+static bool goes_to_plug_in(ulna_optimizer *optimizer, const ulna_node *node) {
+    const ulna_model *model = optimizer->model;
+    ulna_error reason;
+    bool is_taken = false;
+    for (size_t i = 0; i < model->provider_count; i++) {
+        const ulna_provider *provider = model->providers[i];
+        const bool is_hinted =
+            node->backend_hint && strcmp(node->backend_hint, provider->table->name) == 0;
+        if (provider->registered->is_built_in) {
+            is_taken = is_taken || ulna_is_supported(optimizer, provider, node, &reason);
+        } else if ((!is_taken || is_hinted) &&
+                   ulna_is_supported(optimizer, provider, node, &reason)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// Whether the types of its tensors are a part of what it does.
+static bool depends_on_types(const ulna_node *node) {
+    return ulna_node_body(node, 0) || node->layer.op == ULNA_OP_BITCAST ||
+           (node->def->flags & ULNA_GIVEN_OUTPUTS);
+}
+
+static unsigned fates_of_outputs(const widener *widen, const ulna_layer *layer) {
+    unsigned fates = 0;
+    for (size_t i = 0; i < layer->output_count; i++) {
+        fates |= notes_on(widen, layer->outputs[i])->fates;
+    }
+    return fates;
+}
+
+static unsigned fates_of_input(const widener *widen, const ulna_layer *layer, size_t index) {
+    const unsigned later = fates_of_outputs(widen, layer);
+    const unsigned in_attention = later & (SOFTMAXED | MASK);
+    switch (layer->op) {
+    case ULNA_OP_SOFTMAX:
+        return SOFTMAXED;
+    case ULNA_OP_ATTENTION:
+        return index == ATTENTION_MASK ? MASK : 0;
+    case ULNA_OP_CAST:
+        return later & SOFTMAXED;
+    case ULNA_OP_BROADCAST:
+        return in_attention;
+    case ULNA_OP_SELECT:
+        return in_attention ? MASK | in_attention : 0;
+    case ULNA_OP_BINARY: {
+        const ulna_binary_function function = ((const ulna_binary_desc *)layer->desc)->function;
+        const bool masks = function == ULNA_ADD || function == ULNA_MAX;
+        return masks && in_attention ? MASK | in_attention : 0;
+    }
+    default:
+        return only_moves(layer) ? later : 0;
+    }
+}
+
+static void note_stored(const widener *widen, const ulna_tensor *tensor) {
+    if (tensor) {
+        notes_on(widen, tensor)->fates |= STORED;
+    }
+}
+
+// Backends are asked here, while every layer is still as it was.
+static void look_ahead(const widener *widen) {
+    const ulna_network *network = widen->network;
+    for (size_t i = 0; i < network->values.count; i++) {
+        const ulna_tensor *tensor = network->values.items[i];
+        widen->notes[i].type = ulna_is_half(tensor->type) ? tensor->type : 0;
+        widen->notes[i].is_weight = tensor->is_constant && !tensor->producer;
+    }
+    for (size_t i = 0; i < network->outputs.count; i++) {
+        note_stored(widen, ulna_port_tensor(&network->outputs, i));
+    }
+    for (size_t i = 0; i < network->states.count; i++) {
+        note_stored(widen, ulna_boundary_at(&network->states, i)->next);
+    }
+    const bool has_plug_ins = ulna_has_plug_ins(widen->optimizer);
+    for (ulna_node *node = network->last; node; node = node->previous) {
+        const ulna_layer *layer = &node->layer;
+        const bool is_claimed = has_plug_ins && (touches_halves(layer) || layer->body) &&
+                                goes_to_plug_in(widen->optimizer, node);
+        if (is_claimed || depends_on_types(node)) {
+            node->mark = widen->kept;
+        }
+        for (size_t i = 0; i < layer->input_count; i++) {
+            if (layer->inputs[i]) {
+                notes_on(widen, layer->inputs[i])->fates |=
+                    node->mark == widen->kept ? STORED : fates_of_input(widen, layer, i);
+            }
+        }
+        ulna_network *body = NULL;
+        for (size_t i = 0; !is_claimed && (body = ulna_node_body(node, i)); i++) {
+            ulna_widen_halves(widen->optimizer, body);
+        }
+    }
+}
+
+// ---- Changing layers
+
+static void redirect(ulna_use *use, const ulna_tensor *tensor) {
+    if (tensor && tensor != *use->slot) {
+        const ulna_tensor **slot = use->slot;
+        ulna_use_unlink(use);
+        ulna_use_link(use, use->node, slot, tensor);
+    }
+}
+
+// The cursor is before the reader.
+static const ulna_tensor *wide(const widener *widen, const ulna_tensor *tensor) {
+    if (!tensor || !ulna_is_half(tensor->type)) {
+        return tensor;
+    }
+    tensor_notes *notes = notes_on(widen, tensor);
+    if (!notes->opposite) {
+        notes->opposite = ulna_add_convert(widen->network, NULL, tensor, ULNA_FLOAT32, NULL);
+    }
+    return notes->opposite;
+}
+
+// A Cast, since a value that is too large for its type is infinite, as a narrow layer would have
+// it.
+static const ulna_tensor *as_given(const widener *widen, const ulna_tensor *tensor) {
+    tensor_notes *notes = tensor ? notes_on(widen, tensor) : NULL;
+    if (!notes || !notes->type || notes->type == tensor->type) {
+        return tensor;
+    }
+    if (!notes->opposite) {
+        ulna_network *network = widen->network;
+        ulna_graph_insert_before(network, ulna_node_of(tensor->producer));
+        network->cursor = network->cursor->next;
+        notes->opposite = ulna_add_cast(network, NULL, tensor, notes->type);
+        ulna_name_tensor(network, notes->opposite, tensor->name);
+        ulna_name_dims(network, notes->opposite, tensor->dim_names);
+    }
+    return notes->opposite;
+}
+
+static void keep_layer(const widener *widen, ulna_node *node) {
+    for (size_t i = 0; i < node->layer.input_count; i++) {
+        redirect(&node->uses[i], as_given(widen, node->layer.inputs[i]));
+    }
+}
+
+// Tables and weights are picked from and rearranged as they are stored, and so is a cache that
+// comes in narrow and goes out narrow.
+static bool moves_narrow_data(const widener *widen, const ulna_layer *layer) {
+    if (!only_moves(layer) || !ulna_is_half(layer->inputs[0]->type)) {
+        return false;
+    }
+    bool moves_weights = true;
+    bool is_fixed = true;
+    for (size_t i = 0; i < layer->input_count; i++) {
+        const ulna_tensor *input = layer->inputs[i];
+        const tensor_notes *notes = input ? notes_on(widen, input) : NULL;
+        moves_weights = moves_weights && (!notes || !notes->type || notes->is_weight);
+        is_fixed = is_fixed && (!notes || notes->is_weight || input->is_constant);
+    }
+    for (size_t i = 0; i < layer->output_count; i++) {
+        notes_on(widen, layer->outputs[i])->is_weight = moves_weights && is_fixed;
+    }
+    return moves_weights || (fates_of_outputs(widen, layer) & STORED);
+}
+
+// Whether a softmax's result goes straight on to matrix products.
+static bool makes_attention_weights(const ulna_layer *layer) {
+    const ulna_layer *reader = layer->outputs[0]->reader;
+    return ulna_producer_if(layer->inputs[0], ULNA_OP_SOFTMAX) &&
+           layer->outputs[0]->reader_count == 1 && reader && reader->op == ULNA_OP_MATMUL;
+}
+
+// Whether a Cast or Convert to a narrow type has rounding to do.
+static bool rounds(const widener *widen, const ulna_node *node) {
+    const ulna_layer *layer = &node->layer;
+    const ulna_tensor *x = layer->inputs[0];
+    const ulna_tensor *y = layer->outputs[0];
+    if (!ulna_is_half(y->type) || notes_on(widen, x)->type == y->type ||
+        ulna_type_bits(x->type) <= 8 || node->is_incidental) {
+        return false;
+    }
+    if (layer->op == ULNA_OP_CONVERT) {
+        return !ulna_is_quantized(x);
+    }
+    // Attention is one step, in float32 throughout. A mask of the lowest float32 would round to
+    // minus infinity, and a row that is all masked would then be NaN.
+    return !(notes_on(widen, y)->fates & MASK) && !makes_attention_weights(layer);
+}
+
+static bool reads_as_stored(const widener *widen, const ulna_node *node, size_t index) {
+    const ulna_layer *layer = &node->layer;
+    return (node->def->flags & ULNA_READS_SHAPES) || layer->op == ULNA_OP_CONVERT ||
+           (layer->op == ULNA_OP_MATMUL && index == WEIGHTS &&
+            notes_on(widen, layer->inputs[index])->is_weight);
+}
+
+static void widen_outputs(ulna_node *node) {
+    const ulna_layer *layer = &node->layer;
+    if (layer->op == ULNA_OP_CAST && ulna_is_half(layer->outputs[0]->type)) {
+        ((ulna_cast_desc *)layer->desc)->type = ULNA_FLOAT32; // each layer has its own copy
+    }
+    for (size_t i = 0; i < layer->output_count; i++) {
+        if (ulna_is_half(layer->outputs[i]->type)) {
+            ulna_value_of(layer->outputs[i])->tensor.type = ULNA_FLOAT32;
+        }
+    }
+}
+
+static void widen_layer(const widener *widen, ulna_node *node) {
+    const ulna_layer *layer = &node->layer;
+    const bool converts = layer->op == ULNA_OP_CAST || layer->op == ULNA_OP_CONVERT;
+    const bool is_rounding = converts && rounds(widen, node);
+    const bool is_widening = converts && layer->outputs[0]->type == ULNA_FLOAT32;
+    ulna_graph_insert_before(widen->network, node);
+    for (size_t i = 0; i < layer->input_count; i++) {
+        if (layer->inputs[i] && !is_widening && !reads_as_stored(widen, node, i)) {
+            redirect(&node->uses[i], wide(widen, layer->inputs[i]));
+        }
+    }
+    if (!is_rounding) {
+        widen_outputs(node);
+    } else if (layer->op == ULNA_OP_CAST && ulna_type_is_integer(layer->inputs[0]->type)) {
+        // The result is the same, and the fast kernels cast to and from float32 only.
+        redirect(&node->uses[0],
+                 ulna_add_cast(widen->network, NULL, layer->inputs[0], ULNA_FLOAT32));
+    }
+    if (ulna_graph_ok(widen->network)) {
+        ulna_infer_node(node, widen->optimizer->error);
+    }
+}
+
+static bool reads_or_makes_halves(const widener *widen, const ulna_layer *layer) {
+    bool does = touches_halves(layer);
+    for (size_t i = 0; i < layer->input_count; i++) {
+        does = does || (layer->inputs[i] && notes_on(widen, layer->inputs[i])->type);
+    }
+    return does;
+}
+
+static void restore_boundary(const widener *widen) {
+    const ulna_network *network = widen->network;
+    for (size_t i = 0; i < network->outputs.count; i++) {
+        ulna_boundary *output = ulna_boundary_at(&network->outputs, i);
+        redirect(&output->use, as_given(widen, output->port.tensor));
+    }
+    for (size_t i = 0; i < network->states.count; i++) {
+        ulna_boundary *state = ulna_boundary_at(&network->states, i);
+        redirect(&state->use, as_given(widen, state->next));
+        redirect(&state->initial_use, as_given(widen, state->initial));
+    }
+}
+
+void ulna_widen_halves(ulna_optimizer *optimizer, ulna_network *network) {
+    const widener widen = {optimizer, network,
+                           ulna_graph_check(network, ULNA_NEW(&optimizer->scratch, tensor_notes,
+                                                              network->values.count)),
+                           ulna_graph_stamp(network)};
+    if (!ulna_graph_ok(network)) {
+        return;
+    }
+    look_ahead(&widen);
+    // Conversions go in before the layer in hand, so the walk meets none of them.
+    for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = node->next) {
+        if (!reads_or_makes_halves(&widen, &node->layer)) {
+            continue;
+        }
+        if (node->mark == widen.kept || moves_narrow_data(&widen, &node->layer)) {
+            keep_layer(&widen, node);
+        } else {
+            widen_layer(&widen, node);
+        }
+    }
+    if (ulna_graph_ok(network)) {
+        restore_boundary(&widen);
+    }
+    ulna_graph_insert_before(network, NULL);
+}
