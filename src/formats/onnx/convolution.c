@@ -1,4 +1,5 @@
 // Convolutions, and Col2Im, which is a transposed one without weights.
+#include "base/sizes.h"
 #include "formats/onnx/compose.h"
 #include "formats/onnx/window.h"
 
@@ -60,7 +61,11 @@ static const ulna_tensor *transpose_to_size(ulna_onnx_node *node, const ulna_ten
                spread(node, dims_of(node, weights, 2, TO_END), window->dilations, rank));
     const ulna_tensor *whole = binary(node, ULNA_ADD, with_number(node, ULNA_ADD, last, 1),
                                       integer_list(node, desc.output_padding, rank));
-    whole = binary(node, ULNA_MAX, whole, sizes);
+    if (ulna_onnx_has(node, "output_shape")) {
+        whole = binary(node, ULNA_MAX, whole, sizes);
+    } else {
+        sizes = binary(node, ULNA_MIN, whole, sizes);
+    }
     const ulna_tensor *excess = with_number(node, ULNA_ADD, binary(node, ULNA_SUB, whole, sizes),
                                             window->padding != ULNA_PADDING_SAME);
     const ulna_tensor *starts = with_number(node, ULNA_DIV, excess, 2);
@@ -75,6 +80,20 @@ static const ulna_tensor *transpose_to_size(ulna_onnx_node *node, const ulna_ten
     const int32_t axes[] = {2, 3, 4};
     return ulna_add_slice(node->network, NULL, y, starts, binary(node, ULNA_ADD, starts, sizes),
                           integer_list(node, axes, rank), NULL);
+}
+
+// Whether auto_pad only crops, as the layer's own padding does. ONNX Runtime never lengthens the
+// result, so a stride that is longer than the kernel leaves it short of size * stride.
+static bool is_plainly_padded(const ulna_conv_transpose_desc *desc, const ulna_tensor *weights,
+                              size_t rank) {
+    for (size_t i = 0; i < rank; i++) {
+        const int64_t taps = ulna_min_int(dim_of(weights, (int32_t)i + 2), INT32_MAX);
+        if (desc->output_padding[i] ||
+            ((taps - 1) * desc->window.dilations[i]) + 1 < desc->window.strides[i]) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static const ulna_tensor *map_conv_transpose(ulna_onnx_node *node) {
@@ -93,8 +112,8 @@ static const ulna_tensor *map_conv_transpose(ulna_onnx_node *node) {
     if (given) {
         return ULNA_ONNX_INVALID(node, "output_shape has %zu values, not %zu", given, read.rank);
     }
-    const int32_t *extra = desc.output_padding;
-    if (desc.window.padding != ULNA_PADDING_EXPLICIT && (extra[0] || extra[1] || extra[2])) {
+    if (desc.window.padding != ULNA_PADDING_EXPLICIT &&
+        !is_plainly_padded(&desc, node->inputs[1], read.rank)) {
         const ulna_tensor *sizes = binary(node, ULNA_MUL, dims_of(node, x, 2, TO_END),
                                           integer_list(node, desc.window.strides, read.rank));
         return transpose_to_size(node, x, weights, sizes, desc);

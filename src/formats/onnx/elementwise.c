@@ -1,6 +1,7 @@
 // Arithmetic, logic, activations and casts.
 #include "formats/onnx/compose.h"
 
+#include <float.h>
 #include <math.h>
 
 static const ulna_tensor *map_unary(ulna_onnx_node *node) {
@@ -65,24 +66,48 @@ static const ulna_tensor *map_where(ulna_onnx_node *node) {
 }
 
 // NaN unless it is fixed, and exact as a float.
-static float fixed_bound(const ulna_tensor *bound, float open) {
-    if (!bound) {
-        return open;
-    }
+static float fixed_bound(const ulna_tensor *bound) {
     const double value = has_one_value(bound) ? ulna_load_real(bound, 0) : NAN;
     return (float)value == value ? (float)value : NAN;
 }
 
+static double largest_finite(ulna_type type) {
+    switch (type) {
+    case ULNA_FLOAT16:
+        return 65504;
+    case ULNA_BFLOAT16:
+        return 0x1.FEp127;
+    default:
+        return type == ULNA_FLOAT64 ? DBL_MAX : FLT_MAX;
+    }
+}
+
+// A bound that is left out is the type's largest finite number, with that sign. One that is NaN
+// bounds nothing.
+static const ulna_tensor *real_bound(ulna_onnx_node *node, const ulna_tensor *bound, double sign) {
+    const ulna_type type = node->inputs[0]->type;
+    if (!bound) {
+        return scalar(node, type, sign * largest_finite(type));
+    }
+    if (has_one_value(bound) && !isnan(ulna_load_real(bound, 0))) {
+        return bound;
+    }
+    return keep_where(node, binary(node, ULNA_EQUAL, bound, bound), bound, sign * INFINITY);
+}
+
 static const ulna_tensor *map_clip(ulna_onnx_node *node) {
     const ulna_tensor *x = node->inputs[0];
+    const ulna_type type = x->type;
     const ulna_tensor *low = ulna_onnx_parameter(node, "min", 11, 1);
     const ulna_tensor *high = ulna_onnx_parameter(node, "max", 11, 2);
-    const ulna_unary_desc clamp = {ULNA_CLAMP, fixed_bound(low, -INFINITY),
-                                   fixed_bound(high, INFINITY)};
-    if (ulna_type_is_float(x->type) && clamp.alpha <= clamp.beta) {
-        return ulna_add_unary(node->network, NULL, x, &clamp);
+    if (ulna_type_is_float(type)) {
+        low = real_bound(node, low, -1);
+        high = real_bound(node, high, 1);
+        const ulna_unary_desc clamp = {ULNA_CLAMP, fixed_bound(low), fixed_bound(high)};
+        if (clamp.alpha <= clamp.beta) {
+            return ulna_add_unary(node->network, NULL, x, &clamp);
+        }
     }
-    const ulna_type type = x->type;
     x = low ? binary(node, ULNA_MAX, x, as_scalar(node, cast(node, low, type))) : x;
     return high ? binary(node, ULNA_MIN, x, as_scalar(node, cast(node, high, type))) : x;
 }

@@ -54,8 +54,9 @@ static const ulna_tensor *map_tensor_scatter(ulna_onnx_node *node) {
     return ulna_add_scatter_elements(node->network, NULL, cache, at, update, &desc);
 }
 
+// ONNX Runtime counts negative indices from the end at every opset.
 static const ulna_tensor *map_one_hot(ulna_onnx_node *node) {
-    const ulna_one_hot_desc desc = {ulna_onnx_int(node, "axis", -1), node->opset >= 11};
+    const ulna_one_hot_desc desc = {ulna_onnx_int(node, "axis", -1), true};
     const ulna_tensor *values = node->inputs[2];
     return ulna_add_one_hot(node->network, NULL, cast(node, node->inputs[0], ULNA_INT64),
                             cast(node, node->inputs[1], ULNA_INT64),
@@ -70,9 +71,13 @@ static const ulna_tensor *map_non_zero(ulna_onnx_node *node) {
 static const ulna_tensor *map_compress(ulna_onnx_node *node) {
     const ulna_tensor *x =
         ulna_onnx_has(node, "axis") ? node->inputs[0] : as_list(node, node->inputs[0]);
-    const ulna_tensor *kept =
-        SQUEEZE(node, ulna_add_non_zero(node->network, NULL, node->inputs[1]), 1);
-    return gather(node, x, kept, ulna_onnx_int(node, "axis", 0));
+    const int32_t axis = ulna_onnx_int(node, "axis", 0);
+    // Conditions past the end of the axis are ignored.
+    const ulna_tensor *conditions =
+        ulna_add_slice(node->network, NULL, node->inputs[1], INTEGERS(node, 0),
+                       as_list(node, length_of(node, x, axis)), NULL, NULL);
+    return gather(node, x, SQUEEZE(node, ulna_add_non_zero(node->network, NULL, conditions), 1),
+                  axis);
 }
 
 static const ulna_tensor *map_unique(ulna_onnx_node *node) {

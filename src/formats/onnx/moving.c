@@ -24,12 +24,51 @@ static const ulna_tensor *map_split(ulna_onnx_node *node) {
                           ulna_onnx_int(node, "axis", 0), node->outputs, node->output_count);
 }
 
+// Whether it is a constant whose elements are all from `low` to `high`.
+static bool lies_within(const ulna_tensor *list, int64_t low, int64_t high) {
+    bool is_within = has_values(list) && ulna_type_is_integer(list->type);
+    for (size_t i = 0; is_within && i < ulna_tensor_count(list); i++) {
+        is_within = ulna_load_integer(list, i) >= low && ulna_load_integer(list, i) <= high;
+    }
+    return is_within;
+}
+
+// Going backwards, a start before the first element means that element, and not an empty slice.
+static const ulna_tensor *clamp_starts(ulna_onnx_node *node, const ulna_tensor *starts,
+                                       const ulna_tensor *axes) {
+    if (lies_within(starts, -1, INT64_MAX)) {
+        return starts;
+    }
+    axes = axes ? axes : count_to(node, length_of(node, starts, 0));
+    const ulna_tensor *lengths = gather(node, shape_of(node, node->inputs[0]), axes, 0);
+    return binary(node, ULNA_MAX, cast(node, starts, ULNA_INT64), unary(node, ULNA_NEG, lengths));
+}
+
+// In ONNX Runtime the largest int32 or int64 means "as far as possible" in either direction.
+static const ulna_tensor *open_ends(ulna_onnx_node *node, const ulna_tensor *ends,
+                                    const ulna_tensor *steps) {
+    if (lies_within(ends, INT64_MIN, INT32_MAX - 1)) {
+        return ends;
+    }
+    ends = cast(node, ends, ULNA_INT64);
+    const ulna_tensor *is_open =
+        binary(node, ULNA_OR, with_number(node, ULNA_EQUAL, ends, INT32_MAX),
+               binary(node, ULNA_EQUAL, ends, integer(node, INT64_MAX)));
+    const ulna_tensor *is_backward = with_number(node, ULNA_LESS, steps, 0);
+    return ulna_add_select(node->network, NULL, binary(node, ULNA_AND, is_open, is_backward),
+                           integer(node, INT64_MIN), ends);
+}
+
 static const ulna_tensor *map_slice(ulna_onnx_node *node) {
     const ulna_tensor *starts = ulna_onnx_parameter(node, "starts", 10, 1);
     const ulna_tensor *ends = ulna_onnx_parameter(node, "ends", 10, 2);
     const ulna_tensor *axes = ulna_onnx_parameter(node, "axes", 10, 3);
-    return ulna_add_slice(node->network, NULL, node->inputs[0], starts, ends, axes,
-                          node->inputs[4]);
+    const ulna_tensor *steps = node->inputs[4];
+    if (starts && ends && steps && !lies_within(steps, 1, INT64_MAX)) {
+        starts = clamp_starts(node, starts, axes);
+        ends = open_ends(node, ends, steps);
+    }
+    return ulna_add_slice(node->network, NULL, node->inputs[0], starts, ends, axes, steps);
 }
 
 static const ulna_tensor *map_pad(ulna_onnx_node *node) {

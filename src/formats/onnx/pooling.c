@@ -22,16 +22,34 @@ static ulna_pool_desc read_pool(ulna_onnx_node *node, ulna_pool_function functio
     return desc;
 }
 
-const ulna_tensor *ulna_onnx_average_pool(ulna_onnx_node *node, const ulna_tensor *x,
+// The same windows as ceil_mode gives, none of which starts past the input, but all within padding.
+static void pad_for_ceil_mode(ulna_pool_desc *desc) {
+    ulna_window *window = &desc->window;
+    for (size_t i = 0; i < ULNA_MAX_SPATIAL_RANK && desc->size[i] > 0; i++) {
+        const int64_t reach = ((int64_t)desc->size[i] - 1) * window->dilations[i];
+        const int64_t wanted = (int64_t)window->pads_after[i] + window->strides[i] - 1;
+        window->pads_after[i] = (int32_t)ulna_min_int(ulna_min_int(wanted, reach), INT32_MAX);
+    }
+    desc->ceil_mode = false;
+}
+
+// Unlike AveragePool, it counts as padding what ceil_mode adds.
+const ulna_tensor *ulna_onnx_qlinear_pool(ulna_onnx_node *node, const ulna_tensor *x,
                                           ulna_layout layout) {
     ulna_pool_desc desc = read_pool(node, ULNA_POOL_AVERAGE, &x);
     desc.layout = layout;
     desc.count_padding = ulna_onnx_int(node, "count_include_pad", 0);
+    if (desc.count_padding && desc.ceil_mode) {
+        pad_for_ceil_mode(&desc);
+    }
     return ulna_add_pool(node->network, NULL, x, &desc);
 }
 
 static const ulna_tensor *map_average_pool(ulna_onnx_node *node) {
-    return ulna_onnx_average_pool(node, node->inputs[0], ULNA_CHANNELS_FIRST);
+    const ulna_tensor *x = node->inputs[0];
+    ulna_pool_desc desc = read_pool(node, ULNA_POOL_AVERAGE, &x);
+    desc.count_padding = ulna_onnx_int(node, "count_include_pad", 0);
+    return ulna_add_pool(node->network, NULL, x, &desc);
 }
 
 static const ulna_tensor *map_lp_pool(ulna_onnx_node *node) {

@@ -157,7 +157,7 @@ static const ulna_tensor *map_average_pool(ulna_onnx_node *node) {
         ulna_onnx_int(node, "channels_last", 0) ? ULNA_CHANNELS_LAST : ULNA_CHANNELS_FIRST;
     const ulna_pool_desc whole = {ULNA_POOL_AVERAGE, layout, .global = true};
     return result(&q, node->variant == GLOBAL ? ulna_add_pool(node->network, NULL, x, &whole)
-                                              : ulna_onnx_average_pool(node, x, layout));
+                                              : ulna_onnx_qlinear_pool(node, x, layout));
 }
 
 // Operands are brought to the output's encoding, and then only moved.

@@ -10,13 +10,27 @@ static ulna_interpolation read_interpolation(ulna_onnx_node *node, ulna_interpol
                : fallback;
 }
 
+// ONNX Runtime truncates a linear interpolation of integers, where the layer would round it.
+static const ulna_tensor *resize(ulna_onnx_node *node, const ulna_tensor *sizes,
+                                 const ulna_tensor *scales, const ulna_tensor *region,
+                                 const ulna_resize_desc *desc) {
+    const ulna_tensor *x = node->inputs[0];
+    if (!ulna_type_is_integer(x->type) || desc->interpolation != ULNA_SAMPLE_LINEAR ||
+        desc->antialias) {
+        return ulna_add_resize(node->network, NULL, x, sizes, scales, region, desc);
+    }
+    const ulna_tensor *y = ulna_add_resize(node->network, NULL, cast(node, x, ULNA_FLOAT32), sizes,
+                                           scales, region, desc);
+    // Two float32 roundings more, so that a whole number is not truncated to the one below.
+    return cast(node, with_number(node, ULNA_MUL, y, 1 + 0x1p-22), x->type);
+}
+
 // Upsample, and Resize at opset 10.
 static const ulna_tensor *map_upsample(ulna_onnx_node *node) {
     const ulna_resize_desc desc = {.interpolation = read_interpolation(node, ULNA_SAMPLE_NEAREST),
                                    .coordinates = ULNA_ASYMMETRIC,
                                    .rounding = ULNA_NEAREST_BY_SCALE};
-    return ulna_add_resize(node->network, NULL, node->inputs[0], NULL,
-                           ulna_onnx_parameter(node, "scales", 9, 1), NULL, &desc);
+    return resize(node, NULL, ulna_onnx_parameter(node, "scales", 9, 1), NULL, &desc);
 }
 
 static ulna_coordinates read_coordinates(ulna_onnx_node *node) {
@@ -59,8 +73,8 @@ static const ulna_tensor *map_resize(ulna_onnx_node *node) {
     desc.axes.count = (int32_t)ulna_onnx_ints(node, "axes", desc.axes.values, ULNA_MAX_RANK);
     const ulna_tensor *region =
         desc.coordinates == ULNA_CROP ? unless_empty(node->inputs[1]) : NULL;
-    return ulna_add_resize(node->network, NULL, node->inputs[0], unless_empty(node->inputs[3]),
-                           unless_empty(node->inputs[2]), cast(node, region, ULNA_FLOAT32), &desc);
+    return resize(node, unless_empty(node->inputs[3]), unless_empty(node->inputs[2]),
+                  cast(node, region, ULNA_FLOAT32), &desc);
 }
 
 static const ulna_tensor *map_grid_sample(ulna_onnx_node *node) {
@@ -81,9 +95,11 @@ static const ulna_tensor *grid_line(ulna_onnx_node *node, const ulna_tensor *len
                                     bool align_corners) {
     const ulna_tensor *span = align_corners ? with_number(node, ULNA_SUB, length, 1) : length;
     span = cast(node, with_number(node, ULNA_MAX, span, 1), type);
-    const ulna_tensor *twice = with_number(node, ULNA_MUL, count_to(node, length), 2);
-    twice = cast(node, with_number(node, ULNA_ADD, twice, !align_corners), type);
-    return with_number(node, ULNA_SUB, binary(node, ULNA_DIV, twice, span), 1);
+    // Measured from the end, since ONNX Runtime puts a lone aligned element at 1.
+    const ulna_tensor *left = binary(node, ULNA_SUB, count_to(node, length), length);
+    const ulna_tensor *twice = with_number(node, ULNA_MUL, left, 2);
+    twice = cast(node, with_number(node, ULNA_ADD, twice, align_corners ? 2 : 1), type);
+    return with_number(node, ULNA_ADD, binary(node, ULNA_DIV, twice, span), 1);
 }
 
 // The last column of theta, plus each other column times the positions along its axis.

@@ -19,7 +19,8 @@ void ulna_onnx_read_sizes(ulna_onnx_node *node, const char *name, int32_t least,
     }
 }
 
-static void read_padding(ulna_onnx_node *node, ulna_onnx_window *read) {
+// As in ONNX Runtime, auto_pad overrides a pooling's pads, but a convolution may not have both.
+static void read_padding(ulna_onnx_node *node, ulna_onnx_window *read, bool is_convolution) {
     static const char *const schemes[] = {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", "", NULL};
     static const ulna_padding paddings[] = {ULNA_PADDING_EXPLICIT, ULNA_PADDING_SAME,
                                             ULNA_PADDING_SAME_LOWER, ULNA_PADDING_EXPLICIT,
@@ -28,10 +29,12 @@ static void read_padding(ulna_onnx_node *node, ulna_onnx_window *read) {
     read->window.padding = paddings[scheme];
     int32_t pads[2 * ULNA_MAX_SPATIAL_RANK] = {0};
     ulna_onnx_read_sizes(node, "pads", 0, pads, 2 * read->rank);
+    const bool is_automatic = scheme && schemes[scheme][0];
     for (size_t i = 0; i < read->rank; i++) {
-        read->window.pads_before[i] = pads[i];
-        read->window.pads_after[i] = pads[read->rank + i];
-        if (scheme && schemes[scheme][0] && (pads[i] || pads[read->rank + i])) {
+        if (!is_automatic) {
+            read->window.pads_before[i] = pads[i];
+            read->window.pads_after[i] = pads[read->rank + i];
+        } else if (is_convolution && (pads[i] || pads[read->rank + i])) {
             ulna_graph_fail(node->network, ULNA_INVALID_MODEL,
                             "it has both pads and auto_pad %s: remove one", schemes[scheme]);
         }
@@ -57,6 +60,6 @@ ulna_onnx_window ulna_onnx_read_window(ulna_onnx_node *node, const ulna_tensor *
     read.rank = (size_t)rank;
     ulna_onnx_read_sizes(node, "strides", 1, read.window.strides, read.rank);
     ulna_onnx_read_sizes(node, "dilations", 1, read.window.dilations, read.rank);
-    read_padding(node, &read);
+    read_padding(node, &read, weights != NULL);
     return read;
 }

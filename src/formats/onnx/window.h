@@ -20,7 +20,7 @@ void ulna_onnx_read_sizes(ulna_onnx_node *node, const char *name, int32_t least,
 // The node's convolution or pooling on other operands, for the quantised forms.
 const ulna_tensor *ulna_onnx_convolve(ulna_onnx_node *node, const ulna_tensor *x,
                                       const ulna_tensor *weights, const ulna_tensor *bias);
-const ulna_tensor *ulna_onnx_average_pool(ulna_onnx_node *node, const ulna_tensor *x,
+const ulna_tensor *ulna_onnx_qlinear_pool(ulna_onnx_node *node, const ulna_tensor *x,
                                           ulna_layout layout);
 
 #endif
