@@ -42,6 +42,16 @@ static void map_arithmetic(ulna_tflite_op *op) {
     ulna_tflite_activate(op, op->outputs[0], 0);
 }
 
+// With 16-bit activations the slopes have 8 bits.
+static void map_prelu(ulna_tflite_op *op) {
+    const ulna_tensor *slopes = op->inputs[1];
+    if (op->inputs[0]->type == ULNA_INT16 && slopes->type == ULNA_INT8) {
+        op->inputs[1] =
+            ulna_add_convert(op->network, NULL, slopes, ULNA_INT16, &slopes->quantization);
+    }
+    map_binary(op);
+}
+
 static void map_add_n(ulna_tflite_op *op) {
     const ulna_tensor *sum = op->inputs[0];
     for (size_t i = 1; i < op->input_count; i++) {
@@ -51,9 +61,8 @@ static void map_add_n(ulna_tflite_op *op) {
 }
 
 static void map_select_v2(ulna_tflite_op *op) {
-    op->outputs[0] = ulna_add_select(op->network, NULL, op->inputs[0],
-                                     ulna_tflite_conform(op->network, op->inputs[1], op->declared),
-                                     ulna_tflite_conform(op->network, op->inputs[2], op->declared));
+    op->outputs[0] =
+        ulna_add_select(op->network, NULL, op->inputs[0], op->inputs[1], op->inputs[2]);
 }
 
 // A list of conditions picks along the first axis, where broadcasting would take the last.
@@ -125,7 +134,7 @@ const ulna_tflite_mapping ulna_tflite_elementwise[] = {
     {"MINIMUM", map_binary, 2, 1, ULNA_MIN},
     {"NOT_EQUAL", map_binary, 2, 1, ULNA_NOT_EQUAL},
     {"POW", map_binary, 2, 1, ULNA_POW},
-    {"PRELU", map_binary, 2, 1, ULNA_PRELU},
+    {"PRELU", map_prelu, 2, 1, ULNA_PRELU},
     {"RIGHT_SHIFT", map_binary, 2, 1, ULNA_SHIFT_RIGHT},
     {"SQUARED_DIFFERENCE", map_binary, 2, 1, ULNA_SQUARED_DIFFERENCE},
     {"ABS", map_unary, 1, 1, ULNA_ABS},

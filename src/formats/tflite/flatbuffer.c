@@ -3,10 +3,10 @@
 #include "base/half.h"
 #include "base/sizes.h"
 
-#define VISITS_PER_BYTE 16
-#define LEAST_ALLOWANCE ((size_t)16 << 20)
 #include <string.h>
 
+#define VISITS_PER_BYTE 16
+#define LEAST_ALLOWANCE ((size_t)16 << 20)
 #define OFFSET_SIZE 4
 #define SLOT_SIZE 2
 #define VTABLE_HEADER 4
@@ -69,6 +69,16 @@ static uint64_t locate(ulna_flat_table table, size_t field) {
     }
     const uint64_t offset = load(table.file, table.slots + (field * SLOT_SIZE), SLOT_SIZE);
     return offset ? table.start + offset : 0;
+}
+
+size_t ulna_flat_next_field(ulna_flat_table table, size_t first) {
+    for (size_t field = first; field < table.field_count && ulna_flat_spend(table.file, SLOT_SIZE);
+         field++) {
+        if (locate(table, field)) {
+            return field;
+        }
+    }
+    return SIZE_MAX;
 }
 
 static uint64_t scalar(ulna_flat_table table, size_t field, size_t size, uint64_t fallback) {

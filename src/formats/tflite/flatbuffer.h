@@ -45,6 +45,9 @@ ulna_bytes ulna_flat_bytes(ulna_flat_table table, size_t field); // costs no all
 ulna_flat_table ulna_flat_child(ulna_flat_table table, size_t field);
 ulna_flat_vector ulna_flat_list(ulna_flat_table table, size_t field, size_t element_size);
 
+// The first field from `first` on that the table has; SIZE_MAX if there is none.
+size_t ulna_flat_next_field(ulna_flat_table table, size_t first);
+
 static inline ulna_flat_vector ulna_flat_tables(ulna_flat_table table, size_t field) {
     return ulna_flat_list(table, field, sizeof(uint32_t));
 }

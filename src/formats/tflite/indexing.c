@@ -15,6 +15,10 @@ static void map_gather_nd(ulna_tflite_op *op) {
 }
 
 static void map_embedding_lookup(ulna_tflite_op *op) {
+    if (ulna_type_is_float(op->declared[0].type) && !ulna_type_is_float(op->inputs[1]->type) &&
+        !ulna_is_quantized(op->inputs[1])) {
+        ULNA_TFLITE_REFUSE(op, "its table needs a scale");
+    }
     op->outputs[0] = ulna_add_gather(op->network, NULL, ulna_tflite_hybrid_weights(op, 1),
                                      op->inputs[0], &(ulna_gather_desc){0});
 }
@@ -134,8 +138,7 @@ static void map_matrix_diag(ulna_tflite_op *op) {
 static void map_matrix_set_diag(ulna_tflite_op *op) {
     ulna_network *network = op->network;
     const ulna_tensor *x = op->inputs[0];
-    const ulna_tensor_info info = ulna_tflite_info_of(x);
-    const ulna_tensor *diagonal = ulna_tflite_conform(network, op->inputs[1], &info);
+    const ulna_tensor *diagonal = op->inputs[1];
     const ulna_tensor *rows = ulna_tflite_dim(op, x, -2);
     const ulna_tensor *pads[] = {
         ULNA_TFLITE_LIST(op, 0),

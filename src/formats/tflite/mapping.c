@@ -30,10 +30,6 @@ void ulna_tflite_list_operators(void (*each)(void *user, const char *name), void
 
 // ---- Encodings
 
-static bool is_scaled(const ulna_quantization *quantization) {
-    return quantization->scale != 0 || quantization->count != 0;
-}
-
 static bool is_encoded_like(const ulna_tensor *x, const ulna_tensor_info *like) {
     const ulna_tensor other = {.type = like->type, .quantization = like->quantization};
     return ulna_same_encoding(x, &other);
@@ -44,7 +40,7 @@ const ulna_tensor *ulna_tflite_conform(ulna_network *network, const ulna_tensor 
     if (!x || is_encoded_like(x, like)) {
         return x;
     }
-    const int scaled = ulna_is_quantized(x) + is_scaled(&like->quantization);
+    const int scaled = ulna_is_quantized(x) + ulna_tflite_is_scaled(&like->quantization);
     if (scaled == 0) {
         return ulna_add_cast(network, NULL, x, like->type);
     }
@@ -62,7 +58,7 @@ const ulna_tensor *ulna_tflite_encode(ulna_network *network, const ulna_tensor *
     const bool computes = y->producer && (ulna_node_of(y->producer)->def->flags & ULNA_COMPUTES);
     const bool is_real = ulna_is_quantized(y) || ulna_type_is_float(y->type);
     if (computes && is_real &&
-        (is_scaled(&declared->quantization) || ulna_type_is_float(declared->type))) {
+        (ulna_tflite_is_scaled(&declared->quantization) || ulna_type_is_float(declared->type))) {
         return ulna_encode_as(network, y, declared->type, &declared->quantization);
     }
     // In TFLite, an operator that moves data copies bytes, whatever the scales are.
@@ -70,15 +66,6 @@ const ulna_tensor *ulna_tflite_encode(ulna_network *network, const ulna_tensor *
         return ulna_add_bitcast(network, NULL, y, declared->type, &declared->quantization);
     }
     return ulna_tflite_conform(network, y, declared);
-}
-
-const ulna_tensor *ulna_tflite_hybrid_weights(ulna_tflite_op *op, size_t index) {
-    const ulna_tensor *weights = op->inputs[index];
-    if (weights && weights->type == ULNA_UINT8 && weights->quantization.scale != 0 &&
-        weights->quantization.zero_point == 0 && ulna_type_is_float(op->declared[0].type)) {
-        return ulna_add_bitcast(op->network, NULL, weights, ULNA_INT8, &weights->quantization);
-    }
-    return weights;
 }
 
 // ---- Options
@@ -97,13 +84,18 @@ ulna_unary_desc ulna_tflite_activation(ulna_tflite_op *op, int code) {
     return activations[code];
 }
 
-void ulna_tflite_activate(ulna_tflite_op *op, const ulna_tensor *y, size_t field) {
-    const ulna_unary_desc desc = ulna_tflite_activation(op, ulna_flat_byte(op->options, field, 0));
-    if (desc.function == ULNA_TANH && !ulna_type_is_float(op->declared[0].type)) {
-        ULNA_TFLITE_REFUSE(op, "a fused tanh needs a float output");
-    }
+ulna_unary_desc ulna_tflite_clamp(ulna_tflite_op *op, int code) {
+    const bool is_ignored = code == ULNA_TFLITE_TANH || code == ULNA_TFLITE_SIGN_BIT;
+    return ulna_tflite_activation(op, is_ignored ? ULNA_TFLITE_NO_ACTIVATION : code);
+}
+
+void ulna_tflite_activate_by(ulna_tflite_op *op, const ulna_tensor *y, ulna_unary_desc activation) {
     y = ulna_tflite_encode(op->network, y, &op->declared[0]);
-    op->outputs[0] = desc.function ? ulna_add_unary(op->network, NULL, y, &desc) : y;
+    op->outputs[0] = activation.function ? ulna_add_unary(op->network, NULL, y, &activation) : y;
+}
+
+void ulna_tflite_activate(ulna_tflite_op *op, const ulna_tensor *y, size_t field) {
+    ulna_tflite_activate_by(op, y, ulna_tflite_clamp(op, ulna_flat_byte(op->options, field, 0)));
 }
 
 int32_t ulna_tflite_positive(ulna_tflite_op *op, const char *what, int32_t value) {

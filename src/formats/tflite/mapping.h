@@ -54,13 +54,19 @@ enum {
     ULNA_TFLITE_RELU_N1_TO_1,
     ULNA_TFLITE_RELU6,
     ULNA_TFLITE_TANH,
+    ULNA_TFLITE_SIGN_BIT,
 };
 
 // The function is 0 for no activation, and for one that is refused.
 ulna_unary_desc ulna_tflite_activation(ulna_tflite_op *op, int code);
 
-// Makes the first output from `y`: encoded as declared, then put through the activation in that
-// field of the options.
+// The same for most of LiteRT's kernels, which can only clamp, and ignore the other activations.
+ulna_unary_desc ulna_tflite_clamp(ulna_tflite_op *op, int code);
+
+// Makes the first output from `y`: encoded as declared, then put through the activation.
+void ulna_tflite_activate_by(ulna_tflite_op *op, const ulna_tensor *y, ulna_unary_desc activation);
+
+// The same, with the clamp in that field of the options.
 void ulna_tflite_activate(ulna_tflite_op *op, const ulna_tensor *y, size_t field);
 
 // The window in a convolution's or pooling's options, which begin with padding and two strides.
@@ -77,6 +83,26 @@ const ulna_tensor *ulna_tflite_conform(ulna_network *network, const ulna_tensor 
 static inline ulna_tensor_info ulna_tflite_info_of(const ulna_tensor *x) {
     return (ulna_tensor_info){x->type, x->shape, x->quantization};
 }
+
+static inline bool ulna_tflite_is_scaled(const ulna_quantization *quantization) {
+    return quantization->scale != 0 || quantization->count != 0;
+}
+
+// The same bytes under another quantisation.
+const ulna_tensor *ulna_tflite_relabel(ulna_network *network, const ulna_tensor *x,
+                                       const ulna_quantization *quantization);
+
+// A list of scales is for the output channels, on `axis`, whichever axis the file names.
+// Signed weights with such a list have no zero points.
+const ulna_tensor *ulna_tflite_by_channel(ulna_tflite_op *op, const ulna_tensor *weights,
+                                          int32_t axis);
+
+// The same for a convolution's weights, input 1. Only a uint8 convolution uses their zero point.
+const ulna_tensor *ulna_tflite_filter(ulna_tflite_op *op, int32_t axis);
+
+// An integer bias is in units of the scale of `x` times that of input 1, whatever its own scale is.
+const ulna_tensor *ulna_tflite_bias(ulna_tflite_op *op, const ulna_tensor *bias,
+                                    const ulna_tensor *x);
 
 // An input of weights that multiply floats. Early converters stored signed ones as uint8.
 const ulna_tensor *ulna_tflite_hybrid_weights(ulna_tflite_op *op, size_t index);

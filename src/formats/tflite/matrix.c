@@ -2,8 +2,8 @@
 #include "formats/tflite/mapping.h"
 
 // An empty bias counts as none, and only the number of its elements matters.
-static const ulna_tensor *bias_at(ulna_tflite_op *op, size_t index) {
-    const ulna_tensor *bias = op->inputs[index];
+static const ulna_tensor *bias_at(ulna_tflite_op *op, size_t index, const ulna_tensor *x) {
+    const ulna_tensor *bias = ulna_tflite_bias(op, op->inputs[index], x);
     if (!bias || ulna_shape_count(&bias->shape) == 0) {
         return NULL;
     }
@@ -34,7 +34,7 @@ static void convolve(ulna_tflite_op *op, const ulna_tensor *weights, int64_t gro
     ulna_conv_desc desc = {.window = ulna_tflite_window(op), .groups = (int32_t)groups};
     desc.window.dilations[1] = dilation(op, activation + 1);
     desc.window.dilations[0] = dilation(op, activation + 2);
-    const ulna_tensor *bias = bias_at(op, 2);
+    const ulna_tensor *bias = bias_at(op, 2, op->inputs[0]);
     ulna_tflite_activate(op, ulna_add_conv(op->network, NULL, op->inputs[0], weights, bias, &desc),
                          activation);
 }
@@ -42,14 +42,14 @@ static void convolve(ulna_tflite_op *op, const ulna_tensor *weights, int64_t gro
 static void map_conv(ulna_tflite_op *op) {
     enum { ACTIVATION = 3 };
     const int64_t groups = channels_of(op, op->inputs[0]) / channels_of(op, op->inputs[1]);
-    convolve(op, ulna_tflite_hybrid_weights(op, 1), groups, ACTIVATION);
+    convolve(op, ulna_tflite_filter(op, 0), groups, ACTIVATION);
 }
 
 // The weights are [1, height, width, outputs]. Converters do not always fill in the multiplier.
 static void map_depthwise(ulna_tflite_op *op) {
     enum { ACTIVATION = 4 };
-    const ulna_tensor *weights =
-        ulna_add_transpose(op->network, NULL, op->inputs[1], ULNA_TFLITE_LIST(op, 3, 1, 2, 0));
+    const ulna_tensor *weights = ulna_add_transpose(op->network, NULL, ulna_tflite_filter(op, 3),
+                                                    ULNA_TFLITE_LIST(op, 3, 1, 2, 0));
     convolve(op, weights, channels_of(op, op->inputs[0]), ACTIVATION);
 }
 
@@ -59,13 +59,15 @@ static const ulna_tensor *convolve_transposed(ulna_tflite_op *op, const ulna_ten
     const ulna_tensor *size =
         ulna_add_slice(op->network, NULL, op->inputs[0], ULNA_TFLITE_LIST(op, 1),
                        ULNA_TFLITE_LIST(op, -1), NULL, NULL);
-    return ulna_add_conv_transpose(op->network, NULL, op->inputs[2], weights, bias_at(op, 3), size,
+    return ulna_add_conv_transpose(op->network, NULL, op->inputs[2], weights,
+                                   bias_at(op, 3, op->inputs[2]), size,
                                    &(ulna_conv_transpose_desc){.window = window});
 }
 
 static void map_conv_transpose(ulna_tflite_op *op) {
     enum { ACTIVATION = 3 };
-    const ulna_tensor *y = convolve_transposed(op, op->inputs[1], ulna_tflite_window(op));
+    const ulna_tensor *y =
+        convolve_transposed(op, ulna_tflite_filter(op, 0), ulna_tflite_window(op));
     ulna_tflite_activate(op, y, ACTIVATION);
 }
 
@@ -89,7 +91,7 @@ static void map_conv_3d(ulna_tflite_op *op) {
     const ulna_conv_desc desc = {.window = volume_window(op)};
     const ulna_tensor *weights =
         ulna_add_transpose(op->network, NULL, op->inputs[1], ULNA_TFLITE_LIST(op, 4, 0, 1, 2, 3));
-    const ulna_tensor *bias = bias_at(op, 2);
+    const ulna_tensor *bias = bias_at(op, 2, op->inputs[0]);
     ulna_tflite_activate(op, ulna_add_conv(op->network, NULL, op->inputs[0], weights, bias, &desc),
                          VOLUME_ACTIVATION);
 }
@@ -116,21 +118,35 @@ static const ulna_tensor *as_rows(ulna_tflite_op *op) {
 }
 
 static void map_fully_connected(ulna_tflite_op *op) {
-    enum { ACTIVATION, WEIGHTS_FORMAT, KEEP_DIMS };
+    enum { ACTIVATION, WEIGHTS_FORMAT, KEEP_DIMS, QUANT_SPEC = 5 };
+    if (ulna_flat_bytes(op->options, QUANT_SPEC).size) {
+        ULNA_TFLITE_REFUSE(op, "quant_spec, which changes what the weights mean, is not supported");
+    }
     if (ulna_flat_byte(op->options, WEIGHTS_FORMAT, 0) != 0) {
         ULNA_TFLITE_REFUSE(op, "shuffled weights are not supported");
     }
     const ulna_tensor *x = ulna_flat_byte(op->options, KEEP_DIMS, 0) ? op->inputs[0] : as_rows(op);
-    const ulna_tensor *weights = ulna_tflite_hybrid_weights(op, 1);
-    const ulna_tensor *bias = bias_at(op, 2);
-    ulna_tflite_activate(op, ulna_add_fully_connected(op->network, NULL, x, weights, bias),
-                         ACTIVATION);
+    const ulna_tensor *weights = ulna_tflite_by_channel(op, ulna_tflite_hybrid_weights(op, 1), 0);
+    const ulna_tensor *bias = bias_at(op, 2, op->inputs[0]);
+    const int code = ulna_flat_byte(op->options, ACTIVATION, 0);
+    const bool is_hybrid =
+        ulna_type_is_float(op->inputs[0]->type) && ulna_is_quantized(op->inputs[1]);
+    ulna_tflite_activate_by(op, ulna_add_fully_connected(op->network, NULL, x, weights, bias),
+                            is_hybrid ? ulna_tflite_activation(op, code)
+                                      : ulna_tflite_clamp(op, code));
 }
 
 static void map_batch_matmul(ulna_tflite_op *op) {
     enum { TRANSPOSE_A, TRANSPOSE_B };
     const ulna_matmul_desc desc = {ulna_flat_byte(op->options, TRANSPOSE_A, false),
                                    ulna_flat_byte(op->options, TRANSPOSE_B, false)};
+    if (op->declared[0].type == ULNA_INT32) { // the sums of the stored integers
+        op->inputs[0] = ulna_tflite_relabel(op->network, op->inputs[0], &(ulna_quantization){0});
+        op->inputs[1] = ulna_tflite_relabel(op->network, op->inputs[1], &(ulna_quantization){0});
+    } else if (ulna_type_is_integer(op->declared[0].type) &&
+               op->inputs[1]->quantization.scale == 0) {
+        ULNA_TFLITE_REFUSE(op, "each of its inputs needs one scale");
+    }
     op->outputs[0] = ulna_add_matmul(op->network, NULL, op->inputs[0], op->inputs[1], NULL, &desc);
 }
 

@@ -78,7 +78,7 @@ static const ulna_tensor *tap_of(ulna_tflite_op *op, const ulna_tensor *position
 static void map_max_pool(ulna_tflite_op *op) {
     ulna_network *network = op->network;
     const ulna_pool_desc desc = tiles_of(op);
-    const ulna_unary_desc activation = ulna_tflite_activation(op, option(op, ACTIVATION));
+    const ulna_unary_desc activation = ulna_tflite_clamp(op, option(op, ACTIVATION));
     const ulna_tensor *y = ulna_add_pool(network, NULL, op->inputs[0], &desc);
     op->outputs[0] = activation.function ? ulna_add_unary(network, NULL, y, &activation) : y;
 

@@ -75,9 +75,8 @@ static void map_strided_slice(ulna_tflite_op *op) {
 }
 
 static void map_update_slice(ulna_tflite_op *op) {
-    const ulna_tensor_info info = ulna_tflite_info_of(op->inputs[0]);
-    const ulna_tensor *update = ulna_tflite_conform(op->network, op->inputs[1], &info);
-    op->outputs[0] = ulna_add_update_slice(op->network, NULL, op->inputs[0], update, op->inputs[2]);
+    op->outputs[0] =
+        ulna_add_update_slice(op->network, NULL, op->inputs[0], op->inputs[1], op->inputs[2]);
 }
 
 static void map_pad(ulna_tflite_op *op) {

@@ -70,6 +70,25 @@ static inline void ulna_tflite_append(ulna_tflite_reader *reader, ulna_list *lis
 // NULL for a code that is newer than this reader.
 const char *ulna_tflite_builtin_name(int32_t code);
 
+// ---- known.c
+
+// Words about the first field that a table has beyond the `known` ones, or NULL.
+const char *ulna_tflite_unknown_field(ulna_tflite_reader *reader, ulna_flat_table table,
+                                      const char *table_name, size_t known);
+
+// Refuses a table that has such a field.
+void ulna_tflite_check_fields(ulna_tflite_reader *reader, ulna_flat_table table,
+                              const char *table_name, size_t known);
+
+// Fills in `op->options`. Refuses a version, a table or a field that is newer than this reader.
+void ulna_tflite_read_options(ulna_tflite_op *op, const char *name, ulna_flat_table code);
+
+// ---- scales.c
+
+// Relabels the inputs, and changes `results`, to the scales that LiteRT's kernel takes them to
+// have.
+void ulna_tflite_settle_scales(ulna_tflite_op *op, const char *name, ulna_tensor_info *results);
+
 // ---- mapping.c
 
 const ulna_tflite_mapping *ulna_tflite_find_mapping(const char *name, bool is_custom);

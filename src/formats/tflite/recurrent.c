@@ -207,7 +207,8 @@ static void map_svdf(ulna_tflite_op *op) {
                                        op->inputs[BIAS]};
     const ulna_tensor *outputs[2] = {NULL};
     ulna_add_svdf(op->network, NULL, op->inputs[X], op->inputs[STATE], &weights, &desc, outputs);
-    ulna_tflite_activate(op, outputs[0], ACTIVATION);
+    ulna_tflite_activate_by(op, outputs[0],
+                            ulna_tflite_activation(op, ulna_flat_byte(op->options, ACTIVATION, 0)));
     ulna_tflite_update_variable(op, STATE, outputs[1]);
 }
 

@@ -8,6 +8,10 @@ static void map_pool(ulna_tflite_op *op) {
         .size = {ulna_tflite_positive(op, "height", ulna_flat_int(op->options, HEIGHT, 0)),
                  ulna_tflite_positive(op, "width", ulna_flat_int(op->options, WIDTH, 0))},
         .window = ulna_tflite_window(op)};
+    if (ulna_flat_byte(op->options, ACTIVATION, 0) && ulna_type_is_integer(op->declared[0].type) &&
+        !ulna_tflite_is_scaled(&op->declared[0].quantization)) {
+        ULNA_TFLITE_REFUSE(op, "its activation needs an output with a scale");
+    }
     ulna_tflite_activate(op, ulna_add_pool(op->network, NULL, op->inputs[0], &desc), ACTIVATION);
 }
 
@@ -41,6 +45,18 @@ static void map_local_response_norm(ulna_tflite_op *op) {
 static void map_reduce(ulna_tflite_op *op) {
     const ulna_reduce_desc desc = {op->variant, ulna_flat_byte(op->options, 0, false)};
     op->outputs[0] = ulna_add_reduce(op->network, NULL, op->inputs[0], op->inputs[1], &desc);
+}
+
+// Where there is nothing to multiply, LiteRT copies the bytes.
+static void map_product(ulna_tflite_op *op) {
+    const ulna_tensor *x = op->inputs[0];
+    map_reduce(op);
+    const int64_t count = ulna_shape_count(&x->shape);
+    if (op->outputs[0] && ulna_is_quantized(x) && count > 0 &&
+        count == ulna_shape_count(&op->outputs[0]->shape)) {
+        op->inputs[0] = ulna_tflite_relabel(op->network, x, &op->declared[0].quantization);
+        map_reduce(op);
+    }
 }
 
 static ulna_type index_type(const ulna_tensor_info *declared) {
@@ -98,7 +114,7 @@ const ulna_tflite_mapping ulna_tflite_reducing[] = {
     {"LOCAL_RESPONSE_NORMALIZATION", map_local_response_norm, 1, 1},
     {"MEAN", map_reduce, 2, 1, ULNA_REDUCE_MEAN},
     {"SUM", map_reduce, 2, 1, ULNA_REDUCE_SUM},
-    {"REDUCE_PROD", map_reduce, 2, 1, ULNA_REDUCE_PRODUCT},
+    {"REDUCE_PROD", map_product, 2, 1, ULNA_REDUCE_PRODUCT},
     {"REDUCE_MAX", map_reduce, 2, 1, ULNA_REDUCE_MAX},
     {"REDUCE_MIN", map_reduce, 2, 1, ULNA_REDUCE_MIN},
     {"REDUCE_ANY", map_reduce, 2, 1, ULNA_REDUCE_ANY},

@@ -8,8 +8,9 @@
 
 #define MAX_LEVELS ((size_t)2 * ULNA_MAX_RANK)
 
-enum { SPARSITY_ORDER, SPARSITY_BLOCK_AXES, SPARSITY_LEVELS };
-enum { LEVEL_IS_SPARSE, LEVEL_DENSE_SIZE, LEVEL_SEGMENTS, LEVEL_INDICES = 4 };
+enum { SPARSITY_ORDER, SPARSITY_BLOCK_AXES, SPARSITY_LEVELS, SPARSITY_FIELDS };
+enum { LEVEL_IS_SPARSE, LEVEL_DENSE_SIZE, LEVEL_SEGMENTS, LEVEL_INDICES = 4, LEVEL_FIELDS = 6 };
+enum { LIST_INT32 = 1, LIST_UINT16, LIST_UINT8 };
 
 typedef struct level {
     int64_t size, stride; // in elements of the dense tensor
@@ -29,7 +30,7 @@ typedef struct tree {
 // A union of lists of int32, uint16 and uint8.
 static ulna_flat_vector index_list(ulna_flat_table table, size_t field) {
     const int type = ulna_flat_byte(table, field, 0);
-    const size_t size = type == 1 ? 4 : (type == 2 ? 2 : 1);
+    const size_t size = type == LIST_INT32 ? 4 : (type == LIST_UINT16 ? 2 : 1);
     return ulna_flat_list(ulna_flat_child(table, field + 1), 0, size);
 }
 
@@ -122,12 +123,29 @@ static bool expand(const tree *stored, size_t depth, int64_t node, int64_t posit
     return true;
 }
 
+static void refuse_unknown(ulna_tflite_reader *reader, ulna_flat_table sparsity) {
+    ulna_tflite_check_fields(reader, sparsity, "SparsityParameters", SPARSITY_FIELDS);
+    const ulna_flat_vector levels = ulna_flat_tables(sparsity, SPARSITY_LEVELS);
+    for (size_t i = 0; i < levels.count; i++) {
+        const ulna_flat_table table = ulna_flat_table_at(levels, i);
+        ulna_tflite_check_fields(reader, table, "DimensionMetadata", LEVEL_FIELDS);
+        if (ulna_flat_byte(table, LEVEL_IS_SPARSE, 0) > 1 ||
+            ulna_flat_byte(table, LEVEL_SEGMENTS, 0) > LIST_UINT8 ||
+            ulna_flat_byte(table, LEVEL_INDICES, 0) > LIST_UINT8) {
+            ulna_graph_fail(
+                reader->root, ULNA_UNSUPPORTED,
+                "the file has a DimensionType or SparseIndexVector that Ulna does not know");
+        }
+    }
+}
+
 const ulna_tensor *ulna_tflite_densify(ulna_tflite_scope *scope, const ulna_tflite_tensor *tensor,
                                        ulna_bytes values) {
     ulna_network *network = scope->network;
     const ulna_tensor_info info = {tensor->info.type, tensor->stored_shape,
                                    tensor->info.quantization};
     tree stored = {.element_size = ulna_type_bits(info.type) / 8, .values = values};
+    refuse_unknown(scope->reader, ulna_flat_child(tensor->table, TENSOR_SPARSITY));
     if (!stored.element_size || ulna_flat_byte(tensor->table, TENSOR_TYPE, 0) == TYPE_INT2) {
         ulna_graph_fail(network, ULNA_UNSUPPORTED, "'%s' is sparse and has fewer than 8 bits",
                         tensor->name);

@@ -15,6 +15,7 @@ bool ulna_tflite_open_scope(ulna_tflite_scope *scope, ulna_tflite_reader *reader
         return false;
     }
     const ulna_flat_table table = ulna_flat_table_at(reader->subgraphs, (size_t)subgraph);
+    ulna_tflite_check_fields(reader, table, "SubGraph", SUBGRAPH_FIELDS);
     *scope = (ulna_tflite_scope){reader,
                                  network,
                                  ulna_flat_tables(table, SUBGRAPH_TENSORS),
@@ -86,6 +87,7 @@ void ulna_tflite_output_handle(ulna_tflite_op *op, size_t index, ulna_tflite_var
 
 typedef struct step {
     ulna_tflite_op op;
+    ulna_flat_table code; // its OperatorCode
     const char *kind;
     const ulna_tflite_mapping *mapping; // NULL if there is none
     ulna_tflite_tensor *results;        // one for each output
@@ -105,12 +107,11 @@ static void identify(step *current) {
     kind = kind && *kind ? kind : ulna_tflite_builtin_name(code);
     kind = kind ? kind : ulna_arena_format(&reader->arena, "BUILTIN_%d", (int)code);
     current->kind = ulna_graph_check(reader->root, (void *)kind) ? kind : "";
+    current->code = table;
     current->mapping = ulna_tflite_find_mapping(current->kind, is_custom);
 }
 
-static void read_options(ulna_tflite_op *op) {
-    const ulna_flat_table options = ulna_flat_child(op->table, OPERATOR_OPTIONS);
-    op->options = options.start ? options : ulna_flat_child(op->table, OPERATOR_NEWER_OPTIONS);
+static void read_custom_options(ulna_tflite_op *op) {
     const uint64_t offset = ulna_flat_ulong(op->table, OPERATOR_LARGE_OPTIONS_OFFSET);
     const uint64_t size = ulna_flat_ulong(op->table, OPERATOR_LARGE_OPTIONS_SIZE);
     op->custom_options = offset > 1 ? ulna_flat_span(op->table.file, offset, size)
@@ -164,6 +165,7 @@ static bool read_operands(step *current) {
 static void map(step *current) {
     ulna_tflite_op *op = &current->op;
     const ulna_tflite_mapping *mapping = current->mapping;
+    ulna_tflite_read_options(op, current->kind, current->code);
     for (size_t i = 0; i < mapping->inputs; i++) {
         if (!op->inputs[i]) {
             ULNA_TFLITE_REJECT(op, "its input %zu is missing", i);
@@ -175,12 +177,17 @@ static void map(step *current) {
         return;
     }
     op->variant = mapping->variant;
-    mapping->map(op);
+    ulna_tflite_settle_scales(op, current->kind, current->declared);
+    if (ulna_graph_ok(op->network)) {
+        mapping->map(op);
+    }
     for (size_t i = 0; i < op->output_count && ulna_graph_ok(op->network); i++) {
         if (!op->outputs[i] && !current->results[i].is_resource) {
             ULNA_TFLITE_REJECT(op, "it cannot have %zu outputs", op->output_count);
         }
-        op->outputs[i] = ulna_tflite_encode(op->network, op->outputs[i], &op->declared[i]);
+        const ulna_tensor *y = ulna_tflite_encode(op->network, op->outputs[i], &op->declared[i]);
+        op->outputs[i] =
+            ulna_tflite_relabel(op->network, y, &current->results[i].info.quantization);
     }
 }
 
@@ -224,6 +231,10 @@ static void map_or_stand_in(step *current, const ulna_origin *origin) {
         }
         memcpy(current->reason, error.message, sizeof current->reason);
         ulna_set_origin(network, origin);
+        // The mapping may have changed them.
+        if (!read_operands(current)) {
+            return;
+        }
     }
     stand_in(current);
 }
@@ -255,7 +266,7 @@ void ulna_tflite_read_operators(ulna_tflite_scope *scope) {
                          .scope = scope,
                          .table = ulna_flat_table_at(scope->operators, i)}};
         identify(&current);
-        read_options(&current.op);
+        read_custom_options(&current.op);
         if (read_operands(&current)) {
             const char *name = current.op.output_count ? current.results[0].name : "";
             map_or_stand_in(&current, &(ulna_origin){current.kind, name, i});

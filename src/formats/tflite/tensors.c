@@ -26,6 +26,7 @@ ulna_bytes ulna_tflite_buffer(ulna_tflite_reader *reader, int32_t index) {
         return (ulna_bytes){0};
     }
     const ulna_flat_table buffer = ulna_flat_table_at(reader->buffers, (uint32_t)index);
+    ulna_tflite_check_fields(reader, buffer, "Buffer", BUFFER_FIELDS);
     const uint64_t offset = ulna_flat_ulong(buffer, BUFFER_OFFSET);
     return offset > 1 ? ulna_flat_span(&reader->file, offset, ulna_flat_ulong(buffer, BUFFER_SIZE))
                       : ulna_flat_bytes(buffer, BUFFER_DATA);
@@ -88,8 +89,46 @@ static ulna_flat_vector elements_of(ulna_tflite_scope *scope, int32_t index, uln
     return (ulna_flat_vector){file, start, data.size / size, size};
 }
 
-// Blocks run along the last axis. Their scales and zero points are other tensors of the file.
-static bool blockwise(ulna_tflite_scope *scope, ulna_flat_table table, ulna_tensor_info *info) {
+// The size of a block on each axis: `block_shape`, or else `block_size` on the last alone.
+static bool read_block(ulna_flat_table table, const ulna_shape *shape, ulna_shape *block) {
+    const ulna_flat_vector listed = ulna_flat_ints(table, BLOCKWISE_SHAPE);
+    if (shape->rank < 1 || (listed.count && listed.count != (size_t)shape->rank)) {
+        return false;
+    }
+    for (int32_t axis = 0; axis < shape->rank; axis++) {
+        const int64_t size = axis == shape->rank - 1 ? ulna_flat_int(table, BLOCKWISE_SIZE, 0) : 1;
+        block->dims[axis] = listed.count ? ulna_flat_int_at(listed, (size_t)axis) : size;
+        if (block->dims[axis] < 1 || shape->dims[axis] < 1) {
+            return false;
+        }
+    }
+    return ulna_check_shape(shape, NULL) == ULNA_OK;
+}
+
+// Ulna's blocks lie within a row, so each row of a taller block repeats its scale. This is the
+// file's block that holds Ulna's block `index`.
+static size_t block_in_file(const ulna_shape *shape, const ulna_shape *block, size_t index) {
+    size_t position = 0;
+    size_t stride = 1;
+    for (int32_t axis = shape->rank - 1; axis >= 0; axis--) {
+        const size_t length = (size_t)shape->dims[axis];
+        const size_t size = (size_t)block->dims[axis];
+        const size_t blocks = (length + size - 1) / size;
+        const bool is_last = axis == shape->rank - 1;
+        position += stride * (is_last ? index % blocks : index % length / size);
+        index /= is_last ? blocks : length;
+        stride *= blocks;
+    }
+    return position;
+}
+
+// The scales and zero points of the blocks are other tensors of the file.
+static bool blockwise(ulna_tflite_scope *scope, ulna_flat_table table, ulna_tflite_tensor *tensor) {
+    const ulna_shape *shape = &tensor->stored_shape;
+    ulna_shape block = {0};
+    if (!read_block(table, shape, &block)) {
+        return false;
+    }
     const int32_t source = ulna_flat_int(table, BLOCKWISE_SCALES, 0);
     const int32_t zero_source = ulna_flat_int(table, BLOCKWISE_ZERO_POINTS, 0);
     const ulna_flat_vector halves = elements_of(scope, source, ULNA_FLOAT16);
@@ -97,37 +136,55 @@ static bool blockwise(ulna_tflite_scope *scope, ulna_flat_table table, ulna_tens
         halves.count ? halves : elements_of(scope, source, ULNA_FLOAT32);
     const ulna_flat_vector zeros =
         zero_source < 0 ? (ulna_flat_vector){0} : elements_of(scope, zero_source, ULNA_INT32);
-    float *each_scale = ULNA_TFLITE_NEW(scope->reader, float, scales.count);
-    int32_t *each_zero = ULNA_TFLITE_NEW(scope->reader, int32_t, zeros.count);
-    const int32_t size = ulna_flat_int(table, BLOCKWISE_SIZE, 0);
-    if (!each_scale || !each_zero || !scales.count || size < 1 ||
-        (zero_source >= 0 && zeros.count != scales.count)) {
+    const int32_t last = shape->rank - 1;
+    const int64_t rows = ulna_shape_count(shape) / shape->dims[last];
+    const size_t count = (size_t)(rows * (((shape->dims[last] - 1) / block.dims[last]) + 1));
+    if (scales.count != block_in_file(shape, &block, count - 1) + 1 ||
+        (zero_source >= 0 && zeros.count != scales.count) ||
+        !ulna_flat_spend(&scope->reader->file, count)) {
         return false;
     }
-    for (size_t i = 0; i < scales.count; i++) {
-        each_scale[i] = halves.count ? ulna_float16_to_float((uint16_t)ulna_flat_int_at(halves, i))
-                                     : ulna_flat_float_at(scales, i);
+    float *each_scale = ULNA_TFLITE_NEW(scope->reader, float, count);
+    int32_t *each_zero = zeros.count ? ULNA_TFLITE_NEW(scope->reader, int32_t, count) : NULL;
+    for (size_t i = 0; each_scale && i < count; i++) {
+        const size_t at = count == scales.count ? i : block_in_file(shape, &block, i);
+        each_scale[i] = halves.count ? ulna_float16_to_float((uint16_t)ulna_flat_int_at(halves, at))
+                                     : ulna_flat_float_at(scales, at);
+        if (each_zero) {
+            each_zero[i] = (int32_t)ulna_flat_int_at(zeros, at);
+        }
     }
-    for (size_t i = 0; i < zeros.count; i++) {
-        each_zero[i] = (int32_t)ulna_flat_int_at(zeros, i);
-    }
-    info->quantization = (ulna_quantization){.count = scales.count,
-                                             .scales = each_scale,
-                                             .zero_points = zeros.count ? each_zero : NULL,
-                                             .axis = info->shape.rank - 1,
-                                             .block_size = size};
-    return true;
+    tensor->info.quantization = (ulna_quantization){.count = count,
+                                                    .scales = each_scale,
+                                                    .zero_points = each_zero,
+                                                    .axis = last,
+                                                    .block_size = (int32_t)block.dims[last]};
+    return ulna_tflite_ok(scope->reader);
 }
 
-static bool read_quantization(ulna_tflite_scope *scope, ulna_tflite_tensor *tensor) {
+// Returns the obstacle, if there is one.
+static const char *read_quantization(ulna_tflite_scope *scope, ulna_tflite_tensor *tensor) {
+    ulna_tflite_reader *reader = scope->reader;
     const ulna_flat_table table = ulna_flat_child(tensor->table, TENSOR_QUANTIZATION);
-    const int details = ulna_flat_byte(table, QUANTIZATION_DETAILS_TYPE, DETAILS_NONE);
-    if (details == DETAILS_NONE) {
-        tensor->info.quantization = affine(scope->reader, table, tensor->info.shape.rank);
-        return true;
+    const int kind = ulna_flat_byte(table, QUANTIZATION_DETAILS_TYPE, DETAILS_NONE);
+    const char *unknown =
+        ulna_tflite_unknown_field(reader, table, "QuantizationParameters", QUANTIZATION_FIELDS);
+    if (unknown || (kind == DETAILS_NONE && !ulna_type_is_integer(tensor->info.type))) {
+        return unknown;
     }
-    return details == DETAILS_BLOCKWISE &&
-           blockwise(scope, ulna_flat_child(table, QUANTIZATION_DETAILS), &tensor->info);
+    if (kind == DETAILS_NONE) {
+        tensor->info.quantization = affine(reader, table, tensor->info.shape.rank);
+        return NULL;
+    }
+    if (kind != DETAILS_BLOCKWISE || !ulna_type_is_integer(tensor->info.type)) {
+        return "has a kind of quantisation (QuantizationDetails) that Ulna lacks";
+    }
+    const ulna_flat_table details = ulna_flat_child(table, QUANTIZATION_DETAILS);
+    unknown = ulna_tflite_unknown_field(reader, details, "BlockwiseQuantization", BLOCKWISE_FIELDS);
+    if (unknown || blockwise(scope, details, tensor)) {
+        return unknown;
+    }
+    return "has scales or zero points that do not fit its block_shape or block_size";
 }
 
 ulna_quantization ulna_tflite_intermediate(ulna_tflite_op *op, size_t index) {
@@ -180,11 +237,13 @@ ulna_tflite_tensor ulna_tflite_describe(ulna_tflite_scope *scope, int64_t index)
         tensor.obstacle = type_obstacle(type_code(tensor.table));
     } else if (!read_shapes(&tensor)) {
         tensor.obstacle = "has more than 8 dimensions";
-    } else if (ulna_type_is_integer(tensor.info.type) && !read_quantization(scope, &tensor)) {
-        tensor.obstacle = "has a kind of quantisation that Ulna lacks";
     } else if (ulna_flat_int(tensor.table, TENSOR_EXTERNAL_BUFFER, 0)) {
         tensor.obstacle = "has its data in another file";
+    } else {
+        tensor.obstacle =
+            ulna_tflite_unknown_field(scope->reader, tensor.table, "Tensor", TENSOR_FIELDS);
     }
+    tensor.obstacle = tensor.obstacle ? tensor.obstacle : read_quantization(scope, &tensor);
     if (tensor.obstacle) {
         tensor.info = (ulna_tensor_info){ULNA_UINT8, ulna_unknown_shape(1)};
         tensor.stored_shape = (ulna_shape){1};

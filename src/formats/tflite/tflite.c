@@ -59,6 +59,7 @@ static const char **name_ports(ulna_tflite_scope *scope, ulna_flat_vector ports,
     }
     for (size_t i = 0; i < aliases.count && ulna_tflite_ok(reader); i++) {
         const ulna_flat_table alias = ulna_flat_table_at(aliases, i);
+        ulna_tflite_check_fields(reader, alias, "TensorMap", ALIAS_FIELDS);
         const size_t tensor = (uint32_t)ulna_flat_int(alias, ALIAS_TENSOR, 0);
         if (tensor < scope->tensors.count && waiting[tensor]) {
             names[waiting[tensor] - 1] = ulna_flat_text(alias, ALIAS_NAME);
@@ -122,6 +123,7 @@ static void add_metadata(ulna_tflite_reader *reader, ulna_flat_vector entries,
                          ulna_flat_vector signatures) {
     for (size_t i = 0; i < entries.count && ulna_tflite_ok(reader); i++) {
         const ulna_flat_table entry = ulna_flat_table_at(entries, i);
+        ulna_tflite_check_fields(reader, entry, "Metadata", METADATA_FIELDS);
         const ulna_bytes value =
             ulna_tflite_buffer(reader, ulna_flat_int(entry, METADATA_BUFFER, 0));
         if (ulna_flat_spend(&reader->file, value.size)) {
@@ -142,12 +144,14 @@ static void read_model(ulna_tflite_reader *reader, ulna_flat_table model, const 
                         "the file has version %d of the TFLite schema, and Ulna reads version %d",
                         (int)version, SCHEMA_VERSION);
     }
+    ulna_tflite_check_fields(reader, model, "Model", MODEL_FIELDS);
     reader->codes = ulna_flat_tables(model, MODEL_OPERATOR_CODES);
     reader->subgraphs = ulna_flat_tables(model, MODEL_SUBGRAPHS);
     reader->buffers = ulna_flat_tables(model, MODEL_BUFFERS);
     reader->persistent = ULNA_TFLITE_NEW(reader, ulna_tflite_binding *, reader->subgraphs.count);
     const ulna_flat_vector signatures = ulna_flat_tables(model, MODEL_SIGNATURES);
     const ulna_flat_table signature = find_signature(reader, signatures, key);
+    ulna_tflite_check_fields(reader, signature, "SignatureDef", SIGNATURE_FIELDS);
     declare_variables(reader, signatures, subgraph_of(signature));
     ulna_tflite_scope scope;
     if (ulna_tflite_ok(reader) &&

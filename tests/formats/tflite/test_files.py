@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from formats.tflite.drawing import Drawing
 from formats.tflite.litert import check
-from formats.tflite.writer import RELU, SAME, SIGN_BIT, VALID, Encoding, Graph, table
+from formats.tflite.writer import RELU, SAME, VALID, Encoding, Graph, table
 
 from harness.engine import Model, UlnaError
 
@@ -170,7 +170,7 @@ def test_empty_tensors_flow():
 def test_all_that_cannot_run_is_listed_at_once():
     g = Graph()
     x = g.op("FlexErf", g.input(ROW))
-    x = g.op("ADD", g.op("STABLEHLO_CBRT", x), x, fused_activation_function=SIGN_BIT)
+    x = g.op("ADD", g.op("STABLEHLO_CBRT", x), x, fused_activation_function=6)
     words = g.tensor("string", [1], name="words")
     g.table.inputs.append(words.index)
     g.output(g.op("TANH", x), g.op("EQUAL", words, words, out="bool"), g.op("NEG", x))
@@ -178,7 +178,7 @@ def test_all_that_cannot_run_is_listed_at_once():
     g.op("FlexAssert", x, out=[])
     error = refusal(g.bytes())
     assert error.status == "UNSUPPORTED"
-    names = "FlexErf", "STABLEHLO_CBRT", "fused activation 5", "holds strings", "BUILTIN_999"
+    names = "FlexErf", "STABLEHLO_CBRT", "fused activation 6", "holds strings", "BUILTIN_999"
     assert [name for name in (*names, "FlexAssert") if name not in error.message] == []
 
 

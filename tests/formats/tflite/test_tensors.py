@@ -136,11 +136,11 @@ def test_sums_of_the_largest_products_do_not_saturate():
     check(g, steps=0, expected=[np.full((1, 17), 40, np.int8)])
 
 
-def test_a_factor_above_one_a_tiny_one_and_a_bias_with_its_own_scale():
+def test_a_factor_above_one_a_tiny_one_and_a_bias_whose_own_scale_is_ignored():
     w = [[1], [0], [0]], Encoding("int8", np.array([4.6, 4e-8, 2e-4]))
     bias = [0, -500_000_000, 10_000], Encoding("int32", np.array([4.6, 4e-8, 1.1e-3]))
     g = quantized_dense(([[10]], Encoding("int8", 1)), w, bias, Encoding("int8", 1))
-    check(g, steps=0, expected=[np.array([[46, -20, 11]], np.int8)])
+    check(g, steps=0, expected=[np.array([[46, -20, 2]], np.int8)])
 
 
 def test_padding_is_the_zero_point():
