@@ -55,6 +55,9 @@ typedef struct ulna_device {
     // What a partition must be worth: one with fewer multiply-adds than this for each byte that is
     // copied in and out goes to its neighbours' backend. 0 keeps them all.
     double macs_per_copied_byte;
+    // The most bytes that `allocate` gives at once, or 0 for any number. Tensors are spread over as
+    // many buffers as that takes; refusing a layer with a larger tensor is left to the backend.
+    size_t largest_buffer;
 } ulna_device;
 
 // What `prepare` made of one layer.

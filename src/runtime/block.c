@@ -16,7 +16,12 @@ void ulna_block_release(ulna_session *session, ulna_block *block, size_t memory)
     }
     session->stats.arena_bytes -= block->size;
     session->demand.wanted -= block->window == session->demand.window ? block->wanted : 0;
-    *block = (ulna_block){0};
+    *block = (ulna_block){.next = block->next};
+}
+
+size_t ulna_largest_block(const ulna_model *model, size_t memory) {
+    const ulna_provider *owner = model->memories[memory].provider;
+    return owner && owner->device.largest_buffer ? owner->device.largest_buffer : SIZE_MAX;
 }
 
 void ulna_block_note_demand(ulna_session *session, ulna_block *block, size_t size) {
@@ -65,7 +70,9 @@ ulna_status ulna_block_reserve(ulna_session *session, ulna_block *block, size_t 
         return ULNA_OK;
     }
     // One that grows again and again, like a decoder's cache, should not be made each time.
-    size = ulna_max_size(ulna_max_size(size, ULNA_CACHE_LINE), block->size + (block->size / 4));
+    const size_t grown =
+        ulna_min_size(block->size + (block->size / 4), ulna_largest_block(session->model, memory));
+    size = ulna_max_size(ulna_max_size(size, ULNA_CACHE_LINE), grown);
     ulna_block_release(session, block, memory);
     const ulna_memory *owner = &session->model->memories[memory];
     const ulna_status status = owner->kind ? allocate_on_device(session, block, owner, size, error)

@@ -9,14 +9,18 @@ typedef struct ulna_block {
     void *buffer; // a backend's handle
     char *data;   // if the host can see it
     size_t size;
-    size_t wanted;   // the most that was asked of it...
-    uint64_t window; // in this window of runs; see shrinking.h
+    size_t wanted;           // the most that was asked of it...
+    uint64_t window;         // in this window of runs; see shrinking.h
+    struct ulna_block *next; // in a frame: a further one, as in ulna_offsets
 } ulna_block;
 
 // `memory` is an index into the model's kinds of memory; 0 is the host's.
 ulna_status ulna_block_reserve(ulna_session *session, ulna_block *block, size_t memory, size_t size,
                                ulna_error *error);
 void ulna_block_release(ulna_session *session, ulna_block *block, size_t memory);
+
+// The most bytes that one block of that memory can have; SIZE_MAX if there is no limit.
+size_t ulna_largest_block(const ulna_model *model, size_t memory);
 
 // Counts `size` bytes of the block as needed. Reserving does so by itself.
 void ulna_block_note_demand(ulna_session *session, ulna_block *block, size_t size);

@@ -57,7 +57,10 @@ void ulna_frame_free(ulna_frame *frame) {
     }
     for (size_t i = 0; i < frame->blocks.count; i++) {
         for (size_t memory = 0; memory < session->model->memory_count; memory++) {
-            ulna_block_release(session, (ulna_block *)frame->blocks.items[i] + memory, memory);
+            for (ulna_block *block = (ulna_block *)frame->blocks.items[i] + memory; block;
+                 block = block->next) {
+                ulna_block_release(session, block, memory);
+            }
         }
     }
     for (size_t i = 0; frame->sized && i < frame->network->values.count; i++) {
@@ -108,6 +111,20 @@ static ulna_status replan(ulna_frame *frame, ulna_segment **segment, const ulna_
     return status;
 }
 
+static ulna_status reserve_memory(ulna_frame *frame, ulna_block *block, size_t memory,
+                                  const ulna_offsets *offsets, ulna_error *error) {
+    for (; offsets; offsets = offsets->next, block = block->next) {
+        if (memory == 0 || offsets->size) {
+            ULNA_TRY(ulna_block_reserve(frame->session, block, memory, offsets->size, error));
+        }
+        if (offsets->next && !block->next &&
+            !(block->next = ULNA_NEW(&frame->arena, ulna_block, 1))) {
+            return ulna_out_of_memory(error);
+        }
+    }
+    return ULNA_OK;
+}
+
 static ulna_status reserve(ulna_frame *frame, const ulna_segment *segment, ulna_error *error) {
     const size_t memories = frame->session->model->memory_count;
     if (segment->depth == frame->blocks.count) {
@@ -118,9 +135,7 @@ static ulna_status reserve(ulna_frame *frame, const ulna_segment *segment, ulna_
     }
     ulna_block *blocks = frame->blocks.items[segment->depth];
     for (size_t i = 0; i < memories; i++) {
-        if (i == 0 || segment->sizes[i]) {
-            ULNA_TRY(ulna_block_reserve(frame->session, &blocks[i], i, segment->sizes[i], error));
-        }
+        ULNA_TRY(reserve_memory(frame, &blocks[i], i, &segment->offsets[i], error));
     }
     return ULNA_OK;
 }
@@ -145,6 +160,9 @@ static void bind(ulna_frame *frame, const ulna_segment *segment) {
     poison_gaps(segment, blocks);
     for (ulna_slot *slot = segment->slots; slot; slot = slot->next) {
         const ulna_block *block = &blocks[slot->memory];
+        for (size_t i = 0; i < slot->block; i++) {
+            block = block->next;
+        }
         slot->data = block->data ? block->data + slot->offset : NULL;
         slot->storage = (ulna_storage){frame->session->model->memories[slot->memory].kind,
                                        block->buffer, slot->offset};

@@ -2,6 +2,17 @@
 
 #include "base/sizes.h"
 
+bool ulna_offsets_have_room(const ulna_offsets *offsets, size_t size, size_t limit) {
+    size_t free_from = offsets->size;
+    for (const ulna_gap *gap = offsets->gaps; gap; gap = gap->next) {
+        if (gap->end - gap->start >= size) {
+            return true;
+        }
+        free_from = gap->end == offsets->size ? gap->start : free_from;
+    }
+    return ulna_size_add(free_from, size) <= limit;
+}
+
 size_t ulna_offsets_take(ulna_offsets *offsets, size_t size) {
     ulna_gap **best = NULL;
     ulna_gap **last = NULL;

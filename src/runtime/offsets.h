@@ -11,9 +11,13 @@ typedef struct ulna_gap {
 
 // All zeros is an empty block.
 typedef struct ulna_offsets {
-    ulna_gap *gaps; // in order, and none touching
-    size_t size;    // that the block needs; SIZE_MAX if that overflows
+    ulna_gap *gaps;            // in order, and none touching
+    size_t size;               // that the block needs; SIZE_MAX if that overflows
+    struct ulna_offsets *next; // a further block, for memory whose buffers can only be so large
 } ulna_offsets;
+
+// Whether taking `size` bytes would leave the block no larger than `limit`.
+bool ulna_offsets_have_room(const ulna_offsets *offsets, size_t size, size_t limit);
 
 size_t ulna_offsets_take(ulna_offsets *offsets, size_t size);
 

@@ -275,9 +275,6 @@ ulna_status ulna_plan_segment(ulna_frame *frame, ulna_segment *segment,
     ulna_planner planner = {frame, segment, frame->session->model, error};
     ULNA_TRY(previous ? watch_results(&planner, previous) : watch_sources(&planner));
     ULNA_TRY(plan_layers(&planner, previous ? previous->resume : frame->network->first));
-    for (size_t i = 0; i < planner.model->memory_count; i++) {
-        segment->sizes[i] = planner.offsets[i].size;
-    }
     segment->is_valid = true;
     return ULNA_OK;
 }

@@ -8,6 +8,7 @@
 #define ULNA_RUNTIME_PLAN_H
 
 #include "model/model.h"
+#include "runtime/offsets.h"
 
 typedef struct ulna_frame ulna_frame;
 typedef struct ulna_segment ulna_segment;
@@ -20,6 +21,7 @@ typedef struct ulna_slot {
 
     const ulna_segment *segment; // whose block has room for it; NULL if it is given from outside
     size_t memory, offset, size;
+    size_t block; // which of that memory's: nearly always the first
     size_t last_use;
     bool is_free;
     size_t input, output; // 1 + the port of which it holds the data, or 0
@@ -73,7 +75,7 @@ struct ulna_segment {
     ulna_planned *tensors;
     ulna_slot *slots;
     ulna_list actions;
-    size_t sizes[ULNA_MAX_MEMORIES];
+    ulna_offsets offsets[ULNA_MAX_MEMORIES];
     const ulna_node *resume;     // the first layer of the next segment
     const ulna_tensor **results; // in the last segment: the outputs, then the states' next values
     ulna_segment *next;

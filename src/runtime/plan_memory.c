@@ -6,17 +6,34 @@ static size_t padded(const ulna_planner *planner, size_t size) {
     return ulna_round_up(size, ulna_max_size(ULNA_CACHE_LINE, planner->model->alignment));
 }
 
+// Puts the slot in the first block that has room. One that fits in no buffer gets a block to
+// itself, and its backend then says so.
+static bool place_slot(ulna_planner *planner, ulna_slot *slot) {
+    const size_t size = padded(planner, slot->size);
+    const size_t limit = ulna_largest_block(planner->model, slot->memory);
+    ulna_offsets *offsets = &planner->segment->offsets[slot->memory];
+    while (limit < SIZE_MAX && offsets->size && !ulna_offsets_have_room(offsets, size, limit)) {
+        if (!offsets->next &&
+            !(offsets->next = ULNA_NEW(&planner->segment->arena, ulna_offsets, 1))) {
+            return false;
+        }
+        offsets = offsets->next;
+        slot->block++;
+    }
+    slot->offset = ulna_offsets_take(offsets, size);
+    return true;
+}
+
 static ulna_slot *take_slot(ulna_planner *planner, const ulna_memory_kind *kind, size_t size) {
     ulna_segment *segment = planner->segment;
     ulna_slot *slot = ULNA_NEW(&segment->arena, ulna_slot, 1);
-    if (slot) {
-        const size_t memory = ulna_memory_index(planner->model, kind);
-        *slot =
-            (ulna_slot){.segment = segment, .memory = memory, .size = size, .next = segment->slots};
-        slot->offset = ulna_offsets_take(&planner->offsets[memory], padded(planner, size));
-        segment->slots = slot;
+    if (!slot) {
+        return NULL;
     }
-    return slot;
+    const size_t memory = ulna_memory_index(planner->model, kind);
+    *slot = (ulna_slot){.segment = segment, .memory = memory, .size = size, .next = segment->slots};
+    segment->slots = slot;
+    return place_slot(planner, slot) ? slot : NULL;
 }
 
 static ulna_slot *dedicate(ulna_slot *slot, const ulna_tensor *stored) {
@@ -35,8 +52,12 @@ ulna_slot *ulna_take_slot_for(ulna_planner *planner, const ulna_tensor *stored, 
 static void release(ulna_planner *planner, ulna_slot *slot, size_t position) {
     if (slot && slot->segment == planner->segment && !slot->is_free && slot->last_use <= position) {
         slot->is_free = true;
-        ulna_offsets_give_back(&planner->offsets[slot->memory], &planner->segment->arena,
-                               slot->offset, padded(planner, slot->size));
+        ulna_offsets *offsets = &planner->segment->offsets[slot->memory];
+        for (size_t i = 0; i < slot->block; i++) {
+            offsets = offsets->next;
+        }
+        ulna_offsets_give_back(offsets, &planner->segment->arena, slot->offset,
+                               padded(planner, slot->size));
     }
 }
 

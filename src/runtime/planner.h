@@ -3,14 +3,12 @@
 #define ULNA_RUNTIME_PLANNER_H
 
 #include "runtime/frame.h"
-#include "runtime/offsets.h"
 
 typedef struct ulna_planner {
     ulna_frame *frame;
     ulna_segment *segment;
     const ulna_model *model;
     ulna_error *error;
-    ulna_offsets offsets[ULNA_MAX_MEMORIES];
 } ulna_planner;
 
 // These return NULL if there is no memory.

@@ -1,4 +1,5 @@
 // The opencl backend's table, options and contexts.
+#include "backends/opencl/programs.h"
 #include "backends/opencl/stages.h"
 #include "base/file.h"
 
@@ -90,8 +91,17 @@ static void describe(const opencl_model *model, ulna_device *device) {
     device->cheap_prepare = true;
     device->memory_kind_count = ULNA_COUNT_OF(memories);
     device->memory_kinds = memories;
+    device->largest_buffer = model->device->largest_buffer;
     // A bus moves a byte in about the time that a processor takes for eight multiply-adds.
     device->macs_per_copied_byte = 8;
+}
+
+static void close_model(void *model) {
+    opencl_model *self = model;
+    if (self->owns_device) {
+        ulna_opencl_close_device(self->device);
+    }
+    ulna_release(&self->host->allocator, self);
 }
 
 static ulna_status open_model(void *runtime, const ulna_option *values, ulna_device *device,
@@ -105,7 +115,7 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
         return ulna_out_of_memory(error);
     }
     pthread_mutex_lock(&owner->lock);
-    const ulna_status status = take_device(owner, values, &self->device, error);
+    ulna_status status = take_device(owner, values, &self->device, error);
     pthread_mutex_unlock(&owner->lock);
     if (status != ULNA_OK) {
         ulna_release(&owner->host->allocator, self);
@@ -118,26 +128,21 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
     self->tuning = strcmp(tuning, "full") == 0    ? OPENCL_TUNE_FULL
                    : strcmp(tuning, "quick") == 0 ? OPENCL_TUNE_QUICK
                                                   : OPENCL_TUNE_NONE;
-    memcpy(self->cache, cache, strlen(cache) + 1);
+    self->cache = memcpy(self + 1, cache, strlen(cache) + 1);
+    status = ulna_opencl_try_compiler(self, error);
+    if (status != ULNA_OK) {
+        close_model(self);
+        return status;
+    }
     describe(self, device);
     *model = self;
     return ULNA_OK;
 }
 
-static void close_model(void *model) {
-    opencl_model *self = model;
-    if (self->owns_device) {
-        ulna_opencl_close_device(self->device);
-    }
-    ulna_release(&self->host->allocator, self);
-}
-
 static void close_session(void *session) {
     opencl_session *self = session;
     if (!ulna_opencl_is_inherited(self->model->device)) {
-        for (size_t i = 0; i < self->all_kernels.count; i++) {
-            self->cl->ReleaseKernel(self->all_kernels.items[i]);
-        }
+        ulna_opencl_release_kernels(self);
         if (self->fault) {
             self->cl->ReleaseMemObject(self->fault);
         }

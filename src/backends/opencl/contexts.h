@@ -17,7 +17,7 @@ typedef struct opencl_model {
     bool fast_math;
     bool matrix_units; // the device has them, and the options allow them
     opencl_tuning tuning;
-    char cache[]; // a folder, or empty
+    const char *cache; // a folder, or empty
 } opencl_model;
 
 // The caller's memory, in which the device works directly.

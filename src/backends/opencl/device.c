@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_DEVICES = 64 };
+enum { MOST_DEVICES = 64, FULL_PROFILE_ARGUMENT_BYTES = 1024 };
 
 // From the extension cl_nv_device_attribute_query.
 #define NVIDIA_COMPUTE_CAPABILITY_MAJOR 0x4000
@@ -85,9 +85,48 @@ static int rank(const opencl_api *cl, const device_list *list, cl_uint index, co
     return strcasestr(text_of(cl, id, CL_DEVICE_NAME).text, wanted) != NULL;
 }
 
-// The version reads "OpenCL <major>.<minor> ...".
-static bool is_recent(const opencl_api *cl, cl_device_id id) {
-    return strcmp(text_of(cl, id, CL_DEVICE_VERSION).text, "OpenCL 1.2") >= 0;
+static bool denies(const opencl_api *cl, cl_device_id id, cl_device_info what) {
+    cl_bool answer = CL_TRUE;
+    cl->GetDeviceInfo(id, what, sizeof answer, &answer, NULL);
+    return !answer;
+}
+
+// What the embedded profile may leave out and the full one has, or NULL.
+static const char *embedded_lack(const opencl_api *cl, cl_device_id id) {
+    const cl_device_fp_config needed = CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN;
+    size_t argument_bytes = 0;
+    cl->GetDeviceInfo(id, CL_DEVICE_MAX_PARAMETER_SIZE, sizeof argument_bytes, &argument_bytes,
+                      NULL);
+    if (!strstr(text_of(cl, id, CL_DEVICE_EXTENSIONS).text, "cles_khr_int64")) {
+        return "it has no 64-bit integers";
+    }
+    if ((wide_number_of(cl, id, CL_DEVICE_SINGLE_FP_CONFIG) & needed) != needed) {
+        return "its floats lack infinity or rounding to nearest";
+    }
+    return argument_bytes < FULL_PROFILE_ARGUMENT_BYTES ? "its kernels take too few arguments"
+                                                        : NULL;
+}
+
+// Why the kernels cannot run on the device, or NULL.
+static const char *objection_to(const opencl_api *cl, cl_device_id id) {
+    // The versions read "OpenCL <major>.<minor> ..." and "OpenCL C <major>.<minor> ...".
+    if (strcmp(text_of(cl, id, CL_DEVICE_VERSION).text, "OpenCL 1.2") < 0) {
+        return "it is older than OpenCL 1.2";
+    }
+    if (denies(cl, id, CL_DEVICE_AVAILABLE)) {
+        return "it is not available";
+    }
+    if (denies(cl, id, CL_DEVICE_COMPILER_AVAILABLE)) {
+        return "it has no compiler";
+    }
+    if (strcmp(text_of(cl, id, CL_DEVICE_OPENCL_C_VERSION).text, "OpenCL C 1.2") < 0) {
+        return "its compiler is older than OpenCL C 1.2";
+    }
+    if (denies(cl, id, CL_DEVICE_ENDIAN_LITTLE)) {
+        return "it is big-endian";
+    }
+    const bool is_embedded = strstr(text_of(cl, id, CL_DEVICE_PROFILE).text, "EMBEDDED");
+    return is_embedded ? embedded_lack(cl, id) : NULL;
 }
 
 ulna_status ulna_opencl_find_device(const opencl_api *cl, const char *wanted, cl_context context,
@@ -96,7 +135,7 @@ ulna_status ulna_opencl_find_device(const opencl_api *cl, const char *wanted, cl
     ULNA_TRY(context ? list_context(cl, context, &list, error) : list_all(cl, &list, error));
     int best = 0;
     for (cl_uint i = 0; i < list.count; i++) {
-        const int its_rank = is_recent(cl, list.ids[i]) ? rank(cl, &list, i, wanted) : 0;
+        const int its_rank = objection_to(cl, list.ids[i]) ? 0 : rank(cl, &list, i, wanted);
         if (its_rank > best) {
             best = its_rank;
             *id = list.ids[i];
@@ -105,12 +144,12 @@ ulna_status ulna_opencl_find_device(const opencl_api *cl, const char *wanted, cl
     if (best) {
         return ULNA_OK;
     }
-    ulna_error_set(error, ULNA_UNSUPPORTED, "no device of OpenCL 1.2 or later matches '%s'; found",
-                   wanted);
+    ulna_error_set(error, ULNA_UNSUPPORTED, "no usable device matches '%s'; found", wanted);
     for (cl_uint i = 0; i < list.count; i++) {
+        const char *objection = objection_to(cl, list.ids[i]);
         ulna_error_append(error, "%s %u: %s (%s)", i ? "," : "", i,
                           text_of(cl, list.ids[i], CL_DEVICE_NAME).text,
-                          text_of(cl, list.ids[i], CL_DEVICE_VERSION).text);
+                          objection ? objection : text_of(cl, list.ids[i], CL_DEVICE_VERSION).text);
     }
     return ULNA_UNSUPPORTED;
 }
@@ -124,6 +163,9 @@ static void describe(opencl_device *device) {
     const cl_uint units = number_of(cl, id, CL_DEVICE_MAX_COMPUTE_UNITS);
     device->units = units ? units : 1;
     device->local_memory = (size_t)wide_number_of(cl, id, CL_DEVICE_LOCAL_MEM_SIZE);
+    const cl_ulong largest = wide_number_of(cl, id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+    device->largest_buffer = (largest && largest < SIZE_MAX ? (size_t)largest : SIZE_MAX) /
+                             ULNA_CACHE_LINE * ULNA_CACHE_LINE;
     if (number_of(cl, id, CL_DEVICE_HOST_UNIFIED_MEMORY)) {
         device->host_alignment = number_of(cl, id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8;
     }
@@ -135,6 +177,15 @@ static void describe(opencl_device *device) {
     device->has_matrix_units = strstr(text_of(cl, id, CL_DEVICE_VERSION).text, "CUDA") &&
                                number_of(cl, id, NVIDIA_COMPUTE_CAPABILITY_MAJOR) >= 8;
     device->has_half_arithmetic = strstr(text_of(cl, id, CL_DEVICE_EXTENSIONS).text, "cl_khr_fp16");
+}
+
+ulna_status ulna_opencl_check_fit(const opencl_device *device, const char *what, size_t size,
+                                  ulna_error *error) {
+    return size <= device->largest_buffer
+               ? ULNA_OK
+               : ULNA_FAIL(error, ULNA_UNSUPPORTED,
+                           "%s would take %zu bytes, and the device allows %zu in one buffer", what,
+                           size, device->largest_buffer);
 }
 
 ulna_status ulna_opencl_open_device(const opencl_api *cl, const ulna_allocator *allocator,

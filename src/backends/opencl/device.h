@@ -16,6 +16,7 @@ typedef struct opencl_device {
     char identity[200];
     size_t units;          // compute units
     size_t local_memory;   // bytes for one work-group
+    size_t largest_buffer; // bytes, in whole cache lines
     size_t host_alignment; // at which it works in host memory; 0 if it has memory of its own
     bool is_gpu;
     bool has_half_arithmetic;
@@ -39,6 +40,10 @@ ulna_status ulna_opencl_open_device(const opencl_api *cl, const ulna_allocator *
                                     cl_device_id id, cl_context context, opencl_device **device,
                                     ulna_error *error);
 void ulna_opencl_close_device(opencl_device *device);
+
+// ULNA_UNSUPPORTED if that many bytes do not fit in one buffer.
+ulna_status ulna_opencl_check_fit(const opencl_device *device, const char *what, size_t size,
+                                  ulna_error *error);
 
 // No driver survives `fork`, so a child must not call it at all, even to release something.
 bool ulna_opencl_is_inherited(const opencl_device *device);

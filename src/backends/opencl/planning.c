@@ -86,10 +86,11 @@ ulna_status ulna_opencl_plan(void *session, ulna_step *step, ulna_error *error) 
     const ulna_layer *head = planner.layer = planner.unit.head;
     planner.unit.kind = prepared->kind;
     ULNA_TRY(ulna_opencl_check_process(self->model->device, error));
-    ULNA_TRY(ulna_opencl_check_sizes(step->layer, error));
+    ULNA_TRY(ulna_opencl_check_sizes(self->model, step->layer, error));
     const bool grows =
         head && ulna_tensor_count(head->outputs[0]) != ulna_tensor_count(step->layer->outputs[0]);
     ULNA_TRY(grows ? plan_apart(&planner) : prepared->kind->plan(&planner));
     step->state = first;
-    return ULNA_OK;
+    return ulna_opencl_check_fit(self->model->device, "its working memory", step->scratch_size,
+                                 error);
 }

@@ -22,7 +22,8 @@ const opencl_kind *ulna_opencl_find_kind(const opencl_model *model, const ulna_l
     return *kind;
 }
 
-ulna_status ulna_opencl_check_sizes(const ulna_layer *layer, ulna_error *error) {
+ulna_status ulna_opencl_check_sizes(const opencl_model *model, const ulna_layer *layer,
+                                    ulna_error *error) {
     for (size_t i = 0; i < layer->input_count + layer->output_count; i++) {
         const ulna_tensor *tensor =
             i < layer->input_count ? layer->inputs[i] : layer->outputs[i - layer->input_count];
@@ -30,17 +31,23 @@ ulna_status ulna_opencl_check_sizes(const ulna_layer *layer, ulna_error *error) 
             return ULNA_FAIL(error, ULNA_UNSUPPORTED, "'%s' has more than 2^30 elements",
                              tensor->name);
         }
+        if (tensor && !tensor->is_constant) {
+            ULNA_TRY(
+                ulna_opencl_check_fit(model->device, "a tensor", ulna_tensor_bytes(tensor), error));
+        }
     }
     return ULNA_OK;
 }
 
 ulna_status ulna_opencl_supports(void *model, const ulna_layer *layer, ulna_error *reason) {
+    const opencl_model *self = model;
     const ulna_op op = layer->op;
     if (op == ULNA_OP_IDENTITY || op == ULNA_OP_RESHAPE || op == ULNA_OP_SQUEEZE ||
-        op == ULNA_OP_UNSQUEEZE) {
-        return ULNA_OK; // they only relabel their input
+        op == ULNA_OP_UNSQUEEZE) { // they only relabel their input
+        return ulna_opencl_check_fit(self->device, "a tensor", ulna_tensor_bytes(layer->outputs[0]),
+                                     reason);
     }
-    ULNA_TRY(ulna_opencl_check_sizes(layer, reason));
+    ULNA_TRY(ulna_opencl_check_sizes(self, layer, reason));
     return ulna_opencl_find_kind(model, layer, reason) ? ULNA_OK : ULNA_UNSUPPORTED;
 }
 
@@ -63,7 +70,9 @@ ulna_status ulna_opencl_prepare(void *model, const ulna_layer *layer, ulna_prepa
     const opencl_model *self = model;
     opencl_unit unit;
     ULNA_TRY(unit_of(self, &layer, &unit, error));
-    char *bytes = self->host->reserve_prepared(prepared, prepared_size(self, &unit));
+    const size_t size = prepared_size(self, &unit);
+    ULNA_TRY(ulna_opencl_check_fit(self->device, "its weights", size, error));
+    char *bytes = self->host->reserve_prepared(prepared, size);
     if (!bytes) {
         return ulna_out_of_memory(error);
     }
@@ -93,6 +102,7 @@ ulna_status ulna_opencl_adopt(void *model, const ulna_layer *layer, ulna_prepare
     if (bytes.size != prepared_size(self, &unit)) {
         return ULNA_FAIL(error, ULNA_INVALID_MODEL, "the packed weights do not fit the layer");
     }
+    ULNA_TRY(ulna_opencl_rehearse(self, layer, &unit, bytes, error));
     opencl_prepared *handle = ulna_allocate(&self->host->allocator, sizeof *handle);
     if (!handle) {
         return ulna_out_of_memory(error);

@@ -141,7 +141,16 @@ static ulna_status make_kernel(opencl_session *session, const opencl_call *call,
     code =
         session->cl->GetKernelWorkGroupInfo(kernel->handle, device->id, CL_KERNEL_WORK_GROUP_SIZE,
                                             sizeof(size_t), &kernel->largest_group, NULL);
-    return ulna_opencl_check(code, "ask for its limits", error);
+    ULNA_TRY(ulna_opencl_check(code, "ask for its limits", error));
+    cl_ulong local_memory = 0;
+    session->cl->GetKernelWorkGroupInfo(kernel->handle, device->id, CL_KERNEL_LOCAL_MEM_SIZE,
+                                        sizeof local_memory, &local_memory, NULL);
+    // Tiles for matrix units are already chosen to fit.
+    return local_memory <= device->local_memory || device->has_matrix_units
+               ? ULNA_OK
+               : ULNA_FAIL(error, ULNA_UNSUPPORTED,
+                           "it needs more local memory than the device's %zu bytes",
+                           device->local_memory);
 }
 
 ulna_status ulna_opencl_kernel(opencl_session *session, const opencl_call *call,
@@ -157,4 +166,10 @@ ulna_status ulna_opencl_kernel(opencl_session *session, const opencl_call *call,
     *kernel = ulna_arena_copy(&session->arena, &made, sizeof made);
     return *kernel && remember(&session->kernels, key, *kernel) ? ULNA_OK
                                                                 : ulna_out_of_memory(error);
+}
+
+void ulna_opencl_release_kernels(const opencl_session *session) {
+    for (size_t i = 0; i < session->all_kernels.count; i++) {
+        session->cl->ReleaseKernel(session->all_kernels.items[i]);
+    }
 }

@@ -16,5 +16,6 @@ ulna_hash ulna_opencl_program_key(const opencl_model *model, const opencl_call *
 // The kernel lasts as long as the session.
 ulna_status ulna_opencl_kernel(opencl_session *session, const opencl_call *call,
                                const opencl_kernel **kernel, ulna_error *error);
+void ulna_opencl_release_kernels(const opencl_session *session);
 
 #endif

@@ -14,8 +14,16 @@ typedef struct opencl_prepared {
 const opencl_kind *ulna_opencl_find_kind(const opencl_model *model, const ulna_layer *layer,
                                          ulna_error *reason);
 
-// Refuses a layer with a tensor of more than OPENCL_MOST_ELEMENTS.
-ulna_status ulna_opencl_check_sizes(const ulna_layer *layer, ulna_error *error);
+// Refuses a layer with a tensor of more than OPENCL_MOST_ELEMENTS, or than fits in a buffer.
+ulna_status ulna_opencl_check_sizes(const opencl_model *model, const ulna_layer *layer,
+                                    ulna_error *error);
+
+// ULNA_UNSUPPORTED if the device cannot build even a trivial kernel.
+ulna_status ulna_opencl_try_compiler(const opencl_model *model, ulna_error *error);
+
+// Plans a layer that has these prepared bytes, if its shapes are known, and throws the plan away.
+ulna_status ulna_opencl_rehearse(const opencl_model *model, const ulna_layer *layer,
+                                 const opencl_unit *unit, ulna_bytes bytes, ulna_error *error);
 
 ulna_status ulna_opencl_supports(void *model, const ulna_layer *layer, ulna_error *reason);
 ulna_status ulna_opencl_rewrite(void *model, const ulna_subgraph *subgraph, ulna_views *views,

@@ -46,13 +46,19 @@ typedef struct bench {
     ulna_storage storages[OPENCL_MOST_PLACES];
 } bench;
 
-static ulna_status set_up(opencl_session *session, const opencl_call *call, bench *made,
-                          ulna_error *error) {
+// Returns the size of the buffer.
+static size_t lay_out(const opencl_call *call, bench *made) {
     size_t size = 0;
     for (size_t i = 0; i < call->place_count; i++) {
         made->storages[i].offset = size;
         size = ulna_size_add(size, ulna_round_up(call->places[i].size, 256));
     }
+    return size;
+}
+
+static ulna_status set_up(opencl_session *session, const opencl_call *call, bench *made,
+                          ulna_error *error) {
+    const size_t size = lay_out(call, made);
     ULNA_TRY(ulna_opencl_need_timing(session, error));
     void *unused = NULL;
     ULNA_TRY(ulna_opencl_memory.allocate(session, size, (void **)&made->buffer, &unused, error));
@@ -154,6 +160,9 @@ static ulna_status tune(const opencl_planner *planner, const opencl_choices *cho
         ranked.count = ulna_min_size(ranked.count, QUICK_CHOICES);
     }
     const ulna_hash key = key_of(model, describe(planner, choices, ranked.order[0], call), &ranked);
+    if (lay_out(call, &(bench){0}) > model->device->largest_buffer) {
+        return ULNA_OK; // it cannot be timed, so the estimates decide
+    }
     if (!recall(model, key, best) || *best >= ranked.count) {
         *best = 0;
         ULNA_TRY(find_fastest(planner, choices, &ranked, call, best));

@@ -31,8 +31,7 @@ static size_t size_of(const opencl_unit *unit, const opencl_piece *piece) {
         return ulna_opencl_needs_table(layer) ? OPENCL_TABLE_SIZE : 0;
     }
     const ulna_tensor *input = layer->inputs[piece->index];
-    const bool is_for_host = layer == unit->head && unit->kind->host_inputs && piece->index < 64 &&
-                             (unit->kind->host_inputs(layer) >> piece->index & 1);
+    const bool is_for_host = opencl_is_for_host(unit, layer, piece->index);
     return input && input->is_constant && !is_for_host ? ulna_tensor_bytes(input) : 0;
 }
 

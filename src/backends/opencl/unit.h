@@ -16,6 +16,13 @@ static inline const ulna_layer *opencl_layer_at(const opencl_unit *unit, size_t 
     return unit->lead[index];
 }
 
+// Whether that input of one of the unit's layers is among its kind's `host_inputs`.
+static inline bool opencl_is_for_host(const opencl_unit *unit, const ulna_layer *layer,
+                                      size_t index) {
+    return layer == unit->head && unit->kind->host_inputs && index < 64 &&
+           (unit->kind->host_inputs(layer) >> index & 1);
+}
+
 // One piece of the prepared bytes: a layer's input, or with an index past those, its table.
 typedef struct opencl_piece {
     const ulna_layer *layer;

@@ -38,6 +38,12 @@ static cl_int get_device_info(cl_device_id device, cl_device_info what, size_t r
     if (what == CL_DRIVER_VERSION && opencl_spy.version) {
         return answer(opencl_spy.version, strlen(opencl_spy.version) + 1, room, to, used);
     }
+    if (what == CL_DEVICE_MAX_MEM_ALLOC_SIZE && opencl_spy.largest_buffer) {
+        return answer(&(cl_ulong){opencl_spy.largest_buffer}, sizeof(cl_ulong), room, to, used);
+    }
+    if (what == opencl_spy.posed_query) {
+        return answer(opencl_spy.posed_answer, opencl_spy.posed_size, room, to, used);
+    }
     return driver.clGetDeviceInfo(device, what, room, to, used);
 }
 
@@ -48,10 +54,26 @@ static cl_int get_group_info(cl_kernel kernel, cl_device_id device, cl_kernel_wo
                : driver.clGetKernelWorkGroupInfo(kernel, device, what, room, to, used);
 }
 
+// Few compilers hold programs to OpenCL C's reserved names, so here any use of one is an error.
 static cl_program compile(cl_context context, cl_uint count, const char **texts,
                           const size_t *lengths, cl_int *code) {
+#define VECTORS_OF(name) BAN(name "2") BAN(name "3") BAN(name "4") BAN(name "8") BAN(name "16")
+#define BAN(name) "#define " name " @\n"
+    const char *all[8] = {BAN("quad") BAN("complex") BAN("imaginary") BAN("uniform") BAN("pipe")
+                              VECTORS_OF("quad") VECTORS_OF("bool") BAN("float1") BAN("int1"),
+                          ""};
     note(SPY_COMPILE);
-    return driver.clCreateProgramWithSource(context, count, texts, lengths, code);
+    if (lengths || count > 6) {
+        *code = CL_INVALID_VALUE;
+        return NULL;
+    }
+    for (cl_uint i = 0; i < count; i++) {
+        const bool is_refused =
+            opencl_spy.refused_text && strstr(texts[i], opencl_spy.refused_text);
+        all[1] = is_refused ? "#error refused\n" : all[1];
+        all[2 + i] = texts[i];
+    }
+    return driver.clCreateProgramWithSource(context, 2 + count, all, NULL, code);
 }
 
 static cl_program load_binary(cl_context context, cl_uint count, const cl_device_id *devices,
@@ -82,6 +104,9 @@ static cl_kernel make_kernel(cl_program program, const char *name, cl_int *code)
 static cl_mem make_buffer(cl_context context, cl_mem_flags flags, size_t size, void *data,
                           cl_int *code) {
     *code = note(flags & CL_MEM_USE_HOST_PTR ? SPY_IMPORT : SPY_MAKE_BUFFER);
+    if (opencl_spy.largest_buffer && size > opencl_spy.largest_buffer) {
+        *code = CL_INVALID_BUFFER_SIZE;
+    }
     void *poison = data ? NULL : malloc(size);
     if (poison) {
         data = memset(poison, 0xFF, size);

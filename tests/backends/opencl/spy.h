@@ -25,9 +25,16 @@ typedef enum spied_call {
 } spied_call;
 
 typedef struct spy {
-    unsigned gpu_units;   // unless 0, the device is a GPU with this many compute units
-    size_t largest_group; // unless 0, no kernel takes a larger one
-    const char *version;  // of the driver, unless NULL
+    unsigned gpu_units;       // unless 0, the device is a GPU with this many compute units
+    size_t largest_group;     // unless 0, no kernel takes a larger one
+    const char *version;      // of the driver, unless NULL
+    size_t largest_buffer;    // unless 0, in bytes
+    const char *refused_text; // unless NULL, a program that has it does not compile
+
+    // The device gives this answer to that query.
+    unsigned posed_query;
+    const void *posed_answer;
+    size_t posed_size;
 
     // The call of this kind that brings its count to `failing_count` returns `failure`.
     spied_call failing_call;

@@ -2,6 +2,7 @@
 #include "harness.h"
 
 #include <math.h>
+#include <string.h>
 
 #define CLOSE 1e-5F
 #define FLOAT(...) INFO(ULNA_FLOAT32, __VA_ARGS__)
@@ -64,6 +65,54 @@ static void saturating_functions_stay_in_range(void **state) {
     }
     f->options.precision = ULNA_PRECISION_FP16;
     expect_like_ref(f, NULL, 1e-3F);
+}
+
+static const ulna_tensor *unary(fixture *f, ulna_unary_function function, const ulna_tensor *x) {
+    return ulna_add_unary(f->network, NULL, x, &(ulna_unary_desc){function});
+}
+
+static void a_finite_result_stays_finite_at_the_ends_of_the_range(void **state) {
+    fixture *f = *state;
+    const ulna_tensor *x = fixture_input(f, FLOAT(4), FLOATS(0, 1, -90, 3e38F));
+    const ulna_tensor *guarded = ulna_add_binary(f->network, NULL, ULNA_ADD, unary(f, ULNA_RELU, x),
+                                                 ulna_add_float(f->network, 1e-38F));
+    fixture_output(f, unary(f, ULNA_LOG, guarded));
+    fixture_output(f, unary(f, ULNA_LOG, unary(f, ULNA_SIGMOID, x)));
+    fixture_output(f, unary(f, ULNA_HARD_SWISH, x));
+    fixture_run(f, NULL);
+    expect_floats(ulna_session_output(f->session, 0), SHAPE(4),
+                  FLOATS(-87.49823F, 0, -87.49823F, 88.59685F), CLOSE);
+    expect_floats(ulna_session_output(f->session, 1), SHAPE(4),
+                  FLOATS(-0.693147F, -0.313262F, -90, 0), CLOSE);
+    expect_floats(ulna_session_output(f->session, 2), SHAPE(4), FLOATS(0, 2 / 3.0F, 0, 3e38F),
+                  CLOSE);
+}
+
+// Three channels are padded to four, and a work-item's tile spans several pixels and columns.
+static void infinity_and_nan_reach_only_the_outputs_that_read_them(void **state) {
+    fixture *f = *state;
+    float *values = random_elements(FLOAT(1, 7, 7, 3));
+    values[0] = INFINITY;
+    values[(7 * 7 * 3) - 1] = NAN;
+    const ulna_tensor *x = fixture_input(f, FLOAT(1, 7, 7, 3), values);
+    fixture_output(f, add_conv(f, x, 3, 3));
+    fixture_output(f, add_conv(f, x, 6, 3));
+    expect_like_ref(f, add_conv(f, x, 5, 1), CLOSE);
+}
+
+// The kernel multiplies a weight by 0 where a tap falls between two inputs.
+static void a_transposed_convolution_with_an_infinite_weight_is_passed_on(void **state) {
+    fixture *f = *state;
+    const ulna_tensor *x = fixture_input(f, FLOAT(1, 2, 1), FLOATS(1, 2));
+    const ulna_tensor *w = fixture_constant(f, FLOAT(1, 2, 1), FLOATS(INFINITY, 3));
+    const ulna_conv_transpose_desc desc = {.window.strides = {2}};
+    f->options.backends = "opencl,ref";
+    f->options.no_simplify = true;
+    const ulna_tensor *y =
+        fixture_run(f, ulna_add_conv_transpose(f->network, NULL, x, w, NULL, NULL, &desc));
+    expect_floats(y, SHAPE(1, 4, 1), FLOATS(INFINITY, 3, INFINITY, 6), 0);
+    assert_non_null(
+        strstr(ulna_model_report(f->model)->placements[0]->refusals[0]->reason, "not finite"));
 }
 
 static const ulna_tensor *attend(fixture *f, int64_t key_count, const ulna_tensor *mask,
@@ -275,6 +324,9 @@ int main(int argc, char **argv) {
         OPENCL_TEST(float16_layers_sum_in_float32),
         OPENCL_TEST(saturating_functions_stay_in_range),
         OPENCL_TEST(any_input_of_attention_stretches_the_others),
+        OPENCL_TEST(a_finite_result_stays_finite_at_the_ends_of_the_range),
+        OPENCL_TEST(infinity_and_nan_reach_only_the_outputs_that_read_them),
+        OPENCL_TEST(a_transposed_convolution_with_an_infinite_weight_is_passed_on),
         OPENCL_TEST(groups_keep_to_the_limit_of_each_kernel),
         OPENCL_TEST(long_lines_are_reduced_in_chunks),
         OPENCL_TEST(a_large_mean_costs_a_norm_no_precision),

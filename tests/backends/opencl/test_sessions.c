@@ -240,10 +240,14 @@ static void running_out_of_device_memory_fails_one_run(void **state) {
 
 static void a_failed_compilation_is_tried_again(void **state) {
     fixture *f = *state;
-    const ulna_tensor *x = random_input(f, IMAGE);
+    const ulna_tensor *x = fixture_input(f, FLOAT(-1), random_elements(FLOAT(8)));
     fixture_output(f, ulna_add_unary(f->network, NULL, x, &(ulna_unary_desc){ULNA_NEG}));
-    assert_true(fail_each(f, SPY_BUILD, CL_COMPILER_NOT_AVAILABLE, ULNA_BACKEND_ERROR,
-                          "the driver has no compiler"));
+    fixture_optimize(f); // with its size open, the kernel is compiled in the run
+    feed(f, f->session, SHAPE(8));
+    watched->refused_text = "-a";
+    expect_error(f, run(f), ULNA_BACKEND_ERROR, "cannot compile it");
+    watched->refused_text = NULL;
+    run_at(f, SHAPE(8));
 }
 
 static void weights_that_do_not_fit_go_to_the_next_backend(void **state) {

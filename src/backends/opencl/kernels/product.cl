@@ -6,25 +6,25 @@
 #include "patches.cl"
 #include "sums.cl"
 
-typedef VECTOR(SUM, 4) quad;
+typedef VECTOR(SUM, 4) sum4;
 
 #define GROUP_SIZE 64 // if there are slices
 #define TILES (GROUP_SIZE / SLICES)
 
 static inline void multiply(const product_parameters *p, global const char *input,
                             global const char *weights, const patch *patches, int depth,
-                            quad *found) {
+                            sum4 *found) {
     const int step = p->column_tiles.value * 4;
-    const quad w0 = WEIGHTS(4, weights, depth * 4 * step);
-    const quad w1 = WEIGHTS(4, weights, (depth * 4 + 1) * step);
-    const quad w2 = WEIGHTS(4, weights, (depth * 4 + 2) * step);
-    const quad w3 = WEIGHTS(4, weights, (depth * 4 + 3) * step);
+    const sum4 w0 = WEIGHTS(4, weights, depth * 4 * step);
+    const sum4 w1 = WEIGHTS(4, weights, (depth * 4 + 1) * step);
+    const sum4 w2 = WEIGHTS(4, weights, (depth * 4 + 2) * step);
+    const sum4 w3 = WEIGHTS(4, weights, (depth * 4 + 3) * step);
     const tap at = find_tap(p, depth);
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
         uint offset;
         const bool is_inside = find_pack(p, patches[row], at, &offset);
-        const quad x = INPUT_IF(is_inside, 4, input, offset * 4, p->zero_point);
+        const sum4 x = INPUT_IF(is_inside, 4, input, offset * 4, p->zero_point);
         found[row] = MULTIPLY_ADD(x.xxxx, w0, found[row]);
         found[row] = MULTIPLY_ADD(x.yyyy, w1, found[row]);
         found[row] = MULTIPLY_ADD(x.zzzz, w2, found[row]);
@@ -33,7 +33,7 @@ static inline void multiply(const product_parameters *p, global const char *inpu
 }
 
 static inline void conclude(const product_parameters *p, const tail *last, global const char *bias,
-                            quad found, int group, int row, int column) {
+                            sum4 found, int group, int row, int column) {
     const int channel = group * p->bias_group_step + column;
     const int index = group * p->output_group_step + row * p->output_row_step + column;
 #if LANES == 4
@@ -56,7 +56,7 @@ kernel void product(const product_parameters p, TENSOR(input), TENSOR(weights), 
     const bool has_tile = group < p.groups;
 
     patch patches[ROWS];
-    quad found[ROWS];
+    sum4 found[ROWS];
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
         patches[row] = find_patch(&p, group, first_row + row);
@@ -69,14 +69,14 @@ kernel void product(const product_parameters p, TENSOR(input), TENSOR(weights), 
     }
 
 #if SLICES > 1
-    local quad shares[ROWS][GROUP_SIZE];
+    local sum4 shares[ROWS][GROUP_SIZE];
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
         shares[row][item] = found[row];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int row = slice; has_tile && row < min(ROWS, p.rows - first_row); row += SLICES) {
-        quad total = 0;
+        sum4 total = 0;
         for (int other = item % TILES; other < GROUP_SIZE; other += TILES) {
             total += shares[row][other];
         }

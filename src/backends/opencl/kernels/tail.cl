@@ -13,8 +13,10 @@ static inline reals limit(reals x, reals low, reals high) {
     return raised > high ? high : raised;
 }
 
+// Nothing overflows on the way, so the smallest results stay above 0 and keep a finite logarithm.
 static inline reals sigmoid(reals x) {
-    return 1.0f / (1.0f + EXP(-x));
+    const reals fraction = EXP(-fabs(x));
+    return (x < 0.0f ? fraction : (reals)1.0f) / (1.0f + fraction);
 }
 
 static inline reals softplus(reals x) {

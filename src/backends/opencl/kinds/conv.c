@@ -2,7 +2,9 @@
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/product.h"
 #include "backends/opencl/kinds/repack.h"
+#include "base/half.h"
 
+#include <math.h>
 #include <ulna/ops/matrix.h>
 
 // The two descriptors start alike.
@@ -42,10 +44,26 @@ static size_t packed_size(const opencl_model *model, const ulna_layer *layer) {
     return ulna_opencl_packed_weights_size(layer, &weights);
 }
 
+static bool are_finite(const void *values, ulna_type type, size_t count) {
+    bool all = true;
+    for (size_t i = 0; all && i < count; i++) {
+        all = isfinite(type == ULNA_FLOAT16 ? ulna_float16_to_float(((const uint16_t *)values)[i])
+                                            : ((const float *)values)[i]);
+    }
+    return all;
+}
+
 static ulna_status pack(const opencl_model *model, const ulna_layer *layer, void *packed,
                         ulna_error *error) {
     const opencl_weights weights = weights_of(model, layer);
-    return ulna_opencl_pack_weights(model, layer, &weights, packed, error);
+    ULNA_TRY(ulna_opencl_pack_weights(model, layer, &weights, packed, error));
+    // A tap that falls between two inputs is multiplied by 0, which must then give 0.
+    const ulna_tensor *x = layer->inputs[OPENCL_INPUT];
+    const bool has_gaps = layer->op == ULNA_OP_CONV_TRANSPOSE && opencl_is_float(x);
+    return has_gaps &&
+                   !are_finite(packed, x->type, weights.groups * opencl_group_elements(&weights))
+               ? ULNA_FAIL(error, ULNA_UNSUPPORTED, "some of its weights are not finite")
+               : ULNA_OK;
 }
 
 bool ulna_opencl_conv_copies_input(const opencl_model *model, const ulna_layer *layer) {
