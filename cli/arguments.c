@@ -74,6 +74,8 @@ static const flag flags[] = {
     {"model", 0, "exclude", "BACKEND:WHAT", FIELD(WORD_LIST, exclusions),
      "keep an operator or layer off a backend"},
     {"model", 0, "no-simplify", NULL, FIELD(BOOL, no_simplify), "run the layers as they are"},
+    {"model", 0, "keep-mapped", NULL, FIELD(BOOL, keep_mapped),
+     "use weights in the file, unchecked; it must not change"},
     {"model", 0, "signature", "NAME", FIELD(TEXT, signature), "the entry point of a TFLite file"},
     {"model", 0, "cache", "DIR", FIELD(TEXT, cache),
      "keep what is slow to prepare, such as OpenCL programs"},

@@ -33,7 +33,7 @@ typedef struct arguments {
 
     word_list shapes, exclusions;
     const char *precision, *signature, *cache;
-    bool no_simplify;
+    bool no_simplify, keep_mapped;
 
     word_list inputs;
     channel_values mean, std;

@@ -96,6 +96,7 @@ ulna_status job_start(job *work, ulna_error *error) {
         .exclusions = given->exclusions.items,
         .exclusion_count = given->exclusions.count,
         .no_simplify = given->no_simplify,
+        .keep_mapped = given->keep_mapped,
         .cache_folder = given->cache,
         .on_message = print_warning,
     };

@@ -1,4 +1,4 @@
-// ulna compile: saves a model as a .ulna file, which starts at once.
+// ulna compile: saves a model as a .ulna file, which loads quickly.
 #include "command.h"
 #include "records.h"
 #include "terminal.h"
@@ -32,6 +32,5 @@ static void show(const json_t *result) {
 }
 
 const command compile_command = {
-    "compile", "MODEL", "Save a model as a .ulna file that starts at once",
-    {"model"}, execute, show,
+    "compile", "MODEL", "Save a model as a .ulna file that loads quickly", {"model"}, execute, show,
 };

@@ -13,7 +13,8 @@ typedef struct ulna_read_options {
     const char *data_folder; // of an ONNX model's external data; by default the file's own folder
 } ulna_read_options;
 
-// The file stays mapped, and must not change, until the network is freed.
+// The file stays mapped, and must not change, until the network is freed. Optimising or saving
+// fails if it has, or if the weights of a .ulna file are damaged.
 ULNA_API ulna_status ulna_network_read_file_sized(ulna_runtime *runtime, const char *path,
                                                   const ulna_read_options *options, size_t size,
                                                   ulna_network **network, ulna_error *error);
@@ -37,6 +38,7 @@ static inline ulna_status ulna_network_read_memory(ulna_runtime *runtime, ulna_b
 
 // Writes the network as a .ulna file, which any later release reads on any machine. Backend options
 // are not saved. An earlier file at `path` is replaced at one stroke, or on failure left whole.
+// It keeps its mode, a link is followed, and a FIFO or device is refused.
 ULNA_API ulna_status ulna_network_save(const ulna_network *network, const char *path,
                                        ulna_error *error);
 

@@ -38,7 +38,7 @@ typedef struct ulna_model_options {
     bool no_simplify;         // only fold constants, and let no backend rewrite
     bool require_shapes;      // as in ulna_network_options
     bool allow_expanded_dims; // likewise
-    bool keep_mapped;         // go on using weights in the file, which then must not change
+    bool keep_mapped;         // use weights in their file, unchecked; it then must not change
     bool profile;             // time the optimiser's phases, and each layer of each run
     const char *cache_folder; // where what backends prepare is kept for the next start
     const char *debug_folder; // each run writes every layer's outputs here, as .npy files
@@ -50,8 +50,8 @@ typedef struct ulna_model_options {
     void *user;
 } ulna_model_options;
 
-// The model depends neither on the network nor on the caller's memory. It goes on reading a .ulna
-// file, and with `keep_mapped` any other.
+// The model depends neither on the network, nor on the caller's memory, nor without `keep_mapped`
+// on any file.
 // If several layers cannot run, the error names all of them.
 ULNA_API ulna_status ulna_optimize_sized(const ulna_network *network,
                                          const ulna_model_options *options, size_t size,
@@ -74,9 +74,9 @@ static inline ulna_status ulna_model_load(ulna_runtime *runtime, const char *pat
     return ulna_model_load_sized(runtime, path, options, sizeof *options, model, error);
 }
 
-// Saves a .ulna file that starts at once: the simplified network, and what the backends prepare for
+// Saves a .ulna file that loads quickly: the simplified network, and what the backends prepare for
 // it with these options. Where that does not fit, the file still loads, with a warning. Dimensions
-// that are known now stay as they are. Models go on using the file: replace it only by renaming.
+// that are known now stay as they are. It is written as by ulna_network_save().
 ULNA_API ulna_status ulna_compile_sized(const ulna_network *network,
                                         const ulna_model_options *options, size_t size,
                                         const char *path, ulna_error *error);
@@ -94,6 +94,9 @@ ULNA_API const ulna_port *ulna_model_input(const ulna_model *model, size_t index
 ULNA_API const ulna_port *ulna_model_output(const ulna_model *model, size_t index);
 ULNA_API const ulna_port *ulna_model_state(const ulna_model *model, size_t index);
 ULNA_API const ulna_metadata *ulna_model_metadata(const ulna_model *model, size_t index);
+
+// The paths of the external data that it was read from, besides its own file; NULL past the last.
+ULNA_API const char *ulna_model_data_file(const ulna_model *model, size_t index);
 
 ULNA_API size_t ulna_model_input_count(const ulna_model *model);
 ULNA_API size_t ulna_model_output_count(const ulna_model *model);

@@ -56,6 +56,7 @@ PyObject *load_model(PyObject *module, PyObject *arguments, PyObject *keywords);
 
 PyObject *describe_ports(PyObject *module, PyObject *model);
 PyObject *describe_metadata(PyObject *module, PyObject *model);
+PyObject *describe_data_files(PyObject *module, PyObject *model);
 PyObject *describe_report(PyObject *module, PyObject *model);
 PyObject *describe_warnings(PyObject *module, PyObject *model);
 PyObject *describe_events(PyObject *module, PyObject *session);

@@ -36,6 +36,16 @@ PyObject *describe_ports(PyObject *module, PyObject *model) {
                  : NULL;
 }
 
+PyObject *describe_data_files(PyObject *module, PyObject *model) {
+    (void)module;
+    PyObject *paths = model_of(model) ? PyList_New(0) : NULL;
+    const char *path = NULL;
+    for (size_t i = 0; paths && (path = ulna_model_data_file(model_of(model), i)); i++) {
+        paths = list_adding(paths, PyBytes_FromString(path));
+    }
+    return paths;
+}
+
 PyObject *describe_metadata(PyObject *module, PyObject *model) {
     (void)module;
     PyObject *pairs = model_of(model) ? PyList_New(0) : NULL;

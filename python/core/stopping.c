@@ -17,7 +17,7 @@ PyObject *set_main_thread(PyObject *module, PyObject *ident) {
 
 static uint64_t milliseconds(void) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
     return ((uint64_t)now.tv_sec * 1000) + ((uint64_t)now.tv_nsec / 1000000);
 }
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ulna import _core
 from ulna._model import Model
-from ulna._source import Source, stamp_of
+from ulna._source import Source
 
 AnyPath = str | os.PathLike[str]
 Shape = Sequence[int | str | None]
@@ -105,7 +105,8 @@ def load(
         signature: The entry point of a TFLite file.
         data_folder: Of an ONNX model's external data; by default, the file's own.
         cache: A folder in which backends keep what they prepare, for the next start.
-        keep_mapped: Go on using weights in the file, which then must not change.
+        keep_mapped: Use weights where they lie in the file, which then must not change. A .ulna
+            file then starts at once and processes share it, but its weights are not checked.
         limits: On memory, work and time, as in {"max_session_bytes": 2**30}. The names are those
             of the command's --limit, and math.inf lifts one.
     """
@@ -130,7 +131,7 @@ def load(
         "simplify": simplify,
         "keep_mapped": keep_mapped,
     }
-    model = Model(Source(arguments, stamp_of(path) if path else None))
+    model = Model(Source(arguments))
     for message in _core.warnings(model._handle):
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return model

@@ -90,9 +90,10 @@ class Model:
         return Session(self)
 
     def save(self, path: str | os.PathLike[str], *, portable: bool = False) -> None:
-        """Writes a .ulna file that starts at once, with weights packed by this model's options.
+        """Writes a .ulna file that loads quickly, with weights packed by this model's options.
 
-        A `portable` one holds only the network as it was read.
+        A `portable` one holds only the network as it was read. Both are made from the files that
+        the model was loaded from, and raise OSError if those have changed.
         """
         self._source.save(path, portable)
 
@@ -108,7 +109,7 @@ class Model:
 
     def profile(self, *inputs: Any) -> list[LayerTime]:
         """Each layer's time in one warm run. It loads a second copy of the model to time them."""
-        timed = self._source.detached().load(profile=True)
+        timed = self._source.load_for_profiling()
         session = _core.create_session(timed, self._outputs_class)
         for _ in range(2):
             _core.run(session, inputs, self)

@@ -5,9 +5,16 @@
 #include "base/sizes.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+// It lies in its blob's own allocation.
+typedef struct ulna_mapped_file {
+    struct stat facts;
+    char path[];
+} ulna_mapped_file;
 
 ulna_blob *ulna_blob_create(const ulna_allocator *allocator, size_t size) {
     const size_t header = ulna_round_up(sizeof(ulna_blob), ULNA_CACHE_LINE);
@@ -45,6 +52,11 @@ static ulna_status map_descriptor(int fd, const char *path, ulna_blob *blob, uln
     if ((uint64_t)info.st_size > PTRDIFF_MAX) {
         return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED, "'%s' is too large for this machine", path);
     }
+    ulna_mapped_file *file = blob->data;
+    file->facts = info;
+    memcpy(file->path, path, strlen(path) + 1);
+    blob->file = file;
+    blob->size = 0;
     if (info.st_size > 0) {
         void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
         if (data == MAP_FAILED) {
@@ -64,7 +76,7 @@ ulna_status ulna_blob_map_file(const ulna_allocator *allocator, const char *path
     if (fd < 0) {
         return ulna_file_error(error, "open", path);
     }
-    ulna_blob *mapped = ulna_blob_create(allocator, 0);
+    ulna_blob *mapped = ulna_blob_create(allocator, sizeof(ulna_mapped_file) + strlen(path) + 1);
     const ulna_status status =
         mapped ? map_descriptor(fd, path, mapped, error) : ulna_out_of_memory(error);
     close(fd);
@@ -74,6 +86,40 @@ ulna_status ulna_blob_map_file(const ulna_allocator *allocator, const char *path
         ulna_blob_release(mapped);
     }
     return status;
+}
+
+ulna_status ulna_blob_check_unchanged(const ulna_blob *blob, ulna_error *error) {
+    struct stat now;
+    if (!blob->file || stat(blob->file->path, &now) != 0) {
+        return ULNA_OK;
+    }
+    const struct stat *then = &blob->file->facts;
+    if (ulna_is_same_file(&now, then) &&
+        (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+         now.st_mtim.tv_nsec != then->st_mtim.tv_nsec)) {
+        return ULNA_FAIL(error, ULNA_IO_ERROR, "'%s' has changed since it was read; read it again",
+                         blob->file->path);
+    }
+    return ULNA_OK;
+}
+
+static void unmap_zeros(void *blob, void *data) {
+    munmap(data, ((const ulna_blob *)blob)->size);
+}
+
+ulna_blob *ulna_blob_zeros(const ulna_allocator *allocator, size_t size) {
+    ulna_blob *blob = ulna_blob_create(allocator, 0);
+    void *data =
+        blob ? mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
+    if (data == MAP_FAILED) {
+        ulna_blob_release(blob);
+        return NULL;
+    }
+    blob->data = data;
+    blob->size = size;
+    blob->destroy = unmap_zeros;
+    blob->user = blob;
+    return blob;
 }
 
 ulna_blob *ulna_blob_retain(ulna_blob *blob) {

@@ -10,6 +10,7 @@ typedef struct ulna_blob {
     void *data;
     size_t size;
     bool is_mapped;
+    const struct ulna_mapped_file *file; // if ulna_blob_map_file() made it
     atomic_size_t owners;
     ulna_allocator allocator;
     void (*destroy)(void *user, void *data);
@@ -26,6 +27,13 @@ ulna_blob *ulna_blob_wrap(const ulna_allocator *allocator, void *data, size_t si
 // Maps a whole regular file, read-only. Errors name the path.
 ulna_status ulna_blob_map_file(const ulna_allocator *allocator, const char *path, ulna_blob **blob,
                                ulna_error *error);
+
+// Fails if the file behind the blob has been written to since it was mapped. One that was renamed
+// or deleted still has its old bytes, and passes.
+ulna_status ulna_blob_check_unchanged(const ulna_blob *blob, ulna_error *error);
+
+// Zeros that can only be read, and take no memory. NULL if there is no room for their addresses.
+ulna_blob *ulna_blob_zeros(const ulna_allocator *allocator, size_t size);
 
 // Both take NULL.
 ulna_blob *ulna_blob_retain(ulna_blob *blob);

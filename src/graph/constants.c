@@ -177,3 +177,11 @@ ulna_status ulna_graph_map_file(ulna_network *network, const char *path, ulna_by
     *bytes = (ulna_bytes){file->data, file->size};
     return ULNA_OK;
 }
+
+ulna_status ulna_graph_check_files(const ulna_network *network, ulna_error *error) {
+    const ulna_list *files = &network->family->files;
+    for (size_t i = 0; i < files->count; i++) {
+        ULNA_TRY(ulna_blob_check_unchanged(files->items[i], error));
+    }
+    return ULNA_OK;
+}

@@ -267,6 +267,20 @@ void ulna_inline(ulna_node *node, ulna_network *body, size_t first_input) {
     ulna_graph_erase_unread(node);
 }
 
+static void share_files(ulna_network *clone, const ulna_family *from) {
+    ulna_family *own = clone->family;
+    bool has_room = true;
+    for (size_t i = 0; has_room && i < from->files.count; i++) {
+        has_room = ulna_list_append(&own->files, &own->arena, from->files.items[i]);
+        ulna_blob_retain(has_room ? from->files.items[i] : NULL);
+    }
+    for (size_t i = 0; has_room && i < from->data_files.count; i++) {
+        const char *path = ulna_arena_text(&own->arena, from->data_files.items[i]);
+        has_room = path && ulna_list_append(&own->data_files, &own->arena, path);
+    }
+    ulna_graph_check(clone, has_room ? clone : NULL);
+}
+
 ulna_status ulna_clone(const ulna_network *from, ulna_network **clone, ulna_error *error) {
     const ulna_family *family = from->family;
     ULNA_TRY(ulna_network_create(family->runtime, &family->options, clone, error));
@@ -274,11 +288,7 @@ ulna_status ulna_clone(const ulna_network *from, ulna_network **clone, ulna_erro
     own->format = family->format;
     own->saved = family->saved;
     own->is_specialized = family->is_specialized;
-    ulna_blob *file = ulna_graph_file_holding(from, family->saved.file.data);
-    if (file &&
-        ulna_graph_check(*clone, ulna_list_append(&own->files, &own->arena, file) ? file : NULL)) {
-        ulna_blob_retain(file);
-    }
+    share_files(*clone, family);
     for (size_t i = 0; i < family->metadata.count; i++) {
         const ulna_metadata *entry = family->metadata.items[i];
         ulna_add_metadata(*clone, entry->key, entry->value.data, entry->value.size);

@@ -70,8 +70,11 @@ typedef struct ulna_boundary {
 // The .ulna file that a network was read from.
 typedef struct ulna_saved {
     ulna_bytes file;
-    ulna_bytes table;       // of what backends prepared; see model/saved.h
-    const char *packed_for; // in words
+    ulna_bytes table;           // of what backends prepared; see model/saved.h
+    const char *packed_for;     // in words; NULL if it has no packed weights, usable or not
+    ulna_bytes unchecked;       // the constants' data, while its checksum is still to be compared
+    uint64_t expected_checksum; // of that
+    uint64_t unpacked_digest;
 } ulna_saved;
 
 // What a network shares with its bodies.
@@ -84,11 +87,12 @@ typedef struct ulna_family {
     ulna_network_options options;
     const char *format;
     ulna_saved saved;
-    bool is_specialized; // simplifying has relied on the inputs' known dimensions
-    ulna_list networks;  // all of them, the root first
-    ulna_list files;     // mapped blobs that constants may lie in
-    ulna_list blobs;     // of PreCompiled layers
-    ulna_list orphans;   // constants that have lost their last reader
+    bool is_specialized;  // simplifying has relied on the inputs' known dimensions
+    ulna_list networks;   // all of them, the root first
+    ulna_list files;      // mapped blobs that constants may lie in
+    ulna_list data_files; // the paths of external data, as the model's file names them
+    ulna_list blobs;      // of PreCompiled layers
+    ulna_list orphans;    // constants that have lost their last reader
     ulna_list metadata;
     size_t layer_count; // now alive
     size_t serial;      // of the next layer that needs a name
@@ -158,6 +162,9 @@ const char *ulna_graph_name(ulna_network *network, const char *name);
 // Maps a file for as long as the network or a borrowed constant within it needs that.
 ulna_status ulna_graph_map_file(ulna_network *network, const char *path, ulna_bytes *bytes,
                                 ulna_error *error);
+
+// Fails if one of those files has been written to since.
+ulna_status ulna_graph_check_files(const ulna_network *network, ulna_error *error);
 
 // A constant of zeros, whose `data` the caller fills in before anything reads it.
 const ulna_tensor *ulna_graph_new_constant(ulna_network *network, const char *name,

@@ -72,6 +72,10 @@ const ulna_metadata *ulna_model_metadata(const ulna_model *model, size_t index) 
     return ulna_network_metadata(model->network, index);
 }
 
+const char *ulna_model_data_file(const ulna_model *model, size_t index) {
+    return ulna_list_at(&model->network->family->data_files, index);
+}
+
 size_t ulna_model_input_count(const ulna_model *model) {
     return model->network->inputs.count;
 }

@@ -1,8 +1,10 @@
 #include "optimize/cache.h"
 
+#include "base/checksum.h"
 #include "base/file.h"
 #include "graph/values.h"
 #include "model/saved.h"
+#include "optimize/shelf.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -19,42 +21,62 @@ typedef struct header {
 
 _Static_assert(sizeof(header) % ULNA_CACHE_LINE == 0, "the bytes after it must stay aligned");
 
-static const char magic[8] = "ULNACCH1";
+static const char magic[8] = "ULNACCH2";
 
 static void entry_path(const ulna_optimizer *optimizer, ulna_hash key, char path[PATH_MAX]) {
     (void)snprintf(path, PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64 ".prepared",
                    optimizer->options.cache_folder, key.high, key.low);
 }
 
-static ulna_hash checksum(ulna_hash key, const header *head, const void *bytes) {
+static ulna_hash entry_checksum(ulna_hash key, const header *head, uint64_t of_bytes) {
     ulna_hash_bytes(&key, head, offsetof(header, checksum));
-    ulna_hash_bytes(&key, bytes, (size_t)head->size);
+    ulna_hash_integer(&key, of_bytes);
     return key;
 }
 
-static bool is_whole(const ulna_blob *file, ulna_hash key) {
+// Points `bytes` at a copy, and returns its checksum. `owner` is NULL if there is no memory.
+static uint64_t copy_bytes(ulna_optimizer *optimizer, ulna_shelf *shelf, ulna_bytes *bytes,
+                           ulna_blob **owner) {
+    ulna_shelf none = {optimizer->scratch.allocator};
+    const ulna_bytes source = *bytes;
+    void *copy = ulna_shelf_take(shelf ? shelf : &none, source.size, owner);
+    bytes->data = ulna_graph_check(optimizer->network, copy);
+    return copy ? ulna_copy_with_checksum(copy, source) : 0;
+}
+
+static ulna_blob *read_entry(ulna_optimizer *optimizer, const ulna_cache_request *request,
+                             ulna_hash key, ulna_blob *file, ulna_prepared *prepared) {
     const header *head = file->data;
     if (file->size < sizeof *head || memcmp(head->magic, magic, sizeof magic) != 0 ||
         head->size != file->size - sizeof *head) {
-        return false;
+        return NULL;
     }
-    const ulna_hash sum = checksum(key, head, head + 1);
-    return sum.low == head->checksum.low && sum.high == head->checksum.high;
+    *prepared = (ulna_prepared){{head + 1, (size_t)head->size}, head->packed_inputs};
+    memcpy(prepared->kernel, head->kernel, sizeof head->kernel);
+    ulna_blob *owner = optimizer->options.keep_mapped ? ulna_blob_retain(file) : NULL;
+    const uint64_t of_bytes = owner
+                                  ? ulna_checksum(prepared->bytes)
+                                  : copy_bytes(optimizer, request->shelf, &prepared->bytes, &owner);
+    const ulna_hash sum = entry_checksum(key, head, of_bytes);
+    if (sum.low != head->checksum.low || sum.high != head->checksum.high) {
+        ulna_blob_release(owner);
+        return NULL;
+    }
+    return owner;
 }
 
-static ulna_blob *load_file(ulna_optimizer *optimizer, ulna_hash key, ulna_prepared *prepared) {
+static ulna_blob *load_file(ulna_optimizer *optimizer, const ulna_cache_request *request,
+                            ulna_prepared *prepared) {
+    const ulna_hash key = ulna_cache_key(optimizer, request, ULNA_BY_CONTENT);
     char path[PATH_MAX];
     entry_path(optimizer, key, path);
     ulna_blob *file = NULL;
-    if (ulna_blob_map_file(optimizer->scratch.allocator, path, &file, NULL) ||
-        !is_whole(file, key)) {
-        ulna_blob_release(file);
+    if (ulna_blob_map_file(optimizer->scratch.allocator, path, &file, NULL) != ULNA_OK) {
         return NULL;
     }
-    const header *head = file->data;
-    *prepared = (ulna_prepared){{head + 1, (size_t)head->size}, head->packed_inputs};
-    memcpy(prepared->kernel, head->kernel, sizeof head->kernel);
-    return file;
+    ulna_blob *owner = read_entry(optimizer, request, key, file, prepared);
+    ulna_blob_release(file);
+    return owner;
 }
 
 static void store_file(ulna_optimizer *optimizer, ulna_hash key, const ulna_prepared *prepared) {
@@ -64,7 +86,7 @@ static void store_file(ulna_optimizer *optimizer, ulna_hash key, const ulna_prep
     header head = {.size = prepared->bytes.size, .packed_inputs = prepared->packed_inputs};
     memcpy(head.magic, magic, sizeof magic);
     memcpy(head.kernel, prepared->kernel, sizeof head.kernel);
-    head.checksum = checksum(key, &head, prepared->bytes.data);
+    head.checksum = entry_checksum(key, &head, ulna_checksum(prepared->bytes));
     char path[PATH_MAX];
     entry_path(optimizer, key, path);
     const ulna_bytes parts[] = {{&head, sizeof head}, prepared->bytes};
@@ -91,27 +113,33 @@ static const ulna_saved_entry *find_saved(ulna_optimizer *optimizer, ulna_hash k
     return ulna_map_get(&optimizer->saved, (ulna_bytes){&key, sizeof key});
 }
 
-static ulna_blob *copy_to_blob(ulna_optimizer *optimizer, ulna_bytes *bytes) {
-    ulna_blob *blob = ulna_graph_check(optimizer->network,
-                                       ulna_blob_create(optimizer->scratch.allocator, bytes->size));
-    if (blob && bytes->size) {
-        memcpy(blob->data, bytes->data, bytes->size);
-    }
-    bytes->data = blob ? blob->data : NULL;
-    return blob;
-}
-
-// A mapped file's bytes are used where they lie; the caller's memory is not ours to keep.
-static ulna_blob *load_saved(ulna_optimizer *optimizer, ulna_hash key, ulna_prepared *prepared) {
-    const ulna_saved_entry *entry = find_saved(optimizer, key);
+// The caller's memory is not ours to keep, even with `keep_mapped`.
+static ulna_blob *load_saved(ulna_optimizer *optimizer, const ulna_cache_request *request,
+                             ulna_prepared *prepared) {
+    const ulna_saved_entry *entry =
+        find_saved(optimizer, ulna_cache_key(optimizer, request, ULNA_BY_PLACE));
     if (!entry) {
         return NULL;
     }
     const char *start = optimizer->network->family->saved.file.data;
-    *prepared = (ulna_prepared){{start + entry->offset, (size_t)entry->size}, entry->packed_inputs};
+    const ulna_bytes stored = {start + entry->offset, (size_t)entry->size};
+    *prepared = (ulna_prepared){stored, entry->packed_inputs};
     memcpy(prepared->kernel, entry->kernel, sizeof entry->kernel);
     ulna_blob *file = ulna_graph_file_holding(optimizer->network, start);
-    return file ? ulna_blob_retain(file) : copy_to_blob(optimizer, &prepared->bytes);
+    if (file && optimizer->options.keep_mapped) {
+        return ulna_blob_retain(file);
+    }
+    ulna_blob *owner = NULL;
+    const uint64_t checksum = copy_bytes(optimizer, request->shelf, &prepared->bytes, &owner);
+    ulna_blob_evict(file, stored.data, stored.size);
+    if (owner && checksum != entry->checksum) {
+        ulna_graph_fail(
+            optimizer->network, ULNA_INVALID_MODEL,
+            "the .ulna file is damaged: its packed weights do not match their checksum");
+        ulna_blob_release(owner);
+        return NULL;
+    }
+    return owner;
 }
 
 static bool uses_folder(const ulna_optimizer *optimizer, const ulna_cache_request *request) {
@@ -123,10 +151,13 @@ ulna_blob *ulna_cache_load(ulna_optimizer *optimizer, const ulna_cache_request *
                            ulna_prepared *prepared) {
     ulna_blob *blob = NULL;
     if (optimizer->network->family->saved.table.size) {
-        blob = load_saved(optimizer, ulna_cache_key(optimizer, request, ULNA_BY_PLACE), prepared);
+        blob = load_saved(optimizer, request, prepared);
+    }
+    if (!blob) { // the constants are about to be read, so `keep_mapped` has nothing left to spare
+        ulna_check_constants(optimizer);
     }
     if (!blob && uses_folder(optimizer, request)) {
-        blob = load_file(optimizer, ulna_cache_key(optimizer, request, ULNA_BY_CONTENT), prepared);
+        blob = load_file(optimizer, request, prepared);
     }
     return blob;
 }
@@ -137,20 +168,22 @@ static void collect(ulna_optimizer *optimizer, ulna_hash key, const ulna_prepare
     ulna_keep(optimizer, optimizer->packing, packed);
     if (ulna_optimizer_ok(optimizer)) {
         *packed = (ulna_packed){key, *prepared};
-        packed->blob =
-            blob ? ulna_blob_retain(blob) : copy_to_blob(optimizer, &packed->prepared.bytes);
+        packed->blob = ulna_blob_retain(blob);
+        if (!blob) {
+            copy_bytes(optimizer, NULL, &packed->prepared.bytes, &packed->blob);
+        }
     }
 }
 
 void ulna_cache_store(ulna_optimizer *optimizer, const ulna_cache_request *request,
                       const ulna_prepared *prepared, ulna_blob *blob) {
     const ulna_saved *saved = &optimizer->network->family->saved;
-    optimizer->model->report.cache_misses += saved->table.size || uses_folder(optimizer, request);
-    if (saved->table.size && !optimizer->has_repacked) {
+    optimizer->model->report.cache_misses += saved->packed_for || uses_folder(optimizer, request);
+    if (saved->packed_for && !optimizer->has_repacked) {
         optimizer->has_repacked = true;
         ulna_warn(optimizer,
                   "the file's packed weights (%s) do not fit %s (%s) with these options and "
-                  "input shapes, so they are packed again; compile it again to start at once",
+                  "input shapes, so they are packed again; compile it again to start sooner",
                   saved->packed_for, request->provider->table->name,
                   request->provider->device.identity);
     }

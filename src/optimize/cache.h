@@ -1,6 +1,6 @@
 // Where what backends prepare is kept: in the network's own .ulna file, or in a cache folder with
-// a file for each entry. An entry that is stale has another key, and one that is damaged counts as
-// missing and is written again.
+// a file for each entry. An entry that is stale has another key. One that is damaged fails a .ulna
+// file, and in the folder counts as missing and is written again.
 #ifndef ULNA_OPTIMIZE_CACHE_H
 #define ULNA_OPTIMIZE_CACHE_H
 
@@ -12,16 +12,32 @@
 typedef struct ulna_cache_request {
     const ulna_provider *provider;
     const ulna_subgraph *subgraph;
-    bool is_rewrite; // else it is of the prepare stage
+    bool is_rewrite;          // else it is of the prepare stage
+    struct ulna_shelf *shelf; // for the model's copy of the bytes; may be NULL
 } ulna_cache_request;
 
-// Fills in `prepared`, and returns a blob that holds its bytes; or NULL.
+// Fills in `prepared`, and returns a blob that holds its bytes; or NULL. The blob is a file's only
+// with `keep_mapped`.
 ulna_blob *ulna_cache_load(ulna_optimizer *optimizer, const ulna_cache_request *request,
                            ulna_prepared *prepared);
 
 // `blob`, unless NULL, holds the bytes. A failure to write is a warning.
 void ulna_cache_store(ulna_optimizer *optimizer, const ulna_cache_request *request,
                       const ulna_prepared *prepared, ulna_blob *blob);
+
+// ---- cache_damage.c: each check fails the optimisation if the network's .ulna file is damaged.
+
+// Reads all of the file's constants, once. Damage replaces any earlier error, as its likely cause.
+void ulna_check_constants(ulna_optimizer *optimizer);
+
+// These two do so only where it is needed, and never with `keep_mapped`.
+void ulna_check_before_optimizing(ulna_optimizer *optimizer);
+void ulna_check_after_packing(ulna_optimizer *optimizer);
+
+// Of the layers, the small constants, and the large ones that no backend has packed.
+uint64_t ulna_digest_unpacked(const ulna_optimizer *optimizer);
+
+// ---- cache_key.c
 
 #define ULNA_LARGE_CONSTANT 16384 // bytes
 

@@ -16,8 +16,7 @@ static void keep_constant(ulna_optimizer *optimizer, ulna_map *kept, ulna_value 
     if (!key.data || !ulna_map_set(kept, key, value)) {
         ulna_graph_check(optimizer->network, NULL);
     }
-    ulna_graph_own_constant(value, optimizer->options.keep_mapped ||
-                                       optimizer->network->family->saved.file.size);
+    ulna_graph_own_constant(value, optimizer->options.keep_mapped);
     const bool is_read = value->packed_readers < value->tensor.reader_count;
     optimizer->model->report.weight_bytes += is_read ? source.size : 0;
 }
@@ -36,6 +35,10 @@ static void settle_constants(ulna_optimizer *optimizer) {
             }
         }
     }
+    if (ulna_optimizer_ok(optimizer)) {
+        ulna_graph_check_files(optimizer->network, optimizer->error);
+    }
+    family->saved = (ulna_saved){0};
     for (; family->files.count; family->files.count--) {
         ulna_blob_release(family->files.items[family->files.count - 1]);
     }

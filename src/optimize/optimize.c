@@ -4,6 +4,7 @@
 #include "graph/subgraph.h"
 #include "model/saved.h"
 #include "optimize/assign.h"
+#include "optimize/cache.h"
 #include "optimize/fold.h"
 
 #include <ulna/formats.h>
@@ -65,6 +66,7 @@ static void simplify(ulna_optimizer *optimizer) {
 static void place(ulna_optimizer *optimizer) {
     ulna_mark_denormals(optimizer);
     ulna_place(optimizer);
+    ulna_check_after_packing(optimizer);
 }
 
 static void join_edges(ulna_optimizer *optimizer) {
@@ -128,11 +130,15 @@ static ulna_status begin(ulna_optimizer *optimizer, ulna_network *network, ulna_
     optimizer->error = &family->error;
     optimizer->scratch.allocator = family->arena.allocator;
     ulna_begin_folding(optimizer);
+    ulna_check_before_optimizing(optimizer);
     return ULNA_OK;
 }
 
 static ulna_status end(ulna_optimizer *optimizer, ulna_model **model, ulna_error *error) {
     const ulna_model_options *options = &optimizer->options;
+    if (!ulna_optimizer_ok(optimizer)) {
+        ulna_check_constants(optimizer);
+    }
     ulna_quota_explain(optimizer->network->family->quota, optimizer->error->status,
                        optimizer->error);
     const ulna_status status = ulna_network_status(optimizer->network, error);
@@ -144,6 +150,7 @@ static ulna_status end(ulna_optimizer *optimizer, ulna_model **model, ulna_error
     report->warning_count = optimizer->warnings.count;
     report->phases = (const ulna_phase *const *)optimizer->phases.items;
     report->phase_count = optimizer->phases.count;
+    ulna_blob_release(optimizer->zeros);
     ulna_arena_free(&optimizer->scratch);
     ulna_arena_free(&optimizer->network->family->scratch);
     if (status == ULNA_OK && model) {
@@ -159,6 +166,7 @@ static ulna_status begin_on_copy(ulna_optimizer *optimizer, const ulna_network *
                                  ulna_error *error) {
     ULNA_TRY(ulna_read_struct(&optimizer->options, sizeof *options, options, size, error));
     ULNA_TRY(ulna_network_status(network, error));
+    ULNA_TRY(ulna_graph_check_files(network, error));
     ulna_network *copy = NULL;
     ULNA_TRY(ulna_clone(network, &copy, error));
     return begin(optimizer, copy, error);
@@ -204,6 +212,7 @@ static ulna_status pack(const ulna_family *source, const ulna_model_options *opt
                                       NULL, &network, error));
     network->family->options = source->options;
     network->family->options.require_shapes = false; // simplifying made layers that nobody declared
+    network->family->saved.unchecked = (ulna_bytes){0}; // it has never left this process
     ulna_list entries = {0};
     ulna_optimizer optimizer = {.options = *options, .packing = &entries};
     ULNA_TRY(begin(&optimizer, network, error));
@@ -218,7 +227,9 @@ static ulna_status pack(const ulna_family *source, const ulna_model_options *opt
                                   provider->device.identity);
             }
         }
-        ulna_write_saved(path, encoded, &entries, packed_for.message, optimizer.error);
+        const ulna_packing packing = {entries, packed_for.message,
+                                      ulna_digest_unpacked(&optimizer)};
+        ulna_write_saved(path, encoded, &packing, optimizer.error);
     }
     for (size_t i = 0; i < entries.count; i++) {
         ulna_blob_release(((ulna_packed *)entries.items[i])->blob);
@@ -230,6 +241,7 @@ ulna_status ulna_compile_sized(const ulna_network *network, const ulna_model_opt
                                size_t size, const char *path, ulna_error *error) {
     ulna_optimizer optimizer = {0};
     ULNA_TRY(begin_on_copy(&optimizer, network, options, size, error));
+    ulna_check_constants(&optimizer); // even with `keep_mapped`
     run_phases(&optimizer, PHASES_TO_SIMPLIFY);
     ulna_blob *encoded = NULL;
     optimizer.network->family->is_specialized = true;

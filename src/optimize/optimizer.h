@@ -24,11 +24,13 @@ typedef struct ulna_optimizer {
     uint64_t fold_work;   // that folding may still do
     size_t round;
     ulna_list warnings, phases;
-    ulna_map saved;         // the entries of the network's .ulna file, by key
-    ulna_list *packing;     // of ulna_packed, while a .ulna file is being compiled
-    bool has_repacked;      // something that the file should have had
-    bool has_told_errors;   // `on_message` has had them one by one
-    bool cache_is_readonly; // after a write that failed
+    ulna_map saved;            // the entries of the network's .ulna file, by key
+    ulna_hash small_constants; // of that file, as they were read
+    ulna_blob *zeros;          // stands in for constants that the file says are packed
+    ulna_list *packing;        // of ulna_packed, while a .ulna file is being compiled
+    bool has_repacked;         // something that the file should have had
+    bool has_told_errors;      // `on_message` has had them one by one
+    bool cache_is_readonly;    // after a write that failed
 } ulna_optimizer;
 
 static inline bool ulna_optimizer_ok(const ulna_optimizer *optimizer) {

@@ -8,12 +8,14 @@
 #include "optimize/shelf.h"
 #include "optimize/twins.h"
 
+#include <string.h>
+
 void *ulna_reserve_prepared(ulna_prepared *prepared, size_t size) {
     ulna_assignment *assignment = (ulna_assignment *)prepared;
     ulna_blob_release(assignment->bytes);
     void *data = ulna_shelf_take(assignment->shelf, size, &assignment->bytes);
     prepared->bytes = (ulna_bytes){data, data ? size : 0};
-    return data;
+    return data ? memset(data, 0, size) : NULL;
 }
 
 static ulna_status adopt(const ulna_node *node, ulna_error *error) {
@@ -54,7 +56,8 @@ static ulna_status prepare_layer(ulna_optimizer *optimizer, ulna_node *node, uln
         return ULNA_OK;
     }
     const ulna_layer *layer = &node->layer;
-    const ulna_cache_request request = {provider, &(ulna_subgraph){1, &layer}};
+    const ulna_cache_request request = {provider, &(ulna_subgraph){1, &layer},
+                                        .shelf = assignment->shelf};
     const bool is_cached = table->prepare && layer->op != ULNA_OP_PRECOMPILED;
     if (is_cached && adopt_from_twin(node, error)) {
         return ULNA_OK;
@@ -66,6 +69,7 @@ static ulna_status prepare_layer(ulna_optimizer *optimizer, ulna_node *node, uln
             return ULNA_OK;
         }
         ulna_unprepare(assignment);
+        ULNA_TRY(ulna_network_status(optimizer->network, error));
     }
     if (table->prepare) {
         ULNA_TRY(table->prepare(provider->context, &node->layer, &assignment->prepared,
@@ -78,28 +82,43 @@ static ulna_status prepare_layer(ulna_optimizer *optimizer, ulna_node *node, uln
     return ULNA_OK;
 }
 
-// What a file says of which constants were packed may be wrong, so those stay within reach.
-static void let_go(ulna_value *constant, bool is_certain) {
-    if (is_certain || !constant->network->family->saved.table.size) {
+static void replace_by_zeros(ulna_optimizer *optimizer, ulna_value *constant) {
+    const size_t size = ulna_tensor_bytes(&constant->tensor);
+    if (!optimizer->zeros || optimizer->zeros->size < size) {
+        ulna_blob_release(optimizer->zeros);
+        optimizer->zeros = ulna_graph_check(optimizer->network,
+                                            ulna_blob_zeros(optimizer->scratch.allocator, size));
+    }
+    if (optimizer->zeros) {
         ulna_graph_drop_data(constant);
-    } else {
-        ulna_blob_evict(constant->blob, constant->tensor.data,
-                        ulna_tensor_bytes(&constant->tensor));
+        constant->blob = ulna_blob_retain(optimizer->zeros);
+        constant->tensor.data = constant->blob->data;
     }
 }
 
-static void drop_packed(const ulna_node *node, uint64_t packed_inputs, bool all) {
+// A forged file may call a constant packed that a kernel goes on to read, so there must be
+// something at its address. A large one would double the model's memory, and gives way to zeros.
+static void let_go(ulna_optimizer *optimizer, ulna_value *constant, bool is_certain) {
+    if (is_certain || !constant->network->family->saved.table.size) {
+        ulna_graph_drop_data(constant);
+    } else if (ulna_tensor_bytes(&constant->tensor) >= ULNA_LARGE_CONSTANT) {
+        replace_by_zeros(optimizer, constant);
+    }
+}
+
+static void drop_packed(ulna_optimizer *optimizer, const ulna_node *node, uint64_t packed_inputs,
+                        bool all) {
     const ulna_layer *layer = &node->layer;
     for (size_t i = 0; i < layer->input_count; i++) {
         ulna_value *input = ulna_value_of(layer->inputs[i]);
         if (input && input->tensor.is_constant && (all || ulna_has_bit(packed_inputs, i)) &&
             !ulna_has_bit(node->def->parameter_inputs, i) &&
             ++input->packed_readers == input->tensor.reader_count) {
-            let_go(input, all);
+            let_go(optimizer, input, all);
         }
     }
     for (size_t i = 0; layer->body && i < layer->body->layer_count; i++) {
-        drop_packed(ulna_node_of(layer->body->layers[i]), 0, true);
+        drop_packed(optimizer, ulna_node_of(layer->body->layers[i]), 0, true);
     }
 }
 
@@ -154,7 +173,7 @@ static void undo(ulna_optimizer *optimizer, ulna_node *node, const ulna_error *w
     ulna_graph_discard(original);
 }
 
-static void unwrap(ulna_node *wrapper) {
+static void unwrap(ulna_optimizer *optimizer, ulna_node *wrapper) {
     ulna_network *network = wrapper->network;
     const ulna_node *before = wrapper->previous;
     const ulna_node *after = wrapper->next;
@@ -163,7 +182,7 @@ static void unwrap(ulna_node *wrapper) {
     const bool is_intact = ulna_graph_ok(network) && (!before || before->network);
     for (const ulna_node *node = before ? before->next : network->first; is_intact && node != after;
          node = node->next) {
-        drop_packed(node, node->assignment->prepared.packed_inputs, false);
+        drop_packed(optimizer, node, node->assignment->prepared.packed_inputs, false);
     }
 }
 
@@ -183,14 +202,14 @@ bool ulna_prepare(ulna_optimizer *optimizer, ulna_network *network) {
         ulna_error why;
         const ulna_status status = is_wrapper ? prepare_replacement(optimizer, node, &why)
                                               : prepare_layer(optimizer, node, &why);
-        if (status == ULNA_OUT_OF_MEMORY) {
+        if (status == ULNA_OUT_OF_MEMORY || !ulna_graph_ok(network)) {
             ulna_graph_check(network, NULL);
         } else if (status != ULNA_OK) {
             undo(optimizer, node, &why);
         } else if (is_wrapper) {
-            unwrap(node);
+            unwrap(optimizer, node);
         } else {
-            drop_packed(node, assignment->prepared.packed_inputs, false);
+            drop_packed(optimizer, node, assignment->prepared.packed_inputs, false);
         }
         ulna_graph_sweep(network);
     }

@@ -2,8 +2,6 @@
 
 #include "base/sizes.h"
 
-#include <string.h>
-
 enum { SMALLEST_SHELF = 2 * 1024 * 1024, WORTH_A_SHELF = 4096 };
 
 static size_t weight_bytes(const ulna_layer *layer) {
@@ -37,10 +35,10 @@ void *ulna_shelf_take(ulna_shelf *shelf, size_t size, ulna_blob **owner) {
     }
     if (!fits || !shelf->block) {
         *owner = ulna_blob_create(shelf->allocator, size);
-        return *owner ? memset((*owner)->data, 0, size) : NULL;
+        return *owner ? (*owner)->data : NULL;
     }
     char *bytes = (char *)shelf->block->data + shelf->used;
     shelf->used += padded;
     *owner = ulna_blob_retain(shelf->block);
-    return memset(bytes, 0, size);
+    return bytes;
 }

@@ -14,7 +14,7 @@ typedef struct ulna_shelf {
 // A shelf for the layers that are still to be prepared.
 ulna_shelf ulna_shelf_for(const ulna_network *network, const ulna_allocator *allocator);
 
-// Zeroed bytes, aligned to a cache line, and a new reference to their `owner`. NULL if there is no
+// Unset bytes, aligned to a cache line, and a new reference to their `owner`. NULL if there is no
 // memory.
 void *ulna_shelf_take(ulna_shelf *shelf, size_t size, ulna_blob **owner);
 

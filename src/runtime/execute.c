@@ -129,11 +129,10 @@ static ulna_status run_slice(ulna_session *session, ulna_run *run, size_t availa
     ulna_action *const *actions = (ulna_action *const *)run->steps;
     const ulna_provider *provider = actions[0]->node->assignment->provider;
     const ulna_slice slice =
-        ulna_next_slice(actions, is_watched(session, provider) ? 1 : available);
+        ulna_begin_slice(actions, is_watched(session, provider) ? 1 : available);
     run->step_count = slice.count;
-    const uint64_t start = ulna_nanoseconds();
     ULNA_TRY(run_steps(session, run, error));
-    ulna_learn_paces(&slice, ulna_nanoseconds() - start);
+    ulna_end_slice(&slice);
     return ULNA_OK;
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/slices.h"
 
+#include "base/clock.h"
+
 static const ulna_provider *provider_of(const ulna_action *action) {
     return action->node->assignment->provider;
 }
@@ -10,7 +12,17 @@ static float longest_slice(const ulna_provider *provider) {
     return provider->device.memory_kind_count ? 50e6F : 10e6F;
 }
 
-ulna_slice ulna_next_slice(ulna_action *const *actions, size_t count) {
+// All that matters of such a slice is whether it has become slow. A coarse clock tells that, and
+// costs the smallest models nothing.
+static bool is_brief(const ulna_slice *slice) {
+    return !slice->is_cut && slice->expected < 100e3F;
+}
+
+static uint64_t read_clock(const ulna_slice *slice) {
+    return is_brief(slice) ? ulna_coarse_nanoseconds() : ulna_nanoseconds();
+}
+
+ulna_slice ulna_begin_slice(ulna_action *const *actions, size_t count) {
     const ulna_provider *provider = provider_of(actions[0]);
     const float longest = longest_slice(provider);
     ulna_slice slice = {.actions = actions};
@@ -26,16 +38,21 @@ ulna_slice ulna_next_slice(ulna_action *const *actions, size_t count) {
         }
         slice.expected = expected;
     }
+    slice.start = read_clock(&slice);
     return slice;
 }
 
-void ulna_learn_paces(const ulna_slice *slice, uint64_t nanoseconds) {
-    const float taken = (float)(nanoseconds + 1); // a pace of 0 could never be scaled up again
+void ulna_end_slice(const ulna_slice *slice) {
+    ulna_action *const *actions = slice->actions;
+    const float taken = (float)(read_clock(slice) - slice->start) + 1; // 0 could not be scaled up
+    if (is_brief(slice) && taken < longest_slice(provider_of(actions[0]))) {
+        return;
+    }
     if (slice->count == 1) {
-        *slice->actions[0]->pace = taken / slice->actions[0]->work;
-    } else if (slice->is_cut || taken > longest_slice(provider_of(slice->actions[0]))) {
-        for (size_t i = 0; i < slice->count; i++) {
-            *slice->actions[i]->pace *= taken / slice->expected;
-        }
+        *actions[0]->pace = taken / actions[0]->work;
+        return;
+    }
+    for (size_t i = 0; i < slice->count; i++) {
+        *actions[i]->pace *= taken / slice->expected;
     }
 }

@@ -18,12 +18,13 @@ typedef struct ulna_slice {
     size_t count;
     float expected; // nanoseconds
     bool is_cut;    // the partition goes on after it
+    uint64_t start;
 } ulna_slice;
 
-// The slice that starts these actions, of which the first is a backend's.
-ulna_slice ulna_next_slice(ulna_action *const *actions, size_t count);
+// Cuts a slice off these actions, of which the first is a backend's, and starts to time it.
+ulna_slice ulna_begin_slice(ulna_action *const *actions, size_t count);
 
-// Corrects the paces of a slice's layers by the time that it took.
-void ulna_learn_paces(const ulna_slice *slice, uint64_t nanoseconds);
+// Corrects the paces of its layers by the time that it has taken.
+void ulna_end_slice(const ulna_slice *slice);
 
 #endif

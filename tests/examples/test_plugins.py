@@ -10,6 +10,7 @@ from harness import data
 from harness.build import BUILD
 from harness.command import ROOT, first_output, save_array, save_model, ulna, ulna_json
 from harness.shell import run
+from ulna import load
 
 SHARED = ("--option", "npu.shared_memory=true")
 PRIVATE = ("--option", "npu.shared_memory=false")
@@ -91,6 +92,17 @@ def test_a_second_start_compiles_nothing(mobilenet, on_npu, tmp_path):
     np.testing.assert_array_equal(
         first_output(tmp_path, mobilenet, *picture, *on_npu, *cache)[0], expected
     )
+
+
+def test_a_model_does_not_depend_on_its_cache(tmp_path, plugin):
+    path = custom_model(tmp_path, "npu", "Invert", "uint8", [3])
+    options = {"plugins": [plugin], "backends": "npu", "simplify": False, "cache": tmp_path / "c"}
+    load(path, **options)
+    model, entries = load(path, **options), list((tmp_path / "c").iterdir())
+    assert entries
+    for entry in entries:
+        entry.write_bytes(bytes(entry.stat().st_size))
+    assert model.run(np.uint8([0, 100, 255]))[0].tolist() == [255, 155, 0]
 
 
 def custom_model(folder, domain, op, dtype, shape):

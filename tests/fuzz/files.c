@@ -4,6 +4,7 @@
 #include "fuzz/target.h"
 #include "fuzz/values.h"
 #include "support/fixture.h"
+#include "support/forging.h"
 
 #include <string.h>
 
@@ -38,7 +39,7 @@ static void flood(uint8_t *data, size_t size, uint64_t *seed) {
 }
 
 // A .ulna file's graph has numbers at any offset, and its header must know the file's size.
-static size_t change_saved(uint8_t *data, size_t size, size_t room, uint64_t *seed) {
+static size_t change_part(uint8_t *data, size_t size, size_t room, uint64_t *seed) {
     ulna_saved_header header;
     if (size <= sizeof header + 16) {
         return 0;
@@ -55,6 +56,12 @@ static size_t change_saved(uint8_t *data, size_t size, size_t room, uint64_t *se
     const size_t start = in_graph ? sizeof header + random_below(seed, 8) : 0;
     const size_t end = in_graph ? sizeof header + (size_t)header.graph_size : size;
     return start < end && change_number(data + start, end - start, room, seed) ? size : 0;
+}
+
+static size_t change_saved(uint8_t *data, size_t size, size_t room, uint64_t *seed) {
+    const size_t changed = change_part(data, size, room, seed);
+    forge_checksums(data, changed);
+    return changed;
 }
 
 const fuzz_target tflite_target = {"tflite", read_file, change_number};

@@ -40,8 +40,14 @@ def versions(request):
 
 
 @pytest.mark.parametrize("backends", ["cpu", "ref"])
-def test_overwriting_a_file_changes_nothing_for_its_sessions(tmp_path, versions, backends):
+@pytest.mark.parametrize("portable", [None, False, True])
+def test_overwriting_a_file_changes_nothing_for_its_sessions(
+    tmp_path, versions, backends, portable
+):
     path = tmp_path / "model"
+    for index, content in enumerate(versions if portable is not None else []):
+        ulna.load(content, backends=backends).save(path, portable=portable)
+        versions[index] = path.read_bytes()
     path.write_bytes(versions[0])
     model = ulna.load(path, backends=backends)
     session = model.session()

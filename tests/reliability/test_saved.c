@@ -1,6 +1,7 @@
 // A .ulna file's packed weights, and what it says of them, are no more trusted than its graph.
 #include "formats/ulna/layout.h"
 #include "support/counting.h"
+#include "support/forging.h"
 #include "support/layers.h"
 
 #include <stdalign.h>
@@ -8,10 +9,10 @@
 
 #define SAVED ULNA_BUILD_FOLDER "/tests/reliability.ulna"
 
-enum { COUNT = 256 };
+enum { COUNT = 256, LARGE = 8192 };
 
 typedef struct saved_file {
-    alignas(64) unsigned char bytes[1 << 14];
+    alignas(64) unsigned char bytes[1 << 17];
     size_t size;
     ulna_saved_header header;
     ulna_saved_entry entries[2];
@@ -26,7 +27,8 @@ static void compile_and_read(fixture *f, saved_file *file) {
     memcpy(&file->header, file->bytes, sizeof file->header);
 }
 
-static void open_changed(fixture *f, const saved_file *file) {
+static void open_changed(fixture *f, saved_file *file) {
+    forge_checksums(file->bytes, file->size);
     fixture_restart(f);
     ulna_network_free(f->network);
     expect_ok(f, ulna_network_read_memory(f->runtime, (ulna_bytes){file->bytes, file->size}, NULL,
@@ -63,6 +65,20 @@ static void constants_that_are_wrongly_called_packed_are_still_there(void **stat
     compile_sums(*state, &file);
     file.entries[0].packed_inputs = file.entries[1].packed_inputs = UINT64_MAX;
     expect_right_sums(*state, &file);
+}
+
+static void a_large_constant_that_is_wrongly_called_packed_reads_as_zeros(void **state) {
+    fixture *f = *state;
+    static saved_file file;
+    const ulna_tensor *addend = fixture_constant(f, INFO(ULNA_FLOAT32, LARGE), counting_values());
+    fixture_output(f, binary(f, ULNA_ADD, counting(f, SHAPE(LARGE)), addend));
+    compile_and_read(f, &file);
+    assert_int_equal(file.header.entry_count, 1);
+    memset(file.bytes + file.header.table_offset + offsetof(ulna_saved_entry, packed_inputs), 0xFF,
+           8);
+    open_changed(f, &file);
+    f->feeds[0] = counting_values();
+    expect_floats(fixture_run(f, NULL), SHAPE(LARGE), counting_values(), 0);
 }
 
 static void a_kernel_that_does_not_support_the_layer_is_not_used(void **state) {
@@ -109,6 +125,7 @@ static void a_fused_layer_cannot_pass_for_one_of_cpus_own(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(constants_that_are_wrongly_called_packed_are_still_there),
+        FIXTURE_TEST(a_large_constant_that_is_wrongly_called_packed_reads_as_zeros),
         FIXTURE_TEST(a_kernel_that_does_not_support_the_layer_is_not_used),
         FIXTURE_TEST(sums_of_impossible_weights_wrap_around),
         FIXTURE_TEST(a_fused_layer_cannot_pass_for_one_of_cpus_own),

@@ -75,6 +75,19 @@ static ulna_status map_once(ulna_onnx_importer *importer, const char *real_path,
     return ULNA_OK;
 }
 
+// By the path that the model spells, since a link on it may later lead elsewhere.
+static ulna_status list_once(ulna_onnx_importer *importer, const char *path, ulna_error *error) {
+    if (ulna_map_get(&importer->data_files, (ulna_bytes){path, strlen(path)})) {
+        return ULNA_OK;
+    }
+    ulna_family *family = importer->root->family;
+    const char *kept = ulna_arena_text(&family->arena, path);
+    return kept && ulna_map_set(&importer->data_files, (ulna_bytes){kept, strlen(kept)}, kept) &&
+                   ulna_list_append(&family->data_files, &family->arena, kept)
+               ? ULNA_OK
+               : ulna_out_of_memory(error);
+}
+
 static ulna_status map_file(ulna_onnx_importer *importer, const char *location, ulna_bytes *file,
                             ulna_error *error) {
     if (!importer->folder) {
@@ -99,6 +112,7 @@ static ulna_status map_file(ulna_onnx_importer *importer, const char *location, 
                          "'%s' is a link to a file outside the model's folder: copy the file there",
                          location);
     }
+    ULNA_TRY(list_once(importer, joined, error));
     return map_once(importer, path, file, error);
 }
 

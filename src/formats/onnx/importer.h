@@ -9,16 +9,17 @@
 typedef struct ulna_onnx_importer {
     ulna_network *root;
     ulna_arena scratch;
-    const char *folder; // of external data; NULL if there is none
-    ulna_map files;     // real path -> ulna_bytes
-    ulna_map mappings;  // "domain:op" -> ulna_onnx_mapping
-    ulna_map functions; // "domain:op:overload" -> ulna_proto
-    ulna_map notes;     // tensor -> what hybrid.c knows about it
-    ulna_list replaced; // layers to erase at the end, unless something reads them after all
-    uint64_t budget;    // bounds the work that functions and second attempts can cause
-    size_t depth;       // of the scopes now open
-    bool is_guessing;   // the file did not give the type of a StandIn's output
-    bool is_located;    // the network's error already names its node
+    const char *folder;  // of external data; NULL if there is none
+    ulna_map data_files; // the paths that the family lists
+    ulna_map files;      // real path -> ulna_bytes
+    ulna_map mappings;   // "domain:op" -> ulna_onnx_mapping
+    ulna_map functions;  // "domain:op:overload" -> ulna_proto
+    ulna_map notes;      // tensor -> what hybrid.c knows about it
+    ulna_list replaced;  // layers to erase at the end, unless something reads them after all
+    uint64_t budget;     // bounds the work that functions and second attempts can cause
+    size_t depth;        // of the scopes now open
+    bool is_guessing;    // the file did not give the type of a StandIn's output
+    bool is_located;     // the network's error already names its node
     bool damaged;
 } ulna_onnx_importer;
 

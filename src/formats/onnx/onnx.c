@@ -147,6 +147,7 @@ static ulna_status read_model(ulna_network *network, ulna_bytes bytes,
                                    .folder = options->data_folder,
                                    .budget = expansion_budget(network, bytes.size)};
     const ulna_map empty = {.arena = &importer.scratch};
+    importer.data_files = empty;
     importer.files = importer.mappings = importer.functions = importer.notes = empty;
     const ulna_proto model = {bytes, &importer.damaged};
     const ulna_proto graph = ulna_proto_child(model, MODEL_GRAPH);

@@ -218,28 +218,51 @@ static void put_graph(encoder *out, const ulna_network *network) {
     put_network(out, network);
 }
 
+static ulna_saved_header header_for(const encoder *out, const ulna_family *family) {
+    const size_t data_offset =
+        ulna_round_up(sizeof(ulna_saved_header) + out->graph_size, ULNA_CACHE_LINE);
+    const size_t data_size = ulna_round_up(out->data_size, ULNA_CACHE_LINE);
+    return (ulna_saved_header){
+        .magic = ULNA_SAVED_MAGIC,
+        .version = ULNA_SAVED_VERSION,
+        .flags = (family->is_specialized ? ULNA_SAVED_SPECIALIZED : 0) |
+                 (family->options.allow_expanded_dims ? ULNA_SAVED_EXPANDED_DIMS : 0),
+        .file_size = ulna_size_add(data_offset, data_size),
+        .graph_size = out->graph_size,
+        .data_offset = data_offset,
+        .data_size = data_size,
+    };
+}
+
+static void put_file(encoder *out, const ulna_network *network, ulna_saved_header header,
+                     unsigned char *file) {
+    memset(file, 0, (size_t)header.file_size);
+    out->graph = file + sizeof header;
+    out->data = file + header.data_offset;
+    put_graph(out, network);
+    header.graph_checksum = ulna_checksum((ulna_bytes){out->graph, out->graph_size});
+    header.data_checksum = ulna_checksum((ulna_bytes){out->data, (size_t)header.data_size});
+    header.header_checksum = ulna_header_checksum(&header);
+    memcpy(file, &header, sizeof header);
+}
+
 ulna_status ulna_encode_network(const ulna_network *network, ulna_blob **encoded,
                                 ulna_error *error) {
+    *encoded = NULL;
+    ULNA_TRY(ulna_graph_check_files(network, error));
+    ULNA_TRY(ulna_check_saved_constants(network, error));
     const ulna_family *family = network->family;
     encoder out = {
         .arena.allocator = family->arena.allocator, .offsets.arena = &out.arena, .error = error};
     put_graph(&out, network);
-    const size_t data_offset =
-        ulna_round_up(sizeof(ulna_saved_header) + out.graph_size, ULNA_CACHE_LINE);
-    const size_t size = ulna_size_add(data_offset, ulna_round_up(out.data_size, ULNA_CACHE_LINE));
-    *encoded = out.status == ULNA_OK ? ulna_blob_create(out.arena.allocator, size) : NULL;
+    const ulna_saved_header header = header_for(&out, family);
+    if (out.status == ULNA_OK) {
+        *encoded = ulna_blob_create(out.arena.allocator, (size_t)header.file_size);
+        out.status = *encoded ? ULNA_OK : ulna_out_of_memory(error);
+    }
     if (*encoded) {
-        const uint32_t flags = (family->is_specialized ? ULNA_SAVED_SPECIALIZED : 0) |
-                               (family->options.allow_expanded_dims ? ULNA_SAVED_EXPANDED_DIMS : 0);
-        ulna_saved_header *header = memset((*encoded)->data, 0, size);
-        *header = (ulna_saved_header){ULNA_SAVED_MAGIC, ULNA_SAVED_VERSION, flags, size,
-                                      out.graph_size,   data_offset};
-        out.graph = (unsigned char *)(header + 1);
-        out.data = (unsigned char *)header + data_offset;
-        put_graph(&out, network);
-    } else if (out.status == ULNA_OK) {
-        out.status = ulna_out_of_memory(error);
+        put_file(&out, network, header, (*encoded)->data);
     }
     ulna_arena_free(&out.arena);
-    return out.status;
+    return out.status == ULNA_OK ? ulna_graph_check_files(network, error) : out.status;
 }

@@ -3,10 +3,11 @@
 #ifndef ULNA_FORMATS_ULNA_LAYOUT_H
 #define ULNA_FORMATS_ULNA_LAYOUT_H
 
+#include "base/checksum.h"
 #include "model/saved.h"
 
 #define ULNA_SAVED_MAGIC "\x89ULNA\r\n\x1a"
-#define ULNA_SAVED_VERSION 1
+#define ULNA_SAVED_VERSION 2
 
 enum { ULNA_SAVED_SPECIALIZED = 1, ULNA_SAVED_EXPANDED_DIMS = 2, ULNA_SAVED_ALL_FLAGS = 3 };
 
@@ -18,9 +19,19 @@ typedef struct ulna_saved_header {
     uint64_t data_offset; // constants' offsets count from here
     uint64_t table_offset, entry_count;
     uint64_t note_offset; // of a string that ends with the file's last byte; 0 if there is none
+    // Since version 2:
+    uint64_t data_size;
+    uint64_t graph_checksum, data_checksum;
+    uint64_t table_checksum;  // with the note
+    uint64_t unpacked_digest; // see optimize/cache_damage.c
+    uint64_t header_checksum; // of all before it
 } ulna_saved_header;
 
-_Static_assert(sizeof(ulna_saved_header) == 64 && sizeof(ulna_saved_entry) == 104, "no padding");
+_Static_assert(sizeof(ulna_saved_header) == 112 && sizeof(ulna_saved_entry) == 112, "no padding");
+
+static inline uint64_t ulna_header_checksum(const ulna_saved_header *header) {
+    return ulna_checksum((ulna_bytes){header, offsetof(ulna_saved_header, header_checksum)});
+}
 
 // How a layer names a tensor. Higher numbers count through the tensors of its network so far.
 enum { ULNA_SAVED_NO_TENSOR, ULNA_SAVED_NEW_CONSTANT, ULNA_SAVED_FIRST_TENSOR };

@@ -1,6 +1,7 @@
 // Reading a .ulna file, through the builder like any other format.
 #include "formats/format.h"
 #include "formats/ulna/layout.h"
+#include "formats/ulna/sections.h"
 #include "formats/ulna/stream.h"
 #include "graph/fields.h"
 #include "graph/origins.h"
@@ -245,73 +246,24 @@ static void read_network(ulna_stream *in, ulna_network *network) {
     }
 }
 
-static bool lies_within(uint64_t offset, uint64_t size, ulna_bytes file) {
-    return offset <= file.size && size <= file.size - offset;
-}
-
-static void read_table(ulna_stream *in, const ulna_saved_header *header, ulna_bytes file) {
-    const char *start = file.data;
-    const uint64_t size = header->entry_count * sizeof(ulna_saved_entry);
-    bool is_whole =
-        header->entry_count < file.size && lies_within(header->table_offset, size, file) &&
-        header->note_offset < file.size && (!header->entry_count || !start[file.size - 1]);
-    for (size_t i = 0; is_whole && i < header->entry_count; i++) {
-        ulna_saved_entry entry;
-        memcpy(&entry, start + header->table_offset + (i * sizeof entry), sizeof entry);
-        is_whole =
-            lies_within(entry.offset, entry.size, file) && entry.offset % ULNA_CACHE_LINE == 0;
-    }
-    if (ulna_stream_need(in, is_whole, "its packed weights lie past its end")) {
-        in->root->family->saved = (ulna_saved){
-            file, {start + header->table_offset, (size_t)size}, start + header->note_offset};
-    }
-}
-
-static ulna_status check_header(ulna_bytes file, ulna_saved_header *header, ulna_error *error) {
-    if (file.size < sizeof *header) {
-        return ULNA_FAIL(error, ULNA_INVALID_MODEL, "the file is cut off within its header");
-    }
-    memcpy(header, file.data, sizeof *header);
-    if (header->version != ULNA_SAVED_VERSION) {
-        return ULNA_FAIL(error, ULNA_UNSUPPORTED,
-                         "the file has format version %u, but Ulna %s reads up to %d",
-                         header->version, ulna_version(), ULNA_SAVED_VERSION);
-    }
-    if (header->flags > ULNA_SAVED_ALL_FLAGS) {
-        return ULNA_FAIL(error, ULNA_UNSUPPORTED,
-                         "the file has flags 0x%x, not all of which Ulna %s knows", header->flags,
-                         ulna_version());
-    }
-    if (header->file_size != file.size) {
-        return ULNA_FAIL(error, ULNA_INVALID_MODEL,
-                         "the file is cut off or damaged: it has %zu bytes, not %llu", file.size,
-                         (unsigned long long)header->file_size);
-    }
-    if (!lies_within(sizeof *header, header->graph_size, file) || header->data_offset > file.size) {
-        return ULNA_FAIL(error, ULNA_INVALID_MODEL,
-                         "the file is damaged: its graph lies past its end");
-    }
-    return ULNA_OK;
-}
-
 static ulna_status read_saved(ulna_network *network, ulna_bytes file,
                               const ulna_read_options *options, ulna_error *error) {
     if (options->signature) {
         return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
                          "a .ulna file has no signatures; choose one when compiling");
     }
-    ulna_saved_header header;
-    ULNA_TRY(check_header(file, &header, error));
-    const unsigned char *start = file.data;
+    ulna_sections sections;
+    ULNA_TRY(ulna_find_sections(file, &sections, error));
+    const unsigned char *graph = sections.graph.data;
     ulna_family *family = network->family;
     ulna_stream in = {network,
-                      start + sizeof header,
-                      start + sizeof header + header.graph_size,
-                      {start + header.data_offset, file.size - (size_t)header.data_offset},
+                      graph,
+                      graph + sections.graph.size,
+                      sections.data,
                       {.allocator = family->arena.allocator}};
-    family->is_specialized = header.flags & ULNA_SAVED_SPECIALIZED;
-    family->options.allow_expanded_dims |= (header.flags & ULNA_SAVED_EXPANDED_DIMS) != 0;
-    read_table(&in, &header, file);
+    family->saved = sections.saved;
+    family->is_specialized = sections.flags & ULNA_SAVED_SPECIALIZED;
+    family->options.allow_expanded_dims |= (sections.flags & ULNA_SAVED_EXPANDED_DIMS) != 0;
     for (size_t left = ulna_stream_count(&in); left && ulna_graph_ok(network); left--) {
         const char *key = ulna_stream_text(&in);
         const ulna_bytes value = ulna_stream_bytes(&in);
@@ -319,7 +271,8 @@ static ulna_status read_saved(ulna_network *network, ulna_bytes file,
     }
     read_network(&in, network);
     ulna_arena_free(&in.arena);
-    return ULNA_OK;
+    // A damaged constant, such as a shape, would otherwise be blamed on the layer that reads it.
+    return ulna_graph_ok(network) ? ULNA_OK : ulna_check_saved_constants(network, error);
 }
 
 static bool recognize(ulna_bytes file) {

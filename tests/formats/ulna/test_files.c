@@ -1,8 +1,10 @@
 // .ulna files: what they keep, when their packed weights are used, and damage.
 #include "support/device.h"
+#include "support/forging.h"
 #include "support/layers.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #define SAVED ULNA_BUILD_FOLDER "/tests/saved.ulna"
 
@@ -111,6 +113,18 @@ static void a_compiled_file_keeps_its_known_dimensions(void **state) {
                  ULNA_INVALID_ARGUMENT, "compiled for input 'x' as [?,3]");
 }
 
+static void a_file_that_is_overwritten_under_a_network_is_not_used(void **state) {
+    fixture *f = *state;
+    build(f);
+    expect_ok(f, ulna_network_save(f->network, SAVED, &f->error));
+    ulna_network_free(f->network);
+    expect_ok(f, ulna_network_read_file(f->runtime, SAVED, NULL, &f->network, &f->error));
+    assert_int_equal(truncate(SAVED, 0), 0);
+    expect_error(f, try_optimize(f), ULNA_IO_ERROR, "has changed");
+    expect_error(f, ulna_network_save(f->network, SAVED, &f->error), ULNA_IO_ERROR, "has changed");
+    expect_error(f, ulna_compile(f->network, NULL, SAVED, &f->error), ULNA_IO_ERROR, "has changed");
+}
+
 static void a_failed_save_leaves_the_earlier_file(void **state) {
     fixture *f = *state;
     build(f);
@@ -153,14 +167,20 @@ static void damage_gives_a_model_or_a_message(void **state) {
     for (size_t i = 0; i < size; i++) {
         const unsigned char bit = (unsigned char)(1U << random_below(&seed, 8));
         bytes[i] ^= bit;
-        refused += try_bytes(f, bytes, size) != ULNA_OK;
+        if (try_bytes(f, bytes, size) == ULNA_OK) { // padding
+            assert_int_equal(bytes[i], bit);
+        }
+        static unsigned char forged[sizeof bytes];
+        forge_checksums(memcpy(forged, bytes, size), size);
+        refused += try_bytes(f, forged, size) != ULNA_OK;
         bytes[i] ^= bit;
     }
     assert_true(refused > 200);
     bytes[12] |= 0x80;
+    forge_checksums(bytes, size);
     expect_error(f, try_bytes(f, bytes, size), ULNA_UNSUPPORTED, "not all of which");
-    bytes[8] = 2;
-    expect_error(f, try_bytes(f, bytes, size), ULNA_UNSUPPORTED, "format version 2");
+    bytes[8] = 3;
+    expect_error(f, try_bytes(f, bytes, size), ULNA_UNSUPPORTED, "format version 3");
 }
 
 int main(void) {
@@ -169,6 +189,7 @@ int main(void) {
         FIXTURE_TEST(a_built_network_survives_saving),
         FIXTURE_TEST(packed_weights_are_used_only_where_they_fit),
         FIXTURE_TEST(a_compiled_file_keeps_its_known_dimensions),
+        FIXTURE_TEST(a_file_that_is_overwritten_under_a_network_is_not_used),
         FIXTURE_TEST(a_failed_save_leaves_the_earlier_file),
         FIXTURE_TEST(damage_gives_a_model_or_a_message),
     };

@@ -1,4 +1,4 @@
-"""Packed weights are used where they lie in the file."""
+"""With keep_mapped, packed weights are used where they lie in the file."""
 
 import contextlib
 import re
@@ -18,7 +18,7 @@ USER = """
 import re, sys, numpy, ulna
 def own(): return int(re.search(r"RssAnon:\\s*(\\d+)", open("/proc/self/status").read())[1])
 before = own()
-model = ulna.load(sys.argv[1], threads=1)
+model = ulna.load(sys.argv[1], threads=1, keep_mapped=True)
 assert (model.run(numpy.ones((1, 2048)))[0] == 2048).all()
 print(own() - before, flush=True)
 sys.stdin.read()
