@@ -66,10 +66,13 @@ def pool(g, x):
     op, taps = g.one_of("MaxPool", "AveragePool"), g.between(1, 3)
     if any(min(array.shape[2:]) < taps for array in x.values):
         raise UnfitError  # ONNX gives no meaning to a window that is larger than the image
-    attributes = {"strides": [g.between(1, 2)] * 2, "ceil_mode": g.mostly(0, 1)}
+    stride, pad = g.between(1, 2), g.between(0, taps // 2)
+    attributes = {"strides": [stride] * 2, "pads": [pad] * 4}
+    if taps - pad >= stride:  # else ONNX Runtime infers one shape, and computes another
+        attributes["ceil_mode"] = g.mostly(0, 1)
     if op == "AveragePool":
         attributes["count_include_pad"] = g.between(0, 1)
-    return g.op(op, x, kernel_shape=[taps] * 2, pads=[g.between(0, taps // 2)] * 4, **attributes)
+    return g.op(op, x, kernel_shape=[taps] * 2, **attributes)
 
 
 def resize(g, x):

@@ -147,7 +147,10 @@ class Graph:
         return fitting[-1] if self.chance(0.75) else self.one_of(*fitting)
 
     def image(self):
-        return self.tensor(self.batch(), self.channels(), self.size(1, 10), self.size(1, 10))
+        x = self.tensor(self.batch(), self.channels(), self.size(1, 10), self.size(1, 10))
+        if not all(all(array.shape[1:]) for array in x.values):
+            raise UnfitError  # a batch may be empty, but not an image
+        return x
 
     def anything(self):
         rank = self.results[-1].rank if self.results and self.chance(0.85) else self.between(1, 4)
@@ -213,7 +216,8 @@ class Graph:
         try:
             y = motif(self)
             self.values_of(self.nodes[-1].output[0] if self.nodes else y.name)
-            if len(self.nodes) <= most_nodes and all(np.isfinite(a).all() for a in y.values):
+            is_small = len(self.nodes) <= most_nodes
+            if is_small and y.rank and all(np.isfinite(a).all() for a in y.values):
                 self.results.append(y)
                 return
         except UnfitError:
