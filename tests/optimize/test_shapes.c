@@ -1,5 +1,6 @@
 // Reshapes, slices and arithmetic on shapes simplify, with the results of the network as built.
 #include "optimize/simplified.h"
+#include "support/layers.h"
 
 #define RESHAPE(f, x, ...) ulna_add_reshape((f)->network, NULL, (x), INTEGERS(f, __VA_ARGS__), NULL)
 #define JOIN(f, ...)                                                                               \
@@ -165,8 +166,27 @@ static void known_entries_of_a_computed_shape_are_inferred(void **state) {
     expect_output_shape(f, ulna_add_broadcast(f->network, NULL, x, wanted), "[?,5,?]");
 }
 
+// As where a mask is made from the length of a sequence, and then meets its scores.
+static void broadcasting_with_a_size_again_changes_nothing(void **state) {
+    fixture *f = *state;
+    for (int is_another = 0; is_another < 2; is_another++) {
+        const ulna_tensor *x = open_input(f, SHAPE(-1));
+        const ulna_tensor *sum = binary(f, ULNA_ADD, x, open_input(f, SHAPE(-1)));
+        const ulna_tensor *source = is_another ? open_input(f, SHAPE(-3)) : x;
+        const ulna_tensor *length = ulna_add_shape(f->network, NULL, source, ULNA_INT64);
+        const ulna_tensor *counted =
+            ulna_add_range(f->network, NULL, INTEGERS(f, 0), length, INTEGERS(f, 1));
+        counted = ulna_add_cast(f->network, NULL, counted, ULNA_FLOAT32);
+        const ulna_tensor *shape = ulna_add_shape(f->network, NULL, counted, ULNA_INT64);
+        expect_same_results(f, ulna_add_broadcast(f->network, NULL, sum, shape));
+        assert_int_equal(count_layers(f, ULNA_OP_BROADCAST), is_another);
+        fixture_restart(f);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(broadcasting_with_a_size_again_changes_nothing),
         FIXTURE_TEST(reshapes_merge_or_go),
         FIXTURE_TEST(unknown_dimensions_are_not_taken_for_equal),
         FIXTURE_TEST(strided_slices_with_constant_bounds_become_slices),

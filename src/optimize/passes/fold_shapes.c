@@ -227,6 +227,7 @@ static bool fold(ulna_symbols *symbols, ulna_node *node) {
 
 bool ulna_fold_shapes(ulna_network *network) {
     ulna_symbols symbols = {network, {.allocator = ulna_graph_arena(network)->allocator}};
+    symbols.broadcasts_by_sources.arena = &symbols.arena;
     bool changed = false;
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = node->next) {
         if (node->network &&

@@ -2,6 +2,19 @@
 
 #include "ops/elements.h"
 
+#include <string.h>
+
+enum { MOST_SOURCES = 8 };
+
+// Past the names that tensors give to sizes.
+#define FIRST_BROADCAST_NAME ((int64_t)1 << 48)
+
+typedef struct broadcast_size {
+    int64_t name;
+    size_t count;
+    int64_t sources[2 * MOST_SOURCES]; // ascending; there is room to join two lists
+} broadcast_size;
+
 struct ulna_facts {
     ulna_terms dims, elements;
 };
@@ -65,4 +78,51 @@ void ulna_learn(ulna_symbols *symbols, const ulna_tensor *tensor, const ulna_ter
     if (facts && elements) {
         facts->elements = *elements;
     }
+}
+
+static void add_source(broadcast_size *size, int64_t name) {
+    size_t place = 0;
+    while (place < size->count && size->sources[place] < name) {
+        place++;
+    }
+    if (place == size->count || size->sources[place] != name) {
+        memmove(size->sources + place + 1, size->sources + place,
+                (size->count++ - place) * sizeof name);
+        size->sources[place] = name;
+    }
+}
+
+static void add_sources(const ulna_symbols *symbols, broadcast_size *size, int64_t name) {
+    if (name < FIRST_BROADCAST_NAME) {
+        add_source(size, name);
+        return;
+    }
+    const broadcast_size *part = symbols->broadcasts.items[name - FIRST_BROADCAST_NAME];
+    for (size_t i = 0; i < part->count; i++) {
+        add_source(size, part->sources[i]);
+    }
+}
+
+static ulna_bytes key_of(const broadcast_size *size) {
+    return (ulna_bytes){size->sources, size->count * sizeof *size->sources};
+}
+
+ulna_term ulna_broadcast_sizes(ulna_symbols *symbols, ulna_term a, ulna_term b) {
+    broadcast_size size = {FIRST_BROADCAST_NAME + (int64_t)symbols->broadcasts.count};
+    add_sources(symbols, &size, a.value);
+    add_sources(symbols, &size, b.value);
+    if (size.count > MOST_SOURCES) {
+        return (ulna_term){ULNA_TERM_ANY};
+    }
+    ulna_map *known = &symbols->broadcasts_by_sources;
+    const broadcast_size *found = ulna_map_get(known, key_of(&size));
+    if (!found) {
+        found = ulna_arena_copy(&symbols->arena, &size, sizeof size);
+        if (!found || !ulna_list_append(&symbols->broadcasts, &symbols->arena, found) ||
+            !ulna_map_set(known, key_of(found), found)) {
+            ulna_graph_check(symbols->network, NULL);
+            return (ulna_term){ULNA_TERM_ANY};
+        }
+    }
+    return (ulna_term){ULNA_TERM_SIZE, found->name};
 }

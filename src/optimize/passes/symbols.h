@@ -2,6 +2,7 @@
 #ifndef ULNA_OPTIMIZE_PASSES_SYMBOLS_H
 #define ULNA_OPTIMIZE_PASSES_SYMBOLS_H
 
+#include "base/hash.h"
 #include "graph/graph.h"
 
 // A number, an unknown size (which is never negative), or anything at all.
@@ -19,7 +20,9 @@ typedef struct ulna_terms {
 typedef struct ulna_symbols {
     ulna_network *network;
     ulna_arena arena;
-    ulna_list facts; // by tensor index
+    ulna_list facts;      // by tensor index
+    ulna_list broadcasts; // the sizes that broadcasting made, in the order of their names
+    ulna_map broadcasts_by_sources;
 } ulna_symbols;
 
 ulna_terms ulna_dim_terms(const ulna_symbols *symbols, const ulna_tensor *tensor);
@@ -30,6 +33,10 @@ ulna_terms ulna_element_terms(const ulna_symbols *symbols, const ulna_tensor *te
 // Either list may be NULL. A dimension that the tensor knows overrules its term.
 void ulna_learn(ulna_symbols *symbols, const ulna_tensor *tensor, const ulna_terms *dims,
                 const ulna_terms *elements);
+
+// What two unknown sizes broadcast to. It depends only on the set of sizes that went into it, so
+// broadcasting with one of them again gives the same name.
+ulna_term ulna_broadcast_sizes(ulna_symbols *symbols, ulna_term a, ulna_term b);
 
 // Both take layers in an order in which they can run.
 void ulna_trace_dims(ulna_symbols *symbols, const ulna_node *node);

@@ -6,18 +6,26 @@
 
 #include <ulna/ops.h>
 
+static ulna_term broadcast_term(ulna_symbols *symbols, ulna_term ours, ulna_term theirs) {
+    if (ulna_surely_equal(ours, ulna_number(1))) {
+        return theirs;
+    }
+    if (ulna_surely_equal(theirs, ulna_number(1)) || ulna_surely_equal(theirs, ours)) {
+        return ours;
+    }
+    if (ours.kind == ULNA_TERM_SIZE && theirs.kind == ULNA_TERM_SIZE) {
+        return ulna_broadcast_sizes(symbols, ours, theirs);
+    }
+    return theirs.kind == ULNA_TERM_NUMBER && theirs.value >= 0 ? theirs : (ulna_term){0};
+}
+
 // Broadcasts the first `count` of `other` into the first `end` of `dims`, aligned at their ends.
-static void broadcast(ulna_terms *dims, int32_t end, const ulna_terms *other, int32_t count) {
+static void broadcast(ulna_symbols *symbols, ulna_terms *dims, int32_t end, const ulna_terms *other,
+                      int32_t count) {
     for (int32_t back = 1; back <= end; back++) {
         ulna_term *dim = &dims->items[end - back];
         const ulna_term theirs = back <= count ? other->items[count - back] : ulna_number(1);
-        if (other->count < 0) {
-            *dim = (ulna_term){0};
-        } else if (ulna_surely_equal(*dim, ulna_number(1))) {
-            *dim = theirs;
-        } else if (!ulna_surely_equal(theirs, ulna_number(1)) && !ulna_surely_equal(theirs, *dim)) {
-            *dim = theirs.kind == ULNA_TERM_NUMBER && theirs.value >= 0 ? theirs : (ulna_term){0};
-        }
+        *dim = other->count < 0 ? (ulna_term){0} : broadcast_term(symbols, *dim, theirs);
     }
 }
 
@@ -27,26 +35,25 @@ static void fill_with_ones(ulna_terms *dims, int32_t end) {
     }
 }
 
-static void trace_elementwise(const ulna_symbols *symbols, const ulna_layer *layer,
-                              ulna_terms *dims) {
+static void trace_elementwise(ulna_symbols *symbols, const ulna_layer *layer, ulna_terms *dims) {
     fill_with_ones(dims, dims->count);
     for (size_t i = 0; i < layer->input_count; i++) {
         const ulna_terms operand = layer->op == ULNA_OP_BROADCAST && i == 1
                                        ? ulna_element_terms(symbols, layer->inputs[i])
                                        : ulna_dim_terms(symbols, layer->inputs[i]);
-        broadcast(dims, dims->count, &operand, operand.count);
+        broadcast(symbols, dims, dims->count, &operand, operand.count);
     }
 }
 
-static void trace_matmul(const ulna_symbols *symbols, const ulna_layer *layer, ulna_terms *dims) {
+static void trace_matmul(ulna_symbols *symbols, const ulna_layer *layer, ulna_terms *dims) {
     const ulna_matmul_desc *desc = layer->desc;
     const ulna_terms a = ulna_dim_terms(symbols, layer->inputs[0]);
     const ulna_terms b = ulna_dim_terms(symbols, layer->inputs[1]);
     const int32_t batch = dims->count - 2;
     if (a.count >= 2 && b.count >= 2) {
         fill_with_ones(dims, batch);
-        broadcast(dims, batch, &a, a.count - 2);
-        broadcast(dims, batch, &b, b.count - 2);
+        broadcast(symbols, dims, batch, &a, a.count - 2);
+        broadcast(symbols, dims, batch, &b, b.count - 2);
         dims->items[batch] = a.items[a.count - (desc->transpose_a ? 1 : 2)];
         dims->items[batch + 1] = b.items[b.count - (desc->transpose_b ? 2 : 1)];
     }
@@ -58,18 +65,17 @@ static ulna_terms token_terms(const ulna_symbols *symbols, const ulna_tensor *he
     return dims.count == 3 ? (ulna_terms){3, {dims.items[0], ulna_number(1), dims.items[1]}} : dims;
 }
 
-static void trace_attention(const ulna_symbols *symbols, const ulna_layer *layer,
-                            ulna_terms *dims) {
+static void trace_attention(ulna_symbols *symbols, const ulna_layer *layer, ulna_terms *dims) {
     enum { QUERIES, KEYS, VALUES, MASK };
     const ulna_attention_desc *desc = layer->desc;
     ulna_terms tokens = token_terms(symbols, layer->inputs[QUERIES]);
     for (size_t i = KEYS; desc->broadcasts && i <= VALUES; i++) {
         const ulna_terms other = token_terms(symbols, layer->inputs[i]);
-        broadcast(&tokens, 2, &other, 2);
+        broadcast(symbols, &tokens, 2, &other, 2);
     }
     if (desc->broadcasts && layer->inputs[MASK]) {
         const ulna_terms mask = ulna_dim_terms(symbols, layer->inputs[MASK]);
-        broadcast(&tokens, 3, &mask, mask.count - 1);
+        broadcast(symbols, &tokens, 3, &mask, mask.count - 1);
     }
     dims->items[0] = tokens.items[0];
     dims->items[1] = tokens.items[1];
@@ -144,6 +150,17 @@ static void trace_reshape(const ulna_symbols *symbols, const ulna_layer *layer, 
     }
     if (open >= 0) {
         dims->items[open] = left_over(x, dims, open);
+    }
+}
+
+// Counting from 0 up to a size gives that many numbers.
+static void trace_range(const ulna_symbols *symbols, const ulna_layer *layer, ulna_terms *dims) {
+    const ulna_terms start = ulna_element_terms(symbols, layer->inputs[0]);
+    const ulna_terms limit = ulna_element_terms(symbols, layer->inputs[1]);
+    const ulna_terms step = ulna_element_terms(symbols, layer->inputs[2]);
+    if (ulna_surely_equal(start.items[0], ulna_number(0)) &&
+        limit.items[0].kind == ULNA_TERM_SIZE && ulna_surely_equal(step.items[0], ulna_number(1))) {
+        dims->items[0] = limit.items[0];
     }
 }
 
@@ -256,6 +273,8 @@ void ulna_trace_dims(ulna_symbols *symbols, const ulna_node *node) {
             trace_matmul(symbols, layer, &dims);
         } else if (layer->op == ULNA_OP_ATTENTION) {
             trace_attention(symbols, layer, &dims);
+        } else if (layer->op == ULNA_OP_RANGE) {
+            trace_range(symbols, layer, &dims);
         } else if (layer->op == ULNA_OP_RESHAPE) {
             trace_reshape(symbols, layer, &dims);
         } else {

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto
 from optimize.random_onnx.graph import UnfitError
 
 
@@ -45,8 +45,12 @@ def gelu(g, x):
     if g.chance(0.6):
         curve = g.op("Erf", g.op("Div", x, scalar(g, math.sqrt(2), x)))
     else:
-        cube = g.either_way("Mul", g.op("Pow", x, g.mostly(3.0, 2.0)), scalar(g, 0.044715, x))
-        argument = g.either_way("Add", x, cube)
+        power = g.one_of(2.0, 3.0)
+        term = g.either_way("Mul", g.op("Pow", x, g.mostly(power, 4.0)), scalar(g, 0.044715, x))
+        if power == 3:
+            argument = g.either_way("Add", x, term)
+        else:
+            argument = g.either_way("Mul", x, g.either_way("Add", term, scalar(g, 1, x)))
         curve = g.op("Tanh", g.either_way("Mul", argument, scalar(g, math.sqrt(2 / math.pi), x)))
     gate = g.either_way("Add", curve, scalar(g, 1, x))
     first, second, third = g.shuffled([x, gate, scalar(g, 0.5, x)])
@@ -139,9 +143,8 @@ def casts(g):
     x = g.anything()
     if max(np.abs(array).max(initial=0) for array in x.values) > 1e4:
         raise UnfitError
-    own = helper.np_dtype_to_tensor_dtype(np.dtype(g.real))
     other = g.one_of(TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.INT32)
-    return g.op("Cast", g.op("Cast", x, to=other), to=own)
+    return g.op("Cast", g.op("Cast", x, to=other), to=g.element_type)
 
 
 MOTIFS = {activations: 4, norm: 4, layer_norm: 1, siblings: 1, binary: 2, casts: 1}

@@ -62,6 +62,7 @@ class Tensor:
 class Graph:
     def __init__(self, seed, real):
         self.real = real  # the type of its floats
+        self.element_type = helper.np_dtype_to_tensor_dtype(np.dtype(real))
         self.random, self._arrays = random.Random(seed), np.random.default_rng(seed)
         self.nodes, self.inputs, self.constants = [], [], {}
         self.results = []  # of motifs, for later ones to read

@@ -10,6 +10,8 @@ END = 2**63 - 1
 
 def target(g, source, entries):
     """A shape whose entries are numbers, or tuples of the axes of `source` to multiply."""
+    if any(not isinstance(n, int) and max(n) >= source.rank for n in entries):
+        raise UnfitError
     sizes = [n if isinstance(n, int) else [source.shape[axis] for axis in n] for n in entries]
     if all(isinstance(n, int) or tuple not in map(type, n) for n in sizes) and g.chance(0.7):
         return [n if isinstance(n, int) else math.prod(n) for n in sizes]
@@ -18,6 +20,8 @@ def target(g, source, entries):
     def size_of(axes):
         if len(axes) > 1:
             return g.op("Mul", size_of(axes[:1]), size_of(axes[1:]))
+        if g.chance(0.3):
+            return g.op("Unsqueeze", g.op("Gather", shape, axes[0]), [0])
         if g.chance(0.7):
             return g.op("Gather", shape, [axes[0]])
         return g.op("Slice", shape, [axes[0]], [axes[0] + 1])
@@ -132,6 +136,25 @@ def restored_shape(g):
     return g.op("Expand", y, g.op("Shape", g.like(y))) if g.chance(0.4) else y
 
 
+def expansion(g):
+    """As PyTorch writes `expand`, where -1 keeps a size."""
+    x = g.anything()
+    entries = [g.mostly((axis,), -1) for axis in range(x.rank)]
+    sizes, ones = target(g, g.like(x) if g.chance(0.3) else x, entries), [1] * x.rank
+    sizes = g.op("Where", g.op("Equal", sizes, g.op("Mul", ones, -1)), ones, sizes)
+    y = g.op("Expand", g.input(*map(g.stretching, x.shape)), sizes)
+    return g.op("Expand", g.either_way("Add", x, y), g.op("Shape", g.one_of(x, y)))
+
+
+def positions(g):
+    """Adds numbers that count along the last axis, and then restores a shape."""
+    x = g.anything()
+    length = g.op("Gather", g.op("Shape", g.like(x)), -1)
+    counted = g.op("Range", g.mostly(0, 1), length, g.mostly(1, 2))
+    y = g.op("Add", x, g.op("Cast", counted, to=g.element_type))
+    return g.op(g.one_of("Reshape", "Expand"), y, g.op("Shape", x))
+
+
 def channel_shuffle(g):
     x, groups = g.image(), g.one_of(2, 2, 3, 4)
     y = reshape(g, x, x, [(0,), groups, x.size(1) // groups, (2,), (3,)])
@@ -158,6 +181,8 @@ MOTIFS = {
     between_transposes: 6,
     views: 4,
     restored_shape: 2,
+    expansion: 2,
+    positions: 1,
     channel_shuffle: 1,
     dealt_channels: 1,
     swapped_keys: 1,

@@ -148,4 +148,30 @@ def moved_integers(g):
     return dequantize(g, y, g.mostly(encoding, encoding._replace(scale=encoding.scale * 2)))
 
 
-MOTIFS = {qdq_convolution: 5, qdq_dense: 4, qdq_pair: 3, qdq_single: 4, moved_integers: 1}
+def qlinear_chain(g):
+    """Operators on integers, which ONNX hands on without their scales."""
+    x = g.image()
+    encoding = encoding_for(g, x, np.uint8)
+    y = quantize(g, x, encoding)
+    for _ in range(g.between(1, 3)):
+        if g.chance(0.4):
+            y = g.op("MaxPool", y, kernel_shape=[2, 2], pads=[g.between(0, 1)] * 4)
+        shape, outputs, attributes = convolutions.geometry(g, y.size(1))
+        scales = g.positive(*g.one_of([], [outputs])) / np.float32(
+            128 * math.prod(shape[1:]) ** 0.5
+        )
+        filters = g.integers(0, 255, shape, np.uint8), scales, np.full(scales.shape, 128, np.uint8)
+        before, encoding = encoding, Encoding(encoding.scale, np.uint8(g.one_of(0, 100)))
+        sums = g.integers(-3000, 3000, outputs, np.int32)
+        y = g.op("QLinearConv", y, *before[:2], *filters, *encoding[:2], sums, **attributes)
+    return dequantize(g, y, encoding)
+
+
+MOTIFS = {
+    qdq_convolution: 5,
+    qdq_dense: 4,
+    qdq_pair: 3,
+    qdq_single: 4,
+    moved_integers: 1,
+    qlinear_chain: 2,
+}
