@@ -1,6 +1,7 @@
 """A short seeded pass of each fuzz target, in whichever build ULNA_BUILD names."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -9,6 +10,8 @@ from fuzz import seeds
 from harness.build import BUILD
 
 FILES = ["tflite", "onnx", "npy"]
+# A NodeProto's field 4, its operator; any attributes; and field 7, its domain.
+CONTRIB_NODE = re.compile(rb"\x22.([A-Z][A-Za-z0-9]+)(?:\x2a.*?)?\x3a\x0dcom\.microsoft", re.DOTALL)
 
 
 def fuzz(folder, target, runs, inputs=(), **settings):
@@ -66,3 +69,16 @@ def test_each_allocation_failing(tmp_path, target):
         inputs[0].mkdir()
         fuzz(tmp_path, "tflite", 0, some_seeds("tflite", 12), ULNA_FUZZ_COMPILE_INTO=str(inputs[0]))
     fuzz(tmp_path, target, 0 if inputs else 30, inputs, ULNA_FUZZ_ALLOCATIONS="1")
+
+
+@pytest.mark.parametrize("setting", ["ULNA_FUZZ_ALLOCATIONS", "ULNA_FUZZ_FILLERS", None])
+def test_each_of_onnx_runtimes_operators(tmp_path, setting):
+    """On the largest seed of each, which has the most inputs. With no setting, they are changed."""
+    largest = {}
+    for path in sorted(some_seeds("onnx", None), key=lambda path: path.stat().st_size):
+        for op in CONTRIB_NODE.findall(path.read_bytes()):
+            largest[op] = path
+    if not largest:
+        pytest.skip("run tests/formats/onnx/contrib first: its models are the seeds")
+    inputs = sorted(set(largest.values()))
+    fuzz(tmp_path, "onnx", 0 if setting else 2000, inputs, **({setting: "1"} if setting else {}))

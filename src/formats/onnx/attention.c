@@ -1,19 +1,14 @@
 // Attention, with its caches, windows and optional output of scores, and rotary embeddings.
+#include "formats/onnx/attention.h"
+
 #include "formats/onnx/compose.h"
 
 #include <math.h>
 
 enum { QUERIES, KEYS, VALUES, MASK, PAST_KEYS, PAST_VALUES, KEY_COUNTS };
 
-typedef struct attention {
-    ulna_attention_desc desc;
-    const ulna_tensor *queries, *keys, *values; // the last two with their past
-    const ulna_tensor *mask;
-    const ulna_tensor *offset; // the number of keys before the first query; NULL is 0
-} attention;
-
-// To [batch, heads, sequence, depth].
-static const ulna_tensor *unpack(ulna_onnx_node *node, const ulna_tensor *x, int32_t heads) {
+const ulna_tensor *ulna_onnx_unpack_heads(ulna_onnx_node *node, const ulna_tensor *x,
+                                          int32_t heads) {
     if (need_rank(node, x) != 3) {
         return x;
     }
@@ -31,17 +26,17 @@ static const ulna_tensor *with_past(ulna_onnx_node *node, size_t input, int32_t 
     if (!past && !ulna_onnx_wants(node, input)) {
         return node->inputs[input];
     }
-    const ulna_tensor *parts[] = {past, unpack(node, node->inputs[input], heads)};
+    const ulna_tensor *parts[] = {past, ulna_onnx_unpack_heads(node, node->inputs[input], heads)};
     node->outputs[input] = past ? ulna_add_concat(node->network, NULL, parts, 2, 2) : parts[1];
     return node->outputs[input];
 }
 
-static const ulna_tensor *key_positions(ulna_onnx_node *node, const attention *a) {
+static const ulna_tensor *key_positions(ulna_onnx_node *node, const ulna_onnx_attention_call *a) {
     return count_to(node, length_of(node, a->keys, -2));
 }
 
 // How far each key lies after each query, as [batch or 1, 1, queries, keys].
-static const ulna_tensor *distances(ulna_onnx_node *node, const attention *a) {
+static const ulna_tensor *distances(ulna_onnx_node *node, const ulna_onnx_attention_call *a) {
     const ulna_tensor *queries =
         UNSQUEEZE(node, count_to(node, length_of(node, a->queries, -2)), 1);
     if (a->offset) {
@@ -50,9 +45,8 @@ static const ulna_tensor *distances(ulna_onnx_node *node, const attention *a) {
     return binary(node, ULNA_SUB, key_positions(node, a), queries);
 }
 
-// A mask or scores, with the keys hidden that are not `visible`.
-static const ulna_tensor *hide(ulna_onnx_node *node, const ulna_tensor *mask,
-                               const ulna_tensor *visible) {
+const ulna_tensor *ulna_onnx_hide(ulna_onnx_node *node, const ulna_tensor *mask,
+                                  const ulna_tensor *visible) {
     if (!mask) {
         return visible;
     }
@@ -60,7 +54,7 @@ static const ulna_tensor *hide(ulna_onnx_node *node, const ulna_tensor *mask,
                                    : keep_where(node, visible, mask, -INFINITY);
 }
 
-static const ulna_tensor *build_mask(ulna_onnx_node *node, const attention *a) {
+static const ulna_tensor *build_mask(ulna_onnx_node *node, const ulna_onnx_attention_call *a) {
     const ulna_tensor *mask = node->inputs[MASK];
     if (mask && mask->type != ULNA_BOOL) {
         mask = cast(node, mask, a->queries->type);
@@ -77,25 +71,25 @@ static const ulna_tensor *build_mask(ulna_onnx_node *node, const attention *a) {
     const int64_t left = ulna_onnx_int64(node, "left_window_size", -1);
     const int64_t right = ulna_onnx_int64(node, "right_window_size", -1);
     if (left >= 0) {
-        mask = hide(node, mask,
-                    binary(node, ULNA_GREATER_EQUAL, distances(node, a), integer(node, -left)));
+        mask = ulna_onnx_hide(
+            node, mask, binary(node, ULNA_GREATER_EQUAL, distances(node, a), integer(node, -left)));
     }
     if (right >= 0) {
-        mask = hide(node, mask,
-                    binary(node, ULNA_LESS_EQUAL, distances(node, a), integer(node, right)));
+        mask = ulna_onnx_hide(
+            node, mask, binary(node, ULNA_LESS_EQUAL, distances(node, a), integer(node, right)));
     }
     if (node->inputs[KEY_COUNTS]) {
         const ulna_tensor *counts = along_axis(node, node->inputs[KEY_COUNTS], 0, 4);
-        mask = hide(node, mask, binary(node, ULNA_LESS, key_positions(node, a), counts));
+        mask = ulna_onnx_hide(node, mask, binary(node, ULNA_LESS, key_positions(node, a), counts));
     }
     return mask;
 }
 
-static const ulna_tensor *raw_scores(ulna_onnx_node *node, const attention *a) {
+static const ulna_tensor *raw_scores(ulna_onnx_node *node, const ulna_onnx_attention_call *a) {
     const ulna_tensor *queries =
-        at_least_float32(node, unpack(node, a->queries, a->desc.query_heads));
+        at_least_float32(node, ulna_onnx_unpack_heads(node, a->queries, a->desc.query_heads));
     const ulna_tensor *keys =
-        at_least_float32(node, unpack(node, a->keys, a->desc.key_value_heads));
+        at_least_float32(node, ulna_onnx_unpack_heads(node, a->keys, a->desc.key_value_heads));
     const ulna_tensor *heads = length_of(node, queries, 1);
     const ulna_tensor *sharing = binary(node, ULNA_DIV, heads, length_of(node, keys, 1));
     keys = gather(node, keys, binary(node, ULNA_DIV, count_to(node, heads), sharing), 1);
@@ -108,37 +102,37 @@ static const ulna_tensor *raw_scores(ulna_onnx_node *node, const attention *a) {
     return binary(node, ULNA_DIV, scores, unary(node, ULNA_SQRT, depth));
 }
 
-// The Attention layer keeps its scores to itself, so they are worked out again, up to `stage`.
-static const ulna_tensor *scores_at(ulna_onnx_node *node, const attention *a, int32_t stage) {
-    enum { CAPPED = 1, MASKED, WEIGHTS };
+const ulna_tensor *ulna_onnx_scores_at(ulna_onnx_node *node, const ulna_onnx_attention_call *a,
+                                       ulna_onnx_score_stage stage) {
     const ulna_tensor *scores = raw_scores(node, a);
-    if (stage >= CAPPED && a->desc.softcap != 0) {
+    if (stage >= ULNA_SCORES_CAPPED && a->desc.softcap != 0) {
         const ulna_unary_desc cap = {ULNA_SCALED_TANH, a->desc.softcap, 1 / a->desc.softcap};
         scores = ulna_add_unary(node->network, NULL, scores, &cap);
     }
-    if (stage >= MASKED && a->mask) {
+    if (stage >= ULNA_SCORES_MASKED && a->mask) {
         scores = a->mask->type == ULNA_BOOL
-                     ? hide(node, scores, a->mask)
+                     ? ulna_onnx_hide(node, scores, a->mask)
                      : binary(node, ULNA_ADD, scores, cast(node, a->mask, type_of(scores)));
     }
-    if (stage >= MASKED && a->desc.causal) {
-        scores = hide(node, scores, with_number(node, ULNA_LESS_EQUAL, distances(node, a), 0));
+    if (stage >= ULNA_SCORES_MASKED && a->desc.causal) {
+        scores =
+            ulna_onnx_hide(node, scores, with_number(node, ULNA_LESS_EQUAL, distances(node, a), 0));
     }
-    if (stage == WEIGHTS) {
+    if (stage == ULNA_SCORES_NORMALIZED) {
         const ulna_tensor *best = reduce(node, ULNA_REDUCE_MAX, scores, INTEGERS(node, -1), true);
         scores = ulna_add_softmax(node->network, NULL, scores, &(ulna_softmax_desc){-1, 1});
         scores = keep_where(node, with_number(node, ULNA_NOT_EQUAL, best, -INFINITY), scores, 0);
     }
-    return cast(node, scores, a->queries->type);
+    return cast(node, scores, type_of(a->queries));
 }
 
 static const ulna_tensor *map_attention(ulna_onnx_node *node) {
     const ulna_tensor *const *inputs = node->inputs;
-    attention a = {{ulna_onnx_int(node, "q_num_heads", 0), ulna_onnx_int(node, "kv_num_heads", 0),
-                    ulna_onnx_float(node, "scale", 0),
-                    fmaxf(ulna_onnx_float(node, "softcap", 0), 0),
-                    ulna_onnx_int(node, "is_causal", 0)},
-                   inputs[QUERIES]};
+    ulna_onnx_attention_call a = {
+        {ulna_onnx_int(node, "q_num_heads", 0), ulna_onnx_int(node, "kv_num_heads", 0),
+         ulna_onnx_float(node, "scale", 0), fmaxf(ulna_onnx_float(node, "softcap", 0), 0),
+         ulna_onnx_int(node, "is_causal", 0)},
+        inputs[QUERIES]};
     const int32_t stage = ulna_onnx_int(node, "qk_matmul_output_mode", 0);
     ulna_onnx_ignore(node, "softmax_precision"); // it is never coarser than float32
     if (ulna_onnx_has(node, "scale") && a.desc.scale == 0) {
@@ -156,7 +150,7 @@ static const ulna_tensor *map_attention(ulna_onnx_node *node) {
     }
     a.mask = build_mask(node, &a);
     if (ulna_onnx_wants(node, 3)) {
-        node->outputs[3] = scores_at(node, &a, stage);
+        node->outputs[3] = ulna_onnx_scores_at(node, &a, (ulna_onnx_score_stage)stage);
     }
     return ulna_add_attention(node->network, NULL, a.queries, a.keys, a.values, a.mask,
                               a.desc.causal ? a.offset : NULL, &a.desc);

@@ -1,4 +1,4 @@
-// Float activations with quantised weights: MatMulNBits, and dynamic quantisation.
+// Float activations with quantised weights: dynamic quantisation.
 //
 // ONNX Runtime's quantiser writes a dynamic matrix product as
 //
@@ -7,8 +7,9 @@
 //
 // Each node is mapped as it stands, with a note on what it made. The last Mul follows the notes and
 // makes one MatMul with `quantize_a`, and the rest is erased once nothing is found to read it.
+#include "formats/onnx/hybrid.h"
+
 #include "formats/onnx/compose.h"
-#include "formats/onnx/encoding.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/window.h"
 
@@ -76,11 +77,10 @@ static const ulna_tensor *map_matmul_integer(ulna_onnx_node *node) {
     return y;
 }
 
-// NULL, with no error, unless the weights are a matrix with a fixed encoding.
-static const ulna_tensor *dynamic_product(ulna_onnx_node *node, const ulna_tensor *x,
-                                          const ulna_tensor *weights,
-                                          const ulna_onnx_encoding *encoding,
-                                          const ulna_tensor *bias) {
+const ulna_tensor *ulna_onnx_dynamic_product(ulna_onnx_node *node, const ulna_tensor *x,
+                                             const ulna_tensor *weights,
+                                             const ulna_onnx_encoding *encoding,
+                                             const ulna_tensor *bias) {
     const int64_t scale_count = count_of(encoding->scale);
     if (rank_of(weights) != 2 || !ulna_onnx_is_fixed(encoding, weights) ||
         rank_of(encoding->scale) > 1 || (scale_count != 1 && scale_count != dim_of(weights, 1))) {
@@ -90,12 +90,12 @@ static const ulna_tensor *dynamic_product(ulna_onnx_node *node, const ulna_tenso
                            &(ulna_matmul_desc){.quantize_a = true});
 }
 
-static const ulna_tensor *map_dynamic_matmul(ulna_onnx_node *node) {
-    const ulna_onnx_encoding encoding = {node->inputs[2], node->inputs[3], 1};
-    const ulna_tensor *y =
-        dynamic_product(node, node->inputs[0], node->inputs[1], &encoding, node->inputs[4]);
-    return y ? y
-             : ULNA_ONNX_REFUSE(node, "B must be a matrix with constant scales and zero points");
+const ulna_tensor *ulna_onnx_before_quantizing(const ulna_onnx_node *node, const ulna_tensor *q,
+                                               const ulna_onnx_encoding *encoding) {
+    const note *made = note_on(node, q);
+    const bool fits = made && !made->weights && made->scale == encoding->scale &&
+                      made->zero_point == encoding->zero_point;
+    return fits ? made->x : NULL;
 }
 
 static const ulna_tensor *fuse_dynamic_product(ulna_onnx_node *node, const ulna_tensor *sums,
@@ -113,7 +113,8 @@ static const ulna_tensor *fuse_dynamic_product(ulna_onnx_node *node, const ulna_
     }
     const ulna_onnx_encoding encoding = {scales[scales[0] == product->scale],
                                          product->weight_zero_point, 1};
-    const ulna_tensor *y = dynamic_product(node, product->x, product->weights, &encoding, NULL);
+    const ulna_tensor *y =
+        ulna_onnx_dynamic_product(node, product->x, product->weights, &encoding, NULL);
     ulna_list *replaced = &node->scope->importer->replaced;
     if (y && !(ulna_list_append(replaced, node->scratch, converted) &&
                ulna_list_append(replaced, node->scratch, scaled))) {
@@ -128,80 +129,10 @@ static const ulna_tensor *map_mul(ulna_onnx_node *node) {
     return y ? y : binary(node, ULNA_MUL, node->inputs[0], node->inputs[1]);
 }
 
-// Bytes as `rows` rows of 4-bit or 8-bit numbers.
-static const ulna_tensor *unpack_rows(ulna_onnx_node *node, const ulna_tensor *bytes,
-                                      ulna_type type, int64_t rows) {
-    return reshape(node, ulna_add_bitcast(node->network, NULL, bytes, type, NULL),
-                   INTEGERS(node, rows, -1));
-}
-
-// One for each block. Each row of them starts at a new byte, and without any they are mid-range.
-static const ulna_tensor *block_zero_points(ulna_onnx_node *node, const ulna_shape *blocks,
-                                            int32_t bits) {
-    const ulna_tensor *packed = node->inputs[3];
-    if (!packed) {
-        return scalar(node, ULNA_UINT8, 1 << (bits - 1));
-    }
-    const size_t columns = (size_t)blocks->dims[1];
-    const size_t row_bytes = ((columns * (size_t)bits) + 7) / 8;
-    if (!has_values(packed) || packed->type != ULNA_UINT8 ||
-        ulna_tensor_count(packed) != row_bytes * (size_t)blocks->dims[0]) {
-        return ULNA_ONNX_REFUSE(node,
-                                "the zero points must be constant and packed like the weights");
-    }
-    const ulna_tensor *result =
-        ulna_graph_new_constant(node->network, NULL, &(ulna_tensor_info){ULNA_UINT8, *blocks});
-    const ulna_tensor numbers = {.type = bits == 4 ? ULNA_UINT4 : ULNA_UINT8, .data = packed->data};
-    for (size_t i = 0; result && i < ulna_tensor_count(result); i++) {
-        const size_t row_start = (i / columns) * row_bytes * (size_t)(8 / bits);
-        ulna_store_integer(result, i, ulna_load_integer(&numbers, row_start + (i % columns)));
-    }
-    return result;
-}
-
-// The weights are [N, K], with K filled up to whole blocks.
-static const ulna_tensor *map_matmul_nbits(ulna_onnx_node *node) {
-    const int64_t depth = ulna_onnx_int(node, "K", 0);
-    const int64_t rows = ulna_onnx_int(node, "N", 0);
-    const int32_t bits = ulna_onnx_int(node, "bits", 4);
-    const int32_t block_size = ulna_onnx_int(node, "block_size", 0);
-    ulna_onnx_ignore(node, "accuracy_level"); // the least that is allowed
-    if (bits != 4 && bits != 8) {
-        return ULNA_ONNX_REFUSE(node, "weights of %d bits are not supported", bits);
-    }
-    if (node->inputs[4] || !has_values(node->inputs[2])) {
-        return ULNA_ONNX_REFUSE(node, "g_idx, and scales that are not constant, are not supported");
-    }
-    const ulna_shape blocks =
-        ULNA_SHAPE(rows, block_size > 0 ? (depth + block_size - 1) / block_size : 0);
-    if (rows < 1 || blocks.dims[1] < 1 || count_of(node->inputs[2]) != ulna_shape_count(&blocks)) {
-        return ULNA_ONNX_INVALID(node, "K, N and block_size do not fit the scales");
-    }
-    ulna_tensor scales = *node->inputs[2];
-    scales.shape = blocks;
-    const ulna_onnx_encoding encoding = {&scales, block_zero_points(node, &blocks, bits), 1,
-                                         block_size};
-    const ulna_tensor *weights =
-        unpack_rows(node, node->inputs[1], bits == 4 ? ULNA_UINT4 : ULNA_UINT8, rows);
-    if (!ulna_onnx_is_fixed(&encoding, weights)) {
-        return ULNA_ONNX_REFUSE(node, "a scale is not finite, or the only one is not positive");
-    }
-    const ulna_tensor *x = node->inputs[0];
-    const int64_t filling = (blocks.dims[1] * block_size) - depth;
-    if (filling) {
-        x = ulna_add_pad(node->network, NULL, x, INTEGERS(node, 0, filling), NULL,
-                         INTEGERS(node, -1), ULNA_PAD_CONSTANT);
-    }
-    return ulna_add_fully_connected(node->network, NULL, x,
-                                    ulna_onnx_label(node, weights, &encoding), node->inputs[5]);
-}
-
 const ulna_onnx_mapping ulna_onnx_hybrid[] = {
     {"ConvInteger", map_conv_integer, 2, 4},
     {"DynamicQuantizeLinear", map_dynamic_quantize, 1, 1},
     {"MatMulInteger", map_matmul_integer, 2, 4},
     {"Mul", map_mul, 2, 2},
-    {"com.microsoft:DynamicQuantizeMatMul", map_dynamic_matmul, 3, 5},
-    {"com.microsoft:MatMulNBits", map_matmul_nbits, 3, 6},
     {0},
 };

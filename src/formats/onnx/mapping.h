@@ -37,7 +37,8 @@ typedef struct ulna_onnx_node {
     ulna_onnx_attribute *attributes;
 } ulna_onnx_node;
 
-#define ULNA_ONNX_SLOTS 10
+#define ULNA_ONNX_NEWEST_OPSET 29
+#define ULNA_ONNX_SLOTS 18
 #define ULNA_ONNX_MANY (-1) // as `max_inputs`
 
 typedef struct ulna_onnx_mapping {
@@ -68,6 +69,14 @@ extern const ulna_onnx_mapping ulna_onnx_reducing[];
 extern const ulna_onnx_mapping ulna_onnx_sampling[];
 extern const ulna_onnx_mapping ulna_onnx_shaping[];
 extern const ulna_onnx_mapping ulna_onnx_signal[];
+
+// ONNX Runtime's com.microsoft domain, in contrib/.
+extern const ulna_onnx_mapping ulna_onnx_block_quantized[];
+extern const ulna_onnx_mapping ulna_onnx_embedding[];
+extern const ulna_onnx_mapping ulna_onnx_fused[];
+extern const ulna_onnx_mapping ulna_onnx_grouped_attention[];
+extern const ulna_onnx_mapping ulna_onnx_integer[];
+extern const ulna_onnx_mapping ulna_onnx_multi_head_attention[];
 
 // The node is valid but Ulna cannot run it, or it breaks a rule. Both give NULL.
 #define ULNA_ONNX_REFUSE(node, ...)                                                                \

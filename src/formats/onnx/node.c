@@ -104,10 +104,8 @@ static void map_node(ulna_onnx_node *node) {
         if (!ulna_onnx_call_function(node)) {
             ulna_graph_fail(node->network, ULNA_UNSUPPORTED, "Ulna has no such operator");
         }
-    } else if (!opset) {
-        ulna_graph_fail(node->network, ULNA_INVALID_MODEL, "no opset is given for its domain");
     } else if (check_inputs(node, mapping)) {
-        node->opset = *opset;
+        node->opset = opset ? *opset : ULNA_ONNX_NEWEST_OPSET; // as in ONNX Runtime
         node->variant = mapping->variant;
         node->outputs[0] = mapping->map(node);
         ulna_onnx_refuse_unused(node);

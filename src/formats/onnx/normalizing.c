@@ -40,6 +40,9 @@ static void add_statistics(ulna_onnx_node *node, const ulna_tensor *x,
                            const ulna_normalize_desc *desc) {
     const ulna_tensor *axes = integer_list(node, desc->axes.values, (size_t)desc->axes.count);
     const ulna_tensor *mean = reduce(node, ULNA_REDUCE_MEAN, x, axes, true);
+    if (desc->norm == ULNA_NORM_RMS) {
+        mean = filled(node, type_of(x), 0, shape_of(node, mean));
+    }
     const ulna_tensor *squares = binary(node, ULNA_SQUARED_DIFFERENCE, x, mean);
     const ulna_tensor *variance = reduce(node, ULNA_REDUCE_MEAN, squares, axes, true);
     node->outputs[1] = mean;
@@ -55,9 +58,12 @@ static const ulna_tensor *map_layer_norm(ulna_onnx_node *node) {
     const ulna_normalize_desc desc = {(ulna_norm)node->variant,
                                       trailing_axes(node, x, ulna_onnx_int(node, "axis", -1)),
                                       ulna_onnx_float(node, "epsilon", 1e-5F)};
-    if (desc.norm == ULNA_NORM_MEAN_VARIANCE &&
-        (ulna_onnx_wants(node, 1) || ulna_onnx_wants(node, 2))) {
+    if (ulna_onnx_wants(node, 1) || ulna_onnx_wants(node, 2)) {
         add_statistics(node, cast(node, x, stash), &desc);
+    }
+    if (desc.norm == ULNA_NORM_RMS) { // which has no output for the mean
+        node->outputs[1] = node->outputs[2];
+        node->outputs[2] = NULL;
     }
     const ulna_tensor *y =
         ulna_add_normalize(node->network, NULL, x, scale, node->inputs[2], &desc);
@@ -72,6 +78,9 @@ static const ulna_tensor *map_skip_norm(ulna_onnx_node *node) {
     const ulna_tensor *bias = node->inputs[is_rms ? 3 : 4];
     const ulna_tensor *x = bias ? binary(node, ULNA_ADD, node->inputs[0], bias) : node->inputs[0];
     node->outputs[3] = binary(node, ULNA_ADD, x, node->inputs[1]);
+    if (ulna_onnx_wants(node, 1) || ulna_onnx_wants(node, 2)) {
+        add_statistics(node, cast(node, node->outputs[3], ULNA_FLOAT32), &desc);
+    }
     return ulna_add_normalize(node->network, NULL, node->outputs[3], node->inputs[2],
                               is_rms ? NULL : node->inputs[3], &desc);
 }

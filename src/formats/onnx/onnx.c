@@ -6,11 +6,32 @@
 #include <string.h>
 
 static const ulna_onnx_mapping *const families[] = {
-    ulna_onnx_attention, ulna_onnx_branching,   ulna_onnx_convolution, ulna_onnx_detection,
-    ulna_onnx_einsum,    ulna_onnx_elementwise, ulna_onnx_hybrid,      ulna_onnx_indexing,
-    ulna_onnx_looping,   ulna_onnx_matrix,      ulna_onnx_moving,      ulna_onnx_normalizing,
-    ulna_onnx_pooling,   ulna_onnx_quantized,   ulna_onnx_recurrent,   ulna_onnx_reducing,
-    ulna_onnx_sampling,  ulna_onnx_shaping,     ulna_onnx_signal,
+    ulna_onnx_attention,
+    ulna_onnx_branching,
+    ulna_onnx_convolution,
+    ulna_onnx_detection,
+    ulna_onnx_einsum,
+    ulna_onnx_elementwise,
+    ulna_onnx_hybrid,
+    ulna_onnx_indexing,
+    ulna_onnx_looping,
+    ulna_onnx_matrix,
+    ulna_onnx_moving,
+    ulna_onnx_normalizing,
+    ulna_onnx_pooling,
+    ulna_onnx_quantized,
+    ulna_onnx_recurrent,
+    ulna_onnx_reducing,
+    ulna_onnx_sampling,
+    ulna_onnx_shaping,
+    ulna_onnx_signal,
+    // contrib/
+    ulna_onnx_block_quantized,
+    ulna_onnx_embedding,
+    ulna_onnx_fused,
+    ulna_onnx_grouped_attention,
+    ulna_onnx_integer,
+    ulna_onnx_multi_head_attention,
 };
 
 static void list_operators(void (*each)(void *user, const char *name), void *user) {

@@ -146,29 +146,3 @@ def test_a_dynamically_quantised_product_is_one_layer(tmp_path, per_channel, wei
     quantization.quantize_dynamic(plain, path, per_channel=per_channel, weight_type=weight_type)
     feeds = [{"x": random(2, 3, 32)}, {"x": random(2, 7, 32) + 5}, {"x": random(2, 1, 32) * 0}]
     assert kinds(check(onnx.load(path), *feeds)) == ["matmul", "matmul"]
-
-
-def test_dynamic_quantize_matmul():
-    encoding = [np.abs(random(5)) / 99, np.zeros(5, np.int8)]
-    weights = random(8, 5, dtype=np.int8) // 2
-    check_node("com.microsoft:DynamicQuantizeMatMul", random(3, 8), weights, *encoding, random(5))
-
-
-@pytest.mark.parametrize("bits", [4, 8])
-@pytest.mark.parametrize("depth", [96, 70])
-@pytest.mark.parametrize("has_zero_points", [False, True])
-def test_block_wise_weights(bits, depth, has_zero_points):
-    rows, blocks, block_size = 5, 3, 32
-    check_node(
-        "com.microsoft:MatMulNBits",
-        random(2, 3, depth),
-        random(rows, blocks, block_size * bits // 8, dtype=np.uint8),
-        random(rows * blocks) / 2**bits,
-        random(rows * -(-blocks * bits // 8), dtype=np.uint8) if has_zero_points else None,
-        None,
-        random(rows),
-        K=depth,
-        N=rows,
-        bits=bits,
-        block_size=block_size,
-    )

@@ -1,0 +1,101 @@
+"""ONNX Runtime's operators on 8-bit integers."""
+
+import numpy as np
+import pytest
+from formats.onnx.contrib.single import Fed, assert_refused, compare, heavy_layers, noise
+from formats.onnx.graphs import random
+
+from formats.onnx import graphs
+
+
+def weights(*shape, dtype=np.int8):
+    """Of 7 bits, which ONNX Runtime's sums hold on every processor."""
+    return random(*shape, dtype=dtype) // 2
+
+
+def scales(*shape):
+    return np.asarray(0.002 + np.abs(noise(5, *shape)) / 300, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("a_type", "b_type"), [(np.uint8, np.uint8), (np.uint8, np.int8), (np.int8, np.int8)]
+)
+@pytest.mark.parametrize("columns", [(), (5,)])
+@pytest.mark.parametrize("kind", [np.asarray, Fed])
+def test_product_of_integers_in_floats(a_type, b_type, columns, kind):
+    a, b = Fed(random(2, 3, 8, dtype=a_type)), kind(weights(8, 5, dtype=b_type))
+    zero_points = [kind(a_type(9)), kind(weights(*columns, dtype=b_type) // 4)]
+    inputs = [a, b, kind(np.float32(0.02)), kind(scales(*columns)), *zero_points, noise(0, 5)]
+    assert heavy_layers(compare("MatMulIntegerToFloat", inputs)) == ["matmul"]
+    compare("MatMulIntegerToFloat", inputs[:4])
+
+
+def test_the_scales_of_a_product_may_come_either_way_round():
+    inputs = [Fed(random(3, 8, dtype=np.uint8)), weights(8, 5), scales(5), Fed(np.float32(0.02))]
+    compare("MatMulIntegerToFloat", inputs)
+
+
+def test_products_that_share_a_quantised_input_each_become_one_layer():
+    nodes = [graphs.node("DynamicQuantizeLinear", "x", "q s z")]
+    nodes += [
+        graphs.node("com.microsoft:MatMulIntegerToFloat", f"q w{y} s t z - b", y) for y in "uv"
+    ]
+    constants = {"wu": weights(8, 5), "wv": -weights(8, 5), "t": scales(5), "b": noise(0, 5)}
+    proto = graphs.model(nodes, [graphs.value("x", shape=["batch", 8])], "u v", constants)
+    loaded = graphs.check(proto, {"x": noise(1, 3, 8)}, {"x": noise(1, 1, 8)})
+    assert graphs.kinds(loaded) == heavy_layers(loaded) == ["matmul", "matmul"]
+
+
+@pytest.mark.parametrize("shape", [(8, 5), (2, 8, 5)])
+@pytest.mark.parametrize("kind", [np.asarray, Fed])
+def test_dynamic_product(shape, kind):
+    scale = scales(5) if len(shape) == 2 else scales(2, 1, 5)
+    inputs = [Fed(noise(0, 2, 3, 8)), kind(weights(*shape)), kind(scale), None, noise(1, 5)]
+    assert heavy_layers(compare("DynamicQuantizeMatMul", inputs)) == ["matmul"]
+
+
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_quantised_lstm(direction, per_channel, dtype):
+    """It is ONNX's LSTM on the weights' real values, and within 8-bit rounding of ONNX Runtime."""
+    ways, units = 1 + (direction == "bidirectional"), 3
+    x, w, r = noise(0, 4, 2, 5), *(weights(ways, n, 4 * units, dtype=dtype) for n in (5, units))
+    scale = scales(ways, 4 * units) if per_channel else scales(ways)
+    zero = np.full(scale.shape, 60 * (dtype == np.uint8), dtype)
+    states = [noise(seed, ways, 2, units) for seed in (1, 2)]
+    rest = [noise(3, ways, 8 * units), np.int32([4, 2]), *states, noise(4, ways, 3 * units)]
+    options = {"direction": direction, "hidden_size": units, "clip": 3.0}
+    inputs = [Fed(x), w, r, *rest, scale, zero, 2 * scale, zero]
+    loaded = compare("DynamicQuantizeLSTM", inputs, "y h c", atol=0.02, **options)
+
+    def real(steps, scale):
+        steps = steps.swapaxes(1, 2).astype(np.float32) - zero.reshape(ways, -1, 1)
+        return steps * scale.reshape(ways, -1, 1)
+
+    constants = dict(zip("wrblijp", [real(w, scale), real(r, 2 * scale), *rest], strict=True))
+    nodes = [graphs.node("LSTM", "x w r b l i j p", "y h c", **options)]
+    plain = graphs.model(nodes, {"x": x}, "y h c", constants).SerializeToString()
+    graphs.assert_same(loaded.run([x]), graphs.oracle(plain).run(None, {"x": x}))
+
+
+def test_quantised_lstm_needs_its_scales():
+    inputs = [Fed(noise(0, 1, 1, 2)), weights(1, 2, 4), weights(1, 1, 4)]
+    assert_refused("input 8 is missing", "DynamicQuantizeLSTM", inputs, hidden_size=1)
+
+
+@pytest.mark.parametrize("channels_last", [0, 1])
+@pytest.mark.parametrize("taps", [(3,), (3, 2)])
+def test_convolution_in_either_layout(channels_last, taps):
+    x = random(2, 4, *(6, 5)[: len(taps)], dtype=np.uint8)
+    x = np.ascontiguousarray(np.moveaxis(x, 1, -1)) if channels_last else x
+    inputs = [Fed(x), np.float32(0.02), np.uint8(100), weights(3, 4, *taps), scales(3)]
+    inputs += [np.zeros(3, np.int8), np.float32(0.05), np.uint8(120), np.int32([900, -500, 0])]
+    loaded = compare("QLinearConv", inputs, atol=1, channels_last=channels_last)
+    assert ("transpose" in graphs.kinds(loaded)) != channels_last
+
+
+def test_pooling_with_channels_last():
+    window = {"kernel_shape": [3, 2], "strides": [2, 2], "pads": [1, 0, 1, 0], "ceil_mode": 1}
+    loaded = compare("NhwcMaxPool", [Fed(random(2, 6, 5, 3, dtype=np.uint8))], **window)
+    assert graphs.kinds(loaded) == ["max_pool"]
