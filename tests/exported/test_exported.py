@@ -1,4 +1,4 @@
-"""Large models as PyTorch and ONNX Runtime's quantiser write them; see `make test-exported`."""
+"""Large models as PyTorch and ONNX Runtime's tools write them; see `make test-exported`."""
 
 import os
 import subprocess
@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from formats.onnx import graphs
@@ -13,7 +14,16 @@ from harness import engine
 from harness.build import BUILD
 
 EXPORTERS = ["script", "dynamo"]
-HEAVY = {"conv", "matmul", "attention", "layer_norm", "softmax", "max_pool", "average_pool"}
+HEAVY = {
+    "conv",
+    "matmul",
+    "attention",
+    "layer_norm",
+    "rms_norm",
+    "softmax",
+    "max_pool",
+    "average_pool",
+}
 # What is left where GELU, SiLU, LayerNorm or attention was not recognised.
 SPELLED_OUT = {"erf", "tanh", "sigmoid", "pow", "sqrt", "softmax", "round"}
 
@@ -123,6 +133,42 @@ def test_distilgpt2_decodes_with_a_cache(exporter):
         logits, *past = agree(loaded, peer, feed | {f"past_{i}": x for i, x in enumerate(past)})
         ids = logits[:, -1:].argmax(-1)
     assert_transformer(f"distilgpt2_{exporter}", 6)
+
+
+def with_float_activations(path):
+    """The model with no `accuracy_level`, which lets ONNX Runtime round activations to 8 bits."""
+    proto = onnx.load(path)
+    for attribute in (each for node in proto.graph.node for each in node.attribute):
+        if attribute.name == "accuracy_level":
+            attribute.i = 0
+    return proto.SerializeToString()
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int4"])
+@pytest.mark.parametrize("lengths", [[5], [5, 3]])
+def test_smollm2_reads_a_prompt_and_decodes(precision, lengths):
+    """In a batch, the shorter prompt is padded on the right."""
+    loaded, peer = load(f"smollm2_{precision}")
+    if precision == "int4":
+        peer = graphs.oracle(with_float_activations(find("smollm2_int4.onnx")))
+    names = [output.name.replace("present", "past_key_values") for output in loaded.outputs[1:]]
+    ids = np.tile([504, 3575, 282, 4649, 314], (len(lengths), 1))  # "The capital of France is"
+    mask = is_real = np.arange(5) < np.array(lengths)[:, None]
+    past = [np.zeros((len(lengths), 3, 0, 64), np.float32)] * len(names)
+    for _ in range(8):
+        feed = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
+        feed |= dict(zip(names, past, strict=True))
+        logits, *past = loaded.run(feed)
+        wanted, *wanted_past = peer.run(None, feed)
+        assert graphs.distance(logits[is_real], wanted[is_real]) < 1e-4
+        for got, cache in zip(past, wanted_past, strict=True):
+            for item, used in enumerate(mask.sum(1)):
+                assert graphs.distance(got[item, :, :used], cache[item, :, :used]) < 1e-4
+        ids = logits[np.arange(len(ids)), is_real.sum(1) - 1].argmax(-1)[:, None]
+        is_real = np.ones(ids.shape, bool)
+        mask = np.hstack([mask, is_real])
+    counts = Counter(graphs.kinds(loaded))
+    assert (counts["attention"], counts["rms_norm"], counts["matmul"]) == (30, 61, 151)
 
 
 def test_qdq_resnet_runs_as_integers():
