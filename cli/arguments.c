@@ -77,6 +77,10 @@ static const flag flags[] = {
     {"model", 0, "keep-mapped", NULL, FIELD(BOOL, keep_mapped),
      "use weights in the file, unchecked; it must not change"},
     {"model", 0, "signature", "NAME", FIELD(TEXT, signature), "the entry point of a TFLite file"},
+    {"model", 0, "feed-initializer", "NAME", FIELD(WORD_LIST, fed_initializers),
+     "keep an ONNX input that has an initialiser as an input"},
+    {"model", 0, "data-folder", "DIR", FIELD(TEXT, data_folder),
+     "where an ONNX file's external data is (beside it)"},
     {"model", 0, "cache", "DIR", FIELD(TEXT, cache),
      "keep what is slow to prepare, such as OpenCL programs"},
 

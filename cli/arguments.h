@@ -31,8 +31,8 @@ typedef struct arguments {
     word_list options, plugins;
     bound_values limits;
 
-    word_list shapes, exclusions;
-    const char *precision, *signature, *cache;
+    word_list shapes, exclusions, fed_initializers;
+    const char *precision, *signature, *data_folder, *cache;
     bool no_simplify, keep_mapped;
 
     word_list inputs;

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static void print_warning(void *user, ulna_severity severity, const char *message) {
     (void)user;
@@ -136,16 +137,27 @@ void job_finish(job *work) {
 }
 
 ulna_status job_read(job *work, ulna_error *error) {
-    const ulna_read_options options = {.signature = work->given->signature};
+    const arguments *given = work->given;
+    const ulna_read_options options = {.signature = given->signature,
+                                       .data_folder = given->data_folder,
+                                       .fed_initializers = given->fed_initializers.items,
+                                       .fed_initializer_count = given->fed_initializers.count};
     return work->network ? ULNA_OK
                          : ulna_network_read_file(work->runtime, work->given->operand, &options,
                                                   &work->network, error);
 }
 
+// A pipe can be read only once, and a job may load its model again.
+static bool needs_network(const arguments *given) {
+    struct stat facts;
+    return given->signature || given->data_folder || given->fed_initializers.count ||
+           (stat(given->operand, &facts) == 0 && S_ISFIFO(facts.st_mode));
+}
+
 ulna_status job_load(job *work, ulna_error *error) {
     const arguments *given = work->given;
     job_unload(work);
-    if (given->signature) {
+    if (needs_network(given)) {
         ULNA_TRY(job_read(work, error));
         ULNA_TRY(ulna_optimize(work->network, &work->options, &work->model, error));
     } else {

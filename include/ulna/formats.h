@@ -11,8 +11,14 @@ ULNA_BEGIN_DECLS
 typedef struct ulna_read_options {
     const char *signature;   // the entry point of a TFLite file; by default its first
     const char *data_folder; // of an ONNX model's external data; by default the file's own folder
+    const char *origin;      // the file that a model in memory came from, to find external data by
+    // ONNX inputs that have an initialiser are constants. Those named here stay inputs, and every
+    // run must be given them.
+    const char *const *fed_initializers;
+    size_t fed_initializer_count;
 } ulna_read_options;
 
+// A pipe is read to its end, into memory that counts towards max_model_bytes.
 // The file stays mapped, and must not change, until the network is freed. Optimising or saving
 // fails if it has, or if the weights of a .ulna file are damaged.
 ULNA_API ulna_status ulna_network_read_file_sized(ulna_runtime *runtime, const char *path,

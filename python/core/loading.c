@@ -17,7 +17,7 @@ typedef struct request {
     ulna_model_options options;
     const char *target; // a file to save the model as, in place of making it
     int portable;
-    text_list plugins, extra_outputs, exclusions;
+    text_list plugins, extra_outputs, exclusions, fed_initializers;
 } request;
 
 const ulna_model *model_of(PyObject *capsule) {
@@ -115,10 +115,10 @@ static int to_limits(PyObject *values, void *result) {
 
 static bool parse_request(PyObject *arguments, PyObject *keywords, request *wanted) {
     static char *names[] = {
-        "path",          "content", "signature", "data_folder", "plugins",
-        "extra_outputs", "exclude", "backends",  "cache",       "options",
-        "shapes",        "limits",  "precision", "simplify",    "keep_mapped",
-        "profile",       "target",  "portable",  NULL,
+        "path",      "content",  "signature",   "data_folder",       "plugins", "extra_outputs",
+        "exclude",   "backends", "cache",       "options",           "shapes",  "limits",
+        "precision", "simplify", "keep_mapped", "feed_initializers", "profile", "target",
+        "portable",  "origin",   NULL,
     };
     ulna_model_options *options = &wanted->options;
     const char *content = NULL;
@@ -128,16 +128,19 @@ static bool parse_request(PyObject *arguments, PyObject *keywords, request *want
     int keep_mapped = 0;
     int profile = 0;
     if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "O&y#O&O&O&O&O&O&O&O&O&O&ipp|pO&p", names, to_text, &wanted->path,
-            &content, &size, to_text, &wanted->reading.signature, to_text,
+            arguments, keywords, "O&y#O&O&O&O&O&O&O&O&O&O&ippO&|pO&pO&", names, to_text,
+            &wanted->path, &content, &size, to_text, &wanted->reading.signature, to_text,
             &wanted->reading.data_folder, to_text_list, &wanted->plugins, to_text_list,
             &wanted->extra_outputs, to_text_list, &wanted->exclusions, to_text, &options->backends,
             to_text, &options->cache_folder, to_backend_options, options, to_input_shapes, options,
-            to_limits, &wanted->limits, &precision, &simplify, &keep_mapped, &profile, to_text,
-            &wanted->target, &wanted->portable)) {
+            to_limits, &wanted->limits, &precision, &simplify, &keep_mapped, to_text_list,
+            &wanted->fed_initializers, &profile, to_text, &wanted->target, &wanted->portable,
+            to_text, &wanted->reading.origin)) {
         return false;
     }
     wanted->content = (ulna_bytes){content, (size_t)size};
+    wanted->reading.fed_initializers = wanted->fed_initializers.items;
+    wanted->reading.fed_initializer_count = wanted->fed_initializers.count;
     options->exclusions = wanted->exclusions.items;
     options->exclusion_count = wanted->exclusions.count;
     options->precision = (ulna_precision)precision;
@@ -151,6 +154,7 @@ static void free_request(request *wanted) {
     PyMem_Free(wanted->plugins.items);
     PyMem_Free(wanted->extra_outputs.items);
     PyMem_Free(wanted->exclusions.items);
+    PyMem_Free(wanted->fed_initializers.items);
     PyMem_Free((void *)wanted->options.backend_options);
     PyMem_Free((void *)wanted->options.input_shapes);
 }
@@ -191,7 +195,7 @@ static ulna_status make_model(const request *wanted, products *made, ulna_error 
                    : ulna_compile(made->network, &wanted->options, wanted->target, error);
     }
     if (wanted->path && !wanted->reading.signature && !wanted->reading.data_folder &&
-        wanted->extra_outputs.count == 0) {
+        wanted->extra_outputs.count == 0 && wanted->fed_initializers.count == 0) {
         return ulna_model_load(made->runtime, wanted->path, &wanted->options, &made->model, error);
     }
     ULNA_TRY(read_network(wanted, made, error));

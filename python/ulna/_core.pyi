@@ -32,9 +32,11 @@ def load(
     precision: int,
     simplify: bool,
     keep_mapped: bool,
+    feed_initializers: tuple[bytes, ...],
     profile: bool = False,
     target: bytes | None = None,  # saves the model there, and gives None instead
     portable: bool = False,
+    origin: bytes | None = None,  # the file that `content` came from
 ) -> ModelHandle: ...
 def ports(model: ModelHandle, /) -> tuple[list[Any], list[Any], list[Any]]: ...
 def metadata(model: ModelHandle, /) -> list[tuple[str, bytes]]: ...

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, BinaryIO, Literal, TypeGuard, cast
 
 import numpy as np
@@ -72,6 +73,15 @@ def listed(items: AnyPath | Iterable[AnyPath]) -> list[str]:
     ]
 
 
+def locate(source: AnyPath | bytes | BinaryIO) -> tuple[bytes | None, bytes]:
+    """A path, or else the content. A pipe is read now, since saving would need it again."""
+    if not is_path(source):
+        return None, content_of(source)
+    path = encode_path(source)
+    pipe = Path(os.fsdecode(path))
+    return (None, pipe.read_bytes()) if os.path.exists(path) and pipe.is_fifo() else (path, b"")
+
+
 def load(
     source: AnyPath | bytes | BinaryIO,
     *,
@@ -86,6 +96,7 @@ def load(
     simplify: bool = True,
     signature: str | None = None,
     data_folder: AnyPath | None = None,
+    feed_initializers: Iterable[str] = (),
     cache: AnyPath | None = None,
     keep_mapped: bool = False,
     limits: Mapping[str, float] | None = None,
@@ -104,6 +115,8 @@ def load(
         simplify: If false, layers run as the file has them.
         signature: The entry point of a TFLite file.
         data_folder: Of an ONNX model's external data; by default, the file's own.
+        feed_initializers: Names of ONNX inputs that have an initialiser, and would be constants.
+            These stay inputs, which every run must be given.
         cache: A folder in which backends keep what they prepare, for the next start.
         keep_mapped: Use weights where they lie in the file, which then must not change. A .ulna
             file then starts at once and processes share it, but its weights are not checked.
@@ -113,12 +126,13 @@ def load(
     if precision not in PRECISIONS:
         raise ValueError(f"precision must be one of {PRECISIONS}, not {precision!r}")
     settings = {**({} if threads is None else {"cpu.threads": threads}), **(options or {})}
-    path, content = (encode_path(source), b"") if is_path(source) else (None, content_of(source))
+    path, content = locate(source)
     arguments = {
         "path": path,
         "content": content,
         "signature": None if signature is None else encode(signature),
         "data_folder": None if data_folder is None else encode_path(data_folder),
+        "feed_initializers": tuple(map(encode, listed(feed_initializers))),
         "plugins": tuple(map(encode_path, listed(plugins))),
         "extra_outputs": tuple(map(encode, listed(extra_outputs))),
         "exclude": tuple(map(encode, listed(exclude))),

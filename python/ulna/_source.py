@@ -52,10 +52,9 @@ class Source:
         with self._unchanged_files():
             digests = self._digests or {name: digest_of(name) for name in self._data_files}
             if path is not None:
-                folder = arguments["data_folder"] or path.rpartition(b"/")[0] or b"/"
                 with open(path, "rb") as file:
                     arguments = {**arguments, "path": None, "content": file.read()}
-                arguments.update(data_folder=folder, keep_mapped=False)
+                arguments.update(origin=path, keep_mapped=False)
         self._digests = digests
         return Source(arguments, digests)
 

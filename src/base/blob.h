@@ -10,6 +10,7 @@ typedef struct ulna_blob {
     void *data;
     size_t size;
     bool is_mapped;
+    bool is_piped; // a whole file all the same, which no constant should keep alive
     const struct ulna_mapped_file *file; // if ulna_blob_map_file() made it
     atomic_size_t owners;
     ulna_allocator allocator;

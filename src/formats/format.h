@@ -6,10 +6,10 @@
 
 typedef struct ulna_format {
     const char *name;
-    // Looks only at the first bytes, so that `read` gets to explain a damaged or cut-off file.
+    // The first bytes should be enough, so that `read` gets to explain a damaged or cut-off file.
     bool (*recognize)(ulna_bytes bytes);
     // Fills an empty network, which may borrow `bytes`. An error may also be left on the network.
-    // `options` is never NULL; its `data_folder` is NULL only for a model in memory.
+    // `options` is never NULL; its `data_folder` is NULL only if its `origin` is.
     ulna_status (*read)(ulna_network *network, ulna_bytes bytes, const ulna_read_options *options,
                         ulna_error *error);
     // Names each operator that the reader maps, in the format's own words.

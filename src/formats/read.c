@@ -1,5 +1,6 @@
 // Tells a model's format by its content and hands it to that reader, or says what it is instead.
 #include "base/errors.h"
+#include "base/pipe.h"
 #include "formats/format.h"
 #include "graph/graph.h"
 
@@ -51,23 +52,6 @@ static const char *diagnose(ulna_bytes bytes) {
     return bytes.size < SMALLEST_MODEL ? "is cut off: it is too short to be a model" : NULL;
 }
 
-static ulna_status read_bytes(ulna_network *network, ulna_bytes bytes,
-                              const ulna_read_options *options, ulna_error *error) {
-    if (bytes.size == 0) {
-        return ULNA_FAIL(error, ULNA_INVALID_MODEL, "the file is empty");
-    }
-    const char *diagnosis = diagnose(bytes);
-    for (size_t i = 0; !diagnosis && i < ULNA_COUNT_OF(formats); i++) {
-        if (formats[i]->recognize(bytes)) {
-            network->family->format = formats[i]->name;
-            ULNA_TRY(formats[i]->read(network, bytes, options, error));
-            return ulna_network_status(network, error);
-        }
-    }
-    return ULNA_FAIL(error, ULNA_INVALID_MODEL, "the file %s",
-                     diagnosis ? diagnosis : "is not a TFLite or ONNX model");
-}
-
 static const char *folder_of(ulna_network *network, const char *path) {
     const char *slash = strrchr(path, '/');
     if (!slash) {
@@ -77,13 +61,47 @@ static const char *folder_of(ulna_network *network, const char *path) {
     return ulna_arena_copy(ulna_graph_arena(network), path, length);
 }
 
+static ulna_status find_data_folder(ulna_network *network, ulna_read_options *options,
+                                    ulna_error *error) {
+    if (options->data_folder || !options->origin) {
+        return ULNA_OK;
+    }
+    options->data_folder = folder_of(network, options->origin);
+    return options->data_folder ? ULNA_OK : ulna_out_of_memory(error);
+}
+
+static ulna_status read_bytes(ulna_network *network, ulna_bytes bytes, ulna_read_options *options,
+                              ulna_error *error) {
+    ULNA_TRY(find_data_folder(network, options, error));
+    if (bytes.size == 0) {
+        return ULNA_FAIL(error, ULNA_INVALID_MODEL, "the file is empty");
+    }
+    const char *diagnosis = diagnose(bytes);
+    for (size_t i = 0; !diagnosis && i < ULNA_COUNT_OF(formats); i++) {
+        if (formats[i]->recognize(bytes)) {
+            if (options->fed_initializer_count && formats[i] != &ulna_onnx_format) {
+                return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
+                                 "only an ONNX file has initialisers to feed");
+            }
+            network->family->format = formats[i]->name;
+            ULNA_TRY(formats[i]->read(network, bytes, options, error));
+            return ulna_network_status(network, error);
+        }
+    }
+    return ULNA_FAIL(error, ULNA_INVALID_MODEL, "the file %s",
+                     diagnosis ? diagnosis : "is not a TFLite or ONNX model");
+}
+
 static ulna_status read_path(ulna_network *network, const char *path, ulna_read_options *options,
                              ulna_error *error) {
     ulna_bytes bytes = {0};
-    ULNA_TRY(ulna_graph_map_file(network, path, &bytes, error));
-    options->data_folder = options->data_folder ? options->data_folder : folder_of(network, path);
-    if (!options->data_folder) {
-        return ulna_out_of_memory(error);
+    if (ulna_is_pipe(path)) {
+        ulna_blob *blob = NULL;
+        ULNA_TRY(ulna_read_pipe(ulna_graph_arena(network)->allocator, path, &blob, error));
+        ULNA_TRY(ulna_graph_keep_file(network, blob, &bytes, error));
+    } else {
+        ULNA_TRY(ulna_graph_map_file(network, path, &bytes, error));
+        options->origin = path;
     }
     const ulna_status status = read_bytes(network, bytes, options, error);
     return ulna_error_within(error, status, "cannot read '%s'", path);
@@ -95,6 +113,11 @@ static ulna_status read_model(ulna_runtime *runtime, const char *path, ulna_byte
                               ulna_error *error) {
     ulna_read_options options;
     ULNA_TRY(ulna_read_struct(&options, sizeof options, given, size, error));
+    for (size_t i = 0; i < options.fed_initializer_count; i++) {
+        if (!options.fed_initializers || !options.fed_initializers[i]) {
+            return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "fed initialiser %zu has no name", i);
+        }
+    }
     ULNA_TRY(ulna_network_create(runtime, NULL, network, error));
     ulna_status status = path ? read_path(*network, path, &options, error)
                               : read_bytes(*network, bytes, &options, error);

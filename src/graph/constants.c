@@ -61,7 +61,7 @@ static void copy_out(char *to, const ulna_blob *file, const char *from, size_t s
 
 void ulna_graph_own_constant(ulna_value *value, bool keep_mapped) {
     ulna_blob *file = value->blob;
-    if (value->is_borrowed || (file && file->is_mapped && !keep_mapped)) {
+    if (value->is_borrowed || (file && (file->is_piped || (file->is_mapped && !keep_mapped)))) {
         const void *data = value->tensor.data;
         const size_t size = ulna_tensor_bytes(&value->tensor);
         if (give_bytes(value)) {
@@ -165,17 +165,22 @@ void ulna_graph_sweep(ulna_network *network) {
     }
 }
 
-ulna_status ulna_graph_map_file(ulna_network *network, const char *path, ulna_bytes *bytes,
-                                ulna_error *error) {
+ulna_status ulna_graph_keep_file(ulna_network *network, ulna_blob *file, ulna_bytes *bytes,
+                                 ulna_error *error) {
     ulna_family *family = network->family;
-    ulna_blob *file = NULL;
-    ULNA_TRY(ulna_blob_map_file(family->arena.allocator, path, &file, error));
     if (!ulna_list_append(&family->files, &family->arena, file)) {
         ulna_blob_release(file);
         return ulna_out_of_memory(error);
     }
     *bytes = (ulna_bytes){file->data, file->size};
     return ULNA_OK;
+}
+
+ulna_status ulna_graph_map_file(ulna_network *network, const char *path, ulna_bytes *bytes,
+                                ulna_error *error) {
+    ulna_blob *file = NULL;
+    ULNA_TRY(ulna_blob_map_file(ulna_graph_arena(network)->allocator, path, &file, error));
+    return ulna_graph_keep_file(network, file, bytes, error);
 }
 
 ulna_status ulna_graph_check_files(const ulna_network *network, ulna_error *error) {

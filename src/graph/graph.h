@@ -163,6 +163,10 @@ const char *ulna_graph_name(ulna_network *network, const char *name);
 ulna_status ulna_graph_map_file(ulna_network *network, const char *path, ulna_bytes *bytes,
                                 ulna_error *error);
 
+// The same for a file's bytes in a blob, which it takes over even if it fails.
+ulna_status ulna_graph_keep_file(ulna_network *network, ulna_blob *file, ulna_bytes *bytes,
+                                 ulna_error *error);
+
 // Fails if one of those files has been written to since.
 ulna_status ulna_graph_check_files(const ulna_network *network, ulna_error *error);
 

@@ -207,7 +207,8 @@ const ulna_tensor *ulna_onnx_constant(ulna_onnx_node *node, const char *name) {
         return ulna_add_constant(node->network, NULL, &info, &value, sizeof value);
     }
     const ulna_proto message = take(node, name, ATTRIBUTE_TENSOR);
-    const ulna_proto tensor = ulna_proto_child(message, ATTRIBUTE_FIELD(ATTRIBUTE_TENSOR));
+    const ulna_proto tensor =
+        ulna_onnx_message(node->scope->importer, message, ATTRIBUTE_FIELD(ATTRIBUTE_TENSOR));
     return message.bytes.data ? ulna_onnx_read_tensor(node->scope, tensor) : NULL;
 }
 
@@ -224,8 +225,8 @@ const ulna_tensor *ulna_onnx_parameter(ulna_onnx_node *node, const char *name, i
 }
 
 ulna_proto ulna_onnx_graph(ulna_onnx_node *node, const char *name) {
-    const ulna_proto graph =
-        ulna_proto_child(take(node, name, ATTRIBUTE_GRAPH), ATTRIBUTE_FIELD(ATTRIBUTE_GRAPH));
+    const ulna_proto graph = ulna_onnx_message(
+        node->scope->importer, take(node, name, ATTRIBUTE_GRAPH), ATTRIBUTE_FIELD(ATTRIBUTE_GRAPH));
     if (!graph.bytes.data) {
         ulna_graph_fail(node->network, ULNA_INVALID_MODEL, "the attribute '%s' is missing", name);
     }

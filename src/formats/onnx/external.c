@@ -1,4 +1,5 @@
-// Tensors kept in files beside the model. A model may name only files within its own folder.
+// Tensors kept in files beside the model. A model may name only files within its own folder, and
+// links may lead only there or into the folder where the model's file really lies.
 #include "base/file.h"
 #include "formats/onnx/importer.h"
 
@@ -7,11 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define UNSTATED UINT64_MAX
-
 typedef struct place {
     ulna_proto location;
-    uint64_t offset, length;
+    uint64_t offset, length; // a length of 0 is unstated
 } place;
 
 static ulna_status parse_size(const char *text, uint64_t *size, ulna_error *error) {
@@ -42,10 +41,15 @@ static ulna_status read_place(ulna_onnx_importer *importer, ulna_proto tensor, p
 }
 
 static bool climbs(const char *location) {
+    size_t depth = 0;
     for (const char *part = location; *part; part += strspn(part, "/")) {
         const size_t length = strcspn(part, "/");
         if (length == 2 && strncmp(part, "..", 2) == 0) {
-            return true;
+            if (depth-- == 0) {
+                return true;
+            }
+        } else if (length != 1 || *part != '.') {
+            depth++;
         }
         part += length;
     }
@@ -55,6 +59,16 @@ static bool climbs(const char *location) {
 static bool lies_within(const char *path, const char *folder) {
     const size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
     return strncmp(path, folder, length) == 0 && path[length] == '/';
+}
+
+// In Hugging Face's cache, a model and its data are links into one folder of blobs.
+static bool lies_beside_model(const char *path, const char *model_path) {
+    char real[PATH_MAX];
+    if (!model_path || !realpath(model_path, real)) {
+        return false;
+    }
+    *strrchr(real, '/') = '\0';
+    return lies_within(path, real);
 }
 
 // A path has any number of spellings, and a process only so many mappings.
@@ -90,24 +104,26 @@ static ulna_status list_once(ulna_onnx_importer *importer, const char *path, uln
 
 static ulna_status map_file(ulna_onnx_importer *importer, const char *location, ulna_bytes *file,
                             ulna_error *error) {
-    if (!importer->folder) {
-        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
-                         "a model in memory has no folder to find '%s' in: set data_folder",
-                         location);
+    const ulna_read_options *options = importer->options;
+    if (!options->data_folder) {
+        return ULNA_FAIL(
+            error, ULNA_INVALID_ARGUMENT,
+            "a model in memory or a pipe has no folder to find '%s' in: set data_folder", location);
     }
     if (climbs(location)) {
         return ULNA_FAIL(error, ULNA_INVALID_MODEL, "'%s' is outside the model's folder", location);
     }
-    const char *joined = ulna_arena_format(&importer->scratch, "%s/%s", importer->folder, location);
+    const char *joined =
+        ulna_arena_format(&importer->scratch, "%s/%s", options->data_folder, location);
     if (!joined) {
         return ulna_out_of_memory(error);
     }
     char folder[PATH_MAX];
     char path[PATH_MAX];
-    if (!realpath(importer->folder, folder) || !realpath(joined, path)) {
+    if (!realpath(options->data_folder, folder) || !realpath(joined, path)) {
         return ulna_file_error(error, "open", joined);
     }
-    if (!lies_within(path, folder)) {
+    if (!lies_within(path, folder) && !lies_beside_model(path, options->origin)) {
         return ULNA_FAIL(error, ULNA_INVALID_MODEL,
                          "'%s' is a link to a file outside the model's folder: copy the file there",
                          location);
@@ -118,12 +134,12 @@ static ulna_status map_file(ulna_onnx_importer *importer, const char *location, 
 
 static ulna_status find_data(ulna_onnx_importer *importer, ulna_proto tensor, size_t size,
                              ulna_bytes *data, ulna_error *error) {
-    place where = {.length = UNSTATED};
+    place where = {0};
     ULNA_TRY(read_place(importer, tensor, &where, error));
     const char *location = ulna_onnx_text(importer, where.location);
     ulna_bytes file = {0};
     ULNA_TRY(map_file(importer, location, &file, error));
-    const uint64_t length = where.length == UNSTATED ? size : where.length;
+    const uint64_t length = where.length ? where.length : size;
     if (where.offset > file.size || length > file.size - where.offset) {
         return ULNA_FAIL(error, ULNA_INVALID_MODEL,
                          "'%s' is cut off: it has %zu bytes, and %llu are wanted from offset %llu",

@@ -6,10 +6,12 @@
 #include "formats/onnx/mapping.h"
 #include "formats/onnx/schema.h"
 
+#include <ulna/formats.h>
+
 typedef struct ulna_onnx_importer {
     ulna_network *root;
     ulna_arena scratch;
-    const char *folder;  // of external data; NULL if there is none
+    const ulna_read_options *options;
     ulna_map data_files; // the paths that the family lists
     ulna_map files;      // real path -> ulna_bytes
     ulna_map mappings;   // "domain:op" -> ulna_onnx_mapping
@@ -51,6 +53,8 @@ ulna_onnx_scope ulna_onnx_inner_scope(ulna_onnx_scope *parent);
 // Scratch memory, and a string in it. On failure the network fails, and they give NULL and "".
 void *ulna_onnx_copy(ulna_onnx_importer *importer, const void *data, size_t size);
 const char *ulna_onnx_text(ulna_onnx_importer *importer, ulna_proto string);
+// A field that holds one message. If it comes several times, protobuf merges them.
+ulna_proto ulna_onnx_message(ulna_onnx_importer *importer, ulna_proto owner, uint32_t field);
 // Stores a copy of `value`.
 void ulna_onnx_store(ulna_onnx_importer *importer, ulna_map *map, ulna_bytes key, const void *value,
                      size_t size);
@@ -87,7 +91,7 @@ typedef struct ulna_onnx_declaration {
     ulna_proto dim_names[ULNA_MAX_RANK];
 } ulna_onnx_declaration;
 
-ulna_onnx_declaration ulna_onnx_read_declaration(ulna_proto value);
+ulna_onnx_declaration ulna_onnx_read_declaration(ulna_onnx_importer *importer, ulna_proto value);
 
 // ---- external.c
 
@@ -99,6 +103,17 @@ ulna_bytes ulna_onnx_external_data(ulna_onnx_importer *importer, ulna_proto tens
 
 void ulna_onnx_read_attributes(ulna_onnx_node *node);
 void ulna_onnx_refuse_unused(ulna_onnx_node *node);
+
+// ---- order.c
+
+typedef struct ulna_onnx_listed_node {
+    ulna_proto message;
+    size_t index; // in the file's list
+} ulna_onnx_listed_node;
+
+// The nodes in that field of a graph or function, each after those that it reads. Linear time.
+const ulna_onnx_listed_node *ulna_onnx_sort_nodes(ulna_onnx_scope *scope, ulna_proto owner,
+                                                  uint32_t field, size_t *count);
 
 // ---- node.c
 

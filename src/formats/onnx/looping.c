@@ -48,8 +48,9 @@ static const ulna_tensor *current_item(ulna_onnx_node *inner, const loop *l, siz
 static const ulna_tensor *as_declared(ulna_onnx_node *inner, const ulna_tensor *x,
                                       ulna_proto *inputs) {
     ulna_proto value;
-    const bool is_list = ulna_proto_next(inputs, GRAPH_INPUTS, &value) &&
-                         ulna_onnx_read_declaration(value).info.shape.rank == 1;
+    const bool is_list =
+        ulna_proto_next(inputs, GRAPH_INPUTS, &value) &&
+        ulna_onnx_read_declaration(inner->scope->importer, value).info.shape.rank == 1;
     return is_list ? as_list(inner, x) : x;
 }
 
@@ -92,7 +93,8 @@ static const ulna_tensor *add_value(const loop *l, const ulna_onnx_scope *body, 
 // The shape of an item of a pile that stays empty: as declared, with 0 for what is unknown.
 static const ulna_tensor *shape_before_any_step(const loop *l, ulna_shape shape,
                                                 ulna_proto output) {
-    const ulna_shape declared = ulna_onnx_read_declaration(output).info.shape;
+    const ulna_shape declared =
+        ulna_onnx_read_declaration(l->node->scope->importer, output).info.shape;
     if (ulna_shapes_agree(&shape, &declared)) {
         ulna_shape_refine(&shape, &declared);
     }

@@ -214,13 +214,13 @@ void ulna_onnx_import_nodes(ulna_onnx_scope *scope, ulna_proto owner, uint32_t f
                         "functions and subgraphs are nested more than %llu deep (max_nesting)",
                         (unsigned long long)limit);
     }
-    ulna_proto message;
-    for (size_t index = 0; ulna_graph_ok(scope->network) && !importer->damaged &&
-                           ulna_proto_next(&owner, field, &message);
-         index++) {
+    size_t count = 0;
+    const ulna_onnx_listed_node *nodes = ulna_onnx_sort_nodes(scope, owner, field, &count);
+    for (size_t i = 0; i < count && ulna_graph_ok(scope->network) && !importer->damaged; i++) {
+        const ulna_proto message = nodes[i].message;
         if (importer->depth == 1 ||
             ulna_onnx_spend(importer, ulna_max_size(message.bytes.size, NODE_COST))) {
-            import_node(scope, message, index);
+            import_node(scope, message, nodes[i].index);
         }
     }
     importer->depth--;

@@ -51,12 +51,18 @@ static void index_mappings(ulna_onnx_importer *importer) {
     }
 }
 
-// Protobuf writers put fields in order, so a model starts with its IR version, a small number,
-// and goes on with another of its fields.
+// Most writers put fields in order, so a model starts with its IR version, a small number, and
+// goes on with another of its fields. One in any other order is told only if it is whole.
 static bool recognize(ulna_bytes bytes) {
     const uint8_t *start = bytes.data;
-    return bytes.size >= 3 && start[0] == MODEL_IR_VERSION << 3 && start[1] < 0x80 &&
-           ((start[2] & 7) == ULNA_WIRE_BYTES || start[2] == MODEL_VERSION << 3);
+    if (bytes.size >= 3 && start[0] == MODEL_IR_VERSION << 3 && start[1] < 0x80 &&
+        ((start[2] & 7) == ULNA_WIRE_BYTES || start[2] == MODEL_VERSION << 3)) {
+        return true;
+    }
+    bool damaged = false;
+    const ulna_proto model = {bytes, &damaged};
+    return ulna_proto_count(model, MODEL_GRAPH) && ulna_proto_count(model, MODEL_OPSETS) &&
+           !damaged;
 }
 
 static void read_metadata(ulna_onnx_importer *importer, ulna_proto model) {
@@ -100,7 +106,7 @@ static void name_dims(ulna_onnx_scope *scope, const ulna_tensor *tensor,
 }
 
 static const ulna_tensor *add_input(ulna_onnx_scope *scope, const char *name, ulna_proto value) {
-    const ulna_onnx_declaration declared = ulna_onnx_read_declaration(value);
+    const ulna_onnx_declaration declared = ulna_onnx_read_declaration(scope->importer, value);
     if (!declared.element) {
         return ULNA_ONNX_REFUSE(scope,
                                 "input '%s' is not a tensor: sequences, maps and optional "
@@ -119,16 +125,41 @@ static const ulna_tensor *add_input(ulna_onnx_scope *scope, const char *name, ul
     return input;
 }
 
-// An input that has an initialiser is a constant.
-static void read_graph(ulna_onnx_scope *scope, ulna_proto graph) {
-    ulna_onnx_declare(scope, graph);
-    for (ulna_proto rest = graph, value; ulna_proto_next(&rest, GRAPH_INPUTS, &value);) {
+// An input that has an initialiser is a constant, unless the caller means to feed it.
+static void read_inputs(ulna_onnx_scope *scope, ulna_proto graph) {
+    ulna_onnx_importer *importer = scope->importer;
+    const ulna_read_options *options = importer->options;
+    ulna_map is_awaited = {.arena = &importer->scratch};
+    for (size_t i = 0; i < options->fed_initializer_count; i++) {
+        const char *name = options->fed_initializers[i];
+        ulna_onnx_store(importer, &is_awaited, (ulna_bytes){name, strlen(name)}, &(bool){true},
+                        sizeof(bool));
+    }
+    for (ulna_proto value; ulna_proto_next(&graph, GRAPH_INPUTS, &value);) {
         const ulna_proto name = ulna_proto_child(value, VALUE_NAME);
-        if (!name.bytes.size || !ulna_map_get(&scope->values, name.bytes)) {
-            const char *text = ulna_onnx_text(scope->importer, name);
+        bool *is_fed = name.bytes.size ? ulna_map_get(&is_awaited, name.bytes) : NULL;
+        if (!name.bytes.size || !ulna_map_get(&scope->values, name.bytes) || (is_fed && *is_fed)) {
+            const char *text = ulna_onnx_text(importer, name);
             ulna_onnx_bind(scope, name.bytes, add_input(scope, text, value));
         }
+        if (is_fed) {
+            *is_fed = false;
+        }
     }
+    for (size_t i = 0; i < options->fed_initializer_count; i++) {
+        const char *name = options->fed_initializers[i];
+        const bool *is_missing = ulna_map_get(&is_awaited, (ulna_bytes){name, strlen(name)});
+        if (is_missing && *is_missing) {
+            ulna_graph_fail(scope->network, ULNA_INVALID_ARGUMENT,
+                            "'%s' cannot be fed, since the graph does not list it as an input",
+                            name);
+        }
+    }
+}
+
+static void read_graph(ulna_onnx_scope *scope, ulna_proto graph) {
+    ulna_onnx_declare(scope, graph);
+    read_inputs(scope, graph);
     ulna_onnx_import_nodes(scope, graph, GRAPH_NODES);
     ulna_set_origin(scope->network, NULL);
     for (ulna_proto rest = graph, value; ulna_proto_next(&rest, GRAPH_OUTPUTS, &value);) {
@@ -137,7 +168,8 @@ static void read_graph(ulna_onnx_scope *scope, ulna_proto graph) {
         ulna_add_output(scope->network, ULNA_AUTO_ID, ulna_onnx_text(scope->importer, name),
                         output);
         if (output && output->producer) {
-            const ulna_onnx_declaration declared = ulna_onnx_read_declaration(value);
+            const ulna_onnx_declaration declared =
+                ulna_onnx_read_declaration(scope->importer, value);
             name_dims(scope, output, &declared);
         }
     }
@@ -165,13 +197,13 @@ static ulna_status read_model(ulna_network *network, ulna_bytes bytes,
     }
     ulna_onnx_importer importer = {.root = network,
                                    .scratch = {.allocator = ulna_graph_arena(network)->allocator},
-                                   .folder = options->data_folder,
+                                   .options = options,
                                    .budget = expansion_budget(network, bytes.size)};
     const ulna_map empty = {.arena = &importer.scratch};
     importer.data_files = empty;
     importer.files = importer.mappings = importer.functions = importer.notes = empty;
     const ulna_proto model = {bytes, &importer.damaged};
-    const ulna_proto graph = ulna_proto_child(model, MODEL_GRAPH);
+    const ulna_proto graph = ulna_onnx_message(&importer, model, MODEL_GRAPH);
     // The opsets follow the graph, so a file that lacks either has lost its end.
     importer.damaged |= !graph.bytes.data || !ulna_proto_count(model, MODEL_OPSETS);
     if (!importer.damaged) {

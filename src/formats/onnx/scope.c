@@ -32,6 +32,23 @@ const char *ulna_onnx_text(ulna_onnx_importer *importer, ulna_proto string) {
     return text ? text : "";
 }
 
+// To merge messages is to join their bytes. Constants may borrow those, so the network keeps them.
+ulna_proto ulna_onnx_message(ulna_onnx_importer *importer, ulna_proto owner, uint32_t field) {
+    ulna_proto message = {.damaged = owner.damaged};
+    size_t size = 0;
+    for (ulna_proto rest = owner; ulna_proto_next(&rest, field, &message);) {
+        size += message.bytes.size;
+    }
+    char *joined = size > message.bytes.size ? ULNA_GRAPH_NEW(importer->root, char, size) : NULL;
+    if (joined) {
+        message.bytes = (ulna_bytes){joined, size};
+        for (ulna_proto part; ulna_proto_next(&owner, field, &part); joined += part.bytes.size) {
+            memcpy(joined, part.bytes.data, part.bytes.size);
+        }
+    }
+    return message;
+}
+
 void ulna_onnx_store(ulna_onnx_importer *importer, ulna_map *map, ulna_bytes key, const void *value,
                      size_t size) {
     void *copy = ulna_graph_check(importer->root, ulna_arena_allocate(&importer->scratch, 1, size));
@@ -64,7 +81,8 @@ void ulna_onnx_declare(ulna_onnx_scope *scope, ulna_proto graph) {
         for (ulna_proto rest = graph, value; ulna_proto_next(&rest, lists[i], &value);) {
             const ulna_bytes name = ulna_proto_child(value, VALUE_NAME).bytes;
             if (name.size) {
-                const ulna_tensor_info info = ulna_onnx_read_declaration(value).info;
+                const ulna_tensor_info info =
+                    ulna_onnx_read_declaration(scope->importer, value).info;
                 ulna_onnx_store(scope->importer, &scope->declared, name, &info, sizeof info);
             }
         }
@@ -130,7 +148,7 @@ const ulna_tensor *ulna_onnx_lookup(ulna_onnx_scope *scope, ulna_proto name) {
     }
     if (!scope->parent) {
         ulna_graph_fail(scope->network, ULNA_INVALID_MODEL,
-                        "no input, initialiser or earlier node gives '%s'",
+                        "no input, initialiser or node gives '%s', unless in a cycle",
                         ulna_onnx_text(scope->importer, name));
         return NULL;
     }

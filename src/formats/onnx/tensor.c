@@ -49,9 +49,10 @@ const char *ulna_onnx_element_name(int64_t code) {
     return (uint64_t)code < ULNA_COUNT_OF(elements) ? elements[code].name : "unknown";
 }
 
-ulna_onnx_declaration ulna_onnx_read_declaration(ulna_proto value) {
-    const ulna_proto tensor = ulna_proto_child(ulna_proto_child(value, VALUE_TYPE), TYPE_TENSOR);
-    ulna_proto dims = ulna_proto_child(tensor, TENSOR_TYPE_SHAPE);
+ulna_onnx_declaration ulna_onnx_read_declaration(ulna_onnx_importer *importer, ulna_proto value) {
+    const ulna_proto type = ulna_onnx_message(importer, value, VALUE_TYPE);
+    const ulna_proto tensor = ulna_onnx_message(importer, type, TYPE_TENSOR);
+    ulna_proto dims = ulna_onnx_message(importer, tensor, TENSOR_TYPE_SHAPE);
     ulna_onnx_declaration declared = {.element =
                                           ulna_proto_integer(tensor, TENSOR_TYPE_ELEMENT, 0)};
     declared.info.type = ulna_onnx_element_type(declared.element);

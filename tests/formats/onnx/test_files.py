@@ -192,7 +192,7 @@ def test_all_that_is_unsupported_is_listed_at_once():
             "'axes' is not supported at opset 13",
         ),
         ([node("Neg", "z", name="n")], 21, "INVALID_MODEL", "Neg node 'n': no input, initialiser"),
-        ([node("Neg", "y", "z"), node("Neg", "z")], 21, "INVALID_MODEL", "earlier node gives 'y'"),
+        ([node("Neg", "y", "z"), node("Neg", "z")], 21, "INVALID_MODEL", "'z', unless in a cycle"),
         ([node("Add", "x")], 21, "INVALID_MODEL", "input 1 is missing"),
         ([node("Elu", "x", alpha=1)], 21, "INVALID_MODEL", "'alpha' must be a float"),
         ([node("Softmax", "x", axis=2**32)], 21, "INVALID_MODEL", "'axis' is out of range"),
