@@ -73,6 +73,7 @@ extern const ulna_onnx_mapping ulna_onnx_signal[];
 // ONNX Runtime's com.microsoft domain, in contrib/.
 extern const ulna_onnx_mapping ulna_onnx_block_quantized[];
 extern const ulna_onnx_mapping ulna_onnx_embedding[];
+extern const ulna_onnx_mapping ulna_onnx_experts[];
 extern const ulna_onnx_mapping ulna_onnx_fused[];
 extern const ulna_onnx_mapping ulna_onnx_grouped_attention[];
 extern const ulna_onnx_mapping ulna_onnx_integer[];

@@ -28,6 +28,7 @@ static const ulna_onnx_mapping *const families[] = {
     // contrib/
     ulna_onnx_block_quantized,
     ulna_onnx_embedding,
+    ulna_onnx_experts,
     ulna_onnx_fused,
     ulna_onnx_grouped_attention,
     ulna_onnx_integer,

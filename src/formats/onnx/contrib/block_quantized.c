@@ -1,6 +1,7 @@
-// Weights and tables of 2, 4 or 8 bits with a scale for each block. Numbers narrower than a byte
-// are packed from the low bits up, and stay narrow wherever their scales are fixed.
+// Weights and tables of 2, 4 or 8 bits with a scale for each block. They stay narrow wherever
+// their scales are fixed.
 #include "formats/onnx/compose.h"
+#include "formats/onnx/contrib/packed.h"
 #include "formats/onnx/encoding.h"
 #include "graph/shapes.h"
 
@@ -11,81 +12,6 @@ static int32_t read_bits(ulna_onnx_node *node) {
     }
     (void)ULNA_ONNX_REFUSE(node, "numbers of %d bits are not supported", bits);
     return 8;
-}
-
-static bool is_bytes(ulna_onnx_node *node, const ulna_tensor *x) {
-    if (type_of(x) != ULNA_UINT8) {
-        (void)ULNA_ONNX_INVALID(node, "packed numbers must be uint8, not %s",
-                                ulna_type_name(type_of(x)));
-    }
-    return ulna_graph_ok(node->network);
-}
-
-// Ulna has no 2-bit type, so each number gets four bits.
-static const ulna_tensor *widen_two_bits(ulna_onnx_node *node, const ulna_tensor *bytes) {
-    if (!has_values(bytes)) {
-        return ULNA_ONNX_REFUSE(node, "numbers of 2 bits must be constant");
-    }
-    const ulna_tensor_info info = {ULNA_UINT4, ULNA_SHAPE(count_of(bytes), 4)};
-    const ulna_tensor *wide = ulna_graph_new_constant(node->network, NULL, &info);
-    const uint8_t *from = bytes->data;
-    const size_t count = wide ? 2 * ulna_tensor_count(bytes) : 0;
-    for (size_t i = 0; i < count; i++) {
-        const unsigned pair = from[i / 2] >> (i % 2 * 4);
-        ((uint8_t *)wide->data)[i] = (uint8_t)((pair & 3) | ((pair & 12) << 2));
-    }
-    return wide;
-}
-
-// The numbers in `bytes`, with that shape.
-static const ulna_tensor *unpack(ulna_onnx_node *node, const ulna_tensor *bytes, int32_t bits,
-                                 const ulna_tensor *shape) {
-    if (!is_bytes(node, bytes)) {
-        return NULL;
-    }
-    if (bits == 2) {
-        bytes = widen_two_bits(node, bytes);
-    } else if (bits == 4) {
-        bytes = ulna_add_bitcast(node->network, NULL, bytes, ULNA_UINT4, NULL);
-    }
-    return reshape(node, bytes, shape);
-}
-
-// Zero points for scales of that known shape. Each row of them starts at a new byte, and without
-// any they are mid-range. They are unpacked here, so that they can be part of a fixed encoding.
-static const ulna_tensor *unpack_zero_points(ulna_onnx_node *node, const ulna_tensor *packed,
-                                             int32_t bits, const ulna_shape *shape) {
-    if (!packed) {
-        return scalar(node, ULNA_UINT8, 1 << (bits - 1));
-    }
-    const int64_t count = ulna_shape_count(shape);
-    if (count < 1 || shape->rank < 1) {
-        return ULNA_ONNX_REFUSE(node, "with zero points, the scales must be of a known shape");
-    }
-    const int64_t columns = shape->dims[shape->rank - 1];
-    const int64_t per_byte = 8 / bits;
-    const int64_t row_bytes = (columns + per_byte - 1) / per_byte;
-    if (!has_values(packed)) {
-        const ulna_tensor *rows =
-            unpack(node, packed, bits, INTEGERS(node, -1, row_bytes * per_byte));
-        rows = ulna_add_slice_by_size(node->network, NULL, rows, INTEGERS(node, 0, 0),
-                                      INTEGERS(node, -1, columns));
-        return reshape(node, rows,
-                       ulna_add_integers(node->network, shape->dims, (size_t)shape->rank));
-    }
-    if (!is_bytes(node, packed) || count_of(packed) != count / columns * row_bytes) {
-        return ULNA_ONNX_INVALID(node, "the zero points do not fit the scales");
-    }
-    const ulna_tensor *result =
-        ulna_graph_new_constant(node->network, NULL, &(ulna_tensor_info){ULNA_UINT8, *shape});
-    const uint8_t *from = packed->data;
-    for (int64_t i = 0; result && i < count; i++) {
-        const int64_t column = i % columns;
-        const unsigned byte = from[(i / columns * row_bytes) + (column / per_byte)];
-        ((uint8_t *)result->data)[i] =
-            (uint8_t)((byte >> (column % per_byte * bits)) & ((1U << bits) - 1));
-    }
-    return result;
 }
 
 // ---- MatMulNBits
@@ -223,11 +149,11 @@ static const ulna_tensor *map_matmul_nbits(ulna_onnx_node *node) {
     if (!ulna_dims_agree(count_of(node->inputs[SCALES]), m.rows * m.blocks)) {
         return ULNA_ONNX_INVALID(node, "K, N and block_size do not fit the scales");
     }
-    m.numbers = unpack(node, node->inputs[WEIGHTS], m.bits,
-                       INTEGERS(node, m.rows, m.blocks * m.block_size));
-    m.zero_points =
-        unpack_zero_points(node, has_float_zero_points(node) ? NULL : node->inputs[ZERO_POINTS],
-                           m.bits, &(ulna_shape)ULNA_SHAPE(m.rows, m.blocks));
+    m.numbers = ulna_onnx_unpack(node, node->inputs[WEIGHTS], m.bits,
+                                 INTEGERS(node, m.rows, m.blocks * m.block_size));
+    m.zero_points = ulna_onnx_unpack_zero_points(
+        node, has_float_zero_points(node) ? NULL : node->inputs[ZERO_POINTS], m.bits,
+        &(ulna_shape)ULNA_SHAPE(m.rows, m.blocks));
     return ulna_graph_ok(node->network) ? multiply(node, &m) : NULL;
 }
 
@@ -258,7 +184,7 @@ static const ulna_tensor *map_matmul_bnb4(ulna_onnx_node *node) {
         return ULNA_ONNX_REFUSE(node, "B and absmax must be constant, and quant_type 0 or 1");
     }
     const int64_t count = rows * depth;
-    if (!is_bytes(node, codes) || rows < 1 || depth < 1 || block_size < 1 ||
+    if (codes->type != ULNA_UINT8 || rows < 1 || depth < 1 || block_size < 1 ||
         count_of(codes) != (count + 1) / 2 ||
         count_of(scales) != (count + block_size - 1) / block_size) {
         return ULNA_ONNX_INVALID(node, "K, N and block_size do not fit B and absmax");
@@ -288,9 +214,9 @@ static const ulna_tensor *read_table(ulna_onnx_node *node) {
     if (table->type == ULNA_UINT8) {
         const ulna_tensor *width =
             with_number(node, ULNA_MUL, dims_of(node, table, -1, TO_END), 8.0 / bits);
-        table = unpack(node, table, bits, JOIN(node, dims_of(node, table, 0, -1), width));
+        table = ulna_onnx_unpack(node, table, bits, JOIN(node, dims_of(node, table, 0, -1), width));
         encoding.zero_point =
-            unpack_zero_points(node, encoding.zero_point, bits, &encoding.scale->shape);
+            ulna_onnx_unpack_zero_points(node, encoding.zero_point, bits, &encoding.scale->shape);
     }
     return ulna_onnx_is_fixed(&encoding, table)
                ? ulna_onnx_label(node, table, &encoding)
