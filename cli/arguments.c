@@ -3,6 +3,7 @@
 #include "memory.h"
 #include "terminal.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <math.h>
 #include <stdlib.h>
@@ -16,6 +17,7 @@ typedef enum flag_kind {
     FLAG_COUNT,   // int64_t
     FLAG_SECONDS, // double
     FLAG_OPTIONAL_NUMBER,
+    FLAG_OPTIONAL_SEED,
     FLAG_BOUNDS,
     FLAG_CHANNEL_VALUES,
 } flag_kind;
@@ -64,6 +66,8 @@ static const flag flags[] = {
     {"session", 0, "std", "S[,S,S]", FIELD(CHANNEL_VALUES, std), "see --mean"},
     {"session", 0, "time-limit", "SECONDS", FIELD(SECONDS, time_limit),
      "fail a run that takes longer"},
+    {"session", 0, "seed", "N", FIELD(OPTIONAL_SEED, seed),
+     "make the model's random numbers repeatable"},
     {"session", 0, "debug-dir", "DIR", FIELD(TEXT, debug_dir),
      "write every layer's outputs there as .npy files"},
 
@@ -126,6 +130,12 @@ static bool parse_numbers(const char *text, double *numbers, size_t most, size_t
     return false;
 }
 
+static bool parse_seed(const char *text, optional_seed *seed) {
+    errno = 0;
+    *seed = (optional_seed){strtoull(text, NULL, 10), true};
+    return *text && !text[strspn(text, "0123456789")] && errno == 0;
+}
+
 // Returns NULL, or what the flag needs instead of `text`.
 static const char *store(flag_kind kind, void *field, const char *text) {
     double number = 0;
@@ -155,6 +165,8 @@ static const char *store(flag_kind kind, void *field, const char *text) {
     case FLAG_OPTIONAL_NUMBER:
         *(optional_number *)field = (optional_number){number, true};
         return in_range ? NULL : "a number from 0 up";
+    case FLAG_OPTIONAL_SEED:
+        return text && parse_seed(text, field) ? NULL : "a whole number from 0 to 2^64 - 1";
     case FLAG_BOUNDS:
         return bounds_set(field, text ? text : "");
     default:

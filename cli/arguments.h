@@ -22,6 +22,11 @@ typedef struct optional_number {
     bool given;
 } optional_number;
 
+typedef struct optional_seed {
+    uint64_t value;
+    bool given;
+} optional_seed;
+
 typedef struct arguments {
     const char *operand;
     bool help, version, json;
@@ -39,6 +44,7 @@ typedef struct arguments {
     channel_values mean, std;
     const char *debug_dir;
     double time_limit;
+    optional_seed seed;
 
     int64_t runs;
     double seconds;

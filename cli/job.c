@@ -165,6 +165,9 @@ ulna_status job_load(job *work, ulna_error *error) {
             ulna_model_load(work->runtime, given->operand, &work->options, &work->model, error));
     }
     ULNA_TRY(ulna_session_create(work->model, &work->session, error));
+    if (given->seed.given || work->needs_seed) {
+        ulna_session_set_seed(work->session, given->seed.value);
+    }
     if (given->time_limit > 0) {
         ulna_session_set_time_limit(work->session, (uint64_t)(given->time_limit * 1e9) + 1);
     }

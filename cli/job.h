@@ -13,6 +13,7 @@ typedef struct job {
     ulna_network *network;      // after job_read()
     ulna_model *model;          // after job_load()
     ulna_session *session;
+    bool needs_seed; // 0, unless the flags give one
 } job;
 
 // Makes the runtime, with its plug-ins, and the options. Finish the job even if this fails.

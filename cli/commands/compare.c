@@ -98,7 +98,7 @@ static ulna_status compare_output(comparison *both, size_t index, const array *e
 static ulna_status compare_with_backend(comparison *both, const char *backends, ulna_error *error) {
     job *reference = &both->reference;
     *reference = (job){both->tested->given, both->tested->runtime, both->tested->options,
-                       both->tested->network};
+                       both->tested->network, .needs_seed = true};
     reference->options.backends = backends;
     reference->options.no_simplify = true;
     reference->options.precision = ULNA_PRECISION_FP32;
@@ -160,6 +160,7 @@ static ulna_status compare(comparison *both, const char *against, ulna_error *er
     const bool saved = names_folder(work->runtime, against);
     work->options.on_layer_output = saved ? NULL : snapshots_take;
     work->options.user = &both->tested_layers;
+    work->needs_seed = !saved; // so that both sides draw the same random numbers
     ULNA_TRY(job_load(work, error));
     ULNA_TRY(
         inputs_read(work, saved ? MISSING_ARE_ERRORS : MISSING_ARE_RANDOM, &both->inputs, error));

@@ -158,7 +158,7 @@ static ulna_status try_case(tally *t, json_t *record, ulna_error *error) {
 
 static ulna_status try_cases(const job *work, json_t *cases, json_t *failures, ulna_error *error) {
     static const test_case *const lists[] = {arithmetic_cases, movement_cases, sequence_cases,
-                                             subgraph_cases, NULL};
+                                             statistics_cases, subgraph_cases, NULL};
     const char *only = work->given->only;
     time_t next_note = time(NULL) + SECONDS_BETWEEN_NOTES;
     for (const test_case *const *list = lists; *list; list++) {

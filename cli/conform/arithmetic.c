@@ -264,6 +264,23 @@ static const ulna_tensor *roi_align(maker *m) {
                               plain_input(m, ULNA_INT32, SHAPE(count), (value_range){0, 1}), &desc);
 }
 
+static const ulna_tensor *determinant(maker *m) {
+    const int64_t side = pick(m, 1, 5);
+    return ulna_add_determinant(m->network, NULL, input(m, SHAPE(open_size(m, 1, 3), side, side)));
+}
+
+static const ulna_tensor *deform_sample(maker *m) {
+    ulna_deform_sample_desc desc = {{.padding = ULNA_PADDING_SAME}, .offset_groups = pick(m, 1, 2)};
+    desc.taps[0] = pick(m, 1, 3);
+    desc.taps[1] = pick(m, 1, 3);
+    const int64_t points = (int64_t)desc.offset_groups * desc.taps[0] * desc.taps[1];
+    const int64_t height = open_size(m, 1, 6);
+    const ulna_tensor *x = input(m, SHAPE(2, height, 5, 2 * pick(m, 1, 9)));
+    const ulna_tensor *offsets = input(m, SHAPE(2, height, 5, 2 * points));
+    const ulna_tensor *mask = m->variant ? input(m, SHAPE(2, height, 5, points)) : NULL;
+    return rescaled(m, ulna_add_deform_sample(m->network, NULL, x, offsets, mask, &desc));
+}
+
 const test_case arithmetic_cases[] = {
     {"unary", unary, ULNA_GELU_TANH},
     {"binary", binary, ULNA_SHIFT_RIGHT},
@@ -286,5 +303,7 @@ const test_case arithmetic_cases[] = {
     {"resize", resize, 9},
     {"grid_sample", grid_sample, 3},
     {"roi_align", roi_align, 3},
+    {"determinant", determinant, 1},
+    {"deform_sample", deform_sample, 2},
     {0},
 };

@@ -46,6 +46,7 @@ typedef struct test_case {
 extern const test_case arithmetic_cases[];
 extern const test_case movement_cases[];
 extern const test_case sequence_cases[];
+extern const test_case statistics_cases[];
 extern const test_case subgraph_cases[];
 
 #define SHAPE(...) ((ulna_shape)ULNA_SHAPE(__VA_ARGS__))

@@ -12,10 +12,11 @@
 ULNA_BEGIN_DECLS
 
 // A plug-in loads into a library of its own major version and of its own or a later minor one.
-// New fields, at the end of a struct, raise the minor version. So do new attributes, inputs, enum
-// values and types, and a backend is never offered a layer that uses one newer than itself.
+// New fields, at the end of a struct, raise the minor version. So do new operators, attributes,
+// inputs, enum values and types: a backend is never offered a layer that uses one newer than
+// itself.
 #define ULNA_BACKEND_MAJOR 1
-#define ULNA_BACKEND_MINOR 1
+#define ULNA_BACKEND_MINOR 2
 
 // Memory that a backend provides. `session` is that backend's session context. Fields that were
 // added after the backend's own minor version are not read.

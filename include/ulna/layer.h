@@ -19,6 +19,7 @@ typedef enum ulna_op {
     ULNA_OP_CONV = 20,
     ULNA_OP_CONV_TRANSPOSE,
     ULNA_OP_MATMUL,
+    ULNA_OP_DETERMINANT,
     // ops/pooling.h
     ULNA_OP_POOL = 40,
     ULNA_OP_MAX_POOL_INDICES,
@@ -28,6 +29,7 @@ typedef enum ulna_op {
     ULNA_OP_GROUP_NORM,
     ULNA_OP_BATCH_NORM,
     ULNA_OP_LOCAL_RESPONSE_NORM,
+    ULNA_OP_PAIRWISE_COUPLING,
     // ops/reducing.h
     ULNA_OP_REDUCE = 70,
     ULNA_OP_ARG_REDUCE,
@@ -75,6 +77,7 @@ typedef enum ulna_op {
     ULNA_OP_RESIZE = 170,
     ULNA_OP_GRID_SAMPLE,
     ULNA_OP_ROI_ALIGN,
+    ULNA_OP_DEFORM_SAMPLE,
     // ops/recurrent.h
     ULNA_OP_LSTM = 180,
     ULNA_OP_GRU,
@@ -98,6 +101,12 @@ typedef enum ulna_op {
     ULNA_OP_FUSED,
     ULNA_OP_PRECOMPILED,
     ULNA_OP_COPY,
+    // ops/random.h
+    ULNA_OP_RANDOM_KEY = 240,
+    ULNA_OP_RANDOM,
+    ULNA_OP_MULTINOMIAL,
+    // ops/trees.h
+    ULNA_OP_TREE_ENSEMBLE = 250,
 } ulna_op;
 
 // The builder takes either layout, and wraps a channels-first layer in transposes, so that

@@ -13,10 +13,12 @@
 #include <ulna/ops/moving.h>
 #include <ulna/ops/normalizing.h>
 #include <ulna/ops/pooling.h>
+#include <ulna/ops/random.h>
 #include <ulna/ops/recurrent.h>
 #include <ulna/ops/reducing.h>
 #include <ulna/ops/sampling.h>
 #include <ulna/ops/shaping.h>
 #include <ulna/ops/signal.h>
+#include <ulna/ops/trees.h>
 
 #endif

@@ -77,6 +77,13 @@ ULNA_API ulna_status ulna_session_set_state(ulna_session *session, size_t index,
                                             size_t size, const ulna_shape *shape,
                                             ulna_error *error);
 
+// ---- Random numbers
+
+// From here on, the model's random numbers follow from `seed` and from how many runs have succeeded
+// since. Without a seed they differ from session to session, unless the model has seeds of its own.
+// They are no part of the state, and are not fit for secrets.
+ULNA_API void ulna_session_set_seed(ulna_session *session, uint64_t seed);
+
 // ---- Time and memory
 
 // Ends the run in progress, or else the next one, with ULNA_CANCELLED. Any thread or a signal

@@ -102,6 +102,7 @@ bool give_array(ulna_session *session, tensor_setter *set, size_t index, ulna_ty
 PyObject *create_session(PyObject *module, PyObject *arguments);
 PyObject *reset_session(PyObject *module, PyObject *session);
 PyObject *cancel_session(PyObject *module, PyObject *session);
+PyObject *set_seed(PyObject *module, PyObject *arguments);
 PyObject *set_time_limit(PyObject *module, PyObject *arguments);
 PyObject *get_states(PyObject *module, PyObject *session);
 PyObject *set_state(PyObject *module, PyObject *arguments);

@@ -66,6 +66,7 @@ static PyMethodDef functions[] = {
     {"run", ANY_FUNCTION(run_session), METH_FASTCALL, NULL},
     {"reset", reset_session, METH_O, NULL},
     {"cancel", cancel_session, METH_O, NULL},
+    {"set_seed", set_seed, METH_VARARGS, NULL},
     {"set_time_limit", set_time_limit, METH_VARARGS, NULL},
     {"states", get_states, METH_O, NULL},
     {"set_state", set_state, METH_VARARGS, NULL},

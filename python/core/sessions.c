@@ -105,6 +105,17 @@ PyObject *set_time_limit(PyObject *module, PyObject *arguments) {
     return Py_NewRef(Py_None);
 }
 
+PyObject *set_seed(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *session = NULL;
+    unsigned long long seed = 0;
+    if (!PyArg_ParseTuple(arguments, "OK", &session, &seed) || !session_of(session)) {
+        return NULL;
+    }
+    ulna_session_set_seed(session_of(session), seed);
+    return Py_NewRef(Py_None);
+}
+
 PyObject *get_states(PyObject *module, PyObject *session) {
     (void)module;
     PyObject *arrays = session_of(session) ? PyList_New(0) : NULL;

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import os
 import threading
 from collections.abc import Sequence
@@ -161,6 +162,14 @@ class Session:
     def _assign_states(self, arrays: Sequence[Array]) -> None:
         for index, array in enumerate(arrays):
             _core.set_state(self._handle, index, array)
+
+    def set_seed(self, seed: int) -> None:
+        """Makes the random numbers of the runs from here on the same whenever `seed` is."""
+        seed = operator.index(seed)
+        if not 0 <= seed < 2**64:
+            raise ValueError(f"a seed must be from 0 to 2**64 - 1, not {seed}")
+        with self._lock:
+            _core.set_seed(self._handle, seed)
 
     def set_time_limit(self, seconds: float | None) -> None:
         """Makes a run that takes longer fail; None lifts the limit.

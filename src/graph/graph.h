@@ -97,6 +97,7 @@ typedef struct ulna_family {
     size_t layer_count; // now alive
     size_t serial;      // of the next layer that needs a name
     size_t stamp;
+    int64_t random_streams; // that an importer has handed out
 } ulna_family;
 
 struct ulna_network {

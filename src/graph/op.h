@@ -73,6 +73,7 @@ enum {
 typedef struct ulna_op_def {
     const char *name;
     uint32_t flags;
+    uint32_t since_minor; // the ULNA_BACKEND_MINOR that brought it; older backends never see it
     size_t desc_size;
     const ulna_field *fields;
     uint32_t min_inputs, max_inputs;   // the first `min_inputs`, or all of ULNA_MANY, are required

@@ -12,6 +12,7 @@
     X(CONV, conv) \
     X(CONV_TRANSPOSE, conv_transpose) \
     X(MATMUL, matmul) \
+    X(DETERMINANT, determinant) \
     X(POOL, pool) \
     X(MAX_POOL_INDICES, max_pool_indices) \
     X(SOFTMAX, softmax) \
@@ -19,6 +20,7 @@
     X(GROUP_NORM, group_norm) \
     X(BATCH_NORM, batch_norm) \
     X(LOCAL_RESPONSE_NORM, local_response_norm) \
+    X(PAIRWISE_COUPLING, pairwise_coupling) \
     X(REDUCE, reduce) \
     X(ARG_REDUCE, arg_reduce) \
     X(CUMULATE, cumulate) \
@@ -60,6 +62,7 @@
     X(RESIZE, resize) \
     X(GRID_SAMPLE, grid_sample) \
     X(ROI_ALIGN, roi_align) \
+    X(DEFORM_SAMPLE, deform_sample) \
     X(LSTM, lstm) \
     X(GRU, gru) \
     X(RNN, rnn) \
@@ -69,6 +72,10 @@
     X(NON_MAX_SUPPRESSION, non_max_suppression) \
     X(DETECTION_POSTPROCESS, detection_postprocess) \
     X(DFT, dft) \
+    X(RANDOM_KEY, random_key) \
+    X(RANDOM, random) \
+    X(MULTINOMIAL, multinomial) \
+    X(TREE_ENSEMBLE, tree_ensemble) \
     X(IF, if) \
     X(WHILE, while) \
     X(SWITCH, switch) \

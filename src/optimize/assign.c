@@ -59,10 +59,13 @@ static bool is_static(const ulna_node *node) {
 
 // The minor version of the backend interface that has all that the layer uses.
 static uint32_t minor_version_of(const ulna_layer *layer) {
-    uint32_t minor =
-        layer->op == ULNA_OP_ATTENTION && ((const ulna_attention_desc *)layer->desc)->broadcasts;
-    for (size_t i = 0; !minor && layer->body && i < layer->body->layer_count; i++) {
-        minor = minor_version_of(layer->body->layers[i]);
+    uint32_t minor = ulna_op_lookup(layer->op)->since_minor;
+    if (layer->op == ULNA_OP_ATTENTION && ((const ulna_attention_desc *)layer->desc)->broadcasts) {
+        minor = 1;
+    }
+    for (size_t i = 0; layer->body && i < layer->body->layer_count; i++) {
+        const uint32_t inner = minor_version_of(layer->body->layers[i]);
+        minor = inner > minor ? inner : minor;
     }
     return minor;
 }
@@ -74,7 +77,7 @@ static const char *host_objection(ulna_optimizer *optimizer, const ulna_provider
         return "it was excluded";
     }
     if (provider->table->minor < minor_version_of(layer)) {
-        return "the layer uses an attribute that is newer than this backend";
+        return "the layer uses an operator or attribute that is newer than this backend";
     }
     if (provider->device.static_shapes && !is_static(node)) {
         return "it needs static shapes; fix the inputs' shapes when optimising";

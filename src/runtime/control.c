@@ -148,13 +148,17 @@ ulna_status ulna_run_while(const ulna_action *action, ulna_error *error) {
         point_at(layer->outputs[i], &layer->inputs[i]->shape, layer->inputs[i]->data);
     }
     const uint64_t start = ulna_nanoseconds();
+    uint64_t *turns = &action->frame->session->randomness.turns;
+    const uint64_t outside = *turns;
     for (size_t turn = 0;; turn++) {
+        *turns = ulna_enter_turn(outside, turn);
         bool holds = false;
         ulna_frame *frame = NULL;
         ULNA_TRY(check_time(action->frame->session, start, error));
         ULNA_TRY(run_body(action, 0, layer->inputs, layer->output_count, &frame, error));
         ULNA_TRY(test(frame->results[0], &holds, error));
         if (!holds) {
+            *turns = outside;
             return check_outputs(action, error);
         }
         ULNA_TRY(run_body(action, 1, layer->inputs, layer->output_count, &frame, error));

@@ -110,6 +110,9 @@ static ulna_status run_own(ulna_session *session, const ulna_action *action, uln
         return ulna_run_if(action, error);
     case ULNA_ACTION_WHILE:
         return ulna_run_while(action, error);
+    case ULNA_ACTION_RANDOM_KEY:
+        ulna_make_random_key(session, &action->layer);
+        return ULNA_OK;
     default:
         return ULNA_OK;
     }

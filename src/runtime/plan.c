@@ -135,15 +135,26 @@ static ulna_status check_limits(const ulna_planner *planner, const ulna_layer *l
     return ulna_check_interrupt(planner->frame->session, planner->error);
 }
 
+static ulna_action_kind own_action(ulna_op op) {
+    switch (op) {
+    case ULNA_OP_COPY:
+        return ULNA_ACTION_COPY;
+    case ULNA_OP_IF:
+        return ULNA_ACTION_IF;
+    case ULNA_OP_RANDOM_KEY:
+        return ULNA_ACTION_RANDOM_KEY;
+    default:
+        return ULNA_ACTION_WHILE;
+    }
+}
+
 static ulna_status plan_step(ulna_planner *planner, ulna_action *action) {
     const ulna_provider *provider = action->node->assignment->provider;
-    const ulna_op op = action->layer.op;
     if (is_empty(&action->layer) && !ulna_control_body(action->node, 0)) {
         return ulna_plan_memory(planner, action);
     }
     if (!provider) {
-        action->kind = op == ULNA_OP_COPY ? ULNA_ACTION_COPY
-                                          : (op == ULNA_OP_IF ? ULNA_ACTION_IF : ULNA_ACTION_WHILE);
+        action->kind = own_action(action->layer.op);
         return ulna_plan_memory(planner, action);
     }
     action->kind = ULNA_ACTION_BACKEND;

@@ -44,6 +44,7 @@ typedef enum ulna_action_kind {
     ULNA_ACTION_COPY,
     ULNA_ACTION_IF,
     ULNA_ACTION_WHILE,
+    ULNA_ACTION_RANDOM_KEY,
     ULNA_ACTION_SHOW, // nothing to run, but the caller watches every layer
 } ulna_action_kind;
 

@@ -188,6 +188,8 @@ ulna_status ulna_session_run(ulna_session *session, ulna_error *error) {
     if (status != ULNA_OK) { // whatever ended the run, a cancel that was meant for it is spent
         atomic_store(&session->is_cancelled, false);
     }
+    session->randomness.runs += status == ULNA_OK;
+    session->randomness.turns = 0;
     error->status = status;
     return status;
 }

@@ -34,6 +34,14 @@ typedef struct ulna_state {
     ulna_block now, next;
 } ulna_state;
 
+// What random keys are made from.
+typedef struct ulna_randomness {
+    bool has_seed;
+    uint64_t seed;
+    uint64_t runs;  // that have succeeded since the seed was set
+    uint64_t turns; // a hash of the turns that the loops now running are in; 0 outside them
+} ulna_randomness;
+
 struct ulna_session {
     ulna_model *model;
     ulna_quota *quota;
@@ -52,6 +60,7 @@ struct ulna_session {
     uint64_t time_limit, started;
     float *paces; // by placement
     ulna_demand demand;
+    ulna_randomness randomness;
     ulna_event *events;   // by placement
     ulna_event **ordered; // those of the last run
     size_t event_count;
@@ -79,6 +88,11 @@ ulna_status ulna_deliver_outputs(ulna_session *session, const ulna_frame *frame,
 void ulna_buffer_wrap(ulna_session *session, ulna_buffer *buffer, void *data, size_t size);
 void ulna_buffer_unwrap(ulna_buffer *buffer);
 void ulna_sync_buffers(const ulna_session *session, bool is_start);
+
+// ---- random_keys.c
+void ulna_make_random_key(const ulna_session *session, const ulna_layer *layer);
+// The `turns` within one turn of a loop, from those outside it.
+uint64_t ulna_enter_turn(uint64_t outside, size_t turn);
 
 // ---- states.c
 void ulna_feed_states(const ulna_session *session, ulna_frame *frame);

@@ -112,6 +112,11 @@ def download_minilm(file, path):
     shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", file), path)
 
 
+def download_piper(ending, path):
+    voice = f"en/en_US/ljspeech/medium/en_US-ljspeech-medium{ending}"
+    shutil.copyfile(hf_hub_download("rhasspy/piper-voices", voice), path)
+
+
 def write_4bit_minilm(path):
     quantizer = MatMulNBitsQuantizer(
         hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), block_size=32
@@ -143,6 +148,7 @@ EXPORTED = {
 WRITERS = {
     "minilm_published.onnx": functools.partial(download_minilm, "onnx/model.onnx"),
     "minilm_dynamic.onnx": functools.partial(download_minilm, "onnx/model_quantized.onnx"),
+    **{f"piper{end}": functools.partial(download_piper, end) for end in (".onnx", ".onnx.json")},
     "minilm_4bit.onnx": write_4bit_minilm,
     "minilm_tokenizer.json": functools.partial(download_minilm, "tokenizer.json"),
     "minilm_vocab.txt": functools.partial(download_minilm, "vocab.txt"),

@@ -81,6 +81,7 @@ static ulna_status start(attempt *a, const ulna_model_options *options, engine *
     ULNA_TRY(checked(a, ulna_optimize(a->network, options, &made->model, &a->error)));
     ULNA_TRY(checked(a, ulna_session_create(made->model, &made->session, &a->error)));
     ulna_session_set_time_limit(made->session, TIME_LIMIT_NS);
+    ulna_session_set_seed(made->session, a->hash);
     return ULNA_OK;
 }
 

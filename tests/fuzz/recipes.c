@@ -100,6 +100,13 @@ const recipe recipes[] = {
     {ULNA_OP_DETECTION_POSTPROCESS, "Xnc4 Tnc3 Fc4",
      DESC(detection_postprocess, 2, 3, .iou_threshold = 0.5F, .scales = {10, 10, 5, 5}),
      .output_count = 4},
+    {ULNA_OP_DEFORM_SAMPLE, "Xnhwc Tnhw8 Tnhw4?", DESC(deform_sample, SAME, .taps = {2, 2})},
+    {ULNA_OP_DEFORM_SAMPLE, "Xnhw6 Tnhw4 Tnhw2?",
+     DESC(deform_sample, .taps = {1, 1}, .offset_groups = 2)},
+    {ULNA_OP_DETERMINANT, "Xnww"},
+    {ULNA_OP_PAIRWISE_COUPLING, "Xn3", DESC(pairwise_coupling, 3)},
+    {ULNA_OP_RANDOM, "I2 N2"},
+    {ULNA_OP_MULTINOMIAL, "I2 Xnc P"},
     {ULNA_OP_DFT, "Xnc2 - N?"},
     {ULNA_OP_DFT, "Xnwc1 A?"},
 };

@@ -72,6 +72,12 @@ static inline const ulna_tensor *ulna_add_fully_connected(ulna_network *network,
     return ulna_add_matmul(network, name, x, weights, bias, &desc);
 }
 
+// Of square matrices: [..., N, N] to [...].
+static inline const ulna_tensor *ulna_add_determinant(ulna_network *network, const char *name,
+                                                      const ulna_tensor *x) {
+    return ulna_add_op(network, ULNA_OP_DETERMINANT, name, NULL, 0, &x, 1);
+}
+
 ULNA_END_DECLS
 
 #endif

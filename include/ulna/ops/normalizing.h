@@ -85,6 +85,19 @@ ulna_add_local_response_norm(ulna_network *network, const char *name, const ulna
     return ulna_add_op(network, ULNA_OP_LOCAL_RESPONSE_NORM, name, desc, sizeof *desc, &x, 1);
 }
 
+typedef struct ulna_pairwise_coupling_desc {
+    int32_t classes;
+} ulna_pairwise_coupling_desc;
+
+// [rows, pairs] to [rows, classes]: the chance of each class, from the chance that class i wins
+// against class j for each i < j, in the order (0, 1), (0, 2), ... (1, 2), .... It is the second
+// method of Wu, Lin and Weng (2004), stopped where LIBSVM stops it.
+static inline const ulna_tensor *ulna_add_pairwise_coupling(ulna_network *network, const char *name,
+                                                            const ulna_tensor *x, int32_t classes) {
+    const ulna_pairwise_coupling_desc desc = {classes};
+    return ulna_add_op(network, ULNA_OP_PAIRWISE_COUPLING, name, &desc, sizeof desc, &x, 1);
+}
+
 ULNA_END_DECLS
 
 #endif

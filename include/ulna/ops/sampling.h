@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <ulna/network.h>
+#include <ulna/ops/window.h>
 
 ULNA_BEGIN_DECLS
 
@@ -222,6 +223,26 @@ static inline const ulna_tensor *ulna_add_roi_align(ulna_network *network, const
                                                     const ulna_roi_align_desc *desc) {
     const ulna_tensor *inputs[] = {x, boxes, batches};
     return ulna_add_op(network, ULNA_OP_ROI_ALIGN, name, desc, sizeof *desc, inputs, 3);
+}
+
+typedef struct ulna_deform_sample_desc {
+    ulna_window window;
+    int32_t taps[2];       // the window's height and width
+    int32_t offset_groups; // runs of channels that move together; 0 means 1
+} ulna_deform_sample_desc;
+
+// What a deformable convolution multiplies by its weights. Each tap of each window over `x`,
+// [batch, height, width, channels], is moved by its offset, sampled linearly among zeros, and
+// multiplied by its element of `mask`, which may be NULL. The last axis of `offsets` runs through
+// groups, taps and {down, right}, that of `mask` through groups and taps, and that of the output
+// through taps and channels. Their other axes are those of the convolution's output.
+static inline const ulna_tensor *ulna_add_deform_sample(ulna_network *network, const char *name,
+                                                        const ulna_tensor *x,
+                                                        const ulna_tensor *offsets,
+                                                        const ulna_tensor *mask,
+                                                        const ulna_deform_sample_desc *desc) {
+    const ulna_tensor *inputs[] = {x, offsets, mask};
+    return ulna_add_op(network, ULNA_OP_DEFORM_SAMPLE, name, desc, sizeof *desc, inputs, 3);
 }
 
 ULNA_END_DECLS

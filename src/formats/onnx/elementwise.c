@@ -1,5 +1,6 @@
 // Arithmetic, logic, activations and casts.
 #include "formats/onnx/compose.h"
+#include "formats/onnx/random.h"
 
 #include <float.h>
 #include <math.h>
@@ -220,7 +221,7 @@ static const ulna_tensor *map_dropout(ulna_onnx_node *node) {
     ulna_onnx_ignore(node, "ratio");
     ulna_onnx_ignore(node, "seed");
     if (node->inputs[2] && !is_zero(node->inputs[2]) && !is_zero(node->inputs[1])) {
-        return ULNA_ONNX_REFUSE(node, "training_mode is not supported");
+        return ulna_onnx_training_dropout(node);
     }
     if (ulna_onnx_wants(node, 1)) {
         node->outputs[1] =

@@ -53,6 +53,7 @@ typedef struct ulna_onnx_mapping {
 extern const ulna_onnx_mapping ulna_onnx_attention[];
 extern const ulna_onnx_mapping ulna_onnx_branching[];
 extern const ulna_onnx_mapping ulna_onnx_convolution[];
+extern const ulna_onnx_mapping ulna_onnx_deformable[];
 extern const ulna_onnx_mapping ulna_onnx_detection[];
 extern const ulna_onnx_mapping ulna_onnx_einsum[];
 extern const ulna_onnx_mapping ulna_onnx_elementwise[];
@@ -64,8 +65,10 @@ extern const ulna_onnx_mapping ulna_onnx_moving[];
 extern const ulna_onnx_mapping ulna_onnx_normalizing[];
 extern const ulna_onnx_mapping ulna_onnx_pooling[];
 extern const ulna_onnx_mapping ulna_onnx_quantized[];
+extern const ulna_onnx_mapping ulna_onnx_random[];
 extern const ulna_onnx_mapping ulna_onnx_recurrent[];
 extern const ulna_onnx_mapping ulna_onnx_reducing[];
+extern const ulna_onnx_mapping ulna_onnx_retired[];
 extern const ulna_onnx_mapping ulna_onnx_sampling[];
 extern const ulna_onnx_mapping ulna_onnx_shaping[];
 extern const ulna_onnx_mapping ulna_onnx_signal[];
@@ -78,6 +81,13 @@ extern const ulna_onnx_mapping ulna_onnx_fused[];
 extern const ulna_onnx_mapping ulna_onnx_grouped_attention[];
 extern const ulna_onnx_mapping ulna_onnx_integer[];
 extern const ulna_onnx_mapping ulna_onnx_multi_head_attention[];
+
+// The ai.onnx.ml domain, in ml/.
+extern const ulna_onnx_mapping ulna_onnx_ml_encoders[];
+extern const ulna_onnx_mapping ulna_onnx_ml_features[];
+extern const ulna_onnx_mapping ulna_onnx_ml_linear[];
+extern const ulna_onnx_mapping ulna_onnx_ml_svm[];
+extern const ulna_onnx_mapping ulna_onnx_ml_trees[];
 
 // The node is valid but Ulna cannot run it, or it breaks a rule. Both give NULL.
 #define ULNA_ONNX_REFUSE(node, ...)                                                                \

@@ -32,7 +32,12 @@ static const ulna_tensor *map_gemm(ulna_onnx_node *node) {
     return c ? binary(node, ULNA_ADD, y, c) : y;
 }
 
+static const ulna_tensor *map_det(ulna_onnx_node *node) {
+    return ulna_add_determinant(node->network, NULL, node->inputs[0]);
+}
+
 const ulna_onnx_mapping ulna_onnx_matrix[] = {
+    {"Det", map_det, 1, 1},
     {"Gemm", map_gemm, 2, 3},
     {"MatMul", map_matmul, 2, 2},
     {0},

@@ -9,6 +9,7 @@ static const ulna_onnx_mapping *const families[] = {
     ulna_onnx_attention,
     ulna_onnx_branching,
     ulna_onnx_convolution,
+    ulna_onnx_deformable,
     ulna_onnx_detection,
     ulna_onnx_einsum,
     ulna_onnx_elementwise,
@@ -20,8 +21,10 @@ static const ulna_onnx_mapping *const families[] = {
     ulna_onnx_normalizing,
     ulna_onnx_pooling,
     ulna_onnx_quantized,
+    ulna_onnx_random,
     ulna_onnx_recurrent,
     ulna_onnx_reducing,
+    ulna_onnx_retired,
     ulna_onnx_sampling,
     ulna_onnx_shaping,
     ulna_onnx_signal,
@@ -33,6 +36,12 @@ static const ulna_onnx_mapping *const families[] = {
     ulna_onnx_grouped_attention,
     ulna_onnx_integer,
     ulna_onnx_multi_head_attention,
+    // ml/
+    ulna_onnx_ml_encoders,
+    ulna_onnx_ml_features,
+    ulna_onnx_ml_linear,
+    ulna_onnx_ml_svm,
+    ulna_onnx_ml_trees,
 };
 
 static void list_operators(void (*each)(void *user, const char *name), void *user) {

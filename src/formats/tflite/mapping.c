@@ -7,6 +7,7 @@ static const ulna_tflite_mapping *const families[] = {
     ulna_tflite_matrix,    ulna_tflite_elementwise, ulna_tflite_reducing, ulna_tflite_shaping,
     ulna_tflite_moving,    ulna_tflite_indexing,    ulna_tflite_control,  ulna_tflite_variables,
     ulna_tflite_recurrent, ulna_tflite_detection,   ulna_tflite_signal,   ulna_tflite_mediapipe,
+    ulna_tflite_random,
 };
 
 const ulna_tflite_mapping *ulna_tflite_find_mapping(const char *name, bool is_custom) {

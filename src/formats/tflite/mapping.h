@@ -42,7 +42,7 @@ typedef struct ulna_tflite_mapping {
 extern const ulna_tflite_mapping ulna_tflite_control[], ulna_tflite_detection[],
     ulna_tflite_elementwise[], ulna_tflite_indexing[], ulna_tflite_matrix[],
     ulna_tflite_mediapipe[], ulna_tflite_moving[], ulna_tflite_recurrent[], ulna_tflite_reducing[],
-    ulna_tflite_shaping[], ulna_tflite_signal[], ulna_tflite_variables[];
+    ulna_tflite_shaping[], ulna_tflite_signal[], ulna_tflite_variables[], ulna_tflite_random[];
 
 #define ULNA_TFLITE_REFUSE(op, ...) ulna_graph_fail((op)->network, ULNA_UNSUPPORTED, __VA_ARGS__)
 #define ULNA_TFLITE_REJECT(op, ...) ulna_graph_fail((op)->network, ULNA_INVALID_MODEL, __VA_ARGS__)

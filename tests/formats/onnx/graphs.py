@@ -36,8 +36,8 @@ def graph(nodes, inputs, outputs="y", constants=None):
     return helper.make_graph(nodes, "graph", inputs, outputs, tensors)
 
 
-def model(nodes, inputs, outputs="y", constants=None, opset=21, **fields):
-    domains = {"": opset, "com.microsoft": 1, "local": 1}
+def model(nodes, inputs, outputs="y", constants=None, opset=21, ml_opset=3, **fields):
+    domains = {"": opset, "ai.onnx.ml": ml_opset, "com.microsoft": 1, "local": 1}
     opsets = [helper.make_opsetid(*pair) for pair in domains.items()]
     body = graph(nodes, inputs, outputs, constants)
     return helper.make_model(body, opset_imports=opsets, **{"ir_version": IR_VERSION, **fields})

@@ -22,6 +22,8 @@ ROUNDED = {
     "test_dft_inverse": 2e-6,  # published from a float32 transform of values up to 99
     "test_dft_inverse_opset19": 2e-6,
 }
+# These publish what NumPy's generator drew, so only types and shapes can agree.
+RANDOM = ("test_bernoulli", "test_training_dropout")
 
 
 class Case(NamedTuple):
@@ -114,6 +116,9 @@ def verdict(case, settings, peer):
         return "rounded" if case._replace(atol=ROUNDED[case.name]).accepts(outputs) else "wrong"
     if case.accepts(outputs):
         return "passed"
+    if case.name.startswith(RANDOM):
+        forms = [[(y.dtype, y.shape) for y in each] for each in (outputs, case.outputs)]
+        return "random" if forms[0] == forms[1] else "wrong"
     if peer and not case.accepts(peer) and case._replace(outputs=peer).accepts(outputs):
         return "disputed"  # ONNX Runtime differs from the published values in the same way
     return "wrong"
@@ -127,7 +132,7 @@ def test_cases_pass_or_are_refused_by_name(cases, peer_outputs, rewrite, setting
     counts = Counter(verdicts[name] for name in shared)
     print(f"\nall {len(cases)}: {dict(Counter(verdicts.values()))}")
     print(f"the {len(shared)} that ONNX Runtime passes: {dict(counts)}")
-    accepted = ("passed", "refused", "rounded", "disputed")
+    accepted = ("passed", "refused", "rounded", "disputed", "random")
     faults = [f"{name}: {found}" for name, found in verdicts.items() if found not in accepted]
     assert not faults, "\n".join(faults)
     assert counts["passed"] >= LEAST_SHARE * len(shared)

@@ -262,3 +262,13 @@ def test_attention_as_pytorchs_newer_exporter_spells_it_is_one_layer():
     constants = {"heads": [0, 0, 2, 2], "packed": [0, 0, 4], "rest": [-1], "two": [2]}
     proto = model(nodes, [value("x", shape=["b", "s", 4])], constants=constants)
     assert kinds(check(proto, {"x": X}, {"x": random(1, 7, 4)})) == ["attention"]
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (7, 7), (2, 3, 4, 4), (0, 3, 3)])
+def test_det(shape):
+    check_node("Det", random(*shape))
+
+
+def test_det_pivots_and_finds_singular_matrices():
+    x = np.float32([[[0, 2], [3, 0]], [[1, 2], [2, 4]], [[0, 1], [0, 1]], [[1e-20, 1], [1, 1]]])
+    check_node("Det", x)

@@ -24,6 +24,7 @@ OPTIONS = {
     "L2_POOL_2D": "Pool2D",
     "MAX_POOL_2D": "Pool2D",
     "MEAN": "Reducer",
+    **dict.fromkeys(["MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"], "Random"),
     "SUM": "Reducer",
     "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
     **{f"REDUCE_{name}": "Reducer" for name in ("ALL", "ANY", "MAX", "MIN", "PROD")},

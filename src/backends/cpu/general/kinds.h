@@ -15,6 +15,7 @@ extern const cpu_kind ulna_cpu_pad, ulna_cpu_tile, ulna_cpu_broadcast, ulna_cpu_
 extern const cpu_kind ulna_cpu_space_to_depth, ulna_cpu_depth_to_space, ulna_cpu_interleave,
     ulna_cpu_mirror;
 extern const cpu_kind ulna_cpu_reverse, ulna_cpu_lstm, ulna_cpu_detection;
+extern const cpu_kind ulna_cpu_random, ulna_cpu_trees, ulna_cpu_deform_sample;
 
 void ulna_cpu_fuse_chain(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_interleave(cpu_fuser *fuser, const ulna_layer *layer);

@@ -1,0 +1,29 @@
+// The sampling of a deformable convolution. Each task is one pixel of the output.
+#include "base/deform.h"
+#include "backends/cpu/general/kinds.h"
+
+static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
+    (void)model;
+    (void)reason;
+    return layer->op == ULNA_OP_DEFORM_SAMPLE && cpu_is_float32(layer, 3) ? ULNA_OK
+                                                                          : ULNA_UNSUPPORTED;
+}
+
+static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
+                        ulna_error *error) {
+    (void)model;
+    (void)error;
+    const ulna_tensor *y = step->layer->outputs[0];
+    const size_t count = ulna_tensor_count(y);
+    plan->phases[0] = (cpu_phase){count / (size_t)y->shape.dims[3], count};
+    return ULNA_OK;
+}
+
+static void run(const cpu_tasks *tasks) {
+    const ulna_layer *layer = tasks->layer;
+    ulna_sample_deformed(layer->desc, layer->inputs, layer->outputs[0], tasks->first, tasks->end);
+}
+
+const cpu_kind ulna_cpu_deform_sample = {
+    "deform_sample", ULNA_OP_DEFORM_SAMPLE, supports, .plan = plan, .run = run,
+};

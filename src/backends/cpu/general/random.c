@@ -1,0 +1,32 @@
+// Random numbers. Each task makes its own part of the key's series, so threads change nothing.
+#include "base/random.h"
+#include "backends/cpu/general/kinds.h"
+
+enum { CYCLES_PER_NUMBER = 8 };
+
+static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
+    (void)model;
+    (void)reason;
+    return layer->op == ULNA_OP_RANDOM ? ULNA_OK : ULNA_UNSUPPORTED;
+}
+
+static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
+                        ulna_error *error) {
+    (void)model;
+    (void)error;
+    const size_t count = ulna_tensor_count(step->layer->outputs[0]);
+    plan->phases[0] = (cpu_phase){ulna_divide_up(count, ULNA_RANDOM_BATCH),
+                                  ulna_work_mul(count, CYCLES_PER_NUMBER)};
+    return ULNA_OK;
+}
+
+static void run(const cpu_tasks *tasks) {
+    const ulna_layer *layer = tasks->layer;
+    const ulna_tensor *y = layer->outputs[0];
+    const size_t first = tasks->first * ULNA_RANDOM_BATCH;
+    const size_t end = ulna_min_size(tasks->end * ULNA_RANDOM_BATCH, ulna_tensor_count(y));
+    ulna_draw_random(layer->desc, layer->inputs[0]->data, first, end - first,
+                     (char *)y->data + (first * (ulna_type_bits(y->type) / 8)));
+}
+
+const cpu_kind ulna_cpu_random = {"random", ULNA_OP_RANDOM, supports, .plan = plan, .run = run};
