@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from released.networks import NETWORKS, WAYS, model
 
 import ulna
 from harness.build import BUILD
 from harness.command import DIGITS
 from harness.shell import run
-from released.networks import NETWORKS, WAYS, model
 
 pytestmark = pytest.mark.filterwarnings("ignore:the file's packed weights")
 
