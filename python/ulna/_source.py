@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import time
 from collections.abc import Iterator
@@ -30,6 +29,8 @@ def stamp_of(path: bytes) -> Stamp | None:
 
 
 def digest_of(path: bytes) -> bytes:
+    import hashlib  # which loads OpenSSL, and would slow every program's start
+
     digest = hashlib.sha256()
     with open(path, "rb") as file:
         while piece := file.read(1 << 20):

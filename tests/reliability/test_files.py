@@ -66,6 +66,14 @@ def test_swapping_models_leaves_memory_flat(tmp_path, versions):
     assert (np.array(grown, int) <= (2 << 20, 4, 0, 0)).all(), grown
 
 
+# Both the command and Python ignore the signal, unless told otherwise.
+KILLABLE_SAVE = """
+import signal, sys, ulna
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+ulna.load(sys.argv[1]).save(sys.argv[2])
+"""
+
+
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_a_compile_that_runs_out_of_room_leaves_the_earlier_file(tmp_path, is_killed):
     """At a limit on the size of files, a write fails as on a full disk, or a signal kills."""
@@ -77,14 +85,17 @@ def test_a_compile_that_runs_out_of_room_leaves_the_earlier_file(tmp_path, is_ki
     for room in (0, len(earlier) // 2, len(earlier) - 1):
 
         def limit(room=room):
-            signal.signal(signal.SIGXFSZ, signal.SIG_DFL if is_killed else signal.SIG_IGN)
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
-        code = -signal.SIGXFSZ if is_killed else 1
-        result = command.ulna("compile", source, "-o", saved, code=code, preexec_fn=limit)
+        if is_killed:
+            words = [sys.executable, "-Bc", KILLABLE_SAVE, source, saved]
+            settings = {**os.environ, "PYTHONPATH": str(BUILD / "python")}
+            assert subprocess.call(words, env=settings, preexec_fn=limit) == -signal.SIGXFSZ
+        else:
+            result = command.ulna("compile", source, "-o", saved, code=1, preexec_fn=limit)
+            assert f"cannot write '{saved}'" in result.stderr
         assert saved.read_bytes() == earlier
-        assert is_killed or f"cannot write '{saved}'" in result.stderr
     assert is_killed or sorted(tmp_path.iterdir()) == [source, saved]
 
 
