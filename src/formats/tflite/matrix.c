@@ -144,8 +144,9 @@ static void map_batch_matmul(ulna_tflite_op *op) {
         op->inputs[0] = ulna_tflite_relabel(op->network, op->inputs[0], &(ulna_quantization){0});
         op->inputs[1] = ulna_tflite_relabel(op->network, op->inputs[1], &(ulna_quantization){0});
     } else if (ulna_type_is_integer(op->declared[0].type) &&
-               op->inputs[1]->quantization.scale == 0) {
-        ULNA_TFLITE_REFUSE(op, "each of its inputs needs one scale");
+               (op->inputs[1]->quantization.scale == 0 ||
+                op->declared[0].quantization.scale == 0)) {
+        ULNA_TFLITE_REFUSE(op, "each of its tensors needs a scale, and only one");
     }
     op->outputs[0] = ulna_add_matmul(op->network, NULL, op->inputs[0], op->inputs[1], NULL, &desc);
 }

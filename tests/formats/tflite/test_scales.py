@@ -86,6 +86,11 @@ def test_a_product_into_int32_sums_the_stored_integers(out):
     check(one_operator("BATCH_MATMUL", [(2, 4), (4, 3)], encodings, out), steps=0)
 
 
+def test_a_product_into_int8_needs_a_scale_there():
+    g = one_operator("BATCH_MATMUL", [(2, 4), (4, 3)], [Encoding("int8", 0.1)], "int8")
+    assert "needs a scale" in refusal(g)
+
+
 def test_where_looks_for_stored_zeros():
     g = Graph()
     g.output(g.op("WHERE", g.input(np.int8([0, 3, 1]), Encoding("int8", 1, 3)), out="int64"))
