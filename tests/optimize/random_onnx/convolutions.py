@@ -24,7 +24,14 @@ def geometry(g, channels, op="Conv", outputs=None):
     return [channels, outputs // groups, *taps], outputs, attributes
 
 
+def need_room(x, taps):
+    """ONNX gives no meaning to a window over an image that is empty, or smaller than it."""
+    if any(min(array.shape[2:], default=0) < taps for array in x.values):
+        raise UnfitError
+
+
 def weighted(g, op, x, shape, outputs, **attributes):
+    need_room(x, 1)
     weights = g.normal(*shape, spread=math.sqrt(outputs / math.prod(shape)))
     return g.op(op, x, weights, g.normal(outputs) if g.chance(0.7) else None, **attributes)
 
@@ -64,8 +71,7 @@ def epilogue(g, y):
 
 def pool(g, x):
     op, taps = g.one_of("MaxPool", "AveragePool"), g.between(1, 3)
-    if any(min(array.shape[2:]) < taps for array in x.values):
-        raise UnfitError  # ONNX gives no meaning to a window that is larger than the image
+    need_room(x, taps)
     stride, pad = g.between(1, 2), g.between(0, taps // 2)
     attributes = {"strides": [stride] * 2, "pads": [pad] * 4}
     if taps - pad >= stride:  # else ONNX Runtime infers one shape, and computes another

@@ -80,6 +80,8 @@ class Graph:
         return self.random.choice(choices)
 
     def between(self, low, high):
+        if high < low:  # such as the axes of a scalar
+            raise UnfitError
         return self.random.randint(low, high)
 
     def mostly(self, usual, *near_misses):
@@ -211,14 +213,21 @@ class Graph:
         model.graph.initializer.extend(v for k, v in self.constants.items() if k in read)
         return model
 
+    def _overflows(self, node):
+        """Ulna keeps float32 where ONNX Runtime may round to float16. A mask is minus infinity."""
+        return any(np.isposinf(array).any() for array in self.values_of(node.output[0]))
+
     def attempt(self, motif, most_nodes):
         """Adds the motif if it fits and gives finite values."""
         node_count, input_count = len(self.nodes), len(self.inputs)
         try:
             y = motif(self)
-            self.values_of(self.nodes[-1].output[0] if self.nodes else y.name)
-            is_small = len(self.nodes) <= most_nodes
-            if is_small and y.rank and all(np.isfinite(a).all() for a in y.values):
+            if (
+                len(self.nodes) <= most_nodes
+                and not any(map(self._overflows, self.nodes[node_count:]))
+                and y.rank
+                and all(np.isfinite(array).all() for array in y.values)
+            ):
                 self.results.append(y)
                 return
         except UnfitError:

@@ -30,7 +30,14 @@ def target(g, source, entries):
 
 
 def reshape(g, x, source, entries):
-    return g.op("Reshape", x, target(g, source, entries), allowzero=g.mostly(0, 1))
+    y = g.op("Reshape", x, target(g, source, entries), allowzero=g.mostly(0, 1))
+    # A computed 0 copies whatever size is in its place. Ulna may give that empty result the shape
+    # that was meant instead; docs/onnx.md says so.
+    for given, made in zip(source.values, y.values, strict=True):
+        for axes, size in zip(entries, made.shape, strict=True):
+            if not isinstance(axes, int) and size != math.prod(given.shape[i] for i in axes):
+                raise UnfitError
+    return y
 
 
 def transpose(g, x):
