@@ -107,8 +107,9 @@ class Graph:
 
     def stretching(self, size):
         """Mostly that size; else one that broadcasts to it, in some runs or all."""
-        each = size if isinstance(size, tuple) else (size,) * RUNS
-        return self.one_of(size, size, size, 1, tuple(self.one_of(1, n) for n in each))
+        if isinstance(size, tuple):
+            return self.mostly(tuple(self.one_of(1, n, n) for n in size), 1)
+        return self.one_of(size, size, size, size, 1, (1,) + (size,) * (RUNS - 1))
 
     def normal(self, *shape, spread=1.0):
         return np.asarray(self._arrays.standard_normal(shape) * spread, self.real)
