@@ -95,13 +95,16 @@ static const ulna_tensor *headed(maker *m, bool is_packed, int64_t heads, int64_
 
 static const ulna_tensor *attention(maker *m) {
     ulna_attention_desc desc = {.key_value_heads = pick(m, 1, 2), .causal = coin(m)};
-    desc.query_heads = desc.key_value_heads * pick(m, 1, 2);
+    desc.broadcasts = m->variant == 2; // one batch of queries then serves all
+    desc.query_heads = desc.key_value_heads * (desc.broadcasts ? 1 : pick(m, 1, 2));
     desc.softcap = pick(m, 0, 3) ? 0 : 2;
     const bool is_packed = m->variant % 2;
     const int64_t rows = open_size(m, 1, 20);
     const int64_t columns = pick(m, 1, 40);
     const int64_t depth = pick(m, 1, 20);
-    const ulna_tensor *queries = headed(m, is_packed, desc.query_heads, rows, depth);
+    const ulna_tensor *queries = desc.broadcasts
+                                     ? input(m, SHAPE(1, desc.query_heads, rows, depth))
+                                     : headed(m, is_packed, desc.query_heads, rows, depth);
     const ulna_tensor *keys = headed(m, is_packed, desc.key_value_heads, columns, depth);
     const ulna_tensor *values =
         headed(m, is_packed, desc.key_value_heads, columns, coin(m) ? depth : 7);
