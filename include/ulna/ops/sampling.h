@@ -134,7 +134,8 @@ static inline float ulna_resize_source(const ulna_resize_desc *desc, const ulna_
     }
     const float scaled = desc->by_size_ratio ? at * (in / out) : at / axis->scale;
     if (mode == ULNA_HALF_PIXEL_SYMMETRIC) {
-        return (in / 2 * (1 - (out / (axis->scale * in)))) + scaled - 0.5F;
+        const float offset = in / 2 * (1 - (out / (axis->scale * in)));
+        return (float)(offset + (desc->by_size_ratio ? scaled : (double)at / axis->scale) - 0.5);
     }
     return mode == ULNA_HALF_PIXEL || mode == ULNA_PYTORCH_HALF_PIXEL ? scaled - 0.5F : scaled;
 }
@@ -145,7 +146,8 @@ static inline int64_t ulna_resize_clamp(const ulna_resize_axis *axis, float posi
                                              : (position > 0 ? (int64_t)position : 0);
 }
 
-// The input index that a nearest resize copies.
+// The input index that a nearest resize copies. Dividing by a rounded scale can miss a position
+// that is exactly half-way, so one within 1e-6 of that is a tie, as in ONNX Runtime.
 static inline int64_t ulna_resize_nearest(const ulna_resize_desc *desc,
                                           const ulna_resize_axis *axis, int64_t index) {
     const float source = ulna_resize_source(desc, axis, index);
@@ -153,9 +155,11 @@ static inline int64_t ulna_resize_nearest(const ulna_resize_desc *desc,
     const ulna_nearest_rounding rounding = desc->rounding;
     const bool is_ceiling =
         rounding == ULNA_NEAREST_CEIL || (rounding == ULNA_NEAREST_BY_SCALE && axis->scale < 1);
+    const float past_half = source - below - 0.5F;
+    const float slack = desc->by_size_ratio ? 0 : 1e-6F;
     const bool up = (is_ceiling && source > below) ||
-                    (rounding == ULNA_NEAREST_HALF_DOWN && source - below > 0.5F) ||
-                    (rounding == ULNA_NEAREST_HALF_UP && source - below >= 0.5F);
+                    (rounding == ULNA_NEAREST_HALF_DOWN && past_half > slack) ||
+                    (rounding == ULNA_NEAREST_HALF_UP && past_half >= -slack);
     return axis->resized ? ulna_resize_clamp(axis, up ? below + 1 : below) : index;
 }
 
