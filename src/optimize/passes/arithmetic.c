@@ -11,6 +11,7 @@ ulna_rule *const ulna_arithmetic_rules[] = {
     ulna_fold_pad,
     ulna_recognize_activation,
     ulna_recognize_norm,
+    ulna_recognize_instance_norm,
     ulna_fold_affine,
     ulna_raise_stride,
     ulna_recognize_attention,

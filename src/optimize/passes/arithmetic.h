@@ -15,6 +15,7 @@ ulna_rule ulna_fold_affine;
 ulna_rule ulna_raise_stride;
 ulna_rule ulna_recognize_activation;
 ulna_rule ulna_recognize_norm;
+ulna_rule ulna_recognize_instance_norm;
 ulna_rule ulna_recognize_attention;
 ulna_rule ulna_recognize_broadcasting_attention;
 ulna_rule ulna_pack_heads;

@@ -76,3 +76,34 @@ bool ulna_recognize_norm(ulna_network *network, ulna_node *node) {
            (normalize(network, node, layer->inputs[0], match_inverse_root(layer->inputs[1])) ||
             normalize(network, node, layer->inputs[1], match_inverse_root(layer->inputs[0])));
 }
+
+// A norm over every axis but the channels, and perhaps the batch, becomes the layer that backends
+// have kernels for.
+bool ulna_recognize_instance_norm(ulna_network *network, ulna_node *node) {
+    const ulna_layer *layer = &node->layer;
+    const ulna_normalize_desc *desc = layer->op == ULNA_OP_NORMALIZE ? layer->desc : NULL;
+    if (!desc || desc->norm != ULNA_NORM_MEAN_VARIANCE || layer->inputs[1] || layer->inputs[2] ||
+        !ulna_is_float32_layer(layer)) {
+        return false;
+    }
+    const ulna_shape *shape = &layer->inputs[0]->shape;
+    uint32_t axes = 0;
+    for (int32_t i = 0; shape->rank >= 2 && i < desc->axes.count; i++) {
+        axes |= 1U << ((desc->axes.values[i] + shape->rank) % shape->rank);
+    }
+    const bool lacks_batch = ulna_has_bit(axes, 0);
+    bool is_spatial = axes && !ulna_has_bit(axes, (size_t)shape->rank - 1) &&
+                      (!lacks_batch || shape->rank < ULNA_MAX_RANK);
+    for (int32_t axis = 1; axis < shape->rank - 1; axis++) {
+        is_spatial = is_spatial && (ulna_has_bit(axes, (size_t)axis) || shape->dims[axis] == 1);
+    }
+    if (!is_spatial) {
+        return false;
+    }
+    const ulna_tensor *batch = lacks_batch ? ulna_add_integers(network, (int64_t[]){0}, 1) : NULL;
+    const ulna_tensor *x = layer->inputs[0];
+    const ulna_tensor *y =
+        ulna_add_group_norm(network, NULL, batch ? ulna_add_unsqueeze(network, NULL, x, batch) : x,
+                            NULL, NULL, &(ulna_group_norm_desc){.epsilon = desc->epsilon});
+    return ulna_become(node, batch ? ulna_add_squeeze(network, NULL, y, batch) : y);
+}

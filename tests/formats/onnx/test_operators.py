@@ -94,6 +94,38 @@ def test_resize_conventions(mode, coordinates):
     )
 
 
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])
+@pytest.mark.parametrize(
+    "coordinates", ["half_pixel", "half_pixel_symmetric", "asymmetric", "align_corners"]
+)
+def test_nearest_resize_breaks_ties_as_onnx_runtime_does(rounding, coordinates):
+    resize = node(
+        "Resize", "x - - sizes", nearest_mode=rounding, coordinate_transformation_mode=coordinates
+    )
+    proto = model([resize], [value("x", shape=[None]), value("sizes", np.int64, [1])])
+    pairs = itertools.product(range(2, 40, 2), range(1, 40))
+    check(proto, *({"x": np.arange(n, dtype="f"), "sizes": np.array([m])} for n, m in pairs))
+
+
+@pytest.mark.parametrize(
+    ("axes", "kind"),
+    [([1, -2], "instance_norm"), ([0, 1, 2], "instance_norm"), ([0, 1], "layer_norm")],
+)
+def test_a_norm_spelled_out_over_the_spatial_axes_is_an_instance_norm(axes, kind):
+    nodes = [
+        node("ReduceMean", "x axes", "mean"),
+        node("Sub", "x mean", "centred"),
+        node("Mul", "centred centred", "squares"),
+        node("ReduceMean", "squares axes", "variance"),
+        node("Add", "variance epsilon", "padded"),
+        node("Sqrt", "padded", "deviation"),
+        node("Div", "centred deviation"),
+    ]
+    feed = {"x": random(2, 5, 3, 4)}
+    proto = model(nodes, feed, constants={"axes": np.array(axes), "epsilon": np.float32(1e-5)})
+    assert kind in kinds(check(proto, feed))
+
+
 @pytest.mark.parametrize("op", ["Sub", "Div"])
 @pytest.mark.parametrize("shapes", [((5, 2), (2,)), ((8, 4, 4), (1, 1, 1)), ((3, 1), (2, 1, 4))])
 def test_broadcasting_in_both_orders(op, shapes):
