@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
+import onnx
 import torch
 import torchvision
 import transformers
@@ -19,6 +20,7 @@ from huggingface_hub import hf_hub_download
 from models import pictures, torchvision_model
 from onnxruntime import quantization
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.transformers.onnx_model import OnnxModel
 from torch.export import Dim
 
 
@@ -110,6 +112,17 @@ def download_minilm(file, path):
     shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", file), path)
 
 
+def download_kokoro(path):
+    source = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+    shutil.copyfile(source, path)
+
+
+def write_float16_minilm(path):
+    model = OnnxModel(onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")))
+    model.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=True)
+    model.save_model_to_file(str(path))
+
+
 def write_4bit_minilm(path):
     quantizer = MatMulNBitsQuantizer(
         hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), block_size=32
@@ -129,6 +142,8 @@ WRITERS = {
     "minilm_published.onnx": functools.partial(download_minilm, "onnx/model.onnx"),
     "minilm_dynamic.onnx": functools.partial(download_minilm, "onnx/model_quantized.onnx"),
     "minilm_4bit.onnx": write_4bit_minilm,
+    "minilm_float16.onnx": write_float16_minilm,
+    "kokoro.onnx": download_kokoro,
     "minilm_tokenizer.json": functools.partial(download_minilm, "tokenizer.json"),
     "minilm_vocab.txt": functools.partial(download_minilm, "vocab.txt"),
     "resnet18_qdq.onnx": write_qdq_resnet,

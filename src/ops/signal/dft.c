@@ -1,4 +1,5 @@
 // The discrete Fourier transform along one axis.
+#include "base/fourier.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
 #include "ops/signal/fft.h"
@@ -135,9 +136,14 @@ static ulna_status run(const ulna_op_call *call) {
     ULNA_TRY(ulna_resolve_axis(call, given_axis(call), y->shape.rank, &axis));
     const ulna_fft fft = ulna_fft_prepare((size_t)length_of(call), call->scratch);
     const size_t lines = ulna_tensor_count(y) / (size_t)(y->shape.dims[axis] * ulna_dim(y, -1));
+    const bool is_of_real_signal =
+        !((const ulna_dft_desc *)call->desc)->inverse && ulna_dim(call->inputs[X], -1) == 1;
     for (size_t i = 0; i < lines; i++) {
         load_line(call, line_at(call->inputs[X], axis, i), &fft);
         ulna_fft_run(&fft);
+        if (is_of_real_signal) {
+            fft.values[0].imaginary = ulna_imaginary_of_sum(fft.values[0].real, fft.length);
+        }
         store_line(call, line_at(y, axis, i), &fft);
     }
     return ULNA_OK;

@@ -18,7 +18,24 @@ static const ulna_tensor *dft(trial *t) {
         ulna_add_constant(t->network, NULL, &scalar, &length, sizeof length), &desc);
 }
 
+// Of real or complex frames, which are cut or padded.
+static const ulna_tensor *windowed_dft(trial *t) {
+    const int32_t size = t->large ? 400 : draw(t, 2, 24);
+    const int32_t length = draw_flag(t) ? size : 16;
+    const ulna_dft_desc desc = {!t->large && draw_flag(t), draw_flag(t)};
+    const int32_t parts = desc.one_sided && !desc.inverse ? 1 : draw(t, 1, 2);
+    const ulna_tensor *x = draw_input(t, INFO(ULNA_FLOAT32, draw_size(t, 20, 200), size, parts));
+    const ulna_tensor *window =
+        (draw_flag(t) ? draw_input : draw_constant)(t, INFO(ULNA_FLOAT32, size, 1));
+    t->steps = 1;
+    return ulna_add_dft(t->network, NULL, ulna_add_binary(t->network, NULL, ULNA_MUL, x, window),
+                        NULL,
+                        ulna_add_constant(t->network, NULL, &(ulna_tensor_info){ULNA_INT32},
+                                          &length, sizeof length),
+                        &desc);
+}
+
 int main(int argc, char **argv) {
-    static const kernel_case cases[] = {{"dft", dft, 44}};
+    static const kernel_case cases[] = {{"dft", dft, 44}, {"windowed_dft", windowed_dft, 24}};
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

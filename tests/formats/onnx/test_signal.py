@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from formats.onnx.nodes import compare_node, run_node
 
+from formats.onnx import graphs
+
 
 @pytest.mark.parametrize("seed", range(24))
 def test_dft(seed):
@@ -35,6 +37,29 @@ def test_stft(seed):
     window = rng.random(size, np.float32) if seed % 3 else None
     inputs = [signal, step, window, size if seed % 3 < 2 else None]
     compare_node("STFT", inputs, onesided=seed % 2)
+
+
+@pytest.mark.parametrize("size", [16, 20, 400])
+def test_the_faint_bins_of_a_flat_signal_do_not_cancel_to_zero(size):
+    """Speech synthesisers take their phase as atan(imaginary / real)."""
+    window = np.float32(0.5 - 0.5 * np.cos(2 * np.pi * np.arange(size) / size))
+    levels = np.linspace(0.01, 0.03, 50, dtype=np.float32)
+    feed = {"x": np.repeat(levels[:, None, None], size, 1)}
+    constants = {"step": np.array(5), "window": window}
+    model = graphs.model([graphs.node("STFT", "x step window")], feed, constants=constants)
+    (found,) = graphs.load(model).run(feed)
+    bins = np.fft.rfft(levels[:, None] * window.astype(np.float64))
+    np.testing.assert_allclose(found[:, 0], np.stack([bins.real, bins.imag], -1), 1e-6, 1e-13)
+
+
+@pytest.mark.parametrize("size", [16, 20])
+def test_a_negative_sum_is_on_onnx_runtimes_side_of_the_real_axis(size):
+    feed = {"x": graphs.random(8, size, 1) / 8 - 1}
+    model = graphs.model([graphs.node("DFT", "x")], feed)
+    (wanted,) = graphs.oracle(model.SerializeToString()).run(None, feed)
+    for settings in graphs.SETTINGS:
+        (found,) = graphs.load(model, **settings).run(feed)
+        np.testing.assert_array_equal(found[:, 0, 1] > 0, wanted[:, 0, 1] > 0)
 
 
 @pytest.mark.parametrize("periodic", [0, 1])

@@ -107,7 +107,7 @@ typedef bool cpu_logic(ulna_binary_function function, const void *first, const v
 
 // Of a transform of length n, root i is i / n of a clockwise turn.
 typedef struct cpu_root {
-    float real, imaginary;
+    double real, imaginary;
 } cpu_root;
 
 // What the next pass of a Fourier transform splits a length of 2 or more by. Odd factors go first,
@@ -139,7 +139,7 @@ typedef struct cpu_general_kernels {
     // Each number is `fourier_lanes` real parts and then as many imaginary ones. It returns
     // whichever of the two buffers has the result.
     size_t fourier_lanes;
-    float *(*fourier)(const cpu_root *roots, size_t length, float *signals, float *spare);
+    double *(*fourier)(const cpu_root *roots, size_t length, double *signals, double *spare);
 
     // One output pixel of `channels` for each pair of input pixels. A row is a pixel too.
     void (*interpolate)(const float *x, const ulna_resize_pair *pairs, size_t count,

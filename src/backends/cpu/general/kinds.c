@@ -24,6 +24,7 @@ const cpu_kind *const ulna_cpu_general_kinds[] = {
     &ulna_cpu_select,
     &ulna_cpu_logic,
     &ulna_cpu_dft,
+    &ulna_cpu_windowed_dft,
     &ulna_cpu_pool,
     &ulna_cpu_reduce,
     &ulna_cpu_arg_reduce,
@@ -63,6 +64,7 @@ const cpu_kind *const ulna_cpu_general_kinds[] = {
 
 void ulna_cpu_fuse_general(cpu_fuser *fuser, const ulna_layer *layer) {
     ulna_cpu_fuse_chain(fuser, layer);
+    ulna_cpu_fuse_window(fuser, layer);
     ulna_cpu_fuse_interleave(fuser, layer);
     ulna_cpu_fuse_halves(fuser, layer);
 }

@@ -6,7 +6,7 @@
 #include "backends/cpu/general/lines.h"
 
 extern const cpu_kind ulna_cpu_unary, ulna_cpu_binary, ulna_cpu_chain, ulna_cpu_select,
-    ulna_cpu_logic, ulna_cpu_dft;
+    ulna_cpu_logic, ulna_cpu_dft, ulna_cpu_windowed_dft;
 extern const cpu_kind ulna_cpu_pool, ulna_cpu_reduce, ulna_cpu_arg_reduce;
 extern const cpu_kind ulna_cpu_softmax, ulna_cpu_normalize, ulna_cpu_group_norm;
 extern const cpu_kind ulna_cpu_attention, ulna_cpu_resize, ulna_cpu_gather;
@@ -17,6 +17,7 @@ extern const cpu_kind ulna_cpu_space_to_depth, ulna_cpu_depth_to_space, ulna_cpu
 extern const cpu_kind ulna_cpu_reverse, ulna_cpu_lstm, ulna_cpu_detection;
 
 void ulna_cpu_fuse_chain(cpu_fuser *fuser, const ulna_layer *layer);
+void ulna_cpu_fuse_window(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_interleave(cpu_fuser *fuser, const ulna_layer *layer);
 
 #endif

@@ -1,10 +1,12 @@
-// The fast Fourier transform, with a signal in each lane. Stockham's form goes back and forth
-// between two buffers, and so needs no reordering at the end.
+// The fast Fourier transform in float64, with a signal in each lane. Stockham's form goes back and
+// forth between two buffers, and so needs no reordering at the end.
 // Instruction sets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/vector.h"
 
+typedef double vf64 __attribute__((vector_size(sizeof(vf32))));
+
 typedef struct numbers {
-    vf32 real, imaginary;
+    vf64 real, imaginary;
 } numbers;
 
 VEC_INLINE numbers plus(numbers a, numbers b) {
@@ -50,7 +52,7 @@ VEC_INLINE void butterfly(const pass *p, size_t angle, const numbers *x, numbers
     }
 }
 
-static float *transform(const cpu_root *roots, size_t length, float *signals, float *spare) {
+static double *transform(const cpu_root *roots, size_t length, double *signals, double *spare) {
     numbers *from = (numbers *)signals;
     numbers *to = (numbers *)spare;
     for (pass p = {roots, .stride = 1}; p.stride < length; p.stride *= p.radix) {
@@ -71,10 +73,10 @@ static float *transform(const cpu_root *roots, size_t length, float *signals, fl
         from = to;
         to = spent;
     }
-    return (float *)from;
+    return (double *)from;
 }
 
 void CPU_INSTALLER(cpu_kernels *kernels) {
-    kernels->general.fourier_lanes = VEC_LANES;
+    kernels->general.fourier_lanes = sizeof(vf64) / sizeof(double);
     kernels->general.fourier = transform;
 }
