@@ -214,9 +214,14 @@ class Graph:
         model.graph.initializer.extend(v for k, v in self.constants.items() if k in read)
         return model
 
-    def _overflows(self, node):
-        """Ulna keeps float32 where ONNX Runtime may round to float16. A mask is minus infinity."""
-        return any(np.isposinf(array).any() for array in self.values_of(node.output[0]))
+    def _is_undefined(self, node):
+        """The mean of nothing, or an overflow, which hangs on where float16 is rounded."""
+        results = self.values_of(node.output[0])
+        if node.op_type == "ReduceMean":
+            pairs = zip(self.values_of(node.input[0]), results, strict=True)
+            if any(y.size and not x.size for x, y in pairs):
+                return True
+        return any(np.isposinf(y).any() for y in results)  # minus infinity is a mask
 
     def attempt(self, motif, most_nodes):
         """Adds the motif if it fits and gives finite values."""
@@ -225,7 +230,7 @@ class Graph:
             y = motif(self)
             if (
                 len(self.nodes) <= most_nodes
-                and not any(map(self._overflows, self.nodes[node_count:]))
+                and not any(map(self._is_undefined, self.nodes[node_count:]))
                 and y.rank
                 and all(np.isfinite(array).all() for array in y.values)
             ):
