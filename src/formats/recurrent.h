@@ -12,14 +12,16 @@ typedef struct ulna_lstm_places {
 ulna_lstm_weights ulna_listed_lstm_weights(ulna_network *network, const ulna_tensor *const *inputs,
                                            const ulna_lstm_places *at);
 
-// Sets two tensors side by side, or passes on the first if there is no second.
-const ulna_tensor *ulna_join_features(ulna_network *network, const ulna_tensor *a,
-                                      const ulna_tensor *b);
+// `listed` are the weights, recurrent weights, bias and state. Gives the sequence and the last
+// state.
+void ulna_add_listed_rnn(ulna_network *network, const ulna_tensor *x,
+                         const ulna_tensor *const *listed, const ulna_tensor *auxiliary_weights,
+                         const ulna_rnn_desc *desc, const ulna_tensor **results);
 
-// What one way of a bidirectional operator reads. An auxiliary input with weights is more features
-// for both ways. Without, it is the backward way's input.
-const ulna_tensor *ulna_input_of_way(ulna_network *network, const ulna_tensor *x,
-                                     const ulna_tensor *auxiliary, bool has_weights,
-                                     bool is_backward);
+// What one direction of a bidirectional operator reads. An auxiliary input with weights is more
+// features for both directions. Without, it is the backward direction's input.
+const ulna_tensor *ulna_input_of_direction(ulna_network *network, const ulna_tensor *x,
+                                           const ulna_tensor *auxiliary, bool has_weights,
+                                           bool is_backward);
 
 #endif

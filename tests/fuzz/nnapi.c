@@ -1,6 +1,7 @@
 // The target for NNAPI models. Its operations mostly fit their signatures, so that they get past
 // the first check, and their shapes, values and sources are anything.
-#include "formats/nnapi/converter.h"
+#include "base/memory.h"
+#include "formats/nnapi/table.h"
 #include "fuzz/choices.h"
 #include "fuzz/target.h"
 #include "ops/elements.h"

@@ -95,7 +95,7 @@ static void map_operation(const scope *s, ulna_nnapi_op *op) {
         const ulna_tensor *y =
             ulna_encode_as(s->network, op->outputs[i], declared->type, &declared->quantization);
         if (op->is_channels_first) {
-            y = ulna_add_transpose(s->network, NULL, y, LIST(op, 0, 3, 1, 2));
+            y = TRANSPOSE(op, y, 0, 3, 1, 2);
         }
         ulna_declare_shape(s->network, y, &declared->shape);
         op->outputs[i] = y;

@@ -13,9 +13,6 @@ typedef struct ulna_nnapi_converter {
     ulna_nnapi_verdict *verdicts;
 } ulna_nnapi_converter;
 
-// NULL for a code that NNAPI does not define.
-const ulna_nnapi_mapping *ulna_nnapi_find_mapping(int32_t code);
-
 // Checks an operation, and tells which form of its signature it has. Unless `may_omit_any`, it must
 // also have a value wherever the signature wants one.
 ulna_status ulna_nnapi_match(const ulna_nnapi_graph *graph, const ulna_nnapi_operation *operation,
@@ -30,9 +27,5 @@ ulna_status ulna_nnapi_map_pools(ulna_nnapi_converter *converter, ulna_error *er
 // For an operand whose value is inline or in a pool.
 const ulna_tensor *ulna_nnapi_constant(const ulna_nnapi_converter *converter, ulna_network *network,
                                        const ulna_nnapi_operand *operand);
-
-static inline bool ulna_nnapi_is_tensor(int32_t type) {
-    return type >= 0 && type < NN_MODEL && (TENSORS >> type & 1);
-}
 
 #endif

@@ -6,46 +6,34 @@ static void map_unary(ulna_nnapi_op *op) {
     op->outputs[0] = ulna_add_unary(op->network, NULL, op->inputs[0], &desc);
 }
 
-// The variant is the FuseCode with the same effect.
 static void map_relu(ulna_nnapi_op *op) {
-    const ulna_unary_desc desc = ulna_nnapi_fused(op, op->variant);
-    op->outputs[0] = ulna_add_unary(op->network, NULL, op->inputs[0], &desc);
-}
-
-static const ulna_tensor *int32(ulna_nnapi_op *op, int32_t value) {
-    return ulna_add_constant(op->network, NULL, &(ulna_tensor_info){ULNA_INT32}, &value,
-                             sizeof value);
+    op->outputs[0] = activate(op, op->inputs[0], fused_clamp(op, op->variant));
 }
 
 // It rounds down, and a division by zero gives zero.
 static const ulna_tensor *divide_integers(ulna_nnapi_op *op) {
-    ulna_network *network = op->network;
-    const ulna_tensor *zero = int32(op, 0);
-    const ulna_tensor *is_zero = ulna_add_binary(network, NULL, ULNA_EQUAL, op->inputs[1], zero);
-    const ulna_tensor *divisor =
-        ulna_add_select(network, NULL, is_zero, int32(op, 1), op->inputs[1]);
-    const ulna_tensor *y = ulna_add_binary(network, NULL, ULNA_FLOOR_DIV, op->inputs[0], divisor);
-    return ulna_add_select(network, NULL, is_zero, zero, y);
+    const ulna_tensor *is_valid = with_number(op, ULNA_NOT_EQUAL, op->inputs[1], 0);
+    const ulna_tensor *divisor = keep_where(op, is_valid, op->inputs[1], 1);
+    return keep_where(op, is_valid, binary(op, ULNA_FLOOR_DIV, op->inputs[0], divisor), 0);
 }
 
 static void map_binary(ulna_nnapi_op *op) {
     const ulna_binary_function function = (ulna_binary_function)op->variant;
-    const ulna_unary_desc activation = ulna_nnapi_fused(op, next_int(op));
+    const ulna_unary_desc activation = fused_clamp(op, next_int(op));
     const bool is_integer = op->inputs[0]->type == ULNA_INT32;
     if (is_integer && activation.function) {
         REFUSE(op, "NNAPI allows no activation on int32");
     }
-    const ulna_tensor *y =
-        is_integer && function == ULNA_DIV
-            ? divide_integers(op)
-            : ulna_add_binary(op->network, NULL, function, op->inputs[0], op->inputs[1]);
+    const ulna_tensor *y = is_integer && function == ULNA_DIV
+                               ? divide_integers(op)
+                               : binary(op, function, op->inputs[0], op->inputs[1]);
     ulna_nnapi_activate(op, y, activation);
 }
 
 static void map_select(ulna_nnapi_op *op) {
     const ulna_tensor *a = ulna_nnapi_like_output(op, op->inputs[1]);
     const ulna_tensor *b = ulna_nnapi_like_output(op, op->inputs[2]);
-    op->outputs[0] = ulna_add_select(op->network, NULL, op->inputs[0], a, b);
+    op->outputs[0] = where(op, op->inputs[0], a, b);
 }
 
 static void map_convert(ulna_nnapi_op *op) {
@@ -57,7 +45,7 @@ static void map_cast(ulna_nnapi_op *op) {
     const ulna_tensor_info *wanted = op->declared;
     const ulna_tensor *y = op->inputs[0];
     if (y->type == ULNA_INT32 && wanted->type == ULNA_UINT8) {
-        y = ulna_add_unary(op->network, NULL, y, &(ulna_unary_desc){ULNA_CLAMP, 0, UINT8_MAX});
+        y = activate(op, y, (ulna_unary_desc){ULNA_CLAMP, 0, UINT8_MAX});
     }
     if (op->inputs[0]->type != wanted->type) {
         y = ulna_add_cast(op->network, NULL, y, wanted->type);
@@ -73,9 +61,9 @@ const ulna_nnapi_mapping ulna_nnapi_elementwise[] = {
     {8, "FLOOR", map_unary, "T>T", FLOATS, 4, ULNA_FLOOR},
     {14, "LOGISTIC", map_unary, "T>T", REALS, 4, ULNA_SIGMOID},
     {18, "MUL", map_binary, "TTi>T", NUMBERS, 4, ULNA_MUL},
-    {19, "RELU", map_relu, "T>T", REALS, 4, 1},
-    {20, "RELU1", map_relu, "T>T", REALS, 4, 2},
-    {21, "RELU6", map_relu, "T>T", REALS, 4, 3},
+    {19, "RELU", map_relu, "T>T", REALS, 4, FUSED_RELU},
+    {20, "RELU1", map_relu, "T>T", REALS, 4, FUSED_RELU1},
+    {21, "RELU6", map_relu, "T>T", REALS, 4, FUSED_RELU6},
     {28, "TANH", map_unary, "T>T", REALS, 4, ULNA_TANH},
     {30, "DIV", map_binary, "TTi>T", FLOATS | INTS, 4, ULNA_DIV},
     {36, "SUB", map_binary, "TTi>T", NUMBERS, 4, ULNA_SUB},

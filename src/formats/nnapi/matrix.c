@@ -1,6 +1,5 @@
 // Convolutions, pooling and matrix products.
 #include "formats/nnapi/mapping.h"
-#include "ops/rules.h"
 
 #include <math.h>
 
@@ -9,8 +8,8 @@ enum { EXPLICIT, IMPLICIT };
 
 // NNAPI gives a width before its height.
 static void read_pair(ulna_nnapi_op *op, const char *what, int32_t *pair) {
-    pair[1] = ulna_nnapi_positive(op, what);
-    pair[0] = ulna_nnapi_positive(op, what);
+    pair[1] = next_positive(op, what);
+    pair[0] = next_positive(op, what);
 }
 
 static ulna_window read_window(ulna_nnapi_op *op) {
@@ -32,7 +31,7 @@ static ulna_window read_window(ulna_nnapi_op *op) {
 static void map_pool(ulna_nnapi_op *op) {
     ulna_pool_desc desc = {(ulna_pool_function)op->variant, .window = read_window(op)};
     read_pair(op, "filter size", desc.size);
-    const ulna_unary_desc activation = ulna_nnapi_fused(op, next_int(op));
+    const ulna_unary_desc activation = fused_clamp(op, next_int(op));
     const ulna_tensor *x = ulna_nnapi_image(op);
     ulna_nnapi_activate(op, ulna_add_pool(op->network, NULL, x, &desc), activation);
 }
@@ -51,13 +50,12 @@ static const ulna_tensor *bias_of(ulna_nnapi_op *op) {
 // The weights are [1, height, width, outputs].
 static const ulna_tensor *depthwise_weights(ulna_nnapi_op *op, const ulna_tensor *x,
                                             int32_t multiplier, int32_t *groups) {
-    const ulna_tensor *weights =
-        ulna_add_transpose(op->network, NULL, op->inputs[1], LIST(op, 3, 1, 2, 0));
+    const ulna_tensor *weights = TRANSPOSE(op, op->inputs[1], 3, 1, 2, 0);
     if (!weights || !x || multiplier < 1) {
         return NULL;
     }
-    const int64_t outputs = ulna_dim(weights, 0);
-    const int64_t channels = outputs < 0 ? ulna_dim(x, 3) : outputs / multiplier;
+    const int64_t outputs = dim_of(weights, 0);
+    const int64_t channels = outputs < 0 ? dim_of(x, 3) : outputs / multiplier;
     if (channels < 1 || channels > INT32_MAX || (outputs > 0 && outputs % multiplier)) {
         REFUSE(op, "weights of shape %s need a known number of outputs that %d divides",
                ulna_shape_text(&op->inputs[1]->shape).text, multiplier);
@@ -71,9 +69,9 @@ enum { PLAIN, DEPTHWISE, GROUPED };
 static void map_conv(ulna_nnapi_op *op) {
     ulna_conv_desc desc = {.window = read_window(op)};
     if (op->variant != PLAIN) {
-        desc.groups = ulna_nnapi_positive(op, op->variant == GROUPED ? "groups" : "multiplier");
+        desc.groups = next_positive(op, op->variant == GROUPED ? "groups" : "multiplier");
     }
-    const ulna_unary_desc activation = ulna_nnapi_fused(op, next_int(op));
+    const ulna_unary_desc activation = fused_clamp(op, next_int(op));
     const ulna_tensor *x = ulna_nnapi_image(op);
     read_pair(op, "dilation", desc.window.dilations);
     const ulna_tensor *weights = op->inputs[1];
@@ -86,13 +84,12 @@ static void map_conv(ulna_nnapi_op *op) {
 
 static void map_transpose_conv(ulna_nnapi_op *op) {
     const ulna_conv_transpose_desc desc = {.window = read_window(op)};
-    const ulna_unary_desc activation = ulna_nnapi_fused(op, next_int(op));
+    const ulna_unary_desc activation = fused_clamp(op, next_int(op));
     const ulna_tensor *x = ulna_nnapi_image(op);
     const ulna_tensor *size = NULL;
     if (op->form == IMPLICIT) {
         const int64_t height = 1 + op->is_channels_first;
-        size =
-            ulna_add_gather(op->network, NULL, op->inputs[3], LIST(op, height, height + 1), NULL);
+        size = gather(op, op->inputs[3], INTEGERS(op, height, height + 1), 0);
     }
     const ulna_tensor *y =
         ulna_add_conv_transpose(op->network, NULL, x, op->inputs[1], bias_of(op), size, &desc);
@@ -101,18 +98,14 @@ static void map_transpose_conv(ulna_nnapi_op *op) {
 
 // The input is cut into rows as long as the weights'.
 static void map_fully_connected(ulna_nnapi_op *op) {
-    ulna_network *network = op->network;
-    const ulna_tensor *x = op->inputs[0];
     const ulna_tensor *weights = op->inputs[1];
     if (weights->shape.rank >= 0 && weights->shape.rank != 2) {
         REFUSE(op, "its weights must have rank 2, not shape %s",
                ulna_shape_text(&weights->shape).text);
-    } else if (x->shape.rank != 2 || ulna_dim(x, 1) < 0 || ulna_dim(x, 1) != ulna_dim(weights, 1)) {
-        const ulna_tensor *dims[] = {LIST(op, -1), ulna_nnapi_dim(op, weights, 1)};
-        x = ulna_add_reshape(network, NULL, x, ulna_add_concat(network, NULL, dims, 2, 0), NULL);
     }
-    const ulna_tensor *y = ulna_add_fully_connected(network, NULL, x, weights, bias_of(op));
-    ulna_nnapi_activate(op, y, ulna_nnapi_fused(op, next_int(op)));
+    const ulna_tensor *x = as_rows_of(op, op->inputs[0], weights);
+    const ulna_tensor *y = ulna_add_fully_connected(op->network, NULL, x, weights, bias_of(op));
+    ulna_nnapi_activate(op, y, fused_clamp(op, next_int(op)));
 }
 
 static void map_batch_matmul(ulna_nnapi_op *op) {

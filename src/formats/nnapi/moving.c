@@ -20,7 +20,7 @@ static void map_fill(ulna_nnapi_op *op) {
     if (op->inputs[1]->type != op->declared->type) {
         REFUSE(op, "its value and its output differ in type");
     }
-    op->outputs[0] = ulna_add_broadcast(op->network, NULL, op->inputs[1], op->inputs[0]);
+    op->outputs[0] = broadcast(op, op->inputs[1], op->inputs[0]);
 }
 
 static void map_concatenation(ulna_nnapi_op *op) {
@@ -40,14 +40,14 @@ static void map_pack(ulna_nnapi_op *op) {
 static void map_split(ulna_nnapi_op *op) {
     ulna_network *network = op->network;
     const int32_t axis = next_int(op);
-    const int32_t count = ulna_nnapi_positive(op, "number of parts");
+    const int32_t count = next_positive(op, "number of parts");
     if ((size_t)count != op->output_count) {
         REFUSE(op, "it has %zu outputs for %d parts", op->output_count, count);
     }
-    const ulna_tensor *length = ulna_nnapi_dim(op, op->inputs[0], axis);
-    const ulna_tensor *size = ulna_add_binary(network, NULL, ULNA_DIV, length, LIST(op, count));
+    const ulna_tensor *length = length_list(op, op->inputs[0], axis);
+    const ulna_tensor *size = binary(op, ULNA_DIV, length, INTEGERS(op, count));
     ulna_add_split(network, NULL, op->inputs[0],
-                   ulna_add_tile(network, NULL, size, LIST(op, count)), axis, op->outputs,
+                   ulna_add_tile(network, NULL, size, INTEGERS(op, count)), axis, op->outputs,
                    op->output_count);
 }
 
@@ -102,23 +102,22 @@ static void map_mirror_pad(ulna_nnapi_op *op) {
 }
 
 static void map_gather(ulna_nnapi_op *op) {
-    const ulna_gather_desc desc = {next_int(op)};
-    op->outputs[0] = ulna_add_gather(op->network, NULL, op->inputs[0], op->inputs[2], &desc);
+    op->outputs[0] = gather(op, op->inputs[0], op->inputs[2], next_int(op));
 }
 
 static void map_embedding_lookup(ulna_nnapi_op *op) {
-    op->outputs[0] = ulna_add_gather(op->network, NULL, op->inputs[1], op->inputs[0], NULL);
+    op->outputs[0] = gather(op, op->inputs[1], op->inputs[0], 0);
 }
 
 static void map_channel_shuffle(ulna_nnapi_op *op) {
-    const int32_t groups = ulna_nnapi_positive(op, "groups");
+    const int32_t groups = next_positive(op, "groups");
     op->outputs[0] =
         ulna_add_channel_shuffle(op->network, NULL, op->inputs[0], next_int(op), groups);
 }
 
 // These two have the operator as their variant.
 static void map_depth_blocks(ulna_nnapi_op *op) {
-    const ulna_depth_blocks_desc desc = {.block_size = ulna_nnapi_positive(op, "block size")};
+    const ulna_depth_blocks_desc desc = {.block_size = next_positive(op, "block size")};
     const ulna_tensor *x = ulna_nnapi_image(op);
     op->outputs[0] =
         ulna_add_op(op->network, (ulna_op)op->variant, NULL, &desc, sizeof desc, &x, 1);

@@ -9,17 +9,18 @@ static ulna_unary_desc read_activation(ulna_nnapi_op *op) {
     if (code == TANH || code == SIGMOID) {
         return (ulna_unary_desc){code == TANH ? ULNA_TANH : ULNA_SIGMOID};
     }
-    return code == NONE ? (ulna_unary_desc){ULNA_LINEAR, 1, 0} : ulna_nnapi_fused(op, code);
+    return code == NONE ? (ulna_unary_desc){ULNA_LINEAR, 1, 0} : fused_clamp(op, code);
 }
 
 // One direction's results: its sequence, then its final states.
-typedef struct way {
+typedef struct direction {
     const ulna_tensor *results[3];
-} way;
+} direction;
 
 // The states follow the sequences, if they are wanted at all.
-static void give_both_ways(ulna_nnapi_op *op, const way ways[2], size_t state_count, bool merges) {
-    const ulna_tensor *sequences[] = {ways[0].results[0], ways[1].results[0]};
+static void give_both_directions(ulna_nnapi_op *op, const direction directions[2],
+                                 size_t state_count, bool merges) {
+    const ulna_tensor *sequences[] = {directions[0].results[0], directions[1].results[0]};
     size_t count = 0;
     op->outputs[count++] =
         merges ? ulna_add_concat(op->network, NULL, sequences, 2, -1) : sequences[0];
@@ -31,44 +32,35 @@ static void give_both_ways(ulna_nnapi_op *op, const way ways[2], size_t state_co
                count + (2 * state_count));
     }
     for (size_t i = 0; i < 2 * state_count; i++) {
-        op->outputs[count + i] = ways[i / state_count].results[1 + (i % state_count)];
+        op->outputs[count + i] = directions[i / state_count].results[1 + (i % state_count)];
     }
 }
 
 // ---- RNN
 
-// Its weights, recurrent weights, bias and state are the inputs from `first` on.
-static way add_rnn(ulna_nnapi_op *op, const ulna_tensor *x, size_t first,
-                   const ulna_tensor *auxiliary_weights, const ulna_rnn_desc *desc) {
-    const ulna_tensor *const *listed = op->inputs + first;
-    const ulna_gate gate = {ulna_join_features(op->network, listed[0], auxiliary_weights),
-                            listed[1], listed[2]};
-    way w = {{NULL}};
-    ulna_add_rnn(op->network, NULL, &(ulna_sequence){x, listed[3]}, &gate, desc, w.results);
-    return w;
-}
-
 // The variant says whether it runs over a sequence. A single step gives its state first.
 static void map_rnn(ulna_nnapi_op *op) {
     ulna_rnn_desc desc = {.activation = read_activation(op)};
     desc.order.batch_major = !next_bool(op);
-    const way w = add_rnn(op, op->inputs[0], 1, NULL, &desc);
-    op->outputs[!op->variant] = w.results[0];
-    op->outputs[op->variant] = w.results[1];
+    direction one = {{NULL}};
+    ulna_add_listed_rnn(op->network, op->inputs[0], op->inputs + 1, NULL, &desc, one.results);
+    op->outputs[!op->variant] = one.results[0];
+    op->outputs[op->variant] = one.results[1];
 }
 
 static void map_bidirectional_rnn(ulna_nnapi_op *op) {
     enum { AUXILIARY = 9, AUXILIARY_WEIGHTS };
     ulna_rnn_desc desc = {.activation = read_activation(op)};
     desc.order.batch_major = !next_bool(op);
-    way ways[2];
+    direction directions[2] = {0};
     for (size_t i = 0; i < 2; i++) {
         desc.order.reverse = i;
-        const ulna_tensor *x = ulna_input_of_way(op->network, op->inputs[0], op->inputs[AUXILIARY],
-                                                 op->inputs[AUXILIARY_WEIGHTS], i);
-        ways[i] = add_rnn(op, x, 1 + (4 * i), op->inputs[AUXILIARY_WEIGHTS + i], &desc);
+        const ulna_tensor *x = ulna_input_of_direction(
+            op->network, op->inputs[0], op->inputs[AUXILIARY], op->inputs[AUXILIARY_WEIGHTS], i);
+        ulna_add_listed_rnn(op->network, x, op->inputs + 1 + (4 * i),
+                            op->inputs[AUXILIARY_WEIGHTS + i], &desc, directions[i].results);
     }
-    give_both_ways(op, ways, 1, next_bool(op));
+    give_both_directions(op, directions, 1, next_bool(op));
 }
 
 // ---- LSTM
@@ -81,32 +73,32 @@ static ulna_lstm_desc read_lstm(ulna_nnapi_op *op) {
     return desc;
 }
 
-static way add_lstm(ulna_nnapi_op *op, const ulna_tensor *x, const ulna_lstm_places *at,
-                    const ulna_lstm_desc *desc) {
+static direction add_lstm(ulna_nnapi_op *op, const ulna_tensor *x, const ulna_lstm_places *at,
+                          const ulna_lstm_desc *desc) {
     const ulna_lstm_weights weights = ulna_listed_lstm_weights(op->network, op->inputs, at);
-    way w = {{NULL}};
+    direction one = {{NULL}};
     ulna_add_lstm(op->network, NULL, &(ulna_sequence){x, op->inputs[at->states]},
-                  op->inputs[at->states + 1], &weights, desc, w.results);
-    return w;
+                  op->inputs[at->states + 1], &weights, desc, one.results);
+    return one;
 }
 
 // The first output is working space, a row for each gate, whose contents mean nothing.
 static void map_lstm(ulna_nnapi_op *op) {
     const ulna_lstm_desc desc = read_lstm(op);
-    const way w = add_lstm(op, op->inputs[0], &(ulna_lstm_places){1, 18, 23}, &desc);
+    const direction one = add_lstm(op, op->inputs[0], &(ulna_lstm_places){1, 18, 23}, &desc);
     op->outputs[0] =
-        ulna_add_tile(op->network, NULL, w.results[2], LIST(op, 1, op->inputs[1] ? 4 : 3));
-    op->outputs[1] = w.results[1];
-    op->outputs[2] = w.results[2];
-    op->outputs[3] = w.results[0];
+        ulna_add_tile(op->network, NULL, one.results[2], INTEGERS(op, 1, op->inputs[1] ? 4 : 3));
+    op->outputs[1] = one.results[1];
+    op->outputs[2] = one.results[2];
+    op->outputs[3] = one.results[0];
 }
 
 static void map_sequence_lstm(ulna_nnapi_op *op) {
     ulna_lstm_desc desc = read_lstm(op);
     desc.order.batch_major = !next_bool(op);
-    const way w = add_lstm(op, op->inputs[0], &(ulna_lstm_places){1, 18, 24}, &desc);
+    const direction one = add_lstm(op, op->inputs[0], &(ulna_lstm_places){1, 18, 24}, &desc);
     for (size_t i = 0; i < 3; i++) {
-        op->outputs[i] = w.results[i];
+        op->outputs[i] = one.results[i];
     }
 }
 
@@ -116,14 +108,15 @@ static void map_bidirectional_lstm(ulna_nnapi_op *op) {
     ulna_lstm_desc desc = read_lstm(op);
     const bool merges = next_bool(op);
     desc.order.batch_major = !next_bool(op);
-    way ways[2];
+    direction directions[2];
     for (size_t i = 0; i < 2; i++) {
         desc.order.reverse = i;
-        const ulna_tensor *x = ulna_input_of_way(op->network, op->inputs[0], op->inputs[AUXILIARY],
-                                                 op->inputs[AUXILIARY_OUTPUT_WEIGHTS], i);
-        ways[i] = add_lstm(op, x, &places[i], &desc);
+        const ulna_tensor *x =
+            ulna_input_of_direction(op->network, op->inputs[0], op->inputs[AUXILIARY],
+                                    op->inputs[AUXILIARY_OUTPUT_WEIGHTS], i);
+        directions[i] = add_lstm(op, x, &places[i], &desc);
     }
-    give_both_ways(op, ways, 2, merges);
+    give_both_directions(op, directions, 2, merges);
 }
 
 static void map_quantized_lstm(ulna_nnapi_op *op) {
@@ -134,10 +127,10 @@ static void map_quantized_lstm(ulna_nnapi_op *op) {
     }
     desc.hidden_zero_point = next_int(op);
     desc.hidden_scale = next_float(op);
-    const way w = add_lstm(op, op->inputs[0], &(ulna_lstm_places){1, 18, 20}, &desc);
-    op->outputs[0] = w.results[1];
-    op->outputs[1] = w.results[2];
-    op->outputs[2] = w.results[0];
+    const direction one = add_lstm(op, op->inputs[0], &(ulna_lstm_places){1, 18, 20}, &desc);
+    op->outputs[0] = one.results[1];
+    op->outputs[1] = one.results[2];
+    op->outputs[2] = one.results[0];
 }
 
 // Android's implementation, and so its conformance suite, puts each gate's recurrent weights before
@@ -146,12 +139,11 @@ static void map_quantized_16bit_lstm(ulna_nnapi_op *op) {
     enum { X, WEIGHTS, RECURRENT = 5, BIASES = 9, CELL = 13, HIDDEN };
     ulna_network *network = op->network;
     const ulna_tensor **inputs = op->inputs;
-    const ulna_tensor *widths[] = {ulna_nnapi_dim(op, inputs[X], 1), LIST(op, -1)};
-    const ulna_tensor *sizes = ulna_add_concat(network, NULL, widths, 2, 0);
+    const ulna_tensor *sizes = JOIN(op, length_list(op, inputs[X], 1), INTEGERS(op, -1));
     ulna_lstm_weights weights = {0};
     for (size_t gate = 0; gate < ULNA_LSTM_GATES; gate++) {
-        const ulna_tensor *halves[] = {inputs[RECURRENT + gate], inputs[WEIGHTS + gate]};
-        const ulna_tensor *whole = ulna_add_concat(network, NULL, halves, 2, 1);
+        const ulna_tensor *whole = CONCAT(op, 1, inputs[RECURRENT + gate], inputs[WEIGHTS + gate]);
+        const ulna_tensor *halves[2] = {NULL};
         ulna_add_split(network, NULL, whole, sizes, 1, halves, 2);
         weights.gates[gate] = (ulna_gate){halves[0], halves[1], inputs[BIASES + gate]};
     }
@@ -166,28 +158,24 @@ static void map_quantized_16bit_lstm(ulna_nnapi_op *op) {
 // Moves each filter's memory that many steps towards its end, and fills the gap with zeros.
 static const ulna_tensor *shift_memory(ulna_nnapi_op *op, const ulna_tensor *state,
                                        const ulna_tensor *time_weights, int64_t steps) {
-    ulna_network *network = op->network;
-    const ulna_tensor *dims[] = {LIST(op, -1), ulna_nnapi_dim(op, time_weights, 1)};
-    const ulna_tensor *rows =
-        ulna_add_reshape(network, NULL, state, ulna_add_concat(network, NULL, dims, 2, 0), NULL);
-    rows = ulna_add_pad(network, NULL, rows, LIST(op, 0, steps, 0, -steps), NULL, NULL,
+    const ulna_tensor *rows = as_rows_of(op, state, time_weights);
+    rows = ulna_add_pad(op->network, NULL, rows, INTEGERS(op, 0, steps, 0, -steps), NULL, NULL,
                         ULNA_PAD_CONSTANT);
-    return ulna_add_reshape(network, NULL, rows, ulna_add_shape(network, NULL, state, ULNA_INT64),
-                            NULL);
+    return reshape(op, rows, shape_of(op, state));
 }
 
 // NNAPI shifts the memory after a step, and Ulna before it.
 static void map_svdf(ulna_nnapi_op *op) {
     enum { X, FEATURE_WEIGHTS, TIME_WEIGHTS, BIAS, STATE };
     const ulna_tensor **inputs = op->inputs;
-    const ulna_svdf_desc desc = {ulna_nnapi_positive(op, "rank")};
+    const ulna_svdf_desc desc = {next_positive(op, "rank")};
     const ulna_unary_desc activation = read_activation(op);
     const ulna_svdf_weights weights = {inputs[FEATURE_WEIGHTS], inputs[TIME_WEIGHTS], inputs[BIAS]};
     const ulna_tensor *state = shift_memory(op, inputs[STATE], inputs[TIME_WEIGHTS], 1);
     const ulna_tensor *results[2] = {NULL};
     ulna_add_svdf(op->network, NULL, inputs[X], state, &weights, &desc, results);
     op->outputs[0] = shift_memory(op, results[1], inputs[TIME_WEIGHTS], -1);
-    op->outputs[1] = ulna_add_unary(op->network, NULL, results[0], &activation);
+    op->outputs[1] = activate(op, results[0], activation);
 }
 
 const ulna_nnapi_mapping ulna_nnapi_recurrent[] = {

@@ -1,6 +1,5 @@
 // Resizing, regions of interest, and the end of a detector.
 #include "formats/nnapi/mapping.h"
-#include "ops/rules.h"
 
 #include <math.h>
 
@@ -24,8 +23,7 @@ static void map_resize(ulna_nnapi_op *op) {
     } else if (has_half_pixels) {
         desc.coordinates = is_nearest ? ULNA_SHIFTED : ULNA_HALF_PIXEL;
     }
-    const ulna_tensor *scales =
-        op->form ? ulna_add_cast(network, NULL, target, ULNA_FLOAT32) : NULL;
+    const ulna_tensor *scales = op->form ? cast(op, target, ULNA_FLOAT32) : NULL;
     op->outputs[0] =
         ulna_add_resize(network, NULL, x, op->form ? NULL : target, scales, NULL, &desc);
 }
@@ -33,7 +31,7 @@ static void map_resize(ulna_nnapi_op *op) {
 static void map_roi_align(ulna_nnapi_op *op) {
     ulna_roi_align_desc desc = {0};
     for (size_t axis = 0; axis < 2; axis++) {
-        desc.output_size[axis] = ulna_nnapi_positive(op, "output size");
+        desc.output_size[axis] = next_positive(op, "output size");
     }
     for (size_t axis = 0; axis < 2; axis++) {
         const float stride = next_float(op);
@@ -58,14 +56,14 @@ static ulna_detection_postprocess_desc read_detection(ulna_nnapi_op *op) {
         desc.scales[i] = next_float(op);
     }
     desc.regular = next_bool(op);
-    desc.max_detections = ulna_nnapi_positive(op, "limit on detections");
+    desc.max_detections = next_positive(op, "limit on detections");
     op->next += desc.regular;
     *(desc.regular ? &desc.detections_per_class : &desc.classes_per_detection) =
-        ulna_nnapi_positive(op, "limit for a class or a detection");
+        next_positive(op, "limit for a class or a detection");
     op->next += !desc.regular;
     desc.score_threshold = nextafterf(next_float(op), INFINITY);
     desc.iou_threshold = nextafterf(next_float(op), 0);
-    const int64_t columns = op->inputs[0]->shape.rank == 3 ? ulna_dim(op->inputs[0], 2) : 0;
+    const int64_t columns = op->inputs[0]->shape.rank == 3 ? dim_of(op->inputs[0], 2) : 0;
     if (columns < 2 || columns > INT32_MAX || desc.classes_per_detection >= columns) {
         REFUSE(op,
                "scores of shape %s must have a known number of classes, and no fewer than a "
@@ -80,29 +78,23 @@ static ulna_detection_postprocess_desc read_detection(ulna_nnapi_op *op) {
 // NNAPI counts the slots that are filled, and may number the classes in them from 1.
 static void map_detection(ulna_nnapi_op *op) {
     enum { BOXES, CLASSES, SCORES, COUNTS };
-    ulna_network *network = op->network;
     const ulna_detection_postprocess_desc desc = read_detection(op);
     const ulna_tensor *found[4] = {NULL};
-    ulna_add_detection_postprocess(network, NULL, op->inputs[1], op->inputs[0], op->inputs[2],
+    ulna_add_detection_postprocess(op->network, NULL, op->inputs[1], op->inputs[0], op->inputs[2],
                                    &desc, found);
     const ulna_unary_desc per_slot = {ULNA_LINEAR,
                                       desc.regular ? 1 : (float)desc.classes_per_detection};
-    const ulna_tensor *counts = ulna_add_unary(network, NULL, found[COUNTS], &per_slot);
+    const ulna_tensor *counts = activate(op, found[COUNTS], per_slot);
     const ulna_tensor *classes = found[CLASSES];
     if (next_bool(op)) {
-        const ulna_tensor *slots =
-            ulna_add_range(network, NULL, LIST(op, 0), ulna_nnapi_dim(op, classes, 1), LIST(op, 1));
-        slots = ulna_add_cast(network, NULL, slots, ULNA_FLOAT32);
-        const ulna_tensor *is_filled =
-            ulna_add_binary(network, NULL, ULNA_LESS, slots,
-                            ulna_add_unsqueeze(network, NULL, counts, LIST(op, 1)));
-        classes = ulna_add_binary(network, NULL, ULNA_ADD, classes,
-                                  ulna_add_cast(network, NULL, is_filled, ULNA_FLOAT32));
+        const ulna_tensor *slots = cast(op, count_to(op, length_of(op, classes, 1)), ULNA_FLOAT32);
+        const ulna_tensor *is_filled = binary(op, ULNA_LESS, slots, UNSQUEEZE(op, counts, 1));
+        classes = binary(op, ULNA_ADD, classes, cast(op, is_filled, ULNA_FLOAT32));
     }
     op->outputs[0] = found[SCORES];
     op->outputs[1] = found[BOXES];
-    op->outputs[2] = ulna_add_cast(network, NULL, classes, ULNA_INT32);
-    op->outputs[3] = ulna_add_cast(network, NULL, counts, ULNA_INT32);
+    op->outputs[2] = cast(op, classes, ULNA_INT32);
+    op->outputs[3] = cast(op, counts, ULNA_INT32);
 }
 
 const ulna_nnapi_mapping ulna_nnapi_vision[] = {

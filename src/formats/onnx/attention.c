@@ -1,5 +1,5 @@
 // Attention, with its caches, windows and optional output of scores, and rotary embeddings.
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 #include <math.h>
 
@@ -18,7 +18,7 @@ static const ulna_tensor *unpack(ulna_onnx_node *node, const ulna_tensor *x, int
         return x;
     }
     if (heads < 1) {
-        return ULNA_ONNX_INVALID(node, "inputs of rank 3 need q_num_heads and kv_num_heads");
+        return REJECT(node, "inputs of rank 3 need q_num_heads and kv_num_heads");
     }
     const ulna_tensor *split = ulna_add_reshape(
         node->network, NULL, x, INTEGERS(node, 0, 0, heads, -1), &(ulna_reshape_desc){true});
@@ -142,10 +142,10 @@ static const ulna_tensor *map_attention(ulna_onnx_node *node) {
     const int32_t stage = ulna_onnx_int(node, "qk_matmul_output_mode", 0);
     ulna_onnx_ignore(node, "softmax_precision"); // it is never coarser than float32
     if (ulna_onnx_has(node, "scale") && a.desc.scale == 0) {
-        return ULNA_ONNX_REFUSE(node, "a scale of 0 is not supported");
+        return REFUSE(node, "a scale of 0 is not supported");
     }
     if (stage < 0 || stage > 3) {
-        return ULNA_ONNX_REFUSE(node, "qk_matmul_output_mode %d is not supported", stage);
+        return REFUSE(node, "qk_matmul_output_mode %d is not supported", stage);
     }
     a.keys = with_past(node, KEYS, a.desc.key_value_heads);
     a.values = with_past(node, VALUES, a.desc.key_value_heads);

@@ -51,10 +51,9 @@ void ulna_onnx_read_attributes(ulna_onnx_node *node) {
 void ulna_onnx_refuse_unused(ulna_onnx_node *node) {
     for (size_t i = 0; i < node->attribute_count; i++) {
         if (!node->attributes[i].is_used) {
-            ulna_graph_fail(node->network, ULNA_UNSUPPORTED,
-                            "the attribute '%s' is not supported at opset %lld",
-                            ulna_onnx_text(node->scope->importer, node->attributes[i].name),
-                            (long long)node->opset);
+            REFUSE(node, "the attribute '%s' is not supported at opset %lld",
+                   ulna_onnx_text(node->scope->importer, node->attributes[i].name),
+                   (long long)node->opset);
         }
     }
 }
@@ -70,20 +69,19 @@ void ulna_onnx_ignore(ulna_onnx_node *node, const char *name) {
     }
 }
 
-static int64_t type_of(const ulna_onnx_attribute *attribute) {
+static int64_t attribute_type(const ulna_onnx_attribute *attribute) {
     return attribute ? ulna_proto_integer(attribute->message, ATTRIBUTE_TYPE, 0) : 0;
 }
 
 // The attribute's message, which is absent if the attribute is, or has another type.
 static ulna_proto take(ulna_onnx_node *node, const char *name, ulna_onnx_attribute_type type) {
     ulna_onnx_attribute *attribute = find(node, name);
-    if (attribute && type_of(attribute) == type) {
+    if (attribute && attribute_type(attribute) == type) {
         attribute->is_used = true;
         return attribute->message;
     }
     if (attribute) {
-        ulna_graph_fail(node->network, ULNA_INVALID_MODEL, "the attribute '%s' must be %s", name,
-                        type_names[type]);
+        REJECT(node, "the attribute '%s' must be %s", name, type_names[type]);
     }
     return (ulna_proto){.damaged = node->message.damaged};
 }
@@ -91,8 +89,7 @@ static ulna_proto take(ulna_onnx_node *node, const char *name, ulna_onnx_attribu
 // INT32_MIN is kept out too, so that a mapping may negate what it gets.
 static int32_t narrow(ulna_onnx_node *node, const char *name, int64_t value) {
     if (value <= INT32_MIN || value > INT32_MAX) {
-        ulna_graph_fail(node->network, ULNA_INVALID_MODEL,
-                        "the attribute '%s' is out of range at %lld", name, (long long)value);
+        REJECT(node, "the attribute '%s' is out of range at %lld", name, (long long)value);
         return 0;
     }
     return (int32_t)value;
@@ -127,7 +124,7 @@ int ulna_onnx_choice(ulna_onnx_node *node, const char *name, const char *const *
             return i;
         }
     }
-    ulna_graph_fail(node->network, ULNA_UNSUPPORTED, "%s '%s' is not supported", name, given);
+    REFUSE(node, "%s '%s' is not supported", name, given);
     return 0;
 }
 
@@ -135,8 +132,7 @@ ulna_type ulna_onnx_type(ulna_onnx_node *node, const char *name, ulna_type fallb
     const int64_t code = ulna_onnx_int64(node, name, 0);
     const ulna_type type = ulna_onnx_element_type(code);
     if (code && !type) {
-        ulna_graph_fail(node->network, ULNA_UNSUPPORTED, "the type %s is not supported",
-                        ulna_onnx_element_name(code));
+        REFUSE(node, "the type %s is not supported", ulna_onnx_element_name(code));
     }
     return type ? type : fallback;
 }
@@ -149,8 +145,7 @@ static ulna_proto_numbers take_list(ulna_onnx_node *node, const char *name,
 
 static bool has_room(ulna_onnx_node *node, const char *name, size_t count, size_t capacity) {
     if (count == capacity) {
-        ulna_graph_fail(node->network, ULNA_UNSUPPORTED,
-                        "the attribute '%s' has more than %zu values", name, capacity);
+        REFUSE(node, "the attribute '%s' has more than %zu values", name, capacity);
     }
     return count < capacity;
 }
@@ -194,7 +189,7 @@ static const ulna_tensor *list_constant(ulna_onnx_node *node, ulna_proto_numbers
 }
 
 const ulna_tensor *ulna_onnx_constant(ulna_onnx_node *node, const char *name) {
-    const int64_t type = type_of(find(node, name));
+    const int64_t type = attribute_type(find(node, name));
     if (type == ATTRIBUTE_INTS || type == ATTRIBUTE_FLOATS) {
         return list_constant(node, take_list(node, name, (ulna_onnx_attribute_type)type));
     }
@@ -217,8 +212,8 @@ const ulna_tensor *ulna_onnx_parameter(ulna_onnx_node *node, const char *name, i
         return node->inputs[input];
     }
     if (node->inputs[input]) {
-        return ULNA_ONNX_INVALID(node, "'%s' is an attribute before opset %lld, not an input", name,
-                                 (long long)since);
+        return REJECT(node, "'%s' is an attribute before opset %lld, not an input", name,
+                      (long long)since);
     }
     return ulna_onnx_constant(node, name);
 }
@@ -227,7 +222,7 @@ ulna_proto ulna_onnx_graph(ulna_onnx_node *node, const char *name) {
     const ulna_proto graph =
         ulna_proto_child(take(node, name, ATTRIBUTE_GRAPH), ATTRIBUTE_FIELD(ATTRIBUTE_GRAPH));
     if (!graph.bytes.data) {
-        ulna_graph_fail(node->network, ULNA_INVALID_MODEL, "the attribute '%s' is missing", name);
+        REJECT(node, "the attribute '%s' is missing", name);
     }
     return graph;
 }

@@ -1,5 +1,4 @@
 // If.
-#include "formats/onnx/compose.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/subgraph.h"
 

@@ -1,12 +1,11 @@
 // Convolutions, and Col2Im, which is a transposed one without weights.
 #include "base/sizes.h"
-#include "formats/onnx/compose.h"
 #include "formats/onnx/window.h"
 
 static int32_t read_groups(ulna_onnx_node *node) {
     const int32_t groups = ulna_onnx_int(node, "group", 1);
     if (groups < 1) {
-        ulna_graph_fail(node->network, ULNA_INVALID_MODEL, "group is %d, which is below 1", groups);
+        REJECT(node, "group is %d, which is below 1", groups);
     }
     return groups;
 }
@@ -28,14 +27,13 @@ static const ulna_tensor *outputs_first(ulna_onnx_node *node, const ulna_tensor 
                                         size_t rank, int32_t groups) {
     if (groups == 1) {
         const int32_t order[] = {1, 0, 2, 3, 4};
-        return ulna_add_transpose(node->network, NULL, weights,
-                                  integer_list(node, order, rank + 2));
+        return transpose(node, weights, integer_list(node, order, rank + 2));
     }
     const int32_t order[] = {0, 2, 1, 3, 4, 5};
     const ulna_tensor *split =
         JOIN(node, INTEGERS(node, groups, -1), dims_of(node, weights, 1, TO_END));
-    const ulna_tensor *swapped = ulna_add_transpose(
-        node->network, NULL, reshape(node, weights, split), integer_list(node, order, rank + 3));
+    const ulna_tensor *swapped =
+        transpose(node, reshape(node, weights, split), integer_list(node, order, rank + 3));
     return reshape(node, swapped,
                    JOIN(node, INTEGERS(node, -1), dims_of(node, swapped, 2, TO_END)));
 }
@@ -78,8 +76,8 @@ static const ulna_tensor *transpose_to_size(ulna_onnx_node *node, const ulna_ten
     const ulna_tensor *y =
         ulna_add_conv_transpose(node->network, NULL, x, weights, node->inputs[2], whole, &unpadded);
     const int32_t axes[] = {2, 3, 4};
-    return ulna_add_slice(node->network, NULL, y, starts, binary(node, ULNA_ADD, starts, sizes),
-                          integer_list(node, axes, rank), NULL);
+    return slice(node, y, starts, binary(node, ULNA_ADD, starts, sizes),
+                 integer_list(node, axes, rank));
 }
 
 // Whether auto_pad only crops, as the layer's own padding does. ONNX Runtime never lengthens the
@@ -110,7 +108,7 @@ static const ulna_tensor *map_conv_transpose(ulna_onnx_node *node) {
         return transpose_to_size(node, x, weights, sizes, desc);
     }
     if (given) {
-        return ULNA_ONNX_INVALID(node, "output_shape has %zu values, not %zu", given, read.rank);
+        return REJECT(node, "output_shape has %zu values, not %zu", given, read.rank);
     }
     if (desc.window.padding != ULNA_PADDING_EXPLICIT &&
         !is_plainly_padded(&desc, node->inputs[1], read.rank)) {
@@ -128,7 +126,7 @@ static const ulna_tensor *map_causal_conv(ulna_onnx_node *node) {
     const ulna_tensor *weights = node->inputs[1];
     const int64_t channels = dim_of(weights, 0);
     if (channels < 1 || channels > INT32_MAX) {
-        return ULNA_ONNX_REFUSE(node, "the number of channels is unknown or out of range");
+        return REFUSE(node, "the number of channels is unknown or out of range");
     }
     const ulna_conv_desc desc = {
         ULNA_CHANNELS_FIRST,
@@ -136,17 +134,16 @@ static const ulna_tensor *map_causal_conv(ulna_onnx_node *node) {
         (int32_t)channels};
     const ulna_tensor *history =
         spread(node, dims_of(node, weights, 2, 3), desc.window.dilations, 1);
-    const ulna_tensor *parts[] = {node->inputs[3], x};
-    if (!parts[0]) {
-        parts[0] = filled(node, type_of(x), 0, JOIN(node, dims_of(node, x, 0, 2), history));
+    const ulna_tensor *past = node->inputs[3];
+    if (!past) {
+        past = filled(node, type_of(x), 0, JOIN(node, dims_of(node, x, 0, 2), history));
     }
-    const ulna_tensor *padded = ulna_add_concat(network, NULL, parts, 2, 2);
-    node->outputs[1] = ulna_add_slice(network, NULL, padded, dims_of(node, x, 2, 3),
-                                      INTEGERS(node, TO_END), INTEGERS(node, 2), NULL);
+    const ulna_tensor *padded = CONCAT(node, 2, past, x);
+    node->outputs[1] =
+        slice(node, padded, dims_of(node, x, 2, 3), INTEGERS(node, TO_END), INTEGERS(node, 2));
     // One step more than is wanted, since a convolution cannot give none.
     const ulna_tensor *y = ulna_add_conv(network, NULL, padded, weights, node->inputs[2], &desc);
-    y = ulna_add_slice(network, NULL, y, INTEGERS(node, 0), INTEGERS(node, -1), INTEGERS(node, 2),
-                       NULL);
+    y = slice(node, y, INTEGERS(node, 0), INTEGERS(node, -1), INTEGERS(node, 2));
     return ulna_onnx_choice(node, "activation", activations) ? unary(node, ULNA_SILU, y) : y;
 }
 
@@ -170,7 +167,7 @@ static const ulna_tensor *map_col2im(ulna_onnx_node *node) {
     const ulna_tensor *x = node->inputs[0];
     const size_t rank = (size_t)count_of(node->inputs[1]);
     if (rank < 1 || rank > MOST) {
-        return ULNA_ONNX_REFUSE(node, "the image must be known to have 1 to %d axes", MOST);
+        return REFUSE(node, "the image must be known to have 1 to %d axes", MOST);
     }
     int32_t strides[MOST];
     int32_t dilations[MOST];
@@ -197,8 +194,7 @@ static const ulna_tensor *map_col2im(ulna_onnx_node *node) {
     const ulna_tensor *image =
         reshape(node, TRANSPOSE(node, sums, 1, 2, 0), JOIN(node, planes, padded));
     const int32_t axes[MOST] = {2, 3, 4, 5, 6, 7};
-    return ulna_add_slice(node->network, NULL, image, starts, ends, integer_list(node, axes, rank),
-                          NULL);
+    return slice(node, image, starts, ends, integer_list(node, axes, rank));
 }
 
 const ulna_onnx_mapping ulna_onnx_convolution[] = {

@@ -1,5 +1,5 @@
 // NonMaxSuppression.
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 static const ulna_tensor *map_non_max_suppression(ulna_onnx_node *node) {
     ulna_network *network = node->network;

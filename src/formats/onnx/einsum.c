@@ -1,5 +1,5 @@
 // Einsum, as transposes, sums, and a matrix product for each operand after the first.
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 #include <string.h>
 
@@ -147,9 +147,7 @@ static const ulna_tensor *arrange(ulna_onnx_node *node, const term *t, const ter
         sources[i] = (int32_t)position_of(t, order->labels[i]);
         moves |= sources[i] != (int32_t)i;
     }
-    return moves ? ulna_add_transpose(node->network, NULL, t->tensor,
-                                      integer_list(node, sources, order->rank))
-                 : t->tensor;
+    return moves ? transpose(node, t->tensor, integer_list(node, sources, order->rank)) : t->tensor;
 }
 
 // After `batch` axes, makes one axis of the next `rows`, and one of the rest.
@@ -197,7 +195,7 @@ static const ulna_tensor *map_einsum(ulna_onnx_node *node) {
     term operands[MAX_OPERANDS] = {0};
     term result = {0};
     if (!parse_equation(node, equation, operands, &result)) {
-        return ULNA_ONNX_INVALID(node, "the equation '%s' does not fit the inputs", equation);
+        return REJECT(node, "the equation '%s' does not fit the inputs", equation);
     }
     term so_far = {0};
     for (size_t i = 0; i < node->input_count && ulna_graph_ok(node->network); i++) {

@@ -1,5 +1,5 @@
 // Arithmetic, logic, activations and casts.
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 #include <float.h>
 #include <math.h>
@@ -54,7 +54,7 @@ static const ulna_tensor *map_mod(ulna_onnx_node *node) {
 static const ulna_tensor *map_bit_shift(ulna_onnx_node *node) {
     static const char *const directions[] = {"LEFT", "RIGHT", NULL};
     if (!ulna_onnx_has(node, "direction")) {
-        return ULNA_ONNX_INVALID(node, "the attribute 'direction' is missing");
+        return REJECT(node, "the attribute 'direction' is missing");
     }
     const bool right = ulna_onnx_choice(node, "direction", directions);
     return binary(node, right ? ULNA_SHIFT_RIGHT : ULNA_SHIFT_LEFT, node->inputs[0],
@@ -62,7 +62,7 @@ static const ulna_tensor *map_bit_shift(ulna_onnx_node *node) {
 }
 
 static const ulna_tensor *map_where(ulna_onnx_node *node) {
-    return ulna_add_select(node->network, NULL, node->inputs[0], node->inputs[1], node->inputs[2]);
+    return where(node, node->inputs[0], node->inputs[1], node->inputs[2]);
 }
 
 // NaN unless it is fixed, and exact as a float.
@@ -116,7 +116,7 @@ static const ulna_tensor *map_celu(ulna_onnx_node *node) {
     const ulna_tensor *x = node->inputs[0];
     const float alpha = ulna_onnx_float(node, "alpha", 1);
     if (!(alpha > 0)) {
-        return ULNA_ONNX_REFUSE(node, "alpha is %g, and only positive ones are supported", alpha);
+        return REFUSE(node, "alpha is %g, and only positive ones are supported", alpha);
     }
     const ulna_unary_desc scaled_elu = {ULNA_SELU, 1, alpha};
     return ulna_add_unary(node->network, NULL, with_number(node, ULNA_DIV, x, alpha), &scaled_elu);
@@ -161,7 +161,7 @@ static const ulna_tensor *map_shrink(ulna_onnx_node *node) {
     const ulna_tensor *rest = keep_where(node, is_above, with_number(node, ULNA_SUB, x, bias), 0);
     const ulna_tensor *is_below = with_number(node, ULNA_LESS, x, -limit);
     const ulna_tensor *raised = with_number(node, ULNA_ADD, x, bias);
-    return cast(node, ulna_add_select(node->network, NULL, is_below, raised, rest), type);
+    return cast(node, where(node, is_below, raised, rest), type);
 }
 
 // tanh(x / 2) (exp(x) + 1), which loses no digits near 0.
@@ -181,7 +181,7 @@ static const ulna_tensor *map_log1p(ulna_onnx_node *node) {
     const ulna_tensor *near = with_number(node, ULNA_MUL, unary(node, ULNA_ATANH, ratio), 2);
     const ulna_tensor *far = unary(node, ULNA_LOG, with_number(node, ULNA_ADD, x, 1));
     const ulna_tensor *is_near = with_number(node, ULNA_LESS, unary(node, ULNA_ABS, x), 0.5);
-    return cast(node, ulna_add_select(node->network, NULL, is_near, near, far), type);
+    return cast(node, where(node, is_near, near, far), type);
 }
 
 static const ulna_tensor *map_is_inf(ulna_onnx_node *node) {
@@ -205,8 +205,8 @@ static const ulna_tensor *map_bit_cast(ulna_onnx_node *node) {
     const ulna_tensor *x = node->inputs[0];
     const ulna_type type = ulna_onnx_type(node, "to", 0);
     if (ulna_type_bits(type) != ulna_type_bits(x->type)) {
-        return ULNA_ONNX_INVALID(node, "%s and %s differ in width", ulna_type_name(x->type),
-                                 ulna_type_name(type));
+        return REJECT(node, "%s and %s differ in width", ulna_type_name(x->type),
+                      ulna_type_name(type));
     }
     return ulna_add_bitcast(node->network, NULL, x, type, NULL);
 }
@@ -220,7 +220,7 @@ static const ulna_tensor *map_dropout(ulna_onnx_node *node) {
     ulna_onnx_ignore(node, "ratio");
     ulna_onnx_ignore(node, "seed");
     if (node->inputs[2] && !is_zero(node->inputs[2]) && !is_zero(node->inputs[1])) {
-        return ULNA_ONNX_REFUSE(node, "training_mode is not supported");
+        return REFUSE(node, "training_mode is not supported");
     }
     if (ulna_onnx_wants(node, 1)) {
         node->outputs[1] =

@@ -1,7 +1,5 @@
 #include "formats/onnx/encoding.h"
 
-#include "formats/onnx/compose.h"
-
 #include <math.h>
 
 static bool is_single(const ulna_tensor *values) {
@@ -113,7 +111,7 @@ const ulna_tensor *ulna_onnx_dequantize(ulna_onnx_node *node, const ulna_tensor 
 const ulna_tensor *ulna_onnx_quantize(ulna_onnx_node *node, const ulna_tensor *x,
                                       const ulna_onnx_encoding *encoding, ulna_type type) {
     if (!ulna_type_is_integer(type)) {
-        return ULNA_ONNX_INVALID(node, "it cannot quantise to %s", ulna_type_name(type));
+        return REJECT(node, "it cannot quantise to %s", ulna_type_name(type));
     }
     x = at_least_float32(node, x); // as ONNX Runtime divides
     if (type_of(x) == ULNA_FLOAT32 && ulna_onnx_is_fixed(encoding, x)) {

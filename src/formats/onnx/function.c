@@ -67,8 +67,7 @@ bool ulna_onnx_call_function(ulna_onnx_node *node) {
         ulna_onnx_bind(&scope, name.bytes, count < node->input_count ? node->inputs[count] : NULL);
     }
     if (node->input_count > count) {
-        ulna_graph_fail(node->network, ULNA_INVALID_MODEL,
-                        "it has %zu inputs, but its function takes %zu", node->input_count, count);
+        REJECT(node, "it has %zu inputs, but its function takes %zu", node->input_count, count);
     }
     ulna_onnx_import_nodes(&scope, *function, FUNCTION_NODES);
     ulna_proto rest = *function;

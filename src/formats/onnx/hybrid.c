@@ -7,7 +7,6 @@
 //
 // Each node is mapped as it stands, with a note on what it made. The last Mul follows the notes and
 // makes one MatMul with `quantize_a`, and the rest is erased once nothing is found to read it.
-#include "formats/onnx/compose.h"
 #include "formats/onnx/encoding.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/window.h"
@@ -94,8 +93,7 @@ static const ulna_tensor *map_dynamic_matmul(ulna_onnx_node *node) {
     const ulna_onnx_encoding encoding = {node->inputs[2], node->inputs[3], 1};
     const ulna_tensor *y =
         dynamic_product(node, node->inputs[0], node->inputs[1], &encoding, node->inputs[4]);
-    return y ? y
-             : ULNA_ONNX_REFUSE(node, "B must be a matrix with constant scales and zero points");
+    return y ? y : REFUSE(node, "B must be a matrix with constant scales and zero points");
 }
 
 static const ulna_tensor *fuse_dynamic_product(ulna_onnx_node *node, const ulna_tensor *sums,
@@ -146,8 +144,7 @@ static const ulna_tensor *block_zero_points(ulna_onnx_node *node, const ulna_sha
     const size_t row_bytes = ((columns * (size_t)bits) + 7) / 8;
     if (!has_values(packed) || packed->type != ULNA_UINT8 ||
         ulna_tensor_count(packed) != row_bytes * (size_t)blocks->dims[0]) {
-        return ULNA_ONNX_REFUSE(node,
-                                "the zero points must be constant and packed like the weights");
+        return REFUSE(node, "the zero points must be constant and packed like the weights");
     }
     const ulna_tensor *result =
         ulna_graph_new_constant(node->network, NULL, &(ulna_tensor_info){ULNA_UINT8, *blocks});
@@ -167,15 +164,15 @@ static const ulna_tensor *map_matmul_nbits(ulna_onnx_node *node) {
     const int32_t block_size = ulna_onnx_int(node, "block_size", 0);
     ulna_onnx_ignore(node, "accuracy_level"); // the least that is allowed
     if (bits != 4 && bits != 8) {
-        return ULNA_ONNX_REFUSE(node, "weights of %d bits are not supported", bits);
+        return REFUSE(node, "weights of %d bits are not supported", bits);
     }
     if (node->inputs[4] || !has_values(node->inputs[2])) {
-        return ULNA_ONNX_REFUSE(node, "g_idx, and scales that are not constant, are not supported");
+        return REFUSE(node, "g_idx, and scales that are not constant, are not supported");
     }
     const ulna_shape blocks =
         ULNA_SHAPE(rows, block_size > 0 ? (depth + block_size - 1) / block_size : 0);
     if (rows < 1 || blocks.dims[1] < 1 || count_of(node->inputs[2]) != ulna_shape_count(&blocks)) {
-        return ULNA_ONNX_INVALID(node, "K, N and block_size do not fit the scales");
+        return REJECT(node, "K, N and block_size do not fit the scales");
     }
     ulna_tensor scales = *node->inputs[2];
     scales.shape = blocks;
@@ -184,7 +181,7 @@ static const ulna_tensor *map_matmul_nbits(ulna_onnx_node *node) {
     const ulna_tensor *weights =
         unpack_rows(node, node->inputs[1], bits == 4 ? ULNA_UINT4 : ULNA_UINT8, rows);
     if (!ulna_onnx_is_fixed(&encoding, weights)) {
-        return ULNA_ONNX_REFUSE(node, "a scale is not finite, or the only one is not positive");
+        return REFUSE(node, "a scale is not finite, or the only one is not positive");
     }
     const ulna_tensor *x = node->inputs[0];
     const int64_t filling = (blocks.dims[1] * block_size) - depth;

@@ -1,5 +1,5 @@
 // Gathers, scatters, and the other operators whose positions come from data.
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 static const ulna_tensor *map_gather(ulna_onnx_node *node) {
     return gather(node, node->inputs[0], node->inputs[1], ulna_onnx_int(node, "axis", 0));
@@ -50,7 +50,7 @@ static const ulna_tensor *map_tensor_scatter(ulna_onnx_node *node) {
     if (ulna_onnx_choice(node, "mode", modes)) {
         at = binary(node, ULNA_FLOOR_MOD, at, length_of(node, cache, desc.axis));
     }
-    at = ulna_add_broadcast(node->network, NULL, at, shape_of(node, update));
+    at = broadcast(node, at, shape_of(node, update));
     return ulna_add_scatter_elements(node->network, NULL, cache, at, update, &desc);
 }
 
@@ -73,9 +73,8 @@ static const ulna_tensor *map_compress(ulna_onnx_node *node) {
         ulna_onnx_has(node, "axis") ? node->inputs[0] : as_list(node, node->inputs[0]);
     const int32_t axis = ulna_onnx_int(node, "axis", 0);
     // Conditions past the end of the axis are ignored.
-    const ulna_tensor *conditions =
-        ulna_add_slice(node->network, NULL, node->inputs[1], INTEGERS(node, 0),
-                       as_list(node, length_of(node, x, axis)), NULL, NULL);
+    const ulna_tensor *conditions = slice(node, node->inputs[1], INTEGERS(node, 0),
+                                          as_list(node, length_of(node, x, axis)), NULL);
     return gather(node, x, SQUEEZE(node, ulna_add_non_zero(node->network, NULL, conditions), 1),
                   axis);
 }

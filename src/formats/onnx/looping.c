@@ -1,10 +1,10 @@
 // Loop and Scan, which are both a While over these values:
 //
-//   the step, whether to go on, the limit, the states, a pile and a shape for each stacked output,
+//   the step, whether to go on, the limit, the states, the elements and shape of each scan output,
 //   then the sequences of a Scan and the closure, which do not change.
 //
-// A pile is a flat list, since the shape of what is stacked is not known before the first step.
-#include "formats/onnx/compose.h"
+// A scan output grows as a flat list, since the shape of its items is not known before the first
+// step.
 #include "formats/onnx/subgraph.h"
 #include "graph/shapes.h"
 
@@ -20,20 +20,20 @@ typedef struct scan_orders {
 typedef struct loop {
     ulna_onnx_node *node;
     ulna_proto graph;
-    size_t state_count, pile_count, sequence_count; // a Loop has no sequences
+    size_t state_count, scan_output_count, sequence_count; // a Loop has no sequences
     scan_orders in, out;
     const ulna_tensor **start;   // the values before the first step
     const ulna_tensor **now;     // as the body's inputs
-    const ulna_tensor **results; // the subgraph's: whether to go on, the states, what is stacked
+    const ulna_tensor **results; // the subgraph's: whether to go on, the states, the scan outputs
     ulna_onnx_closure closure;
 } loop;
 
-static size_t first_pile(const loop *l) {
+static size_t first_scan_output(const loop *l) {
     return STATES + l->state_count;
 }
 
 static size_t changing_count(const loop *l) {
-    return first_pile(l) + (2 * l->pile_count);
+    return first_scan_output(l) + (2 * l->scan_output_count);
 }
 
 static const ulna_tensor *current_item(ulna_onnx_node *inner, const loop *l, size_t sequence) {
@@ -54,28 +54,28 @@ static const ulna_tensor *as_declared(ulna_onnx_node *inner, const ulna_tensor *
 }
 
 static void import_step(loop *l, ulna_onnx_node *inner) {
-    const size_t lead = l->sequence_count ? 0 : 2;
-    const size_t count = lead + l->state_count + l->sequence_count;
+    const size_t controls = l->sequence_count ? 0 : 2;
+    const size_t count = controls + l->state_count + l->sequence_count;
     const ulna_tensor **arguments = ULNA_ONNX_NEW(inner, const ulna_tensor *, count);
     if (!arguments) {
         return;
     }
     ulna_proto inputs = l->graph;
-    for (size_t i = 0; i < lead; i++) {
+    for (size_t i = 0; i < controls; i++) {
         arguments[i] = as_declared(inner, l->now[STEP + i], &inputs);
     }
-    memcpy(arguments + lead, l->now + STATES, l->state_count * sizeof *arguments);
+    memcpy(arguments + controls, l->now + STATES, l->state_count * sizeof *arguments);
     for (size_t i = 0; i < l->sequence_count; i++) {
         arguments[l->state_count + i] = current_item(inner, l, i);
     }
     const size_t skipped = l->sequence_count ? 1 : 0;
     l->results[0] = l->now[GOES_ON];
     ulna_onnx_import_subgraph(inner->scope, l->graph, arguments, count, l->results + skipped,
-                              1 + l->state_count + l->pile_count - skipped);
+                              1 + l->state_count + l->scan_output_count - skipped);
     ulna_set_origin(inner->network, &inner->origin);
     for (size_t i = 0; i < l->state_count; i++) {
         if (!ulna_dims_agree(rank_of(l->now[STATES + i]), rank_of(l->results[1 + i]))) {
-            ulna_graph_fail(inner->network, ULNA_INVALID_MODEL, "state %zu changes its rank", i);
+            REJECT(inner, "state %zu changes its rank", i);
         }
     }
 }
@@ -89,7 +89,7 @@ static const ulna_tensor *add_value(const loop *l, const ulna_onnx_scope *body, 
     return ulna_onnx_body_input(body, l->start[index]);
 }
 
-// The shape of an item of a pile that stays empty: as declared, with 0 for what is unknown.
+// The shape of an item of a scan output that stays empty: as declared, with 0 for what is unknown.
 static const ulna_tensor *shape_before_any_step(const loop *l, ulna_shape shape,
                                                 ulna_proto output) {
     const ulna_shape declared = ulna_onnx_read_declaration(output).info.shape;
@@ -102,27 +102,27 @@ static const ulna_tensor *shape_before_any_step(const loop *l, ulna_shape shape,
     return ulna_add_integers(l->node->network, shape.dims, shape.rank < 0 ? 0 : (size_t)shape.rank);
 }
 
-// The piles' types come from the subgraph, so their inputs were added last. They belong before the
-// values that do not change.
-static void move_piles_forward(const loop *l, ulna_network *body) {
+// The scan outputs' types come from the subgraph, so their inputs were added last. They belong
+// before the values that do not change.
+static void move_scan_outputs_forward(const loop *l, ulna_network *body) {
     ulna_list *inputs = &body->inputs;
-    const size_t moved = 2 * l->pile_count;
-    const size_t others = inputs->count - first_pile(l) - moved;
-    void **place = inputs->items + first_pile(l);
-    const void *piles =
+    const size_t moved = 2 * l->scan_output_count;
+    const size_t others = inputs->count - first_scan_output(l) - moved;
+    void **place = inputs->items + first_scan_output(l);
+    const void *saved =
         ulna_onnx_copy(l->node->scope->importer, place + others, moved * sizeof *place);
-    if (piles) {
+    if (saved) {
         memmove(place + moved, place, others * sizeof *place);
-        memcpy(place, piles, moved * sizeof *place);
+        memcpy(place, saved, moved * sizeof *place);
     }
     for (size_t i = 0; i < inputs->count; i++) {
         ((ulna_boundary *)inputs->items[i])->port.id = (int32_t)i;
     }
 }
 
-static void add_pile(loop *l, ulna_onnx_node *inner, size_t pile, ulna_proto output) {
-    const ulna_tensor *item = l->results[1 + l->state_count + pile];
-    const size_t at = first_pile(l) + (2 * pile);
+static void add_scan_output(loop *l, ulna_onnx_node *inner, size_t index, ulna_proto output) {
+    const ulna_tensor *item = l->results[1 + l->state_count + index];
+    const size_t at = first_scan_output(l) + (2 * index);
     const ulna_tensor_info empty = {item->type, ULNA_SHAPE(0)};
     const ulna_tensor_info growing = {item->type, ULNA_SHAPE(ULNA_UNKNOWN)};
     const ulna_tensor_info shape = {ULNA_INT64, ULNA_SHAPE(item->shape.rank)};
@@ -134,7 +134,7 @@ static void add_pile(loop *l, ulna_onnx_node *inner, size_t pile, ulna_proto out
     ulna_add_output(inner->network, ULNA_AUTO_ID, NULL, shape_of(inner, item));
 }
 
-static void finish_body(loop *l, ulna_onnx_node *inner) {
+static void close_body(loop *l, ulna_onnx_node *inner) {
     ulna_network *body = inner->network;
     ulna_onnx_catch_up(inner->scope);
     ulna_add_output(body, ULNA_AUTO_ID, NULL, with_number(inner, ULNA_ADD, l->now[STEP], 1));
@@ -147,15 +147,15 @@ static void finish_body(loop *l, ulna_onnx_node *inner) {
     const size_t first = (l->sequence_count ? 0 : 1) + l->state_count;
     ulna_proto rest = l->graph;
     ulna_proto output;
-    for (size_t i = 0; i < first + l->pile_count && ulna_graph_ok(body) &&
+    for (size_t i = 0; i < first + l->scan_output_count && ulna_graph_ok(body) &&
                        ulna_proto_next(&rest, GRAPH_OUTPUTS, &output);
          i++) {
         if (i >= first) {
-            add_pile(l, inner, i - first, output);
+            add_scan_output(l, inner, i - first, output);
         }
     }
     if (ulna_graph_ok(body)) {
-        move_piles_forward(l, body);
+        move_scan_outputs_forward(l, body);
     }
 }
 
@@ -165,16 +165,16 @@ static ulna_network *build_body(loop *l) {
     bool is_rankless = false;
     do {
         body = ulna_onnx_open_body(l->node, &l->closure, is_rankless);
-        body.own_inputs = first_pile(l) + l->sequence_count;
+        body.own_inputs = first_scan_output(l) + l->sequence_count;
         inner.network = body.network;
         inner.scope = &body;
         for (size_t i = 0; i < changing_count(l) + l->sequence_count; i++) {
-            const bool is_pile = i >= first_pile(l) && i < changing_count(l);
-            l->now[i] = is_pile ? NULL : add_value(l, &body, i);
+            const bool is_scan_output = i >= first_scan_output(l) && i < changing_count(l);
+            l->now[i] = is_scan_output ? NULL : add_value(l, &body, i);
         }
         import_step(l, &inner);
     } while (ulna_onnx_retry_body(&body, &is_rankless));
-    finish_body(l, &inner);
+    close_body(l, &inner);
     return body.network;
 }
 
@@ -206,10 +206,10 @@ static void give_outputs(const loop *l, const ulna_tensor *const *last) {
     for (size_t i = 0; i < node->output_count && i < l->state_count; i++) {
         node->outputs[i] = last[STATES + i];
     }
-    for (size_t i = 0; i < l->pile_count; i++) {
-        const ulna_tensor *const *pile = last + first_pile(l) + (2 * i);
+    for (size_t i = 0; i < l->scan_output_count; i++) {
+        const ulna_tensor *const *scanned = last + first_scan_output(l) + (2 * i);
         const ulna_tensor *stack =
-            reshape(node, pile[0], JOIN(node, as_list(node, last[STEP]), pile[1]));
+            reshape(node, scanned[0], JOIN(node, as_list(node, last[STEP]), scanned[1]));
         if (l->sequence_count && l->out.reversed[i]) {
             stack = ulna_add_reverse(node->network, NULL, stack, as_list(node, integer(node, 0)));
         }
@@ -253,13 +253,14 @@ static const ulna_tensor *add_loop(loop *l, const ulna_tensor *limit, const ulna
 static loop start_loop(ulna_onnx_node *node, size_t first_state, size_t sequence_count) {
     for (size_t i = first_state; i < node->input_count; i++) {
         if (!node->inputs[i]) {
-            ulna_graph_fail(node->network, ULNA_INVALID_MODEL, "input %zu is missing", i);
+            REJECT(node, "input %zu is missing", i);
         }
     }
     const size_t others = first_state + sequence_count;
     const size_t states = node->input_count > others ? node->input_count - others : 0;
     return (loop){node, .state_count = states, .sequence_count = sequence_count,
-                  .pile_count = node->output_count > states ? node->output_count - states : 0};
+                  .scan_output_count =
+                      node->output_count > states ? node->output_count - states : 0};
 }
 
 static const ulna_tensor *map_loop(ulna_onnx_node *node) {
@@ -281,15 +282,14 @@ static scan_orders read_orders(ulna_onnx_node *node, const char *axes, const cha
 static const ulna_tensor *map_scan(ulna_onnx_node *node) {
     const int32_t count = ulna_onnx_int(node, "num_scan_inputs", 0);
     if (node->opset < 9) {
-        return ULNA_ONNX_REFUSE(node, "the batched Scan of opset 8 is not supported");
+        return REFUSE(node, "the batched Scan of opset 8 is not supported");
     }
     if (count < 1 || (size_t)count > node->input_count) {
-        return ULNA_ONNX_INVALID(node, "num_scan_inputs is %d, of %zu inputs", count,
-                                 node->input_count);
+        return REJECT(node, "num_scan_inputs is %d, of %zu inputs", count, node->input_count);
     }
     loop l = start_loop(node, 0, (size_t)count);
     l.in = read_orders(node, "scan_input_axes", "scan_input_directions", l.sequence_count);
-    l.out = read_orders(node, "scan_output_axes", "scan_output_directions", l.pile_count);
+    l.out = read_orders(node, "scan_output_axes", "scan_output_directions", l.scan_output_count);
     if (!l.in.axes || !l.in.reversed || !l.out.axes || !l.out.reversed) {
         return NULL;
     }

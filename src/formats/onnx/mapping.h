@@ -10,8 +10,6 @@
 #include "formats/onnx/protobuf.h"
 #include "graph/graph.h"
 
-#include <ulna/ops.h>
-
 typedef struct ulna_onnx_scope ulna_onnx_scope;
 
 typedef struct ulna_onnx_attribute {
@@ -36,6 +34,9 @@ typedef struct ulna_onnx_node {
     size_t attribute_count;
     ulna_onnx_attribute *attributes;
 } ulna_onnx_node;
+
+typedef ulna_onnx_node ulna_lowering;
+#include "formats/lowering.h"
 
 #define ULNA_ONNX_SLOTS 10
 #define ULNA_ONNX_MANY (-1) // as `max_inputs`
@@ -68,12 +69,6 @@ extern const ulna_onnx_mapping ulna_onnx_reducing[];
 extern const ulna_onnx_mapping ulna_onnx_sampling[];
 extern const ulna_onnx_mapping ulna_onnx_shaping[];
 extern const ulna_onnx_mapping ulna_onnx_signal[];
-
-// The node is valid but Ulna cannot run it, or it breaks a rule. Both give NULL.
-#define ULNA_ONNX_REFUSE(node, ...)                                                                \
-    (ulna_graph_fail((node)->network, ULNA_UNSUPPORTED, __VA_ARGS__), (const ulna_tensor *)NULL)
-#define ULNA_ONNX_INVALID(node, ...)                                                               \
-    (ulna_graph_fail((node)->network, ULNA_INVALID_MODEL, __VA_ARGS__), (const ulna_tensor *)NULL)
 
 // Zeroed scratch memory; NULL, and the network fails, if there is none.
 #define ULNA_ONNX_NEW(node, type, count)                                                           \

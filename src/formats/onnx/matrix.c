@@ -1,5 +1,5 @@
 // Matrix products.
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 #include <math.h>
 
@@ -9,7 +9,7 @@ static const ulna_tensor *map_matmul(ulna_onnx_node *node) {
 
 static const ulna_tensor *times(ulna_onnx_node *node, const ulna_tensor *x, float factor) {
     if (!ulna_type_is_float(type_of(x)) && factor != truncf(factor)) {
-        return ULNA_ONNX_REFUSE(node, "integers cannot be scaled by %g", factor);
+        return REFUSE(node, "integers cannot be scaled by %g", factor);
     }
     return factor == 1 ? x : with_number(node, ULNA_MUL, x, factor);
 }

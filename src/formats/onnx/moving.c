@@ -1,14 +1,13 @@
 // Operators that copy elements to positions that do not depend on data.
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 static const ulna_tensor *map_transpose(ulna_onnx_node *node) {
-    return ulna_add_transpose(node->network, NULL, node->inputs[0],
-                              ulna_onnx_constant(node, "perm"));
+    return transpose(node, node->inputs[0], ulna_onnx_constant(node, "perm"));
 }
 
 static const ulna_tensor *map_concat(ulna_onnx_node *node) {
     if (!ulna_onnx_has(node, "axis")) {
-        return ULNA_ONNX_INVALID(node, "the attribute 'axis' is missing");
+        return REJECT(node, "the attribute 'axis' is missing");
     }
     return ulna_add_concat(node->network, NULL, node->inputs, node->input_count,
                            ulna_onnx_int(node, "axis", 0));
@@ -18,7 +17,7 @@ static const ulna_tensor *map_split(ulna_onnx_node *node) {
     const ulna_tensor *sizes = ulna_onnx_parameter(node, "split", 13, 1);
     const int64_t count = (int64_t)node->output_count;
     if (ulna_onnx_int64(node, "num_outputs", count) != count) {
-        return ULNA_ONNX_INVALID(node, "num_outputs is not the number of outputs");
+        return REJECT(node, "num_outputs is not the number of outputs");
     }
     return ulna_add_split(node->network, NULL, node->inputs[0], count_of(sizes) ? sizes : NULL,
                           ulna_onnx_int(node, "axis", 0), node->outputs, node->output_count);
@@ -55,8 +54,8 @@ static const ulna_tensor *open_ends(ulna_onnx_node *node, const ulna_tensor *end
         binary(node, ULNA_OR, with_number(node, ULNA_EQUAL, ends, INT32_MAX),
                binary(node, ULNA_EQUAL, ends, integer(node, INT64_MAX)));
     const ulna_tensor *is_backward = with_number(node, ULNA_LESS, steps, 0);
-    return ulna_add_select(node->network, NULL, binary(node, ULNA_AND, is_open, is_backward),
-                           integer(node, INT64_MIN), ends);
+    return where(node, binary(node, ULNA_AND, is_open, is_backward), integer(node, INT64_MIN),
+                 ends);
 }
 
 static const ulna_tensor *map_slice(ulna_onnx_node *node) {
@@ -99,7 +98,7 @@ static const ulna_tensor *map_tile(ulna_onnx_node *node) {
 }
 
 static const ulna_tensor *map_expand(ulna_onnx_node *node) {
-    return ulna_add_broadcast(node->network, NULL, node->inputs[0], as_list(node, node->inputs[1]));
+    return broadcast(node, node->inputs[0], as_list(node, node->inputs[1]));
 }
 
 static const ulna_tensor *map_trilu(ulna_onnx_node *node) {

@@ -64,7 +64,7 @@ static bool read_node(ulna_onnx_node *node) {
         node->output_names[index++] = ulna_onnx_text(importer, name);
     }
     if (!node->output_count) {
-        ulna_graph_fail(node->network, ULNA_INVALID_MODEL, "it has no outputs");
+        REJECT(node, "it has no outputs");
     } else if (!node->origin.name[0]) {
         node->origin.name = node->output_names[0];
     }
@@ -84,12 +84,12 @@ static void find_inputs(ulna_onnx_node *node) {
 static bool check_inputs(ulna_onnx_node *node, const ulna_onnx_mapping *mapping) {
     for (int i = 0; i < mapping->min_inputs; i++) {
         if (!node->inputs[i]) {
-            ulna_graph_fail(node->network, ULNA_INVALID_MODEL, "input %d is missing", i);
+            REJECT(node, "input %d is missing", i);
         }
     }
     if (mapping->max_inputs != ULNA_ONNX_MANY && node->input_count > (size_t)mapping->max_inputs) {
-        ulna_graph_fail(node->network, ULNA_UNSUPPORTED, "it has %zu inputs, and Ulna knows of %d",
-                        node->input_count, mapping->max_inputs);
+        REFUSE(node, "it has %zu inputs, and Ulna knows of %d", node->input_count,
+               mapping->max_inputs);
     }
     return ulna_graph_ok(node->network);
 }
@@ -102,10 +102,10 @@ static void map_node(ulna_onnx_node *node) {
         ulna_map_get(scope->opsets, domain_key(ulna_proto_child(node->message, NODE_DOMAIN)));
     if (!mapping) {
         if (!ulna_onnx_call_function(node)) {
-            ulna_graph_fail(node->network, ULNA_UNSUPPORTED, "Ulna has no such operator");
+            REFUSE(node, "Ulna has no such operator");
         }
     } else if (!opset) {
-        ulna_graph_fail(node->network, ULNA_INVALID_MODEL, "no opset is given for its domain");
+        REJECT(node, "no opset is given for its domain");
     } else if (check_inputs(node, mapping)) {
         node->opset = *opset;
         node->variant = mapping->variant;
@@ -114,7 +114,7 @@ static void map_node(ulna_onnx_node *node) {
     }
     for (size_t i = 0; i < node->output_count; i++) {
         if (ulna_onnx_wants(node, i) && !node->outputs[i]) {
-            ulna_graph_fail(node->network, ULNA_UNSUPPORTED, "output %zu is not supported", i);
+            REFUSE(node, "output %zu is not supported", i);
         }
     }
 }

@@ -1,5 +1,5 @@
 // Softmax and the normalisations.
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 enum { SOFTMAX, LOG_SOFTMAX, HARDMAX };
 
@@ -101,7 +101,7 @@ static const ulna_tensor *map_group_norm(ulna_onnx_node *node) {
                                        ulna_onnx_float(node, "epsilon", 1e-5F)};
     ulna_onnx_ignore(node, "stash_type");
     if (desc.groups < 1) {
-        return ULNA_ONNX_INVALID(node, "num_groups must be given, and above 0");
+        return REJECT(node, "num_groups must be given, and above 0");
     }
     need_rank(node, node->inputs[0]);
     return ulna_add_group_norm(node->network, NULL, node->inputs[0],
@@ -116,10 +116,10 @@ static const ulna_tensor *map_batch_norm(ulna_onnx_node *node) {
                                        ulna_onnx_float(node, "epsilon", 1e-5F)};
     ulna_onnx_ignore(node, "momentum");
     if (ulna_onnx_int(node, "training_mode", 0)) {
-        return ULNA_ONNX_REFUSE(node, "training_mode is not supported");
+        return REFUSE(node, "training_mode is not supported");
     }
     if (!ulna_onnx_int(node, "spatial", 1) && rank_of(inputs[1]) != 1) {
-        return ULNA_ONNX_REFUSE(node, "spatial=0 is not supported");
+        return REFUSE(node, "spatial=0 is not supported");
     }
     return ulna_add_batch_norm(node->network, NULL, inputs[0], inputs[3], inputs[4], inputs[1],
                                inputs[2], &desc);
@@ -128,7 +128,7 @@ static const ulna_tensor *map_batch_norm(ulna_onnx_node *node) {
 static const ulna_tensor *map_lrn(ulna_onnx_node *node) {
     const int32_t size = ulna_onnx_int(node, "size", 0);
     if (size < 1) {
-        return ULNA_ONNX_INVALID(node, "size must be given, and above 0");
+        return REJECT(node, "size must be given, and above 0");
     }
     const ulna_local_response_norm_desc desc = {{1, {1}},
                                                 size,
@@ -141,7 +141,7 @@ static const ulna_tensor *map_lrn(ulna_onnx_node *node) {
 static const ulna_tensor *map_lp_norm(ulna_onnx_node *node) {
     const int32_t p = ulna_onnx_int(node, "p", 2);
     if (p != 1 && p != 2) {
-        return ULNA_ONNX_INVALID(node, "p is %d, not 1 or 2", p);
+        return REJECT(node, "p is %d, not 1 or 2", p);
     }
     const ulna_normalize_desc desc = {p == 1 ? ULNA_NORM_L1 : ULNA_NORM_L2,
                                       {1, {ulna_onnx_int(node, "axis", -1)}}};

@@ -81,17 +81,17 @@ static void name_dims(ulna_onnx_scope *scope, const ulna_tensor *tensor,
 static const ulna_tensor *add_input(ulna_onnx_scope *scope, const char *name, ulna_proto value) {
     const ulna_onnx_declaration declared = ulna_onnx_read_declaration(value);
     if (!declared.element) {
-        return ULNA_ONNX_REFUSE(scope,
-                                "input '%s' is not a tensor: sequences, maps and optional "
-                                "values are not supported",
-                                name);
+        return REFUSE(scope,
+                      "input '%s' is not a tensor: sequences, maps and optional "
+                      "values are not supported",
+                      name);
     }
     if (!declared.info.type) {
-        return ULNA_ONNX_REFUSE(scope, "input '%s' is of the type %s, which is not supported", name,
-                                ulna_onnx_element_name(declared.element));
+        return REFUSE(scope, "input '%s' is of the type %s, which is not supported", name,
+                      ulna_onnx_element_name(declared.element));
     }
     if (declared.is_too_deep) {
-        return ULNA_ONNX_REFUSE(scope, "input '%s' has a rank above %d", name, ULNA_MAX_RANK);
+        return REFUSE(scope, "input '%s' has a rank above %d", name, ULNA_MAX_RANK);
     }
     const ulna_tensor *input = ulna_add_input(scope->network, ULNA_AUTO_ID, name, &declared.info);
     name_dims(scope, input, &declared);

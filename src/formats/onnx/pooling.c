@@ -1,6 +1,5 @@
 // Pooling, and undoing it.
 #include "base/sizes.h"
-#include "formats/onnx/compose.h"
 #include "formats/onnx/window.h"
 
 #include <string.h>
@@ -15,9 +14,7 @@ static ulna_pool_desc read_pool(ulna_onnx_node *node, ulna_pool_function functio
         ulna_onnx_int(node, "ceil_mode", 0) && read.window.padding == ULNA_PADDING_EXPLICIT;
     *x = with_rank(node, *x, read.rank + 2);
     if (rank_of(*x) != (int32_t)read.rank + 2) {
-        ulna_graph_fail(node->network, ULNA_INVALID_MODEL,
-                        "kernel_shape has %zu values for an input of rank %d", read.rank,
-                        rank_of(*x));
+        REJECT(node, "kernel_shape has %zu values for an input of rank %d", read.rank, rank_of(*x));
     }
     return desc;
 }

@@ -1,6 +1,5 @@
 // QuantizeLinear, DequantizeLinear, and the QLinear operators. Those become quantised layers if
 // all their scales and zero points are fixed, and otherwise work in floats.
-#include "formats/onnx/compose.h"
 #include "formats/onnx/encoding.h"
 #include "formats/onnx/window.h"
 
@@ -8,7 +7,7 @@ static ulna_onnx_encoding read_encoding(ulna_onnx_node *node) {
     ulna_onnx_encoding encoding = {node->inputs[1], node->inputs[2], ulna_onnx_int(node, "axis", 1),
                                    ulna_onnx_int(node, "block_size", 0)};
     if (encoding.block_size < 0) {
-        ulna_graph_fail(node->network, ULNA_INVALID_MODEL, "block_size is negative");
+        REJECT(node, "block_size is negative");
     }
     return encoding;
 }
@@ -50,8 +49,7 @@ static qlinear read_qlinear(ulna_onnx_node *node, size_t first, size_t count, si
     for (size_t i = first; i < first + (3 * count); i += 3) {
         const ulna_onnx_encoding encoding = encoding_at(node, i + 1, 0);
         if (!node->inputs[i] || !encoding.scale) {
-            ulna_graph_fail(node->network, ULNA_INVALID_MODEL, "input %zu or its scale is missing",
-                            i);
+            REJECT(node, "input %zu or its scale is missing", i);
         }
         q.as_integers = q.as_integers && ulna_onnx_is_fixed(&encoding, node->inputs[i]);
     }
@@ -178,7 +176,7 @@ static const ulna_tensor *map_concat(ulna_onnx_node *node) {
 
 static const ulna_tensor *map_where(ulna_onnx_node *node) {
     const qlinear q = read_qlinear(node, 1, 2, 7);
-    return ulna_add_select(node->network, NULL, node->inputs[0], recoded(&q, 1), recoded(&q, 4));
+    return where(node, node->inputs[0], recoded(&q, 1), recoded(&q, 4));
 }
 
 const ulna_onnx_mapping ulna_onnx_quantized[] = {

@@ -46,8 +46,8 @@ static void read_activations(ulna_onnx_node *node, settings *s) {
     const size_t alpha_count = ulna_onnx_floats(node, "activation_alpha", alphas, MOST_ACTIVATIONS);
     const size_t beta_count = ulna_onnx_floats(node, "activation_beta", betas, MOST_ACTIVATIONS);
     if (count && count < s->directions * s->activation_count) {
-        (void)ULNA_ONNX_INVALID(node, "it lists %zu activations, but needs %zu", count,
-                                s->directions * s->activation_count);
+        REJECT(node, "it lists %zu activations, but needs %zu", count,
+               s->directions * s->activation_count);
     }
     size_t next_alpha = 0;
     size_t next_beta = 0;
@@ -57,7 +57,7 @@ static void read_activations(ulna_onnx_node *node, settings *s) {
             known++;
         }
         if (!known->name) {
-            (void)ULNA_ONNX_REFUSE(node, "the activation '%s' is unknown", names[i]);
+            REFUSE(node, "the activation '%s' is unknown", names[i]);
         }
         s->activations[i] = known->defaults;
         if (known->coefficients > 0 && next_alpha < alpha_count) {
@@ -71,9 +71,9 @@ static void read_activations(ulna_onnx_node *node, settings *s) {
 
 static settings read_settings(ulna_onnx_node *node) {
     static const char *const directions[] = {"forward", "reverse", "bidirectional", NULL};
-    const int direction = ulna_onnx_choice(node, "direction", directions);
-    settings s = {.order = {ulna_onnx_int(node, "layout", 0) != 0, direction == REVERSE},
-                  .directions = direction == BIDIRECTIONAL ? 2 : 1,
+    const int chosen = ulna_onnx_choice(node, "direction", directions);
+    settings s = {.order = {ulna_onnx_int(node, "layout", 0) != 0, chosen == REVERSE},
+                  .directions = chosen == BIDIRECTIONAL ? 2 : 1,
                   .units = ulna_onnx_int(node, "hidden_size", 0),
                   .clip = ulna_onnx_float(node, "clip", 0),
                   .activation_count = node->variant == RNN ? 1 : (size_t)node->variant - 1};
@@ -82,7 +82,7 @@ static settings read_settings(ulna_onnx_node *node) {
 }
 
 // One direction of the layer, while it is put together.
-typedef struct way {
+typedef struct direction {
     ulna_onnx_node *node;
     const settings *settings;
     size_t index;
@@ -91,30 +91,28 @@ typedef struct way {
     ulna_sequence sequence;
     ulna_gate gates[LSTM]; // in ONNX's order, with the input biases alone
     const ulna_tensor *recurrent_biases[LSTM];
-} way;
+} direction;
 
 // This direction's part of an input, or NULL if that is left out.
-static const ulna_tensor *own_part(const way *w, size_t input) {
-    ulna_network *network = w->node->network;
-    const ulna_tensor *part = w->node->inputs[input];
+static const ulna_tensor *own_part(const direction *d, size_t input) {
+    const ulna_tensor *part = d->node->inputs[input];
     const bool is_state = input == INITIAL_HIDDEN || input == INITIAL_CELL;
-    const int64_t axis = is_state && w->order.batch_major;
-    if (part && w->settings->directions == 2) {
+    const int64_t axis = is_state && d->order.batch_major;
+    if (part && d->settings->directions == 2) {
         const ulna_tensor *halves[2] = {NULL};
-        ulna_add_split(network, NULL, part, NULL, (int32_t)axis, halves, 2);
-        part = halves[w->index];
+        ulna_add_split(d->node->network, NULL, part, NULL, (int32_t)axis, halves, 2);
+        part = halves[d->index];
     }
-    return part ? ulna_add_squeeze(network, NULL, part, ulna_add_integers(network, &axis, 1))
-                : NULL;
+    return part ? SQUEEZE(d->node, part, axis) : NULL;
 }
 
 // Cuts it into `count` runs of one row for each unit. They stay NULL if it is left out.
-static void cut(const way *w, size_t input, const ulna_tensor **runs, size_t count) {
-    ulna_network *network = w->node->network;
-    const ulna_tensor *part = own_part(w, input);
+static void cut(const direction *d, size_t input, const ulna_tensor **runs, size_t count) {
+    ulna_network *network = d->node->network;
+    const ulna_tensor *part = own_part(d, input);
     int64_t sizes[2 * LSTM] = {0};
     for (size_t i = 0; i < count; i++) {
-        sizes[i] = w->settings->units;
+        sizes[i] = d->settings->units;
     }
     if (part) {
         const ulna_tensor *given = sizes[0] ? ulna_add_integers(network, sizes, count) : NULL;
@@ -122,83 +120,81 @@ static void cut(const way *w, size_t input, const ulna_tensor **runs, size_t cou
     }
 }
 
-static way start_way(ulna_onnx_node *node, const settings *s, size_t index) {
-    way w = {node, s, index, s->order, s->activations + (index * s->activation_count)};
-    w.order.reverse |= index == 1;
-    w.sequence = (ulna_sequence){node->inputs[X], NULL, node->inputs[LENGTHS]};
-    w.sequence.hidden = own_part(&w, INITIAL_HIDDEN);
+static direction start_direction(ulna_onnx_node *node, const settings *s, size_t index) {
+    direction d = {node, s, index, s->order, s->activations + (index * s->activation_count)};
+    d.order.reverse |= index == 1;
+    d.sequence = (ulna_sequence){node->inputs[X], NULL, node->inputs[LENGTHS]};
+    d.sequence.hidden = own_part(&d, INITIAL_HIDDEN);
     const size_t count = (size_t)node->variant;
     const ulna_tensor *input_weights[LSTM] = {NULL};
     const ulna_tensor *recurrent_weights[LSTM] = {NULL};
     const ulna_tensor *biases[2 * LSTM] = {NULL};
-    cut(&w, W, input_weights, count);
-    cut(&w, R, recurrent_weights, count);
-    cut(&w, B, biases, 2 * count);
+    cut(&d, W, input_weights, count);
+    cut(&d, R, recurrent_weights, count);
+    cut(&d, B, biases, 2 * count);
     for (size_t i = 0; i < count; i++) {
-        w.gates[i] = (ulna_gate){input_weights[i], recurrent_weights[i], biases[i]};
-        w.recurrent_biases[i] = biases[count + i];
+        d.gates[i] = (ulna_gate){input_weights[i], recurrent_weights[i], biases[i]};
+        d.recurrent_biases[i] = biases[count + i];
     }
-    return w;
+    return d;
 }
 
 // A gate with its two biases as one.
-static ulna_gate whole_gate(const way *w, size_t index) {
-    ulna_gate gate = w->gates[index];
+static ulna_gate whole_gate(const direction *d, size_t index) {
+    ulna_gate gate = d->gates[index];
     if (gate.bias) {
-        gate.bias = ulna_add_binary(w->node->network, NULL, ULNA_ADD, gate.bias,
-                                    w->recurrent_biases[index]);
+        gate.bias = binary(d->node, ULNA_ADD, gate.bias, d->recurrent_biases[index]);
     }
     return gate;
 }
 
-static void add_rnn(const way *w, const ulna_tensor **outputs) {
-    const ulna_gate gate = whole_gate(w, 0);
-    const ulna_rnn_desc desc = {w->order, w->activations[0], w->settings->clip};
-    ulna_add_rnn(w->node->network, NULL, &w->sequence, &gate, &desc, outputs);
+static void add_rnn(const direction *d, const ulna_tensor **outputs) {
+    const ulna_gate gate = whole_gate(d, 0);
+    const ulna_rnn_desc desc = {d->order, d->activations[0], d->settings->clip};
+    ulna_add_rnn(d->node->network, NULL, &d->sequence, &gate, &desc, outputs);
 }
 
-static void add_gru(const way *w, const ulna_tensor **outputs) {
-    ulna_gru_weights weights = {.gates[ULNA_GRU_CANDIDATE] = w->gates[2],
-                                .recurrent_bias = w->recurrent_biases[2]};
-    weights.gates[ULNA_GRU_UPDATE] = whole_gate(w, 0);
-    weights.gates[ULNA_GRU_RESET] = whole_gate(w, 1);
-    const ulna_gru_desc desc = {w->order, w->activations[0], w->activations[1], w->settings->clip,
-                                ulna_onnx_int(w->node, "linear_before_reset", 0) != 0};
-    ulna_add_gru(w->node->network, NULL, &w->sequence, &weights, &desc, outputs);
+static void add_gru(const direction *d, const ulna_tensor **outputs) {
+    ulna_gru_weights weights = {.gates[ULNA_GRU_CANDIDATE] = d->gates[2],
+                                .recurrent_bias = d->recurrent_biases[2]};
+    weights.gates[ULNA_GRU_UPDATE] = whole_gate(d, 0);
+    weights.gates[ULNA_GRU_RESET] = whole_gate(d, 1);
+    const ulna_gru_desc desc = {d->order, d->activations[0], d->activations[1], d->settings->clip,
+                                ulna_onnx_int(d->node, "linear_before_reset", 0) != 0};
+    ulna_add_gru(d->node->network, NULL, &d->sequence, &weights, &desc, outputs);
 }
 
-static void add_lstm(const way *w, const ulna_tensor **outputs) {
+static void add_lstm(const direction *d, const ulna_tensor **outputs) {
     static const int places[] = {ULNA_LSTM_INPUT, ULNA_LSTM_OUTPUT, ULNA_LSTM_FORGET,
                                  ULNA_LSTM_CANDIDATE};
-    const bool is_coupled = ulna_onnx_int(w->node, "input_forget", 0) != 0;
+    const bool is_coupled = ulna_onnx_int(d->node, "input_forget", 0) != 0;
     const ulna_tensor *peepholes[LSTM] = {NULL};
-    cut(w, PEEPHOLES, peepholes, 3);
+    cut(d, PEEPHOLES, peepholes, 3);
     ulna_lstm_weights weights = {0};
     for (size_t i = 0; i < LSTM; i++) {
         if (!is_coupled || places[i] != ULNA_LSTM_FORGET) {
-            weights.gates[places[i]] = whole_gate(w, i);
+            weights.gates[places[i]] = whole_gate(d, i);
             weights.peepholes[places[i]] = peepholes[i];
         }
     }
-    const ulna_lstm_desc desc = {w->order, w->activations[0], w->activations[1], w->activations[2],
-                                 w->settings->clip};
-    const ulna_tensor *cell = own_part(w, INITIAL_CELL);
-    ulna_add_lstm(w->node->network, NULL, &w->sequence, cell, &weights, &desc, outputs);
+    const ulna_lstm_desc desc = {d->order, d->activations[0], d->activations[1], d->activations[2],
+                                 d->settings->clip};
+    const ulna_tensor *cell = own_part(d, INITIAL_CELL);
+    ulna_add_lstm(d->node->network, NULL, &d->sequence, cell, &weights, &desc, outputs);
 }
 
 static const ulna_tensor *map_recurrent(ulna_onnx_node *node) {
-    static void (*const add[])(const way *, const ulna_tensor **) = {
+    static void (*const add[])(const direction *, const ulna_tensor **) = {
         [RNN] = add_rnn, [GRU] = add_gru, [LSTM] = add_lstm};
     const ulna_shape *shape = &node->inputs[X]->shape;
     if (shape->rank >= 0 && shape->rank != 3) {
-        return ULNA_ONNX_INVALID(node, "X must have rank 3, not shape %s",
-                                 ulna_shape_text(shape).text);
+        return REJECT(node, "X must have rank 3, not shape %s", ulna_shape_text(shape).text);
     }
     const settings s = read_settings(node);
     const ulna_tensor *results[2][3] = {{NULL}};
     for (size_t i = 0; i < s.directions; i++) {
-        const way w = start_way(node, &s, i);
-        add[node->variant](&w, results[i]);
+        const direction d = start_direction(node, &s, i);
+        add[node->variant](&d, results[i]);
     }
     for (size_t output = 0; output < (node->variant == LSTM ? 3U : 2U); output++) {
         const ulna_tensor *parts[] = {results[0][output], results[1][output]};

@@ -1,5 +1,5 @@
 // Reductions, running totals, TopK, and the two losses, which are weighted means.
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 #include <math.h>
 
@@ -14,7 +14,7 @@ static extent read_extent(ulna_onnx_node *node, int64_t since) {
     if (node->opset >= since && ulna_onnx_int(node, "noop_with_empty_axes", 0)) {
         read.axes = read.axes ? read.axes : integer_list(node, NULL, 0);
     } else if (read.axes && count_of(read.axes) < 0) {
-        ulna_graph_fail(node->network, ULNA_UNSUPPORTED, "the number of axes is unknown");
+        REFUSE(node, "the number of axes is unknown");
     } else if (count_of(read.axes) == 0) {
         read.axes = NULL;
     }

@@ -1,5 +1,5 @@
 // Resizing, and sampling at grids and boxes.
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 // In the order of ulna_interpolation. Older opsets use the second three names.
 static ulna_interpolation read_interpolation(ulna_onnx_node *node, ulna_interpolation fallback) {
@@ -108,7 +108,7 @@ static const ulna_tensor *map_affine_grid(ulna_onnx_node *node) {
     const bool align_corners = ulna_onnx_int(node, "align_corners", 0);
     const int64_t length = count_of(node->inputs[1]);
     if (length != 4 && length != 5) {
-        return ULNA_ONNX_REFUSE(node, "size must be known to have 4 or 5 values");
+        return REFUSE(node, "size must be known to have 4 or 5 values");
     }
     const int32_t rank = (int32_t)length - 2;
     theta = rank == 2 ? UNSQUEEZE(node, theta, 1, 2) : UNSQUEEZE(node, theta, 1, 2, 3);

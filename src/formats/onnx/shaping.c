@@ -1,5 +1,5 @@
 // Constants, shapes, and the operators that only relabel a tensor.
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 static const ulna_tensor *map_identity(ulna_onnx_node *node) {
     return node->inputs[0];
@@ -18,13 +18,13 @@ static const ulna_tensor *map_constant(ulna_onnx_node *node) {
 static const ulna_tensor *map_constant_of_shape(ulna_onnx_node *node) {
     const ulna_tensor *value = ulna_onnx_constant(node, "value");
     value = value ? as_scalar(node, value) : scalar(node, ULNA_FLOAT32, 0);
-    return ulna_add_broadcast(node->network, NULL, value, node->inputs[0]);
+    return broadcast(node, value, node->inputs[0]);
 }
 
 static const ulna_tensor *map_eye_like(ulna_onnx_node *node) {
     const ulna_tensor *x = with_rank(node, node->inputs[0], 2);
     if (rank_of(x) != 2) {
-        return ULNA_ONNX_INVALID(node, "the input has rank %d, not 2", rank_of(x));
+        return REJECT(node, "the input has rank %d, not 2", rank_of(x));
     }
     const ulna_tensor *rows = UNSQUEEZE(node, count_to(node, length_of(node, x, 0)), 1);
     const ulna_tensor *diagonal =

@@ -1,5 +1,5 @@
 // Fourier transforms, and the windows and filter banks that go with them.
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 #include <math.h>
 
@@ -21,7 +21,7 @@ static const ulna_tensor *map_stft(ulna_onnx_node *node) {
     const ulna_tensor *signal = node->inputs[SIGNAL];
     const ulna_tensor *window = node->inputs[WINDOW];
     if (!window && !node->inputs[LENGTH]) {
-        return ULNA_ONNX_INVALID(node, "it needs a window or a frame_length");
+        return REJECT(node, "it needs a window or a frame_length");
     }
     if (rank_of(signal) == 2) { // as PyTorch exports a real signal
         signal = UNSQUEEZE(node, signal, -1);

@@ -1,19 +1,14 @@
 #include "formats/onnx/window.h"
 
-#include "formats/onnx/compose.h"
-
 void ulna_onnx_read_sizes(ulna_onnx_node *node, const char *name, int32_t least, int32_t *values,
                           size_t count) {
     const size_t given = ulna_onnx_ints(node, name, values, count);
     if (given && given != count) {
-        ulna_graph_fail(node->network, ULNA_INVALID_MODEL,
-                        "the attribute '%s' has %zu values, not %zu", name, given, count);
+        REJECT(node, "the attribute '%s' has %zu values, not %zu", name, given, count);
     }
     for (size_t i = 0; i < count; i++) {
         if (i < given && values[i] < least) {
-            ulna_graph_fail(node->network, ULNA_INVALID_MODEL,
-                            "the attribute '%s' holds %d, which is below %d", name, values[i],
-                            least);
+            REJECT(node, "the attribute '%s' holds %d, which is below %d", name, values[i], least);
         }
         values[i] = i < given && values[i] > least ? values[i] : least;
     }
@@ -35,8 +30,7 @@ static void read_padding(ulna_onnx_node *node, ulna_onnx_window *read, bool is_c
             read->window.pads_before[i] = pads[i];
             read->window.pads_after[i] = pads[read->rank + i];
         } else if (is_convolution && (pads[i] || pads[read->rank + i])) {
-            ulna_graph_fail(node->network, ULNA_INVALID_MODEL,
-                            "it has both pads and auto_pad %s: remove one", schemes[scheme]);
+            REJECT(node, "it has both pads and auto_pad %s: remove one", schemes[scheme]);
         }
     }
 }
@@ -46,9 +40,8 @@ ulna_onnx_window ulna_onnx_read_window(ulna_onnx_node *node, const ulna_tensor *
     int64_t rank = (int64_t)ulna_onnx_ints(node, "kernel_shape", read.taps, ULNA_MAX_SPATIAL_RANK);
     for (int32_t i = 0; i < rank; i++) {
         if (dim_of(weights, i + 2) >= 0 && dim_of(weights, i + 2) != read.taps[i]) {
-            ulna_graph_fail(node->network, ULNA_INVALID_MODEL,
-                            "kernel_shape disagrees with weights of %s",
-                            ulna_shape_text(&weights->shape).text);
+            REJECT(node, "kernel_shape disagrees with weights of %s",
+                   ulna_shape_text(&weights->shape).text);
         }
     }
     rank = rank || !weights ? rank : need_rank(node, weights) - 2;

@@ -47,7 +47,7 @@ static bool open_call(call *site, ulna_tflite_op *op, size_t first, bool threads
     for (size_t i = 0; i < site->count && ulna_tflite_ok(reader); i++) {
         const ulna_tensor *argument = op->inputs[first + i];
         if (!argument && !ulna_tflite_input_variable(op, first + i)) {
-            ULNA_TFLITE_REJECT(op, "its input %zu is missing", first + i);
+            REJECT(op, "its input %zu is missing", first + i);
         }
         site->routes[i] = !argument || argument->is_constant ? BOUND : PASSED;
     }
@@ -56,9 +56,9 @@ static bool open_call(call *site, ulna_tflite_op *op, size_t first, bool threads
 
 // Lists the layer's remaining inputs, once each argument has its route.
 static void pass_arguments(call *site) {
-    for (route way = CHANGING; way <= PASSED; way++) {
+    for (route taken = CHANGING; taken <= PASSED; taken++) {
         for (size_t i = 0; i < site->count; i++) {
-            if (site->routes[i] == way) {
+            if (site->routes[i] == taken) {
                 site->inputs[site->input_count++] = site->op->inputs[site->first + i];
             }
         }
@@ -68,7 +68,7 @@ static void pass_arguments(call *site) {
 // Sizes are left open, since the network's inputs may be resized and a loop's values may grow.
 static const ulna_tensor *add_parameter(ulna_network *body, const ulna_tensor *argument,
                                         const char *name, bool loses_rank) {
-    ulna_tensor_info info = ulna_tflite_info_of(argument);
+    ulna_tensor_info info = info_of(argument);
     info.shape = ulna_unknown_shape(loses_rank ? ULNA_UNKNOWN : info.shape.rank);
     const ulna_tensor *input =
         ulna_add_input(body, ULNA_AUTO_ID, ulna_graph_name(body, name), &info);
@@ -107,8 +107,8 @@ static bool enter_body(const call *site, size_t field, size_t output_count,
         return false;
     }
     if (scope->inputs.count != site->count || scope->outputs.count != output_count) {
-        ULNA_TFLITE_REJECT(op, "its subgraph takes %zu tensors and gives %zu, not %zu and %zu",
-                           scope->inputs.count, scope->outputs.count, site->count, output_count);
+        REJECT(op, "its subgraph takes %zu tensors and gives %zu, not %zu and %zu",
+               scope->inputs.count, scope->outputs.count, site->count, output_count);
         return false;
     }
     for (size_t i = 0; i < site->outside_count; i++) {
@@ -119,9 +119,9 @@ static bool enter_body(const call *site, size_t field, size_t output_count,
         variable->current =
             add_parameter(scope->network, site->inputs[site->first + i], variable->name, false);
     }
-    for (route way = BOUND; way <= PASSED; way++) {
+    for (route taken = BOUND; taken <= PASSED; taken++) {
         for (size_t i = 0; i < site->count; i++) {
-            if (site->routes[i] == way) {
+            if (site->routes[i] == taken) {
                 bind_argument(site, scope, i);
             }
         }
@@ -225,7 +225,7 @@ static bool route_loop(call *site) {
     }
     if (op->output_count != site->count || body.inputs.count != site->count ||
         body.outputs.count != site->count) {
-        ULNA_TFLITE_REJECT(op, "it and its body must take and give the same number of tensors");
+        REJECT(op, "it and its body must take and give the same number of tensors");
         return false;
     }
     for (size_t i = 0; i < site->count; i++) {
@@ -247,7 +247,7 @@ static ulna_while_desc read_loop(const call *site) {
         for (size_t i = 0; i < site->threaded.count; i++) {
             const ulna_tflite_variable *variable = site->threaded.items[i];
             if (variable->current != ulna_network_input(condition.network, i)->tensor) {
-                ULNA_TFLITE_REFUSE(site->op, "its condition changes '%s'", variable->name);
+                REFUSE(site->op, "its condition changes '%s'", variable->name);
             }
         }
     }
@@ -255,7 +255,7 @@ static ulna_while_desc read_loop(const call *site) {
         give_variables(site, body.network);
         for (size_t i = 0; i < site->count; i++) {
             if (site->routes[i] == CHANGING) {
-                const ulna_tensor_info info = ulna_tflite_info_of(site->op->inputs[i]);
+                const ulna_tensor_info info = info_of(site->op->inputs[i]);
                 give_output(&body, i, &info);
             }
         }

@@ -21,9 +21,9 @@ static void map_non_max_suppression(ulna_tflite_op *op) {
 static double number(ulna_tflite_op *op, ulna_flex_map *options, const char *key, double fallback) {
     const double value = ulna_flex_number(options, key, fallback);
     if (options->is_damaged) {
-        ULNA_TFLITE_REJECT(op, "its options are not a FlexBuffer map of numbers");
+        REJECT(op, "its options are not a FlexBuffer map of numbers");
     } else if (isnan(value)) {
-        ULNA_TFLITE_REJECT(op, "its option '%s' is missing", key);
+        REJECT(op, "its option '%s' is missing", key);
     }
     return value;
 }
@@ -33,7 +33,7 @@ static int32_t count(ulna_tflite_op *op, ulna_flex_map *options, const char *key
     if (value >= 0 && value <= INT32_MAX) {
         return (int32_t)value;
     }
-    ULNA_TFLITE_REJECT(op, "its option '%s' is %g, which is out of range", key, value);
+    REJECT(op, "its option '%s' is %g, which is out of range", key, value);
     return 0;
 }
 

@@ -3,29 +3,25 @@
 
 #include <math.h>
 
-static const ulna_tensor *unary(ulna_tflite_op *op, const ulna_tensor *x, ulna_unary_desc desc) {
-    return ulna_add_unary(op->network, NULL, x, &desc);
-}
-
 static void map_unary(ulna_tflite_op *op) {
-    op->outputs[0] = unary(op, op->inputs[0], (ulna_unary_desc){op->variant});
+    op->outputs[0] = unary(op, op->variant, op->inputs[0]);
 }
 
 static void map_activation(ulna_tflite_op *op) {
-    op->outputs[0] = unary(op, op->inputs[0], ulna_tflite_activation(op, op->variant));
+    op->outputs[0] = activate(op, op->inputs[0], fused_clamp(op, op->variant));
 }
 
 static void map_relu_0_to_1(ulna_tflite_op *op) {
-    op->outputs[0] = unary(op, op->inputs[0], (ulna_unary_desc){ULNA_CLAMP, 0, 1});
+    op->outputs[0] = activate(op, op->inputs[0], (ulna_unary_desc){ULNA_CLAMP, 0, 1});
 }
 
 static void map_elu(ulna_tflite_op *op) {
-    op->outputs[0] = unary(op, op->inputs[0], (ulna_unary_desc){ULNA_ELU, 1});
+    op->outputs[0] = activate(op, op->inputs[0], (ulna_unary_desc){ULNA_ELU, 1});
 }
 
 static void map_leaky_relu(ulna_tflite_op *op) {
     const float alpha = ulna_flat_float(op->options, 0);
-    op->outputs[0] = unary(op, op->inputs[0], (ulna_unary_desc){ULNA_LEAKY_RELU, alpha});
+    op->outputs[0] = activate(op, op->inputs[0], (ulna_unary_desc){ULNA_LEAKY_RELU, alpha});
 }
 
 static void map_gelu(ulna_tflite_op *op) {
@@ -34,7 +30,7 @@ static void map_gelu(ulna_tflite_op *op) {
 }
 
 static void map_binary(ulna_tflite_op *op) {
-    op->outputs[0] = ulna_add_binary(op->network, NULL, op->variant, op->inputs[0], op->inputs[1]);
+    op->outputs[0] = binary(op, op->variant, op->inputs[0], op->inputs[1]);
 }
 
 static void map_arithmetic(ulna_tflite_op *op) {
@@ -55,23 +51,20 @@ static void map_prelu(ulna_tflite_op *op) {
 static void map_add_n(ulna_tflite_op *op) {
     const ulna_tensor *sum = op->inputs[0];
     for (size_t i = 1; i < op->input_count; i++) {
-        sum = ulna_add_binary(op->network, NULL, ULNA_ADD, sum, op->inputs[i]);
+        sum = binary(op, ULNA_ADD, sum, op->inputs[i]);
     }
     op->outputs[0] = op->input_count > 1 ? sum : ulna_add_identity(op->network, NULL, sum);
 }
 
 static void map_select_v2(ulna_tflite_op *op) {
-    op->outputs[0] =
-        ulna_add_select(op->network, NULL, op->inputs[0], op->inputs[1], op->inputs[2]);
+    op->outputs[0] = where(op, op->inputs[0], op->inputs[1], op->inputs[2]);
 }
 
 // A list of conditions picks along the first axis, where broadcasting would take the last.
 static void map_select(ulna_tflite_op *op) {
-    static const int64_t later_axes[] = {1, 2, 3, 4, 5, 6, 7};
     const int32_t rank = op->inputs[1]->typical_shape.rank;
     if (op->inputs[0]->typical_shape.rank == 1 && rank > 1) {
-        const ulna_tensor *axes = ulna_add_integers(op->network, later_axes, (size_t)rank - 1);
-        op->inputs[0] = ulna_add_unsqueeze(op->network, NULL, op->inputs[0], axes);
+        op->inputs[0] = along_axis(op, op->inputs[0], 0, rank);
     }
     map_select_v2(op);
 }
@@ -92,7 +85,7 @@ static void map_fake_quant(ulna_tflite_op *op) {
     const float max = ulna_flat_float(op->options, MAX);
     const int32_t bits = ulna_flat_int(op->options, BITS, 0);
     if (bits < 2 || bits > 16 || !(min < max)) {
-        ULNA_TFLITE_REJECT(op, "it needs 2 to 16 bits and a minimum below its maximum");
+        REJECT(op, "it needs 2 to 16 bits and a minimum below its maximum");
         return;
     }
     const float steps =
@@ -109,7 +102,7 @@ static void map_fake_quant(ulna_tflite_op *op) {
     };
     op->outputs[0] = op->inputs[0];
     for (size_t i = 0; i < ULNA_COUNT_OF(stages); i++) {
-        op->outputs[0] = unary(op, op->outputs[0], stages[i]);
+        op->outputs[0] = activate(op, op->outputs[0], stages[i]);
     }
 }
 
@@ -154,9 +147,9 @@ const ulna_tflite_mapping ulna_tflite_elementwise[] = {
     {"SQRT", map_unary, 1, 1, ULNA_SQRT},
     {"SQUARE", map_unary, 1, 1, ULNA_SQUARE},
     {"TANH", map_unary, 1, 1, ULNA_TANH},
-    {"RELU", map_activation, 1, 1, ULNA_TFLITE_RELU},
-    {"RELU6", map_activation, 1, 1, ULNA_TFLITE_RELU6},
-    {"RELU_N1_TO_1", map_activation, 1, 1, ULNA_TFLITE_RELU_N1_TO_1},
+    {"RELU", map_activation, 1, 1, FUSED_RELU},
+    {"RELU6", map_activation, 1, 1, FUSED_RELU6},
+    {"RELU_N1_TO_1", map_activation, 1, 1, FUSED_RELU1},
     {"RELU_0_TO_1", map_relu_0_to_1, 1, 1},
     {"ELU", map_elu, 1, 1},
     {"GELU", map_gelu, 1, 1},

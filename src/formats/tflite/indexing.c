@@ -17,10 +17,9 @@ static void map_gather_nd(ulna_tflite_op *op) {
 static void map_embedding_lookup(ulna_tflite_op *op) {
     if (ulna_type_is_float(op->declared[0].type) && !ulna_type_is_float(op->inputs[1]->type) &&
         !ulna_is_quantized(op->inputs[1])) {
-        ULNA_TFLITE_REFUSE(op, "its table needs a scale");
+        REFUSE(op, "its table needs a scale");
     }
-    op->outputs[0] = ulna_add_gather(op->network, NULL, ulna_tflite_hybrid_weights(op, 1),
-                                     op->inputs[0], &(ulna_gather_desc){0});
+    op->outputs[0] = gather(op, ulna_tflite_hybrid_weights(op, 1), op->inputs[0], 0);
 }
 
 static void map_one_hot(ulna_tflite_op *op) {
@@ -50,31 +49,26 @@ static void map_scatter_nd(ulna_tflite_op *op) {
 
 // The inputs are positions, a shape, one value or one for each position, and a background.
 static void map_sparse_to_dense(ulna_tflite_op *op) {
-    ulna_network *network = op->network;
     const ulna_tensor *shape = op->inputs[1];
-    const ulna_tensor *dims[] = {ULNA_TFLITE_LIST(op, -1), ulna_tflite_dim(op, shape, 0)};
-    const ulna_tensor *positions = ulna_add_reshape(
-        network, NULL, op->inputs[0], ulna_add_concat(network, NULL, dims, 2, 0), NULL);
-    const ulna_tensor *values =
-        ulna_add_broadcast(network, NULL, op->inputs[2], ulna_tflite_dim(op, positions, 0));
-    const ulna_tensor *background = ulna_add_broadcast(network, NULL, op->inputs[3], shape);
+    const ulna_tensor *dims = JOIN(op, INTEGERS(op, -1), length_list(op, shape, 0));
+    const ulna_tensor *positions = reshape(op, op->inputs[0], dims);
+    const ulna_tensor *values = broadcast(op, op->inputs[2], length_list(op, positions, 0));
+    const ulna_tensor *background = broadcast(op, op->inputs[3], shape);
     op->outputs[0] =
-        ulna_add_scatter_nd(network, NULL, background, positions, values, ULNA_SCATTER_UPDATE);
+        ulna_add_scatter_nd(op->network, NULL, background, positions, values, ULNA_SCATTER_UPDATE);
 }
 
 // ---- Segments
 
 static const ulna_tensor *from_index(ulna_tflite_op *op, const ulna_tensor *x,
                                      const ulna_tensor *start) {
-    return ulna_add_slice(op->network, NULL, x, start, ULNA_TFLITE_LIST(op, INT64_MAX), NULL, NULL);
+    return slice(op, x, start, INTEGERS(op, TO_END), NULL);
 }
 
 // max(x + 1, 0), as int64.
 static const ulna_tensor *successor(ulna_tflite_op *op, const ulna_tensor *x) {
-    const ulna_tensor *wide = ulna_add_cast(op->network, NULL, x, ULNA_INT64);
-    const ulna_tensor *next =
-        ulna_add_binary(op->network, NULL, ULNA_ADD, wide, ulna_tflite_number(op, 1, wide));
-    return ulna_add_binary(op->network, NULL, ULNA_MAX, next, ulna_tflite_number(op, 0, wide));
+    const ulna_tensor *next = with_number(op, ULNA_ADD, cast(op, x, ULNA_INT64), 1);
+    return with_number(op, ULNA_MAX, next, 0);
 }
 
 // Combines the slices of the first input that have one id in the second. Those with negative ids
@@ -82,21 +76,16 @@ static const ulna_tensor *successor(ulna_tflite_op *op, const ulna_tensor *x) {
 static void reduce_segments(ulna_tflite_op *op, const ulna_tensor *count) {
     static const float identities[] = {
         [ULNA_SCATTER_MUL] = 1, [ULNA_SCATTER_MIN] = FLT_MAX, [ULNA_SCATTER_MAX] = -FLT_MAX};
-    ulna_network *network = op->network;
     const ulna_tensor *data = op->inputs[0];
     const ulna_tensor *ids = op->inputs[1];
-    const ulna_tensor *one = ULNA_TFLITE_LIST(op, 1);
-    const ulna_tensor *id_rank = ulna_tflite_dim(op, ulna_add_shape(network, NULL, ids, 0), 0);
-    const ulna_tensor *dims[] = {
-        successor(op, ulna_add_reshape(network, NULL, count, one, NULL)),
-        from_index(op, ulna_add_shape(network, NULL, data, ULNA_INT64), id_rank)};
-    const ulna_tensor *shape = ulna_add_concat(network, NULL, dims, 2, 0);
-    const ulna_tensor *empty = ulna_add_broadcast(
-        network, NULL, ulna_tflite_number(op, identities[op->variant], data), shape);
-    const ulna_tensor *positions =
-        ulna_add_unsqueeze(network, NULL, successor(op, ids), ULNA_TFLITE_LIST(op, -1));
+    const ulna_tensor *one = INTEGERS(op, 1);
+    const ulna_tensor *id_rank = length_list(op, shape_of(op, ids), 0);
+    const ulna_tensor *shape = JOIN(op, successor(op, reshape(op, count, one)),
+                                    from_index(op, shape_of(op, data), id_rank));
+    const ulna_tensor *empty = broadcast(op, scalar_like(op, data, identities[op->variant]), shape);
+    const ulna_tensor *positions = UNSQUEEZE(op, successor(op, ids), -1);
     op->outputs[0] = from_index(
-        op, ulna_add_scatter_nd(network, NULL, empty, positions, data, op->variant), one);
+        op, ulna_add_scatter_nd(op->network, NULL, empty, positions, data, op->variant), one);
 }
 
 static void map_unsorted_segments(ulna_tflite_op *op) {
@@ -104,48 +93,34 @@ static void map_unsorted_segments(ulna_tflite_op *op) {
 }
 
 static void map_segment_sum(ulna_tflite_op *op) {
-    const ulna_tensor *last = ulna_add_reduce(op->network, NULL, op->inputs[1], NULL,
-                                              &(ulna_reduce_desc){ULNA_REDUCE_MAX});
+    const ulna_tensor *last = reduce(op, ULNA_REDUCE_MAX, op->inputs[1], NULL, false);
     reduce_segments(op, successor(op, last));
 }
 
 // ---- Diagonals
 
-static const ulna_tensor *count_up_to(ulna_tflite_op *op, const ulna_tensor *limit) {
-    const ulna_tensor *start = ULNA_TFLITE_LIST(op, 0);
-    return ulna_add_range(op->network, NULL, start, limit, ULNA_TFLITE_LIST(op, 1));
-}
-
 // `diagonal` has a value for each row.
 static void put_diagonal(ulna_tflite_op *op, const ulna_tensor *diagonal,
                          const ulna_tensor *columns, const ulna_tensor *elsewhere) {
-    ulna_network *network = op->network;
-    const ulna_tensor *last = ULNA_TFLITE_LIST(op, -1);
-    const ulna_tensor *rows = count_up_to(op, ulna_tflite_dim(op, diagonal, -1));
-    const ulna_tensor *row = ulna_add_unsqueeze(network, NULL, rows, last);
-    const ulna_tensor *mask =
-        ulna_add_binary(network, NULL, ULNA_EQUAL, row, count_up_to(op, columns));
-    op->outputs[0] = ulna_add_select(network, NULL, mask,
-                                     ulna_add_unsqueeze(network, NULL, diagonal, last), elsewhere);
+    const ulna_tensor *row = UNSQUEEZE(op, count_to(op, length_list(op, diagonal, -1)), -1);
+    const ulna_tensor *mask = binary(op, ULNA_EQUAL, row, count_to(op, columns));
+    op->outputs[0] = where(op, mask, UNSQUEEZE(op, diagonal, -1), elsewhere);
 }
 
 static void map_matrix_diag(ulna_tflite_op *op) {
     const ulna_tensor *diagonal = op->inputs[0];
-    const ulna_tensor *size = ulna_tflite_dim(op, diagonal, -1);
-    put_diagonal(op, diagonal, size, ulna_tflite_number(op, 0, diagonal));
+    put_diagonal(op, diagonal, length_list(op, diagonal, -1), scalar(op, diagonal->type, 0));
 }
 
 static void map_matrix_set_diag(ulna_tflite_op *op) {
-    ulna_network *network = op->network;
     const ulna_tensor *x = op->inputs[0];
     const ulna_tensor *diagonal = op->inputs[1];
-    const ulna_tensor *rows = ulna_tflite_dim(op, x, -2);
-    const ulna_tensor *pads[] = {
-        ULNA_TFLITE_LIST(op, 0),
-        ulna_add_binary(network, NULL, ULNA_SUB, rows, ulna_tflite_dim(op, diagonal, -1))};
-    diagonal = ulna_add_pad(network, NULL, diagonal, ulna_add_concat(network, NULL, pads, 2, 0),
-                            NULL, ULNA_TFLITE_LIST(op, -1), ULNA_PAD_CONSTANT);
-    put_diagonal(op, diagonal, ulna_tflite_dim(op, x, -1), x);
+    const ulna_tensor *rows = length_list(op, x, -2);
+    const ulna_tensor *pads =
+        JOIN(op, INTEGERS(op, 0), binary(op, ULNA_SUB, rows, length_list(op, diagonal, -1)));
+    diagonal =
+        ulna_add_pad(op->network, NULL, diagonal, pads, NULL, INTEGERS(op, -1), ULNA_PAD_CONSTANT);
+    put_diagonal(op, diagonal, length_list(op, x, -1), x);
 }
 
 const ulna_tflite_mapping ulna_tflite_indexing[] = {

@@ -99,8 +99,8 @@ static void read_options(ulna_tflite_op *op, const known_operator *known, bool i
     const int options = is_second ? OPTIONS_2 + member : member;
     const ulna_flat_table table = ulna_flat_child(op->table, field);
     if (options > (is_second ? LAST_OPTIONS_2 : LAST_OPTIONS)) {
-        ULNA_TFLITE_REFUSE(op, "it has table %d of %s, which Ulna does not know", member,
-                           is_second ? "BuiltinOptions2" : "BuiltinOptions");
+        REFUSE(op, "it has table %d of %s, which Ulna does not know", member,
+               is_second ? "BuiltinOptions2" : "BuiltinOptions");
     }
     ulna_tflite_check_fields(op->scope->reader, table, "the operator's options",
                              option_count_of(options));
@@ -113,12 +113,12 @@ void ulna_tflite_read_options(ulna_tflite_op *op, const char *name, ulna_flat_ta
     const known_operator known = find_operator(name);
     const int32_t version = ulna_flat_int(code, CODE_VERSION, 1);
     if (version < 1 || version > known.newest_version) {
-        ULNA_TFLITE_REFUSE(op, "it has version %d, and the newest that Ulna knows is %d",
-                           (int)version, known.newest_version);
+        REFUSE(op, "it has version %d, and the newest that Ulna knows is %d", (int)version,
+               known.newest_version);
     }
     const int format = ulna_flat_byte(op->table, OPERATOR_CUSTOM_OPTIONS_FORMAT, 0);
     if (format != 0) {
-        ULNA_TFLITE_REFUSE(op, "it has custom_options_format %d, which Ulna does not know", format);
+        REFUSE(op, "it has custom_options_format %d, which Ulna does not know", format);
     }
     ulna_tflite_check_fields(op->scope->reader, code, "OperatorCode", CODE_FIELDS);
     ulna_tflite_check_fields(op->scope->reader, op->table, "Operator", OPERATOR_FIELDS);

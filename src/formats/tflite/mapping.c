@@ -30,11 +30,6 @@ void ulna_tflite_list_operators(void (*each)(void *user, const char *name), void
 
 // ---- Encodings
 
-static bool is_encoded_like(const ulna_tensor *x, const ulna_tensor_info *like) {
-    const ulna_tensor other = {.type = like->type, .quantization = like->quantization};
-    return ulna_same_encoding(x, &other);
-}
-
 const ulna_tensor *ulna_tflite_conform(ulna_network *network, const ulna_tensor *x,
                                        const ulna_tensor_info *like) {
     if (!x || is_encoded_like(x, like)) {
@@ -71,39 +66,19 @@ const ulna_tensor *ulna_tflite_encode(ulna_network *network, const ulna_tensor *
 // ---- Options
 
 ulna_unary_desc ulna_tflite_activation(ulna_tflite_op *op, int code) {
-    static const ulna_unary_desc activations[] = {
-        [ULNA_TFLITE_RELU] = {ULNA_RELU},
-        [ULNA_TFLITE_RELU_N1_TO_1] = {ULNA_CLAMP, -1, 1},
-        [ULNA_TFLITE_RELU6] = {ULNA_CLAMP, 0, 6},
-        [ULNA_TFLITE_TANH] = {ULNA_TANH},
-    };
-    if ((size_t)code >= ULNA_COUNT_OF(activations)) {
-        ULNA_TFLITE_REFUSE(op, "fused activation %d is not supported", code);
-        return (ulna_unary_desc){0};
-    }
-    return activations[code];
+    return code == FUSED_TANH ? (ulna_unary_desc){ULNA_TANH} : fused_clamp(op, code);
 }
 
 ulna_unary_desc ulna_tflite_clamp(ulna_tflite_op *op, int code) {
-    const bool is_ignored = code == ULNA_TFLITE_TANH || code == ULNA_TFLITE_SIGN_BIT;
-    return ulna_tflite_activation(op, is_ignored ? ULNA_TFLITE_NO_ACTIVATION : code);
+    return fused_clamp(op, code == FUSED_TANH || code == FUSED_SIGN_BIT ? FUSED_NONE : code);
 }
 
 void ulna_tflite_activate_by(ulna_tflite_op *op, const ulna_tensor *y, ulna_unary_desc activation) {
-    y = ulna_tflite_encode(op->network, y, &op->declared[0]);
-    op->outputs[0] = activation.function ? ulna_add_unary(op->network, NULL, y, &activation) : y;
+    op->outputs[0] = activate(op, ulna_tflite_encode(op->network, y, &op->declared[0]), activation);
 }
 
 void ulna_tflite_activate(ulna_tflite_op *op, const ulna_tensor *y, size_t field) {
     ulna_tflite_activate_by(op, y, ulna_tflite_clamp(op, ulna_flat_byte(op->options, field, 0)));
-}
-
-int32_t ulna_tflite_positive(ulna_tflite_op *op, const char *what, int32_t value) {
-    if (value < 1) {
-        ULNA_TFLITE_REJECT(op, "its %s is %d, but must be at least 1", what, (int)value);
-        return 1;
-    }
-    return value;
 }
 
 ulna_window ulna_tflite_window(ulna_tflite_op *op) {
@@ -111,20 +86,19 @@ ulna_window ulna_tflite_window(ulna_tflite_op *op) {
     enum { SAME, VALID };
     const int padding = ulna_flat_byte(op->options, PADDING, SAME);
     if (padding != SAME && padding != VALID) {
-        ULNA_TFLITE_REFUSE(op, "padding scheme %d is not supported", padding);
+        REFUSE(op, "padding scheme %d is not supported", padding);
     }
     return (ulna_window){
         .padding = padding == SAME ? ULNA_PADDING_SAME : ULNA_PADDING_EXPLICIT,
-        .strides = {
-            ulna_tflite_positive(op, "stride", ulna_flat_int(op->options, STRIDE_HEIGHT, 0)),
-            ulna_tflite_positive(op, "stride", ulna_flat_int(op->options, STRIDE_WIDTH, 0))}};
+        .strides = {need_positive(op, "stride", ulna_flat_int(op->options, STRIDE_HEIGHT, 0)),
+                    need_positive(op, "stride", ulna_flat_int(op->options, STRIDE_WIDTH, 0))}};
 }
 
 const ulna_tensor *ulna_tflite_option_list(ulna_tflite_op *op, size_t field) {
     const ulna_flat_vector list = ulna_flat_ints(op->options, field);
     int64_t values[ULNA_MAX_RANK] = {0};
     if (list.count > ULNA_MAX_RANK) {
-        ULNA_TFLITE_REFUSE(op, "it lists %zu axes; the most is %d", list.count, ULNA_MAX_RANK);
+        REFUSE(op, "it lists %zu axes; the most is %d", list.count, ULNA_MAX_RANK);
         return NULL;
     }
     for (size_t i = 0; i < list.count; i++) {
@@ -138,26 +112,13 @@ const ulna_tensor *ulna_tflite_option_list(ulna_tflite_op *op, size_t field) {
 int32_t ulna_tflite_constant_int(ulna_tflite_op *op, size_t index, const char *what) {
     const ulna_tensor *x = op->inputs[index];
     if (!x || !x->is_constant || !x->data) {
-        ULNA_TFLITE_REFUSE(op, "its %s must be a constant", what);
+        REFUSE(op, "its %s must be a constant", what);
         return 0;
     }
     if ((x->type != ULNA_INT32 && x->type != ULNA_INT64) || ulna_tensor_count(x) != 1 ||
         ulna_parameter_at(x, 0) != (int32_t)ulna_parameter_at(x, 0)) {
-        ULNA_TFLITE_REJECT(op, "its %s must be one small integer", what);
+        REJECT(op, "its %s must be one small integer", what);
         return 0;
     }
     return (int32_t)ulna_parameter_at(x, 0);
-}
-
-const ulna_tensor *ulna_tflite_number(ulna_tflite_op *op, float value, const ulna_tensor *like) {
-    if (!like) {
-        return NULL;
-    }
-    const ulna_tensor_info info = ulna_tflite_info_of(like);
-    return ulna_tflite_conform(op->network, ulna_add_float(op->network, value), &info);
-}
-
-const ulna_tensor *ulna_tflite_dim(ulna_tflite_op *op, const ulna_tensor *x, int64_t axis) {
-    return ulna_add_gather(op->network, NULL, ulna_add_shape(op->network, NULL, x, ULNA_INT64),
-                           ULNA_TFLITE_LIST(op, axis), &(ulna_gather_desc){0});
 }

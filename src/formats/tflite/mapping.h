@@ -9,8 +9,6 @@
 #include "formats/tflite/flatbuffer.h"
 #include "graph/graph.h"
 
-#include <ulna/ops.h>
-
 // `inputs` can be read at least this far, whatever `input_count` is.
 #define ULNA_TFLITE_INPUT_SLOTS 48
 
@@ -29,6 +27,9 @@ typedef struct ulna_tflite_op {
     ulna_flat_table table;
 } ulna_tflite_op;
 
+typedef ulna_tflite_op ulna_lowering;
+#include "formats/lowering.h"
+
 // A table ends with `{0}`.
 typedef struct ulna_tflite_mapping {
     const char *name; // as in the schema, or a custom operator's own
@@ -44,18 +45,8 @@ extern const ulna_tflite_mapping ulna_tflite_control[], ulna_tflite_detection[],
     ulna_tflite_mediapipe[], ulna_tflite_moving[], ulna_tflite_recurrent[], ulna_tflite_reducing[],
     ulna_tflite_shaping[], ulna_tflite_signal[], ulna_tflite_variables[];
 
-#define ULNA_TFLITE_REFUSE(op, ...) ulna_graph_fail((op)->network, ULNA_UNSUPPORTED, __VA_ARGS__)
-#define ULNA_TFLITE_REJECT(op, ...) ulna_graph_fail((op)->network, ULNA_INVALID_MODEL, __VA_ARGS__)
-
-// The schema's ActivationFunctionType.
-enum {
-    ULNA_TFLITE_NO_ACTIVATION,
-    ULNA_TFLITE_RELU,
-    ULNA_TFLITE_RELU_N1_TO_1,
-    ULNA_TFLITE_RELU6,
-    ULNA_TFLITE_TANH,
-    ULNA_TFLITE_SIGN_BIT,
-};
+// The rest of the schema's ActivationFunctionType.
+enum { FUSED_TANH = FUSED_RELU6 + 1, FUSED_SIGN_BIT };
 
 // The function is 0 for no activation, and for one that is refused.
 ulna_unary_desc ulna_tflite_activation(ulna_tflite_op *op, int code);
@@ -72,25 +63,14 @@ void ulna_tflite_activate(ulna_tflite_op *op, const ulna_tensor *y, size_t field
 // The window in a convolution's or pooling's options, which begin with padding and two strides.
 ulna_window ulna_tflite_window(ulna_tflite_op *op);
 
-// Refuses a stride, dilation or window size below 1.
-int32_t ulna_tflite_positive(ulna_tflite_op *op, const char *what, int32_t value);
-
 // `x` in the encoding of `like`, without changing how `x` itself is made. Plain and quantised
 // integers of one type trade their bytes as they are.
 const ulna_tensor *ulna_tflite_conform(ulna_network *network, const ulna_tensor *x,
                                        const ulna_tensor_info *like);
 
-static inline ulna_tensor_info ulna_tflite_info_of(const ulna_tensor *x) {
-    return (ulna_tensor_info){x->type, x->shape, x->quantization};
-}
-
 static inline bool ulna_tflite_is_scaled(const ulna_quantization *quantization) {
     return quantization->scale != 0 || quantization->count != 0;
 }
-
-// The same bytes under another quantisation.
-const ulna_tensor *ulna_tflite_relabel(ulna_network *network, const ulna_tensor *x,
-                                       const ulna_quantization *quantization);
 
 // A list of scales is for the output channels, on `axis`, whichever axis the file names.
 // Signed weights with such a list have no zero points.
@@ -110,19 +90,8 @@ const ulna_tensor *ulna_tflite_hybrid_weights(ulna_tflite_op *op, size_t index);
 // The value of an input that must be one constant integer, such as an axis.
 int32_t ulna_tflite_constant_int(ulna_tflite_op *op, size_t index, const char *what);
 
-// A constant list of int64: `ULNA_TFLITE_LIST(op, -1, 4)`.
-#define ULNA_TFLITE_LIST(op, ...)                                                                  \
-    ulna_add_integers((op)->network, (const int64_t[]){__VA_ARGS__},                               \
-                      sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
-
 // A list of integers in a field of the options, as a constant.
 const ulna_tensor *ulna_tflite_option_list(ulna_tflite_op *op, size_t field);
-
-// A scalar in the encoding of `like`.
-const ulna_tensor *ulna_tflite_number(ulna_tflite_op *op, float value, const ulna_tensor *like);
-
-// The size that an axis has in a run, as an int64 list of one.
-const ulna_tensor *ulna_tflite_dim(ulna_tflite_op *op, const ulna_tensor *x, int64_t axis);
 
 // The scale and zero point of one of the operator's intermediates; all zero if it has none.
 ulna_quantization ulna_tflite_intermediate(ulna_tflite_op *op, size_t index);

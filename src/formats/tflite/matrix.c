@@ -4,26 +4,20 @@
 // An empty bias counts as none, and only the number of its elements matters.
 static const ulna_tensor *bias_at(ulna_tflite_op *op, size_t index, const ulna_tensor *x) {
     const ulna_tensor *bias = ulna_tflite_bias(op, op->inputs[index], x);
-    if (!bias || ulna_shape_count(&bias->shape) == 0) {
-        return NULL;
-    }
-    return bias->shape.rank == 1
-               ? bias
-               : ulna_add_reshape(op->network, NULL, bias, ULNA_TFLITE_LIST(op, -1), NULL);
+    return bias && count_of(bias) ? as_list(op, bias) : NULL;
 }
 
 static int32_t dilation(ulna_tflite_op *op, size_t field) {
-    return ulna_tflite_positive(op, "dilation", ulna_flat_int(op->options, field, 1));
+    return need_positive(op, "dilation", ulna_flat_int(op->options, field, 1));
 }
 
 // The number of groups follows from the channels, so those must be known at least as a hint.
 static int64_t channels_of(ulna_tflite_op *op, const ulna_tensor *x) {
     const ulna_shape *shape = &x->typical_shape;
     if (shape->rank >= 0 && shape->rank != 4) {
-        ULNA_TFLITE_REJECT(op, "'%s' is %s, but must have 4 dimensions", x->name,
-                           ulna_shape_text(shape).text);
+        REJECT(op, "'%s' is %s, but must have 4 dimensions", x->name, ulna_shape_text(shape).text);
     } else if (shape->rank < 0 || shape->dims[3] < 1 || shape->dims[3] > INT32_MAX) {
-        ULNA_TFLITE_REFUSE(op, "the number of channels of '%s' must be known", x->name);
+        REFUSE(op, "the number of channels of '%s' must be known", x->name);
     }
     return ulna_graph_ok(op->network) ? shape->dims[3] : 1;
 }
@@ -48,17 +42,14 @@ static void map_conv(ulna_tflite_op *op) {
 // The weights are [1, height, width, outputs]. Converters do not always fill in the multiplier.
 static void map_depthwise(ulna_tflite_op *op) {
     enum { ACTIVATION = 4 };
-    const ulna_tensor *weights = ulna_add_transpose(op->network, NULL, ulna_tflite_filter(op, 3),
-                                                    ULNA_TFLITE_LIST(op, 3, 1, 2, 0));
+    const ulna_tensor *weights = TRANSPOSE(op, ulna_tflite_filter(op, 3), 3, 1, 2, 0);
     convolve(op, weights, channels_of(op, op->inputs[0]), ACTIVATION);
 }
 
 // The output's shape comes first, then the weights, the input and the bias.
 static const ulna_tensor *convolve_transposed(ulna_tflite_op *op, const ulna_tensor *weights,
                                               ulna_window window) {
-    const ulna_tensor *size =
-        ulna_add_slice(op->network, NULL, op->inputs[0], ULNA_TFLITE_LIST(op, 1),
-                       ULNA_TFLITE_LIST(op, -1), NULL, NULL);
+    const ulna_tensor *size = slice(op, op->inputs[0], INTEGERS(op, 1), INTEGERS(op, -1), NULL);
     return ulna_add_conv_transpose(op->network, NULL, op->inputs[2], weights,
                                    bias_at(op, 3, op->inputs[2]), size,
                                    &(ulna_conv_transpose_desc){.window = window});
@@ -80,7 +71,7 @@ static ulna_window volume_window(ulna_tflite_op *op) {
     ulna_window window = {.padding = ulna_tflite_window(op).padding};
     for (size_t axis = 0; axis < ULNA_COUNT_OF(order); axis++) {
         const int32_t stride = ulna_flat_int(op->options, STRIDES + order[axis], 0);
-        window.strides[axis] = ulna_tflite_positive(op, "stride", stride);
+        window.strides[axis] = need_positive(op, "stride", stride);
         window.dilations[axis] = dilation(op, DILATIONS + order[axis]);
     }
     return window;
@@ -89,8 +80,7 @@ static ulna_window volume_window(ulna_tflite_op *op) {
 // The weights are [depth, height, width, inputs, outputs].
 static void map_conv_3d(ulna_tflite_op *op) {
     const ulna_conv_desc desc = {.window = volume_window(op)};
-    const ulna_tensor *weights =
-        ulna_add_transpose(op->network, NULL, op->inputs[1], ULNA_TFLITE_LIST(op, 4, 0, 1, 2, 3));
+    const ulna_tensor *weights = TRANSPOSE(op, op->inputs[1], 4, 0, 1, 2, 3);
     const ulna_tensor *bias = bias_at(op, 2, op->inputs[0]);
     ulna_tflite_activate(op, ulna_add_conv(op->network, NULL, op->inputs[0], weights, bias, &desc),
                          VOLUME_ACTIVATION);
@@ -98,34 +88,22 @@ static void map_conv_3d(ulna_tflite_op *op) {
 
 // The weights are [depth, height, width, outputs, inputs].
 static void map_conv_3d_transpose(ulna_tflite_op *op) {
-    const ulna_tensor *weights =
-        ulna_add_transpose(op->network, NULL, op->inputs[1], ULNA_TFLITE_LIST(op, 3, 0, 1, 2, 4));
+    const ulna_tensor *weights = TRANSPOSE(op, op->inputs[1], 3, 0, 1, 2, 4);
     ulna_tflite_activate(op, convolve_transposed(op, weights, volume_window(op)),
                          VOLUME_ACTIVATION);
-}
-
-// The input as a matrix whose rows are as long as those of the weights.
-static const ulna_tensor *as_rows(ulna_tflite_op *op) {
-    const ulna_tensor *x = op->inputs[0];
-    const ulna_tensor *weights = op->inputs[1];
-    const int64_t length = weights->shape.rank == 2 ? weights->shape.dims[1] : ULNA_UNKNOWN;
-    if (x->shape.rank == 2 && x->shape.dims[1] == length && length >= 0) {
-        return x;
-    }
-    const ulna_tensor *dims[] = {ULNA_TFLITE_LIST(op, -1), ulna_tflite_dim(op, weights, 1)};
-    return ulna_add_reshape(op->network, NULL, x, ulna_add_concat(op->network, NULL, dims, 2, 0),
-                            NULL);
 }
 
 static void map_fully_connected(ulna_tflite_op *op) {
     enum { ACTIVATION, WEIGHTS_FORMAT, KEEP_DIMS, QUANT_SPEC = 5 };
     if (ulna_flat_bytes(op->options, QUANT_SPEC).size) {
-        ULNA_TFLITE_REFUSE(op, "quant_spec, which changes what the weights mean, is not supported");
+        REFUSE(op, "quant_spec, which changes what the weights mean, is not supported");
     }
     if (ulna_flat_byte(op->options, WEIGHTS_FORMAT, 0) != 0) {
-        ULNA_TFLITE_REFUSE(op, "shuffled weights are not supported");
+        REFUSE(op, "shuffled weights are not supported");
     }
-    const ulna_tensor *x = ulna_flat_byte(op->options, KEEP_DIMS, 0) ? op->inputs[0] : as_rows(op);
+    const ulna_tensor *x = ulna_flat_byte(op->options, KEEP_DIMS, 0)
+                               ? op->inputs[0]
+                               : as_rows_of(op, op->inputs[0], op->inputs[1]);
     const ulna_tensor *weights = ulna_tflite_by_channel(op, ulna_tflite_hybrid_weights(op, 1), 0);
     const ulna_tensor *bias = bias_at(op, 2, op->inputs[0]);
     const int code = ulna_flat_byte(op->options, ACTIVATION, 0);
@@ -141,12 +119,12 @@ static void map_batch_matmul(ulna_tflite_op *op) {
     const ulna_matmul_desc desc = {ulna_flat_byte(op->options, TRANSPOSE_A, false),
                                    ulna_flat_byte(op->options, TRANSPOSE_B, false)};
     if (op->declared[0].type == ULNA_INT32) { // the sums of the stored integers
-        op->inputs[0] = ulna_tflite_relabel(op->network, op->inputs[0], &(ulna_quantization){0});
-        op->inputs[1] = ulna_tflite_relabel(op->network, op->inputs[1], &(ulna_quantization){0});
+        op->inputs[0] = relabel(op, op->inputs[0], NULL);
+        op->inputs[1] = relabel(op, op->inputs[1], NULL);
     } else if (ulna_type_is_integer(op->declared[0].type) &&
                (op->inputs[1]->quantization.scale == 0 ||
                 op->declared[0].quantization.scale == 0)) {
-        ULNA_TFLITE_REFUSE(op, "each of its tensors needs a scale, and only one");
+        REFUSE(op, "each of its tensors needs a scale, and only one");
     }
     op->outputs[0] = ulna_add_matmul(op->network, NULL, op->inputs[0], op->inputs[1], NULL, &desc);
 }

@@ -18,11 +18,11 @@ static int32_t option(const ulna_tflite_op *op, size_t index) {
 static ulna_window window_of(ulna_tflite_op *op) {
     const int32_t padding = option(op, PADDING);
     if (padding != SAME && padding != VALID) {
-        ULNA_TFLITE_REFUSE(op, "its options are not in MediaPipe's form");
+        REFUSE(op, "its options are not in MediaPipe's form");
     }
     return (ulna_window){.padding = padding == SAME ? ULNA_PADDING_SAME : ULNA_PADDING_EXPLICIT,
-                         .strides = {ulna_tflite_positive(op, "stride", option(op, STRIDE_HEIGHT)),
-                                     ulna_tflite_positive(op, "stride", option(op, STRIDE_WIDTH))}};
+                         .strides = {need_positive(op, "stride", option(op, STRIDE_HEIGHT)),
+                                     need_positive(op, "stride", option(op, STRIDE_WIDTH))}};
 }
 
 // The output's size follows from the input's, unless the file stores another.
@@ -36,7 +36,7 @@ static void map_conv_transpose(ulna_tflite_op *op) {
             const int64_t stride = desc.window.strides[axis - 1];
             const int64_t stored = out->dims[axis];
             if (stored % stride > 0 && (stored / stride) + 1 == in->dims[axis]) {
-                size = ULNA_TFLITE_LIST(op, out->dims[1], out->dims[2]);
+                size = INTEGERS(op, out->dims[1], out->dims[2]);
             }
         }
     }
@@ -51,28 +51,22 @@ static ulna_pool_desc tiles_of(ulna_tflite_op *op) {
                                  .size = {option(op, FILTER_HEIGHT), option(op, FILTER_WIDTH)},
                                  .window = window_of(op)};
     if (desc.size[0] != desc.window.strides[0] || desc.size[1] != desc.window.strides[1]) {
-        ULNA_TFLITE_REFUSE(op, "its strides must equal its window's size");
+        REFUSE(op, "its strides must equal its window's size");
     }
     return desc;
-}
-
-static const ulna_tensor *combine(ulna_tflite_op *op, ulna_binary_function function,
-                                  const ulna_tensor *a, const ulna_tensor *b) {
-    return ulna_add_binary(op->network, NULL, function, a, b);
 }
 
 // From a position on a spatial axis of the input to one within its window.
 static const ulna_tensor *tap_of(ulna_tflite_op *op, const ulna_tensor *position,
                                  const ulna_pool_desc *desc, int axis) {
-    const ulna_tensor *size = ULNA_TFLITE_LIST(op, desc->size[axis]);
+    const ulna_tensor *size = INTEGERS(op, desc->size[axis]);
     if (desc->window.padding == ULNA_PADDING_SAME) {
-        const ulna_tensor *length = ulna_tflite_dim(op, op->inputs[0], axis + 1);
+        const ulna_tensor *length = length_list(op, op->inputs[0], axis + 1);
         const ulna_tensor *padding =
-            combine(op, ULNA_FLOOR_MOD, combine(op, ULNA_SUB, size, length), size);
-        position = combine(op, ULNA_ADD, position,
-                           combine(op, ULNA_DIV, padding, ULNA_TFLITE_LIST(op, 2)));
+            binary(op, ULNA_FLOOR_MOD, binary(op, ULNA_SUB, size, length), size);
+        position = binary(op, ULNA_ADD, position, binary(op, ULNA_DIV, padding, INTEGERS(op, 2)));
     }
-    return combine(op, ULNA_FLOOR_MOD, position, size);
+    return binary(op, ULNA_FLOOR_MOD, position, size);
 }
 
 static void map_max_pool(ulna_tflite_op *op) {
@@ -80,37 +74,31 @@ static void map_max_pool(ulna_tflite_op *op) {
     const ulna_pool_desc desc = tiles_of(op);
     const ulna_unary_desc activation = ulna_tflite_clamp(op, option(op, ACTIVATION));
     const ulna_tensor *y = ulna_add_pool(network, NULL, op->inputs[0], &desc);
-    op->outputs[0] = activation.function ? ulna_add_unary(network, NULL, y, &activation) : y;
+    op->outputs[0] = activate(op, y, activation);
 
     const ulna_tensor *flat = ulna_add_max_pool_indices(network, NULL, op->inputs[0], &desc);
-    const ulna_tensor *width = ulna_tflite_dim(op, op->inputs[0], 2);
-    const ulna_tensor *row = tap_of(op, combine(op, ULNA_DIV, flat, width), &desc, 0);
-    const ulna_tensor *column = tap_of(op, combine(op, ULNA_FLOOR_MOD, flat, width), &desc, 1);
-    op->outputs[1] = combine(
-        op, ULNA_ADD, combine(op, ULNA_MUL, row, ULNA_TFLITE_LIST(op, desc.size[1])), column);
+    const ulna_tensor *width = length_list(op, op->inputs[0], 2);
+    const ulna_tensor *row = tap_of(op, binary(op, ULNA_DIV, flat, width), &desc, 0);
+    const ulna_tensor *column = tap_of(op, binary(op, ULNA_FLOOR_MOD, flat, width), &desc, 1);
+    op->outputs[1] =
+        binary(op, ULNA_ADD, binary(op, ULNA_MUL, row, INTEGERS(op, desc.size[1])), column);
 }
 
 // Each element is spread over two new axes for its window, and kept at its own tap.
 static void map_unpool(ulna_tflite_op *op) {
-    ulna_network *network = op->network;
     const ulna_pool_desc desc = tiles_of(op);
     const int64_t height = desc.size[0];
     const int64_t width = desc.size[1];
     const ulna_tensor *x = op->inputs[0];
-    const ulna_tensor *window_axes = ULNA_TFLITE_LIST(op, 2, 4);
     const ulna_tensor *taps =
-        ulna_add_range(network, NULL, ULNA_TFLITE_LIST(op, 0), ULNA_TFLITE_LIST(op, height * width),
-                       ULNA_TFLITE_LIST(op, 1));
-    taps = ulna_add_reshape(network, NULL, taps, ULNA_TFLITE_LIST(op, height, 1, width, 1), NULL);
-    const ulna_tensor *chosen = ulna_add_unsqueeze(
-        network, NULL, ulna_add_cast(network, NULL, op->inputs[1], ULNA_INT64), window_axes);
-    const ulna_tensor *is_chosen = combine(op, ULNA_EQUAL, chosen, taps);
-    const ulna_tensor *values = ulna_add_unsqueeze(network, NULL, x, window_axes);
-    const ulna_tensor *spread =
-        ulna_add_select(network, NULL, is_chosen, values, ulna_tflite_number(op, 0, x));
-    const ulna_tensor *shape = combine(op, ULNA_MUL, ulna_add_shape(network, NULL, x, ULNA_INT64),
-                                       ULNA_TFLITE_LIST(op, 1, height, width, 1));
-    op->outputs[0] = ulna_add_reshape(network, NULL, spread, shape, NULL);
+        reshape(op, count_to(op, integer(op, height * width)), INTEGERS(op, height, 1, width, 1));
+    const ulna_tensor *chosen = UNSQUEEZE(op, cast(op, op->inputs[1], ULNA_INT64), 2, 4);
+    const ulna_tensor *is_chosen = binary(op, ULNA_EQUAL, chosen, taps);
+    const ulna_tensor *values = UNSQUEEZE(op, x, 2, 4);
+    const ulna_tensor *spread = where(op, is_chosen, values, scalar_like(op, x, 0));
+    const ulna_tensor *shape =
+        binary(op, ULNA_MUL, shape_of(op, x), INTEGERS(op, 1, height, width, 1));
+    op->outputs[0] = reshape(op, spread, shape);
 }
 
 const ulna_tflite_mapping ulna_tflite_mediapipe[] = {

@@ -30,11 +30,10 @@ static void map_pack(ulna_tflite_op *op) {
 }
 
 static void split_evenly(ulna_tflite_op *op, const ulna_tensor *x, int32_t axis) {
-    const int64_t position = axis < 0 ? (int64_t)axis + x->shape.rank : axis;
-    const int64_t size = position >= 0 && position < x->shape.rank ? x->shape.dims[position] : 0;
+    const int64_t size = dim_of(x, axis);
     if (size > 0 && size % (int64_t)op->output_count != 0) {
-        ULNA_TFLITE_REJECT(op, "an axis of %lld cannot be cut into %zu equal parts",
-                           (long long)size, op->output_count);
+        REJECT(op, "an axis of %lld cannot be cut into %zu equal parts", (long long)size,
+               op->output_count);
     }
     ulna_add_split(op->network, NULL, x, NULL, axis, op->outputs, op->output_count);
 }
@@ -52,9 +51,8 @@ static void map_unpack(ulna_tflite_op *op) {
     enum { COUNT, AXIS };
     const int32_t axis = ulna_flat_int(op->options, AXIS, 0);
     split_evenly(op, op->inputs[0], axis);
-    const ulna_tensor *axes = ULNA_TFLITE_LIST(op, axis);
     for (size_t i = 0; i < op->output_count; i++) {
-        op->outputs[i] = ulna_add_squeeze(op->network, NULL, op->outputs[i], axes);
+        op->outputs[i] = SQUEEZE(op, op->outputs[i], axis);
     }
 }
 
@@ -88,7 +86,7 @@ static void map_mirror_pad(ulna_tflite_op *op) {
     enum { REFLECT, SYMMETRIC };
     const int mode = ulna_flat_byte(op->options, 0, REFLECT);
     if (mode > SYMMETRIC) {
-        ULNA_TFLITE_REFUSE(op, "mirror mode %d is not supported", mode);
+        REFUSE(op, "mirror mode %d is not supported", mode);
     }
     op->outputs[0] = ulna_add_pad(op->network, NULL, op->inputs[0], op->inputs[1], NULL, NULL,
                                   mode == REFLECT ? ULNA_PAD_REFLECT : ULNA_PAD_SYMMETRIC);
@@ -104,7 +102,7 @@ static void map_reverse_sequence(ulna_tflite_op *op) {
 
 static void map_depth_blocks(ulna_tflite_op *op) {
     const ulna_depth_blocks_desc desc = {
-        .block_size = ulna_tflite_positive(op, "block size", ulna_flat_int(op->options, 0, 0))};
+        .block_size = need_positive(op, "block size", ulna_flat_int(op->options, 0, 0))};
     op->outputs[0] = ulna_add_op(op->network, op->variant, NULL, &desc, sizeof desc, op->inputs, 1);
 }
 
@@ -122,14 +120,13 @@ static void map_resize_bilinear(ulna_tflite_op *op) {
     const bool aligns = ulna_flat_byte(op->options, ALIGN_CORNERS, false);
     const bool centres = ulna_flat_byte(op->options, HALF_PIXEL, false);
     if (aligns && centres) {
-        ULNA_TFLITE_REJECT(op, "it cannot both align corners and use half-pixel centres");
+        REJECT(op, "it cannot both align corners and use half-pixel centres");
     }
     const ulna_tensor *size = op->inputs[1];
     if (!size) {
         const int32_t height = ulna_flat_int(op->options, HEIGHT, 0);
         const int32_t width = ulna_flat_int(op->options, WIDTH, 0);
-        size = ULNA_TFLITE_LIST(op, ulna_tflite_positive(op, "height", height),
-                                ulna_tflite_positive(op, "width", width));
+        size = INTEGERS(op, need_positive(op, "height", height), need_positive(op, "width", width));
     }
     const ulna_coordinates plain = aligns ? ULNA_ALIGN_CORNERS : ULNA_ASYMMETRIC;
     resize(op, size,

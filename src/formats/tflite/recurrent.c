@@ -14,14 +14,15 @@ static ulna_unary_desc activation_at(ulna_tflite_op *op, size_t field) {
     return desc.function ? desc : (ulna_unary_desc){ULNA_LINEAR, 1, 0};
 }
 
-static void give_both_ways(ulna_tflite_op *op, const ulna_tensor *const ways[2], bool merges) {
+static void give_both_directions(ulna_tflite_op *op, const ulna_tensor *const sequences[2],
+                                 bool merges) {
     if (merges) {
-        op->outputs[0] = ulna_add_concat(op->network, NULL, ways, 2, -1);
+        op->outputs[0] = ulna_add_concat(op->network, NULL, sequences, 2, -1);
     } else if (op->output_count < 2) {
-        ULNA_TFLITE_REJECT(op, "it needs an output for each direction");
+        REJECT(op, "it needs an output for each direction");
     } else {
-        op->outputs[0] = ways[0];
-        op->outputs[1] = ways[1];
+        op->outputs[0] = sequences[0];
+        op->outputs[1] = sequences[1];
     }
 }
 
@@ -31,12 +32,9 @@ static void give_both_ways(ulna_tflite_op *op, const ulna_tensor *const ways[2],
 static const ulna_tensor *add_rnn(ulna_tflite_op *op, const ulna_tensor *x, size_t first,
                                   size_t auxiliary_weights, const ulna_rnn_desc *desc) {
     read_weights(op);
-    const ulna_tensor *const *listed = op->inputs + first;
     const ulna_tensor *more = auxiliary_weights ? op->inputs[auxiliary_weights] : NULL;
-    const ulna_sequence sequence = {x, listed[3]};
-    const ulna_gate gate = {ulna_join_features(op->network, listed[0], more), listed[1], listed[2]};
     const ulna_tensor *outputs[2] = {NULL};
-    ulna_add_rnn(op->network, NULL, &sequence, &gate, desc, outputs);
+    ulna_add_listed_rnn(op->network, x, op->inputs + first, more, desc, outputs);
     ulna_tflite_update_variable(op, first + 3, outputs[1]);
     return outputs[0];
 }
@@ -60,14 +58,14 @@ static void map_sequence_rnn(ulna_tflite_op *op) {
 static void map_bidirectional_rnn(ulna_tflite_op *op) {
     enum { MERGE_OUTPUTS = 2 };
     enum { AUXILIARY = 9, AUXILIARY_WEIGHTS };
-    const ulna_tensor *ways[2];
-    for (size_t way = 0; way < 2; way++) {
-        const ulna_rnn_desc desc = sequence_rnn_desc(op, way);
-        const ulna_tensor *x = ulna_input_of_way(op->network, op->inputs[0], op->inputs[AUXILIARY],
-                                                 op->inputs[AUXILIARY_WEIGHTS], way);
-        ways[way] = add_rnn(op, x, 1 + (4 * way), AUXILIARY_WEIGHTS + way, &desc);
+    const ulna_tensor *sequences[2];
+    for (size_t i = 0; i < 2; i++) {
+        const ulna_rnn_desc desc = sequence_rnn_desc(op, i);
+        const ulna_tensor *x = ulna_input_of_direction(
+            op->network, op->inputs[0], op->inputs[AUXILIARY], op->inputs[AUXILIARY_WEIGHTS], i);
+        sequences[i] = add_rnn(op, x, 1 + (4 * i), AUXILIARY_WEIGHTS + i, &desc);
     }
-    give_both_ways(op, ways, ulna_flat_byte(op->options, MERGE_OUTPUTS, 0));
+    give_both_directions(op, sequences, ulna_flat_byte(op->options, MERGE_OUTPUTS, 0));
 }
 
 // ---- LSTM
@@ -77,20 +75,18 @@ static const ulna_tensor *state_as_rows(ulna_tflite_op *op, size_t index,
                                         const ulna_tensor *recurrent, int axis) {
     const ulna_tensor *state = op->inputs[index];
     if (!state) {
-        ULNA_TFLITE_REJECT(op, "it has no state at input %zu", index);
+        REJECT(op, "it has no state at input %zu", index);
     }
-    if (!state || state->shape.rank == 2 || !recurrent || recurrent->shape.rank != 2) {
+    if (!state || rank_of(state) == 2 || rank_of(recurrent) != 2) {
         return state;
     }
-    const ulna_tensor *shape = ULNA_TFLITE_LIST(op, -1, recurrent->shape.dims[axis]);
-    return ulna_add_reshape(op->network, NULL, state, shape, NULL);
+    return reshape(op, state, INTEGERS(op, -1, dim_of(recurrent, axis)));
 }
 
 static void update_state(ulna_tflite_op *op, size_t index, const ulna_tensor *rows) {
     const ulna_tensor *state = op->inputs[index];
     if (state && state->shape.rank != 2) {
-        const ulna_tensor *shape = ulna_add_shape(op->network, NULL, state, ULNA_INT64);
-        rows = ulna_add_reshape(op->network, NULL, rows, shape, NULL);
+        rows = reshape(op, rows, shape_of(op, state));
     }
     ulna_tflite_update_variable(op, index, rows);
 }
@@ -110,7 +106,7 @@ static const ulna_tensor *add_lstm(ulna_tflite_op *op, const ulna_tensor *x,
         desc.sum_scales[gate] = ulna_tflite_intermediate(op, gate).scale;
     }
     if (ulna_tflite_intermediate(op, ULNA_LSTM_GATES + 1).scale != 0) {
-        ULNA_TFLITE_REFUSE(op, "an LSTM with 8-bit gates (12 intermediates) is not supported");
+        REFUSE(op, "an LSTM with 8-bit gates (12 intermediates) is not supported");
     }
     read_weights(op);
     const ulna_lstm_weights weights = ulna_listed_lstm_weights(op->network, op->inputs, at);
@@ -132,14 +128,13 @@ static void map_basic_lstm(ulna_tflite_op *op) {
     ulna_network *network = op->network;
     const ulna_tensor **inputs = op->inputs;
     if (!inputs[HIDDEN] || !inputs[CELL] || op->output_count != 4) {
-        ULNA_TFLITE_REJECT(op, "a basic LSTM needs 5 inputs and 4 outputs");
+        REJECT(op, "a basic LSTM needs 5 inputs and 4 outputs");
         return;
     }
-    const ulna_tensor *widths[] = {ulna_tflite_dim(op, inputs[X], 1), ULNA_TFLITE_LIST(op, -1)};
+    const ulna_tensor *widths = JOIN(op, length_list(op, inputs[X], 1), INTEGERS(op, -1));
     const ulna_tensor *halves[2] = {NULL};
     const ulna_tensor *parts[3][ULNA_LSTM_GATES] = {{NULL}};
-    ulna_add_split(network, NULL, inputs[WEIGHTS], ulna_add_concat(network, NULL, widths, 2, 0), 1,
-                   halves, 2);
+    ulna_add_split(network, NULL, inputs[WEIGHTS], widths, 1, halves, 2);
     for (size_t i = 0; i < 3; i++) {
         ulna_add_split(network, NULL, i < 2 ? halves[i] : inputs[BIAS], NULL, 0, parts[i],
                        ULNA_LSTM_GATES);
@@ -161,38 +156,39 @@ static void map_basic_lstm(ulna_tflite_op *op) {
         ulna_add_fully_connected(network, NULL, op->outputs[2], inputs[WEIGHTS], inputs[BIAS]);
 }
 
-static const ulna_lstm_places one_way = {1, 18, 20};
+static const ulna_lstm_places unidirectional = {1, 18, 20};
 
 static void map_lstm(ulna_tflite_op *op) {
     enum { KERNEL_TYPE = 3 };
     if (ulna_flat_byte(op->options, KERNEL_TYPE, 0)) {
         map_basic_lstm(op);
     } else {
-        op->outputs[0] = add_lstm(op, op->inputs[0], &one_way, (ulna_sequence_order){0});
+        op->outputs[0] = add_lstm(op, op->inputs[0], &unidirectional, (ulna_sequence_order){0});
     }
 }
 
 static void map_sequence_lstm(ulna_tflite_op *op) {
     enum { TIME_MAJOR = 3, DIAGONAL_RECURRENT_TENSORS = 5 };
     if (ulna_flat_byte(op->options, DIAGONAL_RECURRENT_TENSORS, 0)) {
-        ULNA_TFLITE_REFUSE(op, "diagonal_recurrent_tensors is not supported");
+        REFUSE(op, "diagonal_recurrent_tensors is not supported");
     }
     const ulna_sequence_order order = {!ulna_flat_byte(op->options, TIME_MAJOR, 0)};
-    op->outputs[0] = add_lstm(op, op->inputs[0], &one_way, order);
+    op->outputs[0] = add_lstm(op, op->inputs[0], &unidirectional, order);
 }
 
 static void map_bidirectional_lstm(ulna_tflite_op *op) {
     enum { MERGE_OUTPUTS = 3, TIME_MAJOR };
     enum { AUXILIARY = 39, AUXILIARY_OUTPUT_WEIGHTS = 43 };
     static const ulna_lstm_places inputs[] = {{1, 35, 0, 40}, {18, 37, 0, 44}};
-    const ulna_tensor *ways[2];
-    for (size_t way = 0; way < 2; way++) {
-        const ulna_sequence_order order = {!ulna_flat_byte(op->options, TIME_MAJOR, 1), way};
-        const ulna_tensor *x = ulna_input_of_way(op->network, op->inputs[0], op->inputs[AUXILIARY],
-                                                 op->inputs[AUXILIARY_OUTPUT_WEIGHTS], way);
-        ways[way] = add_lstm(op, x, &inputs[way], order);
+    const ulna_tensor *sequences[2];
+    for (size_t i = 0; i < 2; i++) {
+        const ulna_sequence_order order = {!ulna_flat_byte(op->options, TIME_MAJOR, 1), i};
+        const ulna_tensor *x =
+            ulna_input_of_direction(op->network, op->inputs[0], op->inputs[AUXILIARY],
+                                    op->inputs[AUXILIARY_OUTPUT_WEIGHTS], i);
+        sequences[i] = add_lstm(op, x, &inputs[i], order);
     }
-    give_both_ways(op, ways, ulna_flat_byte(op->options, MERGE_OUTPUTS, 0));
+    give_both_directions(op, sequences, ulna_flat_byte(op->options, MERGE_OUTPUTS, 0));
 }
 
 // ---- SVDF
@@ -200,8 +196,7 @@ static void map_bidirectional_lstm(ulna_tflite_op *op) {
 static void map_svdf(ulna_tflite_op *op) {
     enum { RANK, ACTIVATION };
     enum { X, FEATURE_WEIGHTS, TIME_WEIGHTS, BIAS, STATE };
-    const ulna_svdf_desc desc = {
-        ulna_tflite_positive(op, "rank", ulna_flat_int(op->options, RANK, 0))};
+    const ulna_svdf_desc desc = {need_positive(op, "rank", ulna_flat_int(op->options, RANK, 0))};
     read_weights(op);
     const ulna_svdf_weights weights = {op->inputs[FEATURE_WEIGHTS], op->inputs[TIME_WEIGHTS],
                                        op->inputs[BIAS]};

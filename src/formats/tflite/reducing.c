@@ -5,12 +5,12 @@ static void map_pool(ulna_tflite_op *op) {
     enum { WIDTH = 3, HEIGHT, ACTIVATION };
     const ulna_pool_desc desc = {
         .function = op->variant,
-        .size = {ulna_tflite_positive(op, "height", ulna_flat_int(op->options, HEIGHT, 0)),
-                 ulna_tflite_positive(op, "width", ulna_flat_int(op->options, WIDTH, 0))},
+        .size = {need_positive(op, "height", ulna_flat_int(op->options, HEIGHT, 0)),
+                 need_positive(op, "width", ulna_flat_int(op->options, WIDTH, 0))},
         .window = ulna_tflite_window(op)};
     if (ulna_flat_byte(op->options, ACTIVATION, 0) && ulna_type_is_integer(op->declared[0].type) &&
         !ulna_tflite_is_scaled(&op->declared[0].quantization)) {
-        ULNA_TFLITE_REFUSE(op, "its activation needs an output with a scale");
+        REFUSE(op, "its activation needs an output with a scale");
     }
     ulna_tflite_activate(op, ulna_add_pool(op->network, NULL, op->inputs[0], &desc), ACTIVATION);
 }
@@ -31,7 +31,7 @@ static void map_local_response_norm(ulna_tflite_op *op) {
     enum { RADIUS, BIAS, ALPHA, BETA };
     const int32_t radius = ulna_flat_int(op->options, RADIUS, 0);
     if (radius < 0 || radius >= INT32_MAX / 2) {
-        ULNA_TFLITE_REJECT(op, "its radius cannot be %d", (int)radius);
+        REJECT(op, "its radius cannot be %d", (int)radius);
         return;
     }
     const ulna_local_response_norm_desc desc = {{1, {-1}},
@@ -54,7 +54,7 @@ static void map_product(ulna_tflite_op *op) {
     const int64_t count = ulna_shape_count(&x->shape);
     if (op->outputs[0] && ulna_is_quantized(x) && count > 0 &&
         count == ulna_shape_count(&op->outputs[0]->shape)) {
-        op->inputs[0] = ulna_tflite_relabel(op->network, x, &op->declared[0].quantization);
+        op->inputs[0] = relabel(op, x, &op->declared[0].quantization);
         map_reduce(op);
     }
 }
@@ -79,8 +79,7 @@ static void map_cumsum(ulna_tflite_op *op) {
 
 static void map_top_k(ulna_tflite_op *op) {
     const ulna_top_k_desc desc = {.axis = -1, .index_type = index_type(&op->declared[1])};
-    const ulna_tensor *k =
-        ulna_tflite_conform(op->network, op->inputs[1], &(ulna_tensor_info){ULNA_INT32});
+    const ulna_tensor *k = cast(op, op->inputs[1], ULNA_INT32);
     ulna_add_top_k(op->network, NULL, op->inputs[0], k, &desc, op->outputs);
 }
 
@@ -94,14 +93,10 @@ static void map_bucketize(ulna_tflite_op *op) {
         ((float *)boundaries->data)[i] = ulna_flat_float_at(list, i);
     }
     const ulna_tensor_info real = {op->inputs[0]->type == ULNA_FLOAT64 ? ULNA_FLOAT64 : info.type};
-    const ulna_tensor *last = ULNA_TFLITE_LIST(op, -1);
-    const ulna_tensor *x =
-        ulna_add_unsqueeze(network, NULL, ulna_tflite_conform(network, op->inputs[0], &real), last);
-    const ulna_tensor *reached = ulna_add_binary(network, NULL, ULNA_GREATER_EQUAL, x,
-                                                 ulna_tflite_conform(network, boundaries, &real));
+    const ulna_tensor *x = UNSQUEEZE(op, ulna_tflite_conform(network, op->inputs[0], &real), -1);
+    const ulna_tensor *reached = binary(op, ULNA_GREATER_EQUAL, x, cast(op, boundaries, real.type));
     op->outputs[0] =
-        ulna_add_reduce(network, NULL, ulna_add_cast(network, NULL, reached, ULNA_INT32), last,
-                        &(ulna_reduce_desc){ULNA_REDUCE_SUM});
+        reduce(op, ULNA_REDUCE_SUM, cast(op, reached, ULNA_INT32), INTEGERS(op, -1), false);
 }
 
 const ulna_tflite_mapping ulna_tflite_reducing[] = {

@@ -89,17 +89,6 @@ static bool is_narrow(ulna_type type) {
     return ulna_type_is_integer(type) && ulna_type_bits(type) <= 16;
 }
 
-const ulna_tensor *ulna_tflite_relabel(ulna_network *network, const ulna_tensor *x,
-                                       const ulna_quantization *quantization) {
-    if (!x) {
-        return NULL;
-    }
-    const ulna_tensor wanted = {.type = x->type, .quantization = *quantization};
-    return ulna_same_encoding(x, &wanted)
-               ? x
-               : ulna_add_bitcast(network, NULL, x, x->type, quantization);
-}
-
 static void need_scales(ulna_tflite_op *op, bool takes_plain) {
     const ulna_tensor_info *y = &op->declared[0];
     bool has_any = ulna_tflite_is_scaled(&y->quantization);
@@ -111,7 +100,7 @@ static void need_scales(ulna_tflite_op *op, bool takes_plain) {
         }
     }
     if (lacks_any && (has_any || !takes_plain)) {
-        ULNA_TFLITE_REFUSE(op, "each of its 8- and 16-bit tensors needs a scale");
+        REFUSE(op, "each of its 8- and 16-bit tensors needs a scale");
     }
 }
 
@@ -127,11 +116,10 @@ void ulna_tflite_settle_scales(ulna_tflite_op *op, const char *name, ulna_tensor
     if (is_among(name, widely_scaled)) {
         return;
     }
-    const ulna_quantization none = {0};
     const bool is_unscaled = is_among(name, unscaled);
     for (size_t i = 0; i < op->output_count; i++) {
         if (is_unscaled || !is_narrow(results[i].type)) {
-            results[i].quantization = none;
+            results[i].quantization = (ulna_quantization){0};
         }
     }
     if (strcmp(name, "SOFTMAX") == 0 && results->type == ULNA_UINT8) {
@@ -141,9 +129,9 @@ void ulna_tflite_settle_scales(ulna_tflite_op *op, const char *name, ulna_tensor
     for (size_t i = 0; i < op->input_count; i++) {
         const ulna_tensor *x = op->inputs[i];
         if (x && (is_unscaled || !is_narrow(x->type))) {
-            op->inputs[i] = ulna_tflite_relabel(op->network, x, &none);
+            op->inputs[i] = relabel(op, x, NULL);
         } else if (x && shares && x->type == results->type) {
-            op->inputs[i] = ulna_tflite_relabel(op->network, x, &results->quantization);
+            op->inputs[i] = relabel(op, x, &results->quantization);
         }
     }
 }
@@ -170,7 +158,7 @@ const ulna_tensor *ulna_tflite_by_channel(ulna_tflite_op *op, const ulna_tensor 
         used.zero_point = 0;
         used.zero_points = NULL;
     }
-    return ulna_tflite_relabel(op->network, weights, &used);
+    return relabel(op, weights, &used);
 }
 
 const ulna_tensor *ulna_tflite_filter(ulna_tflite_op *op, int32_t axis) {
@@ -180,7 +168,7 @@ const ulna_tensor *ulna_tflite_filter(ulna_tflite_op *op, int32_t axis) {
         ulna_quantization symmetric = weights->quantization;
         symmetric.zero_point = 0;
         symmetric.zero_points = NULL;
-        op->inputs[1] = ulna_tflite_relabel(op->network, weights, &symmetric);
+        op->inputs[1] = relabel(op, weights, &symmetric);
     }
     return ulna_tflite_by_channel(op, ulna_tflite_hybrid_weights(op, 1), axis);
 }
@@ -202,5 +190,5 @@ const ulna_tensor *ulna_tflite_bias(ulna_tflite_op *op, const ulna_tensor *bias,
         const double unit = x->quantization.scale * scale_at(weights, i);
         agrees = fabs(scale_at(own, i) - unit) <= 5e-7 * unit; // a few float32 roundings
     }
-    return agrees ? bias : ulna_tflite_relabel(op->network, bias, &(ulna_quantization){0});
+    return agrees ? bias : relabel(op, bias, NULL);
 }

@@ -7,14 +7,13 @@ static void map_reshape(ulna_tflite_op *op) {
     const ulna_tensor *shape = op->inputs[1];
     const bool is_integer = shape && (shape->type == ULNA_INT32 || shape->type == ULNA_INT64);
     if (is_integer && shape->shape.rank > 1 && option.count == 0) {
-        shape = ulna_add_reshape(op->network, NULL, shape, ULNA_TFLITE_LIST(op, -1), NULL);
+        shape = as_list(op, shape);
     } else if (!is_integer || (shape->shape.rank != 1 && shape->shape.rank != ULNA_UNKNOWN)) {
         // Early converters wrote a scalar's shape as [0].
         const bool is_scalar = option.count == 1 && ulna_flat_int_at(option, 0) == 0;
-        shape =
-            is_scalar ? ulna_add_integers(op->network, NULL, 0) : ulna_tflite_option_list(op, 0);
+        shape = is_scalar ? integer_list(op, NULL, 0) : ulna_tflite_option_list(op, 0);
     }
-    op->outputs[0] = ulna_add_reshape(op->network, NULL, op->inputs[0], shape, NULL);
+    op->outputs[0] = reshape(op, op->inputs[0], shape);
 }
 
 static void map_squeeze(ulna_tflite_op *op) {
@@ -50,38 +49,32 @@ static void map_range(ulna_tflite_op *op) {
 }
 
 static void map_fill(ulna_tflite_op *op) {
-    op->outputs[0] = ulna_add_broadcast(op->network, NULL, op->inputs[1], op->inputs[0]);
+    op->outputs[0] = broadcast(op, op->inputs[1], op->inputs[0]);
 }
 
 static void map_zeros_like(ulna_tflite_op *op) {
-    const ulna_tensor *shape = ulna_add_shape(op->network, NULL, op->inputs[0], ULNA_INT64);
-    op->outputs[0] =
-        ulna_add_broadcast(op->network, NULL, ulna_tflite_number(op, 0, op->inputs[0]), shape);
+    op->outputs[0] = broadcast(op, scalar_like(op, op->inputs[0], 0), shape_of(op, op->inputs[0]));
 }
 
 static void map_broadcast_to(ulna_tflite_op *op) {
-    op->outputs[0] = ulna_add_broadcast(op->network, NULL, op->inputs[0], op->inputs[1]);
+    op->outputs[0] = broadcast(op, op->inputs[0], op->inputs[1]);
 }
 
 // Puts ones before `shape` until it is at least as long as `other`.
 static const ulna_tensor *lengthen(ulna_tflite_op *op, const ulna_tensor *shape,
                                    const ulna_tensor *other) {
-    ulna_network *network = op->network;
-    const ulna_tensor *wanted = ulna_tflite_dim(op, other, 0);
-    const ulna_tensor *none = ULNA_TFLITE_LIST(op, 0);
-    const ulna_tensor *missing =
-        ulna_add_binary(network, NULL, ULNA_SUB, wanted, ulna_tflite_dim(op, shape, 0));
-    const ulna_tensor *pads[] = {ulna_add_binary(network, NULL, ULNA_MAX, missing, none), none};
-    return ulna_add_pad(network, NULL, shape, ulna_add_concat(network, NULL, pads, 2, 0),
-                        ulna_tflite_number(op, 1, shape), NULL, ULNA_PAD_CONSTANT);
+    const ulna_tensor *wanted = length_list(op, other, 0);
+    const ulna_tensor *none = INTEGERS(op, 0);
+    const ulna_tensor *missing = binary(op, ULNA_SUB, wanted, length_list(op, shape, 0));
+    const ulna_tensor *pads = JOIN(op, binary(op, ULNA_MAX, missing, none), none);
+    return ulna_add_pad(op->network, NULL, shape, pads, scalar_like(op, shape, 1), NULL,
+                        ULNA_PAD_CONSTANT);
 }
 
 static void map_broadcast_args(ulna_tflite_op *op) {
     const ulna_tensor *a = lengthen(op, op->inputs[0], op->inputs[1]);
     const ulna_tensor *b = lengthen(op, op->inputs[1], op->inputs[0]);
-    const ulna_tensor *yields =
-        ulna_add_binary(op->network, NULL, ULNA_EQUAL, a, ulna_tflite_number(op, 1, a));
-    op->outputs[0] = ulna_add_select(op->network, NULL, yields, b, a);
+    op->outputs[0] = where(op, with_number(op, ULNA_EQUAL, a, 1), b, a);
 }
 
 const ulna_tflite_mapping ulna_tflite_shaping[] = {

@@ -5,15 +5,13 @@ static void map_rfft2d(ulna_tflite_op *op) {
     ulna_network *network = op->network;
     const ulna_tensor *lengths[2] = {NULL};
     ulna_add_split(network, NULL, op->inputs[1], NULL, 0, lengths, 2);
-    const ulna_tensor *y =
-        ulna_add_unsqueeze(network, NULL, op->inputs[0], ULNA_TFLITE_LIST(op, -1));
+    const ulna_tensor *y = UNSQUEEZE(op, op->inputs[0], -1);
     y = ulna_add_dft(network, NULL, y, NULL, lengths[1], &(ulna_dft_desc){.one_sided = true});
     // TensorFlow writes its one-dimensional transform as one with a single row.
-    const bool is_one_row = y && y->shape.rank >= 3 && y->shape.dims[y->shape.rank - 3] == 1 &&
-                            lengths[0]->data && ulna_tensor_count(lengths[0]) == 1 &&
+    const bool is_one_row = dim_of(y, -3) == 1 && lengths[0]->data && count_of(lengths[0]) == 1 &&
                             lengths[0]->type == ULNA_INT32 && ulna_parameter_at(lengths[0], 0) == 1;
     if (!is_one_row) {
-        y = ulna_add_dft(network, NULL, y, ULNA_TFLITE_LIST(op, -3), lengths[0], NULL);
+        y = ulna_add_dft(network, NULL, y, INTEGERS(op, -3), lengths[0], NULL);
     }
     op->outputs[0] = ulna_add_bitcast(network, NULL, y, ULNA_COMPLEX64, NULL);
 }
@@ -21,28 +19,20 @@ static void map_rfft2d(ulna_tflite_op *op) {
 // The input, with a last axis for its two parts.
 static const ulna_tensor *parts(ulna_tflite_op *op) {
     if (op->inputs[0]->type != ULNA_COMPLEX64) {
-        ULNA_TFLITE_REJECT(op, "its input must be complex64, not %s",
-                           ulna_type_name(op->inputs[0]->type));
+        REJECT(op, "its input must be complex64, not %s", ulna_type_name(op->inputs[0]->type));
     }
     return ulna_add_bitcast(op->network, NULL, op->inputs[0], ULNA_FLOAT32, NULL);
 }
 
 // The variant is the part's place.
 static void map_part(ulna_tflite_op *op) {
-    const ulna_tensor_info scalar = {ULNA_INT32};
-    const int32_t place = op->variant;
-    const ulna_tensor *index = ulna_add_constant(op->network, NULL, &scalar, &place, sizeof place);
-    op->outputs[0] =
-        ulna_add_gather(op->network, NULL, parts(op), index, &(ulna_gather_desc){.axis = -1});
+    op->outputs[0] = gather(op, parts(op), integer(op, op->variant), -1);
 }
 
 static void map_complex_abs(ulna_tflite_op *op) {
-    ulna_network *network = op->network;
-    const ulna_tensor *y =
-        ulna_add_unary(network, NULL, parts(op), &(ulna_unary_desc){ULNA_SQUARE});
-    y = ulna_add_reduce(network, NULL, y, ULNA_TFLITE_LIST(op, -1),
-                        &(ulna_reduce_desc){ULNA_REDUCE_SUM});
-    op->outputs[0] = ulna_add_unary(network, NULL, y, &(ulna_unary_desc){ULNA_SQRT});
+    const ulna_tensor *squares = unary(op, ULNA_SQUARE, parts(op));
+    op->outputs[0] =
+        unary(op, ULNA_SQRT, reduce(op, ULNA_REDUCE_SUM, squares, INTEGERS(op, -1), false));
 }
 
 const ulna_tflite_mapping ulna_tflite_signal[] = {

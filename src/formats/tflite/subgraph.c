@@ -168,12 +168,12 @@ static void map(step *current) {
     ulna_tflite_read_options(op, current->kind, current->code);
     for (size_t i = 0; i < mapping->inputs; i++) {
         if (!op->inputs[i]) {
-            ULNA_TFLITE_REJECT(op, "its input %zu is missing", i);
+            REJECT(op, "its input %zu is missing", i);
             return;
         }
     }
     if (op->output_count < mapping->outputs) {
-        ULNA_TFLITE_REJECT(op, "it has %zu outputs, not %d", op->output_count, mapping->outputs);
+        REJECT(op, "it has %zu outputs, not %d", op->output_count, mapping->outputs);
         return;
     }
     op->variant = mapping->variant;
@@ -183,11 +183,10 @@ static void map(step *current) {
     }
     for (size_t i = 0; i < op->output_count && ulna_graph_ok(op->network); i++) {
         if (!op->outputs[i] && !current->results[i].is_resource) {
-            ULNA_TFLITE_REJECT(op, "it cannot have %zu outputs", op->output_count);
+            REJECT(op, "it cannot have %zu outputs", op->output_count);
         }
         const ulna_tensor *y = ulna_tflite_encode(op->network, op->outputs[i], &op->declared[i]);
-        op->outputs[i] =
-            ulna_tflite_relabel(op->network, y, &current->results[i].info.quantization);
+        op->outputs[i] = relabel(op, y, &current->results[i].info.quantization);
     }
 }
 
@@ -214,7 +213,7 @@ static void stand_in(step *current) {
     if (op->output_count == 0 && op->network == reader->root) {
         ulna_tflite_append(reader, &reader->effects, op->outputs[0]);
     } else if (op->output_count == 0) {
-        ULNA_TFLITE_REFUSE(op, "%s is not supported here. %s", current->kind, current->reason);
+        REFUSE(op, "%s is not supported here. %s", current->kind, current->reason);
     }
 }
 

@@ -17,7 +17,7 @@ static int type_code(ulna_flat_table tensor) {
     return ulna_flat_byte(tensor, TENSOR_TYPE, 0);
 }
 
-static ulna_type type_of(ulna_flat_table tensor) {
+static ulna_type stored_type(ulna_flat_table tensor) {
     return (size_t)type_code(tensor) < ULNA_COUNT_OF(types) ? types[type_code(tensor)] : 0;
 }
 
@@ -82,7 +82,7 @@ static ulna_flat_vector elements_of(ulna_tflite_scope *scope, int32_t index, uln
     const ulna_flat_table tensor = ulna_flat_table_at(scope->tensors, (uint32_t)index);
     const ulna_bytes data = data_of(scope->reader, tensor);
     const size_t size = ulna_type_bits(type) / 8;
-    if (type_of(tensor) != type || !data.size || !ulna_flat_spend(file, data.size)) {
+    if (stored_type(tensor) != type || !data.size || !ulna_flat_spend(file, data.size)) {
         return (ulna_flat_vector){file};
     }
     const size_t start = (size_t)((const char *)data.data - (const char *)file->bytes.data);
@@ -231,7 +231,7 @@ static const char *type_obstacle(int code) {
 ulna_tflite_tensor ulna_tflite_describe(ulna_tflite_scope *scope, int64_t index) {
     ulna_tflite_tensor tensor = {.table = ulna_flat_table_at(scope->tensors, (size_t)index)};
     tensor.name = ulna_flat_text(tensor.table, TENSOR_NAME);
-    tensor.info.type = type_of(tensor.table);
+    tensor.info.type = stored_type(tensor.table);
     tensor.is_resource = type_code(tensor.table) == TYPE_RESOURCE;
     if (!tensor.info.type) {
         tensor.obstacle = type_obstacle(type_code(tensor.table));

@@ -39,7 +39,7 @@ void ulna_tflite_declare_variables(ulna_tflite_reader *reader, size_t subgraph) 
 // A state starts from a constant, so a first value that layers compute is chosen by a second state.
 static const ulna_tensor *start_from_computed(ulna_tflite_variable *variable,
                                               ulna_network *network) {
-    const ulna_tensor_info info = ulna_tflite_info_of(variable->initial);
+    const ulna_tensor_info info = info_of(variable->initial);
     if (!ulna_shape_is_known(&info.shape)) {
         ulna_graph_fail(network, ULNA_UNSUPPORTED,
                         "the first value of the variable '%s' has no fixed shape", variable->name);
@@ -61,7 +61,7 @@ const ulna_tensor *ulna_tflite_value(ulna_tflite_variable *variable, ulna_networ
     if (initial && !initial->is_constant) {
         return start_from_computed(variable, network);
     }
-    ulna_tensor_info info = initial ? ulna_tflite_info_of(initial) : *expected;
+    ulna_tensor_info info = initial ? info_of(initial) : *expected;
     // A variable may change size from run to run, except where its reader says that it does not.
     if (initial && expected && expected->shape.rank == info.shape.rank) {
         ulna_shape_widen(&info.shape, &expected->shape);
@@ -75,7 +75,7 @@ const ulna_tensor *ulna_tflite_value(ulna_tflite_variable *variable, ulna_networ
 void ulna_tflite_assign(ulna_tflite_variable *variable, ulna_network *network,
                         const ulna_tensor *value) {
     if (variable->current) {
-        const ulna_tensor_info info = ulna_tflite_info_of(variable->current);
+        const ulna_tensor_info info = info_of(variable->current);
         value = ulna_tflite_conform(network, value, &info);
     } else if (network->depth > 0) {
         ulna_graph_fail(network, ULNA_UNSUPPORTED,
@@ -130,7 +130,7 @@ static void map_handle(ulna_tflite_op *op) {
 static ulna_tflite_variable *handle_of(ulna_tflite_op *op) {
     ulna_tflite_variable *variable = ulna_tflite_input_variable(op, 0);
     if (!variable) {
-        ULNA_TFLITE_REFUSE(op, "its first input does not come from VAR_HANDLE");
+        REFUSE(op, "its first input does not come from VAR_HANDLE");
     }
     return variable;
 }
@@ -142,14 +142,14 @@ static void map_read(ulna_tflite_op *op) {
     }
     const ulna_tensor *value = ulna_tflite_value(variable, op->network, &op->declared[0]);
     if (!value) {
-        ULNA_TFLITE_REFUSE(op, "the variable '%s' has no value yet", variable->name);
+        REFUSE(op, "the variable '%s' has no value yet", variable->name);
     }
     op->outputs[0] = ulna_add_identity(op->network, NULL, value);
 }
 
 static void map_assign(ulna_tflite_op *op) {
     if (!op->inputs[1]) {
-        ULNA_TFLITE_REJECT(op, "it has no value to assign");
+        REJECT(op, "it has no value to assign");
     } else if (handle_of(op)) {
         ulna_tflite_update_variable(op, 0, op->inputs[1]);
     }
@@ -165,7 +165,7 @@ static void map_call_once(ulna_tflite_op *op) {
     }
     ulna_tflite_scope scope;
     if (!is_first) {
-        ULNA_TFLITE_REFUSE(op, "CALL_ONCE must come before any use of a variable");
+        REFUSE(op, "CALL_ONCE must come before any use of a variable");
     } else if (ulna_tflite_open_scope(&scope, reader, op->network,
                                       ulna_flat_int(op->options, 0, 0))) {
         reader->is_initializing = true;
