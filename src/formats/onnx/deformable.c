@@ -1,5 +1,5 @@
 // Deformable convolution: its taps are sampled side by side, and then multiplied by the weights.
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 #include "formats/onnx/window.h"
 
 static const ulna_tensor *channels_last(ulna_onnx_node *node, const ulna_tensor *x) {
@@ -14,7 +14,7 @@ static const ulna_tensor *weigh_taps(ulna_onnx_node *node, const ulna_tensor *sa
     const ulna_tensor *weights = channels_last(node, node->inputs[1]);
     const ulna_tensor *bias = node->inputs[3];
     if (desc.groups < 1) {
-        return ULNA_ONNX_INVALID(node, "it cannot have %d groups", desc.groups);
+        return REJECT(node, "it cannot have %d groups", desc.groups);
     }
     if (desc.groups == 1) {
         return ulna_add_fully_connected(node->network, NULL, sampled, as_matrix(node, weights, 1),
@@ -35,14 +35,14 @@ static const ulna_tensor *map_deform_conv(ulna_onnx_node *node) {
     const ulna_tensor *weights = with_rank(node, node->inputs[1], 4);
     const ulna_onnx_window read = ulna_onnx_read_window(node, weights);
     if (read.rank != 2) {
-        return ULNA_ONNX_REFUSE(node, "only two spatial axes are supported, not %zu", read.rank);
+        return REFUSE(node, "only two spatial axes are supported, not %zu", read.rank);
     }
     ulna_deform_sample_desc desc = {read.window};
     desc.offset_groups = ulna_onnx_int(node, "offset_group", 1);
     for (int32_t axis = 0; axis < 2; axis++) {
         const int64_t taps = read.taps[axis] ? read.taps[axis] : dim_of(weights, 2 + axis);
         if (taps < 0 || taps > INT32_MAX) {
-            return ULNA_ONNX_REFUSE(node, "the size of its kernel is unknown: give kernel_shape");
+            return REFUSE(node, "the size of its kernel is unknown: give kernel_shape");
         }
         desc.taps[axis] = (int32_t)taps;
     }

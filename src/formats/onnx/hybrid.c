@@ -9,7 +9,7 @@
 // makes one MatMul with `quantize_a`, and the rest is erased once nothing is found to read it.
 #include "formats/onnx/hybrid.h"
 
-#include "formats/onnx/compose.h"
+#include "formats/onnx/encoding.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/window.h"
 

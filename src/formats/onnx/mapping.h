@@ -10,8 +10,6 @@
 #include "formats/onnx/protobuf.h"
 #include "graph/graph.h"
 
-#include <ulna/ops.h>
-
 typedef struct ulna_onnx_scope ulna_onnx_scope;
 
 typedef struct ulna_onnx_attribute {
@@ -36,6 +34,9 @@ typedef struct ulna_onnx_node {
     size_t attribute_count;
     ulna_onnx_attribute *attributes;
 } ulna_onnx_node;
+
+typedef ulna_onnx_node ulna_lowering;
+#include "formats/lowering.h"
 
 #define ULNA_ONNX_NEWEST_OPSET 29
 #define ULNA_ONNX_SLOTS 18
@@ -88,12 +89,6 @@ extern const ulna_onnx_mapping ulna_onnx_ml_features[];
 extern const ulna_onnx_mapping ulna_onnx_ml_linear[];
 extern const ulna_onnx_mapping ulna_onnx_ml_svm[];
 extern const ulna_onnx_mapping ulna_onnx_ml_trees[];
-
-// The node is valid but Ulna cannot run it, or it breaks a rule. Both give NULL.
-#define ULNA_ONNX_REFUSE(node, ...)                                                                \
-    (ulna_graph_fail((node)->network, ULNA_UNSUPPORTED, __VA_ARGS__), (const ulna_tensor *)NULL)
-#define ULNA_ONNX_INVALID(node, ...)                                                               \
-    (ulna_graph_fail((node)->network, ULNA_INVALID_MODEL, __VA_ARGS__), (const ulna_tensor *)NULL)
 
 // Zeroed scratch memory; NULL, and the network fails, if there is none.
 #define ULNA_ONNX_NEW(node, type, count)                                                           \

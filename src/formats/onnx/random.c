@@ -2,7 +2,7 @@
 #include "formats/onnx/random.h"
 
 #include "base/half.h"
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 #include "formats/random.h"
 
 // Dropout's seed is an integer, and the others' a float.
@@ -26,10 +26,10 @@ static const ulna_tensor *map_random(ulna_onnx_node *node) {
     const ulna_type type = ulna_onnx_type(node, "dtype", type_of(like));
     const ulna_tensor *shape = like ? shape_of(node, like) : ulna_onnx_constant(node, "shape");
     if (!shape) {
-        return ULNA_ONNX_INVALID(node, "the attribute 'shape' is missing");
+        return REJECT(node, "the attribute 'shape' is missing");
     }
     if (!ulna_type_is_float(type)) {
-        return ULNA_ONNX_INVALID(node, "it makes floats, not %s", ulna_type_name(type));
+        return REJECT(node, "it makes floats, not %s", ulna_type_name(type));
     }
     const ulna_distribution distribution = (ulna_distribution)node->variant;
     const bool is_normal = distribution == ULNA_NORMAL;

@@ -1,6 +1,6 @@
 // The experimental operators that ONNX dropped at opset 10. ONNX Runtime still runs them, and older
 // converters of Caffe, Core ML and Keras models wrote them.
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 // The variant is a unary function of an alpha and a beta.
 static const ulna_tensor *map_parametric(ulna_onnx_node *node) {
@@ -37,10 +37,10 @@ static const ulna_tensor *map_crop(ulna_onnx_node *node) {
     int32_t size[2] = {0};
     const size_t sizes = ulna_onnx_ints(node, "scale", size, 2);
     if (ulna_onnx_ints(node, "border", border, SIDES) != SIDES || sizes == 1) {
-        return ULNA_ONNX_INVALID(node, "it needs four values in 'border', and two in any 'scale'");
+        return REJECT(node, "it needs four values in 'border', and two in any 'scale'");
     }
     if ((border[LEFT] | border[TOP] | border[RIGHT] | border[BOTTOM] | size[0] | size[1]) < 0) {
-        return ULNA_ONNX_INVALID(node, "'border' and 'scale' cannot be negative");
+        return REJECT(node, "'border' and 'scale' cannot be negative");
     }
     const int64_t bottom = border[BOTTOM] ? -border[BOTTOM] : TO_END;
     const int64_t right = border[RIGHT] ? -border[RIGHT] : TO_END;

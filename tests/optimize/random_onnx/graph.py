@@ -80,6 +80,8 @@ class Graph:
         return self.random.choice(choices)
 
     def between(self, low, high):
+        if high < low:  # such as the axes of a scalar
+            raise UnfitError
         return self.random.randint(low, high)
 
     def mostly(self, usual, *near_misses):
@@ -105,8 +107,9 @@ class Graph:
 
     def stretching(self, size):
         """Mostly that size; else one that broadcasts to it, in some runs or all."""
-        each = size if isinstance(size, tuple) else (size,) * RUNS
-        return self.one_of(size, size, size, 1, tuple(self.one_of(1, n) for n in each))
+        if isinstance(size, tuple):
+            return self.mostly(tuple(self.one_of(1, n, n) for n in size), 1)
+        return self.one_of(size, size, size, size, 1, (1,) + (size,) * (RUNS - 1))
 
     def normal(self, *shape, spread=1.0):
         return np.asarray(self._arrays.standard_normal(shape) * spread, self.real)
@@ -211,14 +214,26 @@ class Graph:
         model.graph.initializer.extend(v for k, v in self.constants.items() if k in read)
         return model
 
+    def _is_undefined(self, node):
+        """The mean of nothing, or an overflow, which hangs on where float16 is rounded."""
+        results = self.values_of(node.output[0])
+        if node.op_type == "ReduceMean":
+            pairs = zip(self.values_of(node.input[0]), results, strict=True)
+            if any(y.size and not x.size for x, y in pairs):
+                return True
+        return any(np.isposinf(y).any() for y in results)  # minus infinity is a mask
+
     def attempt(self, motif, most_nodes):
         """Adds the motif if it fits and gives finite values."""
         node_count, input_count = len(self.nodes), len(self.inputs)
         try:
             y = motif(self)
-            self.values_of(self.nodes[-1].output[0] if self.nodes else y.name)
-            is_small = len(self.nodes) <= most_nodes
-            if is_small and y.rank and all(np.isfinite(a).all() for a in y.values):
+            if (
+                len(self.nodes) <= most_nodes
+                and not any(map(self._is_undefined, self.nodes[node_count:]))
+                and y.rank
+                and all(np.isfinite(array).all() for array in y.values)
+            ):
                 self.results.append(y)
                 return
         except UnfitError:

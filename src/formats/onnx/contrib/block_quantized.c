@@ -1,8 +1,8 @@
 // Weights and tables of 2, 4 or 8 bits with a scale for each block. They stay narrow wherever
 // their scales are fixed.
-#include "formats/onnx/compose.h"
 #include "formats/onnx/contrib/packed.h"
 #include "formats/onnx/encoding.h"
+#include "formats/onnx/mapping.h"
 #include "graph/shapes.h"
 
 static int32_t read_bits(ulna_onnx_node *node) {
@@ -10,7 +10,7 @@ static int32_t read_bits(ulna_onnx_node *node) {
     if (bits == 2 || bits == 4 || bits == 8) {
         return bits;
     }
-    (void)ULNA_ONNX_REFUSE(node, "numbers of %d bits are not supported", bits);
+    (void)REFUSE(node, "numbers of %d bits are not supported", bits);
     return 8;
 }
 
@@ -137,17 +137,17 @@ static const ulna_tensor *map_matmul_nbits(ulna_onnx_node *node) {
                       .block_size = ulna_onnx_int(node, "block_size", 0)};
     ulna_onnx_ignore(node, "accuracy_level"); // the least that is allowed
     if (ulna_onnx_int(node, "weight_prepacked", 0)) {
-        return ULNA_ONNX_REFUSE(node, "weight_prepacked, a layout for CUDA, is not supported");
+        return REFUSE(node, "weight_prepacked, a layout for CUDA, is not supported");
     }
     if (m.rows < 1 || m.depth < 1 || m.block_size < 1) {
-        return ULNA_ONNX_INVALID(node, "K, N and block_size must be given, and above 0");
+        return REJECT(node, "K, N and block_size must be given, and above 0");
     }
     if (count_of(node->inputs[WEIGHTS]) == 0) {
         return bias_alone(node, m.rows);
     }
     m.blocks = (m.depth + m.block_size - 1) / m.block_size;
     if (!ulna_dims_agree(count_of(node->inputs[SCALES]), m.rows * m.blocks)) {
-        return ULNA_ONNX_INVALID(node, "K, N and block_size do not fit the scales");
+        return REJECT(node, "K, N and block_size do not fit the scales");
     }
     m.numbers = ulna_onnx_unpack(node, node->inputs[WEIGHTS], m.bits,
                                  INTEGERS(node, m.rows, m.blocks * m.block_size));
@@ -178,16 +178,16 @@ static const ulna_tensor *map_matmul_bnb4(ulna_onnx_node *node) {
     const int32_t table = ulna_onnx_int(node, "quant_type", -1);
     ulna_onnx_ignore(node, "training_mode"); // it only keeps the weights from being cached
     if (!ulna_onnx_int(node, "transB", 1)) {
-        return ULNA_ONNX_REFUSE(node, "transB=0, which is for training, is not supported");
+        return REFUSE(node, "transB=0, which is for training, is not supported");
     }
     if (!has_values(codes) || !has_values(scales) || (table != 0 && table != 1)) {
-        return ULNA_ONNX_REFUSE(node, "B and absmax must be constant, and quant_type 0 or 1");
+        return REFUSE(node, "B and absmax must be constant, and quant_type 0 or 1");
     }
     const int64_t count = rows * depth;
     if (codes->type != ULNA_UINT8 || rows < 1 || depth < 1 || block_size < 1 ||
         count_of(codes) != (count + 1) / 2 ||
         count_of(scales) != (count + block_size - 1) / block_size) {
-        return ULNA_ONNX_INVALID(node, "K, N and block_size do not fit B and absmax");
+        return REJECT(node, "K, N and block_size do not fit B and absmax");
     }
     const ulna_tensor_info info = {ULNA_FLOAT32, ULNA_SHAPE(rows, depth)};
     const ulna_tensor *weights = ulna_graph_new_constant(node->network, NULL, &info);
@@ -209,7 +209,7 @@ static const ulna_tensor *read_table(ulna_onnx_node *node) {
                                    ulna_onnx_int(node, "block_size", 128)};
     const int32_t bits = read_bits(node);
     if (encoding.block_size < 1) {
-        return ULNA_ONNX_INVALID(node, "block_size must be above 0");
+        return REJECT(node, "block_size must be above 0");
     }
     if (table->type == ULNA_UINT8) {
         const ulna_tensor *width =

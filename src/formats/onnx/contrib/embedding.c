@@ -1,6 +1,6 @@
 // How tokens and their positions enter a transformer: BERT's tables, and rotary embedding.
-#include "formats/onnx/compose.h"
 #include "formats/onnx/encoding.h"
+#include "formats/onnx/mapping.h"
 
 enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, SHIFT, MASK, POSITION_IDS };
 // QEmbedLayerNormalization has no position ids, but a scale for each input from WORDS to SHIFT, and
@@ -14,7 +14,7 @@ static const ulna_tensor *look_up(ulna_onnx_node *node, size_t input, const ulna
     const ulna_onnx_encoding encoding = {node->inputs[FIRST_SCALE + input - WORDS],
                                          node->inputs[FIRST_ZERO_POINT + input - WORDS]};
     if (!table || (node->variant == QUANTIZED && !encoding.scale)) {
-        return ULNA_ONNX_INVALID(node, "input %zu%s is missing", input, table ? "'s scale" : "");
+        return REJECT(node, "input %zu%s is missing", input, table ? "'s scale" : "");
     }
     const ulna_tensor *rows = ids ? gather(node, table, ids, 0) : table;
     return node->variant == QUANTIZED ? ulna_onnx_dequantize(node, rows, &encoding, ULNA_FLOAT32)
@@ -85,7 +85,7 @@ static const ulna_tensor *map_rotary_embedding(ulna_onnx_node *node) {
     ulna_onnx_ignore(node, "scale");              // as ONNX Runtime does
     ulna_onnx_ignore(node, "is_packed_batching"); // it only lifts a check on the length
     if (turned < 0 || turned % 2) {
-        return ULNA_ONNX_INVALID(node, "rotary_embedding_dim is %d, which makes no pairs", turned);
+        return REJECT(node, "rotary_embedding_dim is %d, which makes no pairs", turned);
     }
     if (rank_of(positions) == 0 || rank_of(positions) == 1) { // that of the first token
         const ulna_tensor *steps = count_to(node, length_of(node, x, -2));

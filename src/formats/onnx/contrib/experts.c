@@ -2,9 +2,9 @@
 //
 // The pairs of a token and one of its experts are sorted by expert, so that each expert is a MatMul
 // with weights of its own, over as many rows as chose it. One that none chose costs nothing.
-#include "formats/onnx/compose.h"
 #include "formats/onnx/contrib/packed.h"
 #include "formats/onnx/encoding.h"
+#include "formats/onnx/mapping.h"
 
 #include <math.h>
 
@@ -107,19 +107,18 @@ static void label_weights(ulna_onnx_node *node, const routing *r, const projecti
     const int32_t block_size = ulna_onnx_int(node, "block_size", 0);
     const bool has_blocks = rank_of(scales) == 3;
     if ((bits != 4 && bits != 8) || !has_values(scales) || !ulna_type_is_float(scales->type)) {
-        (void)ULNA_ONNX_REFUSE(node,
-                               "the experts' weights must be of 4 or 8 bits, with constant scales");
+        (void)REFUSE(node, "the experts' weights must be of 4 or 8 bits, with constant scales");
         return;
     }
     if (dim_of(scales, 0) != (int64_t)r->experts || rank_of(scales) < 2 ||
         (has_blocks && block_size < 1)) {
-        (void)ULNA_ONNX_INVALID(node, "the scales do not fit the experts and block_size");
+        (void)REJECT(node, "the scales do not fit the experts and block_size");
         return;
     }
     const ulna_tensor *zero_points =
         ulna_onnx_unpack_zero_points(node, node->inputs[p->zero_points], bits, &scales->shape);
     if (!has_values(zero_points)) {
-        (void)ULNA_ONNX_REFUSE(node, "the experts' zero points must be constant");
+        (void)REFUSE(node, "the experts' zero points must be constant");
         return;
     }
     const ulna_tensor *shape = INTEGERS(node, dim_of(scales, 1), -1);
@@ -129,10 +128,9 @@ static void label_weights(ulna_onnx_node *node, const routing *r, const projecti
         const ulna_onnx_encoding encoding = {&scale, &zero_point, has_blocks,
                                              has_blocks ? block_size : 0};
         weights[i] = ulna_onnx_unpack(node, weights[i], bits, shape);
-        weights[i] =
-            ulna_onnx_is_fixed(&encoding, weights[i])
-                ? ulna_onnx_label(node, weights[i], &encoding)
-                : ULNA_ONNX_REFUSE(node, "a scale is not finite, or the only one is not positive");
+        weights[i] = ulna_onnx_is_fixed(&encoding, weights[i])
+                         ? ulna_onnx_label(node, weights[i], &encoding)
+                         : REFUSE(node, "a scale is not finite, or the only one is not positive");
     }
 }
 
@@ -141,7 +139,7 @@ static const ulna_tensor *project(ulna_onnx_node *node, const routing *r, const 
                                   const ulna_tensor *x) {
     const ulna_tensor *all = node->inputs[p->weights];
     if (rank_of(all) != 3 || dim_of(all, 0) != (int64_t)r->experts) {
-        return ULNA_ONNX_INVALID(node, "input %zu must hold a matrix for each expert", p->weights);
+        return REJECT(node, "input %zu must hold a matrix for each expert", p->weights);
     }
     const ulna_tensor **rows = for_each_expert(node, r, x, r->counts);
     const ulna_tensor **weights = for_each_expert(node, r, as_matrix(node, all, 2), NULL);
@@ -163,7 +161,7 @@ static const ulna_tensor *clamp(ulna_onnx_node *node, const ulna_tensor *x, floa
 }
 
 // In a SwiGLU, each gate is followed by the value that it lets through.
-static const ulna_tensor *activate(ulna_onnx_node *node, const ulna_tensor *x) {
+static const ulna_tensor *expert_activation(ulna_onnx_node *node, const ulna_tensor *x) {
     enum { RELU, GELU, SILU, IDENTITY, SWIGLU };
     static const char *const names[] = {"relu", "gelu", "silu", "identity", "swiglu", NULL};
     static const ulna_unary_function functions[] = {
@@ -178,8 +176,8 @@ static const ulna_tensor *activate(ulna_onnx_node *node, const ulna_tensor *x) {
         return choice == IDENTITY ? x : unary(node, functions[choice], x);
     }
     if (!is_interleaved || limits_later) {
-        return ULNA_ONNX_REFUSE(
-            node, "SwiGLU needs a swiglu_fusion of 1, and no swiglu_limit_after_activation");
+        return REFUSE(node,
+                      "SwiGLU needs a swiglu_fusion of 1, and no swiglu_limit_after_activation");
     }
     const ulna_tensor *halves[2] = {NULL};
     for (int64_t i = 0; i < 2; i++) {
@@ -196,16 +194,16 @@ static const ulna_tensor *activate(ulna_onnx_node *node, const ulna_tensor *x) {
 static void check_options(ulna_onnx_node *node, const struct form *form) {
     static const char *const encodings[] = {"int", NULL};
     if (node->inputs[form->gate] || ulna_onnx_int(node, "use_sparse_mixer", 0)) {
-        (void)ULNA_ONNX_REFUSE(node, "fc3 and use_sparse_mixer are not supported");
+        (void)REFUSE(node, "fc3 and use_sparse_mixer are not supported");
     } else if (!has_values(node->inputs[form->up.weights]) ||
                count_of(node->inputs[form->up.weights]) < 1) {
-        (void)ULNA_ONNX_REFUSE(node, "the experts' weights must be constant, and not empty");
+        (void)REFUSE(node, "the experts' weights must be constant, and not empty");
     } else if (node->variant == QUANTIZED) {
         ulna_onnx_choice(node, "quant_type", encodings);
         ulna_onnx_ignore(node, "accuracy_level");         // the least that is allowed
         ulna_onnx_ignore(node, "fc3_expert_weight_bits"); // there is no fc3
         if (ulna_onnx_int(node, "weights_prepacked", 0) > 0) {
-            (void)ULNA_ONNX_REFUSE(node, "weights_prepacked is not supported");
+            (void)REFUSE(node, "weights_prepacked is not supported");
         }
     }
 }
@@ -217,12 +215,12 @@ static const ulna_tensor *map_experts(ulna_onnx_node *node) {
     check_options(node, form);
     const int64_t experts = dim_of(node->inputs[form->up.weights], 0);
     if (!ulna_graph_ok(node->network) || k < 1 || k > experts) {
-        return ULNA_ONNX_INVALID(node, "k must be from 1 to the number of experts");
+        return REJECT(node, "k must be from 1 to the number of experts");
     }
     const routing r = route(node, experts, k);
     const ulna_tensor *tokens = as_matrix(node, x, -1);
     const ulna_tensor *y = gather(node, tokens, with_number(node, ULNA_DIV, r.order, k), 0);
-    y = project(node, &r, &form->down, activate(node, project(node, &r, &form->up, y)));
+    y = project(node, &r, &form->down, expert_activation(node, project(node, &r, &form->up, y)));
     const ulna_tensor *places =
         reshape(node, sorting_order(node, r.order), shape_of(node, r.shares));
     y = binary(node, ULNA_MUL, gather(node, y, places, 0), UNSQUEEZE(node, r.shares, 2));

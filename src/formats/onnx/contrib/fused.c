@@ -1,7 +1,7 @@
 // Convolutions, products and norms that ONNX Runtime has fused with their neighbours. They are
 // taken apart again, and each backend fuses what suits it.
-#include "formats/onnx/compose.h"
 #include "formats/onnx/contrib/reuse.h"
+#include "formats/onnx/mapping.h"
 
 #include <string.h>
 
@@ -38,7 +38,7 @@ static const activation *find_activation(ulna_onnx_node *node, const char *name)
         }
     }
     if (name[0]) {
-        (void)ULNA_ONNX_REFUSE(node, "the activation '%s' is not supported", name);
+        (void)REFUSE(node, "the activation '%s' is not supported", name);
     }
     return NULL;
 }
@@ -58,8 +58,7 @@ static const ulna_tensor *map_fused_conv(ulna_onnx_node *node) {
         return unary(node, known->function, y);
     }
     if (count != wanted) {
-        return ULNA_ONNX_INVALID(node, "%s takes %zu activation_params, not %zu", known->name,
-                                 wanted, count);
+        return REJECT(node, "%s takes %zu activation_params, not %zu", known->name, wanted, count);
     }
     const ulna_unary_desc desc = {known->function, values[0], values[1]};
     return ulna_add_unary(node->network, NULL, y, &desc);
@@ -68,7 +67,7 @@ static const ulna_tensor *map_fused_conv(ulna_onnx_node *node) {
 // 0 for a NULL name.
 static float need_float(ulna_onnx_node *node, const char *name) {
     if (name && !ulna_onnx_has(node, name)) {
-        (void)ULNA_ONNX_INVALID(node, "the attribute '%s' is missing", name);
+        (void)REJECT(node, "the attribute '%s' is missing", name);
     }
     return name ? ulna_onnx_float(node, name, 0) : 0;
 }
@@ -105,7 +104,7 @@ static const ulna_tensor *batches_first(ulna_onnx_node *node, const ulna_tensor 
     }
     const int32_t rank = need_rank(node, x);
     if (rank < 3) {
-        return ULNA_ONNX_INVALID(node, "%s needs an operand of rank 3 or more", attribute);
+        return REJECT(node, "%s needs an operand of rank 3 or more", attribute);
     }
     int32_t order[ULNA_MAX_RANK] = {0};
     for (int32_t axis = 0; axis < rank - 2; axis++) {
@@ -129,8 +128,7 @@ static const ulna_tensor *map_causal_conv(ulna_onnx_node *node) {
     const ulna_tensor *const *inputs = node->inputs;
     if (ulna_onnx_int(node, "ndim", 1) != 1 || ulna_onnx_int(node, "state_window", 0) ||
         ulna_onnx_int(node, "channels_last", 0)) {
-        return ULNA_ONNX_REFUSE(node,
-                                "ndim above 1, state_window and channels_last are not supported");
+        return REFUSE(node, "ndim above 1, state_window and channels_last are not supported");
     }
     return MAP_AS(node, "CausalConvWithState", inputs[0], inputs[1], inputs[2], inputs[3]);
 }

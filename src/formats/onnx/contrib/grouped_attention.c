@@ -4,8 +4,8 @@
 // keys and values are written at those lengths, which become the causal offsets of one Attention
 // layer. Rows of the cache past a sequence's length are never read, and keep what they held.
 #include "formats/onnx/attention.h"
-#include "formats/onnx/compose.h"
 #include "formats/onnx/contrib/kv_cache.h"
+#include "formats/onnx/mapping.h"
 
 #include <math.h>
 
@@ -45,17 +45,17 @@ static void check_options(const grouped *g) {
     ulna_onnx_node *node = g->node;
     const ulna_tensor *const *inputs = node->inputs;
     if (g->call.desc.query_heads < 1 || g->call.desc.key_value_heads < 1) {
-        (void)ULNA_ONNX_INVALID(node, "num_heads and kv_num_heads must be given, and above 0");
+        (void)REJECT(node, "num_heads and kv_num_heads must be given, and above 0");
     } else if (!inputs[LAST_POSITIONS] || !inputs[TOTAL_LENGTH]) {
-        (void)ULNA_ONNX_INVALID(node, "seqlens_k or total_sequence_length is missing");
+        (void)REJECT(node, "seqlens_k or total_sequence_length is missing");
     } else if (!inputs[KEYS] != !inputs[VALUES] || !inputs[PAST_KEYS] != !inputs[PAST_VALUES]) {
-        (void)ULNA_ONNX_INVALID(node, "keys and values must be given together");
+        (void)REJECT(node, "keys and values must be given together");
     } else if (g->evicts && (g->window < 1 || !inputs[PAST_KEYS])) {
-        (void)ULNA_ONNX_INVALID(node, "sliding_window_cache needs a local_window_size and a past");
+        (void)REJECT(node, "sliding_window_cache needs a local_window_size and a past");
     } else if (g->window >= 0 && !g->call.desc.causal) {
-        (void)ULNA_ONNX_INVALID(node, "only causal attention takes a local_window_size");
+        (void)REJECT(node, "only causal attention takes a local_window_size");
     } else if (inputs[QUERY_NORM] || inputs[KEY_NORM]) {
-        (void)ULNA_ONNX_REFUSE(node, "q_norm_weight and k_norm_weight are not supported");
+        (void)REFUSE(node, "q_norm_weight and k_norm_weight are not supported");
     }
     ulna_onnx_ignore(node, "qk_norm_epsilon"); // all three are for those
     ulna_onnx_ignore(node, "q_norm_epsilon");
@@ -132,7 +132,7 @@ static void rotate(grouped *g) {
         return;
     }
     if (!cosines || !sines) {
-        (void)ULNA_ONNX_INVALID(node, "do_rotary needs cos_cache and sin_cache");
+        (void)REJECT(node, "do_rotary needs cos_cache and sin_cache");
         return;
     }
     const ulna_tensor *positions = token_positions(g);
@@ -195,11 +195,11 @@ static const ulna_tensor *cache_scale(ulna_onnx_node *node, size_t input) {
     const ulna_type type = type_of(node->inputs[input - KEYS + PAST_KEYS]);
     const ulna_tensor *scale = node->inputs[input - KEYS + KEY_SCALE];
     if (!scale) {
-        return ULNA_ONNX_INVALID(node, "a quantised cache needs k_scale and v_scale");
+        return REJECT(node, "a quantised cache needs k_scale and v_scale");
     }
     if (!(bits == 8 && type == ULNA_INT8) && !(bits == 4 && type == ULNA_UINT8)) {
-        return ULNA_ONNX_REFUSE(node, "a quantised cache must have a past of int8, or of uint8 "
-                                      "with a kv_cache_bit_width of 4");
+        return REFUSE(node, "a quantised cache must have a past of int8, or of uint8 "
+                            "with a kv_cache_bit_width of 4");
     }
     return scale;
 }
@@ -306,8 +306,7 @@ static const ulna_tensor *output_scores(const grouped *g, int64_t first) {
         return NULL;
     }
     if ((mode != BEFORE_SOFTMAX && mode != AFTER_SOFTMAX) || g->evicts) {
-        return ULNA_ONNX_REFUSE(
-            node, "output_qk needs a qk_output of 1 or 2, and no sliding_window_cache");
+        return REFUSE(node, "output_qk needs a qk_output of 1 or 2, and no sliding_window_cache");
     }
     const ulna_tensor *scores = ulna_onnx_scores_at(
         node, &g->call, mode == AFTER_SOFTMAX ? ULNA_SCORES_NORMALIZED : ULNA_SCORES_MASKED);

@@ -1,8 +1,8 @@
 // ONNX Runtime's operators on 8-bit integers: those with float results, and those with channels
 // last.
-#include "formats/onnx/compose.h"
 #include "formats/onnx/contrib/reuse.h"
 #include "formats/onnx/hybrid.h"
+#include "formats/onnx/mapping.h"
 
 // In floats, which `cpu` multiplies faster than integers whose encoding changes from run to run.
 static const ulna_tensor *dequantized_product(ulna_onnx_node *node, const ulna_tensor *a,
@@ -76,7 +76,7 @@ static const ulna_tensor *map_dynamic_lstm(ulna_onnx_node *node) {
     const ulna_tensor *const *inputs = node->inputs;
     for (size_t i = W_SCALE; i < COUNT; i++) {
         if (!inputs[i]) {
-            return ULNA_ONNX_INVALID(node, "input %zu is missing", i);
+            return REJECT(node, "input %zu is missing", i);
         }
     }
     const ulna_tensor *weights = lstm_weights(node, W, W_SCALE);
@@ -90,7 +90,7 @@ static const ulna_tensor *move_channels(ulna_onnx_node *node, const ulna_tensor 
                                         ulna_layout to) {
     const int32_t rank = need_rank(node, x);
     if (rank < 3) {
-        return ULNA_ONNX_INVALID(node, "its input must have rank 3 or more");
+        return REJECT(node, "its input must have rank 3 or more");
     }
     const int32_t shift = to == ULNA_CHANNELS_LAST ? 1 : rank - 2;
     int32_t order[ULNA_MAX_RANK] = {0};

@@ -1,7 +1,7 @@
 #include "formats/onnx/contrib/kv_cache.h"
 
-#include "formats/onnx/compose.h"
 #include "formats/onnx/encoding.h"
+#include "formats/onnx/mapping.h"
 
 enum { NIBBLE_ZERO_POINT = 8 };
 

@@ -1,9 +1,9 @@
 // ONNX Runtime's MultiHeadAttention; and its Attention and QAttention, which start with the product
 // that makes queries, keys and values. Each becomes one Attention layer.
 #include "formats/onnx/attention.h"
-#include "formats/onnx/compose.h"
 #include "formats/onnx/contrib/kv_cache.h"
 #include "formats/onnx/contrib/reuse.h"
+#include "formats/onnx/mapping.h"
 
 #include <float.h>
 
@@ -12,7 +12,7 @@ enum { QUERIES, KEYS, VALUES, PARTS };
 static ulna_onnx_attention_call start_call(ulna_onnx_node *node) {
     const int32_t heads = ulna_onnx_int(node, "num_heads", 0);
     if (heads < 1) {
-        (void)ULNA_ONNX_INVALID(node, "num_heads must be given, and above 0");
+        (void)REJECT(node, "num_heads must be given, and above 0");
     }
     return (ulna_onnx_attention_call){{.query_heads = heads,
                                        .key_value_heads = heads,
@@ -49,7 +49,7 @@ static const ulna_tensor *visible_keys(ulna_onnx_node *node, const ulna_onnx_att
     case 3:
         return UNSQUEEZE(node, with_number(node, ULNA_GREATER, padding, 0), 1);
     default:
-        return ULNA_ONNX_REFUSE(node, "a mask of rank %d is not supported", rank_of(padding));
+        return REFUSE(node, "a mask of rank %d is not supported", rank_of(padding));
     }
 }
 
@@ -87,7 +87,7 @@ static const ulna_tensor *attend_to_self(ulna_onnx_node *node, const ulna_tensor
     ulna_onnx_attention_call a = start_call(node);
     if (ulna_onnx_int(node, "do_rotary", 0) ||
         ulna_onnx_int(node, "past_present_share_buffer", 0)) {
-        return ULNA_ONNX_REFUSE(node, "do_rotary and past_present_share_buffer are not supported");
+        return REFUSE(node, "do_rotary and past_present_share_buffer are not supported");
     }
     ulna_onnx_ignore(node, "rotary_embedding_dim"); // it is for do_rotary
     const ulna_tensor *parts[PARTS] = {NULL};
@@ -195,13 +195,13 @@ static const ulna_tensor *map_multi_head_attention(ulna_onnx_node *node) {
     const ulna_tensor *const *inputs = node->inputs;
     ulna_onnx_attention_call a = start_call(node);
     if (!inputs[KEYS] || !inputs[VALUES]) {
-        return ULNA_ONNX_REFUSE(node, "packed QKV and packed KV are not supported");
+        return REFUSE(node, "packed QKV and packed KV are not supported");
     }
     if (inputs[BEAM_SOURCES]) {
-        return ULNA_ONNX_REFUSE(node, "cache_indirection is not supported");
+        return REFUSE(node, "cache_indirection is not supported");
     }
     if (!inputs[PAST_KEYS] != !inputs[PAST_VALUES]) {
-        return ULNA_ONNX_INVALID(node, "past_key and past_value must be given together");
+        return REJECT(node, "past_key and past_value must be given together");
     }
     const ulna_tensor *used = past_length(node);
     a.queries = with_bias(node, QUERIES);

@@ -1,11 +1,10 @@
 #include "formats/onnx/contrib/packed.h"
 
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 static bool is_bytes(ulna_onnx_node *node, const ulna_tensor *x) {
     if (type_of(x) != ULNA_UINT8) {
-        (void)ULNA_ONNX_INVALID(node, "packed numbers must be uint8, not %s",
-                                ulna_type_name(type_of(x)));
+        (void)REJECT(node, "packed numbers must be uint8, not %s", ulna_type_name(type_of(x)));
     }
     return ulna_graph_ok(node->network);
 }
@@ -13,7 +12,7 @@ static bool is_bytes(ulna_onnx_node *node, const ulna_tensor *x) {
 // Ulna has no 2-bit type, so each number gets four bits.
 static const ulna_tensor *widen_two_bits(ulna_onnx_node *node, const ulna_tensor *bytes) {
     if (!has_values(bytes)) {
-        return ULNA_ONNX_REFUSE(node, "numbers of 2 bits must be constant");
+        return REFUSE(node, "numbers of 2 bits must be constant");
     }
     const ulna_tensor_info info = {ULNA_UINT4, ULNA_SHAPE(count_of(bytes), 4)};
     const ulna_tensor *wide = ulna_graph_new_constant(node->network, NULL, &info);
@@ -47,7 +46,7 @@ const ulna_tensor *ulna_onnx_unpack_zero_points(ulna_onnx_node *node, const ulna
     }
     const int64_t count = ulna_shape_count(shape);
     if (count < 1 || shape->rank < 1) {
-        return ULNA_ONNX_REFUSE(node, "with zero points, the scales must be of a known shape");
+        return REFUSE(node, "with zero points, the scales must be of a known shape");
     }
     const int64_t columns = shape->dims[shape->rank - 1];
     const int64_t per_byte = 8 / bits;
@@ -61,7 +60,7 @@ const ulna_tensor *ulna_onnx_unpack_zero_points(ulna_onnx_node *node, const ulna
                        ulna_add_integers(node->network, shape->dims, (size_t)shape->rank));
     }
     if (!is_bytes(node, packed) || count_of(packed) != count / columns * row_bytes) {
-        return ULNA_ONNX_INVALID(node, "the zero points do not fit the scales");
+        return REJECT(node, "the zero points do not fit the scales");
     }
     const ulna_tensor *result =
         ulna_graph_new_constant(node->network, NULL, &(ulna_tensor_info){ULNA_UINT8, *shape});

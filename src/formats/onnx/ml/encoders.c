@@ -105,8 +105,7 @@ static const ulna_tensor *read_side(ulna_onnx_node *node, const char *side) {
             return list;
         }
     }
-    return ULNA_ONNX_REFUSE(node, "its %s are not a list of numbers; strings are not supported",
-                            side);
+    return REFUSE(node, "its %s are not a list of numbers; strings are not supported", side);
 }
 
 static const ulna_tensor *read_default(ulna_onnx_node *node, ulna_type type) {
@@ -131,7 +130,7 @@ static const ulna_tensor *map_label_encoder(ulna_onnx_node *node) {
 static const ulna_tensor *map_one_hot_encoder(ulna_onnx_node *node) {
     const search among = {ulna_onnx_integer_attribute(node, "cats_int64s"), .last_wins = true};
     if (!list_length(among.keys)) {
-        return ULNA_ONNX_REFUSE(node, "it has no integer categories; strings are not supported");
+        return REFUSE(node, "it has no integer categories; strings are not supported");
     }
     const ulna_tensor *positions =
         cast(node, count_to(node, integer(node, count_of(among.keys))), ULNA_INT32);

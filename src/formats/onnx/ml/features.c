@@ -43,7 +43,7 @@ static const ulna_tensor *map_imputer(ulna_onnx_node *node) {
     const int64_t integer_gap = ulna_onnx_int64(node, "replaced_value_int64", 0);
     const ulna_tensor *values = is_real ? reals : integers;
     if (!list_length(values)) {
-        return ULNA_ONNX_INVALID(node, "it has no values to impute in %s", ulna_type_name(x->type));
+        return REJECT(node, "it has no values to impute in %s", ulna_type_name(x->type));
     }
     if (dim_of(x, -1) >= 0 && dim_of(x, -1) != count_of(values)) {
         values = gather(node, values, integer(node, 0), 0);
@@ -64,7 +64,7 @@ static const ulna_tensor *map_array_feature_extractor(ulna_onnx_node *node) {
 // As rows that are cut, or filled up with zeros, to that width.
 static const ulna_tensor *fit_to_width(ulna_onnx_node *node, const ulna_tensor *x, int64_t width) {
     if (!x || width < 0) {
-        return ULNA_ONNX_INVALID(node, "an input is missing, or is given a negative width");
+        return REJECT(node, "an input is missing, or is given a negative width");
     }
     x = cast(node, rank_of(x) == 2 ? x : as_matrix(node, x, rank_of(x) > 2 ? 1 : -1), ULNA_FLOAT32);
     if (dim_of(x, 1) < width) {

@@ -5,8 +5,8 @@ const ulna_tensor *ulna_onnx_list_as_rows(ulna_onnx_node *node, const ulna_tenso
                                           const char *name, int64_t rows) {
     const int64_t length = (int64_t)list_length(list);
     if (rows < 1 || !length || length % rows) {
-        return ULNA_ONNX_INVALID(node, "the %lld values of '%s' do not make %lld rows",
-                                 (long long)length, name, (long long)rows);
+        return REJECT(node, "the %lld values of '%s' do not make %lld rows", (long long)length,
+                      name, (long long)rows);
     }
     return reshape(node, cast(node, list, ULNA_FLOAT32), INTEGERS(node, rows, length / rows));
 }

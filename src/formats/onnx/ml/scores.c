@@ -9,8 +9,8 @@ static const ulna_tensor *read_list(ulna_onnx_node *node, const char *name, bool
     const bool has_type = is_real ? list->type == ULNA_FLOAT32 || list->type == ULNA_FLOAT64
                                   : ulna_type_is_integer(list->type);
     if (!has_type || rank_of(list) != 1) {
-        return ULNA_ONNX_INVALID(node, "the attribute '%s' must be a list of %s", name,
-                                 is_real ? "floats or doubles" : "integers");
+        return REJECT(node, "the attribute '%s' must be a list of %s", name,
+                      is_real ? "floats or doubles" : "integers");
     }
     return list;
 }
@@ -47,8 +47,8 @@ bool ulna_onnx_need_length(ulna_onnx_node *node, const ulna_tensor *list, const 
 const ulna_tensor *ulna_onnx_feature_rows(ulna_onnx_node *node, ulna_type type) {
     const ulna_tensor *x = node->inputs[0];
     if (rank_of(x) == 0 || rank_of(x) > 2) {
-        return ULNA_ONNX_INVALID(node, "its input must be [rows, features] or one row, not %s",
-                                 ulna_shape_text(&x->shape).text);
+        return REJECT(node, "its input must be [rows, features] or one row, not %s",
+                      ulna_shape_text(&x->shape).text);
     }
     return cast(node, rank_of(x) == 2 ? x : as_matrix(node, x, -1), type);
 }
@@ -120,9 +120,9 @@ const ulna_tensor *ulna_onnx_read_labels(ulna_onnx_node *node, const char *name)
         return cast(node, labels, ULNA_INT64);
     }
     return ulna_onnx_has(node, "classlabels_strings")
-               ? ULNA_ONNX_REFUSE(node, "its class labels are strings, which are not supported: "
-                                        "train the model on classes that are integers")
-               : ULNA_ONNX_INVALID(node, "the attribute '%s' is missing", name);
+               ? REFUSE(node, "its class labels are strings, which are not supported: "
+                              "train the model on classes that are integers")
+               : REJECT(node, "the attribute '%s' is missing", name);
 }
 
 const ulna_tensor *ulna_onnx_best_class(ulna_onnx_node *node, const ulna_tensor *scores) {

@@ -3,7 +3,7 @@
 #ifndef ULNA_FORMATS_ONNX_ML_SCORES_H
 #define ULNA_FORMATS_ONNX_ML_SCORES_H
 
-#include "formats/onnx/compose.h"
+#include "formats/onnx/mapping.h"
 
 #include <math.h>
 

@@ -107,7 +107,7 @@ static const ulna_tensor *apply_kernel(ulna_onnx_node *node, const machine *svm)
 
 static const ulna_tensor *first_rho(ulna_onnx_node *node, const machine *svm) {
     return list_length(svm->rho) ? scalar(node, ULNA_FLOAT32, ulna_load_real(svm->rho, 0))
-                                 : ULNA_ONNX_INVALID(node, "the attribute 'rho' is missing");
+                                 : REJECT(node, "the attribute 'rho' is missing");
 }
 
 // [rows, 1]. Without support vectors, the coefficients weigh the features themselves.
@@ -122,7 +122,7 @@ static const ulna_tensor *map_svm_regressor(ulna_onnx_node *node) {
     machine svm = read_machine(node);
     svm.vector_count = ulna_onnx_int(node, "n_supports", 0);
     if (ulna_onnx_read_transform(node) == TRANSFORM_PROBIT) {
-        return ULNA_ONNX_REFUSE(node, "post_transform 'PROBIT' is not supported");
+        return REFUSE(node, "post_transform 'PROBIT' is not supported");
     }
     const ulna_tensor *score = single_score(node, &svm);
     if (!ulna_onnx_int(node, "one_class", 0)) {
@@ -261,7 +261,7 @@ static const ulna_tensor *map_svm_classifier(ulna_onnx_node *node) {
         svm.vector_count = ulna_int_add(svm.vector_count, ulna_load_integer(sizes, i));
     }
     if (classes < 2) {
-        return ULNA_ONNX_INVALID(node, "it needs two classes or more");
+        return REJECT(node, "it needs two classes or more");
     }
     const ulna_tensor *best = svm.vector_count ? classify_by_votes(node, &svm, sizes, classes)
                                                : classify_linearly(node, &svm, classes);

@@ -12,10 +12,10 @@ static const ulna_tensor *new_list(const ulna_onnx_tree_draft *draft, ulna_type 
 bool ulna_onnx_begin_trees(ulna_onnx_tree_draft *draft) {
     ulna_onnx_node *node = draft->node;
     if (draft->target_count < 1) {
-        return ULNA_ONNX_INVALID(node, "it cannot have %d targets", draft->target_count);
+        return REJECT(node, "it cannot have %d targets", draft->target_count);
     }
     if (ulna_size_add(draft->node_count, draft->weight_count) > INT32_MAX) {
-        return ULNA_ONNX_REFUSE(node, "it has more than %d nodes and weights", INT32_MAX);
+        return REFUSE(node, "it has more than %d nodes and weights", INT32_MAX);
     }
     draft->nodes = ULNA_ONNX_NEW(node, ulna_tree_node, draft->node_count);
     draft->thresholds = ULNA_ONNX_NEW(node, double, draft->node_count);
@@ -126,7 +126,7 @@ bool ulna_onnx_finish_trees(const ulna_onnx_tree_draft *draft, ulna_onnx_trees *
         return false;
     }
     if (sort_nodes(draft, by_node, order) < count) {
-        return ULNA_ONNX_INVALID(node, "the branches of a tree make a cycle");
+        return REJECT(node, "the branches of a tree make a cycle");
     }
     for (uint32_t place = 0; place < count; place++) {
         by_node[order[place]] = place;

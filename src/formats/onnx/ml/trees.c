@@ -30,8 +30,8 @@ static const ulna_tensor *map_tree_ensemble(ulna_onnx_node *node) {
     const int32_t how = ulna_onnx_int(node, "aggregate_function", SUM);
     const int32_t transform = ulna_onnx_int(node, "post_transform", TRANSFORM_NONE);
     if (how < AVERAGE || how > MAX || transform < TRANSFORM_NONE || transform > TRANSFORM_PROBIT) {
-        return ULNA_ONNX_REFUSE(
-            node, "aggregate_function %d with post_transform %d is not supported", how, transform);
+        return REFUSE(node, "aggregate_function %d with post_transform %d is not supported", how,
+                      transform);
     }
     ulna_onnx_trees trees = {.target_count = ulna_onnx_int(node, "n_targets", 0)};
     if (!ulna_onnx_read_trees(node, type_for_trees(node), &trees)) {
@@ -202,7 +202,7 @@ static const ulna_tensor *classify_two(ulna_onnx_node *node, classifier *model) 
     const bool has_both = has_weights[0] && has_weights[1];
     const bool is_margin = has_both || ulna_onnx_has_negative(tables->weights);
     if (list_length(model->bases) > 2) {
-        return ULNA_ONNX_INVALID(node, "it has more base_values than classes");
+        return REJECT(node, "it has more base_values than classes");
     }
     model->trees.target_count = 1 + has_weights[1];
     model->sums = add_trees(node, &model->trees, SUM);
