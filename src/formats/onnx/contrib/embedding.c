@@ -87,7 +87,7 @@ static const ulna_tensor *map_rotary_embedding(ulna_onnx_node *node) {
     if (turned < 0 || turned % 2) {
         return ULNA_ONNX_INVALID(node, "rotary_embedding_dim is %d, which makes no pairs", turned);
     }
-    if (rank_of(positions) == 0 || rank_of(positions) == 1) { // that of the first token
+    if (need_rank(node, positions) < 2) { // that of the first token
         const ulna_tensor *steps = count_to(node, length_of(node, x, -2));
         const ulna_tensor *first = as_scalar(node, cast(node, positions, ULNA_INT64));
         positions = UNSQUEEZE(node, binary(node, ULNA_ADD, first, steps), 0);
@@ -96,7 +96,7 @@ static const ulna_tensor *map_rotary_embedding(ulna_onnx_node *node) {
     const ulna_tensor *sines = as_pairs(node, node->inputs[3], turned / 2);
     if (rank_of(x) == 4) { // its shape has the last word
         desc.heads = 0;
-    } else if (rank_of(x) == 3 && !desc.heads) {
+    } else if (!desc.heads && need_rank(node, x) == 3) {
         desc.heads = count_heads(x, cosines);
     }
     const bool is_unpacked = rank_of(x) == 3 && !desc.heads;

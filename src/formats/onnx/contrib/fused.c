@@ -118,8 +118,8 @@ static const ulna_tensor *batches_first(ulna_onnx_node *node, const ulna_tensor 
 static const ulna_tensor *map_fused_matmul(ulna_onnx_node *node) {
     const ulna_tensor *a = batches_first(node, node->inputs[0], "transBatchA");
     const ulna_tensor *b = batches_first(node, node->inputs[1], "transBatchB");
-    const ulna_matmul_desc desc = {ulna_onnx_int(node, "transA", 0) && rank_of(a) != 1,
-                                   ulna_onnx_int(node, "transB", 0) && rank_of(b) != 1};
+    const ulna_matmul_desc desc = {ulna_onnx_int(node, "transA", 0),
+                                   ulna_onnx_int(node, "transB", 0)};
     const float alpha = ulna_onnx_float(node, "alpha", 1);
     const ulna_tensor *y = ulna_add_matmul(node->network, NULL, a, b, NULL, &desc);
     return alpha == 1 ? y : with_number(node, ULNA_MUL, y, alpha);
