@@ -100,8 +100,11 @@ bool ulna_proto_next(ulna_proto *rest, uint32_t field, ulna_proto *child) {
     if (!find_record(rest, field, &found)) {
         return false;
     }
+    if (found.type != ULNA_WIRE_BYTES) {
+        return give_up(rest);
+    }
     *child = found.child;
-    return found.type == ULNA_WIRE_BYTES || give_up(rest);
+    return true;
 }
 
 size_t ulna_proto_count(ulna_proto message, uint32_t field) {

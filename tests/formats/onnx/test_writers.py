@@ -97,6 +97,14 @@ def test_messages_that_come_twice_are_merged():
     assert_same(loaded.run([X]), oracle(source).run(None, {"x": X}))
 
 
+def test_a_damaged_message_that_comes_again_as_a_number_is_an_error():
+    cut_off_type, type_as_number = field(2, b"\x0a\x7f"), b"\x10\x01"
+    port = wire(onnx.ValueInfoProto(name="x")) + cut_off_type + type_as_number
+    source = wire(model([node("Neg", "x")], [])) + field(7, field(11, port))
+    with pytest.raises(engine.UlnaError, match="damaged"):
+        engine.Model(source)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_models_fields_come_in_any_order(seed):
     proto = model([node("Neg", "x")], {"x": X}, producer_name="p", doc_string="d")
