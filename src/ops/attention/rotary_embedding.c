@@ -65,6 +65,20 @@ static ulna_status find_row(const ulna_op_call *call, const ulna_heads *x, ulna_
     return ULNA_OK;
 }
 
+// Float32 needs no call: a language model turns every query and key of its prompt.
+static inline __attribute__((always_inline)) double load(const ulna_tensor *x, size_t index) {
+    return x->type == ULNA_FLOAT32 ? ((const float *)x->data)[index] : ulna_load_real(x, index);
+}
+
+static inline __attribute__((always_inline)) void store(const ulna_tensor *y, size_t index,
+                                                        double value) {
+    if (y->type == ULNA_FLOAT32) {
+        ((float *)y->data)[index] = (float)value;
+    } else {
+        ulna_store_real(y, index, value);
+    }
+}
+
 static void rotate(const ulna_op_call *call, size_t start, size_t depth, size_t row) {
     const bool interleaved = ((const ulna_rotary_embedding_desc *)call->desc)->interleaved;
     const ulna_tensor *x = call->inputs[X];
@@ -73,15 +87,15 @@ static void rotate(const ulna_op_call *call, size_t start, size_t depth, size_t 
     for (size_t i = 0; i < pairs; i++) {
         const size_t first = start + (interleaved ? 2 * i : i);
         const size_t second = first + (interleaved ? 1 : pairs);
-        const double a = ulna_load_real(x, first);
-        const double b = ulna_load_real(x, second);
-        const double cosine = ulna_load_real(call->inputs[COSINES], (row * pairs) + i);
-        const double sine = ulna_load_real(call->inputs[SINES], (row * pairs) + i);
-        ulna_store_real(y, first, (a * cosine) - (b * sine));
-        ulna_store_real(y, second, (a * sine) + (b * cosine));
+        const double a = load(x, first);
+        const double b = load(x, second);
+        const double cosine = load(call->inputs[COSINES], (row * pairs) + i);
+        const double sine = load(call->inputs[SINES], (row * pairs) + i);
+        store(y, first, (a * cosine) - (b * sine));
+        store(y, second, (a * sine) + (b * cosine));
     }
     for (size_t i = start + (2 * pairs); i < start + depth; i++) {
-        ulna_store_real(y, i, ulna_load_real(x, i));
+        store(y, i, load(x, i));
     }
 }
 
