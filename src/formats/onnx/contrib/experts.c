@@ -163,7 +163,7 @@ static const ulna_tensor *clamp(ulna_onnx_node *node, const ulna_tensor *x, floa
 }
 
 // In a SwiGLU, each gate is followed by the value that it lets through.
-static const ulna_tensor *activate(ulna_onnx_node *node, const ulna_tensor *x) {
+static const ulna_tensor *activate_experts(ulna_onnx_node *node, const ulna_tensor *x) {
     enum { RELU, GELU, SILU, IDENTITY, SWIGLU };
     static const char *const names[] = {"relu", "gelu", "silu", "identity", "swiglu", NULL};
     static const ulna_unary_function functions[] = {
@@ -222,7 +222,7 @@ static const ulna_tensor *map_experts(ulna_onnx_node *node) {
     const routing r = route(node, experts, k);
     const ulna_tensor *tokens = as_matrix(node, x, -1);
     const ulna_tensor *y = gather(node, tokens, with_number(node, ULNA_DIV, r.order, k), 0);
-    y = project(node, &r, &form->down, activate(node, project(node, &r, &form->up, y)));
+    y = project(node, &r, &form->down, activate_experts(node, project(node, &r, &form->up, y)));
     const ulna_tensor *places =
         reshape(node, sorting_order(node, r.order), shape_of(node, r.shares));
     y = binary(node, ULNA_MUL, gather(node, y, places, 0), UNSQUEEZE(node, r.shares, 2));
