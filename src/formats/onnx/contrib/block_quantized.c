@@ -10,7 +10,7 @@ static int32_t read_bits(ulna_onnx_node *node) {
     if (bits == 2 || bits == 4 || bits == 8) {
         return bits;
     }
-    (void)REFUSE(node, "numbers of %d bits are not supported", bits);
+    REFUSE(node, "numbers of %d bits are not supported", bits);
     return 8;
 }
 
@@ -126,8 +126,7 @@ static const ulna_tensor *multiply(ulna_onnx_node *node, const block_matrix *m) 
 static const ulna_tensor *bias_alone(ulna_onnx_node *node, int64_t rows) {
     const ulna_tensor *x = node->inputs[X];
     const ulna_tensor *bias = node->inputs[BIAS] ? node->inputs[BIAS] : scalar(node, x->type, 0);
-    return ulna_add_broadcast(node->network, NULL, bias,
-                              JOIN(node, dims_of(node, x, 0, -1), INTEGERS(node, rows)));
+    return broadcast(node, bias, JOIN(node, dims_of(node, x, 0, -1), INTEGERS(node, rows)));
 }
 
 static const ulna_tensor *map_matmul_nbits(ulna_onnx_node *node) {

@@ -25,7 +25,7 @@ static const ulna_tensor *look_up(ulna_onnx_node *node, size_t input, const ulna
 static const ulna_tensor *count_tokens(ulna_onnx_node *node) {
     const ulna_tensor *mask = node->inputs[MASK];
     if (!mask) {
-        return filled(node, ULNA_INT32, 0, dims_of(node, node->inputs[IDS], 0, 1));
+        return filled(node, ULNA_INT32, 0, length_list(node, node->inputs[IDS], 0));
     }
     const ulna_tensor *ones = cast(node, with_number(node, ULNA_EQUAL, mask, 1), ULNA_INT32);
     return reduce(node, ULNA_REDUCE_SUM, ones, INTEGERS(node, 1), false);
@@ -55,7 +55,7 @@ static const ulna_tensor *as_pairs(ulna_onnx_node *node, const ulna_tensor *tabl
     if (!pairs || dim_of(table, 1) == pairs) {
         return table;
     }
-    const ulna_tensor *used = with_number(node, ULNA_MUL, dims_of(node, table, 0, 1), pairs);
+    const ulna_tensor *used = with_number(node, ULNA_MUL, length_list(node, table, 0), pairs);
     const ulna_tensor *start =
         ulna_add_slice_by_size(node->network, NULL, as_list(node, table), INTEGERS(node, 0), used);
     return reshape(node, start, INTEGERS(node, -1, pairs));
@@ -71,7 +71,7 @@ static int32_t count_heads(const ulna_tensor *x, const ulna_tensor *table) {
 // The same for sizes that only a run knows, as [batch, heads, sequence, depth].
 static const ulna_tensor *unpack_by_table(ulna_onnx_node *node, const ulna_tensor *x,
                                           const ulna_tensor *table) {
-    const ulna_tensor *depth = with_number(node, ULNA_MUL, dims_of(node, table, 1, 2), 2);
+    const ulna_tensor *depth = with_number(node, ULNA_MUL, length_list(node, table, 1), 2);
     const ulna_tensor *shape = JOIN(node, dims_of(node, x, 0, 2), INTEGERS(node, -1), depth);
     return TRANSPOSE(node, reshape(node, x, shape), 0, 2, 1, 3);
 }

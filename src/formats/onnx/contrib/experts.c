@@ -107,18 +107,18 @@ static void label_weights(ulna_onnx_node *node, const routing *r, const projecti
     const int32_t block_size = ulna_onnx_int(node, "block_size", 0);
     const bool has_blocks = rank_of(scales) == 3;
     if ((bits != 4 && bits != 8) || !has_values(scales) || !ulna_type_is_float(scales->type)) {
-        (void)REFUSE(node, "the experts' weights must be of 4 or 8 bits, with constant scales");
+        REFUSE(node, "the experts' weights must be of 4 or 8 bits, with constant scales");
         return;
     }
     if (dim_of(scales, 0) != (int64_t)r->experts || rank_of(scales) < 2 ||
         (has_blocks && block_size < 1)) {
-        (void)REJECT(node, "the scales do not fit the experts and block_size");
+        REJECT(node, "the scales do not fit the experts and block_size");
         return;
     }
     const ulna_tensor *zero_points =
         ulna_onnx_unpack_zero_points(node, node->inputs[p->zero_points], bits, &scales->shape);
     if (!has_values(zero_points)) {
-        (void)REFUSE(node, "the experts' zero points must be constant");
+        REFUSE(node, "the experts' zero points must be constant");
         return;
     }
     const ulna_tensor *shape = INTEGERS(node, dim_of(scales, 1), -1);
@@ -194,16 +194,16 @@ static const ulna_tensor *activate_experts(ulna_onnx_node *node, const ulna_tens
 static void check_options(ulna_onnx_node *node, const struct form *form) {
     static const char *const encodings[] = {"int", NULL};
     if (node->inputs[form->gate] || ulna_onnx_int(node, "use_sparse_mixer", 0)) {
-        (void)REFUSE(node, "fc3 and use_sparse_mixer are not supported");
+        REFUSE(node, "fc3 and use_sparse_mixer are not supported");
     } else if (!has_values(node->inputs[form->up.weights]) ||
                count_of(node->inputs[form->up.weights]) < 1) {
-        (void)REFUSE(node, "the experts' weights must be constant, and not empty");
+        REFUSE(node, "the experts' weights must be constant, and not empty");
     } else if (node->variant == QUANTIZED) {
         ulna_onnx_choice(node, "quant_type", encodings);
         ulna_onnx_ignore(node, "accuracy_level");         // the least that is allowed
         ulna_onnx_ignore(node, "fc3_expert_weight_bits"); // there is no fc3
         if (ulna_onnx_int(node, "weights_prepacked", 0) > 0) {
-            (void)REFUSE(node, "weights_prepacked is not supported");
+            REFUSE(node, "weights_prepacked is not supported");
         }
     }
 }

@@ -38,7 +38,7 @@ static const activation *find_activation(ulna_onnx_node *node, const char *name)
         }
     }
     if (name[0]) {
-        (void)REFUSE(node, "the activation '%s' is not supported", name);
+        REFUSE(node, "the activation '%s' is not supported", name);
     }
     return NULL;
 }
@@ -67,7 +67,7 @@ static const ulna_tensor *map_fused_conv(ulna_onnx_node *node) {
 // 0 for a NULL name.
 static float need_float(ulna_onnx_node *node, const char *name) {
     if (name && !ulna_onnx_has(node, name)) {
-        (void)REJECT(node, "the attribute '%s' is missing", name);
+        REJECT(node, "the attribute '%s' is missing", name);
     }
     return name ? ulna_onnx_float(node, name, 0) : 0;
 }
@@ -111,7 +111,7 @@ static const ulna_tensor *batches_first(ulna_onnx_node *node, const ulna_tensor 
         order[axis] = axis + 1;
     }
     order[rank - 1] = rank - 1;
-    return ulna_add_transpose(node->network, NULL, x, integer_list(node, order, (size_t)rank));
+    return transpose(node, x, integer_list(node, order, (size_t)rank));
 }
 
 static const ulna_tensor *map_fused_matmul(ulna_onnx_node *node) {

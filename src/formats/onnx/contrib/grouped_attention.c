@@ -45,17 +45,17 @@ static void check_options(const grouped *g) {
     ulna_onnx_node *node = g->node;
     const ulna_tensor *const *inputs = node->inputs;
     if (g->call.desc.query_heads < 1 || g->call.desc.key_value_heads < 1) {
-        (void)REJECT(node, "num_heads and kv_num_heads must be given, and above 0");
+        REJECT(node, "num_heads and kv_num_heads must be given, and above 0");
     } else if (!inputs[LAST_POSITIONS] || !inputs[TOTAL_LENGTH]) {
-        (void)REJECT(node, "seqlens_k or total_sequence_length is missing");
+        REJECT(node, "seqlens_k or total_sequence_length is missing");
     } else if (!inputs[KEYS] != !inputs[VALUES] || !inputs[PAST_KEYS] != !inputs[PAST_VALUES]) {
-        (void)REJECT(node, "keys and values must be given together");
+        REJECT(node, "keys and values must be given together");
     } else if (g->evicts && (g->window < 1 || !inputs[PAST_KEYS])) {
-        (void)REJECT(node, "sliding_window_cache needs a local_window_size and a past");
+        REJECT(node, "sliding_window_cache needs a local_window_size and a past");
     } else if (g->window >= 0 && !g->call.desc.causal) {
-        (void)REJECT(node, "only causal attention takes a local_window_size");
+        REJECT(node, "only causal attention takes a local_window_size");
     } else if (inputs[QUERY_NORM] || inputs[KEY_NORM]) {
-        (void)REFUSE(node, "q_norm_weight and k_norm_weight are not supported");
+        REFUSE(node, "q_norm_weight and k_norm_weight are not supported");
     }
     ulna_onnx_ignore(node, "qk_norm_epsilon"); // all three are for those
     ulna_onnx_ignore(node, "q_norm_epsilon");
@@ -110,15 +110,7 @@ static const ulna_tensor *token_positions(const grouped *g) {
     }
     const ulna_tensor *first = gather(node, as_list(node, given), INTEGERS(node, 0), 0);
     const ulna_tensor *is_prompt = binary(node, ULNA_EQUAL, g->total, length_of(node, queries, 1));
-    return ulna_add_select(node->network, NULL, is_prompt,
-                           ulna_onnx_positions_from(node, first, queries), given);
-}
-
-// The first of an axis, up to a list of one.
-static const ulna_tensor *up_to(ulna_onnx_node *node, const ulna_tensor *x, int64_t axis,
-                                const ulna_tensor *end) {
-    return ulna_add_slice(node->network, NULL, x, INTEGERS(node, 0), end, INTEGERS(node, axis),
-                          NULL);
+    return where(node, is_prompt, ulna_onnx_positions_from(node, first, queries), given);
 }
 
 static void rotate(grouped *g) {
@@ -132,14 +124,15 @@ static void rotate(grouped *g) {
         return;
     }
     if (!cosines || !sines) {
-        (void)REJECT(node, "do_rotary needs cos_cache and sin_cache");
+        REJECT(node, "do_rotary needs cos_cache and sin_cache");
         return;
     }
     const ulna_tensor *positions = token_positions(g);
     a->queries = ulna_add_rotary_embedding(node->network, NULL, a->queries, cosines, sines,
                                            positions, &desc);
     if (node->inputs[KEYS]) { // there are none if the layer shares another's cache
-        positions = up_to(node, positions, 1, dims_of(node, a->keys, 1, 2));
+        positions = slice(node, positions, INTEGERS(node, 0), length_list(node, a->keys, 1),
+                          INTEGERS(node, 1));
     }
     desc.heads = a->desc.key_value_heads;
     a->keys =
@@ -175,12 +168,12 @@ static const ulna_tensor *evict(const grouped *g, const ulna_tensor *cache) {
 // which the past lacks then fails the run.
 static const ulna_tensor *growth(const grouped *g) {
     ulna_onnx_node *node = g->node;
-    const ulna_tensor *added = dims_of(node, g->call.keys, 1, 2);
+    const ulna_tensor *added = length_list(node, g->call.keys, 1);
     if (g->evicts) {
         return added;
     }
     const ulna_tensor *missing =
-        binary(node, ULNA_SUB, g->total, dims_of(node, node->inputs[PAST_KEYS], 2, 3));
+        binary(node, ULNA_SUB, g->total, length_list(node, node->inputs[PAST_KEYS], 2));
     missing = with_number(node, ULNA_MAX, missing, 0);
     return node->inputs[QUERY_COUNTS] ? missing : binary(node, ULNA_MIN, missing, added);
 }
@@ -247,8 +240,7 @@ static const ulna_tensor *bias_by_row(const grouped *g, const ulna_tensor *rows)
     }
     const ulna_tensor *first = along_axis(node, evicted(g, g->before), 0, 2);
     const ulna_tensor *columns = binary(node, ULNA_MIN, binary(node, ULNA_ADD, first, rows), last);
-    bias = ulna_add_broadcast(node->network, NULL, bias,
-                              JOIN(node, shape_of(node, g->before), INTEGERS(node, 1, 1, 1)));
+    bias = broadcast(node, bias, JOIN(node, shape_of(node, g->before), INTEGERS(node, 1, 1, 1)));
     return ulna_add_gather(node->network, NULL, bias, columns, &(ulna_gather_desc){3, 1});
 }
 
@@ -293,8 +285,7 @@ static void add_sinks(ulna_onnx_node *node, ulna_onnx_attention_call *a) {
     a->values = zero_first(node, a->values, 2);
     a->offset = with_number(node, ULNA_ADD, a->offset, 1);
     const ulna_tensor *rows = count_to(node, length_of(node, a->keys, 2));
-    a->mask =
-        ulna_add_select(node->network, NULL, with_number(node, ULNA_EQUAL, rows, 0), sinks, others);
+    a->mask = where(node, with_number(node, ULNA_EQUAL, rows, 0), sinks, others);
 }
 
 // A hidden key has a score of 0 here. `first` is the row of the first real key.
@@ -312,8 +303,7 @@ static const ulna_tensor *output_scores(const grouped *g, int64_t first) {
         node, &g->call, mode == AFTER_SOFTMAX ? ULNA_SCORES_NORMALIZED : ULNA_SCORES_MASKED);
     scores = keep_where(node, with_number(node, ULNA_NOT_EQUAL, scores, -INFINITY), scores, 0);
     const ulna_tensor *start = INTEGERS(node, first);
-    return ulna_add_slice(node->network, NULL, scores, start,
-                          binary(node, ULNA_ADD, start, g->total), INTEGERS(node, 3), NULL);
+    return slice(node, scores, start, binary(node, ULNA_ADD, start, g->total), INTEGERS(node, 3));
 }
 
 static const ulna_tensor *map_grouped_attention(ulna_onnx_node *node) {

@@ -52,7 +52,7 @@ static const ulna_tensor *map_matmul_to_float(ulna_onnx_node *node) {
 // scale, and after it a zero point, for each direction, or for each direction and gate.
 static const ulna_tensor *lstm_weights(ulna_onnx_node *node, size_t input, size_t scale) {
     const ulna_tensor *steps = node->inputs[input];
-    const ulna_tensor *shape = JOIN(node, dims_of(node, steps, 0, 1), INTEGERS(node, 1, -1));
+    const ulna_tensor *shape = JOIN(node, length_list(node, steps, 0), INTEGERS(node, 1, -1));
     const ulna_onnx_encoding encoding = {reshape(node, node->inputs[scale], shape),
                                          reshape(node, node->inputs[scale + 1], shape)};
     return TRANSPOSE(node, ulna_onnx_dequantize(node, steps, &encoding, ULNA_FLOAT32), 0, 2, 1);
@@ -97,7 +97,7 @@ static const ulna_tensor *move_channels(ulna_onnx_node *node, const ulna_tensor 
     for (int32_t axis = 1; axis < rank; axis++) {
         order[axis] = 1 + ((axis - 1 + shift) % (rank - 1));
     }
-    return ulna_add_transpose(node->network, NULL, x, integer_list(node, order, (size_t)rank));
+    return transpose(node, x, integer_list(node, order, (size_t)rank));
 }
 
 static const ulna_tensor *map_conv(ulna_onnx_node *node) {

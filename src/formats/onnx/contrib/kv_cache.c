@@ -29,8 +29,8 @@ const ulna_tensor *ulna_onnx_cache_places(ulna_onnx_node *node, const ulna_tenso
 
 const ulna_tensor *ulna_onnx_write_cache(ulna_onnx_node *node, const ulna_tensor *cache,
                                          const ulna_tensor *x, const ulna_tensor *places) {
-    const ulna_tensor *shape =
-        JOIN(node, dims_of(node, x, 0, 2), dims_of(node, cache, 1, 2), dims_of(node, cache, 3, 4));
+    const ulna_tensor *shape = JOIN(node, dims_of(node, x, 0, 2), length_list(node, cache, 1),
+                                    length_list(node, cache, 3));
     return ulna_add_scatter_nd(node->network, NULL, cache, places, reshape(node, x, shape),
                                ULNA_SCATTER_UPDATE);
 }
@@ -47,7 +47,7 @@ const ulna_tensor *ulna_onnx_to_cache_type(ulna_onnx_node *node, const ulna_tens
         return ulna_onnx_quantize(node, steps, &whole_steps, type);
     }
     whole_steps.zero_point = integer(node, NIBBLE_ZERO_POINT);
-    const ulna_tensor *bytes = with_number(node, ULNA_DIV, dims_of(node, x, 2, 3), 2);
+    const ulna_tensor *bytes = with_number(node, ULNA_DIV, length_list(node, x, 2), 2);
     const ulna_tensor *pairs =
         reshape(node, steps, JOIN(node, dims_of(node, x, 0, 2), bytes, INTEGERS(node, 2)));
     return ulna_add_bitcast(node->network, NULL,
@@ -61,7 +61,7 @@ const ulna_tensor *ulna_onnx_from_cache_type(ulna_onnx_node *node, const ulna_te
     }
     ulna_onnx_encoding whole_steps = {scalar(node, ULNA_FLOAT32, 1)};
     if (type_of(cache) == ULNA_UINT8) {
-        const ulna_tensor *depth = with_number(node, ULNA_MUL, dims_of(node, cache, 3, 4), 2);
+        const ulna_tensor *depth = with_number(node, ULNA_MUL, length_list(node, cache, 3), 2);
         const ulna_tensor *shape = JOIN(node, dims_of(node, cache, 0, 3), depth);
         cache =
             reshape(node, ulna_add_bitcast(node->network, NULL, cache, ULNA_UINT4, NULL), shape);

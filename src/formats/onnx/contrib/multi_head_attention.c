@@ -12,7 +12,7 @@ enum { QUERIES, KEYS, VALUES, PARTS };
 static ulna_onnx_attention_call start_call(ulna_onnx_node *node) {
     const int32_t heads = ulna_onnx_int(node, "num_heads", 0);
     if (heads < 1) {
-        (void)REJECT(node, "num_heads must be given, and above 0");
+        REJECT(node, "num_heads must be given, and above 0");
     }
     return (ulna_onnx_attention_call){{.query_heads = heads,
                                        .key_value_heads = heads,
@@ -105,7 +105,7 @@ static const ulna_tensor *attend_to_self(ulna_onnx_node *node, const ulna_tensor
     a.queries = parts[QUERIES];
     a.keys = parts[KEYS];
     a.values = parts[VALUES];
-    a.offset = past ? dims_of(node, past, 3, 4) : NULL;
+    a.offset = past ? length_list(node, past, 3) : NULL;
     a.mask = build_mask(node, &a, padding, bias);
     return add_layer(node, &a);
 }
@@ -137,12 +137,11 @@ static const ulna_tensor *with_bias(ulna_onnx_node *node, size_t input) {
     if (!node->inputs[BIAS] || (input != QUERIES && need_rank(node, x) == 4)) {
         return x;
     }
-    const ulna_tensor *width = dims_of(node, node->inputs[QUERIES], 2, 3);
+    const ulna_tensor *width = length_list(node, node->inputs[QUERIES], 2);
     const ulna_tensor *start = with_number(node, ULNA_MUL, width, (double)input);
     const ulna_tensor *end =
         input == VALUES ? INTEGERS(node, TO_END) : binary(node, ULNA_ADD, start, width);
-    return binary(node, ULNA_ADD, x,
-                  ulna_add_slice(node->network, NULL, node->inputs[BIAS], start, end, NULL, NULL));
+    return binary(node, ULNA_ADD, x, slice(node, node->inputs[BIAS], start, end, NULL));
 }
 
 // `input` is KEYS or VALUES, which are also the positions of their outputs. With a PAST_LENGTH, the
@@ -155,9 +154,8 @@ static const ulna_tensor *with_past(ulna_onnx_node *node, size_t input, int32_t 
         const ulna_tensor *places = ulna_onnx_cache_places(node, length_of(node, x, 0), heads,
                                                            ulna_onnx_positions_from(node, used, x));
         node->outputs[input] = ulna_onnx_write_cache(node, past, x, places);
-        const ulna_tensor *end = binary(node, ULNA_ADD, used, dims_of(node, x, 1, 2));
-        return ulna_add_slice(node->network, NULL, node->outputs[input], INTEGERS(node, 0), end,
-                              INTEGERS(node, 2), NULL);
+        const ulna_tensor *end = binary(node, ULNA_ADD, used, length_list(node, x, 1));
+        return slice(node, node->outputs[input], INTEGERS(node, 0), end, INTEGERS(node, 2));
     }
     if (past || ulna_onnx_wants(node, input)) {
         x = node->outputs[input] = append(node, past, x, heads);
@@ -171,7 +169,7 @@ static const ulna_tensor *past_length(ulna_onnx_node *node) {
         return INTEGERS(node, 0);
     }
     return inputs[PAST_LENGTH] ? as_list(node, cast(node, inputs[PAST_LENGTH], ULNA_INT64))
-                               : dims_of(node, inputs[PAST_KEYS], 2, 3);
+                               : length_list(node, inputs[PAST_KEYS], 2);
 }
 
 static bool has_a_key_for_each_query(const ulna_onnx_node *node) {
@@ -186,8 +184,8 @@ static const ulna_tensor *causal_mask(ulna_onnx_node *node, const ulna_onnx_atte
     const ulna_tensor *queries = UNSQUEEZE(node, count_to(node, query_count), 1);
     const ulna_tensor *is_last =
         binary(node, ULNA_EQUAL, queries, with_number(node, ULNA_SUB, query_count, 1));
-    const ulna_tensor *reach = ulna_add_select(node->network, NULL, is_last, key_count,
-                                               binary(node, ULNA_ADD, queries, a->offset));
+    const ulna_tensor *reach =
+        where(node, is_last, key_count, binary(node, ULNA_ADD, queries, a->offset));
     return binary(node, ULNA_LESS_EQUAL, count_to(node, key_count), reach);
 }
 

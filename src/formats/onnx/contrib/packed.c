@@ -4,7 +4,7 @@
 
 static bool is_bytes(ulna_onnx_node *node, const ulna_tensor *x) {
     if (type_of(x) != ULNA_UINT8) {
-        (void)REJECT(node, "packed numbers must be uint8, not %s", ulna_type_name(type_of(x)));
+        REJECT(node, "packed numbers must be uint8, not %s", ulna_type_name(type_of(x)));
     }
     return ulna_graph_ok(node->network);
 }
