@@ -71,10 +71,12 @@ def test_feature_vectorizer_cuts_and_fills():
     graphs.check(graphs.model(nodes, inputs), feed)
 
 
+@pytest.mark.parametrize("spacing", [1, 2**32])
 @pytest.mark.parametrize("count", [1, 2, 3, 7, 8, 100])
-def test_label_encoder_finds_each_key(count):
-    keys = np.random.default_rng(count).integers(-count, count + 1, count) + 2**60
-    x = (np.arange(-count - 2, count + 2) + 2**60).reshape(2, -1)
+def test_label_encoder_finds_each_key(count, spacing):
+    keys = np.random.default_rng(count).integers(-count, count + 1, count) * spacing + 2**60
+    x = np.arange(-count - 2, count + 2) * spacing + 2**60
+    x = np.array([x, x + 2**32, -x])
     check_ml("LabelEncoder", x, keys_int64s=keys.tolist(), values_floats=floats(count))
     values = list(range(count))
     check_ml("LabelEncoder", x, keys_int64s=keys.tolist(), values_int64s=values, default_int64=-7)
@@ -95,7 +97,7 @@ def test_label_encoder_with_tensors():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
-@pytest.mark.parametrize("categories", [[1], [3, -1, 0, 3, 2]])
+@pytest.mark.parametrize("categories", [[1], [3, -1, 0, 3, 2], [999, 1], [*range(200)]], ids=len)
 def test_one_hot_encoder(categories, dtype):
     check_ml("OneHotEncoder", features(dtype), cats_int64s=categories)
 

@@ -1,5 +1,5 @@
-// The operators of ai.onnx.ml that look numbers up in a list, which they do by a binary search
-// that is spelled out in layers.
+// The operators of ai.onnx.ml that look numbers up in a list: through a table, or by a binary
+// search that is spelled out in layers.
 #include "formats/onnx/ml/scores.h"
 
 #include <stdlib.h>
@@ -66,6 +66,52 @@ static const ulna_tensor *bisect(ulna_onnx_node *node, const ulna_tensor *x,
     return start;
 }
 
+static const ulna_tensor *new_positions(ulna_onnx_node *node, size_t count) {
+    const ulna_tensor_info info = {ULNA_INT32, {1, {(int64_t)count}}};
+    return ulna_graph_new_constant(node->network, NULL, &info);
+}
+
+static const ulna_tensor *find_by_halves(ulna_onnx_node *node, const ulna_tensor *x,
+                                         const search *among, const entry *entries, size_t count) {
+    const ulna_tensor *positions = new_positions(node, count);
+    for (size_t i = 0; positions && i < count; i++) {
+        ulna_store_integer(positions, i, (int64_t)entries[i].position);
+    }
+    const ulna_tensor *sorted = gather(node, among->keys, positions, 0);
+    const ulna_tensor *place = bisect(node, x, sorted, count);
+    return keep_where(node, binary(node, ULNA_EQUAL, x, gather(node, sorted, place, 0)),
+                      gather(node, positions, place, 0), (double)list_length(among->keys));
+}
+
+// Categories are usually integers with few gaps, which can index a table.
+static bool fits_table(const ulna_tensor *x, const search *among, const entry *entries,
+                       size_t count) {
+    enum { MOST_SLOTS_PER_KEY = 16 };
+    const uint64_t span = (uint64_t)entries[count - 1].integer - (uint64_t)entries[0].integer;
+    return type_of(x) == ULNA_INT64 && among->keys->type == ULNA_INT64 &&
+           span / MOST_SLOTS_PER_KEY < count;
+}
+
+// The table has a slot for each integer from the first key to the last, and one for all others.
+static const ulna_tensor *find_in_table(ulna_onnx_node *node, const ulna_tensor *x,
+                                        const search *among, const entry *entries, size_t count) {
+    const int64_t first = entries[0].integer;
+    const int64_t last = entries[count - 1].integer;
+    const size_t others = (size_t)(last - first) + 1;
+    const ulna_tensor *table = new_positions(node, others + 1);
+    for (size_t slot = 0, i = 0; table && slot <= others; slot++) {
+        const bool has_key = i < count && (size_t)(entries[i].integer - first) == slot;
+        const size_t position = has_key ? entries[i++].position : list_length(among->keys);
+        ulna_store_integer(table, slot, (int64_t)position);
+    }
+    const ulna_tensor *from_first = binary(node, ULNA_GREATER_EQUAL, x, integer(node, first));
+    const ulna_tensor *is_within =
+        binary(node, ULNA_AND, from_first, binary(node, ULNA_LESS_EQUAL, x, integer(node, last)));
+    const ulna_tensor *slot =
+        cast(node, binary(node, ULNA_SUB, x, integer(node, first)), ULNA_INT32);
+    return gather(node, table, keep_where(node, is_within, slot, (double)others), 0);
+}
+
 // The int32 position of each element of `x` among the keys, or else the number of keys.
 static const ulna_tensor *find(ulna_onnx_node *node, const ulna_tensor *x, const search *among) {
     const size_t absent = list_length(among->keys);
@@ -75,19 +121,13 @@ static const ulna_tensor *find(ulna_onnx_node *node, const ulna_tensor *x, const
     }
     size_t nan_position = absent;
     const size_t count = sort_keys(among, entries, &nan_position);
-    const ulna_tensor_info info = {ULNA_INT32, {1, {(int64_t)count}}};
-    const ulna_tensor *positions = ulna_graph_new_constant(node->network, NULL, &info);
-    for (size_t i = 0; positions && i < count; i++) {
-        ulna_store_integer(positions, i, (int64_t)entries[i].position);
-    }
     const ulna_tensor *found = NULL;
-    if (count) {
-        const ulna_tensor *sorted = gather(node, among->keys, positions, 0);
-        const ulna_tensor *place = bisect(node, x, sorted, count);
-        found = keep_where(node, binary(node, ULNA_EQUAL, x, gather(node, sorted, place, 0)),
-                           gather(node, positions, place, 0), (double)absent);
-    } else {
+    if (!count) {
         found = filled(node, ULNA_INT32, (double)absent, shape_of(node, x));
+    } else if (fits_table(x, among, entries, count)) {
+        found = find_in_table(node, x, among, entries, count);
+    } else {
+        found = find_by_halves(node, x, among, entries, count);
     }
     return nan_position == absent
                ? found
@@ -127,19 +167,31 @@ static const ulna_tensor *map_label_encoder(ulna_onnx_node *node) {
     return gather(node, table, find(node, node->inputs[0], &among), 0);
 }
 
+// Float32 rows, with a 1 in the column that has each position's number, if one does.
+static const ulna_tensor *one_hot(ulna_onnx_node *node, const ulna_tensor *positions,
+                                  const ulna_tensor *columns) {
+    return cast(node, binary(node, ULNA_EQUAL, UNSQUEEZE(node, positions, -1), columns),
+                ULNA_FLOAT32);
+}
+
+static const ulna_tensor *positions_up_to(ulna_onnx_node *node, int64_t end) {
+    return cast(node, count_to(node, integer(node, end)), ULNA_INT32);
+}
+
+// Short rows are copied from a table. Without `zeros`, an unknown category must fail the run, and
+// does so as an index past the end of a list.
 static const ulna_tensor *map_one_hot_encoder(ulna_onnx_node *node) {
+    enum { LONGEST_COPIED = 128 };
     const search among = {ulna_onnx_integer_attribute(node, "cats_int64s"), .last_wins = true};
-    if (!list_length(among.keys)) {
+    const int64_t count = (int64_t)list_length(among.keys);
+    if (!count) {
         return REFUSE(node, "it has no integer categories; strings are not supported");
     }
-    const ulna_tensor *positions =
-        cast(node, count_to(node, integer(node, count_of(among.keys))), ULNA_INT32);
+    const ulna_tensor *allowed = positions_up_to(node, count + !!ulna_onnx_int(node, "zeros", 1));
+    const ulna_tensor *columns = positions_up_to(node, count);
     const ulna_tensor *found = find(node, cast(node, node->inputs[0], ULNA_INT64), &among);
-    if (!ulna_onnx_int(node, "zeros", 1)) { // an unknown category must fail, as its index does here
-        found = gather(node, positions, found, 0);
-    }
-    return cast(node, binary(node, ULNA_EQUAL, UNSQUEEZE(node, found, -1), positions),
-                ULNA_FLOAT32);
+    return count <= LONGEST_COPIED ? gather(node, one_hot(node, allowed, columns), found, 0)
+                                   : one_hot(node, gather(node, allowed, found, 0), columns);
 }
 
 const ulna_onnx_mapping ulna_onnx_ml_encoders[] = {

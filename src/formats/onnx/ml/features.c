@@ -11,19 +11,22 @@ static const ulna_tensor *map_scaler(ulna_onnx_node *node) {
     return cast(node, y, ULNA_FLOAT32);
 }
 
-// "MAX" divides by the highest value, whatever its sign, unless that is 0.
+// "MAX" divides by the highest value, whatever its sign. Nothing is divided by 0.
 static const ulna_tensor *map_normalizer(ulna_onnx_node *node) {
     enum { MAX, L1, L2 };
     static const char *const norms[] = {"MAX", "L1", "L2", NULL};
     const int norm = ulna_onnx_choice(node, "norm", norms);
     const ulna_tensor *x = cast(node, node->inputs[0], ULNA_FLOAT32);
-    if (norm != MAX) {
-        const ulna_normalize_desc desc = {norm == L1 ? ULNA_NORM_L1 : ULNA_NORM_L2, {1, {-1}}};
+    if (norm == L2) {
+        const ulna_normalize_desc desc = {ULNA_NORM_L2, {1, {-1}}};
         return ulna_add_normalize(node->network, NULL, x, NULL, NULL, &desc);
     }
-    const ulna_tensor *highest = reduce(node, ULNA_REDUCE_MAX, x, INTEGERS(node, -1), true);
+    const ulna_tensor *last = INTEGERS(node, -1);
+    const ulna_tensor *size = norm == L1
+                                  ? reduce(node, ULNA_REDUCE_SUM, unary(node, ULNA_ABS, x), last, true)
+                                  : reduce(node, ULNA_REDUCE_MAX, x, last, true);
     return binary(node, ULNA_DIV, x,
-                  keep_where(node, with_number(node, ULNA_NOT_EQUAL, highest, 0), highest, 1));
+                  keep_where(node, with_number(node, ULNA_NOT_EQUAL, size, 0), size, 1));
 }
 
 static const ulna_tensor *map_binarizer(ulna_onnx_node *node) {

@@ -133,5 +133,5 @@ const ulna_tensor *ulna_onnx_best_class(ulna_onnx_node *node, const ulna_tensor 
 const ulna_tensor *ulna_onnx_label_above(ulna_onnx_node *node, const ulna_tensor *labels,
                                          const ulna_tensor *score, double bar) {
     const ulna_tensor *is_above = with_number(node, ULNA_GREATER, SQUEEZE(node, score, 1), bar);
-    return gather(node, labels, cast(node, is_above, ULNA_INT32), 0);
+    return gather(node, labels, keep_where(node, is_above, scalar(node, ULNA_INT32, 1), 0), 0);
 }

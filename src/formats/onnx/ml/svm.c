@@ -59,29 +59,53 @@ static const ulna_tensor *squared_lengths(ulna_onnx_node *node, const ulna_tenso
                   keep_dims);
 }
 
-// exp(-gamma |x - v|^2), where |x - v|^2 is |x|^2 - 2 x.v + |v|^2. Those terms cancel, so they are
-// measured from the vectors' centre, and in float64 if float32 would lose more than about 1e-5.
+// -gamma |x - v|^2 as -gamma (|x|^2 - 2 x.v + |v|^2), which is a matrix product.
+static const ulna_tensor *exponent_by_product(ulna_onnx_node *node, const ulna_tensor *x,
+                                              const ulna_tensor *vectors, float gamma) {
+    const ulna_tensor *weights = with_number(node, ULNA_MUL, vectors, 2.0 * gamma);
+    const ulna_tensor *bias =
+        with_number(node, ULNA_MUL, squared_lengths(node, vectors, false), -gamma);
+    const ulna_tensor *own = with_number(node, ULNA_MUL, squared_lengths(node, x, true), -gamma);
+    return binary(node, ULNA_ADD, ulna_add_fully_connected(node->network, NULL, x, weights, bias),
+                  own);
+}
+
+// The same, summed one feature at a time.
+static const ulna_tensor *exponent_by_features(ulna_onnx_node *node, const ulna_tensor *x,
+                                               const ulna_tensor *vectors, float gamma) {
+    const size_t count = (size_t)dim_of(vectors, 1);
+    const ulna_tensor **ours = ULNA_ONNX_NEW(node, const ulna_tensor *, count);
+    const ulna_tensor **theirs = ULNA_ONNX_NEW(node, const ulna_tensor *, count);
+    if (!ours || !theirs) {
+        return NULL;
+    }
+    const ulna_tensor *ones = filled(node, ULNA_INT64, 1, INTEGERS(node, (int64_t)count));
+    ulna_add_split(node->network, NULL, x, ones, 1, ours, count);
+    ulna_add_split(node->network, NULL, TRANSPOSE(node, vectors, 1, 0), NULL, 0, theirs, count);
+    const ulna_tensor *sum = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const ulna_tensor *term = binary(node, ULNA_SQUARED_DIFFERENCE, ours[i], theirs[i]);
+        sum = sum ? binary(node, ULNA_ADD, sum, term) : term;
+    }
+    return with_number(node, ULNA_MUL, sum, -gamma);
+}
+
+// The product's terms cancel. So they are measured from the vectors' centre, and it is not used if
+// it would lose more than about 1e-5 even so.
 static const ulna_tensor *radial_kernel(ulna_onnx_node *node, const machine *svm,
                                         const ulna_tensor *x, const ulna_tensor *vectors) {
-    const double largest_float32_term = 64;
+    const double largest_term = 64;
     const ulna_tensor_info info = {ULNA_FLOAT32, {1, {dim_of(vectors, 1)}}};
     const ulna_tensor *centre = ulna_graph_new_constant(node->network, NULL, &info);
     if (!centre) {
         return NULL;
     }
-    const double largest_term = fabsf(svm->gamma) * find_centre(svm, centre);
-    const ulna_type type = largest_term <= largest_float32_term ? ULNA_FLOAT32 : ULNA_FLOAT64;
-    centre = cast(node, centre, type);
-    x = binary(node, ULNA_SUB, cast(node, x, type), centre);
-    vectors = binary(node, ULNA_SUB, cast(node, vectors, type), centre);
-    const ulna_tensor *weights = with_number(node, ULNA_MUL, vectors, 2.0 * svm->gamma);
-    const ulna_tensor *bias =
-        with_number(node, ULNA_MUL, squared_lengths(node, vectors, false), -svm->gamma);
-    const ulna_tensor *own =
-        with_number(node, ULNA_MUL, squared_lengths(node, x, true), -svm->gamma);
-    const ulna_tensor *exponent = binary(
-        node, ULNA_ADD, ulna_add_fully_connected(node->network, NULL, x, weights, bias), own);
-    return unary(node, ULNA_EXP, cast(node, exponent, ULNA_FLOAT32));
+    if (fabsf(svm->gamma) * find_centre(svm, centre) > largest_term) {
+        return unary(node, ULNA_EXP, exponent_by_features(node, x, vectors, svm->gamma));
+    }
+    x = binary(node, ULNA_SUB, x, centre);
+    vectors = binary(node, ULNA_SUB, vectors, centre);
+    return unary(node, ULNA_EXP, exponent_by_product(node, x, vectors, svm->gamma));
 }
 
 static const ulna_tensor *apply_kernel(ulna_onnx_node *node, const machine *svm) {
