@@ -11,7 +11,13 @@ from harness.build import BUILD
 
 FILES = ["tflite", "onnx", "npy"]
 # A NodeProto's field 4, its operator; any attributes; and field 7, its domain.
-CONTRIB_NODE = re.compile(rb"\x22.([A-Z][A-Za-z0-9]+)(?:\x2a.*?)?\x3a\x0dcom\.microsoft", re.DOTALL)
+NODE = rb"\x22.([A-Z][A-Za-z0-9]+)(?:\x2a.*?)?\x3a."
+# Operators that a sample of the seeds would miss.
+FAMILIES = {
+    "contrib": NODE + rb"com\.microsoft",
+    "ml": NODE + rb"ai\.onnx\.ml",
+    "rare": rb"\x22.(Random[A-Za-z]+|Bernoulli|Multinomial|Dropout|DeformConv|Det|Crop)\b",
+}
 
 
 def fuzz(folder, target, runs, inputs=(), **settings):
@@ -71,14 +77,28 @@ def test_each_allocation_failing(tmp_path, target):
     fuzz(tmp_path, target, 0 if inputs else 30, inputs, ULNA_FUZZ_ALLOCATIONS="1")
 
 
-@pytest.mark.parametrize("setting", ["ULNA_FUZZ_ALLOCATIONS", "ULNA_FUZZ_FILLERS", None])
-def test_each_of_onnx_runtimes_operators(tmp_path, setting):
-    """On the largest seed of each, which has the most inputs. With no setting, they are changed."""
+def largest_seeds(family):
+    """The largest seed of each of its operators, which has the most inputs."""
     largest = {}
     for path in sorted(some_seeds("onnx", None), key=lambda path: path.stat().st_size):
-        for op in CONTRIB_NODE.findall(path.read_bytes()):
+        for op in re.findall(FAMILIES[family], path.read_bytes(), re.DOTALL):
             largest[op] = path
     if not largest:
-        pytest.skip("run tests/formats/onnx/contrib first: its models are the seeds")
-    inputs = sorted(set(largest.values()))
+        pytest.skip("run tests/formats/onnx first: its models are the seeds")
+    return sorted(set(largest.values()))
+
+
+@pytest.mark.parametrize("setting", ["ULNA_FUZZ_ALLOCATIONS", "ULNA_FUZZ_FILLERS", None])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_operator_of_a_family(tmp_path, family, setting):
+    """With no setting, the seeds are changed."""
+    inputs = largest_seeds(family)
     fuzz(tmp_path, "onnx", 0 if setting else 2000, inputs, **({setting: "1"} if setting else {}))
+
+
+def test_changed_packed_trees(tmp_path):
+    compiled = tmp_path / "compiled"
+    compiled.mkdir()
+    trees = [path for path in largest_seeds("ml") if b"TreeEnsemble" in path.read_bytes()]
+    fuzz(tmp_path, "onnx", 0, trees, ULNA_FUZZ_COMPILE_INTO=str(compiled))
+    fuzz(tmp_path, "ulna", 1000, [compiled])

@@ -16,6 +16,8 @@ from formats.onnx.graphs import (
     value,
 )
 
+from harness.engine import UlnaError
+
 X = random(2, 3, 4)
 IMAGE = random(1, 4, 5, 6)
 NOTHING = np.zeros(0, np.float32)
@@ -304,3 +306,9 @@ def test_det(shape):
 def test_det_pivots_and_finds_singular_matrices():
     x = np.float32([[[0, 2], [3, 0]], [[1, 2], [2, 4]], [[0, 1], [0, 1]], [[1e-20, 1], [1, 1]]])
     check_node("Det", x)
+
+
+def test_det_counts_its_cubic_work():
+    x = random(30, 30)
+    with pytest.raises(UlnaError, match="max_layer_work"):
+        load(model([node("Det", "x")], {"x": x}), limits={"max_layer_work": 5000}).run([x])

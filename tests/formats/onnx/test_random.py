@@ -183,3 +183,11 @@ def test_the_command_takes_a_seed(tmp_path):
     command.ulna("compare", path)
     for bad in ("-1", "1.5", str(2**64)):
         assert "--seed needs" in command.ulna("run", path, f"--seed={bad}", code=2).stderr
+
+
+def test_a_huge_draw_is_past_the_limits():
+    with pytest.raises(ulna.Error, match="max_layer_work"):
+        ulna.load(noise(1001), limits={"max_layer_work": 1000}).run()
+    x = np.zeros((1, 2), np.float32)
+    with pytest.raises(ulna.Error, match="max_session_bytes"):
+        ulna.load(source([node("Multinomial", "x", sample_size=2**40)], [value("x")])).run(x)

@@ -22,9 +22,9 @@ static const ulna_tensor *map_normalizer(ulna_onnx_node *node) {
         return ulna_add_normalize(node->network, NULL, x, NULL, NULL, &desc);
     }
     const ulna_tensor *last = INTEGERS(node, -1);
-    const ulna_tensor *size = norm == L1
-                                  ? reduce(node, ULNA_REDUCE_SUM, unary(node, ULNA_ABS, x), last, true)
-                                  : reduce(node, ULNA_REDUCE_MAX, x, last, true);
+    const ulna_tensor *size =
+        norm == L1 ? reduce(node, ULNA_REDUCE_SUM, unary(node, ULNA_ABS, x), last, true)
+                   : reduce(node, ULNA_REDUCE_MAX, x, last, true);
     return binary(node, ULNA_DIV, x,
                   keep_where(node, with_number(node, ULNA_NOT_EQUAL, size, 0), size, 1));
 }
