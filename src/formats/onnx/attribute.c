@@ -22,8 +22,9 @@ static ulna_onnx_attribute *find(const ulna_onnx_node *node, const char *name) {
 
 // Within a function, an attribute may stand for one of the caller's, or else for a default.
 static ulna_proto resolve(const ulna_onnx_scope *scope, ulna_proto attribute) {
-    const ulna_proto reference = ulna_proto_child(attribute, ATTRIBUTE_REFERENCE);
-    if (!reference.bytes.size || !scope->arguments) {
+    const ulna_proto reference =
+        scope->arguments ? ulna_proto_child(attribute, ATTRIBUTE_REFERENCE) : (ulna_proto){0};
+    if (!reference.bytes.size) {
         return attribute;
     }
     const ulna_proto *given = ulna_map_get(scope->arguments, reference.bytes);

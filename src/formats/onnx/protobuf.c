@@ -24,7 +24,7 @@ static bool take_bytes(ulna_proto *rest, uint64_t size, ulna_proto *taken) {
 }
 
 // Varints carry 7 bits in a byte and fixed-width numbers 8, the lowest first.
-static bool take_number(ulna_proto *rest, ulna_wire_type type, uint64_t *number) {
+static bool take_any_number(ulna_proto *rest, ulna_wire_type type, uint64_t *number) {
     const uint8_t *bytes = rest->bytes.data;
     const bool is_varint = type == ULNA_WIRE_VARINT;
     const size_t fixed_size = type == ULNA_WIRE_FIXED32 ? 4 : 8;
@@ -38,6 +38,18 @@ static bool take_number(ulna_proto *rest, ulna_wire_type type, uint64_t *number)
         }
     }
     return give_up(rest);
+}
+
+// Tags, lengths and the numbers of long lists, such as a forest's, are mostly of one byte.
+static inline __attribute__((always_inline)) bool take_number(ulna_proto *rest, ulna_wire_type type,
+                                                              uint64_t *number) {
+    const uint8_t *bytes = rest->bytes.data;
+    if (type != ULNA_WIRE_VARINT || !rest->bytes.size || *bytes >= 0x80) {
+        return take_any_number(rest, type, number);
+    }
+    *number = *bytes;
+    rest->bytes = (ulna_bytes){bytes + 1, rest->bytes.size - 1};
+    return true;
 }
 
 static bool take_payload(ulna_proto *rest, record *found) {
