@@ -69,8 +69,8 @@ def compare(label: str, model: Any, peer: onnxruntime.InferenceSession, x: np.nd
         "100 rows": np.split(x, len(x) // 100),
         f"{len(x)} rows": [x],
     }
-    for ours, theirs in zip(model.run(x), peer.run(None, {"X": x}), strict=True):
-        assert np.isclose(ours, theirs, 1e-3, 1e-3).mean() > 0.999  # a tie may go either way
+    # Not the labels: with two threads, ONNX Runtime adds in another order, which breaks ties.
+    np.testing.assert_allclose(model.run(x)[-1], peer.run(None, {"X": x})[-1], 1e-3, 1e-3)
     for size, arrays in batches.items():
         feeds = [{"X": array} for array in arrays]
         ours = theirs = math.inf

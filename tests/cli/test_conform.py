@@ -10,7 +10,7 @@ from harness.command import PLANTED, ROOT, failure, ulna, ulna_json
 FLAWED = ("conform", "flawed", "--plugin", BUILD / "tests/plugins/flawed.so")
 # These relabel a tensor, are made of other layers, or are carried out by the session.
 NEVER_RUN = """identity reshape squeeze unsqueeze bitcast shape rank stack batch_norm
-    if while switch merge stand_in fused precompiled copy"""
+    if while switch merge stand_in fused precompiled copy random_key"""
 
 
 def flawed(flaw, case, *words, code):

@@ -47,14 +47,12 @@ static const ulna_tensor *map_crop(ulna_onnx_node *node) {
     const ulna_tensor *ends =
         sizes ? INTEGERS(node, (int64_t)border[TOP] + size[0], (int64_t)border[LEFT] + size[1])
               : INTEGERS(node, bottom, right);
-    return ulna_add_slice(node->network, NULL, with_rank(node, node->inputs[0], 4),
-                          INTEGERS(node, border[TOP], border[LEFT]), ends, INTEGERS(node, 2, 3),
-                          NULL);
+    return slice(node, with_rank(node, node->inputs[0], 4),
+                 INTEGERS(node, border[TOP], border[LEFT]), ends, INTEGERS(node, 2, 3));
 }
 
 static const ulna_tensor *map_dynamic_slice(ulna_onnx_node *node) {
-    return ulna_add_slice(node->network, NULL, node->inputs[0], node->inputs[1], node->inputs[2],
-                          node->inputs[3], NULL);
+    return slice(node, node->inputs[0], node->inputs[1], node->inputs[2], node->inputs[3]);
 }
 
 const ulna_onnx_mapping ulna_onnx_retired[] = {

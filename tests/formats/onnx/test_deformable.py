@@ -43,3 +43,10 @@ def test_offsets_onto_and_past_the_edges():
 def test_offsets_of_the_wrong_size_are_named():
     with pytest.raises(engine.UlnaError, match="the offsets"):
         run_node("DeformConv", [random(1, 2, 4, 4), random(3, 2, 2, 2), random(1, 8, 4, 4)])
+
+
+def test_float16_is_widened():
+    inputs = [random(1, 4, 5, 5), random(3, 4, 2, 2), random(1, 8, 4, 4)]
+    halves = [x.astype(np.float16) for x in inputs]
+    (expected,) = compare_node("DeformConv", [x.astype(np.float32) for x in halves])
+    graphs.assert_same(run_node("DeformConv", halves), [expected.astype(np.float16)], rtol=2**-10)

@@ -61,7 +61,7 @@ static const ulna_tensor *bisect(ulna_onnx_node *node, const ulna_tensor *x,
     for (size_t half = count / 2; half; count -= half, half = count / 2) {
         const ulna_tensor *middle = with_number(node, ULNA_ADD, start, (double)half);
         const ulna_tensor *is_before = binary(node, ULNA_LESS, x, gather(node, sorted, middle, 0));
-        start = ulna_add_select(node->network, NULL, is_before, start, middle);
+        start = where(node, is_before, start, middle);
     }
     return start;
 }

@@ -55,13 +55,13 @@ static const ulna_tensor *map_imputer(ulna_onnx_node *node) {
         is_real ? scalar(node, x->type, real_gap) : cast(node, integer(node, integer_gap), x->type);
     const ulna_tensor *is_gap = is_real && isnan(real_gap) ? binary(node, ULNA_NOT_EQUAL, x, x)
                                                            : binary(node, ULNA_EQUAL, x, gap);
-    return ulna_add_select(node->network, NULL, is_gap, cast(node, values, x->type), x);
+    return where(node, is_gap, cast(node, values, x->type), x);
 }
 
 // A list gives one row.
 static const ulna_tensor *map_array_feature_extractor(ulna_onnx_node *node) {
     const ulna_tensor *y = gather(node, node->inputs[0], as_list(node, node->inputs[1]), -1);
-    return rank_of(y) >= 2 ? y : ulna_add_broadcast(node->network, NULL, y, INTEGERS(node, 1, 1));
+    return rank_of(y) >= 2 ? y : broadcast(node, y, INTEGERS(node, 1, 1));
 }
 
 // As rows that are cut, or filled up with zeros, to that width.
@@ -74,8 +74,7 @@ static const ulna_tensor *fit_to_width(ulna_onnx_node *node, const ulna_tensor *
         x = ulna_add_pad(node->network, NULL, x, INTEGERS(node, 0, 0, 0, width), NULL, NULL,
                          ULNA_PAD_CONSTANT);
     }
-    return ulna_add_slice(node->network, NULL, x, INTEGERS(node, 0), INTEGERS(node, width),
-                          INTEGERS(node, 1), NULL);
+    return slice(node, x, INTEGERS(node, 0), INTEGERS(node, width), INTEGERS(node, 1));
 }
 
 static const ulna_tensor *map_feature_vectorizer(ulna_onnx_node *node) {

@@ -105,8 +105,8 @@ const ulna_tensor *ulna_onnx_score_both(ulna_onnx_node *node, const ulna_tensor 
                                         bool is_margin, ulna_onnx_transform transform) {
     const bool is_logistic = transform == TRANSFORM_LOGISTIC;
     const ulna_unary_desc other = {ULNA_LINEAR, -1, is_margin || is_logistic ? 0 : 1};
-    const ulna_tensor *columns[] = {ulna_add_unary(node->network, NULL, score, &other), score};
-    const ulna_tensor *both = ulna_add_concat(node->network, NULL, columns, 2, 1);
+    const ulna_tensor *both =
+        CONCAT(node, 1, ulna_add_unary(node->network, NULL, score, &other), score);
     return is_logistic || transform == TRANSFORM_PROBIT
                ? ulna_onnx_transform_scores(node, both, transform)
                : both;

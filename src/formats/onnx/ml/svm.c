@@ -215,9 +215,9 @@ static const ulna_tensor *score_contests(ulna_onnx_node *node, const machine *sv
 static const ulna_tensor *count_votes(ulna_onnx_node *node, const ulna_tensor *scores,
                                       const contests *all) {
     const ulna_tensor *won = cast(node, with_number(node, ULNA_GREATER, scores, 0), ULNA_FLOAT32);
-    const ulna_tensor *both[] = {won, binary(node, ULNA_SUB, scalar(node, ULNA_FLOAT32, 1), won)};
-    const ulna_tensor *votes =
-        gather(node, ulna_add_concat(node->network, NULL, both, 2, 1), all->by_side, 1);
+    const ulna_tensor *votes = gather(
+        node, CONCAT(node, 1, won, binary(node, ULNA_SUB, scalar(node, ULNA_FLOAT32, 1), won)),
+        all->by_side, 1);
     return reduce(node, ULNA_REDUCE_SUM, votes, INTEGERS(node, 2), false);
 }
 

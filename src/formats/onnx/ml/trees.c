@@ -139,8 +139,7 @@ typedef struct verdict {
 } verdict;
 
 static const ulna_tensor *column_of(ulna_onnx_node *node, const ulna_tensor *x, int64_t column) {
-    return ulna_add_slice(node->network, NULL, x, INTEGERS(node, column),
-                          INTEGERS(node, column + 1), INTEGERS(node, 1), NULL);
+    return slice(node, x, INTEGERS(node, column), INTEGERS(node, column + 1), INTEGERS(node, 1));
 }
 
 static const ulna_tensor *plus_base(ulna_onnx_node *node, const classifier *model,
@@ -153,9 +152,7 @@ static const ulna_tensor *plus_base(ulna_onnx_node *node, const classifier *mode
 static const ulna_tensor *transform_pair(ulna_onnx_node *node, const classifier *model,
                                          const ulna_tensor *first, const ulna_tensor *second,
                                          const ulna_tensor *scored) {
-    const ulna_tensor *columns[] = {first, second};
-    const ulna_tensor *both =
-        cast(node, ulna_add_concat(node->network, NULL, columns, 2, 1), ULNA_FLOAT32);
+    const ulna_tensor *both = cast(node, CONCAT(node, 1, first, second), ULNA_FLOAT32);
     return ulna_onnx_transform_scores(node, scored ? keep_where(node, scored, both, 0) : both,
                                       model->transform);
 }
@@ -186,9 +183,8 @@ static verdict judge_by_both(ulna_onnx_node *node, const classifier *model, bool
     }
     const verdict by_first = judge_by_first(node, model, first, is_margin);
     const ulna_tensor *has_second = column_of(node, scored, 1);
-    return (verdict){
-        ulna_add_select(node->network, NULL, has_second, by_second.deciding, by_first.deciding),
-        ulna_add_select(node->network, NULL, has_second, by_second.scores, by_first.scores)};
+    return (verdict){where(node, has_second, by_second.deciding, by_first.deciding),
+                     where(node, has_second, by_second.scores, by_first.scores)};
 }
 
 // Weights that are all for one class, and none of them negative, are taken for chances. With
