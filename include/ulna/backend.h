@@ -169,6 +169,10 @@ struct ulna_host {
     // if the shape depends on data, in `run`, where it also gives the output host memory.
     ulna_status (*size_output)(ulna_step *step, size_t index, const ulna_shape *shape,
                                ulna_error *error);
+
+    // From minor version 1. The host applies this limit, except to the boxes that a
+    // NonMaxSuppression compares, which only its kernel can count.
+    uint64_t max_layer_work;
 };
 
 // Only `name`, `supports` and `run` are required. Without an `open_*` function a context is the one

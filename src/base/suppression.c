@@ -68,11 +68,14 @@ static bool survives(ulna_candidate *candidate, const ulna_rectangle *boxes,
 size_t ulna_suppress(const ulna_rectangle *boxes, ulna_queue *queue, const ulna_suppression *rule,
                      ulna_candidate *chosen) {
     size_t count = 0;
-    while (count < rule->limit && queue->count) {
+    while (count < rule->limit && queue->count && (!rule->allowance || *rule->allowance >= 0)) {
         ulna_candidate candidate = ulna_queue_pop(queue);
         const float score = candidate.score;
         if (rule->find_box) {
             rule->find_box(rule->context, candidate.index);
+        }
+        if (rule->allowance) {
+            *rule->allowance -= (int64_t)(count - candidate.compared);
         }
         if (!survives(&candidate, boxes, rule, chosen, count)) {
             continue;

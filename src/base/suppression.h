@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 typedef struct ulna_rectangle {
     float top, left, bottom, right;
@@ -34,6 +35,8 @@ typedef struct ulna_suppression {
     // Optional: fills in a box when its candidate comes up, which most never do.
     void (*find_box)(const void *context, size_t index);
     const void *context;
+    // Optional: how many more pairs of boxes may be compared. Choosing stops once it is below 0.
+    int64_t *allowance;
 } ulna_suppression;
 
 // Draws on the queue, whose indices are into `boxes`. Returns how many it wrote to `chosen`.

@@ -72,10 +72,10 @@ static inline bool has_one_value(const ulna_tensor *x) {
     return has_values(x) && count_of(x) == 1;
 }
 
-// Refuses the operator, and gives 0, if the rank is unknown.
+// Fails, and gives 0, if the rank is unknown. An importer may then try each rank in turn.
 static inline int32_t need_rank(ulna_lowering *op, const ulna_tensor *x) {
     if (rank_of(x) < 0) {
-        REFUSE(op, "the rank of an input is unknown");
+        ulna_graph_lack_rank(op->network);
         return 0;
     }
     return rank_of(x);

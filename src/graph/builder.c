@@ -153,7 +153,7 @@ static const ulna_tensor *move_channels(ulna_network *network, const ulna_tensor
     int64_t order[ULNA_MAX_RANK] = {0};
     rank = tensor && tensor->shape.rank >= 0 ? tensor->shape.rank : rank;
     if (rank < 0) {
-        ulna_graph_fail(network, ULNA_UNSUPPORTED, "a channels-first layer needs a known rank");
+        ulna_graph_lack_rank(network);
     }
     if (rank < 3) {
         return tensor;

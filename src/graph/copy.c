@@ -163,6 +163,7 @@ static void copy_layer(copier *copy, const ulna_node *node) {
     if (added) {
         added->is_implied = node->is_implied;
         added->is_incidental = node->is_incidental;
+        added->is_consequence = node->is_consequence;
     }
     if (added && is_related) {
         added->assignment = node->assignment;

@@ -105,5 +105,6 @@ bool ulna_graph_roll_back(ulna_network *network, ulna_node *last) {
         ulna_graph_unlink(network->last);
     }
     error->status = ULNA_OK;
+    network->family->lacks_rank = false;
     return true;
 }

@@ -53,7 +53,8 @@ struct ulna_node {
     bool is_implied; // the builder added it as a part of another, so nobody could declare its shape
     // A Cast with which a reader's composition returns to the file's type. It need not round.
     bool is_incidental;
-    size_t round;                       // of simplifying in which it was last seen
+    bool is_consequence; // a StandIn that may be one only for what an earlier one left unknown
+    size_t round;        // of simplifying in which it was last seen
     struct ulna_assignment *assignment; // what the optimiser decided; see model/model.h
     size_t mark;                        // scratch, as for a value
 };
@@ -84,6 +85,7 @@ typedef struct ulna_family {
     ulna_arena arena;
     ulna_arena scratch; // for one step of inference
     ulna_error error;
+    bool lacks_rank; // the error is only that, so an importer may try each rank in turn
     ulna_network_options options;
     const char *format;
     ulna_saved saved;
@@ -148,6 +150,9 @@ static inline size_t ulna_graph_stamp(const ulna_network *network) {
 // Sticks an error to the network, unless it has one.
 ULNA_PRINTF(3, 4)
 void ulna_graph_fail(ulna_network *network, ulna_status status, const char *format, ...);
+
+// Fails the network for a rank that is needed and unknown.
+void ulna_graph_lack_rank(ulna_network *network);
 
 // Passes on the result of an allocation, and fails the network if that is NULL.
 void *ulna_graph_check(ulna_network *network, void *allocated);

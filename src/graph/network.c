@@ -16,6 +16,13 @@ void ulna_graph_fail(ulna_network *network, ulna_status status, const char *form
     }
 }
 
+void ulna_graph_lack_rank(ulna_network *network) {
+    if (ulna_graph_ok(network)) {
+        network->family->lacks_rank = true;
+        ulna_graph_fail(network, ULNA_UNSUPPORTED, "it needs a known rank, and an input has none");
+    }
+}
+
 void *ulna_graph_check(ulna_network *network, void *allocated) {
     if (!allocated && ulna_graph_ok(network)) {
         ulna_out_of_memory(&network->family->error);

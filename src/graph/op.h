@@ -46,7 +46,8 @@ struct ulna_op_call {
     ulna_error *error; // say what was found and what is wanted; the layer's name is added
     // For ULNA_SIZED_BY_RUN: gives an output whose shape is unknown its shape and its `data`.
     ulna_status (*size_output)(const ulna_op_call *call, size_t index, const ulna_shape *shape);
-    void *owner; // of `size_output`
+    void *owner;       // of `size_output`
+    uint64_t max_work; // for ULNA_COUNTS_WORK; 0 if there is no limit
 };
 
 #define ULNA_MANY UINT32_MAX
@@ -68,6 +69,8 @@ enum {
     ULNA_GIVEN_OUTPUTS = 1 << 5,
     // The session carries it out, not a backend.
     ULNA_ENGINE_OP = 1 << 6,
+    // Its `work` is a worst case that data seldom comes near, so the kernel keeps to `max_work`.
+    ULNA_COUNTS_WORK = 1 << 15,
 };
 
 typedef struct ulna_op_def {

@@ -13,6 +13,7 @@ ulna_host ulna_make_host(const ulna_runtime_options *options) {
         .allocator = options->allocator,
         .on_thread_start = options->on_thread_start,
         .user = options->user,
+        .max_layer_work = options->max_layer_work,
         .layer_kind = ulna_layer_kind,
         .evaluate = evaluate,
         .mark = ulna_views_mark,

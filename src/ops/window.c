@@ -56,12 +56,13 @@ static ulna_status output_size(const ulna_op_call *call, const ulna_sliding *sli
         }
     } else {
         const int64_t room = input + pads - extent + (sliding->ceil_mode ? stride - 1 : 0);
-        if (room < 0) {
+        // A division that rounds towards zero is what lets a window overhang.
+        const int64_t last = room / stride - (sliding->ceil_mode && room % stride < 0);
+        if (sliding->may_overhang ? last < -1 : room < 0) {
             return ULNA_INVALID(call,
                                 "the window spans %lld, but spatial axis %d has %lld with its pads",
                                 (long long)extent, axis, (long long)(input + pads));
         }
-        const int64_t last = room / stride;
         const bool starts_after = last * stride >= input + window->pads_before[axis];
         *size = sliding->ceil_mode && starts_after ? last : last + 1;
     }

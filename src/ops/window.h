@@ -23,7 +23,7 @@ typedef struct ulna_sliding {
     const ulna_window *window;
     int32_t rank; // of the spatial axes
     int64_t input[ULNA_MAX_SPATIAL_RANK], taps[ULNA_MAX_SPATIAL_RANK];
-    bool ceil_mode;
+    bool ceil_mode, may_overhang;
     bool transposed; // it slides over the output instead, and its pads may be negative
 } ulna_sliding;
 

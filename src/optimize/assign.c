@@ -211,8 +211,25 @@ static ulna_node *take_apart(ulna_node *node) {
     return before && before->network ? before->next : network->first;
 }
 
-void ulna_assign(ulna_optimizer *optimizer, ulna_network *network, ulna_refusal_handler *refuse,
-                 void *user) {
+typedef struct listener {
+    ulna_refusal_handler *refuse;
+    void *user;
+    bool has_heard_of_stand_in;
+} listener;
+
+// A StandIn may leave shapes and types unknown, and a later layer be refused only for that.
+static void report(listener *to, const ulna_node *node) {
+    const bool is_stand_in = node->layer.op == ULNA_OP_STAND_IN;
+    if (to->has_heard_of_stand_in && (is_stand_in ? node->is_consequence : !is_static(node))) {
+        return;
+    }
+    to->has_heard_of_stand_in |= is_stand_in;
+    ulna_error reasons;
+    explain(node, &reasons);
+    to->refuse(to->user, &node->layer, reasons.message);
+}
+
+static void assign(ulna_optimizer *optimizer, ulna_network *network, listener *to) {
     for (ulna_node *node = network->first; node && ulna_optimizer_ok(optimizer);) {
         const ulna_assignment *assignment = ulna_assignment_of(optimizer, node);
         if (assignment && !assignment->is_placed) {
@@ -223,14 +240,17 @@ void ulna_assign(ulna_optimizer *optimizer, ulna_network *network, ulna_refusal_
             continue;
         }
         if (assignment && !assignment->is_placed && ulna_optimizer_ok(optimizer)) {
-            ulna_error reasons;
-            explain(node, &reasons);
-            refuse(user, &node->layer, reasons.message);
+            report(to, node);
         }
         ulna_network *body = NULL;
         for (size_t i = 0; (body = ulna_control_body(node, i)); i++) {
-            ulna_assign(optimizer, body, refuse, user);
+            assign(optimizer, body, to);
         }
         node = node->next;
     }
+}
+
+void ulna_assign(ulna_optimizer *optimizer, ulna_network *network, ulna_refusal_handler *refuse,
+                 void *user) {
+    assign(optimizer, network, &(listener){refuse, user});
 }

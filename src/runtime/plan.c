@@ -161,7 +161,8 @@ static ulna_status plan_step(ulna_planner *planner, ulna_action *action) {
     const uint64_t work = ulna_layer_work(&action->layer);
     action->work = (float)work + 1;
     action->pace = &planner->frame->session->paces[action->node->assignment->position];
-    ULNA_TRY(check_limits(planner, &action->layer, work));
+    const bool is_counted = action->node->def->flags & ULNA_COUNTS_WORK;
+    ULNA_TRY(check_limits(planner, &action->layer, is_counted ? 0 : work));
     if (provider->table->plan) {
         ulna_offer_join(planner, action);
         void *context = planner->frame->session->contexts[provider->index];

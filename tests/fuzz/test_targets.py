@@ -102,3 +102,17 @@ def test_changed_packed_trees(tmp_path):
     trees = [path for path in largest_seeds("ml") if b"TreeEnsemble" in path.read_bytes()]
     fuzz(tmp_path, "onnx", 0, trees, ULNA_FUZZ_COMPILE_INTO=str(compiled))
     fuzz(tmp_path, "ulna", 1000, [compiled])
+
+
+@pytest.mark.parametrize("setting", ["ULNA_FUZZ_ALLOCATIONS", "ULNA_FUZZ_FILLERS", None])
+def test_containers_and_what_else_builds_bodies(tmp_path, setting):
+    """On the smallest seed that has each word. With no setting, they are changed."""
+    words = b"""SequenceErase ConcatFromSequence SequenceMap so_far OptionalGetElement directions
+        LinearAttention TfIdfVectorizer sparse_value broadcast bi...,i deep""".split()
+    paths = sorted(some_seeds("onnx", None), key=lambda path: (path.stat().st_size, path))
+    contents = {path: path.read_bytes() for path in paths}
+    inputs = {next((path for path in paths if word in contents[path]), None) for word in words}
+    if None in inputs:
+        pytest.skip("run tests/formats/onnx first: its models are the seeds")
+    settings = {setting: "1"} if setting else {}
+    fuzz(tmp_path, "onnx", 0 if setting else 1000, sorted(inputs), **settings)

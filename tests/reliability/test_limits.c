@@ -140,7 +140,7 @@ static void work_counts_comparisons_of_boxes(void **state) {
         zeros(f, SHAPE(1, 100, 4)), zeros(f, SHAPE(1, 2, 100)), INTEGERS(f, INT64_MAX),
         ulna_add_float(f->network, 0)};
     ulna_add_non_max_suppression(f->network, NULL, &inputs, NULL, outputs);
-    expect_past_limit(f, outputs[0], "work of 20000 ");
+    expect_past_limit(f, outputs[0], "more boxes than the limit of 5000 ");
     const ulna_detection_postprocess_desc desc = {
         .classes = 2, .max_detections = 60, .scales = {1, 1, 1, 1}};
     ulna_add_detection_postprocess(f->network, NULL, zeros(f, SHAPE(1, 100, 4)),

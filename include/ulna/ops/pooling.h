@@ -25,6 +25,9 @@ typedef struct ulna_pool_desc {
     // A mean's divisor counts padding too, though not what `ceil_mode` adds beyond it.
     bool count_padding;
     float p; // for ULNA_POOL_LP
+    // A window may be longer than its padded axis, as in ONNX Runtime. By less than a stride, it
+    // gives one result; by less than two, none.
+    bool may_overhang;
 } ulna_pool_desc;
 
 // A window that lies wholly in the padding gives 0.

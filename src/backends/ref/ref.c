@@ -44,6 +44,7 @@ static ulna_status run(void *session, ulna_run *steps, ulna_error *error) {
         call.scratch = now.step->scratch->data;
         call.size_output = size_output;
         call.owner = &now;
+        call.max_work = now.host->max_layer_work;
         steps->failed_step = i;
         ULNA_TRY(ulna_op_run(ulna_op_lookup(now.step->layer->op), &call));
     }

@@ -5,10 +5,16 @@
 #define MAX_ATTRIBUTES 1024
 
 static const char *const type_names[] = {
-    [ATTRIBUTE_FLOAT] = "a float",           [ATTRIBUTE_INT] = "an integer",
-    [ATTRIBUTE_STRING] = "a string",         [ATTRIBUTE_TENSOR] = "a tensor",
-    [ATTRIBUTE_GRAPH] = "a graph",           [ATTRIBUTE_FLOATS] = "a list of floats",
-    [ATTRIBUTE_INTS] = "a list of integers", [ATTRIBUTE_STRINGS] = "a list of strings",
+    [ATTRIBUTE_FLOAT] = "a float",
+    [ATTRIBUTE_INT] = "an integer",
+    [ATTRIBUTE_STRING] = "a string",
+    [ATTRIBUTE_TENSOR] = "a tensor",
+    [ATTRIBUTE_GRAPH] = "a graph",
+    [ATTRIBUTE_FLOATS] = "a list of floats",
+    [ATTRIBUTE_INTS] = "a list of integers",
+    [ATTRIBUTE_STRINGS] = "a list of strings",
+    [ATTRIBUTE_SPARSE_TENSOR] = "a sparse tensor",
+    [ATTRIBUTE_TYPE_PROTO] = "a type",
 };
 
 static ulna_onnx_attribute *find(const ulna_onnx_node *node, const char *name) {
@@ -49,9 +55,15 @@ void ulna_onnx_read_attributes(ulna_onnx_node *node) {
     }
 }
 
+// Call it before a refusal that no input could have averted.
+static void blame(ulna_onnx_node *node) {
+    node->is_unheard_of |= ulna_graph_ok(node->network);
+}
+
 void ulna_onnx_refuse_unused(ulna_onnx_node *node) {
     for (size_t i = 0; i < node->attribute_count; i++) {
         if (!node->attributes[i].is_used) {
+            blame(node);
             REFUSE(node, "the attribute '%s' is not supported at opset %lld",
                    ulna_onnx_text(node->scope->importer, node->attributes[i].name),
                    (long long)node->opset);
@@ -85,6 +97,16 @@ static ulna_proto take(ulna_onnx_node *node, const char *name, ulna_onnx_attribu
         REJECT(node, "the attribute '%s' must be %s", name, type_names[type]);
     }
     return (ulna_proto){.damaged = node->message.damaged};
+}
+
+static ulna_proto need_message(ulna_onnx_node *node, const char *name,
+                               ulna_onnx_attribute_type type) {
+    const ulna_proto message =
+        ulna_onnx_message(node->scope->importer, take(node, name, type), ATTRIBUTE_FIELD(type));
+    if (!message.bytes.data) {
+        REJECT(node, "the attribute '%s' is missing", name);
+    }
+    return message;
 }
 
 // INT32_MIN is kept out too, so that a mapping may negate what it gets.
@@ -125,14 +147,18 @@ int ulna_onnx_choice(ulna_onnx_node *node, const char *name, const char *const *
             return i;
         }
     }
+    blame(node);
     REFUSE(node, "%s '%s' is not supported", name, given);
     return 0;
 }
 
 ulna_type ulna_onnx_type(ulna_onnx_node *node, const char *name, ulna_type fallback) {
-    const int64_t code = ulna_onnx_int64(node, name, 0);
+    const bool is_named = node->opset < 6 && attribute_type(find(node, name)) == ATTRIBUTE_STRING;
+    const int64_t code = is_named ? ulna_onnx_element_code(ulna_onnx_string(node, name, ""))
+                                  : ulna_onnx_int64(node, name, 0);
     const ulna_type type = ulna_onnx_element_type(code);
     if (code && !type) {
+        blame(node);
         REFUSE(node, "the type %s is not supported", ulna_onnx_element_name(code));
     }
     return type ? type : fallback;
@@ -202,6 +228,10 @@ const ulna_tensor *ulna_onnx_constant(ulna_onnx_node *node, const char *name) {
         const ulna_tensor_info info = {ULNA_INT64};
         return ulna_add_constant(node->network, NULL, &info, &value, sizeof value);
     }
+    if (type == ATTRIBUTE_SPARSE_TENSOR) {
+        return ulna_onnx_read_sparse(node->scope,
+                                     need_message(node, name, ATTRIBUTE_SPARSE_TENSOR));
+    }
     const ulna_proto message = take(node, name, ATTRIBUTE_TENSOR);
     const ulna_proto tensor =
         ulna_onnx_message(node->scope->importer, message, ATTRIBUTE_FIELD(ATTRIBUTE_TENSOR));
@@ -220,11 +250,10 @@ const ulna_tensor *ulna_onnx_parameter(ulna_onnx_node *node, const char *name, i
     return ulna_onnx_constant(node, name);
 }
 
+ulna_proto ulna_onnx_type_attribute(ulna_onnx_node *node, const char *name) {
+    return need_message(node, name, ATTRIBUTE_TYPE_PROTO);
+}
+
 ulna_proto ulna_onnx_graph(ulna_onnx_node *node, const char *name) {
-    const ulna_proto graph = ulna_onnx_message(
-        node->scope->importer, take(node, name, ATTRIBUTE_GRAPH), ATTRIBUTE_FIELD(ATTRIBUTE_GRAPH));
-    if (!graph.bytes.data) {
-        REJECT(node, "the attribute '%s' is missing", name);
-    }
-    return graph;
+    return need_message(node, name, ATTRIBUTE_GRAPH);
 }

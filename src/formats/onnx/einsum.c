@@ -161,6 +161,22 @@ static const ulna_tensor *to_matrices(ulna_onnx_node *node, const ulna_tensor *x
                         extent_of(node, x, batch + rows, TO_END)));
 }
 
+// A label that is summed over may have a size of 1 in one operand, which is then repeated.
+static const ulna_tensor *stretched(ulna_onnx_node *node, const term *t, const term *other,
+                                    label_set summed) {
+    const ulna_tensor *x = t->tensor;
+    for (int32_t axis = 0; axis < (int32_t)t->rank; axis++) {
+        const int32_t there = (int32_t)position_of(other, t->labels[axis]);
+        if (ulna_has_bit(summed, t->labels[axis]) && dim_of(x, axis) == 1 &&
+            dim_of(other->tensor, there) != 1) {
+            const ulna_tensor *ones =
+                filled(node, ULNA_INT64, 1, INTEGERS(node, (int64_t)t->rank - axis - 1));
+            x = broadcast(node, x, JOIN(node, length_list(node, other->tensor, there), ones));
+        }
+    }
+    return x;
+}
+
 // [shared, a's own, summed] times [shared, summed, b's own].
 static term contract(ulna_onnx_node *node, const term *a, const term *b, label_set needed) {
     const label_set both = labels_of(a) & labels_of(b);
@@ -177,8 +193,12 @@ static term contract(ulna_onnx_node *node, const term *a, const term *b, label_s
     const int32_t batch = count_labels(both & needed);
     const int32_t summed = count_labels(both & ~needed);
     const int32_t rows = count_labels(labels_of(a) & ~both);
-    const ulna_tensor *x = arrange(node, a, &left);
-    const ulna_tensor *y = arrange(node, b, &right);
+    term first = *a;
+    term second = *b;
+    first.tensor = stretched(node, a, b, both & ~needed);
+    second.tensor = stretched(node, b, a, both & ~needed);
+    const ulna_tensor *x = arrange(node, &first, &left);
+    const ulna_tensor *y = arrange(node, &second, &right);
     const ulna_tensor *z = ulna_add_matmul(node->network, NULL, to_matrices(node, x, batch, rows),
                                            to_matrices(node, y, batch, summed), NULL, NULL);
     if (rows != 1 || product.rank != (size_t)batch + 2) {

@@ -116,8 +116,14 @@ static const ulna_tensor *map_clip(ulna_onnx_node *node) {
 static const ulna_tensor *map_celu(ulna_onnx_node *node) {
     const ulna_tensor *x = node->inputs[0];
     const float alpha = ulna_onnx_float(node, "alpha", 1);
-    if (!(alpha > 0)) {
-        return REFUSE(node, "alpha is %g, and only positive ones are supported", alpha);
+    if (alpha == 0 || isnan(alpha)) {
+        return REJECT(node, "alpha is %g, which nothing can be divided by", alpha);
+    }
+    if (alpha < 0) {
+        const ulna_tensor *power = unary(node, ULNA_EXP, with_number(node, ULNA_DIV, x, alpha));
+        const ulna_tensor *low =
+            with_number(node, ULNA_MUL, with_number(node, ULNA_SUB, power, 1), alpha);
+        return where(node, with_number(node, ULNA_LESS, x, 0), low, x);
     }
     const ulna_unary_desc scaled_elu = {ULNA_SELU, 1, alpha};
     return ulna_add_unary(node->network, NULL, with_number(node, ULNA_DIV, x, alpha), &scaled_elu);

@@ -21,14 +21,15 @@ typedef struct ulna_onnx_importer {
     uint64_t budget;     // bounds the work that functions and second attempts can cause
     size_t depth;        // of the scopes now open
     bool is_guessing;    // the file did not give the type of a StandIn's output
-    bool is_located;     // the network's error already names its node
+    bool has_stand_in;
+    bool is_located; // the network's error already names its node
     bool damaged;
 } ulna_onnx_importer;
 
 // The outer values that the bodies of one If or While layer read, and so get as their last inputs.
 typedef struct ulna_onnx_closure {
     ulna_list tensors;
-    ulna_map positions; // name -> size_t
+    ulna_map positions; // tensor -> size_t
 } ulna_onnx_closure;
 
 // A graph, a subgraph or one call of a function.
@@ -70,6 +71,8 @@ const ulna_tensor *ulna_onnx_find_output(ulna_onnx_scope *scope, ulna_proto valu
 
 // An input of a body for values like `tensor`, whatever their sizes.
 const ulna_tensor *ulna_onnx_body_input(const ulna_onnx_scope *body, const ulna_tensor *tensor);
+// A tensor or container of the enclosing network, as a body can read it.
+const ulna_tensor *ulna_onnx_capture(ulna_onnx_scope *body, const ulna_tensor *outer);
 // Gives a body its inputs for all that its closure now holds.
 void ulna_onnx_catch_up(ulna_onnx_scope *body);
 
@@ -78,20 +81,30 @@ void ulna_onnx_catch_up(ulna_onnx_scope *body);
 // 0 for a TensorProto.DataType that Ulna lacks.
 ulna_type ulna_onnx_element_type(int64_t code);
 const char *ulna_onnx_element_name(int64_t code);
+int64_t ulna_onnx_element_code(const char *name); // in any case; -1 if there is none
 const ulna_tensor *ulna_onnx_read_tensor(ulna_onnx_scope *scope, ulna_proto tensor);
+// Fails the network, and gives false, unless the numbers are a tensor's dimensions.
+bool ulna_onnx_read_shape(ulna_network *network, const char *name, ulna_proto_numbers dims,
+                          ulna_shape *shape);
 // Each number is one element, a pair of 4-bit ones, or half of a complex one.
 const ulna_tensor *ulna_onnx_read_numbers(ulna_network *network, const char *name,
                                           const ulna_tensor_info *info, ulna_proto_numbers numbers);
 
-// What a ValueInfoProto declares. The type is 0 if it is not one of Ulna's.
+// What a ValueInfoProto or a TypeProto declares. The type is 0 if it is not one of Ulna's.
 typedef struct ulna_onnx_declaration {
     ulna_tensor_info info;
-    int64_t element; // 0 for anything but a tensor
+    int64_t element;               // 0 for anything but a tensor, or containers of tensors
+    bool is_optional, is_sequence; // the rest is then about the tensors within
     bool is_too_deep;
     ulna_proto dim_names[ULNA_MAX_RANK];
 } ulna_onnx_declaration;
 
+ulna_onnx_declaration ulna_onnx_read_type(ulna_onnx_importer *importer, ulna_proto type);
 ulna_onnx_declaration ulna_onnx_read_declaration(ulna_onnx_importer *importer, ulna_proto value);
+
+// ---- sparse.c
+
+const ulna_tensor *ulna_onnx_read_sparse(ulna_onnx_scope *scope, ulna_proto sparse);
 
 // ---- external.c
 
@@ -125,6 +138,15 @@ void ulna_onnx_import_nodes(ulna_onnx_scope *scope, ulna_proto owner, uint32_t f
 bool ulna_onnx_undo(ulna_onnx_scope *scope, ulna_node *last);
 // Charges the budget for bytes that may be read again and again. Fails when it runs out.
 bool ulna_onnx_spend(ulna_onnx_importer *importer, size_t bytes);
+
+// ---- legacy.c
+
+void ulna_onnx_restate_legacy(ulna_onnx_node *node);
+
+// ---- ranks.c
+
+// Calls the mapping, and calls it again for each rank if it needs one that is unknown.
+void ulna_onnx_apply_mapping(ulna_onnx_node *node, const ulna_onnx_mapping *mapping);
 
 // ---- function.c
 

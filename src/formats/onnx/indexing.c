@@ -65,7 +65,11 @@ static const ulna_tensor *map_one_hot(ulna_onnx_node *node) {
 }
 
 static const ulna_tensor *map_non_zero(ulna_onnx_node *node) {
-    return TRANSPOSE(node, ulna_add_non_zero(node->network, NULL, node->inputs[0]), 1, 0);
+    const ulna_tensor *x = node->inputs[0];
+    if (rank_of(x) < 1) { // ONNX Runtime takes a scalar for a list of one
+        x = broadcast(node, x, INTEGERS(node, 1));
+    }
+    return TRANSPOSE(node, ulna_add_non_zero(node->network, NULL, x), 1, 0);
 }
 
 static const ulna_tensor *map_compress(ulna_onnx_node *node) {
@@ -73,8 +77,8 @@ static const ulna_tensor *map_compress(ulna_onnx_node *node) {
         ulna_onnx_has(node, "axis") ? node->inputs[0] : as_list(node, node->inputs[0]);
     const int32_t axis = ulna_onnx_int(node, "axis", 0);
     // Conditions past the end of the axis are ignored.
-    const ulna_tensor *conditions = slice(node, node->inputs[1], INTEGERS(node, 0),
-                                          as_list(node, length_of(node, x, axis)), NULL);
+    const ulna_tensor *conditions = slice(node, as_list(node, node->inputs[1]), INTEGERS(node, 0),
+                                          length_list(node, x, axis), NULL);
     return gather(node, x, SQUEEZE(node, ulna_add_non_zero(node->network, NULL, conditions), 1),
                   axis);
 }

@@ -1,16 +1,8 @@
-// Loop and Scan, which are both a While over these values:
-//
-//   the step, whether to go on, the limit, the states, the elements and shape of each scan output,
-//   then the sequences of a Scan and the closure, which do not change.
-//
-// A scan output grows as a flat list, since the shape of its items is not known before the first
-// step.
+// Loop, Scan and SequenceMap: what each hands its subgraph in a turn, and makes of the results.
+#include "formats/onnx/container.h"
 #include "formats/onnx/subgraph.h"
-#include "graph/shapes.h"
 
 #include <string.h>
-
-enum { STEP, GOES_ON, LIMIT, STATES };
 
 // The axis and direction of each of a Scan's inputs or outputs.
 typedef struct scan_orders {
@@ -18,33 +10,59 @@ typedef struct scan_orders {
 } scan_orders;
 
 typedef struct loop {
-    ulna_onnx_node *node;
     ulna_proto graph;
-    size_t state_count, scan_output_count, sequence_count; // a Loop has no sequences
+    size_t state_count, scan_output_count;
+    size_t scan_input_count;
+    const ulna_tensor *const *inputs; // the states, then any scan inputs
     scan_orders in, out;
-    const ulna_tensor **start;   // the values before the first step
-    const ulna_tensor **now;     // as the body's inputs
-    const ulna_tensor **results; // the subgraph's: whether to go on, the states, the scan outputs
-    ulna_onnx_closure closure;
 } loop;
 
-static size_t first_scan_output(const loop *l) {
-    return STATES + l->state_count;
-}
-
-static size_t changing_count(const loop *l) {
-    return first_scan_output(l) + (2 * l->scan_output_count);
-}
-
-static const ulna_tensor *current_item(ulna_onnx_node *inner, const loop *l, size_t sequence) {
-    const ulna_tensor *step = l->now[STEP];
-    if (l->in.reversed[sequence]) {
-        step = binary(inner, ULNA_SUB, integer(inner, -1), step);
+static void need_inputs(ulna_onnx_node *node, size_t first) {
+    for (size_t i = first; i < node->input_count; i++) {
+        if (!node->inputs[i]) {
+            REJECT(node, "input %zu is missing", i);
+        }
     }
-    return gather(inner, l->now[changing_count(l) + sequence], step, l->in.axes[sequence]);
 }
 
-// A Loop's subgraph may declare the step, or the condition, as a list of one.
+static loop read_loop(ulna_onnx_node *node, size_t first_state, size_t scan_input_count) {
+    need_inputs(node, first_state);
+    const size_t others = first_state + scan_input_count;
+    const size_t states = node->input_count > others ? node->input_count - others : 0;
+    return (loop){.graph = ulna_onnx_graph(node, "body"),
+                  .state_count = states,
+                  .scan_output_count =
+                      node->output_count > states ? node->output_count - states : 0,
+                  .scan_input_count = scan_input_count,
+                  .inputs = node->inputs + first_state};
+}
+
+// The shapes that the subgraph declares for its scan outputs, which follow `skipped` others.
+static const ulna_shape *declared_items(ulna_onnx_node *node, const loop *l, size_t skipped) {
+    ulna_shape *shapes = ULNA_ONNX_NEW(node, ulna_shape, l->scan_output_count);
+    ulna_proto rest = l->graph;
+    ulna_proto output;
+    for (size_t i = 0; shapes && i < skipped + l->scan_output_count &&
+                       ulna_proto_next(&rest, GRAPH_OUTPUTS, &output);
+         i++) {
+        if (i >= skipped) {
+            shapes[i - skipped] =
+                ulna_onnx_read_declaration(node->scope->importer, output).info.shape;
+        }
+    }
+    return shapes;
+}
+
+static const ulna_tensor *give_outputs(ulna_onnx_node *node, const ulna_tensor *const *results) {
+    if (results) {
+        memcpy(node->outputs, results, node->output_count * sizeof *results);
+    }
+    return node->outputs[0];
+}
+
+// ---- Loop
+
+// The subgraph may declare the step, or the condition, as a list of one.
 static const ulna_tensor *as_declared(ulna_onnx_node *inner, const ulna_tensor *x,
                                       ulna_proto *inputs) {
     ulna_proto value;
@@ -54,253 +72,220 @@ static const ulna_tensor *as_declared(ulna_onnx_node *inner, const ulna_tensor *
     return is_list ? as_list(inner, x) : x;
 }
 
-static void import_step(loop *l, ulna_onnx_node *inner) {
-    const size_t controls = l->sequence_count ? 0 : 2;
-    const size_t count = controls + l->state_count + l->sequence_count;
+static void add_loop_turn(ulna_onnx_node *inner, ulna_onnx_turn *turn, const void *context) {
+    const loop *l = context;
+    const size_t value_count = l->state_count + l->scan_output_count;
+    const ulna_tensor **arguments = ULNA_ONNX_NEW(inner, const ulna_tensor *, 2 + l->state_count);
+    const ulna_tensor **results = ULNA_ONNX_NEW(inner, const ulna_tensor *, 1 + value_count);
+    if (!arguments || !results) {
+        return;
+    }
+    ulna_proto inputs = l->graph;
+    arguments[0] = as_declared(inner, turn->step, &inputs);
+    arguments[1] = as_declared(inner, turn->goes_on, &inputs);
+    memcpy(arguments + 2, turn->values, l->state_count * sizeof *arguments);
+    ulna_onnx_import_subgraph(inner->scope, l->graph, arguments, 2 + l->state_count, results,
+                              1 + value_count);
+    turn->goes_on = results[0];
+    memcpy(turn->values, results + 1, value_count * sizeof *results);
+}
+
+static const ulna_tensor *map_loop(ulna_onnx_node *node) {
+    const loop l = read_loop(node, 2, 0);
+    const ulna_onnx_repetition repetition = {.limit = node->inputs[0],
+                                             .goes_on = node->inputs[1],
+                                             .states = l.inputs,
+                                             .state_count = l.state_count,
+                                             .scan_output_count = l.scan_output_count,
+                                             .declared =
+                                                 declared_items(node, &l, 1 + l.state_count),
+                                             .add_turn = add_loop_turn,
+                                             .context = &l};
+    return give_outputs(node, ulna_onnx_repeat(node, &repetition));
+}
+
+// ---- Scan
+
+static void add_scan_turn(ulna_onnx_node *inner, ulna_onnx_turn *turn, const void *context) {
+    const loop *l = context;
+    const size_t count = l->state_count + l->scan_input_count;
     const ulna_tensor **arguments = ULNA_ONNX_NEW(inner, const ulna_tensor *, count);
     if (!arguments) {
         return;
     }
-    ulna_proto inputs = l->graph;
-    for (size_t i = 0; i < controls; i++) {
-        arguments[i] = as_declared(inner, l->now[STEP + i], &inputs);
+    memcpy(arguments, turn->values, l->state_count * sizeof *arguments);
+    for (size_t i = 0; i < l->scan_input_count; i++) {
+        const ulna_tensor *whole = ulna_onnx_capture(inner->scope, l->inputs[l->state_count + i]);
+        const ulna_tensor *step = l->in.reversed[i]
+                                      ? binary(inner, ULNA_SUB, integer(inner, -1), turn->step)
+                                      : turn->step;
+        arguments[l->state_count + i] = gather(inner, whole, step, l->in.axes[i]);
     }
-    memcpy(arguments + controls, l->now + STATES, l->state_count * sizeof *arguments);
-    for (size_t i = 0; i < l->sequence_count; i++) {
-        arguments[l->state_count + i] = current_item(inner, l, i);
-    }
-    const size_t skipped = l->sequence_count ? 1 : 0;
-    l->results[0] = l->now[GOES_ON];
-    ulna_onnx_import_subgraph(inner->scope, l->graph, arguments, count, l->results + skipped,
-                              1 + l->state_count + l->scan_output_count - skipped);
-    ulna_set_origin(inner->network, &inner->origin);
-    for (size_t i = 0; i < l->state_count; i++) {
-        if (!ulna_dims_agree(rank_of(l->now[STATES + i]), rank_of(l->results[1 + i]))) {
-            REJECT(inner, "state %zu changes its rank", i);
-        }
-    }
+    ulna_onnx_import_subgraph(inner->scope, l->graph, arguments, count, turn->values,
+                              l->state_count + l->scan_output_count);
 }
 
-// The step and the rest keep their ranks even in a rankless body.
-static const ulna_tensor *add_value(const loop *l, const ulna_onnx_scope *body, size_t index) {
-    if (index < STATES && l->start[index]) {
-        return ulna_add_input(body->network, ULNA_AUTO_ID, NULL,
-                              &(ulna_tensor_info){l->start[index]->type});
-    }
-    return ulna_onnx_body_input(body, l->start[index]);
-}
-
-// The shape of an item of a scan output that stays empty: as declared, with 0 for what is unknown.
-static const ulna_tensor *shape_before_any_step(const loop *l, ulna_shape shape,
-                                                ulna_proto output) {
-    const ulna_shape declared =
-        ulna_onnx_read_declaration(l->node->scope->importer, output).info.shape;
-    if (ulna_shapes_agree(&shape, &declared)) {
-        ulna_shape_refine(&shape, &declared);
-    }
-    for (int32_t axis = 0; axis < shape.rank; axis++) {
-        shape.dims[axis] = shape.dims[axis] < 0 ? 0 : shape.dims[axis];
-    }
-    return ulna_add_integers(l->node->network, shape.dims, shape.rank < 0 ? 0 : (size_t)shape.rank);
-}
-
-// The scan outputs' types come from the subgraph, so their inputs were added last. They belong
-// before the values that do not change.
-static void move_scan_outputs_forward(const loop *l, ulna_network *body) {
-    ulna_list *inputs = &body->inputs;
-    const size_t moved = 2 * l->scan_output_count;
-    const size_t others = inputs->count - first_scan_output(l) - moved;
-    void **place = inputs->items + first_scan_output(l);
-    const void *saved =
-        ulna_onnx_copy(l->node->scope->importer, place + others, moved * sizeof *place);
-    if (saved) {
-        memmove(place + moved, place, others * sizeof *place);
-        memcpy(place, saved, moved * sizeof *place);
-    }
-    for (size_t i = 0; i < inputs->count; i++) {
-        ((ulna_boundary *)inputs->items[i])->port.id = (int32_t)i;
-    }
-}
-
-static void add_scan_output(loop *l, ulna_onnx_node *inner, size_t index, ulna_proto output) {
-    const ulna_tensor *item = l->results[1 + l->state_count + index];
-    const size_t at = first_scan_output(l) + (2 * index);
-    const ulna_tensor_info empty = {item->type, ULNA_SHAPE(0)};
-    const ulna_tensor_info growing = {item->type, ULNA_SHAPE(ULNA_UNKNOWN)};
-    const ulna_tensor_info shape = {ULNA_INT64, ULNA_SHAPE(item->shape.rank)};
-    l->start[at] = ulna_graph_new_constant(l->node->network, NULL, &empty);
-    l->start[at + 1] = shape_before_any_step(l, item->shape, output);
-    const ulna_tensor *so_far = ulna_add_input(inner->network, ULNA_AUTO_ID, NULL, &growing);
-    ulna_add_input(inner->network, ULNA_AUTO_ID, NULL, &shape);
-    ulna_add_output(inner->network, ULNA_AUTO_ID, NULL, JOIN(inner, so_far, as_list(inner, item)));
-    ulna_add_output(inner->network, ULNA_AUTO_ID, NULL, shape_of(inner, item));
-}
-
-static void close_body(loop *l, ulna_onnx_node *inner) {
-    ulna_network *body = inner->network;
-    ulna_onnx_catch_up(inner->scope);
-    ulna_add_output(body, ULNA_AUTO_ID, NULL, with_number(inner, ULNA_ADD, l->now[STEP], 1));
-    ulna_add_output(body, ULNA_AUTO_ID, NULL,
-                    as_scalar(inner, cast(inner, l->results[0], ULNA_BOOL)));
-    ulna_add_output(body, ULNA_AUTO_ID, NULL, l->now[LIMIT]);
-    for (size_t i = 0; i < l->state_count; i++) {
-        ulna_add_output(body, ULNA_AUTO_ID, NULL, l->results[1 + i]);
-    }
-    const size_t first = (l->sequence_count ? 0 : 1) + l->state_count;
-    ulna_proto rest = l->graph;
-    ulna_proto output;
-    for (size_t i = 0; i < first + l->scan_output_count && ulna_graph_ok(body) &&
-                       ulna_proto_next(&rest, GRAPH_OUTPUTS, &output);
-         i++) {
-        if (i >= first) {
-            add_scan_output(l, inner, i - first, output);
-        }
-    }
-    if (ulna_graph_ok(body)) {
-        move_scan_outputs_forward(l, body);
-    }
-}
-
-static ulna_network *build_body(loop *l) {
-    ulna_onnx_scope body;
-    ulna_onnx_node inner = *l->node;
-    bool is_rankless = false;
-    do {
-        body = ulna_onnx_open_body(l->node, &l->closure, is_rankless);
-        body.own_inputs = first_scan_output(l) + l->sequence_count;
-        inner.network = body.network;
-        inner.scope = &body;
-        for (size_t i = 0; i < changing_count(l) + l->sequence_count; i++) {
-            const bool is_scan_output = i >= first_scan_output(l) && i < changing_count(l);
-            l->now[i] = is_scan_output ? NULL : add_value(l, &body, i);
-        }
-        import_step(l, &inner);
-    } while (ulna_onnx_retry_body(&body, &is_rankless));
-    close_body(l, &inner);
-    return body.network;
-}
-
-static ulna_network *build_condition(const loop *l) {
-    ulna_onnx_closure closure = l->closure;
-    ulna_onnx_scope scope = ulna_onnx_open_body(l->node, &closure, true);
-    for (size_t i = 0; i < changing_count(l) + l->sequence_count; i++) {
-        l->now[i] = add_value(l, &scope, i);
-    }
-    ulna_onnx_catch_up(&scope);
-    const ulna_tensor *is_early =
-        ulna_add_binary(scope.network, NULL, ULNA_LESS, l->now[STEP], l->now[LIMIT]);
-    ulna_add_output(scope.network, ULNA_AUTO_ID, NULL,
-                    ulna_add_binary(scope.network, NULL, ULNA_AND, is_early, l->now[GOES_ON]));
-    return scope.network;
-}
-
+// Its order is worked out by layers, for any rank.
 static const ulna_tensor *move_first_axis(ulna_onnx_node *node, const ulna_tensor *x,
                                           int32_t axis) {
-    ulna_axes destinations = {need_rank(node, x), {need_axis(node, axis, rank_of(x))}};
-    for (int32_t i = 1; i < destinations.count; i++) {
-        destinations.values[i] = i <= destinations.values[0] ? i - 1 : i;
-    }
-    return ulna_add_permute(node->network, NULL, x, &destinations);
+    const ulna_tensor *rank = rank_of(x) >= 0 ? integer(node, rank_of(x))
+                                              : ulna_add_rank(node->network, NULL, x, ULNA_INT64);
+    const ulna_tensor *axes = count_to(node, rank);
+    const ulna_tensor *target = gather(
+        node, axes, integer(node, rank_of(x) >= 0 ? need_axis(node, axis, rank_of(x)) : axis), 0);
+    const ulna_tensor *others = where(node, binary(node, ULNA_LESS, axes, target),
+                                      with_number(node, ULNA_ADD, axes, 1), axes);
+    return transpose(node, x,
+                     keep_where(node, binary(node, ULNA_NOT_EQUAL, axes, target), others, 0));
 }
 
-static void give_outputs(const loop *l, const ulna_tensor *const *last) {
-    ulna_onnx_node *node = l->node;
-    for (size_t i = 0; i < node->output_count && i < l->state_count; i++) {
-        node->outputs[i] = last[STATES + i];
-    }
-    for (size_t i = 0; i < l->scan_output_count; i++) {
-        const ulna_tensor *const *scanned = last + first_scan_output(l) + (2 * i);
-        const ulna_tensor *stack =
-            reshape(node, scanned[0], JOIN(node, as_list(node, last[STEP]), scanned[1]));
-        if (l->sequence_count && l->out.reversed[i]) {
-            stack = ulna_add_reverse(node->network, NULL, stack, as_list(node, integer(node, 0)));
+static const ulna_tensor **scan(ulna_onnx_node *node, const loop *l) {
+    const ulna_onnx_repetition repetition = {
+        .limit = length_of(node, l->inputs[l->state_count], l->in.axes[0]),
+        .states = l->inputs,
+        .state_count = l->state_count,
+        .scan_output_count = l->scan_output_count,
+        .declared = declared_items(node, l, l->state_count),
+        .add_turn = add_scan_turn,
+        .context = l};
+    const ulna_tensor **results = ulna_onnx_repeat(node, &repetition);
+    for (size_t i = 0; results && i < l->scan_output_count; i++) {
+        const ulna_tensor **stack = &results[l->state_count + i];
+        if (l->out.reversed[i]) {
+            *stack = ulna_add_reverse(node->network, NULL, *stack, INTEGERS(node, 0));
         }
-        const int32_t axis = l->sequence_count ? l->out.axes[i] : 0;
-        node->outputs[l->state_count + i] = axis ? move_first_axis(node, stack, axis) : stack;
+        *stack = l->out.axes[i] ? move_first_axis(node, *stack, l->out.axes[i]) : *stack;
     }
+    return results;
 }
 
-static const ulna_tensor *add_loop(loop *l, const ulna_tensor *limit, const ulna_tensor *goes_on,
-                                   const ulna_tensor *const *states) {
-    ulna_onnx_node *node = l->node;
-    const size_t own_count = changing_count(l) + l->sequence_count;
-    l->graph = ulna_onnx_graph(node, "body");
-    l->closure.positions.arena = node->scratch;
-    l->start = ULNA_ONNX_NEW(node, const ulna_tensor *, own_count);
-    l->now = ULNA_ONNX_NEW(node, const ulna_tensor *, own_count);
-    l->results = ULNA_ONNX_NEW(node, const ulna_tensor *, own_count);
-    if (!l->start || !l->now || !l->results) {
-        return NULL;
+// At opset 8 everything has a batch axis, and each batch may stop early and leave zeros.
+static void add_batch_turn(ulna_onnx_node *inner, ulna_onnx_turn *turn, const void *context) {
+    loop one = *(const loop *)context;
+    const size_t count = one.state_count + one.scan_input_count;
+    const ulna_tensor **inputs = ULNA_ONNX_NEW(inner, const ulna_tensor *, count);
+    if (!inputs) {
+        return;
     }
-    l->start[STEP] = integer(node, 0);
-    l->start[GOES_ON] =
-        goes_on ? as_scalar(node, cast(node, goes_on, ULNA_BOOL)) : scalar(node, ULNA_BOOL, 1);
-    l->start[LIMIT] =
-        limit ? as_scalar(node, cast(node, limit, ULNA_INT64)) : integer(node, INT64_MAX);
-    memcpy(l->start + STATES, states, l->state_count * sizeof *states);
-    memcpy(l->start + changing_count(l), states + l->state_count,
-           l->sequence_count * sizeof *states);
-
-    ulna_while_desc desc = {.body = build_body(l)};
-    desc.condition = build_condition(l);
-    const ulna_tensor **values = ulna_onnx_with_closure(node, l->start, own_count, &l->closure);
-    if (values) {
-        ulna_add_while(node->network, NULL, values, own_count + l->closure.tensors.count, &desc,
-                       l->now, changing_count(l));
-        give_outputs(l, l->now);
-    }
-    return node->outputs[0];
-}
-
-static loop start_loop(ulna_onnx_node *node, size_t first_state, size_t sequence_count) {
-    for (size_t i = first_state; i < node->input_count; i++) {
-        if (!node->inputs[i]) {
-            REJECT(node, "input %zu is missing", i);
+    const ulna_tensor *lengths = ulna_onnx_capture(inner->scope, inner->inputs[0]);
+    const ulna_tensor *length =
+        lengths ? cast(inner, gather(inner, lengths, as_list(inner, turn->step), 0), ULNA_INT64)
+                : NULL;
+    const ulna_tensor *longest = NULL;
+    for (size_t i = 0; i < count; i++) {
+        inputs[i] = gather(inner, ulna_onnx_capture(inner->scope, one.inputs[i]), turn->step, 0);
+        if (length && i >= one.state_count) {
+            longest = length_list(inner, inputs[i], 0);
+            inputs[i] = slice(inner, inputs[i], INTEGERS(inner, 0), length, NULL);
         }
     }
-    const size_t others = first_state + sequence_count;
-    const size_t states = node->input_count > others ? node->input_count - others : 0;
-    return (loop){node, .state_count = states, .sequence_count = sequence_count,
-                  .scan_output_count =
-                      node->output_count > states ? node->output_count - states : 0};
-}
-
-static const ulna_tensor *map_loop(ulna_onnx_node *node) {
-    loop l = start_loop(node, 2, 0);
-    return add_loop(&l, node->inputs[0], node->inputs[1], node->inputs + 2);
-}
-
-static scan_orders read_orders(ulna_onnx_node *node, const char *axes, const char *directions,
-                               size_t count) {
-    const scan_orders orders = {ULNA_ONNX_NEW(node, int32_t, count),
-                                ULNA_ONNX_NEW(node, int32_t, count)};
-    if (orders.axes && orders.reversed) {
-        ulna_onnx_ints(node, axes, orders.axes, count);
-        ulna_onnx_ints(node, directions, orders.reversed, count);
+    one.inputs = inputs;
+    const ulna_tensor **results = scan(inner, &one);
+    for (size_t i = 0; results && i < one.state_count + one.scan_output_count; i++) {
+        turn->values[i] = results[i];
+        if (length && i >= one.state_count) {
+            const ulna_tensor *pads =
+                JOIN(inner, INTEGERS(inner, 0), binary(inner, ULNA_SUB, longest, length));
+            turn->values[i] = ulna_add_pad(inner->network, NULL, results[i], pads, NULL,
+                                           INTEGERS(inner, 0), ULNA_PAD_CONSTANT);
+        }
     }
-    return orders;
+}
+
+static const ulna_tensor **scan_batches(ulna_onnx_node *node, const loop *l) {
+    const ulna_onnx_repetition repetition = {.limit = length_of(node, l->inputs[l->state_count], 0),
+                                             .scan_output_count =
+                                                 l->state_count + l->scan_output_count,
+                                             .add_turn = add_batch_turn,
+                                             .context = l};
+    return ulna_onnx_repeat(node, &repetition);
+}
+
+static scan_orders new_orders(ulna_onnx_node *node, size_t count) {
+    return (scan_orders){ULNA_ONNX_NEW(node, int32_t, count), ULNA_ONNX_NEW(node, int32_t, count)};
 }
 
 static const ulna_tensor *map_scan(ulna_onnx_node *node) {
     const int32_t count = ulna_onnx_int(node, "num_scan_inputs", 0);
-    if (node->opset < 9) {
-        return REFUSE(node, "the batched Scan of opset 8 is not supported");
-    }
-    if (count < 1 || (size_t)count > node->input_count) {
+    const bool has_batches = node->opset < 9;
+    if (count < 1 || (size_t)count + has_batches > node->input_count) {
         return REJECT(node, "num_scan_inputs is %d, of %zu inputs", count, node->input_count);
     }
-    loop l = start_loop(node, 0, (size_t)count);
-    l.in = read_orders(node, "scan_input_axes", "scan_input_directions", l.sequence_count);
-    l.out = read_orders(node, "scan_output_axes", "scan_output_directions", l.scan_output_count);
+    loop l = read_loop(node, has_batches, (size_t)count);
+    l.in = new_orders(node, l.scan_input_count);
+    l.out = new_orders(node, l.scan_output_count);
     if (!l.in.axes || !l.in.reversed || !l.out.axes || !l.out.reversed) {
         return NULL;
     }
-    return add_loop(&l, length_of(node, node->inputs[l.state_count], l.in.axes[0]), NULL,
-                    node->inputs);
+    if (has_batches) {
+        ulna_onnx_ints(node, "directions", l.in.reversed, l.scan_input_count);
+        return give_outputs(node, scan_batches(node, &l));
+    }
+    ulna_onnx_ints(node, "scan_input_axes", l.in.axes, l.scan_input_count);
+    ulna_onnx_ints(node, "scan_input_directions", l.in.reversed, l.scan_input_count);
+    ulna_onnx_ints(node, "scan_output_axes", l.out.axes, l.scan_output_count);
+    ulna_onnx_ints(node, "scan_output_directions", l.out.reversed, l.scan_output_count);
+    return give_outputs(node, scan(node, &l));
+}
+
+// ---- SequenceMap
+
+typedef struct mapped {
+    ulna_proto graph;
+    int32_t *ranks; // of each output's items
+} mapped;
+
+// Each result makes two scan outputs, which become the parts of a packed sequence.
+static void add_map_turn(ulna_onnx_node *inner, ulna_onnx_turn *turn, const void *context) {
+    const mapped *m = context;
+    const ulna_tensor **arguments = ULNA_ONNX_NEW(inner, const ulna_tensor *, inner->input_count);
+    for (size_t i = 0; arguments && i < inner->input_count; i++) {
+        arguments[i] = ulna_onnx_capture(inner->scope, inner->inputs[i]);
+        const ulna_onnx_container *sequence =
+            ulna_onnx_container_of(arguments[i]) ? ulna_onnx_sequence(inner, arguments[i]) : NULL;
+        arguments[i] = sequence ? ulna_onnx_item_at(inner, sequence, turn->step) : arguments[i];
+    }
+    const size_t count = inner->output_count;
+    ulna_onnx_import_subgraph(inner->scope, m->graph, arguments, inner->input_count, turn->values,
+                              count);
+    ulna_set_origin(inner->network, &inner->origin);
+    for (size_t i = 0; i < count && ulna_graph_ok(inner->network); i++) {
+        if (ulna_onnx_container_of(turn->values[i])) {
+            REJECT(inner, "output %zu of its subgraph is not a tensor", i);
+            return;
+        }
+        m->ranks[i] = rank_of(turn->values[i]);
+        const ulna_onnx_packed item = ulna_onnx_pack_item(inner, turn->values[i]);
+        turn->values[i] = item.elements;
+        turn->values[count + i] = item.rows;
+    }
+}
+
+static const ulna_tensor *map_sequence_map(ulna_onnx_node *node) {
+    need_inputs(node, 0);
+    const size_t count = node->output_count;
+    const mapped m = {ulna_onnx_graph(node, "body"), ULNA_ONNX_NEW(node, int32_t, count)};
+    const ulna_onnx_container *first = ulna_onnx_sequence(node, node->inputs[0]);
+    if (!first || !m.ranks) {
+        return NULL;
+    }
+    const ulna_onnx_repetition repetition = {.limit = ulna_onnx_item_count(node, first),
+                                             .scan_output_count = 2 * count,
+                                             .stays_flat = true,
+                                             .add_turn = add_map_turn,
+                                             .context = &m};
+    const ulna_tensor **lists = ulna_onnx_repeat(node, &repetition);
+    for (size_t i = 0; lists && i < count; i++) {
+        const ulna_tensor *rows = reshape(node, lists[count + i], INTEGERS(node, -1, ROW_WIDTH));
+        node->outputs[i] =
+            ulna_onnx_packed_sequence(node, (ulna_onnx_packed){lists[i], rows}, m.ranks[i]);
+    }
+    return node->outputs[0];
 }
 
 const ulna_onnx_mapping ulna_onnx_looping[] = {
-    {"Loop", map_loop, 0, ULNA_ONNX_MANY},
+    {"Loop", map_loop, 0, ULNA_ONNX_MANY, .container_inputs = ~UINT32_C(3)},
     {"Scan", map_scan, 0, ULNA_ONNX_MANY},
+    {"SequenceMap", map_sequence_map, 1, ULNA_ONNX_MANY, .container_inputs = UINT32_MAX},
     {0},
 };

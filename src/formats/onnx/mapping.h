@@ -33,6 +33,7 @@ typedef struct ulna_onnx_node {
     const char **output_names; // "" where left out
     size_t attribute_count;
     ulna_onnx_attribute *attributes;
+    bool is_unheard_of; // it is refused for its operator or an attribute, whatever its inputs are
 } ulna_onnx_node;
 
 typedef ulna_onnx_node ulna_lowering;
@@ -48,6 +49,8 @@ typedef struct ulna_onnx_mapping {
     const ulna_tensor *(*map)(ulna_onnx_node *node);
     int min_inputs, max_inputs; // the first `min_inputs` are never NULL
     int variant;                // tells apart the operators that share a function
+    // A bit for each input that may be a sequence or an optional; the last is for all the rest too.
+    uint32_t container_inputs;
 } ulna_onnx_mapping;
 
 // A table for each family, ending in `{0}`.
@@ -60,10 +63,13 @@ extern const ulna_onnx_mapping ulna_onnx_einsum[];
 extern const ulna_onnx_mapping ulna_onnx_elementwise[];
 extern const ulna_onnx_mapping ulna_onnx_hybrid[];
 extern const ulna_onnx_mapping ulna_onnx_indexing[];
+extern const ulna_onnx_mapping ulna_onnx_linear_attention[];
 extern const ulna_onnx_mapping ulna_onnx_looping[];
 extern const ulna_onnx_mapping ulna_onnx_matrix[];
 extern const ulna_onnx_mapping ulna_onnx_moving[];
+extern const ulna_onnx_mapping ulna_onnx_ngrams[];
 extern const ulna_onnx_mapping ulna_onnx_normalizing[];
+extern const ulna_onnx_mapping ulna_onnx_optionals[];
 extern const ulna_onnx_mapping ulna_onnx_pooling[];
 extern const ulna_onnx_mapping ulna_onnx_quantized[];
 extern const ulna_onnx_mapping ulna_onnx_random[];
@@ -71,6 +77,7 @@ extern const ulna_onnx_mapping ulna_onnx_recurrent[];
 extern const ulna_onnx_mapping ulna_onnx_reducing[];
 extern const ulna_onnx_mapping ulna_onnx_retired[];
 extern const ulna_onnx_mapping ulna_onnx_sampling[];
+extern const ulna_onnx_mapping ulna_onnx_sequences[];
 extern const ulna_onnx_mapping ulna_onnx_shaping[];
 extern const ulna_onnx_mapping ulna_onnx_signal[];
 
@@ -131,7 +138,8 @@ const ulna_tensor *ulna_onnx_constant(ulna_onnx_node *node, const char *name);
 const ulna_tensor *ulna_onnx_parameter(ulna_onnx_node *node, const char *name, int64_t since,
                                        size_t input);
 
-// Fails if it is absent.
+// Both fail if it is absent. The first gives a TypeProto.
+ulna_proto ulna_onnx_type_attribute(ulna_onnx_node *node, const char *name);
 ulna_proto ulna_onnx_graph(ulna_onnx_node *node, const char *name);
 
 #endif

@@ -5,12 +5,23 @@ static const ulna_tensor *map_transpose(ulna_onnx_node *node) {
     return transpose(node, node->inputs[0], ulna_onnx_constant(node, "perm"));
 }
 
+static bool is_empty_list(const ulna_tensor *x) {
+    return rank_of(x) == 1 && x->is_constant && count_of(x) == 0;
+}
+
 static const ulna_tensor *map_concat(ulna_onnx_node *node) {
-    if (!ulna_onnx_has(node, "axis")) {
+    if (node->opset >= 4 && !ulna_onnx_has(node, "axis")) {
         return REJECT(node, "the attribute 'axis' is missing");
     }
-    return ulna_add_concat(node->network, NULL, node->inputs, node->input_count,
-                           ulna_onnx_int(node, "axis", 0));
+    // PyTorch lets an empty list join tensors of any rank.
+    const ulna_tensor **parts = ULNA_ONNX_NEW(node, const ulna_tensor *, node->input_count);
+    size_t count = 0;
+    for (size_t i = 0; parts && i < node->input_count; i++) {
+        if (!is_empty_list(node->inputs[i]) || (!count && i + 1 == node->input_count)) {
+            parts[count++] = node->inputs[i];
+        }
+    }
+    return ulna_add_concat(node->network, NULL, parts, count, ulna_onnx_int(node, "axis", 1));
 }
 
 static const ulna_tensor *map_split(ulna_onnx_node *node) {

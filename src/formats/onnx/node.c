@@ -3,12 +3,12 @@
 #include "base/context.h"
 #include "base/errors.h"
 #include "base/sizes.h"
+#include "formats/onnx/container.h"
 #include "formats/onnx/importer.h"
 #include "graph/shapes.h"
 
 #include <string.h>
 
-#define OLDEST_OPSET 7
 #define NODE_COST 1024 // the least that reading a node takes from the budget
 
 static ulna_bytes bytes_of(const char *text) {
@@ -30,13 +30,6 @@ const ulna_map *ulna_onnx_read_opsets(ulna_onnx_importer *importer, ulna_proto o
         const int64_t version = ulna_proto_integer(opset, OPSET_VERSION, 0);
         const ulna_bytes domain = domain_key(ulna_proto_child(opset, OPSET_DOMAIN));
         ulna_onnx_store(importer, opsets, domain, &version, sizeof version);
-    }
-    const int64_t *version = ulna_map_get(opsets, bytes_of("ai.onnx"));
-    if (version && *version < OLDEST_OPSET) {
-        ulna_graph_fail(
-            importer->root, ULNA_UNSUPPORTED,
-            "opset %lld is older than %d: convert the model with onnx.version_converter",
-            (long long)*version, OLDEST_OPSET);
     }
     return opsets;
 }
@@ -94,6 +87,16 @@ static bool check_inputs(ulna_onnx_node *node, const ulna_onnx_mapping *mapping)
     return ulna_graph_ok(node->network);
 }
 
+static bool check_containers(ulna_onnx_node *node, const ulna_onnx_mapping *mapping) {
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (ulna_onnx_container_of(node->inputs[i]) &&
+            !ulna_has_bit(mapping->container_inputs, ulna_min_size(i, 31))) {
+            REJECT(node, "input %zu is not a tensor", i);
+        }
+    }
+    return ulna_graph_ok(node->network);
+}
+
 static void map_node(ulna_onnx_node *node) {
     const ulna_onnx_scope *scope = node->scope;
     const ulna_onnx_mapping *mapping =
@@ -102,12 +105,18 @@ static void map_node(ulna_onnx_node *node) {
         ulna_map_get(scope->opsets, domain_key(ulna_proto_child(node->message, NODE_DOMAIN)));
     if (!mapping) {
         if (!ulna_onnx_call_function(node)) {
+            node->is_unheard_of = true;
             REFUSE(node, "Ulna has no such operator");
         }
-    } else if (check_inputs(node, mapping)) {
+    } else if (check_containers(node, mapping)) {
         node->opset = opset ? *opset : ULNA_ONNX_NEWEST_OPSET; // as in ONNX Runtime
         node->variant = mapping->variant;
-        node->outputs[0] = mapping->map(node);
+        if (!strchr(node->origin.op, ':')) {
+            ulna_onnx_restate_legacy(node);
+        }
+        if (check_inputs(node, mapping)) {
+            ulna_onnx_apply_mapping(node, mapping);
+        }
         ulna_onnx_refuse_unused(node);
     }
     for (size_t i = 0; i < node->output_count; i++) {
@@ -128,7 +137,20 @@ static ulna_tensor_info declared_output(const ulna_onnx_node *node, size_t index
     return info;
 }
 
-static void stand_in(ulna_onnx_node *node, const char *reason) {
+static bool reads_unranked(const ulna_onnx_node *node) {
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (node->inputs[i] && node->inputs[i]->shape.rank < 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// A layer can take no container, so those inputs are left out.
+static void stand_in(ulna_onnx_node *node, const char *reason, bool is_consequence) {
+    for (size_t i = 0; i < node->input_count; i++) {
+        node->inputs[i] = ulna_onnx_container_of(node->inputs[i]) ? NULL : node->inputs[i];
+    }
     ulna_tensor_info *infos = ULNA_ONNX_NEW(node, ulna_tensor_info, node->output_count);
     for (size_t i = 0; infos && i < node->output_count; i++) {
         infos[i] = declared_output(node, i);
@@ -141,6 +163,23 @@ static void stand_in(ulna_onnx_node *node, const char *reason) {
     ulna_set_origin(node->network, &node->origin);
     ulna_add_stand_in(node->network, NULL, node->inputs, node->input_count, &desc, infos,
                       node->outputs, node->output_count);
+    if (ulna_graph_ok(node->network)) {
+        node->network->last->is_consequence = is_consequence;
+    }
+    node->scope->importer->has_stand_in = true;
+}
+
+// A mapping may change the list of inputs, which a StandIn would need as the file has it.
+static void map_keeping_inputs(ulna_onnx_node *node) {
+    const ulna_tensor **inputs = node->inputs;
+    const size_t count = node->input_count;
+    node->inputs = ULNA_ONNX_NEW(node, const ulna_tensor *, count + ULNA_ONNX_SLOTS);
+    if (node->inputs) {
+        memcpy(node->inputs, inputs, count * sizeof *inputs);
+        map_node(node);
+    }
+    node->inputs = inputs;
+    node->input_count = count;
 }
 
 // Once a type has been guessed, the fault in a node that seems invalid may lie with the guess.
@@ -151,7 +190,7 @@ static void map_or_stand_in(ulna_onnx_node *node) {
     const bool has_inputs = error->status == ULNA_OK;
     if (has_inputs) {
         ulna_set_origin(node->network, &node->origin);
-        map_node(node);
+        map_keeping_inputs(node);
     }
     const bool is_doubtful =
         error->status == ULNA_INVALID_MODEL && has_inputs && node->scope->importer->is_guessing;
@@ -160,7 +199,9 @@ static void map_or_stand_in(ulna_onnx_node *node) {
             node->scratch, "%s%s", error->message,
             is_doubtful ? " (the output type of an earlier unsupported operator is unknown)" : "");
         if (ulna_onnx_undo(node->scope, last) && ulna_graph_check(node->network, (void *)reason)) {
-            stand_in(node, reason);
+            const bool is_blind =
+                has_inputs && node->scope->importer->has_stand_in && reads_unranked(node);
+            stand_in(node, reason, is_doubtful || (is_blind && !node->is_unheard_of));
         }
     }
 }
@@ -171,8 +212,8 @@ static void bind_outputs(ulna_onnx_node *node, size_t first_new) {
     for (ulna_proto rest = node->message, name; ulna_proto_next(&rest, NODE_OUTPUTS, &name); i++) {
         const ulna_tensor *output = node->outputs[i];
         ulna_onnx_bind(node->scope, name.bytes, output);
-        if (output && name.bytes.size && ulna_value_of(output)->network == node->network &&
-            output->index >= first_new) {
+        if (output && name.bytes.size && !ulna_onnx_container_of(output) &&
+            ulna_value_of(output)->network == node->network && output->index >= first_new) {
             const ulna_shape hint = declared_output(node, i).shape;
             ulna_name_tensor(node->network, output, node->output_names[i]);
             if (hint.rank >= 0 && output->producer && ulna_shapes_agree(&hint, &output->shape)) {

@@ -85,12 +85,27 @@ static const ulna_tensor *map_skip_norm(ulna_onnx_node *node) {
                               is_rms ? NULL : node->inputs[3], &desc);
 }
 
+// A layer over [batch, channels, ...] treats the rest alike, so an unknown rank is taken for 3.
+static const ulna_tensor *as_channels(ulna_onnx_node *node) {
+    const ulna_tensor *x = node->inputs[0];
+    if (rank_of(x) > 1) {
+        return x;
+    }
+    return reshape(node, x,
+                   JOIN(node, extent_of(node, x, 0, 1), extent_of(node, x, 1, 2),
+                        extent_of(node, x, 2, TO_END)));
+}
+
+static const ulna_tensor *in_input_shape(ulna_onnx_node *node, const ulna_tensor *y) {
+    const ulna_tensor *x = node->inputs[0];
+    return rank_of(x) > 1 ? y : reshape(node, y, shape_of(node, x));
+}
+
 static const ulna_tensor *map_instance_norm(ulna_onnx_node *node) {
     const ulna_group_norm_desc desc = {ULNA_CHANNELS_FIRST, 0,
                                        ulna_onnx_float(node, "epsilon", 1e-5F)};
-    need_rank(node, node->inputs[0]);
-    return ulna_add_group_norm(node->network, NULL, node->inputs[0], node->inputs[1],
-                               node->inputs[2], &desc);
+    return in_input_shape(node, ulna_add_group_norm(node->network, NULL, as_channels(node),
+                                                    node->inputs[1], node->inputs[2], &desc));
 }
 
 // Before opset 21, the scale and bias have a value for each group.
@@ -101,7 +116,7 @@ static const ulna_tensor *for_each_channel(ulna_onnx_node *node, const ulna_tens
     }
     const ulna_tensor *channels = length_of(node, node->inputs[0], 1);
     const ulna_tensor *group_size = with_number(node, ULNA_DIV, channels, groups);
-    return gather(node, reshape(node, values, INTEGERS(node, groups)),
+    return gather(node, broadcast(node, as_list(node, values), INTEGERS(node, groups)),
                   binary(node, ULNA_DIV, count_to(node, channels), group_size), 0);
 }
 
@@ -112,26 +127,55 @@ static const ulna_tensor *map_group_norm(ulna_onnx_node *node) {
     if (desc.groups < 1) {
         return REJECT(node, "num_groups must be given, and above 0");
     }
-    need_rank(node, node->inputs[0]);
-    return ulna_add_group_norm(node->network, NULL, node->inputs[0],
-                               for_each_channel(node, node->inputs[1], desc.groups),
-                               for_each_channel(node, node->inputs[2], desc.groups), &desc);
+    return in_input_shape(
+        node, ulna_add_group_norm(node->network, NULL, as_channels(node),
+                                  for_each_channel(node, node->inputs[1], desc.groups),
+                                  for_each_channel(node, node->inputs[2], desc.groups), &desc));
 }
 
+enum { X, SCALE, BIAS, MEAN, VARIANCE };
+
+// Training takes the statistics from the batch, and gives the running ones a step towards them.
+static void take_statistics(ulna_onnx_node *node, const ulna_tensor **inputs) {
+    const float momentum = ulna_onnx_float(node, "momentum", 0.9F);
+    const ulna_tensor *x = at_least_float32(node, inputs[X]);
+    const ulna_tensor *axes = JOIN(node, INTEGERS(node, 0),
+                                   ulna_add_range(node->network, NULL, integer(node, 2),
+                                                  integer(node, rank_of(x)), integer(node, 1)));
+    const ulna_tensor *mean = reduce(node, ULNA_REDUCE_MEAN, x, axes, true);
+    const ulna_tensor *squares = binary(node, ULNA_SQUARED_DIFFERENCE, x, mean);
+    const ulna_tensor *found[] = {as_list(node, mean),
+                                  reduce(node, ULNA_REDUCE_MEAN, squares, axes, false)};
+    for (size_t i = 0; i < 2; i++) {
+        const ulna_tensor *running = inputs[MEAN + i];
+        const ulna_tensor *kept =
+            with_number(node, ULNA_MUL, cast(node, running, type_of(x)), momentum);
+        const ulna_tensor *added = with_number(node, ULNA_MUL, found[i], 1 - momentum);
+        node->outputs[1 + i] = cast(node, binary(node, ULNA_ADD, kept, added), type_of(running));
+        inputs[MEAN + i] = found[i];
+    }
+}
+
+// With spatial=0, each element of a sample is a channel.
 static const ulna_tensor *map_batch_norm(ulna_onnx_node *node) {
-    const ulna_tensor *const *inputs = node->inputs;
-    const ulna_batch_norm_desc desc = {need_rank(node, inputs[0]) > 2 ? ULNA_CHANNELS_FIRST
-                                                                      : ULNA_CHANNELS_LAST,
-                                       ulna_onnx_float(node, "epsilon", 1e-5F)};
+    const ulna_tensor *const *given = node->inputs;
+    const bool is_per_element = !ulna_onnx_int(node, "spatial", 1) && rank_of(given[SCALE]) != 1;
+    const ulna_tensor *inputs[] = {
+        is_per_element ? as_matrix(node, given[X], 1) : as_channels(node), NULL, NULL, NULL, NULL};
+    for (size_t i = SCALE; i <= VARIANCE; i++) {
+        inputs[i] = is_per_element ? as_list(node, given[i]) : given[i];
+    }
     ulna_onnx_ignore(node, "momentum");
     if (ulna_onnx_int(node, "training_mode", 0)) {
-        return REFUSE(node, "training_mode is not supported");
+        take_statistics(node, inputs);
     }
-    if (!ulna_onnx_int(node, "spatial", 1) && rank_of(inputs[1]) != 1) {
-        return REFUSE(node, "spatial=0 is not supported");
-    }
-    return ulna_add_batch_norm(node->network, NULL, inputs[0], inputs[3], inputs[4], inputs[1],
-                               inputs[2], &desc);
+    const ulna_batch_norm_desc desc = {rank_of(inputs[X]) > 2 ? ULNA_CHANNELS_FIRST
+                                                              : ULNA_CHANNELS_LAST,
+                                       ulna_onnx_float(node, "epsilon", 1e-5F)};
+    const ulna_tensor *y =
+        ulna_add_batch_norm(node->network, NULL, inputs[X], inputs[MEAN], inputs[VARIANCE],
+                            inputs[SCALE], inputs[BIAS], &desc);
+    return is_per_element ? reshape(node, y, shape_of(node, given[X])) : in_input_shape(node, y);
 }
 
 static const ulna_tensor *map_lrn(ulna_onnx_node *node) {
@@ -161,7 +205,12 @@ static const ulna_tensor *map_lp_norm(ulna_onnx_node *node) {
 static const ulna_tensor *map_mean_variance_norm(ulna_onnx_node *node) {
     const ulna_tensor *x = at_least_float32(node, node->inputs[0]);
     const ulna_tensor *axes = ulna_onnx_constant(node, "axes");
-    axes = !axes ? INTEGERS(node, 0, 2, 3) : (count_of(axes) ? axes : NULL);
+    if (!axes) { // ONNX Runtime leaves out those that the input lacks
+        const int32_t usual[] = {0, 2, 3};
+        const int32_t rank = need_rank(node, x);
+        axes = integer_list(node, usual, rank > 3 ? 3 : (rank > 2 ? 2 : 1));
+    }
+    axes = count_of(axes) ? axes : NULL;
     const ulna_tensor *centred =
         binary(node, ULNA_SUB, x, reduce(node, ULNA_REDUCE_MEAN, x, axes, true));
     const ulna_tensor *variance =

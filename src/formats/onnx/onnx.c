@@ -1,6 +1,7 @@
 // Reads an ONNX model: its metadata, its inputs and outputs, and between them its nodes.
 #include "base/context.h"
 #include "formats/format.h"
+#include "formats/onnx/container.h"
 #include "formats/onnx/importer.h"
 
 #include <string.h>
@@ -27,6 +28,10 @@ static const ulna_onnx_mapping *const families[] = {
     ulna_onnx_retired,
     ulna_onnx_sampling,
     ulna_onnx_shaping,
+    ulna_onnx_sequences,
+    ulna_onnx_optionals,
+    ulna_onnx_linear_attention,
+    ulna_onnx_ngrams,
     ulna_onnx_signal,
     // contrib/
     ulna_onnx_block_quantized,
@@ -115,12 +120,11 @@ static void name_dims(ulna_onnx_scope *scope, const ulna_tensor *tensor,
     }
 }
 
+// One that is optional must be given all the same.
 static const ulna_tensor *add_input(ulna_onnx_scope *scope, const char *name, ulna_proto value) {
     const ulna_onnx_declaration declared = ulna_onnx_read_declaration(scope->importer, value);
-    if (!declared.element) {
-        return REFUSE(scope,
-                      "input '%s' is not a tensor: sequences, maps and optional "
-                      "values are not supported",
+    if (!declared.element || declared.is_sequence) {
+        return REFUSE(scope, "input '%s' is a sequence or a map, and a model can take only tensors",
                       name);
     }
     if (!declared.info.type) {
@@ -132,7 +136,27 @@ static const ulna_tensor *add_input(ulna_onnx_scope *scope, const char *name, ul
     }
     const ulna_tensor *input = ulna_add_input(scope->network, ULNA_AUTO_ID, name, &declared.info);
     name_dims(scope, input, &declared);
-    return input;
+    ulna_onnx_node outside = {scope->network, .scope = scope};
+    return declared.is_optional ? ulna_onnx_wrap(&outside, input) : input;
+}
+
+// One that is optional fails a run in which it has no value.
+static void add_output(ulna_onnx_scope *scope, ulna_proto value) {
+    const char *name = ulna_onnx_text(scope->importer, ulna_proto_child(value, VALUE_NAME));
+    ulna_onnx_node outside = {scope->network, &scope->importer->scratch, .scope = scope};
+    const ulna_tensor *output = ulna_onnx_unwrap(&outside, ulna_onnx_find_output(scope, value));
+    if (ulna_onnx_container_of(output)) {
+        ulna_graph_fail(scope->network, ULNA_UNSUPPORTED,
+                        "output '%s' is a sequence, and a model can give only tensors: end it "
+                        "with ConcatFromSequence or SequenceAt",
+                        name);
+        return;
+    }
+    ulna_add_output(scope->network, ULNA_AUTO_ID, name, output);
+    if (output && output->producer) {
+        const ulna_onnx_declaration declared = ulna_onnx_read_declaration(scope->importer, value);
+        name_dims(scope, output, &declared);
+    }
 }
 
 // An input that has an initialiser is a constant, unless the caller means to feed it.
@@ -173,15 +197,7 @@ static void read_graph(ulna_onnx_scope *scope, ulna_proto graph) {
     ulna_onnx_import_nodes(scope, graph, GRAPH_NODES);
     ulna_set_origin(scope->network, NULL);
     for (ulna_proto rest = graph, value; ulna_proto_next(&rest, GRAPH_OUTPUTS, &value);) {
-        const ulna_proto name = ulna_proto_child(value, VALUE_NAME);
-        const ulna_tensor *output = ulna_onnx_find_output(scope, value);
-        ulna_add_output(scope->network, ULNA_AUTO_ID, ulna_onnx_text(scope->importer, name),
-                        output);
-        if (output && output->producer) {
-            const ulna_onnx_declaration declared =
-                ulna_onnx_read_declaration(scope->importer, value);
-            name_dims(scope, output, &declared);
-        }
+        add_output(scope, value);
     }
 }
 

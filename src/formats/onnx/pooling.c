@@ -9,6 +9,7 @@ static ulna_pool_desc read_pool(ulna_onnx_node *node, ulna_pool_function functio
                                 const ulna_tensor **x) {
     const ulna_onnx_window read = ulna_onnx_read_window(node, NULL);
     ulna_pool_desc desc = {function, ULNA_CHANNELS_FIRST, .window = read.window};
+    desc.may_overhang = true;
     memcpy(desc.size, read.taps, sizeof desc.size);
     desc.ceil_mode =
         ulna_onnx_int(node, "ceil_mode", 0) && read.window.padding == ULNA_PADDING_EXPLICIT;
@@ -49,10 +50,14 @@ static const ulna_tensor *map_average_pool(ulna_onnx_node *node) {
     return ulna_add_pool(node->network, NULL, x, &desc);
 }
 
+static float read_power(ulna_onnx_node *node) {
+    return node->opset < 2 ? ulna_onnx_float(node, "p", 2) : (float)ulna_onnx_int(node, "p", 2);
+}
+
 static const ulna_tensor *map_lp_pool(ulna_onnx_node *node) {
     const ulna_tensor *x = node->inputs[0];
     ulna_pool_desc desc = read_pool(node, ULNA_POOL_LP, &x);
-    desc.p = (float)ulna_onnx_int(node, "p", 2);
+    desc.p = read_power(node);
     return ulna_add_pool(node->network, NULL, x, &desc);
 }
 
@@ -99,7 +104,7 @@ static const ulna_tensor *map_global_pool(ulna_onnx_node *node) {
     const ulna_tensor *x = node->inputs[0];
     ulna_pool_desc desc = {(ulna_pool_function)node->variant, ULNA_CHANNELS_FIRST, .global = true};
     if (desc.function == ULNA_POOL_LP) {
-        desc.p = (float)ulna_onnx_int(node, "p", 2);
+        desc.p = read_power(node);
     }
     if (rank_of(x) > 2 && rank_of(x) <= 2 + ULNA_MAX_SPATIAL_RANK) {
         return ulna_add_pool(node->network, NULL, x, &desc);

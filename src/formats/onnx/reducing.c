@@ -8,13 +8,20 @@ typedef struct extent {
     bool keep_dims;
 } extent;
 
+// For a list that may turn out to be empty.
+static const ulna_tensor *or_all_axes(ulna_onnx_node *node, const ulna_tensor *axes) {
+    const ulna_tensor *is_empty = with_number(node, ULNA_EQUAL, length_of(node, axes, 0), 0);
+    const ulna_tensor *rank = ulna_add_rank(node->network, NULL, node->inputs[0], ULNA_INT64);
+    return JOIN(node, axes, count_to(node, keep_where(node, is_empty, rank, 0)));
+}
+
 // `since` is the opset that made the axes an input.
 static extent read_extent(ulna_onnx_node *node, int64_t since) {
     extent read = {ulna_onnx_parameter(node, "axes", since, 1), ulna_onnx_int(node, "keepdims", 1)};
     if (node->opset >= since && ulna_onnx_int(node, "noop_with_empty_axes", 0)) {
         read.axes = read.axes ? read.axes : integer_list(node, NULL, 0);
     } else if (read.axes && count_of(read.axes) < 0) {
-        REFUSE(node, "the number of axes is unknown");
+        read.axes = or_all_axes(node, as_list(node, cast(node, read.axes, ULNA_INT64)));
     } else if (count_of(read.axes) == 0) {
         read.axes = NULL;
     }

@@ -61,8 +61,10 @@ typedef enum ulna_onnx_attribute_type {
     ATTRIBUTE_FLOATS = 6,
     ATTRIBUTE_INTS = 7,
     ATTRIBUTE_STRINGS = 8,
+    ATTRIBUTE_SPARSE_TENSOR = 11,
+    ATTRIBUTE_TYPE_PROTO = 13,
 } ulna_onnx_attribute_type;
-#define ATTRIBUTE_FIELD(type) ((uint32_t)(type) + 1)
+#define ATTRIBUTE_FIELD(type) ((type) == ATTRIBUTE_SPARSE_TENSOR ? 22U : (uint32_t)(type) + 1)
 
 enum {
     TENSOR_DIMS = 1,
@@ -78,9 +80,13 @@ enum {
     TENSOR_IS_EXTERNAL = 14,
 };
 
+enum { SPARSE_VALUES = 1, SPARSE_INDICES = 2, SPARSE_DIMS = 3 };
+
 enum { VALUE_NAME = 1, VALUE_TYPE = 2 };
 
-enum { TYPE_TENSOR = 1 };
+enum { TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_OPTIONAL = 9 };
+
+enum { CONTAINED_TYPE = 1 }; // of a sequence or an optional
 
 enum { TENSOR_TYPE_ELEMENT = 1, TENSOR_TYPE_SHAPE = 2 };
 

@@ -1,5 +1,6 @@
 // Names and their values. A body reads the constants of outer scopes directly, and gets an input
 // for any other outer value when it first names it.
+#include "formats/onnx/container.h"
 #include "formats/onnx/importer.h"
 #include "graph/shapes.h"
 
@@ -10,6 +11,7 @@ typedef struct binding {
     ulna_proto initializer; // not yet read, while `tensor` is NULL
     ulna_status status;     // of reading it, if that failed
     const char *fault;
+    bool is_sparse;
 } binding;
 
 ulna_onnx_scope ulna_onnx_inner_scope(ulna_onnx_scope *parent) {
@@ -65,9 +67,14 @@ void ulna_onnx_bind(ulna_onnx_scope *scope, ulna_bytes name, const ulna_tensor *
 }
 
 void ulna_onnx_declare(ulna_onnx_scope *scope, ulna_proto graph) {
-    if (ulna_proto_count(graph, GRAPH_SPARSE_INITIALIZERS)) {
-        ulna_graph_fail(scope->network, ULNA_UNSUPPORTED,
-                        "sparse initialisers are not supported: save the model with dense ones");
+    for (ulna_proto rest = graph, sparse;
+         ulna_proto_next(&rest, GRAPH_SPARSE_INITIALIZERS, &sparse);) {
+        const binding bound = {NULL, sparse, .is_sparse = true};
+        const ulna_proto values = ulna_onnx_message(scope->importer, sparse, SPARSE_VALUES);
+        const ulna_bytes name = ulna_proto_child(values, TENSOR_NAME).bytes;
+        if (name.size) {
+            ulna_onnx_store(scope->importer, &scope->values, name, &bound, sizeof bound);
+        }
     }
     for (ulna_proto rest = graph, tensor; ulna_proto_next(&rest, GRAPH_INITIALIZERS, &tensor);) {
         const binding bound = {NULL, tensor};
@@ -80,10 +87,11 @@ void ulna_onnx_declare(ulna_onnx_scope *scope, ulna_proto graph) {
     for (size_t i = 0; i < ULNA_COUNT_OF(lists); i++) {
         for (ulna_proto rest = graph, value; ulna_proto_next(&rest, lists[i], &value);) {
             const ulna_bytes name = ulna_proto_child(value, VALUE_NAME).bytes;
-            if (name.size) {
-                const ulna_tensor_info info =
-                    ulna_onnx_read_declaration(scope->importer, value).info;
-                ulna_onnx_store(scope->importer, &scope->declared, name, &info, sizeof info);
+            const ulna_onnx_declaration declared =
+                ulna_onnx_read_declaration(scope->importer, value);
+            if (name.size && !declared.is_sequence) {
+                ulna_onnx_store(scope->importer, &scope->declared, name, &declared.info,
+                                sizeof declared.info);
             }
         }
     }
@@ -105,20 +113,43 @@ void ulna_onnx_catch_up(ulna_onnx_scope *body) {
     }
 }
 
-static const ulna_tensor *capture(ulna_onnx_scope *body, ulna_bytes name,
-                                  const ulna_tensor *outer) {
+static const ulna_tensor *capture_tensor(ulna_onnx_scope *body, const ulna_tensor *outer) {
+    ulna_onnx_importer *importer = body->importer;
     ulna_onnx_closure *closure = body->closure;
-    const size_t *known = ulna_map_get(&closure->positions, name);
+    const size_t *known = ulna_map_get(&closure->positions, (ulna_bytes){&outer, sizeof outer});
     const size_t position = known ? *known : closure->tensors.count;
     if (!known) {
-        ulna_onnx_store(body->importer, &closure->positions, name, &position, sizeof position);
-        if (!ulna_list_append(&closure->tensors, &body->importer->scratch, outer)) {
+        const ulna_bytes key = {ulna_onnx_copy(importer, &outer, sizeof outer), sizeof outer};
+        if (!key.data || !ulna_list_append(&closure->tensors, &importer->scratch, outer)) {
             return ulna_graph_check(body->network, NULL);
         }
+        ulna_onnx_store(importer, &closure->positions, key, &position, sizeof position);
     }
     ulna_onnx_catch_up(body);
     const ulna_port *input = ulna_network_input(body->network, body->own_inputs + position);
     return input ? input->tensor : NULL;
+}
+
+static const ulna_tensor *capture_container(ulna_onnx_scope *body, ulna_onnx_container container) {
+    const ulna_tensor **parts =
+        ULNA_NEW(&body->importer->scratch, const ulna_tensor *, container.part_count);
+    if (!parts) {
+        return ulna_graph_check(body->network, NULL);
+    }
+    for (size_t i = 0; i < container.part_count; i++) {
+        parts[i] = ulna_onnx_capture(body, container.parts[i]);
+    }
+    container.parts = parts;
+    container.rank = body->is_rankless ? ULNA_UNKNOWN : container.rank;
+    return ulna_onnx_contain(body, &container);
+}
+
+const ulna_tensor *ulna_onnx_capture(ulna_onnx_scope *body, const ulna_tensor *outer) {
+    if (!outer || !body->closure || outer->is_constant) {
+        return outer;
+    }
+    const ulna_onnx_container *container = ulna_onnx_container_of(outer);
+    return container ? capture_container(body, *container) : capture_tensor(body, outer);
 }
 
 // One that Ulna cannot read is tried once, however many nodes name it.
@@ -128,7 +159,8 @@ static void read_initializer(ulna_onnx_scope *scope, binding *bound) {
         ulna_graph_fail(scope->network, bound->status, "%s", bound->fault);
         return;
     }
-    bound->tensor = ulna_onnx_read_tensor(scope, bound->initializer);
+    bound->tensor = bound->is_sparse ? ulna_onnx_read_sparse(scope, bound->initializer)
+                                     : ulna_onnx_read_tensor(scope, bound->initializer);
     if (!bound->tensor) {
         bound->status = error->status;
         bound->fault = ulna_arena_text(&scope->importer->scratch, error->message);
@@ -152,9 +184,11 @@ const ulna_tensor *ulna_onnx_lookup(ulna_onnx_scope *scope, ulna_proto name) {
                         ulna_onnx_text(scope->importer, name));
         return NULL;
     }
-    const ulna_tensor *outer = ulna_onnx_lookup(scope->parent, name);
-    const bool is_visible = !outer || !scope->closure || outer->is_constant;
-    return is_visible ? outer : capture(scope, name.bytes, outer);
+    const ulna_tensor *value = ulna_onnx_capture(scope, ulna_onnx_lookup(scope->parent, name));
+    if (ulna_onnx_container_of(value)) { // it may have many parts, so it is captured once
+        ulna_onnx_bind(scope, name.bytes, value);
+    }
+    return value;
 }
 
 const ulna_tensor *ulna_onnx_find_output(ulna_onnx_scope *scope, ulna_proto value) {

@@ -6,8 +6,8 @@ static const ulna_tensor *map_identity(ulna_onnx_node *node) {
 }
 
 static const ulna_tensor *map_constant(ulna_onnx_node *node) {
-    static const char *const names[] = {"value", "value_float", "value_floats", "value_int",
-                                        "value_ints"};
+    static const char *const names[] = {"value",     "value_float", "value_floats",
+                                        "value_int", "value_ints",  "sparse_value"};
     const ulna_tensor *constant = NULL;
     for (size_t i = 0; !constant && i < ULNA_COUNT_OF(names); i++) {
         constant = ulna_onnx_constant(node, names[i]);
@@ -80,9 +80,30 @@ static const ulna_tensor *map_flatten(ulna_onnx_node *node) {
     return as_matrix(node, x, axis);
 }
 
+static const ulna_tensor *without_repeats(ulna_onnx_node *node, const ulna_tensor *axes,
+                                          int32_t rank) {
+    if (!has_values(axes) || axes->type != ULNA_INT64 || count_of(axes) > ULNA_MAX_RANK) {
+        return axes;
+    }
+    int64_t kept[ULNA_MAX_RANK];
+    size_t count = 0;
+    for (size_t i = 0; i < ulna_tensor_count(axes); i++) {
+        const int64_t axis = ulna_load_integer(axes, i);
+        kept[count] = axis < 0 && axis >= -rank ? axis + rank : axis;
+        size_t first = 0;
+        while (kept[first] != kept[count]) {
+            first++;
+        }
+        count += first == count;
+    }
+    return count == ulna_tensor_count(axes) ? axes : ulna_add_integers(node->network, kept, count);
+}
+
 static const ulna_tensor *map_squeeze(ulna_onnx_node *node) {
     const ulna_tensor *axes = ulna_onnx_parameter(node, "axes", 13, 1);
-    return ulna_add_squeeze(node->network, NULL, node->inputs[0], count_of(axes) ? axes : NULL);
+    const ulna_tensor *x = node->inputs[0];
+    return ulna_add_squeeze(node->network, NULL, x,
+                            count_of(axes) ? without_repeats(node, axes, rank_of(x)) : NULL);
 }
 
 static const ulna_tensor *map_unsqueeze(ulna_onnx_node *node) {
@@ -91,10 +112,16 @@ static const ulna_tensor *map_unsqueeze(ulna_onnx_node *node) {
 }
 
 const ulna_onnx_mapping ulna_onnx_shaping[] = {
-    {"Constant", map_constant, 0, 0},   {"ConstantOfShape", map_constant_of_shape, 1, 1},
-    {"EyeLike", map_eye_like, 1, 1},    {"Flatten", map_flatten, 1, 1},
-    {"Identity", map_identity, 1, 1},   {"Range", map_range, 3, 3},
-    {"Reshape", map_reshape, 2, 2},     {"Shape", map_shape, 1, 1},
-    {"Size", map_size, 1, 1},           {"Squeeze", map_squeeze, 1, 2},
-    {"Unsqueeze", map_unsqueeze, 1, 2}, {0},
+    {"Constant", map_constant, 0, 0},
+    {"ConstantOfShape", map_constant_of_shape, 1, 1},
+    {"EyeLike", map_eye_like, 1, 1},
+    {"Flatten", map_flatten, 1, 1},
+    {"Identity", map_identity, 1, 1, .container_inputs = 1},
+    {"Range", map_range, 3, 3},
+    {"Reshape", map_reshape, 2, 2},
+    {"Shape", map_shape, 1, 1},
+    {"Size", map_size, 1, 1},
+    {"Squeeze", map_squeeze, 1, 2},
+    {"Unsqueeze", map_unsqueeze, 1, 2},
+    {0},
 };

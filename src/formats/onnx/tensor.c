@@ -3,6 +3,7 @@
 #include "graph/shapes.h"
 
 #include <string.h>
+#include <strings.h>
 
 // By TensorProto.DataType. `field` holds the elements when there is no raw data.
 static const struct {
@@ -49,12 +50,31 @@ const char *ulna_onnx_element_name(int64_t code) {
     return (uint64_t)code < ULNA_COUNT_OF(elements) ? elements[code].name : "unknown";
 }
 
-ulna_onnx_declaration ulna_onnx_read_declaration(ulna_onnx_importer *importer, ulna_proto value) {
-    const ulna_proto type = ulna_onnx_message(importer, value, VALUE_TYPE);
+int64_t ulna_onnx_element_code(const char *name) {
+    for (size_t code = 0; code < ULNA_COUNT_OF(elements); code++) {
+        if (strcasecmp(name, elements[code].name) == 0) {
+            return (int64_t)code;
+        }
+    }
+    return -1;
+}
+
+// Steps into a container of that kind, if the type is one.
+static bool enter(ulna_onnx_importer *importer, ulna_proto *type, uint32_t kind) {
+    const ulna_proto container = ulna_onnx_message(importer, *type, kind);
+    if (container.bytes.data) {
+        *type = ulna_onnx_message(importer, container, CONTAINED_TYPE);
+    }
+    return container.bytes.data != NULL;
+}
+
+ulna_onnx_declaration ulna_onnx_read_type(ulna_onnx_importer *importer, ulna_proto type) {
+    ulna_onnx_declaration declared = {0};
+    declared.is_optional = enter(importer, &type, TYPE_OPTIONAL);
+    declared.is_sequence = enter(importer, &type, TYPE_SEQUENCE);
     const ulna_proto tensor = ulna_onnx_message(importer, type, TYPE_TENSOR);
     ulna_proto dims = ulna_onnx_message(importer, tensor, TENSOR_TYPE_SHAPE);
-    ulna_onnx_declaration declared = {.element =
-                                          ulna_proto_integer(tensor, TENSOR_TYPE_ELEMENT, 0)};
+    declared.element = ulna_proto_integer(tensor, TENSOR_TYPE_ELEMENT, 0);
     declared.info.type = ulna_onnx_element_type(declared.element);
     declared.is_too_deep = ulna_proto_count(dims, SHAPE_DIMS) > ULNA_MAX_RANK;
     ulna_shape *shape = &declared.info.shape;
@@ -70,8 +90,11 @@ ulna_onnx_declaration ulna_onnx_read_declaration(ulna_onnx_importer *importer, u
     return declared;
 }
 
-static ulna_status read_shape(ulna_proto tensor, ulna_shape *shape, ulna_error *error) {
-    ulna_proto_numbers dims = {tensor, TENSOR_DIMS, ULNA_WIRE_VARINT};
+ulna_onnx_declaration ulna_onnx_read_declaration(ulna_onnx_importer *importer, ulna_proto value) {
+    return ulna_onnx_read_type(importer, ulna_onnx_message(importer, value, VALUE_TYPE));
+}
+
+static ulna_status read_shape(ulna_proto_numbers dims, ulna_shape *shape, ulna_error *error) {
     for (uint64_t dim = 0; ulna_proto_next_number(&dims, &dim);) {
         if (shape->rank == ULNA_MAX_RANK) {
             return ULNA_FAIL(error, ULNA_UNSUPPORTED, "its rank is above %d", ULNA_MAX_RANK);
@@ -82,6 +105,16 @@ static ulna_status read_shape(ulna_proto tensor, ulna_shape *shape, ulna_error *
         shape->dims[shape->rank++] = (int64_t)dim;
     }
     return ulna_check_shape(shape, error);
+}
+
+bool ulna_onnx_read_shape(ulna_network *network, const char *name, ulna_proto_numbers dims,
+                          ulna_shape *shape) {
+    ulna_error error;
+    if (read_shape(dims, shape, &error) != ULNA_OK) {
+        ulna_graph_fail(network, error.status, "tensor '%s': %s", name, error.message);
+        return false;
+    }
+    return true;
 }
 
 static size_t size_of(const ulna_tensor_info *info) {
@@ -130,9 +163,8 @@ const ulna_tensor *ulna_onnx_read_tensor(ulna_onnx_scope *scope, ulna_proto tens
                         ulna_onnx_element_name(code));
         return NULL;
     }
-    ulna_error error;
-    if (read_shape(tensor, &info.shape, &error) != ULNA_OK) {
-        ulna_graph_fail(network, error.status, "tensor '%s': %s", name, error.message);
+    const ulna_proto_numbers dims = {tensor, TENSOR_DIMS, ULNA_WIRE_VARINT};
+    if (!ulna_onnx_read_shape(network, name, dims, &info.shape)) {
         return NULL;
     }
     const size_t size = size_of(&info);

@@ -4,6 +4,7 @@
 #include "ops/elements.h"
 #include "ops/rules.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <ulna/ops/detection.h>
 
@@ -71,11 +72,20 @@ static sizes sizes_of(const ulna_op_call *call) {
                    .limit = (size_t)ulna_min_int(limit_of(call), boxes)};
 }
 
-// The queue, all that is chosen, and one image's boxes.
+typedef struct choice {
+    uint32_t box;
+    float score;
+} choice;
+
+// For one list: the queue, what is chosen, and the boxes. For all: where each one's choices end,
+// and those.
 static size_t scratch_size(const ulna_op_call *call) {
     const sizes n = sizes_of(call);
-    return ulna_size_add(ulna_size_mul(n.boxes + (n.lists * n.limit), sizeof(ulna_candidate)),
-                         ulna_size_mul(n.boxes, sizeof(ulna_rectangle)));
+    const size_t one = ulna_size_add(ulna_size_mul(n.boxes + n.limit, sizeof(ulna_candidate)),
+                                     ulna_size_mul(n.boxes, sizeof(ulna_rectangle)));
+    return ulna_size_add(
+        one, ulna_size_mul(n.lists,
+                           ulna_size_add(sizeof(size_t), ulna_size_mul(n.limit, sizeof(choice)))));
 }
 
 static ulna_rectangle load_box(const ulna_tensor *boxes, size_t index, bool centered) {
@@ -95,8 +105,7 @@ static float scalar_or(const ulna_op_call *call, size_t input, float otherwise) 
     return call->inputs[input] ? (float)ulna_load_real(call->inputs[input], 0) : otherwise;
 }
 
-// Each of `chosen` has an index into the scores.
-static ulna_status write_outputs(const ulna_op_call *call, const ulna_candidate *chosen,
+static ulna_status write_outputs(const ulna_op_call *call, const choice *chosen, const size_t *ends,
                                  size_t count) {
     const ulna_non_max_suppression_desc *desc = call->desc;
     const sizes n = sizes_of(call);
@@ -107,9 +116,11 @@ static ulna_status write_outputs(const ulna_op_call *call, const ulna_candidate 
         ULNA_TRY(call->size_output(call, 0, &(ulna_shape){2, {(int64_t)count, 3}}));
         ULNA_TRY(call->size_output(call, 1, &(ulna_shape){1, {(int64_t)count}}));
     }
-    for (size_t i = 0; i < count; i++) {
-        const size_t list = chosen[i].index / n.boxes;
-        const size_t place[] = {list / n.classes, list % n.classes, chosen[i].index % n.boxes};
+    for (size_t i = 0, list = 0; i < count; i++) {
+        while (i == ends[list]) {
+            list++;
+        }
+        const size_t place[] = {list / n.classes, list % n.classes, chosen[i].box};
         const size_t width = desc->padded ? 1 : 3;
         for (size_t j = 0; j < width; j++) {
             ulna_store_integer(call->outputs[0], (i * width) + j, (int64_t)place[3 - width + j]);
@@ -123,7 +134,10 @@ static ulna_status write_outputs(const ulna_op_call *call, const ulna_candidate 
 static ulna_status run(const ulna_op_call *call) {
     const ulna_non_max_suppression_desc *desc = call->desc;
     const sizes n = sizes_of(call);
+    int64_t allowance =
+        call->max_work && call->max_work < INT64_MAX ? (int64_t)call->max_work : INT64_MAX;
     const ulna_suppression rule = {.limit = n.limit,
+                                   .allowance = &allowance,
                                    .iou_threshold = scalar_or(call, IOU_THRESHOLD, 0),
                                    .drop_at_threshold = desc->drop_at_threshold,
                                    .sigma = scalar_or(call, SIGMA, 0),
@@ -133,10 +147,15 @@ static ulna_status run(const ulna_op_call *call) {
                          rule.sigma);
     }
     if (!n.lists) {
-        return write_outputs(call, NULL, 0);
+        return write_outputs(call, NULL, NULL, 0);
     }
-    ulna_candidate *chosen = (ulna_candidate *)call->scratch + n.boxes;
-    ulna_rectangle *boxes = (ulna_rectangle *)(chosen + (n.lists * n.limit));
+    if (n.boxes > INT32_MAX) {
+        return ULNA_FAIL(call->error, ULNA_LIMIT_EXCEEDED, "it has more than 2^31 boxes");
+    }
+    ulna_candidate *kept = (ulna_candidate *)call->scratch + n.boxes;
+    ulna_rectangle *boxes = (ulna_rectangle *)(kept + n.limit);
+    size_t *ends = (size_t *)(boxes + n.boxes);
+    choice *chosen = (choice *)(ends + n.lists);
     size_t count = 0;
     for (size_t list = 0; list < n.lists; list++) {
         for (size_t i = 0; list % n.classes == 0 && i < n.boxes; i++) {
@@ -150,12 +169,19 @@ static ulna_status run(const ulna_op_call *call) {
                 ulna_queue_push(&queue, (ulna_candidate){score, i});
             }
         }
-        const size_t end = count + ulna_suppress(boxes, &queue, &rule, chosen + count);
-        for (; count < end; count++) {
-            chosen[count].index += list * n.boxes;
+        const size_t kept_count = ulna_suppress(boxes, &queue, &rule, kept);
+        if (allowance < 0) {
+            return ULNA_FAIL(call->error, ULNA_LIMIT_EXCEEDED,
+                             "it compares more boxes than the limit of %" PRIu64
+                             " (max_layer_work)",
+                             call->max_work);
         }
+        for (size_t i = 0; i < kept_count; i++) {
+            chosen[count++] = (choice){(uint32_t)kept[i].index, kept[i].score};
+        }
+        ends[list] = count;
     }
-    return write_outputs(call, chosen, count);
+    return write_outputs(call, chosen, ends, count);
 }
 
 // At worst each candidate is compared with all that are chosen.
@@ -167,7 +193,7 @@ static uint64_t work(const ulna_op_call *call) {
 
 const ulna_op_def ulna_op_non_max_suppression_def = {
     .name = "non_max_suppression",
-    .flags = ULNA_SIZED_BY_RUN,
+    .flags = ULNA_SIZED_BY_RUN | ULNA_COUNTS_WORK,
     .desc_size = sizeof(ulna_non_max_suppression_desc),
     .fields = fields,
     .min_inputs = SCORE_THRESHOLD,

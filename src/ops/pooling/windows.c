@@ -22,13 +22,15 @@ const ulna_field ulna_pool_fields[] = {
     {ULNA_FIELD(ulna_pool_desc, ceil_mode, BOOL)},
     {ULNA_FIELD(ulna_pool_desc, count_padding, BOOL)},
     {ULNA_FIELD(ulna_pool_desc, p, FLOAT)},
+    {ULNA_FIELD(ulna_pool_desc, may_overhang, BOOL)},
     {0},
 };
 
 static ulna_sliding sliding_of(const ulna_op_call *call) {
     const ulna_pool_desc *desc = call->desc;
     const ulna_tensor *x = call->inputs[0];
-    ulna_sliding sliding = {&desc->window, x->shape.rank - 2, .ceil_mode = desc->ceil_mode};
+    ulna_sliding sliding = {&desc->window, x->shape.rank - 2, .ceil_mode = desc->ceil_mode,
+                            .may_overhang = desc->may_overhang};
     for (int32_t axis = 0; axis < sliding.rank; axis++) {
         sliding.input[axis] = ulna_dim(x, axis + 1);
         sliding.taps[axis] = desc->global ? sliding.input[axis] : desc->size[axis];

@@ -184,7 +184,6 @@ def test_all_that_is_unsupported_is_listed_at_once():
 @pytest.mark.parametrize(
     ("nodes", "opset", "status", "words"),
     [
-        ([node("Neg", "x")], 6, "UNSUPPORTED", "opset 6 is older than 7"),
         (
             [node("Squeeze", "x", axes=[0])],
             13,

@@ -1,4 +1,4 @@
-"""ONNX's own node tests. Each case passes or is refused by name; none may be wrong."""
+"""ONNX's own node tests. None may be wrong, nor refused if ONNX Runtime passes it."""
 
 import contextlib
 import warnings
@@ -14,7 +14,6 @@ from onnx.backend.test.case.node import collect_testcases
 from formats.onnx import graphs
 from harness import engine
 
-LEAST_SHARE = 0.97  # of the cases that ONNX Runtime passes
 # These miss their published tolerance by rounding alone. They are held to the absolute error given
 # here, and never count as passed.
 ROUNDED = {
@@ -110,8 +109,7 @@ def verdict(case, settings, peer):
         outputs = graphs.load(case.model, **settings).run(case.inputs)
     except engine.UlnaError as error:
         is_named = any(name in error.message for name in names_in(case.model.graph))
-        is_explained = is_named or "is older than 7" in error.message
-        return "refused" if error.status == "UNSUPPORTED" and is_explained else str(error)
+        return "refused" if error.status == "UNSUPPORTED" and is_named else str(error)
     if case.name in ROUNDED:
         return "rounded" if case._replace(atol=ROUNDED[case.name]).accepts(outputs) else "wrong"
     if case.accepts(outputs):
@@ -135,4 +133,4 @@ def test_cases_pass_or_are_refused_by_name(cases, peer_outputs, rewrite, setting
     accepted = ("passed", "refused", "rounded", "disputed", "random")
     faults = [f"{name}: {found}" for name, found in verdicts.items() if found not in accepted]
     assert not faults, "\n".join(faults)
-    assert counts["passed"] >= LEAST_SHARE * len(shared)
+    assert not [name for name in shared if verdicts[name] == "refused"]

@@ -198,3 +198,21 @@ def test_a_model_from_a_pipe_can_be_saved(tmp_path):
     writer.join()
     loaded.save(tmp_path / "saved.ulna")
     assert_same(ulna.load(tmp_path / "saved.ulna").run(X), [X @ WEIGHTS])
+
+
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
+def test_sparse_constants(indices):
+    def with_sparse(indices):
+        parts = [
+            onnx.numpy_helper.from_array(np.float32([2, 3]), "w"),
+            onnx.numpy_helper.from_array(indices),
+        ]
+        sparse = helper.make_sparse_tensor(*parts, [2, 3])
+        nodes = [node("Constant", "", "c", sparse_value=sparse), node("Sum", "x w c")]
+        proto = model(nodes, {"x": X})
+        proto.graph.sparse_initializer.append(sparse)
+        return proto
+
+    check(with_sparse(np.int64(indices)), {"x": X})
+    for wrong in (np.int64(indices) + 1, -np.int64(indices), np.int64(indices[:1])):
+        assert "sparse tensor 'w'" in refusal(with_sparse(wrong), "INVALID_MODEL")
