@@ -226,3 +226,14 @@ def test_lists_that_disagree_are_named(change, words):
     expect_failure(
         "SVMClassifier", "INVALID_MODEL", words, features(), **machine([2, 4, 1]) | change
     )
+
+
+@pytest.mark.parametrize("weights", [None, floats(4)])
+def test_a_scaler_subtracts_before_anything_multiplies(weights):
+    """Trees compare its results with thresholds that are such results, and means can be huge."""
+    x = features() + np.float32(1e6)
+    nodes = [node("ai.onnx.ml:Scaler", "x", "s", offset=[1e6] * 4, scale=floats(4))]
+    if weights:
+        nodes.append(node("ai.onnx.ml:LinearRegressor", "s", coefficients=weights))
+    tolerances = {} if weights else {"rtol": 0, "atol": 0}
+    graphs.check(graphs.model(nodes, {"x": x}, nodes[-1].output[0]), {"x": x}, **tolerances)
