@@ -88,8 +88,9 @@ const ulna_tensor *ulna_onnx_spread(ulna_onnx_node *node, const ulna_tensor *val
         return gather(node, values, with_number(node, ULNA_DIV, indexes, encoding->block_size),
                       encoding->axis);
     }
-    return rank_of(values) > 1 ? values
-                               : along_axis(node, values, encoding->axis, need_rank(node, x));
+    return need_rank(node, values) > 1
+               ? values
+               : along_axis(node, values, encoding->axis, need_rank(node, x));
 }
 
 const ulna_tensor *ulna_onnx_dequantize(ulna_onnx_node *node, const ulna_tensor *x,

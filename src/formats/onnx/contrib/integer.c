@@ -43,9 +43,17 @@ static const ulna_tensor *map_matmul_to_float(ulna_onnx_node *node) {
     if (y) {
         return y;
     }
-    const ulna_tensor *a =
-        ulna_onnx_dequantize(node, inputs[A], &a_encoding, type_of(a_encoding.scale));
-    return dequantized_product(node, a, inputs[B], &b_encoding, inputs[BIAS]);
+    const ulna_type type = type_of(a_encoding.scale);
+    if (count_of(a_encoding.scale) == 1) {
+        const ulna_tensor *a = ulna_onnx_dequantize(node, inputs[A], &a_encoding, type);
+        return dequantized_product(node, a, inputs[B], &b_encoding, inputs[BIAS]);
+    }
+    // Any other scale of A broadcasts against the product.
+    const ulna_onnx_encoding unscaled = {scalar(node, type, 1), a_encoding.zero_point, -2};
+    const ulna_tensor *a = ulna_onnx_dequantize(node, inputs[A], &unscaled, type);
+    y = dequantized_product(node, a, inputs[B], &b_encoding, NULL);
+    y = binary(node, ULNA_MUL, y, a_encoding.scale);
+    return inputs[BIAS] ? binary(node, ULNA_ADD, y, inputs[BIAS]) : y;
 }
 
 // From integers of [directions, inputs, gates] to floats of [directions, gates, inputs]. There is a

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from formats.onnx.contrib.single import Fed, assert_refused, compare, heavy_layers, noise
+from formats.onnx.contrib.single import Fed, assert_refused, build, compare, heavy_layers, noise
 from formats.onnx.graphs import random
 
 from formats.onnx import graphs
@@ -30,9 +30,12 @@ def test_product_of_integers_in_floats(a_type, b_type, columns, kind):
     compare("MatMulIntegerToFloat", inputs[:4])
 
 
-def test_the_scales_of_a_product_may_come_either_way_round():
-    inputs = [Fed(random(3, 8, dtype=np.uint8)), weights(8, 5), scales(5), Fed(np.float32(0.02))]
-    compare("MatMulIntegerToFloat", inputs)
+@pytest.mark.parametrize("kind", [np.asarray, Fed])
+def test_the_scales_of_a_product_may_come_either_way_round(kind):
+    """The product is square, so that scaling its rows would pass for scaling its columns."""
+    operands = [Fed(random(5, 8, dtype=np.uint8)), weights(8, 5)]
+    compare("MatMulIntegerToFloat", [*operands, kind(scales(5)), Fed(np.float32(0.02))])
+    compare("MatMulIntegerToFloat", [*operands, kind(scales(5)), scales(5)[::-1]])
 
 
 def test_products_that_share_a_quantised_input_each_become_one_layer():
@@ -52,6 +55,13 @@ def test_dynamic_product(shape, kind):
     scale = scales(5) if len(shape) == 2 else scales(2, 1, 5)
     inputs = [Fed(noise(0, 2, 3, 8)), kind(weights(*shape)), kind(scale), None, noise(1, 5)]
     assert heavy_layers(compare("DynamicQuantizeMatMul", inputs)) == ["matmul"]
+
+
+def test_scales_for_each_matrix_whose_rank_only_the_run_knows():
+    inputs = [Fed(noise(0, 2, 3, 8)), weights(2, 8, 5), Fed(scales(2, 1, 5))]
+    proto, feed = build("DynamicQuantizeMatMul", inputs)
+    proto.graph.input[1].type.tensor_type.ClearField("shape")
+    graphs.check(proto, feed)
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
