@@ -1,6 +1,6 @@
 // The cpu backend's table, options and contexts.
-#include "backends/cpu/float16/kinds.h"
 #include "backends/cpu/stages.h"
+#include "backends/cpu/targets.h"
 #include "base/processors.h"
 
 #include <string.h>
@@ -13,8 +13,8 @@ static const ulna_option_spec options[] = {
                  .max = ULNA_MAX_THREADS,
                  .ignored_by_cache = true},
     [ISA] = {{"isa", ULNA_OPTION_TEXT, {.text = "auto"}},
-             "use no instruction set beyond this one",
-             "auto|" CPU_ISA_CHOICES,
+             "use no processor feature beyond this instruction set's",
+             CPU_ISA_CHOICES,
              .ignored_by_cache = true},
     [FAST_MATH] = {{"fast_math", ULNA_OPTION_FLAG, {.flag = false}},
                    "allow faster float kernels that are less accurate"},
@@ -30,13 +30,12 @@ static const ulna_option_spec options[] = {
                    .ignored_by_cache = true},
 };
 
-static cpu_isa choose_isa(const char *cap) {
-    const cpu_isa best = ulna_cpu_detect_isa();
-    cpu_isa isa = CPU_PORTABLE;
-    while (isa < best && strcmp(cap, ulna_cpu_isa_name(isa)) != 0) {
-        isa++;
-    }
-    return isa;
+// Systems that do not say have at least the least. A larger cache than the most is shared by cores.
+static size_t cache_to_count_on(int64_t given_kib) {
+    const size_t least = 256 << 10;
+    const size_t most = 2048 << 10;
+    const size_t size = given_kib ? (size_t)given_kib << 10 : ulna_level2_cache_size();
+    return ulna_min_size(ulna_max_size(size, least), most);
 }
 
 static ulna_status open_model(void *runtime, const ulna_option *values, ulna_device *device,
@@ -52,17 +51,16 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
     }
     *self = (cpu_model){
         .host = host,
-        .isa = choose_isa(values[ISA].value.text),
         .threads = threads,
-        .cache_size = ulna_cpu_cache_size((size_t)values[CACHE_KIB].value.integer << 10),
+        .cache_size = cache_to_count_on(values[CACHE_KIB].value.integer),
         .spin_us = (uint32_t)values[SPIN_US].value.integer,
         .fast_math = values[FAST_MATH].value.flag,
         .winograd = values[WINOGRAD].value.flag,
     };
-    ulna_cpu_install_kernels(self->isa, &self->kernels);
+    ulna_cpu_install_kernels(self, values[ISA].value.text);
     (void)snprintf(device->identity, sizeof device->identity,
-                   "%s, %zu KiB of cache, packed layout %d", ulna_cpu_isa_name(self->isa),
-                   self->cache_size >> 10, CPU_PACKED_LAYOUT);
+                   "%s, %zu KiB of cache, packed layout %d", self->target, self->cache_size >> 10,
+                   CPU_PACKED_LAYOUT);
     device->fp16 = cpu_has_float16(self);
     device->times_steps = true;
     device->cheap_prepare = true;
@@ -78,7 +76,7 @@ static void close_model(void *model) {
 static ulna_status open_session(void *model, void **session, ulna_error *error) {
     const cpu_model *owner = model;
     const ulna_host *host = owner->host;
-    const size_t size = sizeof(cpu_session) + (owner->threads * sizeof(cpu_memo));
+    const size_t size = sizeof(cpu_session) + (owner->threads * sizeof(cpu_thread_slot));
     cpu_session *self = ulna_allocate_zeroed(&host->allocator, 1, size);
     if (!self) {
         return ulna_out_of_memory(error);

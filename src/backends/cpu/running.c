@@ -1,46 +1,55 @@
-// Plans steps as phases of tasks, and runs them on the thread team.
+// Plans steps as phases of tasks, and runs them on the thread pool.
+#include "backends/cpu/registry.h"
 #include "backends/cpu/stages.h"
 #include "base/clock.h"
 
-// Below this, handing out tasks and moving their data between cores costs more than it saves.
+// Handing out tasks, and moving their data between cores, takes about a microsecond: 3,000 cycles.
+// Two threads earn that back on twice as much.
 #define CYCLES_WORTH_SHARING 6000
-#define WEIGHTS_WORTH_FETCHING 4096
+// Smaller weights arrive within a page, by the processor's own prefetching.
+#define WEIGHTS_WORTH_PREFETCHING 4096
+#define STEPS_AHEAD 3
 
 typedef struct planned_step {
-    const cpu_kind *kind;
+    const cpu_implementation *implementation;
     cpu_plan plan;
 } planned_step;
 
 typedef struct shared_phase {
-    cpu_memo *memos;
-    uint64_t number;
-    ulna_bytes upcoming;
-    const planned_step *step;
+    void (*run)(const cpu_tasks *tasks);
     cpu_tasks tasks; // with the first thread's scratch
+    size_t thread_scratch;
+    cpu_thread_slot *slots;
+    uint64_t number;
+    ulna_bytes prefetch;
 } shared_phase;
-
-void *ulna_cpu_reserve_state(const cpu_model *model, ulna_step *step, cpu_plan *plan, size_t size) {
-    plan->state = model->host->reserve_step(step, size);
-    return plan->state;
-}
-
-static bool is_worth_sharing(const cpu_phase *phase) {
-    return phase->tasks > 1 && phase->cycles >= CYCLES_WORTH_SHARING;
-}
 
 ulna_status ulna_cpu_plan(void *session, ulna_step *step, ulna_error *error) {
     const cpu_model *model = ((const cpu_session *)session)->model;
+    const cpu_implementation *implementation = step->prepared->handle;
+    const char *bytes = step->prepared->bytes.data;
     planned_step *planned = model->host->reserve_step(step, sizeof *planned);
-    if (!planned) {
+    cpu_planned_group *group =
+        implementation->fusion ? model->host->reserve_step(step, sizeof *group) : NULL;
+    if (!planned || (implementation->fusion && !group)) {
         return ulna_out_of_memory(error);
     }
+    cpu_prepared_layer read;
+    ulna_cpu_read_layer(model, implementation, step->layer, &read);
+    if (group) {
+        ulna_cpu_plan_group(model, &read.group, bytes + read.group_start, group);
+        ulna_cpu_plan_output(&read.group, step, group);
+    }
     cpu_plan *plan = &planned->plan;
-    planned->kind = step->prepared->handle;
-    plan->packed = cpu_packed_bytes(step->prepared).data;
-    ULNA_TRY(planned->kind->plan(model, step, plan, error));
+    *planned = (planned_step){
+        implementation, {.layer = read.layer, .group = group, .packed = bytes + read.own_start}};
+    ULNA_TRY(implementation->plan(model, step, plan, error));
 
     plan->shared_scratch = ulna_round_up(plan->shared_scratch, ULNA_CACHE_LINE);
     plan->thread_scratch = ulna_round_up(plan->thread_scratch, ULNA_CACHE_LINE);
+    if (group) {
+        ulna_cpu_plan_deferred(group, plan);
+    }
     step->scratch_size =
         ulna_size_add(plan->shared_scratch, ulna_size_mul(plan->thread_scratch, model->threads));
     step->state = planned;
@@ -49,60 +58,70 @@ ulna_status ulna_cpu_plan(void *session, ulna_step *step, ulna_error *error) {
 
 static void run_share(const void *job, size_t thread, size_t first, size_t end) {
     const shared_phase *phase = job;
+    cpu_thread_slot *slot = &phase->slots[thread];
+    if (slot->phase != phase->number) {
+        *slot = (cpu_thread_slot){phase->number, {.prefetch = phase->prefetch}};
+    }
     cpu_tasks tasks = phase->tasks;
     tasks.first = first;
     tasks.end = end;
-    cpu_memo *memo = &phase->memos[thread];
-    if (memo->phase != phase->number) {
-        *memo = (cpu_memo){phase->number, SIZE_MAX, phase->upcoming};
-    }
-    tasks.memo = &memo->value;
-    tasks.upcoming = &memo->upcoming;
+    tasks.thread = &slot->thread;
     if (tasks.thread_scratch) {
-        tasks.thread_scratch =
-            (char *)tasks.thread_scratch + (thread * phase->step->plan.thread_scratch);
+        tasks.thread_scratch = (char *)tasks.thread_scratch + (thread * phase->thread_scratch);
     }
-    phase->step->kind->run(&tasks);
+    phase->run(&tasks);
 }
 
-// The start of the next weights to be read that are large enough to wait for.
-static ulna_bytes upcoming_weights(const cpu_model *model, const ulna_run *run, size_t index) {
-    const size_t end = ulna_min_size(index + 4, run->step_count);
-    ulna_bytes bytes = run->steps[index]->prepared->bytes;
-    bytes.size = 0;
-    for (size_t i = index + 1; i < end && bytes.size < WEIGHTS_WORTH_FETCHING; i++) {
+static void run_phase(cpu_session *session, shared_phase *job, cpu_phase phase) {
+    job->number = ++session->phases_run;
+    if (phase.tasks > 1 && phase.cycles >= CYCLES_WORTH_SHARING) {
+        ulna_team_share(session->team, run_share, job, phase.tasks);
+    } else if (phase.tasks) {
+        run_share(job, 0, 0, phase.tasks);
+    }
+}
+
+// The start of the next weights to be read that are large enough to wait for. They may take a
+// quarter of the cache, which leaves the rest to the step in hand.
+static ulna_bytes next_weights(const cpu_model *model, const ulna_run *run, size_t index) {
+    const size_t end = ulna_min_size(index + 1 + STEPS_AHEAD, run->step_count);
+    ulna_bytes bytes = {run->steps[index]->prepared->bytes.data, 0};
+    for (size_t i = index + 1; i < end && bytes.size < WEIGHTS_WORTH_PREFETCHING; i++) {
         bytes = run->steps[i]->prepared->bytes;
     }
     bytes.size = ulna_min_size(bytes.size, model->cache_size / 4);
     return bytes;
 }
 
-static ulna_status run_step(cpu_session *session, const ulna_step *step, ulna_bytes upcoming,
+static ulna_status run_step(cpu_session *session, const ulna_step *step, ulna_bytes prefetch,
                             ulna_error *error) {
     const planned_step *planned = step->state;
     const cpu_plan *plan = &planned->plan;
     ulna_team_keep_denormals(session->team, step->layer->keeps_denormals);
-    if (planned->kind->begin) {
-        ULNA_TRY(planned->kind->begin(step->layer, plan->state, error));
+    if (planned->implementation->begin) {
+        ULNA_TRY(planned->implementation->begin(plan->layer, plan->state, error));
     }
-    shared_phase job = {session->memos,
-                        0,
-                        upcoming,
-                        planned,
-                        {session->model, step->layer, plan->packed, plan->state}};
+    shared_phase job = {
+        .run = planned->implementation->run,
+        .tasks = {.model = session->model,
+                  .layer = plan->layer,
+                  .group = plan->group,
+                  .packed = plan->packed,
+                  .state = plan->state},
+        .thread_scratch = plan->thread_scratch,
+        .slots = session->slots,
+        .prefetch = prefetch,
+    };
     if (step->scratch_size) {
         job.tasks.shared_scratch = step->scratch->data;
         job.tasks.thread_scratch = (char *)step->scratch->data + plan->shared_scratch;
     }
-    for (size_t i = 0; i < CPU_MAX_PHASES; i++) {
-        const cpu_phase *phase = &plan->phases[i];
-        job.tasks.phase = i;
-        job.number = ++session->phases_run;
-        if (is_worth_sharing(phase)) {
-            ulna_team_share(session->team, run_share, &job, phase->tasks);
-        } else if (phase->tasks) {
-            run_share(&job, 0, 0, phase->tasks);
-        }
+    for (; job.tasks.phase < CPU_MAX_PHASES; job.tasks.phase++) {
+        run_phase(session, &job, plan->phases[job.tasks.phase]);
+    }
+    if (plan->group && plan->group->is_deferred) {
+        job.run = ulna_cpu_run_deferred;
+        run_phase(session, &job, plan->group->deferred_phase);
     }
     return ULNA_OK;
 }
@@ -115,7 +134,7 @@ ulna_status ulna_cpu_run(void *session, ulna_run *run, ulna_error *error) {
     ulna_team_enter(self->team);
     for (size_t i = 0; status == ULNA_OK && i < run->step_count; i++) {
         ulna_step *step = run->steps[i];
-        status = run_step(self, step, upcoming_weights(self->model, run, i), error);
+        status = run_step(self, step, next_weights(self->model, run, i), error);
         if (status != ULNA_OK) {
             run->failed_step = i;
         }

@@ -1,6 +1,7 @@
-// Runs kernel cases on every instruction set and thread count, against `ref`.
+// Runs kernel cases on every target and thread count, against `ref`.
 #include "backends/cpu/harness.h"
 
+#include "backends/cpu/targets.h"
 #include "base/clock.h"
 #include "base/half.h"
 
@@ -8,9 +9,11 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <ulna/backend.h>
 
-enum { MAX_OUTPUTS = 8, MAX_THREADS = 3, DEFAULT_ROUNDS = 24, LARGE_ROUND = 2 };
+enum { MAX_OUTPUTS = 8, DEFAULT_ROUNDS = 24, LARGE_ROUND = 2 };
+
+// Few threads get several tasks each; with many, some get none.
+static const int thread_counts[] = {1, 2, 3, 16};
 
 typedef struct job {
     const kernel_case *test;
@@ -149,24 +152,17 @@ static double time_session(fixture *f) {
     return (double)best / 1000;
 }
 
-static void check_isa(trial *t, const char *isa, const result *expected, double ref_time) {
+static void check_target(trial *t, const char *isa, const result *expected, double ref_time) {
     fixture *f = t->f;
     ulna_option options[] = {{"cpu.isa", ULNA_OPTION_TEXT, {.text = isa}},
-                             {"cpu.threads", ULNA_OPTION_INTEGER, {.integer = 1}}};
-    char device[256];
-    expect_ok(f,
-              ulna_runtime_probe(f->runtime, "cpu", options, 2, device, sizeof device, &f->error));
-    if (strcspn(device, ",") != strlen(isa) || strncmp(device, isa, strlen(isa)) != 0) {
-        return; // the option is a cap, and this machine stops short of it
-    }
-    if (t->needs_fp16 && strcmp(isa, "neondot") != 0) {
-        return;
-    }
-    f->options = (ulna_model_options){"cpu,ref", options, 2};
+                             {"cpu.threads", ULNA_OPTION_INTEGER, {.integer = 1}},
+                             {"cpu.spin_us", ULNA_OPTION_INTEGER, {.integer = 0}}};
+    f->options = (ulna_model_options){"cpu,ref", options, ULNA_COUNT_OF(options)};
     keep_float16(t);
     // A small layer stays on one thread, so one count in each round is enough for it.
-    const int first = t->large ? 1 : 1 + (int)(t->round % MAX_THREADS);
-    for (int threads = first; threads <= (t->large ? MAX_THREADS : first); threads++) {
+    const size_t first = t->large ? 0 : t->round % ULNA_COUNT_OF(thread_counts);
+    for (size_t i = first; i < (t->large ? ULNA_COUNT_OF(thread_counts) : first + 1); i++) {
+        const int threads = thread_counts[i];
         options[1].value.integer = threads;
         result r = {0};
         (void)snprintf(r.label, sizeof r.label, "%s on %d threads", isa, threads);
@@ -183,17 +179,8 @@ static void check_isa(trial *t, const char *isa, const result *expected, double 
     }
 }
 
-static const char *isa_choices(const ulna_runtime *runtime) {
-    const ulna_backend *backend = NULL;
-    for (size_t i = 0; (backend = ulna_runtime_backend(runtime, i)) != NULL; i++) {
-        for (size_t j = 0; strcmp(backend->name, "cpu") == 0 && j < backend->option_count; j++) {
-            if (strcmp(backend->options[j].initial.name, "isa") == 0) {
-                return backend->options[j].choices;
-            }
-        }
-    }
-    fail_msg("%s", "there is no option cpu.isa");
-    return "";
+static bool suits(const trial *t, const cpu_target *target) {
+    return target->is_usable && (!t->needs_fp16 || (target->features & ULNA_CPU_NEON_FP16));
 }
 
 static void run_round(const job *j, size_t round) {
@@ -210,17 +197,20 @@ static void run_round(const job *j, size_t round) {
     run_model(&t, NULL, &expected);
     const double ref_time = j->timed ? time_session(f) : 0;
 
-    char choices[256];
-    (void)snprintf(choices, sizeof choices, "%s", isa_choices(f->runtime));
-    char *rest = choices;
-    for (const char *isa = strsep(&rest, "|"); isa; isa = strsep(&rest, "|")) {
-        if (strcmp(isa, "auto") != 0) {
-            check_isa(&t, isa, &expected, ref_time);
+    size_t tried = 0;
+    cpu_target target;
+    for (size_t i = 0; ulna_cpu_target_at(i, &target); i++) {
+        if (suits(&t, &target)) {
+            check_target(&t, target.name, &expected, ref_time);
+            tried++;
         }
     }
     release_result(&expected);
     for (size_t i = 0; i < t.input_count; i++) {
         guarded_release(&t.inputs[i]);
+    }
+    if (!tried) {
+        skip();
     }
 }
 
@@ -242,6 +232,23 @@ static int start_job(void **state) {
 static int end_job(void **state) {
     void *f = ((job *)*state)->f;
     return fixture_teardown(&f);
+}
+
+static void name_what_was_not_run(void) {
+    cpu_target target;
+    for (size_t i = 0; ulna_cpu_target_at(i, &target); i++) {
+        if (target.is_usable) {
+            continue;
+        }
+        print_message("Not run, as this processor lacks it: %s", target.name);
+        const cpu_microkernel *record = NULL;
+        for (size_t j = 0; (record = ulna_cpu_microkernel_at(j)); j++) {
+            if (record->features == target.features) {
+                print_message(" %s", record->name);
+            }
+        }
+        print_message("\n");
+    }
 }
 
 int run_kernel_cases(int argc, char **argv, const kernel_case *cases, size_t count) {
@@ -267,6 +274,7 @@ int run_kernel_cases(int argc, char **argv, const kernel_case *cases, size_t cou
         tests[i] = (struct CMUnitTest){cases[i].name, run_job, start_job, end_job, &jobs[i]};
     }
     const int failed = !jobs || !tests || _cmocka_run_group_tests("cpu", tests, count, NULL, NULL);
+    name_what_was_not_run();
     free(jobs);
     free(tests);
     return failed;

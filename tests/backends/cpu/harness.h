@@ -1,6 +1,7 @@
 // The kernel harness. A case builds a random network; the harness runs it on `cpu`, with every
-// instruction set that the machine has and with 1 to 3 threads, and compares with `ref`. Inputs
-// and outputs lie against inaccessible pages, so a stray read or write ends the test.
+// target that the machine has and with 1 to 16 threads, and compares with `ref`. Inputs and outputs
+// lie against inaccessible pages, so a stray read or write ends the test. At its end a program
+// names the targets that this machine could not run.
 //
 //     test_backends_cpu_NAME [--time] [--rounds N] [CASE]
 //
@@ -27,7 +28,7 @@ typedef struct trial {
     float tolerance;  // for float outputs, as a share of the largest; the rest must be equal
     size_t steps;     // if a case sets it, the layers that must be left after fusion
     bool hides_batch; // if a case sets it, the network only has a hint of its inputs' first sizes
-    bool needs_fp16;  // if a case sets it, sets without that arithmetic are passed over
+    bool needs_fp16;  // if a case sets it, targets without that arithmetic are passed over
     size_t input_count;
     guarded inputs[8];
 } trial;

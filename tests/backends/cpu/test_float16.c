@@ -2,8 +2,8 @@
 // double and rounds each layer's result.
 #include "backends/cpu/quantized.h"
 
-#include "backends/cpu/isa.h"
 #include "base/half.h"
+#include "os/processor.h"
 
 #include <math.h>
 #include <string.h>
@@ -12,16 +12,7 @@
 #define ONE_ROUNDING 0.001F
 #define MANY_ROUNDINGS 0.006F
 
-static void need_float16(void) {
-    static cpu_kernels kernels;
-    ulna_cpu_install_kernels(ulna_cpu_detect_isa(), &kernels);
-    if (!kernels.float16.multiply) {
-        skip();
-    }
-}
-
 static const ulna_tensor *draw_halves(trial *t, const ulna_shape *shape) {
-    need_float16();
     t->needs_fp16 = true;
     t->tolerance = ONE_ROUNDING;
     return draw_input(t, &(ulna_tensor_info){ULNA_FLOAT16, *shape});
@@ -127,7 +118,9 @@ static const ulna_tensor *pool(trial *t) {
 
 // With the option, a float32 network is converted once at each end, and nowhere between.
 static void the_precision_option_narrows_a_whole_network(void **state) {
-    need_float16();
+    if (!(ulna_cpu_features() & ULNA_CPU_NEON_FP16)) {
+        skip();
+    }
     fixture *f = *state;
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 1, 1, 2, 2), FLOATS(1, 2, 3, -4));
     const ulna_tensor *weights =
@@ -137,7 +130,7 @@ static void the_precision_option_narrows_a_whole_network(void **state) {
     f->options = (ulna_model_options){.backends = "cpu", .precision = ULNA_PRECISION_FP16};
     expect_floats(fixture_run(f, x), SHAPE(1, 1, 1, 1), FLOATS(3.5F), 0);
     const ulna_report *report = ulna_model_report(f->model);
-    const char *const kernels[] = {"convert.", "conv_f16.", "pool_f16.", "convert."};
+    const char *const kernels[] = {"convert.", "gemm_f16.", "pool_f16.", "convert."};
     assert_int_equal(report->placement_count, 4);
     for (size_t i = 0; i < 4; i++) {
         assert_non_null(strstr(report->placements[i]->kernel, kernels[i]));

@@ -1,0 +1,108 @@
+// Convolutions of any window and any groups, and products with constant weights, whose sums the
+// microkernel can store by itself: float32, weight-only, float16, and 8 bits.
+//
+//     packed: the columns   the panels
+#include "backends/cpu/gemm/columns.h"
+#include "backends/cpu/gemm/driver.h"
+#include "backends/cpu/registry.h"
+
+#include <ulna/ops/matrix.h>
+
+typedef struct constant_step {
+    cpu_gemm gemm;
+    cpu_columns columns;
+} constant_step;
+
+static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
+    cpu_linear linear;
+    ULNA_TRY(ulna_cpu_supports_linear(layer, &linear, reason));
+    if (layer->op == ULNA_OP_MATMUL && ((const ulna_matmul_desc *)layer->desc)->quantize_a) {
+        return ULNA_UNSUPPORTED;
+    }
+    return cpu_supports_if(cpu_is_float32_linear(&linear) || cpu_runs_in_float16(model, layer) ||
+                           ulna_cpu_requantizes_in_int32(&linear));
+}
+
+static cpu_columns columns_of(const cpu_linear *linear) {
+    return (cpu_columns){linear->geometry.outputs, cpu_is_8_bits(linear->x)};
+}
+
+// A product's weights stay as narrow as they come, since reading them can be most of its time. A
+// convolution uses each many times, so it widens them once.
+static bool widens_weights(const cpu_model *model, const ulna_layer *layer,
+                           const cpu_linear *linear) {
+    if (linear->x->type != ULNA_FLOAT32) {
+        return false;
+    }
+    const bool has_values =
+        ulna_type_is_float(linear->weights->type) || ulna_is_quantized(linear->weights);
+    if (layer->op != ULNA_OP_MATMUL || !has_values ||
+        !(ulna_cpu_is_scaled_by_output(linear) || ulna_cpu_is_scaled_by_block(linear))) {
+        return true;
+    }
+    const cpu_packing packing = ulna_cpu_stored_packing(linear);
+    return !ulna_cpu_choose_microkernel(model, &packing.problem, false);
+}
+
+static cpu_packing packing_of(const cpu_model *model, const ulna_layer *layer,
+                              const cpu_linear *linear) {
+    return widens_weights(model, layer, linear) ? ulna_cpu_float_packing(linear, NULL)
+                                                : ulna_cpu_stored_packing(linear);
+}
+
+static ulna_status prepare(cpu_preparation *job) {
+    const cpu_linear linear = ulna_cpu_linear(job->layer);
+    cpu_packing packing = ulna_cpu_stored_packing(&linear);
+    if (widens_weights(job->model, job->layer, &linear)) {
+        const float *floats = NULL;
+        ULNA_TRY(ulna_cpu_as_floats(job, linear.weights, &floats));
+        packing = ulna_cpu_float_packing(&linear, floats);
+    }
+    const cpu_microkernel *microkernel = NULL;
+    ULNA_TRY(ulna_cpu_prepare_panels(job, &packing, cpu_columns_size(columns_of(&linear)),
+                                     &microkernel));
+    ulna_cpu_name_kernel(job, "gemm_%s", microkernel->name);
+    return ulna_cpu_pack_columns(job, &linear, columns_of(&linear), job->packed);
+}
+
+static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes packed) {
+    const cpu_linear linear = ulna_cpu_linear(layer);
+    const cpu_packing packing = packing_of(model, layer, &linear);
+    return ulna_cpu_panels_fit(model, &packing, packed, cpu_columns_size(columns_of(&linear)));
+}
+
+static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
+                             ulna_error *error) {
+    constant_step *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
+    if (!self) {
+        return ulna_out_of_memory(error);
+    }
+    const cpu_linear linear = ulna_cpu_linear(plan->layer);
+    const cpu_packing packing = packing_of(model, plan->layer, &linear);
+    self->columns = columns_of(&linear);
+    self->gemm.panels = ulna_cpu_open_panels(
+        model, &packing, (const char *)plan->packed + cpu_columns_size(self->columns));
+    self->gemm.geometry = linear.geometry;
+    self->gemm.prologue = &plan->group->prologue;
+    return ulna_cpu_plan_gemm(model, step, &self->gemm, plan, 0, error);
+}
+
+static void run(const cpu_tasks *tasks) {
+    const constant_step *self = tasks->state;
+    cpu_gemm_run operands = {.input = cpu_open_input(&tasks->group->prologue),
+                             .output = ulna_cpu_open_output(tasks)};
+    cpu_bind_columns(self->columns, tasks->packed, &operands.output.store);
+    ulna_cpu_run_gemm(tasks, &self->gemm, &operands);
+}
+
+const cpu_implementation ulna_cpu_gemm = {
+    .name = "gemm",
+    .ops = {ULNA_OP_CONV, ULNA_OP_MATMUL},
+    .fusion = CPU_FUSES_PROLOGUE | CPU_FUSES_EPILOGUE | CPU_WHOLE_STORE,
+    .packed_inputs = CPU_WEIGHTS_AND_BIAS,
+    .supports = supports,
+    .prepare = prepare,
+    .fits = fits,
+    .plan = plan_step,
+    .run = run,
+};

@@ -1,0 +1,39 @@
+// A convolution or matrix product with constant weights, as a GEMM for each group.
+#ifndef ULNA_CPU_GEMM_LINEAR_H
+#define ULNA_CPU_GEMM_LINEAR_H
+
+#include "backends/cpu/gemm/geometry.h"
+#include "backends/cpu/gemm/packing.h"
+
+typedef struct cpu_linear {
+    const ulna_tensor *x, *weights, *bias, *y;
+    cpu_geometry geometry;
+    size_t depth, columns; // of one group's matrix
+    bool is_depth_major;   // the weights are [depth][outputs]
+} cpu_linear;
+
+// Whether the weights are one constant matrix or filter, of any type, and any bias is constant. It
+// takes transposed convolutions too. `reason` may be NULL.
+ulna_status ulna_cpu_supports_linear(const ulna_layer *head, cpu_linear *linear,
+                                     ulna_error *reason);
+
+// Of a layer that is supported.
+cpu_linear ulna_cpu_linear(const ulna_layer *head);
+
+static inline bool cpu_is_float32_linear(const cpu_linear *linear) {
+    return linear->x->type == ULNA_FLOAT32 && linear->y->type == ULNA_FLOAT32;
+}
+
+// Whether the weights have one scale in all, or one for each output.
+bool ulna_cpu_is_scaled_by_output(const cpu_linear *linear);
+
+// Whether they have one for each block of the depth of each output.
+bool ulna_cpu_is_scaled_by_block(const cpu_linear *linear);
+
+// The weights as they are stored, which must be scaled in one of those ways.
+cpu_packing ulna_cpu_stored_packing(const cpu_linear *linear);
+
+// The weights as float32. Without `floats` it serves to lay them out, but not to pack them.
+cpu_packing ulna_cpu_float_packing(const cpu_linear *linear, const float *floats);
+
+#endif

@@ -1,0 +1,249 @@
+// Where the format is chosen for a layer, it is stored in front of the panels:
+//
+//     stored_choice   uint64 starts, if the sizes of the panels vary   the panels
+#include "backends/cpu/gemm/packing.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct stored_choice {
+    _Alignas(ULNA_CACHE_LINE) char microkernel[32];
+    uint32_t spread; // that it was chosen for
+    uint32_t cycles;
+} stored_choice;
+
+// ---- Choosing
+
+typedef enum size_rule { FIXED_SIZE = 1, VARYING_SIZE = 2 } size_rule;
+
+static const cpu_microkernel *cheapest(const cpu_model *model, const cpu_gemm_problem *problem,
+                                       unsigned size_rules) {
+    const cpu_microkernel *best = NULL;
+    double least = INFINITY;
+    for (size_t i = 0; i < model->microkernel_count; i++) {
+        const cpu_microkernel *candidate = model->microkernels[i];
+        const bool is_allowed = size_rules & (candidate->check ? VARYING_SIZE : FIXED_SIZE);
+        const double cycles =
+            is_allowed && candidate->input == problem->input ? candidate->cost(problem) : INFINITY;
+        if (cycles < least) {
+            best = candidate;
+            least = cycles;
+        }
+    }
+    return best;
+}
+
+const cpu_microkernel *ulna_cpu_choose_microkernel(const cpu_model *model,
+                                                   const cpu_gemm_problem *problem, bool may_vary) {
+    return cheapest(model, problem, FIXED_SIZE | (may_vary ? VARYING_SIZE : 0));
+}
+
+// ---- Laying out
+
+static cpu_weights part_of(const cpu_panels *panels, const cpu_weights *weights, size_t matrix,
+                           size_t panel) {
+    const size_t slice = matrix % panels->slices;
+    const size_t column = (matrix / panels->slices * panels->columns) + (panel * panels->width);
+    cpu_weights part = *weights;
+    part.depth = cpu_slice_depth(panels, slice);
+    part.columns = cpu_panel_columns(panels, panel);
+    part.first +=
+        (slice * panels->slice_depth * weights->depth_stride) + (column * weights->column_stride);
+    part.first_scale += column * weights->scale_column_stride;
+    return part;
+}
+
+// Where sizes vary, these are the most that they can be.
+static cpu_panels lay_out(const cpu_microkernel *microkernel, const cpu_packing *packing) {
+    const cpu_weights *weights = &packing->problem.weights;
+    const size_t vectors = ulna_divide_up(weights->columns, microkernel->lanes);
+    cpu_panels panels = {.microkernel = microkernel,
+                         .depth = weights->depth,
+                         .columns = weights->columns,
+                         .block_depth = weights->block_depth,
+                         .groups = packing->groups,
+                         .slices = packing->slices,
+                         .slice_depth = ulna_divide_up(weights->depth, packing->slices),
+                         .count = ulna_divide_up(weights->columns, microkernel->nr)};
+    panels.width = ulna_divide_up(vectors, panels.count) * microkernel->lanes;
+    const cpu_weights first = part_of(&panels, weights, 0, 0);
+    const cpu_weights last = part_of(&panels, weights, 0, panels.count - 1);
+    panels.panel_size = ulna_round_up(microkernel->packed_size(&first), ULNA_CACHE_LINE);
+    panels.matrix_size =
+        ulna_size_add(ulna_size_mul(panels.count - 1, panels.panel_size),
+                      ulna_round_up(microkernel->packed_size(&last), ULNA_CACHE_LINE));
+    panels.size = ulna_size_mul(panels.matrix_size, packing->groups * packing->slices);
+    return panels;
+}
+
+cpu_panels ulna_cpu_plain_panels(const cpu_model *model, const cpu_packing *packing) {
+    cpu_panels panels = lay_out(cheapest(model, &packing->problem, FIXED_SIZE), packing);
+    panels.cycles = panels.microkernel->cost(&packing->problem);
+    return panels;
+}
+
+size_t ulna_cpu_microkernel_scratch(const cpu_panels *panels, size_t rows) {
+    const cpu_microkernel *microkernel = panels->microkernel;
+    return microkernel->scratch_size
+               ? ulna_round_up(microkernel->scratch_size(panels->slice_depth, rows),
+                               ULNA_CACHE_LINE)
+               : 0;
+}
+
+static size_t all_panels(const cpu_panels *panels) {
+    return panels->groups * panels->slices * panels->count;
+}
+
+static size_t starts_size(const cpu_panels *panels) {
+    return ulna_round_up((all_panels(panels) + 1) * sizeof(uint64_t), ULNA_CACHE_LINE);
+}
+
+// ---- Packing
+
+cpu_packed_panel ulna_cpu_pack_panel(const cpu_panels *panels, const cpu_weights *weights,
+                                     size_t matrix, size_t panel, void *to, void *scratch) {
+    const cpu_weights part = part_of(panels, weights, matrix, panel);
+    return panels->microkernel->pack(&part, to, scratch);
+}
+
+ulna_status ulna_cpu_pack_panels(cpu_preparation *job, const cpu_panels *panels,
+                                 const cpu_weights *weights, void *to) {
+    void *scratch =
+        ulna_cpu_temporary(job, ulna_cpu_microkernel_scratch(panels, panels->microkernel->nr));
+    for (size_t matrix = 0; scratch && matrix < panels->groups * panels->slices; matrix++) {
+        for (size_t panel = 0; panel < panels->count; panel++) {
+            char *place =
+                (char *)to + (matrix * panels->matrix_size) + (panel * panels->panel_size);
+            ulna_cpu_pack_panel(panels, weights, matrix, panel, place, scratch);
+        }
+    }
+    return scratch ? ULNA_OK : ulna_out_of_memory(job->error);
+}
+
+// Packs a format whose sizes vary: the starts go to `draft`, and the panels after them. It gives up
+// as soon as they are slower than the rival's would be, so that little time is lost on a failure.
+// One unlucky panel may be a quarter slower. On success it sets the size and the cycles.
+static bool pack_draft(cpu_panels *panels, const cpu_weights *weights, double rival_cycles,
+                       uint64_t *draft, void *scratch) {
+    const size_t lanes = panels->microkernel->lanes;
+    const double vector_budget =
+        rival_cycles / (double)(ulna_divide_up(panels->columns, lanes) * panels->slices);
+    uint8_t *data = (uint8_t *)draft + starts_size(panels);
+    memset(draft, 0, starts_size(panels));
+    double cycles = 0;
+    double budget = 0;
+    for (size_t i = 0; i < all_panels(panels); i++) {
+        const size_t panel = i % panels->count;
+        const cpu_packed_panel packed = ulna_cpu_pack_panel(panels, weights, i / panels->count,
+                                                            panel, data + draft[i], scratch);
+        const double share =
+            vector_budget * (double)ulna_divide_up(cpu_panel_columns(panels, panel), lanes);
+        cycles += packed.cycles;
+        budget += share;
+        if (!packed.size || cycles >= budget + (i + 1 < all_panels(panels) ? share / 4 : 0)) {
+            return false;
+        }
+        const size_t padded = ulna_round_up(packed.size, ULNA_CACHE_LINE);
+        memset(data + draft[i] + packed.size, 0, padded - packed.size);
+        draft[i + 1] = draft[i] + padded;
+    }
+    panels->size = (size_t)draft[all_panels(panels)];
+    panels->cycles = cycles / (double)panels->groups;
+    return true;
+}
+
+ulna_status ulna_cpu_prepare_panels(cpu_preparation *job, const cpu_packing *packing, size_t before,
+                                    const cpu_microkernel **chosen) {
+    const cpu_weights *weights = &packing->problem.weights;
+    const cpu_microkernel *varying = cheapest(job->model, &packing->problem, VARYING_SIZE);
+    cpu_panels panels = ulna_cpu_plain_panels(job->model, packing);
+    ulna_bytes drafted = {0};
+    if (varying) {
+        cpu_panels trial = lay_out(varying, packing);
+        uint64_t *draft = ulna_cpu_temporary(job, ulna_size_add(starts_size(&trial), trial.size));
+        void *scratch = ulna_cpu_temporary(job, ulna_cpu_microkernel_scratch(&trial, varying->nr));
+        if (!draft || !scratch) {
+            return ulna_out_of_memory(job->error);
+        }
+        if (pack_draft(&trial, weights, panels.cycles, draft, scratch)) {
+            panels = trial;
+            drafted = (ulna_bytes){draft, starts_size(&trial) + trial.size};
+        }
+    }
+    const size_t size = drafted.data ? drafted.size : panels.size;
+    ULNA_TRY(ulna_cpu_reserve_packed(job, ulna_size_add(before + sizeof(stored_choice), size)));
+    stored_choice *choice = (stored_choice *)((char *)job->packed + before);
+    (void)snprintf(choice->microkernel, sizeof choice->microkernel, "%s", panels.microkernel->name);
+    choice->spread = packing->problem.spread;
+    choice->cycles = (uint32_t)fmin(panels.cycles, UINT32_MAX);
+    *chosen = panels.microkernel;
+    if (drafted.data) {
+        memcpy(choice + 1, drafted.data, drafted.size);
+        return ULNA_OK;
+    }
+    return ulna_cpu_pack_panels(job, &panels, weights, choice + 1);
+}
+
+// ---- Reading
+
+static const cpu_microkernel *find_microkernel(const cpu_model *model,
+                                               const stored_choice *choice) {
+    for (size_t i = 0; i < model->microkernel_count; i++) {
+        if (strncmp(model->microkernels[i]->name, choice->microkernel,
+                    sizeof choice->microkernel) == 0) {
+            return model->microkernels[i];
+        }
+    }
+    return NULL;
+}
+
+cpu_panels ulna_cpu_open_panels(const cpu_model *model, const cpu_packing *packing,
+                                const void *start) {
+    const stored_choice *choice = start;
+    cpu_panels panels = lay_out(find_microkernel(model, choice), packing);
+    panels.cycles = choice->cycles;
+    panels.data = (const uint8_t *)(choice + 1);
+    if (panels.microkernel->check) {
+        panels.starts = (const uint64_t *)(choice + 1);
+        panels.data += starts_size(&panels);
+        panels.size = (size_t)panels.starts[all_panels(&panels)];
+    }
+    return panels;
+}
+
+// `size` is that of the starts and the panels.
+static bool varying_panels_fit(const cpu_panels *panels, const cpu_weights *weights,
+                               const uint64_t *starts, size_t size) {
+    if (size < starts_size(panels) || starts[all_panels(panels)] != size - starts_size(panels)) {
+        return false;
+    }
+    const char *data = (const char *)starts + starts_size(panels);
+    bool fit = true;
+    for (size_t i = all_panels(panels); fit && i-- > 0;) {
+        const cpu_weights part = part_of(panels, weights, i / panels->count, i % panels->count);
+        fit = starts[i] <= starts[i + 1] && starts[i] % ULNA_CACHE_LINE == 0 &&
+              panels->microkernel->check(
+                  &part, (ulna_bytes){data + starts[i], (size_t)(starts[i + 1] - starts[i])});
+    }
+    return fit;
+}
+
+bool ulna_cpu_panels_fit(const cpu_model *model, const cpu_packing *packing, ulna_bytes packed,
+                         size_t before) {
+    if (packed.size < before + sizeof(stored_choice)) {
+        return false;
+    }
+    const stored_choice *choice = (const stored_choice *)((const char *)packed.data + before);
+    const cpu_microkernel *microkernel = find_microkernel(model, choice);
+    cpu_gemm_problem problem = packing->problem;
+    problem.spread = (cpu_spread)choice->spread;
+    if (!microkernel || microkernel->input != problem.input ||
+        microkernel->cost(&problem) == INFINITY) {
+        return false;
+    }
+    const cpu_panels panels = lay_out(microkernel, packing);
+    const size_t size = packed.size - before - sizeof *choice;
+    return microkernel->check
+               ? varying_panels_fit(&panels, &problem.weights, (const uint64_t *)(choice + 1), size)
+               : size == panels.size;
+}

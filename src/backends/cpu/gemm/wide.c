@@ -1,0 +1,201 @@
+#include "backends/cpu/gemm/wide.h"
+
+#include "backends/cpu/gemm/driver.h"
+#include "backends/cpu/registry.h"
+
+// Columns whose sums are in hand. Rows are staged once for all their panels.
+#define PASS_COLUMNS 128
+
+static bool has_usable_types(const cpu_linear *linear) {
+    const ulna_tensor *x = linear->x;
+    const ulna_tensor *y = linear->y;
+    if (!ulna_cpu_has_byte_weights(linear) ||
+        ulna_is_quantized(x) != ulna_is_quantized(linear->weights)) {
+        return false;
+    }
+    const bool is_integer_bias = !linear->bias || ulna_cpu_has_integer_bias(linear);
+    if (y->type == ULNA_INT32) {
+        return cpu_is_8_bits(x) && x->quantization.count <= 1 && is_integer_bias &&
+               ulna_is_quantized(x) == cpu_has_one_scale(y) && cpu_zero_point(y) == 0;
+    }
+    return cpu_has_one_scale(x) &&
+           (cpu_is_8_bits(x) || (x->type == ULNA_INT16 && !cpu_zero_point(x))) &&
+           (y->type == ULNA_FLOAT32 ? is_integer_bias || linear->bias->type == ULNA_FLOAT32
+                                    : is_integer_bias && cpu_has_one_scale(y) &&
+                                          (cpu_is_8_bits(y) || y->type == ULNA_INT16));
+}
+
+// An int32 output is the sum itself.
+static bool is_in_range(const cpu_linear *linear, size_t output) {
+    const double bias = fabs((double)ulna_cpu_integer_bias(linear, output));
+    const float scale = ulna_is_quantized(linear->x) ? ulna_cpu_sum_scale(linear, output) : 1;
+    return linear->y->type == ULNA_INT32
+               ? scale == 1 && bias + (255.0 * 255 * (double)linear->depth) <= INT32_MAX
+               : isfinite(scale) && bias < 0x1p52;
+}
+
+ulna_status ulna_cpu_supports_wide(const ulna_layer *layer, cpu_linear *linear,
+                                   ulna_error *reason) {
+    ULNA_TRY(ulna_cpu_supports_linear(layer, linear, reason));
+    ULNA_TRY(cpu_supports_if(has_usable_types(linear)));
+    for (size_t i = 0; i < linear->geometry.outputs; i++) {
+        if (!is_in_range(linear, i)) {
+            return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "the bias or scale of output %zu is extreme",
+                             i);
+        }
+    }
+    return ULNA_OK;
+}
+
+size_t ulna_cpu_wide_columns_size(size_t outputs) {
+    return cpu_columns_size(cpu_integer_columns(outputs)) +
+           ulna_round_up(outputs * sizeof(double), ULNA_CACHE_LINE);
+}
+
+ulna_status ulna_cpu_pack_wide_columns(const cpu_preparation *job, const cpu_linear *linear) {
+    const cpu_columns columns = cpu_integer_columns(linear->geometry.outputs);
+    double *bias = (double *)((char *)job->packed + cpu_columns_size(columns));
+    for (size_t i = 0; i < columns.count; i++) {
+        bias[i] = (double)ulna_cpu_integer_bias(linear, i);
+    }
+    return ulna_cpu_pack_columns(job, linear, columns, job->packed);
+}
+
+cpu_wide_sums ulna_cpu_wide_sums(const cpu_tasks *tasks, const cpu_output *output, size_t row,
+                                 size_t column, size_t columns) {
+    const ulna_tensor *y = tasks->layer->outputs[0];
+    const cpu_columns all = cpu_integer_columns(ulna_row_length(y));
+    cpu_store store = output->store;
+    cpu_bind_columns(all, tasks->packed, &store);
+    return (cpu_wide_sums){
+        .totals = (const double *)((const char *)tasks->packed + cpu_columns_size(all)) + column,
+        .count = columns,
+        .store = cpu_store_at(&store, (row * output->pitch) + column, column),
+        .zero_point = cpu_zero_point(y),
+        .output = cpu_output_block(output, row, 1, column, columns).data};
+}
+
+// ---- The GEMM
+
+static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
+    (void)model;
+    cpu_linear linear;
+    return ulna_cpu_supports_wide(layer, &linear, reason);
+}
+
+static cpu_packing packing_of(const cpu_linear *linear) {
+    cpu_packing packing = ulna_cpu_stored_packing(linear);
+    packing.slices = ulna_divide_up(linear->depth, cpu_is_8_bits(linear->x) ? CPU_MOST_BYTE_DEPTH
+                                                                            : CPU_MOST_WORD_DEPTH);
+    return packing;
+}
+
+static ulna_status prepare(cpu_preparation *job) {
+    const cpu_linear linear = ulna_cpu_linear(job->layer);
+    const cpu_packing packing = packing_of(&linear);
+    const cpu_microkernel *microkernel = NULL;
+    ULNA_TRY(ulna_cpu_prepare_panels(
+        job, &packing, ulna_cpu_wide_columns_size(linear.geometry.outputs), &microkernel));
+    ulna_cpu_name_kernel(job, "gemm_wide_%s", microkernel->name);
+    return ulna_cpu_pack_wide_columns(job, &linear);
+}
+
+static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes packed) {
+    const cpu_linear linear = ulna_cpu_linear(layer);
+    const cpu_packing packing = packing_of(&linear);
+    return ulna_cpu_panels_fit(model, &packing, packed,
+                               ulna_cpu_wide_columns_size(linear.geometry.outputs));
+}
+
+// After the driver's, a thread's scratch has int32 sums and double totals, both
+// [row][PASS_COLUMNS].
+static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
+                             ulna_error *error) {
+    cpu_gemm *gemm = ulna_cpu_reserve_state(model, step, plan, sizeof *gemm);
+    if (!gemm) {
+        return ulna_out_of_memory(error);
+    }
+    const cpu_linear linear = ulna_cpu_linear(plan->layer);
+    const cpu_packing packing = packing_of(&linear);
+    gemm->panels = ulna_cpu_open_panels(model, &packing,
+                                        (const char *)plan->packed +
+                                            ulna_cpu_wide_columns_size(linear.geometry.outputs));
+    gemm->geometry = linear.geometry;
+    ULNA_TRY(ulna_cpu_plan_gemm(model, step, gemm, plan, 0, error));
+    plan->thread_scratch = ulna_size_add(
+        gemm->scratch_size, gemm->most_rows * PASS_COLUMNS * (sizeof(int32_t) + sizeof(double)));
+    return ULNA_OK;
+}
+
+// Adds one slice's sums to the totals; after the last, it stores them.
+static void add_slice(const cpu_tasks *tasks, const cpu_gemm_block *block, size_t slice,
+                      const cpu_block *sums, size_t column) {
+    const cpu_gemm *gemm = tasks->state;
+    double *totals = (double *)((int32_t *)sums->data + (gemm->most_rows * PASS_COLUMNS));
+    for (size_t row = 0; row < sums->rows; row++, totals += PASS_COLUMNS) {
+        cpu_wide_sums job =
+            ulna_cpu_wide_sums(tasks, block->output, block->first_row + row, column, sums->columns);
+        job.sums = (const int32_t *)sums->data + (row * PASS_COLUMNS);
+        job.totals = slice ? totals : job.totals;
+        if (slice + 1 == block->panels->slices) {
+            tasks->model->kernels.store_wide_sums(&job);
+            continue;
+        }
+        for (size_t i = 0; i < job.count; i++) {
+            totals[i] = job.totals[i] + job.sums[i];
+        }
+    }
+}
+
+// The block has up to PASS_COLUMNS.
+static void multiply_pass(const cpu_tasks *tasks, const cpu_gemm_block *block) {
+    const cpu_gemm *gemm = tasks->state;
+    const cpu_panels *panels = block->panels;
+    const size_t first = block->first_panel * panels->width;
+    const cpu_block sums = {
+        (char *)tasks->thread_scratch + gemm->scratch_size, block->rows,
+        ulna_min_size(block->end_panel * panels->width, panels->columns) - first, PASS_COLUMNS};
+    const cpu_output raw = cpu_plain_output(ULNA_INT32, sums.data, PASS_COLUMNS);
+    cpu_gemm_block part = *block;
+    part.output = &raw;
+    part.first_row = 0;
+    part.first_column = -first; // so that its first panel is at the start of the sums
+    for (size_t slice = 0; slice < panels->slices; slice++, part.matrix++) {
+        part.a.data =
+            (const char *)block->a.data + (slice * panels->slice_depth * gemm->im2col.element_size);
+        part.a.depth = cpu_slice_depth(panels, slice);
+        ulna_cpu_multiply(tasks->model, &part);
+        add_slice(tasks, block, slice, &sums, block->first_column + first);
+    }
+    const cpu_block stored = cpu_output_block(block->output, block->first_row, block->rows,
+                                              block->first_column + first, sums.columns);
+    ulna_cpu_finish(block->output, &stored, block->first_column + first);
+}
+
+static void multiply(const cpu_tasks *tasks, const cpu_gemm_block *whole) {
+    cpu_gemm_block block = *whole;
+    for (; block.first_panel < whole->end_panel; block.first_panel = block.end_panel) {
+        block.end_panel = ulna_min_size(block.first_panel + (PASS_COLUMNS / whole->panels->width),
+                                        whole->end_panel);
+        multiply_pass(tasks, &block);
+    }
+}
+
+static void run(const cpu_tasks *tasks) {
+    const cpu_gemm_run operands = {.input = cpu_tensor_input(tasks->layer->inputs[0]),
+                                   .output = ulna_cpu_open_output(tasks),
+                                   .multiply = multiply};
+    ulna_cpu_run_gemm(tasks, tasks->state, &operands);
+}
+
+const cpu_implementation ulna_cpu_gemm_wide = {
+    .name = "gemm_wide",
+    .ops = {ULNA_OP_CONV, ULNA_OP_MATMUL},
+    .fusion = CPU_FUSES_EPILOGUE | CPU_WHOLE_STORE,
+    .packed_inputs = CPU_WEIGHTS_AND_BIAS,
+    .supports = supports,
+    .prepare = prepare,
+    .fits = fits,
+    .plan = plan_step,
+    .run = run,
+};

@@ -1,0 +1,193 @@
+// Strided copies. Elements of four bytes move as floats do, which keeps every bit.
+// Targets: portable avx2 avx512 neon
+#include "backends/cpu/kernels/simd/vector.h"
+#include "backends/cpu/kernels/table.h"
+
+#include <string.h>
+
+#define LONG_ROW 1024 // bytes from which memcpy is worth its call
+
+static void copy_rows(const cpu_copy *job) {
+    cpu_copy c = *job;
+    if (c.to_strides.row == (ptrdiff_t)c.columns && c.from_strides.row == (ptrdiff_t)c.columns) {
+        c.columns *= c.rows;
+        c.rows = 1;
+    }
+    const size_t bytes = c.columns * c.size;
+    const size_t words = c.size % 4 == 0 && bytes < LONG_ROW ? bytes / 4 : 0;
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)c.rows; row++) {
+        void *to = c.to + (row * c.to_strides.row * (ptrdiff_t)c.size);
+        const void *from = c.from + (row * c.from_strides.row * (ptrdiff_t)c.size);
+        if (!words) {
+            memcpy(to, from, bytes);
+        }
+        for (size_t i = 0; i < words; i += VEC_LANES) {
+            vf32_store_first((float *)to + i, vf32_load_first((const float *)from + i, words - i),
+                             words - i);
+        }
+    }
+}
+
+static void transpose_squares(const cpu_copy *job) {
+    const cpu_copy c = *job;
+    for (size_t row = 0; row < c.rows; row += VEC_LANES) {
+        for (size_t column = 0; column < c.columns; column += VEC_LANES) {
+            const float *from =
+                (const float *)c.from + row + ((ptrdiff_t)column * c.from_strides.column);
+            float *to = (float *)c.to + column + ((ptrdiff_t)row * c.to_strides.row);
+            vf32 square[VEC_LANES];
+            VEC_UNROLL
+            for (ptrdiff_t i = 0; i < VEC_LANES; i++) {
+                square[i] = column + (size_t)i < c.columns
+                                ? vf32_load_first(from + (i * c.from_strides.column), c.rows - row)
+                                : (vf32){0};
+            }
+            vf32_transpose(square);
+            VEC_UNROLL
+            for (ptrdiff_t i = 0; i < VEC_LANES; i++) {
+                if (row + (size_t)i < c.rows) {
+                    vf32_store_first(to + (i * c.to_strides.row), square[i], c.columns - column);
+                }
+            }
+        }
+    }
+}
+
+static void zip(const cpu_zip *job) {
+    const cpu_zip z = *job;
+    for (size_t row = 0; row < z.rows; row++) {
+        for (size_t i = 0; i < z.pairs; i += VEC_LANES) {
+            const size_t at = (row * z.stride) + i;
+            const size_t left = z.pairs - i;
+            float *to = z.to + (2 * ((row * z.pairs) + i));
+            vf32 low;
+            vf32 high;
+            vf32_zip(vf32_load_first(z.even + at, left), vf32_load_first(z.odd + at, left), &low,
+                     &high);
+            vf32_store_first(to, low, 2 * left);
+            if (2 * left > VEC_LANES) {
+                vf32_store_first(to + VEC_LANES, high, (2 * left) - VEC_LANES);
+            }
+        }
+    }
+}
+
+// The compiler turns these two into shuffles, since their strides are constants.
+static void zip_three(const cpu_copy *c) {
+    const uint32_t *restrict from = (const uint32_t *)c->from;
+    uint32_t *restrict to = (uint32_t *)c->to;
+    const ptrdiff_t apart = c->from_strides.column;
+    for (ptrdiff_t i = 0, count = (ptrdiff_t)c->rows; i < count; i++) {
+        to[3 * i] = from[i];
+        to[(3 * i) + 1] = from[i + apart];
+        to[(3 * i) + 2] = from[i + (2 * apart)];
+    }
+}
+
+static void take_every_other(const cpu_copy *c) {
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)c->rows; row++) {
+        const uint32_t *restrict from = (const uint32_t *)c->from + (row * c->from_strides.row);
+        uint32_t *restrict to = (uint32_t *)c->to + (row * c->to_strides.row);
+        for (size_t i = 0, count = c->columns; i < count; i++) {
+            to[i] = from[2 * i];
+        }
+    }
+}
+
+static void fill_rows(const cpu_copy *job) {
+    const cpu_copy c = *job;
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)c.rows; row++) {
+        int32_t bits = 0;
+        memcpy(&bits, c.from + (row * c.from_strides.row * 4), sizeof bits);
+        float *to = (float *)c.to + (row * c.to_strides.row);
+        for (size_t i = 0; i < c.columns; i += VEC_LANES) {
+            vf32_store_first(to + i, (vf32)vi32_splat(bits), c.columns - i);
+        }
+    }
+}
+
+VEC_INLINE void copy_elements(const cpu_copy *c, ptrdiff_t size) {
+    const bool by_rows = c->columns >= 8 || c->columns >= c->rows; // no short innermost loop
+    const ptrdiff_t outer = (ptrdiff_t)(by_rows ? c->rows : c->columns);
+    const ptrdiff_t inner = (ptrdiff_t)(by_rows ? c->columns : c->rows);
+    const cpu_strides to =
+        by_rows ? c->to_strides : (cpu_strides){c->to_strides.column, c->to_strides.row};
+    const cpu_strides from =
+        by_rows ? c->from_strides : (cpu_strides){c->from_strides.column, c->from_strides.row};
+    for (ptrdiff_t i = 0; i < outer; i++) {
+        char *restrict target = c->to + (i * to.row * size);
+        const char *restrict source = c->from + (i * from.row * size);
+        if (to.column == 1 && from.column == 0) {
+            for (ptrdiff_t k = 0; k < inner; k++) {
+                memcpy(target + (k * size), source, (size_t)size);
+            }
+            continue;
+        }
+#pragma GCC unroll 4
+        for (ptrdiff_t k = 0; k < inner; k++) {
+            memcpy(target + (k * to.column * size), source + (k * from.column * size),
+                   (size_t)size);
+        }
+    }
+}
+
+static void copy(const cpu_copy *c) {
+    const bool to_words = c->size == 4 && c->to_strides.column == 1;
+    const bool transposes = to_words && c->from_strides.row == 1;
+    if (c->to_strides.column == 1 && c->from_strides.column == 1) {
+        copy_rows(c);
+    } else if (transposes && c->columns == 2 && c->to_strides.row == 2) {
+        const float *from = (const float *)c->from;
+        zip(&(cpu_zip){from, from + c->from_strides.column, (float *)c->to, 1, c->rows});
+    } else if (transposes && c->columns == 3 && c->to_strides.row == 3) {
+        zip_three(c);
+    } else if (to_words && c->from_strides.column == 0) {
+        fill_rows(c);
+    } else if (to_words && c->from_strides.column == 2) {
+        take_every_other(c);
+    } else if (transposes && c->columns >= 4 && c->rows >= 4) {
+        transpose_squares(c);
+    } else if (c->size == 1) {
+        copy_elements(c, 1);
+    } else if (c->size == 2) {
+        copy_elements(c, 2);
+    } else if (c->size == 4) {
+        copy_elements(c, 4);
+    } else {
+        copy_elements(c, 8);
+    }
+}
+
+// A segment at a time, so that what spills past one is overwritten by the next. `piece` is a
+// constant, and so is `length` unless it is longer.
+VEC_INLINE void join_in_pieces(cpu_rows from, size_t size, cpu_block to, size_t piece,
+                               size_t length) {
+    for (size_t segment = 0; segment < from.segment_count; segment++) {
+        const char *source = (const char *)from.data + (from.segments[segment] * size);
+        char *target = (char *)to.data + (segment * from.depth * size);
+#pragma GCC unroll 2
+        for (size_t row = 0; row < to.rows; row++, target += to.stride) {
+            const size_t start = (from.starts ? from.starts[row] : row * from.stride) * size;
+            for (size_t done = 0; done < length; done += piece) {
+                memcpy(target + done, source + start + done, piece);
+            }
+        }
+    }
+}
+
+static void join_segments(const cpu_rows *from, size_t size, const cpu_block *to) {
+    const size_t length = from->depth * size;
+    if (length <= 16) {
+        join_in_pieces(*from, size, *to, 16, 16);
+    } else if (length <= 32) {
+        join_in_pieces(*from, size, *to, 32, 32);
+    } else {
+        join_in_pieces(*from, size, *to, sizeof(vf32), length);
+    }
+}
+
+void CPU_INSTALLER(cpu_kernels *kernels) {
+    kernels->join_segments = join_segments;
+    kernels->copy = copy;
+    kernels->zip = zip;
+}

@@ -1,0 +1,123 @@
+// The record of a GEMM microkernel: all that the driver knows of an instruction set or a pairing of
+// types. The driver cuts the weights into panels of up to NR columns and the input into blocks of
+// rows. A microkernel packs one panel, in a format of its own, and multiplies one block by it.
+//
+// Each file named gemm_*.c defines a list of records, CPU_MICROKERNELS, that ends with `{0}`.
+#ifndef ULNA_CPU_KERNELS_MICROKERNEL_H
+#define ULNA_CPU_KERNELS_MICROKERNEL_H
+
+#include "backends/cpu/kernels/block.h"
+#include "os/processor.h"
+
+// The right operand, or a part of it, as the model has it. Its element (k, column) is number
+// first + k * depth_stride + column * column_stride of `data`, and one of the two strides is 1.
+typedef struct cpu_weights {
+    const void *data; // only `pack` may read it
+    ulna_type type;
+    size_t depth, columns;
+    size_t first, depth_stride, column_stride;
+    // Scales and zero points are numbered likewise, with one for each `block_depth` of a column.
+    const ulna_quantization *quantization;
+    size_t block_depth;
+    size_t first_scale, scale_block_stride, scale_column_stride;
+} cpu_weights;
+
+static inline size_t cpu_scale_index(const cpu_weights *weights, size_t block, size_t column) {
+    return weights->first_scale + (block * weights->scale_block_stride) +
+           (column * weights->scale_column_stride);
+}
+
+// Where most 8-bit inputs are likely to lie. It bears on speed alone.
+typedef enum cpu_spread {
+    CPU_ANYWHERE,
+    CPU_NEAR_LOWEST,     // as after a ReLU
+    CPU_NEAR_ZERO_POINT, // on both sides of it
+} cpu_spread;
+
+// What a microkernel is chosen for.
+typedef struct cpu_gemm_problem {
+    ulna_type input; // uint8 stands for int8 too
+    cpu_spread spread;
+    size_t rows;         // a typical number, or 0
+    cpu_weights weights; // of one group
+} cpu_gemm_problem;
+
+// The left operand, where it lies. Each row is some segments of `depth` elements, so the windows of
+// a convolution in any number of dimensions need no copy.
+typedef struct cpu_rows {
+    const void *data;
+    const size_t *starts;   // of each row, or NULL if they are `stride` apart
+    size_t stride;          // beside `starts`, the least from one to the next
+    const size_t *segments; // offsets from a row's start
+    size_t segment_count, depth;
+} cpu_rows;
+
+// A microkernel that does not read in place takes rows of one segment, with no `starts`. It may
+// read this many bytes past the end of each.
+#define CPU_ROW_SLACK 64
+
+// So many products of two distances of up to 255 stay below 2^31.
+#define CPU_MOST_BYTE_DEPTH 33025
+
+// The store's arrays must be readable this far past their last column.
+#define CPU_MAX_NR 64
+
+// Rows times one panel. Integer sums are of the operands' distances from their zero points, modulo
+// 2^32; an int32 output is written in whole vectors.
+typedef struct cpu_gemm_call {
+    cpu_rows a;
+    cpu_rounding encoding; // of 8-bit rows; those of int16 have a zero point of 0
+    const void *panel;
+    size_t block_depth; // as the weights have it
+    cpu_block out;      // of fewer than 2^31 rows
+    cpu_store store;
+
+    // The same rows go through panels of `all_columns` in all, and the scratch lasts meanwhile. So
+    // a microkernel that stages its rows there does so for the first panel only.
+    void *scratch;
+    size_t all_columns;
+    bool is_staged;
+
+    size_t cache_size;    // the level-2 cache's
+    size_t uncached;      // bytes of weights, from `panel` on, that are worth prefetching
+    ulna_bytes *prefetch; // what to prefetch when there are none; it shrinks as that is done
+
+    // For one that reads in place, unless it is NULL: the rest of the epilogue, to call on each
+    // stretch of stored rows while those are in the level-1 cache.
+    void (*finish)(const struct cpu_gemm_call *call, const cpu_block *stored);
+    const void *context;
+} cpu_gemm_call;
+
+// What `pack` made.
+typedef struct cpu_packed_panel {
+    size_t size;   // 0 if the weights' values do not suit the format
+    double cycles; // as `cost` counts them; needed only with `check`
+} cpu_packed_panel;
+
+typedef struct cpu_microkernel {
+    const char *name;               // it replaces one of the same name from an earlier target
+    uint32_t features;              // that the processor must have
+    ulna_type input, weights, sums; // as it computes with them
+
+    size_t mr, nr, kr; // its tile: rows, columns, and the depth that one instruction takes
+    size_t lanes;      // a narrower panel has a multiple of this many columns
+    size_t block_rows; // the least that pay for bringing a panel near
+    // It takes any cpu_rows, and nothing is lost by cutting its work finely.
+    bool reads_in_place;
+    // If not 0, a caller may stage rows itself, as [tile][chunk of the depth][row][this many
+    // bytes].
+    size_t staged_chunk;
+
+    // Cycles for one row times all the columns, before the store. INFINITY if it cannot run them.
+    double (*cost)(const cpu_gemm_problem *problem);
+    size_t (*packed_size)(const cpu_weights *panel); // with `check`, the most that it can be
+    // Optional. `run` gets this many bytes, and `pack` those for NR rows, aligned to 64.
+    size_t (*scratch_size)(size_t depth, size_t rows);
+    cpu_packed_panel (*pack)(const cpu_weights *panel, void *to, void *scratch);
+    // Only for a format whose size and speed depend on the weights' values: whether stored bytes,
+    // which may come from a damaged file, are safe to run.
+    bool (*check)(const cpu_weights *panel, ulna_bytes packed);
+    void (*run)(const cpu_gemm_call *call);
+} cpu_microkernel;
+
+#endif

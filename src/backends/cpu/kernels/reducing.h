@@ -1,0 +1,60 @@
+// The jobs of kernels that pool, reduce and normalise.
+#ifndef ULNA_CPU_KERNELS_REDUCING_H
+#define ULNA_CPU_KERNELS_REDUCING_H
+
+#include "backends/cpu/kernels/block.h"
+
+typedef enum cpu_folding {
+    CPU_SUM,
+    CPU_SQUARED_DEVIATIONS, // from the means that the output holds
+    CPU_MIN,
+    CPU_MAX,
+    CPU_POOL_MAX, // passes over NaN, takes no scale, and needs a window that is not empty
+} cpu_folding;
+
+// For each of some output pixels, combines a window of rows and columns of input pixels.
+typedef struct cpu_fold {
+    cpu_folding folding;
+    const float *x;
+    size_t channels;
+    size_t rows, row_stride, columns, column_stride;
+    size_t pixels, pixel_stride; // the output's pixels are `channels` apart
+    float scale;
+    float *y;
+} cpu_fold;
+
+// A row to normalise. The output may be the input.
+typedef struct cpu_norm_row {
+    const float *x;
+    float *y;
+    size_t count;
+    const float *scale, *bias; // each may be NULL
+    bool centred;
+    float variance_scale, epsilon, least_divisor;
+} cpu_norm_row;
+
+// `length` vectors of `width` adjacent elements, `stride` apart. The output may be the input.
+typedef struct cpu_softmax {
+    const float *x;
+    float *y;
+    size_t length, width, stride;
+    float beta; // positive
+    bool log;
+} cpu_softmax;
+
+// Pooling windows of one shape along a row of outputs, of 8 or 16 bits. Strides count bytes.
+typedef struct cpu_pool_windows {
+    const uint8_t *input;
+    uint8_t *output;
+    size_t count, input_step, channels;
+    size_t rows, row_stride, columns, pixel_stride;
+    cpu_rounding encoding, rounding;
+    float factor; // of an average
+} cpu_pool_windows;
+
+typedef struct cpu_pool_kernels {
+    void (*maximum)(const cpu_pool_windows *windows);
+    void (*average)(const cpu_pool_windows *windows);
+} cpu_pool_kernels;
+
+#endif

@@ -1,0 +1,108 @@
+// Vectors of bytes and 16-bit words, as wide as those of vector.h. Each set's header gives:
+//
+//   vu8_load_part, vu8_store_part   the first n bytes, touching no others; the rest load as 0
+//   vu8_store_pieces                cuts a vector in 2 or 4, and stores the pieces `stride` apart
+//   vi32_load_u8, _i8, _i16         VEC_LANES values, widened
+//   vi32_load_u8_part               the first n of them
+//   vu8_narrow(four, zero_point)    adds the zero point and saturates to 0..255, keeping the order
+//   vi16_load_u8                    twice as many
+//   vu8_min, vu8_max, vi16_min, vi16_max
+//   vu8_exceeds(a, b)               whether any byte of `a` is above that of `b`
+//   vu8_look_up(table, indexes)     in a table of 256 bytes
+#ifndef ULNA_CPU_BYTES_H
+#define ULNA_CPU_BYTES_H
+
+#include "backends/cpu/kernels/block.h"
+#include "backends/cpu/kernels/simd/vector.h"
+#include "base/sizes.h"
+
+#include <string.h>
+
+#define VEC_BYTES ((size_t)4 * VEC_LANES)
+
+typedef uint8_t vu8 __attribute__((vector_size(VEC_BYTES)));
+typedef int16_t vi16 __attribute__((vector_size(VEC_BYTES)));
+
+VEC_INLINE vu8 vu8_load(const void *from) {
+    vu8 value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+VEC_INLINE void vu8_store(void *to, vu8 value) {
+    memcpy(to, &value, sizeof value);
+}
+
+VEC_INLINE vu8 vu8_splat(uint8_t value) {
+    return value + (vu8){0};
+}
+
+VEC_INLINE vi16 vi16_splat(int16_t value) {
+    return value + (vi16){0};
+}
+
+VEC_INLINE vi32 vi32_load(const void *from) {
+    return (vi32)vu8_load(from);
+}
+
+VEC_INLINE void vi32_store(void *to, vi32 value) {
+    vu8_store(to, (vu8)value);
+}
+
+// Sums may wrap on their way to a total that fits.
+VEC_INLINE vi32 vi32_add(vi32 a, vi32 b) {
+    return (vi32)((vu32)a + (vu32)b);
+}
+
+#if defined(VEC_AVX512)
+#include "backends/cpu/kernels/simd/bytes/avx512.h"
+#elif defined(VEC_AVX2)
+#include "backends/cpu/kernels/simd/bytes/avx2.h"
+#elif defined(VEC_NEON)
+#include "backends/cpu/kernels/simd/bytes/neon.h"
+#else
+#include "backends/cpu/kernels/simd/bytes/portable.h"
+#endif
+
+// A cpu_rounding, in every lane.
+typedef struct vec_rounding {
+    vi16 zero_point;
+    vu8 low, high, flip;
+} vec_rounding;
+
+VEC_INLINE vec_rounding vec_rounding_of(cpu_rounding rounding) {
+    return (vec_rounding){vi16_splat(rounding.zero_point), vu8_splat(rounding.low),
+                          vu8_splat(rounding.high), vu8_splat(rounding.flip)};
+}
+
+// The end of every formula, for four vectors of scaled sums that are within the range of int32.
+VEC_INLINE vu8 vu8_round(const vf32 scaled[4], const vec_rounding *rounding) {
+    const vi32 whole[4] = {vf32_to_nearest(scaled[0]), vf32_to_nearest(scaled[1]),
+                           vf32_to_nearest(scaled[2]), vf32_to_nearest(scaled[3])};
+    const vu8 bytes = vu8_narrow(whole, rounding->zero_point);
+    return vu8_min(vu8_max(bytes, rounding->low), rounding->high) ^ rounding->flip;
+}
+
+// Turns stored bytes into their distances from the zero point, by way of the floats from 2^23 up,
+// whose low bits count ones.
+typedef struct vec_centring {
+    vi32 bits;
+    vf32 centre;
+} vec_centring;
+
+VEC_INLINE vec_centring vec_centring_of(cpu_rounding encoding) {
+    return (vec_centring){(vi32)vf32_splat(0x1p23F) | encoding.flip,
+                          vf32_splat(0x1p23F + (float)encoding.zero_point)};
+}
+
+VEC_INLINE vf32 vf32_centre(vi32 stored, const vec_centring *centring) {
+    return (vf32)(stored ^ centring->bits) - centring->centre;
+}
+
+// Up to VEC_LANES bytes, as distances from their zero point.
+VEC_INLINE vf32 vf32_load_centred(const uint8_t *from, size_t count, const vec_centring *centring) {
+    return vf32_centre(count >= VEC_LANES ? vi32_load_u8(from) : vi32_load_u8_part(from, count),
+                       centring);
+}
+
+#endif

@@ -1,0 +1,117 @@
+// The kernels other than GEMM's. The portable ones fill the table, and each target that the
+// processor can run then replaces those that it improves.
+#ifndef ULNA_CPU_KERNELS_TABLE_H
+#define ULNA_CPU_KERNELS_TABLE_H
+
+#include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/conv.h"
+#include "backends/cpu/kernels/elementwise.h"
+#include "backends/cpu/kernels/fourier.h"
+#include "backends/cpu/kernels/microkernel.h"
+#include "backends/cpu/kernels/moving.h"
+#include "backends/cpu/kernels/reducing.h"
+
+#include <ulna/ops/sampling.h>
+
+struct ulna_fixed_lstm;
+struct ulna_fixed_rows;
+
+typedef struct cpu_winograd_f32_kernels {
+    size_t group; // tiles for `multiply_lean`
+    // From [channel][tap][lane] to [position][channel][stride].
+    void (*weights)(const float *windows, size_t depth, float *to, size_t stride);
+    // False if the tile has an outlier. Its inputs are then only copied, for `output_directly`.
+    bool (*input)(const cpu_winograd_input *tile);
+    void (*multiply_lean)(const cpu_winograd_lean *job);
+    void (*output)(const cpu_winograd_output *tile);
+    void (*output_directly)(const cpu_winograd_direct *job, const cpu_winograd_output *tile);
+} cpu_winograd_f32_kernels;
+
+// `side` is that of a tile of outputs: 2 or 4.
+typedef struct cpu_winograd_q8_kernels {
+    void (*weights)(size_t side, const cpu_winograd_filter *filter);
+    void (*input)(size_t side, const cpu_winograd_input *tile);
+    void (*output)(size_t side, const cpu_winograd_output *tile);
+} cpu_winograd_q8_kernels;
+
+// Kernels for int16 (q16) take a zero point of 0. Only targets with half-precision arithmetic have
+// those for float16.
+typedef struct cpu_kernels {
+    size_t lanes; // floats in a vector
+
+    // ---- Convolution
+    void (*depthwise_f32)(const cpu_depthwise_band *band);
+    void (*max_pool_rows)(const cpu_depthwise_band *band); // of up to 64 taps; it takes no weights
+    void (*depthwise_q8)(const cpu_patch *patch);
+    void (*depthwise_f16)(const cpu_half_tile *tile);
+    void (*add_products_q16)(const int16_t *x, const int16_t *weights, int32_t *sums, size_t count);
+    cpu_winograd_f32_kernels winograd_f32;
+    cpu_winograd_q8_kernels winograd_q8;
+
+    // ---- Element-wise
+    // `y` may be `x`. Both return false, and do nothing, for a function that they lack.
+    bool (*unary)(const ulna_unary_desc *desc, const float *x, float *y, size_t count);
+    bool (*binary)(ulna_binary_function function, const cpu_pairs *pairs);
+    // NULL for all but the commonest activations. A coarse one has a cheaper exponential.
+    cpu_activation *(*find_activation)(ulna_unary_function function, bool coarse);
+    void (*affine)(const cpu_block *to, const float *dense_rows, const cpu_affine *affine);
+    cpu_logic *logic[ULNA_COMPLEX64 + 1]; // by type, or NULL
+    void (*arithmetic_q8)(const cpu_arithmetic *arithmetic, const cpu_pairs *pairs);
+    void (*arithmetic_q16)(const cpu_arithmetic *arithmetic, const cpu_pairs *pairs); // no PReLU
+    void (*look_up)(const uint8_t table[256], cpu_operand x, const cpu_block *y);
+    void (*clamp_q16)(int16_t low, int16_t high, cpu_operand x, const cpu_block *y);
+
+    // ---- Conversion
+    void (*to_floats)(const cpu_cast *cast);
+    void (*from_floats)(const cpu_cast *cast);
+    void (*quantize)(const float *x, float scale, cpu_rounding rounding, uint8_t *y, size_t count);
+    void (*dequantize)(const uint8_t *x, float scale, cpu_rounding encoding, float *y,
+                       size_t count);
+    // Widens `range`, a minimum and a maximum, to hold the numbers among `x`.
+    void (*find_range)(const float *x, size_t count, float range[2]);
+    void (*store_wide_sums)(const cpu_wide_sums *sums);
+
+    // ---- Pooling, reducing and normalising
+    void (*fold)(const cpu_fold *fold);
+    float (*fold_row)(cpu_folding folding, const float *x, size_t count); // a sum, min or max
+    void (*normalize)(const cpu_norm_row *row);
+    void (*softmax)(const cpu_softmax *job);
+    cpu_pool_kernels pool_q8, pool_q16, pool_f16;
+    // In each row of up to 65,536 bytes, xored with `flip`: the first or last place of the largest.
+    void (*find_largest)(const cpu_block *rows, uint8_t flip, bool last, uint32_t *places);
+
+    // ---- Moving and resampling
+    void (*copy)(const cpu_copy *copy);
+    void (*zip)(const cpu_zip *zip);
+    // Joins each row's segments, whose elements have `size` bytes, into a row of `to`. It reads and
+    // writes up to CPU_ROW_SLACK bytes past each; `to` counts bytes.
+    void (*join_segments)(const cpu_rows *from, size_t size, const cpu_block *to);
+    // One output pixel of `channels` for each pair of input pixels. A row is a pixel too.
+    void (*interpolate)(const float *x, const ulna_resize_pair *pairs, size_t count,
+                        size_t channels, float *y);
+    // Blends the pixels of one row, less their zero point. It writes up to 16 floats too many.
+    void (*blend_pixels)(const uint8_t *x, cpu_rounding encoding, const cpu_blend *blends,
+                         size_t count, size_t channels, float *y);
+    // Rounds (low + (high - low) * fraction) * factor. It reads up to 64 floats too many.
+    void (*blend_rows)(const float *low, const float *high, float fraction, float factor,
+                       cpu_rounding rounding, uint8_t *y, size_t count);
+
+    // ---- Sequences
+    size_t attention_queries; // the most that `attend` takes
+    void (*attend)(const cpu_attention *job);
+    // Both take whole vectors.
+    void (*lstm_step)(const struct ulna_fixed_lstm *lstm, const struct ulna_fixed_rows *rows);
+    void (*rescale_projection)(const struct ulna_fixed_lstm *lstm, int32_t *sums, size_t count);
+    // Each number is `fourier_lanes` real parts and then as many imaginary ones. It returns
+    // whichever of the two buffers has the result.
+    size_t fourier_lanes;
+    double *(*fourier)(const cpu_root *roots, size_t length, double *signals, double *spare);
+} cpu_kernels;
+
+// Each kernel file but GEMM's defines this function, to put its kernels in the table. The build
+// gives it a name of its own for each file and target.
+#ifdef CPU_INSTALLER
+__attribute__((cold)) void CPU_INSTALLER(cpu_kernels *kernels);
+#endif
+
+#endif

@@ -1,0 +1,48 @@
+// Float16 Unary and Binary layers: the float32 kernels, on pieces that stay in the level-1 cache.
+#include "backends/cpu/fusion/executor.h"
+#include "backends/cpu/partition.h"
+#include "backends/cpu/registry.h"
+
+static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
+    (void)reason;
+    return cpu_supports_if(cpu_runs_in_float16(model, layer) &&
+                           ulna_cpu_float_executor.takes(model, layer));
+}
+
+static ulna_status prepare(cpu_preparation *job) {
+    ulna_cpu_name_kernel(job, "%s_f16", job->layer->op == ULNA_OP_UNARY ? "unary" : "binary");
+    return ULNA_OK;
+}
+
+static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
+                             ulna_error *error) {
+    cpu_walk *walk = ulna_cpu_reserve_state(model, step, plan, sizeof *walk);
+    if (!walk) {
+        return ulna_out_of_memory(error);
+    }
+    ulna_cpu_walk_layer(walk, step->layer, CPU_TASK_ELEMENTS);
+    plan->phases[0] = (cpu_phase){walk->tasks, ulna_tensor_count(step->layer->outputs[0])};
+    step->in_place_inputs = 3;
+    return ULNA_OK;
+}
+
+static void run(const cpu_tasks *tasks) {
+    const ulna_layer *layer = tasks->layer;
+    const bool is_unary = layer->op == ULNA_OP_UNARY;
+    for (size_t task = tasks->first; task < tasks->end; task++) {
+        const cpu_pairs pairs =
+            ulna_cpu_piece_pairs(tasks->state, layer, layer->outputs[0]->data, task);
+        ulna_cpu_apply_to_halves(
+            &tasks->model->kernels, is_unary ? layer->desc : NULL,
+            is_unary ? ULNA_ADD : ((const ulna_binary_desc *)layer->desc)->function, &pairs);
+    }
+}
+
+const cpu_implementation ulna_cpu_elementwise_f16 = {
+    .name = "elementwise_f16",
+    .ops = {ULNA_OP_UNARY, ULNA_OP_BINARY},
+    .supports = supports,
+    .prepare = prepare,
+    .plan = plan_step,
+    .run = run,
+};

@@ -1,0 +1,153 @@
+// 8-bit softmax, and the place of the largest or smallest value, along the last axis.
+#include "backends/cpu/registry.h"
+#include "base/quantized.h"
+
+#include <ulna/ops/normalizing.h>
+#include <ulna/ops/reducing.h>
+
+enum { MAX_SEARCH = 1 << 16, CHUNK = 256 };
+
+static ulna_status need_last_axis(const ulna_tensor *x, int32_t axis, ulna_error *reason) {
+    if (x->shape.rank < 1 || (axis != -1 && axis != x->shape.rank - 1)) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
+                         "the 8-bit kernel only works along the last axis");
+    }
+    return ULNA_OK;
+}
+
+static ulna_status plan_lines(const cpu_model *model, ulna_step *step, cpu_plan *plan,
+                              ulna_error *error) {
+    (void)model;
+    (void)error;
+    const ulna_tensor *x = step->layer->inputs[0];
+    const size_t count = ulna_tensor_count(x);
+    const size_t lines = count / ulna_row_length(x);
+    plan->phases[0] = (cpu_phase){
+        lines, (lines * 20) + (step->layer->op == ULNA_OP_SOFTMAX ? 3 * count : count / 4)};
+    return ULNA_OK;
+}
+
+static size_t find_largest(const cpu_model *model, const uint8_t *line, size_t length, uint8_t flip,
+                           bool last) {
+    size_t best = 0;
+    for (size_t start = 0; start < length; start += MAX_SEARCH) {
+        const cpu_block part = {(uint8_t *)line + start, 1,
+                                ulna_min_size(MAX_SEARCH, length - start)};
+        uint32_t place = 0;
+        model->kernels.find_largest(&part, flip, last, &place);
+        const size_t found = start + place;
+        if (start == 0 || (line[found] ^ flip) + last > (line[best] ^ flip)) {
+            best = found;
+        }
+    }
+    return best;
+}
+
+static ulna_status supports_softmax(const cpu_model *model, const ulna_layer *layer,
+                                    ulna_error *reason) {
+    (void)model;
+    if (layer->op != ULNA_OP_SOFTMAX || !cpu_is_quantized_bytes(layer->inputs[0]) ||
+        !cpu_is_quantized_bytes(layer->outputs[0])) {
+        return ULNA_UNSUPPORTED;
+    }
+    const ulna_softmax_desc *desc = layer->desc;
+    if (desc->log || desc->beta < 0 || cpu_scale(layer->inputs[0]) < 0 ||
+        !cpu_can_round(1 / fabsf(cpu_scale(layer->outputs[0])))) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "this 8-bit softmax has no table of weights");
+    }
+    return need_last_axis(layer->inputs[0], desc->axis, reason);
+}
+
+static size_t table_size(const cpu_model *model, const ulna_layer *layer) {
+    (void)model;
+    (void)layer;
+    return 256 * sizeof(uint32_t);
+}
+
+static ulna_status prepare_softmax(cpu_preparation *job) {
+    ulna_softmax_table(cpu_scale(job->layer->inputs[0]),
+                       ((const ulna_softmax_desc *)job->layer->desc)->beta, job->packed);
+    return ULNA_OK;
+}
+
+static void run_softmax(const cpu_tasks *tasks) {
+    const ulna_tensor *x = tasks->layer->inputs[0];
+    const ulna_tensor *y = tasks->layer->outputs[0];
+    const size_t length = ulna_row_length(x);
+    const uint8_t flip = cpu_flip(x);
+    const uint32_t *table = tasks->packed;
+    float weights[CHUNK] = {0};
+    for (size_t start = tasks->first * length; start < tasks->end * length; start += length) {
+        const uint8_t *line = (const uint8_t *)x->data + start;
+        const int largest = line[find_largest(tasks->model, line, length, flip, false)] ^ flip;
+        uint64_t sum = 0;
+        for (size_t i = 0; i < length; i++) {
+            sum += table[largest - (line[i] ^ flip)];
+        }
+        const float factor = ulna_softmax_factor(sum, cpu_scale(y));
+        for (size_t done = 0; done < length; done += CHUNK) {
+            const size_t count = ulna_min_size(CHUNK, length - done);
+            for (size_t i = 0; i < count; i++) {
+                weights[i] = (float)table[largest - (line[done + i] ^ flip)];
+            }
+            tasks->model->kernels.blend_rows(weights, weights, 0, factor, cpu_rounding_of(y),
+                                             (uint8_t *)y->data + start + done, count);
+        }
+    }
+}
+
+static ulna_status supports_search(const cpu_model *model, const ulna_layer *layer,
+                                   ulna_error *reason) {
+    (void)model;
+    const ulna_tensor *x = layer->inputs[0];
+    if (layer->op != ULNA_OP_ARG_REDUCE || !cpu_is_8_bits(x) ||
+        (ulna_is_quantized(x) && !(cpu_has_one_scale(x) && cpu_scale(x) > 0))) {
+        return ULNA_UNSUPPORTED;
+    }
+    return need_last_axis(x, ((const ulna_arg_reduce_desc *)layer->desc)->axis, reason);
+}
+
+static void run_search(const cpu_tasks *tasks) {
+    const ulna_arg_reduce_desc *desc = tasks->layer->desc;
+    const ulna_tensor *x = tasks->layer->inputs[0];
+    const ulna_tensor *y = tasks->layer->outputs[0];
+    const size_t length = ulna_row_length(x);
+    const uint8_t flip = cpu_flip(x) ^ (desc->function == ULNA_REDUCE_MIN ? UINT8_MAX : 0);
+    for (size_t first = tasks->first; first < tasks->end; first += CHUNK) {
+        const cpu_block lines = {(uint8_t *)x->data + (first * length),
+                                 ulna_min_size(CHUNK, tasks->end - first), length, length};
+        uint32_t places[CHUNK];
+        if (length <= MAX_SEARCH) {
+            tasks->model->kernels.find_largest(&lines, flip, desc->last, places);
+        }
+        for (size_t i = 0; i < lines.rows; i++) {
+            const size_t index =
+                length <= MAX_SEARCH
+                    ? places[i]
+                    : find_largest(tasks->model, (const uint8_t *)lines.data + (i * length), length,
+                                   flip, desc->last);
+            if (y->type == ULNA_INT32) {
+                ((int32_t *)y->data)[first + i] = (int32_t)index;
+            } else {
+                ((int64_t *)y->data)[first + i] = (int64_t)index;
+            }
+        }
+    }
+}
+
+const cpu_implementation ulna_cpu_softmax_q8 = {
+    .name = "softmax_q8",
+    .ops = {ULNA_OP_SOFTMAX},
+    .supports = supports_softmax,
+    .packed_size = table_size,
+    .prepare = prepare_softmax,
+    .plan = plan_lines,
+    .run = run_softmax,
+};
+const cpu_implementation ulna_cpu_arg_reduce_q8 = {
+    .name = "arg_reduce_q8",
+    .ops = {ULNA_OP_ARG_REDUCE},
+    .supports = supports_search,
+    .plan = plan_lines,
+    .run = run_search,
+};

@@ -1,0 +1,277 @@
+// An LSTM in fixed point: GEMMs of int16 around the cell of base/fixed_lstm.h. A task
+// walks one sequence through time.
+//
+//     packed, for the input, the hidden state and any projection: int32 biases, then the panels of
+//     each gate
+#include "backends/cpu/gemm/driver.h"
+#include "backends/cpu/ops/sequence.h"
+#include "backends/cpu/registry.h"
+#include "base/fixed_lstm.h"
+
+#include <string.h>
+
+enum { INPUT, RECURRENT, PROJECTION, MATRICES };
+
+// The weights that multiply one operand: `count` tensors, whose sums lie `width` apart.
+typedef struct source {
+    size_t depth, width, count;
+    const ulna_tensor *weights[ULNA_LSTM_GATES], *biases[ULNA_LSTM_GATES];
+    float scale;        // of what it multiplies
+    int32_t zero_point; // of that too
+    int32_t reach;      // its largest distance from the zero point
+    cpu_panels panels;  // with a group for each tensor
+} source;
+
+typedef struct layout {
+    source sources[MATRICES];
+    size_t starts[MATRICES + 1];
+    ulna_fixed_lstm lstm;
+} layout;
+
+static size_t biases_size(const source *s) {
+    return ulna_round_up(((s->width * s->count) + CPU_MAX_NR) * sizeof(int32_t), ULNA_CACHE_LINE);
+}
+
+static source source_for(ulna_type type, float scale, int32_t zero_point, size_t depth) {
+    const ulna_range range = ulna_type_range(type);
+    return (source){.depth = depth,
+                    .scale = scale,
+                    .zero_point = zero_point,
+                    .reach =
+                        (int32_t)ulna_max_int(range.max - zero_point, zero_point - range.min - 1)};
+}
+
+static source source_reading(const ulna_tensor *x, size_t depth) {
+    return source_for(x->type, cpu_scale(x), cpu_zero_point(x), depth);
+}
+
+static layout layout_of(const cpu_model *model, const ulna_layer *layer) {
+    const ulna_tensor *const *inputs = layer->inputs;
+    const ulna_tensor *hidden = layer->outputs[1];
+    const cpu_lstm_sizes sizes = ulna_cpu_lstm_sizes(layer);
+    const size_t lanes = model->kernels.lanes;
+    const ulna_fixed_lstm lstm = ulna_fixed_lstm_of(layer->desc, inputs, hidden);
+    layout at = {{source_reading(inputs[ULNA_SEQUENCE_X], sizes.features),
+                  source_reading(hidden, sizes.outputs),
+                  source_for(hidden->type, lstm.result_scale, lstm.result.zero_point, sizes.units)},
+                 .lstm = lstm};
+    for (size_t gate = 0; gate < ULNA_LSTM_GATES; gate++) {
+        at.sources[INPUT].weights[gate] = ulna_gate_among(inputs, gate).input_weights;
+        at.sources[INPUT].biases[gate] = ulna_fixed_product_bias(inputs, gate);
+        at.sources[RECURRENT].weights[gate] = ulna_gate_among(inputs, gate).recurrent_weights;
+    }
+    at.sources[PROJECTION].weights[0] = inputs[ULNA_LSTM_PROJECTION];
+    at.sources[PROJECTION].biases[0] = inputs[ULNA_LSTM_PROJECTION_BIAS];
+    for (size_t i = 0; i < MATRICES; i++) {
+        source *s = &at.sources[i];
+        const size_t columns = i == PROJECTION ? sizes.outputs : sizes.units;
+        const cpu_weights weights = cpu_plain_weights(ULNA_INT8, NULL, s->depth, columns, false);
+        s->width = ulna_round_up(columns, lanes);
+        s->count = i == PROJECTION ? s->weights[0] != NULL : ULNA_LSTM_GATES;
+        s->panels = ulna_cpu_plain_panels(
+            model, &(cpu_packing){.problem = {.input = ULNA_INT16, .weights = weights},
+                                  .groups = s->count,
+                                  .slices = 1});
+        at.starts[i + 1] = ulna_size_add(at.starts[i] + biases_size(s), s->panels.size);
+    }
+    return at;
+}
+
+static int64_t bias_at(const source *s, size_t part, size_t row) {
+    const ulna_tensor *bias = s->biases[part];
+    return bias ? ulna_bias_in_sum_units(bias, row, s->scale, cpu_scale(s->weights[part])) : 0;
+}
+
+// Whether its operands fit 16 bits, and its sums 32.
+static bool is_in_range(const source *s) {
+    const double room = INT32_MAX - (255.0 * (s->reach + 1) * (double)s->depth);
+    bool fits = !s->count || s->reach <= INT16_MAX;
+    for (size_t part = 0; part < s->count; part++) {
+        const ulna_tensor *weights = s->weights[part];
+        for (size_t row = 0; fits && weights && row < (size_t)weights->shape.dims[0]; row++) {
+            fits = fabs((double)bias_at(s, part, row)) <= room;
+        }
+    }
+    return fits;
+}
+
+static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
+    ULNA_TRY(cpu_supports_if(ulna_lstm_is_fixed_point(layer->desc, layer->inputs)));
+    ULNA_TRY(ulna_cpu_supports_sequence(layer, reason));
+    const layout at = layout_of(model, layer);
+    for (size_t i = 0; i < MATRICES; i++) {
+        if (!is_in_range(&at.sources[i])) {
+            return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "its sums may need more than 32 bits");
+        }
+    }
+    return ULNA_OK;
+}
+
+static size_t packed_size(const cpu_model *model, const ulna_layer *layer) {
+    return layout_of(model, layer).starts[MATRICES];
+}
+
+// A gate that is left out keeps its zeros.
+static ulna_status pack_source(cpu_preparation *job, const source *s, int32_t *biases) {
+    cpu_panels one = s->panels;
+    one.groups = 1;
+    for (size_t part = 0; part < s->count; part++) {
+        const ulna_tensor *tensor = s->weights[part];
+        if (!tensor) {
+            continue;
+        }
+        cpu_weights weights =
+            cpu_plain_weights(tensor->type, tensor->data, s->depth, one.columns, false);
+        weights.quantization = &tensor->quantization;
+        ULNA_TRY(ulna_cpu_pack_panels(job, &one, &weights,
+                                      (char *)biases + biases_size(s) + (part * one.matrix_size)));
+        for (size_t row = 0; row < one.columns; row++) {
+            biases[(part * s->width) + row] = (int32_t)bias_at(s, part, row);
+        }
+    }
+    return ULNA_OK;
+}
+
+static ulna_status prepare(cpu_preparation *job) {
+    const layout at = layout_of(job->model, job->layer);
+    for (size_t i = 0; i < MATRICES; i++) {
+        ULNA_TRY(pack_source(job, &at.sources[i], (int32_t *)((char *)job->packed + at.starts[i])));
+    }
+    return ULNA_OK;
+}
+
+// Rows of a thread's scratch, as long as the longest that any of them needs to be. The
+// microkernel's scratch follows them.
+enum { OPERAND, HIDDEN, CELL, RESULT, GATES, RECURRENT_PRODUCTS, ROWS };
+
+typedef struct lstm_step {
+    layout at;
+    cpu_sequence sequence;
+    size_t row_length;
+} lstm_step;
+
+static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
+                             ulna_error *error) {
+    lstm_step *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
+    if (!self) {
+        return ulna_out_of_memory(error);
+    }
+    *self = (lstm_step){layout_of(model, step->layer), ulna_cpu_sequence(step->layer)};
+    size_t staging = 0;
+    for (size_t i = 0; i < MATRICES; i++) {
+        source *s = &self->at.sources[i];
+        s->panels.data = (const uint8_t *)plan->packed + self->at.starts[i] + biases_size(s);
+        staging = ulna_max_size(staging, ulna_cpu_microkernel_scratch(&s->panels, 1));
+        const size_t length = ulna_max_size(s->width * s->count, s->depth + CPU_ROW_SLACK);
+        self->row_length = ulna_max_size(self->row_length, ulna_round_up(length, ULNA_CACHE_LINE));
+    }
+    const size_t steps = self->sequence.batch * self->sequence.time;
+    plan->phases[0] = (cpu_phase){self->sequence.batch,
+                                  ulna_size_mul(steps, 500 + (self->at.starts[MATRICES] / 32))};
+    plan->thread_scratch = (ROWS * self->row_length * sizeof(int32_t)) + staging;
+    return ULNA_OK;
+}
+
+static int32_t *scratch_row(const cpu_tasks *tasks, size_t row) {
+    return (int32_t *)tasks->thread_scratch + (row * ((const lstm_step *)tasks->state)->row_length);
+}
+
+static void load_row(const ulna_tensor *tensor, size_t row, int32_t *values) {
+    const size_t count = ulna_row_length(tensor);
+    const size_t size = ulna_type_bits(tensor->type) / 8;
+    const int32_t sign = (int32_t)-ulna_type_range(tensor->type).min;
+    const void *from = (const uint8_t *)tensor->data + (row * count * size);
+    for (size_t i = 0; i < count; i++) {
+        const int32_t bits = size == 1 ? ((const uint8_t *)from)[i] : ((const uint16_t *)from)[i];
+        values[i] = (bits ^ sign) - sign;
+    }
+}
+
+static void store_row(const ulna_tensor *tensor, size_t row, const int32_t *values) {
+    const size_t count = ulna_row_length(tensor);
+    const bool has_bytes = cpu_is_8_bits(tensor);
+    for (size_t i = 0; i < count; i++) {
+        if (has_bytes) {
+            ((uint8_t *)tensor->data)[(row * count) + i] = (uint8_t)values[i];
+        } else {
+            ((uint16_t *)tensor->data)[(row * count) + i] = (uint16_t)values[i];
+        }
+    }
+}
+
+// `values` may be `sums`.
+static void multiply(const cpu_tasks *tasks, size_t index, const int32_t *values, int32_t *sums) {
+    const layout *at = &((const lstm_step *)tasks->state)->at;
+    const source *s = &at->sources[index];
+    int16_t *operand = (int16_t *)scratch_row(tasks, OPERAND);
+    for (size_t i = 0; i < s->depth; i++) {
+        operand[i] = (int16_t)(values[i] - s->zero_point);
+    }
+    cpu_output output = cpu_plain_output(ULNA_INT32, sums, 0);
+    output.store.bias = (const char *)tasks->packed + at->starts[index];
+    cpu_gemm_block block = {.a = cpu_plain_rows(operand, s->depth, s->depth),
+                            .rows = 1,
+                            .panels = &s->panels,
+                            .end_panel = s->panels.count,
+                            .output = &output,
+                            .scratch = scratch_row(tasks, ROWS),
+                            .weights_are_cached = true};
+    for (; block.matrix < s->count; block.matrix++, block.first_column += s->width) {
+        ulna_cpu_multiply(tasks->model, &block);
+    }
+}
+
+static void take_steps(const cpu_tasks *tasks, size_t item) {
+    const lstm_step *self = tasks->state;
+    const cpu_kernels *kernels = &tasks->model->kernels;
+    const ulna_layer *layer = tasks->layer;
+    const source *sources = self->at.sources;
+    const bool projects = sources[PROJECTION].count;
+    int32_t *hidden = scratch_row(tasks, HIDDEN);
+    const ulna_fixed_rows rows = {sources[INPUT].width, scratch_row(tasks, GATES),
+                                  scratch_row(tasks, RECURRENT_PRODUCTS), scratch_row(tasks, CELL),
+                                  projects ? scratch_row(tasks, RESULT) : hidden};
+    memset(rows.cell, 0, rows.width * sizeof *rows.cell);
+    load_row(layer->inputs[ULNA_LSTM_CELL], item, rows.cell);
+    for (size_t i = 0; i < sources[RECURRENT].depth; i++) {
+        hidden[i] = sources[RECURRENT].zero_point;
+    }
+    if (layer->inputs[ULNA_SEQUENCE_HIDDEN]) {
+        load_row(layer->inputs[ULNA_SEQUENCE_HIDDEN], item, hidden);
+    }
+    for (size_t taken = 0; taken < self->sequence.time; taken++) {
+        const size_t row = cpu_sequence_row(&self->sequence, item, taken);
+        load_row(layer->inputs[ULNA_SEQUENCE_X], row, rows.gates);
+        multiply(tasks, INPUT, rows.gates, rows.gates);
+        multiply(tasks, RECURRENT, hidden, scratch_row(tasks, RECURRENT_PRODUCTS));
+        kernels->lstm_step(&self->at.lstm, &rows);
+        if (projects) {
+            multiply(tasks, PROJECTION, rows.result, hidden);
+            kernels->rescale_projection(&self->at.lstm, hidden, sources[PROJECTION].width);
+        }
+        store_row(layer->outputs[0], row, hidden);
+    }
+    store_row(layer->outputs[1], item, hidden);
+    store_row(layer->outputs[2], item, rows.cell);
+}
+
+static void run(const cpu_tasks *tasks) {
+    for (size_t item = tasks->first; item < tasks->end; item++) {
+        take_steps(tasks, item);
+    }
+}
+
+// Each gate has two matrices and a bias, which the cell may still read.
+#define GATE_MATRICES(gate) (3U << (ULNA_SEQUENCE_GATES + (3 * (gate))))
+
+const cpu_implementation ulna_cpu_lstm_fixed = {
+    .name = "lstm_fixed",
+    .ops = {ULNA_OP_LSTM},
+    .packed_inputs = GATE_MATRICES(0) | GATE_MATRICES(1) | GATE_MATRICES(2) | GATE_MATRICES(3) |
+                     (1U << ULNA_LSTM_PROJECTION),
+    .supports = supports,
+    .packed_size = packed_size,
+    .prepare = prepare,
+    .plan = plan_step,
+    .run = run,
+};

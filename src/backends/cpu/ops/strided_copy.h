@@ -1,0 +1,16 @@
+// The stages that plan and run a moving layer as strided copies between its tensors.
+#ifndef ULNA_CPU_OPS_STRIDED_COPY_H
+#define ULNA_CPU_OPS_STRIDED_COPY_H
+
+#include "backends/cpu/partition.h"
+#include "base/boxes.h"
+
+ulna_status ulna_cpu_plan_copies(const cpu_model *model, ulna_step *step, cpu_plan *plan,
+                                 ulna_error *error);
+void ulna_cpu_run_copies(const cpu_tasks *tasks);
+
+// For any layer whose output is a rearrangement of its first input's bytes.
+ulna_status ulna_cpu_supports_moving(const cpu_model *model, const ulna_layer *layer,
+                                     ulna_error *reason);
+
+#endif

@@ -1,0 +1,51 @@
+// The implementations, and which of them gets a layer.
+#ifndef ULNA_CPU_REGISTRY_H
+#define ULNA_CPU_REGISTRY_H
+
+#include "backends/cpu/fusion/group.h"
+
+// In the order in which they are asked: of two that could take a layer, the quicker comes first.
+// X(name) stands for the record ulna_cpu_name.
+// clang-format off
+#define CPU_IMPLEMENTATIONS(X)                                                                     \
+    /* conv/ and gemm/ */                                                                          \
+    X(depthwise_f32) X(depthwise_q8) X(depthwise_q16) X(depthwise_f16)                             \
+    X(winograd_f32) X(winograd_lean_f32) X(winograd_q8)                                            \
+    X(gemm) X(gemm_wide) X(gemm_dynamic) X(gemm_batched)                                           \
+    X(transposed_f32) X(transposed_q8) X(pipeline)                                                 \
+    /* Element-wise */                                                                             \
+    X(unary) X(binary) X(chain) X(elementwise_f16) X(function_quantized) X(binary_quantized)       \
+    X(logic) X(select) X(convert_q8) X(convert) X(cast)                                            \
+    /* Pooling, reducing and normalising */                                                        \
+    X(pool) X(pool_low_precision) X(reduce) X(reduce_low_precision) X(arg_reduce) X(arg_reduce_q8) \
+    X(softmax) X(softmax_q8) X(normalize) X(group_norm)                                            \
+    /* Sequences and signals */                                                                    \
+    X(attention) X(lstm_f32) X(lstm_fixed) X(dft) X(windowed_dft) X(detection)                     \
+    /* Moving and resampling */                                                                    \
+    X(resize_q8) X(resize) X(gather) X(transpose) X(concat) X(split) X(slice) X(mirror) X(pad)     \
+    X(reverse) X(tile) X(broadcast) X(channel_shuffle) X(interleave) X(space_to_depth)             \
+    X(depth_to_space) X(identity) X(reshape) X(squeeze) X(unsqueeze) X(bitcast)
+// clang-format on
+
+#define CPU_DECLARE(name) extern const cpu_implementation ulna_cpu_##name;
+CPU_IMPLEMENTATIONS(CPU_DECLARE)
+#undef CPU_DECLARE
+
+// The one that gets the layer, or NULL and why. `reason` may be NULL.
+const cpu_implementation *ulna_cpu_choose(const cpu_model *model, const ulna_layer *layer,
+                                          ulna_error *reason);
+
+// A layer, as its implementation sees it and has packed it:
+//
+//     the implementation's name   the group's constants   the implementation's own bytes
+typedef struct cpu_prepared_layer {
+    const ulna_layer *layer; // the head, if it has a `fusion`
+    cpu_group group;         // if so
+    size_t group_start, own_start;
+} cpu_prepared_layer;
+
+// False if the layer is not one that the implementation could be offered.
+bool ulna_cpu_read_layer(const cpu_model *model, const cpu_implementation *implementation,
+                         const ulna_layer *layer, cpu_prepared_layer *read);
+
+#endif

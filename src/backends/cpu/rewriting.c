@@ -1,0 +1,50 @@
+// Shows a partition's layers to the rules that fuse them.
+#include "backends/cpu/conv/pipeline.h"
+#include "backends/cpu/registry.h"
+#include "backends/cpu/stages.h"
+
+typedef void fusion_rule(cpu_fuser *fuser, const ulna_layer *layer);
+
+// A pipeline if one starts here, or else the layer with its prologue and epilogue.
+static void fuse_around_head(cpu_fuser *fuser, const ulna_layer *layer) {
+    const cpu_implementation *implementation = ulna_cpu_choose(fuser->model, layer, NULL);
+    if (!implementation || !implementation->fusion ||
+        !ulna_cpu_packs_constants(implementation, layer)) {
+        return;
+    }
+    const cpu_group group = ulna_cpu_grow_group(fuser, layer, implementation->fusion);
+    const ulna_layer *layers[CPU_MAX_GROUP_LAYERS];
+    const size_t count = ulna_cpu_list_group(&group, layers);
+    if (!ulna_cpu_fuse_pipeline(fuser, implementation, &group) && count > 1) {
+        ulna_cpu_fuse(fuser, layers, count, implementation);
+    }
+}
+
+// Each list ends with NULL, and has a pass in which its rules are shown every layer that is still
+// free, in running order. Heads go first, so that they have the first claim on the layers around
+// them.
+enum { PASSES = 2, MOST_RULES = 4 };
+static fusion_rule *const rules[PASSES][MOST_RULES] = {
+    {fuse_around_head, ulna_cpu_fuse_table},
+    {ulna_cpu_fuse_chain, ulna_cpu_fuse_window, ulna_cpu_fuse_interleave},
+};
+
+ulna_status ulna_cpu_rewrite(void *model, const ulna_subgraph *subgraph, ulna_views *views,
+                             ulna_error *error) {
+    cpu_fuser fuser = {model, subgraph, views};
+    const ulna_host *host = fuser.model->host;
+    fuser.taken = ulna_allocate_zeroed(&host->allocator, subgraph->layer_count, sizeof(bool));
+    if (!fuser.taken) {
+        return ulna_out_of_memory(error);
+    }
+    for (size_t pass = 0; pass < PASSES; pass++) {
+        for (size_t i = 0; i < subgraph->layer_count; i++) {
+            for (fusion_rule *const *rule = rules[pass]; *rule && !fuser.taken[i]; rule++) {
+                (*rule)(&fuser, subgraph->layers[i]);
+            }
+        }
+    }
+    host->keep_rest(views);
+    ulna_release(&host->allocator, fuser.taken);
+    return ULNA_OK;
+}
