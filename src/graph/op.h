@@ -81,6 +81,8 @@ typedef struct ulna_op_def {
     // Inputs whose values decide an output's shape, or that a backend needs in order to plan.
     // They are small, and always in host memory.
     uint64_t parameter_inputs;
+    // Inputs that the kernel still reads rightly if output 0 is in their memory.
+    uint64_t in_place_inputs;
     // With a layout field: the inputs and outputs whose axis 1 moves to the end, and back.
     uint64_t layout_inputs, layout_outputs;
 

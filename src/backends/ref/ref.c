@@ -26,7 +26,9 @@ static ulna_status open_model(void *host, const ulna_option *values, ulna_device
 static ulna_status plan(void *session, ulna_step *step, ulna_error *error) {
     (void)session;
     const ulna_op_call call = ulna_layer_call(step->layer, error);
-    step->scratch_size = ulna_op_scratch_size(ulna_op_lookup(step->layer->op), &call);
+    const ulna_op_def *def = ulna_op_lookup(step->layer->op);
+    step->scratch_size = ulna_op_scratch_size(def, &call);
+    step->in_place_inputs = def->in_place_inputs;
     return ULNA_OK;
 }
 

@@ -69,10 +69,11 @@ static ulna_status infer_nd(const ulna_op_call *call) {
 static ulna_status run_nd(const ulna_op_call *call) {
     const ulna_scatter_nd_desc *desc = call->desc;
     const ulna_tensor *y = call->outputs[0];
-    if (call->inputs[ND_X]) {
-        memcpy(y->data, call->inputs[ND_X]->data, ulna_tensor_bytes(y));
-    } else {
+    const ulna_tensor *x = call->inputs[ND_X];
+    if (!x) {
         ulna_store_zeros(y);
+    } else if (x->data != y->data) {
+        memcpy(y->data, x->data, ulna_tensor_bytes(y));
     }
     const ulna_tuples tuples = ulna_tuples_of(&y->shape, call->inputs[ND_INDICES], 0);
     for (int64_t i = 0; i < tuples.count; i++) {
@@ -120,6 +121,7 @@ const ulna_op_def ulna_op_scatter_nd_def = {
     .min_inputs = 2,
     .max_inputs = 4,
     .parameter_inputs = ULNA_BIT(ND_SHAPE),
+    .in_place_inputs = ULNA_BIT(ND_X),
     .infer = infer_nd,
     .run = run_nd,
 };
