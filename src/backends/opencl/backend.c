@@ -92,7 +92,7 @@ static void describe(const opencl_model *model, ulna_device *device) {
     device->memory_kind_count = ULNA_COUNT_OF(memories);
     device->memory_kinds = memories;
     device->largest_buffer = model->device->largest_buffer;
-    // A bus moves a byte in about the time that a processor takes for eight multiply-adds.
+    // An estimate: PCIe moves some 12 GB a second, and a processor does some 100 G multiply-adds.
     device->macs_per_copied_byte = 8;
 }
 

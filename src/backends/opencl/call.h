@@ -26,7 +26,7 @@ typedef struct opencl_place {
     const void *contents; // for scratch: what to copy there first, from the step's own memory
 } opencl_place;
 
-// A kernel takes its parameters by value, then its places, then any tail: see kernels/tail.cl.
+// A kernel takes its parameters by value, then its places, then those of kernels/epilogue.cl.
 typedef struct opencl_call {
     const opencl_source *source; // its kernel is named as its file is
     // What the source is compiled with. Programs are kept by it, so sizes belong in `parameters`.
@@ -43,8 +43,8 @@ typedef struct opencl_call {
     size_t parameters_size;
     opencl_place places[OPENCL_MOST_PLACES];
     size_t place_count;
-    uint32_t tail_words[192];
-    size_t tail_word_count;
+    uint32_t epilogue_words[192];
+    size_t epilogue_word_count;
 } opencl_call;
 
 // Adds to the text before the source. Nothing in it may come from a model but numbers.

@@ -1,13 +1,13 @@
 // What each element-wise layer computes, as OpenCL C.
 //
-// Between the layers of a tail a value is a float: a real number, 0 or 1 for a bool, or for a
+// Between the layers of an epilogue a value is a float: a real number, 0 or 1 for a bool, or for a
 // quantised tensor the stored number less its zero point.
 #ifndef ULNA_OPENCL_FORMULAS_H
 #define ULNA_OPENCL_FORMULAS_H
 
 #include "backends/opencl/kind.h"
 
-// The kind of a unit that has no head.
+// The kind of a fused group that has no head.
 extern const opencl_kind ulna_opencl_elementwise;
 
 static inline bool opencl_is_elementwise(const ulna_layer *layer) {

@@ -3,7 +3,7 @@
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/stages.h"
 
-enum { MOST_LEAD_LAYERS = 2 };
+enum { MOST_PROLOGUE_LAYERS = 2 };
 
 typedef struct fuser {
     const opencl_model *model;
@@ -13,7 +13,7 @@ typedef struct fuser {
 } fuser;
 
 typedef struct chain {
-    const ulna_layer *layers[MOST_LEAD_LAYERS + 1 + OPENCL_MOST_TAIL_LAYERS];
+    const ulna_layer *layers[MOST_PROLOGUE_LAYERS + 1 + OPENCL_MOST_EPILOGUE_LAYERS];
     size_t count;
 } chain;
 
@@ -31,7 +31,7 @@ static const ulna_layer *sole_source(const fuser *fuse, const ulna_tensor *tenso
 }
 
 // A convolution that copies its input anyway can convert and transpose it on the way.
-static void add_lead(const fuser *fuse, const ulna_layer *conv, chain *made) {
+static void add_prologue(const fuser *fuse, const ulna_layer *conv, chain *made) {
     const ulna_layer *transpose = sole_source(fuse, conv->inputs[0], ULNA_OP_TRANSPOSE);
     if (transpose && (!transpose->inputs[1] || !transpose->inputs[1]->is_constant)) {
         transpose = NULL;
@@ -50,11 +50,11 @@ static bool is_likely_to_grow(const ulna_tensor *before, const ulna_tensor *afte
     return ulna_shape_count(&before->typical_shape) != ulna_shape_count(&after->typical_shape);
 }
 
-static void add_tail(const fuser *fuse, chain *made) {
+static void add_epilogue(const fuser *fuse, chain *made) {
     const ulna_layer *last = made->layers[made->count - 1];
     size_t layers = opencl_is_elementwise(last);
     size_t operands = layers ? ulna_opencl_operand_count(last) : 0;
-    while (layers++ < OPENCL_MOST_TAIL_LAYERS) {
+    while (layers++ < OPENCL_MOST_EPILOGUE_LAYERS) {
         const ulna_tensor *result = last->outputs[0];
         last = result->reader;
         if (result->reader_count != 1 || !is_free(fuse, last) || !opencl_is_elementwise(last) ||
@@ -62,7 +62,7 @@ static void add_tail(const fuser *fuse, chain *made) {
             return;
         }
         operands += ulna_opencl_operand_count(last) - 1;
-        if (operands > OPENCL_MOST_TAIL_OPERANDS) {
+        if (operands > OPENCL_MOST_EPILOGUE_OPERANDS) {
             return;
         }
         made->layers[made->count++] = last;
@@ -71,15 +71,15 @@ static void add_tail(const fuser *fuse, chain *made) {
 
 static void fuse_from(const fuser *fuse, const ulna_layer *layer) {
     const opencl_kind *kind = ulna_opencl_find_kind(fuse->model, layer, NULL);
-    if (!kind || !kind->has_tail) {
+    if (!kind || !kind->has_epilogue) {
         return;
     }
     chain made = {0};
     if (kind == &ulna_opencl_conv && ulna_opencl_conv_copies_input(fuse->model, layer)) {
-        add_lead(fuse, layer, &made);
+        add_prologue(fuse, layer, &made);
     }
     made.layers[made.count++] = layer;
-    add_tail(fuse, &made);
+    add_epilogue(fuse, &made);
     for (size_t i = 0; i < made.count; i++) {
         fuse->taken[made.layers[i]->index] = true;
     }

@@ -8,25 +8,28 @@
 // Raise it whenever the bytes that any kind packs change their meaning.
 #define OPENCL_PACKED_LAYOUT 1
 
-#define OPENCL_MOST_TAIL_LAYERS 6
-#define OPENCL_MOST_TAIL_OPERANDS 4
+#define OPENCL_MOST_EPILOGUE_LAYERS 6
+#define OPENCL_MOST_EPILOGUE_OPERANDS 4
+
+// The work-items that hide the latency of a GPU's compute unit: a rule of thumb, 16 warps of 32.
+#define OPENCL_BUSY_ITEMS_PER_UNIT 512
 
 // What one step runs: a head, with the layers that its kernels take over on either side.
-typedef struct opencl_unit {
+typedef struct opencl_fused_group {
     const struct opencl_kind *kind;
-    const ulna_layer *head;        // NULL if there are only element-wise layers
-    const ulna_layer *const *lead; // before it: a conversion, a transposition, or both
-    const ulna_layer *const *tail; // after it: element-wise layers, each reading the one before
-    size_t lead_count, tail_count;
-} opencl_unit;
+    const ulna_layer *head;            // NULL if there are only element-wise layers
+    const ulna_layer *const *prologue; // before it: a conversion, a transposition, or both
+    const ulna_layer *const *epilogue; // after it: element-wise layers, each reading the one before
+    size_t prologue_count, epilogue_count;
+} opencl_fused_group;
 
 typedef struct opencl_planner {
     opencl_session *session;
     const opencl_model *model;
     ulna_step *step;
-    opencl_unit unit;
-    const ulna_layer *layer; // the unit's head
-    // Where the head's result goes, if not to the step's output. It then has no tail.
+    opencl_fused_group fused;
+    const ulna_layer *layer; // the fused group's head
+    // Where the head's result goes, if not to the step's output. It then has no epilogue.
     opencl_place interim;
     struct opencl_launch **next_launch;
     ulna_error *error;
@@ -34,8 +37,9 @@ typedef struct opencl_planner {
 
 typedef struct opencl_kind {
     const char *name;
-    ulna_op op;    // 0 if `supports` is to be asked about every layer
-    bool has_tail; // its last kernel ends in finish(), so element-wise layers can join it
+    ulna_op op; // 0 if `supports` is to be asked about every layer
+    // Its last kernel ends in store_results(), so element-wise layers can join it.
+    bool has_epilogue;
     // Bit i: the kernels do not read input i as it is, since it is a parameter or has been packed.
     // Other constants go to the device unchanged.
     uint64_t (*host_inputs)(const ulna_layer *layer);
@@ -77,22 +81,22 @@ static inline bool opencl_maps_bytes(const ulna_layer *layer) {
 
 // ---- For `plan`
 
-// Input `index` of one of the unit's layers, constant or not. One that is left out is nowhere.
+// Input `index` of a layer of the fused group, constant or not. One that is left out is nowhere.
 opencl_place ulna_opencl_input(const opencl_planner *planner, const ulna_layer *layer,
                                size_t index);
-// An output of the head, for a kind with no tail.
+// An output of the head, for a kind with no epilogue.
 opencl_place ulna_opencl_output(const opencl_planner *planner, size_t index);
 // What `pack` wrote, from `offset` on.
 opencl_place ulna_opencl_packed(const opencl_planner *planner, size_t offset);
 // New bytes that last through the step.
 opencl_place ulna_opencl_scratch(opencl_planner *planner, size_t size);
 
-// How many adjacent results a kernel may give to finish() at once, if it works along rows of
+// How many adjacent results a kernel may give to store_results() at once, if it works along rows of
 // `length`: `most` (4 or 8), 4 or 1.
 int ulna_opencl_lanes(const opencl_planner *planner, size_t length, int most);
 
-// Ends a call whose kernel takes TAIL_PARAMETERS, and defines LANES.
-void ulna_opencl_add_tail(const opencl_planner *planner, opencl_call *call, int lanes);
+// Ends a call whose kernel takes EPILOGUE_PARAMETERS, and defines LANES.
+void ulna_opencl_add_epilogue(const opencl_planner *planner, opencl_call *call, int lanes);
 
 // Compiles the kernel if need be, and adds the call to the step. An empty grid adds nothing.
 ulna_status ulna_opencl_launch(opencl_planner *planner, const opencl_call *call);

@@ -25,7 +25,8 @@ ulna_status ulna_opencl_make_launch(opencl_session *session, const opencl_call *
         .items = items,
         .group_size = group_size,
         .parameters = {call->parameters, call->parameters_size},
-        .tail = {call->tail_words, call->tail_word_count * sizeof *call->tail_words},
+        .epilogue = {call->epilogue_words,
+                     call->epilogue_word_count * sizeof *call->epilogue_words},
         .places = call->places,
         .place_count = call->place_count,
     };
@@ -44,8 +45,8 @@ cl_int ulna_opencl_enqueue(const opencl_api *cl, cl_command_queue queue,
         code = cl->SetKernelArg(kernel, index++, sizeof(cl_mem), &storages[i].buffer);
         code = code ? code : cl->SetKernelArg(kernel, index++, sizeof offset, &offset);
     }
-    if (launch->tail.size && code == CL_SUCCESS) {
-        code = cl->SetKernelArg(kernel, index, launch->tail.size, launch->tail.data);
+    if (launch->epilogue.size && code == CL_SUCCESS) {
+        code = cl->SetKernelArg(kernel, index, launch->epilogue.size, launch->epilogue.data);
     }
     return code ? code
                 : cl->EnqueueNDRangeKernel(queue, kernel, 1, NULL, &launch->items,

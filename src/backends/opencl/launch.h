@@ -8,7 +8,7 @@
 typedef struct opencl_launch {
     cl_kernel kernel;
     size_t items, group_size;
-    ulna_bytes parameters, tail;
+    ulna_bytes parameters, epilogue;
     const opencl_place *places;
     size_t place_count;
     cl_event event; // while a timed run lasts

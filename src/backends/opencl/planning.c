@@ -1,8 +1,8 @@
 // Has a step's kind describe its launches, and keeps them.
 #include "backends/opencl/formulas.h"
+#include "backends/opencl/fused_group.h"
 #include "backends/opencl/launch.h"
 #include "backends/opencl/stages.h"
-#include "backends/opencl/unit.h"
 
 #include <string.h>
 
@@ -12,8 +12,8 @@ opencl_place ulna_opencl_input(const opencl_planner *planner, const ulna_layer *
     if (input && !input->is_constant) {
         return (opencl_place){OPENCL_IN_TENSOR, input, .size = ulna_tensor_bytes(input)};
     }
-    for (opencl_piece piece = ulna_opencl_first_piece(planner->model, &planner->unit);
-         ulna_opencl_next_piece(&planner->unit, &piece);) {
+    for (opencl_piece piece = ulna_opencl_first_piece(planner->model, &planner->fused);
+         ulna_opencl_next_piece(&planner->fused, &piece);) {
         if (piece.layer == layer && piece.index == index) {
             return ulna_opencl_packed(planner, piece.offset);
         }
@@ -52,7 +52,7 @@ ulna_status ulna_opencl_launch(opencl_planner *planner, const opencl_call *call)
     ULNA_TRY(ulna_opencl_make_launch(planner->session, call, &made, planner->error));
     const size_t places_size = made.place_count * sizeof *made.places;
     opencl_launch *launch = planner->model->host->reserve_step(
-        planner->step, sizeof made + places_size + made.parameters.size + made.tail.size);
+        planner->step, sizeof made + places_size + made.parameters.size + made.epilogue.size);
     if (!launch) {
         return ulna_out_of_memory(planner->error);
     }
@@ -60,18 +60,18 @@ ulna_status ulna_opencl_launch(opencl_planner *planner, const opencl_call *call)
     *launch = made;
     launch->places = keep(&room, made.places, places_size);
     launch->parameters.data = keep(&room, made.parameters.data, made.parameters.size);
-    launch->tail.data = keep(&room, made.tail.data, made.tail.size);
+    launch->epilogue.data = keep(&room, made.epilogue.data, made.epilogue.size);
     *planner->next_launch = launch;
     planner->next_launch = &launch->next;
     planner->step->kernel = call->source->name;
     return ULNA_OK;
 }
 
-// At these shapes a tail broadcasts the head's result, so the two run apart.
+// At these shapes an epilogue broadcasts the head's result, so the two run apart.
 static ulna_status plan_apart(opencl_planner *planner) {
-    const opencl_unit *unit = &planner->unit;
-    planner->interim = ulna_opencl_scratch(planner, ulna_tensor_bytes(unit->head->outputs[0]));
-    ULNA_TRY(unit->kind->plan(planner));
+    const opencl_fused_group *fused = &planner->fused;
+    planner->interim = ulna_opencl_scratch(planner, ulna_tensor_bytes(fused->head->outputs[0]));
+    ULNA_TRY(fused->kind->plan(planner));
     planner->layer = NULL;
     return ulna_opencl_elementwise.plan(planner);
 }
@@ -80,11 +80,14 @@ ulna_status ulna_opencl_plan(void *session, ulna_step *step, ulna_error *error) 
     opencl_session *self = session;
     const opencl_prepared *prepared = step->prepared->handle;
     opencl_launch *first = NULL;
-    opencl_planner planner = {
-        self,          self->model, step, ulna_opencl_unit(&step->layer), .next_launch = &first,
-        .error = error};
-    const ulna_layer *head = planner.layer = planner.unit.head;
-    planner.unit.kind = prepared->kind;
+    opencl_planner planner = {self,
+                              self->model,
+                              step,
+                              ulna_opencl_fused_group(&step->layer),
+                              .next_launch = &first,
+                              .error = error};
+    const ulna_layer *head = planner.layer = planner.fused.head;
+    planner.fused.kind = prepared->kind;
     ULNA_TRY(ulna_opencl_check_process(self->model->device, error));
     ULNA_TRY(ulna_opencl_check_sizes(self->model, step->layer, error));
     const bool grows =

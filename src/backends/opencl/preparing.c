@@ -1,7 +1,7 @@
 // Finds the kind of a layer, and takes its constants to the device.
 #include "backends/opencl/formulas.h"
+#include "backends/opencl/fused_group.h"
 #include "backends/opencl/stages.h"
-#include "backends/opencl/unit.h"
 
 #include <string.h>
 
@@ -51,16 +51,17 @@ ulna_status ulna_opencl_supports(void *model, const ulna_layer *layer, ulna_erro
     return ulna_opencl_find_kind(model, layer, reason) ? ULNA_OK : ULNA_UNSUPPORTED;
 }
 
-static ulna_status unit_of(const opencl_model *model, const ulna_layer *const *layer,
-                           opencl_unit *unit, ulna_error *error) {
-    *unit = ulna_opencl_unit(layer);
-    unit->kind = ulna_opencl_find_kind(model, unit->head ? unit->head : unit->tail[0], error);
-    return unit->kind ? ULNA_OK : ULNA_UNSUPPORTED;
+static ulna_status fused_group_of(const opencl_model *model, const ulna_layer *const *layer,
+                                  opencl_fused_group *fused, ulna_error *error) {
+    *fused = ulna_opencl_fused_group(layer);
+    fused->kind =
+        ulna_opencl_find_kind(model, fused->head ? fused->head : fused->epilogue[0], error);
+    return fused->kind ? ULNA_OK : ULNA_UNSUPPORTED;
 }
 
-static size_t prepared_size(const opencl_model *model, const opencl_unit *unit) {
-    opencl_piece piece = ulna_opencl_first_piece(model, unit);
-    while (ulna_opencl_next_piece(unit, &piece)) {
+static size_t prepared_size(const opencl_model *model, const opencl_fused_group *fused) {
+    opencl_piece piece = ulna_opencl_first_piece(model, fused);
+    while (ulna_opencl_next_piece(fused, &piece)) {
     }
     return piece.offset;
 }
@@ -68,19 +69,19 @@ static size_t prepared_size(const opencl_model *model, const opencl_unit *unit) 
 ulna_status ulna_opencl_prepare(void *model, const ulna_layer *layer, ulna_prepared *prepared,
                                 ulna_error *error) {
     const opencl_model *self = model;
-    opencl_unit unit;
-    ULNA_TRY(unit_of(self, &layer, &unit, error));
-    const size_t size = prepared_size(self, &unit);
+    opencl_fused_group fused;
+    ULNA_TRY(fused_group_of(self, &layer, &fused, error));
+    const size_t size = prepared_size(self, &fused);
     ULNA_TRY(ulna_opencl_check_fit(self->device, "its weights", size, error));
     char *bytes = self->host->reserve_prepared(prepared, size);
     if (!bytes) {
         return ulna_out_of_memory(error);
     }
-    if (unit.kind->pack) {
-        ULNA_TRY(unit.kind->pack(self, unit.head, bytes, error));
+    if (fused.kind->pack) {
+        ULNA_TRY(fused.kind->pack(self, fused.head, bytes, error));
     }
-    for (opencl_piece piece = ulna_opencl_first_piece(self, &unit);
-         ulna_opencl_next_piece(&unit, &piece);) {
+    for (opencl_piece piece = ulna_opencl_first_piece(self, &fused);
+         ulna_opencl_next_piece(&fused, &piece);) {
         if (piece.index == piece.layer->input_count) {
             ULNA_TRY(ulna_opencl_fill_table(self, piece.layer, bytes + piece.offset, error));
         } else {
@@ -88,7 +89,7 @@ ulna_status ulna_opencl_prepare(void *model, const ulna_layer *layer, ulna_prepa
         }
     }
     prepared->packed_inputs = UINT64_MAX;
-    (void)snprintf(prepared->kernel, sizeof prepared->kernel, "%s", unit.kind->name);
+    (void)snprintf(prepared->kernel, sizeof prepared->kernel, "%s", fused.kind->name);
     return ULNA_OK;
 }
 
@@ -97,17 +98,17 @@ ulna_status ulna_opencl_adopt(void *model, const ulna_layer *layer, ulna_prepare
                               ulna_error *error) {
     const opencl_model *self = model;
     const ulna_bytes bytes = prepared->bytes;
-    opencl_unit unit;
-    ULNA_TRY(unit_of(self, &layer, &unit, error));
-    if (bytes.size != prepared_size(self, &unit)) {
+    opencl_fused_group fused;
+    ULNA_TRY(fused_group_of(self, &layer, &fused, error));
+    if (bytes.size != prepared_size(self, &fused)) {
         return ULNA_FAIL(error, ULNA_INVALID_MODEL, "the packed weights do not fit the layer");
     }
-    ULNA_TRY(ulna_opencl_rehearse(self, layer, &unit, bytes, error));
+    ULNA_TRY(ulna_opencl_dry_run(self, layer, &fused, bytes, error));
     opencl_prepared *handle = ulna_allocate(&self->host->allocator, sizeof *handle);
     if (!handle) {
         return ulna_out_of_memory(error);
     }
-    *handle = (opencl_prepared){unit.kind};
+    *handle = (opencl_prepared){fused.kind};
     cl_int code = CL_SUCCESS;
     if (bytes.size) {
         handle->constants = self->device->cl->CreateBuffer(self->device->context,

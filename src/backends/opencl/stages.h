@@ -22,8 +22,9 @@ ulna_status ulna_opencl_check_sizes(const opencl_model *model, const ulna_layer 
 ulna_status ulna_opencl_try_compiler(const opencl_model *model, ulna_error *error);
 
 // Plans a layer that has these prepared bytes, if its shapes are known, and throws the plan away.
-ulna_status ulna_opencl_rehearse(const opencl_model *model, const ulna_layer *layer,
-                                 const opencl_unit *unit, ulna_bytes bytes, ulna_error *error);
+ulna_status ulna_opencl_dry_run(const opencl_model *model, const ulna_layer *layer,
+                                const opencl_fused_group *fused, ulna_bytes bytes,
+                                ulna_error *error);
 
 ulna_status ulna_opencl_supports(void *model, const ulna_layer *layer, ulna_error *reason);
 ulna_status ulna_opencl_rewrite(void *model, const ulna_subgraph *subgraph, ulna_views *views,

@@ -78,7 +78,7 @@ static void sizes_come_and_go_in_one_session(void **state) {
     assert_in_range(watched->live_buffers, 1, 4);
 }
 
-static void a_tail_may_broadcast_its_head_at_run_time(void **state) {
+static void an_epilogue_may_broadcast_its_head_at_run_time(void **state) {
     fixture *f = *state;
     const ulna_tensor *rows =
         fixture_input(f, FLOAT(-1, 4, 4, 8), random_elements(FLOAT(3, 4, 4, 8)));
@@ -313,7 +313,7 @@ int main(int argc, char **argv) {
         OPENCL_TEST(an_output_that_feeds_another_layer_is_kept),
         OPENCL_TEST(a_tensor_that_leaves_a_partition_is_kept_in_it_too),
         OPENCL_TEST(sizes_come_and_go_in_one_session),
-        OPENCL_TEST(a_tail_may_broadcast_its_head_at_run_time),
+        OPENCL_TEST(an_epilogue_may_broadcast_its_head_at_run_time),
         OPENCL_TEST(a_run_waits_once_and_allocates_nothing),
         OPENCL_TEST(aligned_host_memory_is_used_where_it_lies),
         OPENCL_TEST(the_callers_buffers_are_bound_without_a_copy),

@@ -4,8 +4,8 @@
 //
 // The host defines SLICE, and the types INPUT and MASK.
 #include "attention.h"
+#include "epilogue.cl"
 #include "sharing.cl"
-#include "tail.cl"
 
 #define BLOCK 4
 
@@ -47,10 +47,10 @@ static inline float score_of(const attention_parameters *p, float product, globa
 }
 
 kernel void attention(const attention_parameters p, TENSOR(queries), TENSOR(keys), TENSOR(values),
-                      TENSOR(mask), TENSOR(offsets), TAIL_PARAMETERS) {
+                      TENSOR(mask), TENSOR(offsets), EPILOGUE_PARAMETERS) {
     local float numbers[SHARING_GROUP];
     local reals vectors[SHARING_GROUP];
-    const tail last = TAKE_TAIL;
+    const epilogue last = TAKE_EPILOGUE;
     const share mine = take_share(p.sharing);
     int batch = mine.task;
     const int query = peel(&batch, p.query_count);
@@ -123,7 +123,7 @@ kernel void attention(const attention_parameters p, TENSOR(queries), TENSOR(keys
         reals result = sums[i] * factor;
         COMBINE(mine, vectors, result, PLUS);
         if (mine.exists && !mine.part && channel + i * LANES < p.value_depth) {
-            finish(&last, result, output_start + channel + i * LANES);
+            store_results(&last, result, output_start + channel + i * LANES);
         }
     }
 }

@@ -1,9 +1,9 @@
 // Linear resizing, LANES elements to each work-item. The host defines INPUT.
+#include "epilogue.cl"
 #include "sampling.cl"
-#include "tail.cl"
 
-kernel void blend(const sampling_parameters p, TENSOR(input), TENSOR(table), TAIL_PARAMETERS) {
-    const tail last = TAKE_TAIL;
+kernel void blend(const sampling_parameters p, TENSOR(input), TENSOR(table), EPILOGUE_PARAMETERS) {
+    const epilogue last = TAKE_EPILOGUE;
     const int index = get_global_id(0) * LANES;
     if (index >= p.count) {
         return;
@@ -29,5 +29,5 @@ kernel void blend(const sampling_parameters p, TENSOR(input), TENSOR(table), TAI
             value = lows[axis] + (value - lows[axis]) * found.samples[axis].fraction;
         }
     }
-    finish(&last, (found.is_outside ? (reals)p.outside : value) * p.factor, index);
+    store_results(&last, (found.is_outside ? (reals)p.outside : value) * p.factor, index);
 }

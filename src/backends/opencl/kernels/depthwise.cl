@@ -21,8 +21,8 @@ static inline void add_row(const depthwise_parameters *p, global const char *wei
 }
 
 kernel void depthwise(const depthwise_parameters p, TENSOR(input), TENSOR(weights), TENSOR(bias),
-                      TAIL_PARAMETERS) {
-    const tail last = TAKE_TAIL;
+                      EPILOGUE_PARAMETERS) {
+    const epilogue last = TAKE_EPILOGUE;
     int image = get_global_id(0);
     const int channel = peel(&image, p.channel_tiles) * LANES;
     const int first_column = peel(&image, p.column_tiles) * COLUMNS;
@@ -59,9 +59,9 @@ kernel void depthwise(const depthwise_parameters p, TENSOR(input), TENSOR(weight
         const int x = first_column + i % COLUMNS;
         if (y < p.y.output.value && x < p.x.output.value) {
             const int pixel = (image * p.y.output.value + y) * p.x.output.value + x;
-            finish(&last,
-                   add_bias(found[i / COLUMNS][i % COLUMNS], AT(bias), channel, p.bias_count),
-                   pixel * p.channels + channel);
+            store_results(
+                &last, add_bias(found[i / COLUMNS][i % COLUMNS], AT(bias), channel, p.bias_count),
+                pixel * p.channels + channel);
         }
     }
 }

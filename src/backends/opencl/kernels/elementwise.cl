@@ -1,10 +1,10 @@
-// Element-wise layers with no other before them: a tail alone, which loads all its inputs.
-#include "tail.cl"
+// Element-wise layers with no other before them: an epilogue alone, which loads all its inputs.
+#include "epilogue.cl"
 
-kernel void elementwise(const int count, TAIL_PARAMETERS) {
-    const tail last = TAKE_TAIL;
+kernel void elementwise(const int count, EPILOGUE_PARAMETERS) {
+    const epilogue last = TAKE_EPILOGUE;
     const int index = get_global_id(0) * LANES;
     if (index < count) {
-        finish(&last, (reals)0.0f, index);
+        store_results(&last, (reals)0.0f, index);
     }
 }

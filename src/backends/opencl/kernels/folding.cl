@@ -1,6 +1,6 @@
 // How pooling and reductions turn many values into one. The host defines FOLD.
+#include "epilogue.cl"
 #include "folding.h"
-#include "tail.cl"
 
 #if FOLD == FOLD_STEPS
 #define TOTAL long

@@ -1,7 +1,7 @@
 // Local response normalisation over one or two axes, an element to each work-item. The host defines
 // INPUT.
+#include "epilogue.cl"
 #include "statistics.h"
-#include "tail.cl"
 
 // The first and last taps that lie within the axis, as distances from the element.
 static inline int2 taps_on(response_axis axis, int index, int before, int after) {
@@ -9,8 +9,8 @@ static inline int2 taps_on(response_axis axis, int index, int before, int after)
     return (int2)(-min(before, position), min(after, axis.length.value - 1 - position));
 }
 
-kernel void local_response(const local_response_parameters p, TENSOR(input), TAIL_PARAMETERS) {
-    const tail last = TAKE_TAIL;
+kernel void local_response(const local_response_parameters p, TENSOR(input), EPILOGUE_PARAMETERS) {
+    const epilogue last = TAKE_EPILOGUE;
     const int index = get_global_id(0);
     if (index >= p.count) {
         return;
@@ -25,5 +25,6 @@ kernel void local_response(const local_response_parameters p, TENSOR(input), TAI
             sum = mad(value, value, sum);
         }
     }
-    finish(&last, LOAD(INPUT, 1, AT(input), index) / pow(p.bias + p.alpha * sum, p.beta), index);
+    store_results(&last, LOAD(INPUT, 1, AT(input), index) / pow(p.bias + p.alpha * sum, p.beta),
+                  index);
 }

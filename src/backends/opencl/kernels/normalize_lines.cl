@@ -1,8 +1,8 @@
 // Normalize and GroupNorm, in three passes over each line: its mean, the deviations from that, and
 // the results. The host defines the types INPUT, SCALE and BIAS.
+#include "epilogue.cl"
 #include "sharing.cl"
 #include "statistics.h"
-#include "tail.cl"
 
 static inline int index_in(spread_operand operand, int index) {
     return modulo(divide(index, operand.inner), operand.length);
@@ -11,9 +11,9 @@ static inline int index_in(spread_operand operand, int index) {
 #define VALUE(at) LOAD(INPUT, 1, AT(input), at)
 
 kernel void normalize_lines(const normalize_parameters p, TENSOR(input), TENSOR(scale),
-                            TENSOR(bias), TAIL_PARAMETERS) {
+                            TENSOR(bias), EPILOGUE_PARAMETERS) {
     local float room[SHARING_GROUP];
-    const tail last = TAKE_TAIL;
+    const epilogue last = TAKE_EPILOGUE;
     const share mine = take_share(p.lines.sharing);
     const line along = take_line(p.lines, mine, mine.task);
     // Values are measured from the first, so that a large mean costs their sum no precision.
@@ -40,6 +40,6 @@ kernel void normalize_lines(const normalize_parameters p, TENSOR(input), TENSOR(
         const float plain = divisor == 0 ? 0 : (VALUE(at) - origin - mean) / divisor;
         const float gain = p.scale.exists ? LOAD(SCALE, 1, AT(scale), index_in(p.scale, at)) : 1;
         const float shift = LOAD_IF(p.bias.exists, BIAS, 1, AT(bias), index_in(p.bias, at));
-        finish(&last, mad(plain, gain, shift), at);
+        store_results(&last, mad(plain, gain, shift), at);
     }
 }

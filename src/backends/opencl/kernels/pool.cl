@@ -2,8 +2,8 @@
 // `factors` has one for each count of taps.
 #include "folding.cl"
 
-kernel void pool(const pool_parameters p, TENSOR(input), TENSOR(factors), TAIL_PARAMETERS) {
-    const tail last = TAKE_TAIL;
+kernel void pool(const pool_parameters p, TENSOR(input), TENSOR(factors), EPILOGUE_PARAMETERS) {
+    const epilogue last = TAKE_EPILOGUE;
     int image = get_global_id(0);
     const int channel = peel(&image, p.channel_tiles) * LANES;
     const int left = peel(&image, p.x.output) * p.x.stride - p.x.pad;
@@ -28,6 +28,6 @@ kernel void pool(const pool_parameters p, TENSOR(input), TENSOR(factors), TAIL_P
     }
     const float factor =
         FOLD == FOLD_STEPS ? RAW(float, 1, AT(factors), count) : (p.is_mean ? 1.0f / count : 1.0f);
-    finish(&last, count ? conclude(p.folding, total, factor) : (reals)0.0f,
-           get_global_id(0) * LANES);
+    store_results(&last, count ? conclude(p.folding, total, factor) : (reals)0.0f,
+                  get_global_id(0) * LANES);
 }

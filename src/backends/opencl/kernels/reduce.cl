@@ -4,9 +4,9 @@
 #include "sharing.cl"
 
 kernel void reduce(const reduce_parameters p, TENSOR(input), OUTPUT_TENSOR(partial),
-                   TAIL_PARAMETERS) {
+                   EPILOGUE_PARAMETERS) {
     local totals room[SHARING_GROUP];
-    const tail last = TAKE_TAIL;
+    const epilogue last = TAKE_EPILOGUE;
     const share mine = take_share(p.lines.sharing);
     int chunk = mine.task;
     const int number = peel(&chunk, p.line_tiles) * LANES;
@@ -26,6 +26,6 @@ kernel void reduce(const reduce_parameters p, TENSOR(input), OUTPUT_TENSOR(parti
     if (p.is_partial) {
         SET_RAW(TOTAL, LANES, AT(partial), mine.task * LANES, total);
     } else {
-        finish(&last, conclude(p.folding, total, p.factor), number);
+        store_results(&last, conclude(p.folding, total, p.factor), number);
     }
 }

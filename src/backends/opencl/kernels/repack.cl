@@ -1,4 +1,4 @@
-// Copies an operand of a matrix product into whole packs, from any strides. The host defines RANK,
+// Copies an operand of a GEMM into whole packs, from any strides. The host defines RANK,
 // PACK, the types INPUT and OUTPUT, and NARROWS if it turns floats to halves.
 #include "prelude.cl"
 #include "repack.h"

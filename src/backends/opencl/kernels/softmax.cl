@@ -1,8 +1,8 @@
 // Softmax and its logarithm, in three passes over each line. The host defines INPUT, and BY_TABLE
 // if it is quantised: `table` then has the weight for each distance from the line's top.
+#include "epilogue.cl"
 #include "sharing.cl"
 #include "statistics.h"
-#include "tail.cl"
 
 #if BY_TABLE
 typedef ulong weight;
@@ -22,10 +22,10 @@ typedef float weight;
 
 #define VALUE(at) (LOAD(INPUT, 1, AT(input), at) * p.beta)
 
-kernel void softmax(const softmax_parameters p, TENSOR(input), TENSOR(table), TAIL_PARAMETERS) {
+kernel void softmax(const softmax_parameters p, TENSOR(input), TENSOR(table), EPILOGUE_PARAMETERS) {
     local float tops[SHARING_GROUP];
     local weight sums[SHARING_GROUP];
-    const tail last = TAKE_TAIL;
+    const epilogue last = TAKE_EPILOGUE;
     const share mine = take_share(p.lines.sharing);
     const line along = take_line(p.lines, mine, mine.task);
     float top = -INFINITY;
@@ -46,6 +46,7 @@ kernel void softmax(const softmax_parameters p, TENSOR(input), TENSOR(table), TA
     EACH_POSITION (position, mine, along) {
         const int at = element(along, position);
         const float below_top = VALUE(at) - top;
-        finish(&last, p.is_logarithm ? below_top - factor : (float)WEIGHT(below_top) * factor, at);
+        store_results(&last,
+                      p.is_logarithm ? below_top - factor : (float)WEIGHT(below_top) * factor, at);
     }
 }

@@ -1,6 +1,6 @@
 // The sums of convolutions and matrix products: exact integers for 8-bit layers, else floats.
 // The host defines the types INPUT and BIAS, and the flags QUANTIZED and HALF_SUMS.
-#include "tail.cl"
+#include "epilogue.cl"
 
 #if QUANTIZED
 #define SUM int

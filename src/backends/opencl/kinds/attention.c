@@ -102,7 +102,7 @@ static ulna_status plan(opencl_planner *planner) {
     for (size_t input = QUERIES; input <= OFFSET; input++) {
         opencl_pass(&call, ulna_opencl_input(planner, layer, input));
     }
-    ulna_opencl_add_tail(planner, &call, lanes);
+    ulna_opencl_add_epilogue(planner, &call, lanes);
     return ulna_opencl_launch(planner, &call);
 }
 

@@ -1,6 +1,6 @@
-// Convolutions, grouped or transposed too, as matrix products.
+// Convolutions, grouped or transposed too, as GEMMs.
+#include "backends/opencl/kinds/gemm.h"
 #include "backends/opencl/kinds/kinds.h"
-#include "backends/opencl/kinds/product.h"
 #include "backends/opencl/kinds/repack.h"
 #include "base/half.h"
 
@@ -23,7 +23,7 @@ static opencl_weights weights_of(const opencl_model *model, const ulna_layer *la
         .channel_stride = 1,
     };
     weights.column_stride = weights.taps * weights.channels;
-    ulna_opencl_lay_out_product(model, layer, &weights);
+    ulna_opencl_lay_out_gemm(model, layer, &weights);
     return weights;
 }
 
@@ -71,10 +71,11 @@ bool ulna_opencl_conv_copies_input(const opencl_model *model, const ulna_layer *
     return weights.channels % weights.pack != 0;
 }
 
-// For each axis of the convolution's input, its stride in the tensor that the unit reads.
-static void find_strides(const opencl_unit *unit, size_t strides[ULNA_MAX_RANK]) {
-    const ulna_shape *shape = &unit->lead[0]->inputs[0]->shape;
-    const ulna_layer *before = unit->lead_count ? unit->lead[unit->lead_count - 1] : NULL;
+// For each axis of the convolution's input, its stride in the tensor that the fused group reads.
+static void find_strides(const opencl_fused_group *fused, size_t strides[ULNA_MAX_RANK]) {
+    const ulna_shape *shape = &fused->prologue[0]->inputs[0]->shape;
+    const ulna_layer *before =
+        fused->prologue_count ? fused->prologue[fused->prologue_count - 1] : NULL;
     const ulna_tensor *order = before && before->op == ULNA_OP_TRANSPOSE ? before->inputs[1] : NULL;
     for (int32_t axis = 0; axis < shape->rank; axis++) {
         const int64_t source = order ? ulna_parameter_at(order, (size_t)axis) : axis;
@@ -88,11 +89,11 @@ static void find_strides(const opencl_unit *unit, size_t strides[ULNA_MAX_RANK])
 
 static ulna_status copy_input(opencl_planner *planner, const opencl_weights *weights,
                               opencl_place *copy) {
-    const ulna_layer *first = planner->unit.lead[0];
+    const ulna_layer *first = planner->fused.prologue[0];
     const ulna_tensor *x = planner->layer->inputs[OPENCL_INPUT];
     const int32_t channel_axis = x->shape.rank - 1;
     size_t strides[ULNA_MAX_RANK] = {0};
-    find_strides(&planner->unit, strides);
+    find_strides(&planner->fused, strides);
     opencl_repack repack = {first->inputs[0], ulna_opencl_input(planner, first, 0), x->type,
                             weights->pack};
     ulna_opencl_repack_axis(&repack, weights->channels, opencl_tap_depth(weights),
@@ -110,7 +111,7 @@ static ulna_status plan(opencl_planner *planner) {
     const ulna_layer *layer = planner->layer;
     const ulna_conv_desc *desc = layer->desc;
     const ulna_tensor *y = layer->outputs[0];
-    opencl_product product = {
+    opencl_gemm gemm = {
         .weights = weights_of(planner->model, layer),
         .window =
             ulna_opencl_window(layer, &desc->window, layer->inputs[OPENCL_WEIGHTS]->shape.dims + 1),
@@ -119,13 +120,13 @@ static ulna_status plan(opencl_planner *planner) {
         .packed_weights = ulna_opencl_packed(planner, 0),
     };
     if (ulna_opencl_conv_copies_input(planner->model, layer)) {
-        ULNA_TRY(copy_input(planner, &product.weights, &product.input));
+        ULNA_TRY(copy_input(planner, &gemm.weights, &gemm.input));
     }
-    return ulna_opencl_launch_product(planner, &product);
+    return ulna_opencl_launch_gemm(planner, &gemm);
 }
 
 #define CONVOLUTION_STAGES                                                                         \
-    .has_tail = true, .host_inputs = ulna_opencl_packed_inputs, .supports = supports,              \
+    .has_epilogue = true, .host_inputs = ulna_opencl_packed_inputs, .supports = supports,          \
     .packed_size = packed_size, .pack = pack, .plan = plan
 
 const opencl_kind ulna_opencl_conv = {"conv", ULNA_OP_CONV, CONVOLUTION_STAGES};

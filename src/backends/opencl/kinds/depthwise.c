@@ -86,7 +86,7 @@ static void describe(const opencl_planner *planner, const void *problem, size_t 
     ulna_opencl_define(call, "TAPS_X", window->x.taps.value);
     ulna_opencl_define(call, "STRIDE_Y", tile.rows > 1 ? window->y.stride : 0);
     ulna_opencl_define(call, "STRIDE_X", tile.columns > 1 ? window->x.stride : 0);
-    ulna_opencl_add_tail(planner, call, p.channels / p.channel_tiles.value);
+    ulna_opencl_add_epilogue(planner, call, p.channels / p.channel_tiles.value);
 }
 
 // The inputs that a tile reads along an axis, or infinity if its outputs would share none.
@@ -97,6 +97,8 @@ static double reach(window_axis axis, size_t outputs) {
 }
 
 // In loads of one work-item, times the turns that the device needs to get through them all.
+// An estimate, not fitted to timings, which takes a store as two loads and four multiply-adds as
+// one.
 static double cost(const opencl_planner *planner, const opencl_window *window, struct tile tile) {
     depthwise_parameters p;
     const double items = (double)divide_work(planner, window, tile, &p);
@@ -107,7 +109,8 @@ static double cost(const opencl_planner *planner, const opencl_window *window, s
     }
     const double each = (reach(window->y, tile.rows) * reach(window->x, tile.columns)) + taps +
                         (pixels * (2 + (taps / 4)));
-    return each * fmax(1, items / (double)(planner->model->device->units * 512));
+    return each *
+           fmax(1, items / (double)(planner->model->device->units * OPENCL_BUSY_ITEMS_PER_UNIT));
 }
 
 static ulna_status plan(opencl_planner *planner) {
@@ -125,7 +128,7 @@ static ulna_status plan(opencl_planner *planner) {
 const opencl_kind ulna_opencl_depthwise = {
     .name = "depthwise",
     .op = ULNA_OP_CONV,
-    .has_tail = true,
+    .has_epilogue = true,
     .host_inputs = ulna_opencl_packed_inputs,
     .supports = supports,
     .packed_size = packed_size,

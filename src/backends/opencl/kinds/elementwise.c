@@ -7,8 +7,9 @@ static ulna_status plan(opencl_planner *planner) {
     opencl_call call = {&ulna_opencl_elementwise_cl, .items = (size_t)(count / lanes),
                         .group_size = 256};
     ulna_opencl_set_parameters(&call, &count, sizeof count);
-    ulna_opencl_add_tail(planner, &call, lanes);
+    ulna_opencl_add_epilogue(planner, &call, lanes);
     return ulna_opencl_launch(planner, &call);
 }
 
-const opencl_kind ulna_opencl_elementwise = {.name = "elementwise", .has_tail = true, .plan = plan};
+const opencl_kind ulna_opencl_elementwise = {
+    .name = "elementwise", .has_epilogue = true, .plan = plan};

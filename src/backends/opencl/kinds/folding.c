@@ -2,6 +2,7 @@
 
 #include "base/quantized.h"
 
+// Rules of thumb for cutting long lines. They decide only the speed.
 enum { CHUNK_LENGTH = 512, FEWEST_CHUNKS = 4, MOST_CHUNKS = 4096, PARTS_IN_A_CHUNK = 64 };
 
 ulna_status ulna_opencl_check_fold(const ulna_layer *layer, const opencl_fold *fold,
@@ -57,7 +58,7 @@ static ulna_status launch(opencl_planner *planner, const pass *how) {
     ulna_opencl_set_parameters(&call, &p, sizeof p);
     opencl_pass(&call, how->input);
     opencl_pass_output(&call, how->partial);
-    ulna_opencl_add_tail(planner, &call, how->lanes);
+    ulna_opencl_add_epilogue(planner, &call, how->lanes);
     return ulna_opencl_launch(planner, &call);
 }
 

@@ -1,7 +1,7 @@
 // Matrix products. One constant matrix on the right is packed once; any other is repacked in each
 // run, as is a left operand that is transposed, broadcast, or no whole number of packs deep.
+#include "backends/opencl/kinds/gemm.h"
 #include "backends/opencl/kinds/kinds.h"
-#include "backends/opencl/kinds/product.h"
 #include "backends/opencl/kinds/repack.h"
 
 #include <ulna/ops/matrix.h>
@@ -32,7 +32,7 @@ static bool is_packed_once(const ulna_layer *layer) {
 static opencl_weights weights_of(const opencl_model *model, const ulna_layer *layer) {
     const matrix b = matrix_of(layer, OPENCL_WEIGHTS);
     opencl_weights weights = {1, b.width, 1, b.depth, b.width_stride, b.depth_stride};
-    ulna_opencl_lay_out_product(model, layer, &weights);
+    ulna_opencl_lay_out_gemm(model, layer, &weights);
     return weights;
 }
 
@@ -117,33 +117,32 @@ static ulna_status copy_operand(opencl_planner *planner, const opencl_weights *w
 static ulna_status plan(opencl_planner *planner) {
     const ulna_layer *layer = planner->layer;
     const matrix a = matrix_of(layer, OPENCL_INPUT);
-    opencl_product product = {
+    opencl_gemm gemm = {
         .weights = weights_of(planner->model, layer),
         .is_batched = true,
         .input = ulna_opencl_input(planner, layer, OPENCL_INPUT),
         .packed_weights = ulna_opencl_packed(planner, 0),
     };
-    // With one matrix on the right, all those on the left are rows of one product.
-    const size_t all_rows = ulna_tensor_count(layer->outputs[0]) / product.weights.columns;
-    product.rows = batch_count(layer->inputs[OPENCL_WEIGHTS]) == 1 ? all_rows : a.width;
-    product.weights.groups = all_rows / ulna_max_size(product.rows, 1);
-    product.window =
-        (opencl_window){ulna_opencl_plain_axis(1), ulna_opencl_plain_axis(product.rows)};
-    if (a.depth_stride != 1 || a.depth % product.weights.pack ||
+    // With one matrix on the right, all those on the left are rows of one GEMM.
+    const size_t all_rows = ulna_tensor_count(layer->outputs[0]) / gemm.weights.columns;
+    gemm.rows = batch_count(layer->inputs[OPENCL_WEIGHTS]) == 1 ? all_rows : a.width;
+    gemm.weights.groups = all_rows / ulna_max_size(gemm.rows, 1);
+    gemm.window = (opencl_window){ulna_opencl_plain_axis(1), ulna_opencl_plain_axis(gemm.rows)};
+    if (a.depth_stride != 1 || a.depth % gemm.weights.pack ||
         batch_count(layer->inputs[OPENCL_INPUT]) * a.width != all_rows) {
-        ULNA_TRY(copy_operand(planner, &product.weights, OPENCL_INPUT, true, &product.input));
+        ULNA_TRY(copy_operand(planner, &gemm.weights, OPENCL_INPUT, true, &gemm.input));
     }
     if (!is_packed_once(layer)) {
-        ULNA_TRY(copy_operand(planner, &product.weights, OPENCL_WEIGHTS, product.weights.groups > 1,
-                              &product.packed_weights));
+        ULNA_TRY(copy_operand(planner, &gemm.weights, OPENCL_WEIGHTS, gemm.weights.groups > 1,
+                              &gemm.packed_weights));
     }
-    return ulna_opencl_launch_product(planner, &product);
+    return ulna_opencl_launch_gemm(planner, &gemm);
 }
 
 const opencl_kind ulna_opencl_matmul = {
     .name = "matmul",
     .op = ULNA_OP_MATMUL,
-    .has_tail = true,
+    .has_epilogue = true,
     .host_inputs = host_inputs,
     .supports = supports,
     .packed_size = packed_size,

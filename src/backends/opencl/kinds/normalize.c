@@ -85,7 +85,7 @@ static ulna_status launch(opencl_planner *planner, opencl_lines lines, ulna_norm
     p.scale = pass_operand(planner, &call, SCALE);
     p.bias = pass_operand(planner, &call, BIAS);
     ulna_opencl_set_parameters(&call, &p, sizeof p);
-    ulna_opencl_add_tail(planner, &call, 1);
+    ulna_opencl_add_epilogue(planner, &call, 1);
     return ulna_opencl_launch(planner, &call);
 }
 
@@ -147,7 +147,7 @@ static ulna_status plan_local(opencl_planner *planner) {
     ulna_opencl_define_type(&call, "INPUT", x->type);
     ulna_opencl_set_parameters(&call, &p, sizeof p);
     opencl_pass(&call, ulna_opencl_input(planner, planner->layer, INPUT));
-    ulna_opencl_add_tail(planner, &call, 1);
+    ulna_opencl_add_epilogue(planner, &call, 1);
     return ulna_opencl_launch(planner, &call);
 }
 

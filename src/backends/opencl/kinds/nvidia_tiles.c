@@ -1,5 +1,5 @@
-// The tiles of kernels/nvidia_product.cl, and what each is likely to cost.
-#include "backends/opencl/kinds/product.h"
+// The tiles of kernels/nvidia_gemm.cl, and what each is likely to cost.
+#include "backends/opencl/kinds/gemm.h"
 
 #include <math.h>
 
@@ -27,17 +27,17 @@ static size_t local_memory(const tile *t) {
     return (t->rows + t->columns) * 64 * t->slices * t->stages;
 }
 
-static int lanes_for(const opencl_planner *planner, const opencl_product *product, const tile *t) {
-    const bool takes_eight = product->weights.pack == 8 && t->columns / t->warps_across % 32 == 0;
-    return ulna_opencl_lanes(planner, product->weights.columns, takes_eight ? 8 : 4);
+static int lanes_for(const opencl_planner *planner, const opencl_gemm *gemm, const tile *t) {
+    const bool takes_eight = gemm->weights.pack == 8 && t->columns / t->warps_across % 32 == 0;
+    return ulna_opencl_lanes(planner, gemm->weights.columns, takes_eight ? 8 : 4);
 }
 
 static void describe(const opencl_planner *planner, const void *problem, size_t choice,
                      opencl_call *call) {
     const tile *t = &tiles[choice];
-    call->source = &ulna_opencl_nvidia_product_cl;
-    call->groups = ulna_opencl_describe_product(planner, problem, t->rows, t->columns,
-                                                lanes_for(planner, problem, t), call);
+    call->source = &ulna_opencl_nvidia_gemm_cl;
+    call->groups = ulna_opencl_describe_gemm(planner, problem, t->rows, t->columns,
+                                             lanes_for(planner, problem, t), call);
     call->group_size = group_size(t);
     call->needs_whole_group = true;
     ulna_opencl_define(call, "COLUMNS", (int64_t)t->columns);
@@ -46,22 +46,22 @@ static void describe(const opencl_planner *planner, const void *problem, size_t 
     ulna_opencl_define(call, "SLICES", (int64_t)t->slices);
     ulna_opencl_define(call, "STAGES", (int64_t)t->stages);
     // Where a tap is shallower than a step, neighbouring copies share their lines of memory.
-    const opencl_weights *w = &((const opencl_product *)problem)->weights;
+    const opencl_weights *w = &((const opencl_gemm *)problem)->weights;
     ulna_opencl_write(call, "#define INPUT_POLICY \"%s\"\n",
                       w->channels < 4 * w->pack ? "ca" : "cg");
 }
 
 // In cycles of the busiest compute unit. The coefficients are fitted to timings on an H200.
-static double cost(const opencl_planner *planner, const opencl_product *product, const tile *t) {
+static double cost(const opencl_planner *planner, const opencl_gemm *gemm, const tile *t) {
     const opencl_device *device = planner->model->device;
-    const opencl_weights *w = &product->weights;
-    // Results that are stored one by one each get a copy of the tail's code.
-    const bool is_bloated = lanes_for(planner, product, t) == 1 && sums_per_lane(t) > 32;
+    const opencl_weights *w = &gemm->weights;
+    // Results that are stored one by one each get a copy of the epilogue's code.
+    const bool is_bloated = lanes_for(planner, gemm, t) == 1 && sums_per_lane(t) > 32;
     if (local_memory(t) > device->local_memory || is_bloated) {
         return INFINITY;
     }
     const size_t groups =
-        w->groups * ulna_divide_up(product->rows, t->rows) * ulna_divide_up(w->columns, t->columns);
+        w->groups * ulna_divide_up(gemm->rows, t->rows) * ulna_divide_up(w->columns, t->columns);
     const double turns = (double)ulna_divide_up(groups, device->units);
     const double steps = (double)ulna_divide_up(opencl_depth(w) / w->pack, 4 * t->slices);
     const double area = (double)(t->rows * t->columns);

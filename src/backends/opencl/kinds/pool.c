@@ -111,14 +111,14 @@ static ulna_status plan(opencl_planner *planner) {
     ulna_opencl_set_parameters(&call, &p, sizeof p);
     opencl_pass(&call, ulna_opencl_input(planner, layer, 0));
     opencl_pass(&call, ulna_opencl_packed(planner, 0));
-    ulna_opencl_add_tail(planner, &call, lanes);
+    ulna_opencl_add_epilogue(planner, &call, lanes);
     return ulna_opencl_launch(planner, &call);
 }
 
 const opencl_kind ulna_opencl_pool = {
     .name = "pool",
     .op = ULNA_OP_POOL,
-    .has_tail = true,
+    .has_epilogue = true,
     .supports = supports,
     .packed_size = packed_size,
     .pack = pack,

@@ -45,7 +45,7 @@ static ulna_status plan(opencl_planner *planner) {
 const opencl_kind ulna_opencl_reduce = {
     .name = "reduce",
     .op = ULNA_OP_REDUCE,
-    .has_tail = true,
+    .has_epilogue = true,
     .host_inputs = ulna_opencl_all_but_first,
     .supports = supports,
     .plan = plan,

@@ -1,4 +1,4 @@
-// Copying an operand of a matrix product to scratch, as whole packs in the order that it needs.
+// Copying an operand of a GEMM to scratch, as whole packs in the order that it needs.
 #ifndef ULNA_OPENCL_KINDS_REPACK_H
 #define ULNA_OPENCL_KINDS_REPACK_H
 

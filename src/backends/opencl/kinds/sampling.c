@@ -139,7 +139,7 @@ static ulna_status plan_blends(opencl_planner *planner) {
                         .group_size = 256};
     ulna_opencl_define_type(&call, "INPUT", layer->inputs[0]->type);
     ULNA_TRY(pass_samples(planner, copied, &p, &call));
-    ulna_opencl_add_tail(planner, &call, lanes);
+    ulna_opencl_add_epilogue(planner, &call, lanes);
     return ulna_opencl_launch(planner, &call);
 }
 
@@ -209,7 +209,7 @@ const opencl_kind ulna_opencl_nearest_resize = {
 const opencl_kind ulna_opencl_linear_resize = {
     .name = "linear_resize",
     .op = ULNA_OP_RESIZE,
-    .has_tail = true,
+    .has_epilogue = true,
     .host_inputs = ulna_opencl_all_but_first,
     .supports = supports_linear,
     .plan = plan_blends,

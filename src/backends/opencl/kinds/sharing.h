@@ -7,7 +7,7 @@
 
 // How many work-items keep the device busy.
 static inline size_t opencl_busy_items(const opencl_device *device) {
-    return device->units * (device->is_gpu ? 512 : 1);
+    return device->units * (device->is_gpu ? OPENCL_BUSY_ITEMS_PER_UNIT : 1);
 }
 
 // Sets the call's grid for tasks that each go through `length` terms, and defines SHARED.

@@ -45,14 +45,14 @@ static ulna_status plan(opencl_planner *planner) {
     ulna_opencl_define(&call, "BY_TABLE", by_table);
     ulna_opencl_set_parameters(&call, &p, sizeof p);
     opencl_pass(&call, ulna_opencl_packed(planner, 0));
-    ulna_opencl_add_tail(planner, &call, 1);
+    ulna_opencl_add_epilogue(planner, &call, 1);
     return ulna_opencl_launch(planner, &call);
 }
 
 const opencl_kind ulna_opencl_softmax = {
     .name = "softmax",
     .op = ULNA_OP_SOFTMAX,
-    .has_tail = true,
+    .has_epilogue = true,
     .supports = supports,
     .packed_size = packed_size,
     .pack = pack,

@@ -1,7 +1,7 @@
-// Finds a convolution's input pack for a row and a depth, so that no matrix of patches is made.
+// Implicit im2col: finds a convolution's input pack for a row and a depth, with no matrix made.
 // The host defines TRANSPOSED. Offsets wrap around, as those outside the image are never used.
+#include "gemm.h"
 #include "prelude.cl"
-#include "product.h"
 
 typedef struct patch {
     int y, x;    // of its first tap
@@ -17,12 +17,12 @@ static inline int start_of(window_axis axis, int output) {
     return TRANSPOSED ? output + axis.pad : output * axis.stride - axis.pad;
 }
 
-static inline uint offset_of(const product_parameters *p, int y, int x) {
+static inline uint offset_of(const gemm_parameters *p, int y, int x) {
     return ((uint)y * p->x.input + x) * p->input_pixel_step;
 }
 
 // A row past the end repeats the last.
-static inline patch find_patch(const product_parameters *p, int group, int row) {
+static inline patch find_patch(const gemm_parameters *p, int group, int row) {
     int image = min(row, p->rows - 1);
     patch found;
     found.x = start_of(p->x, peel(&image, p->x.output));
@@ -32,7 +32,7 @@ static inline patch find_patch(const product_parameters *p, int group, int row) 
     return found;
 }
 
-static inline tap find_tap(const product_parameters *p, int depth) {
+static inline tap find_tap(const gemm_parameters *p, int depth) {
     const int pack = peel(&depth, p->tap_packs);
     tap found;
     found.x = peel(&depth, p->x.taps) * p->x.dilation;
@@ -42,7 +42,7 @@ static inline tap find_tap(const product_parameters *p, int depth) {
 }
 
 // False for padding.
-static inline bool find_pack(const product_parameters *p, patch from, tap by, uint *offset) {
+static inline bool find_pack(const gemm_parameters *p, patch from, tap by, uint *offset) {
 #if TRANSPOSED
     const int y = (from.y - by.y) / p->y.stride;
     const int x = (from.x - by.x) / p->x.stride;

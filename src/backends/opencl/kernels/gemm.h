@@ -1,11 +1,11 @@
-// A convolution as matrix products: for each group, a row for each output pixel times a column for
+// A convolution as GEMMs: for each group, a row for each output pixel times a column for
 // each output channel. The depth runs over taps, and within a tap over packs of input channels.
-#ifndef ULNA_OPENCL_PRODUCT_H
-#define ULNA_OPENCL_PRODUCT_H
+#ifndef ULNA_OPENCL_GEMM_H
+#define ULNA_OPENCL_GEMM_H
 
 #include "indexing.h"
 
-typedef struct product_parameters {
+typedef struct gemm_parameters {
     window_axis y, x;
     int rows, columns;
     int depth; // in packs
@@ -17,6 +17,6 @@ typedef struct product_parameters {
     int output_row_step, output_group_step; // in elements
     int bias_group_step, bias_count;
     int zero_point; // of the input
-} product_parameters;
+} gemm_parameters;
 
 #endif

@@ -1,9 +1,9 @@
-// The portable matrix product. A work-item keeps ROWS rows of four columns in registers, and reads
+// The portable GEMM. A work-item keeps ROWS rows of four columns in registers, and reads
 // straight from global memory, as mobile GPUs and processors like best.
 //
 // A pack is four elements. Weights are [group][depth][columns, padded to four]. Where there are too
 // few results to fill the device, SLICES work-items share the depth and add up in local memory.
-#include "patches.cl"
+#include "im2col.cl"
 #include "sums.cl"
 
 typedef VECTOR(SUM, 4) sum4;
@@ -11,7 +11,7 @@ typedef VECTOR(SUM, 4) sum4;
 #define GROUP_SIZE 64 // if there are slices
 #define TILES (GROUP_SIZE / SLICES)
 
-static inline void multiply(const product_parameters *p, global const char *input,
+static inline void multiply(const gemm_parameters *p, global const char *input,
                             global const char *weights, const patch *patches, int depth,
                             sum4 *found) {
     const int step = p->column_tiles.value * 4;
@@ -32,22 +32,22 @@ static inline void multiply(const product_parameters *p, global const char *inpu
     }
 }
 
-static inline void conclude(const product_parameters *p, const tail *last, global const char *bias,
+static inline void conclude(const gemm_parameters *p, const epilogue *last, global const char *bias,
                             sum4 found, int group, int row, int column) {
     const int channel = group * p->bias_group_step + column;
     const int index = group * p->output_group_step + row * p->output_row_step + column;
 #if LANES == 4
-    finish(last, add_bias(found, bias, channel, p->bias_count), index);
+    store_results(last, add_bias(found, bias, channel, p->bias_count), index);
 #else
     for (int i = 0; i < min(4, p->columns - column); i++, found = found.yzwx) {
-        finish(last, add_bias(found.x, bias, channel + i, p->bias_count), index + i);
+        store_results(last, add_bias(found.x, bias, channel + i, p->bias_count), index + i);
     }
 #endif
 }
 
-kernel void product(const product_parameters p, TENSOR(input), TENSOR(weights), TENSOR(bias),
-                    TAIL_PARAMETERS) {
-    const tail last = TAKE_TAIL;
+kernel void gemm(const gemm_parameters p, TENSOR(input), TENSOR(weights), TENSOR(bias),
+                 EPILOGUE_PARAMETERS) {
+    const epilogue last = TAKE_EPILOGUE;
     const int item = get_local_id(0);
     const int slice = SLICES > 1 ? item / TILES : 0;
     int group = SLICES > 1 ? get_group_id(0) * TILES + item % TILES : get_global_id(0);

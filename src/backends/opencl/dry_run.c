@@ -1,20 +1,20 @@
 // Finds out while the model loads whether the device can run a layer, since only then can the
 // layer still go to the next backend. The programs that this builds are kept for the runs.
+#include "backends/opencl/fused_group.h"
 #include "backends/opencl/programs.h"
 #include "backends/opencl/stages.h"
-#include "backends/opencl/unit.h"
 
 // A session's limits do not hold yet, so a step's own memory is kept this small.
 enum { MOST_STEP_BYTES = 1 << 24 };
 
-typedef struct rehearsal {
+typedef struct dry_run {
     ulna_step step; // first, since `reserve_step` is given only this
     opencl_session session;
     bool is_too_large;
-} rehearsal;
+} dry_run;
 
 static void *reserve_step(ulna_step *step, size_t size) {
-    rehearsal *self = (rehearsal *)step;
+    dry_run *self = (dry_run *)step;
     self->is_too_large = size > MOST_STEP_BYTES;
     return self->is_too_large
                ? NULL
@@ -22,16 +22,16 @@ static void *reserve_step(ulna_step *step, size_t size) {
 }
 
 // Whether all that planning will read is known, and there is something to plan.
-static bool can_plan(const opencl_unit *unit) {
+static bool can_plan(const opencl_fused_group *fused) {
     bool can = true;
     bool has_results = false;
-    for (size_t position = 0; position < opencl_layer_count(unit); position++) {
-        const ulna_layer *layer = opencl_layer_at(unit, position);
+    for (size_t position = 0; position < opencl_layer_count(fused); position++) {
+        const ulna_layer *layer = opencl_layer_at(fused, position);
         for (size_t i = 0; i < layer->input_count; i++) {
             const ulna_tensor *input = layer->inputs[i];
             can = can &&
                   (!input || input->is_constant ||
-                   (ulna_shape_is_known(&input->shape) && !opencl_is_for_host(unit, layer, i)));
+                   (ulna_shape_is_known(&input->shape) && !opencl_is_for_host(fused, layer, i)));
         }
         has_results = false;
         for (size_t i = 0; i < layer->output_count; i++) {
@@ -56,7 +56,8 @@ ulna_status ulna_opencl_try_compiler(const opencl_model *model, ulna_error *erro
     opencl_call call = {&ulna_opencl_elementwise_cl};
     ulna_opencl_define(&call, "LANES", 1);
     ulna_opencl_define_type(&call, "OUTPUT", ULNA_FLOAT32);
-    ulna_opencl_write(&call, "#define TAIL\n#define EACH_OPERAND(F)\n#define TAIL_WORDS 1\n");
+    ulna_opencl_write(&call,
+                      "#define EPILOGUE\n#define EACH_OPERAND(F)\n#define EPILOGUE_WORDS 1\n");
     opencl_session session = session_without_queue(model);
     session.kernels.arena = &session.arena;
     const opencl_kernel *kernel = NULL;
@@ -65,9 +66,10 @@ ulna_status ulna_opencl_try_compiler(const opencl_model *model, ulna_error *erro
     return status == ULNA_BACKEND_ERROR ? error->status = ULNA_UNSUPPORTED : status;
 }
 
-ulna_status ulna_opencl_rehearse(const opencl_model *model, const ulna_layer *layer,
-                                 const opencl_unit *unit, ulna_bytes bytes, ulna_error *error) {
-    if (!can_plan(unit)) {
+ulna_status ulna_opencl_dry_run(const opencl_model *model, const ulna_layer *layer,
+                                const opencl_fused_group *fused, ulna_bytes bytes,
+                                ulna_error *error) {
+    if (!can_plan(fused)) {
         return ULNA_OK;
     }
     ulna_host host = *model->host;
@@ -75,8 +77,8 @@ ulna_status ulna_opencl_rehearse(const opencl_model *model, const ulna_layer *la
     opencl_model untuned = *model;
     untuned.host = &host;
     untuned.tuning = OPENCL_TUNE_NONE;
-    const ulna_prepared prepared = {bytes, .handle = &(opencl_prepared){unit->kind}};
-    rehearsal self = {{layer, &prepared}, session_without_queue(&untuned)};
+    const ulna_prepared prepared = {bytes, .handle = &(opencl_prepared){fused->kind}};
+    dry_run self = {{layer, &prepared}, session_without_queue(&untuned)};
     self.session.kernels.arena = &self.session.arena;
     const ulna_status status = ulna_opencl_plan(&self.session, &self.step, error);
     end_session(&self.session);

@@ -1,8 +1,8 @@
 // The end of a kernel: its results go through the element-wise layers that were fused with it, and
-// are stored. The host defines TAIL, their code, and LANES, how many results go at once.
+// are stored. The host defines EPILOGUE, their code, and LANES, how many results go at once.
 //
-// A kernel ends its parameters with TAIL_PARAMETERS, makes `const tail last = TAKE_TAIL;` and calls
-// finish(). Results that are quantised are given as steps.
+// A kernel ends its parameters with EPILOGUE_PARAMETERS, makes an `epilogue` with TAKE_EPILOGUE
+// and calls store_results(). Results that are quantised are given as steps.
 #include "prelude.cl"
 
 typedef VECTOR(float, LANES) reals;
@@ -55,23 +55,23 @@ static inline reals look_up(global const char *table, reals stored) {
 #endif
 }
 
-typedef struct tail_words {
-    uint at[TAIL_WORDS];
-} tail_words;
+typedef struct epilogue_words {
+    uint at[EPILOGUE_WORDS];
+} epilogue_words;
 
 #define OPERAND_MEMBER(name) global const char *name;
 #define OPERAND_PARAMETER(name) TENSOR(name),
 #define OPERAND_VALUE(name) AT(name),
 
-typedef struct tail {
+typedef struct epilogue {
     global char *output;
     EACH_OPERAND(OPERAND_MEMBER)
-    tail_words words;
-} tail;
+    epilogue_words words;
+} epilogue;
 
-#define TAIL_PARAMETERS                                                                            \
-    OUTPUT_TENSOR(output), EACH_OPERAND(OPERAND_PARAMETER) const tail_words words
-#define TAKE_TAIL                                                                                  \
+#define EPILOGUE_PARAMETERS                                                                        \
+    OUTPUT_TENSOR(output), EACH_OPERAND(OPERAND_PARAMETER) const epilogue_words words
+#define TAKE_EPILOGUE                                                                              \
     { AT(output), EACH_OPERAND(OPERAND_VALUE) words }
 
 #define OPERAND(number) last->operand##number
@@ -80,11 +80,11 @@ typedef struct tail {
 #define DIVISOR(position) ((fast_divisor){WORD(position), WORD(position + 1), WORD(position + 2)})
 
 // What to store for the results from element `index` on, which is a multiple of LANES.
-static inline reals apply_tail(const tail *last, reals v, int index) {
+static inline reals apply_epilogue(const epilogue *last, reals v, int index) {
     const reals zero = 0.0f, one = 1.0f;
-    TAIL return v;
+    EPILOGUE return v;
 }
 
-static inline void finish(const tail *last, reals results, int index) {
-    STORE(OUTPUT, LANES, last->output, index, apply_tail(last, results, index));
+static inline void store_results(const epilogue *last, reals results, int index) {
+    STORE(OUTPUT, LANES, last->output, index, apply_epilogue(last, results, index));
 }

@@ -1,4 +1,4 @@
-// The matrix product on NVIDIA's matrix units. A group makes a tile of ROWS by COLUMNS, split
+// The GEMM on NVIDIA's matrix units. A group makes a tile of ROWS by COLUMNS, split
 // between WARPS_DOWN by WARPS_ACROSS warps, and again in depth between SLICES of them. Both
 // operands go through a ring of STAGES buffers in local memory, which fill while earlier ones are
 // used.
@@ -6,8 +6,8 @@
 // A pack is 16 bytes. Weights are [group][column][depth]. A tile that overhangs repeats the last
 // row or the last lanes of columns, and stores the same results again, so nothing branches on its
 // edges.
+#include "im2col.cl"
 #include "nvidia_matrix.cl"
-#include "patches.cl"
 #include "sums.cl"
 
 #define GROUP_SIZE (32 * WARPS_DOWN * WARPS_ACROSS * SLICES)
@@ -28,7 +28,7 @@ static inline int column_of_line(int line) {
     return line / (4 * RUN) * (4 * RUN) + line % 8 / 2 * RUN + fragment * 2 + line % 2;
 }
 
-static inline int within_columns(const product_parameters *p, int column) {
+static inline int within_columns(const gemm_parameters *p, int column) {
     return min(column / LANES * LANES, p->columns - LANES) + column % LANES;
 }
 
@@ -45,7 +45,7 @@ typedef struct fetcher {
     int line, pack;
 } fetcher;
 
-static inline void fetch(const product_parameters *p, const fetcher *own, int step, uint stage) {
+static inline void fetch(const gemm_parameters *p, const fetcher *own, int step, uint stage) {
     const int depth = step * STAGE_DEPTH + own->pack;
     const bool exists = depth < p->depth;
     const tap at = find_tap(p, depth);
@@ -71,11 +71,11 @@ typedef struct warp_tile {
 } warp_tile;
 
 // Where a lane's sums from the `first` on belong, if its first of all is in `column`.
-static inline int column_of_sums(const product_parameters *p, int column, int first) {
+static inline int column_of_sums(const gemm_parameters *p, int column, int first) {
     return min(column + first / RUN * 4 * RUN + first % RUN, p->columns - LANES);
 }
 
-static inline void start_from_biases(const product_parameters *p, global const char *bias,
+static inline void start_from_biases(const gemm_parameters *p, global const char *bias,
                                      warp_tile *own, int group, int column) {
     float biases[FRAGMENTS_ACROSS * 2];
 #pragma unroll
@@ -148,7 +148,7 @@ static inline reals take_lanes(const float4 *fragments, int first, bool is_lower
 }
 
 // `row` and `column` are the lane's first.
-static inline void conclude(const product_parameters *p, const tail *last, const warp_tile *own,
+static inline void conclude(const gemm_parameters *p, const epilogue *last, const warp_tile *own,
                             int group, int row, int column) {
 #pragma unroll
     for (int j = 0; j < FRAGMENTS_ACROSS * 2; j += LANES) {
@@ -159,7 +159,7 @@ static inline void conclude(const product_parameters *p, const tail *last, const
         for (int i = 0; i < FRAGMENTS_DOWN * 2; i++) {
             indexes[i] = group * p->output_group_step +
                          min(row + i * 8, p->rows - 1) * p->output_row_step + at;
-            results[i] = apply_tail(last, take_lanes(own->sums[i / 2], j, i % 2), indexes[i]);
+            results[i] = apply_epilogue(last, take_lanes(own->sums[i / 2], j, i % 2), indexes[i]);
         }
 #pragma unroll
         for (int i = 0; i < FRAGMENTS_DOWN * 2; i++) {
@@ -169,8 +169,8 @@ static inline void conclude(const product_parameters *p, const tail *last, const
 }
 
 kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
-nvidia_product(const product_parameters p, TENSOR(input), TENSOR(weights), TENSOR(bias),
-               TAIL_PARAMETERS) {
+nvidia_gemm(const gemm_parameters p, TENSOR(input), TENSOR(weights), TENSOR(bias),
+            EPILOGUE_PARAMETERS) {
     local float4 memory[STAGES * STAGE_BYTES / 16] __attribute__((aligned(128)));
     const uint ring = (uint)(size_t)memory;
     const uint item = get_local_id(0);
@@ -228,7 +228,7 @@ nvidia_product(const product_parameters p, TENSOR(input), TENSOR(weights), TENSO
         add_slices(&own, memory, item);
     }
     if (own.slice == 0) {
-        const tail last = TAKE_TAIL;
+        const epilogue last = TAKE_EPILOGUE;
         conclude(&p, &last, &own, group, first_row + own.row + item % 32 / 4, own_column);
     }
 }

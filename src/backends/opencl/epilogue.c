@@ -16,17 +16,17 @@ static bool runs_head_alone(const opencl_planner *planner) {
     return planner->layer && planner->interim.home != OPENCL_NOWHERE;
 }
 
-static size_t tail_length(const opencl_planner *planner) {
-    return runs_head_alone(planner) ? 0 : planner->unit.tail_count;
+static size_t epilogue_length(const opencl_planner *planner) {
+    return runs_head_alone(planner) ? 0 : planner->fused.epilogue_count;
 }
 
 static const ulna_tensor *result_of(const opencl_planner *planner) {
     return (runs_head_alone(planner) ? planner->layer : planner->step->layer)->outputs[0];
 }
 
-// The tensor that tail layer `index` gets from the layer before it, or NULL.
+// The tensor that epilogue layer `index` gets from the layer before it, or NULL.
 static const ulna_tensor *carried_into(const opencl_planner *planner, size_t index) {
-    const ulna_layer *before = index ? planner->unit.tail[index - 1] : planner->unit.head;
+    const ulna_layer *before = index ? planner->fused.epilogue[index - 1] : planner->fused.head;
     return before ? before->outputs[0] : NULL;
 }
 
@@ -65,8 +65,8 @@ static run innermost_run(const ulna_shape *operand, const ulna_shape *result) {
 int ulna_opencl_lanes(const opencl_planner *planner, size_t length, int most) {
     const ulna_shape *result = &result_of(planner)->shape;
     size_t lengths = length; // a power of two divides them all if it divides their bits together
-    for (size_t i = 0; i < tail_length(planner); i++) {
-        const ulna_layer *layer = planner->unit.tail[i];
+    for (size_t i = 0; i < epilogue_length(planner); i++) {
+        const ulna_layer *layer = planner->fused.epilogue[i];
         for (size_t j = 0; j < layer->input_count; j++) {
             lengths |= innermost_run(&layer->inputs[j]->shape, result).length;
         }
@@ -76,9 +76,9 @@ int ulna_opencl_lanes(const opencl_planner *planner, size_t length, int most) {
 
 // Each returns the position of what it adds among the words.
 static size_t add_words(const writer *out, const void *words, size_t size) {
-    const size_t position = out->call->tail_word_count;
-    memcpy(out->call->tail_words + position, words, size);
-    out->call->tail_word_count += size / sizeof(uint32_t);
+    const size_t position = out->call->epilogue_word_count;
+    memcpy(out->call->epilogue_words + position, words, size);
+    out->call->epilogue_word_count += size / sizeof(uint32_t);
     return position;
 }
 
@@ -153,7 +153,7 @@ static void write_rounding(const writer *out, const ulna_tensor *tensor) {
 
 static void write_layer(writer *out, size_t position) {
     const opencl_planner *planner = out->planner;
-    const ulna_layer *layer = planner->unit.tail[position];
+    const ulna_layer *layer = planner->fused.epilogue[position];
     const opencl_formula formula = ulna_opencl_formula(layer);
     const ulna_tensor *carried = carried_into(planner, position);
     ulna_opencl_write(out->call, " {");
@@ -183,17 +183,17 @@ static void write_layer(writer *out, size_t position) {
     write_rounding(out, layer->outputs[0]);
 }
 
-void ulna_opencl_add_tail(const opencl_planner *planner, opencl_call *call, int lanes) {
+void ulna_opencl_add_epilogue(const opencl_planner *planner, opencl_call *call, int lanes) {
     writer out = {planner, call, result_of(planner)};
     opencl_pass_output(call, runs_head_alone(planner) ? planner->interim
                                                       : ulna_opencl_output(planner, 0));
     ulna_opencl_define(call, "LANES", lanes);
     ulna_opencl_define_type(call, "OUTPUT", out.result->type);
-    ulna_opencl_write(call, "#define TAIL");
+    ulna_opencl_write(call, "#define EPILOGUE");
     if (planner->layer) {
         write_rounding(&out, planner->layer->outputs[0]);
     }
-    for (size_t i = 0; i < tail_length(planner); i++) {
+    for (size_t i = 0; i < epilogue_length(planner); i++) {
         write_layer(&out, i);
     }
     const size_t zero_point = add_number(&out, (float)out.result->quantization.zero_point);
@@ -204,5 +204,5 @@ void ulna_opencl_add_tail(const opencl_planner *planner, opencl_call *call, int 
     for (size_t i = 0; i < out.operand_count; i++) {
         ulna_opencl_write(call, " F(operand%zu)", i);
     }
-    ulna_opencl_write(call, "\n#define TAIL_WORDS %zu\n", call->tail_word_count);
+    ulna_opencl_write(call, "\n#define EPILOGUE_WORDS %zu\n", call->epilogue_word_count);
 }
