@@ -9,13 +9,17 @@
 #include <inttypes.h>
 #include <ulna/ops/custom.h>
 
+static uint32_t most_inputs(const ulna_op_def *def) {
+    return def->max_inputs ? def->max_inputs : def->min_inputs;
+}
+
 static bool has_shape_of_call(const ulna_op_def *def, const ulna_layer_spec *spec,
                               ulna_error *error) {
     const bool is_variadic = def->max_inputs == ULNA_MANY;
     const size_t required =
         is_variadic && spec->input_count > def->min_inputs ? spec->input_count : def->min_inputs;
-    const size_t min_outputs = def->max_outputs ? def->min_outputs : 1;
-    const size_t max_outputs = def->max_outputs ? def->max_outputs : 1;
+    const size_t min_outputs = def->min_outputs || def->max_outputs ? def->min_outputs : 1;
+    const size_t max_outputs = def->max_outputs ? def->max_outputs : min_outputs;
     const bool may_skip = def->flags & ULNA_GIVEN_OUTPUTS;
     for (size_t i = 0; i < required && !may_skip; i++) {
         if ((i >= spec->input_count || !spec->inputs[i]) &&
@@ -24,9 +28,9 @@ static bool has_shape_of_call(const ulna_op_def *def, const ulna_layer_spec *spe
             return false;
         }
     }
-    if (spec->input_count > def->max_inputs) {
+    if (spec->input_count > most_inputs(def)) {
         ulna_error_set(error, ULNA_INVALID_MODEL, "it takes at most %u inputs, not %zu",
-                       def->max_inputs, spec->input_count);
+                       most_inputs(def), spec->input_count);
     } else if (spec->output_count < min_outputs || spec->output_count > max_outputs) {
         ulna_error_set(error, ULNA_INVALID_MODEL, "it cannot have %zu outputs", spec->output_count);
     } else if ((def->flags & ULNA_GIVEN_OUTPUTS) && spec->output_count && !spec->output_infos) {
@@ -41,7 +45,7 @@ static bool settle(ulna_network *network, const ulna_op_def *def, ulna_layer_spe
     if (!has_shape_of_call(def, spec, error)) {
         return false;
     }
-    const size_t count = def->max_inputs == ULNA_MANY ? spec->input_count : def->max_inputs;
+    const size_t count = def->max_inputs == ULNA_MANY ? spec->input_count : most_inputs(def);
     const ulna_tensor **inputs = ULNA_GRAPH_NEW(network, const ulna_tensor *, count);
     void *desc = ULNA_GRAPH_NEW(network, char, def->desc_size);
     if (!inputs || !desc ||
@@ -181,9 +185,7 @@ static void add_channels_first(ulna_network *network, const ulna_op_def *def,
     ulna_add_layer(network, spec, outputs);
     for (size_t i = 0; i < spec->output_count && ulna_graph_ok(network); i++) {
         const ulna_tensor *inner = outputs[i];
-        if (ulna_has_bit(def->layout_outputs, i)) {
-            outputs[i] = move_channels(network, inner, rank, false);
-        }
+        outputs[i] = move_channels(network, inner, rank, false);
         if (outputs[i] && outputs[i] != inner) {
             ulna_value_of(outputs[i])->unwrapped = ulna_value_of(inner);
         }
@@ -265,7 +267,7 @@ const ulna_tensor *ulna_add_layer(ulna_network *network, const ulna_layer_spec *
         } else {
             ulna_error_within(&network->family->error, network->family->error.status,
                               "layer '%s' (%s)", network->next_name ? network->next_name : "",
-                              def->name);
+                              ulna_op_name(spec->op));
         }
         if (made) {
             add_settled(network, def, &own, made);

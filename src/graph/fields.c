@@ -178,5 +178,5 @@ size_t ulna_layer_describe(const ulna_layer *layer, char *text, size_t size) {
 
 const char *ulna_layer_kind(const ulna_layer *layer) {
     const ulna_op_def *def = ulna_op_lookup(layer->op);
-    return def->kind ? def->kind(layer->desc) : def->name;
+    return def->kind ? def->kind(layer->desc) : ulna_op_name(layer->op);
 }

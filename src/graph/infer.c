@@ -124,7 +124,7 @@ ulna_status ulna_evaluate(const ulna_layer *layer, const ulna_allocator *allocat
 bool ulna_can_evaluate_early(const ulna_layer *layer) {
     enum { LARGEST_INPUT = 32 * ULNA_SMALL_TENSOR, MOST_WORK = 16 * LARGEST_INPUT };
     const ulna_op_def *def = ulna_op_lookup(layer->op);
-    bool can = def->run != NULL;
+    bool can = def->flags & ULNA_PURE;
     for (size_t i = 0; can && i < layer->input_count; i++) {
         const ulna_tensor *input = layer->inputs[i];
         if (input && !(def->flags & ULNA_READS_SHAPES)) {

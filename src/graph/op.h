@@ -38,7 +38,7 @@ typedef struct ulna_field {
 typedef struct ulna_op_call ulna_op_call;
 struct ulna_op_call {
     const void *desc;
-    size_t input_count; // `max_inputs`, unless that is ULNA_MANY; those left out are NULL
+    size_t input_count; // the most it takes, unless that is ULNA_MANY; those left out are NULL
     const ulna_tensor *const *inputs;
     size_t output_count;
     ulna_tensor *const *outputs;
@@ -52,39 +52,68 @@ struct ulna_op_call {
 #define ULNA_MANY UINT32_MAX
 #define ULNA_BIT(index) ((uint64_t)1 << (index))
 
+// An operator's traits. Each but the last four allows something, so to omit it is always safe.
 enum {
+    // Its outputs follow from its inputs and descriptor alone, and `run` computes them. Only such a
+    // layer is folded, merged with an equal one, or worked out while planning.
+    ULNA_PURE = 1 << 0,
     // Its kernel can store real-valued outputs in any float or quantised encoding, so
     // ulna_encode_as() relabels them. Without this, outputs are encoded as the shape rule says.
-    ULNA_COMPUTES = 1 << 0,
+    ULNA_COMPUTES = 1 << 1,
+    // Between Dequantize and Quantize layers, it may take their integers instead (QDQ fusion).
+    ULNA_FUSES_QDQ = 1 << 2,
+    // It comes down to a GEMM of input 0 and the weights in input 1, with any bias in input 2.
+    ULNA_GEMM = 1 << 3,
+    // It only gives input 0 another type or quantisation.
+    ULNA_CHANGES_TYPE = 1 << 4,
+
     // Output 0 is input 0's bytes under another shape or type: a plan gives it no step.
-    ULNA_VIEW = 1 << 1,
-    // The shape rule may leave shapes unknown, and the kernel then calls `size_output`.
-    ULNA_SIZED_BY_RUN = 1 << 2,
-    // The kernel reads its inputs' shapes but not their data.
-    ULNA_READS_SHAPES = 1 << 3,
+    ULNA_VIEW = 1 << 5,
+    // Each output element is one of input 0's, so it may be dequantised before or after.
+    ULNA_PICKS_ELEMENTS = 1 << 6,
+    // It copies its inputs' elements, and adds none, so float16 data need not be widened for it.
+    ULNA_MOVES_DATA = 1 << 7,
+
     // Each output element depends on the inputs at that (broadcast) position alone.
-    ULNA_ELEMENTWISE = 1 << 4,
+    ULNA_ELEMENTWISE = 1 << 8,
+    // Every input has the axes of input 0, so a transpose moves through all of them together.
+    ULNA_ALIGNS_INPUTS = 1 << 9,
+    // It is fastest along the last axis, so no transpose is moved through it that would end that.
+    ULNA_PREFERS_LAST_AXIS = 1 << 10,
+    // The sizes of input 0 that its outputs have too: all, the first, or all but its own axes'.
+    ULNA_KEEPS_SHAPE = 1 << 11,
+    ULNA_KEEPS_BATCH = 1 << 12,
+    ULNA_KEEPS_OTHER_AXES = 1 << 13,
+
+    // The shape rule may leave shapes unknown, and the kernel then calls `size_output`.
+    ULNA_SIZED_BY_RUN = 1 << 14,
+    // The kernel reads its inputs' shapes but not their data.
+    ULNA_READS_SHAPES = 1 << 15,
     // The caller states the outputs' types and shapes.
-    ULNA_GIVEN_OUTPUTS = 1 << 5,
+    ULNA_GIVEN_OUTPUTS = 1 << 16,
     // The session carries it out, not a backend.
-    ULNA_ENGINE_OP = 1 << 6,
+    ULNA_ENGINE_OP = 1 << 17,
 };
 
 typedef struct ulna_op_def {
-    const char *name;
-    uint32_t flags;
+    uint32_t flags; // its traits
     size_t desc_size;
     const ulna_field *fields;
-    uint32_t min_inputs, max_inputs;   // the first `min_inputs`, or all of ULNA_MANY, are required
-    uint64_t optional_inputs;          // exceptions to that
-    uint32_t min_outputs, max_outputs; // 0 and 0 mean exactly one
+    // A `max_` that is left at 0 is the same as its `min_`; with neither, there is one output.
+    uint32_t min_inputs, max_inputs; // the first `min_inputs`, or all of ULNA_MANY, are required
+    uint32_t min_outputs, max_outputs;
+    uint64_t optional_inputs; // among the required ones
     // Inputs whose values decide an output's shape, or that a backend needs in order to plan.
     // They are small, and always in host memory.
     uint64_t parameter_inputs;
     // Inputs that the kernel still reads rightly if output 0 is in their memory.
     uint64_t in_place_inputs;
-    // With a layout field: the inputs and outputs whose axis 1 moves to the end, and back.
-    uint64_t layout_inputs, layout_outputs;
+    // With a layout field: the inputs whose axis 1 moves to the end. The output's moves back.
+    uint64_t layout_inputs;
+    // For an operator that works along some axes and treats the others alike, so that a transpose
+    // can move through it: the field or else the input that names them.
+    const char *axes_field;
+    size_t axes_input;
 
     // Checks the call, and sets each output's shape, and its type and quantisation unless they are
     // input 0's. Outputs start with an unknown rank. While a network is built, any rank, dimension
@@ -117,6 +146,11 @@ const ulna_op_def *ulna_op_lookup(ulna_op op);
 // ulna_op_scratch_size() bytes.
 size_t ulna_op_scratch_size(const ulna_op_def *def, const ulna_op_call *call);
 ulna_status ulna_op_run(const ulna_op_def *def, const ulna_op_call *call);
+
+// Whether `layer`, which may be NULL, has any of those traits.
+static inline bool ulna_has_trait(const ulna_layer *layer, uint32_t traits) {
+    return layer && (ulna_op_lookup(layer->op)->flags & traits);
+}
 
 static inline bool ulna_has_bit(uint64_t mask, size_t index) {
     return index < 64 && (mask & ULNA_BIT(index));

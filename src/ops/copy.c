@@ -7,13 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { STRIP = 32 }; // columns copied at a time, so that a transpose reuses its cache lines
+enum { TILE_WIDTH = 32 }; // columns copied at a time, so that a transpose reuses its cache lines
 
 ulna_nest ulna_nest_reversed(const ulna_nest *nest) {
     ulna_nest reversed = {.to = nest->from, .from = nest->to};
     for (int32_t i = 0; i < nest->depth; i++) {
         const ulna_loop *loop = &nest->loops[i];
-        ulna_add_loop(&reversed, loop->count, loop->from_step, loop->to_step);
+        ulna_add_loop(&reversed, loop->count, loop->from_stride, loop->to_stride);
     }
     return reversed;
 }
@@ -22,10 +22,11 @@ int64_t ulna_stride(const ulna_shape *shape, int32_t axis) {
     return ulna_dims_product(shape, axis + 1, shape->rank);
 }
 
-ulna_nest ulna_box_nest(const ulna_shape *box, const ulna_tensor *to, const ulna_tensor *from) {
+ulna_nest ulna_region_nest(const ulna_shape *region, const ulna_tensor *to,
+                           const ulna_tensor *from) {
     ulna_nest nest = {0};
-    for (int32_t axis = 0; axis < box->rank; axis++) {
-        ulna_add_loop(&nest, box->dims[axis], ulna_stride(&to->shape, axis),
+    for (int32_t axis = 0; axis < region->rank; axis++) {
+        ulna_add_loop(&nest, region->dims[axis], ulna_stride(&to->shape, axis),
                       ulna_stride(&from->shape, axis));
     }
     return nest;
@@ -34,14 +35,14 @@ ulna_nest ulna_box_nest(const ulna_shape *box, const ulna_tensor *to, const ulna
 // Inlined for each `size`, which makes the copy of an element a plain load and store.
 static inline __attribute__((always_inline)) void
 copy_strips(char *to, const char *from, ulna_loop rows, ulna_loop columns, int64_t size) {
-    for (int64_t first = 0; first < columns.count; first += STRIP) {
-        const int64_t end = ulna_min_int(first + STRIP, columns.count);
+    for (int64_t first = 0; first < columns.count; first += TILE_WIDTH) {
+        const int64_t end = ulna_min_int(first + TILE_WIDTH, columns.count);
         for (int64_t row = 0; row < rows.count; row++) {
-            char *to_row = to + (row * rows.to_step * size);
-            const char *from_row = from + (row * rows.from_step * size);
+            char *to_row = to + (row * rows.to_stride * size);
+            const char *from_row = from + (row * rows.from_stride * size);
             for (int64_t i = first; i < end; i++) {
-                memcpy(to_row + (i * columns.to_step * size),
-                       from_row + (i * columns.from_step * size), (size_t)size);
+                memcpy(to_row + (i * columns.to_stride * size),
+                       from_row + (i * columns.from_stride * size), (size_t)size);
             }
         }
     }
@@ -56,14 +57,15 @@ static void copy_plane(const ulna_tensor *to, int64_t to_index, const ulna_tenso
     if (size == 0) { // half a byte
         for (int64_t row = 0; row < rows.count; row++) {
             for (int64_t i = 0; i < columns.count; i++) {
-                const int64_t read = from_index + (row * rows.from_step) + (i * columns.from_step);
-                const int64_t written = to_index + (row * rows.to_step) + (i * columns.to_step);
+                const int64_t read =
+                    from_index + (row * rows.from_stride) + (i * columns.from_stride);
+                const int64_t written = to_index + (row * rows.to_stride) + (i * columns.to_stride);
                 ulna_store_integer(to, (size_t)written, ulna_load_integer(from, (size_t)read));
             }
         }
-    } else if (columns.to_step == 1 && columns.from_step == 1) {
+    } else if (columns.to_stride == 1 && columns.from_stride == 1) {
         for (int64_t row = 0; row < rows.count; row++) {
-            memcpy(target + (row * rows.to_step * size), source + (row * rows.from_step * size),
+            memcpy(target + (row * rows.to_stride * size), source + (row * rows.from_stride * size),
                    (size_t)(columns.count * size));
         }
     } else if (size == 1) {
@@ -86,8 +88,8 @@ static ulna_nest simplified(const ulna_nest *nest) {
             continue;
         }
         const ulna_loop outer = result.depth ? result.loops[result.depth - 1] : (ulna_loop){0};
-        if (result.depth && outer.to_step == loop.to_step * loop.count &&
-            outer.from_step == loop.from_step * loop.count) {
+        if (result.depth && outer.to_stride == loop.to_stride * loop.count &&
+            outer.from_stride == loop.from_stride * loop.count) {
             loop.count *= outer.count;
             result.depth--;
         }
@@ -104,8 +106,8 @@ static ulna_nest simplified(const ulna_nest *nest) {
 // it.
 static void pair_loops(ulna_nest *nest) {
     ulna_loop *rows = &nest->loops[nest->depth - 2];
-    for (int32_t i = 0; llabs(rows[1].from_step) > 1 && i < nest->depth - 2; i++) {
-        if (nest->loops[i].from_step == 1) {
+    for (int32_t i = 0; llabs(rows[1].from_stride) > 1 && i < nest->depth - 2; i++) {
+        if (nest->loops[i].from_stride == 1) {
             const ulna_loop swapped = *rows;
             *rows = nest->loops[i];
             nest->loops[i] = swapped;
@@ -128,8 +130,8 @@ void ulna_copy_nest(const ulna_tensor *to, const ulna_tensor *from, const ulna_n
             const ulna_loop *loop = &at.loops[level];
             const int64_t moved = turns[level] + 1 < loop->count ? 1 : -turns[level];
             turns[level] += moved;
-            at.to += moved * loop->to_step;
-            at.from += moved * loop->from_step;
+            at.to += moved * loop->to_stride;
+            at.from += moved * loop->from_stride;
             if (turns[level]) {
                 break;
             }

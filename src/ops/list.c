@@ -1,4 +1,4 @@
-// The operator list. Each row names a record, `ulna_op_<name>`, in the folder of its family.
+// The operator list. Each row names an operator, whose record is in the folder of its family.
 #include "base/memory.h"
 #include "graph/op.h"
 
@@ -82,14 +82,16 @@
 #define DECLARE(id, name) extern const ulna_op_def ulna_op_##name##_def;
 OPERATORS(DECLARE)
 
-#define ROW(id, name) [ULNA_OP_##id] = &ulna_op_##name##_def,
-static const ulna_op_def *const records[] = {OPERATORS(ROW)};
+#define ROW(id, name) [ULNA_OP_##id] = {#name, &ulna_op_##name##_def},
+static const struct {
+    const char *name;
+    const ulna_op_def *def;
+} rows[] = {OPERATORS(ROW)};
 
 const ulna_op_def *ulna_op_lookup(ulna_op op) {
-    return (size_t)op < ULNA_COUNT_OF(records) ? records[op] : NULL;
+    return (size_t)op < ULNA_COUNT_OF(rows) ? rows[op].def : NULL;
 }
 
 const char *ulna_op_name(ulna_op op) {
-    const ulna_op_def *def = ulna_op_lookup(op);
-    return def ? def->name : NULL;
+    return (size_t)op < ULNA_COUNT_OF(rows) ? rows[op].name : NULL;
 }

@@ -63,12 +63,3 @@ ulna_integers ulna_first_axes(int32_t count) {
     }
     return axes;
 }
-
-ulna_status ulna_need_single(const ulna_op_call *call, const ulna_tensor *tensor,
-                             const char *what) {
-    if (!tensor || ulna_dims_agree(ulna_shape_count(&tensor->shape), 1)) {
-        return ULNA_OK;
-    }
-    return ULNA_INVALID(call, "%s must be a single element, not shape %s", what,
-                        ulna_shape_text(&tensor->shape).text);
-}

@@ -33,7 +33,4 @@ ulna_status ulna_resolve_axes(const ulna_op_call *call, ulna_integers *axes, int
 // The list 0, 1, ... of a count that may be unknown.
 ulna_integers ulna_first_axes(int32_t count);
 
-// Fails unless the tensor has one element, or is left out.
-ulna_status ulna_need_single(const ulna_op_call *call, const ulna_tensor *tensor, const char *what);
-
 #endif

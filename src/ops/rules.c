@@ -1,5 +1,7 @@
 #include "ops/rules.h"
 
+#include "base/axes.h"
+
 int64_t ulna_dims_product(const ulna_shape *shape, int32_t first, int32_t end) {
     int64_t product = 1;
     for (int32_t axis = first; axis < end; axis++) {
@@ -59,12 +61,18 @@ ulna_status ulna_need_indices(const ulna_op_call *call, const ulna_tensor *tenso
                         ulna_type_name(tensor->type));
 }
 
+ulna_status ulna_need_single(const ulna_op_call *call, const ulna_tensor *tensor,
+                             const char *what) {
+    if (!tensor || ulna_dims_agree(ulna_shape_count(&tensor->shape), 1)) {
+        return ULNA_OK;
+    }
+    return ULNA_INVALID(call, "%s must be a single element, not shape %s", what,
+                        ulna_shape_text(&tensor->shape).text);
+}
+
 ulna_status ulna_need_one_integer(const ulna_op_call *call, const ulna_tensor *tensor,
                                   const char *what) {
-    if (tensor && !ulna_dims_agree(ulna_shape_count(&tensor->shape), 1)) {
-        return ULNA_INVALID(call, "%s must have one element, not shape %s", what,
-                            ulna_shape_text(&tensor->shape).text);
-    }
+    ULNA_TRY(ulna_need_single(call, tensor, what));
     return ulna_need_indices(call, tensor, what);
 }
 
@@ -125,8 +133,8 @@ ulna_status ulna_broadcast(const ulna_op_call *call, ulna_shape *shape, const ul
     }
     ulna_shape result = {.rank = shape->rank > other->rank ? shape->rank : other->rank};
     for (int32_t back = 1; back <= result.rank; back++) {
-        const int64_t a = back <= shape->rank ? shape->dims[shape->rank - back] : 1;
-        const int64_t b = back <= other->rank ? other->dims[other->rank - back] : 1;
+        const int64_t a = ulna_dim_from_end(shape, back);
+        const int64_t b = ulna_dim_from_end(other, back);
         if (a != 1 && b != 1 && !ulna_dims_agree(a, b)) {
             return ULNA_INVALID(call, "shapes %s and %s do not broadcast",
                                 ulna_shape_text(shape).text, ulna_shape_text(other).text);

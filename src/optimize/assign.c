@@ -20,6 +20,10 @@ ulna_assignment *ulna_assignment_of(ulna_optimizer *optimizer, ulna_node *node) 
     return node->assignment;
 }
 
+bool ulna_is_hinted(const ulna_node *node, const ulna_provider *provider) {
+    return node->backend_hint && strcmp(node->backend_hint, provider->table->name) == 0;
+}
+
 static bool is_named(const ulna_layer *layer, const char *what) {
     bool named = strcmp(layer->name, what) == 0 || strcasecmp(ulna_op_name(layer->op), what) == 0 ||
                  strcasecmp(ulna_layer_kind(layer), what) == 0;
@@ -139,7 +143,7 @@ static bool is_early(const ulna_node *node) {
     if (node->def->flags & ULNA_READS_SHAPES) {
         return true;
     }
-    bool early = node->def->run != NULL;
+    bool early = node->def->flags & ULNA_PURE;
     bool reads_early = false;
     for (size_t i = 0; early && i < node->layer.input_count; i++) {
         const ulna_tensor *input = node->layer.inputs[i];
@@ -175,8 +179,8 @@ static void place(ulna_optimizer *optimizer, ulna_node *node) {
     ulna_assignment *assignment = node->assignment;
     assignment->is_early = is_early(node);
     assignment->is_placed = assignment->is_early || (node->def->flags & ULNA_ENGINE_OP);
-    for (size_t i = 0; node->backend_hint && i < model->provider_count; i++) {
-        if (strcmp(model->providers[i]->table->name, node->backend_hint) == 0) {
+    for (size_t i = 0; i < model->provider_count; i++) {
+        if (ulna_is_hinted(node, model->providers[i])) {
             offer(optimizer, node, model->providers[i]);
         }
     }
@@ -201,7 +205,7 @@ static void explain(const ulna_node *node, ulna_error *reasons) {
 }
 
 // Returns the first of the layers that take its place.
-static ulna_node *take_apart(ulna_node *node) {
+static ulna_node *inline_fused(ulna_node *node) {
     ulna_network *network = node->network;
     const ulna_node *before = node->previous;
     ulna_inline(node, ulna_node_body(node, 0), 0);
@@ -216,7 +220,7 @@ void ulna_assign(ulna_optimizer *optimizer, ulna_network *network, ulna_refusal_
             place(optimizer, node);
         }
         if (assignment && !assignment->is_placed && node->layer.op == ULNA_OP_FUSED) {
-            node = take_apart(node);
+            node = inline_fused(node);
             continue;
         }
         if (assignment && !assignment->is_placed && ulna_optimizer_ok(optimizer)) {

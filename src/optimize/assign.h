@@ -7,6 +7,8 @@
 // Made on first use. NULL if there is no memory.
 ulna_assignment *ulna_assignment_of(ulna_optimizer *optimizer, ulna_node *node);
 
+bool ulna_is_hinted(const ulna_node *node, const ulna_provider *provider);
+
 // Asks one provider, after the checks that the host makes for it.
 bool ulna_is_supported(ulna_optimizer *optimizer, const ulna_provider *provider,
                        const ulna_node *node, ulna_error *reason);

@@ -58,9 +58,8 @@ static bool adds_offset(const ulna_layer *layer) {
                (least_of(layer->inputs[0], adds) >= LEAST_OFFSET ||
                 least_of(layer->inputs[1], adds) >= LEAST_OFFSET);
     }
-    const bool has_bias = layer->op == ULNA_OP_CONV || layer->op == ULNA_OP_CONV_TRANSPOSE ||
-                          layer->op == ULNA_OP_MATMUL;
-    return has_bias && least_of(ulna_optional_input(layer, 2), true) >= LEAST_OFFSET;
+    return ulna_has_trait(layer, ULNA_GEMM) &&
+           least_of(ulna_optional_input(layer, 2), true) >= LEAST_OFFSET;
 }
 
 static bool has_pole_within(const ulna_node *node) {

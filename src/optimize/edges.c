@@ -64,6 +64,7 @@ static const ulna_memory_kind *choose(const joiner *join, const ulna_node *node,
         const bool can_write =
             is_own ? !memory->kind->input_only
                    : ulna_is_host_visible(memory->kind) && !provider->device.no_host_outputs;
+        // Of two kinds that need as many copies, its own wins.
         const size_t cost =
             (2 * copies_needed(model, memory, join->readers[tensor->index])) + !is_own;
         if (can_write && cost < least) {

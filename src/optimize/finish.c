@@ -7,9 +7,9 @@
 // Views, bodies and a file's own tensors may share bytes, which are then copied and counted once.
 static void keep_constant(ulna_optimizer *optimizer, ulna_map *kept, ulna_value *value) {
     const ulna_bytes source = {value->tensor.data, ulna_tensor_bytes(&value->tensor)};
-    const ulna_value *twin = ulna_map_get(kept, (ulna_bytes){&source, sizeof source});
-    if (twin) {
-        ulna_graph_share_constant(value, twin);
+    const ulna_value *same = ulna_map_get(kept, (ulna_bytes){&source, sizeof source});
+    if (same) {
+        ulna_graph_share_constant(value, same);
         return;
     }
     const ulna_bytes key = {ulna_arena_copy(kept->arena, &source, sizeof source), sizeof source};

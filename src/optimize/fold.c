@@ -20,7 +20,7 @@ static bool is_dequantizing(const ulna_layer *layer) {
 }
 
 void ulna_begin_folding(ulna_optimizer *optimizer) {
-    enum { CREDIT_PER_BYTE = 32 }; // for weights that are widened, and that several layers share
+    enum { CREDIT_PER_BYTE = 32 }; // room for four float32 copies of 4-bit weights
     const ulna_family *family = optimizer->network->family;
     ulna_map seen = {.arena = &optimizer->scratch};
     for (size_t i = 0; i < family->networks.count; i++) {
@@ -41,7 +41,7 @@ void ulna_begin_folding(ulna_optimizer *optimizer) {
 
 static bool shares_input(const ulna_layer *layer) {
     const ulna_tensor *first = layer->inputs[0];
-    return first && (ulna_node_of(layer)->def->flags & ULNA_VIEW) &&
+    return first && ulna_has_trait(layer, ULNA_VIEW) &&
            ulna_type_bits(first->type) >= ulna_type_bits(layer->outputs[0]->type);
 }
 
@@ -62,8 +62,9 @@ static uint64_t excess(uint64_t a, uint64_t b) {
     return a > b ? a - b : 0;
 }
 
-// Rearranging and widening weights is paid for by the file, as far as its credit goes. The rest,
-// and a Tile or Fill, is charged to the budget.
+// Limits the memory that folding takes. Copies of weights, rearranged or widened, are free up to a
+// multiple of the file's own weights (the credit). Copies past that, and what a layer such as Tile
+// writes beyond what it reads, come out of `max_fold_bytes` (the budget).
 static bool is_affordable(ulna_optimizer *optimizer, const ulna_layer *layer) {
     uint64_t read = 0;
     uint64_t written = 0;
@@ -80,10 +81,10 @@ static bool is_affordable(ulna_optimizer *optimizer, const ulna_layer *layer) {
         }
         written += ulna_tensor_bytes(layer->outputs[i]);
     }
-    const bool widens = layer->op == ULNA_OP_CONVERT || layer->op == ULNA_OP_CAST;
-    const uint64_t made_up = widens ? 0 : excess(written, read);
-    const uint64_t copied = shares_input(layer) ? 0 : excess(written - made_up, freed_bytes(layer));
-    const uint64_t charge = made_up + excess(copied, optimizer->fold_credit);
+    const bool widens = ulna_has_trait(layer, ULNA_CHANGES_TYPE);
+    const uint64_t growth = widens ? 0 : excess(written, read);
+    const uint64_t copied = shares_input(layer) ? 0 : excess(written - growth, freed_bytes(layer));
+    const uint64_t charge = growth + excess(copied, optimizer->fold_credit);
     const uint64_t work = ulna_layer_work(layer);
     if (work > optimizer->fold_work || charge > optimizer->fold_budget) {
         return false;
@@ -133,7 +134,7 @@ bool ulna_fold(ulna_optimizer *optimizer, ulna_node *node, bool dequantize) {
     if (layer->op == ULNA_OP_IF) {
         return inline_branch(node);
     }
-    if (!node->def->run || (!dequantize && is_dequantizing(layer))) {
+    if (!ulna_has_trait(layer, ULNA_PURE) || (!dequantize && is_dequantizing(layer))) {
         return false;
     }
     const bool is_known = layer->outputs[0]->data != NULL;

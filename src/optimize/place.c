@@ -102,33 +102,32 @@ static double typical_bytes(const ulna_tensor *tensor) {
     return count < 0 ? 0 : (double)count * (double)ulna_type_bits(tensor->type) / 8;
 }
 
-static bool is_worth_its_copies(ulna_optimizer *optimizer, const ulna_subgraph *island,
+static bool is_worth_its_copies(ulna_optimizer *optimizer, const ulna_subgraph *partition,
                                 const ulna_provider *provider) {
     double bytes = 0;
     bool has_neighbour = false;
-    for (size_t i = 0; i < island->input_count + island->output_count; i++) {
-        const bool is_input = i < island->input_count;
+    for (size_t i = 0; i < partition->input_count + partition->output_count; i++) {
+        const bool is_input = i < partition->input_count;
         const ulna_tensor *tensor =
-            is_input ? island->inputs[i] : island->outputs[i - island->input_count];
+            is_input ? partition->inputs[i] : partition->outputs[i - partition->input_count];
         bytes += typical_bytes(tensor);
         has_neighbour = has_neighbour || (is_input ? tensor->producer : tensor->reader);
     }
     double macs = 0;
-    for (size_t i = 0; i < island->layer_count; i++) {
-        macs += (double)ulna_layer_macs(island->layers[i]);
+    for (size_t i = 0; i < partition->layer_count; i++) {
+        macs += (double)ulna_layer_macs(partition->layers[i]);
     }
     bool is_worth = !has_neighbour || macs >= bytes * provider->device.macs_per_copied_byte;
-    for (size_t i = 0; !is_worth && i < island->layer_count; i++) {
-        const ulna_node *node = ulna_node_of(island->layers[i]);
+    for (size_t i = 0; !is_worth && i < partition->layer_count; i++) {
+        const ulna_node *node = ulna_node_of(partition->layers[i]);
         const uint32_t without = node->assignment->banned | (uint32_t)ULNA_BIT(provider->index);
-        const bool is_hinted =
-            node->backend_hint && strcmp(node->backend_hint, provider->table->name) == 0;
-        is_worth = is_hinted || !ulna_is_supported_elsewhere(optimizer, node, without);
+        is_worth = ulna_is_hinted(node, provider) ||
+                   !ulna_is_supported_elsewhere(optimizer, node, without);
     }
     return is_worth;
 }
 
-static bool give_up_islands(ulna_optimizer *optimizer, ulna_network *network) {
+static bool give_up_small_partitions(ulna_optimizer *optimizer, ulna_network *network) {
     bool gave_up = false;
     for (ulna_node *node = network->first; node && ulna_optimizer_ok(optimizer);
          node = node->next) {
@@ -137,17 +136,17 @@ static bool give_up_islands(ulna_optimizer *optimizer, ulna_network *network) {
             node->assignment->is_rewritten) {
             continue;
         }
-        const ulna_subgraph *island = ulna_partition_at(optimizer, node);
-        if (!island) {
+        const ulna_subgraph *partition = ulna_partition_at(optimizer, node);
+        if (!partition) {
             break;
         }
-        const bool is_kept = is_worth_its_copies(optimizer, island, provider);
-        for (size_t i = 0; !is_kept && i < island->layer_count; i++) {
-            ulna_ban(optimizer, ulna_node_of(island->layers[i]), provider,
+        const bool is_kept = is_worth_its_copies(optimizer, partition, provider);
+        for (size_t i = 0; !is_kept && i < partition->layer_count; i++) {
+            ulna_ban(optimizer, ulna_node_of(partition->layers[i]), provider,
                      "its partition's copies would cost more than it saves");
         }
         gave_up = gave_up || !is_kept;
-        node = ulna_node_of(island->layers[island->layer_count - 1]);
+        node = ulna_node_of(partition->layers[partition->layer_count - 1]);
     }
     return gave_up;
 }
@@ -162,7 +161,7 @@ static bool place_round(ulna_optimizer *optimizer, ulna_network *network) {
         }
     }
     if (!ulna_optimizer_ok(optimizer) || !ulna_graph_sort(network, by_provider) ||
-        give_up_islands(optimizer, network)) {
+        give_up_small_partitions(optimizer, network)) {
         return true;
     }
     for (size_t i = 0; i < optimizer->model->provider_count && ulna_optimizer_ok(optimizer); i++) {

@@ -54,13 +54,14 @@ static bool is_data(const ulna_node *node, size_t index) {
 static bool can_run_in_fp16(const ulna_node *node) {
     const ulna_layer *layer = &node->layer;
     const bool is_exempt =
-        layer->op == ULNA_OP_CONVERT || layer->op == ULNA_OP_CAST || layer->op == ULNA_OP_BITCAST ||
+        ulna_has_trait(layer, ULNA_CHANGES_TYPE | ULNA_SIZED_BY_RUN) ||
+        layer->op == ULNA_OP_BITCAST ||
         (layer->op == ULNA_OP_MATMUL && ((const ulna_matmul_desc *)layer->desc)->quantize_a);
     bool has_data = false;
     for (size_t i = 0; i < layer->input_count; i++) {
         has_data = has_data || is_data(node, i);
     }
-    return has_data && !is_exempt && node->def->run && !(node->def->flags & ULNA_SIZED_BY_RUN);
+    return has_data && !is_exempt && ulna_has_trait(layer, ULNA_PURE);
 }
 
 static bool has_narrow_weights(const ulna_node *node) {
@@ -143,9 +144,8 @@ static void reduce_layer(reducer *reduce, ulna_node *node, uint64_t mask, ulna_t
 }
 
 static bool has_constant_weights(const ulna_node *node) {
-    const ulna_op op = node->layer.op;
-    return (op == ULNA_OP_CONV || op == ULNA_OP_CONV_TRANSPOSE || op == ULNA_OP_MATMUL) &&
-           is_data(node, 0) && is_data(node, 1) && node->layer.inputs[1]->is_constant;
+    return ulna_has_trait(&node->layer, ULNA_GEMM) && is_data(node, 0) && is_data(node, 1) &&
+           node->layer.inputs[1]->is_constant;
 }
 
 // For a backend that takes a matrix product only with float32 weights.

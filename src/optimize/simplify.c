@@ -4,8 +4,7 @@
 #include "graph/values.h"
 #include "optimize/assign.h"
 #include "optimize/fold.h"
-#include "optimize/passes/movement.h"
-#include "optimize/siblings.h"
+#include "optimize/passes/passes.h"
 
 // Sound rules stay far below these; they keep a faulty pair from going round for ever.
 enum { MOST_ROUNDS = 32, MOST_CHANGES_PER_LAYER = 64 };
@@ -16,6 +15,27 @@ typedef enum stage {
     REWRITING,    // every rule
     DEQUANTIZING, // the quantised weights that no rule has claimed
 } stage;
+
+// The rules, in the order in which they are tried.
+static ulna_rule *const arranging_rules[] = {ulna_simplify_view,
+                                             ulna_simplify_slice,
+                                             ulna_gather_to_slice,
+                                             ulna_merge_bitcasts,
+                                             ulna_drop_scale_later,
+                                             ulna_transpose_weights,
+                                             NULL};
+static ulna_rule *const rewriting_rules[] = {
+    // For transposes that have not cancelled
+    ulna_merge_across_reshape, ulna_merge_across_transpose, ulna_unflatten_dense,
+    ulna_sink_through_dense, ulna_sink_through_gather, ulna_transpose_to_reshape,
+    ulna_transpose_into_matmul,
+    // Quantisation
+    ulna_simplify_conversion, ulna_quantize_before_clamp, ulna_fuse_qdq, ulna_sink_dequantize,
+    ulna_keep_weights_quantized,
+    // Arithmetic
+    ulna_simplify_clamp, ulna_fold_pad, ulna_recognize_activation, ulna_recognize_norm,
+    ulna_recognize_instance_norm, ulna_fold_affine, ulna_hoist_stride, ulna_recognize_attention,
+    ulna_pack_heads, NULL};
 
 static bool try_rules(ulna_rule *const *rules, ulna_network *network, ulna_node *node) {
     for (; *rules && ulna_graph_ok(network); rules++) {
@@ -36,9 +56,9 @@ static bool all_backends_know(const ulna_model *model, uint32_t minor) {
 }
 
 static bool rewrite(const ulna_optimizer *optimizer, ulna_network *network, ulna_node *node) {
-    return try_rules(ulna_transpose_rules, network, node) ||
-           try_rules(ulna_arithmetic_rules, network, node) ||
-           (all_backends_know(optimizer->model, 1) && try_rules(ulna_minor_1_rules, network, node));
+    return try_rules(rewriting_rules, network, node) ||
+           (all_backends_know(optimizer->model, 1) && ulna_graph_ok(network) &&
+            ulna_recognize_broadcasting_attention(network, node));
 }
 
 static bool visit(ulna_optimizer *optimizer, ulna_node *node, stage now) {
@@ -61,7 +81,7 @@ static bool visit(ulna_optimizer *optimizer, ulna_node *node, stage now) {
     if (optimizer->options.no_simplify) {
         return false;
     }
-    return try_rules(ulna_arranging_rules, network, node) ||
+    return try_rules(arranging_rules, network, node) ||
            (now != ARRANGING && rewrite(optimizer, network, node));
 }
 
@@ -97,7 +117,7 @@ static bool run_round(ulna_optimizer *optimizer, ulna_network *network, stage no
         return changes;
     }
     // What new shapes reveal is folded, in another round, before transposes are weighed.
-    const bool merged = ulna_merge_siblings(network);
+    const bool merged = ulna_merge_common_subexpressions(network);
     return ulna_fold_shapes(network) || ulna_move_transposes(network) || merged || changes;
 }
 
@@ -110,18 +130,18 @@ static bool has_waiting_weights(const ulna_network *network) {
     return false;
 }
 
-static void settle(ulna_optimizer *optimizer, ulna_network *network, stage now) {
+static void run_to_fixed_point(ulna_optimizer *optimizer, ulna_network *network, stage now) {
     for (size_t i = 0; i < MOST_ROUNDS && run_round(optimizer, network, now); i++) {
     }
 }
 
 void ulna_simplify(ulna_optimizer *optimizer, ulna_network *network) {
     if (!optimizer->options.no_simplify) {
-        settle(optimizer, network, ARRANGING);
-        settle(optimizer, network, REWRITING);
+        run_to_fixed_point(optimizer, network, ARRANGING);
+        run_to_fixed_point(optimizer, network, REWRITING);
     }
     if (optimizer->options.no_simplify || has_waiting_weights(network)) {
-        settle(optimizer, network, DEQUANTIZING);
+        run_to_fixed_point(optimizer, network, DEQUANTIZING);
     }
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = node->next) {
         ulna_network *body = NULL;

@@ -7,30 +7,30 @@
 #include "graph/values.h"
 #include "optimize/assign.h"
 
-#include <string.h>
 #include <ulna/ops.h>
 
 enum { WEIGHTS = 1, ATTENTION_MASK = 3 };
 
-// What becomes of a tensor, through layers that pass its values on.
-typedef enum fate {
-    STORED = 1 << 0,    // something needs it in its narrow type
-    SOFTMAXED = 1 << 1, // a softmax reads it
-    MASK = 1 << 2,      // it is one of the terms or choices that make a softmax's input
-} fate;
+// How a tensor is used further on, seen through layers that only pass its values along.
+typedef enum usage {
+    STORED = 1 << 0, // something needs it in its narrow type
+    LOGITS = 1 << 1, // a softmax reads it
+    MASK = 1 << 2,   // it is one of the terms or choices that make a softmax's input
+} usage;
 
 typedef struct tensor_notes {
     ulna_type type; // as the network gave it, if that is narrow
-    unsigned fates;
-    bool is_weight;              // a constant, or one rearranged
-    const ulna_tensor *opposite; // in float32 if it is still narrow, else narrow; made on first use
+    unsigned usages;
+    bool is_weight; // a constant, or one rearranged
+    const ulna_tensor
+        *converted; // in float32 if it is still narrow, else narrow; made on first use
 } tensor_notes;
 
 typedef struct widener {
     ulna_optimizer *optimizer;
     ulna_network *network;
     tensor_notes *notes; // by index, of the tensors that there were at the start
-    size_t kept;         // the mark of layers that stay as they are
+    size_t unchanged;    // the mark of layers that stay as they are
 } widener;
 
 static tensor_notes *notes_on(const widener *widen, const ulna_tensor *tensor) {
@@ -64,28 +64,6 @@ bool ulna_has_halves(const ulna_network *network) {
 
 // ---- Looking ahead
 
-// Whether its outputs hold nothing but its inputs' elements, and no more of them.
-static bool only_moves(const ulna_layer *layer) {
-    switch (layer->op) {
-    case ULNA_OP_IDENTITY:
-    case ULNA_OP_RESHAPE:
-    case ULNA_OP_SQUEEZE:
-    case ULNA_OP_UNSQUEEZE:
-    case ULNA_OP_TRANSPOSE:
-    case ULNA_OP_CONCAT:
-    case ULNA_OP_SPLIT:
-    case ULNA_OP_SLICE:
-    case ULNA_OP_STRIDED_SLICE:
-    case ULNA_OP_UPDATE_SLICE:
-    case ULNA_OP_GATHER:
-    case ULNA_OP_GATHER_ND:
-    case ULNA_OP_GATHER_ELEMENTS:
-        return true;
-    default:
-        return false;
-    }
-}
-
 // A built-in backend that comes first would rather have the layer in float32.
 static bool goes_to_plug_in(ulna_optimizer *optimizer, const ulna_node *node) {
     const ulna_model *model = optimizer->model;
@@ -93,11 +71,9 @@ static bool goes_to_plug_in(ulna_optimizer *optimizer, const ulna_node *node) {
     bool is_taken = false;
     for (size_t i = 0; i < model->provider_count; i++) {
         const ulna_provider *provider = model->providers[i];
-        const bool is_hinted =
-            node->backend_hint && strcmp(node->backend_hint, provider->table->name) == 0;
         if (provider->registered->is_built_in) {
             is_taken = is_taken || ulna_is_supported(optimizer, provider, node, &reason);
-        } else if ((!is_taken || is_hinted) &&
+        } else if ((!is_taken || ulna_is_hinted(node, provider)) &&
                    ulna_is_supported(optimizer, provider, node, &reason)) {
             return true;
         }
@@ -111,24 +87,24 @@ static bool depends_on_types(const ulna_node *node) {
            (node->def->flags & ULNA_GIVEN_OUTPUTS);
 }
 
-static unsigned fates_of_outputs(const widener *widen, const ulna_layer *layer) {
-    unsigned fates = 0;
+static unsigned usages_of_outputs(const widener *widen, const ulna_layer *layer) {
+    unsigned usages = 0;
     for (size_t i = 0; i < layer->output_count; i++) {
-        fates |= notes_on(widen, layer->outputs[i])->fates;
+        usages |= notes_on(widen, layer->outputs[i])->usages;
     }
-    return fates;
+    return usages;
 }
 
-static unsigned fates_of_input(const widener *widen, const ulna_layer *layer, size_t index) {
-    const unsigned later = fates_of_outputs(widen, layer);
-    const unsigned in_attention = later & (SOFTMAXED | MASK);
+static unsigned usages_of_input(const widener *widen, const ulna_layer *layer, size_t index) {
+    const unsigned later = usages_of_outputs(widen, layer);
+    const unsigned in_attention = later & (LOGITS | MASK);
     switch (layer->op) {
     case ULNA_OP_SOFTMAX:
-        return SOFTMAXED;
+        return LOGITS;
     case ULNA_OP_ATTENTION:
         return index == ATTENTION_MASK ? MASK : 0;
     case ULNA_OP_CAST:
-        return later & SOFTMAXED;
+        return later & LOGITS;
     case ULNA_OP_BROADCAST:
         return in_attention;
     case ULNA_OP_SELECT:
@@ -139,13 +115,13 @@ static unsigned fates_of_input(const widener *widen, const ulna_layer *layer, si
         return masks && in_attention ? MASK | in_attention : 0;
     }
     default:
-        return only_moves(layer) ? later : 0;
+        return ulna_has_trait(layer, ULNA_MOVES_DATA) ? later : 0;
     }
 }
 
 static void note_stored(const widener *widen, const ulna_tensor *tensor) {
     if (tensor) {
-        notes_on(widen, tensor)->fates |= STORED;
+        notes_on(widen, tensor)->usages |= STORED;
     }
 }
 
@@ -169,12 +145,12 @@ static void look_ahead(const widener *widen) {
         const bool is_claimed = has_plug_ins && (touches_halves(layer) || layer->body) &&
                                 goes_to_plug_in(widen->optimizer, node);
         if (is_claimed || depends_on_types(node)) {
-            node->mark = widen->kept;
+            node->mark = widen->unchanged;
         }
         for (size_t i = 0; i < layer->input_count; i++) {
             if (layer->inputs[i]) {
-                notes_on(widen, layer->inputs[i])->fates |=
-                    node->mark == widen->kept ? STORED : fates_of_input(widen, layer, i);
+                notes_on(widen, layer->inputs[i])->usages |=
+                    node->mark == widen->unchanged ? STORED : usages_of_input(widen, layer, i);
             }
         }
         ulna_network *body = NULL;
@@ -195,15 +171,15 @@ static void redirect(ulna_use *use, const ulna_tensor *tensor) {
 }
 
 // The cursor is before the reader.
-static const ulna_tensor *wide(const widener *widen, const ulna_tensor *tensor) {
+static const ulna_tensor *as_float32(const widener *widen, const ulna_tensor *tensor) {
     if (!tensor || !ulna_is_half(tensor->type)) {
         return tensor;
     }
     tensor_notes *notes = notes_on(widen, tensor);
-    if (!notes->opposite) {
-        notes->opposite = ulna_add_convert(widen->network, NULL, tensor, ULNA_FLOAT32, NULL);
+    if (!notes->converted) {
+        notes->converted = ulna_add_convert(widen->network, NULL, tensor, ULNA_FLOAT32, NULL);
     }
-    return notes->opposite;
+    return notes->converted;
 }
 
 // A Cast, since a value that is too large for its type is infinite, as a narrow layer would have
@@ -213,15 +189,15 @@ static const ulna_tensor *as_given(const widener *widen, const ulna_tensor *tens
     if (!notes || !notes->type || notes->type == tensor->type) {
         return tensor;
     }
-    if (!notes->opposite) {
+    if (!notes->converted) {
         ulna_network *network = widen->network;
         ulna_graph_insert_before(network, ulna_node_of(tensor->producer));
         network->cursor = network->cursor->next;
-        notes->opposite = ulna_add_cast(network, NULL, tensor, notes->type);
-        ulna_name_tensor(network, notes->opposite, tensor->name);
-        ulna_name_dims(network, notes->opposite, tensor->dim_names);
+        notes->converted = ulna_add_cast(network, NULL, tensor, notes->type);
+        ulna_name_tensor(network, notes->converted, tensor->name);
+        ulna_name_dims(network, notes->converted, tensor->dim_names);
     }
-    return notes->opposite;
+    return notes->converted;
 }
 
 static void keep_layer(const widener *widen, ulna_node *node) {
@@ -233,7 +209,7 @@ static void keep_layer(const widener *widen, ulna_node *node) {
 // Tables and weights are picked from and rearranged as they are stored, and so is a cache that
 // comes in narrow and goes out narrow.
 static bool moves_narrow_data(const widener *widen, const ulna_layer *layer) {
-    if (!only_moves(layer) || !ulna_is_half(layer->inputs[0]->type)) {
+    if (!ulna_has_trait(layer, ULNA_MOVES_DATA) || !ulna_is_half(layer->inputs[0]->type)) {
         return false;
     }
     bool moves_weights = true;
@@ -247,7 +223,7 @@ static bool moves_narrow_data(const widener *widen, const ulna_layer *layer) {
     for (size_t i = 0; i < layer->output_count; i++) {
         notes_on(widen, layer->outputs[i])->is_weight = moves_weights && is_fixed;
     }
-    return moves_weights || (fates_of_outputs(widen, layer) & STORED);
+    return moves_weights || (usages_of_outputs(widen, layer) & STORED);
 }
 
 // Whether a softmax's result goes straight on to matrix products.
@@ -271,7 +247,7 @@ static bool rounds(const widener *widen, const ulna_node *node) {
     }
     // Attention is one step, in float32 throughout. A mask of the lowest float32 would round to
     // minus infinity, and a row that is all masked would then be NaN.
-    return !(notes_on(widen, y)->fates & MASK) && !makes_attention_weights(layer);
+    return !(notes_on(widen, y)->usages & MASK) && !makes_attention_weights(layer);
 }
 
 static bool reads_as_stored(const widener *widen, const ulna_node *node, size_t index) {
@@ -295,13 +271,13 @@ static void widen_outputs(ulna_node *node) {
 
 static void widen_layer(const widener *widen, ulna_node *node) {
     const ulna_layer *layer = &node->layer;
-    const bool converts = layer->op == ULNA_OP_CAST || layer->op == ULNA_OP_CONVERT;
+    const bool converts = ulna_has_trait(layer, ULNA_CHANGES_TYPE);
     const bool is_rounding = converts && rounds(widen, node);
     const bool is_widening = converts && layer->outputs[0]->type == ULNA_FLOAT32;
     ulna_graph_insert_before(widen->network, node);
     for (size_t i = 0; i < layer->input_count; i++) {
         if (layer->inputs[i] && !is_widening && !reads_as_stored(widen, node, i)) {
-            redirect(&node->uses[i], wide(widen, layer->inputs[i]));
+            redirect(&node->uses[i], as_float32(widen, layer->inputs[i]));
         }
     }
     if (!is_rounding) {
@@ -351,7 +327,7 @@ void ulna_widen_halves(ulna_optimizer *optimizer, ulna_network *network) {
         if (!reads_or_makes_halves(&widen, &node->layer)) {
             continue;
         }
-        if (node->mark == widen.kept || moves_narrow_data(&widen, &node->layer)) {
+        if (node->mark == widen.unchanged || moves_narrow_data(&widen, &node->layer)) {
             keep_layer(&widen, node);
         } else {
             widen_layer(&widen, node);

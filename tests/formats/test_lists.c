@@ -53,7 +53,7 @@ static void print_lists(void) {
     for (int op = 0; op <= UINT8_MAX; op++) {
         const ulna_op_def *def = ulna_op_lookup((ulna_op)op);
         if (def) {
-            print_name((void *)list_of(def), def->name);
+            print_name((void *)list_of(def), ulna_op_name((ulna_op)op));
         }
     }
     for (size_t i = 0; i < ULNA_COUNT_OF(formats); i++) {

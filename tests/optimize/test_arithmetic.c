@@ -66,7 +66,7 @@ static void constants_fold_and_dead_layers_go(void **state) {
     assert_string_equal(placed_kinds(f), "broadcast");
 }
 
-static void equal_siblings_merge(void **state) {
+static void common_subexpressions_merge(void **state) {
     fixture *f = *state;
     const ulna_tensor *x = INPUT(f, 4);
     expect_simplified(
@@ -143,7 +143,7 @@ static void clamps_merge_and_go_only_where_the_range_does_their_work(void **stat
     expect_simplified(f, quantize(f, unary(f, NULL, INPUT(f, 20), ULNA_RELU), 128), "convert relu");
 }
 
-static void sandwiches_become_integer_layers(void **state) {
+static void qdq_patterns_become_integer_layers(void **state) {
     fixture *f = *state;
     for (int is_shared = 0; is_shared < 2; is_shared++) {
         const ulna_tensor *x = dequantize(
@@ -285,12 +285,12 @@ static void strides_rise_only_if_every_reader_skips_the_same_pixels(void **state
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(constants_fold_and_dead_layers_go),
-        FIXTURE_TEST(equal_siblings_merge),
+        FIXTURE_TEST(common_subexpressions_merge),
         FIXTURE_TEST(batch_norm_folds_unless_its_input_is_needed),
         FIXTURE_TEST(pads_fold_only_where_the_border_is_kept),
         FIXTURE_TEST(strides_rise_only_if_every_reader_skips_the_same_pixels),
         FIXTURE_TEST(clamps_merge_and_go_only_where_the_range_does_their_work),
-        FIXTURE_TEST(sandwiches_become_integer_layers),
+        FIXTURE_TEST(qdq_patterns_become_integer_layers),
         FIXTURE_TEST(weights_stay_quantised_under_a_float_product),
         FIXTURE_TEST(conversions_merge_only_if_the_first_loses_nothing),
         FIXTURE_TEST(spelled_out_activations_are_recognised),

@@ -117,7 +117,8 @@ static void read_field(scope *here, const ulna_field *field, void *value) {
 }
 
 // Attributes that the file lacks are zero, as in a descriptor from an older program.
-static const void *read_desc(scope *here, const ulna_op_def *def) {
+static const void *read_desc(scope *here, ulna_op op) {
+    const ulna_op_def *def = ulna_op_lookup(op);
     char *desc = ULNA_STREAM_NEW(here->in, char, def->desc_size);
     for (const char *name = ulna_stream_text(here->in); desc && *name;
          name = ulna_stream_text(here->in)) {
@@ -130,7 +131,7 @@ static const void *read_desc(scope *here, const ulna_op_def *def) {
         } else {
             ulna_graph_fail(here->network, ULNA_UNSUPPORTED,
                             "Ulna %s does not know attribute '%s' of %s; use a newer library",
-                            ulna_version(), name, def->name);
+                            ulna_version(), name, ulna_op_name(op));
         }
     }
     return desc;
@@ -195,7 +196,7 @@ static void read_layer(scope *here) {
     spec.name = ulna_stream_text(in);
     const char *hint = ulna_stream_text(in);
     read_origins(here);
-    spec.desc = read_desc(here, def);
+    spec.desc = read_desc(here, spec.op);
     spec.desc_size = def->desc_size;
     spec.input_count = ulna_stream_count(in);
     const ulna_tensor **inputs = ULNA_STREAM_NEW(in, const ulna_tensor *, spec.input_count);

@@ -254,8 +254,7 @@ static uint64_t macs(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_attention_def = {
-    .name = "attention",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES,
     .desc_size = sizeof(ulna_attention_desc),
     .fields = fields,
     .min_inputs = 3,

@@ -98,8 +98,7 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_rotary_embedding_def = {
-    .name = "rotary_embedding",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES | ULNA_KEEPS_SHAPE,
     .desc_size = sizeof(ulna_rotary_embedding_desc),
     .fields = fields,
     .min_inputs = 3,

@@ -98,8 +98,8 @@ static int64_t blocks_to(int64_t distance, int64_t side) {
 // Copies one position of every block from the batched tensor to the spatial one.
 static ulna_nest nest_to_space(const ulna_op_call *call, const ulna_tensor *spatial,
                                const ulna_tensor *batched, int64_t position) {
-    ulna_nest nest = ulna_box_nest(&spatial->shape, spatial, batched);
-    nest.from = position * nest.loops[0].count * nest.loops[0].from_step;
+    ulna_nest nest = ulna_region_nest(&spatial->shape, spatial, batched);
+    nest.from = position * nest.loops[0].count * nest.loops[0].from_stride;
     for (int32_t i = (int32_t)ulna_tensor_count(call->inputs[BLOCK]) - 1; i >= 0; i--) {
         ulna_loop *loop = &nest.loops[i + 1];
         const int64_t side = ulna_parameter_at(call->inputs[BLOCK], (size_t)i);
@@ -107,9 +107,9 @@ static ulna_nest nest_to_space(const ulna_op_call *call, const ulna_tensor *spat
         const int64_t first = blocks_to(-start, side);
         loop->count = blocks_to(loop->count - start, side) - first;
         if (loop->count > 0) {
-            nest.from += first * loop->from_step;
-            nest.to += (start + (first * side)) * loop->to_step;
-            loop->to_step *= loop->count > 1 ? side : 1;
+            nest.from += first * loop->from_stride;
+            nest.to += (start + (first * side)) * loop->to_stride;
+            loop->to_stride *= loop->count > 1 ? side : 1;
         }
         position /= side;
     }
@@ -141,12 +141,12 @@ static ulna_status run_to_space(const ulna_op_call *call) {
 static const ulna_field fields[] = {{ULNA_FIELD(ulna_batch_blocks_desc, layout, LAYOUT)}, {0}};
 
 #define EITHER_WAY                                                                                 \
-    .desc_size = sizeof(ulna_batch_blocks_desc), .fields = fields, .min_inputs = 2,                \
-    .max_inputs = 3, .parameter_inputs = ULNA_BIT(BLOCK) | ULNA_BIT(MARGINS),                      \
-    .layout_inputs = ULNA_BIT(X), .layout_outputs = ULNA_BIT(0)
+    .flags = ULNA_PURE, .desc_size = sizeof(ulna_batch_blocks_desc), .fields = fields,             \
+    .min_inputs = 2, .max_inputs = 3, .parameter_inputs = ULNA_BIT(BLOCK) | ULNA_BIT(MARGINS),     \
+    .layout_inputs = ULNA_BIT(X)
 
-const ulna_op_def ulna_op_space_to_batch_def = {
-    .name = "space_to_batch", EITHER_WAY, .infer = infer_to_batch, .run = run_to_batch};
+const ulna_op_def ulna_op_space_to_batch_def = {EITHER_WAY, .infer = infer_to_batch,
+                                                .run = run_to_batch};
 
-const ulna_op_def ulna_op_batch_to_space_def = {
-    .name = "batch_to_space", EITHER_WAY, .infer = infer_to_space, .run = run_to_space};
+const ulna_op_def ulna_op_batch_to_space_def = {EITHER_WAY, .infer = infer_to_space,
+                                                .run = run_to_space};

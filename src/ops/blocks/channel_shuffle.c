@@ -42,11 +42,11 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_channel_shuffle_def = {
-    .name = "channel_shuffle",
+    .flags = ULNA_PURE | ULNA_PICKS_ELEMENTS | ULNA_KEEPS_SHAPE,
     .desc_size = sizeof(ulna_channel_shuffle_desc),
     .fields = fields,
     .min_inputs = 1,
-    .max_inputs = 1,
+    .axes_field = "axis",
     .infer = infer,
     .run = run,
 };

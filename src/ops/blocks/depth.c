@@ -75,11 +75,11 @@ static const ulna_field fields[] = {
 };
 
 #define EITHER_WAY                                                                                 \
-    .desc_size = sizeof(ulna_depth_blocks_desc), .fields = fields, .min_inputs = 1,                \
-    .max_inputs = 1, .layout_inputs = ULNA_BIT(0), .layout_outputs = ULNA_BIT(0)
+    .flags = ULNA_PURE | ULNA_PICKS_ELEMENTS, .desc_size = sizeof(ulna_depth_blocks_desc),         \
+    .fields = fields, .min_inputs = 1, .layout_inputs = ULNA_BIT(0)
 
-const ulna_op_def ulna_op_space_to_depth_def = {
-    .name = "space_to_depth", EITHER_WAY, .infer = infer_to_depth, .run = run_to_depth};
+const ulna_op_def ulna_op_space_to_depth_def = {EITHER_WAY, .infer = infer_to_depth,
+                                                .run = run_to_depth};
 
-const ulna_op_def ulna_op_depth_to_space_def = {
-    .name = "depth_to_space", EITHER_WAY, .infer = infer_to_space, .run = run_to_space};
+const ulna_op_def ulna_op_depth_to_space_def = {EITHER_WAY, .infer = infer_to_space,
+                                                .run = run_to_space};

@@ -25,7 +25,6 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_if_def = {
-    .name = "if",
     .flags = ULNA_ENGINE_OP | ULNA_SIZED_BY_RUN,
     .desc_size = sizeof(ulna_if_desc),
     .fields = fields,

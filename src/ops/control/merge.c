@@ -8,9 +8,7 @@ static ulna_status infer(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_merge_def = {
-    .name = "merge",
     .flags = ULNA_ENGINE_OP,
     .min_inputs = 2,
-    .max_inputs = 2,
     .infer = infer,
 };

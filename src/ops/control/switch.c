@@ -7,12 +7,9 @@ static ulna_status infer(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_switch_def = {
-    .name = "switch",
     .flags = ULNA_ENGINE_OP,
     .min_inputs = 2,
-    .max_inputs = 2,
     .min_outputs = 2,
-    .max_outputs = 2,
     .parameter_inputs = ULNA_BIT(1),
     .infer = infer,
 };

@@ -28,7 +28,6 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_while_def = {
-    .name = "while",
     .flags = ULNA_ENGINE_OP | ULNA_SIZED_BY_RUN,
     .desc_size = sizeof(ulna_while_desc),
     .fields = fields,

@@ -7,9 +7,7 @@ static ulna_status infer(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_copy_def = {
-    .name = "copy",
     .flags = ULNA_ENGINE_OP,
     .min_inputs = 1,
-    .max_inputs = 1,
     .infer = infer,
 };

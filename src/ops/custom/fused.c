@@ -24,7 +24,6 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_fused_def = {
-    .name = "fused",
     .desc_size = sizeof(ulna_fused_desc),
     .fields = fields,
     .max_inputs = ULNA_MANY,

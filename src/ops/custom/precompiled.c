@@ -12,7 +12,6 @@ static ulna_status infer(const ulna_op_call *call) {
 static const ulna_field fields[] = {{ULNA_FIELD(ulna_precompiled_desc, backend, TEXT)}, {0}};
 
 const ulna_op_def ulna_op_precompiled_def = {
-    .name = "precompiled",
     .flags = ULNA_GIVEN_OUTPUTS | ULNA_SIZED_BY_RUN,
     .desc_size = sizeof(ulna_precompiled_desc),
     .fields = fields,

@@ -20,7 +20,6 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_stand_in_def = {
-    .name = "stand_in",
     .flags = ULNA_GIVEN_OUTPUTS | ULNA_SIZED_BY_RUN,
     .desc_size = sizeof(ulna_stand_in_desc),
     .fields = fields,

@@ -102,13 +102,11 @@ static uint64_t work(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_detection_postprocess_def = {
-    .name = "detection_postprocess",
+    .flags = ULNA_PURE,
     .desc_size = sizeof(descriptor),
     .fields = fields,
     .min_inputs = 3,
-    .max_inputs = 3,
     .min_outputs = OUTPUT_COUNT,
-    .max_outputs = OUTPUT_COUNT,
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,

@@ -166,14 +166,12 @@ static uint64_t work(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_non_max_suppression_def = {
-    .name = "non_max_suppression",
-    .flags = ULNA_SIZED_BY_RUN,
+    .flags = ULNA_PURE | ULNA_SIZED_BY_RUN,
     .desc_size = sizeof(ulna_non_max_suppression_desc),
     .fields = fields,
     .min_inputs = SCORE_THRESHOLD,
     .max_inputs = INPUT_COUNT,
     .min_outputs = 3,
-    .max_outputs = 3,
     .parameter_inputs = ULNA_BIT(LIMIT),
     .infer = infer,
     .run = run,

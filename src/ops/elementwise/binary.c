@@ -159,12 +159,10 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_binary_def = {
-    .name = "binary",
-    .flags = ULNA_COMPUTES | ULNA_ELEMENTWISE,
+    .flags = ULNA_PURE | ULNA_COMPUTES | ULNA_ELEMENTWISE | ULNA_FUSES_QDQ,
     .desc_size = sizeof(ulna_binary_desc),
     .fields = fields,
     .min_inputs = 2,
-    .max_inputs = 2,
     .infer = infer,
     .run = run,
     .kind = kind,

@@ -51,12 +51,10 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_cast_def = {
-    .name = "cast",
-    .flags = ULNA_ELEMENTWISE,
+    .flags = ULNA_PURE | ULNA_ELEMENTWISE | ULNA_CHANGES_TYPE,
     .desc_size = sizeof(ulna_cast_desc),
     .fields = fields,
     .min_inputs = 1,
-    .max_inputs = 1,
     .infer = infer,
     .run = run,
 };

@@ -53,10 +53,8 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_convert_def = {
-    .name = "convert",
-    .flags = ULNA_COMPUTES | ULNA_ELEMENTWISE,
+    .flags = ULNA_PURE | ULNA_COMPUTES | ULNA_ELEMENTWISE | ULNA_CHANGES_TYPE,
     .min_inputs = 1,
-    .max_inputs = 1,
     .infer = infer,
     .run = run,
 };

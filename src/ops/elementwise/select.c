@@ -50,10 +50,8 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_select_def = {
-    .name = "select",
-    .flags = ULNA_ELEMENTWISE,
+    .flags = ULNA_PURE | ULNA_ELEMENTWISE,
     .min_inputs = 3,
-    .max_inputs = 3,
     .infer = infer,
     .run = run,
 };

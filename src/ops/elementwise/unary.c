@@ -140,12 +140,10 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_unary_def = {
-    .name = "unary",
-    .flags = ULNA_COMPUTES | ULNA_ELEMENTWISE,
+    .flags = ULNA_PURE | ULNA_COMPUTES | ULNA_ELEMENTWISE | ULNA_FUSES_QDQ,
     .desc_size = sizeof(ulna_unary_desc),
     .fields = fields,
     .min_inputs = 1,
-    .max_inputs = 1,
     .infer = infer,
     .run = run,
     .kind = kind,

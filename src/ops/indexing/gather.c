@@ -119,11 +119,11 @@ static const ulna_field gather_fields[] = {
 };
 
 const ulna_op_def ulna_op_gather_def = {
-    .name = "gather",
+    .flags = ULNA_PURE | ULNA_PICKS_ELEMENTS | ULNA_MOVES_DATA,
     .desc_size = sizeof(ulna_gather_desc),
     .fields = gather_fields,
     .min_inputs = 2,
-    .max_inputs = 2,
+    .axes_field = "axis",
     .infer = infer_gather,
     .run = run_gather,
 };
@@ -131,11 +131,10 @@ const ulna_op_def ulna_op_gather_def = {
 static const ulna_field nd_fields[] = {{ULNA_FIELD(ulna_gather_nd_desc, batch_dims, INT32)}, {0}};
 
 const ulna_op_def ulna_op_gather_nd_def = {
-    .name = "gather_nd",
+    .flags = ULNA_PURE | ULNA_MOVES_DATA,
     .desc_size = sizeof(ulna_gather_nd_desc),
     .fields = nd_fields,
     .min_inputs = 2,
-    .max_inputs = 2,
     .infer = infer_nd,
     .run = run_nd,
 };
@@ -144,11 +143,10 @@ static const ulna_field elements_fields[] = {{ULNA_FIELD(ulna_gather_elements_de
                                              {0}};
 
 const ulna_op_def ulna_op_gather_elements_def = {
-    .name = "gather_elements",
+    .flags = ULNA_PURE | ULNA_MOVES_DATA,
     .desc_size = sizeof(ulna_gather_elements_desc),
     .fields = elements_fields,
     .min_inputs = 2,
-    .max_inputs = 2,
     .infer = infer_elements,
     .run = run_elements,
 };

@@ -40,10 +40,8 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_non_zero_def = {
-    .name = "non_zero",
-    .flags = ULNA_SIZED_BY_RUN,
+    .flags = ULNA_PURE | ULNA_SIZED_BY_RUN,
     .min_inputs = 1,
-    .max_inputs = 1,
     .infer = infer,
     .run = run,
 };

@@ -65,11 +65,10 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_one_hot_def = {
-    .name = "one_hot",
+    .flags = ULNA_PURE,
     .desc_size = sizeof(ulna_one_hot_desc),
     .fields = fields,
     .min_inputs = 4,
-    .max_inputs = 4,
     .parameter_inputs = ULNA_BIT(DEPTH),
     .infer = infer,
     .run = run,

@@ -115,7 +115,7 @@ static const ulna_field nd_fields[] = {
 };
 
 const ulna_op_def ulna_op_scatter_nd_def = {
-    .name = "scatter_nd",
+    .flags = ULNA_PURE,
     .desc_size = sizeof(ulna_scatter_nd_desc),
     .fields = nd_fields,
     .min_inputs = 2,
@@ -133,11 +133,10 @@ static const ulna_field elements_fields[] = {
 };
 
 const ulna_op_def ulna_op_scatter_elements_def = {
-    .name = "scatter_elements",
+    .flags = ULNA_PURE,
     .desc_size = sizeof(ulna_scatter_elements_desc),
     .fields = elements_fields,
     .min_inputs = 3,
-    .max_inputs = 3,
     .infer = infer_elements,
     .run = run_elements,
 };

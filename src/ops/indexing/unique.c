@@ -163,14 +163,11 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_unique_def = {
-    .name = "unique",
-    .flags = ULNA_SIZED_BY_RUN,
+    .flags = ULNA_PURE | ULNA_SIZED_BY_RUN,
     .desc_size = sizeof(ulna_unique_desc),
     .fields = fields,
     .min_inputs = 1,
-    .max_inputs = 1,
     .min_outputs = 4,
-    .max_outputs = 4,
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,

@@ -1,5 +1,5 @@
 // Convolution: plain, grouped and depthwise, over one to three spatial axes.
-#include "ops/matrix/convolving.h"
+#include "ops/matrix/convolution.h"
 
 #include <ulna/ops/matrix.h>
 
@@ -10,39 +10,37 @@ static const ulna_field fields[] = {
     {0},
 };
 
-static ulna_convolving convolving_of(const ulna_conv_desc *desc) {
-    return (ulna_convolving){&desc->window, desc->groups, false};
+static ulna_convolution convolution_of(const ulna_conv_desc *desc) {
+    return (ulna_convolution){&desc->window, desc->groups, false};
 }
 
 static ulna_status infer(const ulna_op_call *call) {
-    return ulna_convolving_infer(call, convolving_of(call->desc));
+    return ulna_convolution_infer(call, convolution_of(call->desc));
 }
 
 static ulna_status run(const ulna_op_call *call) {
-    ulna_convolving_run(call, convolving_of(call->desc));
+    ulna_convolution_run(call, convolution_of(call->desc));
     return ULNA_OK;
 }
 
 static uint64_t macs(const ulna_op_call *call) {
-    return ulna_convolving_macs(call, call->outputs[0]);
+    return ulna_convolution_macs(call, call->outputs[0]);
 }
 
 static uint64_t work(const ulna_op_call *call) {
-    return ulna_convolving_work(call, convolving_of(call->desc));
+    return ulna_convolution_work(call, convolution_of(call->desc));
 }
 
 const ulna_op_def ulna_op_conv_def = {
-    .name = "conv",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES | ULNA_FUSES_QDQ | ULNA_GEMM | ULNA_KEEPS_BATCH,
     .desc_size = sizeof(ulna_conv_desc),
     .fields = fields,
     .min_inputs = 2,
     .max_inputs = 3,
     .layout_inputs = ULNA_BIT(0) | ULNA_BIT(1),
-    .layout_outputs = ULNA_BIT(0),
     .infer = infer,
     .run = run,
-    .scratch_size = ulna_convolving_scratch_size,
+    .scratch_size = ulna_convolution_scratch_size,
     .macs = macs,
     .work = work,
 };

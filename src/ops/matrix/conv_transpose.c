@@ -1,6 +1,6 @@
 // Transposed convolution. Its kernel gathers, for each output, the inputs that would reach it.
 #include "base/sizes.h"
-#include "ops/matrix/convolving.h"
+#include "ops/matrix/convolution.h"
 #include "ops/rules.h"
 
 #include <ulna/ops/matrix.h>
@@ -15,8 +15,8 @@ static const ulna_field fields[] = {
     {0},
 };
 
-static ulna_convolving convolving_of(const ulna_conv_transpose_desc *desc) {
-    return (ulna_convolving){&desc->window, desc->groups, true};
+static ulna_convolution convolution_of(const ulna_conv_transpose_desc *desc) {
+    return (ulna_convolution){&desc->window, desc->groups, true};
 }
 
 static ulna_status take_output_size(const ulna_op_call *call, int32_t rank, int64_t *sizes) {
@@ -52,7 +52,7 @@ static ulna_status add_output_padding(const ulna_op_call *call, int32_t rank, in
 static ulna_status infer(const ulna_op_call *call) {
     ulna_shape *shape = &call->outputs[0]->shape;
     ULNA_TRY(ulna_need_indices(call, call->inputs[OUTPUT_SIZE], "the output size"));
-    ULNA_TRY(ulna_convolving_infer(call, convolving_of(call->desc)));
+    ULNA_TRY(ulna_convolution_infer(call, convolution_of(call->desc)));
     if (shape->rank < 0) {
         return ULNA_OK;
     }
@@ -61,31 +61,29 @@ static ulna_status infer(const ulna_op_call *call) {
 }
 
 static ulna_status run(const ulna_op_call *call) {
-    ulna_convolving_run(call, convolving_of(call->desc));
+    ulna_convolution_run(call, convolution_of(call->desc));
     return ULNA_OK;
 }
 
 static uint64_t macs(const ulna_op_call *call) {
-    return ulna_convolving_macs(call, call->inputs[0]);
+    return ulna_convolution_macs(call, call->inputs[0]);
 }
 
 static uint64_t work(const ulna_op_call *call) {
-    return ulna_convolving_work(call, convolving_of(call->desc));
+    return ulna_convolution_work(call, convolution_of(call->desc));
 }
 
 const ulna_op_def ulna_op_conv_transpose_def = {
-    .name = "conv_transpose",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES | ULNA_FUSES_QDQ | ULNA_GEMM | ULNA_KEEPS_BATCH,
     .desc_size = sizeof(ulna_conv_transpose_desc),
     .fields = fields,
     .min_inputs = 2,
     .max_inputs = 4,
     .parameter_inputs = ULNA_BIT(OUTPUT_SIZE),
     .layout_inputs = ULNA_BIT(0) | ULNA_BIT(1),
-    .layout_outputs = ULNA_BIT(0),
     .infer = infer,
     .run = run,
-    .scratch_size = ulna_convolving_scratch_size,
+    .scratch_size = ulna_convolution_scratch_size,
     .macs = macs,
     .work = work,
 };

@@ -1,7 +1,7 @@
 // Matrix products with broadcast batches, which fully connected layers are too.
 #include "base/axes.h"
 #include "base/quantized.h"
-#include "ops/matrix/products.h"
+#include "ops/matrix/dot_product.h"
 #include "ops/rules.h"
 
 #include <ulna/ops/matrix.h>
@@ -64,7 +64,7 @@ static ulna_status infer(const ulna_op_call *call) {
             ulna_shape_text(&a.tensor->shape).text, ulna_shape_text(&b.tensor->shape).text,
             (long long)a.depth, (long long)b.depth);
     }
-    ULNA_TRY(ulna_check_products(call, b.line_axis, b.lines));
+    ULNA_TRY(ulna_check_dot_product(call, b.line_axis, b.lines));
     if (((const ulna_matmul_desc *)call->desc)->quantize_a) {
         ULNA_TRY(check_dynamic(call, &b));
     }
@@ -88,18 +88,17 @@ static size_t scratch_size(const ulna_op_call *call) {
 }
 
 // Unpacks `count` vectors of one matrix, from vector `first` on, one after the other.
-static void load_lines(const ulna_products *products, const operand *from, size_t matrix,
+static void load_lines(const ulna_dot_product *dot, const operand *from, size_t matrix,
                        size_t first, size_t count, ulna_number *numbers) {
     const size_t lines = (size_t)from->lines;
     const size_t depth = (size_t)from->depth;
     const size_t start = matrix * lines * depth;
     if (from->depth_last) {
-        ulna_load_operand(products, from->tensor, start + (first * depth), count * depth, numbers,
-                          1);
+        ulna_load_operand(dot, from->tensor, start + (first * depth), count * depth, numbers, 1);
         return;
     }
     for (size_t k = 0; k < depth; k++) {
-        ulna_load_operand(products, from->tensor, start + (k * lines) + first, count, numbers + k,
+        ulna_load_operand(dot, from->tensor, start + (k * lines) + first, count, numbers + k,
                           depth);
     }
 }
@@ -119,10 +118,10 @@ static ulna_quantization quantization_for_range(const ulna_tensor *tensor) {
 static ulna_status run(const ulna_op_call *call) {
     const operand a = operand_of(call, 0);
     const operand b = operand_of(call, 1);
-    ulna_products products = ulna_products_of(call, b.line_axis);
+    ulna_dot_product dot = ulna_dot_product_of(call, b.line_axis);
     if (((const ulna_matmul_desc *)call->desc)->quantize_a) {
-        products.as_integers = true;
-        products.dynamic = quantization_for_range(a.tensor);
+        dot.as_integers = true;
+        dot.dynamic = quantization_for_range(a.tensor);
     }
     ulna_shape batch = a.batch;
     ULNA_TRY(ulna_broadcast(call, &batch, &b.batch));
@@ -132,18 +131,16 @@ static ulna_status run(const ulna_op_call *call) {
     ulna_number *matrix = call->scratch;
     ulna_number *panel = matrix + (rows * depth);
     for (size_t i = 0; i < (size_t)ulna_shape_count(&batch); i++) {
-        load_lines(&products, &a, ulna_broadcast_index(&a.batch, &batch, i), 0, rows, matrix);
+        load_lines(&dot, &a, ulna_broadcast_index(&a.batch, &batch, i), 0, rows, matrix);
         for (size_t first = 0; first < columns; first += PANEL) {
             const size_t width = ulna_min_size(PANEL, columns - first);
-            load_lines(&products, &b, ulna_broadcast_index(&b.batch, &batch, i), first, width,
-                       panel);
+            load_lines(&dot, &b, ulna_broadcast_index(&b.batch, &batch, i), first, width, panel);
             for (size_t row = 0; row < rows; row++) {
                 const size_t output = (((i * rows) + row) * columns) + first;
                 for (size_t n = 0; n < width; n++) {
                     ulna_number sum = {0};
-                    ulna_add_products(&products, matrix + (row * depth), panel + (n * depth), depth,
-                                      &sum);
-                    ulna_store_sum(&products, sum, first + n, output + n);
+                    ulna_accumulate(&dot, matrix + (row * depth), panel + (n * depth), depth, &sum);
+                    ulna_store_sum(&dot, sum, first + n, output + n);
                 }
             }
         }
@@ -157,8 +154,7 @@ static uint64_t macs(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_matmul_def = {
-    .name = "matmul",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES | ULNA_FUSES_QDQ | ULNA_GEMM,
     .desc_size = sizeof(ulna_matmul_desc),
     .fields = fields,
     .min_inputs = 2,

@@ -45,7 +45,7 @@ static ulna_status run(const ulna_op_call *call) {
     int64_t start = 0;
     for (size_t i = 0; i < call->input_count; i++) {
         const ulna_tensor *x = call->inputs[i];
-        ulna_nest nest = ulna_box_nest(&x->shape, y, x);
+        ulna_nest nest = ulna_region_nest(&x->shape, y, x);
         nest.to = start * ulna_stride(&y->shape, axis);
         ulna_copy_nest(y, x, &nest);
         start += x->shape.dims[axis];
@@ -68,17 +68,17 @@ static void expand_stack(ulna_network *network, const ulna_layer_spec *spec,
 static const ulna_field fields[] = {{ULNA_FIELD(ulna_axis_desc, axis, INT32)}, {0}};
 
 const ulna_op_def ulna_op_concat_def = {
-    .name = "concat",
+    .flags = ULNA_PURE | ULNA_MOVES_DATA | ULNA_ALIGNS_INPUTS | ULNA_KEEPS_OTHER_AXES,
     .desc_size = sizeof(ulna_axis_desc),
     .fields = fields,
     .min_inputs = 1,
     .max_inputs = ULNA_MANY,
+    .axes_field = "axis",
     .infer = infer,
     .run = run,
 };
 
 const ulna_op_def ulna_op_stack_def = {
-    .name = "stack",
     .desc_size = sizeof(ulna_axis_desc),
     .fields = fields,
     .min_inputs = 1,

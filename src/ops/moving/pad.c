@@ -98,22 +98,22 @@ static void fill(const ulna_tensor *y, const ulna_tensor *value) {
     }
 }
 
-// Extends the written `box` of `y` over the whole of one axis, by copying slices of it.
-static void extend(const ulna_tensor *y, ulna_pad_mode mode, ulna_nest *box, int32_t axis,
+// Extends the written `region` of `y` over the whole of one axis, by copying slices of it.
+static void extend(const ulna_tensor *y, ulna_pad_mode mode, ulna_nest *region, int32_t axis,
                    side written) {
-    const int64_t stride = box->loops[axis].to_step;
-    box->to -= written.before * stride;
-    box->loops[axis].count = 1;
+    const int64_t stride = region->loops[axis].to_stride;
+    region->to -= written.before * stride;
+    region->loops[axis].count = 1;
     for (int64_t i = 0; written.kept > 0 && i < y->shape.dims[axis]; i++) {
         const int64_t source = ulna_pad_source(mode, i - written.before, written.kept);
         if (source != i - written.before) {
-            ulna_nest slice = *box;
-            slice.from = box->to + ((written.before + source) * stride);
+            ulna_nest slice = *region;
+            slice.from = region->to + ((written.before + source) * stride);
             slice.to += i * stride;
             ulna_copy_nest(y, y, &slice);
         }
     }
-    box->loops[axis].count = y->shape.dims[axis];
+    region->loops[axis].count = y->shape.dims[axis];
 }
 
 static ulna_status run(const ulna_op_call *call) {
@@ -123,19 +123,19 @@ static ulna_status run(const ulna_op_call *call) {
     if (desc->mode == ULNA_PAD_CONSTANT) {
         fill(y, call->inputs[VALUE]);
     }
-    ulna_nest box = ulna_box_nest(&x->shape, y, x);
-    for (int32_t axis = 0; axis < box.depth; axis++) {
+    ulna_nest region = ulna_region_nest(&x->shape, y, x);
+    for (int32_t axis = 0; axis < region.depth; axis++) {
         const side kept = side_of(call, axis);
-        box.loops[axis].count = kept.kept;
-        box.from += kept.first * box.loops[axis].from_step;
-        box.to += kept.before * box.loops[axis].to_step;
+        region.loops[axis].count = kept.kept;
+        region.from += kept.first * region.loops[axis].from_stride;
+        region.to += kept.before * region.loops[axis].to_stride;
     }
-    ulna_copy_nest(y, x, &box);
-    for (int32_t axis = 0; axis < box.depth; axis++) {
-        box.loops[axis].from_step = box.loops[axis].to_step;
+    ulna_copy_nest(y, x, &region);
+    for (int32_t axis = 0; axis < region.depth; axis++) {
+        region.loops[axis].from_stride = region.loops[axis].to_stride;
     }
-    for (int32_t axis = box.depth - 1; desc->mode != ULNA_PAD_CONSTANT && axis >= 0; axis--) {
-        extend(y, desc->mode, &box, axis, side_of(call, axis));
+    for (int32_t axis = region.depth - 1; desc->mode != ULNA_PAD_CONSTANT && axis >= 0; axis--) {
+        extend(y, desc->mode, &region, axis, side_of(call, axis));
     }
     return ULNA_OK;
 }
@@ -146,12 +146,13 @@ static const ulna_field fields[] = {{ULNA_FIELD(ulna_pad_desc, mode, ENUM), ULNA
                                     {0}};
 
 const ulna_op_def ulna_op_pad_def = {
-    .name = "pad",
+    .flags = ULNA_PURE,
     .desc_size = sizeof(ulna_pad_desc),
     .fields = fields,
     .min_inputs = 2,
     .max_inputs = 4,
     .parameter_inputs = ULNA_BIT(PADS) | ULNA_BIT(AXES),
+    .axes_input = AXES,
     .infer = infer,
     .run = run,
 };

@@ -32,10 +32,10 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_reverse_def = {
-    .name = "reverse",
+    .flags = ULNA_PURE,
     .min_inputs = 2,
-    .max_inputs = 2,
     .parameter_inputs = ULNA_BIT(1),
+    .axes_input = 1,
     .infer = infer,
     .run = run,
 };

@@ -34,21 +34,21 @@ static ulna_status run(const ulna_op_call *call) {
     uint32_t mask = 0;
     ULNA_TRY(read_axes(call, &axes, &mask));
     ULNA_TRY(ulna_run_view(call));
-    ulna_nest nest = ulna_box_nest(&x->shape, y, x);
+    ulna_nest nest = ulna_region_nest(&x->shape, y, x);
     ulna_loop *batches = &nest.loops[axes.values[BATCH]];
     ulna_loop *steps = &nest.loops[axes.values[SEQUENCE]];
     const int64_t batch_count = batches->count;
     const int64_t most = steps->count;
     batches->count = 1;
-    steps->from_step = -steps->to_step;
+    steps->from_stride = -steps->to_stride;
     for (int64_t batch = 0; batch < batch_count; batch++) {
         steps->count = ulna_parameter_at(call->inputs[1], (size_t)batch);
         if (steps->count < 0 || steps->count > most) {
             return ULNA_FAIL(call->error, ULNA_INVALID_DATA, "length %lld is outside 0 to %lld",
                              (long long)steps->count, (long long)most);
         }
-        nest.to = batch * batches->to_step;
-        nest.from = nest.to + ((steps->count - 1) * steps->to_step);
+        nest.to = batch * batches->to_stride;
+        nest.from = nest.to + ((steps->count - 1) * steps->to_stride);
         ulna_copy_nest(y, x, &nest);
     }
     return ULNA_OK;
@@ -61,11 +61,10 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_reverse_sequence_def = {
-    .name = "reverse_sequence",
+    .flags = ULNA_PURE,
     .desc_size = sizeof(ulna_reverse_sequence_desc),
     .fields = fields,
     .min_inputs = 2,
-    .max_inputs = 2,
     .infer = infer,
     .run = run,
 };

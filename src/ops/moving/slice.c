@@ -107,12 +107,13 @@ static ulna_status run(const ulna_op_call *call) {
 static const ulna_field fields[] = {{ULNA_FIELD(ulna_slice_desc, by_size, BOOL)}, {0}};
 
 const ulna_op_def ulna_op_slice_def = {
-    .name = "slice",
+    .flags = ULNA_PURE | ULNA_PICKS_ELEMENTS | ULNA_MOVES_DATA | ULNA_KEEPS_OTHER_AXES,
     .desc_size = sizeof(ulna_slice_desc),
     .fields = fields,
     .min_inputs = 3,
     .max_inputs = 5,
     .parameter_inputs = ULNA_BIT(STARTS) | ULNA_BIT(ENDS) | ULNA_BIT(AXES) | ULNA_BIT(STEPS),
+    .axes_input = AXES,
     .infer = infer,
     .run = run,
 };

@@ -69,7 +69,7 @@ static ulna_status run(const ulna_op_call *call) {
     int64_t start = 0;
     for (size_t i = 0; i < call->output_count; i++) {
         const ulna_tensor *part = call->outputs[i];
-        ulna_nest nest = ulna_box_nest(&part->shape, part, x);
+        ulna_nest nest = ulna_region_nest(&part->shape, part, x);
         nest.from = start * ulna_stride(&x->shape, axis);
         ulna_copy_nest(part, x, &nest);
         start += part->shape.dims[axis];
@@ -80,7 +80,7 @@ static ulna_status run(const ulna_op_call *call) {
 static const ulna_field fields[] = {{ULNA_FIELD(ulna_axis_desc, axis, INT32)}, {0}};
 
 const ulna_op_def ulna_op_split_def = {
-    .name = "split",
+    .flags = ULNA_PURE | ULNA_PICKS_ELEMENTS | ULNA_MOVES_DATA | ULNA_KEEPS_OTHER_AXES,
     .desc_size = sizeof(ulna_axis_desc),
     .fields = fields,
     .min_inputs = 1,
@@ -88,6 +88,7 @@ const ulna_op_def ulna_op_split_def = {
     .min_outputs = 1,
     .max_outputs = ULNA_MANY,
     .parameter_inputs = ULNA_BIT(1),
+    .axes_field = "axis",
     .infer = infer,
     .run = run,
 };

@@ -158,7 +158,7 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_strided_slice_def = {
-    .name = "strided_slice",
+    .flags = ULNA_PURE | ULNA_MOVES_DATA,
     .desc_size = sizeof(ulna_strided_slice_desc),
     .fields = fields,
     .min_inputs = 3,

@@ -32,7 +32,7 @@ static ulna_status run(const ulna_op_call *call) {
 static const ulna_field fields[] = {{ULNA_FIELD(ulna_triangle_desc, upper, BOOL)}, {0}};
 
 const ulna_op_def ulna_op_triangle_def = {
-    .name = "triangle",
+    .flags = ULNA_PURE | ULNA_KEEPS_SHAPE,
     .desc_size = sizeof(ulna_triangle_desc),
     .fields = fields,
     .min_inputs = 1,

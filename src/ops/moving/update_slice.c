@@ -31,20 +31,19 @@ static ulna_status run(const ulna_op_call *call) {
     const ulna_tensor *update = call->inputs[UPDATE];
     const ulna_tensor *y = call->outputs[0];
     ULNA_TRY(ulna_run_view(call));
-    ulna_nest nest = ulna_box_nest(&update->shape, y, update);
+    ulna_nest nest = ulna_region_nest(&update->shape, y, update);
     for (int32_t axis = 0; axis < nest.depth; axis++) {
         const int64_t start = ulna_parameter_at(call->inputs[STARTS], (size_t)axis);
         const int64_t room = y->shape.dims[axis] - update->shape.dims[axis];
-        nest.to += ulna_clamp_int(start, 0, room) * nest.loops[axis].to_step;
+        nest.to += ulna_clamp_int(start, 0, room) * nest.loops[axis].to_stride;
     }
     ulna_copy_nest(y, update, &nest);
     return ULNA_OK;
 }
 
 const ulna_op_def ulna_op_update_slice_def = {
-    .name = "update_slice",
+    .flags = ULNA_PURE | ULNA_MOVES_DATA,
     .min_inputs = 3,
-    .max_inputs = 3,
     .infer = infer,
     .run = run,
 };

@@ -59,12 +59,10 @@ static void expand(ulna_network *network, const ulna_layer_spec *spec,
 }
 
 const ulna_op_def ulna_op_batch_norm_def = {
-    .name = "batch_norm",
     .desc_size = sizeof(ulna_batch_norm_desc),
     .fields = fields,
     .min_inputs = 3,
     .max_inputs = INPUT_COUNT,
     .layout_inputs = ULNA_BIT(X),
-    .layout_outputs = ULNA_BIT(0),
     .expand = expand,
 };

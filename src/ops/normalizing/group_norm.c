@@ -24,20 +24,20 @@ static ulna_status infer(const ulna_op_call *call) {
     const ulna_shape each_channel = ULNA_SHAPE(channels);
     ULNA_TRY(ulna_need_broadcast_to(call, call->inputs[1], "the scale", &each_channel));
     ULNA_TRY(ulna_need_broadcast_to(call, call->inputs[2], "the bias", &each_channel));
-    return ulna_normalizing_infer(call, desc->epsilon);
+    return ulna_normalization_infer(call, desc->epsilon);
 }
 
-static ulna_normalizing normalizing_of(const ulna_op_call *call) {
+static ulna_normalization normalization_of(const ulna_op_call *call) {
     const ulna_group_norm_desc *desc = call->desc;
     const ulna_shape *shape = &call->inputs[0]->shape;
     const int64_t channels = shape->dims[shape->rank - 1];
     const int64_t groups = desc->groups ? desc->groups : channels;
     const int64_t members = desc->groups ? channels / groups : 1;
     const int64_t pixels = ulna_dims_product(shape, 1, shape->rank - 1);
-    ulna_normalizing how = {.norm = ULNA_NORM_MEAN_VARIANCE,
-                            .epsilon = desc->epsilon,
-                            .values = ULNA_SHAPE(shape->dims[0], pixels, groups, members),
-                            .sets = ULNA_SHAPE(shape->dims[0], 1, groups, 1)};
+    ulna_normalization how = {.norm = ULNA_NORM_MEAN_VARIANCE,
+                              .epsilon = desc->epsilon,
+                              .values = ULNA_SHAPE(shape->dims[0], pixels, groups, members),
+                              .sets = ULNA_SHAPE(shape->dims[0], 1, groups, 1)};
     if (call->inputs[1] && ulna_tensor_count(call->inputs[1]) > 1) {
         how.scale = (ulna_shape)ULNA_SHAPE(groups, members);
     }
@@ -48,25 +48,23 @@ static ulna_normalizing normalizing_of(const ulna_op_call *call) {
 }
 
 static size_t scratch_size(const ulna_op_call *call) {
-    const ulna_normalizing how = normalizing_of(call);
-    return ulna_normalizing_scratch_size(&how);
+    const ulna_normalization how = normalization_of(call);
+    return ulna_normalization_scratch_size(&how);
 }
 
 static ulna_status run(const ulna_op_call *call) {
-    const ulna_normalizing how = normalizing_of(call);
-    ulna_normalizing_run(call, &how);
+    const ulna_normalization how = normalization_of(call);
+    ulna_normalization_run(call, &how);
     return ULNA_OK;
 }
 
 const ulna_op_def ulna_op_group_norm_def = {
-    .name = "group_norm",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES | ULNA_KEEPS_SHAPE,
     .desc_size = sizeof(ulna_group_norm_desc),
     .fields = fields,
     .min_inputs = 1,
     .max_inputs = 3,
     .layout_inputs = ULNA_BIT(0),
-    .layout_outputs = ULNA_BIT(0),
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,

@@ -83,12 +83,11 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_local_response_norm_def = {
-    .name = "local_response_norm",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES,
     .desc_size = sizeof(ulna_local_response_norm_desc),
     .fields = fields,
     .min_inputs = 1,
-    .max_inputs = 1,
+    .axes_field = "axes",
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,

@@ -23,7 +23,7 @@ static const char *kind(const void *desc) {
 static ulna_status infer(const ulna_op_call *call) {
     const ulna_normalize_desc *desc = call->desc;
     const ulna_shape *shape = &call->inputs[0]->shape;
-    ULNA_TRY(ulna_normalizing_infer(call, desc->epsilon));
+    ULNA_TRY(ulna_normalization_infer(call, desc->epsilon));
     ULNA_TRY(ulna_need_broadcast_to(call, call->inputs[1], "the scale", shape));
     ULNA_TRY(ulna_need_broadcast_to(call, call->inputs[2], "the bias", shape));
     if (desc->axes.count == 0) {
@@ -34,37 +34,38 @@ static ulna_status infer(const ulna_op_call *call) {
                            : ulna_resolve_axis_mask(call, &desc->axes, shape->rank, &mask);
 }
 
-static ulna_normalizing normalizing_of(const ulna_op_call *call) {
+static ulna_normalization normalization_of(const ulna_op_call *call) {
     const ulna_normalize_desc *desc = call->desc;
     const ulna_tensor *const *inputs = call->inputs;
     uint64_t mask = 0;
     ulna_resolve_axis_mask(call, &desc->axes, inputs[0]->shape.rank, &mask);
-    return (ulna_normalizing){.norm = desc->norm,
-                              .epsilon = desc->epsilon,
-                              .values = inputs[0]->shape,
-                              .sets = ulna_shape_collapsed(&inputs[0]->shape, mask),
-                              .scale = inputs[1] ? inputs[1]->shape : (ulna_shape){0},
-                              .bias = inputs[2] ? inputs[2]->shape : (ulna_shape){0}};
+    return (ulna_normalization){.norm = desc->norm,
+                                .epsilon = desc->epsilon,
+                                .values = inputs[0]->shape,
+                                .sets = ulna_shape_collapsed(&inputs[0]->shape, mask),
+                                .scale = inputs[1] ? inputs[1]->shape : (ulna_shape){0},
+                                .bias = inputs[2] ? inputs[2]->shape : (ulna_shape){0}};
 }
 
 static size_t scratch_size(const ulna_op_call *call) {
-    const ulna_normalizing how = normalizing_of(call);
-    return ulna_normalizing_scratch_size(&how);
+    const ulna_normalization how = normalization_of(call);
+    return ulna_normalization_scratch_size(&how);
 }
 
 static ulna_status run(const ulna_op_call *call) {
-    const ulna_normalizing how = normalizing_of(call);
-    ulna_normalizing_run(call, &how);
+    const ulna_normalization how = normalization_of(call);
+    ulna_normalization_run(call, &how);
     return ULNA_OK;
 }
 
 const ulna_op_def ulna_op_normalize_def = {
-    .name = "normalize",
-    .flags = ULNA_COMPUTES,
+    .flags =
+        ULNA_PURE | ULNA_COMPUTES | ULNA_ALIGNS_INPUTS | ULNA_PREFERS_LAST_AXIS | ULNA_KEEPS_SHAPE,
     .desc_size = sizeof(ulna_normalize_desc),
     .fields = fields,
     .min_inputs = 1,
     .max_inputs = 3,
+    .axes_field = "axes",
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,

@@ -98,12 +98,11 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_softmax_def = {
-    .name = "softmax",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES | ULNA_FUSES_QDQ | ULNA_PREFERS_LAST_AXIS | ULNA_KEEPS_SHAPE,
     .desc_size = sizeof(ulna_softmax_desc),
     .fields = fields,
     .min_inputs = 1,
-    .max_inputs = 1,
+    .axes_field = "axis",
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,

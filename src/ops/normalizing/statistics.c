@@ -12,7 +12,7 @@ typedef struct statistics {
     double mean, divisor;
 } statistics;
 
-ulna_status ulna_normalizing_infer(const ulna_op_call *call, float epsilon) {
+ulna_status ulna_normalization_infer(const ulna_op_call *call, float epsilon) {
     ULNA_TRY(ulna_need_real(call, call->inputs[0], "the input"));
     ULNA_TRY(ulna_need_real(call, call->inputs[SCALE], "the scale"));
     ULNA_TRY(ulna_need_real(call, call->inputs[BIAS], "the bias"));
@@ -23,7 +23,7 @@ ulna_status ulna_normalizing_infer(const ulna_op_call *call, float epsilon) {
     return ULNA_OK;
 }
 
-size_t ulna_normalizing_scratch_size(const ulna_normalizing *how) {
+size_t ulna_normalization_scratch_size(const ulna_normalization *how) {
     return ulna_size_mul((size_t)ulna_shape_count(&how->sets), sizeof(statistics));
 }
 
@@ -53,7 +53,7 @@ static void sum_deviations(const ulna_op_call *call, ulna_runs at, bool squared)
     }
 }
 
-static double divisor_of(const ulna_normalizing *how, double sum, double terms) {
+static double divisor_of(const ulna_normalization *how, double sum, double terms) {
     if (how->norm == ULNA_NORM_MEAN_VARIANCE || how->norm == ULNA_NORM_RMS) {
         return sqrt((sum / terms) + how->epsilon);
     }
@@ -83,7 +83,7 @@ static void store_results(const ulna_op_call *call, ulna_runs at) {
     }
 }
 
-void ulna_normalizing_run(const ulna_op_call *call, const ulna_normalizing *how) {
+void ulna_normalization_run(const ulna_op_call *call, const ulna_normalization *how) {
     const ulna_shape *parts[] = {&how->sets, &how->scale, &how->bias};
     const ulna_runs runs = ulna_runs_over(&how->values, parts, 3);
     const size_t count = (size_t)ulna_shape_count(&how->sets);

@@ -7,17 +7,17 @@
 #include <ulna/ops/normalizing.h>
 
 // How to see the call's inputs: the values, then an optional scale and bias.
-typedef struct ulna_normalizing {
+typedef struct ulna_normalization {
     ulna_norm norm;
     float epsilon;
     ulna_shape values;
     ulna_shape sets; // the same, with size 1 on the axes that statistics are taken over
     ulna_shape scale, bias;
-} ulna_normalizing;
+} ulna_normalization;
 
 // Checks all but the shapes, and gives the output the input's.
-ulna_status ulna_normalizing_infer(const ulna_op_call *call, float epsilon);
-size_t ulna_normalizing_scratch_size(const ulna_normalizing *how);
-void ulna_normalizing_run(const ulna_op_call *call, const ulna_normalizing *how);
+ulna_status ulna_normalization_infer(const ulna_op_call *call, float epsilon);
+size_t ulna_normalization_scratch_size(const ulna_normalization *how);
+void ulna_normalization_run(const ulna_op_call *call, const ulna_normalization *how);
 
 #endif

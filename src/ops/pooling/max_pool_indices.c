@@ -24,13 +24,11 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_max_pool_indices_def = {
-    .name = "max_pool_indices",
+    .flags = ULNA_PURE,
     .desc_size = sizeof(ulna_pool_desc),
     .fields = ulna_pool_fields,
     .min_inputs = 1,
-    .max_inputs = 1,
     .layout_inputs = ULNA_BIT(0),
-    .layout_outputs = ULNA_BIT(0),
     .infer = infer,
     .run = run,
     .scratch_size = ulna_pool_scratch_size,

@@ -73,14 +73,11 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_pool_def = {
-    .name = "pool",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES | ULNA_FUSES_QDQ | ULNA_KEEPS_BATCH,
     .desc_size = sizeof(ulna_pool_desc),
     .fields = ulna_pool_fields,
     .min_inputs = 1,
-    .max_inputs = 1,
     .layout_inputs = ULNA_BIT(0),
-    .layout_outputs = ULNA_BIT(0),
     .infer = ulna_pool_infer,
     .run = run,
     .scratch_size = ulna_pool_scratch_size,

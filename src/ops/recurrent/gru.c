@@ -69,7 +69,7 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_gru_def = {
-    .name = "gru",
+    .flags = ULNA_PURE,
     .desc_size = sizeof(ulna_gru_desc),
     .fields = fields,
     .min_inputs = 11,
@@ -77,7 +77,6 @@ const ulna_op_def ulna_op_gru_def = {
     .optional_inputs = ULNA_BIT(ULNA_SEQUENCE_HIDDEN) | ULNA_BIT(ULNA_SEQUENCE_LENGTHS) |
                        ULNA_BIT(UPDATE_BIAS) | ULNA_BIT(RESET_BIAS),
     .min_outputs = 2,
-    .max_outputs = 2,
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,

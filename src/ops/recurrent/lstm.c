@@ -127,13 +127,12 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_lstm_def = {
-    .name = "lstm",
+    .flags = ULNA_PURE,
     .desc_size = sizeof(ulna_lstm_desc),
     .fields = fields,
     .min_inputs = 1,
     .max_inputs = ULNA_LSTM_INPUT_COUNT,
     .min_outputs = 3,
-    .max_outputs = 3,
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,

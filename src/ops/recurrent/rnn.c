@@ -40,14 +40,13 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_rnn_def = {
-    .name = "rnn",
+    .flags = ULNA_PURE,
     .desc_size = sizeof(ulna_rnn_desc),
     .fields = fields,
     .min_inputs = 5,
     .max_inputs = 6,
     .optional_inputs = ULNA_BIT(ULNA_SEQUENCE_HIDDEN) | ULNA_BIT(ULNA_SEQUENCE_LENGTHS),
     .min_outputs = 2,
-    .max_outputs = 2,
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,

@@ -76,14 +76,12 @@ static uint64_t macs(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_svdf_def = {
-    .name = "svdf",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES,
     .desc_size = sizeof(ulna_svdf_desc),
     .fields = fields,
     .min_inputs = BIAS,
     .max_inputs = INPUT_COUNT,
     .min_outputs = 2,
-    .max_outputs = 2,
     .infer = infer,
     .run = run,
     .widen = ulna_widen_always,

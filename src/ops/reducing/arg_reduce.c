@@ -57,11 +57,11 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_arg_reduce_def = {
-    .name = "arg_reduce",
+    .flags = ULNA_PURE | ULNA_PREFERS_LAST_AXIS,
     .desc_size = sizeof(ulna_arg_reduce_desc),
     .fields = fields,
     .min_inputs = 1,
-    .max_inputs = 1,
+    .axes_field = "axis",
     .infer = infer,
     .run = run,
     .kind = kind,

@@ -60,12 +60,10 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_cumulate_def = {
-    .name = "cumulate",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES | ULNA_KEEPS_SHAPE,
     .desc_size = sizeof(ulna_cumulate_desc),
     .fields = fields,
     .min_inputs = 2,
-    .max_inputs = 2,
     .parameter_inputs = ULNA_BIT(1),
     .infer = infer,
     .run = run,

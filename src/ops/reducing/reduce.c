@@ -135,13 +135,13 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_reduce_def = {
-    .name = "reduce",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES | ULNA_FUSES_QDQ | ULNA_KEEPS_OTHER_AXES,
     .desc_size = sizeof(ulna_reduce_desc),
     .fields = fields,
     .min_inputs = 1,
     .max_inputs = 2,
     .parameter_inputs = ULNA_BIT(1),
+    .axes_input = 1,
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,

@@ -96,13 +96,11 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_top_k_def = {
-    .name = "top_k",
+    .flags = ULNA_PURE,
     .desc_size = sizeof(ulna_top_k_desc),
     .fields = fields,
     .min_inputs = 2,
-    .max_inputs = 2,
     .min_outputs = 2,
-    .max_outputs = 2,
     .parameter_inputs = ULNA_BIT(1),
     .infer = infer,
     .run = run,

@@ -130,14 +130,11 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_grid_sample_def = {
-    .name = "grid_sample",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES,
     .desc_size = sizeof(ulna_grid_sample_desc),
     .fields = fields,
     .min_inputs = 2,
-    .max_inputs = 2,
     .layout_inputs = ULNA_BIT(X),
-    .layout_outputs = ULNA_BIT(0),
     .infer = infer,
     .run = run,
     .widen = ulna_widen_always,

@@ -116,13 +116,13 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_resize_def = {
-    .name = "resize",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES | ULNA_FUSES_QDQ,
     .desc_size = sizeof(ulna_resize_desc),
     .fields = fields,
     .min_inputs = 1,
     .max_inputs = 4,
     .parameter_inputs = ULNA_BIT(SIZES) | ULNA_BIT(SCALES) | ULNA_BIT(REGION),
+    .axes_field = "axes",
     .infer = infer,
     .run = ulna_resize_run,
     .scratch_size = ulna_resize_scratch_size,

@@ -204,14 +204,11 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_roi_align_def = {
-    .name = "roi_align",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES,
     .desc_size = sizeof(ulna_roi_align_desc),
     .fields = fields,
     .min_inputs = 3,
-    .max_inputs = 3,
     .layout_inputs = ULNA_BIT(X),
-    .layout_outputs = ULNA_BIT(0),
     .infer = infer,
     .run = run,
     .widen = ulna_widen_always,

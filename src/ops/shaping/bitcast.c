@@ -34,12 +34,10 @@ static ulna_status infer(const ulna_op_call *call) {
 static const ulna_field fields[] = {{ULNA_FIELD(ulna_bitcast_desc, type, TYPE)}, {0}};
 
 const ulna_op_def ulna_op_bitcast_def = {
-    .name = "bitcast",
-    .flags = ULNA_VIEW | ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_VIEW | ULNA_COMPUTES | ULNA_KEEPS_SHAPE,
     .desc_size = sizeof(ulna_bitcast_desc),
     .fields = fields,
     .min_inputs = 1,
-    .max_inputs = 1,
     .infer = infer,
     .run = ulna_run_view,
 };

@@ -6,10 +6,8 @@ static ulna_status infer(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_identity_def = {
-    .name = "identity",
-    .flags = ULNA_VIEW,
+    .flags = ULNA_PURE | ULNA_VIEW | ULNA_MOVES_DATA | ULNA_KEEPS_SHAPE,
     .min_inputs = 1,
-    .max_inputs = 1,
     .infer = infer,
     .run = ulna_run_view,
 };

@@ -73,9 +73,8 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_range_def = {
-    .name = "range",
+    .flags = ULNA_PURE,
     .min_inputs = 3,
-    .max_inputs = 3,
     .parameter_inputs = ULNA_BIT(START) | ULNA_BIT(LIMIT) | ULNA_BIT(STEP),
     .infer = infer,
     .run = run,

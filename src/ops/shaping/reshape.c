@@ -86,12 +86,10 @@ static ulna_status infer(const ulna_op_call *call) {
 static const ulna_field fields[] = {{ULNA_FIELD(ulna_reshape_desc, zero_copies, BOOL)}, {0}};
 
 const ulna_op_def ulna_op_reshape_def = {
-    .name = "reshape",
-    .flags = ULNA_VIEW,
+    .flags = ULNA_PURE | ULNA_VIEW | ULNA_PICKS_ELEMENTS | ULNA_MOVES_DATA,
     .desc_size = sizeof(ulna_reshape_desc),
     .fields = fields,
     .min_inputs = 2,
-    .max_inputs = 2,
     .parameter_inputs = ULNA_BIT(1),
     .infer = infer,
     .run = ulna_run_view,

@@ -39,23 +39,19 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_shape_def = {
-    .name = "shape",
-    .flags = ULNA_READS_SHAPES,
+    .flags = ULNA_PURE | ULNA_READS_SHAPES,
     .desc_size = sizeof(ulna_shape_desc),
     .fields = fields,
     .min_inputs = 1,
-    .max_inputs = 1,
     .infer = infer_shape,
     .run = run_shape,
 };
 
 const ulna_op_def ulna_op_rank_def = {
-    .name = "rank",
-    .flags = ULNA_READS_SHAPES,
+    .flags = ULNA_PURE | ULNA_READS_SHAPES,
     .desc_size = sizeof(ulna_shape_desc),
     .fields = fields,
     .min_inputs = 1,
-    .max_inputs = 1,
     .infer = infer_rank,
     .run = run_rank,
 };

@@ -33,8 +33,7 @@ static ulna_status infer(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_squeeze_def = {
-    .name = "squeeze",
-    .flags = ULNA_VIEW,
+    .flags = ULNA_PURE | ULNA_VIEW | ULNA_PICKS_ELEMENTS | ULNA_MOVES_DATA,
     .min_inputs = 1,
     .max_inputs = 2,
     .parameter_inputs = ULNA_BIT(1),

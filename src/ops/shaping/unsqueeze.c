@@ -22,10 +22,8 @@ static ulna_status infer(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_unsqueeze_def = {
-    .name = "unsqueeze",
-    .flags = ULNA_VIEW,
+    .flags = ULNA_PURE | ULNA_VIEW | ULNA_PICKS_ELEMENTS | ULNA_MOVES_DATA,
     .min_inputs = 2,
-    .max_inputs = 2,
     .parameter_inputs = ULNA_BIT(1),
     .infer = infer,
     .run = ulna_run_view,

@@ -150,8 +150,7 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_dft_def = {
-    .name = "dft",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES,
     .desc_size = sizeof(ulna_dft_desc),
     .fields = fields,
     .min_inputs = 1,

@@ -5,7 +5,7 @@
 // together, the reshape can be done before it instead.
 #include "optimize/passes/across_reshape.h"
 
-#include "optimize/passes/movement.h"
+#include "optimize/passes/passes.h"
 #include "optimize/passes/reshapes.h"
 
 // Stands for the one unknown dimension. It is a prime larger than the product of the known ones, so

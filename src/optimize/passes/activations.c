@@ -1,5 +1,4 @@
 // Recognising SiLU, hard sigmoid, hard swish and GELU where they are spelled out as x times a gate.
-#include "optimize/passes/arithmetic.h"
 #include "optimize/passes/match.h"
 
 #define SQRT_HALF 0.70710678F
@@ -78,13 +77,14 @@ bool ulna_recognize_activation(ulna_network *network, ulna_node *node) {
         product.count == 1 ? match_shifted_relu6(product.factors[0]) : NULL;
     if (shifted && ulna_is_about(product.coefficient, 1.0F / 6)) {
         const ulna_unary_desc desc = {ULNA_HARD_SIGMOID, 1.0F / 6, 0.5F};
-        return ulna_become(node, ulna_add_unary(network, NULL, shifted, &desc));
+        return ulna_replace_layer(node, ulna_add_unary(network, NULL, shifted, &desc));
     }
     for (size_t i = 0; product.count == 2 && i < 2; i++) {
         const ulna_unary_desc desc = {
             gated(product.coefficient, product.factors[i], product.factors[1 - i])};
         if (desc.function) {
-            return ulna_become(node, ulna_add_unary(network, NULL, product.factors[i], &desc));
+            return ulna_replace_layer(node,
+                                      ulna_add_unary(network, NULL, product.factors[i], &desc));
         }
     }
     return false;

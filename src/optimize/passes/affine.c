@@ -1,6 +1,5 @@
 // Folding a constant scale or shift for each channel, such as a batch norm, into the convolution,
 // matrix product or normalisation before it. The arithmetic on weights is left to constant folding.
-#include "optimize/passes/arithmetic.h"
 #include "optimize/passes/match.h"
 
 #include <float.h>
@@ -93,9 +92,7 @@ static const ulna_tensor *scaled_weights(ulna_network *network, const ulna_layer
 static bool fold(ulna_network *network, const ulna_node *node, ulna_binary_function function,
                  const ulna_tensor *y, const ulna_tensor *constant) {
     const ulna_layer *layer = y->reader_count == 1 ? y->producer : NULL;
-    if (!layer ||
-        (layer->op != ULNA_OP_CONV && layer->op != ULNA_OP_CONV_TRANSPOSE &&
-         layer->op != ULNA_OP_MATMUL && layer->op != ULNA_OP_NORMALIZE) ||
+    if (!layer || !(ulna_has_trait(layer, ULNA_GEMM) || layer->op == ULNA_OP_NORMALIZE) ||
         !is_for_each_channel(constant, y) || !can_take(layer, function == ULNA_MUL) ||
         !stays_finite(layer, constant, function == ULNA_MUL)) {
         return false;
@@ -116,7 +113,8 @@ static bool fold(ulna_network *network, const ulna_node *node, ulna_binary_funct
                            ? each
                            : ulna_add_unary(network, NULL, each, &(ulna_unary_desc){ULNA_NEG});
     }
-    return ulna_become(node, ulna_graph_add_like(network, ulna_node_of(layer), NULL, inputs, NULL));
+    return ulna_replace_layer(
+        node, ulna_graph_add_like(network, ulna_node_of(layer), NULL, inputs, NULL));
 }
 
 bool ulna_fold_affine(ulna_network *network, ulna_node *node) {
@@ -124,7 +122,7 @@ bool ulna_fold_affine(ulna_network *network, ulna_node *node) {
     if (layer->op != ULNA_OP_BINARY || !ulna_is_float32_layer(layer)) {
         return false;
     }
-    const ulna_binary_function function = ((const ulna_binary_desc *)layer->desc)->function;
+    const ulna_binary_function function = ulna_binary_function_of(layer);
     const bool commutes = function == ULNA_ADD || function == ULNA_MUL;
     return ((commutes || function == ULNA_SUB) &&
             fold(network, node, function, layer->inputs[0], layer->inputs[1])) ||

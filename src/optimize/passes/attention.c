@@ -1,6 +1,5 @@
 // Recognising attention where it is spelled out, and taking the splitting of heads into it.
 #include "ops/rules.h"
-#include "optimize/passes/arithmetic.h"
 #include "optimize/passes/match.h"
 #include "optimize/passes/permutation.h"
 
@@ -22,7 +21,7 @@ static const ulna_tensor *unscaled(const ulna_tensor *tensor, float *scale) {
     return product.factors[0];
 }
 
-static const ulna_layer *match_plain_product(const ulna_layer *layer) {
+static const ulna_layer *match_plain_matmul(const ulna_layer *layer) {
     const bool is_plain = layer && layer->op == ULNA_OP_MATMUL && !layer->inputs[2] &&
                           ulna_is_float32_layer(layer) &&
                           !((const ulna_matmul_desc *)layer->desc)->transpose_a &&
@@ -35,8 +34,7 @@ static const ulna_layer *match_softmax(const ulna_tensor *weights) {
     const ulna_layer *select = ulna_match(weights, ULNA_OP_SELECT);
     const ulna_layer *test = select ? ulna_match(select->inputs[0], ULNA_OP_UNARY) : NULL;
     float zero = 1;
-    const bool is_guarded = test &&
-                            ((const ulna_unary_desc *)test->desc)->function == ULNA_IS_NAN &&
+    const bool is_guarded = ulna_unary_function_of(test) == ULNA_IS_NAN &&
                             test->inputs[0] == select->inputs[2] &&
                             ulna_match_scalar(select->inputs[1], weights, &zero) && zero == 0;
     weights = is_guarded ? select->inputs[2] : weights;
@@ -52,7 +50,7 @@ static const ulna_layer *match_softmax(const ulna_tensor *weights) {
 
 static const ulna_layer *match_scores(const ulna_tensor *scores, float *scale) {
     *scale = 1;
-    return match_plain_product(ulna_match(unscaled(scores, scale), ULNA_OP_MATMUL));
+    return match_plain_matmul(ulna_match(unscaled(scores, scale), ULNA_OP_MATMUL));
 }
 
 static bool is_surely(int64_t size, int64_t other) {
@@ -81,8 +79,8 @@ static const ulna_tensor *operand(ulna_network *network, const ulna_tensor *tens
 }
 
 static bool recognize(ulna_network *network, const ulna_node *node, bool may_broadcast) {
-    const ulna_layer *mix = match_plain_product(&node->layer);
-    const ulna_layer *softmax = mix ? match_softmax(mix->inputs[0]) : NULL;
+    const ulna_layer *weighted_sum = match_plain_matmul(&node->layer);
+    const ulna_layer *softmax = weighted_sum ? match_softmax(weighted_sum->inputs[0]) : NULL;
     if (!softmax) {
         return false;
     }
@@ -99,15 +97,16 @@ static bool recognize(ulna_network *network, const ulna_node *node, bool may_bro
     }
     const ulna_tensor *queries = unscaled(scores->inputs[0], &desc.scale);
     const ulna_tensor *keys = unscaled(scores->inputs[1], &desc.scale);
-    desc.broadcasts = !has_matching_sizes(scores, mask, mix->inputs[1]);
+    desc.broadcasts = !has_matching_sizes(scores, mask, weighted_sum->inputs[1]);
     if (!isnormal(desc.scale) || (desc.broadcasts && !may_broadcast)) {
         return false;
     }
     keys = operand(network, keys, !((const ulna_matmul_desc *)scores->desc)->transpose_b);
     const ulna_tensor *values =
-        operand(network, mix->inputs[1], ((const ulna_matmul_desc *)mix->desc)->transpose_b);
-    return ulna_become(node,
-                       ulna_add_attention(network, NULL, queries, keys, values, mask, NULL, &desc));
+        operand(network, weighted_sum->inputs[1],
+                ((const ulna_matmul_desc *)weighted_sum->desc)->transpose_b);
+    return ulna_replace_layer(
+        node, ulna_add_attention(network, NULL, queries, keys, values, mask, NULL, &desc));
 }
 
 bool ulna_recognize_attention(ulna_network *network, ulna_node *node) {
@@ -179,5 +178,5 @@ bool ulna_pack_heads(ulna_network *network, ulna_node *node) {
         y = reshape_last(network, y, desc.query_heads, result->dims[3]);
         y = y ? ulna_add_permuted(network, y, &heads_first) : NULL;
     }
-    return ulna_become(node, y);
+    return ulna_replace_layer(node, y);
 }

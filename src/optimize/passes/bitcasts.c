@@ -1,6 +1,6 @@
 // Cancels the bitcasts with which ONNX's integers lose their scale and regain it.
 #include "base/sizes.h"
-#include "optimize/passes/movement.h"
+#include "optimize/passes/passes.h"
 
 #include <ulna/ops.h>
 
@@ -20,12 +20,8 @@ static const ulna_tensor *simpler_bitcast(ulna_network *network, const ulna_node
 }
 
 bool ulna_merge_bitcasts(ulna_network *network, ulna_node *node) {
-    const ulna_tensor *simpler =
-        node->layer.op == ULNA_OP_BITCAST ? simpler_bitcast(network, node) : NULL;
-    if (simpler) {
-        ulna_graph_replace(node->layer.outputs[0], simpler);
-    }
-    return simpler != NULL;
+    return node->layer.op == ULNA_OP_BITCAST &&
+           ulna_replace_layer(node, simpler_bitcast(network, node));
 }
 
 // The maximum of such a window is 0, which a scale's zero point moves.
@@ -40,23 +36,14 @@ static bool may_have_empty_window(const ulna_pool_desc *desc) {
 }
 
 // Whether each output element is a stored element of input 0, whatever its scale. A transpose is
-// left out: it moves through bitcasts itself, the other way.
+// left out, since it moves through bitcasts the other way, and so is a layer that transposes wrap.
 static bool picks_elements(const ulna_layer *layer) {
-    switch (layer->op) {
-    case ULNA_OP_SPLIT:
-    case ULNA_OP_SLICE:
-    case ULNA_OP_GATHER:
-    case ULNA_OP_CHANNEL_SHUFFLE:
-    case ULNA_OP_RESHAPE:
-    case ULNA_OP_SQUEEZE:
-    case ULNA_OP_UNSQUEEZE:
-        return true;
-    case ULNA_OP_POOL:
+    if (layer->op == ULNA_OP_POOL) {
         return ((const ulna_pool_desc *)layer->desc)->function == ULNA_POOL_MAX &&
                !may_have_empty_window(layer->desc) && !ulna_value_of(layer->outputs[0])->is_encoded;
-    default:
-        return false;
     }
+    return ulna_has_trait(layer, ULNA_PICKS_ELEMENTS) && layer->op != ULNA_OP_TRANSPOSE &&
+           !ulna_node_of(layer)->def->layout_inputs;
 }
 
 bool ulna_drop_scale_later(ulna_network *network, ulna_node *node) {

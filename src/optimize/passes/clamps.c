@@ -1,6 +1,5 @@
 // Clamps: made from Min and Max, merged, and dropped where a quantised range does their work.
 #include "base/quantized.h"
-#include "optimize/passes/arithmetic.h"
 #include "optimize/passes/match.h"
 
 static const ulna_tensor *add_clamp(ulna_network *network, const ulna_tensor *x, float low,
@@ -13,15 +12,16 @@ static const ulna_tensor *add_clamp(ulna_network *network, const ulna_tensor *x,
 
 static bool from_min_or_max(ulna_network *network, const ulna_node *node) {
     const ulna_layer *layer = &node->layer;
-    const ulna_binary_function function = ((const ulna_binary_desc *)layer->desc)->function;
+    const ulna_binary_function function = ulna_binary_function_of(layer);
+    const bool applies =
+        (function == ULNA_MIN || function == ULNA_MAX) && ulna_is_float32_layer(layer);
     float bound = 0;
-    for (size_t i = 0;
-         (function == ULNA_MIN || function == ULNA_MAX) && ulna_is_float32_layer(layer) && i < 2;
-         i++) {
+    for (size_t i = 0; applies && i < 2; i++) {
         const ulna_tensor *x = layer->inputs[1 - i];
         if (ulna_match_scalar(layer->inputs[i], x, &bound)) {
-            return ulna_become(node, function == ULNA_MIN ? add_clamp(network, x, -INFINITY, bound)
-                                                          : add_clamp(network, x, bound, INFINITY));
+            return ulna_replace_layer(node, function == ULNA_MIN
+                                                ? add_clamp(network, x, -INFINITY, bound)
+                                                : add_clamp(network, x, bound, INFINITY));
         }
     }
     return false;
@@ -52,7 +52,7 @@ bool ulna_simplify_clamp(ulna_network *network, ulna_node *node) {
     }
     const ulna_tensor *x = layer->inputs[0];
     if (changes_nothing(x, low, high)) {
-        return ulna_become(node, x);
+        return ulna_replace_layer(node, x);
     }
     const ulna_layer *first = ulna_match(x, ULNA_OP_UNARY);
     float first_low = 0;
@@ -61,9 +61,9 @@ bool ulna_simplify_clamp(ulna_network *network, ulna_node *node) {
         !ulna_same_encoding(first->inputs[0], x)) {
         return false;
     }
-    return ulna_become(node,
-                       add_clamp(network, first->inputs[0], fminf(fmaxf(first_low, low), high),
-                                 fminf(fmaxf(first_high, low), high)));
+    return ulna_replace_layer(node, add_clamp(network, first->inputs[0],
+                                              fminf(fmaxf(first_low, low), high),
+                                              fminf(fmaxf(first_high, low), high)));
 }
 
 // Quantising keeps order, so it can go first. That brings it next to the layer before the clamp.
@@ -82,5 +82,5 @@ bool ulna_quantize_before_clamp(ulna_network *network, ulna_node *node) {
     }
     const ulna_tensor *stored =
         ulna_add_convert(network, NULL, clamp->inputs[0], y->type, &y->quantization);
-    return ulna_become(node, add_clamp(network, stored, low, high));
+    return ulna_replace_layer(node, add_clamp(network, stored, low, high));
 }

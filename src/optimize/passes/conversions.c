@@ -1,58 +1,43 @@
 // Conversions that do nothing, that follow one another, or that can wait until data has moved.
-#include "optimize/passes/arithmetic.h"
 #include "optimize/passes/match.h"
 
 // Whether float32 is what the tensor's values would be turned into anyway.
 static bool widens_exactly(const ulna_tensor *x) {
-    return ulna_is_quantized(x) || x->type == ULNA_FLOAT16 || x->type == ULNA_BFLOAT16;
+    return ulna_is_quantized(x) || ulna_is_half(x->type);
 }
 
 bool ulna_simplify_conversion(ulna_network *network, ulna_node *node) {
     const ulna_layer *layer = &node->layer;
-    if (layer->op != ULNA_OP_CONVERT && layer->op != ULNA_OP_CAST) {
+    if (!ulna_has_trait(layer, ULNA_CHANGES_TYPE)) {
         return false;
     }
     const ulna_tensor *x = layer->inputs[0];
     const ulna_tensor *y = layer->outputs[0];
     if (ulna_same_encoding(x, y)) {
-        return ulna_become(node, x);
+        return ulna_replace_layer(node, x);
     }
     const ulna_node *first =
         layer->op == ULNA_OP_CONVERT ? ulna_producer_if(x, ULNA_OP_CONVERT) : NULL;
     if (!first || x->type != ULNA_FLOAT32 || !widens_exactly(first->layer.inputs[0])) {
         return false;
     }
-    return ulna_become(
+    return ulna_replace_layer(
         node, ulna_add_convert(network, NULL, first->layer.inputs[0], y->type, &y->quantization));
 }
 
 // Whether each output element is a copy of one element of input 0.
-static bool only_picks(const ulna_layer *layer) {
-    switch (layer->op) {
-    case ULNA_OP_TRANSPOSE:
-    case ULNA_OP_RESHAPE:
-    case ULNA_OP_SQUEEZE:
-    case ULNA_OP_UNSQUEEZE:
-    case ULNA_OP_SLICE:
-    case ULNA_OP_SPLIT:
-    case ULNA_OP_GATHER:
-    case ULNA_OP_CHANNEL_SHUFFLE:
-    case ULNA_OP_SPACE_TO_DEPTH:
-    case ULNA_OP_DEPTH_TO_SPACE:
-        return true;
-    case ULNA_OP_POOL:
-        return ((const ulna_pool_desc *)layer->desc)->function == ULNA_POOL_MAX &&
-               layer->outputs[0]->type == ULNA_FLOAT32;
-    default:
-        return false;
-    }
+static bool picks_elements(const ulna_layer *layer) {
+    const ulna_pool_desc *pool = layer->op == ULNA_OP_POOL ? layer->desc : NULL;
+    return pool ? pool->function == ULNA_POOL_MAX && layer->outputs[0]->type == ULNA_FLOAT32
+                : ulna_has_trait(layer, ULNA_PICKS_ELEMENTS);
 }
 
 // Moving bytes is cheaper than moving floats, and leaves the dequantising next to what computes.
 bool ulna_sink_dequantize(ulna_network *network, ulna_node *node) {
     enum { MOST_INPUTS = 5 };
     const ulna_layer *layer = &node->layer;
-    const ulna_tensor *stored = only_picks(layer) ? ulna_match_dequantized(layer->inputs[0]) : NULL;
+    const ulna_tensor *stored =
+        picks_elements(layer) ? ulna_match_dequantized(layer->inputs[0]) : NULL;
     if (!stored || stored->quantization.count || ulna_type_bits(stored->type) < 8 ||
         (layer->op == ULNA_OP_POOL && ulna_type_bits(stored->type) > 16)) {
         return false;

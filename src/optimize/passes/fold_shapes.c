@@ -3,7 +3,7 @@
 // rewrite reveals serves the next.
 #include "graph/infer.h"
 #include "ops/elements.h"
-#include "optimize/passes/movement.h"
+#include "optimize/passes/passes.h"
 #include "optimize/passes/permutation.h"
 #include "optimize/passes/reshapes.h"
 #include "optimize/passes/symbols.h"
@@ -123,19 +123,19 @@ static const ulna_tensor *earlier_with_shape(const ulna_symbols *symbols, const 
 
 // Leading axes that were flattened into rows for a Gemm, and are now restored: MatMul needs
 // neither.
-static const ulna_tensor *as_unflattened_product(const ulna_symbols *symbols,
-                                                 const ulna_node *node) {
+static const ulna_tensor *as_unflattened_matmul(const ulna_symbols *symbols,
+                                                const ulna_node *node) {
     const ulna_tensor *rows = node->layer.inputs[0];
-    const ulna_node *product =
+    const ulna_node *matmul =
         rows->reader_count == 1 ? ulna_producer_if(rows, ULNA_OP_MATMUL) : NULL;
     const ulna_node *flatten =
-        product ? ulna_producer_if(product->layer.inputs[0], ULNA_OP_RESHAPE) : NULL;
+        matmul ? ulna_producer_if(matmul->layer.inputs[0], ULNA_OP_RESHAPE) : NULL;
     if (!flatten || rows->shape.rank != 2 || rows->quantization.count) {
         return NULL;
     }
-    const ulna_tensor *inputs[] = {flatten->layer.inputs[0], product->layer.inputs[1],
-                                   product->layer.inputs[2]};
-    const ulna_matmul_desc *desc = product->layer.desc;
+    const ulna_tensor *inputs[] = {flatten->layer.inputs[0], matmul->layer.inputs[1],
+                                   matmul->layer.inputs[2]};
+    const ulna_matmul_desc *desc = matmul->layer.desc;
     const ulna_shape *weights = &inputs[1]->shape;
     ulna_terms from = ulna_dim_terms(symbols, inputs[0]);
     const ulna_terms to = ulna_dim_terms(symbols, node->layer.outputs[0]);
@@ -146,7 +146,7 @@ static const ulna_tensor *as_unflattened_product(const ulna_symbols *symbols,
         return NULL;
     }
     from.items[from.count - 1] = ulna_number(weights->dims[!desc->transpose_b]);
-    return all_equal(&from, &to) ? ulna_graph_add_like(node->network, product, NULL, inputs, NULL)
+    return all_equal(&from, &to) ? ulna_graph_add_like(node->network, matmul, NULL, inputs, NULL)
                                  : NULL;
 }
 
@@ -179,7 +179,7 @@ static const ulna_tensor *as_swap_of_last_axes(const ulna_symbols *symbols, cons
 static const ulna_tensor *simpler_reshape(const ulna_symbols *symbols, const ulna_node *node) {
     const ulna_tensor *simpler = as_channel_shuffle(symbols, node);
     simpler = simpler ? simpler : as_swap_of_last_axes(symbols, node);
-    simpler = simpler ? simpler : as_unflattened_product(symbols, node);
+    simpler = simpler ? simpler : as_unflattened_matmul(symbols, node);
     return simpler ? simpler : with_constant_target(symbols, node);
 }
 

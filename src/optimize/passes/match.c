@@ -8,6 +8,16 @@ const ulna_layer *ulna_match(const ulna_tensor *tensor, ulna_op op) {
     return ulna_producer_if(tensor, op) && tensor->reader_count == 1 ? tensor->producer : NULL;
 }
 
+ulna_unary_function ulna_unary_function_of(const ulna_layer *layer) {
+    const ulna_unary_desc *desc = layer && layer->op == ULNA_OP_UNARY ? layer->desc : NULL;
+    return desc ? desc->function : 0;
+}
+
+ulna_binary_function ulna_binary_function_of(const ulna_layer *layer) {
+    const ulna_binary_desc *desc = layer && layer->op == ULNA_OP_BINARY ? layer->desc : NULL;
+    return desc ? desc->function : 0;
+}
+
 bool ulna_is_float32_layer(const ulna_layer *layer) {
     bool all = layer->outputs[0]->type == ULNA_FLOAT32;
     for (size_t i = 0; all && i < layer->input_count; i++) {
@@ -19,16 +29,13 @@ bool ulna_is_float32_layer(const ulna_layer *layer) {
 
 const ulna_layer *ulna_match_binary(const ulna_tensor *tensor, ulna_binary_function function) {
     const ulna_layer *layer = ulna_match(tensor, ULNA_OP_BINARY);
-    return layer && ((const ulna_binary_desc *)layer->desc)->function == function &&
-                   ulna_is_float32_layer(layer)
-               ? layer
-               : NULL;
+    return ulna_binary_function_of(layer) == function && ulna_is_float32_layer(layer) ? layer
+                                                                                      : NULL;
 }
 
 const ulna_tensor *ulna_match_unary(const ulna_tensor *tensor, ulna_unary_function function) {
     const ulna_layer *layer = ulna_match(tensor, ULNA_OP_UNARY);
-    return layer && ((const ulna_unary_desc *)layer->desc)->function == function &&
-                   ulna_is_float32_layer(layer)
+    return ulna_unary_function_of(layer) == function && ulna_is_float32_layer(layer)
                ? layer->inputs[0]
                : NULL;
 }
@@ -95,7 +102,7 @@ static void add_factor(ulna_product *product, const ulna_tensor *tensor, size_t 
 static void flatten(ulna_product *product, const ulna_tensor *tensor, bool is_root, int depth);
 
 static bool flatten_binary(ulna_product *product, const ulna_layer *layer, int depth) {
-    const ulna_binary_function function = ((const ulna_binary_desc *)layer->desc)->function;
+    const ulna_binary_function function = ulna_binary_function_of(layer);
     const ulna_tensor *a = layer->inputs[0];
     const ulna_tensor *b = layer->inputs[1];
     float scalar = 0;
@@ -125,8 +132,8 @@ static void flatten(ulna_product *product, const ulna_tensor *tensor, bool is_ro
         flatten_binary(product, layer, depth - 1)) {
         return;
     }
-    const bool is_square = layer && layer->op == ULNA_OP_UNARY && ulna_is_float32_layer(layer) &&
-                           ((const ulna_unary_desc *)layer->desc)->function == ULNA_SQUARE;
+    const bool is_square =
+        ulna_unary_function_of(layer) == ULNA_SQUARE && ulna_is_float32_layer(layer);
     add_factor(product, is_square ? layer->inputs[0] : tensor, is_square ? 2 : 1);
 }
 

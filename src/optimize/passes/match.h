@@ -3,9 +3,13 @@
 #ifndef ULNA_OPTIMIZE_PASSES_MATCH_H
 #define ULNA_OPTIMIZE_PASSES_MATCH_H
 
-#include "graph/graph.h"
+#include "optimize/passes/passes.h"
 
 #include <ulna/ops.h>
+
+// The function of a layer of that operator; 0 for any other layer.
+ulna_unary_function ulna_unary_function_of(const ulna_layer *layer);
+ulna_binary_function ulna_binary_function_of(const ulna_layer *layer);
 
 // The layer that makes `tensor` if it is of that operator and nothing else reads `tensor`.
 const ulna_layer *ulna_match(const ulna_tensor *tensor, ulna_op op);
@@ -47,11 +51,5 @@ ulna_product ulna_match_product(const ulna_tensor *tensor, bool is_root);
 // Whether the product is `coefficient` times `x` to that power.
 bool ulna_is_monomial(const ulna_product *product, float coefficient, const ulna_tensor *x,
                       size_t power);
-
-// Replaces a layer's one output. Returns true, for the rule to pass on.
-static inline bool ulna_become(const ulna_node *node, const ulna_tensor *replacement) {
-    ulna_graph_replace(node->layer.outputs[0], replacement);
-    return true;
-}
 
 #endif

@@ -1,6 +1,6 @@
 // Recognising LayerNorm and RMSNorm where they are spelled out. Their scale and bias join them
 // later.
-#include "optimize/passes/arithmetic.h"
+#include "base/axes.h"
 #include "optimize/passes/match.h"
 
 // The input of a mean that keeps its dimensions, whose axes become bits of `*axes`; or NULL.
@@ -12,11 +12,7 @@ static const ulna_tensor *match_mean(const ulna_tensor *tensor, uint32_t *axes) 
         tensor->shape.rank < 1) {
         return NULL;
     }
-    *axes = 0;
-    for (size_t i = 0; i < ulna_tensor_count(layer->inputs[1]); i++) {
-        *axes |= 1U << ((ulna_parameter_at(layer->inputs[1], i) + tensor->shape.rank) %
-                        tensor->shape.rank);
-    }
+    *axes = ulna_listed_axes(&tensor->shape, layer->inputs[1]);
     return *axes ? layer->inputs[0] : NULL;
 }
 
@@ -33,21 +29,20 @@ static const ulna_tensor *match_inverse_root(const ulna_tensor *tensor) {
 
 // The x of x - mean(x) over those axes, or NULL.
 static const ulna_tensor *match_centred(const ulna_tensor *tensor, uint32_t axes) {
-    const ulna_node *node = ulna_producer_if(tensor, ULNA_OP_BINARY);
+    const ulna_layer *layer = tensor->producer;
     uint32_t mean_axes = 0;
-    const bool is_centred = node &&
-                            ((const ulna_binary_desc *)node->layer.desc)->function == ULNA_SUB &&
-                            match_mean(node->layer.inputs[1], &mean_axes) == node->layer.inputs[0];
-    return is_centred && mean_axes == axes ? node->layer.inputs[0] : NULL;
+    const bool is_centred = ulna_binary_function_of(layer) == ULNA_SUB &&
+                            match_mean(layer->inputs[1], &mean_axes) == layer->inputs[0];
+    return is_centred && mean_axes == axes ? layer->inputs[0] : NULL;
 }
 
-// `node` is x / sqrt(spread).
+// `node` is x / sqrt(variance).
 static bool normalize(ulna_network *network, const ulna_node *node, const ulna_tensor *x,
-                      const ulna_tensor *spread) {
+                      const ulna_tensor *variance) {
     ulna_normalize_desc desc = {ULNA_NORM_RMS};
     uint32_t axes = 0;
     const ulna_product square =
-        ulna_match_product(match_mean(ulna_match_offset(spread, &desc.epsilon), &axes), false);
+        ulna_match_product(match_mean(ulna_match_offset(variance, &desc.epsilon), &axes), false);
     if (!ulna_is_monomial(&square, 1, x, 2) || square.coefficient != 1 || desc.epsilon <= 0) {
         return false;
     }
@@ -58,7 +53,7 @@ static bool normalize(ulna_network *network, const ulna_node *node, const ulna_t
     }
     const ulna_tensor *uncentred = match_centred(x, axes);
     desc.norm = uncentred ? ULNA_NORM_MEAN_VARIANCE : ULNA_NORM_RMS;
-    return ulna_become(
+    return ulna_replace_layer(
         node, ulna_add_normalize(network, NULL, uncentred ? uncentred : x, NULL, NULL, &desc));
 }
 
@@ -67,7 +62,7 @@ bool ulna_recognize_norm(ulna_network *network, ulna_node *node) {
     if (layer->op != ULNA_OP_BINARY || !ulna_is_float32_layer(layer)) {
         return false;
     }
-    const ulna_binary_function function = ((const ulna_binary_desc *)layer->desc)->function;
+    const ulna_binary_function function = ulna_binary_function_of(layer);
     if (function == ULNA_DIV) {
         return normalize(network, node, layer->inputs[0],
                          ulna_match_unary(layer->inputs[1], ULNA_SQRT));
@@ -89,7 +84,7 @@ bool ulna_recognize_instance_norm(ulna_network *network, ulna_node *node) {
     const ulna_shape *shape = &layer->inputs[0]->shape;
     uint32_t axes = 0;
     for (int32_t i = 0; shape->rank >= 2 && i < desc->axes.count; i++) {
-        axes |= 1U << ((desc->axes.values[i] + shape->rank) % shape->rank);
+        axes |= 1U << ulna_axis_index(shape, desc->axes.values[i]);
     }
     const bool lacks_batch = ulna_has_bit(axes, 0);
     bool is_spatial = axes && !ulna_has_bit(axes, (size_t)shape->rank - 1) &&
@@ -105,5 +100,5 @@ bool ulna_recognize_instance_norm(ulna_network *network, ulna_node *node) {
     const ulna_tensor *y =
         ulna_add_group_norm(network, NULL, batch ? ulna_add_unsqueeze(network, NULL, x, batch) : x,
                             NULL, NULL, &(ulna_group_norm_desc){.epsilon = desc->epsilon});
-    return ulna_become(node, batch ? ulna_add_squeeze(network, NULL, y, batch) : y);
+    return ulna_replace_layer(node, batch ? ulna_add_squeeze(network, NULL, y, batch) : y);
 }

@@ -2,7 +2,6 @@
 #include "base/quantized.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
-#include "optimize/passes/arithmetic.h"
 #include "optimize/passes/match.h"
 
 static bool pads_with_zero(const ulna_layer *pad) {
@@ -86,12 +85,14 @@ bool ulna_fold_pad(ulna_network *network, ulna_node *node) {
         for (int axis = 0; folds && axis < x->shape.rank - 2; axis++) {
             folds = takes_axis(&desc.window, x, axis, ulna_dim(inputs[1], 1 + axis));
         }
-        return folds && ulna_become(node, ulna_graph_add_like(network, node, &desc, inputs, NULL));
+        return folds &&
+               ulna_replace_layer(node, ulna_graph_add_like(network, node, &desc, inputs, NULL));
     }
     ulna_pool_desc desc = *(const ulna_pool_desc *)layer->desc;
     bool folds = pool_takes_zeros(&desc, x) && widen_window(&desc.window, &pad->layer);
     for (int axis = 0; folds && axis < x->shape.rank - 2; axis++) {
         folds = takes_axis(&desc.window, x, axis, desc.size[axis]);
     }
-    return folds && ulna_become(node, ulna_graph_add_like(network, node, &desc, inputs, NULL));
+    return folds &&
+           ulna_replace_layer(node, ulna_graph_add_like(network, node, &desc, inputs, NULL));
 }

@@ -2,7 +2,7 @@
 // anything. It must keep the network's results, bit for bit where they are integers.
 //
 // A rule is called with the cursor before its layer, and with that layer freshly inferred. It
-// builds with the public builder, and ends with ulna_graph_replace(). The layers that it adds are
+// builds with the public builder, and ends with ulna_replace_layer(). The layers that it adds are
 // visited next, so constants that they compute are folded for it.
 // Constants then have `data` and `is_constant`, except dequantised weights, which wait until the
 // other rules have settled. A tensor that is also an output counts that among its readers.
@@ -14,10 +14,30 @@
 
 typedef bool ulna_rule(ulna_network *network, ulna_node *node);
 
-// Each list ends with NULL.
-extern ulna_rule *const ulna_arranging_rules[];
-extern ulna_rule *const ulna_transpose_rules[]; // for those that have not cancelled
-extern ulna_rule *const ulna_arithmetic_rules[];
-extern ulna_rule *const ulna_minor_1_rules[]; // whose layers are new in backend version 1.1
+// Layers that move data
+ulna_rule ulna_simplify_view, ulna_simplify_slice, ulna_gather_to_slice;
+ulna_rule ulna_merge_bitcasts, ulna_drop_scale_later;
+ulna_rule ulna_merge_across_reshape, ulna_merge_across_transpose;
+ulna_rule ulna_unflatten_dense, ulna_sink_through_dense, ulna_sink_through_gather;
+ulna_rule ulna_transpose_weights, ulna_transpose_to_reshape, ulna_transpose_into_matmul;
+
+// Layers that compute
+ulna_rule ulna_simplify_conversion, ulna_sink_dequantize;
+ulna_rule ulna_fuse_qdq, ulna_keep_weights_quantized;
+ulna_rule ulna_simplify_clamp, ulna_quantize_before_clamp;
+ulna_rule ulna_fold_pad, ulna_fold_affine, ulna_hoist_stride;
+ulna_rule ulna_recognize_activation, ulna_recognize_norm, ulna_recognize_instance_norm;
+ulna_rule ulna_recognize_attention, ulna_recognize_broadcasting_attention, ulna_pack_heads;
+
+// Passes over a whole network, which likewise return whether they changed anything.
+bool ulna_merge_common_subexpressions(ulna_network *network);
+bool ulna_fold_shapes(ulna_network *network);
+bool ulna_move_transposes(ulna_network *network);
+
+// Replaces a layer's one output, unless `replacement` is NULL. Returns whether it did.
+static inline bool ulna_replace_layer(const ulna_node *node, const ulna_tensor *replacement) {
+    ulna_graph_replace(node->layer.outputs[0], replacement);
+    return replacement != NULL;
+}
 
 #endif

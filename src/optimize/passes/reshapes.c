@@ -2,7 +2,7 @@
 #include "optimize/passes/reshapes.h"
 
 #include "ops/parameters.h"
-#include "optimize/passes/movement.h"
+#include "optimize/passes/passes.h"
 
 #include <ulna/ops/shaping.h>
 
@@ -64,14 +64,8 @@ static const ulna_tensor *simpler_reshape(ulna_network *network, ulna_node *node
 
 bool ulna_simplify_view(ulna_network *network, ulna_node *node) {
     const ulna_layer *layer = &node->layer;
-    const ulna_tensor *simpler = NULL;
     if (layer->op == ULNA_OP_IDENTITY || (layer->op == ULNA_OP_CONCAT && layer->input_count == 1)) {
-        simpler = layer->inputs[0];
-    } else if (ulna_only_reshapes(layer)) {
-        simpler = simpler_reshape(network, node);
+        return ulna_replace_layer(node, layer->inputs[0]);
     }
-    if (simpler) {
-        ulna_graph_replace(layer->outputs[0], simpler);
-    }
-    return simpler != NULL;
+    return ulna_only_reshapes(layer) && ulna_replace_layer(node, simpler_reshape(network, node));
 }

@@ -1,12 +1,11 @@
-// Moves a transpose later, through a product with weights or the picking of one index, to where it
+// Moves a transpose later, through a dense layer or a Gather of one index, to where it
 // meets another. PyTorch's MultiheadAttention goes to sequence-first and back around both.
 #include "base/axes.h"
 #include "optimize/passes/across_reshape.h"
 #include "optimize/passes/match.h"
-#include "optimize/passes/movement.h"
 #include "optimize/passes/reshapes.h"
 
-// The product that alone makes `tensor`, if it treats each row of its first input by itself.
+// The MatMul that alone makes `tensor`, if it treats each row of its first input by itself.
 static ulna_node *match_dense(const ulna_tensor *tensor) {
     const ulna_layer *layer = ulna_match(tensor, ULNA_OP_MATMUL);
     const bool is_dense = layer && !((const ulna_matmul_desc *)layer->desc)->transpose_a &&
@@ -21,7 +20,7 @@ static const ulna_tensor *add_dense(ulna_network *network, const ulna_node *dens
     return x ? ulna_graph_add_like(network, dense, NULL, inputs, NULL) : NULL;
 }
 
-// Rows that are flattened for a product, and unflattened after it, need neither.
+// Rows that are flattened for a dense layer, and unflattened after it, need neither.
 bool ulna_unflatten_dense(ulna_network *network, ulna_node *node) {
     ulna_node *dense = ulna_only_reshapes(&node->layer) ? match_dense(node->layer.inputs[0]) : NULL;
     if (!dense) {
@@ -37,10 +36,11 @@ bool ulna_unflatten_dense(ulna_network *network, ulna_node *node) {
     ulna_shape shape = y->shape;
     shape.dims[shape.rank - 1] = ulna_last_dim(x);
     ulna_graph_insert_before(network, dense);
-    return ulna_become(node, add_dense(network, dense, ulna_add_reshaped(network, x, &shape)));
+    return ulna_replace_layer(node,
+                              add_dense(network, dense, ulna_add_reshaped(network, x, &shape)));
 }
 
-// It starts from the transpose after the product, by when that has met its bias.
+// It starts from the transpose after the dense layer, by when that has met its bias.
 bool ulna_sink_through_dense(ulna_network *network, ulna_node *node) {
     if (node->layer.op != ULNA_OP_TRANSPOSE) {
         return false;
@@ -61,8 +61,8 @@ bool ulna_sink_through_dense(ulna_network *network, ulna_node *node) {
     return true;
 }
 
-// As where queries, keys and values come out of one product.
-bool ulna_sink_through_pick(ulna_network *network, ulna_node *node) {
+// As where queries, keys and values come out of one dense layer.
+bool ulna_sink_through_gather(ulna_network *network, ulna_node *node) {
     const ulna_layer *layer = &node->layer;
     const ulna_gather_desc *given = layer->desc;
     ulna_transposed x;
@@ -82,5 +82,5 @@ bool ulna_sink_through_pick(ulna_network *network, ulna_node *node) {
     }
     const ulna_tensor *inputs[] = {ulna_add_untransposed(network, &x), layer->inputs[1]};
     const ulna_tensor *picked = ulna_graph_add_like(network, node, &desc, inputs, NULL);
-    return ulna_become(node, ulna_add_permuted(network, picked, &rest));
+    return ulna_replace_layer(node, ulna_add_permuted(network, picked, &rest));
 }

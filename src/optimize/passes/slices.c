@@ -3,7 +3,7 @@
 #include "ops/elements.h"
 #include "ops/moving/slice.h"
 #include "ops/parameters.h"
-#include "optimize/passes/movement.h"
+#include "optimize/passes/passes.h"
 #include "optimize/passes/permutation.h"
 #include "optimize/passes/reshapes.h"
 
@@ -56,50 +56,44 @@ static bool all_are(const ulna_tensor *list, int64_t value) {
     return all;
 }
 
+static bool keeps_shape(const ulna_layer *layer) {
+    const ulna_shape *shape = &layer->inputs[0]->shape;
+    return ulna_shape_is_known(shape) && ulna_shape_equal(shape, &layer->outputs[0]->shape);
+}
+
 static bool changes_nothing(const ulna_layer *layer) {
     const ulna_tensor *const *inputs = layer->inputs;
-    const bool keeps_shape = ulna_shape_is_known(&inputs[0]->shape) &&
-                             ulna_shape_equal(&inputs[0]->shape, &layer->outputs[0]->shape);
     switch (layer->op) {
     case ULNA_OP_SLICE:
         return all_are(inputs[4], 1) &&
-               (keeps_shape || (all_are(inputs[1], 0) && all_are(inputs[2], INT64_MAX)));
+               (keeps_shape(layer) || (all_are(inputs[1], 0) && all_are(inputs[2], INT64_MAX)));
     case ULNA_OP_PAD:
         return all_are(inputs[1], 0);
     case ULNA_OP_TILE:
         return all_are(inputs[1], 1);
     default:
-        return keeps_shape;
+        return layer->op == ULNA_OP_BROADCAST && keeps_shape(layer);
     }
 }
 
 bool ulna_simplify_slice(ulna_network *network, ulna_node *node) {
     const ulna_layer *layer = &node->layer;
-    const ulna_op op = layer->op;
-    if (op == ULNA_OP_STRIDED_SLICE) {
+    if (layer->op == ULNA_OP_STRIDED_SLICE) {
         const ulna_op_call call = ulna_layer_call(layer, NULL);
         ulna_slicing slicing;
-        if (ulna_read_slicing(&call, &slicing) != ULNA_OK || !slicing.known) {
-            return false;
-        }
-        ulna_graph_replace(layer->outputs[0], add_plain_slice(network, layer->inputs[0], &slicing));
-        return true;
+        return ulna_read_slicing(&call, &slicing) == ULNA_OK && slicing.known &&
+               ulna_replace_layer(node, add_plain_slice(network, layer->inputs[0], &slicing));
     }
-    if ((op != ULNA_OP_SLICE && op != ULNA_OP_PAD && op != ULNA_OP_TILE &&
-         op != ULNA_OP_BROADCAST) ||
-        !changes_nothing(layer)) {
-        return false;
-    }
-    ulna_graph_replace(layer->outputs[0], layer->inputs[0]);
-    return true;
+    return changes_nothing(layer) && ulna_replace_layer(node, layer->inputs[0]);
 }
 
-// The axis of `x` that is `ways` times that of `y` and has `inner` elements after it; else -1.
-static int32_t dealt_axis(const ulna_shape *x, const ulna_shape *y, int64_t ways, int64_t inner) {
-    for (int32_t axis = 0; ways > 0 && inner > 0 && axis < x->rank; axis++) {
+// The axis of `x` that is `stride` times that of `y` and has `inner` elements after it; else -1.
+static int32_t strided_axis(const ulna_shape *x, const ulna_shape *y, int64_t stride,
+                            int64_t inner) {
+    for (int32_t axis = 0; stride > 0 && inner > 0 && axis < x->rank; axis++) {
         ulna_shape part = *x;
-        part.dims[axis] /= ways;
-        if (x->dims[axis] > 0 && x->dims[axis] % ways == 0 && ulna_shape_equal(&part, y) &&
+        part.dims[axis] /= stride;
+        if (x->dims[axis] > 0 && x->dims[axis] % stride == 0 && ulna_shape_equal(&part, y) &&
             ulna_dims_product(x, axis + 1, x->rank) == inner) {
             return axis;
         }
@@ -123,20 +117,20 @@ bool ulna_gather_to_slice(ulna_network *network, ulna_node *node) {
     const ulna_tensor *x = front->layer.inputs[0]->producer->inputs[0];
     const ulna_tensor *index = layer->inputs[1];
     const ulna_tensor *y = layer->outputs[0];
-    const int64_t ways = cut->dims[1];
-    const int64_t axis = dealt_axis(&x->shape, &y->shape, ways, cut->dims[2]);
+    const int64_t stride = cut->dims[1];
+    const int64_t axis = strided_axis(&x->shape, &y->shape, stride, cut->dims[2]);
     if (axis < 0 || !ulna_can_reshape_like(x, y) || ((const ulna_gather_desc *)layer->desc)->axis ||
-        ulna_dim(layer->inputs[0], 0) != ways || index->shape.rank != 0 || !index->data) {
+        ulna_dim(layer->inputs[0], 0) != stride || index->shape.rank != 0 || !index->data) {
         return false;
     }
     const int64_t first = ulna_load_integer(index, 0);
-    if (first < 0 || first >= ways) {
+    if (first < 0 || first >= stride) {
         return false;
     }
     const int64_t end = INT64_MAX;
     ulna_graph_replace(y, ulna_add_slice(network, NULL, x, ulna_add_integers(network, &first, 1),
                                          ulna_add_integers(network, &end, 1),
                                          ulna_add_integers(network, &axis, 1),
-                                         ulna_add_integers(network, &ways, 1)));
+                                         ulna_add_integers(network, &stride, 1)));
     return true;
 }

@@ -1,6 +1,5 @@
-// Moving a stride upwards. Where only strided 1x1 convolutions read an image, as in the first
+// Hoisting a stride. Where only strided 1x1 convolutions read an image, as in the first
 // ResNets, the layers before them need not compute the pixels that they skip.
-#include "optimize/passes/arithmetic.h"
 #include "optimize/passes/match.h"
 
 #define MOST_DEPTH 4 // of element-wise layers to look through
@@ -62,14 +61,14 @@ static bool keeps_pixels(const ulna_layer *layer) {
 }
 
 // The layer that makes `x`, if nothing else needs the whole of it.
-static const ulna_layer *sole_maker(const ulna_tensor *x) {
+static const ulna_layer *sole_producer(const ulna_tensor *x) {
     return x->reader_count == 1 ? x->producer : NULL;
 }
 
 static bool reaches_conv(const ulna_layer *layer, int depth) {
     bool reaches = can_take_stride(layer);
     for (size_t i = 0; depth > 0 && keeps_pixels(layer) && i < layer->input_count; i++) {
-        reaches |= reaches_conv(sole_maker(layer->inputs[i]), depth - 1);
+        reaches |= reaches_conv(sole_producer(layer->inputs[i]), depth - 1);
     }
     return reaches;
 }
@@ -100,7 +99,7 @@ static const ulna_tensor *sample(ulna_network *network, const ulna_layer *layer,
     const ulna_tensor *inputs[2] = {0};
     for (size_t i = 0; i < layer->input_count; i++) {
         const ulna_tensor *x = layer->inputs[i];
-        if (reaches_conv(sole_maker(x), depth - 1)) {
+        if (reaches_conv(sole_producer(x), depth - 1)) {
             inputs[i] = sample(network, x->producer, stride, depth - 1);
         } else {
             const ulna_pool_desc pick = {ULNA_POOL_MAX, .size = {1, 1},
@@ -115,7 +114,7 @@ static const ulna_tensor *sample(ulna_network *network, const ulna_layer *layer,
 
 #define MOST_READERS 4
 
-bool ulna_raise_stride(ulna_network *network, ulna_node *node) {
+bool ulna_hoist_stride(ulna_network *network, ulna_node *node) {
     const int32_t stride = skipping_stride(&node->layer);
     const ulna_tensor *x = stride > 1 ? node->layer.inputs[0] : NULL;
     if (!x || x->reader_count > MOST_READERS || !reaches_conv(x->producer, MOST_DEPTH)) {
@@ -132,7 +131,7 @@ bool ulna_raise_stride(ulna_network *network, ulna_node *node) {
     }
     const ulna_tensor *sampled = sample(network, x->producer, stride, MOST_DEPTH);
     for (size_t i = 0; i < count; i++) {
-        ulna_become(readers[i], with_stride(network, &readers[i]->layer, sampled, 1));
+        ulna_replace_layer(readers[i], with_stride(network, &readers[i]->layer, sampled, 1));
     }
     return true;
 }

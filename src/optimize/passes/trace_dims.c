@@ -1,7 +1,6 @@
 // Follows unknown dimensions through layers. Each function leaves open what it cannot tell.
-#include "base/sizes.h"
-#include "ops/parameters.h"
-#include "optimize/passes/permutation.h"
+#include "base/axes.h"
+#include "optimize/passes/permute_layer.h"
 #include "optimize/passes/symbols.h"
 
 #include <ulna/ops.h>
@@ -164,17 +163,9 @@ static void trace_range(const ulna_symbols *symbols, const ulna_layer *layer, ul
     }
 }
 
-// The bits of a list of axes, or all of them if it is not known.
-static uint32_t mask_of(const ulna_tensor *list, int32_t rank) {
-    if (!list || !ulna_has_values(list)) {
-        return UINT32_MAX;
-    }
-    uint32_t mask = 0;
-    for (size_t i = 0; i < ulna_tensor_count(list); i++) {
-        const int64_t axis = ulna_parameter_at(list, i);
-        mask |= 1U << (axis < 0 ? axis + rank : axis);
-    }
-    return mask;
+// The bits of a list of the tensor's axes, or all of them if it is not known.
+static uint32_t mask_of(const ulna_tensor *list, const ulna_tensor *tensor) {
+    return list && ulna_has_values(list) ? ulna_listed_axes(&tensor->shape, list) : UINT32_MAX;
 }
 
 // The axes of `x` outside `dropped` go, in order, to those of `dims` outside `added`.
@@ -190,16 +181,12 @@ static void carry(const ulna_terms *x, uint32_t dropped, ulna_terms *dims, uint3
     }
 }
 
-static uint32_t bit_of(int32_t axis, int32_t rank) {
-    return 1U << (axis < 0 ? axis + rank : axis);
-}
-
 static void trace_gather(const ulna_symbols *symbols, const ulna_layer *layer, const ulna_terms *x,
                          ulna_terms *dims) {
     const ulna_gather_desc *desc = layer->desc;
     const ulna_terms indices = ulna_dim_terms(symbols, layer->inputs[1]);
     if (!desc->batch_dims && indices.count >= 0) {
-        const uint32_t axis = bit_of(desc->axis, x->count);
+        const uint32_t axis = 1U << ulna_axis_index(&layer->inputs[0]->shape, desc->axis);
         const uint32_t added = ((1U << indices.count) - 1) * axis;
         carry(x, axis, dims, added);
         carry(&indices, 0, dims, ~added);
@@ -207,32 +194,19 @@ static void trace_gather(const ulna_symbols *symbols, const ulna_layer *layer, c
 }
 
 // For a layer that keeps the rank: the axes whose size it may change.
-static uint32_t changed_axes(const ulna_layer *layer, int32_t rank) {
-    switch (layer->op) {
-    case ULNA_OP_IDENTITY:
-    case ULNA_OP_BITCAST:
-    case ULNA_OP_SOFTMAX:
-    case ULNA_OP_NORMALIZE:
-    case ULNA_OP_GROUP_NORM:
-    case ULNA_OP_CUMULATE:
-    case ULNA_OP_TRIANGLE:
-    case ULNA_OP_CHANNEL_SHUFFLE:
-    case ULNA_OP_ROTARY_EMBEDDING:
+static uint32_t changed_axes(const ulna_node *node) {
+    if (node->def->flags & ULNA_KEEPS_SHAPE) {
         return 0;
-    case ULNA_OP_CONV:
-    case ULNA_OP_CONV_TRANSPOSE:
-    case ULNA_OP_POOL:
-        return ~1U;
-    case ULNA_OP_CONCAT:
-    case ULNA_OP_SPLIT:
-        return bit_of(((const ulna_axis_desc *)layer->desc)->axis, rank);
-    case ULNA_OP_REDUCE:
-        return mask_of(layer->inputs[1], rank);
-    case ULNA_OP_SLICE:
-        return mask_of(layer->inputs[3], rank);
-    default:
-        return UINT32_MAX;
     }
+    if (!(node->def->flags & ULNA_KEEPS_OTHER_AXES)) {
+        return node->def->flags & ULNA_KEEPS_BATCH ? ~1U : UINT32_MAX;
+    }
+    const ulna_integers axes = ulna_layer_axes(node);
+    uint32_t mask = axes.known ? 0 : UINT32_MAX;
+    for (int32_t i = 0; axes.known && i < axes.count; i++) {
+        mask |= 1U << axes.values[i];
+    }
+    return mask;
 }
 
 static void trace_first_input(const ulna_symbols *symbols, const ulna_node *node,
@@ -250,12 +224,12 @@ static void trace_first_input(const ulna_symbols *symbols, const ulna_node *node
     } else if (layer->op == ULNA_OP_GATHER) {
         trace_gather(symbols, layer, &x, dims);
     } else if (layer->op == ULNA_OP_UNSQUEEZE) {
-        carry(&x, 0, dims, mask_of(layer->inputs[1], dims->count));
+        carry(&x, 0, dims, mask_of(layer->inputs[1], layer->outputs[0]));
     } else if (x.count == dims->count) {
-        const uint32_t changed = changed_axes(layer, x.count);
+        const uint32_t changed = changed_axes(node);
         carry(&x, changed, dims, changed);
     } else if (layer->op == ULNA_OP_SQUEEZE || layer->op == ULNA_OP_REDUCE) {
-        carry(&x, mask_of(layer->inputs[1], x.count), dims, 0);
+        carry(&x, mask_of(layer->inputs[1], layer->inputs[0]), dims, 0);
     }
 }
 

@@ -1,5 +1,5 @@
 // Rules that put a transpose where it costs nothing: into weights, a reshape or a matrix product.
-#include "optimize/passes/movement.h"
+#include "optimize/passes/passes.h"
 #include "optimize/passes/permutation.h"
 #include "optimize/passes/reshapes.h"
 
@@ -18,9 +18,7 @@ bool ulna_transpose_weights(ulna_network *network, ulna_node *node) {
         return false;
     }
     const ulna_tensor *moved = ulna_add_permuted(network, weights, &permutation);
-    ulna_graph_replace(node->layer.outputs[0],
-                       ulna_graph_add_like(network, convert, NULL, &moved, NULL));
-    return true;
+    return ulna_replace_layer(node, ulna_graph_add_like(network, convert, NULL, &moved, NULL));
 }
 
 bool ulna_transpose_to_reshape(ulna_network *network, ulna_node *node) {
@@ -65,7 +63,5 @@ bool ulna_transpose_into_matmul(ulna_network *network, ulna_node *node) {
     desc.transpose_a ^= a != NULL;
     desc.transpose_b ^= b != NULL;
     const ulna_tensor *operands[] = {a ? a : inputs[0], b ? b : inputs[1], inputs[2]};
-    ulna_graph_replace(node->layer.outputs[0],
-                       ulna_graph_add_like(network, node, &desc, operands, NULL));
-    return true;
+    return ulna_replace_layer(node, ulna_graph_add_like(network, node, &desc, operands, NULL));
 }

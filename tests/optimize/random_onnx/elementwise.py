@@ -123,7 +123,7 @@ def layer_norm(g):
     return affine(g, y, -1)
 
 
-def siblings(g):
+def duplicates(g):
     """Two layers that are the same, or nearly."""
     x = g.anything()
     if g.chance(0.5):
@@ -147,4 +147,4 @@ def casts(g):
     return g.op("Cast", g.op("Cast", x, to=other), to=g.element_type)
 
 
-MOTIFS = {activations: 4, norm: 4, layer_norm: 1, siblings: 1, binary: 2, casts: 1}
+MOTIFS = {activations: 4, norm: 4, layer_norm: 1, duplicates: 1, binary: 2, casts: 1}

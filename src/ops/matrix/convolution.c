@@ -1,10 +1,10 @@
-#include "ops/matrix/convolving.h"
+#include "ops/matrix/convolution.h"
 
 #include "base/sizes.h"
-#include "ops/matrix/products.h"
+#include "ops/matrix/dot_product.h"
 #include "ops/rules.h"
 
-static ulna_sliding sliding_of(const ulna_op_call *call, ulna_convolving how, int32_t rank) {
+static ulna_sliding sliding_of(const ulna_op_call *call, ulna_convolution how, int32_t rank) {
     ulna_sliding sliding = {.window = how.window, .rank = rank - 2, .transposed = how.transposed};
     for (int32_t axis = 0; axis < sliding.rank; axis++) {
         sliding.input[axis] = ulna_dim(call->inputs[0], axis + 1);
@@ -33,7 +33,7 @@ static ulna_status check_channels(const ulna_op_call *call, int32_t groups) {
     return ULNA_OK;
 }
 
-ulna_status ulna_convolving_infer(const ulna_op_call *call, ulna_convolving how) {
+ulna_status ulna_convolution_infer(const ulna_op_call *call, ulna_convolution how) {
     const ulna_tensor *x = call->inputs[0];
     const ulna_tensor *weights = call->inputs[1];
     const int32_t rank = x->shape.rank < 0 ? weights->shape.rank : x->shape.rank;
@@ -41,7 +41,7 @@ ulna_status ulna_convolving_infer(const ulna_op_call *call, ulna_convolving how)
     ULNA_TRY(ulna_need_rank(call, weights, "the weights", 3, 2 + ULNA_MAX_SPATIAL_RANK));
     ULNA_TRY(ulna_need_rank(call, weights, "the weights", rank, rank));
     ULNA_TRY(check_channels(call, how.groups));
-    ULNA_TRY(ulna_check_products(call, 0, ulna_dim(weights, 0)));
+    ULNA_TRY(ulna_check_dot_product(call, 0, ulna_dim(weights, 0)));
     if (rank < 0) {
         return ULNA_OK;
     }
@@ -62,14 +62,14 @@ static size_t image_count(const ulna_tensor *x) {
 }
 
 // The weights, one image of the batch, and one pixel's taps.
-size_t ulna_convolving_scratch_size(const ulna_op_call *call) {
+size_t ulna_convolution_scratch_size(const ulna_op_call *call) {
     const size_t numbers = ulna_tensor_count(call->inputs[1]) + image_count(call->inputs[0]);
     return ulna_size_add(ulna_size_mul(numbers, sizeof(ulna_number)),
                          ulna_size_mul(pixel_count(call->inputs[1]), sizeof(ulna_tap)));
 }
 
 typedef struct kernel {
-    ulna_products products;
+    ulna_dot_product dot;
     ulna_number *weights, *image;
     ulna_tap *taps;
     size_t groups;
@@ -85,21 +85,21 @@ static void convolve_pixel(const kernel *k, size_t tap_count, size_t first_outpu
             ulna_number sum = {0};
             for (const ulna_tap *at = k->taps; at < k->taps + tap_count; at++) {
                 const ulna_number *x = k->image + (((at->pixel * k->groups) + group) * k->depth);
-                ulna_add_products(&k->products, x, filter + (at->tap * k->depth), k->depth, &sum);
+                ulna_accumulate(&k->dot, x, filter + (at->tap * k->depth), k->depth, &sum);
             }
-            ulna_store_sum(&k->products, sum, channel, first_output + channel);
+            ulna_store_sum(&k->dot, sum, channel, first_output + channel);
         }
     }
 }
 
-void ulna_convolving_run(const ulna_op_call *call, ulna_convolving how) {
+void ulna_convolution_run(const ulna_op_call *call, ulna_convolution how) {
     const ulna_tensor *x = call->inputs[0];
     const ulna_tensor *weights = call->inputs[1];
     const ulna_tensor *y = call->outputs[0];
     const ulna_sliding sliding = sliding_of(call, how, x->shape.rank);
     const size_t outputs = (size_t)ulna_dim(y, -1);
     const size_t pixels = pixel_count(y);
-    kernel k = {.products = ulna_products_of(call, 0),
+    kernel k = {.dot = ulna_dot_product_of(call, 0),
                 .weights = call->scratch,
                 .groups = (size_t)how.groups,
                 .depth = (size_t)ulna_dim(weights, -1),
@@ -107,9 +107,9 @@ void ulna_convolving_run(const ulna_op_call *call, ulna_convolving how) {
                 .filter_size = image_count(weights)};
     k.image = k.weights + ulna_tensor_count(weights);
     k.taps = (ulna_tap *)(k.image + image_count(x));
-    ulna_load_operand(&k.products, weights, 0, ulna_tensor_count(weights), k.weights, 1);
+    ulna_load_operand(&k.dot, weights, 0, ulna_tensor_count(weights), k.weights, 1);
     for (size_t batch = 0; batch < (size_t)ulna_dim(y, 0); batch++) {
-        ulna_load_operand(&k.products, x, batch * image_count(x), image_count(x), k.image, 1);
+        ulna_load_operand(&k.dot, x, batch * image_count(x), image_count(x), k.image, 1);
         for (size_t pixel = 0; pixel < pixels; pixel++) {
             const size_t tap_count = ulna_list_taps(&sliding, y->shape.dims + 1, pixel, k.taps);
             convolve_pixel(&k, tap_count, ((batch * pixels) + pixel) * outputs);
@@ -117,18 +117,18 @@ void ulna_convolving_run(const ulna_op_call *call, ulna_convolving how) {
     }
 }
 
-uint64_t ulna_convolving_macs(const ulna_op_call *call, const ulna_tensor *swept) {
+uint64_t ulna_convolution_macs(const ulna_op_call *call, const ulna_tensor *swept) {
     const int64_t pixels = ulna_dims_product(&swept->shape, 0, swept->shape.rank - 1);
     return pixels < 0 ? 0 : ulna_work_mul((uint64_t)pixels, ulna_tensor_count(call->inputs[1]));
 }
 
-uint64_t ulna_convolving_work(const ulna_op_call *call, ulna_convolving how) {
+uint64_t ulna_convolution_work(const ulna_op_call *call, ulna_convolution how) {
     const ulna_tensor *y = call->outputs[0];
     const int64_t pixels = ulna_dims_product(&y->shape, 0, y->shape.rank - 1);
     if (pixels < 0 || !ulna_shape_is_known(&call->inputs[1]->shape)) {
         return 0;
     }
-    uint64_t products = ulna_convolving_macs(call, y);
+    uint64_t products = ulna_convolution_macs(call, y);
     for (int axis = 0; how.transposed && axis < ULNA_MAX_SPATIAL_RANK; axis++) {
         products /= (uint64_t)how.window->strides[axis];
     }

@@ -1,7 +1,8 @@
-#include "optimize/siblings.h"
-
+// Common subexpression elimination (CSE): pure layers that do the same to the same inputs become
+// one.
 #include "graph/fields.h"
 #include "graph/infer.h"
+#include "optimize/passes/passes.h"
 
 #include <string.h>
 
@@ -48,8 +49,8 @@ static bool same_layer(const ulna_node *first, const ulna_node *second) {
     return same;
 }
 
-// A twin would read the same tensors.
-static bool may_have_twin(const ulna_layer *layer) {
+// An equal layer would read the same tensors, so each must have another reader.
+static bool may_have_equal(const ulna_layer *layer) {
     bool may = true;
     for (size_t i = 0; may && i < layer->input_count; i++) {
         const ulna_tensor *input = layer->inputs[i];
@@ -58,23 +59,22 @@ static bool may_have_twin(const ulna_layer *layer) {
     return may;
 }
 
-bool ulna_merge_siblings(ulna_network *network) {
+bool ulna_merge_common_subexpressions(ulna_network *network) {
     ulna_arena arena = {.allocator = ulna_graph_arena(network)->allocator};
     ulna_map seen = {.arena = &arena};
     ulna_hash *hashes = ulna_graph_check(network, ULNA_NEW(&arena, ulna_hash, network->node_count));
     bool merged = false;
     for (const ulna_node *node = network->first; node && ulna_graph_ok(network);
          node = node->next) {
-        // One with no kernel has a body, or may have effects.
-        if (!node->def->run || !may_have_twin(&node->layer)) {
+        if (!(node->def->flags & ULNA_PURE) || !may_have_equal(&node->layer)) {
             continue;
         }
         *hashes = hash_layer(node);
         const ulna_bytes key = {hashes++, sizeof *hashes};
-        const ulna_node *twin = ulna_map_get(&seen, key);
-        if (twin && twin->network && same_layer(twin, node)) {
+        const ulna_node *earlier = ulna_map_get(&seen, key);
+        if (earlier && earlier->network && same_layer(earlier, node)) {
             for (size_t i = 0; i < node->layer.output_count; i++) {
-                ulna_graph_replace(node->layer.outputs[i], twin->layer.outputs[i]);
+                ulna_graph_replace(node->layer.outputs[i], earlier->layer.outputs[i]);
             }
             merged = true;
         } else if (!ulna_map_set(&seen, key, node)) {

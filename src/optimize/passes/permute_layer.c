@@ -1,76 +1,52 @@
-#include "optimize/passes/reorient.h"
+#include "optimize/passes/permute_layer.h"
 
-#include "ops/parameters.h"
+#include "graph/fields.h"
 
+#include <string.h>
 #include <ulna/ops.h>
 
-// Where an operator names its axes: in an input, an int32 of its descriptor, or a list there.
-typedef struct axes_place {
-    ulna_op op;
-    uint64_t inputs; // those whose axes move
-    size_t input;    // 0 if the axes are in the descriptor. Left out, it means the first or all.
-    size_t offset;
-    bool is_list;
-    bool likes_last_axis; // it is fastest there, so it is not moved away from it
-} axes_place;
-
-#define ALL UINT64_MAX
-#define AXIS(desc) .offset = offsetof(desc, axis)
-#define AXES(desc) .offset = offsetof(desc, axes), .is_list = true
-
-static const axes_place places[] = {
-    {ULNA_OP_CONCAT, ALL, AXIS(ulna_axis_desc)},
-    {ULNA_OP_SPLIT, 1, AXIS(ulna_axis_desc)},
-    {ULNA_OP_CHANNEL_SHUFFLE, 1, AXIS(ulna_channel_shuffle_desc)},
-    {ULNA_OP_GATHER, 1, AXIS(ulna_gather_desc)},
-    {ULNA_OP_SOFTMAX, 1, AXIS(ulna_softmax_desc), .likes_last_axis = true},
-    {ULNA_OP_ARG_REDUCE, 1, AXIS(ulna_arg_reduce_desc), .likes_last_axis = true},
-    {ULNA_OP_NORMALIZE, ALL, AXES(ulna_normalize_desc), .likes_last_axis = true},
-    {ULNA_OP_LOCAL_RESPONSE_NORM, 1, AXES(ulna_local_response_norm_desc)},
-    {ULNA_OP_RESIZE, 1, AXES(ulna_resize_desc)},
-    {ULNA_OP_REDUCE, 1, .input = 1},
-    {ULNA_OP_REVERSE, 1, .input = 1},
-    {ULNA_OP_SLICE, 1, .input = 3},
-    {ULNA_OP_PAD, 1, .input = 3},
-};
-
-static const axes_place *place_of(const ulna_node *node) {
-    for (size_t i = 0; i < ULNA_COUNT_OF(places); i++) {
-        if (places[i].op == node->layer.op) {
-            return &places[i];
-        }
-    }
-    return NULL;
+static bool has_axes(const ulna_node *node) {
+    return node->def->axes_field || node->def->axes_input;
 }
 
+static const ulna_field *axes_field(const ulna_op_def *def) {
+    const ulna_field *field = def->fields;
+    while (strcmp(field->name, def->axes_field) != 0) {
+        field++;
+    }
+    return field;
+}
+
+// A view counts, unless it changes the size of an element.
 static bool is_elementwise(const ulna_node *node) {
     const ulna_layer *layer = &node->layer;
-    return (node->def->flags & ULNA_ELEMENTWISE) || layer->op == ULNA_OP_IDENTITY ||
-           (layer->op == ULNA_OP_BITCAST &&
+    return ulna_has_trait(layer, ULNA_ELEMENTWISE) ||
+           (ulna_has_trait(layer, ULNA_VIEW) && ulna_has_trait(layer, ULNA_KEEPS_SHAPE) &&
             ulna_type_bits(layer->inputs[0]->type) == ulna_type_bits(layer->outputs[0]->type));
 }
 
-// The axes that a layer with an input of known rank works along, none of them negative.
-static ulna_integers axes_of(const ulna_node *node, const axes_place *place) {
+ulna_integers ulna_layer_axes(const ulna_node *node) {
     const ulna_layer *layer = &node->layer;
+    const ulna_op_def *def = node->def;
     const int32_t rank = layer->inputs[0]->shape.rank;
-    ulna_integers axes = ulna_first_axes(rank);
-    if (place->input && layer->inputs[place->input]) {
+    ulna_integers axes = ulna_first_axes(rank); // what an empty field or no input means
+    if (def->axes_field) {
+        const ulna_field *field = axes_field(def);
+        const void *member = (const char *)layer->desc + field->offset;
+        const ulna_axes list = field->kind == ULNA_FIELD_AXES
+                                   ? *(const ulna_axes *)member
+                                   : (ulna_axes){1, {*(const int32_t *)member}};
+        axes.count = list.count ? list.count : rank;
+        for (int32_t i = 0; i < list.count; i++) {
+            axes.values[i] = list.values[i];
+        }
+    } else if (layer->inputs[def->axes_input]) {
         const ulna_op_call quiet = {0};
-        if (ulna_read_integers(&quiet, layer->inputs[place->input], "", ULNA_MAX_RANK, &axes)) {
+        if (ulna_read_integers(&quiet, layer->inputs[def->axes_input], "", ULNA_MAX_RANK, &axes)) {
             axes.known = false;
         }
-    } else if (layer->op == ULNA_OP_SLICE) {
+    } else if (layer->op == ULNA_OP_SLICE) { // one for each of its starts
         axes = ulna_first_axes((int32_t)ulna_shape_count(&layer->inputs[1]->shape));
-    } else if (place->is_list) {
-        const ulna_axes *list = (const void *)((const char *)layer->desc + place->offset);
-        axes.count = list->count || layer->op != ULNA_OP_RESIZE ? list->count : rank;
-        for (int32_t i = 0; i < list->count; i++) {
-            axes.values[i] = list->values[i];
-        }
-    } else if (!place->input) {
-        axes.count = 1;
-        axes.values[0] = *(const int32_t *)((const char *)layer->desc + place->offset);
     }
     for (int32_t i = 0; i < axes.count; i++) {
         axes.values[i] += axes.values[i] < 0 ? rank : 0;
@@ -78,10 +54,9 @@ static ulna_integers axes_of(const ulna_node *node, const axes_place *place) {
     return axes;
 }
 
-bool ulna_is_oriented_input(const ulna_node *node, size_t index) {
-    const axes_place *place = place_of(node);
+bool ulna_is_permuted_input(const ulna_node *node, size_t index) {
     const ulna_tensor *input = node->layer.inputs[index];
-    if (!input || (place && place->inputs != ALL && !ulna_has_bit(place->inputs, index))) {
+    if (!input || (index > 0 && has_axes(node) && !(node->def->flags & ULNA_ALIGNS_INPUTS))) {
         return false;
     }
     return ulna_shape_count(&input->shape) != 1 ||
@@ -95,20 +70,20 @@ static bool has_movable_tensors(const ulna_node *node, int32_t rank) {
                    (is_elementwise(node) ? output_rank : layer->inputs[0]->shape.rank) == rank;
     for (size_t i = 0; movable && i < layer->input_count; i++) {
         const ulna_tensor *input = layer->inputs[i];
-        movable = !ulna_is_oriented_input(node, i) ||
+        movable = !ulna_is_permuted_input(node, i) ||
                   (input->shape.rank >= 0 && !input->quantization.block_size &&
                    (!input->quantization.count || input->shape.rank == rank));
     }
     return movable;
 }
 
-bool ulna_can_reorient(const ulna_node *node, const ulna_permutation *permutation) {
-    const axes_place *place = place_of(node);
+bool ulna_can_permute_layer(const ulna_node *node, const ulna_permutation *permutation) {
     const int32_t last = permutation->rank - 1;
-    if ((!place && !is_elementwise(node)) || !has_movable_tensors(node, permutation->rank)) {
+    if ((!has_axes(node) && !is_elementwise(node)) ||
+        !has_movable_tensors(node, permutation->rank)) {
         return false;
     }
-    if (!place) {
+    if (!has_axes(node)) {
         return true;
     }
     if (node->layer.op == ULNA_OP_GATHER) {
@@ -118,14 +93,15 @@ bool ulna_can_reorient(const ulna_node *node, const ulna_permutation *permutatio
             return false;
         }
     }
-    const ulna_integers axes = axes_of(node, place);
+    const ulna_integers axes = ulna_layer_axes(node);
     bool was_last = false;
     bool is_last = false;
     for (int32_t i = 0; axes.known && i < axes.count; i++) {
         was_last = was_last || axes.values[i] == last;
         is_last = is_last || permutation->sources[axes.values[i]] == last;
     }
-    return axes.known && !(place->likes_last_axis && was_last && !is_last);
+    return axes.known &&
+           !(ulna_has_trait(&node->layer, ULNA_PREFERS_LAST_AXIS) && was_last && !is_last);
 }
 
 ulna_permutation ulna_output_permutation(const ulna_node *node,
@@ -133,8 +109,8 @@ ulna_permutation ulna_output_permutation(const ulna_node *node,
     if (node->layer.outputs[0]->shape.rank == permutation->rank) {
         return *permutation;
     }
-    const ulna_integers axes = axes_of(node, place_of(node));
-    uint32_t dropped = 0; // of the restated layer's input
+    const ulna_integers axes = ulna_layer_axes(node);
+    uint32_t dropped = 0; // of the permuted layer's input
     for (int32_t i = 0; i < axes.count; i++) {
         dropped |= 1U << permutation->sources[axes.values[i]];
     }
@@ -150,24 +126,24 @@ ulna_permutation ulna_output_permutation(const ulna_node *node,
 
 static void move_axes(const ulna_node *node, const ulna_permutation *permutation, char *desc,
                       const ulna_tensor **inputs) {
-    const axes_place *place = place_of(node);
-    ulna_integers axes = axes_of(node, place);
+    ulna_integers axes = ulna_layer_axes(node);
     ulna_axes list = {.count = axes.count};
     for (int32_t i = 0; i < axes.count; i++) {
         list.values[i] = permutation->sources[axes.values[i]];
         axes.values[i] = list.values[i];
     }
-    if (place->input) {
-        inputs[place->input] = ulna_add_integers(node->network, axes.values, (size_t)axes.count);
-    } else if (place->is_list) {
-        *(ulna_axes *)(desc + place->offset) = list;
+    if (node->def->axes_field) {
+        const ulna_field *field = axes_field(node->def);
+        memcpy(desc + field->offset, field->kind == ULNA_FIELD_AXES ? (void *)&list : list.values,
+               field->size);
     } else {
-        *(int32_t *)(desc + place->offset) = list.values[0];
+        inputs[node->def->axes_input] =
+            ulna_add_integers(node->network, axes.values, (size_t)axes.count);
     }
 }
 
 // An operand of lower rank first gets the leading axes that broadcasting would give it.
-static const ulna_tensor *add_restated_input(ulna_network *network, const ulna_tensor *input,
+static const ulna_tensor *add_permuted_input(ulna_network *network, const ulna_tensor *input,
                                              const ulna_permutation *inverse) {
     const ulna_integers leading = ulna_first_axes(inverse->rank - input->shape.rank);
     if (leading.count > 0) {
@@ -185,7 +161,7 @@ static void merge_with_readers(const ulna_tensor *tensor) {
     }
 }
 
-void ulna_reorient(ulna_node *node, const ulna_permutation *permutation) {
+void ulna_permute_layer(ulna_node *node, const ulna_permutation *permutation) {
     ulna_network *network = node->network;
     const ulna_layer *layer = &node->layer;
     const ulna_permutation inverse = ulna_inverse(permutation);
@@ -199,11 +175,11 @@ void ulna_reorient(ulna_node *node, const ulna_permutation *permutation) {
     }
     ulna_graph_insert_before(network, node);
     for (size_t i = 0; i < layer->input_count; i++) {
-        inputs[i] = ulna_is_oriented_input(node, i)
-                        ? add_restated_input(network, layer->inputs[i], &inverse)
+        inputs[i] = ulna_is_permuted_input(node, i)
+                        ? add_permuted_input(network, layer->inputs[i], &inverse)
                         : layer->inputs[i];
     }
-    if (place_of(node)) {
+    if (has_axes(node)) {
         move_axes(node, permutation, desc, inputs);
     }
     const ulna_tensor **outputs = inputs + layer->input_count;

@@ -1,7 +1,7 @@
-// Sums of products, which convolutions and matrix products share: the types that they take (input,
+// Dot products, which convolutions and matrix products share: the types that they take (input,
 // weights, bias), and how a sum becomes an output element.
-#ifndef ULNA_OPS_MATRIX_PRODUCTS_H
-#define ULNA_OPS_MATRIX_PRODUCTS_H
+#ifndef ULNA_OPS_MATRIX_DOT_PRODUCT_H
+#define ULNA_OPS_MATRIX_DOT_PRODUCT_H
 
 #include "graph/op.h"
 
@@ -11,27 +11,28 @@ typedef union ulna_number {
     int64_t integer; // less its zero point
 } ulna_number;
 
-typedef struct ulna_products {
+typedef struct ulna_dot_product {
     const ulna_tensor *x, *weights, *bias, *y;
     bool as_integers;
     ulna_quantization dynamic; // if it has a scale, the float `x` is quantised by it when loaded
-} ulna_products;
+} ulna_dot_product;
 
 // `channel_axis` is the weights' axis of output channels, or -1 if they have none.
-ulna_status ulna_check_products(const ulna_op_call *call, int32_t channel_axis, int64_t channels);
-ulna_products ulna_products_of(const ulna_op_call *call, int32_t channel_axis);
+ulna_status ulna_check_dot_product(const ulna_op_call *call, int32_t channel_axis,
+                                   int64_t channels);
+ulna_dot_product ulna_dot_product_of(const ulna_op_call *call, int32_t channel_axis);
 
 // Whether the weights are integers that have one scale for the whole of each output channel.
 bool ulna_weights_scale_by_channel(const ulna_tensor *weights, int32_t channel_axis);
 
 // Loads `count` adjacent elements of `x` or `weights`, to every `step`th place of `numbers`.
-void ulna_load_operand(const ulna_products *products, const ulna_tensor *operand, size_t first,
+void ulna_load_operand(const ulna_dot_product *dot, const ulna_tensor *operand, size_t first,
                        size_t count, ulna_number *numbers, size_t step);
 
 // A sum starts as {0}.
-static inline void ulna_add_products(const ulna_products *products, const ulna_number *x,
-                                     const ulna_number *weights, size_t count, ulna_number *sum) {
-    if (products->as_integers) {
+static inline void ulna_accumulate(const ulna_dot_product *dot, const ulna_number *x,
+                                   const ulna_number *weights, size_t count, ulna_number *sum) {
+    if (dot->as_integers) {
         uint64_t total = (uint64_t)sum->integer; // wraps around
         for (size_t i = 0; i < count; i++) {
             total += (uint64_t)x[i].integer * (uint64_t)weights[i].integer;
@@ -54,6 +55,6 @@ static inline void ulna_add_products(const ulna_products *products, const ulna_n
 }
 
 // Adds the bias, scales, and stores the result as element `index` of the output.
-void ulna_store_sum(const ulna_products *products, ulna_number sum, size_t channel, size_t index);
+void ulna_store_sum(const ulna_dot_product *dot, ulna_number sum, size_t channel, size_t index);
 
 #endif

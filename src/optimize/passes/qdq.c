@@ -1,8 +1,7 @@
-// Turning dequantise, compute, quantise into one integer layer.
+// QDQ fusion: a float layer between Dequantize and Quantize layers becomes one integer layer.
 #include "graph/infer.h"
 #include "ops/elements.h"
-#include "ops/matrix/products.h"
-#include "optimize/passes/arithmetic.h"
+#include "ops/matrix/dot_product.h"
 #include "optimize/passes/match.h"
 
 #include <math.h>
@@ -11,8 +10,8 @@
 #define SMALLEST_SCALE 0x1p-42F
 #define LARGEST_SCALE 0x1p42F
 
-// How far rounding a bias may move an output.
-#define BIAS_ERROR_IN_STEPS 0.25
+// How far rounding a bias may move an output, as a fraction of the output's scale.
+#define MOST_BIAS_ERROR 0.25
 
 enum { X, WEIGHTS, BIAS, MOST_INPUTS = 4 };
 
@@ -30,11 +29,6 @@ static bool is_activation(const ulna_tensor *tensor) {
     const size_t bits = tensor ? ulna_type_bits(tensor->type) : 0;
     return (bits == 8 || bits == 16) && tensor->quantization.scale >= SMALLEST_SCALE &&
            tensor->quantization.scale <= LARGEST_SCALE;
-}
-
-static bool is_matrix_layer(const ulna_layer *layer) {
-    return layer->op == ULNA_OP_CONV || layer->op == ULNA_OP_CONV_TRANSPOSE ||
-           (layer->op == ULNA_OP_MATMUL && !((const ulna_matmul_desc *)layer->desc)->quantize_a);
 }
 
 static int32_t channel_axis(const ulna_layer *layer) {
@@ -55,39 +49,39 @@ static bool sums_as_integers(const ulna_layer *layer, const ulna_tensor *weights
     return sums;
 }
 
-// What 1 in a channel's integer sum stands for.
-static float sum_unit(const ulna_tensor *const *inputs, size_t channel) {
+// The scale of a channel's accumulator.
+static float accumulator_scale(const ulna_tensor *const *inputs, size_t channel) {
     const ulna_quantization *scales = &inputs[WEIGHTS]->quantization;
     return inputs[X]->quantization.scale * ulna_scale_at(scales, scales->count > 1 ? channel : 0);
 }
 
-static bool is_in_sum_units(const ulna_tensor *const *inputs) {
+static bool has_accumulator_scale(const ulna_tensor *const *inputs) {
     const ulna_tensor *bias = inputs[BIAS];
     bool is = ulna_type_bits(bias->type) >= 32 && ulna_is_quantized(bias) &&
               !bias->quantization.block_size && ulna_shape_is_known(&bias->shape);
     for (size_t i = 0; is && i < ulna_tensor_count(bias); i++) {
-        const float unit = sum_unit(inputs, i);
-        is = isnormal(unit) && fabsf((ulna_scale_at(&bias->quantization, i) / unit) - 1) < 5e-7F;
+        const float scale = accumulator_scale(inputs, i);
+        is = isnormal(scale) && fabsf((ulna_scale_at(&bias->quantization, i) / scale) - 1) < 5e-7F;
     }
     return is;
 }
 
-// The bias in the units of the sum. NULL if it does not fit, as in a channel whose weights have a
-// scale of 0 or near it, or if those units are too coarse for an output with that step.
+// The bias at the accumulator's scale. NULL if it does not fit, as in a channel whose weights have
+// a scale of 0 or near it, or if that is too coarse for an output with `output_scale`.
 static const ulna_tensor *quantize_bias(ulna_network *network, const ulna_tensor *const *inputs,
-                                        float output_step) {
+                                        float output_scale) {
     const ulna_tensor *bias = inputs[BIAS];
-    if (is_in_sum_units(inputs)) {
+    if (has_accumulator_scale(inputs)) {
         return bias;
     }
-    const bool is_narrow = ulna_type_bits(inputs[X]->type) == 8;
+    const bool is_8_bit = ulna_type_bits(inputs[X]->type) == 8;
     const size_t count = bias->is_constant ? ulna_tensor_count(bias) : 0;
     for (size_t i = 0; i < count; i++) {
         const double value = ulna_load_real(bias, i);
-        const float unit = sum_unit(inputs, i);
-        const double stored = isnormal(unit) ? rint(value / unit) : 0;
-        if (!(fabs(stored) <= (is_narrow ? INT32_MAX : 0x1p62) &&
-              fabs((stored * unit) - value) <= BIAS_ERROR_IN_STEPS * output_step)) {
+        const float scale = accumulator_scale(inputs, i);
+        const double stored = isnormal(scale) ? rint(value / scale) : 0;
+        if (!(fabs(stored) <= (is_8_bit ? INT32_MAX : 0x1p62) &&
+              fabs((stored * scale) - value) <= MOST_BIAS_ERROR * output_scale)) {
             return NULL;
         }
     }
@@ -96,14 +90,14 @@ static const ulna_tensor *quantize_bias(ulna_network *network, const ulna_tensor
         return NULL;
     }
     for (size_t i = 0; i < count; i++) {
-        scales[i] = sum_unit(inputs, i);
+        scales[i] = accumulator_scale(inputs, i);
     }
     const ulna_tensor_info info = {
-        is_narrow ? ULNA_INT32 : ULNA_INT64, bias->shape, {.count = count, .scales = scales}};
+        is_8_bit ? ULNA_INT32 : ULNA_INT64, bias->shape, {.count = count, .scales = scales}};
     const ulna_tensor *stored = ulna_graph_new_constant(network, bias->name, &info);
     for (size_t i = 0; stored && i < count; i++) {
-        const double units = isnormal(scales[i]) ? ulna_load_real(bias, i) / scales[i] : 0;
-        ulna_store_integer(stored, i, llrint(units));
+        const double quotient = isnormal(scales[i]) ? ulna_load_real(bias, i) / scales[i] : 0;
+        ulna_store_integer(stored, i, llrint(quotient));
     }
     return stored;
 }
@@ -116,23 +110,23 @@ static bool is_precise_for(const ulna_layer *layer, const ulna_tensor *y) {
 static const ulna_tensor *integer_layer(ulna_network *network, const ulna_layer *layer,
                                         const ulna_tensor *y) {
     const ulna_node *node = ulna_node_of(layer);
-    const bool is_matrix = is_matrix_layer(layer);
+    const bool is_gemm = ulna_has_trait(layer, ULNA_GEMM);
     const ulna_tensor *inputs[MOST_INPUTS] = {0};
     for (size_t i = 0; i < layer->input_count; i++) {
         const ulna_tensor *input = layer->inputs[i];
         const ulna_tensor *stored = ulna_match_dequantized(input);
         const bool is_operand = input && !ulna_has_bit(node->def->parameter_inputs, i);
         inputs[i] = is_operand && stored ? stored : input;
-        if (is_operand && !ulna_is_quantized(inputs[i]) && !(is_matrix && i == BIAS)) {
+        if (is_operand && !ulna_is_quantized(inputs[i]) && !(is_gemm && i == BIAS)) {
             return NULL;
         }
     }
     if (!is_activation(inputs[X]) || (layer->op == ULNA_OP_BINARY && !is_activation(inputs[1])) ||
-        (is_matrix && !sums_as_integers(layer, inputs[WEIGHTS])) || !is_precise_for(layer, y) ||
+        (is_gemm && !sums_as_integers(layer, inputs[WEIGHTS])) || !is_precise_for(layer, y) ||
         !would_take(layer, inputs)) {
         return NULL;
     }
-    if (is_matrix && inputs[BIAS]) {
+    if (is_gemm && inputs[BIAS]) {
         inputs[BIAS] = quantize_bias(network, inputs, y->quantization.scale);
         if (!inputs[BIAS]) {
             return NULL;
@@ -157,17 +151,14 @@ static const ulna_tensor *integer_concat(ulna_network *network, const ulna_layer
     return parts ? ulna_graph_add_like(network, ulna_node_of(layer), NULL, parts, NULL) : NULL;
 }
 
+// A MatMul that quantises its own input must be given floats.
 static bool has_integer_form(const ulna_layer *layer) {
-    static const ulna_op ops[] = {ULNA_OP_UNARY,   ULNA_OP_BINARY, ULNA_OP_POOL,
-                                  ULNA_OP_SOFTMAX, ULNA_OP_REDUCE, ULNA_OP_RESIZE};
-    bool has = is_matrix_layer(layer);
-    for (size_t i = 0; !has && i < ULNA_COUNT_OF(ops); i++) {
-        has = layer->op == ops[i];
-    }
-    return has && layer->input_count <= MOST_INPUTS;
+    const ulna_matmul_desc *matmul = layer->op == ULNA_OP_MATMUL ? layer->desc : NULL;
+    return ulna_has_trait(layer, ULNA_FUSES_QDQ) && !(matmul && matmul->quantize_a) &&
+           layer->input_count <= MOST_INPUTS;
 }
 
-bool ulna_make_integer_layer(ulna_network *network, ulna_node *node) {
+bool ulna_fuse_qdq(ulna_network *network, ulna_node *node) {
     if (node->layer.op != ULNA_OP_CONVERT) {
         return false;
     }
@@ -178,8 +169,8 @@ bool ulna_make_integer_layer(ulna_network *network, ulna_node *node) {
         return false;
     }
     const ulna_tensor *made = NULL;
-    if (layer->op == ULNA_OP_TRANSPOSE ||
-        layer->op == ULNA_OP_RESHAPE) { // quantise first, to meet what computes
+    if (layer->op == ULNA_OP_TRANSPOSE || layer->op == ULNA_OP_RESHAPE) {
+        // Quantising moves up, towards the layer that computes.
         const ulna_tensor *inputs[] = {
             ulna_add_convert(network, NULL, layer->inputs[0], y->type, &y->quantization),
             layer->inputs[1]};
@@ -192,7 +183,8 @@ bool ulna_make_integer_layer(ulna_network *network, ulna_node *node) {
     if (made) {
         ulna_value_of(made)->tensor.name = "";
     }
-    return made && ulna_become(node, ulna_encode_as(network, made, y->type, &y->quantization));
+    return made &&
+           ulna_replace_layer(node, ulna_encode_as(network, made, y->type, &y->quantization));
 }
 
 // Under float activations too, a matrix product reads its weights as they are stored.
@@ -205,5 +197,5 @@ bool ulna_keep_weights_quantized(ulna_network *network, ulna_node *node) {
     }
     const ulna_tensor *inputs[] = {layer->inputs[X], stored, layer->inputs[BIAS]};
     return would_take(layer, inputs) &&
-           ulna_become(node, ulna_graph_add_like(network, node, NULL, inputs, NULL));
+           ulna_replace_layer(node, ulna_graph_add_like(network, node, NULL, inputs, NULL));
 }

@@ -1,4 +1,4 @@
-#include "ops/matrix/products.h"
+#include "ops/matrix/dot_product.h"
 
 #include "base/quantized.h"
 #include "ops/elements.h"
@@ -35,7 +35,8 @@ static ulna_status check_plain(const ulna_op_call *call) {
     return ULNA_OK;
 }
 
-ulna_status ulna_check_products(const ulna_op_call *call, int32_t channel_axis, int64_t channels) {
+ulna_status ulna_check_dot_product(const ulna_op_call *call, int32_t channel_axis,
+                                   int64_t channels) {
     const ulna_tensor *bias = call->inputs[2];
     ULNA_TRY(ulna_need_shape(call, bias, "the bias", &(ulna_shape)ULNA_SHAPE(channels)));
     if (!ulna_is_real(call->inputs[0])) {
@@ -43,18 +44,18 @@ ulna_status ulna_check_products(const ulna_op_call *call, int32_t channel_axis, 
     }
     ulna_drop_axis_scales(call);
     ULNA_TRY(ulna_need_real(call, call->inputs[1], "the weights"));
-    if (bias && is_wide_integer(bias) && ulna_products_of(call, channel_axis).as_integers) {
+    if (bias && is_wide_integer(bias) && ulna_dot_product_of(call, channel_axis).as_integers) {
         return ULNA_OK;
     }
     return ulna_need_real(call, bias, "the bias");
 }
 
-ulna_products ulna_products_of(const ulna_op_call *call, int32_t channel_axis) {
-    ulna_products products = {call->inputs[0], call->inputs[1], call->inputs[2], call->outputs[0]};
-    products.as_integers = !ulna_is_real(products.x) ||
-                           (ulna_has_one_scale(products.x) &&
-                            ulna_weights_scale_by_channel(products.weights, channel_axis));
-    return products;
+ulna_dot_product ulna_dot_product_of(const ulna_op_call *call, int32_t channel_axis) {
+    ulna_dot_product dot = {call->inputs[0], call->inputs[1], call->inputs[2], call->outputs[0]};
+    dot.as_integers =
+        !ulna_is_real(dot.x) ||
+        (ulna_has_one_scale(dot.x) && ulna_weights_scale_by_channel(dot.weights, channel_axis));
+    return dot;
 }
 
 static int64_t dynamic_steps(const ulna_quantization *dynamic, double value) {
@@ -63,11 +64,11 @@ static int64_t dynamic_steps(const ulna_quantization *dynamic, double value) {
            dynamic->zero_point;
 }
 
-void ulna_load_operand(const ulna_products *products, const ulna_tensor *operand, size_t first,
+void ulna_load_operand(const ulna_dot_product *dot, const ulna_tensor *operand, size_t first,
                        size_t count, ulna_number *numbers, size_t step) {
     for (size_t done = 0; done < count; done += ULNA_CHUNK) {
         const size_t length = ulna_min_size(ULNA_CHUNK, count - done);
-        if (products->as_integers && !ulna_type_is_float(operand->type)) {
+        if (dot->as_integers && !ulna_type_is_float(operand->type)) {
             int64_t steps[ULNA_CHUNK];
             ulna_load_steps(operand, first + done, length, steps);
             for (size_t i = 0; i < length; i++) {
@@ -78,8 +79,8 @@ void ulna_load_operand(const ulna_products *products, const ulna_tensor *operand
         double values[ULNA_CHUNK];
         ulna_load_reals(operand, first + done, length, values);
         for (size_t i = 0; i < length; i++) {
-            if (products->as_integers) {
-                numbers[(done + i) * step].integer = dynamic_steps(&products->dynamic, values[i]);
+            if (dot->as_integers) {
+                numbers[(done + i) * step].integer = dynamic_steps(&dot->dynamic, values[i]);
             } else {
                 numbers[(done + i) * step].real = values[i];
             }
@@ -87,13 +88,13 @@ void ulna_load_operand(const ulna_products *products, const ulna_tensor *operand
     }
 }
 
-static void store_quantized_sum(const ulna_products *products, int64_t sum, size_t channel,
+static void store_quantized_sum(const ulna_dot_product *dot, int64_t sum, size_t channel,
                                 size_t index) {
-    const ulna_tensor *bias = products->bias;
-    const ulna_tensor *y = products->y;
-    const ulna_quantization *scales = &products->weights->quantization;
-    const bool is_dynamic = products->dynamic.scale != 0;
-    const float scale_x = is_dynamic ? products->dynamic.scale : ulna_only_scale(products->x);
+    const ulna_tensor *bias = dot->bias;
+    const ulna_tensor *y = dot->y;
+    const ulna_quantization *scales = &dot->weights->quantization;
+    const bool is_dynamic = dot->dynamic.scale != 0;
+    const float scale_x = is_dynamic ? dot->dynamic.scale : ulna_only_scale(dot->x);
     const float scale_w = ulna_scale_at(scales, scales->count > 1 ? channel : 0);
     if (bias && is_wide_integer(bias) && !is_dynamic) {
         sum = ulna_int_add(sum, ulna_bias_in_sum_units(bias, channel, scale_x, scale_w));
@@ -114,14 +115,14 @@ static void store_quantized_sum(const ulna_products *products, int64_t sum, size
     }
 }
 
-void ulna_store_sum(const ulna_products *products, ulna_number sum, size_t channel, size_t index) {
-    const ulna_tensor *bias = products->bias;
-    if (!products->as_integers) {
-        ulna_store_real(products->y, index, sum.real + (bias ? ulna_load_real(bias, channel) : 0));
-    } else if (ulna_is_real(products->x)) {
-        store_quantized_sum(products, sum.integer, channel, index);
+void ulna_store_sum(const ulna_dot_product *dot, ulna_number sum, size_t channel, size_t index) {
+    const ulna_tensor *bias = dot->bias;
+    if (!dot->as_integers) {
+        ulna_store_real(dot->y, index, sum.real + (bias ? ulna_load_real(bias, channel) : 0));
+    } else if (ulna_is_real(dot->x)) {
+        store_quantized_sum(dot, sum.integer, channel, index);
     } else {
         const uint64_t addend = bias ? (uint64_t)ulna_load_integer(bias, channel) : 0;
-        ulna_store_integer(products->y, index, (int64_t)((uint64_t)sum.integer + addend));
+        ulna_store_integer(dot->y, index, (int64_t)((uint64_t)sum.integer + addend));
     }
 }
