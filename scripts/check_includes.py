@@ -18,11 +18,13 @@ ALLOWED = {
     "src/graph": BASE,
     "src/ops": OPS,
     "src/model": OPS,
-    "src/formats": MODEL,
+    "src/inspect": MODEL,
     "src/optimize": MODEL,
     "src/runtime": MODEL,
+    "src/formats": (*MODEL, "src/optimize"),
     "src/backends": BASE,  # each folder in it is a part of its own
     "src/backends/ref": OPS,
+    "src": (*MODEL, "src/optimize", "src/runtime", "src/backends"),  # library.c
     "cli": (),
     "examples": (),
     "nnapi": (),

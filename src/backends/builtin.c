@@ -1,6 +1,4 @@
 // The backends that every new runtime starts with.
-#include "base/context.h"
-
 #include <ulna/backend.h>
 
 extern const ulna_backend ulna_ref_backend;

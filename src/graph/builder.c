@@ -1,6 +1,6 @@
 // Adding a layer: the one door through which every importer, pass and backend builds.
-#include "base/context.h"
 #include "base/errors.h"
+#include "graph/context.h"
 #include "graph/fields.h"
 #include "graph/infer.h"
 #include "graph/origins.h"
@@ -100,16 +100,16 @@ static void link_node(ulna_network *network, ulna_node *node) {
 
 static void name_node(ulna_network *network, ulna_node *node) {
     ulna_layer *layer = &node->layer;
+    const char *kind = ulna_op_kind(node->def, layer->desc);
     layer->name = network->next_name;
     if (!layer->name || !*layer->name) {
         const size_t number = network->origins && network->origins->count
                                   ? network->family->serial++
                                   : network->node_count;
-        layer->name =
-            ulna_graph_check(network, ulna_arena_format(ulna_graph_arena(network), "%s_%zu",
-                                                        ulna_layer_kind(layer), number));
+        layer->name = ulna_graph_check(
+            network, ulna_arena_format(ulna_graph_arena(network), "%s_%zu", kind, number));
     }
-    const ulna_origin own = {ulna_layer_kind(layer), layer->name, network->node_count};
+    const ulna_origin own = {kind, layer->name, network->node_count};
     ulna_node_set_origins(node, network->origins ? network->origins
                                                  : ulna_origins_create(network, &own, 1));
     node->backend_hint = network->cursor ? network->cursor->backend_hint : NULL;
@@ -249,7 +249,7 @@ static ulna_blob *take_blob(ulna_network *network, const ulna_layer_spec *spec) 
 const ulna_tensor *ulna_add_layer(ulna_network *network, const ulna_layer_spec *spec,
                                   const ulna_tensor **outputs) {
     ulna_blob *blob = take_blob(network, spec);
-    const ulna_op_def *def = ulna_op_lookup(spec->op);
+    const ulna_op_def *def = network ? ulna_graph_ops(network)->lookup(spec->op) : NULL;
     if (!def) {
         ulna_graph_fail(network, ULNA_UNSUPPORTED, "operator %d is unknown to Ulna %s", spec->op,
                         ulna_version());

@@ -165,7 +165,7 @@ static void copy_layer(copier *copy, const ulna_node *node) {
         added->is_incidental = node->is_incidental;
     }
     if (added && is_related) {
-        added->assignment = node->assignment;
+        added->annotation = node->annotation;
     }
 }
 
@@ -209,7 +209,7 @@ static void copy_network(ulna_network *to, const ulna_network *from) {
 
 // Adds a copy of each layer at the cursor of `to`, reading `inputs` in place of the subgraph's,
 // and writes the tensors that stand for its outputs. Copies keep their names, origins and
-// assignments.
+// annotations.
 static void copy_subgraph(ulna_network *to, const ulna_subgraph *from,
                           const ulna_tensor *const *inputs, const ulna_tensor **outputs) {
     copier copy;

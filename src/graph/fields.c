@@ -157,12 +157,12 @@ static size_t put_element(line *out, const ulna_field *field, const void *value)
     }
 }
 
-size_t ulna_layer_describe(const ulna_layer *layer, char *text, size_t size) {
+size_t ulna_describe_desc(const ulna_op_def *def, const void *desc, char *text, size_t size) {
     line out = {text, size, 0};
     if (size) {
         text[0] = '\0';
     }
-    ULNA_EACH_FIELD(field, ulna_op_lookup(layer->op)) {
+    ULNA_EACH_FIELD(field, def) {
         if (field->kind == ULNA_FIELD_BODY || field->kind == ULNA_FIELD_LAYOUT) {
             continue;
         }
@@ -170,13 +170,8 @@ size_t ulna_layer_describe(const ulna_layer *layer, char *text, size_t size) {
         put(&out, "%s%s=", out.length ? " " : "", dot ? dot + 1 : field->name);
         for (size_t done = 0; done < field->size;) {
             put(&out, "%s", done ? "," : "");
-            done += put_element(&out, field, (const char *)place(field, layer->desc) + done);
+            done += put_element(&out, field, (const char *)place(field, desc) + done);
         }
     }
     return out.length;
-}
-
-const char *ulna_layer_kind(const ulna_layer *layer) {
-    const ulna_op_def *def = ulna_op_lookup(layer->op);
-    return def->kind ? def->kind(layer->desc) : ulna_op_name(layer->op);
 }

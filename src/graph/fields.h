@@ -21,5 +21,6 @@ void *ulna_desc_field(const ulna_op_def *def, const void *desc, ulna_field_kind 
 // These go by all the fields but bodies.
 bool ulna_same_desc(const ulna_op_def *def, const void *a, const void *b);
 void ulna_hash_desc(ulna_hash *hash, const ulna_op_def *def, const void *desc);
+size_t ulna_describe_desc(const ulna_op_def *def, const void *desc, char *text, size_t size);
 
 #endif

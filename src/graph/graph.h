@@ -53,9 +53,8 @@ struct ulna_node {
     bool is_implied; // the builder added it as a part of another, so nobody could declare its shape
     // A Cast with which a reader's composition returns to the file's type. It need not round.
     bool is_incidental;
-    size_t round;                       // of simplifying in which it was last seen
-    struct ulna_assignment *assignment; // what the optimiser decided; see model/model.h
-    size_t mark;                        // scratch, as for a value
+    void *annotation; // belongs to the network's owner; a copy within the family shares it
+    size_t mark;      // scratch, as for a value
 };
 
 // An input, an output, or a state.
@@ -112,6 +111,14 @@ struct ulna_network {
     struct ulna_origins *origins;      // of new layers; NULL if each is its own
     const char *next_name;             // of new layers that are given none
 };
+
+// States that a pointer to that member may be cast to a pointer to the whole.
+#define ULNA_FIRST_MEMBER(type, member)                                                            \
+    _Static_assert(offsetof(type, member) == 0, #member " comes first")
+
+ULNA_FIRST_MEMBER(ulna_value, tensor);
+ULNA_FIRST_MEMBER(ulna_node, layer);
+ULNA_FIRST_MEMBER(ulna_boundary, port);
 
 static inline ulna_value *ulna_value_of(const ulna_tensor *tensor) {
     return (ulna_value *)tensor;

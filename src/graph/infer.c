@@ -1,11 +1,13 @@
 #include "graph/infer.h"
 
 #include "base/errors.h"
+#include "graph/context.h"
 #include "graph/shapes.h"
 #include "graph/subgraph.h"
 #include "graph/values.h"
 
-ulna_status ulna_error_in_layer(ulna_error *error, ulna_status status, const ulna_layer *layer) {
+ulna_status ulna_error_in_layer(ulna_error *error, ulna_status status, const ulna_node *node,
+                                const ulna_layer *layer) {
     if (status == ULNA_OK) {
         return status;
     }
@@ -18,7 +20,7 @@ ulna_status ulna_error_in_layer(ulna_error *error, ulna_status status, const uln
         }
     }
     return ulna_error_within(error, status, "layer '%.200s' (%s%s)", layer->name,
-                             ulna_layer_kind(layer), inputs.message);
+                             ulna_op_kind(node->def, layer->desc), inputs.message);
 }
 
 ulna_status ulna_check_declared(const ulna_tensor *tensor, const ulna_shape *declared,
@@ -94,72 +96,6 @@ ulna_status ulna_infer_shapes(const ulna_op_def *def, const ulna_op_call *call) 
         ULNA_TRY(ulna_check_scale_count(&output->shape, &output->quantization, call->error));
     }
     return ULNA_OK;
-}
-
-ulna_status ulna_evaluate(const ulna_layer *layer, const ulna_allocator *allocator,
-                          ulna_error *error) {
-    const ulna_op_def *def = ulna_op_lookup(layer->op);
-    if (!def || !def->run) {
-        return ULNA_FAIL(error, ULNA_UNSUPPORTED, "it has no reference kernel");
-    }
-    bool is_empty = true;
-    for (size_t i = 0; i < layer->output_count; i++) {
-        if (!ulna_shape_is_known(&layer->outputs[i]->shape)) {
-            return ULNA_FAIL(error, ULNA_UNSUPPORTED, "the shape of output %zu is unknown", i);
-        }
-        is_empty = is_empty && !ulna_tensor_count(layer->outputs[i]);
-    }
-    if (is_empty) {
-        return ULNA_OK;
-    }
-    ulna_op_call call = ulna_layer_call(layer, error);
-    const size_t size = ulna_op_scratch_size(def, &call);
-    call.scratch = size ? ulna_allocate(allocator, size) : NULL;
-    const ulna_status status =
-        size && !call.scratch ? ulna_out_of_memory(error) : ulna_op_run(def, &call);
-    ulna_release(allocator, call.scratch);
-    return status;
-}
-
-bool ulna_can_evaluate_early(const ulna_layer *layer) {
-    enum { LARGEST_INPUT = 32 * ULNA_SMALL_TENSOR, MOST_WORK = 16 * LARGEST_INPUT };
-    const ulna_op_def *def = ulna_op_lookup(layer->op);
-    bool can = def->flags & ULNA_PURE;
-    for (size_t i = 0; can && i < layer->input_count; i++) {
-        const ulna_tensor *input = layer->inputs[i];
-        if (input && !(def->flags & ULNA_READS_SHAPES)) {
-            can = input->data && ulna_tensor_count(input) <= LARGEST_INPUT;
-        } else if (input) {
-            can = layer->op == ULNA_OP_RANK ? input->shape.rank >= 0
-                                            : ulna_shape_is_known(&input->shape);
-        }
-    }
-    for (size_t i = 0; can && i < layer->output_count; i++) {
-        const int64_t count = ulna_shape_count(&layer->outputs[i]->shape);
-        can = count >= 0 && count <= ULNA_SMALL_TENSOR;
-    }
-    return can && ulna_layer_work(layer) <= MOST_WORK;
-}
-
-// A fault in the data, such as a division by zero, is left for the run to report.
-static ulna_status evaluate_early(const ulna_node *node, ulna_error *error) {
-    const ulna_op_call call = ulna_layer_call(&node->layer, NULL);
-    ulna_arena *arena = ulna_graph_arena(node->network);
-    bool is_constant = true;
-    for (size_t i = 0; i < call.input_count; i++) {
-        is_constant = is_constant && (!call.inputs[i] || call.inputs[i]->is_constant);
-    }
-    ulna_status status = ULNA_OK;
-    for (size_t i = 0; i < call.output_count; i++) {
-        call.outputs[i]->data = ULNA_NEW(arena, char, ulna_tensor_bytes(call.outputs[i]));
-        status = call.outputs[i]->data ? status : ULNA_OUT_OF_MEMORY;
-    }
-    status = status ? status : ulna_evaluate(&node->layer, arena->allocator, NULL);
-    for (size_t i = 0; i < call.output_count; i++) {
-        call.outputs[i]->data = status ? NULL : call.outputs[i]->data;
-        call.outputs[i]->is_constant = !status && is_constant;
-    }
-    return status == ULNA_OUT_OF_MEMORY ? ulna_out_of_memory(error) : ULNA_OK;
 }
 
 // Copies of tensors with their typical shapes, in the family's scratch.
@@ -267,11 +203,11 @@ static ulna_status infer_outputs(ulna_node *node, ulna_error *error) {
     if (!is_known) {
         return infer_typical(node, error);
     }
-    return ulna_can_evaluate_early(&node->layer) ? evaluate_early(node, error) : ULNA_OK;
+    return ulna_graph_ops(node->network)->evaluate_early(node, error);
 }
 
 ulna_status ulna_infer_node(ulna_node *node, ulna_error *error) {
-    return ulna_error_in_layer(error, infer_outputs(node, error), &node->layer);
+    return ulna_error_in_layer(error, infer_outputs(node, error), node, &node->layer);
 }
 
 ulna_status ulna_infer_network(ulna_network *network, ulna_error *error) {

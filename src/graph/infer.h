@@ -14,23 +14,15 @@ ulna_status ulna_infer_network(ulna_network *network, ulna_error *error);
 // Calls the layer's shape rule on outputs that keep their encoding.
 ulna_status ulna_infer_shapes(const ulna_op_def *def, const ulna_op_call *call);
 
-// Runs a layer's reference kernel on tensors in host memory, with scratch from `allocator`.
-ulna_status ulna_evaluate(const ulna_layer *layer, const ulna_allocator *allocator,
-                          ulna_error *error);
-
-// What limits count as the work of a layer whose shapes and parameters are known.
-uint64_t ulna_layer_work(const ulna_layer *layer);
-
-// Whether the layer's outputs are small, and it has all that it needs to compute them.
-bool ulna_can_evaluate_early(const ulna_layer *layer);
-
 // Fails if they disagree in more than dimensions of size 1, which is left to ulna_check_declared().
 ulna_status ulna_apply_declared_shape(ulna_value *value, ulna_error *error);
 ulna_status ulna_check_declared(const ulna_tensor *tensor, const ulna_shape *declared,
                                 bool allow_expanded_dims, ulna_error *error);
 void ulna_apply_hinted_shape(ulna_value *value);
 
-// Puts the layer's name, kind and input shapes before the message of a failure.
-ulna_status ulna_error_in_layer(ulna_error *error, ulna_status status, const ulna_layer *layer);
+// Puts the layer's name, kind and input shapes before the message of a failure. `layer` is the
+// node's own, or a plan's copy of it.
+ulna_status ulna_error_in_layer(ulna_error *error, ulna_status status, const ulna_node *node,
+                                const ulna_layer *layer);
 
 #endif

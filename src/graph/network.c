@@ -1,5 +1,5 @@
 // A network's life, its error, its metadata, and walking its layers.
-#include "base/context.h"
+#include "graph/context.h"
 #include "graph/values.h"
 
 #include <inttypes.h>
@@ -61,6 +61,13 @@ static bool keep_options(ulna_family *family, const ulna_network_options *option
     return kept;
 }
 
+void ulna_runtime_free(ulna_runtime *runtime) {
+    ulna_context *context = ulna_runtime_context(runtime);
+    if (context && atomic_fetch_sub_explicit(&context->owners, 1, memory_order_acq_rel) == 1) {
+        context->destroy(runtime);
+    }
+}
+
 static void release_blobs(const ulna_list *blobs) {
     for (size_t i = 0; i < blobs->count; i++) {
         ulna_blob_release(blobs->items[i]);
@@ -109,7 +116,8 @@ ulna_status ulna_network_create_sized(ulna_runtime *runtime, const ulna_network_
     if (!family) {
         return ulna_out_of_memory(error);
     }
-    family->runtime = ulna_runtime_retain(runtime);
+    family->runtime = runtime;
+    atomic_fetch_add_explicit(&ulna_runtime_context(runtime)->owners, 1, memory_order_relaxed);
     const ulna_status status = start_family(family, &given, network, error);
     if (status != ULNA_OK) {
         free_family(family);

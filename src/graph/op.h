@@ -139,13 +139,9 @@ typedef struct ulna_op_def {
     void (*expand)(ulna_network *network, const ulna_layer_spec *spec, const ulna_tensor **outputs);
 } ulna_op_def;
 
-// NULL for a value that is not an operator.
-const ulna_op_def *ulna_op_lookup(ulna_op op);
-
-// Runs a layer's reference kernel, widening where its record asks. `call->scratch` has
-// ulna_op_scratch_size() bytes.
-size_t ulna_op_scratch_size(const ulna_op_def *def, const ulna_op_call *call);
-ulna_status ulna_op_run(const ulna_op_def *def, const ulna_op_call *call);
+static inline const char *ulna_op_kind(const ulna_op_def *def, const void *desc) {
+    return def->kind ? def->kind(desc) : def->name;
+}
 
 // Whether `layer`, which may be NULL, has any of those traits.
 static inline bool ulna_has_trait(const ulna_layer *layer, uint32_t traits) {

@@ -50,6 +50,17 @@ struct ulna_model {
     ulna_report report;
 };
 
+ULNA_FIRST_MEMBER(ulna_assignment, prepared);
+
+// A model annotates each of its layers with its assignment.
+static inline ulna_assignment *ulna_assignment_of(const ulna_node *node) {
+    return node->annotation;
+}
+
+static inline const ulna_provider *ulna_provider_of(const ulna_node *node) {
+    return ulna_assignment_of(node)->provider;
+}
+
 // Undone by ulna_model_free().
 ulna_model *ulna_model_retain(const ulna_model *model);
 

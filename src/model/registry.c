@@ -2,14 +2,13 @@
 
 #include "base/errors.h"
 #include "base/sizes.h"
-#include "model/host.h"
 
 #include <dlfcn.h>
 #include <limits.h>
 #include <string.h>
 #include <ulna/report.h>
 
-static void destroy(ulna_runtime *runtime) {
+void ulna_destroy_runtime(ulna_runtime *runtime) {
     for (size_t i = runtime->backends.count; i-- > 0;) {
         ulna_registered *backend = runtime->backends.items[i];
         if (backend->is_open && backend->table.close_runtime) {
@@ -23,55 +22,6 @@ static void destroy(ulna_runtime *runtime) {
     ulna_arena_free(&runtime->arena);
     const ulna_allocator allocator = runtime->context.options.allocator;
     ulna_release(&allocator, runtime);
-}
-
-static ulna_status fill_defaults(ulna_runtime_options *options, ulna_error *error) {
-    if (!options->allocator.allocate != !options->allocator.release) {
-        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "an allocator needs both of its functions");
-    }
-    options->allocator = options->allocator.allocate ? options->allocator : ulna_default_allocator;
-    const struct {
-        uint64_t *limit, initial;
-    } limits[] = {
-        {&options->max_model_bytes, (uint64_t)64 << 30},
-        {&options->max_session_bytes, (uint64_t)16 << 30},
-        {&options->max_layers, (uint64_t)1 << 20},
-        {&options->max_nesting, 16},
-        {&options->max_layer_work, (uint64_t)1 << 42},
-        {&options->max_loop_ms, (uint64_t)10 * 60 * 1000},
-        {&options->max_fold_bytes, (uint64_t)64 << 20},
-        {&options->max_fold_work, (uint64_t)1 << 32},
-    };
-    for (size_t i = 0; i < ULNA_COUNT_OF(limits); i++) {
-        *limits[i].limit = *limits[i].limit ? *limits[i].limit : limits[i].initial;
-    }
-    return ULNA_OK;
-}
-
-ulna_status ulna_runtime_create_sized(const ulna_runtime_options *options, size_t size,
-                                      ulna_runtime **runtime, ulna_error *error) {
-    *runtime = NULL;
-    ulna_runtime_options given;
-    ULNA_TRY(ulna_read_struct(&given, sizeof given, options, size, error));
-    ULNA_TRY(fill_defaults(&given, error));
-    ulna_runtime *made = ulna_allocate_zeroed(&given.allocator, 1, sizeof *made);
-    if (!made) {
-        return ulna_out_of_memory(error);
-    }
-    made->context = (ulna_context){given, 1, destroy};
-    made->host = ulna_make_host(&given);
-    made->arena.allocator = &made->context.options.allocator;
-    for (const ulna_backend *const *backend = ulna_builtin_backends; *backend; backend++) {
-        const ulna_status status = ulna_runtime_add_backend(made, *backend, error);
-        if (status != ULNA_OK) {
-            destroy(made);
-            return status;
-        }
-        ulna_registered *added = made->backends.items[made->backends.count - 1];
-        added->is_built_in = true;
-    }
-    *runtime = made;
-    return ULNA_OK;
 }
 
 ulna_status ulna_find_backend(const ulna_runtime *runtime, ulna_bytes name,

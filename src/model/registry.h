@@ -2,8 +2,8 @@
 #ifndef ULNA_MODEL_REGISTRY_H
 #define ULNA_MODEL_REGISTRY_H
 
-#include "base/context.h"
 #include "base/memory.h"
+#include "graph/context.h"
 
 #include <pthread.h>
 #include <ulna/backend.h>
@@ -23,6 +23,12 @@ struct ulna_runtime {
     ulna_arena arena;
     ulna_list backends;
 };
+
+ULNA_FIRST_MEMBER(ulna_runtime, context);
+ULNA_FIRST_MEMBER(ulna_registered, table);
+
+// Closes its backends and frees it, once it has no owner left.
+void ulna_destroy_runtime(ulna_runtime *runtime);
 
 // If there is none of that name, the error lists those that there are.
 ulna_status ulna_find_backend(const ulna_runtime *runtime, ulna_bytes name,

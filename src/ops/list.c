@@ -1,6 +1,7 @@
 // The operator list. Each row names an operator, whose record is in the folder of its family.
 #include "base/memory.h"
-#include "graph/op.h"
+#include "graph/fields.h"
+#include "ops/ops.h"
 
 // clang-format off
 #define OPERATORS(X) \
@@ -94,4 +95,12 @@ const ulna_op_def *ulna_op_lookup(ulna_op op) {
 
 const char *ulna_op_name(ulna_op op) {
     return (size_t)op < ULNA_COUNT_OF(rows) ? rows[op].name : NULL;
+}
+
+const char *ulna_layer_kind(const ulna_layer *layer) {
+    return ulna_op_kind(ulna_op_lookup(layer->op), layer->desc);
+}
+
+size_t ulna_layer_describe(const ulna_layer *layer, char *text, size_t size) {
+    return ulna_describe_desc(ulna_op_lookup(layer->op), layer->desc, text, size);
 }

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "base/sizes.h"
 #include "ops/elements.h"
+#include "ops/ops.h"
 
 enum { MOST_TENSORS = 40 }; // no operator that widens has more
 

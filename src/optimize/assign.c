@@ -9,15 +9,15 @@
 #include <ulna/ops/attention.h>
 #include <ulna/ops/custom.h>
 
-ulna_assignment *ulna_assignment_of(ulna_optimizer *optimizer, ulna_node *node) {
-    if (!node->assignment) {
+ulna_assignment *ulna_need_assignment(ulna_optimizer *optimizer, ulna_node *node) {
+    if (!ulna_assignment_of(node)) {
         ulna_assignment *assignment = ULNA_GRAPH_NEW(optimizer->network, ulna_assignment, 1);
         ulna_keep(optimizer, &optimizer->model->assignments, assignment);
         if (ulna_optimizer_ok(optimizer)) {
-            node->assignment = assignment;
+            node->annotation = assignment;
         }
     }
-    return node->assignment;
+    return ulna_assignment_of(node);
 }
 
 bool ulna_is_hinted(const ulna_node *node, const ulna_provider *provider) {
@@ -129,7 +129,7 @@ static void note_refusal(ulna_optimizer *optimizer, ulna_assignment *assignment,
 
 void ulna_ban(ulna_optimizer *optimizer, ulna_node *node, const ulna_provider *provider,
               const char *reason) {
-    ulna_assignment *assignment = ulna_assignment_of(optimizer, node);
+    ulna_assignment *assignment = ulna_need_assignment(optimizer, node);
     if (assignment) {
         ulna_unprepare(assignment);
         note_refusal(optimizer, assignment, provider, reason);
@@ -149,7 +149,7 @@ static bool is_early(const ulna_node *node) {
         const ulna_tensor *input = node->layer.inputs[i];
         if (input && !input->is_constant) {
             const ulna_assignment *source =
-                input->producer ? ulna_node_of(input->producer)->assignment : NULL;
+                input->producer ? ulna_assignment_of(ulna_node_of(input->producer)) : NULL;
             early = reads_early = source && source->is_early;
         }
     }
@@ -161,7 +161,7 @@ static bool is_early(const ulna_node *node) {
 }
 
 static void offer(ulna_optimizer *optimizer, ulna_node *node, const ulna_provider *provider) {
-    ulna_assignment *assignment = node->assignment;
+    ulna_assignment *assignment = ulna_assignment_of(node);
     ulna_error reason;
     if (assignment->is_placed || ulna_has_bit(assignment->banned, provider->index)) {
         return;
@@ -176,7 +176,7 @@ static void offer(ulna_optimizer *optimizer, ulna_node *node, const ulna_provide
 
 static void place(ulna_optimizer *optimizer, ulna_node *node) {
     const ulna_model *model = optimizer->model;
-    ulna_assignment *assignment = node->assignment;
+    ulna_assignment *assignment = ulna_assignment_of(node);
     assignment->is_early = is_early(node);
     assignment->is_placed = assignment->is_early || (node->def->flags & ULNA_ENGINE_OP);
     for (size_t i = 0; i < model->provider_count; i++) {
@@ -191,7 +191,7 @@ static void place(ulna_optimizer *optimizer, ulna_node *node) {
 }
 
 static void explain(const ulna_node *node, ulna_error *reasons) {
-    const ulna_list *refusals = &node->assignment->refusals;
+    const ulna_list *refusals = &ulna_assignment_of(node)->refusals;
     reasons->message[0] = '\0';
     if (node->layer.op == ULNA_OP_STAND_IN) {
         const char *why = ((const ulna_stand_in_desc *)node->layer.desc)->reason;
@@ -215,7 +215,7 @@ static ulna_node *inline_fused(ulna_node *node) {
 void ulna_assign(ulna_optimizer *optimizer, ulna_network *network, ulna_refusal_handler *refuse,
                  void *user) {
     for (ulna_node *node = network->first; node && ulna_optimizer_ok(optimizer);) {
-        const ulna_assignment *assignment = ulna_assignment_of(optimizer, node);
+        const ulna_assignment *assignment = ulna_need_assignment(optimizer, node);
         if (assignment && !assignment->is_placed) {
             place(optimizer, node);
         }

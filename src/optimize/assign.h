@@ -5,7 +5,7 @@
 #include "optimize/optimizer.h"
 
 // Made on first use. NULL if there is no memory.
-ulna_assignment *ulna_assignment_of(ulna_optimizer *optimizer, ulna_node *node);
+ulna_assignment *ulna_need_assignment(ulna_optimizer *optimizer, ulna_node *node);
 
 bool ulna_is_hinted(const ulna_node *node, const ulna_provider *provider);
 

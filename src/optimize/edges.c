@@ -26,7 +26,7 @@ static uint32_t reader_of(const ulna_use *use) {
     if (is_view(use) || (node->def->flags & ULNA_READS_SHAPES) || node->layer.op == ULNA_OP_COPY) {
         return 0;
     }
-    const ulna_provider *provider = node->assignment->provider;
+    const ulna_provider *provider = ulna_provider_of(node);
     const bool is_parameter = ulna_is_parameter(node, (size_t)(use - node->uses));
     return provider && !is_parameter ? (uint32_t)ULNA_BIT(provider->index) : HOST_READER;
 }
@@ -50,7 +50,7 @@ static size_t copies_needed(const ulna_model *model, const ulna_memory *memory, 
 static const ulna_memory_kind *choose(const joiner *join, const ulna_node *node,
                                       const ulna_tensor *tensor) {
     const ulna_model *model = join->model;
-    const ulna_provider *provider = node->assignment->provider;
+    const ulna_provider *provider = ulna_provider_of(node);
     const bool is_sized_by_run =
         (node->def->flags & ULNA_SIZED_BY_RUN) && !ulna_shape_is_known(&tensor->shape);
     if (!provider || (is_sized_by_run && !provider->device.no_host_outputs)) {
@@ -106,7 +106,7 @@ static const ulna_tensor *copy_in(const joiner *join, const ulna_tensor *tensor,
     const ulna_tensor *source = via_host ? copy_in(join, tensor, 0, copies) : tensor;
     const ulna_tensor *copy = ulna_add_op(join->network, ULNA_OP_COPY, NULL, NULL, 0, &source, 1);
     ulna_assignment *assignment =
-        copy ? ulna_assignment_of(join->optimizer, ulna_node_of(copy->producer)) : NULL;
+        copy ? ulna_need_assignment(join->optimizer, ulna_node_of(copy->producer)) : NULL;
     if (assignment) {
         assignment->is_placed = true;
         ulna_value_of(copy)->tensor.name = tensor->name;
@@ -147,7 +147,7 @@ static void join_readers(const joiner *join, ulna_value *value) {
 
 // What makes no step must not split a partition.
 static size_t by_runner(const ulna_node *node) {
-    const ulna_assignment *assignment = node->assignment;
+    const ulna_assignment *assignment = ulna_assignment_of(node);
     if (assignment->is_early || (node->def->flags & ULNA_VIEW)) {
         return 0;
     }

@@ -109,12 +109,12 @@ static ulna_edge edge_of(const ulna_model *model, const ulna_node *node, const u
         source = ulna_node_of(source->layer.inputs[0]->producer);
     }
     const bool is_shared =
-        owner && (owner != node->assignment->provider || owner != source->assignment->provider);
+        owner && (owner != ulna_provider_of(node) || owner != ulna_provider_of(source));
     return is_shared ? ULNA_EDGE_EXPORTED : ULNA_EDGE_DIRECT;
 }
 
 static const char *kernel_of(const ulna_node *node) {
-    const ulna_assignment *assignment = node->assignment;
+    const ulna_assignment *assignment = ulna_assignment_of(node);
     if (assignment->is_early) {
         return "planned";
     }
@@ -136,7 +136,7 @@ static const char *main_kind(const ulna_layer *layer) {
 
 static void describe(ulna_optimizer *optimizer, const ulna_node *node, size_t partition) {
     const ulna_layer *layer = &node->layer;
-    ulna_assignment *assignment = node->assignment;
+    ulna_assignment *assignment = ulna_assignment_of(node);
     ulna_edge *edges = ULNA_GRAPH_NEW(node->network, ulna_edge, layer->input_count);
     const char **memory = ULNA_GRAPH_NEW(node->network, const char *, layer->output_count);
     for (size_t i = 0; edges && i < layer->input_count; i++) {
@@ -167,7 +167,7 @@ static void finish_network(ulna_optimizer *optimizer, const ulna_network *networ
     find_lifetimes(network);
     for (const ulna_node *node = network->first; node && ulna_optimizer_ok(optimizer);
          node = node->next) {
-        ulna_assignment *assignment = node->assignment;
+        ulna_assignment *assignment = ulna_assignment_of(node);
         if (!assignment->is_early && !(node->def->flags & ULNA_VIEW)) {
             report->partition_count += assignment->provider && assignment->provider != running;
             running = assignment->provider;

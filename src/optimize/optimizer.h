@@ -22,7 +22,6 @@ typedef struct ulna_optimizer {
     uint64_t fold_budget; // bytes by which constants may still grow
     uint64_t fold_credit; // bytes for rearranged and widened copies of weights, before that
     uint64_t fold_work;   // that folding may still do
-    size_t round;
     ulna_list warnings, phases;
     ulna_map saved;            // the entries of the network's .ulna file, by key
     ulna_hash small_constants; // of that file, as they were read

@@ -24,6 +24,13 @@ typedef struct refusals {
     size_t count;
 } refusals;
 
+static ulna_error refusal_of(const ulna_layer *layer, const char *reasons) {
+    ulna_error line;
+    ulna_error_set(&line, ULNA_UNSUPPORTED, "%s", reasons);
+    ulna_error_in_layer(&line, ULNA_UNSUPPORTED, ulna_node_of(layer), layer);
+    return line;
+}
+
 static void note_missing(void *user, const ulna_layer *layer, const char *reasons) {
     refusals *all = user;
     ulna_optimizer *optimizer = all->optimizer;
@@ -41,8 +48,7 @@ static void note_missing(void *user, const ulna_layer *layer, const char *reason
     }
     all->count++;
     if (optimizer->options.on_message) {
-        ulna_error line;
-        ulna_error_in_layer(&line, ULNA_FAIL(&line, ULNA_UNSUPPORTED, "%s", reasons), layer);
+        const ulna_error line = refusal_of(layer, reasons);
         optimizer->options.on_message(optimizer->options.user, ULNA_SEVERITY_ERROR, line.message);
         optimizer->has_told_errors = true;
     }
@@ -63,10 +69,7 @@ static void fail_with(const refusals *all) {
     }
     for (size_t i = 0; i < all->kinds.count; i++) {
         const missing *entry = all->kinds.items[i];
-        ulna_error line;
-        ulna_error_in_layer(&line, ULNA_FAIL(&line, ULNA_UNSUPPORTED, "%s", entry->reasons),
-                            entry->first);
-        ulna_error_append(error, "\n  %s", line.message);
+        ulna_error_append(error, "\n  %s", refusal_of(entry->first, entry->reasons).message);
     }
 }
 
@@ -79,15 +82,16 @@ static void assign_all(ulna_optimizer *optimizer) {
 }
 
 static size_t by_provider(const ulna_node *node) {
-    const ulna_provider *provider = node->assignment->provider;
+    const ulna_provider *provider = ulna_provider_of(node);
     return provider ? 2 + provider->index : 1;
 }
 
 const ulna_subgraph *ulna_partition_at(ulna_optimizer *optimizer, ulna_node *first) {
-    const ulna_assignment *like = first->assignment;
+    const ulna_assignment *like = ulna_assignment_of(first);
     ulna_list layers = {0};
-    for (const ulna_node *node = first; node && node->assignment->provider == like->provider &&
-                                        node->assignment->is_rewritten == like->is_rewritten;
+    for (const ulna_node *node = first;
+         node && ulna_provider_of(node) == like->provider &&
+         ulna_assignment_of(node)->is_rewritten == like->is_rewritten;
          node = node->next) {
         if (!ulna_list_append(&layers, &optimizer->scratch, node)) {
             return ulna_graph_check(first->network, NULL);
@@ -120,7 +124,7 @@ static bool is_worth_its_copies(ulna_optimizer *optimizer, const ulna_subgraph *
     bool is_worth = !has_neighbour || macs >= bytes * provider->device.macs_per_copied_byte;
     for (size_t i = 0; !is_worth && i < partition->layer_count; i++) {
         const ulna_node *node = ulna_node_of(partition->layers[i]);
-        const uint32_t without = node->assignment->banned | (uint32_t)ULNA_BIT(provider->index);
+        const uint32_t without = ulna_assignment_of(node)->banned | (uint32_t)ULNA_BIT(provider->index);
         is_worth = ulna_is_hinted(node, provider) ||
                    !ulna_is_supported_elsewhere(optimizer, node, without);
     }
@@ -131,9 +135,9 @@ static bool give_up_small_partitions(ulna_optimizer *optimizer, ulna_network *ne
     bool gave_up = false;
     for (ulna_node *node = network->first; node && ulna_optimizer_ok(optimizer);
          node = node->next) {
-        const ulna_provider *provider = node->assignment->provider;
+        const ulna_provider *provider = ulna_provider_of(node);
         if (!provider || provider->device.macs_per_copied_byte <= 0 ||
-            node->assignment->is_rewritten) {
+            ulna_assignment_of(node)->is_rewritten) {
             continue;
         }
         const ulna_subgraph *partition = ulna_partition_at(optimizer, node);

@@ -11,5 +11,6 @@ const ulna_subgraph *ulna_partition_at(ulna_optimizer *optimizer, ulna_node *fir
 bool ulna_rewrite(ulna_optimizer *optimizer, ulna_network *network, const ulna_provider *provider);
 
 bool ulna_prepare(ulna_optimizer *optimizer, ulna_network *network);
+void *ulna_reserve_prepared(ulna_prepared *prepared, size_t size);
 
 #endif

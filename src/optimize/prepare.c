@@ -2,7 +2,6 @@
 #include "graph/origins.h"
 #include "graph/subgraph.h"
 #include "graph/values.h"
-#include "model/host.h"
 #include "optimize/cache.h"
 #include "optimize/place.h"
 #include "optimize/shelf.h"
@@ -19,7 +18,7 @@ void *ulna_reserve_prepared(ulna_prepared *prepared, size_t size) {
 }
 
 static ulna_status adopt(const ulna_node *node, ulna_error *error) {
-    ulna_assignment *assignment = node->assignment;
+    ulna_assignment *assignment = ulna_assignment_of(node);
     const ulna_provider *provider = assignment->provider;
     if (provider->table->adopt) {
         ULNA_TRY(
@@ -32,7 +31,7 @@ static ulna_status adopt(const ulna_node *node, ulna_error *error) {
 }
 
 static bool adopt_from_twin(const ulna_node *node, ulna_error *error) {
-    ulna_assignment *assignment = node->assignment;
+    ulna_assignment *assignment = ulna_assignment_of(node);
     const ulna_assignment *twin = assignment->twin;
     if (twin && twin->bytes) {
         assignment->bytes = ulna_blob_retain(twin->bytes);
@@ -48,7 +47,7 @@ static bool adopt_from_twin(const ulna_node *node, ulna_error *error) {
 }
 
 static ulna_status prepare_layer(ulna_optimizer *optimizer, ulna_node *node, ulna_error *error) {
-    ulna_assignment *assignment = node->assignment;
+    ulna_assignment *assignment = ulna_assignment_of(node);
     const ulna_provider *provider = assignment->provider;
     const ulna_backend *table = provider->table;
     if (node->def->flags & ULNA_VIEW) {
@@ -125,15 +124,15 @@ static void drop_packed(ulna_optimizer *optimizer, const ulna_node *node, uint64
 // Layers of a replacement stay with the backend that built it, if it supports them.
 static ulna_status prepare_replacement(ulna_optimizer *optimizer, const ulna_node *wrapper,
                                        ulna_error *error) {
-    const ulna_provider *provider = wrapper->assignment->provider;
+    const ulna_provider *provider = ulna_provider_of(wrapper);
     for (ulna_node *node = ulna_node_body(wrapper, 0)->first; node; node = node->next) {
-        ulna_assignment *assignment = ulna_assignment_of(optimizer, node);
+        ulna_assignment *assignment = ulna_need_assignment(optimizer, node);
         if (!assignment) {
             return ulna_out_of_memory(error);
         }
         ulna_node_set_origins(node, wrapper->origins);
-        assignment->shelf = wrapper->assignment->shelf;
-        assignment->banned = wrapper->assignment->banned;
+        assignment->shelf = ulna_assignment_of(wrapper)->shelf;
+        assignment->banned = ulna_assignment_of(wrapper)->banned;
         const bool is_its_own =
             node->layer.op == ULNA_OP_PRECOMPILED || node->layer.op == ULNA_OP_FUSED;
         if (node->def->flags & (ULNA_ENGINE_OP | ULNA_READS_SHAPES)) {
@@ -151,7 +150,7 @@ static ulna_status prepare_replacement(ulna_optimizer *optimizer, const ulna_nod
 }
 
 static void undo(ulna_optimizer *optimizer, ulna_node *node, const ulna_error *why) {
-    ulna_assignment *assignment = node->assignment;
+    ulna_assignment *assignment = ulna_assignment_of(node);
     const ulna_provider *provider = assignment->provider;
     ulna_network *original = assignment->original;
     ulna_warn(optimizer, "backend '%s' could not prepare layer '%s': %s", provider->table->name,
@@ -162,8 +161,8 @@ static void undo(ulna_optimizer *optimizer, ulna_node *node, const ulna_error *w
     }
     const ulna_network *body = ulna_node_body(node, 0);
     for (const ulna_node *inner = body->first; inner; inner = inner->next) {
-        if (inner->assignment) {
-            ulna_unprepare(inner->assignment);
+        if (ulna_assignment_of(inner)) {
+            ulna_unprepare(ulna_assignment_of(inner));
         }
     }
     for (ulna_node *old = original->first; old; old = old->next) {
@@ -177,12 +176,12 @@ static void unwrap(ulna_optimizer *optimizer, ulna_node *wrapper) {
     ulna_network *network = wrapper->network;
     const ulna_node *before = wrapper->previous;
     const ulna_node *after = wrapper->next;
-    ulna_graph_discard(wrapper->assignment->original);
+    ulna_graph_discard(ulna_assignment_of(wrapper)->original);
     ulna_inline(wrapper, ulna_node_body(wrapper, 0), 0);
     const bool is_intact = ulna_graph_ok(network) && (!before || before->network);
     for (const ulna_node *node = before ? before->next : network->first; is_intact && node != after;
          node = node->next) {
-        drop_packed(optimizer, node, node->assignment->prepared.packed_inputs, false);
+        drop_packed(optimizer, node, ulna_assignment_of(node)->prepared.packed_inputs, false);
     }
 }
 
@@ -192,7 +191,7 @@ bool ulna_prepare(ulna_optimizer *optimizer, ulna_network *network) {
     ulna_node *next = NULL;
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = next) {
         next = node->next;
-        ulna_assignment *assignment = node->assignment;
+        ulna_assignment *assignment = ulna_assignment_of(node);
         if (!assignment->provider || assignment->is_prepared) {
             continue;
         }
@@ -215,7 +214,7 @@ bool ulna_prepare(ulna_optimizer *optimizer, ulna_network *network) {
     }
     ulna_blob_release(shelf.block);
     for (const ulna_node *node = network->first; node; node = node->next) {
-        if (!node->assignment || !node->assignment->is_placed) {
+        if (!ulna_assignment_of(node) || !ulna_assignment_of(node)->is_placed) {
             return true;
         }
     }

@@ -20,7 +20,7 @@ static const ulna_tensor *add_view(ulna_optimizer *optimizer, ulna_network *netw
         tensor = ulna_add_op(network, ULNA_OP_RESHAPE, NULL, NULL, 0, inputs, 2);
     }
     ulna_assignment *assignment =
-        tensor ? ulna_assignment_of(optimizer, ulna_node_of(tensor->producer)) : NULL;
+        tensor ? ulna_need_assignment(optimizer, ulna_node_of(tensor->producer)) : NULL;
     if (assignment) {
         assignment->is_placed = assignment->is_rewritten = true;
     }
@@ -36,7 +36,7 @@ static void add_fused(const ulna_views *views, const ulna_change *change) {
     ulna_add_fused(network, NULL, old->inputs, old->input_count, &desc, change->outputs,
                    old->output_count);
     ulna_node *node = ulna_graph_ok(network) ? network->cursor->previous : NULL;
-    ulna_assignment *assignment = node ? ulna_assignment_of(views->optimizer, node) : NULL;
+    ulna_assignment *assignment = node ? ulna_need_assignment(views->optimizer, node) : NULL;
     if (!assignment) {
         return;
     }
@@ -46,9 +46,9 @@ static void add_fused(const ulna_views *views, const ulna_change *change) {
     for (size_t i = 0; i < old->layer_count; i++) {
         ulna_graph_merge_origins(node, ulna_node_of(old->layers[i]));
         node->layer.keeps_denormals |= old->layers[i]->keeps_denormals;
-        assignment->banned |= ulna_node_of(old->layers[i])->assignment->banned;
+        assignment->banned |= ulna_assignment_of(ulna_node_of(old->layers[i]))->banned;
     }
-    assignment->refusals = first->assignment->refusals;
+    assignment->refusals = ulna_assignment_of(first)->refusals;
     assignment->refusals.capacity = assignment->refusals.count; // so that it is copied to grow
     assignment->provider = views->provider;
     assignment->is_placed = assignment->is_rewritten = true;
@@ -141,16 +141,16 @@ bool ulna_rewrite(ulna_optimizer *optimizer, ulna_network *network, const ulna_p
     const bool asks = provider->table->rewrite && !optimizer->options.no_simplify;
     ulna_graph_number(network);
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = node->next) {
-        if (node->assignment->provider != provider || node->assignment->is_rewritten) {
+        if (ulna_provider_of(node) != provider || ulna_assignment_of(node)->is_rewritten) {
             continue;
         }
         ulna_views views = blank;
         views.partition = asks ? ulna_partition_at(optimizer, node) : NULL;
-        node->assignment->is_rewritten = true;
+        ulna_assignment_of(node)->is_rewritten = true;
         if (views.partition) {
             ulna_collect_views(&views);
             for (size_t i = 0; i < views.partition->layer_count; i++) {
-                ulna_node_of(views.partition->layers[i])->assignment->is_rewritten = true;
+                ulna_assignment_of(ulna_node_of(views.partition->layers[i]))->is_rewritten = true;
             }
         }
     }

@@ -18,9 +18,9 @@ static size_t weight_bytes(const ulna_layer *layer) {
 ulna_shelf ulna_shelf_for(const ulna_network *network, const ulna_allocator *allocator) {
     size_t size = 0;
     for (const ulna_node *node = network->first; node; node = node->next) {
-        const ulna_provider *provider = node->assignment->provider;
-        if (provider && provider->table->prepare && !node->assignment->is_prepared &&
-            !node->assignment->twin) {
+        const ulna_provider *provider = ulna_provider_of(node);
+        if (provider && provider->table->prepare && !ulna_assignment_of(node)->is_prepared &&
+            !ulna_assignment_of(node)->twin) {
             size = ulna_size_add(size, weight_bytes(&node->layer));
         }
     }

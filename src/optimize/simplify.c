@@ -90,15 +90,15 @@ static ulna_node *resume(const ulna_network *network, ulna_node *node, size_t ro
     while (node && !node->network) {
         node = node->next;
     }
-    for (ulna_node *before = node ? node->previous : network->last;
-         before && before->round != round; before = before->previous) {
+    for (ulna_node *before = node ? node->previous : network->last; before && before->mark != round;
+         before = before->previous) {
         node = before;
     }
     return node;
 }
 
 static bool run_round(ulna_optimizer *optimizer, ulna_network *network, stage now) {
-    const size_t round = ++optimizer->round;
+    const size_t round = ulna_graph_stamp(network);
     const size_t most_changes = MOST_CHANGES_PER_LAYER * (network->family->layer_count + 16);
     size_t changes = 0;
     for (ulna_node *node = network->first;
@@ -108,7 +108,7 @@ static bool run_round(ulna_optimizer *optimizer, ulna_network *network, stage no
             ulna_graph_sweep(network);
             node = resume(network, node, round);
         } else {
-            node->round = round;
+            node->mark = round;
             node = node->next;
         }
     }

@@ -19,7 +19,7 @@ void ulna_find_twins(ulna_optimizer *optimizer, ulna_network *network) {
     ulna_map firsts = {.arena = &optimizer->scratch};
     for (const ulna_node *node = network->first; node && ulna_graph_ok(network);
          node = node->next) {
-        ulna_assignment *assignment = node->assignment;
+        ulna_assignment *assignment = ulna_assignment_of(node);
         const ulna_layer *layer = &node->layer;
         if (!assignment->provider || assignment->is_prepared ||
             !assignment->provider->table->prepare || !has_large_constant(layer)) {

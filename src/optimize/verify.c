@@ -62,7 +62,7 @@ void ulna_check_shapes(ulna_optimizer *optimizer, const ulna_network *network) {
                               "output %zu has no declared shape, which require_shapes asks for", i);
             }
             if (status != ULNA_OK) {
-                ulna_error_in_layer(&fault, status, &node->layer);
+                ulna_error_in_layer(&fault, status, node, &node->layer);
                 ulna_tell_error(optimizer, &fault);
             }
         }

@@ -4,7 +4,6 @@
 #include "graph/shapes.h"
 #include "graph/subgraph.h"
 #include "graph/values.h"
-#include "model/host.h"
 #include "optimize/cache.h"
 
 void ulna_views_reject(const ulna_views *views, const char *format, ...) {
@@ -42,8 +41,7 @@ static bool list_once(ulna_views *views, const ulna_layer *const *layers, size_t
     return ulna_graph_ok(views->network);
 }
 
-const ulna_subgraph *ulna_views_view(ulna_views *views, const ulna_layer *const *layers,
-                                     size_t count) {
+static const ulna_subgraph *view(ulna_views *views, const ulna_layer *const *layers, size_t count) {
     return are_its_own(views, layers, count)
                ? ulna_subgraph_of(views->network, &views->optimizer->scratch, layers, count)
                : NULL;
@@ -53,8 +51,7 @@ const ulna_subgraph *ulna_views_view(ulna_views *views, const ulna_layer *const 
 static ulna_change *add_change(ulna_views *views, ulna_change_kind kind,
                                const ulna_layer *const *layers, size_t count, const char *text) {
     ulna_arena *scratch = &views->optimizer->scratch;
-    const ulna_change change = {kind, ulna_views_view(views, layers, count),
-                                ulna_arena_text(scratch, text)};
+    const ulna_change change = {kind, view(views, layers, count), ulna_arena_text(scratch, text)};
     if (!change.old || !list_once(views, layers, count)) {
         return NULL;
     }
@@ -100,8 +97,8 @@ static void check_deletion(const ulna_views *views, const ulna_subgraph *old) {
     }
 }
 
-void ulna_views_mark(ulna_views *views, ulna_verdict verdict, const ulna_layer *const *layers,
-                     size_t count, const char *reason) {
+static void mark(ulna_views *views, ulna_verdict verdict, const ulna_layer *const *layers,
+                 size_t count, const char *reason) {
     if (verdict == ULNA_LAYERS_FAILED) {
         add_change(views, ULNA_CHANGE_FAIL, layers, count, reason ? reason : "its rewrite failed");
     } else if (verdict == ULNA_LAYERS_DELETED) {
@@ -116,16 +113,16 @@ void ulna_views_mark(ulna_views *views, ulna_verdict verdict, const ulna_layer *
     }
 }
 
-void ulna_views_keep_rest(ulna_views *views) {
+static void keep_rest(ulna_views *views) {
     views->keeps_rest = true;
 }
 
-void ulna_views_fuse(ulna_views *views, const ulna_layer *const *layers, size_t count,
-                     const char *kind) {
+static void fuse(ulna_views *views, const ulna_layer *const *layers, size_t count,
+                 const char *kind) {
     add_change(views, ULNA_CHANGE_FUSE, layers, count, kind);
 }
 
-ulna_network *ulna_views_scratch_network(ulna_views *views) {
+static ulna_network *scratch_network(ulna_views *views) {
     ulna_network *network = ulna_network_create_body(views->network);
     if (network) {
         ulna_graph_insert_before(network, NULL);
@@ -156,7 +153,7 @@ static void check_ends(const ulna_views *views, const char *side, const ulna_ten
     }
 }
 
-void ulna_views_substitute(ulna_views *views, const ulna_subgraph *old, ulna_network *replacement) {
+static void substitute(ulna_views *views, const ulna_subgraph *old, ulna_network *replacement) {
     if (!old || !replacement || replacement->family != views->network->family ||
         replacement->depth <= views->network->depth || replacement->is_attached) {
         ulna_views_reject(views, "a substitution needs a view, and a scratch network of its own");
@@ -174,7 +171,7 @@ void ulna_views_substitute(ulna_views *views, const ulna_subgraph *old, ulna_net
     }
 }
 
-ulna_bytes ulna_views_cache_load(ulna_views *views, const ulna_subgraph *subgraph) {
+static ulna_bytes cache_load(ulna_views *views, const ulna_subgraph *subgraph) {
     const ulna_cache_request request = {views->provider, subgraph, true};
     ulna_prepared stored = {0};
     ulna_blob *blob = subgraph ? ulna_cache_load(views->optimizer, &request, &stored) : NULL;
@@ -186,15 +183,27 @@ ulna_bytes ulna_views_cache_load(ulna_views *views, const ulna_subgraph *subgrap
     return stored.bytes;
 }
 
-void ulna_views_cache_store(ulna_views *views, const ulna_subgraph *subgraph, ulna_bytes bytes) {
+static void cache_store(ulna_views *views, const ulna_subgraph *subgraph, ulna_bytes bytes) {
     if (subgraph) {
         ulna_cache_store(views->optimizer, &(ulna_cache_request){views->provider, subgraph, true},
                          &(ulna_prepared){bytes}, NULL);
     }
 }
 
-void ulna_views_warn(ulna_views *views, const char *message) {
+static void warn(ulna_views *views, const char *message) {
     ulna_warn(views->optimizer, "backend '%s': %s", views->provider->table->name, message);
+}
+
+void ulna_offer_views(ulna_host *host) {
+    host->mark = mark;
+    host->keep_rest = keep_rest;
+    host->fuse = fuse;
+    host->view = view;
+    host->scratch_network = scratch_network;
+    host->substitute = substitute;
+    host->cache_load = cache_load;
+    host->cache_store = cache_store;
+    host->warn = warn;
 }
 
 void ulna_collect_views(ulna_views *views) {

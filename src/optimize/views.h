@@ -30,6 +30,9 @@ struct ulna_views {
     ulna_list loaded;   // blobs from the cache
 };
 
+// Fills in the host's functions that take views.
+void ulna_offer_views(ulna_host *host);
+
 // Calls the backend's `rewrite`, and checks its answer. A broken rule fails the network.
 void ulna_collect_views(ulna_views *views);
 

@@ -32,8 +32,9 @@ static ulna_status run_body(const ulna_action *action, size_t index,
                             const ulna_tensor *const *inputs, size_t changing, ulna_frame **frame,
                             ulna_error *error) {
     const ulna_network *body = ulna_node_body(action->node, index);
-    ULNA_TRY(ulna_frame_open(action->frame->session, action->node->assignment->first_frame + index,
-                             body, frame, error));
+    ULNA_TRY(ulna_frame_open(action->frame->session,
+                             ulna_assignment_of(action->node)->first_frame + index, body, frame,
+                             error));
     for (size_t i = 0; i < body->inputs.count; i++) {
         const ulna_tensor *value = i < changing ? action->layer.outputs[i] : inputs[i];
         const ulna_tensor *wanted = ulna_port_tensor(&body->inputs, i);

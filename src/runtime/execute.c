@@ -1,15 +1,13 @@
 // Running a segment's actions: a slice of a partition at once, or one by one for those who watch.
 #include "base/clock.h"
 #include "base/errors.h"
-#include "graph/infer.h"
 #include "graph/shapes.h"
-#include "model/host.h"
 #include "runtime/session.h"
 #include "runtime/slices.h"
 
 ulna_status ulna_size_step_output(ulna_step *step, size_t index, const ulna_shape *shape,
                                   ulna_error *error) {
-    const ulna_action *action = (ulna_action *)step;
+    const ulna_action *action = ulna_action_of(step);
     if (index >= action->layer.output_count || !ulna_shape_is_known(shape)) {
         return ULNA_FAIL(error, ULNA_BACKEND_ERROR, "output %zu cannot be sized as %s", index,
                          ulna_shape_text(shape).text);
@@ -63,8 +61,8 @@ static ulna_status check_sizes(const ulna_action *action, ulna_error *error) {
 }
 
 static ulna_status run_steps(ulna_session *session, ulna_run *run, ulna_error *error) {
-    const ulna_action *last = (const ulna_action *)run->steps[run->step_count - 1];
-    const ulna_provider *provider = last->node->assignment->provider;
+    const ulna_action *last = ulna_action_of(run->steps[run->step_count - 1]);
+    const ulna_provider *provider = ulna_provider_of(last->node);
     pthread_mutex_t *lock = provider->device.one_run_at_a_time ? &provider->registered->lock : NULL;
     if (last->sizes_outputs) {
         forget_sizes(last);
@@ -81,10 +79,10 @@ static ulna_status run_steps(ulna_session *session, ulna_run *run, ulna_error *e
         const size_t failed = run->step_count == 1 ? 0 : run->failed_step;
         ulna_error_within(error, status, "backend '%s'", provider->table->name);
         return failed < run->step_count
-                   ? ulna_error_in_layer(error, status, run->steps[failed]->layer)
+                   ? ulna_error_in_action(error, status, ulna_action_of(run->steps[failed]))
                    : status;
     }
-    return last->sizes_outputs ? ulna_error_in_layer(error, check_sizes(last, error), &last->layer)
+    return last->sizes_outputs ? ulna_error_in_action(error, check_sizes(last, error), last)
                                : ULNA_OK;
 }
 
@@ -127,7 +125,7 @@ static bool is_watched(const ulna_session *session, const ulna_provider *provide
 static ulna_status run_slice(ulna_session *session, ulna_run *run, size_t available,
                              ulna_error *error) {
     ulna_action *const *actions = (ulna_action *const *)run->steps;
-    const ulna_provider *provider = actions[0]->node->assignment->provider;
+    const ulna_provider *provider = ulna_provider_of(actions[0]->node);
     const ulna_slice slice =
         ulna_begin_slice(actions, is_watched(session, provider) ? 1 : available);
     run->step_count = slice.count;
@@ -146,10 +144,10 @@ ulna_status ulna_execute(ulna_frame *frame, const ulna_segment *segment, ulna_er
         const uint64_t start = model->profile ? ulna_nanoseconds() : 0;
         ulna_run run = {1, (ulna_step *const *)(actions + done), .failed_step = SIZE_MAX};
         if (action->kind == ULNA_ACTION_BACKEND) {
-            run.timed = model->profile && action->node->assignment->provider->device.times_steps;
+            run.timed = model->profile && ulna_provider_of(action->node)->device.times_steps;
             ULNA_TRY(run_slice(session, &run, segment->actions.count - done, error));
         } else {
-            ULNA_TRY(ulna_error_in_layer(error, run_own(session, action, error), &action->layer));
+            ULNA_TRY(ulna_error_in_action(error, run_own(session, action, error), action));
         }
         if (model->profile) {
             ulna_record_events(session, &run, start);

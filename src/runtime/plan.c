@@ -1,16 +1,15 @@
 // Planning a segment: layer by layer, until the end or a point that only running can get past.
 #include "base/errors.h"
-#include "graph/infer.h"
 #include "graph/values.h"
-#include "model/host.h"
 #include "ops/elements.h"
+#include "ops/ops.h"
 #include "runtime/planner.h"
 #include "runtime/session.h"
 
 #include <inttypes.h>
 
 void *ulna_reserve_step(ulna_step *step, size_t size) {
-    return ulna_arena_allocate_aligned(&((ulna_action *)step)->segment->arena, size,
+    return ulna_arena_allocate_aligned(&ulna_action_of(step)->segment->arena, size,
                                        ULNA_CACHE_LINE);
 }
 
@@ -42,7 +41,7 @@ static ulna_action *new_action(ulna_planner *planner, const ulna_node *node) {
     if (!action || !tensors) {
         return NULL;
     }
-    *action = (ulna_action){{&action->layer, &node->assignment->prepared},
+    *action = (ulna_action){{&action->layer, &ulna_assignment_of(node)->prepared},
                             *stored,
                             ULNA_ACTION_SHOW,
                             node,
@@ -88,7 +87,7 @@ static bool is_empty(const ulna_layer *layer) {
 
 static bool can_evaluate(const ulna_action *action) {
     const ulna_layer *layer = &action->layer;
-    bool can = action->node->assignment->is_early || ulna_can_evaluate_early(layer);
+    bool can = ulna_assignment_of(action->node)->is_early || ulna_can_evaluate_early(layer);
     for (size_t i = 0; can && i < layer->output_count; i++) {
         can = !layer->outputs[i]->storage.kind;
     }
@@ -136,7 +135,7 @@ static ulna_status check_limits(const ulna_planner *planner, const ulna_layer *l
 }
 
 static ulna_status plan_step(ulna_planner *planner, ulna_action *action) {
-    const ulna_provider *provider = action->node->assignment->provider;
+    const ulna_provider *provider = ulna_provider_of(action->node);
     const ulna_op op = action->layer.op;
     if (is_empty(&action->layer) && !ulna_control_body(action->node, 0)) {
         return ulna_plan_memory(planner, action);
@@ -149,7 +148,7 @@ static ulna_status plan_step(ulna_planner *planner, ulna_action *action) {
     action->kind = ULNA_ACTION_BACKEND;
     const uint64_t work = ulna_layer_work(&action->layer);
     action->work = (float)work + 1;
-    action->pace = &planner->frame->session->paces[action->node->assignment->position];
+    action->pace = &planner->frame->session->paces[ulna_assignment_of(action->node)->position];
     ULNA_TRY(check_limits(planner, &action->layer, work));
     if (provider->table->plan) {
         ulna_offer_join(planner, action);
@@ -249,7 +248,7 @@ static ulna_status plan_layers(ulna_planner *planner, const ulna_node *node) {
         if (!action) {
             return ulna_out_of_memory(planner->error);
         }
-        ULNA_TRY(ulna_error_in_layer(planner->error, plan_layer(planner, action), &action->layer));
+        ULNA_TRY(ulna_error_in_action(planner->error, plan_layer(planner, action), action));
         action->is_planned = true;
         if ((action->kind != ULNA_ACTION_SHOW || is_watched) &&
             !ulna_list_append(&segment->actions, &segment->arena, action)) {

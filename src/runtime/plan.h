@@ -7,6 +7,7 @@
 #ifndef ULNA_RUNTIME_PLAN_H
 #define ULNA_RUNTIME_PLAN_H
 
+#include "graph/infer.h"
 #include "model/model.h"
 #include "runtime/offsets.h"
 
@@ -88,7 +89,23 @@ ulna_status ulna_plan_segment(ulna_frame *frame, ulna_segment *segment,
 // Whether it was planned for what its watches see now.
 bool ulna_segment_fits(const ulna_segment *segment);
 
+// The host's `reserve_step` and `size_output`.
+void *ulna_reserve_step(ulna_step *step, size_t size);
+ulna_status ulna_size_step_output(ulna_step *step, size_t index, const ulna_shape *shape,
+                                  ulna_error *error);
+
+ULNA_FIRST_MEMBER(ulna_action, step);
+static inline const ulna_action *ulna_action_of(const ulna_step *step) {
+    return (const ulna_action *)step;
+}
+
+static inline ulna_status ulna_error_in_action(ulna_error *error, ulna_status status,
+                                               const ulna_action *action) {
+    return ulna_error_in_layer(error, status, action->node, &action->layer);
+}
+
 // A constant is the model's own tensor, and not one of these.
+ULNA_FIRST_MEMBER(ulna_planned, tensor);
 static inline ulna_planned *ulna_planned_of(const ulna_tensor *tensor) {
     return tensor && !tensor->is_constant ? (ulna_planned *)tensor : NULL;
 }

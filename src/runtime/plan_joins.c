@@ -25,7 +25,7 @@ static bool is_plain_join(const ulna_layer *concat) {
 static const ulna_layer *concat_after(const ulna_action *action) {
     const ulna_node *reader = ulna_sole_reader(action->node->layer.outputs[0]);
     const bool joins = reader && reader->layer.op == ULNA_OP_CONCAT &&
-                       reader->assignment->provider == action->node->assignment->provider;
+                       ulna_provider_of(reader) == ulna_provider_of(action->node);
     return joins && is_plain_join(&reader->layer) ? &reader->layer : NULL;
 }
 

@@ -136,7 +136,7 @@ static ulna_status place_scratch(ulna_planner *planner, ulna_action *action) {
     }
     ulna_tensor scratch = {
         "", ULNA_UINT8, {1, {(int64_t)size}}, .index = planner->frame->network->values.count};
-    scratch.storage.kind = scratch_kind(action->node->assignment->provider);
+    scratch.storage.kind = scratch_kind(ulna_provider_of(action->node));
     ulna_planned *planned = ulna_plan_tensor(planner, &scratch);
     if (!planned || !(planned->slot = take_slot(planner, scratch.storage.kind, size))) {
         return ulna_out_of_memory(planner->error);

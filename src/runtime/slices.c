@@ -2,10 +2,6 @@
 
 #include "base/clock.h"
 
-static const ulna_provider *provider_of(const ulna_action *action) {
-    return action->node->assignment->provider;
-}
-
 // Short to a person, and a hundred times what a call costs: microseconds on the host, and up to
 // half a millisecond where a device has to drain its queue.
 static float longest_slice(const ulna_provider *provider) {
@@ -23,12 +19,12 @@ static uint64_t read_clock(const ulna_slice *slice) {
 }
 
 ulna_slice ulna_begin_slice(ulna_action *const *actions, size_t count) {
-    const ulna_provider *provider = provider_of(actions[0]);
+    const ulna_provider *provider = ulna_provider_of(actions[0]->node);
     const float longest = longest_slice(provider);
     ulna_slice slice = {.actions = actions};
     for (; slice.count < count; slice.count++) {
         const ulna_action *action = actions[slice.count];
-        if (action->kind != ULNA_ACTION_BACKEND || provider_of(action) != provider) {
+        if (action->kind != ULNA_ACTION_BACKEND || ulna_provider_of(action->node) != provider) {
             break;
         }
         const float expected = slice.expected + (action->work * *action->pace);
@@ -45,7 +41,7 @@ ulna_slice ulna_begin_slice(ulna_action *const *actions, size_t count) {
 void ulna_end_slice(const ulna_slice *slice) {
     ulna_action *const *actions = slice->actions;
     const float taken = (float)(read_clock(slice) - slice->start) + 1; // 0 could not be scaled up
-    if (is_brief(slice) && taken < longest_slice(provider_of(actions[0]))) {
+    if (is_brief(slice) && taken < longest_slice(ulna_provider_of(actions[0]->node))) {
         return;
     }
     if (slice->count == 1) {

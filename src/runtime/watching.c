@@ -24,11 +24,11 @@ static uint64_t bytes_touched(const ulna_action *action) {
 void ulna_record_events(ulna_session *session, const ulna_run *run, uint64_t start) {
     const uint64_t elapsed = ulna_nanoseconds() - start;
     for (size_t i = 0; i < run->step_count; i++) {
-        const ulna_action *action = (const ulna_action *)run->steps[i];
+        const ulna_action *action = ulna_action_of(run->steps[i]);
         if (action->kind != ULNA_ACTION_BACKEND && action->kind != ULNA_ACTION_COPY) {
             continue; // the layers of a body have events of their own
         }
-        const ulna_assignment *assignment = action->node->assignment;
+        const ulna_assignment *assignment = ulna_assignment_of(action->node);
         ulna_event *event = &session->events[assignment->position];
         if (!event->calls) {
             *event = (ulna_event){&assignment->placement,
@@ -90,7 +90,7 @@ static ulna_status save(const ulna_session *session, const ulna_node *node, size
     }
     char path[PATH_MAX];
     (void)snprintf(path, sizeof path, "%s/%04zu.%zu.%s.npy", session->model->debug_folder,
-                   node->assignment->position, index, name);
+                   ulna_assignment_of(node)->position, index, name);
     if (npy_type(tensor->type)) {
         return write_npy(path, tensor, error);
     }

@@ -1,7 +1,7 @@
 // The lists of operators. With --list this prints them, for scripts/operator_table.py.
 #include "base/memory.h"
 #include "formats/format.h"
-#include "graph/op.h"
+#include "ops/ops.h"
 #include "support/fixture.h"
 
 #include <string.h>

@@ -5,6 +5,7 @@
 #include "fuzz/recipes.h"
 #include "fuzz/target.h"
 #include "ops/elements.h"
+#include "ops/ops.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 // Each limit refuses by name, before the memory or time is spent, and leaves things usable.
-#include "base/context.h"
+#include "graph/context.h"
 #include "support/counting.h"
 
 enum { MIB = 1 << 20 };

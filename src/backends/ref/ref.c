@@ -1,5 +1,5 @@
 // The `ref` backend: each layer's reference kernel, one after another.
-#include "graph/op.h"
+#include "ops/ops.h"
 
 #include <ulna/backend.h>
 

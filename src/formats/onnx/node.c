@@ -1,9 +1,9 @@
 // One node at a time: finds its inputs and its mapping, and binds its outputs. A node that Ulna
 // cannot run becomes a StandIn, so that a model's gaps are all reported together.
-#include "base/context.h"
 #include "base/errors.h"
 #include "base/sizes.h"
 #include "formats/onnx/importer.h"
+#include "graph/context.h"
 #include "graph/shapes.h"
 
 #include <string.h>

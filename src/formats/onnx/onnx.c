@@ -1,7 +1,7 @@
 // Reads an ONNX model: its metadata, its inputs and outputs, and between them its nodes.
-#include "base/context.h"
 #include "formats/format.h"
 #include "formats/onnx/importer.h"
+#include "graph/context.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 // Expands a sparse constant. Its elements are stored as a tree with a level for each axis, in the
 // file's order of traversal, and then one for each axis within a block.
-#include "base/context.h"
 #include "formats/tflite/reader.h"
 #include "formats/tflite/schema.h"
+#include "graph/context.h"
 
 #include <string.h>
 

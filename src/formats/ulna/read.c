@@ -7,6 +7,7 @@
 #include "graph/origins.h"
 #include "graph/shapes.h"
 #include "graph/values.h"
+#include "ops/ops.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "graph/text.h"
+#include "inspect/text.h"
 
 #include <string.h>
 

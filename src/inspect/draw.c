@@ -1,11 +1,13 @@
-// A network as a Graphviz graph. Constants are left out.
-#include "graph/text.h"
+// A network as a Graphviz graph, without its constants. A model's has a colour for each backend, a
+// box around each partition, and copies that stand out.
+#include "inspect/text.h"
+#include "model/model.h"
 
 #include <string.h>
 
 typedef struct drawing {
     const ulna_text *text;
-    ulna_look (*look_of)(const ulna_node *node);
+    bool is_model;
     size_t networks; // drawn so far; each one's number goes into the names of its nodes
 } drawing;
 
@@ -40,14 +42,38 @@ static void put_layer_id(const ulna_text *text, size_t id, const ulna_layer *lay
     }
 }
 
-static void put_layer(const ulna_text *text, size_t id, const ulna_layer *layer,
-                      const ulna_look *look) {
+static const char *colour_of(const ulna_node *node) {
+    static const char *const colours[] = {"#bcd9f5", "#fde3a7", "#c5e8c1",
+                                          "#dccbec", "#b7e6e2", "#f6cfe3"};
+    const ulna_provider *provider = ulna_provider_of(node);
+    if (provider) {
+        return colours[provider->index % ULNA_COUNT_OF(colours)];
+    }
+    return node->layer.op == ULNA_OP_COPY ? "#f5b7b1" : "#eeeeee";
+}
+
+static const char *edge_style(const ulna_node *node, size_t input) {
+    const ulna_edge edge = ulna_assignment_of(node)->placement.edges[input];
+    if (edge == ULNA_EDGE_COPIED || node->layer.op == ULNA_OP_COPY) {
+        return ", color=\"#c0392b\", penwidth=2";
+    }
+    return edge == ULNA_EDGE_EXPORTED ? ", style=dashed, color=\"#1e8449\", penwidth=2" : "";
+}
+
+// `placement` is NULL outside a model.
+static void put_layer(const ulna_text *text, size_t id, const ulna_node *node,
+                      const ulna_placement *placement) {
     enum { MOST_ORIGINS = 4 };
+    const ulna_layer *layer = &node->layer;
+    const bool is_copy = placement && layer->op == ULNA_OP_COPY;
     put_layer_id(text, id, layer);
-    ulna_put(text, " [shape=%s, fillcolor=\"%s\", label=\"", look->shape, look->colour);
+    ulna_put(text, " [shape=%s, fillcolor=\"%s\", label=\"", is_copy ? "hexagon" : "box",
+             placement ? colour_of(node) : "#eeeeee");
     put_line(text, ulna_layer_kind(layer));
-    if (look->kernel && strcmp(look->kernel, ulna_layer_kind(layer)) != 0) {
-        put_line(text, look->kernel);
+    if (is_copy) {
+        put_line(text, placement->memory[0]);
+    } else if (placement && strcmp(placement->kernel, ulna_layer_kind(layer)) != 0) {
+        put_line(text, placement->kernel);
     }
     for (size_t i = 0; i < layer->origin_count && i < MOST_ORIGINS && layer->op != ULNA_OP_COPY;
          i++) {
@@ -78,14 +104,16 @@ static void put_ports(const ulna_text *text, size_t id, const ulna_list *ports, 
 
 static void put_layers(const drawing *draw, size_t id, const ulna_network *network) {
     for (const ulna_node *node = network->first; node; node = node->next) {
-        const ulna_look look = draw->look_of(node);
-        if (look.cluster != SIZE_MAX) { // naming a cluster again adds to it
+        const ulna_placement *placement =
+            draw->is_model ? &ulna_assignment_of(node)->placement : NULL;
+        const bool is_boxed = placement && placement->partition != SIZE_MAX;
+        if (is_boxed) { // naming a cluster again adds to it
             ulna_put(draw->text,
                      "  subgraph cluster_partition%zu { label=\"%s\"; labeljust=l; color=gray60;",
-                     look.cluster, look.backend);
+                     placement->partition, placement->backend);
         }
-        put_layer(draw->text, id, &node->layer, &look);
-        ulna_put(draw->text, "%s", look.cluster != SIZE_MAX ? "  }\n" : "");
+        put_layer(draw->text, id, node, placement);
+        ulna_put(draw->text, "%s", is_boxed ? "  }\n" : "");
     }
 }
 
@@ -97,18 +125,17 @@ static void put_network(drawing *draw, const ulna_network *network) {
     put_layers(draw, id, network);
     for (const ulna_node *node = network->first; node; node = node->next) {
         const ulna_layer *layer = &node->layer;
-        const ulna_look look = draw->look_of(node);
         for (size_t i = 0; i < layer->input_count; i++) {
             const ulna_tensor *input = layer->inputs[i];
             if (input && (input->producer || !input->is_constant)) {
                 put_source(text, id, input);
                 ulna_put(text, " ->");
                 put_layer_id(text, id, layer);
-                put_edge_label(text, input, look.edge_style ? look.edge_style(node, i) : "");
+                put_edge_label(text, input, draw->is_model ? edge_style(node, i) : "");
             }
         }
         const ulna_network *body = NULL;
-        for (size_t i = 0; !(layer->body && look.backend) && (body = ulna_node_body(node, i));
+        for (size_t i = 0; !(layer->body && draw->is_model) && (body = ulna_node_body(node, i));
              i++) {
             ulna_put(text, "  subgraph cluster_body%zu { style=dashed; label=\"body %zu of ",
                      draw->networks, i);
@@ -121,21 +148,19 @@ static void put_network(drawing *draw, const ulna_network *network) {
     put_ports(text, id, &network->outputs, true);
 }
 
-void ulna_draw(const ulna_text *text, const ulna_network *network,
-               ulna_look (*look_of)(const ulna_node *node)) {
+static void put_graph(const ulna_text *text, const ulna_network *network, bool is_model) {
     ulna_put(text, "digraph network {\n"
                    "  graph [fontname=Helvetica, fontsize=11, ranksep=0.25];\n"
                    "  node [fontname=Helvetica, fontsize=10, style=filled, fillcolor=white];\n"
                    "  edge [fontname=Helvetica, fontsize=9];\n");
-    put_network(&(drawing){text, look_of}, network);
+    put_network(&(drawing){text, is_model}, network);
     ulna_put(text, "}\n");
 }
 
-static ulna_look plain_look(const ulna_node *node) {
-    (void)node;
-    return (ulna_look){"#eeeeee", "box", .cluster = SIZE_MAX};
+void ulna_network_draw(const ulna_network *network, ulna_writer *write, void *user) {
+    put_graph(&(ulna_text){write, user}, network, false);
 }
 
-void ulna_network_draw(const ulna_network *network, ulna_writer *write, void *user) {
-    ulna_draw(&(ulna_text){write, user}, network, plain_look);
+void ulna_model_draw(const ulna_model *model, ulna_writer *write, void *user) {
+    put_graph(&(ulna_text){write, user}, model->network, true);
 }

@@ -1,5 +1,5 @@
 // A network as text: a line for each input, layer and output.
-#include "graph/text.h"
+#include "inspect/text.h"
 
 static void put_type(const ulna_text *text, const ulna_tensor *tensor) {
     const ulna_quantization *quantization = &tensor->quantization;

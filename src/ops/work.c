@@ -1,5 +1,5 @@
 // What a layer costs: multiply-adds for reports, and work for limits.
-#include "graph/infer.h"
+#include "ops/ops.h"
 
 uint64_t ulna_layer_macs(const ulna_layer *layer) {
     enum { MOST_TENSORS = 40 }; // no operator that multiplies has more
