@@ -1,12 +1,12 @@
 // The top layer. It makes a runtime, through which the layers below reach what is above them: the
 // operators, the services that backends call, and the backends themselves.
-#include "ops/ops.h"
 #include "optimize/views.h"
 #include "runtime/plan.h"
 
 extern const ulna_backend *const ulna_builtin_backends[]; // ends with NULL
 
-static const ulna_op_table ops = {ulna_op_lookup, ulna_evaluate_early};
+static const ulna_op_table ops = {ulna_op_lookup, ulna_op_name, ulna_layer_kind,
+                                  ulna_error_in_layer, ulna_evaluate_early};
 
 static ulna_status evaluate(const ulna_host *host, const ulna_layer *layer, ulna_error *error) {
     return ulna_evaluate(layer, &host->allocator, error);

@@ -96,3 +96,13 @@ bool ulna_map_set(ulna_map *map, ulna_bytes key, const void *value) {
     *entry = (ulna_map_entry){key, hash, value};
     return true;
 }
+
+void *ulna_map_record(ulna_map *map, ulna_bytes key, size_t size) {
+    void *record = ulna_map_get(map, key);
+    if (record) {
+        return record;
+    }
+    record = ulna_arena_allocate(map->arena, 1, size);
+    key.data = ulna_arena_copy(map->arena, key.data, key.size);
+    return record && key.data && ulna_map_set(map, key, record) ? record : NULL;
+}

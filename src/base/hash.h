@@ -27,4 +27,8 @@ typedef struct ulna_map {
 void *ulna_map_get(const ulna_map *map, ulna_bytes key);
 bool ulna_map_set(ulna_map *map, ulna_bytes key, const void *value); // false: no memory
 
+// The record of `size` bytes under `key`. The first call makes it, as zeros, and copies the key.
+// NULL if there is no memory.
+void *ulna_map_record(ulna_map *map, ulna_bytes key, size_t size);
+
 #endif

@@ -1,7 +1,7 @@
 // Tells a model's format by its content and hands it to that reader, or says what it is instead.
 #include "base/errors.h"
 #include "formats/format.h"
-#include "graph/graph.h"
+#include "optimize/optimizer.h"
 
 #include <string.h>
 #include <strings.h>
@@ -128,4 +128,17 @@ ulna_status ulna_network_read_memory_sized(ulna_runtime *runtime, ulna_bytes byt
 
 const char *ulna_network_format(const ulna_network *network) {
     return network->family->format;
+}
+
+ulna_status ulna_model_load_sized(ulna_runtime *runtime, const char *path,
+                                  const ulna_model_options *options, size_t size,
+                                  ulna_model **model, ulna_error *error) {
+    *model = NULL;
+    ulna_optimizer optimizer = {0};
+    ULNA_TRY(ulna_read_struct(&optimizer.options, sizeof *options, options, size, error));
+    ulna_network *network = NULL;
+    ULNA_TRY(ulna_network_read_file(runtime, path, NULL, &network, error));
+    ULNA_TRY(ulna_begin_optimizing(&optimizer, network, error));
+    ulna_run_phases(&optimizer, ULNA_PHASE_FINISH);
+    return ulna_end_optimizing(&optimizer, model, error);
 }

@@ -100,7 +100,7 @@ static void link_node(ulna_network *network, ulna_node *node) {
 
 static void name_node(ulna_network *network, ulna_node *node) {
     ulna_layer *layer = &node->layer;
-    const char *kind = ulna_op_kind(node->def, layer->desc);
+    const char *kind = ulna_graph_ops(network)->layer_kind(layer);
     layer->name = network->next_name;
     if (!layer->name || !*layer->name) {
         const size_t number = network->origins && network->origins->count
@@ -239,11 +239,11 @@ static ulna_blob *take_blob(ulna_network *network, const ulna_layer_spec *spec) 
     ulna_family *family = network->family;
     ulna_blob *blob =
         ulna_blob_wrap(family->arena.allocator, desc.blob, desc.size, desc.destroy, desc.user);
-    if (blob && !ulna_list_append(&family->blobs, &family->arena, blob)) {
+    if (!ulna_graph_append(network, &family->blobs, blob)) {
         ulna_blob_release(blob);
-        blob = NULL;
+        return NULL;
     }
-    return ulna_graph_check(network, blob);
+    return blob;
 }
 
 const ulna_tensor *ulna_add_layer(ulna_network *network, const ulna_layer_spec *spec,
@@ -267,7 +267,7 @@ const ulna_tensor *ulna_add_layer(ulna_network *network, const ulna_layer_spec *
         } else {
             ulna_error_within(&network->family->error, network->family->error.status,
                               "layer '%s' (%s)", network->next_name ? network->next_name : "",
-                              ulna_op_name(spec->op));
+                              ulna_graph_ops(network)->name(spec->op));
         }
         if (made) {
             add_settled(network, def, &own, made);

@@ -4,10 +4,12 @@
 
 #include "graph/graph.h"
 
-// `ops` is built on the graph, so the graph reaches it through these.
+// `ops` is built on the graph, so the graph reaches these functions of ops/ops.h through a table.
 typedef struct ulna_op_table {
-    const ulna_op_def *(*lookup)(ulna_op op); // NULL for a value that is not an operator
-    // Gives a layer's outputs their `data`, if they are small and can be worked out now.
+    const ulna_op_def *(*lookup)(ulna_op op);
+    const char *(*name)(ulna_op op);
+    const char *(*layer_kind)(const ulna_layer *layer);
+    ulna_status (*error_in_layer)(ulna_error *error, ulna_status status, const ulna_layer *layer);
     ulna_status (*evaluate_early)(const ulna_node *node, ulna_error *error);
 } ulna_op_table;
 

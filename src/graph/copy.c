@@ -95,10 +95,7 @@ static ulna_node *add_like(ulna_network *network, ulna_arena *arena, const ulna_
     if (is_relabelled && ulna_graph_ok(network)) {
         ulna_infer_node(added, &network->family->error);
     }
-    if (node->blob &&
-        !ulna_list_append(&network->family->blobs, ulna_graph_arena(network), node->blob)) {
-        ulna_graph_check(network, NULL);
-    } else {
+    if (node->blob && ulna_graph_append(network, &network->family->blobs, node->blob)) {
         added->blob = ulna_blob_retain(node->blob);
     }
     if (node->backend_hint) {
@@ -269,16 +266,15 @@ void ulna_inline(ulna_node *node, ulna_network *body, size_t first_input) {
 
 static void share_files(ulna_network *clone, const ulna_family *from) {
     ulna_family *own = clone->family;
-    bool has_room = true;
-    for (size_t i = 0; has_room && i < from->files.count; i++) {
-        has_room = ulna_list_append(&own->files, &own->arena, from->files.items[i]);
-        ulna_blob_retain(has_room ? from->files.items[i] : NULL);
+    for (size_t i = 0; i < from->files.count; i++) {
+        if (ulna_graph_append(clone, &own->files, from->files.items[i])) {
+            ulna_blob_retain(from->files.items[i]);
+        }
     }
-    for (size_t i = 0; has_room && i < from->data_files.count; i++) {
-        const char *path = ulna_arena_text(&own->arena, from->data_files.items[i]);
-        has_room = path && ulna_list_append(&own->data_files, &own->arena, path);
+    for (size_t i = 0; i < from->data_files.count; i++) {
+        ulna_graph_append(clone, &own->data_files,
+                          ulna_arena_text(&own->arena, from->data_files.items[i]));
     }
-    ulna_graph_check(clone, has_room ? clone : NULL);
 }
 
 ulna_status ulna_clone(const ulna_network *from, ulna_network **clone, ulna_error *error) {
@@ -286,8 +282,9 @@ ulna_status ulna_clone(const ulna_network *from, ulna_network **clone, ulna_erro
     ULNA_TRY(ulna_network_create(family->runtime, &family->options, clone, error));
     ulna_family *own = (*clone)->family;
     own->format = family->format;
-    own->saved = family->saved;
-    own->is_specialized = family->is_specialized;
+    own->annotation = family->annotation;
+    own->annotation.data =
+        ulna_graph_copy(*clone, family->annotation.data, family->annotation.size);
     share_files(*clone, family);
     for (size_t i = 0; i < family->metadata.count; i++) {
         const ulna_metadata *entry = family->metadata.items[i];

@@ -29,9 +29,6 @@ struct ulna_value {
     ulna_blob *blob;            // owns `data`; NULL if that is borrowed or in the arena
     const ulna_shape *declared; // binding
     const ulna_shape *hinted;
-    size_t packed_readers; // those whose backend no longer needs `data`
-    size_t last_use;       // in a model: the position of the last layer that needs its memory
-    size_t output;         // in a model: 1 + the output that it becomes with no arithmetic, or 0
     bool is_borrowed;
     bool is_encoded;             // ulna_encode_as() chose its type and quantisation
     struct ulna_boundary *state; // whose value it is as a run starts, if any
@@ -66,16 +63,6 @@ typedef struct ulna_boundary {
     ulna_use initial_use;
 } ulna_boundary;
 
-// The .ulna file that a network was read from.
-typedef struct ulna_saved {
-    ulna_bytes file;
-    ulna_bytes table;           // of what backends prepared; see model/saved.h
-    const char *packed_for;     // in words; NULL if it has no packed weights, usable or not
-    ulna_bytes unchecked;       // the constants' data, while its checksum is still to be compared
-    uint64_t expected_checksum; // of that
-    uint64_t unpacked_digest;
-} ulna_saved;
-
 // What a network shares with its bodies.
 typedef struct ulna_family {
     ulna_runtime *runtime;
@@ -85,13 +72,12 @@ typedef struct ulna_family {
     ulna_error error;
     ulna_network_options options;
     const char *format;
-    ulna_saved saved;
-    bool is_specialized;  // simplifying has relied on the inputs' known dimensions
-    ulna_list networks;   // all of them, the root first
-    ulna_list files;      // mapped blobs that constants may lie in
-    ulna_list data_files; // the paths of external data, as the model's file names them
-    ulna_list blobs;      // of PreCompiled layers
-    ulna_list orphans;    // constants that have lost their last reader
+    ulna_bytes annotation; // what its reader left for the layers above; a clone gets a copy
+    ulna_list networks;    // all of them, the root first
+    ulna_list files;       // mapped blobs that constants may lie in
+    ulna_list data_files;  // the paths of external data, as the model's file names them
+    ulna_list blobs;       // of PreCompiled layers
+    ulna_list orphans;     // constants that have lost their last reader
     ulna_list metadata;
     size_t layer_count; // now alive
     size_t serial;      // of the next layer that needs a name
@@ -159,6 +145,14 @@ void ulna_graph_fail(ulna_network *network, ulna_status status, const char *form
 void *ulna_graph_check(ulna_network *network, void *allocated);
 #define ULNA_GRAPH_NEW(network, type, count)                                                       \
     ((type *)ulna_graph_check((network), ULNA_NEW(ulna_graph_arena(network), type, (count))))
+
+// As ulna_arena_copy(), into the network's arena.
+void *ulna_graph_copy(ulna_network *network, const void *data, size_t size);
+
+// Appends to a list in the network's arena, or in another. A NULL item is a failed allocation.
+bool ulna_graph_append(ulna_network *network, ulna_list *list, const void *item);
+bool ulna_graph_append_in(ulna_network *network, ulna_arena *arena, ulna_list *list,
+                          const void *item);
 
 // A copy of a layer's or tensor's name. One name may be handed on to any number of layers, so a
 // very long one is cut. On failure the network fails, and this gives "".

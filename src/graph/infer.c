@@ -6,23 +6,6 @@
 #include "graph/subgraph.h"
 #include "graph/values.h"
 
-ulna_status ulna_error_in_layer(ulna_error *error, ulna_status status, const ulna_node *node,
-                                const ulna_layer *layer) {
-    if (status == ULNA_OK) {
-        return status;
-    }
-    ulna_error inputs = {0};
-    for (size_t i = 0; i < layer->input_count && i < 4; i++) {
-        const ulna_tensor *input = layer->inputs[i];
-        if (input) {
-            ulna_error_append(&inputs, "%s%s%s", *inputs.message ? ", " : " of ",
-                              ulna_type_name(input->type), ulna_shape_text(&input->shape).text);
-        }
-    }
-    return ulna_error_within(error, status, "layer '%.200s' (%s%s)", layer->name,
-                             ulna_op_kind(node->def, layer->desc), inputs.message);
-}
-
 ulna_status ulna_check_declared(const ulna_tensor *tensor, const ulna_shape *declared,
                                 bool allow_expanded_dims, ulna_error *error) {
     if (!declared || ulna_shapes_agree(&tensor->shape, declared) ||
@@ -207,7 +190,8 @@ static ulna_status infer_outputs(ulna_node *node, ulna_error *error) {
 }
 
 ulna_status ulna_infer_node(ulna_node *node, ulna_error *error) {
-    return ulna_error_in_layer(error, infer_outputs(node, error), node, &node->layer);
+    return ulna_graph_ops(node->network)
+        ->error_in_layer(error, infer_outputs(node, error), &node->layer);
 }
 
 ulna_status ulna_infer_network(ulna_network *network, ulna_error *error) {

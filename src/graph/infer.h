@@ -20,9 +20,4 @@ ulna_status ulna_check_declared(const ulna_tensor *tensor, const ulna_shape *dec
                                 bool allow_expanded_dims, ulna_error *error);
 void ulna_apply_hinted_shape(ulna_value *value);
 
-// Puts the layer's name, kind and input shapes before the message of a failure. `layer` is the
-// node's own, or a plan's copy of it.
-ulna_status ulna_error_in_layer(ulna_error *error, ulna_status status, const ulna_node *node,
-                                const ulna_layer *layer);
-
 #endif

@@ -23,14 +23,27 @@ void *ulna_graph_check(ulna_network *network, void *allocated) {
     return allocated;
 }
 
+void *ulna_graph_copy(ulna_network *network, const void *data, size_t size) {
+    return ulna_graph_check(network, ulna_arena_copy(ulna_graph_arena(network), data, size));
+}
+
+bool ulna_graph_append_in(ulna_network *network, ulna_arena *arena, ulna_list *list,
+                          const void *item) {
+    return ulna_graph_check(network, item && ulna_list_append(list, arena, item) ? list : NULL);
+}
+
+bool ulna_graph_append(ulna_network *network, ulna_list *list, const void *item) {
+    return ulna_graph_append_in(network, ulna_graph_arena(network), list, item);
+}
+
 const char *ulna_graph_name(ulna_network *network, const char *name) {
     enum { LONGEST = 1024, LONGEST_CHARACTER = 4 };
     size_t length = name ? strnlen(name, LONGEST) : 0;
     while (length > LONGEST - LONGEST_CHARACTER && ((unsigned char)name[length] & 0xC0) == 0x80) {
         length--;
     }
-    const char *own = length ? ulna_arena_copy(ulna_graph_arena(network), name, length) : "";
-    return ulna_graph_check(network, (void *)own) ? own : "";
+    const char *own = length ? ulna_graph_copy(network, name, length) : NULL;
+    return own ? own : "";
 }
 
 static ulna_network *add_network(ulna_family *family, size_t depth) {
@@ -167,13 +180,12 @@ void ulna_add_metadata(ulna_network *network, const char *key, const void *value
     if (!ulna_graph_ok(network)) {
         return;
     }
-    ulna_arena *arena = ulna_graph_arena(network);
-    const ulna_metadata entry = {ulna_arena_text(arena, key),
-                                 {ulna_arena_copy(arena, value, size), size}};
-    const void *own =
-        entry.key && entry.value.data ? ulna_arena_copy(arena, &entry, sizeof entry) : NULL;
-    if (!own || !ulna_list_append(&network->family->metadata, arena, own)) {
-        ulna_graph_check(network, NULL);
+    const ulna_metadata entry = {
+        ulna_graph_check(network, ulna_arena_text(ulna_graph_arena(network), key)),
+        {ulna_graph_copy(network, value, size), size}};
+    if (ulna_graph_ok(network)) {
+        ulna_graph_append(network, &network->family->metadata,
+                          ulna_graph_copy(network, &entry, sizeof entry));
     }
 }
 

@@ -139,15 +139,6 @@ typedef struct ulna_op_def {
     void (*expand)(ulna_network *network, const ulna_layer_spec *spec, const ulna_tensor **outputs);
 } ulna_op_def;
 
-static inline const char *ulna_op_kind(const ulna_op_def *def, const void *desc) {
-    return def->kind ? def->kind(desc) : def->name;
-}
-
-// Whether `layer`, which may be NULL, has any of those traits.
-static inline bool ulna_has_trait(const ulna_layer *layer, uint32_t traits) {
-    return layer && (ulna_op_lookup(layer->op)->flags & traits);
-}
-
 static inline bool ulna_has_bit(uint64_t mask, size_t index) {
     return index < 64 && (mask & ULNA_BIT(index));
 }

@@ -19,15 +19,6 @@ static struct ulna_origin_list *new_list(ulna_network *network, size_t capacity)
     return list;
 }
 
-static struct ulna_origins *keep(ulna_network *network, struct ulna_origins origins) {
-    struct ulna_origins *kept = ULNA_GRAPH_NEW(network, struct ulna_origins, 1);
-    if (!ulna_graph_ok(network)) {
-        return NULL;
-    }
-    *kept = origins;
-    return kept;
-}
-
 struct ulna_origins *ulna_origins_create(ulna_network *network, const ulna_origin *origins,
                                          size_t count) {
     struct ulna_origin_list *list = new_list(network, count);
@@ -37,7 +28,8 @@ struct ulna_origins *ulna_origins_create(ulna_network *network, const ulna_origi
             (ulna_origin){ulna_graph_name(network, origin->op),
                           ulna_graph_name(network, origin->name), origin->index};
     }
-    return list ? keep(network, (struct ulna_origins){list, count}) : NULL;
+    const struct ulna_origins all = {list, count};
+    return ulna_graph_ok(network) ? ulna_graph_copy(network, &all, sizeof all) : NULL;
 }
 
 void ulna_node_set_origins(ulna_node *node, struct ulna_origins *origins) {
@@ -96,5 +88,5 @@ void ulna_graph_merge_origins(ulna_node *node, const ulna_node *other) {
             return;
         }
     }
-    ulna_node_set_origins(node, keep(node->network, merged));
+    ulna_node_set_origins(node, ulna_graph_copy(node->network, &merged, sizeof merged));
 }

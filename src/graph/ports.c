@@ -19,8 +19,8 @@ static ulna_boundary *add_port(ulna_network *network, ulna_list *list, const cha
     const size_t number = id == ULNA_AUTO_ID ? next : list->count;
     boundary->port.name = name && *name ? ulna_arena_text(arena, name)
                                         : ulna_arena_format(arena, "%s_%zu", kind, number);
-    const bool added = boundary->port.name && ulna_list_append(list, arena, boundary);
-    return ulna_graph_check(network, added ? boundary : NULL);
+    return ulna_graph_append(network, list, boundary->port.name ? boundary : NULL) ? boundary
+                                                                                   : NULL;
 }
 
 // An input or a state: a tensor that no layer makes.

@@ -7,10 +7,6 @@
 
 #include <string.h>
 
-static void *copy(ulna_network *network, const void *data, size_t size) {
-    return ulna_graph_check(network, ulna_arena_copy(ulna_graph_arena(network), data, size));
-}
-
 static bool passed(ulna_value *value, ulna_status status) {
     ulna_error_within(&value->network->family->error, status, "tensor '%s'", value->tensor.name);
     return status == ULNA_OK;
@@ -30,9 +26,10 @@ bool ulna_graph_set_encoding(ulna_value *value, ulna_type type,
     }
     if (own.count) {
         own.scale = 0;
-        own.scales = copy(network, own.scales, own.count * sizeof *own.scales);
+        own.scales = ulna_graph_copy(network, own.scales, own.count * sizeof *own.scales);
         if (own.zero_points) {
-            own.zero_points = copy(network, own.zero_points, own.count * sizeof *own.zero_points);
+            own.zero_points =
+                ulna_graph_copy(network, own.zero_points, own.count * sizeof *own.zero_points);
         }
     } else {
         own = (ulna_quantization){own.scale, own.zero_point};
@@ -53,9 +50,7 @@ ulna_value *ulna_graph_new_value(ulna_network *network, const char *name,
     value->network = network;
     value->tensor.name = ulna_graph_name(network, name);
     value->tensor.index = network->values.count;
-    if (!ulna_list_append(&network->values, ulna_graph_arena(network), value)) {
-        ulna_graph_check(network, NULL);
-    }
+    ulna_graph_append(network, &network->values, value);
     if (info && ulna_graph_ok(network) &&
         passed(value, ulna_check_shape(&info->shape, &network->family->error))) {
         value->tensor.shape = value->tensor.typical_shape = info->shape;
@@ -140,7 +135,8 @@ void ulna_name_dims(ulna_network *network, const ulna_tensor *tensor, const char
         tensor && names ? ULNA_GRAPH_NEW(network, const char *, ULNA_MAX_RANK) : NULL;
     if (own) {
         for (int32_t axis = 0; axis < tensor->shape.rank; axis++) {
-            own[axis] = names[axis] ? copy(network, names[axis], strlen(names[axis])) : NULL;
+            own[axis] =
+                names[axis] ? ulna_graph_copy(network, names[axis], strlen(names[axis])) : NULL;
         }
         ulna_value_of(tensor)->tensor.dim_names = own;
     }
@@ -152,7 +148,7 @@ static const ulna_shape *keep_shape(ulna_network *network, const ulna_tensor *te
         !passed(ulna_value_of(tensor), ulna_check_shape(shape, &network->family->error))) {
         return NULL;
     }
-    return copy(network, shape, sizeof *shape);
+    return ulna_graph_copy(network, shape, sizeof *shape);
 }
 
 void ulna_declare_shape(ulna_network *network, const ulna_tensor *tensor, const ulna_shape *shape) {

@@ -13,8 +13,8 @@ void ulna_unprepare(ulna_assignment *assignment) {
     if (assignment->is_adopted && provider->table->release) {
         provider->table->release(provider->context, assignment->prepared.handle);
     }
-    ulna_blob_release(assignment->bytes);
-    assignment->bytes = NULL;
+    ulna_store_release(assignment->packed);
+    assignment->packed = NULL;
     assignment->prepared = (ulna_prepared){0};
     assignment->is_prepared = assignment->is_adopted = false;
 }

@@ -2,8 +2,9 @@
 #ifndef ULNA_MODEL_MODEL_H
 #define ULNA_MODEL_MODEL_H
 
-#include "graph/graph.h"
 #include "model/provider.h"
+#include "model/store.h"
+#include "ops/ops.h"
 
 #include <ulna/report.h>
 
@@ -11,10 +12,8 @@
 #define ULNA_MAX_MEMORIES 16
 
 typedef struct ulna_assignment {
-    ulna_prepared prepared;
-    ulna_blob *bytes;              // behind `prepared`
-    struct ulna_assignment *twin;  // of an earlier layer, whose prepared bytes this one shares
-    struct ulna_shelf *shelf;      // while it is being prepared
+    ulna_packed *packed;           // its entry in the weight store
+    ulna_prepared prepared;        // that entry's, with this layer's own handle
     const ulna_provider *provider; // NULL: the engine, if `is_placed`
     bool is_placed, is_rewritten, is_prepared, is_adopted;
     bool is_early;   // planning works out its values
@@ -40,7 +39,8 @@ struct ulna_model {
     size_t provider_count;
     ulna_memory memories[ULNA_MAX_MEMORIES];
     size_t memory_count;
-    size_t alignment;      // the largest that a provider asks for
+    size_t alignment; // the largest that a provider asks for
+    ulna_store store;
     ulna_list assignments; // all that were ever made
     size_t frame_count;    // the network, and each body of an If or While
     bool allow_expanded_dims, profile;
@@ -49,8 +49,6 @@ struct ulna_model {
     void *user;
     ulna_report report;
 };
-
-ULNA_FIRST_MEMBER(ulna_assignment, prepared);
 
 // A model annotates each of its layers with its assignment.
 static inline ulna_assignment *ulna_assignment_of(const ulna_node *node) {

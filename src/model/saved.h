@@ -1,11 +1,9 @@
-// What the optimiser needs of .ulna files. `formats` defines the functions.
+// What the reader of a .ulna file hands on to the optimiser.
 #ifndef ULNA_MODEL_SAVED_H
 #define ULNA_MODEL_SAVED_H
 
 #include "base/hash.h"
 #include "graph/graph.h"
-
-#include <ulna/backend.h>
 
 // A row of a file's table of packed weights, as stored. The reader has checked its range.
 typedef struct ulna_saved_entry {
@@ -15,30 +13,23 @@ typedef struct ulna_saved_entry {
     uint64_t checksum; // of the packed bytes
 } ulna_saved_entry;
 
-// The same on its way into a file.
-typedef struct ulna_packed {
-    ulna_hash key;
-    ulna_prepared prepared;
-    ulna_blob *blob;
-} ulna_packed;
-
-// Compares the constants of a network from a .ulna file with their checksum. Reading leaves that
-// out, since only optimising tells whether they are needed.
-ulna_status ulna_check_saved_constants(const ulna_network *network, ulna_error *error);
-
-// A whole file, with nothing packed. It fails if the network's own files are changed or damaged.
-ulna_status ulna_encode_network(const ulna_network *network, ulna_blob **encoded,
-                                ulna_error *error);
-
-// What backends made of a network.
-typedef struct ulna_packing {
-    ulna_list entries; // of ulna_packed
-    const char *packed_for;
+// The reader annotates its network's family with this.
+typedef struct ulna_saved {
+    ulna_bytes file;
+    ulna_bytes table;           // of ulna_saved_entry, perhaps unaligned
+    const char *packed_for;     // in words; NULL if it has no packed weights, usable or not
+    ulna_bytes unchecked;       // the constants' data, while its checksum is still to be compared
+    uint64_t expected_checksum; // of that
     uint64_t unpacked_digest;
-} ulna_packing;
+    bool is_specialized; // simplifying has relied on the inputs' known dimensions
+} ulna_saved;
 
-// Writes an encoded network, followed by that.
-ulna_status ulna_write_saved(const char *path, const ulna_blob *encoded,
-                             const ulna_packing *packing, ulna_error *error);
+// All zeros for a network from anywhere else.
+ulna_saved ulna_saved_of(const ulna_network *network);
+
+// Compares the file's constants with their checksum. Reading leaves that out, since only optimising
+// tells whether they are needed.
+ulna_status ulna_check_saved_constants(const ulna_network *network, const ulna_saved *saved,
+                                       ulna_error *error);
 
 #endif

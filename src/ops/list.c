@@ -1,5 +1,5 @@
 // The operator list. Each row names an operator, whose record is in the folder of its family.
-#include "base/memory.h"
+#include "base/errors.h"
 #include "graph/fields.h"
 #include "ops/ops.h"
 
@@ -98,9 +98,26 @@ const char *ulna_op_name(ulna_op op) {
 }
 
 const char *ulna_layer_kind(const ulna_layer *layer) {
-    return ulna_op_kind(ulna_op_lookup(layer->op), layer->desc);
+    const ulna_op_def *def = ulna_op_lookup(layer->op);
+    return def->kind ? def->kind(layer->desc) : ulna_op_name(layer->op);
 }
 
 size_t ulna_layer_describe(const ulna_layer *layer, char *text, size_t size) {
     return ulna_describe_desc(ulna_op_lookup(layer->op), layer->desc, text, size);
+}
+
+ulna_status ulna_error_in_layer(ulna_error *error, ulna_status status, const ulna_layer *layer) {
+    if (status == ULNA_OK) {
+        return status;
+    }
+    ulna_error inputs = {0};
+    for (size_t i = 0; i < layer->input_count && i < 4; i++) {
+        const ulna_tensor *input = layer->inputs[i];
+        if (input) {
+            ulna_error_append(&inputs, "%s%s%s", *inputs.message ? ", " : " of ",
+                              ulna_type_name(input->type), ulna_shape_text(&input->shape).text);
+        }
+    }
+    return ulna_error_within(error, status, "layer '%.200s' (%s%s)", layer->name,
+                             ulna_layer_kind(layer), inputs.message);
 }

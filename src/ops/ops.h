@@ -7,6 +7,14 @@
 // NULL for a value that is not an operator.
 const ulna_op_def *ulna_op_lookup(ulna_op op);
 
+// Whether `layer`, which may be NULL, has any of those traits.
+static inline bool ulna_has_trait(const ulna_layer *layer, uint32_t traits) {
+    return layer && (ulna_op_lookup(layer->op)->flags & traits);
+}
+
+// Puts the layer's name, kind and input shapes before the message of a failure.
+ulna_status ulna_error_in_layer(ulna_error *error, ulna_status status, const ulna_layer *layer);
+
 // Runs a layer's reference kernel, widening where its record asks. `call->scratch` has
 // ulna_op_scratch_size() bytes.
 size_t ulna_op_scratch_size(const ulna_op_def *def, const ulna_op_call *call);

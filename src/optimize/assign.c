@@ -12,7 +12,7 @@
 ulna_assignment *ulna_need_assignment(ulna_optimizer *optimizer, ulna_node *node) {
     if (!ulna_assignment_of(node)) {
         ulna_assignment *assignment = ULNA_GRAPH_NEW(optimizer->network, ulna_assignment, 1);
-        ulna_keep(optimizer, &optimizer->model->assignments, assignment);
+        ulna_graph_append(optimizer->network, &optimizer->model->assignments, assignment);
         if (ulna_optimizer_ok(optimizer)) {
             node->annotation = assignment;
         }
@@ -123,8 +123,8 @@ static void note_refusal(ulna_optimizer *optimizer, ulna_assignment *assignment,
     ulna_arena *arena = ulna_graph_arena(optimizer->network);
     const ulna_refusal refusal = {provider->table->name, ulna_arena_text(arena, reason)};
     assignment->banned |= (uint32_t)ULNA_BIT(provider->index);
-    ulna_keep(optimizer, &assignment->refusals,
-              refusal.reason ? ulna_arena_copy(arena, &refusal, sizeof refusal) : NULL);
+    ulna_graph_append(optimizer->network, &assignment->refusals,
+                      refusal.reason ? ulna_arena_copy(arena, &refusal, sizeof refusal) : NULL);
 }
 
 void ulna_ban(ulna_optimizer *optimizer, ulna_node *node, const ulna_provider *provider,

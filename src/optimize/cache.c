@@ -3,8 +3,6 @@
 #include "base/checksum.h"
 #include "base/file.h"
 #include "graph/values.h"
-#include "model/saved.h"
-#include "optimize/shelf.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -34,49 +32,39 @@ static ulna_hash entry_checksum(ulna_hash key, const header *head, uint64_t of_b
     return key;
 }
 
-// Points `bytes` at a copy, and returns its checksum. `owner` is NULL if there is no memory.
-static uint64_t copy_bytes(ulna_optimizer *optimizer, ulna_shelf *shelf, ulna_bytes *bytes,
-                           ulna_blob **owner) {
-    ulna_shelf none = {optimizer->scratch.allocator};
-    const ulna_bytes source = *bytes;
-    void *copy = ulna_shelf_take(shelf ? shelf : &none, source.size, owner);
-    bytes->data = ulna_graph_check(optimizer->network, copy);
+// Gives the entry its own copy of the bytes that it points at, and returns their checksum.
+static uint64_t copy_in(ulna_optimizer *optimizer, ulna_packed *packed) {
+    const ulna_bytes source = packed->prepared.bytes;
+    void *copy = ulna_graph_check(optimizer->network, ulna_store_allocate(packed, source.size));
     return copy ? ulna_copy_with_checksum(copy, source) : 0;
 }
 
-static ulna_blob *read_entry(ulna_optimizer *optimizer, const ulna_cache_request *request,
-                             ulna_hash key, ulna_blob *file, ulna_prepared *prepared) {
+static void read_entry(ulna_optimizer *optimizer, ulna_hash key, ulna_blob *file,
+                       ulna_packed *packed) {
     const header *head = file->data;
     if (file->size < sizeof *head || memcmp(head->magic, magic, sizeof magic) != 0 ||
         head->size != file->size - sizeof *head) {
-        return NULL;
+        return;
     }
-    *prepared = (ulna_prepared){{head + 1, (size_t)head->size}, head->packed_inputs};
-    memcpy(prepared->kernel, head->kernel, sizeof head->kernel);
-    ulna_blob *owner = optimizer->options.keep_mapped ? ulna_blob_retain(file) : NULL;
-    const uint64_t of_bytes = owner
-                                  ? ulna_checksum(prepared->bytes)
-                                  : copy_bytes(optimizer, request->shelf, &prepared->bytes, &owner);
+    packed->prepared = (ulna_prepared){{head + 1, (size_t)head->size}, head->packed_inputs};
+    memcpy(packed->prepared.kernel, head->kernel, sizeof head->kernel);
+    packed->memory = optimizer->options.keep_mapped ? ulna_blob_retain(file) : NULL;
+    const uint64_t of_bytes =
+        packed->memory ? ulna_checksum(packed->prepared.bytes) : copy_in(optimizer, packed);
     const ulna_hash sum = entry_checksum(key, head, of_bytes);
     if (sum.low != head->checksum.low || sum.high != head->checksum.high) {
-        ulna_blob_release(owner);
-        return NULL;
+        ulna_store_empty(packed);
     }
-    return owner;
 }
 
-static ulna_blob *load_file(ulna_optimizer *optimizer, const ulna_cache_request *request,
-                            ulna_prepared *prepared) {
-    const ulna_hash key = ulna_cache_key(optimizer, request, ULNA_BY_CONTENT);
+static void load_file(ulna_optimizer *optimizer, ulna_hash key, ulna_packed *packed) {
     char path[PATH_MAX];
     entry_path(optimizer, key, path);
     ulna_blob *file = NULL;
-    if (ulna_blob_map_file(optimizer->scratch.allocator, path, &file, NULL) != ULNA_OK) {
-        return NULL;
+    if (ulna_blob_map_file(optimizer->scratch.allocator, path, &file, NULL) == ULNA_OK) {
+        read_entry(optimizer, key, file, packed);
+        ulna_blob_release(file);
     }
-    ulna_blob *owner = read_entry(optimizer, request, key, file, prepared);
-    ulna_blob_release(file);
-    return owner;
 }
 
 static void store_file(ulna_optimizer *optimizer, ulna_hash key, const ulna_prepared *prepared) {
@@ -99,85 +87,67 @@ static void store_file(ulna_optimizer *optimizer, ulna_hash key, const ulna_prep
 }
 
 static const ulna_saved_entry *find_saved(ulna_optimizer *optimizer, ulna_hash key) {
-    const ulna_bytes table = optimizer->network->family->saved.table;
-    const bool is_first = !optimizer->saved.arena;
-    optimizer->saved.arena = &optimizer->scratch;
+    const ulna_bytes table = optimizer->saved.table;
+    ulna_map *entries = &optimizer->saved_entries;
+    const bool is_first = !entries->arena;
+    entries->arena = &optimizer->scratch;
     for (size_t at = 0; is_first && at < table.size; at += sizeof(ulna_saved_entry)) {
         ulna_saved_entry *entry =
-            ulna_arena_copy(&optimizer->scratch, (const char *)table.data + at, sizeof *entry);
-        if (!entry ||
-            !ulna_map_set(&optimizer->saved, (ulna_bytes){&entry->key, sizeof key}, entry)) {
+            ulna_arena_copy(entries->arena, (const char *)table.data + at, sizeof *entry);
+        if (!entry || !ulna_map_set(entries, (ulna_bytes){&entry->key, sizeof key}, entry)) {
             return ulna_graph_check(optimizer->network, NULL);
         }
     }
-    return ulna_map_get(&optimizer->saved, (ulna_bytes){&key, sizeof key});
+    return ulna_map_get(entries, (ulna_bytes){&key, sizeof key});
 }
 
 // The caller's memory is not ours to keep, even with `keep_mapped`.
-static ulna_blob *load_saved(ulna_optimizer *optimizer, const ulna_cache_request *request,
-                             ulna_prepared *prepared) {
-    const ulna_saved_entry *entry =
-        find_saved(optimizer, ulna_cache_key(optimizer, request, ULNA_BY_PLACE));
+static void load_saved(ulna_optimizer *optimizer, ulna_hash key, ulna_packed *packed) {
+    const ulna_saved_entry *entry = find_saved(optimizer, key);
     if (!entry) {
-        return NULL;
+        return;
     }
-    const char *start = optimizer->network->family->saved.file.data;
+    const char *start = optimizer->saved.file.data;
     const ulna_bytes stored = {start + entry->offset, (size_t)entry->size};
-    *prepared = (ulna_prepared){stored, entry->packed_inputs};
-    memcpy(prepared->kernel, entry->kernel, sizeof entry->kernel);
+    packed->prepared = (ulna_prepared){stored, entry->packed_inputs};
+    memcpy(packed->prepared.kernel, entry->kernel, sizeof entry->kernel);
     ulna_blob *file = ulna_graph_file_holding(optimizer->network, start);
     if (file && optimizer->options.keep_mapped) {
-        return ulna_blob_retain(file);
+        packed->memory = ulna_blob_retain(file);
+        return;
     }
-    ulna_blob *owner = NULL;
-    const uint64_t checksum = copy_bytes(optimizer, request->shelf, &prepared->bytes, &owner);
-    ulna_blob_evict(file, stored.data, stored.size);
-    if (owner && checksum != entry->checksum) {
+    if (copy_in(optimizer, packed) != entry->checksum) {
         ulna_graph_fail(
             optimizer->network, ULNA_INVALID_MODEL,
             "the .ulna file is damaged: its packed weights do not match their checksum");
-        ulna_blob_release(owner);
-        return NULL;
+        ulna_store_empty(packed);
     }
-    return owner;
+    ulna_blob_evict(file, stored.data, stored.size);
 }
 
 static bool uses_folder(const ulna_optimizer *optimizer, const ulna_cache_request *request) {
-    return optimizer->options.cache_folder && !optimizer->packing &&
+    return optimizer->options.cache_folder && !optimizer->is_compiling &&
            (request->is_rewrite || !request->provider->device.cheap_prepare);
 }
 
-ulna_blob *ulna_cache_load(ulna_optimizer *optimizer, const ulna_cache_request *request,
-                           ulna_prepared *prepared) {
-    ulna_blob *blob = NULL;
-    if (optimizer->network->family->saved.table.size) {
-        blob = load_saved(optimizer, request, prepared);
+bool ulna_cache_load(ulna_optimizer *optimizer, const ulna_cache_request *request,
+                     ulna_packed *packed) {
+    if (optimizer->saved.table.size) {
+        load_saved(optimizer, ulna_cache_key(optimizer, request, ULNA_BY_PLACE), packed);
     }
-    if (!blob) { // the constants are about to be read, so `keep_mapped` has nothing left to spare
-        ulna_check_constants(optimizer);
+    if (packed->memory) {
+        return true;
     }
-    if (!blob && uses_folder(optimizer, request)) {
-        blob = load_file(optimizer, request, prepared);
+    ulna_check_constants(optimizer); // they are about to be read, even with `keep_mapped`
+    if (uses_folder(optimizer, request)) {
+        load_file(optimizer, ulna_cache_key(optimizer, request, ULNA_BY_CONTENT), packed);
     }
-    return blob;
-}
-
-static void collect(ulna_optimizer *optimizer, ulna_hash key, const ulna_prepared *prepared,
-                    ulna_blob *blob) {
-    ulna_packed *packed = ULNA_GRAPH_NEW(optimizer->network, ulna_packed, 1);
-    ulna_keep(optimizer, optimizer->packing, packed);
-    if (ulna_optimizer_ok(optimizer)) {
-        *packed = (ulna_packed){key, *prepared};
-        packed->blob = ulna_blob_retain(blob);
-        if (!blob) {
-            copy_bytes(optimizer, NULL, &packed->prepared.bytes, &packed->blob);
-        }
-    }
+    return packed->memory != NULL;
 }
 
 void ulna_cache_store(ulna_optimizer *optimizer, const ulna_cache_request *request,
-                      const ulna_prepared *prepared, ulna_blob *blob) {
-    const ulna_saved *saved = &optimizer->network->family->saved;
+                      ulna_packed *packed) {
+    const ulna_saved *saved = &optimizer->saved;
     optimizer->model->report.cache_misses += saved->packed_for || uses_folder(optimizer, request);
     if (saved->packed_for && !optimizer->has_repacked) {
         optimizer->has_repacked = true;
@@ -187,10 +157,16 @@ void ulna_cache_store(ulna_optimizer *optimizer, const ulna_cache_request *reque
                   saved->packed_for, request->provider->table->name,
                   request->provider->device.identity);
     }
-    if (optimizer->packing) {
-        collect(optimizer, ulna_cache_key(optimizer, request, ULNA_BY_PLACE), prepared, blob);
+    if (optimizer->is_compiling &&
+        ulna_graph_append(optimizer->network, &optimizer->compiled, packed)) {
+        packed->users++;
+        packed->file_key = ulna_cache_key(optimizer, request, ULNA_BY_PLACE);
+        if (!packed->memory) {
+            copy_in(optimizer, packed);
+        }
     }
     if (uses_folder(optimizer, request)) {
-        store_file(optimizer, ulna_cache_key(optimizer, request, ULNA_BY_CONTENT), prepared);
+        store_file(optimizer, ulna_cache_key(optimizer, request, ULNA_BY_CONTENT),
+                   &packed->prepared);
     }
 }

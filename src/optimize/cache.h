@@ -4,7 +4,6 @@
 #ifndef ULNA_OPTIMIZE_CACHE_H
 #define ULNA_OPTIMIZE_CACHE_H
 
-#include "base/hash.h"
 #include "optimize/optimizer.h"
 
 // An entry is known by its layers, how they are wired, their constants, and the backend's options
@@ -12,18 +11,17 @@
 typedef struct ulna_cache_request {
     const ulna_provider *provider;
     const ulna_subgraph *subgraph;
-    bool is_rewrite;          // else it is of the prepare stage
-    struct ulna_shelf *shelf; // for the model's copy of the bytes; may be NULL
+    bool is_rewrite; // else it is of the prepare stage
 } ulna_cache_request;
 
-// Fills in `prepared`, and returns a blob that holds its bytes; or NULL. The blob is a file's only
-// with `keep_mapped`.
-ulna_blob *ulna_cache_load(ulna_optimizer *optimizer, const ulna_cache_request *request,
-                           ulna_prepared *prepared);
+// Fills an empty entry of the weight store, if it can. The bytes stay in their file only with
+// `keep_mapped`.
+bool ulna_cache_load(ulna_optimizer *optimizer, const ulna_cache_request *request,
+                     ulna_packed *packed);
 
-// `blob`, unless NULL, holds the bytes. A failure to write is a warning.
+// A failure to write is a warning.
 void ulna_cache_store(ulna_optimizer *optimizer, const ulna_cache_request *request,
-                      const ulna_prepared *prepared, ulna_blob *blob);
+                      ulna_packed *packed);
 
 // ---- cache_damage.c: each check fails the optimisation if the network's .ulna file is damaged.
 

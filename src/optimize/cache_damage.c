@@ -5,14 +5,13 @@
 // weights. If loading finds every entry and arrives at that digest, the other bytes did not matter.
 #include "base/checksum.h"
 #include "graph/fields.h"
-#include "model/saved.h"
 #include "optimize/cache.h"
 
 enum { CHECKED_AT_ONCE = 4 * 1024 * 1024 }; // bytes, which take under a millisecond
 
 void ulna_check_constants(ulna_optimizer *optimizer) {
-    ulna_check_saved_constants(optimizer->network, optimizer->error);
-    optimizer->network->family->saved.unchecked = (ulna_bytes){0};
+    ulna_check_saved_constants(optimizer->network, &optimizer->saved, optimizer->error);
+    optimizer->saved.unchecked = (ulna_bytes){0};
 }
 
 // Rules decide by the values of such constants, and may then drop them.
@@ -31,17 +30,18 @@ static void digest_small_constants(ulna_optimizer *optimizer) {
 }
 
 void ulna_check_before_optimizing(ulna_optimizer *optimizer) {
-    const ulna_saved *saved = &optimizer->network->family->saved;
+    const ulna_saved *saved = &optimizer->saved;
     const bool is_checked = !optimizer->options.keep_mapped;
     const bool may_be_spared = saved->table.size && saved->unchecked.size > CHECKED_AT_ONCE;
-    if (optimizer->packing || (is_checked && may_be_spared)) {
+    if (optimizer->is_compiling || (is_checked && may_be_spared)) {
         digest_small_constants(optimizer);
     } else if (is_checked) {
         ulna_check_constants(optimizer);
     }
 }
 
-static void digest_network(ulna_hash *digest, const ulna_network *network) {
+static void digest_network(const ulna_optimizer *optimizer, ulna_hash *digest,
+                           const ulna_network *network) {
     for (const ulna_node *node = network->first; node; node = node->next) {
         ulna_hash_integer(digest, node->layer.op);
         ulna_hash_desc(digest, node->def, node->layer.desc);
@@ -49,7 +49,7 @@ static void digest_network(ulna_hash *digest, const ulna_network *network) {
     for (size_t i = 0; i < network->values.count; i++) {
         const ulna_value *value = network->values.items[i];
         const ulna_tensor *tensor = &value->tensor;
-        if (tensor->is_constant && tensor->data && value->packed_readers < tensor->reader_count) {
+        if (tensor->data && ulna_is_read_unpacked(optimizer, value)) {
             const ulna_bytes bytes = {tensor->data, ulna_tensor_bytes(tensor)};
             ulna_hash_integer(digest, ulna_checksum(bytes));
             ulna_blob_evict(value->blob, bytes.data, bytes.size);
@@ -61,13 +61,13 @@ uint64_t ulna_digest_unpacked(const ulna_optimizer *optimizer) {
     const ulna_list *networks = &optimizer->network->family->networks;
     ulna_hash digest = optimizer->small_constants;
     for (size_t i = 0; i < networks->count; i++) {
-        digest_network(&digest, networks->items[i]);
+        digest_network(optimizer, &digest, networks->items[i]);
     }
     return digest.low;
 }
 
 void ulna_check_after_packing(ulna_optimizer *optimizer) {
-    const ulna_saved *saved = &optimizer->network->family->saved;
+    const ulna_saved *saved = &optimizer->saved;
     if (ulna_optimizer_ok(optimizer) && saved->unchecked.size && !optimizer->options.keep_mapped &&
         ulna_digest_unpacked(optimizer) != saved->unpacked_digest) {
         ulna_check_constants(optimizer);

@@ -80,9 +80,8 @@ static void hash_option(ulna_hash *hash, const ulna_option *option) {
 ulna_hash ulna_cache_key(ulna_optimizer *optimizer, const ulna_cache_request *request,
                          ulna_key_kind kind) {
     const ulna_provider *provider = request->provider;
-    keying key = {.kind = kind,
-                  .file = optimizer->network->family->saved.file,
-                  .first = ulna_graph_stamp(optimizer->network)};
+    keying key = {
+        .kind = kind, .file = optimizer->saved.file, .first = ulna_graph_stamp(optimizer->network)};
     ulna_hash_text(&key.hash, ulna_version());
     ulna_hash_integer(&key.hash, request->is_rewrite);
     ulna_hash_text(&key.hash, provider->table->name);

@@ -158,7 +158,7 @@ void ulna_join_edges(ulna_optimizer *optimizer, ulna_network *network) {
     const size_t count = network->values.count;
     joiner join = {optimizer, optimizer->model, network};
     if (optimizer->model->memory_count > 1) {
-        join.readers = ulna_graph_check(network, ULNA_NEW(&optimizer->scratch, uint32_t, count));
+        join.readers = ULNA_SCRATCH_NEW(optimizer, uint32_t, count);
     }
     if (join.readers) {
         choose_all(&join);

@@ -1,24 +1,23 @@
-// The last step: make the model independent of its source, work out lifetimes, write the report.
+// The last step: make the model independent of its source, and write the report.
 #include "base/file.h"
-#include "base/sizes.h"
 #include "graph/values.h"
 #include "optimize/optimizer.h"
 
 // Views, bodies and a file's own tensors may share bytes, which are then copied and counted once.
 static void keep_constant(ulna_optimizer *optimizer, ulna_map *kept, ulna_value *value) {
     const ulna_bytes source = {value->tensor.data, ulna_tensor_bytes(&value->tensor)};
-    const ulna_value *same = ulna_map_get(kept, (ulna_bytes){&source, sizeof source});
-    if (same) {
-        ulna_graph_share_constant(value, same);
-        return;
-    }
-    const ulna_bytes key = {ulna_arena_copy(kept->arena, &source, sizeof source), sizeof source};
-    if (!key.data || !ulna_map_set(kept, key, value)) {
+    const ulna_value **first =
+        ulna_map_record(kept, (ulna_bytes){&source, sizeof source}, sizeof *first);
+    if (!first) {
         ulna_graph_check(optimizer->network, NULL);
+    } else if (*first) {
+        ulna_graph_share_constant(value, *first);
+    } else {
+        *first = value;
+        ulna_graph_own_constant(value, optimizer->options.keep_mapped);
+        optimizer->model->report.weight_bytes +=
+            ulna_is_read_unpacked(optimizer, value) ? source.size : 0;
     }
-    ulna_graph_own_constant(value, optimizer->options.keep_mapped);
-    const bool is_read = value->packed_readers < value->tensor.reader_count;
-    optimizer->model->report.weight_bytes += is_read ? source.size : 0;
 }
 
 static void settle_constants(ulna_optimizer *optimizer) {
@@ -38,7 +37,7 @@ static void settle_constants(ulna_optimizer *optimizer) {
     if (ulna_optimizer_ok(optimizer)) {
         ulna_graph_check_files(optimizer->network, optimizer->error);
     }
-    family->saved = (ulna_saved){0};
+    optimizer->saved = (ulna_saved){0};
     for (; family->files.count; family->files.count--) {
         ulna_blob_release(family->files.items[family->files.count - 1]);
     }
@@ -53,43 +52,6 @@ static void check_states(ulna_network *network) {
             ulna_graph_fail(network, ULNA_INVALID_MODEL,
                             "state '%s' needs a known shape or an initial value that is constant",
                             state->port.name);
-        }
-    }
-}
-
-static bool passes_on(const ulna_node *node, const ulna_use *use) {
-    const ulna_op op = node->layer.op;
-    return op == ULNA_OP_MERGE ||
-           (use == node->uses && (op == ULNA_OP_SWITCH || (node->def->flags & ULNA_VIEW)));
-}
-
-// A tensor's memory is needed for as long as that of any view of it.
-static void find_lifetime(ulna_value *value) {
-    value->last_use = value->tensor.producer->index;
-    for (const ulna_use *use = value->uses; use; use = use->next) {
-        const ulna_node *reader = use->node;
-        value->last_use = ulna_max_size(value->last_use, reader ? reader->layer.index : SIZE_MAX);
-        for (size_t i = 0; reader && passes_on(reader, use) && i < reader->layer.output_count;
-             i++) {
-            value->last_use =
-                ulna_max_size(value->last_use, ulna_value_of(reader->layer.outputs[i])->last_use);
-        }
-        const bool is_same_data =
-            reader && use == reader->uses &&
-            (reader->layer.op == ULNA_OP_COPY || (reader->def->flags & ULNA_VIEW));
-        if (is_same_data && !value->output) {
-            value->output = ulna_value_of(reader->layer.outputs[0])->output;
-        }
-    }
-}
-
-static void find_lifetimes(const ulna_network *network) {
-    for (size_t i = network->outputs.count; network->depth == 0 && i > 0; i--) {
-        ulna_value_of(ulna_port_tensor(&network->outputs, i - 1))->output = i;
-    }
-    for (const ulna_node *node = network->last; node; node = node->previous) {
-        for (size_t i = 0; i < node->layer.output_count; i++) {
-            find_lifetime(ulna_value_of(node->layer.outputs[i]));
         }
     }
 }
@@ -164,7 +126,6 @@ static void finish_network(ulna_optimizer *optimizer, const ulna_network *networ
     ulna_model *model = optimizer->model;
     ulna_report *report = &model->report;
     const ulna_provider *running = NULL;
-    find_lifetimes(network);
     for (const ulna_node *node = network->first; node && ulna_optimizer_ok(optimizer);
          node = node->next) {
         ulna_assignment *assignment = ulna_assignment_of(node);
@@ -176,9 +137,8 @@ static void finish_network(ulna_optimizer *optimizer, const ulna_network *networ
                  running && running == assignment->provider ? report->partition_count - 1
                                                             : SIZE_MAX);
         report->copy_count += node->layer.op == ULNA_OP_COPY;
-        report->weight_bytes += assignment->twin ? 0 : assignment->prepared.bytes.size;
         assignment->position = placements->count;
-        ulna_keep(optimizer, placements, &assignment->placement);
+        ulna_graph_append(optimizer->network, placements, &assignment->placement);
         if (ulna_control_body(node, 0)) {
             assignment->first_frame = model->frame_count;
             model->frame_count += 2;
@@ -192,6 +152,10 @@ void ulna_finish(ulna_optimizer *optimizer) {
     ulna_model *model = optimizer->model;
     check_states(optimizer->network);
     settle_constants(optimizer);
+    for (size_t i = 0; i < model->store.entries.count; i++) {
+        const ulna_packed *packed = model->store.entries.items[i];
+        model->report.weight_bytes += packed->prepared.bytes.size;
+    }
     ulna_list placements = {0};
     model->frame_count = 1;
     finish_network(optimizer, optimizer->network, &placements);

@@ -4,7 +4,6 @@
 #include "graph/subgraph.h"
 #include "graph/values.h"
 #include "ops/elements.h"
-#include "ops/ops.h"
 
 static bool inline_branch(ulna_node *node) {
     const ulna_tensor *condition = node->layer.inputs[0];

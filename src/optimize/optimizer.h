@@ -3,8 +3,8 @@
 #ifndef ULNA_OPTIMIZE_OPTIMIZER_H
 #define ULNA_OPTIMIZE_OPTIMIZER_H
 
-#include "base/hash.h"
 #include "model/model.h"
+#include "model/saved.h"
 
 typedef struct ulna_exclusion {
     const ulna_registered *backend;
@@ -23,10 +23,13 @@ typedef struct ulna_optimizer {
     uint64_t fold_credit; // bytes for rearranged and widened copies of weights, before that
     uint64_t fold_work;   // that folding may still do
     ulna_list warnings, phases;
-    ulna_map saved;            // the entries of the network's .ulna file, by key
+    ulna_map packed_readers;   // by constant: how many of its readers no longer need its data
+    ulna_saved saved;          // the network's .ulna file, if it has one
+    ulna_map saved_entries;    // of that file, by key
     ulna_hash small_constants; // of that file, as they were read
     ulna_blob *zeros;          // stands in for constants that the file says are packed
-    ulna_list *packing;        // of ulna_packed, while a .ulna file is being compiled
+    bool is_compiling;         // a .ulna file
+    ulna_list compiled;        // entries of the weight store that go into it
     bool has_repacked;         // something that the file should have had
     bool has_told_errors;      // `on_message` has had them one by one
     bool cache_is_readonly;    // after a write that failed
@@ -36,13 +39,13 @@ static inline bool ulna_optimizer_ok(const ulna_optimizer *optimizer) {
     return optimizer->error->status == ULNA_OK;
 }
 
+#define ULNA_SCRATCH_NEW(optimizer, type, count)                                                   \
+    ((type *)ulna_graph_check((optimizer)->network, ULNA_NEW(&(optimizer)->scratch, type, (count))))
+
 ULNA_PRINTF(2, 3) void ulna_warn(ulna_optimizer *optimizer, const char *format, ...);
 
 // One of several errors: each goes to `on_message`, and joins the message as far as it fits.
 void ulna_tell_error(ulna_optimizer *optimizer, const ulna_error *error);
-
-// Appends to a list that lasts as long as the model.
-void ulna_keep(ulna_optimizer *optimizer, ulna_list *list, const void *item);
 
 // Holds declared shapes against inferred ones, as the options say, and tells every failure.
 void ulna_check_shapes(ulna_optimizer *optimizer, const ulna_network *network);
@@ -52,6 +55,28 @@ bool ulna_has_plug_ins(const ulna_optimizer *optimizer);
 
 // Whether any layer, in bodies too, reads or makes float16 or bfloat16.
 bool ulna_has_halves(const ulna_network *network);
+
+// Whether it is a constant whose data some reader has not packed.
+bool ulna_is_read_unpacked(const ulna_optimizer *optimizer, const ulna_value *value);
+
+typedef enum ulna_phase_id {
+    ULNA_PHASE_OPEN,
+    ULNA_PHASE_VERIFY,
+    ULNA_PHASE_SIMPLIFY,
+    ULNA_PHASE_PRECISION,
+    ULNA_PHASE_PLACE,
+    ULNA_PHASE_JOIN,
+    ULNA_PHASE_FINISH,
+} ulna_phase_id;
+
+// The first needs `optimizer->options`, and takes over `network` even if it fails.
+ulna_status ulna_begin_optimizing(ulna_optimizer *optimizer, ulna_network *network,
+                                  ulna_error *error);
+ulna_status ulna_begin_on_copy(ulna_optimizer *optimizer, const ulna_network *network,
+                               const ulna_model_options *options, size_t size, ulna_error *error);
+void ulna_run_phases(ulna_optimizer *optimizer, ulna_phase_id last);
+// Follows each successful beginning. The model is freed if `model` is NULL.
+ulna_status ulna_end_optimizing(ulna_optimizer *optimizer, ulna_model **model, ulna_error *error);
 
 // The steps, in order. Those that take a network go on into its bodies.
 void ulna_open_providers(ulna_optimizer *optimizer);

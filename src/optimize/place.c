@@ -27,7 +27,7 @@ typedef struct refusals {
 static ulna_error refusal_of(const ulna_layer *layer, const char *reasons) {
     ulna_error line;
     ulna_error_set(&line, ULNA_UNSUPPORTED, "%s", reasons);
-    ulna_error_in_layer(&line, ULNA_UNSUPPORTED, ulna_node_of(layer), layer);
+    ulna_error_in_layer(&line, ULNA_UNSUPPORTED, layer);
     return line;
 }
 
@@ -36,15 +36,12 @@ static void note_missing(void *user, const ulna_layer *layer, const char *reason
     ulna_optimizer *optimizer = all->optimizer;
     const char *kind = ulna_layer_kind(layer);
     const ulna_bytes key = {kind, strlen(kind)};
-    missing *entry = ulna_map_get(&all->by_kind, key);
-    if (!entry) {
-        const missing first = {layer, ulna_arena_text(&optimizer->scratch, reasons)};
-        entry = first.reasons ? ulna_arena_copy(&optimizer->scratch, &first, sizeof first) : NULL;
-        ulna_keep(optimizer, &all->kinds,
-                  entry && ulna_map_set(&all->by_kind, key, entry) ? entry : NULL);
-    }
-    if (entry) {
-        entry->count++;
+    missing *entry =
+        ulna_graph_check(optimizer->network, ulna_map_record(&all->by_kind, key, sizeof *entry));
+    if (entry && entry->count++ == 0) {
+        entry->first = layer;
+        entry->reasons = ulna_arena_text(&optimizer->scratch, reasons);
+        ulna_graph_append(optimizer->network, &all->kinds, entry->reasons ? entry : NULL);
     }
     all->count++;
     if (optimizer->options.on_message) {
@@ -124,7 +121,8 @@ static bool is_worth_its_copies(ulna_optimizer *optimizer, const ulna_subgraph *
     bool is_worth = !has_neighbour || macs >= bytes * provider->device.macs_per_copied_byte;
     for (size_t i = 0; !is_worth && i < partition->layer_count; i++) {
         const ulna_node *node = ulna_node_of(partition->layers[i]);
-        const uint32_t without = ulna_assignment_of(node)->banned | (uint32_t)ULNA_BIT(provider->index);
+        const uint32_t without =
+            ulna_assignment_of(node)->banned | (uint32_t)ULNA_BIT(provider->index);
         is_worth = ulna_is_hinted(node, provider) ||
                    !ulna_is_supported_elsewhere(optimizer, node, without);
     }
@@ -155,13 +153,13 @@ static bool give_up_small_partitions(ulna_optimizer *optimizer, ulna_network *ne
     return gave_up;
 }
 
-// Returns whether another round is needed.
-static bool place_round(ulna_optimizer *optimizer, ulna_network *network) {
+// Returns whether layers were left without a place.
+static bool partition_and_rewrite(ulna_optimizer *optimizer, ulna_network *network) {
     bool again = false;
     for (const ulna_node *node = network->first; node; node = node->next) {
         ulna_network *body = NULL;
         for (size_t i = 0; (body = ulna_control_body(node, i)); i++) {
-            again |= place_round(optimizer, body);
+            again |= partition_and_rewrite(optimizer, body);
         }
     }
     if (!ulna_optimizer_ok(optimizer) || !ulna_graph_sort(network, by_provider) ||
@@ -173,13 +171,15 @@ static bool place_round(ulna_optimizer *optimizer, ulna_network *network) {
             return true; // what it gave up should join its new backend's partitions first
         }
     }
-    return !ulna_optimizer_ok(optimizer) || ulna_prepare(optimizer, network) || again;
+    return again;
 }
 
 void ulna_place(ulna_optimizer *optimizer) {
-    do {
+    for (bool again = true; again && ulna_optimizer_ok(optimizer);) {
         assign_all(optimizer);
-    } while (ulna_optimizer_ok(optimizer) && place_round(optimizer, optimizer->network));
+        again = !ulna_optimizer_ok(optimizer) ||
+                partition_and_rewrite(optimizer, optimizer->network) || ulna_prepare(optimizer);
+    }
     for (size_t i = 0; i < optimizer->options.exclusion_count && ulna_optimizer_ok(optimizer);
          i++) {
         if (!optimizer->exclusions[i].has_matched) {

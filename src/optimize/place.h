@@ -10,7 +10,7 @@ const ulna_subgraph *ulna_partition_at(ulna_optimizer *optimizer, ulna_node *fir
 // Hands each new partition of one provider to it, and applies its answers.
 bool ulna_rewrite(ulna_optimizer *optimizer, ulna_network *network, const ulna_provider *provider);
 
-bool ulna_prepare(ulna_optimizer *optimizer, ulna_network *network);
-void *ulna_reserve_prepared(ulna_prepared *prepared, size_t size);
+// Has each backend prepare its new layers, in bodies too.
+bool ulna_prepare(ulna_optimizer *optimizer);
 
 #endif

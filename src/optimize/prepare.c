@@ -1,88 +1,159 @@
-// Having each backend prepare its layers, and letting go of the constants that it has packed.
+// Preparing layers: each backend packs its layers' weights into the weight store, and a constant is
+// freed as soon as its last reader has packed it, so that weights are never all in memory twice.
+#include "base/sizes.h"
 #include "graph/origins.h"
 #include "graph/subgraph.h"
 #include "graph/values.h"
 #include "optimize/cache.h"
 #include "optimize/place.h"
-#include "optimize/shelf.h"
-#include "optimize/twins.h"
 
-#include <string.h>
-
-void *ulna_reserve_prepared(ulna_prepared *prepared, size_t size) {
-    ulna_assignment *assignment = (ulna_assignment *)prepared;
-    ulna_blob_release(assignment->bytes);
-    void *data = ulna_shelf_take(assignment->shelf, size, &assignment->bytes);
-    prepared->bytes = (ulna_bytes){data, data ? size : 0};
-    return data ? memset(data, 0, size) : NULL;
+static bool needs_preparing(const ulna_node *node) {
+    return ulna_provider_of(node) && !ulna_assignment_of(node)->is_prepared;
 }
 
+// Whether what is prepared follows from the layer's key, and so can be shared and cached.
+static bool is_reusable(const ulna_node *node) {
+    return ulna_provider_of(node)->table->prepare && node->layer.op != ULNA_OP_PRECOMPILED;
+}
+
+// ---- Entries of the weight store
+
+// A layer without one is packed in about the time that its key would take, so it shares nothing.
+static bool has_large_constant(const ulna_layer *layer) {
+    bool found = false;
+    for (size_t i = 0; !found && i < layer->input_count; i++) {
+        const ulna_tensor *input = layer->inputs[i];
+        found = input && input->is_constant && ulna_tensor_bytes(input) >= ULNA_LARGE_CONSTANT;
+    }
+    for (size_t i = 0; !found && layer->body && i < layer->body->layer_count; i++) {
+        found = has_large_constant(layer->body->layers[i]);
+    }
+    return found;
+}
+
+// Packing seldom makes weights smaller, so a block of this size is filled.
+static size_t weight_bytes(const ulna_layer *layer) {
+    const bool multiplies = layer->op == ULNA_OP_CONV || layer->op == ULNA_OP_MATMUL;
+    size_t size =
+        multiplies && layer->inputs[1]->is_constant ? ulna_tensor_bytes(layer->inputs[1]) : 0;
+    for (size_t i = 0; layer->body && i < layer->body->layer_count; i++) {
+        size = ulna_size_add(size, weight_bytes(layer->body->layers[i]));
+    }
+    return size;
+}
+
+// Gives equal layers one entry, and returns about how many bytes the new entries will take.
+static size_t claim_shared_entries(ulna_optimizer *optimizer, const ulna_network *network) {
+    size_t size = 0;
+    for (const ulna_node *node = network->first; node; node = node->next) {
+        if (!needs_preparing(node) || !is_reusable(node)) {
+            continue;
+        }
+        ulna_assignment *assignment = ulna_assignment_of(node);
+        const ulna_layer *layer = &node->layer;
+        if (has_large_constant(layer)) {
+            const ulna_cache_request request = {assignment->provider, &(ulna_subgraph){1, &layer}};
+            const ulna_hash key = ulna_cache_key(optimizer, &request, ULNA_BY_ADDRESS);
+            assignment->packed = ulna_store_claim(&optimizer->model->store, &key);
+            ulna_graph_check(optimizer->network, assignment->packed);
+        }
+        if (!assignment->packed || assignment->packed->users == 1) {
+            size = ulna_size_add(size, weight_bytes(layer));
+        }
+    }
+    return size;
+}
+
+// ---- One layer
+
+// Hands the layer's entry to its backend, which checks it and may attach a handle.
 static ulna_status adopt(const ulna_node *node, ulna_error *error) {
     ulna_assignment *assignment = ulna_assignment_of(node);
     const ulna_provider *provider = assignment->provider;
+    ulna_prepared *prepared = &assignment->prepared;
+    *prepared = assignment->packed->prepared;
     if (provider->table->adopt) {
-        ULNA_TRY(
-            provider->table->adopt(provider->context, &node->layer, &assignment->prepared, error));
+        ULNA_TRY(provider->table->adopt(provider->context, &node->layer, prepared,
+                                        ulna_blank_error(error)));
         assignment->is_adopted = true;
     }
-    assignment->prepared.kernel[sizeof assignment->prepared.kernel - 1] = '\0';
+    prepared->kernel[sizeof prepared->kernel - 1] = '\0';
     assignment->is_prepared = true;
     return ULNA_OK;
 }
 
-static bool adopt_from_twin(const ulna_node *node, ulna_error *error) {
-    ulna_assignment *assignment = ulna_assignment_of(node);
-    const ulna_assignment *twin = assignment->twin;
-    if (twin && twin->bytes) {
-        assignment->bytes = ulna_blob_retain(twin->bytes);
-        assignment->prepared = twin->prepared;
-        assignment->prepared.handle = NULL;
-        if (adopt(node, error) == ULNA_OK) {
-            return true;
-        }
-        ulna_unprepare(assignment);
+// Fills the layer's entry from the cache, or else has its backend pack it, and adopts it.
+static ulna_status fill_entry(ulna_optimizer *optimizer, const ulna_node *node, ulna_error *error) {
+    const ulna_assignment *assignment = ulna_assignment_of(node);
+    const ulna_provider *provider = assignment->provider;
+    const ulna_layer *layer = &node->layer;
+    const ulna_cache_request request = {provider, &(ulna_subgraph){1, &layer}};
+    ulna_packed *packed = assignment->packed;
+    ulna_store_empty(packed); // an equal layer may have failed half-way
+    if (is_reusable(node) && ulna_cache_load(optimizer, &request, packed) &&
+        adopt(node, error) == ULNA_OK) {
+        optimizer->model->report.cache_hits++;
+        packed->is_ready = true;
+        return ULNA_OK;
     }
-    assignment->twin = NULL;
-    return false;
+    ulna_store_empty(packed);
+    ULNA_TRY(ulna_network_status(optimizer->network, error));
+    if (provider->table->prepare) {
+        ULNA_TRY(provider->table->prepare(provider->context, layer, &packed->prepared,
+                                          ulna_blank_error(error)));
+    }
+    ULNA_TRY(adopt(node, error));
+    packed->prepared = assignment->prepared;
+    packed->prepared.handle = NULL; // each layer has its own
+    if (is_reusable(node)) {
+        ulna_cache_store(optimizer, &request, packed);
+    }
+    packed->is_ready = packed->memory != NULL;
+    return ULNA_OK;
 }
 
 static ulna_status prepare_layer(ulna_optimizer *optimizer, ulna_node *node, ulna_error *error) {
     ulna_assignment *assignment = ulna_assignment_of(node);
-    const ulna_provider *provider = assignment->provider;
-    const ulna_backend *table = provider->table;
     if (node->def->flags & ULNA_VIEW) {
         assignment->is_prepared = true;
         return ULNA_OK;
     }
-    const ulna_layer *layer = &node->layer;
-    const ulna_cache_request request = {provider, &(ulna_subgraph){1, &layer},
-                                        .shelf = assignment->shelf};
-    const bool is_cached = table->prepare && layer->op != ULNA_OP_PRECOMPILED;
-    if (is_cached && adopt_from_twin(node, error)) {
-        return ULNA_OK;
-    }
-    if (is_cached) {
-        assignment->bytes = ulna_cache_load(optimizer, &request, &assignment->prepared);
-        if (assignment->bytes && adopt(node, error) == ULNA_OK) {
-            optimizer->model->report.cache_hits++;
+    if (assignment->packed && assignment->packed->is_ready) {
+        if (adopt(node, error) == ULNA_OK) {
             return ULNA_OK;
         }
-        ulna_unprepare(assignment);
-        ULNA_TRY(ulna_network_status(optimizer->network, error));
+        ulna_unprepare(assignment); // it gets an entry of its own
     }
-    if (table->prepare) {
-        ULNA_TRY(table->prepare(provider->context, &node->layer, &assignment->prepared,
-                                ulna_blank_error(error)));
+    if (!assignment->packed) {
+        assignment->packed = ulna_store_claim(&optimizer->model->store, NULL);
     }
-    ULNA_TRY(adopt(node, ulna_blank_error(error)));
-    if (is_cached) {
-        ulna_cache_store(optimizer, &request, &assignment->prepared, assignment->bytes);
-    }
-    return ULNA_OK;
+    return assignment->packed ? fill_entry(optimizer, node, error) : ulna_out_of_memory(error);
 }
 
+// ---- Freeing the constants that have been packed
+
+bool ulna_is_read_unpacked(const ulna_optimizer *optimizer, const ulna_value *value) {
+    const uintptr_t key = (uintptr_t)value;
+    const size_t *packed = ulna_map_get(&optimizer->packed_readers, (ulna_bytes){&key, sizeof key});
+    return value->tensor.is_constant && (packed ? *packed : 0) < value->tensor.reader_count;
+}
+
+// Returns whether that was the constant's last reader.
+static bool count_packed_reader(ulna_optimizer *optimizer, const ulna_value *constant) {
+    const uintptr_t key = (uintptr_t)constant;
+    size_t *packed =
+        ulna_map_record(&optimizer->packed_readers, (ulna_bytes){&key, sizeof key}, sizeof *packed);
+    return ulna_graph_check(optimizer->network, packed) &&
+           ++*packed == constant->tensor.reader_count;
+}
+
+// A forged .ulna file may call a constant packed that a kernel goes on to read, so something must
+// stay at its address. A small one stays itself; a large one gives way to pages of zeros.
 static void replace_by_zeros(ulna_optimizer *optimizer, ulna_value *constant) {
     const size_t size = ulna_tensor_bytes(&constant->tensor);
+    if (size < ULNA_LARGE_CONSTANT) {
+        return;
+    }
     if (!optimizer->zeros || optimizer->zeros->size < size) {
         ulna_blob_release(optimizer->zeros);
         optimizer->zeros = ulna_graph_check(optimizer->network,
@@ -95,33 +166,40 @@ static void replace_by_zeros(ulna_optimizer *optimizer, ulna_value *constant) {
     }
 }
 
-// A forged file may call a constant packed that a kernel goes on to read, so there must be
-// something at its address. A large one would double the model's memory, and gives way to zeros.
-static void let_go(ulna_optimizer *optimizer, ulna_value *constant, bool is_certain) {
-    if (is_certain || !constant->network->family->saved.table.size) {
-        ulna_graph_drop_data(constant);
-    } else if (ulna_tensor_bytes(&constant->tensor) >= ULNA_LARGE_CONSTANT) {
-        replace_by_zeros(optimizer, constant);
-    }
-}
-
-static void drop_packed(ulna_optimizer *optimizer, const ulna_node *node, uint64_t packed_inputs,
-                        bool all) {
+// A backend says which of a layer's inputs it has packed. Inside a Fused layer it packs them all.
+// Parameters stay in either case, since planning reads them.
+static void free_packed_inputs(ulna_optimizer *optimizer, const ulna_node *node, bool is_inside) {
     const ulna_layer *layer = &node->layer;
     for (size_t i = 0; i < layer->input_count; i++) {
         ulna_value *input = ulna_value_of(layer->inputs[i]);
-        if (input && input->tensor.is_constant && (all || ulna_has_bit(packed_inputs, i)) &&
-            !ulna_has_bit(node->def->parameter_inputs, i) &&
-            ++input->packed_readers == input->tensor.reader_count) {
-            let_go(optimizer, input, all);
+        const bool is_packed =
+            is_inside || ulna_has_bit(ulna_assignment_of(node)->prepared.packed_inputs, i);
+        if (!input || !input->tensor.is_constant || !is_packed ||
+            ulna_has_bit(node->def->parameter_inputs, i) ||
+            !count_packed_reader(optimizer, input)) {
+            continue;
+        }
+        if (is_inside || !optimizer->saved.table.size) {
+            ulna_graph_drop_data(input);
+        } else {
+            replace_by_zeros(optimizer, input);
         }
     }
     for (size_t i = 0; layer->body && i < layer->body->layer_count; i++) {
-        drop_packed(optimizer, ulna_node_of(layer->body->layers[i]), 0, true);
+        free_packed_inputs(optimizer, ulna_node_of(layer->body->layers[i]), true);
     }
 }
 
-// Layers of a replacement stay with the backend that built it, if it supports them.
+// ---- Substitutions. Until it is prepared, a backend's replacement is the body of a Fused layer,
+// the wrapper, whose assignment keeps the `original` layers in case that fails.
+
+static bool is_wrapper(const ulna_node *node) {
+    const ulna_network *original = ulna_assignment_of(node)->original;
+    return original && original != ulna_node_body(node, 0);
+}
+
+// Its layers stay with the backend that built it, if that supports them. The next round places the
+// others.
 static ulna_status prepare_replacement(ulna_optimizer *optimizer, const ulna_node *wrapper,
                                        ulna_error *error) {
     const ulna_provider *provider = ulna_provider_of(wrapper);
@@ -131,13 +209,12 @@ static ulna_status prepare_replacement(ulna_optimizer *optimizer, const ulna_nod
             return ulna_out_of_memory(error);
         }
         ulna_node_set_origins(node, wrapper->origins);
-        assignment->shelf = ulna_assignment_of(wrapper)->shelf;
         assignment->banned = ulna_assignment_of(wrapper)->banned;
-        const bool is_its_own =
-            node->layer.op == ULNA_OP_PRECOMPILED || node->layer.op == ULNA_OP_FUSED;
         if (node->def->flags & (ULNA_ENGINE_OP | ULNA_READS_SHAPES)) {
             continue;
         }
+        const bool is_its_own =
+            node->layer.op == ULNA_OP_PRECOMPILED || node->layer.op == ULNA_OP_FUSED;
         if (!is_its_own && !ulna_is_supported(optimizer, provider, node, error)) {
             ulna_ban(optimizer, node, provider, error->message);
             continue;
@@ -149,74 +226,93 @@ static ulna_status prepare_replacement(ulna_optimizer *optimizer, const ulna_nod
     return ULNA_OK;
 }
 
-static void undo(ulna_optimizer *optimizer, ulna_node *node, const ulna_error *why) {
-    ulna_assignment *assignment = ulna_assignment_of(node);
-    const ulna_provider *provider = assignment->provider;
-    ulna_network *original = assignment->original;
-    ulna_warn(optimizer, "backend '%s' could not prepare layer '%s': %s", provider->table->name,
-              node->layer.name, why->message);
-    ulna_ban(optimizer, node, provider, why->message);
-    if (!original) {
-        return;
-    }
-    const ulna_network *body = ulna_node_body(node, 0);
-    for (const ulna_node *inner = body->first; inner; inner = inner->next) {
-        if (ulna_assignment_of(inner)) {
-            ulna_unprepare(ulna_assignment_of(inner));
-        }
-    }
-    for (ulna_node *old = original->first; old; old = old->next) {
-        ulna_ban(optimizer, old, provider, why->message);
-    }
-    ulna_inline(node, original, 0);
-    ulna_graph_discard(original);
-}
-
-static void unwrap(ulna_optimizer *optimizer, ulna_node *wrapper) {
+// Puts the replacement's layers in the wrapper's place, for good.
+static void commit_replacement(ulna_optimizer *optimizer, ulna_node *wrapper) {
     ulna_network *network = wrapper->network;
     const ulna_node *before = wrapper->previous;
     const ulna_node *after = wrapper->next;
     ulna_graph_discard(ulna_assignment_of(wrapper)->original);
     ulna_inline(wrapper, ulna_node_body(wrapper, 0), 0);
-    const bool is_intact = ulna_graph_ok(network) && (!before || before->network);
-    for (const ulna_node *node = before ? before->next : network->first; is_intact && node != after;
+    if (!ulna_graph_ok(network) || (before && !before->network)) {
+        return;
+    }
+    for (const ulna_node *node = before ? before->next : network->first; node != after;
          node = node->next) {
-        drop_packed(optimizer, node, ulna_assignment_of(node)->prepared.packed_inputs, false);
+        free_packed_inputs(optimizer, node, false);
     }
 }
 
-bool ulna_prepare(ulna_optimizer *optimizer, ulna_network *network) {
-    ulna_find_twins(optimizer, network);
-    ulna_shelf shelf = ulna_shelf_for(network, optimizer->scratch.allocator);
+// Takes a layer from the backend that failed to prepare it. If that had fused or substituted it,
+// the original layers come back.
+static void give_back(ulna_optimizer *optimizer, ulna_node *node, const char *reason) {
+    const ulna_provider *provider = ulna_provider_of(node);
+    ulna_network *original = ulna_assignment_of(node)->original;
+    ulna_warn(optimizer, "backend '%s' could not prepare layer '%s': %s", provider->table->name,
+              node->layer.name, reason);
+    ulna_ban(optimizer, node, provider, reason);
+    if (!original) {
+        return;
+    }
+    for (const ulna_node *inner = ulna_node_body(node, 0)->first; inner; inner = inner->next) {
+        if (ulna_assignment_of(inner)) {
+            ulna_unprepare(ulna_assignment_of(inner));
+        }
+    }
+    for (ulna_node *old = original->first; old; old = old->next) {
+        ulna_ban(optimizer, old, provider, reason);
+    }
+    ulna_inline(node, original, 0);
+    ulna_graph_discard(original);
+}
+
+// ---- Networks
+
+static void prepare_node(ulna_optimizer *optimizer, ulna_node *node) {
+    ulna_error why;
+    const ulna_status status = is_wrapper(node) ? prepare_replacement(optimizer, node, &why)
+                                                : prepare_layer(optimizer, node, &why);
+    if (status == ULNA_OUT_OF_MEMORY || !ulna_optimizer_ok(optimizer)) {
+        ulna_graph_check(optimizer->network, NULL);
+    } else if (status != ULNA_OK) {
+        give_back(optimizer, node, why.message);
+    } else if (is_wrapper(node)) {
+        commit_replacement(optimizer, node);
+    } else {
+        free_packed_inputs(optimizer, node, false);
+    }
+    ulna_graph_sweep(optimizer->network);
+}
+
+static bool prepare_network(ulna_optimizer *optimizer, ulna_network *network) {
+    bool has_unplaced = false;
+    for (const ulna_node *node = network->first; node; node = node->next) {
+        ulna_network *body = NULL;
+        for (size_t i = 0; ulna_optimizer_ok(optimizer) && (body = ulna_control_body(node, i));
+             i++) {
+            has_unplaced |= prepare_network(optimizer, body);
+        }
+    }
+    ulna_store_expect(&optimizer->model->store, claim_shared_entries(optimizer, network));
     ulna_node *next = NULL;
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = next) {
         next = node->next;
-        ulna_assignment *assignment = ulna_assignment_of(node);
-        if (!assignment->provider || assignment->is_prepared) {
-            continue;
+        if (needs_preparing(node)) {
+            prepare_node(optimizer, node);
         }
-        assignment->shelf = &shelf;
-        const bool is_wrapper =
-            assignment->original && assignment->original != ulna_node_body(node, 0);
-        ulna_error why;
-        const ulna_status status = is_wrapper ? prepare_replacement(optimizer, node, &why)
-                                              : prepare_layer(optimizer, node, &why);
-        if (status == ULNA_OUT_OF_MEMORY || !ulna_graph_ok(network)) {
-            ulna_graph_check(network, NULL);
-        } else if (status != ULNA_OK) {
-            undo(optimizer, node, &why);
-        } else if (is_wrapper) {
-            unwrap(optimizer, node);
-        } else {
-            drop_packed(optimizer, node, assignment->prepared.packed_inputs, false);
-        }
-        ulna_graph_sweep(network);
     }
-    ulna_blob_release(shelf.block);
     for (const ulna_node *node = network->first; node; node = node->next) {
-        if (!ulna_assignment_of(node) || !ulna_assignment_of(node)->is_placed) {
-            return true;
-        }
+        has_unplaced |= !ulna_assignment_of(node) || !ulna_assignment_of(node)->is_placed;
     }
-    return false;
+    return has_unplaced;
+}
+
+bool ulna_prepare(ulna_optimizer *optimizer) {
+    ulna_store *store = &optimizer->model->store;
+    // Keys know large constants by their addresses. Preparing frees such constants but makes none,
+    // so a key holds from here to the end; a later round's rewrites could use an address again.
+    store->shared = (ulna_map){.arena = store->shared.arena};
+    const bool has_unplaced =
+        ulna_optimizer_ok(optimizer) && prepare_network(optimizer, optimizer->network);
+    ulna_store_expect(store, 0);
+    return has_unplaced;
 }

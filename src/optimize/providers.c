@@ -67,9 +67,7 @@ static const char *open_provider(ulna_optimizer *optimizer, ulna_registered *bac
 
 static void read_exclusions(ulna_optimizer *optimizer) {
     const ulna_model_options *options = &optimizer->options;
-    optimizer->exclusions =
-        ulna_graph_check(optimizer->network,
-                         ULNA_NEW(&optimizer->scratch, ulna_exclusion, options->exclusion_count));
+    optimizer->exclusions = ULNA_SCRATCH_NEW(optimizer, ulna_exclusion, options->exclusion_count);
     for (size_t i = 0; i < options->exclusion_count && ulna_optimizer_ok(optimizer); i++) {
         const char *text = options->exclusions[i];
         const char *colon = strchr(text, ':');
@@ -113,7 +111,7 @@ void ulna_open_providers(ulna_optimizer *optimizer) {
         if (ulna_find_backend(runtime, name, &backend, optimizer->error) == ULNA_OK) {
             const char *why = open_provider(optimizer, backend, options);
             if (why) {
-                ulna_keep(optimizer, &absent, why);
+                ulna_graph_append(optimizer->network, &absent, why);
             }
         }
     }

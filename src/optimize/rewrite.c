@@ -65,8 +65,7 @@ static void add_fused(const ulna_views *views, const ulna_change *change) {
 static void add_new_layers(const ulna_views *views, ulna_change *change) {
     ulna_network *network = views->network;
     const ulna_subgraph *old = change->old;
-    change->outputs = ulna_graph_check(
-        network, ULNA_NEW(&views->optimizer->scratch, const ulna_tensor *, old->output_count));
+    change->outputs = ULNA_SCRATCH_NEW(views->optimizer, const ulna_tensor *, old->output_count);
     if (!ulna_graph_ok(network)) {
         return;
     }

@@ -25,7 +25,7 @@ static void override_shape(ulna_optimizer *optimizer, const ulna_input_shape *gi
         return;
     }
     ulna_shape_refine(&narrowed, &input->tensor.shape);
-    if (network->family->is_specialized && !(ulna_shapes_agree(&narrowed, &input->tensor.shape) &&
+    if (optimizer->saved.is_specialized && !(ulna_shapes_agree(&narrowed, &input->tensor.shape) &&
                                              ulna_shape_equal(&narrowed, &given->shape))) {
         ulna_graph_fail(
             network, ULNA_INVALID_ARGUMENT,
@@ -62,7 +62,7 @@ void ulna_check_shapes(ulna_optimizer *optimizer, const ulna_network *network) {
                               "output %zu has no declared shape, which require_shapes asks for", i);
             }
             if (status != ULNA_OK) {
-                ulna_error_in_layer(&fault, status, node, &node->layer);
+                ulna_error_in_layer(&fault, status, &node->layer);
                 ulna_tell_error(optimizer, &fault);
             }
         }

@@ -56,8 +56,7 @@ static ulna_change *add_change(ulna_views *views, ulna_change_kind kind,
         return NULL;
     }
     ulna_change *kept = change.text ? ulna_arena_copy(scratch, &change, sizeof change) : NULL;
-    return ulna_graph_check(views->network,
-                            kept && ulna_list_append(views->changes, scratch, kept) ? kept : NULL);
+    return ulna_graph_append_in(views->network, scratch, views->changes, kept) ? kept : NULL;
 }
 
 // The product of the known dimensions, negated for each unknown one.
@@ -171,22 +170,28 @@ static void substitute(ulna_views *views, const ulna_subgraph *old, ulna_network
     }
 }
 
+// An entry of the weight store that lasts until `rewrite` returns.
+static ulna_packed *new_entry(ulna_views *views) {
+    ulna_packed *packed = ulna_store_claim(&views->optimizer->model->store, NULL);
+    return ulna_graph_append(views->network, &views->entries, packed) ? packed : NULL;
+}
+
 static ulna_bytes cache_load(ulna_views *views, const ulna_subgraph *subgraph) {
-    const ulna_cache_request request = {views->provider, subgraph, true};
-    ulna_prepared stored = {0};
-    ulna_blob *blob = subgraph ? ulna_cache_load(views->optimizer, &request, &stored) : NULL;
-    if (!blob || !ulna_list_append(&views->loaded, &views->optimizer->scratch, blob)) {
-        ulna_blob_release(blob);
+    const ulna_cache_request request = {views->provider, subgraph, .is_rewrite = true};
+    ulna_packed *packed = subgraph ? new_entry(views) : NULL;
+    if (!packed || !ulna_cache_load(views->optimizer, &request, packed)) {
         return (ulna_bytes){0};
     }
     views->optimizer->model->report.cache_hits++;
-    return stored.bytes;
+    return packed->prepared.bytes;
 }
 
 static void cache_store(ulna_views *views, const ulna_subgraph *subgraph, ulna_bytes bytes) {
-    if (subgraph) {
-        ulna_cache_store(views->optimizer, &(ulna_cache_request){views->provider, subgraph, true},
-                         &(ulna_prepared){bytes}, NULL);
+    const ulna_cache_request request = {views->provider, subgraph, .is_rewrite = true};
+    ulna_packed *packed = subgraph ? new_entry(views) : NULL;
+    if (packed) {
+        packed->prepared.bytes = bytes;
+        ulna_cache_store(views->optimizer, &request, packed);
     }
 }
 
@@ -210,8 +215,7 @@ void ulna_collect_views(ulna_views *views) {
     const ulna_subgraph *partition = views->partition;
     const ulna_provider *provider = views->provider;
     ulna_error *stuck = views->optimizer->error;
-    views->is_listed = ulna_graph_check(
-        views->network, ULNA_NEW(&views->optimizer->scratch, bool, partition->layer_count));
+    views->is_listed = ULNA_SCRATCH_NEW(views->optimizer, bool, partition->layer_count);
     if (!views->is_listed) {
         return;
     }
@@ -233,7 +237,7 @@ void ulna_collect_views(ulna_views *views) {
             ulna_views_reject(views, "layer '%s' is in no list", partition->layers[i]->name);
         }
     }
-    for (size_t i = 0; i < views->loaded.count; i++) {
-        ulna_blob_release(views->loaded.items[i]);
+    for (size_t i = 0; i < views->entries.count; i++) {
+        ulna_store_release(views->entries.items[i]);
     }
 }

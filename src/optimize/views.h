@@ -27,7 +27,7 @@ struct ulna_views {
     bool *is_listed; // by position in the partition
     bool keeps_rest;
     ulna_list *changes; // of all this provider's partitions
-    ulna_list loaded;   // blobs from the cache
+    ulna_list entries;  // of the weight store, which went to or from the cache
 };
 
 // Fills in the host's functions that take views.

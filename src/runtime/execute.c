@@ -79,10 +79,10 @@ static ulna_status run_steps(ulna_session *session, ulna_run *run, ulna_error *e
         const size_t failed = run->step_count == 1 ? 0 : run->failed_step;
         ulna_error_within(error, status, "backend '%s'", provider->table->name);
         return failed < run->step_count
-                   ? ulna_error_in_action(error, status, ulna_action_of(run->steps[failed]))
+                   ? ulna_error_in_layer(error, status, run->steps[failed]->layer)
                    : status;
     }
-    return last->sizes_outputs ? ulna_error_in_action(error, check_sizes(last, error), last)
+    return last->sizes_outputs ? ulna_error_in_layer(error, check_sizes(last, error), &last->layer)
                                : ULNA_OK;
 }
 
@@ -147,7 +147,7 @@ ulna_status ulna_execute(ulna_frame *frame, const ulna_segment *segment, ulna_er
             run.timed = model->profile && ulna_provider_of(action->node)->device.times_steps;
             ULNA_TRY(run_slice(session, &run, segment->actions.count - done, error));
         } else {
-            ULNA_TRY(ulna_error_in_action(error, run_own(session, action, error), action));
+            ULNA_TRY(ulna_error_in_layer(error, run_own(session, action, error), &action->layer));
         }
         if (model->profile) {
             ulna_record_events(session, &run, start);

@@ -15,9 +15,11 @@ static bool fill(ulna_frame *frame) {
     frame->current =
         ULNA_NEW(&frame->arena, ulna_planned *, network->values.count + 1); // and scratch
     ulna_slot *slots = ULNA_NEW(&frame->arena, ulna_slot, frame->source_count);
-    if (!frame->sources || !frame->current || !slots) {
+    frame->lifetimes = ULNA_NEW(&frame->arena, ulna_lifetime, network->values.count);
+    if (!frame->sources || !frame->current || !slots || !frame->lifetimes) {
         return false;
     }
+    ulna_find_lifetimes(network, frame->lifetimes);
     for (size_t i = 0; i < frame->source_count; i++) {
         const ulna_tensor *tensor = i < inputs ? ulna_port_tensor(&network->inputs, i)
                                                : ulna_port_tensor(&network->states, i - inputs);

@@ -7,10 +7,16 @@
 
 #define ULNA_CACHED_PLANS 8
 
+typedef struct ulna_lifetime {
+    size_t last_use; // the position of the last layer that needs the tensor's memory
+    size_t output;   // 1 + the model's output that it becomes with no arithmetic, or 0
+} ulna_lifetime;
+
 struct ulna_frame {
     ulna_session *session;
     const ulna_network *network;
     ulna_arena arena;
+    ulna_lifetime *lifetimes; // by tensor
     size_t source_count;
     ulna_planned *sources;  // inputs, then states: set their shapes and slots before a run
     ulna_planned **current; // by tensor: what stands for it so far in this run
@@ -24,6 +30,9 @@ struct ulna_frame {
 ulna_status ulna_frame_open(ulna_session *session, size_t index, const ulna_network *network,
                             ulna_frame **frame, ulna_error *error);
 void ulna_frame_free(ulna_frame *frame);
+
+// Fills in zeroed `lifetimes`.
+void ulna_find_lifetimes(const ulna_network *network, ulna_lifetime *lifetimes);
 
 ulna_status ulna_frame_run(ulna_frame *frame, ulna_error *error);
 

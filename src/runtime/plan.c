@@ -2,7 +2,6 @@
 #include "base/errors.h"
 #include "graph/values.h"
 #include "ops/elements.h"
-#include "ops/ops.h"
 #include "runtime/planner.h"
 #include "runtime/session.h"
 
@@ -248,7 +247,7 @@ static ulna_status plan_layers(ulna_planner *planner, const ulna_node *node) {
         if (!action) {
             return ulna_out_of_memory(planner->error);
         }
-        ULNA_TRY(ulna_error_in_action(planner->error, plan_layer(planner, action), action));
+        ULNA_TRY(ulna_error_in_layer(planner->error, plan_layer(planner, action), &action->layer));
         action->is_planned = true;
         if ((action->kind != ULNA_ACTION_SHOW || is_watched) &&
             !ulna_list_append(&segment->actions, &segment->arena, action)) {

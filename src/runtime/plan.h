@@ -7,7 +7,6 @@
 #ifndef ULNA_RUNTIME_PLAN_H
 #define ULNA_RUNTIME_PLAN_H
 
-#include "graph/infer.h"
 #include "model/model.h"
 #include "runtime/offsets.h"
 
@@ -97,11 +96,6 @@ ulna_status ulna_size_step_output(ulna_step *step, size_t index, const ulna_shap
 ULNA_FIRST_MEMBER(ulna_action, step);
 static inline const ulna_action *ulna_action_of(const ulna_step *step) {
     return (const ulna_action *)step;
-}
-
-static inline ulna_status ulna_error_in_action(ulna_error *error, ulna_status status,
-                                               const ulna_action *action) {
-    return ulna_error_in_layer(error, status, action->node, &action->layer);
 }
 
 // A constant is the model's own tensor, and not one of these.

@@ -36,17 +36,18 @@ static ulna_slot *take_slot(ulna_planner *planner, const ulna_memory_kind *kind,
     return place_slot(planner, slot) ? slot : NULL;
 }
 
-static ulna_slot *dedicate(ulna_slot *slot, const ulna_tensor *stored) {
+static ulna_slot *dedicate(const ulna_planner *planner, ulna_slot *slot,
+                           const ulna_tensor *stored) {
     if (slot) {
-        slot->last_use = ulna_value_of(stored)->last_use;
-        slot->output = ulna_value_of(stored)->output;
+        slot->last_use = planner->frame->lifetimes[stored->index].last_use;
+        slot->output = planner->frame->lifetimes[stored->index].output;
         slot->is_only_output = stored->reader_count == 1 && !stored->reader;
     }
     return slot;
 }
 
 ulna_slot *ulna_take_slot_for(ulna_planner *planner, const ulna_tensor *stored, size_t size) {
-    return dedicate(take_slot(planner, stored->storage.kind, size), stored);
+    return dedicate(planner, take_slot(planner, stored->storage.kind, size), stored);
 }
 
 static void release(ulna_planner *planner, ulna_slot *slot, size_t position) {
@@ -107,7 +108,7 @@ static ulna_slot *place_output(ulna_planner *planner, ulna_action *action, size_
     const ulna_tensor *stored = action->node->layer.outputs[index];
     ulna_slot *slot =
         index == 0 && step->in_place_inputs ? slot_to_overwrite(planner, action) : NULL;
-    slot = slot ? dedicate(slot, stored)
+    slot = slot ? dedicate(planner, slot, stored)
                 : ulna_take_slot_for(planner, stored, ulna_tensor_bytes(output));
     const ulna_slot *source =
         action->kind == ULNA_ACTION_COPY ? ulna_slot_of(action->layer.inputs[0]) : NULL;

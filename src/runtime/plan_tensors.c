@@ -104,7 +104,7 @@ static ulna_status plan_inner(ulna_planner *planner, const ulna_node *node,
             return ulna_out_of_memory(planner->error);
         }
     }
-    return ulna_error_in_layer(planner->error, ulna_plan_shapes(planner, node, layer), node, layer);
+    return ulna_error_in_layer(planner->error, ulna_plan_shapes(planner, node, layer), layer);
 }
 
 static ulna_status plan_body(ulna_planner *planner, const ulna_node *node, ulna_layer *layer) {

@@ -1,5 +1,6 @@
-// Turning a network into the bytes of a .ulna file. It goes over the network twice: to measure,
-// and to write.
+// It goes over the network twice: to measure, and to write.
+#include "formats/ulna/encode.h"
+
 #include "base/sizes.h"
 #include "formats/ulna/layout.h"
 #include "graph/fields.h"
@@ -100,27 +101,25 @@ static void put_tensor(encoder *out, numbering *seen, const ulna_tensor *tensor)
 }
 
 static void put_data(encoder *out, const ulna_tensor *constant) {
-    typedef struct placed {
-        ulna_bytes source;
-        size_t offset;
-    } placed;
     const ulna_bytes source = {constant->data, ulna_tensor_bytes(constant)};
-    const placed *known = ulna_map_get(&out->offsets, (ulna_bytes){&source, sizeof source});
-    if (!known) {
-        const placed next = {
-            source,
-            ulna_round_up(out->data_size, source.size < ULNA_CACHE_LINE ? 8 : ULNA_CACHE_LINE)};
-        known = ulna_arena_copy(&out->arena, &next, sizeof next);
-        if (!known || !ulna_map_set(&out->offsets, (ulna_bytes){known, sizeof source}, known)) {
-            out->status = ulna_out_of_memory(out->error);
-            return;
-        }
-        out->data_size = ulna_size_add(next.offset, source.size);
+    struct {
+        bool is_placed;
+        size_t offset;
+    } *place = ulna_map_record(&out->offsets, (ulna_bytes){&source, sizeof source}, sizeof *place);
+    if (!place) {
+        out->status = ulna_out_of_memory(out->error);
+        return;
+    }
+    if (!place->is_placed) {
+        place->is_placed = true;
+        place->offset =
+            ulna_round_up(out->data_size, source.size < ULNA_CACHE_LINE ? 8 : ULNA_CACHE_LINE);
+        out->data_size = ulna_size_add(place->offset, source.size);
     }
     if (out->data && source.size) {
-        memcpy(out->data + known->offset, source.data, source.size);
+        memcpy(out->data + place->offset, source.data, source.size);
     }
-    put_count(out, known->offset);
+    put_count(out, place->offset);
 }
 
 static void put_operand(encoder *out, numbering *seen, const ulna_tensor *tensor) {
@@ -218,14 +217,15 @@ static void put_graph(encoder *out, const ulna_network *network) {
     put_network(out, network);
 }
 
-static ulna_saved_header header_for(const encoder *out, const ulna_family *family) {
+static ulna_saved_header header_for(const encoder *out, const ulna_family *family,
+                                    const ulna_saved *source) {
     const size_t data_offset =
         ulna_round_up(sizeof(ulna_saved_header) + out->graph_size, ULNA_CACHE_LINE);
     const size_t data_size = ulna_round_up(out->data_size, ULNA_CACHE_LINE);
     return (ulna_saved_header){
         .magic = ULNA_SAVED_MAGIC,
         .version = ULNA_SAVED_VERSION,
-        .flags = (family->is_specialized ? ULNA_SAVED_SPECIALIZED : 0) |
+        .flags = (source->is_specialized ? ULNA_SAVED_SPECIALIZED : 0) |
                  (family->options.allow_expanded_dims ? ULNA_SAVED_EXPANDED_DIMS : 0),
         .file_size = ulna_size_add(data_offset, data_size),
         .graph_size = out->graph_size,
@@ -246,16 +246,16 @@ static void put_file(encoder *out, const ulna_network *network, ulna_saved_heade
     memcpy(file, &header, sizeof header);
 }
 
-ulna_status ulna_encode_network(const ulna_network *network, ulna_blob **encoded,
-                                ulna_error *error) {
+ulna_status ulna_encode_network(const ulna_network *network, const ulna_saved *source,
+                                ulna_blob **encoded, ulna_error *error) {
     *encoded = NULL;
     ULNA_TRY(ulna_graph_check_files(network, error));
-    ULNA_TRY(ulna_check_saved_constants(network, error));
+    ULNA_TRY(ulna_check_saved_constants(network, source, error));
     const ulna_family *family = network->family;
     encoder out = {
         .arena.allocator = family->arena.allocator, .offsets.arena = &out.arena, .error = error};
     put_graph(&out, network);
-    const ulna_saved_header header = header_for(&out, family);
+    const ulna_saved_header header = header_for(&out, family, source);
     if (out.status == ULNA_OK) {
         *encoded = ulna_blob_create(out.arena.allocator, (size_t)header.file_size);
         out.status = *encoded ? ULNA_OK : ulna_out_of_memory(error);

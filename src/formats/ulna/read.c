@@ -57,9 +57,7 @@ static const ulna_tensor *enter(scope *here, const ulna_tensor *tensor, const re
         ulna_hint_shape(network, tensor, &read->hinted);
     }
     ulna_name_dims(network, tensor, read->notes & ULNA_SAVED_DIM_NAMES ? read->dim_names : NULL);
-    if (!ulna_list_append(&here->tensors, &here->in->arena, tensor)) {
-        ulna_graph_check(network, NULL);
-    }
+    ulna_graph_append_in(network, &here->in->arena, &here->tensors, tensor);
     return tensor;
 }
 
@@ -156,9 +154,8 @@ static void add_layer(scope *here, ulna_layer_spec *spec, const char *hint) {
     ulna_list records = {0};
     for (size_t i = 0; i < spec->output_count && ulna_graph_ok(network); i++) {
         const record read = read_record(in);
-        const record *kept = ulna_arena_copy(&in->arena, &read, sizeof read);
-        ulna_graph_check(network,
-                         kept && ulna_list_append(&records, &in->arena, kept) ? &records : NULL);
+        ulna_graph_append_in(network, &in->arena, &records,
+                             ulna_arena_copy(&in->arena, &read, sizeof read));
     }
     ulna_tensor_info *infos = ULNA_STREAM_NEW(in, ulna_tensor_info, records.count);
     const ulna_tensor **outputs = ULNA_STREAM_NEW(in, const ulna_tensor *, records.count);
@@ -263,8 +260,9 @@ static ulna_status read_saved(ulna_network *network, ulna_bytes file,
                       graph + sections.graph.size,
                       sections.data,
                       {.allocator = family->arena.allocator}};
-    family->saved = sections.saved;
-    family->is_specialized = sections.flags & ULNA_SAVED_SPECIALIZED;
+    const ulna_saved *saved = &sections.saved;
+    family->annotation =
+        (ulna_bytes){ulna_graph_copy(network, saved, sizeof *saved), sizeof *saved};
     family->options.allow_expanded_dims |= (sections.flags & ULNA_SAVED_EXPANDED_DIMS) != 0;
     for (size_t left = ulna_stream_count(&in); left && ulna_graph_ok(network); left--) {
         const char *key = ulna_stream_text(&in);
@@ -274,7 +272,7 @@ static ulna_status read_saved(ulna_network *network, ulna_bytes file,
     read_network(&in, network);
     ulna_arena_free(&in.arena);
     // A damaged constant, such as a shape, would otherwise be blamed on the layer that reads it.
-    return ulna_graph_ok(network) ? ULNA_OK : ulna_check_saved_constants(network, error);
+    return ulna_graph_ok(network) ? ULNA_OK : ulna_check_saved_constants(network, saved, error);
 }
 
 static bool recognize(ulna_bytes file) {

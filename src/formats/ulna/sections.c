@@ -2,7 +2,6 @@
 
 #include "base/sizes.h"
 #include "formats/ulna/layout.h"
-#include "graph/values.h"
 
 #include <string.h>
 
@@ -91,7 +90,7 @@ ulna_status ulna_find_sections(ulna_bytes file, ulna_sections *sections, ulna_er
         .flags = header.flags,
         .graph = part_of(file, header_size(&header), header.graph_size),
         .data = part_of(file, header.data_offset, header.data_size),
-        .saved.file = file,
+        .saved = {.file = file, .is_specialized = header.flags & ULNA_SAVED_SPECIALIZED},
     };
     // Its packed weights are never used: nothing would tell damage, or that they are out of date.
     if (header.version == 1) {
@@ -103,15 +102,4 @@ ulna_status ulna_find_sections(ulna_bytes file, ulna_sections *sections, ulna_er
     sections->saved.unchecked = sections->data;
     sections->saved.expected_checksum = header.data_checksum;
     return header.entry_count ? find_table(&header, &sections->saved, error) : ULNA_OK;
-}
-
-ulna_status ulna_check_saved_constants(const ulna_network *network, ulna_error *error) {
-    const ulna_saved *saved = &network->family->saved;
-    const ulna_bytes data = saved->unchecked;
-    if (data.size && !matches(data, saved->expected_checksum)) {
-        return ULNA_FAIL(error, ULNA_INVALID_MODEL,
-                         "the .ulna file is damaged: its constants do not match their checksum");
-    }
-    ulna_blob_evict(ulna_graph_file_holding(network, data.data), data.data, data.size);
-    return ULNA_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef ULNA_FORMATS_ULNA_SECTIONS_H
 #define ULNA_FORMATS_ULNA_SECTIONS_H
 
-#include "graph/graph.h"
+#include "model/saved.h"
 
 typedef struct ulna_sections {
     uint32_t flags;

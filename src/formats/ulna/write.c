@@ -1,21 +1,36 @@
 // Writing a .ulna file: the encoded network, then what backends have packed for it.
+#include "base/errors.h"
 #include "base/file.h"
 #include "base/sizes.h"
+#include "formats/ulna/encode.h"
 #include "formats/ulna/layout.h"
+#include "optimize/cache.h"
 
 #include <string.h>
 #include <ulna/formats.h>
 
-static ulna_status write_parts(const char *path, const ulna_blob *encoded,
-                               const ulna_packing *packing, ulna_arena *arena, ulna_error *error) {
+static ulna_error describe_backends(const ulna_model *model) {
+    ulna_error text = {0};
+    ulna_error_append(&text, "Ulna %s", ulna_version());
+    for (size_t i = 0; i < model->provider_count; i++) {
+        const ulna_provider *provider = model->providers[i];
+        if (provider->table->prepare || provider->table->rewrite) {
+            ulna_error_append(&text, "; %s: %s", provider->table->name, provider->device.identity);
+        }
+    }
+    return text;
+}
+
+static void write_packed(ulna_optimizer *optimizer, const ulna_blob *encoded, const char *path) {
     static const char padding[ULNA_CACHE_LINE];
-    const ulna_list *entries = &packing->entries;
+    const ulna_list *entries = &optimizer->compiled;
+    const ulna_error note = describe_backends(optimizer->model);
     const size_t rows_size = entries->count * sizeof(ulna_saved_entry);
-    const size_t note_size = strlen(packing->packed_for) + 1;
-    ulna_saved_entry *table = ulna_arena_allocate(arena, 1, rows_size + note_size);
-    ulna_bytes *parts = ULNA_NEW(arena, ulna_bytes, 3 + (2 * entries->count));
+    const size_t note_size = strlen(note.message) + 1;
+    ulna_saved_entry *table = (void *)ULNA_SCRATCH_NEW(optimizer, char, rows_size + note_size);
+    ulna_bytes *parts = ULNA_SCRATCH_NEW(optimizer, ulna_bytes, 3 + (2 * entries->count));
     if (!table || !parts) {
-        return ulna_out_of_memory(error);
+        return;
     }
     ulna_saved_header header = *(const ulna_saved_header *)encoded->data;
     size_t count = 0;
@@ -27,7 +42,7 @@ static ulna_status write_parts(const char *path, const ulna_blob *encoded,
         const ulna_bytes bytes = packed->prepared.bytes;
         const size_t padded = ulna_round_up(bytes.size, ULNA_CACHE_LINE);
         table[i] =
-            (ulna_saved_entry){packed->key, header.file_size, bytes.size,
+            (ulna_saved_entry){packed->file_key, header.file_size, bytes.size,
                                packed->prepared.packed_inputs, .checksum = ulna_checksum(bytes)};
         memcpy(table[i].kernel, packed->prepared.kernel, sizeof table[i].kernel);
         parts[count++] = bytes;
@@ -35,33 +50,67 @@ static ulna_status write_parts(const char *path, const ulna_blob *encoded,
         header.file_size += padded;
     }
     if (entries->count) {
-        memcpy(table + entries->count, packing->packed_for, note_size);
+        memcpy(table + entries->count, note.message, note_size);
         parts[count] = (ulna_bytes){table, rows_size + note_size};
         header.table_checksum = ulna_checksum(parts[count++]);
         header.table_offset = header.file_size;
         header.entry_count = entries->count;
         header.note_offset = header.table_offset + rows_size;
         header.file_size = header.note_offset + note_size;
-        header.unpacked_digest = packing->unpacked_digest;
+        header.unpacked_digest = ulna_digest_unpacked(optimizer);
         header.header_checksum = ulna_header_checksum(&header);
     }
-    return ulna_write_file(path, parts, count, true, error);
+    ulna_write_file(path, parts, count, true, optimizer->error);
 }
 
-ulna_status ulna_write_saved(const char *path, const ulna_blob *encoded,
-                             const ulna_packing *packing, ulna_error *error) {
-    ulna_arena arena = {.allocator = &encoded->allocator};
-    const ulna_status status = write_parts(path, encoded, packing, &arena, error);
-    ulna_arena_free(&arena);
+// Optimises the encoded network just as loading it will, so that the entries' keys match.
+static ulna_status pack(const ulna_family *source, const ulna_model_options *options,
+                        const ulna_blob *encoded, const char *path, ulna_error *error) {
+    ulna_network *network = NULL;
+    ULNA_TRY(ulna_network_read_memory(source->runtime, (ulna_bytes){encoded->data, encoded->size},
+                                      NULL, &network, error));
+    network->family->options = source->options;
+    ulna_optimizer optimizer = {.options = *options, .is_compiling = true};
+    // Simplifying made layers whose shapes nobody declared.
+    network->family->options.require_shapes = optimizer.options.require_shapes = false;
+    ULNA_TRY(ulna_begin_optimizing(&optimizer, network, error));
+    optimizer.saved.unchecked = (ulna_bytes){0}; // it has never left this process
+    ulna_run_phases(&optimizer, ULNA_PHASE_PLACE);
+    if (ulna_optimizer_ok(&optimizer)) {
+        write_packed(&optimizer, encoded, path);
+    }
+    for (size_t i = 0; i < optimizer.compiled.count; i++) {
+        ulna_store_release(optimizer.compiled.items[i]);
+    }
+    return ulna_end_optimizing(&optimizer, NULL, error);
+}
+
+ulna_status ulna_compile_sized(const ulna_network *network, const ulna_model_options *options,
+                               size_t size, const char *path, ulna_error *error) {
+    ulna_optimizer optimizer = {0};
+    ULNA_TRY(ulna_begin_on_copy(&optimizer, network, options, size, error));
+    ulna_check_constants(&optimizer); // even with `keep_mapped`
+    ulna_run_phases(&optimizer, ULNA_PHASE_SIMPLIFY);
+    optimizer.saved.is_specialized = true;
+    ulna_blob *encoded = NULL;
+    if (ulna_optimizer_ok(&optimizer)) {
+        ulna_encode_network(optimizer.network, &optimizer.saved, &encoded, optimizer.error);
+    }
+    ulna_status status = ulna_end_optimizing(&optimizer, NULL, error);
+    if (status == ULNA_OK && encoded) {
+        status = pack(network->family, &optimizer.options, encoded, path, error);
+    }
+    ulna_blob_release(encoded);
     return status;
 }
 
 ulna_status ulna_network_save(const ulna_network *network, const char *path, ulna_error *error) {
     ULNA_TRY(ulna_network_status(network, error));
+    const ulna_saved source = ulna_saved_of(network);
     ulna_blob *encoded = NULL;
-    ulna_status status = ulna_encode_network(network, &encoded, error);
+    ulna_status status = ulna_encode_network(network, &source, &encoded, error);
     if (status == ULNA_OK) {
-        status = ulna_write_saved(path, encoded, &(ulna_packing){.packed_for = ""}, error);
+        status = ulna_write_file(path, &(ulna_bytes){encoded->data, encoded->size}, 1, true, error);
     }
     ulna_blob_release(encoded);
     return status;

@@ -10,7 +10,7 @@
 #ifndef ULNA_OPTIMIZE_PASSES_PASSES_H
 #define ULNA_OPTIMIZE_PASSES_PASSES_H
 
-#include "graph/graph.h"
+#include "ops/ops.h"
 
 typedef bool ulna_rule(ulna_network *network, ulna_node *node);
 

@@ -1,6 +1,7 @@
 #include "optimize/passes/permute_layer.h"
 
 #include "graph/fields.h"
+#include "ops/ops.h"
 
 #include <string.h>
 #include <ulna/ops.h>

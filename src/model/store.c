@@ -1,0 +1,70 @@
+#include "model/store.h"
+
+#include "base/sizes.h"
+
+#include <string.h>
+
+enum {
+    SMALLEST_BLOCK = 2 * 1024 * 1024, // one huge page
+    WORTH_A_BLOCK = 4096,             // less than a page does not show that weights are packed
+};
+
+ulna_packed *ulna_store_claim(ulna_store *store, const ulna_hash *key) {
+    ulna_arena *arena = store->shared.arena;
+    ulna_packed *packed =
+        key ? ulna_map_record(&store->shared, (ulna_bytes){key, sizeof *key}, sizeof *packed)
+            : ULNA_NEW(arena, ulna_packed, 1);
+    const bool is_new = packed && !packed->store;
+    if (!packed || (is_new && !ulna_list_append(&store->entries, arena, packed))) {
+        return NULL;
+    }
+    packed->store = store;
+    packed->users++;
+    return packed;
+}
+
+void ulna_store_release(ulna_packed *packed) {
+    if (packed && --packed->users == 0) {
+        ulna_store_empty(packed);
+    }
+}
+
+void ulna_store_empty(ulna_packed *packed) {
+    ulna_blob_release(packed->memory);
+    *packed = (ulna_packed){.store = packed->store, .users = packed->users};
+}
+
+void ulna_store_expect(ulna_store *store, size_t size) {
+    ulna_blob_release(store->block);
+    store->block = NULL;
+    store->block_size = size < SMALLEST_BLOCK ? 0 : size;
+    store->block_used = 0;
+}
+
+void *ulna_store_allocate(ulna_packed *packed, size_t size) {
+    ulna_store *store = packed->store;
+    const ulna_allocator *allocator = store->shared.arena->allocator;
+    const size_t padded = ulna_round_up(size, ULNA_CACHE_LINE);
+    const bool fits = padded <= store->block_size - store->block_used;
+    if (fits && !store->block && size >= WORTH_A_BLOCK) {
+        store->block = ulna_blob_create(allocator, store->block_size);
+    }
+    ulna_blob_release(packed->memory);
+    char *bytes = NULL;
+    if (fits && store->block) {
+        packed->memory = ulna_blob_retain(store->block);
+        bytes = (char *)store->block->data + store->block_used;
+        store->block_used += padded;
+    } else {
+        packed->memory = ulna_blob_create(allocator, size);
+        bytes = packed->memory ? packed->memory->data : NULL;
+    }
+    packed->prepared.bytes = (ulna_bytes){bytes, bytes ? size : 0};
+    return bytes;
+}
+
+ULNA_FIRST_MEMBER(ulna_packed, prepared);
+void *ulna_reserve_prepared(ulna_prepared *prepared, size_t size) {
+    void *bytes = ulna_store_allocate((ulna_packed *)prepared, size);
+    return bytes ? memset(bytes, 0, size) : NULL;
+}
