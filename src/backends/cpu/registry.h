@@ -17,7 +17,7 @@
     X(unary) X(binary) X(chain) X(elementwise_f16) X(function_quantized) X(binary_quantized)       \
     X(logic) X(select) X(convert_q8) X(convert) X(cast)                                            \
     /* Pooling, reducing and normalising */                                                        \
-    X(pool) X(pool_low_precision) X(reduce) X(reduce_low_precision) X(arg_reduce) X(arg_reduce_q8) \
+    X(pool) X(pool_low_precision) X(reduce) X(reduce_low_precision) X(arg_reduce_q8) X(arg_reduce) \
     X(softmax) X(softmax_q8) X(normalize) X(group_norm)                                            \
     /* Sequences and signals */                                                                    \
     X(attention) X(lstm_f32) X(lstm_fixed) X(dft) X(windowed_dft) X(detection)                     \

@@ -76,11 +76,10 @@ static void run(const cpu_tasks *tasks) {
         const int16_t *image = (const int16_t *)tasks->layer->inputs[0]->data +
                                (row / g->y.output * cpu_image_elements(g));
         const size_t top = (row % g->y.output * g->y.stride) - g->y.pad;
-        for (size_t x = 0; x < g->x.output; x++) {
+        cpu_wide_sums job = ulna_cpu_wide_sums(tasks, &output, row * g->x.output, 0, g->channels);
+        job.sums = tasks->thread_scratch;
+        for (size_t x = 0; x < g->x.output; x++, cpu_next_wide_row(&job, &output)) {
             sum_window(tasks, image, top, (x * g->x.stride) - g->x.pad, tasks->thread_scratch);
-            cpu_wide_sums job =
-                ulna_cpu_wide_sums(tasks, &output, (row * g->x.output) + x, 0, g->channels);
-            job.sums = tasks->thread_scratch;
             tasks->model->kernels.store_wide_sums(&job);
         }
         const cpu_block stored =

@@ -5,6 +5,8 @@
 #define MOST_BLOCK_ROWS (1 << 20)
 // Scaling, clamping and storing a vector of sums.
 #define STORE_CYCLES 3
+// A short row is copied in about two cycles, and a call of a microkernel takes about sixty.
+#define ROWS_WORTH_A_CALL 32
 // From the level-3 cache, to one core.
 #define WEIGHT_BYTES_A_CYCLE 20
 
@@ -172,16 +174,38 @@ static void multiply_block(const cpu_tasks *tasks, const cpu_gemm_run *run,
     }
 }
 
+// How many of the next rows need no joining, as they are whole and have slack behind them. If that
+// is only some, those are a block of their own if that costs less than copying them.
+static size_t rows_in_place(const cpu_gemm *gemm, const cpu_input *input,
+                            const cpu_gemm_block *block) {
+    if (!gemm->im2col.is_pointwise) {
+        return 0;
+    }
+    const size_t rows = ulna_cpu_rows_with_slack(&gemm->im2col, input, &block->a, block->rows);
+    if (rows == block->rows) {
+        return rows;
+    }
+    const bool is_worth_it = rows >= ROWS_WORTH_A_CALL * (block->end_panel - block->first_panel);
+    return is_worth_it ? rows - (rows % block->panels->microkernel->mr) : 0;
+}
+
 static void multiply_joined(const cpu_tasks *tasks, const cpu_gemm *gemm, const cpu_gemm_run *run,
-                            const cpu_gemm_block *whole) {
-    cpu_gemm_block block = *whole;
-    for (size_t done = 0; done < whole->rows; done += block.rows) {
-        block.rows = ulna_min_size(gemm->most_rows, whole->rows - done);
-        block.first_row = whole->first_row + done;
-        const cpu_block joined = {(char *)tasks->thread_scratch + gemm->joined_start, block.rows};
-        block.a =
-            ulna_cpu_join_rows(tasks->model, &gemm->im2col, &run->input, &whole->a, done, joined);
-        multiply_block(tasks, run, &block);
+                            cpu_gemm_block *block) {
+    cpu_rows rows = block->a;
+    for (size_t left = block->rows; left; left -= block->rows) {
+        block->rows = ulna_min_size(gemm->most_rows, left);
+        const size_t in_place = rows_in_place(gemm, &run->input, block);
+        if (in_place) {
+            block->rows = in_place;
+        } else {
+            const cpu_block to = {(char *)tasks->thread_scratch + gemm->joined_start, block->rows};
+            block->a = ulna_cpu_join_rows(tasks->model, &gemm->im2col, &run->input, &rows, to);
+        }
+        multiply_block(tasks, run, block);
+        if (left > block->rows) {
+            block->a = rows = ulna_cpu_rows_from(&gemm->im2col, &rows, block->rows);
+            block->first_row += block->rows;
+        }
     }
 }
 
@@ -210,22 +234,21 @@ void ulna_cpu_run_gemm(const cpu_tasks *tasks, const cpu_gemm *gemm, const cpu_g
                                 : ulna_cpu_next_share(model, cpu_streamed_bytes(&run->input),
                                                       written_bytes(gemm, &run->output), part.block,
                                                       gemm->blocks.count);
-        const cpu_gemm_block block = {
-            .a = ulna_cpu_im2col_rows(&gemm->im2col, &run->input, pixels, part.group,
-                                      tasks->thread_scratch),
-            .rows = part.rows,
-            .encoding = run->input.encoding,
-            .panels = panels,
-            .matrix = right * panels->slices,
-            .first_panel = part.first_panel,
-            .end_panel = part.end_panel,
-            .output = &run->output,
-            .first_row = (part.product * gemm->blocks.rows) + part.first_row,
-            .first_column = part.group * panels->columns,
-            .scratch = (char *)tasks->thread_scratch + gemm->microkernel_start,
-            .prefetch = next.size ? &next : &tasks->thread->prefetch,
-            .weights_are_cached =
-                panels->size <= model->cache_size / 2 && tasks->thread->blocks_begun > 1};
+        cpu_gemm_block block = {.a = ulna_cpu_im2col_rows(&gemm->im2col, &run->input, pixels,
+                                                          part.group, tasks->thread_scratch),
+                                .rows = part.rows,
+                                .encoding = run->input.encoding,
+                                .panels = panels,
+                                .matrix = right * panels->slices,
+                                .first_panel = part.first_panel,
+                                .end_panel = part.end_panel,
+                                .output = &run->output,
+                                .first_row = (part.product * gemm->blocks.rows) + part.first_row,
+                                .first_column = part.group * panels->columns,
+                                .scratch = (char *)tasks->thread_scratch + gemm->microkernel_start,
+                                .prefetch = next.size ? &next : &tasks->thread->prefetch,
+                                .weights_are_cached = panels->size <= model->cache_size / 2 &&
+                                                      tasks->thread->blocks_begun > 1};
         if (gemm->im2col.joins) {
             multiply_joined(tasks, gemm, run, &block);
         } else {

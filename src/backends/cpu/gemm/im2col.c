@@ -41,7 +41,7 @@ bool ulna_cpu_plan_im2col(const cpu_model *model, ulna_step *step, cpu_im2col *i
     im2col->has_band = is_padded || has_prologue;
     im2col->height = is_padded ? cpu_axis_span(y) : y->input;
     im2col->width = is_padded ? cpu_axis_span(x) : x->input;
-    im2col->joined_stride = ulna_round_up((row_depth * im2col->element_size) + CPU_ROW_SLACK, 16);
+    im2col->joined_stride = ulna_round_up(row_depth * im2col->element_size, 16);
     im2col->depth = segment_depth(im2col);
     im2col->segment_count = row_depth ? row_depth / im2col->depth : 1;
     im2col->segments = model->host->reserve_step(step, im2col->segment_count * sizeof(size_t));
@@ -101,9 +101,10 @@ size_t ulna_cpu_im2col_scratch(const cpu_im2col *im2col, cpu_pixel_block block) 
 }
 
 size_t ulna_cpu_joined_scratch(const cpu_im2col *im2col, size_t rows) {
-    return im2col->joins
-               ? ulna_round_up(ulna_size_mul(rows, im2col->joined_stride), ULNA_CACHE_LINE)
-               : 0;
+    return im2col->joins ? ulna_round_up(ulna_size_add(ulna_size_mul(rows, im2col->joined_stride),
+                                                       CPU_ROW_SLACK),
+                                         ULNA_CACHE_LINE)
+                         : 0;
 }
 
 // ---- Filling
@@ -230,12 +231,20 @@ static const char *row_start(const cpu_im2col *im2col, const cpu_rows *rows, siz
            ((rows->starts ? rows->starts[row] : row * rows->stride) * im2col->element_size);
 }
 
-// How many of the rows, from the first, have slack behind them. A band has, but the input may not.
-static size_t rows_with_slack(const cpu_im2col *im2col, const cpu_input *input,
-                              const cpu_rows *rows, size_t count) {
-    const size_t reach =
-        ((rows->segments[rows->segment_count - 1] + rows->depth) * im2col->element_size) +
-        CPU_ROW_SLACK;
+cpu_rows ulna_cpu_rows_from(const cpu_im2col *im2col, const cpu_rows *rows, size_t first) {
+    cpu_rows part = *rows;
+    if (part.starts) {
+        part.starts += first;
+    } else {
+        part.data = row_start(im2col, rows, first);
+    }
+    return part;
+}
+
+size_t ulna_cpu_rows_with_slack(const cpu_im2col *im2col, const cpu_input *input,
+                                const cpu_rows *rows, size_t count) {
+    const size_t reach = (rows->segments[rows->segment_count - 1] * im2col->element_size) +
+                         ulna_round_up(rows->depth * im2col->element_size, CPU_ROW_SLACK);
     while (count && !im2col->has_band &&
            (size_t)(row_start(im2col, rows, count - 1) - (const char *)input->data) + reach >
                input->size) {
@@ -245,27 +254,17 @@ static size_t rows_with_slack(const cpu_im2col *im2col, const cpu_input *input,
 }
 
 cpu_rows ulna_cpu_join_rows(const cpu_model *model, const cpu_im2col *im2col,
-                            const cpu_input *input, const cpu_rows *rows, size_t first,
-                            cpu_block joined) {
+                            const cpu_input *input, const cpu_rows *rows, cpu_block joined) {
     const size_t size = im2col->element_size;
     const size_t count = joined.rows;
-    cpu_rows part = *rows;
-    if (part.starts) {
-        part.starts += first;
-    } else {
-        part.data = row_start(im2col, rows, first);
-    }
-    joined.rows = rows_with_slack(im2col, input, &part, count);
-    if (im2col->is_pointwise && joined.rows == count) {
-        return part;
-    }
+    joined.rows = ulna_cpu_rows_with_slack(im2col, input, rows, count);
     joined.stride = im2col->joined_stride;
-    model->kernels.join_segments(&part, size, &joined);
+    model->kernels.join_segments(rows, size, &joined);
     for (size_t row = joined.rows; row < count; row++) {
-        for (size_t i = 0; i < part.segment_count; i++) {
-            memcpy((char *)joined.data + (row * joined.stride) + (i * part.depth * size),
-                   row_start(im2col, &part, row) + (part.segments[i] * size), part.depth * size);
+        for (size_t i = 0; i < rows->segment_count; i++) {
+            memcpy((char *)joined.data + (row * joined.stride) + (i * rows->depth * size),
+                   row_start(im2col, rows, row) + (rows->segments[i] * size), rows->depth * size);
         }
     }
-    return cpu_plain_rows(joined.data, joined.stride / size, part.segment_count * part.depth);
+    return cpu_plain_rows(joined.data, joined.stride / size, rows->segment_count * rows->depth);
 }

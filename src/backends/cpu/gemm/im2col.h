@@ -44,11 +44,16 @@ void ulna_cpu_fill_im2col(const cpu_model *model, const cpu_im2col *im2col, cons
 cpu_rows ulna_cpu_im2col_rows(const cpu_im2col *im2col, const cpu_input *input,
                               cpu_pixel_block block, size_t group, const void *scratch);
 
-// Those of them from `first` on, as one segment each, with slack behind. `joined` has their number,
-// and scratch for them.
+// Those of them from `first` on.
+cpu_rows ulna_cpu_rows_from(const cpu_im2col *im2col, const cpu_rows *rows, size_t first);
+
+// How many of the rows, from the first, have CPU_ROW_SLACK. A band has, but the input may not.
+size_t ulna_cpu_rows_with_slack(const cpu_im2col *im2col, const cpu_input *input,
+                                const cpu_rows *rows, size_t count);
+
+// A copy of the rows as one segment each, with slack. `joined` has their number, and the scratch.
 cpu_rows ulna_cpu_join_rows(const cpu_model *model, const cpu_im2col *im2col,
-                            const cpu_input *input, const cpu_rows *rows, size_t first,
-                            cpu_block joined);
+                            const cpu_input *input, const cpu_rows *rows, cpu_block joined);
 
 // Rows that are one segment each.
 static inline cpu_rows cpu_plain_rows(const void *data, size_t stride, size_t depth) {

@@ -63,8 +63,11 @@ static cpu_panels lay_out(const cpu_microkernel *microkernel, const cpu_packing 
                          .block_depth = weights->block_depth,
                          .groups = packing->groups,
                          .slices = packing->slices,
-                         .slice_depth = ulna_divide_up(weights->depth, packing->slices),
                          .count = ulna_divide_up(weights->columns, microkernel->nr)};
+    // Slices start at whole multiples, so the slack of a row is enough for its last.
+    panels.slice_depth =
+        ulna_min_size(ulna_round_up(ulna_divide_up(weights->depth, packing->slices), CPU_ROW_SLACK),
+                      weights->depth);
     panels.width = ulna_divide_up(vectors, panels.count) * microkernel->lanes;
     const cpu_weights first = part_of(&panels, weights, 0, 0);
     const cpu_weights last = part_of(&panels, weights, 0, panels.count - 1);

@@ -132,13 +132,14 @@ static void add_slice(const cpu_tasks *tasks, const cpu_gemm_block *block, size_
                       const cpu_block *sums, size_t column) {
     const cpu_gemm *gemm = tasks->state;
     double *totals = (double *)((int32_t *)sums->data + (gemm->most_rows * PASS_COLUMNS));
+    cpu_wide_sums job =
+        ulna_cpu_wide_sums(tasks, block->output, block->first_row, column, sums->columns);
     for (size_t row = 0; row < sums->rows; row++, totals += PASS_COLUMNS) {
-        cpu_wide_sums job =
-            ulna_cpu_wide_sums(tasks, block->output, block->first_row + row, column, sums->columns);
         job.sums = (const int32_t *)sums->data + (row * PASS_COLUMNS);
         job.totals = slice ? totals : job.totals;
         if (slice + 1 == block->panels->slices) {
             tasks->model->kernels.store_wide_sums(&job);
+            cpu_next_wide_row(&job, block->output);
             continue;
         }
         for (size_t i = 0; i < job.count; i++) {

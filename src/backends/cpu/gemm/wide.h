@@ -22,4 +22,10 @@ ulna_status ulna_cpu_pack_wide_columns(const cpu_preparation *job, const cpu_lin
 cpu_wide_sums ulna_cpu_wide_sums(const cpu_tasks *tasks, const cpu_output *output, size_t row,
                                  size_t column, size_t columns);
 
+static inline void cpu_next_wide_row(cpu_wide_sums *job, const cpu_output *output) {
+    const size_t row_size = output->pitch * output->element_size;
+    job->output = (char *)job->output + row_size;
+    job->store.addend = job->store.addend ? (const char *)job->store.addend + row_size : NULL;
+}
+
 #endif

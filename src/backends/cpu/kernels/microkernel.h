@@ -53,11 +53,11 @@ typedef struct cpu_rows {
 } cpu_rows;
 
 // A microkernel that does not read in place takes rows of one segment, with no `starts`. It may
-// read this many bytes past the end of each.
+// read each up to a multiple of this many bytes.
 #define CPU_ROW_SLACK 64
 
 // So many products of two distances of up to 255 stay below 2^31.
-#define CPU_MOST_BYTE_DEPTH 33025
+#define CPU_MOST_BYTE_DEPTH 33024
 
 // The store's arrays must be readable this far past their last column.
 #define CPU_MAX_NR 64

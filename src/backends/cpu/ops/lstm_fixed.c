@@ -19,7 +19,7 @@ typedef struct source {
     float scale;        // of what it multiplies
     int32_t zero_point; // of that too
     int32_t reach;      // its largest distance from the zero point
-    cpu_panels panels;  // with a group for each tensor
+    cpu_panels panels;  // of them all, side by side
 } source;
 
 typedef struct layout {
@@ -30,6 +30,14 @@ typedef struct layout {
 
 static size_t biases_size(const source *s) {
     return ulna_round_up(((s->width * s->count) + CPU_MAX_NR) * sizeof(int32_t), ULNA_CACHE_LINE);
+}
+
+// As the microkernel takes int16: by column, less the zero points, and of an even depth.
+static cpu_weights joined_weights(const source *s, const int16_t *data) {
+    cpu_weights weights =
+        cpu_plain_weights(ULNA_INT16, data, s->depth, s->width * ulna_max_size(s->count, 1), false);
+    weights.column_stride = ulna_round_up(s->depth, 2);
+    return weights;
 }
 
 static source source_for(ulna_type type, float scale, int32_t zero_point, size_t depth) {
@@ -65,14 +73,12 @@ static layout layout_of(const cpu_model *model, const ulna_layer *layer) {
     for (size_t i = 0; i < MATRICES; i++) {
         source *s = &at.sources[i];
         const size_t columns = i == PROJECTION ? sizes.outputs : sizes.units;
-        const cpu_weights weights = cpu_plain_weights(ULNA_INT8, NULL, s->depth, columns, false);
         s->width = ulna_round_up(columns, lanes);
         s->count = i == PROJECTION ? s->weights[0] != NULL : ULNA_LSTM_GATES;
-        s->panels = ulna_cpu_plain_panels(
-            model, &(cpu_packing){.problem = {.input = ULNA_INT16, .weights = weights},
-                                  .groups = s->count,
-                                  .slices = 1});
-        at.starts[i + 1] = ulna_size_add(at.starts[i] + biases_size(s), s->panels.size);
+        const cpu_weights weights = joined_weights(s, NULL);
+        s->panels = cpu_matrix_panels(model, ULNA_INT16, &weights);
+        at.starts[i + 1] =
+            ulna_size_add(at.starts[i] + biases_size(s), s->count ? s->panels.size : 0);
     }
     return at;
 }
@@ -113,36 +119,51 @@ static size_t packed_size(const cpu_model *model, const ulna_layer *layer) {
 
 // A gate that is left out keeps its zeros.
 static ulna_status pack_source(cpu_preparation *job, const source *s, int32_t *biases) {
-    cpu_panels one = s->panels;
-    one.groups = 1;
+    cpu_weights joined = joined_weights(s, NULL);
+    const size_t size = ulna_size_mul(joined.columns, joined.column_stride * sizeof(int16_t));
+    int16_t *words = ulna_cpu_temporary(job, size);
+    if (!words) {
+        return ulna_out_of_memory(job->error);
+    }
+    joined.data = memset(words, 0, size);
     for (size_t part = 0; part < s->count; part++) {
         const ulna_tensor *tensor = s->weights[part];
-        if (!tensor) {
-            continue;
-        }
-        cpu_weights weights =
-            cpu_plain_weights(tensor->type, tensor->data, s->depth, one.columns, false);
-        weights.quantization = &tensor->quantization;
-        ULNA_TRY(ulna_cpu_pack_panels(job, &one, &weights,
-                                      (char *)biases + biases_size(s) + (part * one.matrix_size)));
-        for (size_t row = 0; row < one.columns; row++) {
-            biases[(part * s->width) + row] = (int32_t)bias_at(s, part, row);
+        for (size_t row = 0; tensor && row < (size_t)tensor->shape.dims[0]; row++) {
+            const cpu_rounding encoding = cpu_rounding_of(tensor);
+            const size_t column = (part * s->width) + row;
+            biases[column] = (int32_t)bias_at(s, part, row);
+            for (size_t k = 0; k < s->depth; k++) {
+                const uint8_t byte = ((const uint8_t *)tensor->data)[(row * s->depth) + k];
+                words[(column * joined.column_stride) + k] =
+                    (int16_t)((byte ^ encoding.flip) - encoding.zero_point);
+            }
         }
     }
-    return ULNA_OK;
+    return ulna_cpu_pack_panels(job, &s->panels, &joined, (char *)biases + biases_size(s));
 }
 
 static ulna_status prepare(cpu_preparation *job) {
     const layout at = layout_of(job->model, job->layer);
-    for (size_t i = 0; i < MATRICES; i++) {
+    for (size_t i = 0; i < MATRICES && at.sources[i].count; i++) {
         ULNA_TRY(pack_source(job, &at.sources[i], (int32_t *)((char *)job->packed + at.starts[i])));
     }
     return ULNA_OK;
 }
 
+// The inputs of this many steps are multiplied at once, which fills the tallest tile.
+#define STEPS_AT_ONCE 8
+
 // Rows of a thread's scratch, as long as the longest that any of them needs to be. The
 // microkernel's scratch follows them.
-enum { OPERAND, HIDDEN, CELL, RESULT, GATES, RECURRENT_PRODUCTS, ROWS };
+enum {
+    HIDDEN,
+    CELL,
+    RESULT,
+    RECURRENT_PRODUCTS,
+    OPERANDS,
+    GATES = OPERANDS + STEPS_AT_ONCE,
+    ROWS = GATES + STEPS_AT_ONCE
+};
 
 typedef struct lstm_step {
     layout at;
@@ -161,7 +182,7 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     for (size_t i = 0; i < MATRICES; i++) {
         source *s = &self->at.sources[i];
         s->panels.data = (const uint8_t *)plan->packed + self->at.starts[i] + biases_size(s);
-        staging = ulna_max_size(staging, ulna_cpu_microkernel_scratch(&s->panels, 1));
+        staging = ulna_max_size(staging, ulna_cpu_microkernel_scratch(&s->panels, STEPS_AT_ONCE));
         const size_t length = ulna_max_size(s->width * s->count, s->depth + CPU_ROW_SLACK);
         self->row_length = ulna_max_size(self->row_length, ulna_round_up(length, ULNA_CACHE_LINE));
     }
@@ -199,26 +220,37 @@ static void store_row(const ulna_tensor *tensor, size_t row, const int32_t *valu
     }
 }
 
-// `values` may be `sums`.
-static void multiply(const cpu_tasks *tasks, size_t index, const int32_t *values, int32_t *sums) {
-    const layout *at = &((const lstm_step *)tasks->state)->at;
-    const source *s = &at->sources[index];
-    int16_t *operand = (int16_t *)scratch_row(tasks, OPERAND);
-    for (size_t i = 0; i < s->depth; i++) {
-        operand[i] = (int16_t)(values[i] - s->zero_point);
+// `values` may be `sums`. Both are that many rows of the scratch.
+static void multiply(const cpu_tasks *tasks, size_t index, const int32_t *values, size_t rows,
+                     int32_t *sums) {
+    const lstm_step *self = tasks->state;
+    const source *s = &self->at.sources[index];
+    int16_t *operands = (int16_t *)scratch_row(tasks, OPERANDS);
+    for (size_t start = 0; start < rows * self->row_length; start += self->row_length) {
+        for (size_t i = start; i < start + s->depth; i++) {
+            operands[i] = (int16_t)(values[i] - s->zero_point);
+        }
     }
-    cpu_output output = cpu_plain_output(ULNA_INT32, sums, 0);
-    output.store.bias = (const char *)tasks->packed + at->starts[index];
-    cpu_gemm_block block = {.a = cpu_plain_rows(operand, s->depth, s->depth),
-                            .rows = 1,
-                            .panels = &s->panels,
-                            .end_panel = s->panels.count,
-                            .output = &output,
-                            .scratch = scratch_row(tasks, ROWS),
-                            .weights_are_cached = true};
-    for (; block.matrix < s->count; block.matrix++, block.first_column += s->width) {
-        ulna_cpu_multiply(tasks->model, &block);
+    cpu_output output = cpu_plain_output(ULNA_INT32, sums, self->row_length);
+    output.store.bias = (const char *)tasks->packed + self->at.starts[index];
+    ulna_cpu_multiply(tasks->model,
+                      &(cpu_gemm_block){.a = cpu_plain_rows(operands, self->row_length, s->depth),
+                                        .rows = rows,
+                                        .panels = &s->panels,
+                                        .end_panel = s->panels.count,
+                                        .output = &output,
+                                        .scratch = scratch_row(tasks, ROWS),
+                                        .weights_are_cached = true});
+}
+
+static void multiply_inputs(const cpu_tasks *tasks, size_t item, size_t first_step) {
+    const cpu_sequence *sequence = &((const lstm_step *)tasks->state)->sequence;
+    const size_t steps = ulna_min_size(STEPS_AT_ONCE, sequence->time - first_step);
+    for (size_t i = 0; i < steps; i++) {
+        load_row(tasks->layer->inputs[ULNA_SEQUENCE_X],
+                 cpu_sequence_row(sequence, item, first_step + i), scratch_row(tasks, GATES + i));
     }
+    multiply(tasks, INPUT, scratch_row(tasks, GATES), steps, scratch_row(tasks, GATES));
 }
 
 static void take_steps(const cpu_tasks *tasks, size_t item) {
@@ -228,9 +260,9 @@ static void take_steps(const cpu_tasks *tasks, size_t item) {
     const source *sources = self->at.sources;
     const bool projects = sources[PROJECTION].count;
     int32_t *hidden = scratch_row(tasks, HIDDEN);
-    const ulna_fixed_rows rows = {sources[INPUT].width, scratch_row(tasks, GATES),
-                                  scratch_row(tasks, RECURRENT_PRODUCTS), scratch_row(tasks, CELL),
-                                  projects ? scratch_row(tasks, RESULT) : hidden};
+    ulna_fixed_rows rows = {sources[INPUT].width, scratch_row(tasks, GATES),
+                            scratch_row(tasks, RECURRENT_PRODUCTS), scratch_row(tasks, CELL),
+                            projects ? scratch_row(tasks, RESULT) : hidden};
     memset(rows.cell, 0, rows.width * sizeof *rows.cell);
     load_row(layer->inputs[ULNA_LSTM_CELL], item, rows.cell);
     for (size_t i = 0; i < sources[RECURRENT].depth; i++) {
@@ -240,16 +272,17 @@ static void take_steps(const cpu_tasks *tasks, size_t item) {
         load_row(layer->inputs[ULNA_SEQUENCE_HIDDEN], item, hidden);
     }
     for (size_t taken = 0; taken < self->sequence.time; taken++) {
-        const size_t row = cpu_sequence_row(&self->sequence, item, taken);
-        load_row(layer->inputs[ULNA_SEQUENCE_X], row, rows.gates);
-        multiply(tasks, INPUT, rows.gates, rows.gates);
-        multiply(tasks, RECURRENT, hidden, scratch_row(tasks, RECURRENT_PRODUCTS));
+        if (taken % STEPS_AT_ONCE == 0) {
+            multiply_inputs(tasks, item, taken);
+        }
+        rows.gates = scratch_row(tasks, GATES + (taken % STEPS_AT_ONCE));
+        multiply(tasks, RECURRENT, hidden, 1, scratch_row(tasks, RECURRENT_PRODUCTS));
         kernels->lstm_step(&self->at.lstm, &rows);
         if (projects) {
-            multiply(tasks, PROJECTION, rows.result, hidden);
+            multiply(tasks, PROJECTION, rows.result, 1, hidden);
             kernels->rescale_projection(&self->at.lstm, hidden, sources[PROJECTION].width);
         }
-        store_row(layer->outputs[0], row, hidden);
+        store_row(layer->outputs[0], cpu_sequence_row(&self->sequence, item, taken), hidden);
     }
     store_row(layer->outputs[1], item, hidden);
     store_row(layer->outputs[2], item, rows.cell);

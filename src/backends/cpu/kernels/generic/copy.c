@@ -160,16 +160,17 @@ static void copy(const cpu_copy *c) {
 
 // A segment at a time, so that what spills past one is overwritten by the next. `piece` is a
 // constant, and so is `length` unless it is longer.
+// In the order of the target, so that what a piece writes past its segment is then written over.
 VEC_INLINE void join_in_pieces(cpu_rows from, size_t size, cpu_block to, size_t piece,
                                size_t length) {
-    for (size_t segment = 0; segment < from.segment_count; segment++) {
-        const char *source = (const char *)from.data + (from.segments[segment] * size);
-        char *target = (char *)to.data + (segment * from.depth * size);
-#pragma GCC unroll 2
-        for (size_t row = 0; row < to.rows; row++, target += to.stride) {
-            const size_t start = (from.starts ? from.starts[row] : row * from.stride) * size;
+    for (size_t row = 0; row < to.rows; row++) {
+        const size_t start = from.starts ? from.starts[row] : row * from.stride;
+        char *target = (char *)to.data + (row * to.stride);
+        for (size_t segment = 0; segment < from.segment_count; segment++) {
+            const char *source =
+                (const char *)from.data + ((start + from.segments[segment]) * size);
             for (size_t done = 0; done < length; done += piece) {
-                memcpy(target + done, source + start + done, piece);
+                memcpy(target + (segment * from.depth * size) + done, source + done, piece);
             }
         }
     }
@@ -177,7 +178,12 @@ VEC_INLINE void join_in_pieces(cpu_rows from, size_t size, cpu_block to, size_t 
 
 static void join_segments(const cpu_rows *from, size_t size, const cpu_block *to) {
     const size_t length = from->depth * size;
-    if (length <= 16) {
+    if (length <= 16 && size == 1 && from->starts && from->segment_count == 3) {
+        // The first layer of most networks for pictures: with these as constants, it has no loops.
+        const size_t segments[] = {from->segments[0], from->segments[1], from->segments[2]};
+        join_in_pieces((cpu_rows){from->data, from->starts, 0, segments, 3, length}, 1, *to, 16,
+                       16);
+    } else if (length <= 16) {
         join_in_pieces(*from, size, *to, 16, 16);
     } else if (length <= 32) {
         join_in_pieces(*from, size, *to, 32, 32);

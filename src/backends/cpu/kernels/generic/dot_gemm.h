@@ -71,7 +71,7 @@ static void run_words(const cpu_gemm_call *call, const panel_header *header) {
     find_bias(call, header, call->encoding.zero_point, bias);
     tile_loop loop = begin_tiles(call, 2 * call->a.depth, 2 * VEC_BYTES);
     loop.row_stride *= header ? 1 : sizeof(int16_t);
-    loop.own = (void *)header;
+    loop.context = header;
     loop.bias = bias;
     loop.weights = header ? (const vi32 *)(header + 1) : call->panel;
     loop.dots = ulna_divide_up(call->a.depth, 2);
@@ -165,6 +165,27 @@ VEC_INLINE void stage_bytes(const tile_loop *loop, size_t row, size_t rows, uint
     }
 }
 
+// One row's dots would wait for each other, so they take turns with the sums of four rows. Returns
+// the offset of the first dot that is left.
+VEC_INLINE size_t add_lone_row_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_loop *loop,
+                                    const uint8_t *tile) {
+    vi32 chains[DOT_ROWS + 3][2] = {0};
+    const vi32 *weights = loop->weights;
+    size_t offset = 0;
+    for (size_t turns = loop->dots / LONE_ROW_DOTS; turns; turns--) {
+        prefetch_dots(loop, LONE_ROW_DOTS);
+        VEC_EACH(i, LONE_ROW_DOTS) {
+            dot_bytes(chains + (i % 4), shape, tile + offset + (i * DOT_PITCH), weights);
+            weights += shape.vectors;
+        }
+        offset = dot_advance(offset, LONE_ROW_DOTS, KR);
+    }
+    VEC_EACH(i, 4 * shape.vectors) {
+        sums[0][i / 4] = vi32_add(sums[0][i / 4], chains[i % 4][i / 4]);
+    }
+    return offset;
+}
+
 VEC_INLINE void add_byte_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_loop *loop,
                               const uint8_t *tile) {
     const size_t vectors = dot_vectors(shape.vectors);
@@ -173,7 +194,12 @@ VEC_INLINE void add_byte_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_loop
 #if KR == 8
     dot_arrange(sums, shape);
 #endif
-    for (size_t offset = 0; weights < end; weights += vectors) {
+    size_t offset = 0;
+    if (DOT_PLAIN_TILES && shape.rows == 1) {
+        offset = add_lone_row_dots(sums, shape, loop, tile);
+        weights += (loop->dots - (loop->dots % LONE_ROW_DOTS)) * vectors;
+    }
+    for (; weights < end; weights += vectors) {
         prefetch_dots(loop, 1);
         dot_bytes(sums, shape, tile + offset, weights);
         offset = dot_advance(offset, 1, KR);
@@ -275,16 +301,14 @@ static bool check_q8_bytes(const cpu_weights *panel, ulna_bytes packed) {
 
 // ---- What int_tiles.h calls, and the records
 
-VEC_INLINE void stage_tile(const cpu_gemm_call *call, tile_loop *loop, dot_shape shape, size_t row,
-                           uint8_t *tile) {
-    (void)call;
+VEC_INLINE void stage_tile(tile_loop *loop, dot_shape shape, size_t row, uint8_t *tile) {
 #ifdef DOT_BYTE_CYCLES
     if (shape.variant == BYTES) {
         stage_bytes(loop, row, shape.rows, tile);
     }
 #endif
 #ifdef DOT_WORD_CYCLES
-    const bool widens = loop->own != NULL; // only a panel for 8-bit rows has a header
+    const bool widens = loop->context != NULL; // only a panel for 8-bit rows has a header
     if (shape.variant == WORDS && widens) {
         stage_words(loop, true, row, shape.rows, tile);
     } else if (shape.variant == WORDS) {

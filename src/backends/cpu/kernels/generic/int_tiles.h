@@ -24,6 +24,9 @@ typedef struct panel_header {
     uint32_t own;        // for the format
 } panel_header;
 
+// A tile of one row does so little for each dot that its loop takes this many at a time.
+#define LONE_ROW_DOTS 8
+
 // One call, as its tiles see it.
 typedef struct tile_loop {
     const uint8_t *rows;
@@ -39,11 +42,11 @@ typedef struct tile_loop {
     size_t listed;
     uintptr_t prefetch; // the next panel, which is fetched bit by bit; it need not exist
     size_t prefetch_step;
-    void *own; // for the includer
+    void *own; // for the includer, as is the next
+    const void *context;
 } tile_loop;
 
-VEC_INLINE void stage_tile(const cpu_gemm_call *call, tile_loop *loop, dot_shape shape, size_t row,
-                           uint8_t *tile);
+VEC_INLINE void stage_tile(tile_loop *loop, dot_shape shape, size_t row, uint8_t *tile);
 VEC_INLINE void add_products(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_loop *loop,
                              const uint8_t *tile);
 
@@ -162,7 +165,7 @@ VEC_INLINE void store_floats(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_
 VEC_INLINE void multiply_tile(const cpu_gemm_call *call, tile_loop *loop, dot_shape shape,
                               size_t row, uint8_t *tile) {
     if (loop->stages) {
-        stage_tile(call, loop, shape, row, tile);
+        stage_tile(loop, shape, row, tile);
     }
     vi32 sums[DOT_ROWS][2];
     VEC_EACH(v, shape.vectors) {

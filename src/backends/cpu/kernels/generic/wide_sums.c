@@ -25,8 +25,8 @@ static void scale_sums(const cpu_wide_sums *job, size_t first, size_t count,
     }
 }
 
-static void store_rounded(const cpu_wide_sums *job, size_t first, size_t count,
-                          const float *scaled) {
+VEC_INLINE void store_rounded(const cpu_wide_sums *job, size_t first, size_t count,
+                              const float *scaled) {
     const cpu_store *store = &job->store;
     const bool has_words = store->type == ULNA_INT16;
     const int32_t zero_point = has_words ? job->zero_point : store->rounding.zero_point;
@@ -53,8 +53,8 @@ static void store_rounded(const cpu_wide_sums *job, size_t first, size_t count,
     }
 }
 
-static void store_floats(const cpu_wide_sums *job, size_t first, size_t count,
-                         const float *scaled) {
+VEC_INLINE void store_floats(const cpu_wide_sums *job, size_t first, size_t count,
+                             const float *scaled) {
     for (size_t i = 0; i < count; i += VEC_LANES) {
         const vf32 offsets = vf32_load(job->store.offsets + first + i);
         store_float_sums(&job->store, job->output, first + i, count - i,
@@ -77,11 +77,16 @@ static void store_wide_sums(const cpu_wide_sums *job) {
         }
         return;
     }
-    float scaled[CHUNK] = {0};
+    float scaled[CHUNK];
     for (size_t first = 0; first < job->count; first += CHUNK) {
         const size_t count = ulna_min_size(CHUNK, job->count - first);
+        vf32_store(scaled + ((count - 1) / VEC_LANES * VEC_LANES), vf32_splat(0));
         scale_sums(job, first, count, scaled);
-        (job->store.type == ULNA_FLOAT32 ? store_floats : store_rounded)(job, first, count, scaled);
+        if (job->store.type == ULNA_FLOAT32) {
+            store_floats(job, first, count, scaled);
+        } else {
+            store_rounded(job, first, count, scaled);
+        }
     }
 }
 

@@ -30,7 +30,7 @@ typedef struct pairing_view {
 // Each panel has its own order, so it stages the rows anew.
 VEC_INLINE void stage_in_order(const tile_loop *loop, size_t row, size_t rows, uint8_t *tile) {
     const uint8_t *first = loop->rows + (row * loop->row_stride);
-    const uint8_t *order = ((const pairing_view *)loop->own)->order;
+    const uint8_t *order = ((const pairing_view *)loop->context)->order;
     for (size_t chunk = 0; chunk < loop->chunks; chunk++, tile += DOT_CHUNK_SIZE) {
         vu8 values[DOT_ROWS];
         size_t offset = chunk * VEC_BYTES;
@@ -43,12 +43,11 @@ VEC_INLINE void stage_in_order(const tile_loop *loop, size_t row, size_t rows, u
     }
 }
 
-VEC_INLINE void stage_tile(const cpu_gemm_call *call, tile_loop *loop, dot_shape shape, size_t row,
-                           uint8_t *tile) {
+VEC_INLINE void stage_tile(tile_loop *loop, dot_shape shape, size_t row, uint8_t *tile) {
     if (shape.variant == PAIRED) {
         stage_in_order(loop, row, shape.rows, tile);
     } else {
-        stage_with_fixups(call->context, row, shape.rows, tile, loop->own);
+        stage_with_fixups(loop->context, row, shape.rows, tile, loop->own);
     }
 }
 
@@ -78,7 +77,7 @@ VEC_INLINE void add_listed_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_lo
                                 const uint8_t *tile) {
     const vi32 *weights = loop->weights;
     const uint32_t *offset = loop->offsets;
-    const uint32_t *const singles = offset + ((const pairing_view *)loop->own)->doubled;
+    const uint32_t *const singles = offset + ((const pairing_view *)loop->context)->doubled;
     const uint32_t *const end = offset + loop->listed;
     for (; offset < singles; offset += 2, weights += 2 * shape.vectors) {
         prefetch_dots(loop, 2);
@@ -87,6 +86,20 @@ VEC_INLINE void add_listed_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_lo
     for (; offset < end; offset++, weights += shape.vectors) {
         prefetch_dots(loop, 1);
         add_dot(sums, shape, tile + *offset, weights);
+    }
+}
+
+VEC_INLINE void add_lone_row_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, const uint8_t *first,
+                                  const vi32 *weights, bool doubles) {
+    if (doubles) {
+        VEC_EACH(i, LONE_ROW_DOTS / 2) {
+            const uint8_t *dot = first + (2 * i * DOT_PITCH);
+            add_doubled_dots(sums, shape, dot, dot + DOT_PITCH, weights + (2 * i * shape.vectors));
+        }
+        return;
+    }
+    VEC_EACH(i, LONE_ROW_DOTS) {
+        add_dot(sums, shape, first + (i * DOT_PITCH), weights + (i * shape.vectors));
     }
 }
 
@@ -99,6 +112,12 @@ VEC_INLINE void add_checked_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_l
     add_fixups(sums, shape, list, weights);
     loop->own = next_fixups(list);
     size_t offset = 0;
+    while (shape.rows == 1 && end - weights >= (ptrdiff_t)(LONE_ROW_DOTS * shape.vectors)) {
+        prefetch_dots(loop, LONE_ROW_DOTS);
+        add_lone_row_dots(sums, shape, tile + offset, weights, weights < singles);
+        weights += LONE_ROW_DOTS * shape.vectors;
+        offset = dot_advance(offset, LONE_ROW_DOTS, KR);
+    }
     for (; weights < singles; weights += 2 * shape.vectors) {
         prefetch_dots(loop, 2);
         add_doubled_dots(sums, shape, tile + offset, tile + offset + DOT_PITCH, weights);
@@ -137,30 +156,29 @@ static void run_paired(const cpu_gemm_call *call) {
     loop.offsets =
         (const uint32_t *)(loop.weights + (loop.listed * vectors_for(call->out.columns)));
     pairing_view view = {(const uint8_t *)(loop.offsets + loop.listed), header->own};
-    loop.own = &view;
+    loop.context = &view;
     loop.prefetch = (uintptr_t)(view.order + (loop.chunks * VEC_BYTES));
     multiply_paired(call, &loop);
 }
 
 // The scratch has the tiles, then the marks of the tile in hand, then each tile's fix-ups.
-static void run_with_fixups(const cpu_gemm_call *given, bool is_centred) {
-    const panel_header *header = given->panel;
-    const int centre = is_centred ? (int)ulna_clamp_int(given->encoding.zero_point, 1, 254) : 0;
+static void run_with_fixups(const cpu_gemm_call *call, bool is_centred) {
+    const panel_header *header = call->panel;
+    const int centre = is_centred ? (int)ulna_clamp_int(call->encoding.zero_point, 1, 254) : 0;
     vi32 bias[2];
-    find_bias(given, header, given->encoding.zero_point - centre, bias);
-    tile_loop loop = begin_tiles(given, given->a.depth, 2 * VEC_BYTES);
+    find_bias(call, header, call->encoding.zero_point - centre, bias);
+    tile_loop loop = begin_tiles(call, call->a.depth, 2 * VEC_BYTES);
     const size_t tile_size = loop.chunks * DOT_CHUNK_SIZE;
     uint8_t *marks =
-        (uint8_t *)given->scratch + (ulna_divide_up(given->out.rows, DOT_ROWS) * tile_size);
-    const row_check check = {given, (uint8_t)centre, (uint8_t)header->own, (uint16_t *)marks};
-    cpu_gemm_call call = *given;
-    call.context = &check;
+        (uint8_t *)call->scratch + (ulna_divide_up(call->out.rows, DOT_ROWS) * tile_size);
+    const row_check check = {call, (uint8_t)centre, (uint8_t)header->own, (uint16_t *)marks};
+    loop.context = &check;
     loop.own = marks + tile_size;
     loop.bias = bias;
     loop.weights = (const vi32 *)(header + 1);
-    loop.dots = ulna_divide_up(call.a.depth, KR);
-    loop.prefetch = (uintptr_t)(loop.weights + (loop.dots * vectors_for(call.out.columns)));
-    (is_centred ? multiply_centred : multiply_checked)(&call, &loop);
+    loop.dots = ulna_divide_up(call->a.depth, KR);
+    loop.prefetch = (uintptr_t)(loop.weights + (loop.dots * vectors_for(call->out.columns)));
+    (is_centred ? multiply_centred : multiply_checked)(call, &loop);
 }
 
 static void run_checked(const cpu_gemm_call *call) {
@@ -267,7 +285,7 @@ static uint64_t size_with_dots(const cpu_weights *panel, uint64_t dots) {
            ulna_round_up(panel->depth, VEC_BYTES);
 }
 
-// A panel that needs three times its plain dots is slower than words, and is given up.
+// A panel that needs three times its plain dots is slower than words, and is call up.
 static size_t most_dots(const cpu_weights *panel) {
     return 3 * ulna_divide_up(panel->depth, KR);
 }
