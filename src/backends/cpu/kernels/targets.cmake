@@ -6,6 +6,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND CMAKE_SIZEOF_VOID
   set(avx2 "-mavx2 -mfma -mf16c -mbmi2 -mtune=skylake")
   set(avx512 "${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mtune=skylake-avx512 -mprefer-vector-width=512")
   cpu_target(avx2 "AVX2" "${avx2}")
+  cpu_target(avxvnni "AVX2 AVX_VNNI" "${avx2} -mavxvnni")
   cpu_target(avx512 "AVX2 AVX512" "${avx512}")
   cpu_target(avx512vnni "AVX2 AVX512 AVX512_VNNI" "${avx512} -mavx512vnni")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
