@@ -149,7 +149,7 @@ struct ulna_layer {
     size_t origin_count;
     const ulna_origin *origins;
     size_t index; // its position in its network, or in the subgraph view that holds it
-    // In a model: taking a denormal number as zero here could make a finite result infinite or NaN.
+    // In a model: flushing denormal numbers to zero here could change a result of normal size.
     bool keeps_denormals;
 };
 

@@ -1,4 +1,4 @@
-"""Denormal numbers reach a logarithm or a divisor, by whatever way, as they do in NumPy."""
+"""Denormal numbers reach a logarithm, a root or a division, by whatever way, as they do in NumPy."""
 
 import numpy as np
 import pytest
@@ -45,3 +45,39 @@ def test_a_finite_result_stays_finite(source, pole):
     loaded = engine.Model(model.SerializeToString(), backends="cpu,ref", threads=2)
     (y,) = loaded.run([np.full((ROWS, 4), value, np.float32)])
     np.testing.assert_allclose(y[:, -1], POLES[pole](denormal), rtol=1e-3)
+
+
+# Each has a denormal number on its way from `x`, and gives that function of `x`'s one value.
+MAGNIFIED = {
+    "y = LpNormalization(x)": lambda x: 0.5,
+    "s = Mul(x, x) y = LpNormalization<p=1>(s)": lambda x: 0.25,
+    "y = RMSNormalization<epsilon=0.0>(x, ones)": lambda x: 1,
+    "s = Mul(x, signs) n = LayerNormalization<epsilon=0.0>(s, ones) y = Abs(n)": lambda x: 1,
+    "s = Mul(x, signs) n = InstanceNormalization<epsilon=0.0>(s, ones, zeros) y = Abs(n)": (
+        lambda x: 1
+    ),
+    "y = LRN<size=1, alpha=1.0, beta=0.5, bias=0.0>(x)": lambda x: 1,
+    "y = ReduceL2(x, last)": lambda x: 2 * x,
+    "y = LpPool<kernel_shape=[2,2]>(x)": lambda x: 2 * x,
+    "y = GlobalLpPool(x)": lambda x: 4 * x,
+    "s = Mul(x, x) p = AveragePool<kernel_shape=[2,2]>(s) y = Sqrt(p)": lambda x: x,
+    "s = Pow(x, two) t = Add(s, s) y = Pow(t, half)": lambda x: 2**0.5 * x,
+    "a = Abs(x) s = MatMul(x, a) y = Sqrt(s)": lambda x: 2 * x,
+    "s = Mul(x, x) y = Div(s, x)": lambda x: x,
+    "a = Abs(x) p = Mul(x, a) s = ReduceSum(p, last) n = ReduceL2(x, last) y = Div(s, n)": (
+        lambda x: 2 * x
+    ),
+}
+
+
+@pytest.mark.parametrize("nodes", MAGNIFIED)
+def test_a_denormal_square_or_product_is_not_lost(nodes):
+    model = parser.parse_model(f"""<ir_version: 10, opset_import: ["": 23]>
+        g (float[{ROWS},4,4,4] x) => (float[] y)
+        <float two = {{2}}, float half = {{0.5}}, int64[1] last = {{3}},
+         float[4] ones = {{1, 1, 1, 1}}, float[4] zeros = {{0, 0, 0, 0}},
+         float[4] signs = {{1, -1, 1, -1}}>
+        {{ {nodes} }}""")
+    loaded = engine.Model(model.SerializeToString(), backends="cpu,ref", threads=2)
+    (y,) = loaded.run([np.full((ROWS, 4, 4, 4), 1e-20, np.float32)])
+    np.testing.assert_allclose(y, MAGNIFIED[nodes](1e-20), rtol=1e-4)
