@@ -43,7 +43,7 @@ ulna_status ulna_need_indices(const ulna_op_call *call, const ulna_tensor *tenso
                               const char *what); // int32 or int64
 ulna_status ulna_need_single(const ulna_op_call *call, const ulna_tensor *tensor, const char *what);
 ulna_status ulna_need_one_integer(const ulna_op_call *call, const ulna_tensor *tensor,
-                                  const char *what); // both of those
+                                  const char *what); // a single index
 
 // Turns an axis that may be negative into one within a known `rank`.
 ulna_status ulna_resolve_axis(const ulna_op_call *call, int64_t axis, int32_t rank,

@@ -20,14 +20,14 @@ static const ulna_tensor *narrow(reducer *reduce, const ulna_tensor *tensor, uln
     if (widening && widening->layer.inputs[0]->type == type) {
         return widening->layer.inputs[0];
     }
-    const ulna_tensor **known =
+    const ulna_tensor **cached =
         tensor->index < reduce->tensor_count ? &reduce->narrowed[tensor->index] : NULL;
-    if (known && *known && (*known)->reader_count) {
-        return *known;
+    if (cached && *cached && (*cached)->reader_count) {
+        return *cached;
     }
     const ulna_tensor *converted = ulna_add_convert(reduce->network, NULL, tensor, type, NULL);
-    if (known) {
-        *known = converted;
+    if (cached) {
+        *cached = converted;
     }
     return converted;
 }
@@ -160,11 +160,11 @@ static void widen_unwanted_weights(reducer *reduce, ulna_node *node) {
         return;
     }
     ulna_graph_insert_before(network, node);
-    const ulna_tensor **known = &reduce->widened[weights->index];
-    const bool is_new = !*known || !(*known)->reader_count;
+    const ulna_tensor **cached = &reduce->widened[weights->index];
+    const bool is_new = !*cached || !(*cached)->reader_count;
     const ulna_tensor *inputs[] = {
         layer->inputs[0],
-        is_new ? ulna_add_convert(network, NULL, weights, ULNA_FLOAT32, NULL) : *known,
+        is_new ? ulna_add_convert(network, NULL, weights, ULNA_FLOAT32, NULL) : *cached,
         layer->inputs[2]};
     const ulna_tensor *y = ulna_graph_add_like(network, node, NULL, inputs, NULL);
     if (!y) {
@@ -174,7 +174,7 @@ static void widen_unwanted_weights(reducer *reduce, ulna_node *node) {
     if (is_new && weights->is_constant) {
         ulna_fold(optimizer, ulna_node_of(inputs[1]->producer), true);
     }
-    *known = wide->layer.inputs[1];
+    *cached = wide->layer.inputs[1];
     if (!ulna_graph_ok(network) || is_wanted(optimizer, wide, node, weights->type)) {
         ulna_graph_erase_unread(wide);
     } else {

@@ -69,7 +69,7 @@ static int64_t signed_count(const ulna_shape *shape, size_t *unknowns) {
     return count;
 }
 
-static bool hold_as_many(const ulna_shape *a, const ulna_shape *b) {
+static bool have_same_count(const ulna_shape *a, const ulna_shape *b) {
     size_t unknowns = 0;
     const bool same = signed_count(a, &unknowns) == signed_count(b, &unknowns);
     return ulna_shape_equal(a, b) || (a->rank >= 0 && b->rank >= 0 && same && unknowns <= 2);
@@ -87,7 +87,7 @@ static void check_deletion(const ulna_views *views, const ulna_subgraph *old) {
             ulna_views_reject(views,
                               "deleting '%s' would join tensors of another type or quantisation",
                               out->producer->name);
-        } else if (!hold_as_many(&in->shape, &out->shape)) {
+        } else if (!have_same_count(&in->shape, &out->shape)) {
             ulna_views_reject(views,
                               "deleting '%s' would join %s to %s, another number of elements",
                               out->producer->name, ulna_shape_text(&in->shape).text,

@@ -7,8 +7,7 @@
 
 static ulna_status infer(const ulna_op_call *call) {
     ULNA_TRY(ulna_need_rank(call, call->inputs[0], "the input", 2, ULNA_MAX_RANK));
-    ULNA_TRY(ulna_need_indices(call, call->inputs[1], "the diagonal"));
-    ULNA_TRY(ulna_need_single(call, call->inputs[1], "the diagonal"));
+    ULNA_TRY(ulna_need_one_integer(call, call->inputs[1], "the diagonal"));
     call->outputs[0]->shape = call->inputs[0]->shape;
     return ULNA_OK;
 }

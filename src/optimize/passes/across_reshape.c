@@ -39,7 +39,8 @@ static bool fill_in_unknowns(ulna_shape *from, ulna_shape *to) {
     return true;
 }
 
-// Gives each output axis a key by which it sorts into the order of the untransposed input.
+// Matches runs of `from`'s axes with runs of `to`'s that hold as many elements. Each axis of `to`
+// gets a key: where its run starts in the untransposed input. False if the transpose split a run.
 static bool find_runs(const ulna_shape *from, const ulna_permutation *first, const ulna_shape *to,
                       int32_t *keys) {
     int32_t places[ULNA_MAX_RANK] = {0}; // in the untransposed input, not counting axes of size 1
@@ -48,21 +49,23 @@ static bool find_runs(const ulna_shape *from, const ulna_permutation *first, con
             places[i] += from->dims[j] != 1 && first->sources[j] < first->sources[i];
         }
     }
-    int64_t have = 1;
-    int64_t need = 1;
+    int64_t from_count = 1; // the elements in the axes that have been passed, on each side
+    int64_t to_count = 1;
     int32_t key = -1;
-    for (int32_t axis = 0, next = 0, place = 0; axis < to->rank; axis++) {
-        bool starts_run = have == need;
-        need *= to->dims[axis];
-        for (; have < need && next < from->rank; have *= from->dims[next++]) {
+    for (int32_t axis = 0, next = 0, last_place = 0; axis < to->rank; axis++) {
+        bool starts_run = from_count == to_count;
+        to_count *= to->dims[axis];
+        for (; from_count < to_count && next < from->rank; next++) {
             if (from->dims[next] == 1) {
                 continue;
             }
-            if (!starts_run && places[next] != place + 1) {
+            if (starts_run) {
+                key = places[next];
+            } else if (places[next] != last_place + 1) {
                 return false;
             }
-            place = places[next];
-            key = starts_run ? place : key;
+            from_count *= from->dims[next];
+            last_place = places[next];
             starts_run = false;
         }
         keys[axis] = key;
@@ -90,7 +93,7 @@ bool ulna_match_transposed(const ulna_tensor *tensor, ulna_transposed *found) {
     found->permutation = (ulna_permutation){.rank = to.rank};
     found->shape.rank = to.rank;
     for (int32_t i = 0; i < to.rank; i++) {
-        int32_t *source = &found->permutation.sources[i];
+        int32_t *source = &found->permutation.sources[i]; // its place in a stable sort by key
         for (int32_t j = 0; j < to.rank; j++) {
             *source += keys[j] < keys[i] || (keys[j] == keys[i] && j < i);
         }

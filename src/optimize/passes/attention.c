@@ -165,8 +165,8 @@ bool ulna_pack_heads(ulna_network *network, ulna_node *node) {
         if (split && can_pack(layer, i)) {
             inputs[i] =
                 reshape_last(network, split, 0, split->shape.dims[2] * split->shape.dims[3]);
-            *(i == QUERIES ? &desc.query_heads : &desc.key_value_heads) =
-                (int32_t)split->shape.dims[2];
+            int32_t *heads = i == QUERIES ? &desc.query_heads : &desc.key_value_heads;
+            *heads = (int32_t)split->shape.dims[2];
             packs = true;
         }
     }

@@ -8,16 +8,6 @@ const ulna_layer *ulna_match(const ulna_tensor *tensor, ulna_op op) {
     return ulna_producer_if(tensor, op) && tensor->reader_count == 1 ? tensor->producer : NULL;
 }
 
-ulna_unary_function ulna_unary_function_of(const ulna_layer *layer) {
-    const ulna_unary_desc *desc = layer && layer->op == ULNA_OP_UNARY ? layer->desc : NULL;
-    return desc ? desc->function : 0;
-}
-
-ulna_binary_function ulna_binary_function_of(const ulna_layer *layer) {
-    const ulna_binary_desc *desc = layer && layer->op == ULNA_OP_BINARY ? layer->desc : NULL;
-    return desc ? desc->function : 0;
-}
-
 bool ulna_is_float32_layer(const ulna_layer *layer) {
     bool all = layer->outputs[0]->type == ULNA_FLOAT32;
     for (size_t i = 0; all && i < layer->input_count; i++) {

@@ -8,8 +8,15 @@
 #include <ulna/ops.h>
 
 // The function of a layer of that operator; 0 for any other layer.
-ulna_unary_function ulna_unary_function_of(const ulna_layer *layer);
-ulna_binary_function ulna_binary_function_of(const ulna_layer *layer);
+static inline ulna_unary_function ulna_unary_function_of(const ulna_layer *layer) {
+    const ulna_unary_desc *desc = layer && layer->op == ULNA_OP_UNARY ? layer->desc : NULL;
+    return desc ? desc->function : 0;
+}
+
+static inline ulna_binary_function ulna_binary_function_of(const ulna_layer *layer) {
+    const ulna_binary_desc *desc = layer && layer->op == ULNA_OP_BINARY ? layer->desc : NULL;
+    return desc ? desc->function : 0;
+}
 
 // The layer that makes `tensor` if it is of that operator and nothing else reads `tensor`.
 const ulna_layer *ulna_match(const ulna_tensor *tensor, ulna_op op);

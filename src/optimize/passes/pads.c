@@ -11,7 +11,7 @@ static bool pads_with_zero(const ulna_layer *pad) {
 }
 
 // Adds the Pad's amounts to the window's. False if it crops, or pads the batch or the channels.
-static bool widen_window(ulna_window *window, const ulna_layer *pad) {
+static bool add_pads_to_window(ulna_window *window, const ulna_layer *pad) {
     const ulna_tensor *pads = pad->inputs[1];
     const ulna_tensor *axes = pad->inputs[3];
     const int32_t rank = pad->inputs[0]->shape.rank;
@@ -40,7 +40,8 @@ static bool widen_window(ulna_window *window, const ulna_layer *pad) {
 }
 
 // A window refuses an empty axis with room for it in the pads, which after a Pad is not empty.
-static bool takes_axis(const ulna_window *window, const ulna_tensor *x, int axis, int64_t taps) {
+static bool window_accepts_axis(const ulna_window *window, const ulna_tensor *x, int axis,
+                                int64_t taps) {
     const int64_t pads = (int64_t)window->pads_before[axis] + window->pads_after[axis];
     return x->shape.dims[1 + axis] > 0 || pads <= (taps - 1) * window->dilations[axis];
 }
@@ -81,17 +82,17 @@ bool ulna_fold_pad(ulna_network *network, ulna_node *node) {
     const ulna_tensor *inputs[] = {x, ulna_optional_input(layer, 1), ulna_optional_input(layer, 2)};
     if (layer->op == ULNA_OP_CONV) {
         ulna_conv_desc desc = *(const ulna_conv_desc *)layer->desc;
-        bool folds = widen_window(&desc.window, &pad->layer);
+        bool folds = add_pads_to_window(&desc.window, &pad->layer);
         for (int axis = 0; folds && axis < x->shape.rank - 2; axis++) {
-            folds = takes_axis(&desc.window, x, axis, ulna_dim(inputs[1], 1 + axis));
+            folds = window_accepts_axis(&desc.window, x, axis, ulna_dim(inputs[1], 1 + axis));
         }
         return folds &&
                ulna_replace_layer(node, ulna_graph_add_like(network, node, &desc, inputs, NULL));
     }
     ulna_pool_desc desc = *(const ulna_pool_desc *)layer->desc;
-    bool folds = pool_takes_zeros(&desc, x) && widen_window(&desc.window, &pad->layer);
+    bool folds = pool_takes_zeros(&desc, x) && add_pads_to_window(&desc.window, &pad->layer);
     for (int axis = 0; folds && axis < x->shape.rank - 2; axis++) {
-        folds = takes_axis(&desc.window, x, axis, desc.size[axis]);
+        folds = window_accepts_axis(&desc.window, x, axis, desc.size[axis]);
     }
     return folds &&
            ulna_replace_layer(node, ulna_graph_add_like(network, node, &desc, inputs, NULL));

@@ -81,8 +81,9 @@ static void trace_attention(ulna_symbols *symbols, const ulna_layer *layer, ulna
     dims->items[dims->count - 2] = tokens.items[2];
 }
 
-// What is left of `x` once the other entries of a reshape's target have been cancelled against it.
-static ulna_term left_over(ulna_terms x, const ulna_terms *target, int32_t open) {
+// The size that the -1 in a reshape's target stands for: what is left of the product of `x` once
+// the other entries have been cancelled against it.
+static ulna_term size_of_open_axis(ulna_terms x, const ulna_terms *target, int32_t open) {
     int64_t have = 1;
     int64_t need = 1;
     for (int32_t axis = 0; axis < target->count; axis++) {
@@ -148,7 +149,7 @@ static void trace_reshape(const ulna_symbols *symbols, const ulna_layer *layer, 
         }
     }
     if (open >= 0) {
-        dims->items[open] = left_over(x, dims, open);
+        dims->items[open] = size_of_open_axis(x, dims, open);
     }
 }
 
@@ -169,7 +170,7 @@ static uint32_t mask_of(const ulna_tensor *list, const ulna_tensor *tensor) {
 }
 
 // The axes of `x` outside `dropped` go, in order, to those of `dims` outside `added`.
-static void carry(const ulna_terms *x, uint32_t dropped, ulna_terms *dims, uint32_t added) {
+static void copy_terms(const ulna_terms *x, uint32_t dropped, ulna_terms *dims, uint32_t added) {
     int32_t from = 0;
     for (int32_t axis = 0; axis < dims->count; axis++) {
         while (from < x->count && (dropped & (1U << from))) {
@@ -188,8 +189,8 @@ static void trace_gather(const ulna_symbols *symbols, const ulna_layer *layer, c
     if (!desc->batch_dims && indices.count >= 0) {
         const uint32_t axis = 1U << ulna_axis_index(&layer->inputs[0]->shape, desc->axis);
         const uint32_t added = ((1U << indices.count) - 1) * axis;
-        carry(x, axis, dims, added);
-        carry(&indices, 0, dims, ~added);
+        copy_terms(x, axis, dims, added);
+        copy_terms(&indices, 0, dims, ~added);
     }
 }
 
@@ -224,12 +225,12 @@ static void trace_first_input(const ulna_symbols *symbols, const ulna_node *node
     } else if (layer->op == ULNA_OP_GATHER) {
         trace_gather(symbols, layer, &x, dims);
     } else if (layer->op == ULNA_OP_UNSQUEEZE) {
-        carry(&x, 0, dims, mask_of(layer->inputs[1], layer->outputs[0]));
+        copy_terms(&x, 0, dims, mask_of(layer->inputs[1], layer->outputs[0]));
     } else if (x.count == dims->count) {
         const uint32_t changed = changed_axes(node);
-        carry(&x, changed, dims, changed);
+        copy_terms(&x, changed, dims, changed);
     } else if (layer->op == ULNA_OP_SQUEEZE || layer->op == ULNA_OP_REDUCE) {
-        carry(&x, mask_of(layer->inputs[1], layer->inputs[0]), dims, 0);
+        copy_terms(&x, mask_of(layer->inputs[1], layer->inputs[0]), dims, 0);
     }
 }
 

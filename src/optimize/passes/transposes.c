@@ -31,8 +31,7 @@ bool ulna_transpose_to_reshape(ulna_network *network, ulna_node *node) {
     if (!ulna_keeps_order(&permutation, &x->shape) || !ulna_can_reshape_like(x, y)) {
         return false;
     }
-    ulna_graph_replace(y, ulna_add_reshaped(network, x, &y->shape));
-    return true;
+    return ulna_replace_layer(node, ulna_add_reshaped(network, x, &y->shape));
 }
 
 // The input of a Transpose that swaps the last two axes and made `tensor`; else NULL.
