@@ -4,7 +4,7 @@
 //
 // INPUT holds raw float32 pictures of [3, 224, 224]. It writes OUTPUT likewise, and prints JSON.
 #define CL_TARGET_OPENCL_VERSION 120
-#include "base/clock.h"
+#include "os/clock.h"
 
 #include <CL/cl.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // Prints how many float32 multiply-adds a second one core can do: chains that never wait for memory
 // or for each other, in the widest vectors of the machine that it is compiled on.
-#include "base/clock.h"
+#include "os/clock.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 // Prints the share of a text encoder's time that goes to planning, when every call has a new shape.
 //
 //     planning MODEL THREADS BATCHxLENGTH...
-#include "base/clock.h"
+#include "os/clock.h"
 
 #include <stdlib.h>
 #include <ulna/ulna.h>

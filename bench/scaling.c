@@ -1,6 +1,6 @@
 // How the optimiser's time and memory grow with the number of layers, on chains and on ladders of
 // diamonds. It runs on a small stack, so anything that recursed on a graph's depth would crash.
-#include "base/clock.h"
+#include "os/clock.h"
 
 #include <malloc.h>
 #include <pthread.h>

@@ -1,8 +1,8 @@
 #include "base/blob.h"
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/sizes.h"
+#include "os/file.h"
 
 #include <fcntl.h>
 #include <string.h>

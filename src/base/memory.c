@@ -15,8 +15,8 @@ enum { FIRST_BLOCK = 4096, LARGEST_BLOCK = 256 * 1024 };
 #endif
 enum { HUGE_PAGE = 2 * 1024 * 1024 };
 
-struct ulna_arena_block {
-    ulna_arena_block *next;
+struct ulna_arena_chunk {
+    ulna_arena_chunk *next;
     size_t size, used;
     alignas(ULNA_CACHE_LINE) unsigned char bytes[];
 };
@@ -80,7 +80,7 @@ ulna_status ulna_read_struct(void *ours, size_t our_size, const void *theirs, si
     return ULNA_OK;
 }
 
-static void *take(ulna_arena_block *block, size_t size, size_t alignment) {
+static void *take(ulna_arena_chunk *block, size_t size, size_t alignment) {
     const size_t start = ulna_round_up(block->used, alignment);
     if (ulna_size_add(start, size) > block->size) {
         return NULL;
@@ -103,12 +103,12 @@ void *ulna_arena_allocate_aligned(ulna_arena *arena, size_t size, size_t alignme
     }
     const size_t grown = arena->current ? 2 * arena->current->size : FIRST_BLOCK;
     const size_t capacity = ulna_max_size(size, ulna_min_size(grown, LARGEST_BLOCK));
-    ulna_arena_block *block =
+    ulna_arena_chunk *block =
         ulna_allocate(arena->allocator, ulna_size_add(sizeof *block, capacity));
     if (!block) {
         return NULL;
     }
-    *block = (ulna_arena_block){.size = capacity};
+    *block = (ulna_arena_chunk){.size = capacity};
     ULNA_POISON(block->bytes, capacity);
     *(arena->current ? &arena->current->next : &arena->first) = block;
     arena->current = block;
@@ -143,8 +143,8 @@ char *ulna_arena_format(ulna_arena *arena, const char *format, ...) {
 }
 
 void ulna_arena_reset(ulna_arena *arena) {
-    const ulna_arena_block *unused = arena->current ? arena->current->next : NULL;
-    for (ulna_arena_block *block = arena->first; block != unused; block = block->next) {
+    const ulna_arena_chunk *unused = arena->current ? arena->current->next : NULL;
+    for (ulna_arena_chunk *block = arena->first; block != unused; block = block->next) {
         block->used = 0;
         ULNA_POISON(block->bytes, block->size);
     }
@@ -153,7 +153,7 @@ void ulna_arena_reset(ulna_arena *arena) {
 
 void ulna_arena_free(ulna_arena *arena) {
     while (arena->first) {
-        ulna_arena_block *block = arena->first;
+        ulna_arena_chunk *block = arena->first;
         arena->first = block->next;
         ULNA_UNPOISON(block->bytes, block->size);
         ulna_release(arena->allocator, block);

@@ -25,10 +25,10 @@ ulna_status ulna_read_struct(void *ours, size_t our_size, const void *theirs, si
                              ulna_error *error);
 
 // Many small allocations that are freed together. `(ulna_arena){.allocator = ...}` is an empty one.
-typedef struct ulna_arena_block ulna_arena_block;
+typedef struct ulna_arena_chunk ulna_arena_chunk;
 typedef struct ulna_arena {
     const ulna_allocator *allocator;
-    ulna_arena_block *first, *current;
+    ulna_arena_chunk *first, *current;
 } ulna_arena;
 
 // Zeroed, and aligned for any scalar. NULL if there is no memory or the size overflows.

@@ -1,7 +1,7 @@
 #include "graph/shapes.h"
 
-#include "base/quantized.h"
 #include "base/sizes.h"
+#include "semantics/quantized.h"
 
 ulna_shape ulna_unknown_shape(int32_t rank) {
     ulna_shape shape = {.rank = rank};

@@ -90,7 +90,7 @@ ulna_status ulna_runtime_add_backend(ulna_runtime *runtime, const ulna_backend *
 }
 
 ulna_status ulna_runtime_load_plugin(ulna_runtime *runtime, const char *path, ulna_error *error) {
-    char file[PATH_MAX + 2]; // without a slash, dlopen() would search its own folders
+    char file[ULNA_PATH_MAX + 2]; // without a slash, dlopen() would search its own folders
     (void)snprintf(file, sizeof file, "%s%s", strchr(path, '/') ? "" : "./", path);
     void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
     if (!library) {

@@ -1,8 +1,8 @@
 #include "ops/elements.h"
 
 #include "base/half.h"
-#include "base/quantized.h"
 #include "base/sizes.h"
+#include "semantics/quantized.h"
 
 int64_t ulna_load_integer(const ulna_tensor *tensor, size_t index) {
     const void *data = tensor->data;

@@ -1,6 +1,6 @@
 #include "ops/rules.h"
 
-#include "base/axes.h"
+#include "semantics/axes.h"
 
 int64_t ulna_dims_product(const ulna_shape *shape, int32_t first, int32_t end) {
     int64_t product = 1;

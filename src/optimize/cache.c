@@ -1,8 +1,8 @@
 #include "optimize/cache.h"
 
 #include "base/checksum.h"
-#include "base/file.h"
 #include "graph/values.h"
+#include "os/file.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -21,8 +21,8 @@ _Static_assert(sizeof(header) % ULNA_CACHE_LINE == 0, "the bytes after it must s
 
 static const char magic[8] = "ULNACCH2";
 
-static void entry_path(const ulna_optimizer *optimizer, ulna_hash key, char path[PATH_MAX]) {
-    (void)snprintf(path, PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64 ".prepared",
+static void entry_path(const ulna_optimizer *optimizer, ulna_hash key, char path[ULNA_PATH_MAX]) {
+    (void)snprintf(path, ULNA_PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64 ".prepared",
                    optimizer->options.cache_folder, key.high, key.low);
 }
 
@@ -58,7 +58,7 @@ static void read_entry(ulna_optimizer *optimizer, ulna_hash key, ulna_blob *file
 }
 
 static void load_file(ulna_optimizer *optimizer, ulna_hash key, ulna_packed *packed) {
-    char path[PATH_MAX];
+    char path[ULNA_PATH_MAX];
     entry_path(optimizer, key, path);
     ulna_blob *file = NULL;
     if (ulna_blob_map_file(optimizer->scratch.allocator, path, &file, NULL) == ULNA_OK) {
@@ -75,7 +75,7 @@ static void store_file(ulna_optimizer *optimizer, ulna_hash key, const ulna_prep
     memcpy(head.magic, magic, sizeof magic);
     memcpy(head.kernel, prepared->kernel, sizeof head.kernel);
     head.checksum = entry_checksum(key, &head, ulna_checksum(prepared->bytes));
-    char path[PATH_MAX];
+    char path[ULNA_PATH_MAX];
     entry_path(optimizer, key, path);
     const ulna_bytes parts[] = {{&head, sizeof head}, prepared->bytes};
     ulna_error error;

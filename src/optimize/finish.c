@@ -1,7 +1,7 @@
 // The last step: make the model independent of its source, and write the report.
-#include "base/file.h"
 #include "graph/values.h"
 #include "optimize/optimizer.h"
+#include "os/file.h"
 
 // Views, bodies and a file's own tensors may share bytes, which are then copied and counted once.
 static void keep_constant(ulna_optimizer *optimizer, ulna_map *kept, ulna_value *value) {

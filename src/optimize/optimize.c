@@ -1,10 +1,10 @@
 // The pipeline from a network to a model, and the public calls that start it.
-#include "base/clock.h"
 #include "base/errors.h"
 #include "graph/subgraph.h"
 #include "optimize/assign.h"
 #include "optimize/cache.h"
 #include "optimize/fold.h"
+#include "os/clock.h"
 
 void ulna_warn(ulna_optimizer *optimizer, const char *format, ...) {
     char text[ULNA_MESSAGE_SIZE];

@@ -1,9 +1,9 @@
 // If and While. Each ends its segment, so nothing overwrites its inputs or its bodies' results for
 // the rest of the run, and its outputs can simply point at them.
-#include "base/clock.h"
 #include "graph/shapes.h"
 #include "graph/values.h"
 #include "ops/elements.h"
+#include "os/clock.h"
 #include "runtime/session.h"
 
 #include <inttypes.h>

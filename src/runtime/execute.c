@@ -1,7 +1,7 @@
 // Running a segment's actions: a slice of a partition at once, or one by one for those who watch.
-#include "base/clock.h"
 #include "base/errors.h"
 #include "graph/shapes.h"
+#include "os/clock.h"
 #include "runtime/session.h"
 #include "runtime/slices.h"
 

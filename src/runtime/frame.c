@@ -1,8 +1,8 @@
 #include "runtime/frame.h"
 
-#include "base/clock.h"
 #include "base/poison.h"
 #include "graph/values.h"
+#include "os/clock.h"
 #include "runtime/session.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 // Concatenation without copying. A step whose output only a Concat along the last axis reads may
 // write its rows straight into that layer's output, which then lives from the first such step on.
-#include "base/axes.h"
 #include "base/sizes.h"
 #include "runtime/planner.h"
+#include "semantics/axes.h"
 
 #include <ulna/ops/moving.h>
 

@@ -1,8 +1,8 @@
 // A session's life, and a run from end to end.
 #include "runtime/session.h"
 
-#include "base/clock.h"
 #include "base/errors.h"
+#include "os/clock.h"
 #include "runtime/slices.h"
 
 static ulna_status open_contexts(ulna_session *session, ulna_error *error) {

@@ -1,6 +1,6 @@
 #include "runtime/slices.h"
 
-#include "base/clock.h"
+#include "os/clock.h"
 
 // Short to a person, and a hundred times what a call costs: microseconds on the host, and up to
 // half a millisecond where a device has to drain its queue.

@@ -1,7 +1,7 @@
 // Watching a run: each layer's time, and each layer's outputs.
-#include "base/clock.h"
-#include "base/file.h"
 #include "ops/elements.h"
+#include "os/clock.h"
+#include "os/file.h"
 #include "runtime/session.h"
 
 #include <limits.h>
@@ -88,7 +88,7 @@ static ulna_status save(const ulna_session *session, const ulna_node *node, size
             (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '-';
         name[i] = (char)(is_safe ? c : '_');
     }
-    char path[PATH_MAX];
+    char path[ULNA_PATH_MAX];
     (void)snprintf(path, sizeof path, "%s/%04zu.%zu.%s.npy", session->model->debug_folder,
                    ulna_assignment_of(node)->position, index, name);
     if (npy_type(tensor->type)) {

@@ -1,7 +1,7 @@
 // The cpu backend's table, options and contexts.
 #include "backends/cpu/stages.h"
 #include "backends/cpu/targets.h"
-#include "base/processors.h"
+#include "os/thread_count.h"
 
 #include <string.h>
 
@@ -81,10 +81,10 @@ static ulna_status open_session(void *model, void **session, ulna_error *error) 
     if (!self) {
         return ulna_out_of_memory(error);
     }
-    const ulna_team_options team = {&host->allocator, owner->threads, owner->spin_us,
-                                    host->on_thread_start, host->user};
-    *self = (cpu_session){owner, ulna_team_create(&team)};
-    if (!self->team) {
+    const ulna_thread_pool_options pool = {&host->allocator, owner->threads, owner->spin_us,
+                                           host->on_thread_start, host->user};
+    *self = (cpu_session){owner, ulna_thread_pool_create(&pool)};
+    if (!self->pool) {
         ulna_release(&host->allocator, self);
         return ulna_out_of_memory(error);
     }
@@ -94,7 +94,7 @@ static ulna_status open_session(void *model, void **session, ulna_error *error) 
 
 static void close_session(void *session) {
     const cpu_session *self = session;
-    ulna_team_free(self->team);
+    ulna_thread_pool_free(self->pool);
     ulna_release(&self->model->host->allocator, session);
 }
 

@@ -4,9 +4,9 @@
 
 #include "backends/cpu/encoding.h"
 #include "backends/cpu/kernels/table.h"
-#include "base/axes.h"
 #include "base/memory.h"
 #include "base/sizes.h"
+#include "semantics/axes.h"
 
 #include <ulna/backend.h>
 

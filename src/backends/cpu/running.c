@@ -1,7 +1,7 @@
 // Plans steps as phases of tasks, and runs them on the thread pool.
 #include "backends/cpu/registry.h"
 #include "backends/cpu/stages.h"
-#include "base/clock.h"
+#include "os/clock.h"
 
 // Handing out tasks, and moving their data between cores, takes about a microsecond: 3,000 cycles.
 // Two threads earn that back on twice as much.
@@ -75,7 +75,7 @@ static void run_share(const void *job, size_t thread, size_t first, size_t end) 
 static void run_phase(cpu_session *session, shared_phase *job, cpu_phase phase) {
     job->number = ++session->phases_run;
     if (phase.tasks > 1 && phase.cycles >= CYCLES_WORTH_SHARING) {
-        ulna_team_share(session->team, run_share, job, phase.tasks);
+        ulna_parallel_for(session->pool, run_share, job, phase.tasks);
     } else if (phase.tasks) {
         run_share(job, 0, 0, phase.tasks);
     }
@@ -97,7 +97,7 @@ static ulna_status run_step(cpu_session *session, const ulna_step *step, ulna_by
                             ulna_error *error) {
     const planned_step *planned = step->state;
     const cpu_plan *plan = &planned->plan;
-    ulna_team_keep_denormals(session->team, step->layer->keeps_denormals);
+    ulna_thread_pool_keep_denormals(session->pool, step->layer->keeps_denormals);
     if (planned->implementation->begin) {
         ULNA_TRY(planned->implementation->begin(plan->layer, plan->state, error));
     }
@@ -131,7 +131,7 @@ ulna_status ulna_cpu_run(void *session, ulna_run *run, ulna_error *error) {
     const uint64_t began = run->timed ? ulna_nanoseconds() : 0;
     uint64_t elapsed = 0;
     ulna_status status = ULNA_OK;
-    ulna_team_enter(self->team);
+    ulna_thread_pool_enter(self->pool);
     for (size_t i = 0; status == ULNA_OK && i < run->step_count; i++) {
         ulna_step *step = run->steps[i];
         status = run_step(self, step, next_weights(self->model, run, i), error);
@@ -144,6 +144,6 @@ ulna_status ulna_cpu_run(void *session, ulna_run *run, ulna_error *error) {
             step->nanoseconds = elapsed - step->start;
         }
     }
-    ulna_team_leave(self->team);
+    ulna_thread_pool_leave(self->pool);
     return status;
 }

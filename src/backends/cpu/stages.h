@@ -3,7 +3,7 @@
 #define ULNA_CPU_STAGES_H
 
 #include "backends/cpu/implementation.h"
-#include "base/team.h"
+#include "base/thread_pool.h"
 
 // What a thread remembers, and the phase that this is from.
 typedef struct cpu_thread_slot {
@@ -13,7 +13,7 @@ typedef struct cpu_thread_slot {
 
 typedef struct cpu_session {
     const cpu_model *model;
-    ulna_team *team;
+    ulna_thread_pool *pool;
     uint64_t phases_run;
     cpu_thread_slot slots[]; // for each thread
 } cpu_session;

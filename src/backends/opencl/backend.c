@@ -1,7 +1,7 @@
 // The opencl backend's table, options and contexts.
 #include "backends/opencl/programs.h"
 #include "backends/opencl/stages.h"
-#include "base/file.h"
+#include "os/file.h"
 
 #include <string.h>
 

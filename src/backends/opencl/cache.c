@@ -1,15 +1,15 @@
 #include "backends/opencl/cache.h"
 
-#include "base/file.h"
+#include "os/file.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 
-static bool make_path(const opencl_model *model, ulna_hash key, char path[PATH_MAX]) {
+static bool make_path(const opencl_model *model, ulna_hash key, char path[ULNA_PATH_MAX]) {
     ulna_hash_text(&key, model->device->identity);
-    return *model->cache && snprintf(path, PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64 ".opencl",
-                                     model->cache, key.high, key.low) < PATH_MAX;
+    return *model->cache && snprintf(path, ULNA_PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64 ".opencl",
+                                     model->cache, key.high, key.low) < ULNA_PATH_MAX;
 }
 
 // A file starts with this, which ties its contents to its name.
@@ -20,7 +20,7 @@ static ulna_hash checksum(const opencl_model *model, ulna_hash key, ulna_bytes b
 }
 
 ulna_blob *ulna_opencl_cache_load(const opencl_model *model, ulna_hash key, ulna_bytes *bytes) {
-    char path[PATH_MAX];
+    char path[ULNA_PATH_MAX];
     ulna_blob *file = NULL;
     if (!make_path(model, key, path) ||
         ulna_blob_map_file(&model->host->allocator, path, &file, NULL) != ULNA_OK) {
@@ -38,7 +38,7 @@ ulna_blob *ulna_opencl_cache_load(const opencl_model *model, ulna_hash key, ulna
 }
 
 void ulna_opencl_cache_store(const opencl_model *model, ulna_hash key, ulna_bytes bytes) {
-    char path[PATH_MAX];
+    char path[ULNA_PATH_MAX];
     if (make_path(model, key, path)) {
         const ulna_hash sum = checksum(model, key, bytes);
         const ulna_bytes parts[] = {{&sum, sizeof sum}, bytes};

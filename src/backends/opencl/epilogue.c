@@ -1,7 +1,7 @@
 // Writes the code that takes a kernel's results through the element-wise layers after it, and the
 // arguments of that code. Sizes and coefficients are arguments, so that few programs serve a model.
 #include "backends/opencl/formulas.h"
-#include "base/quantized.h"
+#include "semantics/quantized.h"
 
 #include <string.h>
 

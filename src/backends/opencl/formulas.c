@@ -1,7 +1,7 @@
 #include "backends/opencl/formulas.h"
 
 #include "base/half.h"
-#include "base/quantized.h"
+#include "semantics/quantized.h"
 
 #include <ulna/ops/elementwise.h>
 

@@ -3,7 +3,7 @@
 #define ULNA_OPENCL_KIND_H
 
 #include "backends/opencl/call.h"
-#include "base/axes.h"
+#include "semantics/axes.h"
 
 // Raise it whenever the bytes that any kind packs change their meaning.
 #define OPENCL_PACKED_LAYOUT 1

@@ -1,6 +1,6 @@
 // Tensors kept in files beside the model. A model may name only files within its own folder.
-#include "base/file.h"
 #include "formats/onnx/importer.h"
+#include "os/file.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -102,9 +102,9 @@ static ulna_status map_file(ulna_onnx_importer *importer, const char *location, 
     if (!joined) {
         return ulna_out_of_memory(error);
     }
-    char folder[PATH_MAX];
-    char path[PATH_MAX];
-    if (!realpath(importer->folder, folder) || !realpath(joined, path)) {
+    char folder[ULNA_PATH_MAX];
+    char path[ULNA_PATH_MAX];
+    if (!ulna_real_path(importer->folder, folder) || !ulna_real_path(joined, path)) {
         return ulna_file_error(error, "open", joined);
     }
     if (!lies_within(path, folder)) {

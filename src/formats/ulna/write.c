@@ -1,10 +1,10 @@
 // Writing a .ulna file: the encoded network, then what backends have packed for it.
 #include "base/errors.h"
-#include "base/file.h"
 #include "base/sizes.h"
 #include "formats/ulna/encode.h"
 #include "formats/ulna/layout.h"
 #include "optimize/cache.h"
+#include "os/file.h"
 
 #include <string.h>
 #include <ulna/formats.h>

@@ -1,8 +1,8 @@
 // The end of a single-shot detector: boxes are decoded against their anchors, and the best kept.
-#include "base/detection.h"
 #include "base/sizes.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
+#include "semantics/detection.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 // Non-maximum suppression, hard or soft, for each image and class.
 #include "base/sizes.h"
-#include "base/suppression.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
+#include "semantics/nms.h"
 
 #include <math.h>
 #include <ulna/ops/detection.h>
@@ -123,11 +123,11 @@ static ulna_status write_outputs(const ulna_op_call *call, const ulna_candidate 
 static ulna_status run(const ulna_op_call *call) {
     const ulna_non_max_suppression_desc *desc = call->desc;
     const sizes n = sizes_of(call);
-    const ulna_suppression rule = {.limit = n.limit,
-                                   .iou_threshold = scalar_or(call, IOU_THRESHOLD, 0),
-                                   .drop_at_threshold = desc->drop_at_threshold,
-                                   .sigma = scalar_or(call, SIGMA, 0),
-                                   .score_threshold = scalar_or(call, SCORE_THRESHOLD, -INFINITY)};
+    const ulna_nms_rule rule = {.limit = n.limit,
+                                .iou_threshold = scalar_or(call, IOU_THRESHOLD, 0),
+                                .drop_at_threshold = desc->drop_at_threshold,
+                                .sigma = scalar_or(call, SIGMA, 0),
+                                .score_threshold = scalar_or(call, SCORE_THRESHOLD, -INFINITY)};
     if (!(rule.sigma >= 0)) {
         return ULNA_FAIL(call->error, ULNA_INVALID_DATA, "sigma must be 0 or more, not %g",
                          rule.sigma);
@@ -150,7 +150,7 @@ static ulna_status run(const ulna_op_call *call) {
                 ulna_queue_push(&queue, (ulna_candidate){score, i});
             }
         }
-        const size_t end = count + ulna_suppress(boxes, &queue, &rule, chosen + count);
+        const size_t end = count + ulna_nms(boxes, &queue, &rule, chosen + count);
         for (; count < end; count++) {
             chosen[count].index += list * n.boxes;
         }

@@ -1,8 +1,8 @@
 // Functions of two broadcast elements: arithmetic, comparisons and logic.
-#include "base/quantized.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/rules.h"
 #include "ops/runs.h"
+#include "semantics/quantized.h"
 
 static const char *const names[] = {
     [ULNA_ADD] = "add",

@@ -1,5 +1,5 @@
-// Functions of one element, activations included. Their values are defined in base/unary.c.
-#include "base/unary.h"
+// Functions of one element, activations included. Their values are defined in semantics/unary.c.
+#include "semantics/unary.h"
 #include "base/sizes.h"
 #include "ops/elements.h"
 #include "ops/rules.h"

@@ -1,8 +1,8 @@
 #include "ops/matrix/dot_product.h"
 
-#include "base/quantized.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
+#include "semantics/quantized.h"
 
 bool ulna_weights_scale_by_channel(const ulna_tensor *weights, int32_t channel_axis) {
     const ulna_quantization *quantization = &weights->quantization;

@@ -1,8 +1,8 @@
 // Matrix products with broadcast batches, which fully connected layers are too.
-#include "base/axes.h"
-#include "base/quantized.h"
 #include "ops/matrix/dot_product.h"
 #include "ops/rules.h"
+#include "semantics/axes.h"
+#include "semantics/quantized.h"
 
 #include <ulna/ops/matrix.h>
 

@@ -1,7 +1,7 @@
 // Softmax and its logarithm, along one axis.
-#include "base/quantized.h"
 #include "ops/elements.h"
 #include "ops/lines.h"
+#include "semantics/quantized.h"
 
 #include <ulna/ops/normalizing.h>
 

@@ -1,7 +1,7 @@
 // Maximum, average, root-mean-square and Lp pooling.
-#include "base/quantized.h"
 #include "ops/elements.h"
 #include "ops/pooling/windows.h"
+#include "semantics/quantized.h"
 
 static const char *kind(const void *desc) {
     static const char *const kinds[] = {

@@ -1,6 +1,6 @@
 #include "ops/recurrent/gate.h"
 
-#include "base/unary.h"
+#include "semantics/unary.h"
 
 enum { LANES = 16 }; // independent partial sums, which a compiler may keep in vectors
 

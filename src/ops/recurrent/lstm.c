@@ -1,8 +1,8 @@
 // Long short-term memory: one operator for every variant.
 #include "ops/recurrent/lstm.h"
 
-#include "base/fixed_lstm.h"
 #include "base/sizes.h"
+#include "semantics/fixed_lstm.h"
 
 static const ulna_field fields[] = {
     ULNA_ORDER_FIELDS(ulna_lstm_desc),

@@ -1,7 +1,8 @@
-// One step of an LSTM in fixed point: plain matrix products around the cell of base/fixed_lstm.h.
-#include "base/fixed_lstm.h"
+// One step of an LSTM in fixed point: plain matrix products around the cell of
+// semantics/fixed_lstm.h.
 #include "ops/elements.h"
 #include "ops/recurrent/lstm.h"
+#include "semantics/fixed_lstm.h"
 
 // A row of stored numbers.
 typedef struct operand {
@@ -62,7 +63,7 @@ void ulna_lstm_fixed_step(const ulna_op_call *call, size_t row, size_t item) {
     const operand x = load_row(inputs[ULNA_SEQUENCE_X], row, hidden.values + outputs);
     for (size_t i = 0; i < ULNA_LSTM_GATES; i++) {
         const ulna_gate gate = ulna_gate_at(call, i);
-        multiply(gate.input_weights, x, ulna_fixed_product_bias(inputs, i), gates + (i * units));
+        multiply(gate.input_weights, x, ulna_fixed_gemm_bias(inputs, i), gates + (i * units));
         multiply(gate.recurrent_weights, hidden, NULL, recurrent + (i * units));
     }
     ulna_fixed_lstm_step(&lstm, (ulna_fixed_rows){units, gates, recurrent, cell.values, result});

@@ -2,9 +2,9 @@
 #ifndef ULNA_OPS_RECURRENT_SEQUENCE_H
 #define ULNA_OPS_RECURRENT_SEQUENCE_H
 
-#include "base/axes.h"
-#include "base/recurrent.h"
 #include "ops/rules.h"
+#include "semantics/axes.h"
+#include "semantics/recurrent.h"
 
 // The unary functions that a gate may use.
 extern const char *const ulna_activation_names[ULNA_ELU + 1];
@@ -25,7 +25,7 @@ extern const char *const ulna_activation_names[ULNA_ELU + 1];
 // clang-format on
 
 static inline ulna_gate ulna_gate_at(const ulna_op_call *call, size_t gate) {
-    return ulna_gate_among(call->inputs, gate);
+    return ulna_gate_inputs(call->inputs, gate);
 }
 
 // Each may be ULNA_UNKNOWN.

@@ -1,8 +1,8 @@
 // Sums, means, extremes and products over any set of axes.
-#include "base/quantized.h"
 #include "ops/reducing/reduction.h"
 #include "ops/rules.h"
 #include "ops/runs.h"
+#include "semantics/quantized.h"
 
 static const char *const names[] = {
     [ULNA_REDUCE_SUM] = "reduce_sum",         [ULNA_REDUCE_MEAN] = "reduce_mean",

@@ -1,9 +1,9 @@
 #include "ops/reducing/reduction.h"
 
-#include "base/quantized.h"
 #include "ops/elements.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/rules.h"
+#include "semantics/quantized.h"
 
 #include <string.h>
 

@@ -1,12 +1,12 @@
 // Nearest copies elements. The others filter one axis at a time, between two float32 buffers.
 #include "ops/sampling/resize_kernel.h"
 
-#include "base/quantized.h"
 #include "base/sizes.h"
 #include "ops/copy.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
 #include "ops/sampling/filters.h"
+#include "semantics/quantized.h"
 
 static ulna_resize_axis axis_of(const ulna_op_call *call, int32_t axis) {
     return ulna_resize_axis_of(call->desc, call->inputs, &call->outputs[0]->shape, axis);

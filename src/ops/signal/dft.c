@@ -1,8 +1,8 @@
 // The discrete Fourier transform along one axis.
-#include "base/fourier.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
 #include "ops/signal/fft.h"
+#include "semantics/fourier.h"
 
 #include <string.h>
 #include <ulna/ops/signal.h>

@@ -1,6 +1,6 @@
 // Clamps: made from Min and Max, merged, and dropped where a quantised range does their work.
-#include "base/quantized.h"
 #include "optimize/passes/match.h"
+#include "semantics/quantized.h"
 
 static const ulna_tensor *add_clamp(ulna_network *network, const ulna_tensor *x, float low,
                                     float high) {

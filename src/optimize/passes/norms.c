@@ -1,7 +1,7 @@
 // Recognising LayerNorm and RMSNorm where they are spelled out. Their scale and bias join them
 // later.
-#include "base/axes.h"
 #include "optimize/passes/match.h"
+#include "semantics/axes.h"
 
 // The input of a mean that keeps its dimensions, whose axes become bits of `*axes`; or NULL.
 static const ulna_tensor *match_mean(const ulna_tensor *tensor, uint32_t *axes) {

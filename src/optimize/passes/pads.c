@@ -1,8 +1,8 @@
 // Folding a Pad of zeros into the window of the convolution or pooling after it.
-#include "base/quantized.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
 #include "optimize/passes/match.h"
+#include "semantics/quantized.h"
 
 static bool pads_with_zero(const ulna_layer *pad) {
     const ulna_tensor *value = pad->inputs[2];

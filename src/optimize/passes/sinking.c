@@ -1,9 +1,9 @@
 // Moves a transpose later, through a dense layer or a Gather of one index, to where it
 // meets another. PyTorch's MultiheadAttention goes to sequence-first and back around both.
-#include "base/axes.h"
 #include "optimize/passes/across_reshape.h"
 #include "optimize/passes/match.h"
 #include "optimize/passes/reshapes.h"
+#include "semantics/axes.h"
 
 // The MatMul that alone makes `tensor`, if it treats each row of its first input by itself.
 static ulna_node *match_dense(const ulna_tensor *tensor) {

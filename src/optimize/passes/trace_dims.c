@@ -1,7 +1,7 @@
 // Follows unknown dimensions through layers. Each function leaves open what it cannot tell.
-#include "base/axes.h"
 #include "optimize/passes/permute_layer.h"
 #include "optimize/passes/symbols.h"
+#include "semantics/axes.h"
 
 #include <ulna/ops.h>
 

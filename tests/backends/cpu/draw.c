@@ -2,8 +2,8 @@
 #include "backends/cpu/harness.h"
 
 #include "base/half.h"
-#include "base/quantized.h"
 #include "base/sizes.h"
+#include "semantics/quantized.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -2,8 +2,8 @@
 #include "backends/cpu/harness.h"
 
 #include "backends/cpu/targets.h"
-#include "base/clock.h"
 #include "base/half.h"
+#include "os/clock.h"
 
 #include <getopt.h>
 #include <math.h>

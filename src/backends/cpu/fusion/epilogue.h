@@ -11,7 +11,7 @@
 #define ULNA_CPU_FUSION_EPILOGUE_H
 
 #include "backends/cpu/fusion/fuser.h"
-#include "base/quantized.h"
+#include "semantics/quantized.h"
 
 #define CPU_MAX_POST_OPS 5
 #define CPU_MAX_TABULATED 8

@@ -2,7 +2,7 @@
 // be a clamp. A function that only clamps costs nothing: it narrows the bounds of the rounding
 // before.
 #include "backends/cpu/fusion/executor.h"
-#include "base/unary.h"
+#include "semantics/unary.h"
 
 bool ulna_cpu_read_arithmetic(const ulna_layer *layer, cpu_arithmetic *arithmetic) {
     const ulna_binary_function function = ((const ulna_binary_desc *)layer->desc)->function;

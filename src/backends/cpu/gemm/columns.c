@@ -1,6 +1,6 @@
 #include "backends/cpu/gemm/columns.h"
 
-#include "base/quantized.h"
+#include "semantics/quantized.h"
 
 bool ulna_cpu_has_byte_weights(const cpu_linear *linear) {
     return cpu_is_8_bits(linear->weights) && ulna_cpu_is_scaled_by_output(linear);

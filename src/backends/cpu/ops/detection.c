@@ -1,6 +1,6 @@
 // DetectionPostProcess. Threads find each box's best score, which is most of the work; then one
-// makes the choices of base/detection.h.
-#include "base/detection.h"
+// makes the choices of semantics/detection.h.
+#include "semantics/detection.h"
 #include "backends/cpu/registry.h"
 
 enum { BEST_SCORES, CHOICES };

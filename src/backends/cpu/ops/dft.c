@@ -3,7 +3,7 @@
 // 0 + 0i, whose phase or logarithm is not a number. For the same reason a transform takes in the
 // product with a window before it, which is exact in float64.
 #include "backends/cpu/registry.h"
-#include "base/fourier.h"
+#include "semantics/fourier.h"
 
 #include <math.h>
 #include <string.h>

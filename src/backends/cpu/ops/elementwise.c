@@ -2,7 +2,7 @@
 // at a time, and each layer after the first updates that piece while it is in the level-1 cache.
 #include "backends/cpu/partition.h"
 #include "backends/cpu/registry.h"
-#include "base/unary.h"
+#include "semantics/unary.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // 8-bit softmax, and the place of the largest or smallest value, along the last axis.
 #include "backends/cpu/registry.h"
-#include "base/quantized.h"
+#include "semantics/quantized.h"
 
 #include <ulna/ops/normalizing.h>
 #include <ulna/ops/reducing.h>

@@ -1,4 +1,4 @@
-// An LSTM in fixed point: GEMMs of int16 around the cell of base/fixed_lstm.h. A task
+// An LSTM in fixed point: GEMMs of int16 around the cell of semantics/fixed_lstm.h. A task
 // walks one sequence through time.
 //
 //     packed, for the input, the hidden state and any projection: int32 biases, then the panels of
@@ -6,7 +6,7 @@
 #include "backends/cpu/gemm/driver.h"
 #include "backends/cpu/ops/sequence.h"
 #include "backends/cpu/registry.h"
-#include "base/fixed_lstm.h"
+#include "semantics/fixed_lstm.h"
 
 #include <string.h>
 
@@ -64,9 +64,9 @@ static layout layout_of(const cpu_model *model, const ulna_layer *layer) {
                   source_for(hidden->type, lstm.result_scale, lstm.result.zero_point, sizes.units)},
                  .lstm = lstm};
     for (size_t gate = 0; gate < ULNA_LSTM_GATES; gate++) {
-        at.sources[INPUT].weights[gate] = ulna_gate_among(inputs, gate).input_weights;
-        at.sources[INPUT].biases[gate] = ulna_fixed_product_bias(inputs, gate);
-        at.sources[RECURRENT].weights[gate] = ulna_gate_among(inputs, gate).recurrent_weights;
+        at.sources[INPUT].weights[gate] = ulna_gate_inputs(inputs, gate).input_weights;
+        at.sources[INPUT].biases[gate] = ulna_fixed_gemm_bias(inputs, gate);
+        at.sources[RECURRENT].weights[gate] = ulna_gate_inputs(inputs, gate).recurrent_weights;
     }
     at.sources[PROJECTION].weights[0] = inputs[ULNA_LSTM_PROJECTION];
     at.sources[PROJECTION].biases[0] = inputs[ULNA_LSTM_PROJECTION_BIAS];

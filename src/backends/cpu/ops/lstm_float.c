@@ -90,7 +90,7 @@ static ulna_status prepare(cpu_preparation *job) {
     for (size_t gate = 0; gate < GATES; gate++) {
         const ulna_tensor *norm = inputs[ULNA_LSTM_NORMS + gate];
         float *row = to + (gate * at.sizes.units);
-        ULNA_TRY(ulna_cpu_widen(job, ulna_gate_among(inputs, gate).bias,
+        ULNA_TRY(ulna_cpu_widen(job, ulna_gate_inputs(inputs, gate).bias,
                                 row + (norm ? at.late_biases : at.biases)));
         ULNA_TRY(ulna_cpu_widen(job, inputs[ULNA_LSTM_PEEPHOLES + gate], row + at.peepholes));
         ULNA_TRY(ulna_cpu_widen(job, norm, row + at.norms));
@@ -188,7 +188,7 @@ static bool open_gate(const cpu_tasks *tasks, size_t gate, float *sums, const fl
     const layout *at = &((const lstm_step *)tasks->state)->at;
     const size_t units = at->sizes.units;
     const float *packed = (const float *)tasks->packed + (gate * units);
-    if (!ulna_gate_among(inputs, gate).input_weights) {
+    if (!ulna_gate_inputs(inputs, gate).input_weights) {
         return false;
     }
     if (inputs[ULNA_LSTM_PEEPHOLES + gate]) {

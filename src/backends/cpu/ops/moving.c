@@ -1,11 +1,11 @@
-// The moving layers that run as boxes, for elements of any whole number of bytes.
+// The moving layers that run as copies, for elements of any whole number of bytes.
 #include "backends/cpu/ops/strided_copy.h"
 #include "backends/cpu/registry.h"
 
 static ulna_status supports_pad(const cpu_model *model, const ulna_layer *layer,
                                 ulna_error *reason) {
     const ulna_tensor *value = layer->inputs[2];
-    if (!ulna_has_boxes(layer)) {
+    if (!ulna_is_strided_copy(layer)) {
         return ULNA_UNSUPPORTED;
     }
     if (value && !ulna_same_encoding(value, layer->inputs[0])) {

@@ -2,7 +2,7 @@
 // adjacent axes that are poolings too.
 #include "backends/cpu/fusion/output.h"
 #include "backends/cpu/registry.h"
-#include "base/quantized.h"
+#include "semantics/quantized.h"
 
 #include <ulna/ops/pooling.h>
 #include <ulna/ops/reducing.h>

@@ -1,7 +1,7 @@
 // 8-bit bilinear resizing. Each input row is blended across once, into one of two rows of floats,
 // between which the output's rows are blended.
 #include "backends/cpu/registry.h"
-#include "base/quantized.h"
+#include "semantics/quantized.h"
 
 #include <string.h>
 #include <ulna/ops/sampling.h>

@@ -14,7 +14,7 @@ ulna_status ulna_cpu_supports_sequence(const ulna_layer *layer, ulna_error *reas
 }
 
 cpu_lstm_sizes ulna_cpu_lstm_sizes(const ulna_layer *layer) {
-    const ulna_gate gate = ulna_gate_among(layer->inputs, ULNA_LSTM_OUTPUT);
+    const ulna_gate gate = ulna_gate_inputs(layer->inputs, ULNA_LSTM_OUTPUT);
     return (cpu_lstm_sizes){(size_t)gate.input_weights->shape.dims[1],
                             (size_t)gate.input_weights->shape.dims[0],
                             (size_t)gate.recurrent_weights->shape.dims[1]};

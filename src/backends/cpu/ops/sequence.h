@@ -3,7 +3,7 @@
 #define ULNA_CPU_OPS_SEQUENCE_H
 
 #include "backends/cpu/implementation.h"
-#include "base/recurrent.h"
+#include "semantics/recurrent.h"
 
 // Whether all its weights are constants that are not empty, and its sequences of one length.
 ulna_status ulna_cpu_supports_sequence(const ulna_layer *layer, ulna_error *reason);

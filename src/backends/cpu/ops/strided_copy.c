@@ -2,22 +2,22 @@
 
 #include <string.h>
 
-enum { TO, FROM, TASK_BYTES = 16384, LEAST_PIECE = 256, SQUARE_SIDE = 64, FEW_BOXES = 32 };
+enum { TO, FROM, TASK_BYTES = 16384, LEAST_PIECE = 256, SQUARE_SIDE = 64, FEW_COPIES = 32 };
 
-typedef struct planned_box {
+typedef struct planned_copy {
     const ulna_tensor *to, *from;
     int64_t to_start, from_start;
     cpu_walk walk;
-} planned_box;
+} planned_copy;
 
 typedef struct planned_copies {
     const ulna_step *step;
     size_t pitch; // 0 if the output is dense
     size_t count, tasks;
-    uint64_t elements; // in all the boxes
+    uint64_t elements; // in all the copies
     uint64_t cycles;
-    uint64_t zero;      // its first bytes are a real zero
-    planned_box *items; // NULL while they are counted
+    uint64_t zero;       // its first bytes are a real zero
+    planned_copy *items; // NULL while they are counted
 } planned_copies;
 
 // If another axis than the columns is dense in the source, makes it the rows.
@@ -43,43 +43,43 @@ static bool is_in_place(const ulna_step *step, const ulna_tensor *source) {
 }
 
 // A start or stride in the output, once its rows lie `pitch` apart.
-static int64_t spread(const planned_copies *boxes, int64_t offset) {
-    const ulna_shape *shape = &boxes->step->layer->outputs[0]->shape;
-    if (!boxes->pitch) {
+static int64_t spread(const planned_copies *copies, int64_t offset) {
+    const ulna_shape *shape = &copies->step->layer->outputs[0]->shape;
+    if (!copies->pitch) {
         return offset;
     }
     const int64_t length = shape->dims[shape->rank - 1];
-    return (offset / length * (int64_t)boxes->pitch) + (offset % length);
+    return (offset / length * (int64_t)copies->pitch) + (offset % length);
 }
 
-static void add_box(void *user, const ulna_box *box) {
-    planned_copies *boxes = user;
-    uint64_t count = !is_in_place(boxes->step, box->from.tensor);
-    for (int32_t axis = 0; axis < box->rank; axis++) {
-        count *= (uint64_t)box->lengths[axis];
+static void add_copy(void *user, const ulna_strided_copy *copy) {
+    planned_copies *copies = user;
+    uint64_t count = !is_in_place(copies->step, copy->from.tensor);
+    for (int32_t axis = 0; axis < copy->rank; axis++) {
+        count *= (uint64_t)copy->lengths[axis];
     }
-    boxes->count += count > 0;
-    if (!count || !boxes->items) {
-        boxes->elements += count;
+    copies->count += count > 0;
+    if (!count || !copies->items) {
+        copies->elements += count;
         return;
     }
-    planned_box *item = &boxes->items[boxes->count - 1];
-    *item = (planned_box){box->to.tensor, box->from.tensor, spread(boxes, box->to.start),
-                          box->from.start};
-    for (int32_t axis = box->rank - 1; axis >= 0; axis--) {
+    planned_copy *item = &copies->items[copies->count - 1];
+    *item = (planned_copy){copy->to.tensor, copy->from.tensor, spread(copies, copy->to.start),
+                           copy->from.start};
+    for (int32_t axis = copy->rank - 1; axis >= 0; axis--) {
         ulna_cpu_walk_add(&item->walk,
-                          (cpu_walk_axis){(size_t)box->lengths[axis],
-                                          {(ptrdiff_t)spread(boxes, box->to.strides[axis]),
-                                           (ptrdiff_t)box->from.strides[axis]}});
+                          (cpu_walk_axis){(size_t)copy->lengths[axis],
+                                          {(ptrdiff_t)spread(copies, copy->to.strides[axis]),
+                                           (ptrdiff_t)copy->from.strides[axis]}});
     }
     const size_t size = ulna_type_bits(item->to->type) / 8;
-    const double share = (double)count / (double)boxes->elements;
+    const double share = (double)count / (double)copies->elements;
     const size_t piece = ulna_max_size(LEAST_PIECE, (size_t)(share * TASK_BYTES / (double)size));
     const bool transposes = arrange_transpose(&item->walk);
     const size_t rows = transposes ? ulna_min_size(item->walk.axes[1].length, SQUARE_SIDE) : 1;
     ulna_cpu_walk_cut(&item->walk, piece, piece / rows);
-    boxes->tasks = ulna_max_size(boxes->tasks, item->walk.tasks);
-    boxes->cycles += (transposes ? count : count * size / 16) + (item->walk.tasks * 50);
+    copies->tasks = ulna_max_size(copies->tasks, item->walk.tasks);
+    copies->cycles += (transposes ? count : count * size / 16) + (item->walk.tasks * 50);
 }
 
 static void store_zero(const ulna_tensor *tensor, uint64_t *zero) {
@@ -100,51 +100,52 @@ static void store_zero(const ulna_tensor *tensor, uint64_t *zero) {
 ulna_status ulna_cpu_plan_copies(const cpu_model *model, ulna_step *step, cpu_plan *plan,
                                  ulna_error *error) {
     planned_copies counted = {step};
-    ulna_visit_boxes(step->layer, (ulna_box_visitor){add_box, &counted});
-    planned_copies *boxes = ulna_cpu_reserve_state(
-        model, step, plan, sizeof *boxes + (counted.count * sizeof(planned_box)));
-    if (!boxes) {
+    ulna_visit_copies(step->layer, (ulna_copy_visitor){add_copy, &counted});
+    planned_copies *copies = ulna_cpu_reserve_state(
+        model, step, plan, sizeof *copies + (counted.count * sizeof(planned_copy)));
+    if (!copies) {
         return ulna_out_of_memory(error);
     }
-    // The boxes of these have the output's own axes.
+    // The copies of these have the output's own axes.
     const ulna_op op = step->layer->op;
     step->spreads_output = op == ULNA_OP_SLICE || op == ULNA_OP_CONCAT;
-    *boxes = (planned_copies){step, step->spreads_output ? step->output_pitch : 0,
-                              .elements = counted.elements, .items = (planned_box *)(boxes + 1)};
-    store_zero(step->layer->outputs[0], &boxes->zero);
-    ulna_visit_boxes(step->layer, (ulna_box_visitor){add_box, boxes});
-    plan->phases[0] = (cpu_phase){boxes->tasks, boxes->cycles};
+    *copies = (planned_copies){step, step->spreads_output ? step->output_pitch : 0,
+                               .elements = counted.elements, .items = (planned_copy *)(copies + 1)};
+    store_zero(step->layer->outputs[0], &copies->zero);
+    ulna_visit_copies(step->layer, (ulna_copy_visitor){add_copy, copies});
+    plan->phases[0] = (cpu_phase){copies->tasks, copies->cycles};
     return ULNA_OK;
 }
 
-static void copy_piece(const cpu_tasks *tasks, const planned_box *box, size_t index) {
-    const planned_copies *boxes = tasks->state;
-    const ptrdiff_t size = (ptrdiff_t)ulna_type_bits(box->to->type) / 8;
-    const cpu_walk_axis *axes = box->walk.axes;
-    const cpu_piece piece = ulna_cpu_walk_piece(&box->walk, index);
-    const char *from = box->from ? box->from->data : (const void *)&boxes->zero;
-    const cpu_copy copy = {(char *)box->to->data + ((box->to_start + piece.starts[TO]) * size),
-                           from + ((box->from_start + piece.starts[FROM]) * size),
+static void copy_piece(const cpu_tasks *tasks, const planned_copy *copy, size_t index) {
+    const planned_copies *copies = tasks->state;
+    const ptrdiff_t size = (ptrdiff_t)ulna_type_bits(copy->to->type) / 8;
+    const cpu_walk_axis *axes = copy->walk.axes;
+    const cpu_piece piece = ulna_cpu_walk_piece(&copy->walk, index);
+    const char *from = copy->from ? copy->from->data : (const void *)&copies->zero;
+    const cpu_copy call = {(char *)copy->to->data + ((copy->to_start + piece.starts[TO]) * size),
+                           from + ((copy->from_start + piece.starts[FROM]) * size),
                            {axes[1].strides[TO], axes[0].strides[TO]},
                            {axes[1].strides[FROM], axes[0].strides[FROM]},
                            piece.rows,
                            piece.columns,
                            (size_t)size};
-    tasks->model->kernels.copy(&copy);
+    tasks->model->kernels.copy(&call);
 }
 
-// Each task takes the same share of every box. Where boxes lie side by side, a row of the output is
-// then written by one thread, and all at one time.
+// Each task takes the same share of every copy. Where copies lie side by side, a row of the output
+// is then written by one thread, and all at one time.
 void ulna_cpu_run_copies(const cpu_tasks *tasks) {
-    const planned_copies *boxes = tasks->state;
-    const size_t stride = ulna_divide_up(boxes->count, FEW_BOXES);
+    const planned_copies *copies = tasks->state;
+    const size_t stride = ulna_divide_up(copies->count, FEW_COPIES);
     for (size_t first = tasks->first; first < tasks->end; first += stride) {
         const uint64_t end = ulna_min_size(first + stride, tasks->end);
-        for (const planned_box *box = boxes->items; box < boxes->items + boxes->count; box++) {
-            const uint64_t pieces = box->walk.tasks;
-            const size_t last = (size_t)(end * pieces / boxes->tasks);
-            for (size_t i = (size_t)(first * pieces / boxes->tasks); i < last; i++) {
-                copy_piece(tasks, box, i);
+        for (const planned_copy *copy = copies->items; copy < copies->items + copies->count;
+             copy++) {
+            const uint64_t pieces = copy->walk.tasks;
+            const size_t last = (size_t)(end * pieces / copies->tasks);
+            for (size_t i = (size_t)(first * pieces / copies->tasks); i < last; i++) {
+                copy_piece(tasks, copy, i);
             }
         }
     }

@@ -3,7 +3,7 @@
 #define ULNA_CPU_OPS_STRIDED_COPY_H
 
 #include "backends/cpu/partition.h"
-#include "base/boxes.h"
+#include "semantics/strided_copy.h"
 
 ulna_status ulna_cpu_plan_copies(const cpu_model *model, ulna_step *step, cpu_plan *plan,
                                  ulna_error *error);

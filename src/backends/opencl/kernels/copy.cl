@@ -1,4 +1,4 @@
-// Copies a box of any strides, a word to each work-item. The host defines WORD and AXES.
+// Copies a copy of any strides, a word to each work-item. The host defines WORD and AXES.
 #include "moving.h"
 #include "prelude.cl"
 

@@ -1,4 +1,4 @@
-// The other moving layers, as boxes, with a launch for each box.
+// The other moving layers, as copies, with a launch for each copy.
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/words.h"
 
@@ -10,8 +10,8 @@ static ulna_status supports(const opencl_model *model, const ulna_layer *layer,
                             ulna_error *reason) {
     (void)model;
     const bool has_own_kind = layer->op == ULNA_OP_CONCAT || layer->op == ULNA_OP_PAD;
-    return ulna_has_boxes(layer) && !has_own_kind ? ulna_check_movable(layer, reason)
-                                                  : ULNA_UNSUPPORTED;
+    return ulna_is_strided_copy(layer) && !has_own_kind ? ulna_check_movable(layer, reason)
+                                                        : ULNA_UNSUPPORTED;
 }
 
 static size_t packed_size(const opencl_model *model, const ulna_layer *layer) {
@@ -25,22 +25,22 @@ static ulna_status pack(const opencl_model *model, const ulna_layer *layer, void
                                      : ULNA_OK;
 }
 
-// A box in bytes, with its axes innermost first and merged where they can be. The first is a run
+// A copy in bytes, with its axes innermost first and merged where they can be. The first is a run
 // that is dense on both sides, if only of one element.
 typedef struct nest {
     size_t rank;
     struct nest_axis {
         int64_t length, to, from;
-    } axes[ULNA_BOX_AXES + 1];
+    } axes[ULNA_COPY_AXES + 1];
     int64_t to, from;
 } nest;
 
-static nest nest_of(const ulna_box *box) {
-    const int64_t size = (int64_t)opencl_element_size(box->to.tensor);
-    nest made = {1, {{size, 1, 1}}, box->to.start * size, box->from.start * size};
-    for (int32_t axis = box->rank - 1; axis >= 0; axis--) {
-        const struct nest_axis next = {box->lengths[axis], box->to.strides[axis] * size,
-                                       box->from.strides[axis] * size};
+static nest nest_of(const ulna_strided_copy *copy) {
+    const int64_t size = (int64_t)opencl_element_size(copy->to.tensor);
+    nest made = {1, {{size, 1, 1}}, copy->to.start * size, copy->from.start * size};
+    for (int32_t axis = copy->rank - 1; axis >= 0; axis--) {
+        const struct nest_axis next = {copy->lengths[axis], copy->to.strides[axis] * size,
+                                       copy->from.strides[axis] * size};
         struct nest_axis *inner = &made.axes[made.rank - 1];
         if (next.to == inner->to * inner->length && next.from == inner->from * inner->length) {
             inner->length *= next.length;
@@ -85,8 +85,9 @@ static bool arrange_tiles(nest *loops) {
     return false;
 }
 
-static void describe(const opencl_planner *planner, const ulna_box *box, opencl_call *call) {
-    nest loops = nest_of(box);
+static void describe(const opencl_planner *planner, const ulna_strided_copy *copy,
+                     opencl_call *call) {
+    nest loops = nest_of(copy);
     count_in_words(&loops, call);
     const bool is_tiled = planner->model->device->is_gpu && arrange_tiles(&loops);
     const size_t rank = loops.rank <= FEW_AXES ? FEW_AXES : COPY_AXES;
@@ -108,30 +109,30 @@ static void describe(const opencl_planner *planner, const ulna_box *box, opencl_
 
 typedef struct copier {
     opencl_planner *planner;
-    size_t output; // boxes come in the order of the outputs
+    size_t output; // copies come in the order of the outputs
     ulna_status status;
 } copier;
 
-static void launch_box(void *user, const ulna_box *box) {
+static void launch_copy(void *user, const ulna_strided_copy *copy) {
     copier *self = user;
     opencl_planner *planner = self->planner;
     if (self->status != ULNA_OK) {
         return;
     }
-    while (planner->layer->outputs[self->output] != box->to.tensor) {
+    while (planner->layer->outputs[self->output] != copy->to.tensor) {
         self->output++;
     }
     opencl_call call = {0};
-    describe(planner, box, &call);
-    opencl_pass(&call, box->from.tensor ? ulna_opencl_input(planner, planner->layer, 0)
-                                        : ulna_opencl_packed(planner, 0));
+    describe(planner, copy, &call);
+    opencl_pass(&call, copy->from.tensor ? ulna_opencl_input(planner, planner->layer, 0)
+                                         : ulna_opencl_packed(planner, 0));
     opencl_pass_output(&call, ulna_opencl_output(planner, self->output));
     self->status = ulna_opencl_launch(planner, &call);
 }
 
 static ulna_status plan(opencl_planner *planner) {
     copier self = {planner};
-    ulna_visit_boxes(planner->layer, (ulna_box_visitor){launch_box, &self});
+    ulna_visit_copies(planner->layer, (ulna_copy_visitor){launch_copy, &self});
     return self.status;
 }
 

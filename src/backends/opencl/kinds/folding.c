@@ -1,6 +1,6 @@
 #include "backends/opencl/kinds/folding.h"
 
-#include "base/quantized.h"
+#include "semantics/quantized.h"
 
 // Rules of thumb for cutting long lines. They decide only the speed.
 enum { CHUNK_LENGTH = 512, FEWEST_CHUNKS = 4, MOST_CHUNKS = 4096, PARTS_IN_A_CHUNK = 64 };

@@ -2,7 +2,7 @@
 // its inputs are.
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/words.h"
-#include "base/quantized.h"
+#include "semantics/quantized.h"
 
 #include <ulna/ops/moving.h>
 #include <ulna/ops/sampling.h>

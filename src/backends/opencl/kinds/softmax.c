@@ -2,7 +2,7 @@
 #include "backends/opencl/kernels/statistics.h"
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/sharing.h"
-#include "base/quantized.h"
+#include "semantics/quantized.h"
 
 #include <ulna/ops/normalizing.h>
 

@@ -1,6 +1,6 @@
 #include "backends/opencl/kinds/weights.h"
 
-#include "base/quantized.h"
+#include "semantics/quantized.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 
 #include "backends/opencl/kernels/moving.h"
 #include "backends/opencl/kind.h"
-#include "base/boxes.h"
+#include "semantics/strided_copy.h"
 
 #define OPENCL_WIDEST_WORD 16
 

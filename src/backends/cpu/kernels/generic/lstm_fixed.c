@@ -2,7 +2,7 @@
 // Targets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/simd/vector.h"
 #include "backends/cpu/kernels/table.h"
-#include "base/fixed_lstm.h"
+#include "semantics/fixed_lstm.h"
 
 static void lstm_step(const ulna_fixed_lstm *lstm, const ulna_fixed_rows *given) {
     ulna_fixed_rows rows = *given;

@@ -1,16 +1,16 @@
-#include "base/boxes.h"
+#include "semantics/strided_copy.h"
 
-#include "base/axes.h"
 #include "base/memory.h"
 #include "base/sizes.h"
+#include "semantics/axes.h"
 
 #include <string.h>
 #include <ulna/ops/blocks.h>
 #include <ulna/ops/moving.h>
 
 // The tensor, seen with these dimensions.
-static ulna_box_side dense_side(const ulna_tensor *tensor, int32_t rank, const int64_t *dims) {
-    ulna_box_side side = {tensor};
+static ulna_strided_view dense_side(const ulna_tensor *tensor, int32_t rank, const int64_t *dims) {
+    ulna_strided_view side = {tensor};
     for (int64_t axis = rank - 1, stride = 1; axis >= 0;
          stride = ulna_int_mul(stride, dims[axis--])) {
         side.strides[axis] = stride;
@@ -18,37 +18,38 @@ static ulna_box_side dense_side(const ulna_tensor *tensor, int32_t rank, const i
     return side;
 }
 
-// A box of that shape, at the start of two tensors of its rank.
-static ulna_box box_of(const ulna_shape *shape, const ulna_tensor *to, const ulna_tensor *from) {
-    ulna_box box = {shape->rank, .to = dense_side(to, shape->rank, to->shape.dims),
-                    .from = dense_side(from, shape->rank, from->shape.dims)};
-    memcpy(box.lengths, shape->dims, sizeof shape->dims);
-    return box;
+// A copy of that shape, at the start of two tensors of its rank.
+static ulna_strided_copy copy_of(const ulna_shape *shape, const ulna_tensor *to,
+                                 const ulna_tensor *from) {
+    ulna_strided_copy copy = {shape->rank, .to = dense_side(to, shape->rank, to->shape.dims),
+                              .from = dense_side(from, shape->rank, from->shape.dims)};
+    memcpy(copy.lengths, shape->dims, sizeof shape->dims);
+    return copy;
 }
 
-static void add(ulna_box_visitor visitor, const ulna_box *box) {
-    for (int32_t axis = 0; axis < box->rank; axis++) {
-        if (box->lengths[axis] == 0) {
+static void add(ulna_copy_visitor visitor, const ulna_strided_copy *copy) {
+    for (int32_t axis = 0; axis < copy->rank; axis++) {
+        if (copy->lengths[axis] == 0) {
             return;
         }
     }
-    visitor.visit(visitor.user, box);
+    visitor.visit(visitor.user, copy);
 }
 
 // Sees the input as `dims`, and gives output axis i the input's axis order[i].
-static void add_permuted(ulna_box_visitor visitor, const ulna_layer *layer, int32_t rank,
+static void add_permuted(ulna_copy_visitor visitor, const ulna_layer *layer, int32_t rank,
                          const int64_t *dims, const int32_t *order) {
-    const ulna_box_side input = dense_side(layer->inputs[0], rank, dims);
-    ulna_box box = {rank, .from = input};
+    const ulna_strided_view input = dense_side(layer->inputs[0], rank, dims);
+    ulna_strided_copy copy = {rank, .from = input};
     for (int32_t axis = 0; axis < rank; axis++) {
-        box.lengths[axis] = dims[order[axis]];
-        box.from.strides[axis] = input.strides[order[axis]];
+        copy.lengths[axis] = dims[order[axis]];
+        copy.from.strides[axis] = input.strides[order[axis]];
     }
-    box.to = dense_side(layer->outputs[0], rank, box.lengths);
-    add(visitor, &box);
+    copy.to = dense_side(layer->outputs[0], rank, copy.lengths);
+    add(visitor, &copy);
 }
 
-static void transpose(const ulna_layer *layer, ulna_box_visitor visitor) {
+static void transpose(const ulna_layer *layer, ulna_copy_visitor visitor) {
     const ulna_shape *shape = &layer->inputs[0]->shape;
     const ulna_tensor *given = layer->inputs[1];
     int32_t order[ULNA_MAX_RANK];
@@ -59,7 +60,7 @@ static void transpose(const ulna_layer *layer, ulna_box_visitor visitor) {
     add_permuted(visitor, layer, shape->rank, shape->dims, order);
 }
 
-static void channel_shuffle(const ulna_layer *layer, ulna_box_visitor visitor) {
+static void channel_shuffle(const ulna_layer *layer, ulna_copy_visitor visitor) {
     const ulna_channel_shuffle_desc *desc = layer->desc;
     const ulna_shape *shape = &layer->inputs[0]->shape;
     const int32_t axis = ulna_axis_index(shape, desc->axis);
@@ -69,7 +70,7 @@ static void channel_shuffle(const ulna_layer *layer, ulna_box_visitor visitor) {
     add_permuted(visitor, layer, 4, dims, (const int32_t[]){0, 2, 1, 3});
 }
 
-static void space_to_depth(const ulna_layer *layer, ulna_box_visitor visitor) {
+static void space_to_depth(const ulna_layer *layer, ulna_copy_visitor visitor) {
     const ulna_depth_blocks_desc *desc = layer->desc;
     const int64_t *x = layer->inputs[0]->shape.dims;
     const int64_t side = desc->block_size;
@@ -78,7 +79,7 @@ static void space_to_depth(const ulna_layer *layer, ulna_box_visitor visitor) {
     add_permuted(visitor, layer, 5, dims, orders[desc->channel_major]);
 }
 
-static void depth_to_space(const ulna_layer *layer, ulna_box_visitor visitor) {
+static void depth_to_space(const ulna_layer *layer, ulna_copy_visitor visitor) {
     const ulna_depth_blocks_desc *desc = layer->desc;
     const int64_t *x = layer->inputs[0]->shape.dims;
     const int64_t side = desc->block_size;
@@ -90,7 +91,7 @@ static void depth_to_space(const ulna_layer *layer, ulna_box_visitor visitor) {
 }
 
 // Concat and Split, which differ only in direction.
-static void parts(const ulna_layer *layer, ulna_box_visitor visitor) {
+static void parts(const ulna_layer *layer, ulna_copy_visitor visitor) {
     const bool joins = layer->op == ULNA_OP_CONCAT;
     const ulna_tensor *whole = joins ? layer->outputs[0] : layer->inputs[0];
     const int32_t axis =
@@ -99,54 +100,56 @@ static void parts(const ulna_layer *layer, ulna_box_visitor visitor) {
     for (size_t i = 0; i < (joins ? layer->input_count : layer->output_count); i++) {
         const ulna_tensor *part = joins ? layer->inputs[i] : layer->outputs[i];
         if (ulna_tensor_count(part)) {
-            ulna_box box = box_of(&part->shape, joins ? whole : part, joins ? part : whole);
-            ulna_box_side *side = joins ? &box.to : &box.from;
+            ulna_strided_copy copy =
+                copy_of(&part->shape, joins ? whole : part, joins ? part : whole);
+            ulna_strided_view *side = joins ? &copy.to : &copy.from;
             side->start = position * side->strides[axis];
-            add(visitor, &box);
+            add(visitor, &copy);
             position += part->shape.dims[axis];
         }
     }
 }
 
-static void slice(const ulna_layer *layer, ulna_box_visitor visitor) {
-    ulna_box box = box_of(&layer->outputs[0]->shape, layer->outputs[0], layer->inputs[0]);
-    for (int32_t axis = 0; axis < box.rank; axis++) {
+static void slice(const ulna_layer *layer, ulna_copy_visitor visitor) {
+    ulna_strided_copy copy =
+        copy_of(&layer->outputs[0]->shape, layer->outputs[0], layer->inputs[0]);
+    for (int32_t axis = 0; axis < copy.rank; axis++) {
         const ulna_span span = ulna_slice_span(layer->desc, layer->inputs, axis);
-        box.from.start += span.first * box.from.strides[axis];
-        box.from.strides[axis] *= span.step;
+        copy.from.start += span.first * copy.from.strides[axis];
+        copy.from.strides[axis] *= span.step;
     }
-    add(visitor, &box);
+    add(visitor, &copy);
 }
 
-static void reverse(const ulna_layer *layer, ulna_box_visitor visitor) {
+static void reverse(const ulna_layer *layer, ulna_copy_visitor visitor) {
     const ulna_tensor *x = layer->inputs[0];
     const unsigned reversed = ulna_listed_axes(&x->shape, layer->inputs[1]);
-    ulna_box box = box_of(&x->shape, layer->outputs[0], x);
-    for (int32_t axis = 0; axis < box.rank; axis++) {
+    ulna_strided_copy copy = copy_of(&x->shape, layer->outputs[0], x);
+    for (int32_t axis = 0; axis < copy.rank; axis++) {
         if (reversed >> axis & 1) {
-            box.from.start += (box.lengths[axis] - 1) * box.from.strides[axis];
-            box.from.strides[axis] *= -1;
+            copy.from.start += (copy.lengths[axis] - 1) * copy.from.strides[axis];
+            copy.from.strides[axis] *= -1;
         }
     }
-    add(visitor, &box);
+    add(visitor, &copy);
 }
 
 // Tile and Broadcast: each axis is some repeats of the input's.
-static void repeats(const ulna_layer *layer, ulna_box_visitor visitor) {
+static void repeats(const ulna_layer *layer, ulna_copy_visitor visitor) {
     const ulna_shape *input = &layer->inputs[0]->shape;
     const ulna_shape *output = &layer->outputs[0]->shape;
-    ulna_box box = {2 * output->rank, .from = {layer->inputs[0]}};
+    ulna_strided_copy copy = {2 * output->rank, .from = {layer->inputs[0]}};
     int64_t stride = 1;
     for (int32_t back = 1; back <= output->rank; back++) {
         const int64_t length = ulna_dim_from_end(input, back);
-        const int32_t axis = box.rank - (2 * back);
-        box.lengths[axis] = output->dims[output->rank - back] / length;
-        box.lengths[axis + 1] = length;
-        box.from.strides[axis + 1] = stride;
+        const int32_t axis = copy.rank - (2 * back);
+        copy.lengths[axis] = output->dims[output->rank - back] / length;
+        copy.lengths[axis + 1] = length;
+        copy.from.strides[axis + 1] = stride;
         stride *= length;
     }
-    box.to = dense_side(layer->outputs[0], box.rank, box.lengths);
-    add(visitor, &box);
+    copy.to = dense_side(layer->outputs[0], copy.rank, copy.lengths);
+    add(visitor, &copy);
 }
 
 ulna_padded_axis ulna_padded_axis_of(const ulna_layer *layer, int32_t axis) {
@@ -159,12 +162,13 @@ ulna_padded_axis ulna_padded_axis_of(const ulna_layer *layer, int32_t axis) {
 }
 
 // Peels the two borders of each axis off the output, and copies the input to what remains.
-static void pad(const ulna_layer *layer, ulna_box_visitor visitor) {
-    ulna_box inside = box_of(&layer->outputs[0]->shape, layer->outputs[0], layer->inputs[0]);
+static void pad(const ulna_layer *layer, ulna_copy_visitor visitor) {
+    ulna_strided_copy inside =
+        copy_of(&layer->outputs[0]->shape, layer->outputs[0], layer->inputs[0]);
     for (int32_t axis = 0; axis < inside.rank; axis++) {
         const ulna_padded_axis along = ulna_padded_axis_of(layer, axis);
-        ulna_box border = inside;
-        border.from = (ulna_box_side){layer->inputs[2]};
+        ulna_strided_copy border = inside;
+        border.from = (ulna_strided_view){layer->inputs[2]};
         border.lengths[axis] = along.before;
         add(visitor, &border);
         border.to.start += (along.before + along.kept) * border.to.strides[axis];
@@ -177,28 +181,28 @@ static void pad(const ulna_layer *layer, ulna_box_visitor visitor) {
     add(visitor, &inside);
 }
 
-// `box` leads from the batched tensor to the spatial one. Its axes are the batch, then a block and
+// `copy` leads from the batched tensor to the spatial one. Its axes are the batch, then a block and
 // a position in it for each spatial axis, then the rest. Each spatial axis from this one on is cut
 // in up to three: the end of a block, whole blocks, and the start of one.
-static void add_blocks(ulna_box_visitor visitor, const ulna_layer *layer, const ulna_box *box,
-                       size_t spatial_axis) {
+static void add_blocks(ulna_copy_visitor visitor, const ulna_layer *layer,
+                       const ulna_strided_copy *copy, size_t spatial_axis) {
     if (spatial_axis == ulna_tensor_count(layer->inputs[1])) {
         const bool to_space = layer->op == ULNA_OP_BATCH_TO_SPACE;
-        ulna_box directed = *box;
-        directed.to = to_space ? box->to : box->from;
-        directed.from = to_space ? box->from : box->to;
+        ulna_strided_copy directed = *copy;
+        directed.to = to_space ? copy->to : copy->from;
+        directed.from = to_space ? copy->from : copy->to;
         add(visitor, &directed);
         return;
     }
     const size_t blocks = 1 + (2 * spatial_axis);
     const size_t positions = blocks + 1;
     const int64_t side = ulna_parameter_at(layer->inputs[1], spatial_axis);
-    const int64_t length = box->to.tensor->shape.dims[1 + spatial_axis];
+    const int64_t length = copy->to.tensor->shape.dims[1 + spatial_axis];
     const int64_t margin =
         layer->inputs[2] ? ulna_parameter_at(layer->inputs[2], 2 * spatial_axis) : 0;
     for (int64_t at = 0; at < length;) {
         const int64_t position = (margin + at) % side;
-        ulna_box part = *box;
+        ulna_strided_copy part = *copy;
         part.lengths[blocks] = position ? 1 : ulna_max_int((length - at) / side, 1);
         part.lengths[positions] = ulna_min_int(side - position, length - at);
         part.to.start += at * part.to.strides[positions];
@@ -209,36 +213,36 @@ static void add_blocks(ulna_box_visitor visitor, const ulna_layer *layer, const 
     }
 }
 
-static void batch_blocks(const ulna_layer *layer, ulna_box_visitor visitor) {
+static void batch_blocks(const ulna_layer *layer, ulna_copy_visitor visitor) {
     const bool to_space = layer->op == ULNA_OP_BATCH_TO_SPACE;
     const ulna_tensor *spatial = to_space ? layer->outputs[0] : layer->inputs[0];
     const ulna_tensor *batched = to_space ? layer->inputs[0] : layer->outputs[0];
     const int64_t count = (int64_t)ulna_tensor_count(batched);
     if (!to_space && ulna_tensor_count(spatial) < (size_t)count) {
-        add(visitor, &(ulna_box){1, {count}, {batched, .strides = {1}}});
+        add(visitor, &(ulna_strided_copy){1, {count}, {batched, .strides = {1}}});
     }
     if (!ulna_tensor_count(spatial)) {
         return;
     }
     const int32_t last = (int32_t)ulna_tensor_count(layer->inputs[1]);
-    const ulna_box whole = box_of(&spatial->shape, spatial, batched);
-    ulna_box box = whole;
-    box.rank = (2 * last) + 2;
-    box.lengths[box.rank - 1] = whole.to.strides[last];
-    box.to.strides[box.rank - 1] = box.from.strides[box.rank - 1] = 1;
+    const ulna_strided_copy whole = copy_of(&spatial->shape, spatial, batched);
+    ulna_strided_copy copy = whole;
+    copy.rank = (2 * last) + 2;
+    copy.lengths[copy.rank - 1] = whole.to.strides[last];
+    copy.to.strides[copy.rank - 1] = copy.from.strides[copy.rank - 1] = 1;
     int64_t position_stride = whole.lengths[0] * whole.from.strides[0];
     for (size_t axis = (size_t)last; axis > 0; axis--) {
         const int64_t side = ulna_parameter_at(layer->inputs[1], axis - 1);
-        box.to.strides[2 * axis] = whole.to.strides[axis];
-        box.to.strides[(2 * axis) - 1] = whole.to.strides[axis] * side;
-        box.from.strides[2 * axis] = position_stride;
-        box.from.strides[(2 * axis) - 1] = whole.from.strides[axis];
+        copy.to.strides[2 * axis] = whole.to.strides[axis];
+        copy.to.strides[(2 * axis) - 1] = whole.to.strides[axis] * side;
+        copy.from.strides[2 * axis] = position_stride;
+        copy.from.strides[(2 * axis) - 1] = whole.from.strides[axis];
         position_stride *= side;
     }
-    add_blocks(visitor, layer, &box, 0);
+    add_blocks(visitor, layer, &copy, 0);
 }
 
-static void (*const describers[])(const ulna_layer *, ulna_box_visitor) = {
+static void (*const describers[])(const ulna_layer *, ulna_copy_visitor) = {
     [ULNA_OP_TRANSPOSE] = transpose,
     [ULNA_OP_CONCAT] = parts,
     [ULNA_OP_SPLIT] = parts,
@@ -254,14 +258,14 @@ static void (*const describers[])(const ulna_layer *, ulna_box_visitor) = {
     [ULNA_OP_DEPTH_TO_SPACE] = depth_to_space,
 };
 
-bool ulna_has_boxes(const ulna_layer *layer) {
+bool ulna_is_strided_copy(const ulna_layer *layer) {
     if (layer->op == ULNA_OP_PAD) {
         return ((const ulna_pad_desc *)layer->desc)->mode == ULNA_PAD_CONSTANT;
     }
     return (size_t)layer->op < ULNA_COUNT_OF(describers) && describers[layer->op];
 }
 
-void ulna_visit_boxes(const ulna_layer *layer, ulna_box_visitor visitor) {
+void ulna_visit_copies(const ulna_layer *layer, ulna_copy_visitor visitor) {
     describers[layer->op](layer, visitor);
 }
 

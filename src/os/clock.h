@@ -1,6 +1,6 @@
 // Monotonic time.
-#ifndef ULNA_BASE_CLOCK_H
-#define ULNA_BASE_CLOCK_H
+#ifndef ULNA_OS_CLOCK_H
+#define ULNA_OS_CLOCK_H
 
 #include <stdint.h>
 #include <time.h>

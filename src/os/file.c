@@ -1,6 +1,6 @@
-#include "base/file.h"
+#include "os/file.h"
 
-#include "base/clock.h"
+#include "os/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "base/suppression.h"
+#include "semantics/nms.h"
 
 #include <math.h>
 
@@ -48,7 +48,7 @@ static float overlap(const ulna_rectangle *a, const ulna_rectangle *b) {
 
 // Compares a candidate with the boxes chosen since its last turn, which may lower its score.
 static bool survives(ulna_candidate *candidate, const ulna_rectangle *boxes,
-                     const ulna_suppression *rule, const ulna_candidate *chosen, size_t count) {
+                     const ulna_nms_rule *rule, const ulna_candidate *chosen, size_t count) {
     for (size_t i = count; i > candidate->compared; i--) {
         const float iou = overlap(&boxes[candidate->index], &boxes[chosen[i - 1].index]);
         if (iou > rule->iou_threshold || (rule->drop_at_threshold && iou == rule->iou_threshold)) {
@@ -65,8 +65,8 @@ static bool survives(ulna_candidate *candidate, const ulna_rectangle *boxes,
     return true;
 }
 
-size_t ulna_suppress(const ulna_rectangle *boxes, ulna_queue *queue, const ulna_suppression *rule,
-                     ulna_candidate *chosen) {
+size_t ulna_nms(const ulna_rectangle *boxes, ulna_queue *queue, const ulna_nms_rule *rule,
+                ulna_candidate *chosen) {
     size_t count = 0;
     while (count < rule->limit && queue->count) {
         ulna_candidate candidate = ulna_queue_pop(queue);

@@ -1,6 +1,6 @@
 // What `ref` and the backends share of the Fourier transform.
-#ifndef ULNA_BASE_FOURIER_H
-#define ULNA_BASE_FOURIER_H
+#ifndef ULNA_SEMANTICS_FOURIER_H
+#define ULNA_SEMANTICS_FOURIER_H
 
 #include <math.h>
 #include <stddef.h>

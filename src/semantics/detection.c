@@ -1,7 +1,7 @@
-#include "base/detection.h"
+#include "semantics/detection.h"
 
 #include "base/sizes.h"
-#include "base/suppression.h"
+#include "semantics/nms.h"
 
 #include <math.h>
 #include <string.h>
@@ -15,7 +15,7 @@ typedef ulna_detection_postprocess_desc descriptor;
 typedef struct detector {
     const ulna_detection *job;
     size_t image, box_count, classes;
-    ulna_suppression rule;
+    ulna_nms_rule rule;
     ulna_candidate *queued;    // room for every box
     ulna_candidate *chosen;    // room for the rule's limit
     ulna_candidate *finalists; // room for that many of each class, or one of each
@@ -49,8 +49,8 @@ static size_t set_up(const ulna_detection *job, detector *d) {
                              ? desc->detections_per_class
                              : desc->max_detections;
     *d = (detector){.job = job, .box_count = boxes, .classes = (size_t)desc->classes};
-    d->rule = (ulna_suppression){ulna_min_size((size_t)most, boxes), desc->iou_threshold,
-                                 .find_box = decode, .context = d};
+    d->rule = (ulna_nms_rule){ulna_min_size((size_t)most, boxes), desc->iou_threshold,
+                              .find_box = decode, .context = d};
     const size_t finalists = d->classes * (desc->regular || !boxes ? d->rule.limit : 1);
     if (job->scratch) {
         d->queued = job->scratch;
@@ -104,7 +104,7 @@ static size_t choose(const detector *d, size_t label) {
             ulna_queue_push(&queue, (ulna_candidate){score, box});
         }
     }
-    return ulna_suppress(d->boxes, &queue, &d->rule, d->chosen);
+    return ulna_nms(d->boxes, &queue, &d->rule, d->chosen);
 }
 
 // Moves up to `most` finalists, each indexed by class and then box, to the slots from `slot` on.

@@ -1,4 +1,4 @@
-#include "base/fixed_point.h"
+#include "semantics/fixed_point.h"
 
 #include <math.h>
 
@@ -14,7 +14,7 @@ ulna_multiplier ulna_multiplier_of(double factor) {
 
 // Five Newton steps on the value scaled to [1/4, 1). The mantissa keeps three spare bits, which
 // decides where a product with it is rounded.
-ulna_multiplier ulna_inverse_root(int64_t value) {
+ulna_multiplier ulna_inverse_sqrt(int64_t value) {
     if (value <= 1) {
         return (ulna_multiplier){INT32_MAX, 0};
     }

@@ -1,6 +1,6 @@
 // The calling thread's floating-point control register.
-#ifndef ULNA_BASE_FLOAT_MODE_H
-#define ULNA_BASE_FLOAT_MODE_H
+#ifndef ULNA_OS_FLOAT_MODE_H
+#define ULNA_OS_FLOAT_MODE_H
 
 #include <stdint.h>
 

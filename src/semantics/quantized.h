@@ -1,7 +1,7 @@
 // The written formulas of quantised arithmetic. Every backend gives the same bits because it takes
 // its factors and tables from here, and computes with them in float32 in the order shown.
-#ifndef ULNA_BASE_QUANTIZED_H
-#define ULNA_BASE_QUANTIZED_H
+#ifndef ULNA_SEMANTICS_QUANTIZED_H
+#define ULNA_SEMANTICS_QUANTIZED_H
 
 #include "base/sizes.h"
 

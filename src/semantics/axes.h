@@ -1,6 +1,6 @@
 // Counting along the axes of a shape, which is known unless a function says otherwise.
-#ifndef ULNA_BASE_AXES_H
-#define ULNA_BASE_AXES_H
+#ifndef ULNA_SEMANTICS_AXES_H
+#define ULNA_SEMANTICS_AXES_H
 
 #include "base/sizes.h"
 

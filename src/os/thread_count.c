@@ -1,5 +1,5 @@
 // Reads the limits that Linux puts on this process. A file that is missing sets no limit.
-#include "base/processors.h"
+#include "os/thread_count.h"
 
 #include "base/sizes.h"
 

@@ -1,6 +1,6 @@
 // The choices of a DetectionPostProcess layer, which every backend on the host makes alike.
-#ifndef ULNA_BASE_DETECTION_H
-#define ULNA_BASE_DETECTION_H
+#ifndef ULNA_SEMANTICS_DETECTION_H
+#define ULNA_SEMANTICS_DETECTION_H
 
 #include <ulna/ops/detection.h>
 

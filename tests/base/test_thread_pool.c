@@ -1,7 +1,7 @@
-// The thread team: every task once, whatever befalls its threads.
+// The thread pool: every task once, whatever befalls its threads.
 #include "base/memory.h"
-#include "base/processors.h"
-#include "base/team.h"
+#include "base/thread_pool.h"
+#include "os/thread_count.h"
 #include "support/fixture.h"
 
 #include <fenv.h>
@@ -22,33 +22,34 @@ static void count_visits(const void *job, size_t thread, size_t first, size_t en
     }
 }
 
-static bool does_each_task_once(ulna_team *team) {
+static bool does_each_task_once(ulna_thread_pool *pool) {
     bool once = true;
-    ulna_team_enter(team);
+    ulna_thread_pool_enter(pool);
     for (size_t count = 0; count <= MOST_TASKS; count++) {
         uint8_t visits[MOST_TASKS] = {0};
-        ulna_team_share(team, count_visits, visits, count);
+        ulna_parallel_for(pool, count_visits, visits, count);
         for (size_t task = 0; task < MOST_TASKS; task++) {
             once &= visits[task] == (task < count);
         }
     }
-    ulna_team_leave(team);
+    ulna_thread_pool_leave(pool);
     return once;
 }
 
-static ulna_team *make_team(ulna_team_options options) {
+static ulna_thread_pool *make_pool(ulna_thread_pool_options options) {
     options.allocator = &ulna_default_allocator;
-    ulna_team *team = ulna_team_create(&options);
-    assert_non_null(team);
-    return team;
+    ulna_thread_pool *pool = ulna_thread_pool_create(&options);
+    assert_non_null(pool);
+    return pool;
 }
 
 static void tasks_are_done_once_by_any_number_of_threads(void **state) {
     (void)state;
     for (size_t threads = 1; threads <= 8; threads++) {
-        ulna_team *team = make_team((ulna_team_options){NULL, threads, threads % 2 ? 50 : 0});
-        assert_true(does_each_task_once(team));
-        ulna_team_free(team);
+        ulna_thread_pool *pool =
+            make_pool((ulna_thread_pool_options){NULL, threads, threads % 2 ? 50 : 0});
+        assert_true(does_each_task_once(pool));
+        ulna_thread_pool_free(pool);
     }
 }
 
@@ -59,12 +60,13 @@ static void note_start(void *user, size_t worker) {
 static void workers_start_once_and_only_when_needed(void **state) {
     (void)state;
     atomic_size_t starts = 0;
-    ulna_team_free(make_team((ulna_team_options){NULL, 3, 0, note_start, &starts}));
+    ulna_thread_pool_free(make_pool((ulna_thread_pool_options){NULL, 3, 0, note_start, &starts}));
     for (size_t threads = 1; threads <= 3; threads += 2) {
         assert_int_equal(starts, 0);
-        ulna_team *team = make_team((ulna_team_options){NULL, threads, 0, note_start, &starts});
-        assert_true(does_each_task_once(team));
-        ulna_team_free(team);
+        ulna_thread_pool *pool =
+            make_pool((ulna_thread_pool_options){NULL, threads, 0, note_start, &starts});
+        assert_true(does_each_task_once(pool));
+        ulna_thread_pool_free(pool);
     }
     assert_int_equal(starts, 0x110);
 }
@@ -78,10 +80,10 @@ static void a_worker_that_never_comes_holds_nobody_up(void **state) {
     (void)state;
     sem_t gate;
     sem_init(&gate, 0, 0);
-    ulna_team *team = make_team((ulna_team_options){NULL, 2, 0, wait_at_gate, &gate});
-    assert_true(does_each_task_once(team));
+    ulna_thread_pool *pool = make_pool((ulna_thread_pool_options){NULL, 2, 0, wait_at_gate, &gate});
+    assert_true(does_each_task_once(pool));
     sem_post(&gate);
-    ulna_team_free(team);
+    ulna_thread_pool_free(pool);
     sem_destroy(&gate);
 }
 
@@ -98,9 +100,9 @@ static void the_caller_does_it_all_if_no_thread_can_start(void **state) {
     pthread_attr_setstacksize(&impossible, (size_t)1 << 60);
     pthread_setattr_default_np(&impossible);
     atomic_size_t starts = 0;
-    ulna_team *team = make_team((ulna_team_options){NULL, 3, 0, note_start, &starts});
-    const bool once = does_each_task_once(team);
-    ulna_team_free(team);
+    ulna_thread_pool *pool = make_pool((ulna_thread_pool_options){NULL, 3, 0, note_start, &starts});
+    const bool once = does_each_task_once(pool);
+    ulna_thread_pool_free(pool);
     pthread_setattr_default_np(&usual);
     pthread_attr_destroy(&impossible);
     pthread_attr_destroy(&usual);
@@ -111,23 +113,23 @@ static void the_caller_does_it_all_if_no_thread_can_start(void **state) {
 static void a_forked_child_gets_workers_of_its_own(void **state) {
     (void)state;
     atomic_size_t starts = 0;
-    ulna_team *team = make_team((ulna_team_options){NULL, 2, 0, note_start, &starts});
-    assert_true(does_each_task_once(team));
+    ulna_thread_pool *pool = make_pool((ulna_thread_pool_options){NULL, 2, 0, note_start, &starts});
+    assert_true(does_each_task_once(pool));
     while (!starts) {
         sched_yield();
     }
     for (int works = 0; works < 2; works++) {
         const pid_t child = fork();
         if (child == 0) {
-            const bool once = !works || does_each_task_once(team);
-            ulna_team_free(team);
+            const bool once = !works || does_each_task_once(pool);
+            ulna_thread_pool_free(pool);
             _exit(once && starts == (works ? 0x20 : 0x10) ? 0 : 1);
         }
         int status = -1;
         waitpid(child, &status, 0);
         assert_int_equal(status, 0);
     }
-    ulna_team_free(team);
+    ulna_thread_pool_free(pool);
 }
 
 #endif
@@ -148,15 +150,15 @@ static void check_mode(const void *job, size_t thread, size_t first, size_t end)
 static void tasks_have_one_float_mode_and_the_caller_keeps_its_own(void **state) {
     (void)state;
     bool right[MOST_TASKS] = {0};
-    ulna_team *team = make_team((ulna_team_options){NULL, 3, 50});
+    ulna_thread_pool *pool = make_pool((ulna_thread_pool_options){NULL, 3, 50});
     (void)fesetround(FE_UPWARD);
-    ulna_team_enter(team);
-    ulna_team_share(team, check_mode, right, MOST_TASKS);
-    ulna_team_leave(team);
+    ulna_thread_pool_enter(pool);
+    ulna_parallel_for(pool, check_mode, right, MOST_TASKS);
+    ulna_thread_pool_leave(pool);
     const int rounding = fegetround();
     const bool kept = keeps_denormals();
     (void)fesetround(FE_TONEAREST);
-    ulna_team_free(team);
+    ulna_thread_pool_free(pool);
     assert_int_equal(rounding, FE_UPWARD);
     assert_true(kept);
     assert_null(memchr(right, false, sizeof right));

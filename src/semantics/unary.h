@@ -1,6 +1,6 @@
 // The definition of each unary function, from which backends make their look-up tables.
-#ifndef ULNA_BASE_UNARY_H
-#define ULNA_BASE_UNARY_H
+#ifndef ULNA_SEMANTICS_UNARY_H
+#define ULNA_SEMANTICS_UNARY_H
 
 #include <ulna/ops/elementwise.h>
 

@@ -1,6 +1,6 @@
 // Where a recurrent layer has each of its inputs.
-#ifndef ULNA_BASE_RECURRENT_H
-#define ULNA_BASE_RECURRENT_H
+#ifndef ULNA_SEMANTICS_RECURRENT_H
+#define ULNA_SEMANTICS_RECURRENT_H
 
 #include <ulna/ops/recurrent.h>
 
@@ -15,7 +15,7 @@ enum {
     ULNA_LSTM_INPUT_COUNT,
 };
 
-static inline ulna_gate ulna_gate_among(const ulna_tensor *const *inputs, size_t gate) {
+static inline ulna_gate ulna_gate_inputs(const ulna_tensor *const *inputs, size_t gate) {
     const ulna_tensor *const *tensors = inputs + ULNA_SEQUENCE_GATES + (3 * gate);
     return (ulna_gate){tensors[0], tensors[1], tensors[2]};
 }

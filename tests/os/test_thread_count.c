@@ -1,6 +1,6 @@
 // Cgroups' quotas, read from a made-up /proc and /sys.
-#include "base/file.h"
-#include "base/processors.h"
+#include "os/file.h"
+#include "os/thread_count.h"
 #include "support/fixture.h"
 
 #include <ftw.h>

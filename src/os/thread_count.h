@@ -1,6 +1,6 @@
 // How many threads this process can keep busy.
-#ifndef ULNA_BASE_PROCESSORS_H
-#define ULNA_BASE_PROCESSORS_H
+#ifndef ULNA_OS_THREAD_COUNT_H
+#define ULNA_OS_THREAD_COUNT_H
 
 #include <ulna/status.h>
 

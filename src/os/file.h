@@ -1,6 +1,6 @@
 // Writing files so that a reader, or a crash, sees the old one or the new one and never a part.
-#ifndef ULNA_BASE_FILE_H
-#define ULNA_BASE_FILE_H
+#ifndef ULNA_OS_FILE_H
+#define ULNA_OS_FILE_H
 
 #include <sys/stat.h>
 #include <ulna/layer.h>

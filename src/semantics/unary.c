@@ -1,6 +1,6 @@
-#include "base/unary.h"
+#include "semantics/unary.h"
 
-#include "base/quantized.h"
+#include "semantics/quantized.h"
 
 static double (*const library_functions[])(double) = {
     [ULNA_ABS] = fabs,  [ULNA_SQRT] = sqrt,   [ULNA_EXP] = exp,     [ULNA_LOG] = log,

@@ -1,4 +1,4 @@
-#include "base/fixed_lstm.h"
+#include "semantics/fixed_lstm.h"
 
 enum { NORM_UNIT = 1024 };
 
@@ -35,7 +35,7 @@ bool ulna_lstm_is_fixed_point(const ulna_lstm_desc *desc, const ulna_tensor *con
                 desc->candidate_activation.function == ULNA_TANH &&
                 desc->cell_activation.function == ULNA_TANH;
     for (size_t index = 0; fits && index < ULNA_LSTM_GATES; index++) {
-        const ulna_gate gate = ulna_gate_among(inputs, index);
+        const ulna_gate gate = ulna_gate_inputs(inputs, index);
         fits = has_one_scale(gate.input_weights, 8, 8) &&
                has_one_scale(gate.recurrent_weights, 8, 8) && is_integer_bias(gate.bias) &&
                is_symmetric16(inputs[ULNA_LSTM_PEEPHOLES + index]) &&
@@ -65,7 +65,7 @@ ulna_fixed_lstm ulna_fixed_lstm_of(const ulna_lstm_desc *desc, const ulna_tensor
     const ulna_range range = ulna_type_range(hidden->type);
     ulna_fixed_lstm lstm = {
         .inputs = inputs,
-        .units = (size_t)ulna_gate_among(inputs, ULNA_LSTM_OUTPUT).input_weights->shape.dims[0],
+        .units = (size_t)ulna_gate_inputs(inputs, ULNA_LSTM_OUTPUT).input_weights->shape.dims[0],
         .cell_bits = cell_fraction_bits(cell),
         .cell_clip = clip_in_steps(desc->cell_clip, cell->quantization.scale),
         .low = (int32_t)range.min,
@@ -76,7 +76,7 @@ ulna_fixed_lstm ulna_fixed_lstm_of(const ulna_lstm_desc *desc, const ulna_tensor
         .projection = {product_multiplier(inputs[ULNA_LSTM_PROJECTION], result_scale, own->scale),
                        clip_in_steps(desc->projection_clip, own->scale), own->zero_point}};
     for (size_t i = 0; i < ULNA_LSTM_GATES; i++) {
-        const ulna_gate gate = ulna_gate_among(inputs, i);
+        const ulna_gate gate = ulna_gate_inputs(inputs, i);
         const bool has_scale = inputs[ULNA_LSTM_NORMS + i] && desc->sum_scales[i] > 0;
         const float scale = has_scale ? desc->sum_scales[i] : ldexpf(1, -ULNA_GATE_SUM_BITS);
         lstm.gates[i] = (ulna_fixed_gate){
@@ -101,7 +101,7 @@ void ulna_fixed_normalize(int32_t *sums, size_t units, const ulna_tensor *norm,
     const int64_t mean = (int64_t)((double)total * NORM_UNIT / (double)units);
     const double real_mean = (double)mean / NORM_UNIT;
     const double variance = ((double)squares / (double)units) - (real_mean * real_mean);
-    const ulna_multiplier standardize = ulna_inverse_root((int64_t)variance);
+    const ulna_multiplier standardize = ulna_inverse_sqrt((int64_t)variance);
     const ulna_multiplier to_sum = ulna_multiplier_of(ldexp(scale, ULNA_GATE_SUM_BITS));
     for (size_t i = 0; i < units; i++) {
         const int64_t standard = ulna_multiply((sums[i] * NORM_UNIT) - (int32_t)mean, standardize);

@@ -1,6 +1,6 @@
 // Greedy choice among overlapping boxes, over a heap of candidates.
-#ifndef ULNA_BASE_SUPPRESSION_H
-#define ULNA_BASE_SUPPRESSION_H
+#ifndef ULNA_SEMANTICS_NMS_H
+#define ULNA_SEMANTICS_NMS_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -25,7 +25,7 @@ typedef struct ulna_queue {
 void ulna_queue_push(ulna_queue *queue, ulna_candidate candidate);
 ulna_candidate ulna_queue_pop(ulna_queue *queue);
 
-typedef struct ulna_suppression {
+typedef struct ulna_nms_rule {
     size_t limit;
     float iou_threshold;
     bool drop_at_threshold;
@@ -34,10 +34,10 @@ typedef struct ulna_suppression {
     // Optional: fills in a box when its candidate comes up, which most never do.
     void (*find_box)(const void *context, size_t index);
     const void *context;
-} ulna_suppression;
+} ulna_nms_rule;
 
 // Draws on the queue, whose indices are into `boxes`. Returns how many it wrote to `chosen`.
-size_t ulna_suppress(const ulna_rectangle *boxes, ulna_queue *queue, const ulna_suppression *rule,
-                     ulna_candidate *chosen);
+size_t ulna_nms(const ulna_rectangle *boxes, ulna_queue *queue, const ulna_nms_rule *rule,
+                ulna_candidate *chosen);
 
 #endif

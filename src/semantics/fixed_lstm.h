@@ -1,11 +1,11 @@
 // An LSTM's step in fixed point, but for its matrix products. It is inline so that `cpu` can
 // compile it for each instruction set. A gate's sum is Q12, and the gate itself Q15.
-#ifndef ULNA_BASE_FIXED_LSTM_H
-#define ULNA_BASE_FIXED_LSTM_H
+#ifndef ULNA_SEMANTICS_FIXED_LSTM_H
+#define ULNA_SEMANTICS_FIXED_LSTM_H
 
-#include "base/fixed_point.h"
-#include "base/quantized.h"
-#include "base/recurrent.h"
+#include "semantics/fixed_point.h"
+#include "semantics/quantized.h"
+#include "semantics/recurrent.h"
 
 enum { ULNA_GATE_SUM_BITS = 12 };
 
@@ -42,9 +42,9 @@ void ulna_fixed_normalize(int32_t *sums, size_t units, const ulna_tensor *norm,
                           const ulna_tensor *bias);
 
 // The bias that belongs in a gate's product with the input, or NULL.
-static inline const ulna_tensor *ulna_fixed_product_bias(const ulna_tensor *const *inputs,
-                                                         size_t gate) {
-    return inputs[ULNA_LSTM_NORMS + gate] ? NULL : ulna_gate_among(inputs, gate).bias;
+static inline const ulna_tensor *ulna_fixed_gemm_bias(const ulna_tensor *const *inputs,
+                                                      size_t gate) {
+    return inputs[ULNA_LSTM_NORMS + gate] ? NULL : ulna_gate_inputs(inputs, gate).bias;
 }
 
 // Each row has `width` values: the units, and any padding.
@@ -60,8 +60,8 @@ ULNA_FIXED_INLINE int32_t ulna_fixed_add(int32_t sum, int32_t product, ulna_mult
     return ulna_saturate16(sum + ulna_clamp32(ulna_multiply(product, multiplier), -65536, 65536));
 }
 
-static inline void ulna_fixed_open_gate(const ulna_fixed_lstm *lstm, ulna_fixed_rows rows,
-                                        size_t index) {
+static inline void ulna_fixed_compute_gate(const ulna_fixed_lstm *lstm, ulna_fixed_rows rows,
+                                           size_t index) {
     const ulna_fixed_gate gate = lstm->gates[index];
     const ulna_tensor *peephole = lstm->inputs[ULNA_LSTM_PEEPHOLES + index];
     const ulna_tensor *norm = lstm->inputs[ULNA_LSTM_NORMS + index];
@@ -76,7 +76,7 @@ static inline void ulna_fixed_open_gate(const ulna_fixed_lstm *lstm, ulna_fixed_
         sums[i] = ulna_fixed_add(sums[i], product, gate.peephole);
     }
     if (norm) {
-        ulna_fixed_normalize(sums, lstm->units, norm, ulna_gate_among(lstm->inputs, index).bias);
+        ulna_fixed_normalize(sums, lstm->units, norm, ulna_gate_inputs(lstm->inputs, index).bias);
     }
     for (size_t i = 0; index == ULNA_LSTM_CANDIDATE && i < rows.width; i++) {
         sums[i] = ulna_fixed_tanh(sums[i], ULNA_GATE_SUM_BITS);
@@ -91,8 +91,8 @@ static inline void ulna_fixed_update_cell(const ulna_fixed_lstm *lstm, ulna_fixe
     size_t coupled = ULNA_LSTM_GATES;
     for (size_t gate = 0; gate < ULNA_LSTM_OUTPUT; gate++) {
         gates[gate] = rows.gates + (gate * rows.width);
-        if (ulna_gate_among(lstm->inputs, gate).input_weights) {
-            ulna_fixed_open_gate(lstm, rows, gate);
+        if (ulna_gate_inputs(lstm->inputs, gate).input_weights) {
+            ulna_fixed_compute_gate(lstm, rows, gate);
         } else {
             coupled = gate;
         }
@@ -123,7 +123,7 @@ static inline void ulna_fixed_rescale(const ulna_fixed_lstm *lstm, ulna_fixed_re
 
 static inline void ulna_fixed_lstm_step(const ulna_fixed_lstm *lstm, ulna_fixed_rows rows) {
     ulna_fixed_update_cell(lstm, rows);
-    ulna_fixed_open_gate(lstm, rows, ULNA_LSTM_OUTPUT);
+    ulna_fixed_compute_gate(lstm, rows, ULNA_LSTM_OUTPUT);
     const int32_t *output = rows.gates + (ULNA_LSTM_OUTPUT * rows.width);
     const int32_t cell_bits = lstm->cell_bits;
     for (size_t i = 0; i < rows.width; i++) {

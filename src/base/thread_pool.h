@@ -1,0 +1,35 @@
+// A pool of threads that share numbered tasks. The caller is its thread 0; the others start when
+// they are first needed, and again after a fork. One thread at a time may use a pool.
+#ifndef ULNA_BASE_THREAD_POOL_H
+#define ULNA_BASE_THREAD_POOL_H
+
+#include <ulna/runtime.h>
+
+typedef struct ulna_thread_pool ulna_thread_pool;
+
+typedef struct ulna_thread_pool_options {
+    const ulna_allocator *allocator;
+    size_t threads;   // with the caller; if some cannot be started, the rest do their tasks
+    uint32_t spin_us; // how long a thread with nothing to do stays awake
+    void (*on_thread_start)(void *user, size_t worker); // may be NULL; workers count from 1
+    void *user;
+} ulna_thread_pool_options;
+
+// NULL if there is no memory. No other call allocates.
+ulna_thread_pool *ulna_thread_pool_create(const ulna_thread_pool_options *options);
+void ulna_thread_pool_free(ulna_thread_pool *pool);
+
+// Between these two, the caller computes as the workers do: it rounds to nearest, traps nothing,
+// and takes denormal numbers as zero, unless the pool has since been told to keep them.
+void ulna_thread_pool_enter(ulna_thread_pool *pool);
+void ulna_thread_pool_leave(ulna_thread_pool *pool);
+void ulna_thread_pool_keep_denormals(ulna_thread_pool *pool, bool keep);
+
+typedef void ulna_parallel_work(const void *job, size_t thread, size_t first, size_t end);
+
+// Calls `work` on ranges that cover the tasks from 0 up to `count` once, and returns when all are
+// done. Thread t starts on the t-th equal share, then takes over what others have not begun.
+void ulna_parallel_for(ulna_thread_pool *pool, ulna_parallel_work *work, const void *job,
+                       size_t count);
+
+#endif

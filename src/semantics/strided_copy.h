@@ -1,0 +1,45 @@
+// A layer that moves elements, as the strided copies that a backend makes of it.
+#ifndef ULNA_SEMANTICS_STRIDED_COPY_H
+#define ULNA_SEMANTICS_STRIDED_COPY_H
+
+#include <ulna/layer.h>
+
+#define ULNA_COPY_AXES (2 * ULNA_MAX_RANK)
+
+// Starts and strides count elements.
+typedef struct ulna_strided_view {
+    const ulna_tensor *tensor;
+    int64_t start;
+    int64_t strides[ULNA_COPY_AXES];
+} ulna_strided_view;
+
+// Axes are outermost first. With no tensor to copy from, a copy is filled with real zeros.
+typedef struct ulna_strided_copy {
+    int32_t rank;
+    int64_t lengths[ULNA_COPY_AXES];
+    ulna_strided_view to, from;
+} ulna_strided_copy;
+
+typedef struct ulna_copy_visitor {
+    void (*visit)(void *user, const ulna_strided_copy *copy);
+    void *user;
+} ulna_copy_visitor;
+
+// Whether the layer is one of those that come as copies.
+bool ulna_is_strided_copy(const ulna_layer *layer);
+
+// Visits each copy that is not empty, of a layer with known shapes and an output that is not empty.
+// No two overlap, except that SpaceToBatch starts by filling its whole output if it pads.
+void ulna_visit_copies(const ulna_layer *layer, ulna_copy_visitor visitor);
+
+// For any layer whose output is a rearrangement of its first input: refuses it unless each element
+// can be copied as whole bytes.
+ulna_status ulna_check_movable(const ulna_layer *layer, ulna_error *reason);
+
+// Along one axis, a Pad layer has its input's `kept` elements from `first` on at `before`.
+typedef struct ulna_padded_axis {
+    int64_t first, kept, before;
+} ulna_padded_axis;
+ulna_padded_axis ulna_padded_axis_of(const ulna_layer *layer, int32_t axis);
+
+#endif
