@@ -7,7 +7,7 @@ foreach(program planning scaling)
 endforeach()
 
 if(NOT CMAKE_CROSSCOMPILING)
-  add_executable(peak peak.c)
+  add_executable(peak peak.c ${PROJECT_SOURCE_DIR}/src/os/clock.c)
   target_include_directories(peak PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(peak PRIVATE -march=native -ffp-contract=fast)
 endif()

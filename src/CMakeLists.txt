@@ -26,7 +26,8 @@ function(ulna_add_part name)
   target_link_libraries(ulna_static PRIVATE $<BUILD_INTERFACE:${name}>)
 endfunction()
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS os/*.c base/*.c graph/*.c ops/*.c runtime/*.c backends/ref/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS os/*.c base/*.c semantics/*.c graph/*.c ops/*.c
+     runtime/*.c backends/ref/*.c)
 ulna_add_part(ulna_running ${sources} backends/builtin.c)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS inspect/*.c model/*.c formats/*.c optimize/*.c)

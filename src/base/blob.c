@@ -2,17 +2,13 @@
 
 #include "base/memory.h"
 #include "base/sizes.h"
-#include "os/file.h"
+#include "os/mapping.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 // It lies in its blob's own allocation.
 typedef struct ulna_mapped_file {
-    struct stat facts;
+    ulna_file_stamp stamp;
     char path[];
 } ulna_mapped_file;
 
@@ -40,63 +36,31 @@ ulna_blob *ulna_blob_wrap(const ulna_allocator *allocator, void *data, size_t si
     return blob;
 }
 
-static ulna_status map_descriptor(int fd, const char *path, ulna_blob *blob, ulna_error *error) {
-    struct stat info;
-    if (fstat(fd, &info) != 0) {
-        return ulna_file_error(error, "read", path);
-    }
-    if (!S_ISREG(info.st_mode)) {
-        return ULNA_FAIL(error, ULNA_IO_ERROR, "cannot read '%s': it is %s", path,
-                         S_ISDIR(info.st_mode) ? "a folder" : "not a regular file");
-    }
-    if ((uint64_t)info.st_size > PTRDIFF_MAX) {
-        return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED, "'%s' is too large for this machine", path);
-    }
-    ulna_mapped_file *file = blob->data;
-    file->facts = info;
-    memcpy(file->path, path, strlen(path) + 1);
-    blob->file = file;
-    blob->size = 0;
-    if (info.st_size > 0) {
-        void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-        if (data == MAP_FAILED) {
-            return ulna_file_error(error, "map", path);
-        }
-        blob->data = data;
-        blob->size = (size_t)info.st_size;
-        blob->is_mapped = true;
-    }
-    return ULNA_OK;
-}
-
 ulna_status ulna_blob_map_file(const ulna_allocator *allocator, const char *path, ulna_blob **blob,
                                ulna_error *error) {
     *blob = NULL;
-    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a FIFO must not block us
-    if (fd < 0) {
-        return ulna_file_error(error, "open", path);
+    ulna_blob *made = ulna_blob_create(allocator, sizeof(ulna_mapped_file) + strlen(path) + 1);
+    if (!made) {
+        return ulna_out_of_memory(error);
     }
-    ulna_blob *mapped = ulna_blob_create(allocator, sizeof(ulna_mapped_file) + strlen(path) + 1);
-    const ulna_status status =
-        mapped ? map_descriptor(fd, path, mapped, error) : ulna_out_of_memory(error);
-    close(fd);
-    if (status == ULNA_OK) {
-        *blob = mapped;
-    } else {
-        ulna_blob_release(mapped);
+    ulna_mapped_file *file = made->data;
+    ulna_bytes bytes = {0};
+    const ulna_status status = ulna_mmap_file(path, &bytes, &file->stamp, error);
+    if (status != ULNA_OK) {
+        ulna_blob_release(made);
+        return status;
     }
-    return status;
+    memcpy(file->path, path, strlen(path) + 1);
+    made->file = file;
+    made->size = bytes.size;
+    made->is_mapped = bytes.size > 0;
+    made->data = made->is_mapped ? (void *)bytes.data : made->data;
+    *blob = made;
+    return ULNA_OK;
 }
 
 ulna_status ulna_blob_check_unchanged(const ulna_blob *blob, ulna_error *error) {
-    struct stat now;
-    if (!blob->file || stat(blob->file->path, &now) != 0) {
-        return ULNA_OK;
-    }
-    const struct stat *then = &blob->file->facts;
-    if (ulna_is_same_file(&now, then) &&
-        (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
-         now.st_mtim.tv_nsec != then->st_mtim.tv_nsec)) {
+    if (blob->file && ulna_file_was_modified(blob->file->path, &blob->file->stamp)) {
         return ULNA_FAIL(error, ULNA_IO_ERROR, "'%s' has changed since it was read; read it again",
                          blob->file->path);
     }
@@ -104,14 +68,13 @@ ulna_status ulna_blob_check_unchanged(const ulna_blob *blob, ulna_error *error) 
 }
 
 static void unmap_zeros(void *blob, void *data) {
-    munmap(data, ((const ulna_blob *)blob)->size);
+    ulna_unmap(data, ((const ulna_blob *)blob)->size);
 }
 
 ulna_blob *ulna_blob_zeros(const ulna_allocator *allocator, size_t size) {
     ulna_blob *blob = ulna_blob_create(allocator, 0);
-    void *data =
-        blob ? mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
-    if (data == MAP_FAILED) {
+    void *data = blob ? ulna_mmap_zeros(size) : NULL;
+    if (!data) {
         ulna_blob_release(blob);
         return NULL;
     }
@@ -134,7 +97,7 @@ void ulna_blob_release(ulna_blob *blob) {
         return;
     }
     if (blob->is_mapped) {
-        munmap(blob->data, blob->size);
+        ulna_unmap(blob->data, blob->size);
     } else if (blob->destroy) {
         blob->destroy(blob->user, blob->data);
     }
@@ -146,8 +109,6 @@ void ulna_blob_evict(const ulna_blob *blob, const void *data, size_t size) {
     // The kernel maps pages in around each fault, so a call for less would free next to nothing.
     enum { WORTH_A_CALL = 64 * 1024 };
     if (blob && blob->is_mapped && size >= WORTH_A_CALL) {
-        const size_t offset = (size_t)((const char *)data - (const char *)blob->data);
-        const size_t start = offset - (offset % (size_t)sysconf(_SC_PAGESIZE));
-        madvise((char *)blob->data + start, offset + size - start, MADV_DONTNEED);
+        ulna_evict_pages(data, size);
     }
 }

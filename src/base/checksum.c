@@ -11,8 +11,8 @@
 #define PRIME_5 0x27D4EB2F165667C5U
 
 enum {
-    STRIPE = 32,       // bytes: a word for each lane
-    FETCH_AHEAD = 2048 // bytes: the processor's own prefetching stops at the end of each page
+    STRIPE = 32,             // bytes: a word for each lane
+    PREFETCH_DISTANCE = 2048 // bytes: the processor's own prefetching stops at the end of each page
 };
 
 typedef struct lanes {
@@ -39,7 +39,7 @@ static uint64_t mix(uint64_t lane, uint64_t word) {
 static inline lanes take_stripes(unsigned char *to, const unsigned char *from, size_t size) {
     lanes now = first_lanes;
     for (size_t at = 0; at < size; at += STRIPE) {
-        __builtin_prefetch(from + ulna_min_size(at + FETCH_AHEAD, size));
+        __builtin_prefetch(from + ulna_min_size(at + PREFETCH_DISTANCE, size));
         const unsigned char *stripe = to ? memcpy(to + at, from + at, STRIPE) : from + at;
         now.a = mix(now.a, load(stripe, 8));
         now.b = mix(now.b, load(stripe + 8, 8));

@@ -4,45 +4,19 @@
 #include "base/sizes.h"
 
 #include <stdalign.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #ifdef ULNA_FUZZING // each piece of an arena is an allocation, so that any of them can be failed
-enum { FIRST_BLOCK = 0, LARGEST_BLOCK = 0 };
+enum { FIRST_CHUNK = 0, LARGEST_CHUNK = 0 };
 #else
-enum { FIRST_BLOCK = 4096, LARGEST_BLOCK = 256 * 1024 };
+enum { FIRST_CHUNK = 4096, LARGEST_CHUNK = 256 * 1024 };
 #endif
-enum { HUGE_PAGE = 2 * 1024 * 1024 };
 
 struct ulna_arena_chunk {
     ulna_arena_chunk *next;
     size_t size, used;
     alignas(ULNA_CACHE_LINE) unsigned char bytes[];
 };
-
-// Huge pages spare large blocks most of their page faults and TLB misses. Only whole ones are asked
-// for, so they cost no memory.
-static void *default_allocate(void *user, size_t size, size_t alignment) {
-    (void)user;
-    const size_t huge = size - (size % HUGE_PAGE);
-    void *pointer = NULL;
-    if (posix_memalign(&pointer, ulna_max_size(alignment, huge ? HUGE_PAGE : sizeof pointer),
-                       size)) {
-        return NULL;
-    }
-    if (huge) {
-        madvise(pointer, huge, MADV_HUGEPAGE);
-    }
-    return pointer;
-}
-
-static void default_release(void *user, void *pointer) {
-    (void)user;
-    free(pointer);
-}
-
-const ulna_allocator ulna_default_allocator = {default_allocate, default_release, NULL};
 
 void *ulna_allocate(const ulna_allocator *allocator, size_t size) {
     if (size > PTRDIFF_MAX) {
@@ -80,14 +54,14 @@ ulna_status ulna_read_struct(void *ours, size_t our_size, const void *theirs, si
     return ULNA_OK;
 }
 
-static void *take(ulna_arena_chunk *block, size_t size, size_t alignment) {
-    const size_t start = ulna_round_up(block->used, alignment);
-    if (ulna_size_add(start, size) > block->size) {
+static void *take(ulna_arena_chunk *chunk, size_t size, size_t alignment) {
+    const size_t start = ulna_round_up(chunk->used, alignment);
+    if (ulna_size_add(start, size) > chunk->size) {
         return NULL;
     }
-    block->used = start + size + ULNA_GUARD_BYTES;
-    ULNA_UNPOISON(block->bytes + start, size);
-    return memset(block->bytes + start, 0, size);
+    chunk->used = start + size + ULNA_GUARD_BYTES;
+    ULNA_UNPOISON(chunk->bytes + start, size);
+    return memset(chunk->bytes + start, 0, size);
 }
 
 void *ulna_arena_allocate_aligned(ulna_arena *arena, size_t size, size_t alignment) {
@@ -101,18 +75,18 @@ void *ulna_arena_allocate_aligned(ulna_arena *arena, size_t size, size_t alignme
         }
         arena->current = arena->current->next;
     }
-    const size_t grown = arena->current ? 2 * arena->current->size : FIRST_BLOCK;
-    const size_t capacity = ulna_max_size(size, ulna_min_size(grown, LARGEST_BLOCK));
-    ulna_arena_chunk *block =
-        ulna_allocate(arena->allocator, ulna_size_add(sizeof *block, capacity));
-    if (!block) {
+    const size_t grown = arena->current ? 2 * arena->current->size : FIRST_CHUNK;
+    const size_t capacity = ulna_max_size(size, ulna_min_size(grown, LARGEST_CHUNK));
+    ulna_arena_chunk *chunk =
+        ulna_allocate(arena->allocator, ulna_size_add(sizeof *chunk, capacity));
+    if (!chunk) {
         return NULL;
     }
-    *block = (ulna_arena_chunk){.size = capacity};
-    ULNA_POISON(block->bytes, capacity);
-    *(arena->current ? &arena->current->next : &arena->first) = block;
-    arena->current = block;
-    return take(block, size, alignment);
+    *chunk = (ulna_arena_chunk){.size = capacity};
+    ULNA_POISON(chunk->bytes, capacity);
+    *(arena->current ? &arena->current->next : &arena->first) = chunk;
+    arena->current = chunk;
+    return take(chunk, size, alignment);
 }
 
 void *ulna_arena_allocate(ulna_arena *arena, size_t count, size_t size) {
@@ -144,19 +118,19 @@ char *ulna_arena_format(ulna_arena *arena, const char *format, ...) {
 
 void ulna_arena_reset(ulna_arena *arena) {
     const ulna_arena_chunk *unused = arena->current ? arena->current->next : NULL;
-    for (ulna_arena_chunk *block = arena->first; block != unused; block = block->next) {
-        block->used = 0;
-        ULNA_POISON(block->bytes, block->size);
+    for (ulna_arena_chunk *chunk = arena->first; chunk != unused; chunk = chunk->next) {
+        chunk->used = 0;
+        ULNA_POISON(chunk->bytes, chunk->size);
     }
     arena->current = arena->first;
 }
 
 void ulna_arena_free(ulna_arena *arena) {
     while (arena->first) {
-        ulna_arena_chunk *block = arena->first;
-        arena->first = block->next;
-        ULNA_UNPOISON(block->bytes, block->size);
-        ulna_release(arena->allocator, block);
+        ulna_arena_chunk *chunk = arena->first;
+        arena->first = chunk->next;
+        ULNA_UNPOISON(chunk->bytes, chunk->size);
+        ulna_release(arena->allocator, chunk);
     }
     arena->current = NULL;
 }

@@ -2,13 +2,10 @@
 #ifndef ULNA_BASE_MEMORY_H
 #define ULNA_BASE_MEMORY_H
 
-#include <ulna/runtime.h>
+#include "os/allocator.h"
 
 #define ULNA_CACHE_LINE 64
 #define ULNA_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-
-// Over the C library's.
-extern const ulna_allocator ulna_default_allocator;
 
 // Aligned to a cache line. A size of 0 still gives a pointer, so NULL always means failure.
 void *ulna_allocate(const ulna_allocator *allocator, size_t size);
@@ -41,7 +38,7 @@ void *ulna_arena_copy(ulna_arena *arena, const void *data, size_t size);
 char *ulna_arena_text(ulna_arena *arena, const char *text); // NULL gives ""
 ULNA_PRINTF(2, 3) char *ulna_arena_format(ulna_arena *arena, const char *format, ...);
 
-// Forgets the contents but keeps the blocks, so that filling it again allocates nothing.
+// Forgets the contents but keeps the chunks, so that filling it again allocates nothing.
 void ulna_arena_reset(ulna_arena *arena);
 void ulna_arena_free(ulna_arena *arena);
 

@@ -16,10 +16,10 @@ struct ulna_quota {
 };
 
 // Just before each allocation, since `release` is not told a size.
-typedef struct receipt {
+typedef struct header {
     void *start;
     size_t size;
-} receipt;
+} header;
 
 bool ulna_quota_charge(ulna_quota *quota, size_t size) {
     const size_t total = ulna_size_add(atomic_load(&quota->held), size);
@@ -40,7 +40,7 @@ void ulna_quota_refund(ulna_quota *quota, size_t size) {
 
 static void *allocate(void *user, size_t size, size_t alignment) {
     ulna_quota *quota = user;
-    alignment = ulna_max_size(alignment, sizeof(receipt));
+    alignment = ulna_max_size(alignment, sizeof(header));
     size = ulna_size_add(size, alignment);
     if (!ulna_quota_charge(quota, size)) {
         return NULL;
@@ -50,18 +50,18 @@ static void *allocate(void *user, size_t size, size_t alignment) {
         ulna_quota_refund(quota, size);
         return NULL;
     }
-    ((receipt *)(start + alignment))[-1] = (receipt){start, size};
+    ((header *)(start + alignment))[-1] = (header){start, size};
     ULNA_POISON(start, alignment);
     return start + alignment;
 }
 
 static void release(void *user, void *pointer) {
     ulna_quota *quota = user;
-    ULNA_UNPOISON((receipt *)pointer - 1, sizeof(receipt));
-    const receipt paid = ((receipt *)pointer)[-1];
-    ULNA_UNPOISON(paid.start, paid.size);
-    ulna_release(&quota->source, paid.start);
-    ulna_quota_refund(quota, paid.size);
+    ULNA_UNPOISON((header *)pointer - 1, sizeof(header));
+    const header stored = ((header *)pointer)[-1];
+    ULNA_UNPOISON(stored.start, stored.size);
+    ulna_release(&quota->source, stored.start);
+    ulna_quota_refund(quota, stored.size);
 }
 
 ulna_quota *ulna_quota_open(const ulna_allocator *source, uint64_t limit, const char *name) {

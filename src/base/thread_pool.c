@@ -1,39 +1,36 @@
-// There is no barrier. Each thread has a range of tasks in one atomic word, from which anyone may
-// claim, and the caller waits only for the tasks that were claimed. So a thread that is asleep, or
-// has lost its core, holds nobody up.
+// Work stealing, with no barrier. Each thread has a range of tasks in one atomic word, from which
+// anyone may claim, and the caller waits only for the tasks that were claimed. So a thread that is
+// asleep, or has lost its core, holds nobody up.
 #include "base/thread_pool.h"
 
 #include "base/memory.h"
 #include "base/sizes.h"
 #include "os/clock.h"
 #include "os/float_mode.h"
+#include "os/thread.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
-#include <unistd.h>
 
-#define MAX_TASKS UINT32_MAX // in one round: a range is `first` in the low half, `end` in the high
+#define MAX_TASKS UINT32_MAX // in one batch: a range is `first` in the low half, `end` in the high
 #define POLLS_BETWEEN_YIELDS 256
 
 // Two cache lines apart, since processors fetch lines in pairs.
-typedef struct member {
+typedef struct thread_state {
     alignas(ULNA_CACHE_LINE) _Atomic uint64_t range;
     ulna_thread_pool *pool;
-    pthread_t thread;
+    ulna_thread thread;
     uint64_t float_mode; // that its thread is in
     alignas(ULNA_CACHE_LINE) char padding;
-} member;
+} thread_state;
 
 struct ulna_thread_pool {
     ulna_thread_pool_options options;
-    pid_t process;  // that started the workers, or 0
-    size_t running; // threads, with the caller
+    int64_t process; // that started the workers, or 0
+    size_t running;  // threads, with the caller
     uint64_t callers_mode;
-    pthread_mutex_t lock;
-    pthread_cond_t wake_workers, wake_caller;
+    ulna_mutex lock;
+    ulna_condition wake_workers, wake_caller;
     atomic_size_t sleeping_workers, sleeping_callers;
     atomic_bool stopping;
 
@@ -44,7 +41,7 @@ struct ulna_thread_pool {
     size_t offset;
     atomic_size_t unfinished;
 
-    member members[];
+    thread_state states[];
 };
 
 static uint64_t make_range(uint64_t first, uint64_t end) {
@@ -56,15 +53,15 @@ static bool is_empty(uint64_t range) {
 }
 
 static void follow_float_mode(ulna_thread_pool *pool, size_t thread) {
-    if (pool->members[thread].float_mode != pool->float_mode) {
-        pool->members[thread].float_mode = pool->float_mode;
+    if (pool->states[thread].float_mode != pool->float_mode) {
+        pool->states[thread].float_mode = pool->float_mode;
         ulna_swap_float_mode(pool->float_mode);
     }
 }
 
 // Does the tasks of one range by halves: its owner from the front, and others from the back.
 static size_t drain(ulna_thread_pool *pool, size_t thread, size_t owner) {
-    _Atomic uint64_t *word = &pool->members[owner].range;
+    _Atomic uint64_t *word = &pool->states[owner].range;
     size_t done = 0;
     for (uint64_t range = atomic_load(word); !is_empty(range);) {
         const size_t first = (uint32_t)range;
@@ -83,15 +80,15 @@ static size_t drain(ulna_thread_pool *pool, size_t thread, size_t owner) {
     return done;
 }
 
-static void wake(ulna_thread_pool *pool, pthread_cond_t *condition, const atomic_size_t *sleepers) {
+static void wake(ulna_thread_pool *pool, ulna_condition *condition, const atomic_size_t *sleepers) {
     if (atomic_load(sleepers)) {
-        pthread_mutex_lock(&pool->lock);
-        pthread_mutex_unlock(&pool->lock);
-        pthread_cond_broadcast(condition);
+        ulna_mutex_lock(&pool->lock);
+        ulna_mutex_unlock(&pool->lock);
+        ulna_condition_broadcast(condition);
     }
 }
 
-static void take_part(ulna_thread_pool *pool, size_t thread) {
+static void work_and_steal(ulna_thread_pool *pool, size_t thread) {
     const size_t threads = pool->options.threads;
     size_t done = 0;
     for (size_t i = 0; i < threads; i++) {
@@ -107,10 +104,10 @@ static bool is_ready(ulna_thread_pool *pool, size_t thread) {
     if (thread == 0) {
         return atomic_load(&pool->unfinished) == 0;
     }
-    return !is_empty(atomic_load(&pool->members[thread].range)) || atomic_load(&pool->stopping);
+    return !is_empty(atomic_load(&pool->states[thread].range)) || atomic_load(&pool->stopping);
 }
 
-static void relax(void) {
+static void spin_pause(void) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -126,14 +123,14 @@ static bool spin_until_ready(ulna_thread_pool *pool, size_t thread) {
             if (is_ready(pool, thread)) {
                 return true;
             }
-            relax();
+            spin_pause();
         }
         const uint64_t now = ulna_nanoseconds();
         deadline = deadline ? deadline : now + ((uint64_t)pool->options.spin_us * 1000);
         if (now >= deadline) {
             break;
         }
-        sched_yield();
+        ulna_thread_yield();
     }
     return false;
 }
@@ -144,26 +141,26 @@ static void wait_until_ready(ulna_thread_pool *pool, size_t thread) {
         return;
     }
     atomic_size_t *sleepers = thread ? &pool->sleeping_workers : &pool->sleeping_callers;
-    pthread_mutex_lock(&pool->lock);
+    ulna_mutex_lock(&pool->lock);
     atomic_fetch_add(sleepers, 1);
     if (!is_ready(pool, thread)) {
-        pthread_cond_wait(thread ? &pool->wake_workers : &pool->wake_caller, &pool->lock);
+        ulna_condition_wait(thread ? &pool->wake_workers : &pool->wake_caller, &pool->lock);
     }
     atomic_fetch_sub(sleepers, 1);
-    pthread_mutex_unlock(&pool->lock);
+    ulna_mutex_unlock(&pool->lock);
 }
 
-static void *serve(void *argument) {
-    const member *self = argument;
+static void *run_worker(void *argument) {
+    const thread_state *self = argument;
     ulna_thread_pool *pool = self->pool;
-    const size_t thread = (size_t)(self - pool->members);
+    const size_t thread = (size_t)(self - pool->states);
     if (pool->options.on_thread_start) {
         pool->options.on_thread_start(pool->options.user, thread);
     }
-    pool->members[thread].float_mode = ULNA_FLUSHING_FLOAT_MODE;
+    pool->states[thread].float_mode = ULNA_FLUSHING_FLOAT_MODE;
     ulna_swap_float_mode(ULNA_FLUSHING_FLOAT_MODE);
     while (!atomic_load(&pool->stopping)) {
-        take_part(pool, thread);
+        work_and_steal(pool, thread);
         wait_until_ready(pool, thread);
     }
     return NULL;
@@ -171,33 +168,22 @@ static void *serve(void *argument) {
 
 // After a fork the lock may be held by a thread that is gone, so everything is made anew.
 static void start_workers(ulna_thread_pool *pool) {
-    pool->process = getpid();
-    pool->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    pool->wake_workers = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    pool->wake_caller = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    pool->process = ulna_process_id();
+    ulna_mutex_init(&pool->lock);
+    ulna_condition_init(&pool->wake_workers);
+    ulna_condition_init(&pool->wake_caller);
     atomic_store(&pool->sleeping_workers, 0);
-
-    // Workers leave the program's signals to the program's threads.
-    sigset_t blocked;
-    sigset_t callers;
-    sigfillset(&blocked);
-    const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF};
-    for (size_t i = 0; i < ULNA_COUNT_OF(faults); i++) {
-        sigdelset(&blocked, faults[i]);
-    }
-    pthread_sigmask(SIG_BLOCK, &blocked, &callers);
     for (pool->running = 1; pool->running < pool->options.threads; pool->running++) {
-        member *worker = &pool->members[pool->running];
+        thread_state *worker = &pool->states[pool->running];
         worker->pool = pool;
-        if (pthread_create(&worker->thread, NULL, serve, worker) != 0) {
+        if (!ulna_thread_start(&worker->thread, run_worker, worker)) {
             break;
         }
     }
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
 }
 
 ulna_thread_pool *ulna_thread_pool_create(const ulna_thread_pool_options *options) {
-    const size_t size = sizeof(ulna_thread_pool) + (options->threads * sizeof(member));
+    const size_t size = sizeof(ulna_thread_pool) + (options->threads * sizeof(thread_state));
     ulna_thread_pool *pool = ulna_allocate_zeroed(options->allocator, 1, size);
     if (pool) {
         pool->options = *options;
@@ -206,23 +192,23 @@ ulna_thread_pool *ulna_thread_pool_create(const ulna_thread_pool_options *option
 }
 
 void ulna_thread_pool_free(ulna_thread_pool *pool) {
-    if (pool->process == getpid()) {
+    if (pool->process == ulna_process_id()) {
         atomic_store(&pool->stopping, true);
         wake(pool, &pool->wake_workers, &pool->sleeping_workers);
         for (size_t i = 1; i < pool->running; i++) {
-            pthread_join(pool->members[i].thread, NULL);
+            ulna_thread_join(&pool->states[i].thread);
         }
-        pthread_cond_destroy(&pool->wake_caller);
-        pthread_cond_destroy(&pool->wake_workers);
-        pthread_mutex_destroy(&pool->lock);
+        ulna_condition_destroy(&pool->wake_caller);
+        ulna_condition_destroy(&pool->wake_workers);
+        ulna_mutex_destroy(&pool->lock);
     }
     ulna_release(pool->options.allocator, pool);
 }
 
 void ulna_thread_pool_enter(ulna_thread_pool *pool) {
-    pool->float_mode = pool->members[0].float_mode = ULNA_FLUSHING_FLOAT_MODE;
+    pool->float_mode = pool->states[0].float_mode = ULNA_FLUSHING_FLOAT_MODE;
     pool->callers_mode = ulna_swap_float_mode(ULNA_FLUSHING_FLOAT_MODE);
-    if (pool->process && pool->process != getpid()) {
+    if (pool->process && pool->process != ulna_process_id()) {
         pool->process = 0;
     }
 }
@@ -236,16 +222,16 @@ void ulna_thread_pool_keep_denormals(ulna_thread_pool *pool, bool keep) {
     follow_float_mode(pool, 0);
 }
 
-static void share_round(ulna_thread_pool *pool, uint64_t count) {
+static void run_batch(ulna_thread_pool *pool, uint64_t count) {
     const uint64_t threads = pool->running;
     atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
     for (uint64_t i = threads; i-- > 0;) {
         const uint64_t first = ((count * i) + threads - 1) / threads;
         const uint64_t end = ((count * (i + 1)) + threads - 1) / threads;
-        atomic_store(&pool->members[i].range, make_range(first, end));
+        atomic_store(&pool->states[i].range, make_range(first, end));
     }
     wake(pool, &pool->wake_workers, &pool->sleeping_workers);
-    take_part(pool, 0);
+    work_and_steal(pool, 0);
     while (!is_ready(pool, 0)) {
         wait_until_ready(pool, 0);
     }
@@ -263,9 +249,9 @@ void ulna_parallel_for(ulna_thread_pool *pool, ulna_parallel_work *work, const v
     pool->work = work;
     pool->job = job;
     for (pool->offset = 0; count > 0;) {
-        const size_t round = ulna_min_size(count, MAX_TASKS);
-        share_round(pool, round);
-        pool->offset += round;
-        count -= round;
+        const size_t batch = ulna_min_size(count, MAX_TASKS);
+        run_batch(pool, batch);
+        pool->offset += batch;
+        count -= batch;
     }
 }

@@ -1,4 +1,4 @@
-// A pool of threads that share numbered tasks. The caller is its thread 0; the others start when
+// A thread pool, which runs numbered tasks. The caller is its thread 0; the others start when
 // they are first needed, and again after a fork. One thread at a time may use a pool.
 #ifndef ULNA_BASE_THREAD_POOL_H
 #define ULNA_BASE_THREAD_POOL_H

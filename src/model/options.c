@@ -1,9 +1,9 @@
 // Backend options: finding an option's specification, and bringing its value to the right type.
 #include "base/errors.h"
 #include "model/provider.h"
+#include "os/text.h"
 
 #include <errno.h>
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,16 +31,6 @@ static bool is_among(const char *text, const char *choices) {
     return false;
 }
 
-// The decimal mark is a point, whatever the program's locale.
-static double parse_real(const char *text, char **end) {
-    const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    const double value = plain ? strtod_l(text, end, plain) : 0;
-    if (plain) {
-        freelocale(plain);
-    }
-    return value;
-}
-
 static bool parse(const char *text, ulna_option *option) {
     char *end = (char *)text;
     errno = 0;
@@ -52,7 +42,7 @@ static bool parse(const char *text, ulna_option *option) {
         option->value.integer = strtoll(text, &end, 10);
         break;
     case ULNA_OPTION_REAL:
-        option->value.real = parse_real(text, &end);
+        option->value.real = ulna_parse_real(text, &end);
         break;
     default:
         break;

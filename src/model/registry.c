@@ -2,9 +2,8 @@
 
 #include "base/errors.h"
 #include "base/sizes.h"
+#include "os/library.h"
 
-#include <dlfcn.h>
-#include <limits.h>
 #include <string.h>
 #include <ulna/report.h>
 
@@ -14,9 +13,9 @@ void ulna_destroy_runtime(ulna_runtime *runtime) {
         if (backend->is_open && backend->table.close_runtime) {
             backend->table.close_runtime(backend->context);
         }
-        pthread_mutex_destroy(&backend->lock);
+        ulna_mutex_destroy(&backend->lock);
         if (backend->library) {
-            dlclose(backend->library);
+            ulna_library_close(backend->library);
         }
     }
     ulna_arena_free(&runtime->arena);
@@ -80,7 +79,8 @@ static ulna_status add(ulna_runtime *runtime, const ulna_backend *backend, void 
     if (!entry || !ulna_list_append(&runtime->backends, &runtime->arena, entry)) {
         return ulna_out_of_memory(error);
     }
-    *entry = (ulna_registered){table, library, PTHREAD_MUTEX_INITIALIZER};
+    *entry = (ulna_registered){table, library};
+    ulna_mutex_init(&entry->lock);
     return ULNA_OK;
 }
 
@@ -90,19 +90,18 @@ ulna_status ulna_runtime_add_backend(ulna_runtime *runtime, const ulna_backend *
 }
 
 ulna_status ulna_runtime_load_plugin(ulna_runtime *runtime, const char *path, ulna_error *error) {
-    char file[ULNA_PATH_MAX + 2]; // without a slash, dlopen() would search its own folders
-    (void)snprintf(file, sizeof file, "%s%s", strchr(path, '/') ? "" : "./", path);
-    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    void *library = ulna_library_open(path);
     if (!library) {
-        return ULNA_FAIL(error, ULNA_IO_ERROR, "cannot load plug-in '%s': %s", path, dlerror());
+        return ULNA_FAIL(error, ULNA_IO_ERROR, "cannot load plug-in '%s': %s", path,
+                         ulna_library_failure());
     }
     const ulna_backend *(*entry)(void) = NULL;
-    *(void **)&entry = dlsym(library, "ulna_plugin");
+    *(void **)&entry = ulna_library_symbol(library, "ulna_plugin");
     const ulna_status status =
         entry ? add(runtime, entry(), library, error)
               : ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "it does not define ulna_plugin()");
     if (status != ULNA_OK) {
-        dlclose(library);
+        ulna_library_close(library);
     }
     return ulna_error_within(error, status, "plug-in '%s'", path);
 }
@@ -113,7 +112,7 @@ const ulna_backend *ulna_runtime_backend(const ulna_runtime *runtime, size_t ind
 
 ulna_status ulna_open_backend(ulna_runtime *runtime, ulna_registered *backend, ulna_error *error) {
     ulna_status status = ULNA_OK;
-    pthread_mutex_lock(&backend->lock);
+    ulna_mutex_lock(&backend->lock);
     if (!backend->is_open) {
         backend->context = &runtime->host;
         if (backend->table.open_runtime) {
@@ -121,6 +120,6 @@ ulna_status ulna_open_backend(ulna_runtime *runtime, ulna_registered *backend, u
         }
         backend->is_open = status == ULNA_OK;
     }
-    pthread_mutex_unlock(&backend->lock);
+    ulna_mutex_unlock(&backend->lock);
     return status;
 }

@@ -4,14 +4,14 @@
 
 #include "base/memory.h"
 #include "graph/context.h"
+#include "os/thread.h"
 
-#include <pthread.h>
 #include <ulna/backend.h>
 
 typedef struct ulna_registered {
-    ulna_backend table;   // as long as ours, however short the backend's own is
-    void *library;        // of a plug-in
-    pthread_mutex_t lock; // held to open it, and to run if it takes one run at a time
+    ulna_backend table; // as long as ours, however short the backend's own is
+    void *library;      // of a plug-in
+    ulna_mutex lock;    // held to open it, and to run if it takes one run at a time
     bool is_built_in;
     bool is_open;
     void *context;

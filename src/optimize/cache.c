@@ -5,7 +5,6 @@
 #include "os/file.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <string.h>
 
 // In the machine's own byte order, and a multiple of the alignment that prepared bytes have.

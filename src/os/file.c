@@ -6,13 +6,20 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { SUFFIX_SIZE = 40 }; // room for what a temporary file's name ends with
 
 ulna_status ulna_file_error(ulna_error *error, const char *action, const char *path) {
     return ULNA_FAIL(error, ULNA_IO_ERROR, "cannot %s '%s': %s", action, path, strerror(errno));
+}
+
+bool ulna_real_path(const char *path, char real[ULNA_PATH_MAX]) {
+    _Static_assert(ULNA_PATH_MAX >= PATH_MAX, "realpath() may write that much");
+    return realpath(path, real) != NULL;
 }
 
 ulna_status ulna_make_folder(const char *path, ulna_error *error) {

@@ -1,16 +1,16 @@
-// Writing files so that a reader, or a crash, sees the old one or the new one and never a part.
+// Paths, and writing files so that a reader, or a crash, sees the old one or the new one whole.
 #ifndef ULNA_OS_FILE_H
 #define ULNA_OS_FILE_H
 
-#include <sys/stat.h>
 #include <ulna/layer.h>
 
-static inline bool ulna_is_same_file(const struct stat *a, const struct stat *b) {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
+#define ULNA_PATH_MAX 4096 // bytes, with the closing zero
 
-// "cannot <action> '<path>': <what errno says>"
+// "cannot <action> '<path>': <why the last system call failed>"
 ulna_status ulna_file_error(ulna_error *error, const char *action, const char *path);
+
+// The absolute path, with no links in it. If this fails, ulna_file_error() says why.
+bool ulna_real_path(const char *path, char real[ULNA_PATH_MAX]);
 
 // Makes the folder and its parents, unless they exist.
 ulna_status ulna_make_folder(const char *path, ulna_error *error);

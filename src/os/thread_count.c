@@ -1,8 +1,6 @@
 // Reads the limits that Linux puts on this process. A file that is missing sets no limit.
 #include "os/thread_count.h"
 
-#include "base/sizes.h"
-
 #include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -67,7 +65,8 @@ static size_t within_group(cgroup group, size_t count) {
         *end = '\0';
         const cpu_quota quota = read_quota(&group);
         if (quota.time > 0 && quota.period > 0) {
-            count = ulna_min_size(count, ulna_divide_up((size_t)quota.time, (size_t)quota.period));
+            const uint64_t processors = (uint64_t)((quota.time - 1) / quota.period) + 1;
+            count = processors < count ? (size_t)processors : count;
         }
     }
     return count;
@@ -128,6 +127,6 @@ ulna_status ulna_default_thread_count(size_t *count, ulna_error *error) {
     cpu_set_t sets[8]; // room for as many processors as Linux can have
     const int allowed =
         sched_getaffinity(0, sizeof sets, sets) == 0 ? CPU_COUNT_S(sizeof sets, sets) : 1;
-    *count = ulna_within_cpu_quotas("", ulna_min_size(allowed, ULNA_MAX_THREADS));
+    *count = ulna_within_cpu_quotas("", allowed < ULNA_MAX_THREADS ? allowed : ULNA_MAX_THREADS);
     return ULNA_OK;
 }

@@ -119,7 +119,7 @@ ulna_status ulna_session_bind_input_buffer(ulna_session *session, size_t index, 
 ulna_status ulna_session_bind_output_buffer(ulna_session *session, size_t index,
                                             ulna_buffer *buffer, ulna_error *error) {
     ULNA_TRY(check_owner(session, buffer, error));
-    if (buffer->is_read_only) {
+    if (buffer->shared.is_read_only) {
         return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
                          "an output's buffer must be open for writing");
     }

@@ -63,17 +63,17 @@ static ulna_status check_sizes(const ulna_action *action, ulna_error *error) {
 static ulna_status run_steps(ulna_session *session, ulna_run *run, ulna_error *error) {
     const ulna_action *last = ulna_action_of(run->steps[run->step_count - 1]);
     const ulna_provider *provider = ulna_provider_of(last->node);
-    pthread_mutex_t *lock = provider->device.one_run_at_a_time ? &provider->registered->lock : NULL;
+    ulna_mutex *lock = provider->device.one_run_at_a_time ? &provider->registered->lock : NULL;
     if (last->sizes_outputs) {
         forget_sizes(last);
     }
     if (lock) {
-        pthread_mutex_lock(lock);
+        ulna_mutex_lock(lock);
     }
     const ulna_status status =
         provider->table->run(session->contexts[provider->index], run, ulna_blank_error(error));
     if (lock) {
-        pthread_mutex_unlock(lock);
+        ulna_mutex_unlock(lock);
     }
     if (status != ULNA_OK) {
         const size_t failed = run->step_count == 1 ? 0 : run->failed_step;

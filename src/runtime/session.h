@@ -2,6 +2,7 @@
 #ifndef ULNA_RUNTIME_SESSION_H
 #define ULNA_RUNTIME_SESSION_H
 
+#include "os/mapping.h"
 #include "runtime/frame.h"
 #include "runtime/shrinking.h"
 
@@ -11,11 +12,9 @@ struct ulna_buffer {
     char *data; // NULL for a backend's handle
     size_t size;
     void *handles[ULNA_MAX_MEMORIES];
-    uint32_t seen;     // a bit for each kind of memory that has a handle
-    uint32_t imported; // and for those that we must release
-    bool is_read_only;
-    ulna_bytes mapping; // of a descriptor
-    int sync_fd;        // of a dma-buf, or -1
+    uint32_t seen;             // a bit for each kind of memory that has a handle
+    uint32_t imported;         // and for those that we must release
+    ulna_shared_memory shared; // of a descriptor
     ulna_buffer *next;
 };
 

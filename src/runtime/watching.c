@@ -4,7 +4,6 @@
 #include "os/file.h"
 #include "runtime/session.h"
 
-#include <limits.h>
 #include <string.h>
 
 static uint64_t bytes_touched(const ulna_action *action) {

@@ -35,7 +35,7 @@ static float shared_length(float start_a, float end_a, float start_b, float end_
     return (end_a < end_b ? end_a : end_b) - (start_a > start_b ? start_a : start_b);
 }
 
-static float overlap(const ulna_rectangle *a, const ulna_rectangle *b) {
+static float intersection_over_union(const ulna_rectangle *a, const ulna_rectangle *b) {
     const float height = shared_length(a->top, a->bottom, b->top, b->bottom);
     const float width = shared_length(a->left, a->right, b->left, b->right);
     if (!(height > 0 && width > 0)) {
@@ -50,7 +50,8 @@ static float overlap(const ulna_rectangle *a, const ulna_rectangle *b) {
 static bool survives(ulna_candidate *candidate, const ulna_rectangle *boxes,
                      const ulna_nms_rule *rule, const ulna_candidate *chosen, size_t count) {
     for (size_t i = count; i > candidate->compared; i--) {
-        const float iou = overlap(&boxes[candidate->index], &boxes[chosen[i - 1].index]);
+        const float iou =
+            intersection_over_union(&boxes[candidate->index], &boxes[chosen[i - 1].index]);
         if (iou > rule->iou_threshold || (rule->drop_at_threshold && iou == rule->iou_threshold)) {
             return false;
         }

@@ -1,4 +1,4 @@
-// Greedy choice among overlapping boxes, over a heap of candidates.
+// Non-maximum suppression (NMS), hard or soft, over a priority queue of candidates.
 #ifndef ULNA_SEMANTICS_NMS_H
 #define ULNA_SEMANTICS_NMS_H
 

@@ -1,14 +1,14 @@
 #include "backends/opencl/api.h"
 
 #include "base/memory.h"
-
-#include <dlfcn.h>
+#include "os/library.h"
 
 ulna_status ulna_opencl_load(opencl_api *api, ulna_error *error) {
     // It is never closed: drivers leave threads and exit handlers behind.
-    void *loader = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
+    void *loader = ulna_library_search("libOpenCL.so.1");
     if (!loader) {
-        return ULNA_FAIL(error, ULNA_UNSUPPORTED, "no OpenCL loader is installed (%s)", dlerror());
+        return ULNA_FAIL(error, ULNA_UNSUPPORTED, "no OpenCL loader is installed (%s)",
+                         ulna_library_failure());
     }
 #define OPENCL_SYMBOL(name) {"cl" #name, (void **)&api->name},
     const struct {
@@ -16,7 +16,7 @@ ulna_status ulna_opencl_load(opencl_api *api, ulna_error *error) {
         void **address;
     } symbols[] = {OPENCL_FUNCTIONS(OPENCL_SYMBOL)};
     for (size_t i = 0; i < ULNA_COUNT_OF(symbols); i++) {
-        *symbols[i].address = dlsym(loader, symbols[i].name);
+        *symbols[i].address = ulna_library_symbol(loader, symbols[i].name);
         if (!*symbols[i].address) {
             return ULNA_FAIL(error, ULNA_UNSUPPORTED, "the OpenCL loader has no %s",
                              symbols[i].name);

@@ -31,7 +31,7 @@ static const ulna_option_spec options[] = {
 typedef struct opencl_runtime {
     const ulna_host *host;
     opencl_api cl;
-    pthread_mutex_t lock;
+    ulna_mutex lock;
     opencl_device *devices; // those in contexts of the backend's own
 } opencl_runtime;
 
@@ -43,7 +43,7 @@ static ulna_status open_runtime(const ulna_host *host, void **runtime, ulna_erro
         return ulna_out_of_memory(error);
     }
     *self = (opencl_runtime){host, cl};
-    pthread_mutex_init(&self->lock, NULL);
+    ulna_mutex_init(&self->lock);
     *runtime = self;
     return ULNA_OK;
 }
@@ -54,7 +54,7 @@ static void close_runtime(void *runtime) {
         next = device->next;
         ulna_opencl_close_device(device);
     }
-    pthread_mutex_destroy(&self->lock);
+    ulna_mutex_destroy(&self->lock);
     ulna_release(&self->host->allocator, self);
 }
 
@@ -114,9 +114,9 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
     if (!self) {
         return ulna_out_of_memory(error);
     }
-    pthread_mutex_lock(&owner->lock);
+    ulna_mutex_lock(&owner->lock);
     ulna_status status = take_device(owner, values, &self->device, error);
-    pthread_mutex_unlock(&owner->lock);
+    ulna_mutex_unlock(&owner->lock);
     if (status != ULNA_OK) {
         ulna_release(&owner->host->allocator, self);
         return status;

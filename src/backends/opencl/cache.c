@@ -3,7 +3,6 @@
 #include "os/file.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <string.h>
 
 static bool make_path(const opencl_model *model, ulna_hash key, char path[ULNA_PATH_MAX]) {

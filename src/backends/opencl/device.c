@@ -1,10 +1,10 @@
 #include "backends/opencl/device.h"
 
 #include "base/errors.h"
+#include "os/text.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { MOST_DEVICES = 64, FULL_PROFILE_ARGUMENT_BYTES = 1024 };
 
@@ -82,7 +82,7 @@ static int rank(const opencl_api *cl, const device_list *list, cl_uint index, co
     if (end != wanted && !*end && number < MOST_DEVICES) {
         return number == index;
     }
-    return strcasestr(text_of(cl, id, CL_DEVICE_NAME).text, wanted) != NULL;
+    return ulna_contains_ignoring_case(text_of(cl, id, CL_DEVICE_NAME).text, wanted);
 }
 
 static bool denies(const opencl_api *cl, cl_device_id id, cl_device_info what) {
@@ -173,7 +173,8 @@ static void describe(opencl_device *device) {
     device->divides_exactly =
         wide_number_of(cl, id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     // PoCL 3.1 can abort when two queues run one kernel on grids of different sizes.
-    device->one_run_at_a_time = strcasestr(text_of(cl, id, CL_DEVICE_VERSION).text, "PoCL");
+    device->one_run_at_a_time =
+        ulna_contains_ignoring_case(text_of(cl, id, CL_DEVICE_VERSION).text, "PoCL");
     device->has_matrix_units = strstr(text_of(cl, id, CL_DEVICE_VERSION).text, "CUDA") &&
                                number_of(cl, id, NVIDIA_COMPUTE_CAPABILITY_MAJOR) >= 8;
     device->has_half_arithmetic = strstr(text_of(cl, id, CL_DEVICE_EXTENSIONS).text, "cl_khr_fp16");
@@ -195,7 +196,7 @@ ulna_status ulna_opencl_open_device(const opencl_api *cl, const ulna_allocator *
     if (!self) {
         return ulna_out_of_memory(error);
     }
-    *self = (opencl_device){cl, id, context, getpid(), .arena.allocator = allocator};
+    *self = (opencl_device){cl, id, context, ulna_process_id(), .arena.allocator = allocator};
     self->programs.arena = self->tunings.arena = &self->arena;
     cl_int code = CL_SUCCESS;
     if (context) {
@@ -208,7 +209,7 @@ ulna_status ulna_opencl_open_device(const opencl_api *cl, const ulna_allocator *
         ulna_opencl_check(code, "open the device", error);
         return error->status = ULNA_UNSUPPORTED;
     }
-    pthread_mutex_init(&self->lock, NULL);
+    ulna_mutex_init(&self->lock);
     describe(self);
     *device = self;
     return ULNA_OK;
@@ -221,14 +222,14 @@ void ulna_opencl_close_device(opencl_device *device) {
             device->cl->ReleaseProgram(device->all_programs.items[i]);
         }
         device->cl->ReleaseContext(device->context);
-        pthread_mutex_destroy(&device->lock);
+        ulna_mutex_destroy(&device->lock);
     }
     ulna_arena_free(&device->arena);
     ulna_release(allocator, device);
 }
 
 bool ulna_opencl_is_inherited(const opencl_device *device) {
-    return device->process != getpid();
+    return device->process != ulna_process_id();
 }
 
 ulna_status ulna_opencl_check_process(const opencl_device *device, ulna_error *error) {

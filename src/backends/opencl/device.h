@@ -4,15 +4,13 @@
 
 #include "backends/opencl/api.h"
 #include "base/hash.h"
-
-#include <pthread.h>
-#include <sys/types.h>
+#include "os/thread.h"
 
 typedef struct opencl_device {
     const opencl_api *cl;
     cl_device_id id;
     cl_context context;
-    pid_t process; // that made the context
+    int64_t process; // that made the context
     char identity[200];
     size_t units;          // compute units
     size_t local_memory;   // bytes for one work-group
@@ -24,7 +22,7 @@ typedef struct opencl_device {
     bool one_run_at_a_time;
     bool has_matrix_units; // NVIDIA's, from compute capability 8.0
 
-    pthread_mutex_t lock; // over all that follows
+    ulna_mutex lock; // over all that follows
     ulna_arena arena;
     ulna_map programs, tunings;
     ulna_list all_programs;

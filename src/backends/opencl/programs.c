@@ -127,9 +127,9 @@ static ulna_status make_kernel(opencl_session *session, const opencl_call *call,
                                opencl_kernel *kernel, ulna_error *error) {
     opencl_device *device = session->model->device;
     cl_program program = NULL;
-    pthread_mutex_lock(&device->lock);
+    ulna_mutex_lock(&device->lock);
     const ulna_status status = find_program(session->model, call, key, &program, error);
-    pthread_mutex_unlock(&device->lock);
+    ulna_mutex_unlock(&device->lock);
     ULNA_TRY(status);
     cl_int code = CL_SUCCESS;
     kernel->handle = session->cl->CreateKernel(program, call->source->name, &code);

@@ -125,9 +125,9 @@ static ulna_hash key_of(const opencl_model *model, const opencl_call *first,
 }
 
 static bool recall(const opencl_model *model, ulna_hash key, uint8_t *best) {
-    pthread_mutex_lock(&model->device->lock);
+    ulna_mutex_lock(&model->device->lock);
     const uint8_t *known = ulna_map_get(&model->device->tunings, (ulna_bytes){&key, sizeof key});
-    pthread_mutex_unlock(&model->device->lock);
+    ulna_mutex_unlock(&model->device->lock);
     ulna_bytes stored = {known};
     ulna_blob *file = known ? NULL : ulna_opencl_cache_load(model, key, &stored);
     if (known || file) {
@@ -144,12 +144,12 @@ static void note(const opencl_model *model, ulna_hash key, uint8_t best) {
         ulna_hash key;
         uint8_t best;
     } made = {key, best};
-    pthread_mutex_lock(&device->lock);
+    ulna_mutex_lock(&device->lock);
     const struct entry *kept = ulna_arena_copy(&device->arena, &made, sizeof made);
     if (kept) {
         ulna_map_set(&device->tunings, (ulna_bytes){&kept->key, sizeof key}, &kept->best);
     }
-    pthread_mutex_unlock(&device->lock);
+    ulna_mutex_unlock(&device->lock);
     ulna_opencl_cache_store(model, key, (ulna_bytes){&best, sizeof best});
 }
 

@@ -1,13 +1,11 @@
 // Operands: their types, and the constants that lie inline or in pools.
+#include "base/errors.h"
 #include "formats/nnapi/converter.h"
 #include "graph/shapes.h"
+#include "os/mapping.h"
 
-#include <errno.h>
 #include <math.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 static const struct {
     ulna_type type;
@@ -81,32 +79,23 @@ ulna_status ulna_nnapi_operand_info(const ulna_nnapi_operand *operand, ulna_tens
     return read_quantization(operand, info, error);
 }
 
-// Returns 0 or an errno. Reading a mapping past the end of its file would stop the process.
-static int map_pool(ulna_network *root, const ulna_nnapi_pool *pool, ulna_bytes *bytes) {
-    struct stat file;
-    if (fstat(pool->fd, &file) != 0) {
-        return errno;
-    }
-    const uint64_t length = S_ISREG(file.st_mode) ? (uint64_t)file.st_size : PTRDIFF_MAX;
-    if (pool->offset > length || pool->size > length - pool->offset || pool->size > PTRDIFF_MAX) {
-        return ERANGE;
-    }
-    const size_t lead = (size_t)(pool->offset % (uint64_t)sysconf(_SC_PAGESIZE));
-    const size_t size = lead + pool->size;
-    char *data = mmap(NULL, size, PROT_READ, MAP_SHARED, pool->fd, (off_t)(pool->offset - lead));
-    if (data == MAP_FAILED) {
-        return errno;
-    }
+static ulna_status map_pool(ulna_network *root, const ulna_nnapi_pool *pool, ulna_bytes *bytes,
+                            ulna_error *error) {
     ulna_arena *arena = ulna_graph_arena(root);
-    ulna_blob *blob = ulna_blob_wrap(arena->allocator, data, size, NULL, NULL);
+    ulna_blob *blob = ulna_blob_create(arena->allocator, 0);
     if (!blob || !ulna_list_append(&root->family->files, arena, blob)) {
         ulna_blob_release(blob);
-        munmap(data, size);
-        return ENOMEM;
+        return ulna_out_of_memory(error);
     }
+    const ulna_status status =
+        ulna_mmap_descriptor(pool->fd, pool->offset, pool->size, &blob->data, error);
+    if (status != ULNA_OK) {
+        return status == ULNA_INVALID_ARGUMENT ? ULNA_IO_ERROR : status;
+    }
+    blob->size = pool->size;
     blob->is_mapped = true;
-    *bytes = (ulna_bytes){data + lead, pool->size};
-    return 0;
+    *bytes = (ulna_bytes){blob->data, blob->size};
+    return ULNA_OK;
 }
 
 ulna_status ulna_nnapi_map_pools(ulna_nnapi_converter *converter, ulna_error *error) {
@@ -118,12 +107,9 @@ ulna_status ulna_nnapi_map_pools(ulna_nnapi_converter *converter, ulna_error *er
     for (size_t i = 0; i < model->pool_count; i++) {
         const ulna_nnapi_pool *pool = &model->pools[i];
         converter->pools[i] = (ulna_bytes){pool->data, pool->size};
-        const int failure =
-            pool->data || !pool->size ? 0 : map_pool(converter->root, pool, &converter->pools[i]);
-        if (failure) {
-            return ULNA_FAIL(error, failure == ENOMEM ? ULNA_OUT_OF_MEMORY : ULNA_IO_ERROR,
-                             "cannot map pool %zu: %s", i,
-                             failure == ERANGE ? "it ends past its file" : strerror(failure));
+        if (!pool->data && pool->size) {
+            const ulna_status status = map_pool(converter->root, pool, &converter->pools[i], error);
+            ULNA_TRY(ulna_error_within(error, status, "pool %zu", i));
         }
     }
     return ULNA_OK;

@@ -3,7 +3,6 @@
 #include "os/file.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -72,10 +72,10 @@ static void a_pool_that_cannot_be_mapped_fails_every_operation(void **state) {
     sample s;
     describe(&s);
     s.pool = (ulna_nnapi_pool){NULL, -1, 0, sizeof pooled};
-    expect_error(*state, convert(*state, &s), ULNA_IO_ERROR, "cannot map pool 0");
+    expect_error(*state, convert(*state, &s), ULNA_IO_ERROR, "pool 0: cannot map descriptor -1");
     assert_false(s.verdicts[0].supported || s.verdicts[1].supported || s.verdicts[2].supported);
     s.pool.fd = memfd_create("empty", 0);
-    expect_error(*state, convert(*state, &s), ULNA_IO_ERROR, "ends past its file");
+    expect_error(*state, convert(*state, &s), ULNA_IO_ERROR, "has 0 bytes, so not");
     close(s.pool.fd);
 }
 

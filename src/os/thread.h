@@ -1,0 +1,40 @@
+// Threads, mutexes and condition variables. The structs' members are for this folder alone.
+#ifndef ULNA_OS_THREAD_H
+#define ULNA_OS_THREAD_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct ulna_mutex {
+    pthread_mutex_t system;
+} ulna_mutex;
+
+typedef struct ulna_condition {
+    pthread_cond_t system;
+} ulna_condition;
+
+typedef struct ulna_thread {
+    pthread_t system;
+} ulna_thread;
+
+// Neither `init` can fail, and a forked child may call them on what it inherited.
+void ulna_mutex_init(ulna_mutex *mutex);
+void ulna_mutex_destroy(ulna_mutex *mutex);
+void ulna_mutex_lock(ulna_mutex *mutex);
+void ulna_mutex_unlock(ulna_mutex *mutex);
+
+void ulna_condition_init(ulna_condition *condition);
+void ulna_condition_destroy(ulna_condition *condition);
+void ulna_condition_wait(ulna_condition *condition, ulna_mutex *held); // may return early
+void ulna_condition_broadcast(ulna_condition *condition);
+
+// The new thread leaves the program's signals to the program's own threads.
+bool ulna_thread_start(ulna_thread *thread, void *(*function)(void *), void *argument);
+void ulna_thread_join(ulna_thread *thread);
+void ulna_thread_yield(void);
+
+// Never 0. It changes in a forked child, which has none of its parent's other threads.
+int64_t ulna_process_id(void);
+
+#endif
