@@ -82,11 +82,11 @@ test-opencl: configure-tests
 
 FUZZ_TARGETS ?= tflite onnx ulna nnapi npy graph
 FUZZ_SECONDS ?= 900
-fuzz: test
+fuzz: test-tools
 	@$(INSTALL) clang libclang-rt-dev llvm
 	$(CONFIGURE) fuzz
 	cmake --build --preset fuzz --target fuzz
-	ULNA_BUILD=build/fuzz PYTHONPATH=tests:build/python $(PYTHON) -m fuzz.seeds
+	ULNA_BUILD=build/fuzz PYTHONPATH=tests $(PYTHON) -m fuzz.seeds build/seeds
 	set -e; for target in $(FUZZ_TARGETS); do \
 	    mkdir -p build/seeds/$$target build/fuzz/corpus/$$target; \
 	    build/fuzz/tests/fuzz/fuzz_$$target -max_total_time=$(FUZZ_SECONDS) -timeout=10 \

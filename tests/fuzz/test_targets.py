@@ -26,17 +26,22 @@ def fuzz(folder, target, runs, inputs=(), **settings):
     assert result.returncode == 0, f"{finding}: {result.stderr.decode(errors='replace')}"
 
 
-def some_seeds(target, count):
-    if target == "npy":
-        seeds.keep_arrays()
-    found = sorted((seeds.FOLDER / target).glob("*"))
-    if not found:
-        pytest.skip("run tests/formats first: its models are the seeds")
-    return found[:count]
+@pytest.fixture(scope="module")
+def some_seeds(tmp_path_factory):
+    """Gives the first `count` seeds of a target, and writes them when first asked."""
+    folder = tmp_path_factory.mktemp("seeds")
+    seeds.keep_arrays(folder)
+
+    def first(target, count):
+        if not (folder / target).exists():
+            seeds.keep_test_models(folder, target)
+        return sorted((folder / target).iterdir())[:count]
+
+    return first
 
 
 @pytest.mark.parametrize("target", FILES)
-def test_changed_files(tmp_path, target):
+def test_changed_files(tmp_path, some_seeds, target):
     fuzz(tmp_path, target, 2000, some_seeds(target, 300))
 
 
@@ -53,13 +58,13 @@ def test_built_networks(tmp_path, target, runs):
 
 
 @pytest.mark.parametrize("target", ["tflite", "onnx", "nnapi", "graph"])
-def test_no_output_depends_on_unwritten_memory(tmp_path, target):
+def test_no_output_depends_on_unwritten_memory(tmp_path, some_seeds, target):
     inputs = some_seeds(target, 100) if target in FILES else []
     fuzz(tmp_path, target, 0 if inputs else 100, inputs, ULNA_FUZZ_FILLERS="1")
 
 
 @pytest.mark.parametrize("target", ["tflite", "onnx", "ulna", "nnapi"])
-def test_each_allocation_failing(tmp_path, target):
+def test_each_allocation_failing(tmp_path, some_seeds, target):
     inputs = some_seeds(target, 12) if target in FILES else []
     if target == "ulna":
         inputs = [tmp_path / "compiled"]
