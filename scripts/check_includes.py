@@ -7,22 +7,29 @@ from pathlib import Path
 
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">]+)[">]', re.MULTILINE)
 
-BASE = ("src/base",)
-OPS = (*BASE, "src/graph", "src/ops")
+OS = ("src/os",)
+BASE = (*OS, "src/base")
+SEMANTICS = (*BASE, "src/semantics")
+OPS = (*SEMANTICS, "src/graph", "src/ops")
 MODEL = (*OPS, "src/model")
+CPU_KERNELS = "src/backends/cpu/kernels"
 
 # What each part may include, beside its own headers and the public ones.
 ALLOWED = {
     "include": (),
-    "src/base": (),
-    "src/graph": BASE,
+    "src/os": (),
+    "src/base": OS,
+    "src/semantics": BASE,
+    "src/graph": SEMANTICS,
     "src/ops": OPS,
     "src/model": OPS,
     "src/inspect": MODEL,
     "src/optimize": MODEL,
     "src/runtime": MODEL,
     "src/formats": (*MODEL, "src/optimize"),
-    "src/backends": BASE,  # each folder in it is a part of its own
+    "src/backends": SEMANTICS,  # each folder in it is a part of its own
+    "src/backends/cpu": (*SEMANTICS, CPU_KERNELS),
+    CPU_KERNELS: SEMANTICS,
     "src/backends/ref": OPS,
     "src": (*MODEL, "src/optimize", "src/runtime", "src/backends"),  # library.c
     "cli": (),
@@ -34,6 +41,8 @@ ALLOWED = {
 
 def part_of(path: Path) -> str:
     """The part that a path from the root is in, such as "src/graph" or "src/backends/cpu"."""
+    if path.is_relative_to(CPU_KERNELS):
+        return CPU_KERNELS
     folders = path.parts[:-1]
     depth = 3 if folders[:2] == ("src", "backends") else 2 if folders[:1] == ("src",) else 1
     return "/".join(folders[:depth])
