@@ -196,7 +196,7 @@ void ulna_thread_pool_free(ulna_thread_pool *pool) {
         atomic_store(&pool->stopping, true);
         wake(pool, &pool->wake_workers, &pool->sleeping_workers);
         for (size_t i = 1; i < pool->running; i++) {
-            ulna_thread_join(&pool->states[i].thread);
+            ulna_thread_join(pool->states[i].thread);
         }
         ulna_condition_destroy(&pool->wake_caller);
         ulna_condition_destroy(&pool->wake_workers);

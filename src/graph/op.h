@@ -37,6 +37,7 @@ typedef struct ulna_field {
 // What a shape rule or a reference kernel is given.
 typedef struct ulna_op_call ulna_op_call;
 struct ulna_op_call {
+    const ulna_layer *layer; // the tensors below may be widened or typical copies of its own
     const void *desc;
     size_t input_count; // the most it takes, unless that is ULNA_MANY; those left out are NULL
     const ulna_tensor *const *inputs;
@@ -144,7 +145,8 @@ static inline bool ulna_has_bit(uint64_t mask, size_t index) {
 }
 
 static inline ulna_op_call ulna_layer_call(const ulna_layer *layer, ulna_error *error) {
-    return (ulna_op_call){.desc = layer->desc,
+    return (ulna_op_call){.layer = layer,
+                          .desc = layer->desc,
                           .input_count = layer->input_count,
                           .inputs = layer->inputs,
                           .output_count = layer->output_count,

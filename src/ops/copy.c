@@ -1,40 +1,25 @@
 #include "ops/copy.h"
 
-#include "base/sizes.h"
 #include "ops/elements.h"
-#include "ops/rules.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { TILE_WIDTH = 32 }; // columns copied at a time, so that a transpose reuses its cache lines
 
-ulna_nest ulna_nest_reversed(const ulna_nest *nest) {
-    ulna_nest reversed = {.to = nest->from, .from = nest->to};
-    for (int32_t i = 0; i < nest->depth; i++) {
-        const ulna_loop *loop = &nest->loops[i];
-        ulna_add_loop(&reversed, loop->count, loop->from_stride, loop->to_stride);
-    }
-    return reversed;
-}
+typedef struct copy_loop {
+    int64_t count, to_stride, from_stride;
+} copy_loop;
 
-int64_t ulna_stride(const ulna_shape *shape, int32_t axis) {
-    return ulna_dims_product(shape, axis + 1, shape->rank);
-}
-
-ulna_nest ulna_region_nest(const ulna_shape *region, const ulna_tensor *to,
-                           const ulna_tensor *from) {
-    ulna_nest nest = {0};
-    for (int32_t axis = 0; axis < region->rank; axis++) {
-        ulna_add_loop(&nest, region->dims[axis], ulna_stride(&to->shape, axis),
-                      ulna_stride(&from->shape, axis));
-    }
-    return nest;
-}
+typedef struct loop_nest {
+    int64_t to, from; // the first element's positions
+    int32_t depth;
+    copy_loop loops[ULNA_COPY_AXES]; // outermost first
+} loop_nest;
 
 // Inlined for each `size`, which makes the copy of an element a plain load and store.
 static inline __attribute__((always_inline)) void
-copy_strips(char *to, const char *from, ulna_loop rows, ulna_loop columns, int64_t size) {
+copy_strips(char *to, const char *from, copy_loop rows, copy_loop columns, int64_t size) {
     for (int64_t first = 0; first < columns.count; first += TILE_WIDTH) {
         const int64_t end = ulna_min_int(first + TILE_WIDTH, columns.count);
         for (int64_t row = 0; row < rows.count; row++) {
@@ -50,7 +35,7 @@ copy_strips(char *to, const char *from, ulna_loop rows, ulna_loop columns, int64
 
 // The two innermost loops.
 static void copy_plane(const ulna_tensor *to, int64_t to_index, const ulna_tensor *from,
-                       int64_t from_index, ulna_loop rows, ulna_loop columns) {
+                       int64_t from_index, copy_loop rows, copy_loop columns) {
     const int64_t size = (int64_t)ulna_type_bits(to->type) / 8;
     char *target = (char *)to->data + (to_index * size);
     const char *source = (const char *)from->data + (from_index * size);
@@ -80,14 +65,14 @@ static void copy_plane(const ulna_tensor *to, int64_t to_index, const ulna_tenso
 }
 
 // Drops loops of one turn, merges those that continue each other, and leaves at least two.
-static ulna_nest simplified(const ulna_nest *nest) {
-    ulna_nest result = {.to = nest->to, .from = nest->from};
-    for (int32_t i = 0; i < nest->depth; i++) {
-        ulna_loop loop = nest->loops[i];
+static loop_nest loops_of(const ulna_strided_copy *copy) {
+    loop_nest result = {copy->to.start, copy->from.start};
+    for (int32_t i = 0; i < copy->rank; i++) {
+        copy_loop loop = {copy->lengths[i], copy->to.strides[i], copy->from.strides[i]};
         if (loop.count == 1) {
             continue;
         }
-        const ulna_loop outer = result.depth ? result.loops[result.depth - 1] : (ulna_loop){0};
+        const copy_loop outer = result.depth ? result.loops[result.depth - 1] : (copy_loop){0};
         if (result.depth && outer.to_stride == loop.to_stride * loop.count &&
             outer.from_stride == loop.from_stride * loop.count) {
             loop.count *= outer.count;
@@ -97,37 +82,38 @@ static ulna_nest simplified(const ulna_nest *nest) {
     }
     for (; result.depth < 2; result.depth++) {
         result.loops[1] = result.loops[0];
-        result.loops[0] = (ulna_loop){1, 1, 1};
+        result.loops[0] = (copy_loop){1, 1, 1};
     }
     return result;
 }
 
 // Where the innermost loop jumps through the source, the loop that reads neighbours goes next to
 // it.
-static void pair_loops(ulna_nest *nest) {
-    ulna_loop *rows = &nest->loops[nest->depth - 2];
+static void pair_loops(loop_nest *nest) {
+    copy_loop *rows = &nest->loops[nest->depth - 2];
     for (int32_t i = 0; llabs(rows[1].from_stride) > 1 && i < nest->depth - 2; i++) {
         if (nest->loops[i].from_stride == 1) {
-            const ulna_loop swapped = *rows;
+            const copy_loop swapped = *rows;
             *rows = nest->loops[i];
             nest->loops[i] = swapped;
         }
     }
 }
 
-void ulna_copy_nest(const ulna_tensor *to, const ulna_tensor *from, const ulna_nest *nest) {
-    for (int32_t i = 0; i < nest->depth; i++) {
-        if (nest->loops[i].count <= 0) {
+void ulna_copy_strided(const ulna_strided_copy *copy) {
+    for (int32_t axis = 0; axis < copy->rank; axis++) {
+        if (copy->lengths[axis] <= 0) {
             return;
         }
     }
-    ulna_nest at = simplified(nest);
+    loop_nest at = loops_of(copy);
     pair_loops(&at);
-    int64_t turns[2 * ULNA_MAX_RANK] = {0};
+    int64_t turns[ULNA_COPY_AXES] = {0};
     for (int32_t level = 0; level >= 0;) {
-        copy_plane(to, at.to, from, at.from, at.loops[at.depth - 2], at.loops[at.depth - 1]);
+        copy_plane(copy->to.tensor, at.to, copy->from.tensor, at.from, at.loops[at.depth - 2],
+                   at.loops[at.depth - 1]);
         for (level = at.depth - 3; level >= 0; level--) {
-            const ulna_loop *loop = &at.loops[level];
+            const copy_loop *loop = &at.loops[level];
             const int64_t moved = turns[level] + 1 < loop->count ? 1 : -turns[level];
             turns[level] += moved;
             at.to += moved * loop->to_stride;
@@ -142,14 +128,28 @@ void ulna_copy_nest(const ulna_tensor *to, const ulna_tensor *from, const ulna_n
 void ulna_copy_run(const ulna_tensor *to, int64_t to_index, const ulna_tensor *from,
                    int64_t from_index, int64_t count) {
     if (count > 0) {
-        copy_plane(to, to_index, from, from_index, (ulna_loop){1, 0, 0}, (ulna_loop){count, 1, 1});
+        copy_plane(to, to_index, from, from_index, (copy_loop){1, 0, 0}, (copy_loop){count, 1, 1});
     }
 }
 
 void ulna_fill_run(const ulna_tensor *to, int64_t index, const ulna_tensor *value, int64_t count) {
     if (count > 0) {
-        copy_plane(to, index, value, 0, (ulna_loop){1, 0, 0}, (ulna_loop){count, 1, 0});
+        copy_plane(to, index, value, 0, (copy_loop){1, 0, 0}, (copy_loop){count, 1, 0});
     }
+}
+
+static void visit_copy(void *user, const ulna_strided_copy *copy) {
+    (void)user;
+    if (copy->from.tensor) {
+        ulna_copy_strided(copy);
+    } else { // SpaceToBatch's, of its whole output
+        ulna_store_zeros(copy->to.tensor);
+    }
+}
+
+ulna_status ulna_run_copies(const ulna_op_call *call) {
+    ulna_visit_copies(call->layer, (ulna_copy_visitor){visit_copy});
+    return ULNA_OK;
 }
 
 ulna_status ulna_run_view(const ulna_op_call *call) {

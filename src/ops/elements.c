@@ -1,7 +1,7 @@
 #include "ops/elements.h"
 
 #include "base/half.h"
-#include "base/sizes.h"
+#include "semantics/axes.h"
 #include "semantics/quantized.h"
 
 int64_t ulna_load_integer(const ulna_tensor *tensor, size_t index) {
@@ -71,10 +71,7 @@ static scale_run scale_run_at(const ulna_tensor *tensor, size_t index) {
     if (quantization->count <= 1) {
         return (scale_run){0, 0, SIZE_MAX};
     }
-    size_t inner = 1;
-    for (int32_t axis = quantization->axis + 1; axis < tensor->shape.rank; axis++) {
-        inner *= (size_t)tensor->shape.dims[axis];
-    }
+    const size_t inner = (size_t)ulna_stride(&tensor->shape, quantization->axis);
     const size_t length = (size_t)tensor->shape.dims[quantization->axis];
     const size_t position = index / inner % length;
     if (!quantization->block_size) {

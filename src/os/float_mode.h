@@ -18,28 +18,20 @@ static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
     return old;
 }
 
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) || (defined(__arm__) && defined(__ARM_FP))
 
 #define ULNA_IEEE_FLOAT_MODE 0U
 #define ULNA_FLUSHING_FLOAT_MODE (1U << 24)
 
-static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
-    uint64_t old = 0;
-    __asm__ volatile("mrs %0, fpcr\n\tmsr fpcr, %1" : "=&r"(old) : "r"(mode) : "memory");
-    return old;
-}
-
-#elif defined(__arm__) && defined(__ARM_FP)
-
-#define ULNA_IEEE_FLOAT_MODE 0U
-#define ULNA_FLUSHING_FLOAT_MODE (1U << 24)
+#ifdef __aarch64__
+#define ULNA_SWAP_CONTROL_REGISTER "mrs %0, fpcr\n\tmsr fpcr, %1"
+#else
+#define ULNA_SWAP_CONTROL_REGISTER "vmrs %0, fpscr\n\tvmsr fpscr, %1"
+#endif
 
 static inline uint64_t ulna_swap_float_mode(uint64_t mode) {
-    uint32_t old = 0;
-    __asm__ volatile("vmrs %0, fpscr\n\tvmsr fpscr, %1"
-                     : "=&r"(old)
-                     : "r"((uint32_t)mode)
-                     : "memory");
+    uintptr_t old = 0;
+    __asm__ volatile(ULNA_SWAP_CONTROL_REGISTER : "=&r"(old) : "r"((uintptr_t)mode) : "memory");
     return old;
 }
 

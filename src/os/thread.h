@@ -1,4 +1,4 @@
-// Threads, mutexes and condition variables. The structs' members are for this folder alone.
+// Threads, mutexes and condition variables. Only this folder looks inside their types.
 #ifndef ULNA_OS_THREAD_H
 #define ULNA_OS_THREAD_H
 
@@ -6,17 +6,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef struct ulna_mutex {
-    pthread_mutex_t system;
-} ulna_mutex;
-
-typedef struct ulna_condition {
-    pthread_cond_t system;
-} ulna_condition;
-
-typedef struct ulna_thread {
-    pthread_t system;
-} ulna_thread;
+typedef pthread_mutex_t ulna_mutex;
+typedef pthread_cond_t ulna_condition;
+typedef pthread_t ulna_thread;
 
 // Neither `init` can fail, and a forked child may call them on what it inherited.
 void ulna_mutex_init(ulna_mutex *mutex);
@@ -31,7 +23,7 @@ void ulna_condition_broadcast(ulna_condition *condition);
 
 // The new thread leaves the program's signals to the program's own threads.
 bool ulna_thread_start(ulna_thread *thread, void *(*function)(void *), void *argument);
-void ulna_thread_join(ulna_thread *thread);
+void ulna_thread_join(ulna_thread thread);
 void ulna_thread_yield(void);
 
 // Never 0. It changes in a forked child, which has none of its parent's other threads.

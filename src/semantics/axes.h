@@ -48,6 +48,11 @@ static inline size_t ulna_count_between(const ulna_shape *shape, int32_t first, 
     return count;
 }
 
+// In elements, between neighbours on an axis.
+static inline int64_t ulna_stride(const ulna_shape *shape, int32_t axis) {
+    return (int64_t)ulna_count_between(shape, axis + 1, shape->rank);
+}
+
 // A bit for each axis that a parameter lists. NULL lists them all.
 static inline unsigned ulna_listed_axes(const ulna_shape *shape, const ulna_tensor *list) {
     unsigned mask = list ? 0 : (1U << shape->rank) - 1;

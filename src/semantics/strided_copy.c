@@ -6,10 +6,9 @@
 
 #include <string.h>
 #include <ulna/ops/blocks.h>
-#include <ulna/ops/moving.h>
 
 // The tensor, seen with these dimensions.
-static ulna_strided_view dense_side(const ulna_tensor *tensor, int32_t rank, const int64_t *dims) {
+static ulna_strided_view dense_view(const ulna_tensor *tensor, int32_t rank, const int64_t *dims) {
     ulna_strided_view side = {tensor};
     for (int64_t axis = rank - 1, stride = 1; axis >= 0;
          stride = ulna_int_mul(stride, dims[axis--])) {
@@ -18,11 +17,10 @@ static ulna_strided_view dense_side(const ulna_tensor *tensor, int32_t rank, con
     return side;
 }
 
-// A copy of that shape, at the start of two tensors of its rank.
-static ulna_strided_copy copy_of(const ulna_shape *shape, const ulna_tensor *to,
-                                 const ulna_tensor *from) {
-    ulna_strided_copy copy = {shape->rank, .to = dense_side(to, shape->rank, to->shape.dims),
-                              .from = dense_side(from, shape->rank, from->shape.dims)};
+ulna_strided_copy ulna_copy_of(const ulna_shape *shape, const ulna_tensor *to,
+                               const ulna_tensor *from) {
+    ulna_strided_copy copy = {shape->rank, .to = dense_view(to, shape->rank, to->shape.dims),
+                              .from = dense_view(from, shape->rank, from->shape.dims)};
     memcpy(copy.lengths, shape->dims, sizeof shape->dims);
     return copy;
 }
@@ -39,13 +37,13 @@ static void add(ulna_copy_visitor visitor, const ulna_strided_copy *copy) {
 // Sees the input as `dims`, and gives output axis i the input's axis order[i].
 static void add_permuted(ulna_copy_visitor visitor, const ulna_layer *layer, int32_t rank,
                          const int64_t *dims, const int32_t *order) {
-    const ulna_strided_view input = dense_side(layer->inputs[0], rank, dims);
+    const ulna_strided_view input = dense_view(layer->inputs[0], rank, dims);
     ulna_strided_copy copy = {rank, .from = input};
     for (int32_t axis = 0; axis < rank; axis++) {
         copy.lengths[axis] = dims[order[axis]];
         copy.from.strides[axis] = input.strides[order[axis]];
     }
-    copy.to = dense_side(layer->outputs[0], rank, copy.lengths);
+    copy.to = dense_view(layer->outputs[0], rank, copy.lengths);
     add(visitor, &copy);
 }
 
@@ -65,8 +63,7 @@ static void channel_shuffle(const ulna_layer *layer, ulna_copy_visitor visitor) 
     const ulna_shape *shape = &layer->inputs[0]->shape;
     const int32_t axis = ulna_axis_index(shape, desc->axis);
     const int64_t dims[] = {(int64_t)ulna_count_between(shape, 0, axis), desc->groups,
-                            shape->dims[axis] / desc->groups,
-                            (int64_t)ulna_count_between(shape, axis + 1, shape->rank)};
+                            shape->dims[axis] / desc->groups, ulna_stride(shape, axis)};
     add_permuted(visitor, layer, 4, dims, (const int32_t[]){0, 2, 1, 3});
 }
 
@@ -101,7 +98,7 @@ static void parts(const ulna_layer *layer, ulna_copy_visitor visitor) {
         const ulna_tensor *part = joins ? layer->inputs[i] : layer->outputs[i];
         if (ulna_tensor_count(part)) {
             ulna_strided_copy copy =
-                copy_of(&part->shape, joins ? whole : part, joins ? part : whole);
+                ulna_copy_of(&part->shape, joins ? whole : part, joins ? part : whole);
             ulna_strided_view *side = joins ? &copy.to : &copy.from;
             side->start = position * side->strides[axis];
             add(visitor, &copy);
@@ -112,11 +109,9 @@ static void parts(const ulna_layer *layer, ulna_copy_visitor visitor) {
 
 static void slice(const ulna_layer *layer, ulna_copy_visitor visitor) {
     ulna_strided_copy copy =
-        copy_of(&layer->outputs[0]->shape, layer->outputs[0], layer->inputs[0]);
+        ulna_copy_of(&layer->outputs[0]->shape, layer->outputs[0], layer->inputs[0]);
     for (int32_t axis = 0; axis < copy.rank; axis++) {
-        const ulna_span span = ulna_slice_span(layer->desc, layer->inputs, axis);
-        copy.from.start += span.first * copy.from.strides[axis];
-        copy.from.strides[axis] *= span.step;
+        ulna_take_span(&copy, axis, ulna_slice_span(layer->desc, layer->inputs, axis));
     }
     add(visitor, &copy);
 }
@@ -124,11 +119,10 @@ static void slice(const ulna_layer *layer, ulna_copy_visitor visitor) {
 static void reverse(const ulna_layer *layer, ulna_copy_visitor visitor) {
     const ulna_tensor *x = layer->inputs[0];
     const unsigned reversed = ulna_listed_axes(&x->shape, layer->inputs[1]);
-    ulna_strided_copy copy = copy_of(&x->shape, layer->outputs[0], x);
+    ulna_strided_copy copy = ulna_copy_of(&x->shape, layer->outputs[0], x);
     for (int32_t axis = 0; axis < copy.rank; axis++) {
         if (reversed >> axis & 1) {
-            copy.from.start += (copy.lengths[axis] - 1) * copy.from.strides[axis];
-            copy.from.strides[axis] *= -1;
+            ulna_take_span(&copy, axis, (ulna_span){.first = copy.lengths[axis] - 1, .step = -1});
         }
     }
     add(visitor, &copy);
@@ -148,25 +142,25 @@ static void repeats(const ulna_layer *layer, ulna_copy_visitor visitor) {
         copy.from.strides[axis + 1] = stride;
         stride *= length;
     }
-    copy.to = dense_side(layer->outputs[0], copy.rank, copy.lengths);
+    copy.to = dense_view(layer->outputs[0], copy.rank, copy.lengths);
     add(visitor, &copy);
 }
 
-ulna_padded_axis ulna_padded_axis_of(const ulna_layer *layer, int32_t axis) {
-    const int64_t input = layer->inputs[0]->shape.dims[axis];
-    const int64_t output = layer->outputs[0]->shape.dims[axis];
-    const int64_t amount = ulna_pad_amount(layer->inputs, axis, 0);
-    const int64_t first = -ulna_clamp_int(amount, -input, 0);
-    const int64_t before = ulna_clamp_int(amount, 0, output);
-    return (ulna_padded_axis){first, ulna_min_int(input - first, output - before), before};
+ulna_padded_axis ulna_padded_axis_of(const ulna_tensor *const *inputs, int32_t axis) {
+    const int64_t length = inputs[0]->shape.dims[axis];
+    const int64_t before = ulna_pad_amount(inputs, axis, 0);
+    const int64_t after = ulna_pad_amount(inputs, axis, 1);
+    const int64_t first = -ulna_clamp_int(before, -length, 0);
+    const int64_t kept = length - first + ulna_clamp_int(after, first - length, 0);
+    return (ulna_padded_axis){first, kept, kept > 0 ? ulna_max_int(before, 0) : 0};
 }
 
 // Peels the two borders of each axis off the output, and copies the input to what remains.
 static void pad(const ulna_layer *layer, ulna_copy_visitor visitor) {
     ulna_strided_copy inside =
-        copy_of(&layer->outputs[0]->shape, layer->outputs[0], layer->inputs[0]);
+        ulna_copy_of(&layer->outputs[0]->shape, layer->outputs[0], layer->inputs[0]);
     for (int32_t axis = 0; axis < inside.rank; axis++) {
-        const ulna_padded_axis along = ulna_padded_axis_of(layer, axis);
+        const ulna_padded_axis along = ulna_padded_axis_of(layer->inputs, axis);
         ulna_strided_copy border = inside;
         border.from = (ulna_strided_view){layer->inputs[2]};
         border.lengths[axis] = along.before;
@@ -225,7 +219,7 @@ static void batch_blocks(const ulna_layer *layer, ulna_copy_visitor visitor) {
         return;
     }
     const int32_t last = (int32_t)ulna_tensor_count(layer->inputs[1]);
-    const ulna_strided_copy whole = copy_of(&spatial->shape, spatial, batched);
+    const ulna_strided_copy whole = ulna_copy_of(&spatial->shape, spatial, batched);
     ulna_strided_copy copy = whole;
     copy.rank = (2 * last) + 2;
     copy.lengths[copy.rank - 1] = whole.to.strides[last];

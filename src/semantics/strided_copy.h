@@ -1,8 +1,8 @@
-// A layer that moves elements, as the strided copies that a backend makes of it.
+// A layer that moves elements, as a list of strided copies.
 #ifndef ULNA_SEMANTICS_STRIDED_COPY_H
 #define ULNA_SEMANTICS_STRIDED_COPY_H
 
-#include <ulna/layer.h>
+#include <ulna/ops/moving.h>
 
 #define ULNA_COPY_AXES (2 * ULNA_MAX_RANK)
 
@@ -13,19 +13,29 @@ typedef struct ulna_strided_view {
     int64_t strides[ULNA_COPY_AXES];
 } ulna_strided_view;
 
-// Axes are outermost first. With no tensor to copy from, a copy is filled with real zeros.
+// Axes are outermost first. With no tensor to copy from, it writes real zeros.
 typedef struct ulna_strided_copy {
     int32_t rank;
     int64_t lengths[ULNA_COPY_AXES];
     ulna_strided_view to, from;
 } ulna_strided_copy;
 
+// A region of that shape, at the start of two tensors of its rank.
+ulna_strided_copy ulna_copy_of(const ulna_shape *shape, const ulna_tensor *to,
+                               const ulna_tensor *from);
+
+// Narrows the source to a span of one axis.
+static inline void ulna_take_span(ulna_strided_copy *copy, int32_t axis, ulna_span span) {
+    copy->from.start += span.first * copy->from.strides[axis];
+    copy->from.strides[axis] *= span.step;
+}
+
 typedef struct ulna_copy_visitor {
     void (*visit)(void *user, const ulna_strided_copy *copy);
     void *user;
 } ulna_copy_visitor;
 
-// Whether the layer is one of those that come as copies.
+// Whether the layer can be described in this way.
 bool ulna_is_strided_copy(const ulna_layer *layer);
 
 // Visits each copy that is not empty, of a layer with known shapes and an output that is not empty.
@@ -40,6 +50,6 @@ ulna_status ulna_check_movable(const ulna_layer *layer, ulna_error *reason);
 typedef struct ulna_padded_axis {
     int64_t first, kept, before;
 } ulna_padded_axis;
-ulna_padded_axis ulna_padded_axis_of(const ulna_layer *layer, int32_t axis);
+ulna_padded_axis ulna_padded_axis_of(const ulna_tensor *const *inputs, int32_t axis);
 
 #endif

@@ -1,7 +1,6 @@
 // SpaceToBatch and BatchToSpace. The margins are the pads of one and the crops of the other.
 #include "base/sizes.h"
 #include "ops/copy.h"
-#include "ops/elements.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"
 
@@ -56,7 +55,8 @@ static ulna_status infer_side(const ulna_op_call *call, bool to_space, int32_t i
     return to_space ? ULNA_OK : divide(call, "a padded side", dim, side);
 }
 
-static ulna_status infer(const ulna_op_call *call, bool to_space) {
+static ulna_status infer(const ulna_op_call *call) {
+    const bool to_space = call->layer->op == ULNA_OP_BATCH_TO_SPACE;
     ulna_shape *shape = &call->outputs[0]->shape;
     ulna_integers block;
     ULNA_TRY(read_block(call, &block));
@@ -82,71 +82,12 @@ static ulna_status infer(const ulna_op_call *call, bool to_space) {
     return ulna_keep_scales(call, block.count < 0 ? ULNA_ALL_AXES : (2U << block.count) - 1);
 }
 
-static ulna_status infer_to_batch(const ulna_op_call *call) {
-    return infer(call, false);
-}
-
-static ulna_status infer_to_space(const ulna_op_call *call) {
-    return infer(call, true);
-}
-
-// How many blocks it takes to reach `distance`.
-static int64_t blocks_to(int64_t distance, int64_t side) {
-    return distance > 0 ? (distance + side - 1) / side : 0;
-}
-
-// Copies one position of every block from the batched tensor to the spatial one.
-static ulna_nest nest_to_space(const ulna_op_call *call, const ulna_tensor *spatial,
-                               const ulna_tensor *batched, int64_t position) {
-    ulna_nest nest = ulna_region_nest(&spatial->shape, spatial, batched);
-    nest.from = position * nest.loops[0].count * nest.loops[0].from_stride;
-    for (int32_t i = (int32_t)ulna_tensor_count(call->inputs[BLOCK]) - 1; i >= 0; i--) {
-        ulna_loop *loop = &nest.loops[i + 1];
-        const int64_t side = ulna_parameter_at(call->inputs[BLOCK], (size_t)i);
-        const int64_t start = (position % side) - margin(call, i, 0); // of block 0, in space
-        const int64_t first = blocks_to(-start, side);
-        loop->count = blocks_to(loop->count - start, side) - first;
-        if (loop->count > 0) {
-            nest.from += first * loop->from_stride;
-            nest.to += (start + (first * side)) * loop->to_stride;
-            loop->to_stride *= loop->count > 1 ? side : 1;
-        }
-        position /= side;
-    }
-    return nest;
-}
-
-static ulna_status run_to_batch(const ulna_op_call *call) {
-    const ulna_tensor *x = call->inputs[X];
-    const ulna_tensor *y = call->outputs[0];
-    ulna_store_zeros(y);
-    for (int64_t position = 0; position < y->shape.dims[0] / x->shape.dims[0]; position++) {
-        const ulna_nest to_space = nest_to_space(call, x, y, position);
-        const ulna_nest nest = ulna_nest_reversed(&to_space);
-        ulna_copy_nest(y, x, &nest);
-    }
-    return ULNA_OK;
-}
-
-static ulna_status run_to_space(const ulna_op_call *call) {
-    const ulna_tensor *x = call->inputs[X];
-    const ulna_tensor *y = call->outputs[0];
-    for (int64_t position = 0; position < x->shape.dims[0] / y->shape.dims[0]; position++) {
-        const ulna_nest nest = nest_to_space(call, y, x, position);
-        ulna_copy_nest(y, x, &nest);
-    }
-    return ULNA_OK;
-}
-
 static const ulna_field fields[] = {{ULNA_FIELD(ulna_batch_blocks_desc, layout, LAYOUT)}, {0}};
 
 #define EITHER_WAY                                                                                 \
     .flags = ULNA_PURE, .desc_size = sizeof(ulna_batch_blocks_desc), .fields = fields,             \
     .min_inputs = 2, .max_inputs = 3, .parameter_inputs = ULNA_BIT(BLOCK) | ULNA_BIT(MARGINS),     \
-    .layout_inputs = ULNA_BIT(X)
+    .layout_inputs = ULNA_BIT(X), .infer = infer, .run = ulna_run_copies
 
-const ulna_op_def ulna_op_space_to_batch_def = {EITHER_WAY, .infer = infer_to_batch,
-                                                .run = run_to_batch};
-
-const ulna_op_def ulna_op_batch_to_space_def = {EITHER_WAY, .infer = infer_to_space,
-                                                .run = run_to_space};
+const ulna_op_def ulna_op_space_to_batch_def = {EITHER_WAY};
+const ulna_op_def ulna_op_batch_to_space_def = {EITHER_WAY};

@@ -19,22 +19,6 @@ static ulna_status infer(const ulna_op_call *call) {
     return ulna_keep_scales(call, 1U << axis);
 }
 
-static ulna_status run(const ulna_op_call *call) {
-    const ulna_channel_shuffle_desc *desc = call->desc;
-    const ulna_shape *shape = &call->inputs[0]->shape;
-    int32_t axis = 0;
-    ULNA_TRY(ulna_resolve_axis(call, desc->axis, shape->rank, &axis));
-    const int64_t inner = ulna_stride(shape, axis);
-    const int64_t row = shape->dims[axis] * inner;
-    ulna_nest nest = {0};
-    ulna_add_loop(&nest, ulna_dims_product(shape, 0, axis), row, row);
-    ulna_add_loop(&nest, desc->groups, inner, row / desc->groups);
-    ulna_add_loop(&nest, shape->dims[axis] / desc->groups, desc->groups * inner, inner);
-    ulna_add_loop(&nest, inner, 1, 1);
-    ulna_copy_nest(call->outputs[0], call->inputs[0], &nest);
-    return ULNA_OK;
-}
-
 static const ulna_field fields[] = {
     {ULNA_FIELD(ulna_channel_shuffle_desc, axis, INT32)},
     {ULNA_FIELD(ulna_channel_shuffle_desc, groups, INT32), .zero_means = 1},
@@ -48,5 +32,5 @@ const ulna_op_def ulna_op_channel_shuffle_def = {
     .min_inputs = 1,
     .axes_field = "axis",
     .infer = infer,
-    .run = run,
+    .run = ulna_run_copies,
 };

@@ -6,7 +6,8 @@
 #include <ulna/ops/blocks.h>
 
 // Multiplies the height and width by the block size and divides the channels, or the reverse.
-static ulna_status infer(const ulna_op_call *call, bool to_space) {
+static ulna_status infer(const ulna_op_call *call) {
+    const bool to_space = call->layer->op == ULNA_OP_DEPTH_TO_SPACE;
     const ulna_depth_blocks_desc *desc = call->desc;
     const ulna_tensor *x = call->inputs[0];
     ulna_shape *shape = &call->outputs[0]->shape;
@@ -31,42 +32,6 @@ static ulna_status infer(const ulna_op_call *call, bool to_space) {
     return ulna_keep_scales(call, ULNA_ALL_AXES);
 }
 
-static ulna_status infer_to_depth(const ulna_op_call *call) {
-    return infer(call, false);
-}
-
-static ulna_status infer_to_space(const ulna_op_call *call) {
-    return infer(call, true);
-}
-
-static ulna_nest nest_to_space(const ulna_depth_blocks_desc *desc, const ulna_shape *deep) {
-    const int64_t block = desc->block_size;
-    const int64_t depth = deep->dims[3];
-    const int64_t channels = depth / (block * block);
-    const int64_t wide_row = deep->dims[2] * block * channels;
-    const int64_t deep_column = desc->channel_major ? 1 : channels;
-    ulna_nest nest = {0};
-    ulna_add_loop(&nest, deep->dims[0] * deep->dims[1], block * wide_row, block * wide_row);
-    ulna_add_loop(&nest, block, wide_row, block * deep_column);
-    ulna_add_loop(&nest, deep->dims[2], block * channels, depth);
-    ulna_add_loop(&nest, block, channels, deep_column);
-    ulna_add_loop(&nest, channels, 1, desc->channel_major ? block * block : 1);
-    return nest;
-}
-
-static ulna_status run_to_depth(const ulna_op_call *call) {
-    const ulna_nest to_space = nest_to_space(call->desc, &call->outputs[0]->shape);
-    const ulna_nest nest = ulna_nest_reversed(&to_space);
-    ulna_copy_nest(call->outputs[0], call->inputs[0], &nest);
-    return ULNA_OK;
-}
-
-static ulna_status run_to_space(const ulna_op_call *call) {
-    const ulna_nest nest = nest_to_space(call->desc, &call->inputs[0]->shape);
-    ulna_copy_nest(call->outputs[0], call->inputs[0], &nest);
-    return ULNA_OK;
-}
-
 static const ulna_field fields[] = {
     {ULNA_FIELD(ulna_depth_blocks_desc, layout, LAYOUT)},
     {ULNA_FIELD(ulna_depth_blocks_desc, block_size, INT32)},
@@ -76,10 +41,8 @@ static const ulna_field fields[] = {
 
 #define EITHER_WAY                                                                                 \
     .flags = ULNA_PURE | ULNA_PICKS_ELEMENTS, .desc_size = sizeof(ulna_depth_blocks_desc),         \
-    .fields = fields, .min_inputs = 1, .layout_inputs = ULNA_BIT(0)
+    .fields = fields, .min_inputs = 1, .layout_inputs = ULNA_BIT(0), .infer = infer,               \
+    .run = ulna_run_copies
 
-const ulna_op_def ulna_op_space_to_depth_def = {EITHER_WAY, .infer = infer_to_depth,
-                                                .run = run_to_depth};
-
-const ulna_op_def ulna_op_depth_to_space_def = {EITHER_WAY, .infer = infer_to_space,
-                                                .run = run_to_space};
+const ulna_op_def ulna_op_space_to_depth_def = {EITHER_WAY};
+const ulna_op_def ulna_op_depth_to_space_def = {EITHER_WAY};

@@ -140,10 +140,11 @@ static ulna_status run(const ulna_op_call *call) {
         if (i == 0 || entries[i].first != entries[i - 1].first) {
             firsts[++number] = entries[i].first;
             counts[number] = 0;
-            ulna_nest nest = {.to = number * all.inner, .from = entries[i].first * all.inner};
-            ulna_add_loop(&nest, all.outer, groups * all.inner, all.count * all.inner);
-            ulna_add_loop(&nest, all.inner, 1, 1);
-            ulna_copy_nest(call->outputs[VALUES], all.x, &nest);
+            const ulna_strided_view to = {
+                call->outputs[VALUES], number * all.inner, {groups * all.inner, 1}};
+            const ulna_strided_view from = {
+                all.x, entries[i].first * all.inner, {all.count * all.inner, 1}};
+            ulna_copy_strided(&(ulna_strided_copy){2, {all.outer, all.inner}, to, from});
         }
         inverse[entries[i].index] = number;
         counts[number]++;

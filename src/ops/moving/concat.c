@@ -37,22 +37,6 @@ static ulna_status infer(const ulna_op_call *call) {
     return ulna_keep_scales(call, shape.rank < 0 ? ULNA_ALL_AXES : 1U << axis);
 }
 
-static ulna_status run(const ulna_op_call *call) {
-    const ulna_axis_desc *desc = call->desc;
-    const ulna_tensor *y = call->outputs[0];
-    int32_t axis = 0;
-    ULNA_TRY(ulna_resolve_axis(call, desc->axis, y->shape.rank, &axis));
-    int64_t start = 0;
-    for (size_t i = 0; i < call->input_count; i++) {
-        const ulna_tensor *x = call->inputs[i];
-        ulna_nest nest = ulna_region_nest(&x->shape, y, x);
-        nest.to = start * ulna_stride(&y->shape, axis);
-        ulna_copy_nest(y, x, &nest);
-        start += x->shape.dims[axis];
-    }
-    return ULNA_OK;
-}
-
 static void expand_stack(ulna_network *network, const ulna_layer_spec *spec,
                          const ulna_tensor **outputs) {
     const ulna_axis_desc *desc = spec->desc;
@@ -75,7 +59,7 @@ const ulna_op_def ulna_op_concat_def = {
     .max_inputs = ULNA_MANY,
     .axes_field = "axis",
     .infer = infer,
-    .run = run,
+    .run = ulna_run_copies,
 };
 
 const ulna_op_def ulna_op_stack_def = {

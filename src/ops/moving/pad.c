@@ -8,20 +8,6 @@
 
 enum { X, PADS, VALUE, AXES };
 
-// One axis: `kept` elements from `first` on land at `before`.
-typedef struct side {
-    int64_t first, kept, before;
-} side;
-
-static side side_of(const ulna_op_call *call, int32_t axis) {
-    const int64_t length = call->inputs[X]->shape.dims[axis];
-    const int64_t before = ulna_pad_amount(call->inputs, axis, 0);
-    const int64_t after = ulna_pad_amount(call->inputs, axis, 1);
-    const int64_t first = -ulna_clamp_int(before, -length, 0);
-    const int64_t kept = length - first + ulna_clamp_int(after, first - length, 0);
-    return (side){first, kept, kept > 0 ? ulna_max_int(before, 0) : 0};
-}
-
 static ulna_status check_inputs(const ulna_op_call *call, ulna_integers *axes) {
     const ulna_tensor *x = call->inputs[X];
     const ulna_tensor *pads = call->inputs[PADS];
@@ -45,8 +31,8 @@ static ulna_status infer_axis(const ulna_op_call *call, int32_t axis, int64_t *d
     const int64_t before = ulna_pad_amount(call->inputs, axis, 0);
     const int64_t after = ulna_pad_amount(call->inputs, axis, 1);
     const int64_t padded = ulna_int_add(*dim, ulna_int_add(before, after));
-    const bool lacks_source =
-        padded > 0 && desc->mode != ULNA_PAD_CONSTANT && side_of(call, axis).kept == 0;
+    const bool lacks_source = padded > 0 && desc->mode != ULNA_PAD_CONSTANT &&
+                              ulna_padded_axis_of(call->inputs, axis).kept == 0;
     if (padded < 0 || lacks_source) {
         return ULNA_INVALID(call, "pads %lld and %lld leave nothing of axis %d of shape %s",
                             (long long)before, (long long)after, axis,
@@ -98,22 +84,24 @@ static void fill(const ulna_tensor *y, const ulna_tensor *value) {
     }
 }
 
-// Extends the written `region` of `y` over the whole of one axis, by copying slices of it.
-static void extend(const ulna_tensor *y, ulna_pad_mode mode, ulna_nest *region, int32_t axis,
-                   side written) {
-    const int64_t stride = region->loops[axis].to_stride;
-    region->to -= written.before * stride;
-    region->loops[axis].count = 1;
-    for (int64_t i = 0; written.kept > 0 && i < y->shape.dims[axis]; i++) {
+// Extends the written `region` of the output over the whole of one axis, by copying slices of it.
+static void extend(ulna_pad_mode mode, ulna_strided_copy *region, int32_t axis,
+                   ulna_padded_axis written) {
+    const int64_t length = region->to.tensor->shape.dims[axis];
+    const int64_t stride = region->to.strides[axis];
+    region->to.start -= written.before * stride;
+    region->lengths[axis] = 1;
+    for (int64_t i = 0; written.kept > 0 && i < length; i++) {
         const int64_t source = ulna_pad_source(mode, i - written.before, written.kept);
         if (source != i - written.before) {
-            ulna_nest slice = *region;
-            slice.from = region->to + ((written.before + source) * stride);
-            slice.to += i * stride;
-            ulna_copy_nest(y, y, &slice);
+            ulna_strided_copy slice = *region;
+            slice.from = slice.to;
+            slice.from.start += (written.before + source) * stride;
+            slice.to.start += i * stride;
+            ulna_copy_strided(&slice);
         }
     }
-    region->loops[axis].count = y->shape.dims[axis];
+    region->lengths[axis] = length;
 }
 
 static ulna_status run(const ulna_op_call *call) {
@@ -123,19 +111,16 @@ static ulna_status run(const ulna_op_call *call) {
     if (desc->mode == ULNA_PAD_CONSTANT) {
         fill(y, call->inputs[VALUE]);
     }
-    ulna_nest region = ulna_region_nest(&x->shape, y, x);
-    for (int32_t axis = 0; axis < region.depth; axis++) {
-        const side kept = side_of(call, axis);
-        region.loops[axis].count = kept.kept;
-        region.from += kept.first * region.loops[axis].from_stride;
-        region.to += kept.before * region.loops[axis].to_stride;
+    ulna_strided_copy region = ulna_copy_of(&x->shape, y, x);
+    for (int32_t axis = 0; axis < region.rank; axis++) {
+        const ulna_padded_axis along = ulna_padded_axis_of(call->inputs, axis);
+        region.lengths[axis] = along.kept;
+        region.from.start += along.first * region.from.strides[axis];
+        region.to.start += along.before * region.to.strides[axis];
     }
-    ulna_copy_nest(y, x, &region);
-    for (int32_t axis = 0; axis < region.depth; axis++) {
-        region.loops[axis].from_stride = region.loops[axis].to_stride;
-    }
-    for (int32_t axis = region.depth - 1; desc->mode != ULNA_PAD_CONSTANT && axis >= 0; axis--) {
-        extend(y, desc->mode, &region, axis, side_of(call, axis));
+    ulna_copy_strided(&region);
+    for (int32_t axis = region.rank - 1; desc->mode != ULNA_PAD_CONSTANT && axis >= 0; axis--) {
+        extend(desc->mode, &region, axis, ulna_padded_axis_of(call->inputs, axis));
     }
     return ULNA_OK;
 }

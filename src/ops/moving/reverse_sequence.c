@@ -34,22 +34,21 @@ static ulna_status run(const ulna_op_call *call) {
     uint32_t mask = 0;
     ULNA_TRY(read_axes(call, &axes, &mask));
     ULNA_TRY(ulna_run_view(call));
-    ulna_nest nest = ulna_region_nest(&x->shape, y, x);
-    ulna_loop *batches = &nest.loops[axes.values[BATCH]];
-    ulna_loop *steps = &nest.loops[axes.values[SEQUENCE]];
-    const int64_t batch_count = batches->count;
-    const int64_t most = steps->count;
-    batches->count = 1;
-    steps->from_stride = -steps->to_stride;
-    for (int64_t batch = 0; batch < batch_count; batch++) {
-        steps->count = ulna_parameter_at(call->inputs[1], (size_t)batch);
-        if (steps->count < 0 || steps->count > most) {
+    const int64_t batch_axis = axes.values[BATCH];
+    const int32_t time_axis = (int32_t)axes.values[SEQUENCE];
+    const int64_t most = x->shape.dims[time_axis];
+    for (int64_t batch = 0; batch < x->shape.dims[batch_axis]; batch++) {
+        const int64_t length = ulna_parameter_at(call->inputs[1], (size_t)batch);
+        if (length < 0 || length > most) {
             return ULNA_FAIL(call->error, ULNA_INVALID_DATA, "length %lld is outside 0 to %lld",
-                             (long long)steps->count, (long long)most);
+                             (long long)length, (long long)most);
         }
-        nest.to = batch * batches->to_stride;
-        nest.from = nest.to + ((steps->count - 1) * steps->to_stride);
-        ulna_copy_nest(y, x, &nest);
+        ulna_strided_copy copy = ulna_copy_of(&x->shape, y, x);
+        copy.lengths[batch_axis] = 1;
+        copy.lengths[time_axis] = length;
+        copy.to.start = copy.from.start = batch * copy.to.strides[batch_axis];
+        ulna_take_span(&copy, time_axis, (ulna_span){.first = length - 1, .step = -1});
+        ulna_copy_strided(&copy);
     }
     return ULNA_OK;
 }

@@ -1,8 +1,8 @@
-#include "ops/moving/slice.h"
-
 #include "ops/copy.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"
+
+#include <ulna/ops/moving.h>
 
 enum { X, STARTS, ENDS, AXES, STEPS };
 
@@ -34,8 +34,8 @@ static ulna_status read_lists(const ulna_op_call *call, lists *read) {
 }
 
 // The output's size on the axis of entry `i`, as far as it is known.
-static ulna_status infer_box_side(const ulna_op_call *call, const lists *read, int32_t i,
-                                  int64_t *dim) {
+static ulna_status infer_by_size(const ulna_op_call *call, const lists *read, int32_t i,
+                                 int64_t *dim) {
     const int64_t length = *dim;
     const int64_t start = read->starts.known ? read->starts.values[i] : 0;
     const int64_t size = read->ends.known ? read->ends.values[i] : -1;
@@ -70,7 +70,7 @@ static ulna_status infer(const ulna_op_call *call) {
         const int32_t axis = (int32_t)read.axes.values[i];
         int64_t *dim = &shape->dims[axis];
         if (desc->by_size) {
-            ULNA_TRY(infer_box_side(call, &read, i, dim));
+            ULNA_TRY(infer_by_size(call, &read, i, dim));
         }
         if (known && x->shape.dims[axis] >= 0) {
             const ulna_span span = ulna_slice_span(desc, call->inputs, axis);
@@ -81,27 +81,6 @@ static ulna_status infer(const ulna_op_call *call) {
         }
     }
     return ulna_keep_scales(call, changed);
-}
-
-void ulna_copy_spans(const ulna_tensor *y, const ulna_tensor *x, const ulna_span *spans) {
-    ulna_nest nest = {.depth = x->shape.rank};
-    int64_t written = 1;
-    for (int32_t axis = nest.depth - 1; axis >= 0; axis--) {
-        const int64_t stride = ulna_stride(&x->shape, axis);
-        nest.loops[axis] = (ulna_loop){spans[axis].count, written, spans[axis].step * stride};
-        nest.from += spans[axis].first * stride;
-        written *= spans[axis].count;
-    }
-    ulna_copy_nest(y, x, &nest);
-}
-
-static ulna_status run(const ulna_op_call *call) {
-    ulna_span spans[ULNA_MAX_RANK] = {{0}};
-    for (int32_t axis = 0; axis < call->inputs[X]->shape.rank; axis++) {
-        spans[axis] = ulna_slice_span(call->desc, call->inputs, axis);
-    }
-    ulna_copy_spans(call->outputs[0], call->inputs[X], spans);
-    return ULNA_OK;
 }
 
 static const ulna_field fields[] = {{ULNA_FIELD(ulna_slice_desc, by_size, BOOL)}, {0}};
@@ -115,5 +94,5 @@ const ulna_op_def ulna_op_slice_def = {
     .parameter_inputs = ULNA_BIT(STARTS) | ULNA_BIT(ENDS) | ULNA_BIT(AXES) | ULNA_BIT(STEPS),
     .axes_input = AXES,
     .infer = infer,
-    .run = run,
+    .run = ulna_run_copies,
 };

@@ -1,4 +1,4 @@
-// What Slice and StridedSlice share, and what the optimiser needs to turn one into the other.
+// What the optimiser needs to turn a StridedSlice into a Slice.
 #ifndef ULNA_OPS_MOVING_SLICE_H
 #define ULNA_OPS_MOVING_SLICE_H
 
@@ -27,8 +27,5 @@ typedef struct ulna_slicing {
 } ulna_slicing;
 
 ulna_status ulna_read_slicing(const ulna_op_call *call, ulna_slicing *slicing);
-
-// Copies a span of each axis of `x` to `y`, whose own shape is not looked at.
-void ulna_copy_spans(const ulna_tensor *y, const ulna_tensor *x, const ulna_span *spans);
 
 #endif

@@ -61,22 +61,6 @@ static ulna_status infer(const ulna_op_call *call) {
     return ulna_keep_scales(call, 1U << axis);
 }
 
-static ulna_status run(const ulna_op_call *call) {
-    const ulna_axis_desc *desc = call->desc;
-    const ulna_tensor *x = call->inputs[0];
-    int32_t axis = 0;
-    ULNA_TRY(ulna_resolve_axis(call, desc->axis, x->shape.rank, &axis));
-    int64_t start = 0;
-    for (size_t i = 0; i < call->output_count; i++) {
-        const ulna_tensor *part = call->outputs[i];
-        ulna_nest nest = ulna_region_nest(&part->shape, part, x);
-        nest.from = start * ulna_stride(&x->shape, axis);
-        ulna_copy_nest(part, x, &nest);
-        start += part->shape.dims[axis];
-    }
-    return ULNA_OK;
-}
-
 static const ulna_field fields[] = {{ULNA_FIELD(ulna_axis_desc, axis, INT32)}, {0}};
 
 const ulna_op_def ulna_op_split_def = {
@@ -90,5 +74,5 @@ const ulna_op_def ulna_op_split_def = {
     .parameter_inputs = ULNA_BIT(1),
     .axes_field = "axis",
     .infer = infer,
-    .run = run,
+    .run = ulna_run_copies,
 };

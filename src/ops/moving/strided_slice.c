@@ -1,4 +1,5 @@
 #include "base/sizes.h"
+#include "ops/copy.h"
 #include "ops/moving/slice.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"
@@ -139,11 +140,16 @@ static ulna_status run(const ulna_op_call *call) {
     const ulna_tensor *x = call->inputs[X];
     ulna_slicing slicing;
     ULNA_TRY(ulna_read_slicing(call, &slicing));
-    ulna_span spans[ULNA_MAX_RANK];
+    ulna_tensor y = *call->outputs[0]; // as if no axis were dropped or added
+    y.shape = x->shape;
     for (int32_t axis = 0; axis < x->shape.rank; axis++) {
-        spans[axis] = span_of(slicing.bounds[axis], x->shape.dims[axis]);
+        y.shape.dims[axis] = span_of(slicing.bounds[axis], x->shape.dims[axis]).count;
     }
-    ulna_copy_spans(call->outputs[0], x, spans);
+    ulna_strided_copy copy = ulna_copy_of(&y.shape, &y, x);
+    for (int32_t axis = 0; axis < copy.rank; axis++) {
+        ulna_take_span(&copy, axis, span_of(slicing.bounds[axis], x->shape.dims[axis]));
+    }
+    ulna_copy_strided(&copy);
     return ULNA_OK;
 }
 

@@ -24,24 +24,10 @@ static ulna_status infer(const ulna_op_call *call) {
     return ulna_keep_scales(call, changed);
 }
 
-static ulna_status run(const ulna_op_call *call) {
-    const ulna_tensor *x = call->inputs[0];
-    const ulna_tensor *y = call->outputs[0];
-    ulna_nest nest = {0};
-    for (int32_t axis = 0; axis < x->shape.rank; axis++) {
-        const int64_t length = x->shape.dims[axis];
-        const int64_t stride = ulna_stride(&y->shape, axis);
-        ulna_add_loop(&nest, y->shape.dims[axis] / length, length * stride, 0);
-        ulna_add_loop(&nest, length, stride, ulna_stride(&x->shape, axis));
-    }
-    ulna_copy_nest(y, x, &nest);
-    return ULNA_OK;
-}
-
 const ulna_op_def ulna_op_tile_def = {
     .flags = ULNA_PURE,
     .min_inputs = 2,
     .parameter_inputs = ULNA_BIT(1),
     .infer = infer,
-    .run = run,
+    .run = ulna_run_copies,
 };

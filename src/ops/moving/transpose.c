@@ -43,24 +43,11 @@ static ulna_status infer(const ulna_op_call *call) {
                                                      : ulna_move_scales(call, scaled_axis);
 }
 
-static ulna_status run(const ulna_op_call *call) {
-    const ulna_tensor *x = call->inputs[0];
-    const ulna_tensor *y = call->outputs[0];
-    ulna_integers sources;
-    ULNA_TRY(read_sources(call, &sources));
-    ulna_nest nest = ulna_region_nest(&y->shape, y, x);
-    for (int32_t axis = 0; axis < nest.depth; axis++) {
-        nest.loops[axis].from_stride = ulna_stride(&x->shape, (int32_t)sources.values[axis]);
-    }
-    ulna_copy_nest(y, x, &nest);
-    return ULNA_OK;
-}
-
 const ulna_op_def ulna_op_transpose_def = {
     .flags = ULNA_PURE | ULNA_PICKS_ELEMENTS | ULNA_MOVES_DATA,
     .min_inputs = 1,
     .max_inputs = 2,
     .parameter_inputs = ULNA_BIT(1),
     .infer = infer,
-    .run = run,
+    .run = ulna_run_copies,
 };

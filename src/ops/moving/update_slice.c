@@ -31,13 +31,13 @@ static ulna_status run(const ulna_op_call *call) {
     const ulna_tensor *update = call->inputs[UPDATE];
     const ulna_tensor *y = call->outputs[0];
     ULNA_TRY(ulna_run_view(call));
-    ulna_nest nest = ulna_region_nest(&update->shape, y, update);
-    for (int32_t axis = 0; axis < nest.depth; axis++) {
+    ulna_strided_copy copy = ulna_copy_of(&update->shape, y, update);
+    for (int32_t axis = 0; axis < copy.rank; axis++) {
         const int64_t start = ulna_parameter_at(call->inputs[STARTS], (size_t)axis);
         const int64_t room = y->shape.dims[axis] - update->shape.dims[axis];
-        nest.to += ulna_clamp_int(start, 0, room) * nest.loops[axis].to_stride;
+        copy.to.start += ulna_clamp_int(start, 0, room) * copy.to.strides[axis];
     }
-    ulna_copy_nest(y, update, &nest);
+    ulna_copy_strided(&copy);
     return ULNA_OK;
 }
 

@@ -38,7 +38,7 @@ static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
         return ulna_out_of_memory(error);
     }
     for (int32_t axis = 0; axis < x->rank; axis++) {
-        const ulna_padded_axis placed = ulna_padded_axis_of(layer, axis);
+        const ulna_padded_axis placed = ulna_padded_axis_of(layer->inputs, axis);
         self->axes[axis] = (padded_axis){placed.first, placed.kept, placed.before, y->dims[axis],
                                          (int64_t)cpu_lines_along(x, axis).inner};
         const bool changes = placed.kept != x->dims[axis] || placed.kept != y->dims[axis];

@@ -1,4 +1,4 @@
-// The moving layers that run as copies, for elements of any whole number of bytes.
+// The moving layers that run as strided copies, for elements of any whole number of bytes.
 #include "backends/cpu/ops/strided_copy.h"
 #include "backends/cpu/registry.h"
 

@@ -16,7 +16,7 @@ typedef struct planned_copies {
     size_t count, tasks;
     uint64_t elements; // in all the copies
     uint64_t cycles;
-    uint64_t zero;       // its first bytes are a real zero
+    int64_t zero;        // little-endian, so its first bytes are a real zero of any width
     planned_copy *items; // NULL while they are counted
 } planned_copies;
 
@@ -82,21 +82,6 @@ static void add_copy(void *user, const ulna_strided_copy *copy) {
     copies->cycles += (transposes ? count : count * size / 16) + (item->walk.tasks * 50);
 }
 
-static void store_zero(const ulna_tensor *tensor, uint64_t *zero) {
-    const int32_t point = ulna_zero_point_at(&tensor->quantization, 0);
-    const union {
-        int8_t of8;
-        int16_t of16;
-        int32_t of32;
-        int64_t of64;
-    } forms[] = {[1] = {.of8 = (int8_t)point},
-                 [2] = {.of16 = (int16_t)point},
-                 [4] = {.of32 = point},
-                 [8] = {.of64 = point}};
-    const size_t size = ulna_type_bits(tensor->type) / 8;
-    memcpy(zero, &forms[size], size);
-}
-
 ulna_status ulna_cpu_plan_copies(const cpu_model *model, ulna_step *step, cpu_plan *plan,
                                  ulna_error *error) {
     planned_copies counted = {step};
@@ -111,7 +96,7 @@ ulna_status ulna_cpu_plan_copies(const cpu_model *model, ulna_step *step, cpu_pl
     step->spreads_output = op == ULNA_OP_SLICE || op == ULNA_OP_CONCAT;
     *copies = (planned_copies){step, step->spreads_output ? step->output_pitch : 0,
                                .elements = counted.elements, .items = (planned_copy *)(copies + 1)};
-    store_zero(step->layer->outputs[0], &copies->zero);
+    copies->zero = ulna_zero_point_at(&step->layer->outputs[0]->quantization, 0);
     ulna_visit_copies(step->layer, (ulna_copy_visitor){add_copy, copies});
     plan->phases[0] = (cpu_phase){copies->tasks, copies->cycles};
     return ULNA_OK;

@@ -1,4 +1,4 @@
-// Copies a copy of any strides, a word to each work-item. The host defines WORD and AXES.
+// A strided copy, a word to each work-item. The host defines WORD and AXES.
 #include "moving.h"
 #include "prelude.cl"
 

@@ -1,4 +1,4 @@
-// Copies a copy whose two sides are dense along different axes. A group takes a square tile through
+// A strided copy whose sides are dense along different axes. A group takes a square tile through
 // local memory, so that it both reads and writes adjacent words. The host defines WORD and AXES.
 #include "moving.h"
 #include "prelude.cl"

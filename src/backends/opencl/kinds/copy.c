@@ -1,4 +1,4 @@
-// The other moving layers, as copies, with a launch for each copy.
+// The other moving layers, as strided copies, with a launch for each.
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/words.h"
 

@@ -34,7 +34,7 @@ static ulna_resize_pair resized_source(const ulna_layer *layer, int32_t axis, in
 
 static ulna_resize_pair padded_source(const ulna_layer *layer, int32_t axis, int64_t index) {
     const ulna_pad_mode mode = ((const ulna_pad_desc *)layer->desc)->mode;
-    const ulna_padded_axis along = ulna_padded_axis_of(layer, axis);
+    const ulna_padded_axis along = ulna_padded_axis_of(layer->inputs, axis);
     const int64_t source = ulna_pad_source(mode, index - along.before, along.kept);
     return (ulna_resize_pair){source < 0 ? source : along.first + source};
 }
