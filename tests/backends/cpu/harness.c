@@ -76,11 +76,8 @@ static void print_text(void *user, const char *text, size_t length) {
     } while (0)
 
 // By default float16 layers would run in float32.
-static void keep_float16(const trial *t) {
-    if (t->needs_fp16) {
-        t->f->options.precision = ULNA_PRECISION_FP16;
-        t->f->options.no_simplify = true;
-    }
+static ulna_precision precision_of(const trial *t) {
+    return t->needs_fp16 ? ULNA_PRECISION_FP16 : ULNA_PRECISION_FP32;
 }
 
 static float float_at(const ulna_tensor *tensor, size_t i) {
@@ -157,8 +154,8 @@ static void check_target(trial *t, const char *isa, const result *expected, doub
     ulna_option options[] = {{"cpu.isa", ULNA_OPTION_TEXT, {.text = isa}},
                              {"cpu.threads", ULNA_OPTION_INTEGER, {.integer = 1}},
                              {"cpu.spin_us", ULNA_OPTION_INTEGER, {.integer = 0}}};
-    f->options = (ulna_model_options){"cpu,ref", options, ULNA_COUNT_OF(options)};
-    keep_float16(t);
+    f->options = (ulna_model_options){"cpu,ref", options, ULNA_COUNT_OF(options),
+                                      .precision = precision_of(t)};
     // A small layer stays on one thread, so one count in each round is enough for it.
     const size_t first = t->large ? 0 : t->round % ULNA_COUNT_OF(thread_counts);
     for (size_t i = first; i < (t->large ? ULNA_COUNT_OF(thread_counts) : first + 1); i++) {
@@ -191,8 +188,8 @@ static void run_round(const job *j, size_t round) {
         t.seed = (t.seed * 131) + (uint8_t)*letter;
     }
     fixture_output(f, j->test->build(&t));
-    f->options = (ulna_model_options){.backends = "ref", .no_simplify = true};
-    keep_float16(&t);
+    f->options =
+        (ulna_model_options){.backends = "ref", .no_simplify = true, .precision = precision_of(&t)};
     result expected = {"ref"};
     run_model(&t, NULL, &expected);
     const double ref_time = j->timed ? time_session(f) : 0;

@@ -14,6 +14,7 @@
 
 static const ulna_tensor *draw_halves(trial *t, const ulna_shape *shape) {
     t->needs_fp16 = true;
+    t->hides_batch = t->round % 3 == 0;
     t->tolerance = ONE_ROUNDING;
     return draw_input(t, &(ulna_tensor_info){ULNA_FLOAT16, *shape});
 }
@@ -48,7 +49,9 @@ static const ulna_tensor *draw_epilogue(trial *t, const ulna_tensor *y) {
         {ULNA_RELU}, {ULNA_CLAMP, -1.3F, 1.7F}, {ULNA_HARD_SWISH}, {ULNA_SILU}};
     if (draw_flag(t)) {
         ulna_shape shape = y->shape;
-        shape.dims[0] = draw_flag(t) ? shape.dims[0] : shape.dims[0] == 1 ? 3 : 1;
+        // With open sizes, a residual that is fused may turn out to broadcast.
+        const int64_t batch = y->typical_shape.dims[0];
+        shape.dims[0] = t->hides_batch && draw_flag(t) ? (batch == 1 ? 3 : 1) : batch;
         y = ulna_add_binary(t->network, NULL, ULNA_ADD, draw_halves(t, &shape), y);
     }
     t->steps = 1;
