@@ -14,7 +14,6 @@
 
 static const ulna_tensor *draw_halves(trial *t, const ulna_shape *shape) {
     t->needs_fp16 = true;
-    t->hides_batch = t->round % 3 == 0;
     t->tolerance = ONE_ROUNDING;
     return draw_input(t, &(ulna_tensor_info){ULNA_FLOAT16, *shape});
 }
@@ -60,6 +59,7 @@ static const ulna_tensor *draw_epilogue(trial *t, const ulna_tensor *y) {
 }
 
 static const ulna_tensor *convolve(trial *t, int32_t groups, int64_t inputs, int64_t outputs) {
+    t->hides_batch = t->round % 3 == 0;
     const int64_t taps = t->round % 4 == 3 ? draw(t, 1, 5) : 1 + (2 * (int64_t)(t->round % 4));
     const int64_t height = draw(t, 1, 3);
     const ulna_conv_desc desc = {.window = draw_sliding_window(t, 2), .groups = groups};
@@ -81,6 +81,7 @@ static const ulna_tensor *depthwise(trial *t) {
 }
 
 static const ulna_tensor *product(trial *t) {
+    t->hides_batch = t->round % 3 == 0;
     const ulna_matmul_desc desc = {.transpose_b = draw_flag(t)};
     const int64_t depth = draw_size(t, 300, 2000);
     const int64_t columns = 4 + draw_size(t, 40, 40);
