@@ -113,7 +113,7 @@ cpu_piece ulna_cpu_walk_piece(const cpu_walk *walk, size_t task) {
 void ulna_cpu_walk_layer(cpu_walk *walk, const ulna_layer *layer, size_t piece_size) {
     const ulna_tensor *operands[] = {layer->outputs[0], layer->inputs[0],
                                      ulna_optional_input(layer, 1)};
-    ulna_cpu_walk_broadcast(walk, operands, 1 + layer->input_count);
+    ulna_cpu_walk_broadcast(walk, operands, operands[2] ? 3 : 2);
     ulna_cpu_walk_cut(walk, piece_size, piece_size);
 }
 

@@ -217,7 +217,8 @@ TILES_FUNCTION(multiply_bytes, BYTES)
 
 static void run_q8_bytes(const cpu_gemm_call *call) {
     const panel_header *header = call->panel;
-    const uint8_t sign = DOT_BYTE_INPUT == ULNA_INT8 ? 0x80 : 0;
+    const ulna_type input = DOT_BYTE_INPUT;
+    const uint8_t sign = input == ULNA_INT8 ? 0x80 : 0;
     vi32 bias[2];
     find_bias(call, header, call->encoding.zero_point - sign, bias);
     tile_loop loop = begin_tiles(call, call->a.depth, dot_vectors(2) * VEC_BYTES);
