@@ -26,10 +26,11 @@ function(ulna_add_part name)
   target_link_libraries(ulna_static PRIVATE $<BUILD_INTERFACE:${name}>)
 endfunction()
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.c graph/*.c ops/*.c runtime/*.c backends/ref/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS os/*.c base/*.c semantics/*.c graph/*.c ops/*.c
+     runtime/*.c backends/ref/*.c)
 ulna_add_part(ulna_running ${sources} backends/builtin.c)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS model/*.c formats/*.c optimize/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS inspect/*.c model/*.c formats/*.c optimize/*.c)
 foreach(format tflite onnx)
   string(TOUPPER ${format} upper)
   if(NOT ULNA_${upper})
@@ -39,7 +40,7 @@ foreach(format tflite onnx)
   endif()
 endforeach()
 # What runs once for each model is compiled for size, which halves it and is quicker to compile.
-ulna_add_part(ulna_loading ${sources})
+ulna_add_part(ulna_loading ${sources} library.c)
 if(NOT ULNA_SANITIZE)
   target_compile_options(ulna_loading PRIVATE $<$<CONFIG:Release>:-Os>)
 endif()

@@ -29,6 +29,10 @@ ulna_blob *ulna_blob_wrap(const ulna_allocator *allocator, void *data, size_t si
 ulna_status ulna_blob_map_file(const ulna_allocator *allocator, const char *path, ulna_blob **blob,
                                ulna_error *error);
 
+// Reads a pipe to its end, or until the allocator refuses.
+ulna_status ulna_blob_read_pipe(const ulna_allocator *allocator, const char *path, ulna_blob **blob,
+                                ulna_error *error);
+
 // Fails if the file behind the blob has been written to since it was mapped. One that was renamed
 // or deleted still has its old bytes, and passes.
 ulna_status ulna_blob_check_unchanged(const ulna_blob *blob, ulna_error *error);

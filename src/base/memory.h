@@ -2,13 +2,10 @@
 #ifndef ULNA_BASE_MEMORY_H
 #define ULNA_BASE_MEMORY_H
 
-#include <ulna/runtime.h>
+#include "os/allocator.h"
 
 #define ULNA_CACHE_LINE 64
 #define ULNA_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-
-// Over the C library's.
-extern const ulna_allocator ulna_default_allocator;
 
 // Aligned to a cache line. A size of 0 still gives a pointer, so NULL always means failure.
 void *ulna_allocate(const ulna_allocator *allocator, size_t size);
@@ -25,10 +22,10 @@ ulna_status ulna_read_struct(void *ours, size_t our_size, const void *theirs, si
                              ulna_error *error);
 
 // Many small allocations that are freed together. `(ulna_arena){.allocator = ...}` is an empty one.
-typedef struct ulna_arena_block ulna_arena_block;
+typedef struct ulna_arena_chunk ulna_arena_chunk;
 typedef struct ulna_arena {
     const ulna_allocator *allocator;
-    ulna_arena_block *first, *current;
+    ulna_arena_chunk *first, *current;
 } ulna_arena;
 
 // Zeroed, and aligned for any scalar. NULL if there is no memory or the size overflows.
@@ -41,7 +38,7 @@ void *ulna_arena_copy(ulna_arena *arena, const void *data, size_t size);
 char *ulna_arena_text(ulna_arena *arena, const char *text); // NULL gives ""
 ULNA_PRINTF(2, 3) char *ulna_arena_format(ulna_arena *arena, const char *format, ...);
 
-// Forgets the contents but keeps the blocks, so that filling it again allocates nothing.
+// Forgets the contents but keeps the chunks, so that filling it again allocates nothing.
 void ulna_arena_reset(ulna_arena *arena);
 void ulna_arena_free(ulna_arena *arena);
 

@@ -1,6 +1,6 @@
 // Adding a layer: the one door through which every importer, pass and backend builds.
-#include "base/context.h"
 #include "base/errors.h"
+#include "graph/context.h"
 #include "graph/fields.h"
 #include "graph/infer.h"
 #include "graph/origins.h"
@@ -9,13 +9,17 @@
 #include <inttypes.h>
 #include <ulna/ops/custom.h>
 
+static uint32_t most_inputs(const ulna_op_def *def) {
+    return def->max_inputs ? def->max_inputs : def->min_inputs;
+}
+
 static bool has_shape_of_call(const ulna_op_def *def, const ulna_layer_spec *spec,
                               ulna_error *error) {
     const bool is_variadic = def->max_inputs == ULNA_MANY;
     const size_t required =
         is_variadic && spec->input_count > def->min_inputs ? spec->input_count : def->min_inputs;
-    const size_t min_outputs = def->max_outputs ? def->min_outputs : 1;
-    const size_t max_outputs = def->max_outputs ? def->max_outputs : 1;
+    const size_t min_outputs = def->min_outputs || def->max_outputs ? def->min_outputs : 1;
+    const size_t max_outputs = def->max_outputs ? def->max_outputs : min_outputs;
     const bool may_skip = def->flags & ULNA_GIVEN_OUTPUTS;
     for (size_t i = 0; i < required && !may_skip; i++) {
         if ((i >= spec->input_count || !spec->inputs[i]) &&
@@ -24,9 +28,9 @@ static bool has_shape_of_call(const ulna_op_def *def, const ulna_layer_spec *spe
             return false;
         }
     }
-    if (spec->input_count > def->max_inputs) {
+    if (spec->input_count > most_inputs(def)) {
         ulna_error_set(error, ULNA_INVALID_MODEL, "it takes at most %u inputs, not %zu",
-                       def->max_inputs, spec->input_count);
+                       most_inputs(def), spec->input_count);
     } else if (spec->output_count < min_outputs || spec->output_count > max_outputs) {
         ulna_error_set(error, ULNA_INVALID_MODEL, "it cannot have %zu outputs", spec->output_count);
     } else if ((def->flags & ULNA_GIVEN_OUTPUTS) && spec->output_count && !spec->output_infos) {
@@ -41,7 +45,7 @@ static bool settle(ulna_network *network, const ulna_op_def *def, ulna_layer_spe
     if (!has_shape_of_call(def, spec, error)) {
         return false;
     }
-    const size_t count = def->max_inputs == ULNA_MANY ? spec->input_count : def->max_inputs;
+    const size_t count = def->max_inputs == ULNA_MANY ? spec->input_count : most_inputs(def);
     const ulna_tensor **inputs = ULNA_GRAPH_NEW(network, const ulna_tensor *, count);
     void *desc = ULNA_GRAPH_NEW(network, char, def->desc_size);
     if (!inputs || !desc ||
@@ -96,16 +100,16 @@ static void link_node(ulna_network *network, ulna_node *node) {
 
 static void name_node(ulna_network *network, ulna_node *node) {
     ulna_layer *layer = &node->layer;
+    const char *kind = ulna_graph_ops(network)->layer_kind(layer);
     layer->name = network->next_name;
     if (!layer->name || !*layer->name) {
         const size_t number = network->origins && network->origins->count
                                   ? network->family->serial++
                                   : network->node_count;
-        layer->name =
-            ulna_graph_check(network, ulna_arena_format(ulna_graph_arena(network), "%s_%zu",
-                                                        ulna_layer_kind(layer), number));
+        layer->name = ulna_graph_check(
+            network, ulna_arena_format(ulna_graph_arena(network), "%s_%zu", kind, number));
     }
-    const ulna_origin own = {ulna_layer_kind(layer), layer->name, network->node_count};
+    const ulna_origin own = {kind, layer->name, network->node_count};
     ulna_node_set_origins(node, network->origins ? network->origins
                                                  : ulna_origins_create(network, &own, 1));
     node->backend_hint = network->cursor ? network->cursor->backend_hint : NULL;
@@ -181,9 +185,7 @@ static void add_channels_first(ulna_network *network, const ulna_op_def *def,
     ulna_add_layer(network, spec, outputs);
     for (size_t i = 0; i < spec->output_count && ulna_graph_ok(network); i++) {
         const ulna_tensor *inner = outputs[i];
-        if (ulna_has_bit(def->layout_outputs, i)) {
-            outputs[i] = move_channels(network, inner, rank, false);
-        }
+        outputs[i] = move_channels(network, inner, rank, false);
         if (outputs[i] && outputs[i] != inner) {
             ulna_value_of(outputs[i])->unwrapped = ulna_value_of(inner);
         }
@@ -237,17 +239,17 @@ static ulna_blob *take_blob(ulna_network *network, const ulna_layer_spec *spec) 
     ulna_family *family = network->family;
     ulna_blob *blob =
         ulna_blob_wrap(family->arena.allocator, desc.blob, desc.size, desc.destroy, desc.user);
-    if (blob && !ulna_list_append(&family->blobs, &family->arena, blob)) {
+    if (!ulna_graph_append(network, &family->blobs, blob)) {
         ulna_blob_release(blob);
-        blob = NULL;
+        return NULL;
     }
-    return ulna_graph_check(network, blob);
+    return blob;
 }
 
 const ulna_tensor *ulna_add_layer(ulna_network *network, const ulna_layer_spec *spec,
                                   const ulna_tensor **outputs) {
     ulna_blob *blob = take_blob(network, spec);
-    const ulna_op_def *def = ulna_op_lookup(spec->op);
+    const ulna_op_def *def = network ? ulna_graph_ops(network)->lookup(spec->op) : NULL;
     if (!def) {
         ulna_graph_fail(network, ULNA_UNSUPPORTED, "operator %d is unknown to Ulna %s", spec->op,
                         ulna_version());
@@ -265,7 +267,7 @@ const ulna_tensor *ulna_add_layer(ulna_network *network, const ulna_layer_spec *
         } else {
             ulna_error_within(&network->family->error, network->family->error.status,
                               "layer '%s' (%s)", network->next_name ? network->next_name : "",
-                              def->name);
+                              ulna_graph_ops(network)->name(spec->op));
         }
         if (made) {
             add_settled(network, def, &own, made);

@@ -2,76 +2,25 @@
 
 #include "base/errors.h"
 #include "base/sizes.h"
-#include "model/host.h"
+#include "os/library.h"
 
-#include <dlfcn.h>
-#include <limits.h>
 #include <string.h>
 #include <ulna/report.h>
 
-static void destroy(ulna_runtime *runtime) {
+void ulna_destroy_runtime(ulna_runtime *runtime) {
     for (size_t i = runtime->backends.count; i-- > 0;) {
         ulna_registered *backend = runtime->backends.items[i];
         if (backend->is_open && backend->table.close_runtime) {
             backend->table.close_runtime(backend->context);
         }
-        pthread_mutex_destroy(&backend->lock);
+        ulna_mutex_destroy(&backend->lock);
         if (backend->library) {
-            dlclose(backend->library);
+            ulna_library_close(backend->library);
         }
     }
     ulna_arena_free(&runtime->arena);
     const ulna_allocator allocator = runtime->context.options.allocator;
     ulna_release(&allocator, runtime);
-}
-
-static ulna_status fill_defaults(ulna_runtime_options *options, ulna_error *error) {
-    if (!options->allocator.allocate != !options->allocator.release) {
-        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "an allocator needs both of its functions");
-    }
-    options->allocator = options->allocator.allocate ? options->allocator : ulna_default_allocator;
-    const struct {
-        uint64_t *limit, initial;
-    } limits[] = {
-        {&options->max_model_bytes, (uint64_t)64 << 30},
-        {&options->max_session_bytes, (uint64_t)16 << 30},
-        {&options->max_layers, (uint64_t)1 << 20},
-        {&options->max_nesting, 16},
-        {&options->max_layer_work, (uint64_t)1 << 42},
-        {&options->max_loop_ms, (uint64_t)10 * 60 * 1000},
-        {&options->max_fold_bytes, (uint64_t)64 << 20},
-        {&options->max_fold_work, (uint64_t)1 << 32},
-    };
-    for (size_t i = 0; i < ULNA_COUNT_OF(limits); i++) {
-        *limits[i].limit = *limits[i].limit ? *limits[i].limit : limits[i].initial;
-    }
-    return ULNA_OK;
-}
-
-ulna_status ulna_runtime_create_sized(const ulna_runtime_options *options, size_t size,
-                                      ulna_runtime **runtime, ulna_error *error) {
-    *runtime = NULL;
-    ulna_runtime_options given;
-    ULNA_TRY(ulna_read_struct(&given, sizeof given, options, size, error));
-    ULNA_TRY(fill_defaults(&given, error));
-    ulna_runtime *made = ulna_allocate_zeroed(&given.allocator, 1, sizeof *made);
-    if (!made) {
-        return ulna_out_of_memory(error);
-    }
-    made->context = (ulna_context){given, 1, destroy};
-    made->host = ulna_make_host(&given);
-    made->arena.allocator = &made->context.options.allocator;
-    for (const ulna_backend *const *backend = ulna_builtin_backends; *backend; backend++) {
-        const ulna_status status = ulna_runtime_add_backend(made, *backend, error);
-        if (status != ULNA_OK) {
-            destroy(made);
-            return status;
-        }
-        ulna_registered *added = made->backends.items[made->backends.count - 1];
-        added->is_built_in = true;
-    }
-    *runtime = made;
-    return ULNA_OK;
 }
 
 ulna_status ulna_find_backend(const ulna_runtime *runtime, ulna_bytes name,
@@ -130,7 +79,8 @@ static ulna_status add(ulna_runtime *runtime, const ulna_backend *backend, void 
     if (!entry || !ulna_list_append(&runtime->backends, &runtime->arena, entry)) {
         return ulna_out_of_memory(error);
     }
-    *entry = (ulna_registered){table, library, PTHREAD_MUTEX_INITIALIZER};
+    *entry = (ulna_registered){table, library};
+    ulna_mutex_init(&entry->lock);
     return ULNA_OK;
 }
 
@@ -140,19 +90,18 @@ ulna_status ulna_runtime_add_backend(ulna_runtime *runtime, const ulna_backend *
 }
 
 ulna_status ulna_runtime_load_plugin(ulna_runtime *runtime, const char *path, ulna_error *error) {
-    char file[PATH_MAX + 2]; // without a slash, dlopen() would search its own folders
-    (void)snprintf(file, sizeof file, "%s%s", strchr(path, '/') ? "" : "./", path);
-    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    void *library = ulna_library_open(path);
     if (!library) {
-        return ULNA_FAIL(error, ULNA_IO_ERROR, "cannot load plug-in '%s': %s", path, dlerror());
+        return ULNA_FAIL(error, ULNA_IO_ERROR, "cannot load plug-in '%s': %s", path,
+                         ulna_library_failure());
     }
     const ulna_backend *(*entry)(void) = NULL;
-    *(void **)&entry = dlsym(library, "ulna_plugin");
+    *(void **)&entry = ulna_library_symbol(library, "ulna_plugin");
     const ulna_status status =
         entry ? add(runtime, entry(), library, error)
               : ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "it does not define ulna_plugin()");
     if (status != ULNA_OK) {
-        dlclose(library);
+        ulna_library_close(library);
     }
     return ulna_error_within(error, status, "plug-in '%s'", path);
 }
@@ -163,7 +112,7 @@ const ulna_backend *ulna_runtime_backend(const ulna_runtime *runtime, size_t ind
 
 ulna_status ulna_open_backend(ulna_runtime *runtime, ulna_registered *backend, ulna_error *error) {
     ulna_status status = ULNA_OK;
-    pthread_mutex_lock(&backend->lock);
+    ulna_mutex_lock(&backend->lock);
     if (!backend->is_open) {
         backend->context = &runtime->host;
         if (backend->table.open_runtime) {
@@ -171,6 +120,6 @@ ulna_status ulna_open_backend(ulna_runtime *runtime, ulna_registered *backend, u
         }
         backend->is_open = status == ULNA_OK;
     }
-    pthread_mutex_unlock(&backend->lock);
+    ulna_mutex_unlock(&backend->lock);
     return status;
 }

@@ -9,15 +9,19 @@
 #include <ulna/ops/attention.h>
 #include <ulna/ops/custom.h>
 
-ulna_assignment *ulna_assignment_of(ulna_optimizer *optimizer, ulna_node *node) {
-    if (!node->assignment) {
+ulna_assignment *ulna_need_assignment(ulna_optimizer *optimizer, ulna_node *node) {
+    if (!ulna_assignment_of(node)) {
         ulna_assignment *assignment = ULNA_GRAPH_NEW(optimizer->network, ulna_assignment, 1);
-        ulna_keep(optimizer, &optimizer->model->assignments, assignment);
+        ulna_graph_append(optimizer->network, &optimizer->model->assignments, assignment);
         if (ulna_optimizer_ok(optimizer)) {
-            node->assignment = assignment;
+            node->annotation = assignment;
         }
     }
-    return node->assignment;
+    return ulna_assignment_of(node);
+}
+
+bool ulna_is_hinted(const ulna_node *node, const ulna_provider *provider) {
+    return node->backend_hint && strcmp(node->backend_hint, provider->table->name) == 0;
 }
 
 static bool is_named(const ulna_layer *layer, const char *what) {
@@ -122,13 +126,13 @@ static void note_refusal(ulna_optimizer *optimizer, ulna_assignment *assignment,
     ulna_arena *arena = ulna_graph_arena(optimizer->network);
     const ulna_refusal refusal = {provider->table->name, ulna_arena_text(arena, reason)};
     assignment->banned |= (uint32_t)ULNA_BIT(provider->index);
-    ulna_keep(optimizer, &assignment->refusals,
-              refusal.reason ? ulna_arena_copy(arena, &refusal, sizeof refusal) : NULL);
+    ulna_graph_append(optimizer->network, &assignment->refusals,
+                      refusal.reason ? ulna_arena_copy(arena, &refusal, sizeof refusal) : NULL);
 }
 
 void ulna_ban(ulna_optimizer *optimizer, ulna_node *node, const ulna_provider *provider,
               const char *reason) {
-    ulna_assignment *assignment = ulna_assignment_of(optimizer, node);
+    ulna_assignment *assignment = ulna_need_assignment(optimizer, node);
     if (assignment) {
         ulna_unprepare(assignment);
         note_refusal(optimizer, assignment, provider, reason);
@@ -142,13 +146,13 @@ static bool is_early(const ulna_node *node) {
     if (node->def->flags & ULNA_READS_SHAPES) {
         return true;
     }
-    bool early = node->def->run != NULL;
+    bool early = node->def->flags & ULNA_PURE;
     bool reads_early = false;
     for (size_t i = 0; early && i < node->layer.input_count; i++) {
         const ulna_tensor *input = node->layer.inputs[i];
         if (input && !input->is_constant) {
             const ulna_assignment *source =
-                input->producer ? ulna_node_of(input->producer)->assignment : NULL;
+                input->producer ? ulna_assignment_of(ulna_node_of(input->producer)) : NULL;
             early = reads_early = source && source->is_early;
         }
     }
@@ -160,7 +164,7 @@ static bool is_early(const ulna_node *node) {
 }
 
 static void offer(ulna_optimizer *optimizer, ulna_node *node, const ulna_provider *provider) {
-    ulna_assignment *assignment = node->assignment;
+    ulna_assignment *assignment = ulna_assignment_of(node);
     ulna_error reason;
     if (assignment->is_placed || ulna_has_bit(assignment->banned, provider->index)) {
         return;
@@ -175,11 +179,11 @@ static void offer(ulna_optimizer *optimizer, ulna_node *node, const ulna_provide
 
 static void place(ulna_optimizer *optimizer, ulna_node *node) {
     const ulna_model *model = optimizer->model;
-    ulna_assignment *assignment = node->assignment;
+    ulna_assignment *assignment = ulna_assignment_of(node);
     assignment->is_early = is_early(node);
     assignment->is_placed = assignment->is_early || (node->def->flags & ULNA_ENGINE_OP);
-    for (size_t i = 0; node->backend_hint && i < model->provider_count; i++) {
-        if (strcmp(model->providers[i]->table->name, node->backend_hint) == 0) {
+    for (size_t i = 0; i < model->provider_count; i++) {
+        if (ulna_is_hinted(node, model->providers[i])) {
             offer(optimizer, node, model->providers[i]);
         }
     }
@@ -190,7 +194,7 @@ static void place(ulna_optimizer *optimizer, ulna_node *node) {
 }
 
 static void explain(const ulna_node *node, ulna_error *reasons) {
-    const ulna_list *refusals = &node->assignment->refusals;
+    const ulna_list *refusals = &ulna_assignment_of(node)->refusals;
     reasons->message[0] = '\0';
     if (node->layer.op == ULNA_OP_STAND_IN) {
         const char *why = ((const ulna_stand_in_desc *)node->layer.desc)->reason;
@@ -204,7 +208,7 @@ static void explain(const ulna_node *node, ulna_error *reasons) {
 }
 
 // Returns the first of the layers that take its place.
-static ulna_node *take_apart(ulna_node *node) {
+static ulna_node *inline_fused(ulna_node *node) {
     ulna_network *network = node->network;
     const ulna_node *before = node->previous;
     ulna_inline(node, ulna_node_body(node, 0), 0);
@@ -231,12 +235,12 @@ static void report(listener *to, const ulna_node *node) {
 
 static void assign(ulna_optimizer *optimizer, ulna_network *network, listener *to) {
     for (ulna_node *node = network->first; node && ulna_optimizer_ok(optimizer);) {
-        const ulna_assignment *assignment = ulna_assignment_of(optimizer, node);
+        const ulna_assignment *assignment = ulna_need_assignment(optimizer, node);
         if (assignment && !assignment->is_placed) {
             place(optimizer, node);
         }
         if (assignment && !assignment->is_placed && node->layer.op == ULNA_OP_FUSED) {
-            node = take_apart(node);
+            node = inline_fused(node);
             continue;
         }
         if (assignment && !assignment->is_placed && ulna_optimizer_ok(optimizer)) {

@@ -24,25 +24,28 @@ typedef struct refusals {
     size_t count;
 } refusals;
 
+static ulna_error refusal_of(const ulna_layer *layer, const char *reasons) {
+    ulna_error line;
+    ulna_error_set(&line, ULNA_UNSUPPORTED, "%s", reasons);
+    ulna_error_in_layer(&line, ULNA_UNSUPPORTED, layer);
+    return line;
+}
+
 static void note_missing(void *user, const ulna_layer *layer, const char *reasons) {
     refusals *all = user;
     ulna_optimizer *optimizer = all->optimizer;
     const char *kind = ulna_layer_kind(layer);
     const ulna_bytes key = {kind, strlen(kind)};
-    missing *entry = ulna_map_get(&all->by_kind, key);
-    if (!entry) {
-        const missing first = {layer, ulna_arena_text(&optimizer->scratch, reasons)};
-        entry = first.reasons ? ulna_arena_copy(&optimizer->scratch, &first, sizeof first) : NULL;
-        ulna_keep(optimizer, &all->kinds,
-                  entry && ulna_map_set(&all->by_kind, key, entry) ? entry : NULL);
-    }
-    if (entry) {
-        entry->count++;
+    missing *entry =
+        ulna_graph_check(optimizer->network, ulna_map_record(&all->by_kind, key, sizeof *entry));
+    if (entry && entry->count++ == 0) {
+        entry->first = layer;
+        entry->reasons = ulna_arena_text(&optimizer->scratch, reasons);
+        ulna_graph_append(optimizer->network, &all->kinds, entry->reasons ? entry : NULL);
     }
     all->count++;
     if (optimizer->options.on_message) {
-        ulna_error line;
-        ulna_error_in_layer(&line, ULNA_FAIL(&line, ULNA_UNSUPPORTED, "%s", reasons), layer);
+        const ulna_error line = refusal_of(layer, reasons);
         optimizer->options.on_message(optimizer->options.user, ULNA_SEVERITY_ERROR, line.message);
         optimizer->has_told_errors = true;
     }
@@ -63,10 +66,7 @@ static void fail_with(const refusals *all) {
     }
     for (size_t i = 0; i < all->kinds.count; i++) {
         const missing *entry = all->kinds.items[i];
-        ulna_error line;
-        ulna_error_in_layer(&line, ULNA_FAIL(&line, ULNA_UNSUPPORTED, "%s", entry->reasons),
-                            entry->first);
-        ulna_error_append(error, "\n  %s", line.message);
+        ulna_error_append(error, "\n  %s", refusal_of(entry->first, entry->reasons).message);
     }
 }
 
@@ -79,15 +79,16 @@ static void assign_all(ulna_optimizer *optimizer) {
 }
 
 static size_t by_provider(const ulna_node *node) {
-    const ulna_provider *provider = node->assignment->provider;
+    const ulna_provider *provider = ulna_provider_of(node);
     return provider ? 2 + provider->index : 1;
 }
 
 const ulna_subgraph *ulna_partition_at(ulna_optimizer *optimizer, ulna_node *first) {
-    const ulna_assignment *like = first->assignment;
+    const ulna_assignment *like = ulna_assignment_of(first);
     ulna_list layers = {0};
-    for (const ulna_node *node = first; node && node->assignment->provider == like->provider &&
-                                        node->assignment->is_rewritten == like->is_rewritten;
+    for (const ulna_node *node = first;
+         node && ulna_provider_of(node) == like->provider &&
+         ulna_assignment_of(node)->is_rewritten == like->is_rewritten;
          node = node->next) {
         if (!ulna_list_append(&layers, &optimizer->scratch, node)) {
             return ulna_graph_check(first->network, NULL);
@@ -102,67 +103,67 @@ static double typical_bytes(const ulna_tensor *tensor) {
     return count < 0 ? 0 : (double)count * (double)ulna_type_bits(tensor->type) / 8;
 }
 
-static bool is_worth_its_copies(ulna_optimizer *optimizer, const ulna_subgraph *island,
+static bool is_worth_its_copies(ulna_optimizer *optimizer, const ulna_subgraph *partition,
                                 const ulna_provider *provider) {
     double bytes = 0;
     bool has_neighbour = false;
-    for (size_t i = 0; i < island->input_count + island->output_count; i++) {
-        const bool is_input = i < island->input_count;
+    for (size_t i = 0; i < partition->input_count + partition->output_count; i++) {
+        const bool is_input = i < partition->input_count;
         const ulna_tensor *tensor =
-            is_input ? island->inputs[i] : island->outputs[i - island->input_count];
+            is_input ? partition->inputs[i] : partition->outputs[i - partition->input_count];
         bytes += typical_bytes(tensor);
         has_neighbour = has_neighbour || (is_input ? tensor->producer : tensor->reader);
     }
     double macs = 0;
-    for (size_t i = 0; i < island->layer_count; i++) {
-        macs += (double)ulna_layer_macs(island->layers[i]);
+    for (size_t i = 0; i < partition->layer_count; i++) {
+        macs += (double)ulna_layer_macs(partition->layers[i]);
     }
     bool is_worth = !has_neighbour || macs >= bytes * provider->device.macs_per_copied_byte;
-    for (size_t i = 0; !is_worth && i < island->layer_count; i++) {
-        const ulna_node *node = ulna_node_of(island->layers[i]);
-        const uint32_t without = node->assignment->banned | (uint32_t)ULNA_BIT(provider->index);
-        const bool is_hinted =
-            node->backend_hint && strcmp(node->backend_hint, provider->table->name) == 0;
-        is_worth = is_hinted || !ulna_is_supported_elsewhere(optimizer, node, without);
+    for (size_t i = 0; !is_worth && i < partition->layer_count; i++) {
+        const ulna_node *node = ulna_node_of(partition->layers[i]);
+        const uint32_t without =
+            ulna_assignment_of(node)->banned | (uint32_t)ULNA_BIT(provider->index);
+        is_worth = ulna_is_hinted(node, provider) ||
+                   !ulna_is_supported_elsewhere(optimizer, node, without);
     }
     return is_worth;
 }
 
-static bool give_up_islands(ulna_optimizer *optimizer, ulna_network *network) {
+static bool give_up_small_partitions(ulna_optimizer *optimizer, ulna_network *network) {
     bool gave_up = false;
     for (ulna_node *node = network->first; node && ulna_optimizer_ok(optimizer);
          node = node->next) {
-        const ulna_provider *provider = node->assignment->provider;
+        const ulna_provider *provider = ulna_provider_of(node);
         if (!provider || provider->device.macs_per_copied_byte <= 0 ||
-            node->assignment->is_rewritten) {
+            ulna_assignment_of(node)->is_rewritten) {
             continue;
         }
-        const ulna_subgraph *island = ulna_partition_at(optimizer, node);
-        if (!island) {
+        const ulna_subgraph *partition = ulna_partition_at(optimizer, node);
+        if (!partition) {
             break;
         }
-        const bool is_kept = is_worth_its_copies(optimizer, island, provider);
-        for (size_t i = 0; !is_kept && i < island->layer_count; i++) {
-            ulna_ban(optimizer, ulna_node_of(island->layers[i]), provider,
+        const bool is_kept = is_worth_its_copies(optimizer, partition, provider);
+        for (size_t i = 0; !is_kept && i < partition->layer_count; i++) {
+            ulna_ban(optimizer, ulna_node_of(partition->layers[i]), provider,
                      "its partition's copies would cost more than it saves");
         }
         gave_up = gave_up || !is_kept;
-        node = ulna_node_of(island->layers[island->layer_count - 1]);
+        node = ulna_node_of(partition->layers[partition->layer_count - 1]);
     }
     return gave_up;
 }
 
-// Returns whether another round is needed.
-static bool place_round(ulna_optimizer *optimizer, ulna_network *network) {
+// Returns whether layers were left without a place.
+static bool partition_and_rewrite(ulna_optimizer *optimizer, ulna_network *network) {
     bool again = false;
     for (const ulna_node *node = network->first; node; node = node->next) {
         ulna_network *body = NULL;
         for (size_t i = 0; (body = ulna_control_body(node, i)); i++) {
-            again |= place_round(optimizer, body);
+            again |= partition_and_rewrite(optimizer, body);
         }
     }
     if (!ulna_optimizer_ok(optimizer) || !ulna_graph_sort(network, by_provider) ||
-        give_up_islands(optimizer, network)) {
+        give_up_small_partitions(optimizer, network)) {
         return true;
     }
     for (size_t i = 0; i < optimizer->model->provider_count && ulna_optimizer_ok(optimizer); i++) {
@@ -170,13 +171,15 @@ static bool place_round(ulna_optimizer *optimizer, ulna_network *network) {
             return true; // what it gave up should join its new backend's partitions first
         }
     }
-    return !ulna_optimizer_ok(optimizer) || ulna_prepare(optimizer, network) || again;
+    return again;
 }
 
 void ulna_place(ulna_optimizer *optimizer) {
-    do {
+    for (bool again = true; again && ulna_optimizer_ok(optimizer);) {
         assign_all(optimizer);
-    } while (ulna_optimizer_ok(optimizer) && place_round(optimizer, optimizer->network));
+        again = !ulna_optimizer_ok(optimizer) ||
+                partition_and_rewrite(optimizer, optimizer->network) || ulna_prepare(optimizer);
+    }
     for (size_t i = 0; i < optimizer->options.exclusion_count && ulna_optimizer_ok(optimizer);
          i++) {
         if (!optimizer->exclusions[i].has_matched) {

@@ -20,14 +20,14 @@ static const ulna_tensor *narrow(reducer *reduce, const ulna_tensor *tensor, uln
     if (widening && widening->layer.inputs[0]->type == type) {
         return widening->layer.inputs[0];
     }
-    const ulna_tensor **known =
+    const ulna_tensor **cached =
         tensor->index < reduce->tensor_count ? &reduce->narrowed[tensor->index] : NULL;
-    if (known && *known && (*known)->reader_count) {
-        return *known;
+    if (cached && *cached && (*cached)->reader_count) {
+        return *cached;
     }
     const ulna_tensor *converted = ulna_add_convert(reduce->network, NULL, tensor, type, NULL);
-    if (known) {
-        *known = converted;
+    if (cached) {
+        *cached = converted;
     }
     return converted;
 }
@@ -54,13 +54,14 @@ static bool is_data(const ulna_node *node, size_t index) {
 static bool can_run_in_fp16(const ulna_node *node) {
     const ulna_layer *layer = &node->layer;
     const bool is_exempt =
-        layer->op == ULNA_OP_CONVERT || layer->op == ULNA_OP_CAST || layer->op == ULNA_OP_BITCAST ||
+        ulna_has_trait(layer, ULNA_CHANGES_TYPE | ULNA_SIZED_BY_RUN) ||
+        layer->op == ULNA_OP_BITCAST ||
         (layer->op == ULNA_OP_MATMUL && ((const ulna_matmul_desc *)layer->desc)->quantize_a);
     bool has_data = false;
     for (size_t i = 0; i < layer->input_count; i++) {
         has_data = has_data || is_data(node, i);
     }
-    return has_data && !is_exempt && node->def->run && !(node->def->flags & ULNA_SIZED_BY_RUN);
+    return has_data && !is_exempt && ulna_has_trait(layer, ULNA_PURE);
 }
 
 static bool has_narrow_weights(const ulna_node *node) {
@@ -143,9 +144,8 @@ static void reduce_layer(reducer *reduce, ulna_node *node, uint64_t mask, ulna_t
 }
 
 static bool has_constant_weights(const ulna_node *node) {
-    const ulna_op op = node->layer.op;
-    return (op == ULNA_OP_CONV || op == ULNA_OP_CONV_TRANSPOSE || op == ULNA_OP_MATMUL) &&
-           is_data(node, 0) && is_data(node, 1) && node->layer.inputs[1]->is_constant;
+    return ulna_has_trait(&node->layer, ULNA_GEMM) && is_data(node, 0) && is_data(node, 1) &&
+           node->layer.inputs[1]->is_constant;
 }
 
 // For a backend that takes a matrix product only with float32 weights.
@@ -160,11 +160,11 @@ static void widen_unwanted_weights(reducer *reduce, ulna_node *node) {
         return;
     }
     ulna_graph_insert_before(network, node);
-    const ulna_tensor **known = &reduce->widened[weights->index];
-    const bool is_new = !*known || !(*known)->reader_count;
+    const ulna_tensor **cached = &reduce->widened[weights->index];
+    const bool is_new = !*cached || !(*cached)->reader_count;
     const ulna_tensor *inputs[] = {
         layer->inputs[0],
-        is_new ? ulna_add_convert(network, NULL, weights, ULNA_FLOAT32, NULL) : *known,
+        is_new ? ulna_add_convert(network, NULL, weights, ULNA_FLOAT32, NULL) : *cached,
         layer->inputs[2]};
     const ulna_tensor *y = ulna_graph_add_like(network, node, NULL, inputs, NULL);
     if (!y) {
@@ -174,7 +174,7 @@ static void widen_unwanted_weights(reducer *reduce, ulna_node *node) {
     if (is_new && weights->is_constant) {
         ulna_fold(optimizer, ulna_node_of(inputs[1]->producer), true);
     }
-    *known = wide->layer.inputs[1];
+    *cached = wide->layer.inputs[1];
     if (!ulna_graph_ok(network) || is_wanted(optimizer, wide, node, weights->type)) {
         ulna_graph_erase_unread(wide);
     } else {

@@ -25,7 +25,7 @@ static void override_shape(ulna_optimizer *optimizer, const ulna_input_shape *gi
         return;
     }
     ulna_shape_refine(&narrowed, &input->tensor.shape);
-    if (network->family->is_specialized && !(ulna_shapes_agree(&narrowed, &input->tensor.shape) &&
+    if (optimizer->saved.is_specialized && !(ulna_shapes_agree(&narrowed, &input->tensor.shape) &&
                                              ulna_shape_equal(&narrowed, &given->shape))) {
         ulna_graph_fail(
             network, ULNA_INVALID_ARGUMENT,

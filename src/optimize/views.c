@@ -4,7 +4,6 @@
 #include "graph/shapes.h"
 #include "graph/subgraph.h"
 #include "graph/values.h"
-#include "model/host.h"
 #include "optimize/cache.h"
 
 void ulna_views_reject(const ulna_views *views, const char *format, ...) {
@@ -42,8 +41,7 @@ static bool list_once(ulna_views *views, const ulna_layer *const *layers, size_t
     return ulna_graph_ok(views->network);
 }
 
-const ulna_subgraph *ulna_views_view(ulna_views *views, const ulna_layer *const *layers,
-                                     size_t count) {
+static const ulna_subgraph *view(ulna_views *views, const ulna_layer *const *layers, size_t count) {
     return are_its_own(views, layers, count)
                ? ulna_subgraph_of(views->network, &views->optimizer->scratch, layers, count)
                : NULL;
@@ -53,14 +51,12 @@ const ulna_subgraph *ulna_views_view(ulna_views *views, const ulna_layer *const 
 static ulna_change *add_change(ulna_views *views, ulna_change_kind kind,
                                const ulna_layer *const *layers, size_t count, const char *text) {
     ulna_arena *scratch = &views->optimizer->scratch;
-    const ulna_change change = {kind, ulna_views_view(views, layers, count),
-                                ulna_arena_text(scratch, text)};
+    const ulna_change change = {kind, view(views, layers, count), ulna_arena_text(scratch, text)};
     if (!change.old || !list_once(views, layers, count)) {
         return NULL;
     }
     ulna_change *kept = change.text ? ulna_arena_copy(scratch, &change, sizeof change) : NULL;
-    return ulna_graph_check(views->network,
-                            kept && ulna_list_append(views->changes, scratch, kept) ? kept : NULL);
+    return ulna_graph_append_in(views->network, scratch, views->changes, kept) ? kept : NULL;
 }
 
 // The product of the known dimensions, negated for each unknown one.
@@ -73,7 +69,7 @@ static int64_t signed_count(const ulna_shape *shape, size_t *unknowns) {
     return count;
 }
 
-static bool hold_as_many(const ulna_shape *a, const ulna_shape *b) {
+static bool have_same_count(const ulna_shape *a, const ulna_shape *b) {
     size_t unknowns = 0;
     const bool same = signed_count(a, &unknowns) == signed_count(b, &unknowns);
     return ulna_shape_equal(a, b) || (a->rank >= 0 && b->rank >= 0 && same && unknowns <= 2);
@@ -91,7 +87,7 @@ static void check_deletion(const ulna_views *views, const ulna_subgraph *old) {
             ulna_views_reject(views,
                               "deleting '%s' would join tensors of another type or quantisation",
                               out->producer->name);
-        } else if (!hold_as_many(&in->shape, &out->shape)) {
+        } else if (!have_same_count(&in->shape, &out->shape)) {
             ulna_views_reject(views,
                               "deleting '%s' would join %s to %s, another number of elements",
                               out->producer->name, ulna_shape_text(&in->shape).text,
@@ -100,8 +96,8 @@ static void check_deletion(const ulna_views *views, const ulna_subgraph *old) {
     }
 }
 
-void ulna_views_mark(ulna_views *views, ulna_verdict verdict, const ulna_layer *const *layers,
-                     size_t count, const char *reason) {
+static void mark(ulna_views *views, ulna_verdict verdict, const ulna_layer *const *layers,
+                 size_t count, const char *reason) {
     if (verdict == ULNA_LAYERS_FAILED) {
         add_change(views, ULNA_CHANGE_FAIL, layers, count, reason ? reason : "its rewrite failed");
     } else if (verdict == ULNA_LAYERS_DELETED) {
@@ -116,16 +112,16 @@ void ulna_views_mark(ulna_views *views, ulna_verdict verdict, const ulna_layer *
     }
 }
 
-void ulna_views_keep_rest(ulna_views *views) {
+static void keep_rest(ulna_views *views) {
     views->keeps_rest = true;
 }
 
-void ulna_views_fuse(ulna_views *views, const ulna_layer *const *layers, size_t count,
-                     const char *kind) {
+static void fuse(ulna_views *views, const ulna_layer *const *layers, size_t count,
+                 const char *kind) {
     add_change(views, ULNA_CHANGE_FUSE, layers, count, kind);
 }
 
-ulna_network *ulna_views_scratch_network(ulna_views *views) {
+static ulna_network *scratch_network(ulna_views *views) {
     ulna_network *network = ulna_network_create_body(views->network);
     if (network) {
         ulna_graph_insert_before(network, NULL);
@@ -156,7 +152,7 @@ static void check_ends(const ulna_views *views, const char *side, const ulna_ten
     }
 }
 
-void ulna_views_substitute(ulna_views *views, const ulna_subgraph *old, ulna_network *replacement) {
+static void substitute(ulna_views *views, const ulna_subgraph *old, ulna_network *replacement) {
     if (!old || !replacement || replacement->family != views->network->family ||
         replacement->depth <= views->network->depth || replacement->is_attached) {
         ulna_views_reject(views, "a substitution needs a view, and a scratch network of its own");
@@ -174,35 +170,52 @@ void ulna_views_substitute(ulna_views *views, const ulna_subgraph *old, ulna_net
     }
 }
 
-ulna_bytes ulna_views_cache_load(ulna_views *views, const ulna_subgraph *subgraph) {
-    const ulna_cache_request request = {views->provider, subgraph, true};
-    ulna_prepared stored = {0};
-    ulna_blob *blob = subgraph ? ulna_cache_load(views->optimizer, &request, &stored) : NULL;
-    if (!blob || !ulna_list_append(&views->loaded, &views->optimizer->scratch, blob)) {
-        ulna_blob_release(blob);
+// An entry of the weight store that lasts until `rewrite` returns.
+static ulna_packed *new_entry(ulna_views *views) {
+    ulna_packed *packed = ulna_store_claim(&views->optimizer->model->store, NULL);
+    return ulna_graph_append(views->network, &views->entries, packed) ? packed : NULL;
+}
+
+static ulna_bytes cache_load(ulna_views *views, const ulna_subgraph *subgraph) {
+    const ulna_cache_request request = {views->provider, subgraph, .is_rewrite = true};
+    ulna_packed *packed = subgraph ? new_entry(views) : NULL;
+    if (!packed || !ulna_cache_load(views->optimizer, &request, packed)) {
         return (ulna_bytes){0};
     }
     views->optimizer->model->report.cache_hits++;
-    return stored.bytes;
+    return packed->prepared.bytes;
 }
 
-void ulna_views_cache_store(ulna_views *views, const ulna_subgraph *subgraph, ulna_bytes bytes) {
-    if (subgraph) {
-        ulna_cache_store(views->optimizer, &(ulna_cache_request){views->provider, subgraph, true},
-                         &(ulna_prepared){bytes}, NULL);
+static void cache_store(ulna_views *views, const ulna_subgraph *subgraph, ulna_bytes bytes) {
+    const ulna_cache_request request = {views->provider, subgraph, .is_rewrite = true};
+    ulna_packed *packed = subgraph ? new_entry(views) : NULL;
+    if (packed) {
+        packed->prepared.bytes = bytes;
+        ulna_cache_store(views->optimizer, &request, packed);
     }
 }
 
-void ulna_views_warn(ulna_views *views, const char *message) {
+static void warn(ulna_views *views, const char *message) {
     ulna_warn(views->optimizer, "backend '%s': %s", views->provider->table->name, message);
+}
+
+void ulna_offer_views(ulna_host *host) {
+    host->mark = mark;
+    host->keep_rest = keep_rest;
+    host->fuse = fuse;
+    host->view = view;
+    host->scratch_network = scratch_network;
+    host->substitute = substitute;
+    host->cache_load = cache_load;
+    host->cache_store = cache_store;
+    host->warn = warn;
 }
 
 void ulna_collect_views(ulna_views *views) {
     const ulna_subgraph *partition = views->partition;
     const ulna_provider *provider = views->provider;
     ulna_error *stuck = views->optimizer->error;
-    views->is_listed = ulna_graph_check(
-        views->network, ULNA_NEW(&views->optimizer->scratch, bool, partition->layer_count));
+    views->is_listed = ULNA_SCRATCH_NEW(views->optimizer, bool, partition->layer_count);
     if (!views->is_listed) {
         return;
     }
@@ -224,7 +237,7 @@ void ulna_collect_views(ulna_views *views) {
             ulna_views_reject(views, "layer '%s' is in no list", partition->layers[i]->name);
         }
     }
-    for (size_t i = 0; i < views->loaded.count; i++) {
-        ulna_blob_release(views->loaded.items[i]);
+    for (size_t i = 0; i < views->entries.count; i++) {
+        ulna_store_release(views->entries.items[i]);
     }
 }

@@ -1,8 +1,8 @@
 // Concatenation without copying. A step whose output only a Concat along the last axis reads may
 // write its rows straight into that layer's output, which then lives from the first such step on.
-#include "base/axes.h"
 #include "base/sizes.h"
 #include "runtime/planner.h"
+#include "semantics/axes.h"
 
 #include <ulna/ops/moving.h>
 
@@ -25,7 +25,7 @@ static bool is_plain_join(const ulna_layer *concat) {
 static const ulna_layer *concat_after(const ulna_action *action) {
     const ulna_node *reader = ulna_sole_reader(action->node->layer.outputs[0]);
     const bool joins = reader && reader->layer.op == ULNA_OP_CONCAT &&
-                       reader->assignment->provider == action->node->assignment->provider;
+                       ulna_provider_of(reader) == ulna_provider_of(action->node);
     return joins && is_plain_join(&reader->layer) ? &reader->layer : NULL;
 }
 

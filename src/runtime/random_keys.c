@@ -1,7 +1,7 @@
 // Keys for random numbers. One depends on the seed, the run, the turns of the loops around its
 // layer and that layer's stream, but not on which other layers have run: so it is the same however
 // the model was optimised.
-#include "base/clock.h"
+#include "os/clock.h"
 #include "runtime/session.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 // The opencl backend's table, options and contexts.
 #include "backends/opencl/programs.h"
 #include "backends/opencl/stages.h"
-#include "base/file.h"
+#include "os/file.h"
 
 #include <string.h>
 
@@ -31,7 +31,7 @@ static const ulna_option_spec options[] = {
 typedef struct opencl_runtime {
     const ulna_host *host;
     opencl_api cl;
-    pthread_mutex_t lock;
+    ulna_mutex lock;
     opencl_device *devices; // those in contexts of the backend's own
 } opencl_runtime;
 
@@ -43,7 +43,7 @@ static ulna_status open_runtime(const ulna_host *host, void **runtime, ulna_erro
         return ulna_out_of_memory(error);
     }
     *self = (opencl_runtime){host, cl};
-    pthread_mutex_init(&self->lock, NULL);
+    ulna_mutex_init(&self->lock);
     *runtime = self;
     return ULNA_OK;
 }
@@ -54,7 +54,7 @@ static void close_runtime(void *runtime) {
         next = device->next;
         ulna_opencl_close_device(device);
     }
-    pthread_mutex_destroy(&self->lock);
+    ulna_mutex_destroy(&self->lock);
     ulna_release(&self->host->allocator, self);
 }
 
@@ -92,7 +92,7 @@ static void describe(const opencl_model *model, ulna_device *device) {
     device->memory_kind_count = ULNA_COUNT_OF(memories);
     device->memory_kinds = memories;
     device->largest_buffer = model->device->largest_buffer;
-    // A bus moves a byte in about the time that a processor takes for eight multiply-adds.
+    // An estimate: PCIe moves some 12 GB a second, and a processor does some 100 G multiply-adds.
     device->macs_per_copied_byte = 8;
 }
 
@@ -114,9 +114,9 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
     if (!self) {
         return ulna_out_of_memory(error);
     }
-    pthread_mutex_lock(&owner->lock);
+    ulna_mutex_lock(&owner->lock);
     ulna_status status = take_device(owner, values, &self->device, error);
-    pthread_mutex_unlock(&owner->lock);
+    ulna_mutex_unlock(&owner->lock);
     if (status != ULNA_OK) {
         ulna_release(&owner->host->allocator, self);
         return status;

@@ -1,10 +1,9 @@
 // Tensors kept in files beside the model. A model may name only files within its own folder, and
 // links may lead only there or into the folder where the model's file really lies.
-#include "base/file.h"
 #include "formats/onnx/importer.h"
+#include "os/file.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,8 +62,8 @@ static bool lies_within(const char *path, const char *folder) {
 
 // In Hugging Face's cache, a model and its data are links into one folder of blobs.
 static bool lies_beside_model(const char *path, const char *model_path) {
-    char real[PATH_MAX];
-    if (!model_path || !realpath(model_path, real)) {
+    char real[ULNA_PATH_MAX];
+    if (!model_path || !ulna_real_path(model_path, real)) {
         return false;
     }
     *strrchr(real, '/') = '\0';
@@ -118,9 +117,9 @@ static ulna_status map_file(ulna_onnx_importer *importer, const char *location, 
     if (!joined) {
         return ulna_out_of_memory(error);
     }
-    char folder[PATH_MAX];
-    char path[PATH_MAX];
-    if (!realpath(options->data_folder, folder) || !realpath(joined, path)) {
+    char folder[ULNA_PATH_MAX];
+    char path[ULNA_PATH_MAX];
+    if (!ulna_real_path(options->data_folder, folder) || !ulna_real_path(joined, path)) {
         return ulna_file_error(error, "open", joined);
     }
     if (!lies_within(path, folder) && !lies_beside_model(path, options->origin)) {

@@ -7,6 +7,7 @@
 #include "graph/origins.h"
 #include "graph/shapes.h"
 #include "graph/values.h"
+#include "ops/ops.h"
 
 #include <string.h>
 
@@ -56,9 +57,7 @@ static const ulna_tensor *enter(scope *here, const ulna_tensor *tensor, const re
         ulna_hint_shape(network, tensor, &read->hinted);
     }
     ulna_name_dims(network, tensor, read->notes & ULNA_SAVED_DIM_NAMES ? read->dim_names : NULL);
-    if (!ulna_list_append(&here->tensors, &here->in->arena, tensor)) {
-        ulna_graph_check(network, NULL);
-    }
+    ulna_graph_append_in(network, &here->in->arena, &here->tensors, tensor);
     return tensor;
 }
 
@@ -117,7 +116,8 @@ static void read_field(scope *here, const ulna_field *field, void *value) {
 }
 
 // Attributes that the file lacks are zero, as in a descriptor from an older program.
-static const void *read_desc(scope *here, const ulna_op_def *def) {
+static const void *read_desc(scope *here, ulna_op op) {
+    const ulna_op_def *def = ulna_op_lookup(op);
     char *desc = ULNA_STREAM_NEW(here->in, char, def->desc_size);
     for (const char *name = ulna_stream_text(here->in); desc && *name;
          name = ulna_stream_text(here->in)) {
@@ -130,7 +130,7 @@ static const void *read_desc(scope *here, const ulna_op_def *def) {
         } else {
             ulna_graph_fail(here->network, ULNA_UNSUPPORTED,
                             "Ulna %s does not know attribute '%s' of %s; use a newer library",
-                            ulna_version(), name, def->name);
+                            ulna_version(), name, ulna_op_name(op));
         }
     }
     return desc;
@@ -154,9 +154,8 @@ static void add_layer(scope *here, ulna_layer_spec *spec, const char *hint) {
     ulna_list records = {0};
     for (size_t i = 0; i < spec->output_count && ulna_graph_ok(network); i++) {
         const record read = read_record(in);
-        const record *kept = ulna_arena_copy(&in->arena, &read, sizeof read);
-        ulna_graph_check(network,
-                         kept && ulna_list_append(&records, &in->arena, kept) ? &records : NULL);
+        ulna_graph_append_in(network, &in->arena, &records,
+                             ulna_arena_copy(&in->arena, &read, sizeof read));
     }
     ulna_tensor_info *infos = ULNA_STREAM_NEW(in, ulna_tensor_info, records.count);
     const ulna_tensor **outputs = ULNA_STREAM_NEW(in, const ulna_tensor *, records.count);
@@ -195,7 +194,7 @@ static void read_layer(scope *here) {
     spec.name = ulna_stream_text(in);
     const char *hint = ulna_stream_text(in);
     read_origins(here);
-    spec.desc = read_desc(here, def);
+    spec.desc = read_desc(here, spec.op);
     spec.desc_size = def->desc_size;
     spec.input_count = ulna_stream_count(in);
     const ulna_tensor **inputs = ULNA_STREAM_NEW(in, const ulna_tensor *, spec.input_count);
@@ -261,8 +260,9 @@ static ulna_status read_saved(ulna_network *network, ulna_bytes file,
                       graph + sections.graph.size,
                       sections.data,
                       {.allocator = family->arena.allocator}};
-    family->saved = sections.saved;
-    family->is_specialized = sections.flags & ULNA_SAVED_SPECIALIZED;
+    const ulna_saved *saved = &sections.saved;
+    family->annotation =
+        (ulna_bytes){ulna_graph_copy(network, saved, sizeof *saved), sizeof *saved};
     family->options.allow_expanded_dims |= (sections.flags & ULNA_SAVED_EXPANDED_DIMS) != 0;
     for (size_t left = ulna_stream_count(&in); left && ulna_graph_ok(network); left--) {
         const char *key = ulna_stream_text(&in);
@@ -272,7 +272,7 @@ static ulna_status read_saved(ulna_network *network, ulna_bytes file,
     read_network(&in, network);
     ulna_arena_free(&in.arena);
     // A damaged constant, such as a shape, would otherwise be blamed on the layer that reads it.
-    return ulna_graph_ok(network) ? ULNA_OK : ulna_check_saved_constants(network, error);
+    return ulna_graph_ok(network) ? ULNA_OK : ulna_check_saved_constants(network, saved, error);
 }
 
 static bool recognize(ulna_bytes file) {

@@ -1,8 +1,8 @@
 // Non-maximum suppression, hard or soft, for each image and class.
 #include "base/sizes.h"
-#include "base/suppression.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
+#include "semantics/nms.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -136,12 +136,12 @@ static ulna_status run(const ulna_op_call *call) {
     const sizes n = sizes_of(call);
     int64_t allowance =
         call->max_work && call->max_work < INT64_MAX ? (int64_t)call->max_work : INT64_MAX;
-    const ulna_suppression rule = {.limit = n.limit,
-                                   .allowance = &allowance,
-                                   .iou_threshold = scalar_or(call, IOU_THRESHOLD, 0),
-                                   .drop_at_threshold = desc->drop_at_threshold,
-                                   .sigma = scalar_or(call, SIGMA, 0),
-                                   .score_threshold = scalar_or(call, SCORE_THRESHOLD, -INFINITY)};
+    const ulna_nms_rule rule = {.limit = n.limit,
+                                .allowance = &allowance,
+                                .iou_threshold = scalar_or(call, IOU_THRESHOLD, 0),
+                                .drop_at_threshold = desc->drop_at_threshold,
+                                .sigma = scalar_or(call, SIGMA, 0),
+                                .score_threshold = scalar_or(call, SCORE_THRESHOLD, -INFINITY)};
     if (!(rule.sigma >= 0)) {
         return ULNA_FAIL(call->error, ULNA_INVALID_DATA, "sigma must be 0 or more, not %g",
                          rule.sigma);
@@ -169,7 +169,7 @@ static ulna_status run(const ulna_op_call *call) {
                 ulna_queue_push(&queue, (ulna_candidate){score, i});
             }
         }
-        const size_t kept_count = ulna_suppress(boxes, &queue, &rule, kept);
+        const size_t kept_count = ulna_nms(boxes, &queue, &rule, kept);
         if (allowance < 0) {
             return ULNA_FAIL(call->error, ULNA_LIMIT_EXCEEDED,
                              "it compares more boxes than the limit of %" PRIu64
@@ -192,14 +192,12 @@ static uint64_t work(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_non_max_suppression_def = {
-    .name = "non_max_suppression",
-    .flags = ULNA_SIZED_BY_RUN | ULNA_COUNTS_WORK,
+    .flags = ULNA_PURE | ULNA_SIZED_BY_RUN | ULNA_COUNTS_WORK,
     .desc_size = sizeof(ulna_non_max_suppression_desc),
     .fields = fields,
     .min_inputs = SCORE_THRESHOLD,
     .max_inputs = INPUT_COUNT,
     .min_outputs = 3,
-    .max_outputs = 3,
     .parameter_inputs = ULNA_BIT(LIMIT),
     .infer = infer,
     .run = run,

@@ -80,11 +80,9 @@ static uint64_t macs(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_determinant_def = {
-    .name = "determinant",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES,
     .since_minor = 2,
     .min_inputs = 1,
-    .max_inputs = 1,
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,

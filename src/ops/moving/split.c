@@ -61,26 +61,10 @@ static ulna_status infer(const ulna_op_call *call) {
     return ulna_keep_scales(call, 1U << axis);
 }
 
-static ulna_status run(const ulna_op_call *call) {
-    const ulna_axis_desc *desc = call->desc;
-    const ulna_tensor *x = call->inputs[0];
-    int32_t axis = 0;
-    ULNA_TRY(ulna_resolve_axis(call, desc->axis, x->shape.rank, &axis));
-    int64_t start = 0;
-    for (size_t i = 0; i < call->output_count; i++) {
-        const ulna_tensor *part = call->outputs[i];
-        ulna_nest nest = ulna_box_nest(&part->shape, part, x);
-        nest.from = start * ulna_stride(&x->shape, axis);
-        ulna_copy_nest(part, x, &nest);
-        start += part->shape.dims[axis];
-    }
-    return ULNA_OK;
-}
-
 static const ulna_field fields[] = {{ULNA_FIELD(ulna_axis_desc, axis, INT32)}, {0}};
 
 const ulna_op_def ulna_op_split_def = {
-    .name = "split",
+    .flags = ULNA_PURE | ULNA_PICKS_ELEMENTS | ULNA_MOVES_DATA | ULNA_KEEPS_OTHER_AXES,
     .desc_size = sizeof(ulna_axis_desc),
     .fields = fields,
     .min_inputs = 1,
@@ -88,6 +72,7 @@ const ulna_op_def ulna_op_split_def = {
     .min_outputs = 1,
     .max_outputs = ULNA_MANY,
     .parameter_inputs = ULNA_BIT(1),
+    .axes_field = "axis",
     .infer = infer,
-    .run = run,
+    .run = ulna_run_copies,
 };

@@ -118,13 +118,11 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_pairwise_coupling_def = {
-    .name = "pairwise_coupling",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES,
     .since_minor = 2,
     .desc_size = sizeof(ulna_pairwise_coupling_desc),
     .fields = fields,
     .min_inputs = 1,
-    .max_inputs = 1,
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,

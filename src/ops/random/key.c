@@ -26,7 +26,6 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_random_key_def = {
-    .name = "random_key",
     .flags = ULNA_ENGINE_OP,
     .since_minor = 2,
     .desc_size = sizeof(ulna_random_key_desc),

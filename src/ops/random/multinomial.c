@@ -1,8 +1,8 @@
 // Drawing classes by their logits: a search of the running sums of their exponentials.
-#include "base/random.h"
 #include "base/sizes.h"
 #include "ops/elements.h"
 #include "ops/random/key.h"
+#include "semantics/random.h"
 
 #include <math.h>
 
@@ -79,10 +79,8 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_multinomial_def = {
-    .name = "multinomial",
     .since_minor = 2,
     .min_inputs = 3,
-    .max_inputs = 3,
     .parameter_inputs = ULNA_BIT(COUNT),
     .infer = infer,
     .run = run,

@@ -1,5 +1,5 @@
 // Uniform and normal numbers, from a key.
-#include "base/random.h"
+#include "semantics/random.h"
 #include "ops/parameters.h"
 #include "ops/random/key.h"
 
@@ -30,12 +30,10 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_random_def = {
-    .name = "random",
     .since_minor = 2,
     .desc_size = sizeof(ulna_random_desc),
     .fields = fields,
     .min_inputs = 2,
-    .max_inputs = 2,
     .parameter_inputs = ULNA_BIT(SHAPE),
     .infer = infer,
     .run = run,

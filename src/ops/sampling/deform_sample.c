@@ -1,9 +1,9 @@
 // The taps of a deformable convolution, laid out for its matrix product.
-#include "base/deform.h"
 #include "base/sizes.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
 #include "ops/window.h"
+#include "semantics/deform.h"
 
 enum { X, OFFSETS, MASK };
 
@@ -64,8 +64,7 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_deform_sample_def = {
-    .name = "deform_sample",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES,
     .since_minor = 2,
     .desc_size = sizeof(ulna_deform_sample_desc),
     .fields = fields,

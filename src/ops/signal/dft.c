@@ -1,8 +1,8 @@
 // The discrete Fourier transform along one axis.
-#include "base/fourier.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
 #include "ops/signal/fft.h"
+#include "semantics/fourier.h"
 
 #include <string.h>
 #include <ulna/ops/signal.h>
@@ -150,8 +150,7 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_dft_def = {
-    .name = "dft",
-    .flags = ULNA_COMPUTES,
+    .flags = ULNA_PURE | ULNA_COMPUTES,
     .desc_size = sizeof(ulna_dft_desc),
     .fields = fields,
     .min_inputs = 1,

@@ -1,9 +1,9 @@
 // Decision trees, walked one row and one node at a time.
 #include "base/sizes.h"
-#include "base/trees.h"
 #include "ops/elements.h"
 #include "ops/reducing/reduction.h"
 #include "ops/rules.h"
+#include "semantics/trees.h"
 
 #include <math.h>
 #include <string.h>
@@ -124,12 +124,11 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_tree_ensemble_def = {
-    .name = "tree_ensemble",
+    .flags = ULNA_PURE,
     .since_minor = 2,
     .desc_size = sizeof(ulna_tree_ensemble_desc),
     .fields = fields,
     .min_inputs = ULNA_TREES_INPUT_COUNT,
-    .max_inputs = ULNA_TREES_INPUT_COUNT,
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,

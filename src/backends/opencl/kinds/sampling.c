@@ -2,7 +2,7 @@
 // its inputs are.
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/words.h"
-#include "base/quantized.h"
+#include "semantics/quantized.h"
 
 #include <ulna/ops/moving.h>
 #include <ulna/ops/sampling.h>
@@ -34,7 +34,7 @@ static ulna_resize_pair resized_source(const ulna_layer *layer, int32_t axis, in
 
 static ulna_resize_pair padded_source(const ulna_layer *layer, int32_t axis, int64_t index) {
     const ulna_pad_mode mode = ((const ulna_pad_desc *)layer->desc)->mode;
-    const ulna_padded_axis along = ulna_padded_axis_of(layer, axis);
+    const ulna_padded_axis along = ulna_padded_axis_of(layer->inputs, axis);
     const int64_t source = ulna_pad_source(mode, index - along.before, along.kept);
     return (ulna_resize_pair){source < 0 ? source : along.first + source};
 }
@@ -139,7 +139,7 @@ static ulna_status plan_blends(opencl_planner *planner) {
                         .group_size = 256};
     ulna_opencl_define_type(&call, "INPUT", layer->inputs[0]->type);
     ULNA_TRY(pass_samples(planner, copied, &p, &call));
-    ulna_opencl_add_tail(planner, &call, lanes);
+    ulna_opencl_add_epilogue(planner, &call, lanes);
     return ulna_opencl_launch(planner, &call);
 }
 
@@ -209,7 +209,7 @@ const opencl_kind ulna_opencl_nearest_resize = {
 const opencl_kind ulna_opencl_linear_resize = {
     .name = "linear_resize",
     .op = ULNA_OP_RESIZE,
-    .has_tail = true,
+    .has_epilogue = true,
     .host_inputs = ulna_opencl_all_but_first,
     .supports = supports_linear,
     .plan = plan_blends,

@@ -1,7 +1,7 @@
 #include "formats/onnx/ml/tree_draft.h"
 
 #include "base/sizes.h"
-#include "base/trees.h"
+#include "semantics/trees.h"
 
 static const ulna_tensor *new_list(const ulna_onnx_tree_draft *draft, ulna_type type,
                                    size_t count) {

@@ -1,0 +1,143 @@
+#include "backends/cpu/ops/strided_copy.h"
+
+#include <string.h>
+
+enum { TO, FROM, TASK_BYTES = 16384, LEAST_PIECE = 256, SQUARE_SIDE = 64, FEW_COPIES = 32 };
+
+typedef struct planned_copy {
+    const ulna_tensor *to, *from;
+    int64_t to_start, from_start;
+    cpu_walk walk;
+} planned_copy;
+
+typedef struct planned_copies {
+    const ulna_step *step;
+    size_t pitch; // 0 if the output is dense
+    size_t count, tasks;
+    uint64_t elements; // in all the copies
+    uint64_t cycles;
+    int64_t zero;        // little-endian, so its first bytes are a real zero of any width
+    planned_copy *items; // NULL while they are counted
+} planned_copies;
+
+// If another axis than the columns is dense in the source, makes it the rows.
+static bool arrange_transpose(cpu_walk *walk) {
+    for (size_t axis = 1; axis < walk->rank && walk->axes[0].strides[FROM] > 1; axis++) {
+        if (walk->axes[axis].strides[FROM] == 1) {
+            const cpu_walk_axis dense = walk->axes[axis];
+            memmove(&walk->axes[2], &walk->axes[1], (axis - 1) * sizeof dense);
+            walk->axes[1] = dense;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_in_place(const ulna_step *step, const ulna_tensor *source) {
+    for (uint64_t rest = step->joined_inputs; rest; rest &= rest - 1) {
+        if (step->layer->inputs[__builtin_ctzll(rest)] == source) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// A start or stride in the output, once its rows lie `pitch` apart.
+static int64_t spread(const planned_copies *copies, int64_t offset) {
+    const ulna_shape *shape = &copies->step->layer->outputs[0]->shape;
+    if (!copies->pitch) {
+        return offset;
+    }
+    const int64_t length = shape->dims[shape->rank - 1];
+    return (offset / length * (int64_t)copies->pitch) + (offset % length);
+}
+
+static void add_copy(void *user, const ulna_strided_copy *copy) {
+    planned_copies *copies = user;
+    uint64_t count = !is_in_place(copies->step, copy->from.tensor);
+    for (int32_t axis = 0; axis < copy->rank; axis++) {
+        count *= (uint64_t)copy->lengths[axis];
+    }
+    copies->count += count > 0;
+    if (!count || !copies->items) {
+        copies->elements += count;
+        return;
+    }
+    planned_copy *item = &copies->items[copies->count - 1];
+    *item = (planned_copy){copy->to.tensor, copy->from.tensor, spread(copies, copy->to.start),
+                           copy->from.start};
+    for (int32_t axis = copy->rank - 1; axis >= 0; axis--) {
+        ulna_cpu_walk_add(&item->walk,
+                          (cpu_walk_axis){(size_t)copy->lengths[axis],
+                                          {(ptrdiff_t)spread(copies, copy->to.strides[axis]),
+                                           (ptrdiff_t)copy->from.strides[axis]}});
+    }
+    const size_t size = ulna_type_bits(item->to->type) / 8;
+    const double share = (double)count / (double)copies->elements;
+    const size_t piece = ulna_max_size(LEAST_PIECE, (size_t)(share * TASK_BYTES / (double)size));
+    const bool transposes = arrange_transpose(&item->walk);
+    const size_t rows = transposes ? ulna_min_size(item->walk.axes[1].length, SQUARE_SIDE) : 1;
+    ulna_cpu_walk_cut(&item->walk, piece, piece / rows);
+    copies->tasks = ulna_max_size(copies->tasks, item->walk.tasks);
+    copies->cycles += (transposes ? count : count * size / 16) + (item->walk.tasks * 50);
+}
+
+ulna_status ulna_cpu_plan_copies(const cpu_model *model, ulna_step *step, cpu_plan *plan,
+                                 ulna_error *error) {
+    planned_copies counted = {step};
+    ulna_visit_copies(step->layer, (ulna_copy_visitor){add_copy, &counted});
+    planned_copies *copies = ulna_cpu_reserve_state(
+        model, step, plan, sizeof *copies + (counted.count * sizeof(planned_copy)));
+    if (!copies) {
+        return ulna_out_of_memory(error);
+    }
+    // The copies of these have the output's own axes.
+    const ulna_op op = step->layer->op;
+    step->spreads_output = op == ULNA_OP_SLICE || op == ULNA_OP_CONCAT;
+    *copies = (planned_copies){step, step->spreads_output ? step->output_pitch : 0,
+                               .elements = counted.elements, .items = (planned_copy *)(copies + 1)};
+    copies->zero = ulna_zero_point_at(&step->layer->outputs[0]->quantization, 0);
+    ulna_visit_copies(step->layer, (ulna_copy_visitor){add_copy, copies});
+    plan->phases[0] = (cpu_phase){copies->tasks, copies->cycles};
+    return ULNA_OK;
+}
+
+static void copy_piece(const cpu_tasks *tasks, const planned_copy *copy, size_t index) {
+    const planned_copies *copies = tasks->state;
+    const ptrdiff_t size = (ptrdiff_t)ulna_type_bits(copy->to->type) / 8;
+    const cpu_walk_axis *axes = copy->walk.axes;
+    const cpu_piece piece = ulna_cpu_walk_piece(&copy->walk, index);
+    const char *from = copy->from ? copy->from->data : (const void *)&copies->zero;
+    const cpu_copy call = {(char *)copy->to->data + ((copy->to_start + piece.starts[TO]) * size),
+                           from + ((copy->from_start + piece.starts[FROM]) * size),
+                           {axes[1].strides[TO], axes[0].strides[TO]},
+                           {axes[1].strides[FROM], axes[0].strides[FROM]},
+                           piece.rows,
+                           piece.columns,
+                           (size_t)size};
+    tasks->model->kernels.copy(&call);
+}
+
+// Each task takes the same share of every copy. Where copies lie side by side, a row of the output
+// is then written by one thread, and all at one time.
+void ulna_cpu_run_copies(const cpu_tasks *tasks) {
+    const planned_copies *copies = tasks->state;
+    const size_t stride = ulna_divide_up(copies->count, FEW_COPIES);
+    for (size_t first = tasks->first; first < tasks->end; first += stride) {
+        const uint64_t end = ulna_min_size(first + stride, tasks->end);
+        for (const planned_copy *copy = copies->items; copy < copies->items + copies->count;
+             copy++) {
+            const uint64_t pieces = copy->walk.tasks;
+            const size_t last = (size_t)(end * pieces / copies->tasks);
+            for (size_t i = (size_t)(first * pieces / copies->tasks); i < last; i++) {
+                copy_piece(tasks, copy, i);
+            }
+        }
+    }
+}
+
+ulna_status ulna_cpu_supports_moving(const cpu_model *model, const ulna_layer *layer,
+                                     ulna_error *reason) {
+    (void)model;
+    return ulna_check_movable(layer, reason);
+}
