@@ -24,6 +24,7 @@ function(ulna_add_part name)
   target_precompile_headers(${name} PRIVATE <math.h> <string.h> <ulna/ulna.h> <ulna/backend.h>)
   target_link_libraries(ulna PRIVATE $<BUILD_INTERFACE:${name}>)
   target_link_libraries(ulna_static PRIVATE $<BUILD_INTERFACE:${name}>)
+  set_property(GLOBAL APPEND PROPERTY ULNA_OBJECTS $<TARGET_OBJECTS:${name}>)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS os/*.c base/*.c semantics/*.c graph/*.c ops/*.c

@@ -1,6 +1,6 @@
 // The top layer. It makes a runtime, through which the layers below reach what is above them: the
 // operators, the services that backends call, and the backends themselves.
-#include "optimize/views.h"
+#include "optimize/placement/views.h"
 #include "runtime/plan.h"
 
 extern const ulna_backend *const ulna_builtin_backends[]; // ends with NULL
@@ -62,9 +62,7 @@ ulna_status ulna_runtime_create_sized(const ulna_runtime_options *options, size_
     ULNA_TRY(ulna_read_struct(&given, sizeof given, options, size, error));
     ULNA_TRY(fill_defaults(&given, error));
     ulna_runtime *made = ulna_allocate_zeroed(&given.allocator, 1, sizeof *made);
-    if (!made) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(made, error);
     made->context = (ulna_context){given, &ops, 1, ulna_destroy_runtime};
     made->host = make_host(&given);
     ulna_offer_views(&made->host);

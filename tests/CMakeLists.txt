@@ -34,6 +34,13 @@ endforeach()
 target_compile_definitions(test_formats_ulna_files PRIVATE
                            ULNA_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/formats/ulna")
 
+if(NOT CMAKE_CROSSCOMPILING)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+  get_property(objects GLOBAL PROPERTY ULNA_OBJECTS)
+  add_test(NAME calls_go_downwards COMMAND_EXPAND_LISTS
+           COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/scripts/check_calls.py ${CMAKE_NM} ${objects})
+endif()
+
 if(ULNA_CLI)
   add_subdirectory(fuzz)
 endif()

@@ -40,9 +40,7 @@ ulna_status ulna_blob_map_file(const ulna_allocator *allocator, const char *path
                                ulna_error *error) {
     *blob = NULL;
     ulna_blob *made = ulna_blob_create(allocator, sizeof(ulna_mapped_file) + strlen(path) + 1);
-    if (!made) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(made, error);
     ulna_mapped_file *file = made->data;
     ulna_bytes bytes = {0};
     const ulna_status status = ulna_mmap_file(path, &bytes, &file->stamp, error);

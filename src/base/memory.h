@@ -16,6 +16,10 @@ static inline ulna_status ulna_out_of_memory(ulna_error *error) {
     return ULNA_FAIL(error, ULNA_OUT_OF_MEMORY, "out of memory");
 }
 
+// Returns that from the calling function, unless `condition` says that it got its memory.
+#define ULNA_NEED_MEMORY(condition, error)                                                         \
+    ULNA_TRY((condition) ? ULNA_OK : ulna_out_of_memory(error))
+
 // Reads a struct that the caller may know as shorter or longer than we do. NULL gives all zeros.
 // It fails if the caller set a field that this version does not have.
 ulna_status ulna_read_struct(void *ours, size_t our_size, const void *theirs, size_t their_size,

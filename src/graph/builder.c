@@ -79,6 +79,8 @@ static bool attach_bodies(ulna_network *network, const ulna_op_def *def, const v
                             "and serve one layer");
             return false;
         }
+        ulna_network **following = ulna_desc_field(def, desc, ULNA_FIELD_BODY, i + 1);
+        body->next = following ? *following : NULL;
         body->is_attached = true;
     }
     return true;
@@ -294,6 +296,6 @@ void ulna_hint_backend(ulna_network *network, const ulna_layer *layer, const cha
         const ulna_value *inner =
             layer->output_count ? ulna_value_of(layer->outputs[0])->unwrapped : NULL;
         ulna_node_of(inner ? inner->tensor.producer : layer)->backend_hint =
-            ulna_graph_check(network, ulna_arena_text(ulna_graph_arena(network), backend));
+            ulna_graph_text(network, backend);
     }
 }

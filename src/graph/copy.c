@@ -1,5 +1,4 @@
 // Copying layers by building them again, so that a copy is verified like any other layer.
-#include "base/hash.h"
 #include "graph/fields.h"
 #include "graph/infer.h"
 #include "graph/origins.h"
@@ -23,8 +22,8 @@ static ulna_bytes key_of(const ulna_tensor *tensor) {
 }
 
 static void remember(copier *copy, const ulna_tensor *tensor, const ulna_tensor *stand_in) {
-    if (stand_in && !ulna_map_set(&copy->copies, key_of(tensor), stand_in)) {
-        ulna_graph_check(copy->to, NULL);
+    if (stand_in) {
+        ulna_graph_remember(copy->to, &copy->copies, key_of(tensor), stand_in);
     }
 }
 
@@ -273,7 +272,7 @@ static void share_files(ulna_network *clone, const ulna_family *from) {
     }
     for (size_t i = 0; i < from->data_files.count; i++) {
         ulna_graph_append(clone, &own->data_files,
-                          ulna_arena_text(&own->arena, from->data_files.items[i]));
+                          ulna_graph_text(clone, from->data_files.items[i]));
     }
 }
 

@@ -21,8 +21,7 @@ void ulna_graph_unlink(ulna_node *node) {
     network->node_count--;
     network->family->layer_count--;
     node->network = NULL;
-    ulna_network *body = NULL;
-    for (size_t i = 0; (body = ulna_node_body(node, i)); i++) {
+    for (ulna_network *body = ulna_node_body(node, 0); body; body = body->next) {
         ulna_graph_discard(body);
     }
 }

@@ -6,7 +6,7 @@
 #define ULNA_GRAPH_GRAPH_H
 
 #include "base/blob.h"
-#include "base/memory.h"
+#include "base/hash.h"
 #include "base/quota.h"
 #include "graph/op.h"
 
@@ -87,8 +87,9 @@ typedef struct ulna_family {
 struct ulna_network {
     ulna_family *family;
     size_t depth;
-    bool is_attached; // a layer has it as its body
-    bool is_loose;    // a body that the shapes it gets would break, so it keeps those it declares
+    ulna_network *next; // a body's: the following one of its layer
+    bool is_attached;   // a layer has it as its body
+    bool is_loose;      // a body that the shapes it gets would break, so it keeps those it declares
     ulna_node *first, *last; // in an order in which they can run
     size_t node_count;
     ulna_list values;                  // by index, erased ones included
@@ -146,17 +147,24 @@ void *ulna_graph_check(ulna_network *network, void *allocated);
 #define ULNA_GRAPH_NEW(network, type, count)                                                       \
     ((type *)ulna_graph_check((network), ULNA_NEW(ulna_graph_arena(network), type, (count))))
 
-// As ulna_arena_copy(), into the network's arena.
+// As ulna_arena_copy() and ulna_arena_text(), into the network's arena.
 void *ulna_graph_copy(ulna_network *network, const void *data, size_t size);
+char *ulna_graph_text(ulna_network *network, const char *text);
 
 // Appends to a list in the network's arena, or in another. A NULL item is a failed allocation.
 bool ulna_graph_append(ulna_network *network, ulna_list *list, const void *item);
 bool ulna_graph_append_in(ulna_network *network, ulna_arena *arena, ulna_list *list,
                           const void *item);
 
+// As ulna_map_set().
+void ulna_graph_remember(ulna_network *network, ulna_map *map, ulna_bytes key, const void *value);
+
 // A copy of a layer's or tensor's name. One name may be handed on to any number of layers, so a
 // very long one is cut. On failure the network fails, and this gives "".
 const char *ulna_graph_name(ulna_network *network, const char *name);
+
+// Releases each blob of a list, and empties it.
+void ulna_release_blobs(ulna_list *blobs);
 
 // ---- For importers
 

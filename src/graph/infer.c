@@ -1,6 +1,5 @@
 #include "graph/infer.h"
 
-#include "base/errors.h"
 #include "graph/context.h"
 #include "graph/shapes.h"
 #include "graph/subgraph.h"
@@ -105,9 +104,7 @@ static ulna_status infer_typical(const ulna_node *node, ulna_error *error) {
     call.inputs =
         (const ulna_tensor *const *)typical_copies(scratch, layer->inputs, layer->input_count);
     call.outputs = typical_copies(scratch, layer->outputs, layer->output_count);
-    if (!call.inputs || !call.outputs) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(call.inputs && call.outputs, error);
     const bool inferred = apply_rule(node->def, &call) == ULNA_OK;
     for (size_t i = 0; i < layer->output_count; i++) {
         ulna_value *output = ulna_value_of(layer->outputs[i]);
@@ -144,8 +141,7 @@ static ulna_status infer_bodies(ulna_node *node, ulna_error *error) {
     ulna_layer *layer = &node->layer;
     const size_t skipped = layer->op == ULNA_OP_IF ? 1 : 0;
     const size_t changing = layer->op == ULNA_OP_WHILE ? layer->output_count : 0;
-    ulna_network *body = NULL;
-    for (size_t i = 0; (body = ulna_node_body(node, i)); i++) {
+    for (ulna_network *body = ulna_node_body(node, 0); body; body = body->next) {
         if (body->inputs.count + skipped != layer->input_count) {
             return ULNA_FAIL(error, ULNA_INVALID_MODEL, "a body takes %zu inputs, but gets %zu",
                              body->inputs.count, layer->input_count - skipped);

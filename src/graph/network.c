@@ -27,6 +27,10 @@ void *ulna_graph_copy(ulna_network *network, const void *data, size_t size) {
     return ulna_graph_check(network, ulna_arena_copy(ulna_graph_arena(network), data, size));
 }
 
+char *ulna_graph_text(ulna_network *network, const char *text) {
+    return ulna_graph_check(network, ulna_arena_text(ulna_graph_arena(network), text));
+}
+
 bool ulna_graph_append_in(ulna_network *network, ulna_arena *arena, ulna_list *list,
                           const void *item) {
     return ulna_graph_check(network, item && ulna_list_append(list, arena, item) ? list : NULL);
@@ -34,6 +38,10 @@ bool ulna_graph_append_in(ulna_network *network, ulna_arena *arena, ulna_list *l
 
 bool ulna_graph_append(ulna_network *network, ulna_list *list, const void *item) {
     return ulna_graph_append_in(network, ulna_graph_arena(network), list, item);
+}
+
+void ulna_graph_remember(ulna_network *network, ulna_map *map, ulna_bytes key, const void *value) {
+    ulna_graph_check(network, value && ulna_map_set(map, key, value) ? map : NULL);
 }
 
 const char *ulna_graph_name(ulna_network *network, const char *name) {
@@ -81,9 +89,9 @@ void ulna_runtime_free(ulna_runtime *runtime) {
     }
 }
 
-static void release_blobs(const ulna_list *blobs) {
-    for (size_t i = 0; i < blobs->count; i++) {
-        ulna_blob_release(blobs->items[i]);
+void ulna_release_blobs(ulna_list *blobs) {
+    while (blobs->count) {
+        ulna_blob_release(blobs->items[--blobs->count]);
     }
 }
 
@@ -94,8 +102,8 @@ static void free_family(ulna_family *family) {
             ulna_blob_release(((ulna_value *)values->items[j])->blob);
         }
     }
-    release_blobs(&family->files);
-    release_blobs(&family->blobs);
+    ulna_release_blobs(&family->files);
+    ulna_release_blobs(&family->blobs);
     ulna_arena_free(&family->scratch);
     ulna_arena_free(&family->arena);
     ulna_runtime *runtime = family->runtime;
@@ -108,9 +116,7 @@ static ulna_status start_family(ulna_family *family, const ulna_network_options 
                                 ulna_network **root, ulna_error *error) {
     const ulna_runtime_options *limits = ulna_runtime_limits(family->runtime);
     family->quota = ulna_quota_open(&limits->allocator, limits->max_model_bytes, "max_model_bytes");
-    if (!family->quota) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(family->quota, error);
     family->arena.allocator = family->scratch.allocator = ulna_quota_allocator(family->quota);
     *root = keep_options(family, options) ? add_network(family, 0) : NULL;
     return *root ? ULNA_OK : ulna_quota_explain(family->quota, ulna_out_of_memory(error), error);
@@ -126,9 +132,7 @@ ulna_status ulna_network_create_sized(ulna_runtime *runtime, const ulna_network_
     }
     const ulna_allocator *allocator = ulna_runtime_allocator(runtime);
     ulna_family *family = ulna_allocate_zeroed(allocator, 1, sizeof *family);
-    if (!family) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(family, error);
     family->runtime = runtime;
     atomic_fetch_add_explicit(&ulna_runtime_context(runtime)->owners, 1, memory_order_relaxed);
     const ulna_status status = start_family(family, &given, network, error);
@@ -180,9 +184,8 @@ void ulna_add_metadata(ulna_network *network, const char *key, const void *value
     if (!ulna_graph_ok(network)) {
         return;
     }
-    const ulna_metadata entry = {
-        ulna_graph_check(network, ulna_arena_text(ulna_graph_arena(network), key)),
-        {ulna_graph_copy(network, value, size), size}};
+    const ulna_metadata entry = {ulna_graph_text(network, key),
+                                 {ulna_graph_copy(network, value, size), size}};
     if (ulna_graph_ok(network)) {
         ulna_graph_append(network, &network->family->metadata,
                           ulna_graph_copy(network, &entry, sizeof entry));
@@ -208,8 +211,7 @@ static bool walk(const ulna_network *network, ulna_visitor *visit, void *user, s
     bool going = true;
     for (const ulna_node *node = network->first; going && node; node = node->next) {
         going = visit(user, &node->layer, depth);
-        const ulna_network *body = NULL;
-        for (size_t i = 0; going && (body = ulna_node_body(node, i)); i++) {
+        for (const ulna_network *body = ulna_node_body(node, 0); going && body; body = body->next) {
             going = walk(body, visit, user, depth + 1);
         }
     }

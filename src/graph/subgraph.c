@@ -7,13 +7,11 @@
 // Room for a view's lists, all in one piece.
 static ulna_subgraph *new_subgraph(ulna_network *network, ulna_arena *arena, size_t layer_count,
                                    size_t input_count, size_t output_count) {
-    ulna_subgraph *view = ulna_graph_check(network, ULNA_NEW(arena, ulna_subgraph, 1));
-    const ulna_layer **layers =
-        ulna_graph_check(network, ULNA_NEW(arena, const ulna_layer *, layer_count));
-    const ulna_tensor **tensors =
-        ulna_graph_check(network, ULNA_NEW(arena, const ulna_tensor *, input_count + output_count));
+    ulna_subgraph *view = ULNA_NEW(arena, ulna_subgraph, 1);
+    const ulna_layer **layers = ULNA_NEW(arena, const ulna_layer *, layer_count);
+    const ulna_tensor **tensors = ULNA_NEW(arena, const ulna_tensor *, input_count + output_count);
     if (!view || !layers || !tensors) {
-        return NULL;
+        return ulna_graph_check(network, NULL);
     }
     *view =
         (ulna_subgraph){layer_count, layers, .inputs = tensors, .outputs = tensors + input_count};

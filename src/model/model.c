@@ -2,12 +2,6 @@
 
 #include <string.h>
 
-ulna_model *ulna_model_retain(const ulna_model *model) {
-    ulna_model *shared = (ulna_model *)model;
-    atomic_fetch_add_explicit(&shared->owners, 1, memory_order_relaxed);
-    return shared;
-}
-
 void ulna_unprepare(ulna_assignment *assignment) {
     const ulna_provider *provider = assignment->provider;
     if (assignment->is_adopted && provider->table->release) {
@@ -27,10 +21,7 @@ void ulna_model_free(ulna_model *model) {
         ulna_unprepare(model->assignments.items[i]);
     }
     // A PreCompiled layer's destructor may need its backend's context.
-    ulna_list *blobs = &model->network->family->blobs;
-    for (; blobs->count; blobs->count--) {
-        ulna_blob_release(blobs->items[blobs->count - 1]);
-    }
+    ulna_release_blobs(&model->network->family->blobs);
     for (size_t i = model->provider_count; i-- > 0;) {
         ulna_close_provider(model->providers[i]);
     }

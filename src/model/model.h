@@ -44,6 +44,7 @@ struct ulna_model {
     ulna_list assignments; // all that were ever made
     size_t frame_count;    // the network, and each body of an If or While
     bool allow_expanded_dims, profile;
+    bool shows_outputs; // of each layer, in either of these ways:
     const char *debug_folder;
     void (*on_layer_output)(void *user, const ulna_layer *layer, const ulna_tensor *output);
     void *user;
@@ -59,9 +60,6 @@ static inline const ulna_provider *ulna_provider_of(const ulna_node *node) {
     return ulna_assignment_of(node)->provider;
 }
 
-// Undone by ulna_model_free().
-ulna_model *ulna_model_retain(const ulna_model *model);
-
 // Gives back what a backend prepared for a layer.
 void ulna_unprepare(ulna_assignment *assignment);
 
@@ -69,10 +67,6 @@ size_t ulna_memory_index(const ulna_model *model, const ulna_memory_kind *kind);
 
 static inline bool ulna_is_host_visible(const ulna_memory_kind *kind) {
     return !kind || kind->host_visible;
-}
-
-static inline const char *ulna_memory_name(const ulna_memory_kind *kind) {
-    return kind ? kind->name : "host";
 }
 
 // Whether planning needs the value of that input, which is then in host memory. A Fused layer's

@@ -76,9 +76,7 @@ static ulna_status add(ulna_runtime *runtime, const ulna_backend *backend, void 
     table.description = table.description ? table.description : "";
     ULNA_TRY(check_table(runtime, &table, error));
     ulna_registered *entry = ULNA_NEW(&runtime->arena, ulna_registered, 1);
-    if (!entry || !ulna_list_append(&runtime->backends, &runtime->arena, entry)) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(entry && ulna_list_append(&runtime->backends, &runtime->arena, entry), error);
     *entry = (ulna_registered){table, library};
     ulna_mutex_init(&entry->lock);
     return ULNA_OK;

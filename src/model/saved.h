@@ -2,8 +2,9 @@
 #ifndef ULNA_MODEL_SAVED_H
 #define ULNA_MODEL_SAVED_H
 
-#include "base/hash.h"
 #include "graph/graph.h"
+
+#include <ulna/backend.h>
 
 // A row of a file's table of packed weights, as stored. The reader has checked its range.
 typedef struct ulna_saved_entry {
@@ -12,6 +13,9 @@ typedef struct ulna_saved_entry {
     char kernel[64];
     uint64_t checksum; // of the packed bytes
 } ulna_saved_entry;
+ULNA_FIRST_MEMBER(ulna_saved_entry, key);
+
+ulna_saved_entry ulna_saved_entry_of(ulna_hash key, const ulna_prepared *prepared, uint64_t offset);
 
 // The reader annotates its network's family with this.
 typedef struct ulna_saved {

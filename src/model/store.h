@@ -4,7 +4,6 @@
 #ifndef ULNA_MODEL_STORE_H
 #define ULNA_MODEL_STORE_H
 
-#include "base/hash.h"
 #include "graph/graph.h"
 
 #include <ulna/backend.h>

@@ -140,8 +140,7 @@ static bool keep_product(const ulna_tensor *x, int depth) {
 static bool magnifies_within(const ulna_node *node) {
     const ulna_tensor *input = magnified_input(&node->layer);
     bool found = holds_floats(input) && !input->is_constant;
-    const ulna_network *body = NULL;
-    for (size_t i = 0; !found && (body = ulna_node_body(node, i)); i++) {
+    for (const ulna_network *body = ulna_node_body(node, 0); !found && body; body = body->next) {
         for (const ulna_node *inner = body->first; inner && !found; inner = inner->next) {
             found = magnifies_within(inner);
         }
@@ -172,8 +171,7 @@ static void walk_back(ulna_network *network, size_t stamp) {
         for (size_t i = 0; is_magnified && !is_square(layer) && i < layer->input_count; i++) {
             mark(layer->inputs[i], stamp);
         }
-        ulna_network *body = NULL;
-        for (size_t i = 0; (body = ulna_node_body(node, i)); i++) {
+        for (ulna_network *body = ulna_node_body(node, 0); body; body = body->next) {
             for (size_t output = 0; is_magnified && output < body->outputs.count; output++) {
                 mark(ulna_port_tensor(&body->outputs, output), stamp);
             }

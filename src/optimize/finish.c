@@ -38,9 +38,7 @@ static void settle_constants(ulna_optimizer *optimizer) {
         ulna_graph_check_files(optimizer->network, optimizer->error);
     }
     optimizer->saved = (ulna_saved){0};
-    for (; family->files.count; family->files.count--) {
-        ulna_blob_release(family->files.items[family->files.count - 1]);
-    }
+    ulna_release_blobs(&family->files);
 }
 
 static void check_states(ulna_network *network) {
@@ -105,7 +103,8 @@ static void describe(ulna_optimizer *optimizer, const ulna_node *node, size_t pa
         edges[i] = edge_of(optimizer->model, node, layer->inputs[i]);
     }
     for (size_t i = 0; memory && i < layer->output_count; i++) {
-        memory[i] = ulna_memory_name(layer->outputs[i]->storage.kind);
+        const ulna_memory_kind *kind = layer->outputs[i]->storage.kind;
+        memory[i] = kind ? kind->name : "host";
     }
     assignment->placement = (ulna_placement){
         .layer = layer,

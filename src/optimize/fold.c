@@ -1,6 +1,5 @@
 #include "optimize/fold.h"
 
-#include "graph/infer.h"
 #include "graph/subgraph.h"
 #include "graph/values.h"
 #include "ops/elements.h"
@@ -30,8 +29,7 @@ void ulna_begin_folding(ulna_optimizer *optimizer) {
             const ulna_bytes key = {(const void *)&tensor->data, sizeof tensor->data};
             if (tensor->data && !ulna_map_get(&seen, key)) {
                 optimizer->fold_credit += CREDIT_PER_BYTE * (uint64_t)ulna_tensor_bytes(tensor);
-                ulna_graph_check(optimizer->network,
-                                 ulna_map_set(&seen, key, tensor) ? &seen : NULL);
+                ulna_graph_remember(optimizer->network, &seen, key, tensor);
             }
         }
     }
@@ -141,8 +139,8 @@ bool ulna_fold(ulna_optimizer *optimizer, ulna_node *node, bool dequantize) {
     if (!is_known && !is_affordable(optimizer, layer)) {
         return false;
     }
-    const ulna_tensor **constants = ulna_graph_check(
-        network, ULNA_NEW(&optimizer->scratch, const ulna_tensor *, layer->output_count));
+    const ulna_tensor **constants =
+        ULNA_SCRATCH_NEW(optimizer, const ulna_tensor *, layer->output_count);
     if (!constants) {
         return false;
     }

@@ -1,10 +1,17 @@
 // The pipeline from a network to a model, and the public calls that start it.
 #include "base/errors.h"
 #include "graph/subgraph.h"
-#include "optimize/assign.h"
-#include "optimize/cache.h"
 #include "optimize/fold.h"
+#include "optimize/placement/cache.h"
+#include "optimize/placement/placement.h"
 #include "os/clock.h"
+
+void ulna_tell(ulna_optimizer *optimizer, ulna_severity severity, const char *message) {
+    optimizer->has_told_errors |= severity == ULNA_SEVERITY_ERROR;
+    if (optimizer->options.on_message) {
+        optimizer->options.on_message(optimizer->options.user, severity, message);
+    }
+}
 
 void ulna_warn(ulna_optimizer *optimizer, const char *format, ...) {
     char text[ULNA_MESSAGE_SIZE];
@@ -13,10 +20,8 @@ void ulna_warn(ulna_optimizer *optimizer, const char *format, ...) {
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     ulna_graph_append(optimizer->network, &optimizer->warnings,
-                      ulna_arena_text(ulna_graph_arena(optimizer->network), text));
-    if (optimizer->options.on_message) {
-        optimizer->options.on_message(optimizer->options.user, ULNA_SEVERITY_WARNING, text);
-    }
+                      ulna_graph_text(optimizer->network, text));
+    ulna_tell(optimizer, ULNA_SEVERITY_WARNING, text);
 }
 
 void ulna_tell_error(ulna_optimizer *optimizer, const ulna_error *error) {
@@ -25,10 +30,7 @@ void ulna_tell_error(ulna_optimizer *optimizer, const ulna_error *error) {
     } else {
         ulna_error_append(optimizer->error, "\n%s", error->message);
     }
-    optimizer->has_told_errors = true;
-    if (optimizer->options.on_message) {
-        optimizer->options.on_message(optimizer->options.user, ULNA_SEVERITY_ERROR, error->message);
-    }
+    ulna_tell(optimizer, ULNA_SEVERITY_ERROR, error->message);
 }
 
 bool ulna_has_plug_ins(const ulna_optimizer *optimizer) {
@@ -108,11 +110,11 @@ ulna_status ulna_begin_optimizing(ulna_optimizer *optimizer, ulna_network *netwo
                           .memory_count = 1,
                           .allow_expanded_dims = family->options.allow_expanded_dims,
                           .profile = options->profile,
+                          .shows_outputs = options->on_layer_output || options->debug_folder,
                           .on_layer_output = options->on_layer_output,
                           .user = options->user};
     if (options->debug_folder) {
-        model->debug_folder =
-            ulna_graph_check(network, ulna_arena_text(&family->arena, options->debug_folder));
+        model->debug_folder = ulna_graph_text(network, options->debug_folder);
     }
     ulna_set_origin(network, NULL);
     optimizer->model = model;
@@ -127,15 +129,14 @@ ulna_status ulna_begin_optimizing(ulna_optimizer *optimizer, ulna_network *netwo
 }
 
 ulna_status ulna_end_optimizing(ulna_optimizer *optimizer, ulna_model **model, ulna_error *error) {
-    const ulna_model_options *options = &optimizer->options;
     if (!ulna_optimizer_ok(optimizer)) {
         ulna_check_constants(optimizer);
     }
     ulna_quota_explain(optimizer->network->family->quota, optimizer->error->status,
                        optimizer->error);
     const ulna_status status = ulna_network_status(optimizer->network, error);
-    if (status != ULNA_OK && options->on_message && !optimizer->has_told_errors) {
-        options->on_message(options->user, ULNA_SEVERITY_ERROR, optimizer->error->message);
+    if (status != ULNA_OK && !optimizer->has_told_errors) {
+        ulna_tell(optimizer, ULNA_SEVERITY_ERROR, optimizer->error->message);
     }
     ulna_report *report = &optimizer->model->report;
     report->warnings = (const char *const *)optimizer->warnings.items;

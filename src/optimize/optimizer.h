@@ -42,6 +42,9 @@ static inline bool ulna_optimizer_ok(const ulna_optimizer *optimizer) {
 #define ULNA_SCRATCH_NEW(optimizer, type, count)                                                   \
     ((type *)ulna_graph_check((optimizer)->network, ULNA_NEW(&(optimizer)->scratch, type, (count))))
 
+// Passes a message to the caller's `on_message`, if there is one.
+void ulna_tell(ulna_optimizer *optimizer, ulna_severity severity, const char *message);
+
 ULNA_PRINTF(2, 3) void ulna_warn(ulna_optimizer *optimizer, const char *format, ...);
 
 // One of several errors: each goes to `on_message`, and joins the message as far as it fits.

@@ -1,8 +1,8 @@
 // Settling precision with the backends: float32 layers to float16 or matrix layers' weights to
 // bfloat16 if that is asked for, and narrow weights to float32 where a backend needs that.
 #include "graph/values.h"
-#include "optimize/assign.h"
 #include "optimize/fold.h"
+#include "optimize/placement/placement.h"
 
 #include <ulna/ops.h>
 
@@ -195,15 +195,13 @@ static void drop_round_trip(const ulna_layer *cast) {
 static void reduce_network(ulna_optimizer *optimizer, ulna_network *network,
                            ulna_precision precision) {
     const size_t count = network->values.count;
-    const ulna_tensor **conversions =
-        ulna_graph_check(network, ULNA_NEW(&optimizer->scratch, const ulna_tensor *, 2 * count));
+    const ulna_tensor **conversions = ULNA_SCRATCH_NEW(optimizer, const ulna_tensor *, 2 * count);
     if (!conversions) {
         return;
     }
     reducer reduce = {optimizer, network, count, conversions, conversions + count};
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = node->next) {
-        ulna_network *body = NULL;
-        for (size_t i = 0; (body = ulna_control_body(node, i)); i++) {
+        for (ulna_network *body = ulna_control_body(node, 0); body; body = body->next) {
             reduce_network(optimizer, body, precision);
         }
         if (precision == ULNA_PRECISION_FP16 && node->layer.op == ULNA_OP_CAST) {

@@ -48,8 +48,7 @@ static const char *open_provider(ulna_optimizer *optimizer, ulna_registered *bac
     if (!ulna_graph_check(network, (void *)values) || !ulna_graph_ok(network)) {
         return NULL;
     }
-    const char *cache = optimizer->options.cache_folder;
-    share_cache_folder(&backend->table, ulna_arena_text(ulna_graph_arena(network), cache),
+    share_cache_folder(&backend->table, ulna_graph_text(network, optimizer->options.cache_folder),
                        (ulna_option *)values);
     *provider = (ulna_provider){backend, .index = model->provider_count, .values = values};
     ulna_error why;

@@ -2,9 +2,9 @@
 #include "graph/infer.h"
 #include "graph/subgraph.h"
 #include "graph/values.h"
-#include "optimize/assign.h"
 #include "optimize/fold.h"
 #include "optimize/passes/passes.h"
+#include "optimize/placement/placement.h"
 
 // Sound rules stay far below these; they keep a faulty pair from going round for ever.
 enum { MOST_ROUNDS = 32, MOST_CHANGES_PER_LAYER = 64 };
@@ -144,8 +144,7 @@ void ulna_simplify(ulna_optimizer *optimizer, ulna_network *network) {
         run_to_fixed_point(optimizer, network, DEQUANTIZING);
     }
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = node->next) {
-        ulna_network *body = NULL;
-        for (size_t i = 0; (body = ulna_node_body(node, i)); i++) {
+        for (ulna_network *body = ulna_node_body(node, 0); body; body = body->next) {
             ulna_simplify(optimizer, body);
         }
         if (node->layer.body && ulna_graph_ok(network)) { // its list of layers is stale

@@ -1,6 +1,5 @@
 // The first step: apply the caller's input shapes, and check what the builder had to leave open.
 #include "base/errors.h"
-#include "base/hash.h"
 #include "graph/infer.h"
 #include "graph/shapes.h"
 #include "graph/values.h"
@@ -66,8 +65,7 @@ void ulna_check_shapes(ulna_optimizer *optimizer, const ulna_network *network) {
                 ulna_tell_error(optimizer, &fault);
             }
         }
-        const ulna_network *body = NULL;
-        for (size_t i = 0; (body = ulna_node_body(node, i)); i++) {
+        for (const ulna_network *body = ulna_node_body(node, 0); body; body = body->next) {
             ulna_check_shapes(optimizer, body);
         }
     }
@@ -83,9 +81,8 @@ static void check_ids(ulna_optimizer *optimizer, const ulna_list *ports, const c
             ulna_graph_fail(optimizer->network, ULNA_INVALID_MODEL,
                             "%s '%s' and '%s' both have id %d", kind, other->name, port->name,
                             port->id);
-        } else if (!ulna_map_set(&seen, key, port)) {
-            ulna_graph_check(optimizer->network, NULL);
         }
+        ulna_graph_remember(optimizer->network, &seen, key, port);
     }
 }
 

@@ -5,7 +5,7 @@
 // from; and data that only moves from one of those to another. Conversions join the two sides.
 #include "graph/infer.h"
 #include "graph/values.h"
-#include "optimize/assign.h"
+#include "optimize/placement/placement.h"
 
 #include <ulna/ops.h>
 
@@ -51,8 +51,7 @@ static bool touches_halves(const ulna_layer *layer) {
 bool ulna_has_halves(const ulna_network *network) {
     for (const ulna_node *node = network->first; node; node = node->next) {
         bool has = touches_halves(&node->layer);
-        const ulna_network *body = NULL;
-        for (size_t i = 0; !has && (body = ulna_node_body(node, i)); i++) {
+        for (const ulna_network *body = ulna_node_body(node, 0); !has && body; body = body->next) {
             has = ulna_has_halves(body);
         }
         if (has) {
@@ -153,8 +152,7 @@ static void look_ahead(const widener *widen) {
                     node->mark == widen->unchanged ? STORED : usages_of_input(widen, layer, i);
             }
         }
-        ulna_network *body = NULL;
-        for (size_t i = 0; !is_claimed && (body = ulna_node_body(node, i)); i++) {
+        for (ulna_network *body = ulna_node_body(node, 0); !is_claimed && body; body = body->next) {
             ulna_widen_halves(widen->optimizer, body);
         }
     }
@@ -315,8 +313,7 @@ static void restore_boundary(const widener *widen) {
 
 void ulna_widen_halves(ulna_optimizer *optimizer, ulna_network *network) {
     const widener widen = {optimizer, network,
-                           ulna_graph_check(network, ULNA_NEW(&optimizer->scratch, tensor_notes,
-                                                              network->values.count)),
+                           ULNA_SCRATCH_NEW(optimizer, tensor_notes, network->values.count),
                            ulna_graph_stamp(network)};
     if (!ulna_graph_ok(network)) {
         return;

@@ -47,9 +47,7 @@ static ulna_status allocate_on_host(ulna_session *session, ulna_block *block, si
 
 static ulna_status allocate_on_device(ulna_session *session, ulna_block *block,
                                       const ulna_memory *owner, size_t size, ulna_error *error) {
-    if (!ulna_quota_charge(session->quota, size)) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(ulna_quota_charge(session->quota, size), error);
     void *data = NULL;
     const ulna_status status =
         owner->kind->allocate(session->contexts[owner->provider->index], size, &block->buffer,

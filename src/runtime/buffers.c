@@ -86,9 +86,7 @@ ulna_status ulna_buffer_from_handle(ulna_session *session, const char *memory_ki
         const ulna_memory_kind *kind = model->memories[i].kind;
         if (strcmp(kind->name, memory_kind) == 0 && kind->upload && kind->download) {
             *buffer = new_buffer(session, size);
-            if (!*buffer) {
-                return ulna_out_of_memory(error);
-            }
+            ULNA_NEED_MEMORY(*buffer, error);
             (*buffer)->handles[i] = handle;
             (*buffer)->seen = (uint32_t)ULNA_BIT(i);
             return ULNA_OK;

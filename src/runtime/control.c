@@ -13,9 +13,9 @@ static bool has_open_length(const ulna_tensor *tensor) {
     return tensor->shape.rank > 0 && tensor->shape.dims[0] < 0;
 }
 
-// Whether a loop does nothing with a value but append to it. Its body is then given an empty one in
+// A scan output: a loop does nothing with it but append to it. Its body is given an empty one in
 // each turn, and the session does the appending, so that it takes linear time and one plan.
-static bool is_pile(const ulna_node *loop, size_t index) {
+static bool is_scan_output(const ulna_node *loop, size_t index) {
     const ulna_network *body = ulna_node_body(loop, 1);
     const ulna_tensor *so_far = ulna_port_tensor(&body->inputs, index);
     const ulna_tensor *next = ulna_port_tensor(&body->outputs, index);
@@ -45,7 +45,7 @@ static ulna_status run_body(const ulna_action *action, size_t index,
         }
         (*frame)->sources[i].tensor.shape = value->shape;
         (*frame)->sources[i].slot->data = value->data;
-        if (i < changing && is_pile(action->node, i)) {
+        if (i < changing && is_scan_output(action->node, i)) {
             (*frame)->sources[i].tensor.shape.dims[0] = 0;
         }
     }
@@ -99,18 +99,18 @@ ulna_status ulna_run_if(const ulna_action *action, ulna_error *error) {
     return check_outputs(action, error);
 }
 
-static ulna_status append(ulna_session *session, ulna_block *block, const ulna_tensor *pile,
+static ulna_status append(ulna_session *session, ulna_block *block, const ulna_tensor *scan,
                           const ulna_tensor *items, ulna_error *error) {
-    ulna_shape shape = pile->shape;
+    ulna_shape shape = scan->shape;
     shape.dims[0] += items->shape.dims[0];
     ULNA_TRY(ulna_check_shape(&shape, error));
-    const size_t held = ulna_tensor_bytes(pile);
-    if (pile->data != block->data) {
-        ULNA_TRY(ulna_block_fill(session, block, pile->data, held, error));
+    const size_t held = ulna_tensor_bytes(scan);
+    if (scan->data != block->data) {
+        ULNA_TRY(ulna_block_fill(session, block, scan->data, held, error));
     }
     ULNA_TRY(ulna_block_append(session, block, held,
                                (ulna_bytes){items->data, ulna_tensor_bytes(items)}, error));
-    point_at(pile, &shape, block->data);
+    point_at(scan, &shape, block->data);
     return ULNA_OK;
 }
 
@@ -120,10 +120,8 @@ static ulna_status carry(const ulna_action *action, const ulna_frame *body, size
     for (size_t i = 0; i < action->layer.output_count; i++) {
         const ulna_tensor *next = body->results[i];
         ulna_block *blocks = ulna_frame_blocks_of(action->frame, action->layer.outputs[i]);
-        if (!blocks) {
-            return ulna_out_of_memory(error);
-        }
-        if (is_pile(action->node, i)) {
+        ULNA_NEED_MEMORY(blocks, error);
+        if (is_scan_output(action->node, i)) {
             ULNA_TRY(append(body->session, blocks, action->layer.outputs[i], next, error));
             continue;
         }

@@ -31,9 +31,7 @@ ulna_status ulna_size_step_output(ulna_step *step, size_t index, const ulna_shap
                          "only an output in host memory can be sized in a run");
     }
     ulna_block *block = ulna_frame_blocks_of(action->frame, stored);
-    if (!block) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(block, error);
     ULNA_TRY(ulna_block_reserve(action->frame->session, block, 0,
                                 ulna_tensor_bytes(&output->tensor), error));
     output->tensor.data = output->slot->data = block->data;
@@ -117,7 +115,7 @@ static bool is_watched(const ulna_session *session, const ulna_provider *provide
     const ulna_model *model = session->model;
     // Waiting for a device after each layer would cost too much.
     const bool watches_clock = session->time_limit && !provider->device.memory_kind_count;
-    return watches_clock || model->on_layer_output || model->debug_folder ||
+    return watches_clock || model->shows_outputs ||
            (model->profile && !provider->device.times_steps);
 }
 
@@ -152,7 +150,7 @@ ulna_status ulna_execute(ulna_frame *frame, const ulna_segment *segment, ulna_er
         if (model->profile) {
             ulna_record_events(session, &run, start);
         }
-        if (model->on_layer_output || model->debug_folder) {
+        if (model->shows_outputs) {
             ULNA_TRY(ulna_show_outputs(session, action, error));
         }
         done += run.step_count;

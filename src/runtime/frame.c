@@ -33,9 +33,7 @@ ulna_status ulna_frame_open(ulna_session *session, size_t index, const ulna_netw
                             ulna_frame **frame, ulna_error *error) {
     if (!session->frames[index]) {
         ulna_frame *made = ulna_allocate(session->allocator, sizeof *made);
-        if (!made) {
-            return ulna_out_of_memory(error);
-        }
+        ULNA_NEED_MEMORY(made, error);
         *made = (ulna_frame){session, network, {.allocator = session->allocator}};
         if (!fill(made)) {
             ulna_frame_free(made);
@@ -100,9 +98,7 @@ static ulna_status replan(ulna_frame *frame, ulna_segment **segment, const ulna_
                           ulna_error *error) {
     if (!*segment) {
         *segment = ULNA_NEW(&frame->arena, ulna_segment, 1);
-        if (!*segment) {
-            return ulna_out_of_memory(error);
-        }
+        ULNA_NEED_MEMORY(*segment, error);
         (*segment)->arena.allocator = frame->session->allocator;
     }
     ulna_session_stats *stats = &frame->session->stats;
@@ -131,9 +127,7 @@ static ulna_status reserve(ulna_frame *frame, const ulna_segment *segment, ulna_
     const size_t memories = frame->session->model->memory_count;
     if (segment->depth == frame->blocks.count) {
         const ulna_block *blocks = ULNA_NEW(&frame->arena, ulna_block, memories);
-        if (!blocks || !ulna_list_append(&frame->blocks, &frame->arena, blocks)) {
-            return ulna_out_of_memory(error);
-        }
+        ULNA_NEED_MEMORY(blocks && ulna_list_append(&frame->blocks, &frame->arena, blocks), error);
     }
     ulna_block *blocks = frame->blocks.items[segment->depth];
     for (size_t i = 0; i < memories; i++) {

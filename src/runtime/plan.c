@@ -97,9 +97,7 @@ static ulna_status evaluate(ulna_planner *planner, const ulna_layer *layer) {
     for (size_t i = 0; i < layer->output_count; i++) {
         ulna_tensor *output = (ulna_tensor *)layer->outputs[i];
         output->data = ULNA_NEW(&planner->segment->arena, char, ulna_tensor_bytes(output));
-        if (!output->data) {
-            return ulna_out_of_memory(planner->error);
-        }
+        ULNA_NEED_MEMORY(output->data, planner->error);
     }
     return ulna_evaluate(layer, planner->segment->arena.allocator, planner->error);
 }
@@ -192,9 +190,7 @@ static ulna_status plan_layer(ulna_planner *planner, ulna_action *action) {
 static ulna_status watch_sources(ulna_planner *planner) {
     const ulna_frame *frame = planner->frame;
     for (size_t i = 0; i < frame->source_count; i++) {
-        if (!ulna_plan_watch(planner, &frame->sources[i], false)) {
-            return ulna_out_of_memory(planner->error);
-        }
+        ULNA_TRY(ulna_plan_watch(planner, &frame->sources[i], false));
     }
     return ULNA_OK;
 }
@@ -204,15 +200,13 @@ static ulna_status watch_results(ulna_planner *planner, const ulna_segment *prev
     const ulna_action *last =
         previous->actions.count ? previous->actions.items[previous->actions.count - 1] : NULL;
     for (size_t i = 0; last && last->sizes_outputs && i < last->layer.output_count; i++) {
-        if (!ulna_plan_watch(planner, ulna_planned_of(last->layer.outputs[i]), false)) {
-            return ulna_out_of_memory(planner->error);
-        }
+        ULNA_TRY(ulna_plan_watch(planner, ulna_planned_of(last->layer.outputs[i]), false));
     }
     const ulna_node *node = previous->resume;
     for (size_t i = 0; node && i < node->layer.input_count; i++) {
         const ulna_planned *parameter = awaited(planner->frame, node, i);
-        if (parameter && !ulna_plan_watch(planner, parameter, true)) {
-            return ulna_out_of_memory(planner->error);
+        if (parameter) {
+            ULNA_TRY(ulna_plan_watch(planner, parameter, true));
         }
     }
     return ULNA_OK;
@@ -237,19 +231,16 @@ static ulna_status collect_results(ulna_planner *planner) {
 
 static ulna_status plan_layers(ulna_planner *planner, const ulna_node *node) {
     ulna_segment *segment = planner->segment;
-    const bool is_watched = planner->model->on_layer_output || planner->model->debug_folder;
     for (; node; node = node->next) {
         if (must_wait(planner->frame, node)) {
             segment->resume = node;
             return ULNA_OK;
         }
         ulna_action *action = new_action(planner, node);
-        if (!action) {
-            return ulna_out_of_memory(planner->error);
-        }
+        ULNA_NEED_MEMORY(action, planner->error);
         ULNA_TRY(ulna_error_in_layer(planner->error, plan_layer(planner, action), &action->layer));
         action->is_planned = true;
-        if ((action->kind != ULNA_ACTION_SHOW || is_watched) &&
+        if ((action->kind != ULNA_ACTION_SHOW || planner->model->shows_outputs) &&
             !ulna_list_append(&segment->actions, &segment->arena, action)) {
             return ulna_out_of_memory(planner->error);
         }

@@ -139,9 +139,9 @@ static ulna_status place_scratch(ulna_planner *planner, ulna_action *action) {
         "", ULNA_UINT8, {1, {(int64_t)size}}, .index = planner->frame->network->values.count};
     scratch.storage.kind = scratch_kind(ulna_provider_of(action->node));
     ulna_planned *planned = ulna_plan_tensor(planner, &scratch);
-    if (!planned || !(planned->slot = take_slot(planner, scratch.storage.kind, size))) {
-        return ulna_out_of_memory(planner->error);
-    }
+    ulna_slot *slot = take_slot(planner, scratch.storage.kind, size);
+    ULNA_NEED_MEMORY(planned && slot, planner->error);
+    planned->slot = slot;
     action->step.scratch = &planned->tensor;
     release(planner, planned->slot, 0);
     return ULNA_OK;
@@ -151,9 +151,7 @@ ulna_status ulna_plan_memory(ulna_planner *planner, ulna_action *action) {
     for (size_t i = 0; i < action->layer.output_count; i++) {
         ulna_planned *output = ulna_planned_of(action->layer.outputs[i]);
         output->slot = place_output(planner, action, i);
-        if (!output->slot) {
-            return ulna_out_of_memory(planner->error);
-        }
+        ULNA_NEED_MEMORY(output->slot, planner->error);
     }
     return place_scratch(planner, action);
 }

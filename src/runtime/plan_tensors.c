@@ -46,13 +46,11 @@ const ulna_tensor *ulna_plan_look_up(ulna_planner *planner, const ulna_tensor *t
     return planned ? &planned->tensor : NULL;
 }
 
-ulna_planned *ulna_plan_watch(ulna_planner *planner, const ulna_planned *now, bool with_data) {
+ulna_status ulna_plan_watch(ulna_planner *planner, const ulna_planned *now, bool with_data) {
     ulna_segment *segment = planner->segment;
     ulna_planned *then = carry_over(planner, now);
     ulna_watch *watch = ULNA_NEW(&segment->arena, ulna_watch, 1);
-    if (!then || !watch) {
-        return NULL;
-    }
+    ULNA_NEED_MEMORY(then && watch, planner->error);
     *watch = (ulna_watch){&now->tensor, &then->tensor, segment->watches};
     segment->watches = watch;
     if (with_data) {
@@ -60,8 +58,9 @@ ulna_planned *ulna_plan_watch(ulna_planner *planner, const ulna_planned *now, bo
         then->tensor.storage = (ulna_storage){0};
         then->tensor.data =
             ulna_arena_copy(&segment->arena, now->slot->data, ulna_tensor_bytes(&now->tensor));
+        ULNA_NEED_MEMORY(then->tensor.data, planner->error);
     }
-    return !with_data || then->tensor.data ? then : NULL;
+    return ULNA_OK;
 }
 
 bool ulna_segment_fits(const ulna_segment *segment) {
@@ -80,9 +79,7 @@ static ulna_status plan_inner(ulna_planner *planner, const ulna_node *node,
     const ulna_layer *stored = &node->layer;
     const ulna_tensor **tensors = ULNA_NEW(&planner->segment->arena, const ulna_tensor *,
                                            stored->input_count + stored->output_count);
-    if (!tensors) {
-        return ulna_out_of_memory(planner->error);
-    }
+    ULNA_NEED_MEMORY(tensors, planner->error);
     *layer = *stored;
     layer->inputs = tensors;
     layer->outputs = tensors + stored->input_count;
@@ -100,9 +97,7 @@ static ulna_status plan_inner(ulna_planner *planner, const ulna_node *node,
         const ulna_tensor **output = &inside[stored->outputs[i]->index];
         const ulna_planned *made = *output ? NULL : copy_of(planner, stored->outputs[i]);
         *tensors++ = *output = made ? &made->tensor : *output;
-        if (!*output) {
-            return ulna_out_of_memory(planner->error);
-        }
+        ULNA_NEED_MEMORY(*output, planner->error);
     }
     return ulna_error_in_layer(planner->error, ulna_plan_shapes(planner, node, layer), layer);
 }
@@ -115,9 +110,7 @@ static ulna_status plan_body(ulna_planner *planner, const ulna_node *node, ulna_
     ulna_layer *layers = ULNA_NEW(arena, ulna_layer, stored->layer_count);
     const ulna_layer **order = ULNA_NEW(arena, const ulna_layer *, stored->layer_count);
     ulna_subgraph *body = ULNA_NEW(arena, ulna_subgraph, 1);
-    if (!inside || !layers || !order || !body) {
-        return ulna_out_of_memory(planner->error);
-    }
+    ULNA_NEED_MEMORY(inside && layers && order && body, planner->error);
     *body = (ulna_subgraph){stored->layer_count, order,         layer->input_count, layer->inputs,
                             layer->output_count, layer->outputs};
     layer->body = body;

@@ -11,17 +11,16 @@ typedef struct ulna_planner {
     ulna_error *error;
 } ulna_planner;
 
-// These return NULL if there is no memory.
+// Makes the segment depend on the shape of `now`, and its data too if asked, as they are.
+ulna_status ulna_plan_watch(ulna_planner *planner, const ulna_planned *now, bool with_data);
+
+// Those that return a pointer give NULL if there is no memory.
 
 // A new tensor of this segment that stands for the network's `tensor` from here on.
 ulna_planned *ulna_plan_tensor(ulna_planner *planner, const ulna_tensor *tensor);
 
 // What stands for the network's `tensor` in this segment.
 const ulna_tensor *ulna_plan_look_up(ulna_planner *planner, const ulna_tensor *tensor);
-
-// Makes the segment depend on the shape of `now`, and its data too if asked, as they are.
-// Returns what stands for it from here on.
-ulna_planned *ulna_plan_watch(ulna_planner *planner, const ulna_planned *now, bool with_data);
 
 // Works out the shapes of `layer`, a copy of the node's with planned tensors, and of its body.
 ulna_status ulna_plan_shapes(ulna_planner *planner, const ulna_node *node, ulna_layer *layer);

@@ -26,9 +26,7 @@ static ulna_status fill(ulna_session *session, ulna_error *error) {
     const ulna_runtime_options *limits = ulna_runtime_limits(model->runtime);
     session->quota =
         ulna_quota_open(&limits->allocator, limits->max_session_bytes, "max_session_bytes");
-    if (!session->quota) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(session->quota, error);
     ulna_arena *arena = &session->arena;
     session->allocator = arena->allocator = ulna_quota_allocator(session->quota);
     const size_t events = model->profile ? model->report.placement_count : 0;
@@ -64,10 +62,9 @@ ulna_status ulna_session_create(const ulna_model *model, ulna_session **session,
     }
     const ulna_allocator *allocator = ulna_runtime_allocator(model->runtime);
     ulna_session *made = ulna_allocate_zeroed(allocator, 1, sizeof *made);
-    if (!made) {
-        return ulna_out_of_memory(error);
-    }
-    made->model = ulna_model_retain(model);
+    ULNA_NEED_MEMORY(made, error);
+    made->model = (ulna_model *)model;
+    atomic_fetch_add_explicit(&made->model->owners, 1, memory_order_relaxed);
     const ulna_status status = fill(made, error);
     if (status == ULNA_OK) {
         *session = made;

@@ -93,14 +93,12 @@ static ulna_status save(const ulna_session *session, const ulna_node *node, size
     if (npy_type(tensor->type)) {
         return write_npy(path, tensor, error);
     }
-    ulna_tensor wide = {.type = ULNA_FLOAT32, .shape = tensor->shape};
-    wide.data = ulna_allocate(session->allocator, ulna_tensor_bytes(&wide));
-    if (!wide.data) {
-        return ulna_out_of_memory(error);
-    }
-    ulna_load_floats(tensor, wide.data);
-    const ulna_status status = write_npy(path, &wide, error);
-    ulna_release(session->allocator, wide.data);
+    ulna_tensor floats = {.type = ULNA_FLOAT32, .shape = tensor->shape};
+    floats.data = ulna_allocate(session->allocator, ulna_tensor_bytes(&floats));
+    ULNA_NEED_MEMORY(floats.data, error);
+    ulna_load_floats(tensor, floats.data);
+    const ulna_status status = write_npy(path, &floats, error);
+    ulna_release(session->allocator, floats.data);
     return status;
 }
 

@@ -39,9 +39,7 @@ static ulna_status open_runtime(const ulna_host *host, void **runtime, ulna_erro
     opencl_api cl;
     ULNA_TRY(ulna_opencl_load(&cl, error));
     opencl_runtime *self = ulna_allocate(&host->allocator, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(self, error);
     *self = (opencl_runtime){host, cl};
     ulna_mutex_init(&self->lock);
     *runtime = self;
@@ -111,9 +109,7 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
     const char *tuning = values[TUNING].value.text;
     ULNA_TRY(*cache ? ulna_make_folder(cache, error) : ULNA_OK);
     opencl_model *self = ulna_allocate(&owner->host->allocator, sizeof *self + strlen(cache) + 1);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(self, error);
     ulna_mutex_lock(&owner->lock);
     ulna_status status = take_device(owner, values, &self->device, error);
     ulna_mutex_unlock(&owner->lock);
@@ -160,9 +156,7 @@ static ulna_status open_session(void *model, void **session, ulna_error *error) 
     const opencl_device *device = owner->device;
     ULNA_TRY(ulna_opencl_check_process(device, error));
     opencl_session *self = ulna_allocate(&owner->host->allocator, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(self, error);
     cl_int code = CL_SUCCESS;
     *self = (opencl_session){owner, device->cl, .arena.allocator = &owner->host->allocator};
     self->kernels.arena = &self->arena;

@@ -193,9 +193,7 @@ ulna_status ulna_opencl_open_device(const opencl_api *cl, const ulna_allocator *
                                     cl_device_id id, cl_context context, opencl_device **device,
                                     ulna_error *error) {
     opencl_device *self = ulna_allocate(allocator, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(self, error);
     *self = (opencl_device){cl, id, context, ulna_process_id(), .arena.allocator = allocator};
     self->programs.arena = self->tunings.arena = &self->arena;
     cl_int code = CL_SUCCESS;

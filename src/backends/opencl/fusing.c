@@ -93,9 +93,7 @@ ulna_status ulna_opencl_rewrite(void *model, const ulna_subgraph *subgraph, ulna
     fuser fuse = {model, subgraph, views};
     const ulna_host *host = fuse.model->host;
     fuse.taken = ulna_allocate_zeroed(&host->allocator, subgraph->layer_count, sizeof(bool));
-    if (!fuse.taken) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(fuse.taken, error);
     // Element-wise layers start chains of their own only once the others have had their pick.
     for (int turn = 0; turn < 2; turn++) {
         for (size_t i = 0; i < subgraph->layer_count; i++) {

@@ -53,9 +53,7 @@ ulna_status ulna_opencl_launch(opencl_planner *planner, const opencl_call *call)
     const size_t places_size = made.place_count * sizeof *made.places;
     opencl_launch *launch = planner->model->host->reserve_step(
         planner->step, sizeof made + places_size + made.parameters.size + made.epilogue.size);
-    if (!launch) {
-        return ulna_out_of_memory(planner->error);
-    }
+    ULNA_NEED_MEMORY(launch, planner->error);
     char *room = (char *)(launch + 1);
     *launch = made;
     launch->places = keep(&room, made.places, places_size);

@@ -74,9 +74,7 @@ ulna_status ulna_opencl_prepare(void *model, const ulna_layer *layer, ulna_prepa
     const size_t size = prepared_size(self, &fused);
     ULNA_TRY(ulna_opencl_check_fit(self->device, "its weights", size, error));
     char *bytes = self->host->reserve_prepared(prepared, size);
-    if (!bytes) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(bytes, error);
     if (fused.kind->pack) {
         ULNA_TRY(fused.kind->pack(self, fused.head, bytes, error));
     }
@@ -105,9 +103,7 @@ ulna_status ulna_opencl_adopt(void *model, const ulna_layer *layer, ulna_prepare
     }
     ULNA_TRY(ulna_opencl_dry_run(self, layer, &fused, bytes, error));
     opencl_prepared *handle = ulna_allocate(&self->host->allocator, sizeof *handle);
-    if (!handle) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(handle, error);
     *handle = (opencl_prepared){fused.kind};
     cl_int code = CL_SUCCESS;
     if (bytes.size) {

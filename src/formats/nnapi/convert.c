@@ -224,9 +224,7 @@ static ulna_status convert(ulna_nnapi_converter *converter, ulna_error *error) {
     converter->scratch.allocator = ulna_graph_arena(converter->root)->allocator;
     if (!converter->verdicts) {
         converter->verdicts = ULNA_NEW(&converter->scratch, ulna_nnapi_verdict, count);
-        if (!converter->verdicts) {
-            return ulna_out_of_memory(error);
-        }
+        ULNA_NEED_MEMORY(converter->verdicts, error);
         support_all(converter);
     }
     for (size_t i = 0; i < model->forced_count; i++) {

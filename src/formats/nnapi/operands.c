@@ -101,9 +101,7 @@ static ulna_status map_pool(ulna_network *root, const ulna_nnapi_pool *pool, uln
 ulna_status ulna_nnapi_map_pools(ulna_nnapi_converter *converter, ulna_error *error) {
     const ulna_nnapi_model *model = &converter->model;
     converter->pools = ULNA_NEW(&converter->scratch, ulna_bytes, model->pool_count);
-    if (!converter->pools) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(converter->pools, error);
     for (size_t i = 0; i < model->pool_count; i++) {
         const ulna_nnapi_pool *pool = &model->pools[i];
         converter->pools[i] = (ulna_bytes){pool->data, pool->size};

@@ -39,7 +39,7 @@ static bool open_call(call *site, ulna_tflite_op *op, size_t first, bool threads
     for (size_t i = 0; i < known && ulna_tflite_ok(reader); i++) {
         ulna_tflite_variable *variable = reader->variables.items[i];
         if (threads_variables && ulna_tflite_value(variable, op->network, NULL)) {
-            ulna_tflite_append(reader, &site->threaded, variable);
+            ulna_graph_append_in(reader->root, &reader->arena, &site->threaded, variable);
             site->inputs[site->input_count++] = variable->current;
         }
         site->outside[i] = variable->current;

@@ -58,13 +58,6 @@ static inline bool ulna_tflite_ok(const ulna_tflite_reader *reader) {
 #define ULNA_TFLITE_NEW(reader, type, count)                                                       \
     ((type *)ulna_graph_check((reader)->root, ULNA_NEW(&(reader)->arena, type, (count))))
 
-static inline void ulna_tflite_append(ulna_tflite_reader *reader, ulna_list *list,
-                                      const void *item) {
-    if (!ulna_list_append(list, &reader->arena, item)) {
-        ulna_graph_check(reader->root, NULL);
-    }
-}
-
 // ---- builtins.c
 
 // NULL for a code that is newer than this reader.

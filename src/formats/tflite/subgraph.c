@@ -211,7 +211,7 @@ static void stand_in(step *current) {
     ulna_add_stand_in(op->network, NULL, op->inputs, op->input_count, &desc, op->declared,
                       op->outputs, ulna_max_size(op->output_count, 1));
     if (op->output_count == 0 && op->network == reader->root) {
-        ulna_tflite_append(reader, &reader->effects, op->outputs[0]);
+        ulna_graph_append_in(reader->root, &reader->arena, &reader->effects, op->outputs[0]);
     } else if (op->output_count == 0) {
         REFUSE(op, "%s is not supported here. %s", current->kind, current->reason);
     }

@@ -9,7 +9,7 @@ static ulna_tflite_variable *new_variable(ulna_tflite_reader *reader, const char
     ulna_tflite_variable *variable = ULNA_TFLITE_NEW(reader, ulna_tflite_variable, 1);
     if (variable) {
         *variable = (ulna_tflite_variable){name};
-        ulna_tflite_append(reader, &reader->variables, variable);
+        ulna_graph_append_in(reader->root, &reader->arena, &reader->variables, variable);
     }
     return variable;
 }
@@ -119,10 +119,8 @@ static void map_handle(ulna_tflite_op *op) {
     ulna_tflite_variable *variable = ulna_map_get(&reader->handles, key);
     if (!variable) {
         variable = new_variable(reader, name);
-        ulna_tflite_append(reader, &reader->resources, variable);
-        ulna_graph_check(reader->root, variable && ulna_map_set(&reader->handles, key, variable)
-                                           ? variable
-                                           : NULL);
+        ulna_graph_append_in(reader->root, &reader->arena, &reader->resources, variable);
+        ulna_graph_remember(reader->root, &reader->handles, key, variable);
     }
     ulna_tflite_output_handle(op, 0, variable);
 }

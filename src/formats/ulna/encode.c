@@ -1,6 +1,5 @@
-// It goes over the network twice: to measure, and to write.
-#include "formats/ulna/encode.h"
-
+// Turning a network into the bytes of a .ulna file. It goes over the network twice: to measure,
+// and to write.
 #include "base/sizes.h"
 #include "formats/ulna/layout.h"
 #include "graph/fields.h"

@@ -23,7 +23,7 @@ typedef struct ulna_saved_header {
     uint64_t data_size;
     uint64_t graph_checksum, data_checksum;
     uint64_t table_checksum;  // with the note
-    uint64_t unpacked_digest; // see optimize/cache_damage.c
+    uint64_t unpacked_digest; // see optimize/placement/cache_damage.c
     uint64_t header_checksum; // of all before it
 } ulna_saved_header;
 
@@ -44,5 +44,18 @@ enum {
     ULNA_SAVED_DIM_NAMES = 8,
     ULNA_SAVED_ALL_NOTES = 15
 };
+
+typedef struct ulna_sections {
+    uint32_t flags;
+    ulna_bytes graph, data;
+    ulna_saved saved;
+} ulna_sections;
+
+// All of them lie within the file. Weights, packed or not, are left to be checked by their readers.
+ulna_status ulna_find_sections(ulna_bytes file, ulna_sections *sections, ulna_error *error);
+
+// A whole file, with nothing packed. It fails if the network's own files are changed or damaged.
+ulna_status ulna_encode_network(const ulna_network *network, const ulna_saved *source,
+                                ulna_blob **encoded, ulna_error *error);
 
 #endif

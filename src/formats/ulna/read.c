@@ -1,7 +1,6 @@
 // Reading a .ulna file, through the builder like any other format.
 #include "formats/format.h"
 #include "formats/ulna/layout.h"
-#include "formats/ulna/sections.h"
 #include "formats/ulna/stream.h"
 #include "graph/fields.h"
 #include "graph/origins.h"

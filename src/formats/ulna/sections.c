@@ -1,5 +1,4 @@
-#include "formats/ulna/sections.h"
-
+// Finding the parts of a .ulna file of any version, and holding them to their checksums.
 #include "base/sizes.h"
 #include "formats/ulna/layout.h"
 

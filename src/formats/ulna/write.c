@@ -1,9 +1,8 @@
 // Writing a .ulna file: the encoded network, then what backends have packed for it.
 #include "base/errors.h"
 #include "base/sizes.h"
-#include "formats/ulna/encode.h"
 #include "formats/ulna/layout.h"
-#include "optimize/cache.h"
+#include "optimize/placement/cache.h"
 #include "os/file.h"
 
 #include <string.h>
@@ -41,10 +40,7 @@ static void write_packed(ulna_optimizer *optimizer, const ulna_blob *encoded, co
         const ulna_packed *packed = entries->items[i];
         const ulna_bytes bytes = packed->prepared.bytes;
         const size_t padded = ulna_round_up(bytes.size, ULNA_CACHE_LINE);
-        table[i] =
-            (ulna_saved_entry){packed->file_key, header.file_size, bytes.size,
-                               packed->prepared.packed_inputs, .checksum = ulna_checksum(bytes)};
-        memcpy(table[i].kernel, packed->prepared.kernel, sizeof table[i].kernel);
+        table[i] = ulna_saved_entry_of(packed->file_key, &packed->prepared, header.file_size);
         parts[count++] = bytes;
         parts[count++] = (ulna_bytes){padding, padded - bytes.size};
         header.file_size += padded;

@@ -77,8 +77,8 @@ bool ulna_merge_common_subexpressions(ulna_network *network) {
                 ulna_graph_replace(node->layer.outputs[i], earlier->layer.outputs[i]);
             }
             merged = true;
-        } else if (!ulna_map_set(&seen, key, node)) {
-            ulna_graph_check(network, NULL);
+        } else {
+            ulna_graph_remember(network, &seen, key, node);
         }
     }
     ulna_arena_free(&arena);

@@ -73,9 +73,7 @@ static ulna_status pass_samples(opencl_planner *planner, size_t copied, sampling
         size += is_sampled(layer, axis) ? (size_t)output->dims[axis] * sizeof(sample) : 0;
     }
     sample *samples = planner->model->host->reserve_step(planner->step, size);
-    if (!samples) {
-        return ulna_out_of_memory(planner->error);
-    }
+    ULNA_NEED_MEMORY(samples, planner->error);
     int rank = 0;
     size_t first = 0;
     size_t stride = 1;

@@ -137,9 +137,7 @@ ulna_status ulna_opencl_pack_weights(const opencl_model *model, const ulna_layer
         return ULNA_OK;
     }
     void *values = ulna_allocate(&model->host->allocator, ulna_tensor_count(w) * size);
-    if (!values) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(values, error);
     void *biases = (char *)packed + bias_offset(layer, weights);
     const ulna_status status = is_quantized(layer)
                                    ? pack_quantized(layer, weights, values, biases, error)

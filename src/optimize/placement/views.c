@@ -1,10 +1,10 @@
-#include "optimize/views.h"
+#include "optimize/placement/views.h"
 
 #include "base/errors.h"
 #include "graph/shapes.h"
 #include "graph/subgraph.h"
 #include "graph/values.h"
-#include "optimize/cache.h"
+#include "optimize/placement/cache.h"
 
 void ulna_views_reject(const ulna_views *views, const char *format, ...) {
     char rule[ULNA_MESSAGE_SIZE];

@@ -5,7 +5,7 @@
 #include "graph/sort.h"
 #include "graph/subgraph.h"
 #include "graph/values.h"
-#include "optimize/views.h"
+#include "optimize/placement/views.h"
 
 #include <ulna/ops/custom.h>
 

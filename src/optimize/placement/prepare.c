@@ -4,8 +4,8 @@
 #include "graph/origins.h"
 #include "graph/subgraph.h"
 #include "graph/values.h"
-#include "optimize/cache.h"
-#include "optimize/place.h"
+#include "optimize/placement/cache.h"
+#include "optimize/placement/placement.h"
 
 static bool needs_preparing(const ulna_node *node) {
     return ulna_provider_of(node) && !ulna_assignment_of(node)->is_prepared;
@@ -205,9 +205,7 @@ static ulna_status prepare_replacement(ulna_optimizer *optimizer, const ulna_nod
     const ulna_provider *provider = ulna_provider_of(wrapper);
     for (ulna_node *node = ulna_node_body(wrapper, 0)->first; node; node = node->next) {
         ulna_assignment *assignment = ulna_need_assignment(optimizer, node);
-        if (!assignment) {
-            return ulna_out_of_memory(error);
-        }
+        ULNA_NEED_MEMORY(assignment, error);
         ulna_node_set_origins(node, wrapper->origins);
         assignment->banned = ulna_assignment_of(wrapper)->banned;
         if (node->def->flags & (ULNA_ENGINE_OP | ULNA_READS_SHAPES)) {
@@ -286,9 +284,8 @@ static void prepare_node(ulna_optimizer *optimizer, ulna_node *node) {
 static bool prepare_network(ulna_optimizer *optimizer, ulna_network *network) {
     bool has_unplaced = false;
     for (const ulna_node *node = network->first; node; node = node->next) {
-        ulna_network *body = NULL;
-        for (size_t i = 0; ulna_optimizer_ok(optimizer) && (body = ulna_control_body(node, i));
-             i++) {
+        for (ulna_network *body = ulna_control_body(node, 0); ulna_optimizer_ok(optimizer) && body;
+             body = body->next) {
             has_unplaced |= prepare_network(optimizer, body);
         }
     }

@@ -1,6 +1,6 @@
-// Giving each layer to the first backend that takes it, and keeping the others' reasons.
-#ifndef ULNA_OPTIMIZE_ASSIGN_H
-#define ULNA_OPTIMIZE_ASSIGN_H
+// The steps of a round of placing: assigning, partitioning, rewriting and preparing.
+#ifndef ULNA_OPTIMIZE_PLACEMENT_PLACEMENT_H
+#define ULNA_OPTIMIZE_PLACEMENT_PLACEMENT_H
 
 #include "optimize/optimizer.h"
 
@@ -25,5 +25,13 @@ void ulna_assign(ulna_optimizer *optimizer, ulna_network *network, ulna_refusal_
 // Takes a layer away from a provider for good.
 void ulna_ban(ulna_optimizer *optimizer, ulna_node *node, const ulna_provider *provider,
               const char *reason);
+
+// The layers from `first` on that share its provider, as a view in the optimiser's scratch.
+const ulna_subgraph *ulna_partition_at(ulna_optimizer *optimizer, ulna_node *first);
+
+// These two return whether they left layers without a place. The first hands each new partition of
+// one provider to it, and applies its answers. The second prepares new layers, in bodies too.
+bool ulna_rewrite(ulna_optimizer *optimizer, ulna_network *network, const ulna_provider *provider);
+bool ulna_prepare(ulna_optimizer *optimizer);
 
 #endif

@@ -1,4 +1,4 @@
-#include "optimize/cache.h"
+#include "optimize/placement/cache.h"
 
 #include "base/checksum.h"
 #include "graph/values.h"
@@ -7,28 +7,20 @@
 #include <inttypes.h>
 #include <string.h>
 
-// In the machine's own byte order, and a multiple of the alignment that prepared bytes have.
+// A file in the cache folder is this, in the machine's own byte order, and then the entry's bytes.
 typedef struct header {
     char magic[8];
-    uint64_t size, packed_inputs;
-    char kernel[64];
-    uint64_t unused[3];
-    ulna_hash checksum; // of the key, the fields above and the bytes
+    uint64_t checksum; // of `entry`
+    ulna_saved_entry entry;
 } header;
 
 _Static_assert(sizeof(header) % ULNA_CACHE_LINE == 0, "the bytes after it must stay aligned");
 
-static const char magic[8] = "ULNACCH2";
+static const char magic[8] = "ULNACCH3";
 
 static void entry_path(const ulna_optimizer *optimizer, ulna_hash key, char path[ULNA_PATH_MAX]) {
     (void)snprintf(path, ULNA_PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64 ".prepared",
                    optimizer->options.cache_folder, key.high, key.low);
-}
-
-static ulna_hash entry_checksum(ulna_hash key, const header *head, uint64_t of_bytes) {
-    ulna_hash_bytes(&key, head, offsetof(header, checksum));
-    ulna_hash_integer(&key, of_bytes);
-    return key;
 }
 
 // Gives the entry its own copy of the bytes that it points at, and returns their checksum.
@@ -38,42 +30,52 @@ static uint64_t copy_in(ulna_optimizer *optimizer, ulna_packed *packed) {
     return copy ? ulna_copy_with_checksum(copy, source) : 0;
 }
 
-static void read_entry(ulna_optimizer *optimizer, ulna_hash key, ulna_blob *file,
-                       ulna_packed *packed) {
-    const header *head = file->data;
-    if (file->size < sizeof *head || memcmp(head->magic, magic, sizeof magic) != 0 ||
-        head->size != file->size - sizeof *head) {
+// The entry's offset counts from `start`, which lies in `file` or else in the caller's memory. That
+// is not ours to keep, even with `keep_mapped`. `packed` is left empty if a copy shows damage.
+static void load_entry(ulna_optimizer *optimizer, const ulna_saved_entry *entry, const char *start,
+                       ulna_blob *file, ulna_packed *packed) {
+    const ulna_bytes stored = {start + entry->offset, (size_t)entry->size};
+    packed->prepared = (ulna_prepared){stored, entry->packed_inputs};
+    memcpy(packed->prepared.kernel, entry->kernel, sizeof entry->kernel);
+    if (file && optimizer->options.keep_mapped) {
+        packed->memory = ulna_blob_retain(file);
         return;
     }
-    packed->prepared = (ulna_prepared){{head + 1, (size_t)head->size}, head->packed_inputs};
-    memcpy(packed->prepared.kernel, head->kernel, sizeof head->kernel);
-    packed->memory = optimizer->options.keep_mapped ? ulna_blob_retain(file) : NULL;
-    const uint64_t of_bytes =
-        packed->memory ? ulna_checksum(packed->prepared.bytes) : copy_in(optimizer, packed);
-    const ulna_hash sum = entry_checksum(key, head, of_bytes);
-    if (sum.low != head->checksum.low || sum.high != head->checksum.high) {
+    if (copy_in(optimizer, packed) != entry->checksum) {
         ulna_store_empty(packed);
     }
+    ulna_blob_evict(file, stored.data, stored.size);
+}
+
+// Bytes that will be copied are checked then.
+static bool is_intact(const ulna_blob *file, ulna_hash key, bool keep_mapped) {
+    const header *head = file->data;
+    return file->size >= sizeof *head && memcmp(head->magic, magic, sizeof magic) == 0 &&
+           head->checksum == ulna_checksum((ulna_bytes){&head->entry, sizeof head->entry}) &&
+           memcmp(&head->entry.key, &key, sizeof key) == 0 && head->entry.offset == sizeof *head &&
+           head->entry.size == file->size - sizeof *head &&
+           (!keep_mapped || head->entry.checksum ==
+                                ulna_checksum((ulna_bytes){head + 1, file->size - sizeof *head}));
 }
 
 static void load_file(ulna_optimizer *optimizer, ulna_hash key, ulna_packed *packed) {
     char path[ULNA_PATH_MAX];
     entry_path(optimizer, key, path);
     ulna_blob *file = NULL;
-    if (ulna_blob_map_file(optimizer->scratch.allocator, path, &file, NULL) == ULNA_OK) {
-        read_entry(optimizer, key, file, packed);
-        ulna_blob_release(file);
+    if (ulna_blob_map_file(optimizer->scratch.allocator, path, &file, NULL) == ULNA_OK &&
+        is_intact(file, key, optimizer->options.keep_mapped)) {
+        load_entry(optimizer, &((const header *)file->data)->entry, file->data, file, packed);
     }
+    ulna_blob_release(file);
 }
 
 static void store_file(ulna_optimizer *optimizer, ulna_hash key, const ulna_prepared *prepared) {
     if (optimizer->cache_is_readonly) {
         return;
     }
-    header head = {.size = prepared->bytes.size, .packed_inputs = prepared->packed_inputs};
+    header head = {.entry = ulna_saved_entry_of(key, prepared, sizeof head)};
     memcpy(head.magic, magic, sizeof magic);
-    memcpy(head.kernel, prepared->kernel, sizeof head.kernel);
-    head.checksum = entry_checksum(key, &head, ulna_checksum(prepared->bytes));
+    head.checksum = ulna_checksum((ulna_bytes){&head.entry, sizeof head.entry});
     char path[ULNA_PATH_MAX];
     entry_path(optimizer, key, path);
     const ulna_bytes parts[] = {{&head, sizeof head}, prepared->bytes};
@@ -93,35 +95,23 @@ static const ulna_saved_entry *find_saved(ulna_optimizer *optimizer, ulna_hash k
     for (size_t at = 0; is_first && at < table.size; at += sizeof(ulna_saved_entry)) {
         ulna_saved_entry *entry =
             ulna_arena_copy(entries->arena, (const char *)table.data + at, sizeof *entry);
-        if (!entry || !ulna_map_set(entries, (ulna_bytes){&entry->key, sizeof key}, entry)) {
-            return ulna_graph_check(optimizer->network, NULL);
-        }
+        ulna_graph_remember(optimizer->network, entries, (ulna_bytes){entry, sizeof key}, entry);
     }
     return ulna_map_get(entries, (ulna_bytes){&key, sizeof key});
 }
 
-// The caller's memory is not ours to keep, even with `keep_mapped`.
 static void load_saved(ulna_optimizer *optimizer, ulna_hash key, ulna_packed *packed) {
     const ulna_saved_entry *entry = find_saved(optimizer, key);
     if (!entry) {
         return;
     }
     const char *start = optimizer->saved.file.data;
-    const ulna_bytes stored = {start + entry->offset, (size_t)entry->size};
-    packed->prepared = (ulna_prepared){stored, entry->packed_inputs};
-    memcpy(packed->prepared.kernel, entry->kernel, sizeof entry->kernel);
-    ulna_blob *file = ulna_graph_file_holding(optimizer->network, start);
-    if (file && optimizer->options.keep_mapped) {
-        packed->memory = ulna_blob_retain(file);
-        return;
-    }
-    if (copy_in(optimizer, packed) != entry->checksum) {
+    load_entry(optimizer, entry, start, ulna_graph_file_holding(optimizer->network, start), packed);
+    if (!packed->memory) {
         ulna_graph_fail(
             optimizer->network, ULNA_INVALID_MODEL,
             "the .ulna file is damaged: its packed weights do not match their checksum");
-        ulna_store_empty(packed);
     }
-    ulna_blob_evict(file, stored.data, stored.size);
 }
 
 static bool uses_folder(const ulna_optimizer *optimizer, const ulna_cache_request *request) {

@@ -1,8 +1,8 @@
 // Optimisation views: a backend's answer for one partition, as it is collected and checked.
-#ifndef ULNA_OPTIMIZE_VIEWS_H
-#define ULNA_OPTIMIZE_VIEWS_H
+#ifndef ULNA_OPTIMIZE_PLACEMENT_VIEWS_H
+#define ULNA_OPTIMIZE_PLACEMENT_VIEWS_H
 
-#include "optimize/place.h"
+#include "optimize/placement/placement.h"
 
 typedef enum ulna_change_kind {
     ULNA_CHANGE_FAIL,

@@ -1,8 +1,8 @@
 // Where what backends prepare is kept: in the network's own .ulna file, or in a cache folder with
 // a file for each entry. An entry that is stale has another key. One that is damaged fails a .ulna
 // file, and in the folder counts as missing and is written again.
-#ifndef ULNA_OPTIMIZE_CACHE_H
-#define ULNA_OPTIMIZE_CACHE_H
+#ifndef ULNA_OPTIMIZE_PLACEMENT_CACHE_H
+#define ULNA_OPTIMIZE_PLACEMENT_CACHE_H
 
 #include "optimize/optimizer.h"
 

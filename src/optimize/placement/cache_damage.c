@@ -5,7 +5,7 @@
 // weights. If loading finds every entry and arrives at that digest, the other bytes did not matter.
 #include "base/checksum.h"
 #include "graph/fields.h"
-#include "optimize/cache.h"
+#include "optimize/placement/cache.h"
 
 enum { CHECKED_AT_ONCE = 4 * 1024 * 1024 }; // bytes, which take under a millisecond
 

@@ -1,12 +1,9 @@
 // Rounds of assigning, partitioning, rewriting and preparing, until every layer has a backend that
 // is ready to run it. Each further round bans a backend from some layer, so they come to an end.
-#include "optimize/place.h"
-
 #include "base/errors.h"
-#include "base/hash.h"
-#include "graph/infer.h"
 #include "graph/sort.h"
 #include "graph/subgraph.h"
+#include "optimize/placement/placement.h"
 
 #include <string.h>
 
@@ -44,11 +41,7 @@ static void note_missing(void *user, const ulna_layer *layer, const char *reason
         ulna_graph_append(optimizer->network, &all->kinds, entry->reasons ? entry : NULL);
     }
     all->count++;
-    if (optimizer->options.on_message) {
-        const ulna_error line = refusal_of(layer, reasons);
-        optimizer->options.on_message(optimizer->options.user, ULNA_SEVERITY_ERROR, line.message);
-        optimizer->has_told_errors = true;
-    }
+    ulna_tell(optimizer, ULNA_SEVERITY_ERROR, refusal_of(layer, reasons).message);
 }
 
 // The names come first, so that a message too long for its room still has all of them.
@@ -157,8 +150,7 @@ static bool give_up_small_partitions(ulna_optimizer *optimizer, ulna_network *ne
 static bool partition_and_rewrite(ulna_optimizer *optimizer, ulna_network *network) {
     bool again = false;
     for (const ulna_node *node = network->first; node; node = node->next) {
-        ulna_network *body = NULL;
-        for (size_t i = 0; (body = ulna_control_body(node, i)); i++) {
+        for (ulna_network *body = ulna_control_body(node, 0); body; body = body->next) {
             again |= partition_and_rewrite(optimizer, body);
         }
     }

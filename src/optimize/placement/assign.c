@@ -1,8 +1,8 @@
-#include "optimize/assign.h"
-
+// Giving each layer to the first backend that takes it, and keeping the others' reasons.
 #include "base/errors.h"
 #include "graph/infer.h"
 #include "graph/subgraph.h"
+#include "optimize/placement/placement.h"
 
 #include <string.h>
 #include <strings.h>
@@ -12,8 +12,7 @@
 ulna_assignment *ulna_need_assignment(ulna_optimizer *optimizer, ulna_node *node) {
     if (!ulna_assignment_of(node)) {
         ulna_assignment *assignment = ULNA_GRAPH_NEW(optimizer->network, ulna_assignment, 1);
-        ulna_graph_append(optimizer->network, &optimizer->model->assignments, assignment);
-        if (ulna_optimizer_ok(optimizer)) {
+        if (ulna_graph_append(optimizer->network, &optimizer->model->assignments, assignment)) {
             node->annotation = assignment;
         }
     }
@@ -120,11 +119,11 @@ bool ulna_is_supported_elsewhere(ulna_optimizer *optimizer, const ulna_node *nod
 
 static void note_refusal(ulna_optimizer *optimizer, ulna_assignment *assignment,
                          const ulna_provider *provider, const char *reason) {
-    ulna_arena *arena = ulna_graph_arena(optimizer->network);
-    const ulna_refusal refusal = {provider->table->name, ulna_arena_text(arena, reason)};
+    const ulna_refusal refusal = {provider->table->name,
+                                  ulna_graph_text(optimizer->network, reason)};
     assignment->banned |= (uint32_t)ULNA_BIT(provider->index);
     ulna_graph_append(optimizer->network, &assignment->refusals,
-                      refusal.reason ? ulna_arena_copy(arena, &refusal, sizeof refusal) : NULL);
+                      ulna_graph_copy(optimizer->network, &refusal, sizeof refusal));
 }
 
 void ulna_ban(ulna_optimizer *optimizer, ulna_node *node, const ulna_provider *provider,
@@ -228,8 +227,7 @@ void ulna_assign(ulna_optimizer *optimizer, ulna_network *network, ulna_refusal_
             explain(node, &reasons);
             refuse(user, &node->layer, reasons.message);
         }
-        ulna_network *body = NULL;
-        for (size_t i = 0; (body = ulna_control_body(node, i)); i++) {
+        for (ulna_network *body = ulna_control_body(node, 0); body; body = body->next) {
             ulna_assign(optimizer, body, refuse, user);
         }
         node = node->next;

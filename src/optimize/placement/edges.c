@@ -1,7 +1,7 @@
 // Choosing each tensor's kind of memory for the fewest copies, and adding the copies that are left.
 #include "graph/sort.h"
 #include "graph/values.h"
-#include "optimize/assign.h"
+#include "optimize/placement/placement.h"
 
 // Readers are kept as a mask of providers, with the top bit for all who need a host address.
 #define HOST_READER ((uint32_t)1 << ULNA_MAX_PROVIDERS)
@@ -175,8 +175,7 @@ void ulna_join_edges(ulna_optimizer *optimizer, ulna_network *network) {
     }
     for (const ulna_node *node = network->first; node && ulna_graph_ok(network);
          node = node->next) {
-        ulna_network *body = NULL;
-        for (size_t i = 0; (body = ulna_control_body(node, i)); i++) {
+        for (ulna_network *body = ulna_control_body(node, 0); body; body = body->next) {
             ulna_join_edges(optimizer, body);
         }
     }

@@ -1,6 +1,6 @@
 // The key of a cache entry: a hash of all that its bytes may depend on.
 #include "graph/fields.h"
-#include "optimize/cache.h"
+#include "optimize/placement/cache.h"
 
 static void hash_shape(ulna_hash *hash, const ulna_shape *shape) {
     ulna_hash_integer(hash, (uint64_t)shape->rank);
