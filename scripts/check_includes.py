@@ -14,7 +14,7 @@ OPS = (*SEMANTICS, "src/graph", "src/ops")
 MODEL = (*OPS, "src/model")
 CPU_KERNELS = "src/backends/cpu/kernels"
 
-# What each part may include, beside its own headers and the public ones.
+# The layers: what each part may include and call, beside itself and the public headers.
 ALLOWED = {
     "include": (),
     "src/os": (),
@@ -48,6 +48,17 @@ def part_of(path: Path) -> str:
     return "/".join(folders[:depth])
 
 
+def rule_for(part: str) -> str:
+    """The key of ALLOWED that a part comes under, if it has one."""
+    return "src/backends" if part not in ALLOWED and part.startswith("src/backends/") else part
+
+
+def may_use(part: str, other: str) -> bool:
+    if part == "src/backends" and other.startswith("src/backends/"):  # their list, builtin.c
+        return True
+    return other in (part, "include", *ALLOWED[rule_for(part)])
+
+
 def included_files(root: Path, source: Path) -> Iterator[Path]:
     """The project's own files that `source` includes, as paths from the root."""
     folders = (source.parent, root / source.relative_to(root).parts[0], root / "src", root)
@@ -62,12 +73,11 @@ def violations(root: Path) -> Iterator[str]:
         for source in sorted((root / top).rglob("*.[ch]")):
             path = source.relative_to(root)
             part = part_of(path)
-            rule = part if part in ALLOWED else part.rpartition("/")[0]
-            if rule not in ALLOWED:
+            if rule_for(part) not in ALLOWED:
                 yield f"{path}: {part} has no rule in {Path(__file__).name}"
                 continue
             for header in included_files(root, source):
-                if part_of(header) not in (part, "include", *ALLOWED[rule]):
+                if not may_use(part, part_of(header)):
                     yield f"{path}: {part} may not include {header}"
 
 

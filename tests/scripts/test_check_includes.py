@@ -25,6 +25,7 @@ from harness.command import ROOT
         ("src/formats/x.h", "../runtime/h.h", "src/runtime/h.h", False),
         ("src/backends/cpu/x.c", "ops/h.h", "src/ops/h.h", False),
         ("src/backends/cpu/x.c", "backends/ref/h.h", "src/backends/ref/h.h", False),
+        ("src/optimize/x.c", "formats/h.h", "src/formats/h.h", False),
         ("cli/x.c", "base/h.h", "src/base/h.h", False),
     ],
 )
