@@ -15,7 +15,7 @@ BACKENDS = {folder.name for folder in (Path(__file__).parent.parent / "src/backe
 
 
 def source_of(built: str) -> Path:
-    """From CMake's name for an object. A backend's generated sources are in a folder of its name."""
+    """From CMake's name for an object. A backend's generated sources lie under its name."""
     source = Path(built.rpartition(".dir/")[2]).with_suffix("")
     return Path("src/backends" if source.parts[0] in BACKENDS else "src") / source
 

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-static bool fill(ulna_frame *frame) {
+static ulna_status fill(ulna_frame *frame, ulna_error *error) {
     const ulna_network *network = frame->network;
     const size_t inputs = network->inputs.count;
     frame->source_count = inputs + network->states.count;
@@ -16,9 +16,7 @@ static bool fill(ulna_frame *frame) {
         ULNA_NEW(&frame->arena, ulna_planned *, network->values.count + 1); // and scratch
     ulna_slot *slots = ULNA_NEW(&frame->arena, ulna_slot, frame->source_count);
     frame->lifetimes = ULNA_NEW(&frame->arena, ulna_lifetime, network->values.count);
-    if (!frame->sources || !frame->current || !slots || !frame->lifetimes) {
-        return false;
-    }
+    ULNA_NEED_MEMORY(frame->sources && frame->current && slots && frame->lifetimes, error);
     ulna_find_lifetimes(network, frame->lifetimes);
     for (size_t i = 0; i < frame->source_count; i++) {
         const ulna_tensor *tensor = i < inputs ? ulna_port_tensor(&network->inputs, i)
@@ -26,7 +24,7 @@ static bool fill(ulna_frame *frame) {
         frame->sources[i] = (ulna_planned){*tensor, &slots[i]};
         slots[i].input = network->depth == 0 && i < inputs ? i + 1 : 0;
     }
-    return true;
+    return ULNA_OK;
 }
 
 ulna_status ulna_frame_open(ulna_session *session, size_t index, const ulna_network *network,
@@ -35,9 +33,9 @@ ulna_status ulna_frame_open(ulna_session *session, size_t index, const ulna_netw
         ulna_frame *made = ulna_allocate(session->allocator, sizeof *made);
         ULNA_NEED_MEMORY(made, error);
         *made = (ulna_frame){session, network, {.allocator = session->allocator}};
-        if (!fill(made)) {
+        if (fill(made, error) != ULNA_OK) {
             ulna_frame_free(made);
-            return ulna_out_of_memory(error);
+            return ULNA_OUT_OF_MEMORY;
         }
         session->frames[index] = made;
     }
