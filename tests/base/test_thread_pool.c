@@ -1,7 +1,6 @@
 // The thread pool: every task once, whatever befalls its threads.
 #include "base/memory.h"
 #include "base/thread_pool.h"
-#include "os/thread_count.h"
 #include "support/fixture.h"
 
 #include <fenv.h>
@@ -164,36 +163,12 @@ static void tasks_have_one_float_mode_and_the_caller_keeps_its_own(void **state)
     assert_null(memchr(right, false, sizeof right));
 }
 
-static void the_default_count_obeys_the_variable_and_the_cpu_set(void **state) {
-    (void)state;
-    size_t count = 0;
-    ulna_error error;
-    setenv("ULNA_THREADS", "5", 1);
-    assert_int_equal(ulna_default_thread_count(&count, &error), ULNA_OK);
-    assert_int_equal(count, 5);
-    setenv("ULNA_THREADS", "two", 1);
-    assert_int_equal(ulna_default_thread_count(&count, &error), ULNA_INVALID_ARGUMENT);
-    assert_non_null(strstr(error.message, "ULNA_THREADS is 'two'"));
-
-    setenv("ULNA_THREADS", "", 1);
-    cpu_set_t all;
-    cpu_set_t one;
-    sched_getaffinity(0, sizeof all, &all);
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
-    assert_int_equal(ulna_default_thread_count(&count, &error), ULNA_OK);
-    sched_setaffinity(0, sizeof all, &all);
-    assert_int_equal(count, 1);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tasks_are_done_once_by_any_number_of_threads),
         cmocka_unit_test(workers_start_once_and_only_when_needed),
         cmocka_unit_test(a_worker_that_never_comes_holds_nobody_up),
         cmocka_unit_test(tasks_have_one_float_mode_and_the_caller_keeps_its_own),
-        cmocka_unit_test(the_default_count_obeys_the_variable_and_the_cpu_set),
 #ifdef HAS_REAL_THREADS
         cmocka_unit_test(the_caller_does_it_all_if_no_thread_can_start),
         cmocka_unit_test(a_forked_child_gets_workers_of_its_own),

@@ -1,9 +1,10 @@
-// Cgroups' quotas, read from a made-up /proc and /sys.
+// The default thread count: its variable, the CPU set, and quotas in a made-up /proc and /sys.
 #include "os/file.h"
 #include "os/thread_count.h"
 #include "support/fixture.h"
 
 #include <ftw.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,8 +81,32 @@ static void unified_quotas_nest_too(void **state) {
 
 #define ROOTED_TEST(name) cmocka_unit_test_setup_teardown(name, make_root, remove_root)
 
+static void the_default_count_obeys_the_variable_and_the_cpu_set(void **state) {
+    (void)state;
+    size_t count = 0;
+    ulna_error error;
+    setenv("ULNA_THREADS", "5", 1);
+    assert_int_equal(ulna_default_thread_count(&count, &error), ULNA_OK);
+    assert_int_equal(count, 5);
+    setenv("ULNA_THREADS", "two", 1);
+    assert_int_equal(ulna_default_thread_count(&count, &error), ULNA_INVALID_ARGUMENT);
+    assert_non_null(strstr(error.message, "ULNA_THREADS is 'two'"));
+
+    setenv("ULNA_THREADS", "", 1);
+    cpu_set_t all;
+    cpu_set_t one;
+    sched_getaffinity(0, sizeof all, &all);
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    assert_int_equal(ulna_default_thread_count(&count, &error), ULNA_OK);
+    sched_setaffinity(0, sizeof all, &all);
+    assert_int_equal(count, 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_default_count_obeys_the_variable_and_the_cpu_set),
         ROOTED_TEST(the_tightest_legacy_quota_above_the_process_counts),
         ROOTED_TEST(a_container_has_its_own_group_at_the_top),
         ROOTED_TEST(unified_quotas_nest_too),
