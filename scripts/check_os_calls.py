@@ -15,8 +15,9 @@ from pathlib import Path
 # ISO C's functions that only compute: no files, clocks, environment, allocation or exit.
 MATH = """
     acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs
-    floor fma fmax fmin fmod frexp hypot ilogb ldexp lgamma llrint llround log log10 log1p log2 lrint
-    lround modf nearbyint nextafter pow remainder rint round scalbn sin sinh sqrt tan tanh trunc
+    floor fma fmax fmin fmod frexp hypot ilogb ldexp lgamma llrint llround log log10 log1p log2
+    lrint lround modf nearbyint nextafter pow remainder rint round scalbn sin sinh sqrt tan tanh
+    trunc
 """
 OTHER_ISO_C = """
     abs bsearch fegetround fesetround labs llabs memchr memcmp memcpy memmove memset qsort snprintf
