@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-static bool fill(ulna_frame *frame) {
+static ulna_status fill(ulna_frame *frame, ulna_error *error) {
     const ulna_network *network = frame->network;
     const size_t inputs = network->inputs.count;
     frame->source_count = inputs + network->states.count;
@@ -16,9 +16,7 @@ static bool fill(ulna_frame *frame) {
         ULNA_NEW(&frame->arena, ulna_planned *, network->values.count + 1); // and scratch
     ulna_slot *slots = ULNA_NEW(&frame->arena, ulna_slot, frame->source_count);
     frame->lifetimes = ULNA_NEW(&frame->arena, ulna_lifetime, network->values.count);
-    if (!frame->sources || !frame->current || !slots || !frame->lifetimes) {
-        return false;
-    }
+    ULNA_NEED_MEMORY(frame->sources && frame->current && slots && frame->lifetimes, error);
     ulna_find_lifetimes(network, frame->lifetimes);
     for (size_t i = 0; i < frame->source_count; i++) {
         const ulna_tensor *tensor = i < inputs ? ulna_port_tensor(&network->inputs, i)
@@ -26,20 +24,18 @@ static bool fill(ulna_frame *frame) {
         frame->sources[i] = (ulna_planned){*tensor, &slots[i]};
         slots[i].input = network->depth == 0 && i < inputs ? i + 1 : 0;
     }
-    return true;
+    return ULNA_OK;
 }
 
 ulna_status ulna_frame_open(ulna_session *session, size_t index, const ulna_network *network,
                             ulna_frame **frame, ulna_error *error) {
     if (!session->frames[index]) {
         ulna_frame *made = ulna_allocate(session->allocator, sizeof *made);
-        if (!made) {
-            return ulna_out_of_memory(error);
-        }
+        ULNA_NEED_MEMORY(made, error);
         *made = (ulna_frame){session, network, {.allocator = session->allocator}};
-        if (!fill(made)) {
+        if (fill(made, error) != ULNA_OK) {
             ulna_frame_free(made);
-            return ulna_out_of_memory(error);
+            return ULNA_OUT_OF_MEMORY;
         }
         session->frames[index] = made;
     }
@@ -100,9 +96,7 @@ static ulna_status replan(ulna_frame *frame, ulna_segment **segment, const ulna_
                           ulna_error *error) {
     if (!*segment) {
         *segment = ULNA_NEW(&frame->arena, ulna_segment, 1);
-        if (!*segment) {
-            return ulna_out_of_memory(error);
-        }
+        ULNA_NEED_MEMORY(*segment, error);
         (*segment)->arena.allocator = frame->session->allocator;
     }
     ulna_session_stats *stats = &frame->session->stats;
@@ -131,9 +125,7 @@ static ulna_status reserve(ulna_frame *frame, const ulna_segment *segment, ulna_
     const size_t memories = frame->session->model->memory_count;
     if (segment->depth == frame->blocks.count) {
         const ulna_block *blocks = ULNA_NEW(&frame->arena, ulna_block, memories);
-        if (!blocks || !ulna_list_append(&frame->blocks, &frame->arena, blocks)) {
-            return ulna_out_of_memory(error);
-        }
+        ULNA_NEED_MEMORY(blocks && ulna_list_append(&frame->blocks, &frame->arena, blocks), error);
     }
     ulna_block *blocks = frame->blocks.items[segment->depth];
     for (size_t i = 0; i < memories; i++) {

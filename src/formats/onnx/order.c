@@ -1,7 +1,7 @@
 // The order in which a graph's nodes are read: as in the file, except that a node is brought
 // forward if an earlier one needs it. Tools that edit graphs often append what they add.
-#include "base/context.h"
 #include "formats/onnx/importer.h"
+#include "graph/context.h"
 
 typedef struct vertex {
     ulna_onnx_listed_node listed;
