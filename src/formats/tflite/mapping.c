@@ -107,19 +107,3 @@ const ulna_tensor *ulna_tflite_option_list(ulna_tflite_op *op, size_t field) {
     }
     return ulna_add_integers(op->network, values, list.count);
 }
-
-// ---- Small tensors
-
-int32_t ulna_tflite_constant_int(ulna_tflite_op *op, size_t index, const char *what) {
-    const ulna_tensor *x = op->inputs[index];
-    if (!x || !x->is_constant || !x->data) {
-        REFUSE(op, "its %s must be a constant", what);
-        return 0;
-    }
-    if ((x->type != ULNA_INT32 && x->type != ULNA_INT64) || ulna_tensor_count(x) != 1 ||
-        ulna_parameter_at(x, 0) != (int32_t)ulna_parameter_at(x, 0)) {
-        REJECT(op, "its %s must be one small integer", what);
-        return 0;
-    }
-    return (int32_t)ulna_parameter_at(x, 0);
-}

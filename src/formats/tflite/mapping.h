@@ -87,9 +87,6 @@ const ulna_tensor *ulna_tflite_bias(ulna_tflite_op *op, const ulna_tensor *bias,
 // An input of weights that multiply floats. Early converters stored signed ones as uint8.
 const ulna_tensor *ulna_tflite_hybrid_weights(ulna_tflite_op *op, size_t index);
 
-// The value of an input that must be one constant integer, such as an axis.
-int32_t ulna_tflite_constant_int(ulna_tflite_op *op, size_t index, const char *what);
-
 // A list of integers in a field of the options, as a constant.
 const ulna_tensor *ulna_tflite_option_list(ulna_tflite_op *op, size_t field);
 

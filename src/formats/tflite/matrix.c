@@ -122,9 +122,8 @@ static void map_batch_matmul(ulna_tflite_op *op) {
         op->inputs[0] = relabel(op, op->inputs[0], NULL);
         op->inputs[1] = relabel(op, op->inputs[1], NULL);
     } else if (ulna_type_is_integer(op->declared[0].type) &&
-               (op->inputs[1]->quantization.scale == 0 ||
-                op->declared[0].quantization.scale == 0)) {
-        REFUSE(op, "each of its tensors needs a scale, and only one");
+               (!ulna_is_quantized(op->inputs[1]) || op->declared[0].quantization.scale == 0)) {
+        REFUSE(op, "each of its tensors needs a scale");
     }
     op->outputs[0] = ulna_add_matmul(op->network, NULL, op->inputs[0], op->inputs[1], NULL, &desc);
 }

@@ -1,5 +1,5 @@
 // TFLite's operators that copy elements to other positions.
-#include "formats/tflite/mapping.h"
+#include "formats/tflite/axis.h"
 
 // The operators whose layer takes the same inputs and has nothing to describe.
 static void map_directly(ulna_tflite_op *op) {
@@ -38,13 +38,23 @@ static void split_evenly(ulna_tflite_op *op, const ulna_tensor *x, int32_t axis)
     ulna_add_split(op->network, NULL, x, NULL, axis, op->outputs, op->output_count);
 }
 
+static void leave_view(ulna_tflite_op *op, const ulna_tflite_axis_view *view) {
+    for (size_t i = 0; i < op->output_count; i++) {
+        op->outputs[i] = ulna_tflite_leave_view(op, view, op->outputs[i]);
+    }
+}
+
 static void map_split(ulna_tflite_op *op) {
-    split_evenly(op, op->inputs[1], ulna_tflite_constant_int(op, 0, "axis"));
+    const ulna_tflite_axis_view view = ulna_tflite_view_on_axis(op, op->inputs[1], op->inputs[0]);
+    split_evenly(op, view.x, view.axis);
+    leave_view(op, &view);
 }
 
 static void map_split_v(ulna_tflite_op *op) {
-    ulna_add_split(op->network, NULL, op->inputs[0], op->inputs[1],
-                   ulna_tflite_constant_int(op, 2, "axis"), op->outputs, op->output_count);
+    const ulna_tflite_axis_view view = ulna_tflite_view_on_axis(op, op->inputs[0], op->inputs[2]);
+    ulna_add_split(op->network, NULL, view.x, op->inputs[1], view.axis, op->outputs,
+                   op->output_count);
+    leave_view(op, &view);
 }
 
 static void map_unpack(ulna_tflite_op *op) {

@@ -103,6 +103,9 @@ const ulna_tensor *ulna_tflite_encode(ulna_network *network, const ulna_tensor *
 ulna_bytes ulna_tflite_buffer(ulna_tflite_reader *reader, int32_t index);
 ulna_tflite_tensor ulna_tflite_describe(ulna_tflite_scope *scope, int64_t index);
 
+// Describes a tensor again, as if the file gave it that type.
+void ulna_tflite_retype(ulna_tflite_scope *scope, ulna_tflite_tensor *tensor, ulna_type type);
+
 // NULL, and no error, if the file holds no data for it.
 const ulna_tensor *ulna_tflite_constant(ulna_tflite_scope *scope, const ulna_tflite_tensor *tensor);
 
@@ -131,9 +134,17 @@ void ulna_tflite_output_handle(ulna_tflite_op *op, size_t index, ulna_tflite_var
 
 void ulna_tflite_read_operators(ulna_tflite_scope *scope);
 
+// Whether that entry of `operators` is one that Ulna has no mapping for.
+bool ulna_tflite_is_foreign(ulna_tflite_scope *scope, ulna_flat_table table);
+
+// ---- scratch.c
+
+// For each tensor, whether it is scratch memory. NULL after an error.
+const bool *ulna_tflite_find_scratch(ulna_tflite_scope *scope);
+
 // ---- variables.c
 
-// Makes states of a subgraph's variable tensors, which every reading of it then shares.
+// Makes states of a subgraph's variable and scratch tensors, which every reading of it then shares.
 void ulna_tflite_declare_variables(ulna_tflite_reader *reader, size_t subgraph);
 
 // The variable's value in `network`; NULL, and no error, if it has none. `expected` may be NULL.

@@ -1,5 +1,5 @@
 // TFLite's operators that pool, normalise, reduce or rank.
-#include "formats/tflite/mapping.h"
+#include "formats/tflite/axis.h"
 
 static void map_pool(ulna_tflite_op *op) {
     enum { WIDTH = 3, HEIGHT, ACTIVATION };
@@ -42,9 +42,12 @@ static void map_local_response_norm(ulna_tflite_op *op) {
     op->outputs[0] = ulna_add_local_response_norm(op->network, NULL, op->inputs[0], &desc);
 }
 
+// The axes may be stored in any shape, and those of a scalar are ignored.
 static void map_reduce(ulna_tflite_op *op) {
     const ulna_reduce_desc desc = {op->variant, ulna_flat_byte(op->options, 0, false)};
-    op->outputs[0] = ulna_add_reduce(op->network, NULL, op->inputs[0], op->inputs[1], &desc);
+    const ulna_tensor *x = op->inputs[0];
+    const ulna_tensor *axes = rank_of(op->inputs[1]) == 0 ? op->inputs[1] : as_list(op, op->inputs[1]);
+    op->outputs[0] = ulna_add_reduce(op->network, NULL, x, rank_of(x) == 0 ? NULL : axes, &desc);
 }
 
 // Where there is nothing to multiply, LiteRT copies the bytes.
@@ -64,10 +67,11 @@ static ulna_type index_type(const ulna_tensor_info *declared) {
 }
 
 static void map_arg_reduce(ulna_tflite_op *op) {
-    const ulna_arg_reduce_desc desc = {.function = op->variant,
-                                       .axis = ulna_tflite_constant_int(op, 1, "axis"),
-                                       .index_type = index_type(&op->declared[0])};
-    op->outputs[0] = ulna_add_arg_reduce(op->network, NULL, op->inputs[0], &desc);
+    const ulna_tflite_axis_view view = ulna_tflite_view_on_axis(op, op->inputs[0], op->inputs[1]);
+    const ulna_arg_reduce_desc desc = {
+        .function = op->variant, .axis = view.axis, .index_type = index_type(&op->declared[0])};
+    op->outputs[0] =
+        ulna_tflite_leave_view(op, &view, ulna_add_arg_reduce(op->network, NULL, view.x, &desc));
 }
 
 static void map_cumsum(ulna_tflite_op *op) {

@@ -111,6 +111,12 @@ static void identify(step *current) {
     current->mapping = ulna_tflite_find_mapping(current->kind, is_custom);
 }
 
+bool ulna_tflite_is_foreign(ulna_tflite_scope *scope, ulna_flat_table table) {
+    step current = {{.scope = scope, .table = table}};
+    identify(&current);
+    return !current.mapping;
+}
+
 static void read_custom_options(ulna_tflite_op *op) {
     const uint64_t offset = ulna_flat_ulong(op->table, OPERATOR_LARGE_OPTIONS_OFFSET);
     const uint64_t size = ulna_flat_ulong(op->table, OPERATOR_LARGE_OPTIONS_SIZE);
@@ -162,6 +168,17 @@ static bool read_operands(step *current) {
     return ulna_tflite_ok(reader);
 }
 
+// LiteRT gives these results the type of their operands, whatever the file says.
+static void settle_type(step *current) {
+    const ulna_tflite_op *op = &current->op;
+    const char *kind = current->kind;
+    const bool follows = !strcmp(kind, "ADD") || !strcmp(kind, "SUB") || !strcmp(kind, "DIV");
+    if (follows && op->inputs[1]->type != current->declared->type) {
+        ulna_tflite_retype(op->scope, current->results, op->inputs[1]->type);
+        *current->declared = current->results->info;
+    }
+}
+
 static void map(step *current) {
     ulna_tflite_op *op = &current->op;
     const ulna_tflite_mapping *mapping = current->mapping;
@@ -177,6 +194,7 @@ static void map(step *current) {
         return;
     }
     op->variant = mapping->variant;
+    settle_type(current);
     ulna_tflite_settle_scales(op, current->kind, current->declared);
     if (ulna_graph_ok(op->network)) {
         mapping->map(op);

@@ -122,6 +122,23 @@ static size_t block_in_file(const ulna_shape *shape, const ulna_shape *block, si
     return position;
 }
 
+// The index of the tensor of zero points, or -1. ai-edge-quantizer up to 0.3 leaves it at the
+// default of 0 to mean none, so tensor 0 counts only if it looks the part.
+static int32_t zero_points_of(ulna_tflite_scope *scope, ulna_flat_table table, int32_t scales) {
+    const int32_t index = ulna_flat_int(table, BLOCKWISE_ZERO_POINTS, 0);
+    if (index != 0) {
+        return index;
+    }
+    const ulna_flat_table first = ulna_flat_table_at(scope->tensors, 0);
+    const ulna_flat_vector shape = ulna_flat_ints(first, TENSOR_SHAPE);
+    const ulna_flat_vector wanted =
+        ulna_flat_ints(ulna_flat_table_at(scope->tensors, (uint32_t)scales), TENSOR_SHAPE);
+    const bool fits = stored_type(first) == ULNA_INT32 && data_of(scope->reader, first).size &&
+                      shape.count == wanted.count &&
+                      memcmp(bytes_of(shape), bytes_of(wanted), shape.count * sizeof(int32_t)) == 0;
+    return fits ? 0 : -1;
+}
+
 // The scales and zero points of the blocks are other tensors of the file.
 static bool blockwise(ulna_tflite_scope *scope, ulna_flat_table table, ulna_tflite_tensor *tensor) {
     const ulna_shape *shape = &tensor->stored_shape;
@@ -130,7 +147,7 @@ static bool blockwise(ulna_tflite_scope *scope, ulna_flat_table table, ulna_tfli
         return false;
     }
     const int32_t source = ulna_flat_int(table, BLOCKWISE_SCALES, 0);
-    const int32_t zero_source = ulna_flat_int(table, BLOCKWISE_ZERO_POINTS, 0);
+    const int32_t zero_source = zero_points_of(scope, table, source);
     const ulna_flat_vector halves = elements_of(scope, source, ULNA_FLOAT16);
     const ulna_flat_vector scales =
         halves.count ? halves : elements_of(scope, source, ULNA_FLOAT32);
@@ -249,6 +266,11 @@ ulna_tflite_tensor ulna_tflite_describe(ulna_tflite_scope *scope, int64_t index)
         tensor.stored_shape = (ulna_shape){1};
     }
     return tensor;
+}
+
+void ulna_tflite_retype(ulna_tflite_scope *scope, ulna_tflite_tensor *tensor, ulna_type type) {
+    tensor->info = (ulna_tensor_info){type, tensor->info.shape};
+    read_quantization(scope, tensor);
 }
 
 // ---- Constants

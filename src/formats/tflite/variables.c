@@ -1,4 +1,4 @@
-// Variable tensors and resource variables, which become the network's states.
+// Variable tensors, scratch tensors and resource variables, which become the network's states.
 #include "formats/tflite/reader.h"
 #include "formats/tflite/schema.h"
 #include "graph/shapes.h"
@@ -19,8 +19,10 @@ void ulna_tflite_declare_variables(ulna_tflite_reader *reader, size_t subgraph) 
     if (!ulna_tflite_open_scope(&scope, reader, reader->root, (int64_t)subgraph)) {
         return;
     }
+    const bool *is_scratch = ulna_tflite_find_scratch(&scope);
     for (size_t i = 0; i < scope.tensors.count && ulna_tflite_ok(reader); i++) {
-        if (!ulna_flat_byte(ulna_flat_table_at(scope.tensors, i), TENSOR_IS_VARIABLE, 0)) {
+        const ulna_flat_table table = ulna_flat_table_at(scope.tensors, i);
+        if (!is_scratch[i] && !ulna_flat_byte(table, TENSOR_IS_VARIABLE, 0)) {
             continue;
         }
         ulna_tflite_tensor tensor = ulna_tflite_describe(&scope, (int64_t)i);

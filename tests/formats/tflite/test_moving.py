@@ -134,9 +134,9 @@ def test_splitting(g, name):
     if name == "UNPACK":
         return g.op(name, x, out=[x] * count, num=count, axis=axis)
     if name == "SPLIT":
-        return g.op(name, g.ints(axis), x, out=[x] * count, num_splits=count)
+        return g.op(name, g.parameter(axis), x, out=[x] * count, num_splits=count)
     sizes[0] = g.pick(sizes[0], -1)
-    return g.op(name, x, g.parameter(sizes), g.ints(axis), out=[x] * count, num_splits=count)
+    return g.op(name, x, g.parameter(sizes), g.parameter(axis), out=[x] * count, num_splits=count)
 
 
 @cases(["SLICE"], [*ANY, "bool"])

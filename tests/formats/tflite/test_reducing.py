@@ -78,7 +78,7 @@ test_logical_reduction = cases(["REDUCE_ANY", "REDUCE_ALL"], ["bool"])(reduction
 @cases(["ARG_MAX", "ARG_MIN"], [*FLOAT, *EIGHT_BIT, "int32", "bool"])
 def test_arg_reduction(g, name):
     shape, out = g.dims(1, 4, 9), g.pick(*INTEGER)
-    axis = g.constant(np.array(g.pick([g.axis(len(shape))], -1), g.pick(*INTEGER)))
+    axis = g.parameter(g.pick([g.axis(len(shape))], -1), g.pick(*INTEGER))
     return g.op(name, g.data(shape), axis, out=out, output_type=type_code(out))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from formats.tflite.drawing import Drawing, cases
+from formats.tflite.drawing import Drawing, cases, real, stored
 from formats.tflite.litert import check
 from formats.tflite.writer import SAME, Encoding, Graph, table
 
@@ -96,6 +96,48 @@ def test_block_wise_weights():
     g.output(g.op("FULLY_CONNECTED", g.data([2, 96]), w, None))
     weights = values * scales.astype(np.float64).repeat(32, 1)
     check(g, expected=[(g.feeds[0] @ weights.T).astype(np.float32)])
+
+
+@pytest.mark.parametrize("first", ["scales", "other integers", "input", "zero points"])
+def test_block_wise_zero_points_at_index_0(first):
+    """ai-edge-quantizer 0.3 leaves the index at 0 for none, whatever the first tensor is."""
+    g = Drawing()
+    values, scales = g.rng.integers(-8, 8, [3, 64]), g.rng.uniform(0.1, 1, [3, 2]).astype("float16")
+    zero_points = np.zeros([3, 2], np.int32)
+    if first == "input":
+        g.input(zero_points + 1)
+    elif first == "other integers":
+        g.ints(range(6))
+    elif first == "zero points":
+        g.constant(zero_points := zero_points + 2)
+    details = table("BlockwiseQuantization", scales=g.constant(scales).index, block_size=32)
+    w = g.constant(values.astype(np.int8), "int4")
+    w.table.quantization = table("QuantizationParameters", details_type=2, details=details)
+    g.output(g.op("FULLY_CONNECTED", g.data([2, 64]), w, None))
+    weights = (values - zero_points.repeat(32, 1)) * scales.astype(np.float64).repeat(32, 1)
+    check(g, expected=[(g.feeds[-1] @ weights.T).astype(np.float32)])
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("kind", ["qint8", "qint16"])
+def test_a_batched_product_with_a_scale_for_each_column(kind, transposed):
+    """As ai-edge-quantizer writes it. LiteRT gives zeros."""
+    g = Drawing(kind)
+    like = Encoding("int8", g.rng.uniform(1e-3, 1e-2, 5), axis=0 if transposed else 1)
+    values = g.rng.integers(-127, 128, [5, 24] if transposed else [24, 5], np.int8)
+    x, out = g.data([2, 3, 24]), g.encoding(-20, 20)
+    g.output(g.op("BATCH_MATMUL", x, g.constant(values, like), out=out, adj_y=transposed))
+    weights = real(values, like).T if transposed else real(values, like)
+    check(g, expected=[stored(real(g.feeds[0], x.encoding) @ weights, out)])
+
+
+@pytest.mark.parametrize("name", ["ADD", "SUB", "DIV"])
+def test_arithmetic_gives_the_type_of_its_operands(name):
+    g = Drawing("quint8")
+    y = g.op(name, g.data([2, 3]), g.data([2, 3], 1, 4), out=g.encoding())
+    y.table.type = schema.TensorType.FLOAT32
+    g.output(y)
+    check(g)
 
 
 def test_early_hybrid_weights_are_signed_although_stored_as_uint8():
