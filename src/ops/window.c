@@ -39,11 +39,13 @@ static ulna_status output_size(const ulna_op_call *call, const ulna_sliding *sli
     const int64_t stride = window->strides[axis];
     const int64_t extent = ((sliding->taps[axis] - 1) * window->dilations[axis]) + 1;
     const int64_t pads = (int64_t)window->pads_before[axis] + window->pads_after[axis];
-    if (input == 0 && !sliding->transposed && sliding->taps[axis] > 0 && pads >= extent) {
+    const bool is_all_pads =
+        input == 0 && !sliding->transposed && sliding->taps[axis] > 0 && pads >= extent;
+    if (is_all_pads && !sliding->pads_are_zeros) {
         return ULNA_INVALID(call, "spatial axis %d is empty, but its pads would hold a window",
                             axis);
     }
-    if (input <= 0) {
+    if (input <= 0 && !is_all_pads) {
         *size = input;
     } else if (window->padding != ULNA_PADDING_EXPLICIT) {
         *size = sliding->transposed ? ulna_int_mul(input, stride) : (input + stride - 1) / stride;

@@ -25,6 +25,7 @@ typedef struct ulna_sliding {
     int64_t input[ULNA_MAX_SPATIAL_RANK], taps[ULNA_MAX_SPATIAL_RANK];
     bool ceil_mode, may_overhang;
     bool transposed; // it slides over the output instead, and its pads may be negative
+    bool pads_are_zeros; // so a window has a value even if the input is empty
 } ulna_sliding;
 
 // Checks the window, and writes the output's `rank` spatial sizes, as far as they are known.

@@ -167,9 +167,6 @@ static void refuses_windows_and_groups_that_do_not_fit(void **state) {
         add_conv(*state, SHAPE(1, 3, 1), SHAPE(2, 2, 1), tens, cases[i].desc);
         expect_refused(*state, cases[i].message);
     }
-    add_conv(*state, SHAPE(1, 0, 1), SHAPE(2, 2, 1), tens,
-             (ulna_conv_desc){.window.pads_after = {2}});
-    expect_refused(*state, "spatial axis 0 is empty");
 }
 
 int main(void) {

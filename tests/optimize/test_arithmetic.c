@@ -109,7 +109,7 @@ static const ulna_tensor *pool(fixture *f, const ulna_tensor *x, ulna_pool_funct
 static void pads_fold_only_where_the_border_is_kept(void **state) {
     fixture *f = *state;
     expect_simplified(f, conv(f, pad(f, INPUT(f, 1, 4, 4, 2), 1, NULL)), "conv");
-    expect_simplified(f, conv(f, pad(f, INPUT(f, 1, 0, 4, 2), 2, NULL)), "pad conv");
+    expect_simplified(f, conv(f, pad(f, INPUT(f, 1, 0, 4, 2), 2, NULL)), "conv");
     expect_simplified(f, conv(f, pad(f, INPUT(f, 1, 4, 4, 2), -1, NULL)), "pad conv");
     expect_simplified(f, conv(f, pad(f, INPUT(f, 1, 4, 4, 2), 1, ulna_add_float(f->network, 1))),
                       "pad conv");

@@ -15,7 +15,7 @@ typedef enum ulna_padding {
 } ulna_padding;
 
 // Each array has an entry for each spatial axis, outermost first: {height, width} in two
-// dimensions. An empty axis stays empty, and is refused if its pads alone would hold a window.
+// dimensions. An empty axis stays empty unless its pads hold a window, which pooling refuses.
 typedef struct ulna_window {
     int32_t strides[ULNA_MAX_SPATIAL_RANK];   // 0 means 1
     int32_t dilations[ULNA_MAX_SPATIAL_RANK]; // 0 means 1

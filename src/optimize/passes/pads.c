@@ -1,7 +1,6 @@
 // Folding a Pad of zeros into the window of the convolution or pooling after it.
 #include "base/quantized.h"
 #include "ops/elements.h"
-#include "ops/rules.h"
 #include "optimize/passes/arithmetic.h"
 #include "optimize/passes/match.h"
 
@@ -40,7 +39,7 @@ static bool widen_window(ulna_window *window, const ulna_layer *pad) {
     return true;
 }
 
-// A window refuses an empty axis with room for it in the pads, which after a Pad is not empty.
+// Pooling refuses an empty axis with room for a window in the pads, which after a Pad is not empty.
 static bool takes_axis(const ulna_window *window, const ulna_tensor *x, int axis, int64_t taps) {
     const int64_t pads = (int64_t)window->pads_before[axis] + window->pads_after[axis];
     return x->shape.dims[1 + axis] > 0 || pads <= (taps - 1) * window->dilations[axis];
@@ -82,11 +81,8 @@ bool ulna_fold_pad(ulna_network *network, ulna_node *node) {
     const ulna_tensor *inputs[] = {x, ulna_optional_input(layer, 1), ulna_optional_input(layer, 2)};
     if (layer->op == ULNA_OP_CONV) {
         ulna_conv_desc desc = *(const ulna_conv_desc *)layer->desc;
-        bool folds = widen_window(&desc.window, &pad->layer);
-        for (int axis = 0; folds && axis < x->shape.rank - 2; axis++) {
-            folds = takes_axis(&desc.window, x, axis, ulna_dim(inputs[1], 1 + axis));
-        }
-        return folds && ulna_become(node, ulna_graph_add_like(network, node, &desc, inputs, NULL));
+        return widen_window(&desc.window, &pad->layer) &&
+               ulna_become(node, ulna_graph_add_like(network, node, &desc, inputs, NULL));
     }
     ulna_pool_desc desc = *(const ulna_pool_desc *)layer->desc;
     bool folds = pool_takes_zeros(&desc, x) && widen_window(&desc.window, &pad->layer);
