@@ -24,7 +24,7 @@ typedef struct ulna_sliding {
     int32_t rank; // of the spatial axes
     int64_t input[ULNA_MAX_SPATIAL_RANK], taps[ULNA_MAX_SPATIAL_RANK];
     bool ceil_mode, may_overhang;
-    bool transposed; // it slides over the output instead, and its pads may be negative
+    bool transposed;     // it slides over the output instead, and its pads may be negative
     bool pads_are_zeros; // so a window has a value even if the input is empty
 } ulna_sliding;
 

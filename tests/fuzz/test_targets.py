@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from fuzz import seeds
 
+from formats.tflite import test_axes, test_scratch
 from harness.build import BUILD
 
 FILES = ["tflite", "onnx", "npy"]
@@ -94,6 +95,15 @@ def test_each_operator_of_a_family(tmp_path, family, setting):
     """With no setting, the seeds are changed."""
     inputs = largest_seeds(family)
     fuzz(tmp_path, "onnx", 0 if setting else 2000, inputs, **({setting: "1"} if setting else {}))
+
+
+@pytest.mark.parametrize("setting", ["ULNA_FUZZ_ALLOCATIONS", "ULNA_FUZZ_FILLERS", None])
+def test_computed_axes_and_scratch_tensors(tmp_path, setting):
+    graphs = [*map(test_axes.with_fed_axis, test_axes.NAMES), test_scratch.two_in_one_scratch()[0]]
+    inputs = [tmp_path / f"{index}.tflite" for index in range(len(graphs))]
+    for path, graph in zip(inputs, graphs, strict=True):
+        path.write_bytes(graph.bytes())
+    fuzz(tmp_path, "tflite", 0 if setting else 2000, inputs, **({setting: "1"} if setting else {}))
 
 
 def test_changed_packed_trees(tmp_path):

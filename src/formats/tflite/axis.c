@@ -30,8 +30,11 @@ ulna_tflite_axis_view ulna_tflite_view_on_axis(ulna_tflite_op *op, const ulna_te
     const ulna_tensor *rest = slice(op, shape, at, INTEGERS(op, TO_END), NULL);
     const ulna_tensor *after = slice(op, rest, INTEGERS(op, 1), INTEGERS(op, TO_END), NULL);
     const ulna_tensor *sizes = JOIN(op, product(op, before), length, product(op, after));
-    return (ulna_tflite_axis_view){
-        .x = reshape(op, x, sizes), .axis = 1, .before = before, .after = after, .rank = rank_of(x)};
+    return (ulna_tflite_axis_view){.x = reshape(op, x, sizes),
+                                   .axis = 1,
+                                   .before = before,
+                                   .after = after,
+                                   .rank = rank_of(x)};
 }
 
 const ulna_tensor *ulna_tflite_leave_view(ulna_tflite_op *op, const ulna_tflite_axis_view *view,

@@ -46,7 +46,8 @@ static void map_local_response_norm(ulna_tflite_op *op) {
 static void map_reduce(ulna_tflite_op *op) {
     const ulna_reduce_desc desc = {op->variant, ulna_flat_byte(op->options, 0, false)};
     const ulna_tensor *x = op->inputs[0];
-    const ulna_tensor *axes = rank_of(op->inputs[1]) == 0 ? op->inputs[1] : as_list(op, op->inputs[1]);
+    const ulna_tensor *axes =
+        rank_of(op->inputs[1]) == 0 ? op->inputs[1] : as_list(op, op->inputs[1]);
     op->outputs[0] = ulna_add_reduce(op->network, NULL, x, rank_of(x) == 0 ? NULL : axes, &desc);
 }
 

@@ -5,7 +5,10 @@
 #include "ops/rules.h"
 
 static ulna_sliding sliding_of(const ulna_op_call *call, ulna_convolving how, int32_t rank) {
-    ulna_sliding sliding = {.window = how.window, .rank = rank - 2, .transposed = how.transposed, .pads_are_zeros = true};
+    ulna_sliding sliding = {.window = how.window,
+                            .rank = rank - 2,
+                            .transposed = how.transposed,
+                            .pads_are_zeros = true};
     for (int32_t axis = 0; axis < sliding.rank; axis++) {
         sliding.input[axis] = ulna_dim(call->inputs[0], axis + 1);
         sliding.taps[axis] = ulna_dim(call->inputs[1], axis + 1);

@@ -80,3 +80,13 @@ def test_compress_with_too_many_conditions():
 
 def test_an_aligned_grid_with_one_row():
     check_node("AffineGrid", random(1, 2, 3), [1, 1, 1, 3], align_corners=1)
+
+
+@pytest.mark.parametrize("sizes", [(0, 20), (20, 0), (0, 0), (0,), (2, 0, 3)])
+@pytest.mark.parametrize(("channels", "group"), [(3, 1), (32, 1), (16, 16), (16, 2)])
+def test_a_convolution_of_nothing_but_pads(sizes, channels, group):
+    rank = len(sizes)
+    for taps, pad, stride in [(1, 1, 1), (3, 2, 1), (3, 9, 1), (5, 3, 2)]:
+        window = {"pads": [pad] * 2 * rank, "strides": [stride] * rank, "group": group}
+        weights = random(16, channels // group, *[taps] * rank)
+        check_node("Conv", random(2, channels, *sizes), weights, random(16), **window)

@@ -50,7 +50,9 @@ def test_without_the_plug_in_the_operator_is_named():
 
 def test_they_count_towards_the_limit():
     with pytest.raises(UlnaError, match="max_session_bytes"):
-        Model(two_in_one_scratch(1 << 30)[0].bytes(), max_session_bytes=1 << 20, **CLAIMED)
+        Model(
+            two_in_one_scratch(1 << 30)[0].bytes(), limits={"max_session_bytes": 1 << 20}, **CLAIMED
+        )
 
 
 @pytest.mark.parametrize("as_output", [False, True])

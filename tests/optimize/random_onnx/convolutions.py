@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from optimize.random_onnx import elementwise
-from optimize.random_onnx.graph import UnfitError
+from optimize.random_onnx.graph import RUNS, UnfitError
 
 
 def geometry(g, channels, op="Conv", outputs=None):
@@ -24,14 +24,15 @@ def geometry(g, channels, op="Conv", outputs=None):
     return [channels, outputs // groups, *taps], outputs, attributes
 
 
-def need_room(x, taps):
-    """ONNX gives no meaning to a window over an image that is empty, or smaller than it."""
-    if any(min(array.shape[2:], default=0) < taps for array in x.values):
+def need_pixels(x):
+    """Of the operators with a window, only Conv has a meaning for an empty image."""
+    if any(min(array.shape[2:], default=0) == 0 for array in x.values):
         raise UnfitError
 
 
 def weighted(g, op, x, shape, outputs, **attributes):
-    need_room(x, 1)
+    if op != "Conv":
+        need_pixels(x)
     weights = g.normal(*shape, spread=math.sqrt(outputs / math.prod(shape)))
     return g.op(op, x, weights, g.normal(outputs) if g.chance(0.7) else None, **attributes)
 
@@ -71,7 +72,7 @@ def epilogue(g, y):
 
 def pool(g, x):
     op, taps = g.one_of("MaxPool", "AveragePool"), g.between(1, 3)
-    need_room(x, taps)
+    need_pixels(x)
     stride, pad = g.between(1, 2), g.between(0, taps // 2)
     attributes = {"strides": [stride] * 2, "pads": [pad] * 4}
     if taps - pad >= stride:  # else ONNX Runtime infers one shape, and computes another
@@ -105,7 +106,10 @@ def pad_then_window(g, x):
 
 
 def padded_window(g):
-    x = g.image()
+    if g.chance(0.8):
+        x = g.image()
+    else:  # its height is 0 in the last run
+        x = g.input(g.batch(), g.channels(), (*[g.between(1, 4)] * (RUNS - 1), 0), g.size(1, 10))
     return pad_then_window(g, elementwise.clamp(g, x) if g.chance(0.5) else x)
 
 

@@ -155,7 +155,7 @@ def qlinear_chain(g):
     y = quantize(g, x, encoding)
     for _ in range(g.between(1, 3)):
         if g.chance(0.4):
-            convolutions.need_room(y, 2)
+            convolutions.need_pixels(y)
             y = g.op("MaxPool", y, kernel_shape=[2, 2], pads=[g.between(0, 1)] * 4)
         shape, outputs, attributes = convolutions.geometry(g, y.size(1))
         scales = g.positive(*g.one_of([], [outputs])) / np.float32(
