@@ -1,5 +1,5 @@
 // Softmax and the normalisations.
-#include "formats/onnx/mapping.h"
+#include "formats/onnx/window.h"
 
 enum { SOFTMAX, LOG_SOFTMAX, HARDMAX };
 
@@ -88,12 +88,7 @@ static const ulna_tensor *map_skip_norm(ulna_onnx_node *node) {
 // A layer over [batch, channels, ...] treats the rest alike, so an unknown rank is taken for 3.
 static const ulna_tensor *as_channels(ulna_onnx_node *node) {
     const ulna_tensor *x = node->inputs[0];
-    if (rank_of(x) > 1) {
-        return x;
-    }
-    return reshape(node, x,
-                   JOIN(node, extent_of(node, x, 0, 1), extent_of(node, x, 1, 2),
-                        extent_of(node, x, 2, TO_END)));
+    return rank_of(x) > 1 ? x : ulna_onnx_as_rank_3(node, x);
 }
 
 static const ulna_tensor *in_input_shape(ulna_onnx_node *node, const ulna_tensor *y) {
@@ -154,6 +149,11 @@ static void take_statistics(ulna_onnx_node *node, const ulna_tensor **inputs) {
         node->outputs[1 + i] = cast(node, binary(node, ULNA_ADD, kept, added), type_of(running));
         inputs[MEAN + i] = found[i];
     }
+    if (node->opset < 14) { // the last is what ONNX Runtime saves as the variance
+        const ulna_tensor *spread = with_number(node, ULNA_ADD, found[1], ulna_onnx_float(node, "epsilon", 1e-5F));
+        node->outputs[3] = cast(node, found[0], type_of(inputs[X]));
+        node->outputs[4] = cast(node, unary(node, ULNA_RSQRT, spread), type_of(inputs[X]));
+    }
 }
 
 // With spatial=0, each element of a sample is a channel.
@@ -166,7 +166,7 @@ static const ulna_tensor *map_batch_norm(ulna_onnx_node *node) {
         inputs[i] = is_per_element ? as_list(node, given[i]) : given[i];
     }
     ulna_onnx_ignore(node, "momentum");
-    if (ulna_onnx_int(node, "training_mode", 0)) {
+    if (ulna_onnx_int(node, "training_mode", 0) || (node->opset < 14 && ulna_onnx_wants(node, 1))) {
         take_statistics(node, inputs);
     }
     const ulna_batch_norm_desc desc = {rank_of(inputs[X]) > 2 ? ULNA_CHANNELS_FIRST

@@ -109,16 +109,10 @@ static const ulna_tensor *map_global_pool(ulna_onnx_node *node) {
     if (rank_of(x) > 2 && rank_of(x) <= 2 + ULNA_MAX_SPATIAL_RANK) {
         return ulna_add_pool(node->network, NULL, x, &desc);
     }
-    const ulna_tensor *rank = ulna_add_rank(node->network, NULL, x, ULNA_INT64);
-    const ulna_tensor *axes =
-        ulna_add_range(node->network, NULL, integer(node, 2), rank, integer(node, 1));
-    if (desc.function != ULNA_POOL_LP) {
-        const bool is_max = desc.function == ULNA_POOL_MAX;
-        return reduce(node, is_max ? ULNA_REDUCE_MAX : ULNA_REDUCE_MEAN, x, axes, true);
-    }
-    const ulna_tensor *powers = with_number(node, ULNA_POW, unary(node, ULNA_ABS, x), desc.p);
-    return with_number(node, ULNA_POW, reduce(node, ULNA_REDUCE_SUM, powers, axes, true),
-                       1.0 / desc.p);
+    const ulna_tensor *kept = dims_of(node, x, 0, 2);
+    const ulna_tensor *lines = ulna_onnx_as_rank_3(node, x);
+    const ulna_tensor *ones = filled(node, ULNA_INT64, 1, shape_of(node, dims_of(node, x, 2, TO_END)));
+    return reshape(node, ulna_add_pool(node->network, NULL, lines, &desc), JOIN(node, kept, ones));
 }
 
 static const ulna_tensor *map_max_unpool(ulna_onnx_node *node) {

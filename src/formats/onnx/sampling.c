@@ -15,7 +15,9 @@ static const ulna_tensor *resize(ulna_onnx_node *node, const ulna_tensor *sizes,
                                  const ulna_tensor *scales, const ulna_tensor *region,
                                  const ulna_resize_desc *desc) {
     const ulna_tensor *x = node->inputs[0];
-    if (!ulna_type_is_integer(x->type) || desc->interpolation != ULNA_SAMPLE_LINEAR ||
+    const int64_t rank = desc->axes.count ? ULNA_UNKNOWN : count_of(sizes ? sizes : scales);
+    x = rank > 0 ? with_rank(node, x, (size_t)rank) : x;
+    if (!x || !ulna_type_is_integer(x->type) || desc->interpolation != ULNA_SAMPLE_LINEAR ||
         desc->antialias) {
         return ulna_add_resize(node->network, NULL, x, sizes, scales, region, desc);
     }

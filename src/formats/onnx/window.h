@@ -17,6 +17,9 @@ ulna_onnx_window ulna_onnx_read_window(ulna_onnx_node *node, const ulna_tensor *
 void ulna_onnx_read_sizes(ulna_onnx_node *node, const char *name, int32_t least, int32_t *values,
                           size_t count);
 
+// [batch, channels, all the rest], of any rank.
+const ulna_tensor *ulna_onnx_as_rank_3(ulna_onnx_node *node, const ulna_tensor *x);
+
 // The node's convolution or pooling on other operands, for the quantised forms.
 const ulna_tensor *ulna_onnx_convolve(ulna_onnx_node *node, const ulna_tensor *x,
                                       const ulna_tensor *weights, const ulna_tensor *bias);

@@ -25,6 +25,8 @@ NORMS = [
         (node("Einsum", "x c", equation="bi...,i->...b"), RANKS),
         (node("Einsum", "x x", equation="...i,...i->..."), RANKS),
         (node("DequantizeLinear", "q scales"), RANKS),
+        (node("GlobalAveragePool", "x"), [*RANKS[1:], (1, 2, 2, 2, 3)]),
+        (node("GlobalLpPool", "x", p=3), RANKS[1:]),
         (node("QuantizeLinear", "x c"), RANKS),
         (node("GridSample", "x x"), [(1, 3, 4, 2), (1, 2, 2, 2, 3)]),
     ],
@@ -83,6 +85,7 @@ def test_a_label_that_is_summed_over_broadcasts(equation, a, b):
 
 
 def test_rare_forms_of_batch_norm():
+    check_node("BatchNormalization", random(2, 3, 4), *[THREE] * 4, opset=9, outputs="y a b c d")
     check_node("BatchNormalization", random(5), *[THREE[:1]] * 4)
     check_node("BatchNormalization", random(2, 3, 4), *[abs(random(3, 4))] * 4, opset=7, spatial=0)
     check_node(
