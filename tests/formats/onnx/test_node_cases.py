@@ -14,8 +14,8 @@ from onnx.backend.test.case.node import collect_testcases
 from formats.onnx import graphs
 from harness import engine
 
-# These miss their published tolerance by rounding alone. They are held to the absolute error given
-# here, and never count as passed.
+# These can miss their published tolerance by rounding alone. They are then held to the absolute
+# error given here, and do not count as passed.
 ROUNDED = {
     "test_attention_4d_causal_fp16_expanded": 2**-11,  # published from a softmax in float16 steps
     "test_dft_inverse": 2e-6,  # published from a float32 transform of values up to 99
@@ -110,10 +110,10 @@ def verdict(case, settings, peer):
     except engine.UlnaError as error:
         is_named = any(name in error.message for name in names_in(case.model.graph))
         return "refused" if error.status == "UNSUPPORTED" and is_named else str(error)
-    if case.name in ROUNDED:
-        return "rounded" if case._replace(atol=ROUNDED[case.name]).accepts(outputs) else "wrong"
     if case.accepts(outputs):
         return "passed"
+    if case.name in ROUNDED:
+        return "rounded" if case._replace(atol=ROUNDED[case.name]).accepts(outputs) else "wrong"
     if case.name.startswith(RANDOM):
         forms = [[(y.dtype, y.shape) for y in each] for each in (outputs, case.outputs)]
         return "random" if forms[0] == forms[1] else "wrong"
