@@ -150,7 +150,8 @@ static void take_statistics(ulna_onnx_node *node, const ulna_tensor **inputs) {
         inputs[MEAN + i] = found[i];
     }
     if (node->opset < 14) { // the last is what ONNX Runtime saves as the variance
-        const ulna_tensor *spread = with_number(node, ULNA_ADD, found[1], ulna_onnx_float(node, "epsilon", 1e-5F));
+        const ulna_tensor *spread =
+            with_number(node, ULNA_ADD, found[1], ulna_onnx_float(node, "epsilon", 1e-5F));
         node->outputs[3] = cast(node, found[0], type_of(inputs[X]));
         node->outputs[4] = cast(node, unary(node, ULNA_RSQRT, spread), type_of(inputs[X]));
     }

@@ -111,7 +111,8 @@ static const ulna_tensor *map_global_pool(ulna_onnx_node *node) {
     }
     const ulna_tensor *kept = dims_of(node, x, 0, 2);
     const ulna_tensor *lines = ulna_onnx_as_rank_3(node, x);
-    const ulna_tensor *ones = filled(node, ULNA_INT64, 1, shape_of(node, dims_of(node, x, 2, TO_END)));
+    const ulna_tensor *ones =
+        filled(node, ULNA_INT64, 1, shape_of(node, dims_of(node, x, 2, TO_END)));
     return reshape(node, ulna_add_pool(node->network, NULL, lines, &desc), JOIN(node, kept, ones));
 }
 

@@ -58,5 +58,7 @@ ulna_onnx_window ulna_onnx_read_window(ulna_onnx_node *node, const ulna_tensor *
 }
 
 const ulna_tensor *ulna_onnx_as_rank_3(ulna_onnx_node *node, const ulna_tensor *x) {
-    return reshape(node, x, JOIN(node, extent_of(node, x, 0, 1), extent_of(node, x, 1, 2), extent_of(node, x, 2, TO_END)));
+    return reshape(node, x,
+                   JOIN(node, extent_of(node, x, 0, 1), extent_of(node, x, 1, 2),
+                        extent_of(node, x, 2, TO_END)));
 }

@@ -39,6 +39,33 @@ def test_one_model_takes_each_rank(only, shapes):
     check(proto, *({"x": random(*shape) * 4} for shape in [*shapes, shapes[0]]))
 
 
+@pytest.mark.parametrize(
+    "only",
+    [
+        node("LayerNormalization", "x c c"),
+        node("LpNormalization", "x"),
+        node("InstanceNormalization", "x c c"),
+        node("ReduceMean", "x last"),
+        node("ReduceSum", "x first", keepdims=0),
+        node("ReduceMax", "x"),
+        node("GlobalAveragePool", "x"),
+        node("Einsum", "x c", equation="...i,i->..."),
+    ],
+    ids=lambda only: only.op_type,
+)
+def test_an_unknown_rank_keeps_the_fast_kernels(only):
+    proto = model([only], [value("x")], constants={"c": THREE, "last": [-2, -1], "first": [1, 0]})
+    loaded = check(proto, {"x": random(2, 3, 3)}, {"x": random(1, 3, 4, 3)})
+    on_ref = {layer.kind for layer in loaded.placements if layer.backend == "ref"}
+    assert on_ref <= {"reduce_product"}  # of a shape
+
+
+def test_a_reduction_of_unknown_rank_may_get_a_scalar_or_axes_that_are_apart():
+    check(model([node("ReduceMax", "x")], [value("x")]), {"x": random()})
+    proto = model([node("ReduceSum", "x axes")], [value("x")], constants={"axes": [0, -1]})
+    check(proto, *({"x": random(*shape)} for shape in RANKS))
+
+
 def test_weights_of_unknown_rank():
     proto = model([node("Conv", "x w")], [value("x"), value("w")])
     feeds = [{"x": random(1, 2, *[4] * n), "w": random(3, 2, *[2] * n)} for n in (1, 2, 3)]

@@ -21,6 +21,16 @@ static inline cpu_lines cpu_lines_along(const ulna_shape *shape, int64_t axis) {
     return cpu_lines_over(shape, ulna_axis_index(shape, axis), ulna_axis_index(shape, axis) + 1);
 }
 
+// For `supports`: an unknown rank is taken for the largest, with every size unknown.
+static inline ulna_shape cpu_shape_at_any_rank(const ulna_tensor *x) {
+    ulna_shape shape = x->shape;
+    for (int32_t axis = 0; x->shape.rank < 0 && axis < ULNA_MAX_RANK; axis++) {
+        shape.dims[axis] = ULNA_UNKNOWN;
+        shape.rank = axis + 1;
+    }
+    return shape;
+}
+
 // A task that works across lines takes this many adjacent ones.
 #define CPU_BUNDLE 64
 

@@ -22,13 +22,16 @@ static bool spans_row(const ulna_tensor *operand, const ulna_shape *shape, int32
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     const ulna_normalize_desc *desc = layer->desc;
-    const ulna_shape *shape = &layer->inputs[0]->shape;
+    const ulna_shape seen = cpu_shape_at_any_rank(layer->inputs[0]);
+    const ulna_shape *shape = &seen;
     if (!cpu_is_float32(layer, 3) || desc->norm == ULNA_NORM_L1) {
         return ULNA_UNSUPPORTED;
     }
-    bool is_last = shape->rank >= 0;
+    bool is_last = true;
     for (int32_t i = 0; is_last && i < desc->axes.count; i++) {
-        is_last = ulna_axis_index(shape, desc->axes.values[i]) >= shape->rank - desc->axes.count;
+        const int32_t axis = desc->axes.values[i];
+        is_last = (axis < 0 || layer->inputs[0]->shape.rank >= 0) &&
+                  ulna_axis_index(shape, axis) >= shape->rank - desc->axes.count;
     }
     if (!is_last || !spans_row(layer->inputs[1], shape, desc->axes.count) ||
         !spans_row(layer->inputs[2], shape, desc->axes.count)) {

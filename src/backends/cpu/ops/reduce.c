@@ -10,10 +10,23 @@ typedef struct axis_range {
 } axis_range;
 
 static axis_range reduced_axes(const ulna_layer *layer) {
-    const unsigned mask = ulna_listed_axes(&layer->inputs[0]->shape, layer->inputs[1]);
+    const ulna_shape shape = cpu_shape_at_any_rank(layer->inputs[0]);
+    const unsigned mask = ulna_listed_axes(&shape, layer->inputs[1]);
     const int32_t first = mask ? __builtin_ctz(mask) : 0;
     const unsigned run = mask >> first;
     return (axis_range){first, run & (run + 1) ? first : first + __builtin_popcount(run)};
+}
+
+// Axes that all count from one end are adjacent at every rank, or at none.
+static bool count_from_one_end(const ulna_tensor *axes) {
+    for (size_t i = 0; i < ulna_tensor_count(axes); i++) {
+        const int64_t axis = ulna_parameter_at(axes, i);
+        if (axis < -ULNA_MAX_RANK || axis >= ULNA_MAX_RANK ||
+            (axis < 0) != (ulna_parameter_at(axes, 0) < 0)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
@@ -22,8 +35,10 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     if (!cpu_is_float32(layer, 1) || desc->function > ULNA_REDUCE_MAX) {
         return ULNA_UNSUPPORTED;
     }
+    const ulna_tensor *axes = layer->inputs[1];
     const bool is_known =
-        layer->inputs[0]->shape.rank >= 0 && (!layer->inputs[1] || layer->inputs[1]->is_constant);
+        !axes ||
+        (axes->is_constant && (layer->inputs[0]->shape.rank >= 0 || count_from_one_end(axes)));
     if (!is_known || reduced_axes(layer).first == reduced_axes(layer).end) {
         return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "the axes are not constant and adjacent");
     }
