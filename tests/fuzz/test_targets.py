@@ -83,7 +83,7 @@ def test_each_allocation_failing(tmp_path, some_seeds, target):
     fuzz(tmp_path, target, 0 if inputs else 30, inputs, ULNA_FUZZ_ALLOCATIONS="1")
 
 
-def largest_seeds(family):
+def largest_seeds(some_seeds, family):
     """The largest seed of each of its operators, which has the most inputs."""
     largest = {}
     for path in sorted(some_seeds("onnx", None), key=lambda path: path.stat().st_size):
@@ -96,9 +96,9 @@ def largest_seeds(family):
 
 @pytest.mark.parametrize("setting", ["ULNA_FUZZ_ALLOCATIONS", "ULNA_FUZZ_FILLERS", None])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_each_operator_of_a_family(tmp_path, family, setting):
+def test_each_operator_of_a_family(tmp_path, some_seeds, family, setting):
     """With no setting, the seeds are changed."""
-    inputs = largest_seeds(family)
+    inputs = largest_seeds(some_seeds, family)
     fuzz(tmp_path, "onnx", 0 if setting else 2000, inputs, **({setting: "1"} if setting else {}))
 
 
@@ -111,16 +111,18 @@ def test_computed_axes_and_scratch_tensors(tmp_path, setting):
     fuzz(tmp_path, "tflite", 0 if setting else 2000, inputs, **({setting: "1"} if setting else {}))
 
 
-def test_changed_packed_trees(tmp_path):
+def test_changed_packed_trees(tmp_path, some_seeds):
     compiled = tmp_path / "compiled"
     compiled.mkdir()
-    trees = [path for path in largest_seeds("ml") if b"TreeEnsemble" in path.read_bytes()]
+    trees = [
+        path for path in largest_seeds(some_seeds, "ml") if b"TreeEnsemble" in path.read_bytes()
+    ]
     fuzz(tmp_path, "onnx", 0, trees, ULNA_FUZZ_COMPILE_INTO=str(compiled))
     fuzz(tmp_path, "ulna", 1000, [compiled])
 
 
 @pytest.mark.parametrize("setting", ["ULNA_FUZZ_ALLOCATIONS", "ULNA_FUZZ_FILLERS", None])
-def test_containers_and_what_else_builds_bodies(tmp_path, setting):
+def test_containers_and_what_else_builds_bodies(tmp_path, some_seeds, setting):
     """On the smallest seed that has each word. With no setting, they are changed."""
     words = b"""SequenceErase ConcatFromSequence SequenceMap so_far OptionalGetElement directions
         LinearAttention TfIdfVectorizer sparse_value broadcast bi...,i deep""".split()

@@ -192,7 +192,7 @@ def test_a_pipe_counts_towards_the_limit_and_has_no_folder(tmp_path):
 def test_a_model_from_a_pipe_can_be_saved(tmp_path):
     pipe = tmp_path / "pipe"
     os.mkfifo(pipe)
-    writer = threading.Thread(target=pipe.write_bytes, args=[wire(product())])
+    writer = threading.Thread(target=pipe.write_bytes, args=[wire(product())], daemon=True)
     writer.start()
     loaded = ulna.load(pipe)
     writer.join()
