@@ -25,6 +25,7 @@ struct ulna_value {
     // `data` is also set where the builder could work out a small tensor from constants and shapes.
     ulna_tensor tensor;
     ulna_network *network;
+    size_t id; // for side arrays: its place among all the family's tensors
     ulna_use *uses;
     ulna_blob *blob;            // owns `data`; NULL if that is borrowed or in the arena
     const ulna_shape *declared; // binding
@@ -79,6 +80,7 @@ typedef struct ulna_family {
     ulna_list blobs;       // of PreCompiled layers
     ulna_list orphans;     // constants that have lost their last reader
     ulna_list metadata;
+    size_t value_count; // ever made
     size_t layer_count; // now alive
     size_t serial;      // of the next layer that needs a name
     size_t stamp;

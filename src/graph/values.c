@@ -48,6 +48,7 @@ ulna_value *ulna_graph_new_value(ulna_network *network, const char *name,
         return NULL;
     }
     value->network = network;
+    value->id = network->family->value_count++;
     value->tensor.name = ulna_graph_name(network, name);
     value->tensor.index = network->values.count;
     ulna_graph_append(network, &network->values, value);

@@ -5,21 +5,18 @@
 #include <string.h>
 
 enum {
-    SMALLEST_BLOCK = 2 * 1024 * 1024, // one huge page
-    WORTH_A_BLOCK = 4096,             // less than a page does not show that weights are packed
+    SMALLEST_SLAB = 2 * 1024 * 1024, // one huge page
+    WORTH_A_SLAB = 4096,             // less than a page does not show that weights are packed
 };
 
 ulna_packed *ulna_store_claim(ulna_store *store, const ulna_hash *key) {
-    ulna_arena *arena = store->shared.arena;
     ulna_packed *packed =
         key ? ulna_map_record(&store->shared, (ulna_bytes){key, sizeof *key}, sizeof *packed)
-            : ULNA_NEW(arena, ulna_packed, 1);
-    const bool is_new = packed && !packed->store;
-    if (!packed || (is_new && !ulna_list_append(&store->entries, arena, packed))) {
-        return NULL;
+            : ULNA_NEW(store->shared.arena, ulna_packed, 1);
+    if (packed) {
+        packed->store = store;
+        packed->users++;
     }
-    packed->store = store;
-    packed->users++;
     return packed;
 }
 
@@ -35,26 +32,26 @@ void ulna_store_empty(ulna_packed *packed) {
 }
 
 void ulna_store_expect(ulna_store *store, size_t size) {
-    ulna_blob_release(store->block);
-    store->block = NULL;
-    store->block_size = size < SMALLEST_BLOCK ? 0 : size;
-    store->block_used = 0;
+    ulna_blob_release(store->slab);
+    store->slab = NULL;
+    store->slab_size = size < SMALLEST_SLAB ? 0 : size;
+    store->slab_used = 0;
 }
 
 void *ulna_store_allocate(ulna_packed *packed, size_t size) {
     ulna_store *store = packed->store;
     const ulna_allocator *allocator = store->shared.arena->allocator;
     const size_t padded = ulna_round_up(size, ULNA_CACHE_LINE);
-    const bool fits = padded <= store->block_size - store->block_used;
-    if (fits && !store->block && size >= WORTH_A_BLOCK) {
-        store->block = ulna_blob_create(allocator, store->block_size);
+    const bool fits = padded <= store->slab_size - store->slab_used;
+    if (fits && !store->slab && size >= WORTH_A_SLAB) {
+        store->slab = ulna_blob_create(allocator, store->slab_size);
     }
     ulna_blob_release(packed->memory);
     char *bytes = NULL;
-    if (fits && store->block) {
-        packed->memory = ulna_blob_retain(store->block);
-        bytes = (char *)store->block->data + store->block_used;
-        store->block_used += padded;
+    if (fits && store->slab) {
+        packed->memory = ulna_blob_retain(store->slab);
+        bytes = (char *)store->slab->data + store->slab_used;
+        store->slab_used += padded;
     } else {
         packed->memory = ulna_blob_create(allocator, size);
         bytes = packed->memory ? packed->memory->data : NULL;

@@ -10,19 +10,19 @@
 
 typedef struct ulna_store {
     ulna_map shared; // entries by key; its arena holds the others too
-    ulna_list entries;
-    // Entries lie side by side in a block, which the system can back with huge pages: loading then
+    // Entries lie side by side in a slab, which the system can back with huge pages: loading then
     // takes fewer page faults, and running fewer TLB misses. It is made when it is first needed.
-    ulna_blob *block;
-    size_t block_size, block_used;
+    ulna_blob *slab;
+    size_t slab_size, slab_used;
 } ulna_store;
 
 typedef struct ulna_packed {
     ulna_prepared prepared;
     ulna_store *store;
-    ulna_blob *memory; // keeps `prepared.bytes` alive: a block, a file, or bytes of their own
+    ulna_blob *memory; // keeps `prepared.bytes` alive: a slab, a file, or bytes of their own
     size_t users;
     bool is_ready;      // a layer has adopted it, so others may
+    bool is_reported;   // among the model's weight bytes
     ulna_hash file_key; // if it goes into a .ulna file
 } ulna_packed;
 
@@ -34,7 +34,7 @@ ulna_packed *ulna_store_claim(ulna_store *store, const ulna_hash *key);
 void ulna_store_release(ulna_packed *packed);
 void ulna_store_empty(ulna_packed *packed);
 
-// Ends the current block. Up to `size` bytes of entries from now on go into a new one.
+// Ends the current slab. Up to `size` bytes of entries from now on go into a new one.
 void ulna_store_expect(ulna_store *store, size_t size);
 
 // Gives an entry new, unset `prepared.bytes`, aligned to a cache line. NULL if there is no memory.

@@ -1,4 +1,4 @@
-// The last step: make the model independent of its source, and write the report.
+// The last phase: make the model independent of its source, and write the report.
 #include "graph/values.h"
 #include "optimize/optimizer.h"
 #include "os/file.h"
@@ -136,6 +136,10 @@ static void finish_network(ulna_optimizer *optimizer, const ulna_network *networ
                  running && running == assignment->provider ? report->partition_count - 1
                                                             : SIZE_MAX);
         report->copy_count += node->layer.op == ULNA_OP_COPY;
+        if (assignment->packed && !assignment->packed->is_reported) {
+            assignment->packed->is_reported = true;
+            report->weight_bytes += assignment->prepared.bytes.size;
+        }
         assignment->position = placements->count;
         ulna_graph_append(optimizer->network, placements, &assignment->placement);
         if (ulna_control_body(node, 0)) {
@@ -151,10 +155,6 @@ void ulna_finish(ulna_optimizer *optimizer) {
     ulna_model *model = optimizer->model;
     check_states(optimizer->network);
     settle_constants(optimizer);
-    for (size_t i = 0; i < model->store.entries.count; i++) {
-        const ulna_packed *packed = model->store.entries.items[i];
-        model->report.weight_bytes += packed->prepared.bytes.size;
-    }
     ulna_list placements = {0};
     model->frame_count = 1;
     finish_network(optimizer, optimizer->network, &placements);

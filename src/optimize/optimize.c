@@ -1,5 +1,4 @@
 // The pipeline from a network to a model, and the public calls that start it.
-#include "base/errors.h"
 #include "graph/subgraph.h"
 #include "optimize/fold.h"
 #include "optimize/placement/cache.h"
@@ -22,15 +21,6 @@ void ulna_warn(ulna_optimizer *optimizer, const char *format, ...) {
     ulna_graph_append(optimizer->network, &optimizer->warnings,
                       ulna_graph_text(optimizer->network, text));
     ulna_tell(optimizer, ULNA_SEVERITY_WARNING, text);
-}
-
-void ulna_tell_error(ulna_optimizer *optimizer, const ulna_error *error) {
-    if (ulna_optimizer_ok(optimizer)) {
-        *optimizer->error = *error;
-    } else {
-        ulna_error_append(optimizer->error, "\n%s", error->message);
-    }
-    ulna_tell(optimizer, ULNA_SEVERITY_ERROR, error->message);
 }
 
 bool ulna_has_plug_ins(const ulna_optimizer *optimizer) {
@@ -122,7 +112,6 @@ ulna_status ulna_begin_optimizing(ulna_optimizer *optimizer, ulna_network *netwo
     optimizer->error = &family->error;
     optimizer->scratch.allocator = family->arena.allocator;
     optimizer->saved = ulna_saved_of(network);
-    optimizer->packed_readers.arena = &optimizer->scratch;
     ulna_begin_folding(optimizer);
     ulna_check_before_optimizing(optimizer);
     return ULNA_OK;

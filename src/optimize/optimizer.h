@@ -1,5 +1,5 @@
-// What the steps of the pipeline share. A failure sticks to the model's network, like the
-// builder's, and each step does nothing once there is one.
+// What the phases of the pipeline share. A failure sticks to the model's network, like the
+// builder's, and each phase does nothing once there is one.
 #ifndef ULNA_OPTIMIZE_OPTIMIZER_H
 #define ULNA_OPTIMIZE_OPTIMIZER_H
 
@@ -23,7 +23,8 @@ typedef struct ulna_optimizer {
     uint64_t fold_credit; // bytes for rearranged and widened copies of weights, before that
     uint64_t fold_work;   // that folding may still do
     ulna_list warnings, phases;
-    ulna_map packed_readers;   // by constant: how many of its readers no longer need its data
+    size_t *packed_readers;    // by tensor id: how many of its readers no longer need its data
+    size_t counted_ids;        // the length of that
     ulna_saved saved;          // the network's .ulna file, if it has one
     ulna_map saved_entries;    // of that file, by key
     ulna_hash small_constants; // of that file, as they were read
@@ -46,9 +47,6 @@ static inline bool ulna_optimizer_ok(const ulna_optimizer *optimizer) {
 void ulna_tell(ulna_optimizer *optimizer, ulna_severity severity, const char *message);
 
 ULNA_PRINTF(2, 3) void ulna_warn(ulna_optimizer *optimizer, const char *format, ...);
-
-// One of several errors: each goes to `on_message`, and joins the message as far as it fits.
-void ulna_tell_error(ulna_optimizer *optimizer, const ulna_error *error);
 
 // Holds declared shapes against inferred ones, as the options say, and tells every failure.
 void ulna_check_shapes(ulna_optimizer *optimizer, const ulna_network *network);
@@ -81,7 +79,7 @@ void ulna_run_phases(ulna_optimizer *optimizer, ulna_phase_id last);
 // Follows each successful beginning. The model is freed if `model` is NULL.
 ulna_status ulna_end_optimizing(ulna_optimizer *optimizer, ulna_model **model, ulna_error *error);
 
-// The steps, in order. Those that take a network go on into its bodies.
+// What the phases do, in order. Those that take a network go on into its bodies.
 void ulna_open_providers(ulna_optimizer *optimizer);
 void ulna_verify(ulna_optimizer *optimizer);
 void ulna_widen_halves(ulna_optimizer *optimizer, ulna_network *network);

@@ -1,4 +1,4 @@
-// The first step: apply the caller's input shapes, and check what the builder had to leave open.
+// The first phase: apply the caller's input shapes, and check what the builder had to leave open.
 #include "base/errors.h"
 #include "graph/infer.h"
 #include "graph/shapes.h"
@@ -45,6 +45,16 @@ static void override_shape(ulna_optimizer *optimizer, const ulna_input_shape *gi
     }
 }
 
+// One of several errors: each goes to `on_message`, and joins the message as far as it fits.
+static void tell_error(ulna_optimizer *optimizer, const ulna_error *error) {
+    if (ulna_optimizer_ok(optimizer)) {
+        *optimizer->error = *error;
+    } else {
+        ulna_error_append(optimizer->error, "\n%s", error->message);
+    }
+    ulna_tell(optimizer, ULNA_SEVERITY_ERROR, error->message);
+}
+
 void ulna_check_shapes(ulna_optimizer *optimizer, const ulna_network *network) {
     const ulna_network_options *options = &network->family->options;
     for (const ulna_node *node = network->first; node; node = node->next) {
@@ -62,7 +72,7 @@ void ulna_check_shapes(ulna_optimizer *optimizer, const ulna_network *network) {
             }
             if (status != ULNA_OK) {
                 ulna_error_in_layer(&fault, status, &node->layer);
-                ulna_tell_error(optimizer, &fault);
+                tell_error(optimizer, &fault);
             }
         }
         for (const ulna_network *body = ulna_node_body(node, 0); body; body = body->next) {

@@ -66,9 +66,7 @@ static ulna_status map_once(ulna_onnx_importer *importer, const char *real_path,
         return ULNA_OK;
     }
     const ulna_bytes key = {ulna_onnx_copy(importer, real_path, length), length};
-    if (!key.data) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(key.data, error);
     ULNA_TRY(ulna_graph_map_file(importer->root, real_path, file, error));
     ulna_onnx_store(importer, &importer->files, key, file, sizeof *file);
     return ULNA_OK;

@@ -34,10 +34,7 @@ const char *ulna_onnx_text(ulna_onnx_importer *importer, ulna_proto string) {
 
 void ulna_onnx_store(ulna_onnx_importer *importer, ulna_map *map, ulna_bytes key, const void *value,
                      size_t size) {
-    void *copy = ulna_graph_check(importer->root, ulna_arena_allocate(&importer->scratch, 1, size));
-    if (copy && !ulna_map_set(map, key, memcpy(copy, value, size))) {
-        ulna_graph_check(importer->root, NULL);
-    }
+    ulna_graph_remember(importer->root, map, key, ulna_arena_copy(&importer->scratch, value, size));
 }
 
 void ulna_onnx_bind(ulna_onnx_scope *scope, ulna_bytes name, const ulna_tensor *tensor) {

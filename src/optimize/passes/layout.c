@@ -123,9 +123,7 @@ static void join(layout_sweep *sweep, layout_region *region, ulna_node *node) {
     }
     if (ulna_can_permute_layer(node, &region->permutation)) {
         node->mark = region->stamp;
-        if (!ulna_list_append(&region->nodes, &sweep->arena, node)) {
-            ulna_graph_check(sweep->network, NULL);
-        }
+        ulna_graph_append_in(sweep->network, &sweep->arena, &region->nodes, node);
     } else if (node->layer.input_count > MANY_INPUTS) { // or each of them would have it asked again
         node->mark = ulna_graph_stamp(sweep->network);
     }

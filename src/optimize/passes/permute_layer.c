@@ -169,8 +169,7 @@ void ulna_permute_layer(ulna_node *node, const ulna_permutation *permutation) {
     const ulna_permutation after = ulna_output_permutation(node, permutation);
     const ulna_tensor **inputs =
         ULNA_GRAPH_NEW(network, const ulna_tensor *, layer->input_count + layer->output_count);
-    char *desc = ulna_graph_check(
-        network, ulna_arena_copy(ulna_graph_arena(network), layer->desc, node->def->desc_size));
+    char *desc = ulna_graph_copy(network, layer->desc, node->def->desc_size);
     if (!inputs || !desc) {
         return;
     }

@@ -118,11 +118,10 @@ ulna_term ulna_broadcast_sizes(ulna_symbols *symbols, ulna_term a, ulna_term b) 
     const broadcast_size *found = ulna_map_get(known, key_of(&size));
     if (!found) {
         found = ulna_arena_copy(&symbols->arena, &size, sizeof size);
-        if (!found || !ulna_list_append(&symbols->broadcasts, &symbols->arena, found) ||
-            !ulna_map_set(known, key_of(found), found)) {
-            ulna_graph_check(symbols->network, NULL);
+        if (!ulna_graph_append_in(symbols->network, &symbols->arena, &symbols->broadcasts, found)) {
             return (ulna_term){ULNA_TERM_ANY};
         }
+        ulna_graph_remember(symbols->network, known, key_of(found), found);
     }
     return (ulna_term){ULNA_TERM_SIZE, found->name};
 }

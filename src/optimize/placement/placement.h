@@ -1,4 +1,4 @@
-// The steps of a round of placing: assigning, partitioning, rewriting and preparing.
+// The parts of a round of placing: assigning, partitioning, rewriting and preparing.
 #ifndef ULNA_OPTIMIZE_PLACEMENT_PLACEMENT_H
 #define ULNA_OPTIMIZE_PLACEMENT_PLACEMENT_H
 

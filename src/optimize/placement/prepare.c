@@ -31,7 +31,7 @@ static bool has_large_constant(const ulna_layer *layer) {
     return found;
 }
 
-// Packing seldom makes weights smaller, so a block of this size is filled.
+// Packing seldom makes weights smaller, so a slab of this size is filled.
 static size_t weight_bytes(const ulna_layer *layer) {
     const bool multiplies = layer->op == ULNA_OP_CONV || layer->op == ULNA_OP_MATMUL;
     size_t size =
@@ -133,18 +133,26 @@ static ulna_status prepare_layer(ulna_optimizer *optimizer, ulna_node *node, uln
 // ---- Freeing the constants that have been packed
 
 bool ulna_is_read_unpacked(const ulna_optimizer *optimizer, const ulna_value *value) {
-    const uintptr_t key = (uintptr_t)value;
-    const size_t *packed = ulna_map_get(&optimizer->packed_readers, (ulna_bytes){&key, sizeof key});
-    return value->tensor.is_constant && (packed ? *packed : 0) < value->tensor.reader_count;
+    const size_t packed =
+        value->id < optimizer->counted_ids ? optimizer->packed_readers[value->id] : 0;
+    return value->tensor.is_constant && packed < value->tensor.reader_count;
 }
 
 // Returns whether that was the constant's last reader.
 static bool count_packed_reader(ulna_optimizer *optimizer, const ulna_value *constant) {
-    const uintptr_t key = (uintptr_t)constant;
-    size_t *packed =
-        ulna_map_record(&optimizer->packed_readers, (ulna_bytes){&key, sizeof key}, sizeof *packed);
-    return ulna_graph_check(optimizer->network, packed) &&
-           ++*packed == constant->tensor.reader_count;
+    if (constant->id >= optimizer->counted_ids) { // committing a replacement adds tensors
+        const size_t length = optimizer->network->family->value_count + optimizer->counted_ids;
+        size_t *counts = ULNA_SCRATCH_NEW(optimizer, size_t, length);
+        if (!counts) {
+            return false;
+        }
+        for (size_t i = 0; i < optimizer->counted_ids; i++) {
+            counts[i] = optimizer->packed_readers[i];
+        }
+        optimizer->packed_readers = counts;
+        optimizer->counted_ids = length;
+    }
+    return ++optimizer->packed_readers[constant->id] == constant->tensor.reader_count;
 }
 
 // A forged .ulna file may call a constant packed that a kernel goes on to read, so something must
