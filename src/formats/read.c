@@ -82,9 +82,7 @@ static ulna_status read_path(ulna_network *network, const char *path, ulna_read_
     ulna_bytes bytes = {0};
     ULNA_TRY(ulna_graph_map_file(network, path, &bytes, error));
     options->data_folder = options->data_folder ? options->data_folder : folder_of(network, path);
-    if (!options->data_folder) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(options->data_folder, error);
     const ulna_status status = read_bytes(network, bytes, options, error);
     return ulna_error_within(error, status, "cannot read '%s'", path);
 }

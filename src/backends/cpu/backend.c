@@ -46,9 +46,7 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
         ULNA_TRY(ulna_default_thread_count(&threads, error));
     }
     cpu_model *self = ulna_allocate(&host->allocator, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(self, error);
     *self = (cpu_model){
         .host = host,
         .threads = threads,
@@ -78,9 +76,7 @@ static ulna_status open_session(void *model, void **session, ulna_error *error) 
     const ulna_host *host = owner->host;
     const size_t size = sizeof(cpu_session) + (owner->threads * sizeof(cpu_thread_slot));
     cpu_session *self = ulna_allocate_zeroed(&host->allocator, 1, size);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(self, error);
     const ulna_thread_pool_options pool = {&host->allocator, owner->threads, owner->spin_us,
                                            host->on_thread_start, host->user};
     *self = (cpu_session){owner, ulna_thread_pool_create(&pool)};

@@ -71,8 +71,11 @@ typedef struct cpu_phase {
 
 typedef struct cpu_planned_group cpu_planned_group;
 
-// What `plan` makes of a step. It comes zeroed, but for the first three fields.
+// What `plan` makes of a step. It comes zeroed, from `state` on.
 typedef struct cpu_plan {
+    const cpu_model *model;
+    ulna_step *step;
+    ulna_error *error; // of the call in hand
     const ulna_layer *layer;
     const cpu_planned_group *group;   // if the implementation has a `fusion`
     const void *packed;               // what `prepare` wrote
@@ -83,9 +86,8 @@ typedef struct cpu_plan {
 } cpu_plan;
 
 // Zeroed memory, aligned to 64 bytes, or NULL. It also sets `plan->state`.
-static inline void *ulna_cpu_reserve_state(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                                           size_t size) {
-    plan->state = model->host->reserve_step(step, size);
+static inline void *ulna_cpu_reserve_state(cpu_plan *plan, size_t size) {
+    plan->state = plan->model->host->reserve_step(plan->step, size);
     return plan->state;
 }
 
@@ -149,7 +151,7 @@ typedef struct cpu_implementation {
     bool (*fits)(const cpu_model *model, const ulna_layer *layer, ulna_bytes packed);
 
     // It may also set the step's `in_place_inputs` and `kernel`. Constants may have no data by now.
-    ulna_status (*plan)(const cpu_model *model, ulna_step *step, cpu_plan *plan, ulna_error *error);
+    ulna_status (*plan)(cpu_plan *plan);
     // Called on one thread before the tasks of each run, to check indexes or to put in `state` what
     // depends on data.
     ulna_status (*begin)(const ulna_layer *layer, void *state, ulna_error *error);

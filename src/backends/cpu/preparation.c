@@ -4,9 +4,7 @@
 ulna_status ulna_cpu_reserve_packed(cpu_preparation *job, size_t size) {
     const size_t total = ulna_size_add(job->prefix_size, size);
     char *bytes = job->model->host->reserve_prepared(job->prepared, total);
-    if (!bytes) {
-        return ulna_out_of_memory(job->error);
-    }
+    ULNA_NEED_MEMORY(bytes, job->error);
     job->prepared->bytes = (ulna_bytes){bytes, total};
     job->packed = bytes + job->prefix_size;
     return ULNA_OK;

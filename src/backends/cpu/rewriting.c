@@ -34,9 +34,7 @@ ulna_status ulna_cpu_rewrite(void *model, const ulna_subgraph *subgraph, ulna_vi
     cpu_fuser fuser = {model, subgraph, views};
     const ulna_host *host = fuser.model->host;
     fuser.taken = ulna_allocate_zeroed(&host->allocator, subgraph->layer_count, sizeof(bool));
-    if (!fuser.taken) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(fuser.taken, error);
     for (size_t pass = 0; pass < PASSES; pass++) {
         for (size_t i = 0; i < subgraph->layer_count; i++) {
             for (fusion_rule *const *rule = rules[pass]; *rule && !fuser.taken[i]; rule++) {

@@ -41,9 +41,9 @@ ulna_status ulna_cpu_plan(void *session, ulna_step *step, ulna_error *error) {
         ulna_cpu_plan_output(&read.group, step, group);
     }
     cpu_plan *plan = &planned->plan;
-    *planned = (planned_step){
-        implementation, {.layer = read.layer, .group = group, .packed = bytes + read.own_start}};
-    ULNA_TRY(implementation->plan(model, step, plan, error));
+    planned->implementation = implementation;
+    *plan = (cpu_plan){model, step, error, read.layer, group, bytes + read.own_start};
+    ULNA_TRY(implementation->plan(plan));
 
     plan->shared_scratch = ulna_round_up(plan->shared_scratch, ULNA_CACHE_LINE);
     plan->thread_scratch = ulna_round_up(plan->thread_scratch, ULNA_CACHE_LINE);

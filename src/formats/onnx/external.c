@@ -96,9 +96,7 @@ static ulna_status map_file(ulna_onnx_importer *importer, const char *location, 
         return ULNA_FAIL(error, ULNA_INVALID_MODEL, "'%s' is outside the model's folder", location);
     }
     const char *joined = ulna_arena_format(&importer->scratch, "%s/%s", importer->folder, location);
-    if (!joined) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(joined, error);
     char folder[ULNA_PATH_MAX];
     char path[ULNA_PATH_MAX];
     if (!ulna_real_path(importer->folder, folder) || !ulna_real_path(joined, path)) {

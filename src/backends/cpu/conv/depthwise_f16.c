@@ -43,12 +43,9 @@ static ulna_status prepare(cpu_preparation *job) {
     return ULNA_OK;
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    depthwise_step *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+static ulna_status plan_step(cpu_plan *plan) {
+    depthwise_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
     const cpu_geometry g = ulna_cpu_geometry(plan->layer);
     *self = (depthwise_step){g, g.x.dilation == 1 ? ulna_min_size(g.x.stride, g.x.taps) : g.x.taps};
     const size_t vectors = cpu_output_pixels(&g) * g.channels / CPU_HALF_LANES;

@@ -110,14 +110,12 @@ uint64_t ulna_cpu_depthwise_cycles(const cpu_model *model, const cpu_geometry *g
                          geometry->y.taps * geometry->x.taps);
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    cpu_geometry *g = ulna_cpu_reserve_state(model, step, plan, sizeof *g);
-    if (!g) {
-        return ulna_out_of_memory(error);
-    }
+static ulna_status plan_step(cpu_plan *plan) {
+    cpu_geometry *g = ulna_cpu_reserve_state(plan, sizeof *g);
+    ULNA_NEED_MEMORY(g, plan->error);
     *g = ulna_cpu_geometry(plan->layer);
-    plan->phases[0] = (cpu_phase){g->batch * g->y.output, ulna_cpu_depthwise_cycles(model, g)};
+    plan->phases[0] =
+        (cpu_phase){g->batch * g->y.output, ulna_cpu_depthwise_cycles(plan->model, g)};
     return ULNA_OK;
 }
 

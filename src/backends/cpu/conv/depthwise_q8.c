@@ -79,15 +79,12 @@ static patch_grid divide_axis(const cpu_conv_axis *axis, size_t cells, size_t mu
                         ulna_divide_up(outputs, each)};
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    depthwise_step *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+static ulna_status plan_step(cpu_plan *plan) {
+    depthwise_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
     self->geometry = ulna_cpu_geometry(plan->layer);
     const cpu_geometry *g = &self->geometry;
-    const size_t lanes = model->kernels.lanes;
+    const size_t lanes = plan->model->kernels.lanes;
     self->x = divide_axis(&g->x, PATCH_COLUMNS, CPU_PATCH_TILE);
     const size_t row_size = cells_for(&g->x, self->x.outputs) * lanes * sizeof(float);
     self->y = divide_axis(&g->y, PATCH_BYTES / row_size, 1);

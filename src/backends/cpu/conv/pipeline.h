@@ -56,8 +56,7 @@ cpu_panels ulna_cpu_stage_panels(const cpu_model *model, const ulna_layer *head)
 bool ulna_cpu_fuse_pipeline(cpu_fuser *fuser, const cpu_implementation *implementation,
                             const cpu_group *first);
 
-ulna_status ulna_cpu_plan_pipeline(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                                   ulna_error *error);
+ulna_status ulna_cpu_plan_pipeline(cpu_plan *plan);
 void ulna_cpu_run_pipeline(const cpu_tasks *tasks);
 
 #endif

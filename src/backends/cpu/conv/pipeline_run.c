@@ -90,8 +90,7 @@ static size_t plan_buffers(const cpu_model *model, pipeline_step *self) {
     return size;
 }
 
-static ulna_status plan_im2col(const cpu_model *model, ulna_step *step, pipeline_step *self,
-                               cpu_plan *plan, ulna_error *error) {
+static ulna_status plan_im2col(cpu_plan *plan, pipeline_step *self) {
     const planned_stage *first = &self->stages[0];
     if (!cpu_role_is_gemm(first->role) || !cpu_output_pixels(&first->geometry)) {
         return ULNA_OK;
@@ -99,14 +98,14 @@ static ulna_status plan_im2col(const cpu_model *model, ulna_step *step, pipeline
     self->im2col = (cpu_im2col){.geometry = first->geometry,
                                 .prologue = &first->group.prologue,
                                 .element_size = sizeof(float)};
-    if (!ulna_cpu_plan_im2col(model, step, &self->im2col)) {
-        return ulna_out_of_memory(error);
+    if (!ulna_cpu_plan_im2col(plan->model, plan->step, &self->im2col)) {
+        return ulna_out_of_memory(plan->error);
     }
     const size_t pixels = first->band_rows * first->geometry.x.output;
     const size_t size = ulna_cpu_im2col_scratch(&self->im2col, (cpu_pixel_block){0, pixels});
     plan->thread_scratch = ulna_size_add(plan->thread_scratch, size);
-    step->extra_work = ulna_work_mul(ulna_divide_up(cpu_output_pixels(&first->geometry), pixels),
-                                     size / sizeof(float));
+    plan->step->extra_work = ulna_work_mul(
+        ulna_divide_up(cpu_output_pixels(&first->geometry), pixels), size / sizeof(float));
     return ULNA_OK;
 }
 
@@ -126,29 +125,26 @@ static uint64_t plan_stage(const cpu_model *model, const cpu_stage *read, const 
     return ulna_cpu_gemm_cycles(&stage->panels, cpu_output_pixels(&stage->geometry));
 }
 
-ulna_status ulna_cpu_plan_pipeline(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                                   ulna_error *error) {
+ulna_status ulna_cpu_plan_pipeline(cpu_plan *plan) {
     cpu_pipeline pipeline;
-    ulna_cpu_read_pipeline(model, step->layer, &pipeline);
-    pipeline_step *self = ulna_cpu_reserve_state(
-        model, step, plan, sizeof *self + (pipeline.count * sizeof(planned_stage)));
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+    ulna_cpu_read_pipeline(plan->model, plan->step->layer, &pipeline);
+    pipeline_step *self =
+        ulna_cpu_reserve_state(plan, sizeof *self + (pipeline.count * sizeof(planned_stage)));
+    ULNA_NEED_MEMORY(self, plan->error);
     self->count = pipeline.count;
     for (size_t i = 0; i < self->count; i++) {
         plan->phases[0].cycles +=
-            plan_stage(model, &pipeline.stages[i], plan->packed, &self->stages[i]);
+            plan_stage(plan->model, &pipeline.stages[i], plan->packed, &self->stages[i]);
     }
     planned_stage *last = &self->stages[self->count - 1];
     if (!last->group
              .residual) { // which may be the first stage's input, and so cannot be overwritten
-        ulna_cpu_plan_output(&pipeline.stages[self->count - 1].group, step, &last->group);
+        ulna_cpu_plan_output(&pipeline.stages[self->count - 1].group, plan->step, &last->group);
     }
-    plan->thread_scratch = self->im2col_start = plan_buffers(model, self);
+    plan->thread_scratch = self->im2col_start = plan_buffers(plan->model, self);
     self->bands = ulna_divide_up(last->geometry.y.output, last->band_rows);
     plan->phases[0].tasks = last->geometry.batch * self->bands;
-    return plan_im2col(model, step, self, plan, error);
+    return plan_im2col(plan, self);
 }
 
 // ---- Running

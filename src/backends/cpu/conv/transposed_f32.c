@@ -50,9 +50,7 @@ static ulna_status prepare(cpu_preparation *job) {
     const float *weights = NULL;
     ULNA_TRY(ulna_cpu_as_floats(job, linear.weights, &weights));
     float *by_tap = ulna_cpu_temporary(job, ulna_tensor_count(linear.weights) * sizeof *by_tap);
-    if (!by_tap) {
-        return ulna_out_of_memory(job->error);
-    }
+    ULNA_NEED_MEMORY(by_tap, job->error);
     for (size_t output = 0; output < g->outputs; output++) {
         for (size_t tap = 0; tap < taps; tap++, weights += depth) {
             const size_t column = (((output / linear.columns * taps) + tap) * linear.columns) +
@@ -67,22 +65,19 @@ static ulna_status prepare(cpu_preparation *job) {
     return ulna_cpu_pack_columns(job, &linear, cpu_float_columns(g->outputs), job->packed);
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    transpose_step *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+static ulna_status plan_step(cpu_plan *plan) {
+    transpose_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
     const cpu_geometry g = self->geometry = ulna_cpu_geometry(plan->layer);
     const cpu_packing packing = packing_of(&g, NULL);
     const size_t pixels = g.batch * g.y.input * g.x.input;
     const size_t columns = g.y.taps * g.x.taps * g.outputs;
-    self->gemm.panels = ulna_cpu_plain_panels(model, &packing);
+    self->gemm.panels = ulna_cpu_plain_panels(plan->model, &packing);
     self->gemm.panels.data = (const uint8_t *)plan->packed + panels_start(&g);
     self->gemm.geometry = cpu_product_geometry(pixels, g.channels, columns, g.groups);
     plan->shared_scratch = ulna_size_mul(pixels, columns * sizeof(float));
     plan->phases[COL2IM] = (cpu_phase){g.batch * g.y.output, ulna_size_mul(pixels, columns) / 4};
-    return pixels ? ulna_cpu_plan_gemm(model, step, &self->gemm, plan, MULTIPLY, error) : ULNA_OK;
+    return pixels ? ulna_cpu_plan_gemm(plan, &self->gemm, MULTIPLY) : ULNA_OK;
 }
 
 static void add_to(const cpu_tasks *tasks, const cpu_block *block, const float *from,

@@ -97,9 +97,7 @@ static ulna_status prepare(cpu_preparation *job) {
     const cpu_linear linear = ulna_cpu_linear(job->layer);
     const cpu_linear plain = plain_linear(linear);
     uint8_t *dealt = ulna_cpu_temporary(job, ulna_size_mul(plain.columns, plain.depth));
-    if (!dealt) {
-        return ulna_out_of_memory(job->error);
-    }
+    ULNA_NEED_MEMORY(dealt, job->error);
     deal_weights(&linear, &plain, dealt);
     const cpu_packing packing = packing_of(&plain, dealt);
     const cpu_microkernel *microkernel = NULL;
@@ -113,21 +111,18 @@ static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes pac
     return ulna_cpu_panels_fit(model, &packing, packed, panels_start(&plain));
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    transposed_step *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+static ulna_status plan_step(cpu_plan *plan) {
+    transposed_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
     const cpu_linear linear = ulna_cpu_linear(plan->layer);
     const cpu_linear plain = plain_linear(linear);
     const cpu_packing packing = packing_of(&plain, NULL);
     cpu_gemm *gemm = &self->gemm;
     self->geometry = linear.geometry;
-    gemm->panels =
-        ulna_cpu_open_panels(model, &packing, (const char *)plan->packed + panels_start(&plain));
+    gemm->panels = ulna_cpu_open_panels(plan->model, &packing,
+                                        (const char *)plan->packed + panels_start(&plain));
     gemm->geometry = plain.geometry;
-    ULNA_TRY(ulna_cpu_plan_gemm(model, step, gemm, plan, 0, error));
+    ULNA_TRY(ulna_cpu_plan_gemm(plan, gemm, 0));
     plan->thread_scratch =
         ulna_size_add(gemm->scratch_size, ulna_size_mul(gemm->most_rows, plain.columns));
     return ULNA_OK;

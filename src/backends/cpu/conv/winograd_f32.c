@@ -116,9 +116,8 @@ static ulna_status prepare(cpu_preparation *job, bool is_lean) {
     static ulna_status prepare_##variant(cpu_preparation *job) {                                   \
         return prepare(job, (wanted) == LEAN);                                                     \
     }                                                                                              \
-    static ulna_status plan_##variant(const cpu_model *model, ulna_step *step, cpu_plan *plan,     \
-                                      ulna_error *error) {                                         \
-        return ulna_cpu_plan_winograd(model, step, plan, (wanted) == LEAN, error);                 \
+    static ulna_status plan_##variant(cpu_plan *plan) {                                            \
+        return ulna_cpu_plan_winograd(plan, (wanted) == LEAN);                                     \
     }                                                                                              \
     const cpu_implementation ulna_cpu_##variant = {                                                \
         .name = #variant,                                                                          \

@@ -33,8 +33,7 @@ typedef struct cpu_winograd_layout {
 cpu_winograd_layout ulna_cpu_winograd_layout(const cpu_model *model, const cpu_geometry *g,
                                              bool is_lean);
 
-ulna_status ulna_cpu_plan_winograd(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                                   bool is_lean, ulna_error *error);
+ulna_status ulna_cpu_plan_winograd(cpu_plan *plan, bool is_lean);
 void ulna_cpu_run_winograd(const cpu_tasks *tasks);
 
 #endif

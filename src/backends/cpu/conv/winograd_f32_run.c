@@ -49,34 +49,32 @@ static placing place_tiles(const winograd_step *self, size_t columns, size_t lan
                      .floats = POSITIONS * position};
 }
 
-ulna_status ulna_cpu_plan_winograd(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                                   bool is_lean, ulna_error *error) {
-    winograd_step *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+ulna_status ulna_cpu_plan_winograd(cpu_plan *plan, bool is_lean) {
+    winograd_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
     const cpu_geometry g = self->geometry = ulna_cpu_geometry(plan->layer);
-    const cpu_winograd_layout layout = self->layout = ulna_cpu_winograd_layout(model, &g, is_lean);
-    const size_t lanes = model->kernels.lanes;
+    const cpu_winograd_layout layout = self->layout =
+        ulna_cpu_winograd_layout(plan->model, &g, is_lean);
+    const size_t lanes = plan->model->kernels.lanes;
     const size_t depth = ulna_round_up(g.channels, lanes);
-    self->group = is_lean ? model->kernels.winograd_f32.group : 1;
+    self->group = is_lean ? plan->model->kernels.winograd_f32.group : 1;
 
     const size_t weights = layout.end - (is_lean ? layout.windows_start : layout.transformed_start);
     const size_t fitting =
-        model->cache_size / 2 / (POSITIONS * (depth + layout.width) * sizeof(float));
+        plan->model->cache_size / 2 / (POSITIONS * (depth + layout.width) * sizeof(float));
     cpu_matrix_work work = {
         .products = 1,
         .rows = cpu_winograd_tiles(&g, TILE),
         .groups = 1,
         .panels = layout.panels,
-        .block_rows = weights * sizeof(float) > model->cache_size
+        .block_rows = weights * sizeof(float) > plan->model->cache_size
                           ? STREAMING_TILES
                           : (size_t)ulna_clamp_int((int64_t)fitting, LEAST_TILES, MOST_TILES),
         .row_multiple = self->group,
         .splits_freely = true};
     work.divides_rows =
         2 * work.rows >= 3 * work.block_rows; // there are several blocks in any case
-    self->blocks = ulna_cpu_partition_matrix(model, &work);
+    self->blocks = ulna_cpu_partition_matrix(plan->model, &work);
     self->inputs = place_tiles(self, depth, lanes);
     self->sums = place_tiles(self, layout.width, lanes);
     plan->thread_scratch = ((self->inputs.floats + self->sums.floats) * sizeof(float)) +

@@ -154,9 +154,7 @@ static ulna_status prepare(cpu_preparation *job) {
     const cpu_panels panels = position_panels(job->model, g);
     const size_t stride = ulna_round_up(g->channels, CPU_MAX_NR);
     int16_t *transformed = ulna_cpu_temporary(job, panels.width * stride * sizeof *transformed);
-    if (!transformed) {
-        return ulna_out_of_memory(job->error);
-    }
+    ULNA_NEED_MEMORY(transformed, job->error);
     ULNA_TRY(ulna_cpu_reserve_packed(job, packed_size(job->model, g, side)));
     stored_side *stored = job->packed;
     stored->side = (uint32_t)side;
@@ -212,18 +210,15 @@ static cpu_blocks partition(const cpu_model *model, const winograd_step *self) {
     return ulna_cpu_partition_matrix(model, &work);
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    winograd_step *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+static ulna_status plan_step(cpu_plan *plan) {
+    winograd_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
     const cpu_geometry g = self->geometry = ulna_cpu_geometry(plan->layer);
     self->side = ((const stored_side *)plan->packed)->side;
-    self->panels = position_panels(model, &g);
+    self->panels = position_panels(plan->model, &g);
     self->panels.data = (const uint8_t *)plan->packed + panels_start(&g);
-    self->input_stride = ulna_round_up(g.channels, 2 * model->kernels.lanes);
-    self->blocks = partition(model, self);
+    self->input_stride = ulna_round_up(g.channels, 2 * plan->model->kernels.lanes);
+    self->blocks = partition(plan->model, self);
     // An odd number of cache lines between positions keeps them from evicting each other.
     const size_t tiles = self->blocks.block_rows;
     const size_t input_bytes = (tiles * self->input_stride * sizeof(int16_t)) | ULNA_CACHE_LINE;
@@ -231,7 +226,7 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     self->input_position = input_bytes / sizeof(int16_t);
     self->sums_position = sums_bytes / sizeof(int32_t);
     plan->phases[0] =
-        (cpu_phase){self->blocks.tasks, (uint64_t)winograd_cycles(model, &g, self->side)};
+        (cpu_phase){self->blocks.tasks, (uint64_t)winograd_cycles(plan->model, &g, self->side)};
     plan->thread_scratch = (cpu_winograd_positions(self->side) * (input_bytes + sums_bytes)) +
                            ulna_cpu_microkernel_scratch(&self->panels, tiles);
     return ULNA_OK;

@@ -62,8 +62,7 @@ static operand read_operand(const ulna_shape *shape, bool is_transposed, bool is
     return side;
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
+static ulna_status plan_step(cpu_plan *plan) {
     const ulna_layer *layer = plan->layer;
     const ulna_matmul_desc *desc = layer->desc;
     const ulna_tensor *right = layer->inputs[1];
@@ -71,10 +70,8 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     const operand b = read_operand(&right->shape, desc->transpose_b, false);
     const size_t scales = cpu_is_8_bits(right) ? b.columns + CPU_MAX_NR : 0;
     batched_step *self = ulna_cpu_reserve_state(
-        model, step, plan, ulna_size_add(sizeof *self, ulna_size_mul(scales, sizeof(float))));
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+        plan, ulna_size_add(sizeof *self, ulna_size_mul(scales, sizeof(float))));
+    ULNA_NEED_MEMORY(self, plan->error);
     self->a = a;
     self->b = b;
     self->weights = cpu_plain_weights(right->type, NULL, b.rows, b.columns, !b.is_transposed);
@@ -89,10 +86,10 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
         .slices = 1};
     self->batch = (cpu_gemm_batch){a.batch, b.batch, products, a.rows};
     cpu_gemm *gemm = &self->gemm;
-    gemm->panels = ulna_cpu_plain_panels(model, &packing);
+    gemm->panels = ulna_cpu_plain_panels(plan->model, &packing);
     gemm->geometry = cpu_product_geometry(a.count * a.rows, a.columns, b.columns, 1);
     gemm->batch = b.count > 1 ? &self->batch : NULL; // else all the left sides are one matrix
-    ULNA_TRY(ulna_cpu_plan_gemm(model, step, gemm, plan, MULTIPLY, error));
+    ULNA_TRY(ulna_cpu_plan_gemm(plan, gemm, MULTIPLY));
 
     const size_t turned = a.is_transposed ? ulna_tensor_bytes(layer->inputs[0]) : 0;
     const size_t size = ulna_size_add(gemm->panels.size, turned);

@@ -71,20 +71,17 @@ static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes pac
     return ulna_cpu_panels_fit(model, &packing, packed, cpu_columns_size(columns_of(&linear)));
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    constant_step *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+static ulna_status plan_step(cpu_plan *plan) {
+    constant_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
     const cpu_linear linear = ulna_cpu_linear(plan->layer);
-    const cpu_packing packing = packing_of(model, plan->layer, &linear);
+    const cpu_packing packing = packing_of(plan->model, plan->layer, &linear);
     self->columns = columns_of(&linear);
     self->gemm.panels = ulna_cpu_open_panels(
-        model, &packing, (const char *)plan->packed + cpu_columns_size(self->columns));
+        plan->model, &packing, (const char *)plan->packed + cpu_columns_size(self->columns));
     self->gemm.geometry = linear.geometry;
     self->gemm.prologue = &plan->group->prologue;
-    return ulna_cpu_plan_gemm(model, step, &self->gemm, plan, 0, error);
+    return ulna_cpu_plan_gemm(plan, &self->gemm, 0);
 }
 
 static void run(const cpu_tasks *tasks) {

@@ -132,18 +132,15 @@ static void partition(const cpu_model *model, cpu_gemm *gemm) {
                     gemm->batch ? ulna_size_mul(cycles / panels->groups, work.products) : cycles};
 }
 
-ulna_status ulna_cpu_plan_gemm(const cpu_model *model, ulna_step *step, cpu_gemm *gemm,
-                               cpu_plan *plan, size_t phase, ulna_error *error) {
+ulna_status ulna_cpu_plan_gemm(cpu_plan *plan, cpu_gemm *gemm, size_t phase) {
     const cpu_microkernel *microkernel = gemm->panels.microkernel;
     cpu_im2col *im2col = &gemm->im2col;
     *im2col = (cpu_im2col){.geometry = gemm->geometry,
                            .prologue = gemm->prologue,
                            .element_size = ulna_type_bits(microkernel->input) / 8,
                            .joins = !microkernel->reads_in_place};
-    if (!ulna_cpu_plan_im2col(model, step, im2col)) {
-        return ulna_out_of_memory(error);
-    }
-    partition(model, gemm);
+    ULNA_NEED_MEMORY(ulna_cpu_plan_im2col(plan->model, plan->step, im2col), plan->error);
+    partition(plan->model, gemm);
     const cpu_blocks *blocks = &gemm->blocks;
     gemm->joined_start = 0;
     for (size_t first = 0; (im2col->has_band || !im2col->is_pointwise) && first < blocks->rows;
@@ -152,7 +149,7 @@ ulna_status ulna_cpu_plan_gemm(const cpu_model *model, ulna_step *step, cpu_gemm
             im2col,
             (cpu_pixel_block){first, ulna_min_size(blocks->block_rows, blocks->rows - first)});
         gemm->joined_start = ulna_max_size(gemm->joined_start, size);
-        step->extra_work += size / im2col->element_size;
+        plan->step->extra_work += size / im2col->element_size;
     }
     gemm->microkernel_start =
         ulna_size_add(gemm->joined_start, ulna_cpu_joined_scratch(im2col, gemm->most_rows));

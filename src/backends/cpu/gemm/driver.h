@@ -66,8 +66,7 @@ typedef struct cpu_gemm {
 } cpu_gemm;
 
 // Fills in the rest, and gives the plan that phase and its thread scratch.
-ulna_status ulna_cpu_plan_gemm(const cpu_model *model, ulna_step *step, cpu_gemm *gemm,
-                               cpu_plan *plan, size_t phase, ulna_error *error);
+ulna_status ulna_cpu_plan_gemm(cpu_plan *plan, cpu_gemm *gemm, size_t phase);
 
 typedef struct cpu_gemm_run {
     cpu_input input;

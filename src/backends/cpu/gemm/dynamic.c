@@ -50,23 +50,20 @@ static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes pac
                                cpu_columns_size(cpu_integer_columns(linear.columns)));
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    cpu_gemm *gemm = ulna_cpu_reserve_state(model, step, plan, sizeof *gemm);
-    if (!gemm) {
-        return ulna_out_of_memory(error);
-    }
+static ulna_status plan_step(cpu_plan *plan) {
+    cpu_gemm *gemm = ulna_cpu_reserve_state(plan, sizeof *gemm);
+    ULNA_NEED_MEMORY(gemm, plan->error);
     const cpu_linear linear = ulna_cpu_linear(plan->layer);
     const cpu_packing packing = packing_of(&linear);
     const size_t count = ulna_tensor_count(linear.x);
-    gemm->panels = ulna_cpu_open_panels(model, &packing,
+    gemm->panels = ulna_cpu_open_panels(plan->model, &packing,
                                         (const char *)plan->packed +
                                             cpu_columns_size(cpu_integer_columns(linear.columns)));
     gemm->geometry = linear.geometry;
     plan->phases[MEASURE] = (cpu_phase){PIECES, count / 4};
     plan->phases[QUANTIZE] = (cpu_phase){PIECES, count};
     plan->shared_scratch = sizeof(quantized_input) + count + CPU_ROW_SLACK;
-    return ulna_cpu_plan_gemm(model, step, gemm, plan, MULTIPLY, error);
+    return ulna_cpu_plan_gemm(plan, gemm, MULTIPLY);
 }
 
 static ulna_quantization quantization_of(const quantized_input *input) {

@@ -109,19 +109,16 @@ static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes pac
 
 // After the driver's, a thread's scratch has int32 sums and double totals, both
 // [row][PASS_COLUMNS].
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    cpu_gemm *gemm = ulna_cpu_reserve_state(model, step, plan, sizeof *gemm);
-    if (!gemm) {
-        return ulna_out_of_memory(error);
-    }
+static ulna_status plan_step(cpu_plan *plan) {
+    cpu_gemm *gemm = ulna_cpu_reserve_state(plan, sizeof *gemm);
+    ULNA_NEED_MEMORY(gemm, plan->error);
     const cpu_linear linear = ulna_cpu_linear(plan->layer);
     const cpu_packing packing = packing_of(&linear);
-    gemm->panels = ulna_cpu_open_panels(model, &packing,
+    gemm->panels = ulna_cpu_open_panels(plan->model, &packing,
                                         (const char *)plan->packed +
                                             ulna_cpu_wide_columns_size(linear.geometry.outputs));
     gemm->geometry = linear.geometry;
-    ULNA_TRY(ulna_cpu_plan_gemm(model, step, gemm, plan, 0, error));
+    ULNA_TRY(ulna_cpu_plan_gemm(plan, gemm, 0));
     plan->thread_scratch = ulna_size_add(
         gemm->scratch_size, gemm->most_rows * PASS_COLUMNS * (sizeof(int32_t) + sizeof(double)));
     return ULNA_OK;

@@ -48,14 +48,11 @@ static size_t scratch_floats(const attention *a, size_t block_queries) {
     return ulna_max_size(ulna_size_mul(rows, block_queries), ulna_round_up(a->values.length, 16));
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    const ulna_layer *layer = step->layer;
+static ulna_status plan(cpu_plan *plan) {
+    const ulna_layer *layer = plan->step->layer;
     const ulna_attention_desc *desc = layer->desc;
-    attention *a = ulna_cpu_reserve_state(model, step, plan, sizeof *a);
-    if (!a) {
-        return ulna_out_of_memory(error);
-    }
+    attention *a = ulna_cpu_reserve_state(plan, sizeof *a);
+    ULNA_NEED_MEMORY(a, plan->error);
     *a = (attention){heads_of(layer->inputs[QUERIES], desc->query_heads),
                      heads_of(layer->inputs[KEYS], desc->key_value_heads),
                      heads_of(layer->inputs[VALUES], desc->key_value_heads),
@@ -65,7 +62,7 @@ static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
          stride *= mask->dims[mask->rank - back++]) {
         a->mask_strides[4 - back] = mask->dims[mask->rank - back] == 1 ? 0 : (size_t)stride;
     }
-    const size_t block_queries = model->kernels.attention_queries;
+    const size_t block_queries = plan->model->kernels.attention_queries;
     a->blocks = ulna_divide_up(a->output.length, block_queries);
     plan->thread_scratch = ulna_size_mul(scratch_floats(a, block_queries), sizeof(float));
     const size_t all_heads = (size_t)layer->outputs[0]->shape.dims[0] * a->output.count;

@@ -21,17 +21,14 @@ static ulna_status prepare(cpu_preparation *job) {
     return ULNA_OK;
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    binary_step *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+static ulna_status plan_step(cpu_plan *plan) {
+    binary_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
     ulna_cpu_read_arithmetic(plan->layer, &self->arithmetic);
     self->arithmetic.result = plan->group->epilogue.store.rounding;
     ulna_cpu_walk_layer(&self->walk, plan->layer, PIECE);
     plan->phases[0] = (cpu_phase){self->walk.tasks, ulna_tensor_count(plan->layer->outputs[0]) / 2};
-    step->in_place_inputs = 3;
+    plan->step->in_place_inputs = 3;
     return ULNA_OK;
 }
 

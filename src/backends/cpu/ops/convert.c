@@ -14,11 +14,8 @@ static ulna_status supports_bytes(const cpu_model *model, const ulna_layer *laye
     return is_between ? ULNA_OK : ULNA_UNSUPPORTED;
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    (void)model;
-    (void)error;
-    const size_t count = ulna_tensor_count(step->layer->outputs[0]);
+static ulna_status plan_step(cpu_plan *plan) {
+    const size_t count = ulna_tensor_count(plan->step->layer->outputs[0]);
     plan->phases[0] = cpu_element_phase(count, count / 2);
     return ULNA_OK;
 }

@@ -24,11 +24,8 @@ static size_t box_count(const ulna_layer *layer) {
     return (size_t)(dims[0] * dims[1]);
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    (void)model;
-    (void)error;
-    const ulna_layer *layer = step->layer;
+static ulna_status plan(cpu_plan *plan) {
+    const ulna_layer *layer = plan->step->layer;
     const size_t boxes = box_count(layer);
     plan->phases[BEST_SCORES] = (cpu_phase){ulna_divide_up(boxes, TASK_BOXES),
                                             ulna_tensor_count(layer->inputs[SCORES]) / 4};

@@ -126,17 +126,13 @@ static size_t start_of(const signals *all, size_t index) {
     return ((index / all->inner * all->count * all->inner) + (index % all->inner)) * all->parts;
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    const ulna_subgraph *body = step->layer->body;
-    const ulna_layer *layer = body ? body->layers[TRANSFORM] : step->layer;
+static ulna_status plan(cpu_plan *plan) {
+    const ulna_subgraph *body = plan->step->layer->body;
+    const ulna_layer *layer = body ? body->layers[TRANSFORM] : plan->step->layer;
     const size_t length = (size_t)length_of(layer);
-    const size_t lanes = model->kernels.fourier_lanes;
-    transform *self =
-        ulna_cpu_reserve_state(model, step, plan, sizeof *self + (length * sizeof(cpu_root)));
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+    const size_t lanes = plan->model->kernels.fourier_lanes;
+    transform *self = ulna_cpu_reserve_state(plan, sizeof *self + (length * sizeof(cpu_root)));
+    ULNA_NEED_MEMORY(self, plan->error);
     self->dft = layer;
     self->input = body ? body->layers[PRODUCT]->inputs[FRAMES] : layer->inputs[X];
     self->length = length;

@@ -102,21 +102,18 @@ static bool is_read_late(const chain *c, const ulna_tensor *input) {
     return false;
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    const ulna_layer *layer = step->layer;
-    chain *c = ulna_cpu_reserve_state(model, step, plan, sizeof *c);
-    if (!c) {
-        return ulna_out_of_memory(error);
-    }
-    read_chain(model, layer, c);
+static ulna_status plan(cpu_plan *plan) {
+    const ulna_layer *layer = plan->step->layer;
+    chain *c = ulna_cpu_reserve_state(plan, sizeof *c);
+    ULNA_NEED_MEMORY(c, plan->error);
+    read_chain(plan->model, layer, c);
     for (size_t i = 1; layer->op == ULNA_OP_FUSED && i < c->operand_count; i++) {
         if (c->operands[i]->is_constant) {
             c->packed[i] = (const float *)((const char *)plan->packed + packed_offset(c, i));
         }
     }
     for (size_t i = 0; i < layer->input_count; i++) {
-        step->in_place_inputs |= (uint64_t)!is_read_late(c, layer->inputs[i]) << i;
+        plan->step->in_place_inputs |= (uint64_t)!is_read_late(c, layer->inputs[i]) << i;
     }
     ulna_cpu_walk_broadcast(&c->walk, c->operands, c->operand_count);
     ulna_cpu_walk_cut(&c->walk, PIECE, PIECE);

@@ -14,15 +14,12 @@ static ulna_status prepare(cpu_preparation *job) {
     return ULNA_OK;
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    cpu_walk *walk = ulna_cpu_reserve_state(model, step, plan, sizeof *walk);
-    if (!walk) {
-        return ulna_out_of_memory(error);
-    }
-    ulna_cpu_walk_layer(walk, step->layer, CPU_TASK_ELEMENTS);
-    plan->phases[0] = (cpu_phase){walk->tasks, ulna_tensor_count(step->layer->outputs[0])};
-    step->in_place_inputs = 3;
+static ulna_status plan_step(cpu_plan *plan) {
+    cpu_walk *walk = ulna_cpu_reserve_state(plan, sizeof *walk);
+    ULNA_NEED_MEMORY(walk, plan->error);
+    ulna_cpu_walk_layer(walk, plan->step->layer, CPU_TASK_ELEMENTS);
+    plan->phases[0] = (cpu_phase){walk->tasks, ulna_tensor_count(plan->step->layer->outputs[0])};
+    plan->step->in_place_inputs = 3;
     return ULNA_OK;
 }
 

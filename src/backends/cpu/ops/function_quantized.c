@@ -45,19 +45,16 @@ typedef struct function_step {
     cpu_planned_epilogue planned;
 } function_step;
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    function_step *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+static ulna_status plan_step(cpu_plan *plan) {
+    function_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
     cpu_epilogue function;
-    read_function(model, step->layer, &function);
+    read_function(plan->model, plan->step->layer, &function);
     self->source = function.source;
-    ulna_cpu_plan_epilogue(model, &function, 0, plan->packed, &self->planned);
+    ulna_cpu_plan_epilogue(plan->model, &function, 0, plan->packed, &self->planned);
     const size_t count = ulna_tensor_count(function.source);
     plan->phases[0] = cpu_element_phase(count, count / 2);
-    step->in_place_inputs = 3;
+    plan->step->in_place_inputs = 3;
     return ULNA_OK;
 }
 

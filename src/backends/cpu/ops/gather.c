@@ -20,13 +20,11 @@ static cpu_lines lines_of(const ulna_layer *layer) {
     return cpu_lines_along(&layer->inputs[0]->shape, ((const ulna_gather_desc *)layer->desc)->axis);
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    (void)model;
-    (void)error;
-    const size_t tasks = lines_of(step->layer).outer * ulna_tensor_count(step->layer->inputs[1]);
+static ulna_status plan(cpu_plan *plan) {
+    const size_t tasks =
+        lines_of(plan->step->layer).outer * ulna_tensor_count(plan->step->layer->inputs[1]);
     plan->phases[0] =
-        (cpu_phase){tasks, (tasks * 4) + (ulna_tensor_bytes(step->layer->outputs[0]) / 8)};
+        (cpu_phase){tasks, (tasks * 4) + (ulna_tensor_bytes(plan->step->layer->outputs[0]) / 8)};
     return ULNA_OK;
 }
 

@@ -25,18 +25,15 @@ static size_t pixels_in_piece(const cpu_lines *lines) {
     return ulna_divide_up(PIECE, lines->inner);
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    (void)model;
-    (void)error;
-    const cpu_lines lines = lines_of(step->layer);
-    const size_t count = ulna_tensor_count(step->layer->inputs[0]);
+static ulna_status plan(cpu_plan *plan) {
+    const cpu_lines lines = lines_of(plan->step->layer);
+    const size_t count = ulna_tensor_count(plan->step->layer->inputs[0]);
     plan->phases[CHANNELS] = (cpu_phase){cpu_bundle_count(&lines), count / 2};
     plan->phases[GROUPS] = (cpu_phase){lines.outer, lines.outer * lines.inner * 10};
     plan->phases[OUTPUT] =
         (cpu_phase){lines.outer * ulna_divide_up(lines.length, pixels_in_piece(&lines)), count / 2};
     plan->shared_scratch = ulna_size_mul(lines.outer * lines.inner, 2 * sizeof(float));
-    step->in_place_inputs = 1;
+    plan->step->in_place_inputs = 1;
     return ULNA_OK;
 }
 

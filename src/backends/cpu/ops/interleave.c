@@ -110,14 +110,11 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     return cpu_supports_if(can);
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    interleaving *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
-    if (!read_layers(step->layer->body->layers, step->layer->body->layer_count, self)) {
-        return ULNA_FAIL(error, ULNA_INVALID_DATA,
+static ulna_status plan(cpu_plan *plan) {
+    interleaving *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
+    if (!read_layers(plan->step->layer->body->layers, plan->step->layer->body->layer_count, self)) {
+        return ULNA_FAIL(plan->error, ULNA_INVALID_DATA,
                          "its channels are not those that it was made for");
     }
     const size_t count = ulna_tensor_count(self->even);

@@ -15,15 +15,12 @@ static ulna_status need_last_axis(const ulna_tensor *x, int32_t axis, ulna_error
     return ULNA_OK;
 }
 
-static ulna_status plan_lines(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                              ulna_error *error) {
-    (void)model;
-    (void)error;
-    const ulna_tensor *x = step->layer->inputs[0];
+static ulna_status plan_lines(cpu_plan *plan) {
+    const ulna_tensor *x = plan->step->layer->inputs[0];
     const size_t count = ulna_tensor_count(x);
     const size_t lines = count / ulna_row_length(x);
     plan->phases[0] = (cpu_phase){
-        lines, (lines * 20) + (step->layer->op == ULNA_OP_SOFTMAX ? 3 * count : count / 4)};
+        lines, (lines * 20) + (plan->step->layer->op == ULNA_OP_SOFTMAX ? 3 * count : count / 4)};
     return ULNA_OK;
 }
 

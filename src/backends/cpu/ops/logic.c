@@ -24,14 +24,11 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
                : ULNA_UNSUPPORTED;
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    const ulna_layer *layer = step->layer;
+static ulna_status plan(cpu_plan *plan) {
+    const ulna_layer *layer = plan->step->layer;
     const ulna_tensor *operands[] = {layer->outputs[0], layer->inputs[0], layer->inputs[1]};
-    cpu_walk *walk = ulna_cpu_reserve_state(model, step, plan, sizeof *walk);
-    if (!walk) {
-        return ulna_out_of_memory(error);
-    }
+    cpu_walk *walk = ulna_cpu_reserve_state(plan, sizeof *walk);
+    ULNA_NEED_MEMORY(walk, plan->error);
     ulna_cpu_walk_broadcast(walk, operands, OPERAND_COUNT);
     ulna_cpu_walk_cut(walk, PIECE, PIECE);
     plan->thread_scratch = sizeof(int64_t[2][PIECE]);

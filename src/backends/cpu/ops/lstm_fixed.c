@@ -122,9 +122,7 @@ static ulna_status pack_source(cpu_preparation *job, const source *s, int32_t *b
     cpu_weights joined = joined_weights(s, NULL);
     const size_t size = ulna_size_mul(joined.columns, joined.column_stride * sizeof(int16_t));
     int16_t *words = ulna_cpu_temporary(job, size);
-    if (!words) {
-        return ulna_out_of_memory(job->error);
-    }
+    ULNA_NEED_MEMORY(words, job->error);
     joined.data = memset(words, 0, size);
     for (size_t part = 0; part < s->count; part++) {
         const ulna_tensor *tensor = s->weights[part];
@@ -171,13 +169,11 @@ typedef struct lstm_step {
     size_t row_length;
 } lstm_step;
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    lstm_step *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
-    *self = (lstm_step){layout_of(model, step->layer), ulna_cpu_sequence(step->layer)};
+static ulna_status plan_step(cpu_plan *plan) {
+    lstm_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
+    *self = (lstm_step){layout_of(plan->model, plan->step->layer),
+                        ulna_cpu_sequence(plan->step->layer)};
     size_t staging = 0;
     for (size_t i = 0; i < MATRICES; i++) {
         source *s = &self->at.sources[i];

@@ -67,9 +67,7 @@ static ulna_status pack_matrix(cpu_preparation *job, const matrix *m,
                                const ulna_tensor *const *tensors, size_t count) {
     const size_t floats = ulna_size_mul(m->panels.depth, m->panels.columns);
     float *rows = ulna_cpu_temporary(job, ulna_size_mul(floats, sizeof *rows));
-    if (!rows) {
-        return ulna_out_of_memory(job->error);
-    }
+    ULNA_NEED_MEMORY(rows, job->error);
     memset(rows, 0, floats * sizeof *rows);
     for (size_t i = 0; i < count; i++) {
         ULNA_TRY(ulna_cpu_widen(job, tensors[3 * i], rows + (floats / count * i)));
@@ -103,13 +101,11 @@ static ulna_status prepare(cpu_preparation *job) {
     return ulna_cpu_widen(job, inputs[ULNA_LSTM_PROJECTION_BIAS], to + at.projection_bias);
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    lstm_step *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
-    *self = (lstm_step){layout_of(model, step->layer), ulna_cpu_sequence(step->layer)};
+static ulna_status plan_step(cpu_plan *plan) {
+    lstm_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
+    *self = (lstm_step){layout_of(plan->model, plan->step->layer),
+                        ulna_cpu_sequence(plan->step->layer)};
     matrix *const matrices[] = {&self->at.input, &self->at.recurrent, &self->at.projection};
     for (size_t i = 0; i < ULNA_COUNT_OF(matrices); i++) {
         matrices[i]->panels.data =
@@ -118,7 +114,7 @@ static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *
     const size_t batch = self->sequence.batch;
     const size_t rows = batch * self->sequence.time;
     const cpu_panels *panels = &self->at.input.panels;
-    self->task_items = ulna_min_size(TASK_ITEMS, ulna_divide_up(batch, model->threads));
+    self->task_items = ulna_min_size(TASK_ITEMS, ulna_divide_up(batch, plan->model->threads));
     plan->phases[INPUTS] = (cpu_phase){ulna_divide_up(rows, TASK_ROWS) * panels->count,
                                        ulna_cpu_gemm_cycles(panels, rows)};
     plan->phases[STEPS] = (cpu_phase){ulna_divide_up(batch, self->task_items),

@@ -28,15 +28,12 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
                : ULNA_UNSUPPORTED;
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    const ulna_layer *layer = step->layer;
+static ulna_status plan(cpu_plan *plan) {
+    const ulna_layer *layer = plan->step->layer;
     const ulna_shape *x = &layer->inputs[0]->shape;
     const ulna_shape *y = &layer->outputs[0]->shape;
-    padding *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+    padding *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
     for (int32_t axis = 0; axis < x->rank; axis++) {
         const ulna_padded_axis placed = ulna_padded_axis_of(layer->inputs, axis);
         self->axes[axis] = (padded_axis){placed.first, placed.kept, placed.before, y->dims[axis],

@@ -44,13 +44,10 @@ static cpu_lines rows_of(const ulna_layer *layer) {
     return cpu_lines_over(shape, shape->rank - desc->axes.count, shape->rank);
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    (void)model;
-    (void)error;
-    const cpu_lines rows = rows_of(step->layer);
+static ulna_status plan(cpu_plan *plan) {
+    const cpu_lines rows = rows_of(plan->step->layer);
     plan->phases[0] = (cpu_phase){rows.outer, rows.outer * (80 + (rows.length / 2))};
-    step->in_place_inputs = 1;
+    plan->step->in_place_inputs = 1;
     return ULNA_OK;
 }
 

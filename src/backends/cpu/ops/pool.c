@@ -49,19 +49,16 @@ static cpu_lines global_lines(const ulna_layer *layer) {
     return cpu_lines_over(shape, 1, shape->rank - 1);
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    const ulna_layer *layer = step->layer;
+static ulna_status plan(cpu_plan *plan) {
+    const ulna_layer *layer = plan->step->layer;
     const cpu_lines lines = global_lines(layer);
     if (((const ulna_pool_desc *)layer->desc)->global) {
         plan->phases[0] =
             (cpu_phase){cpu_bundle_count(&lines), ulna_tensor_count(layer->inputs[0]) / 4};
         return ULNA_OK;
     }
-    pooling *p = ulna_cpu_reserve_state(model, step, plan, sizeof *p);
-    if (!p) {
-        return ulna_out_of_memory(error);
-    }
+    pooling *p = ulna_cpu_reserve_state(plan, sizeof *p);
+    ULNA_NEED_MEMORY(p, plan->error);
     const int rank = layer->inputs[0]->shape.rank;
     *p = (pooling){axis_of(layer, rank - 4), axis_of(layer, rank - 3), lines.inner};
     const size_t reads = ulna_size_mul(ulna_tensor_count(layer->outputs[0]),

@@ -156,16 +156,13 @@ static void choose_kernels(const cpu_kernels *kernels, ulna_type type, pool_step
     }
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
+static ulna_status plan_step(cpu_plan *plan) {
     const ulna_layer *head = plan->layer;
-    pool_step *self = ulna_cpu_reserve_state(model, step, plan, sizeof *self);
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+    pool_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
     (head->op == ULNA_OP_POOL ? read_pool : read_reduce)(head, self);
     self->takes_maximum = takes_maximum(head);
-    choose_kernels(&model->kernels, head->inputs[0]->type, self);
+    choose_kernels(&plan->model->kernels, head->inputs[0]->type, self);
     self->channel_tasks = ulna_divide_up(self->channels, TASK_CHANNELS);
     const size_t outputs = ulna_tensor_count(head->outputs[0]);
     const size_t taps = (size_t)(ulna_min_int(self->y.taps, self->y.input) *

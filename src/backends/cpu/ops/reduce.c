@@ -39,14 +39,11 @@ static cpu_lines lines_of(const ulna_layer *layer) {
     return cpu_lines_over(shape, axes.first, axes.end);
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    (void)model;
-    (void)error;
-    const cpu_lines lines = lines_of(step->layer);
-    const size_t count = ulna_tensor_count(step->layer->inputs[0]);
+static ulna_status plan(cpu_plan *plan) {
+    const cpu_lines lines = lines_of(plan->step->layer);
+    const size_t count = ulna_tensor_count(plan->step->layer->inputs[0]);
     plan->phases[0] = (cpu_phase){cpu_bundle_count(&lines),
-                                  step->layer->op == ULNA_OP_REDUCE ? count / 4 : count * 2};
+                                  plan->step->layer->op == ULNA_OP_REDUCE ? count / 4 : count * 2};
     return ULNA_OK;
 }
 

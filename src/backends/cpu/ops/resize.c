@@ -35,9 +35,8 @@ static ulna_resize_pair pair_at(const ulna_resize_desc *desc, const ulna_resize_
     return (ulna_resize_pair){nearest, nearest, 0};
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    const ulna_layer *layer = step->layer;
+static ulna_status plan(cpu_plan *plan) {
+    const ulna_layer *layer = plan->step->layer;
     const ulna_resize_desc *desc = layer->desc;
     const ulna_shape *shape = &layer->outputs[0]->shape;
     ulna_resize_axis axes[ULNA_MAX_RANK] = {0};
@@ -53,15 +52,13 @@ static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
         count += (size_t)axes[axis].out;
     }
     resizing *r = ulna_cpu_reserve_state(
-        model, step, plan,
-        ulna_size_add(sizeof *r, ulna_size_mul(count, sizeof(ulna_resize_pair))));
-    if (!r) {
-        return ulna_out_of_memory(error);
-    }
+        plan, ulna_size_add(sizeof *r, ulna_size_mul(count, sizeof(ulna_resize_pair))));
+    ULNA_NEED_MEMORY(r, plan->error);
     const cpu_lines rows = cpu_lines_along(shape, last);
-    step->spreads_output = desc->interpolation == ULNA_SAMPLE_NEAREST && last == shape->rank - 2;
-    const bool is_spread = step->spreads_output && step->output_pitch;
-    *r = (resizing){last, rows.inner, is_spread ? step->output_pitch : rows.inner};
+    plan->step->spreads_output =
+        desc->interpolation == ULNA_SAMPLE_NEAREST && last == shape->rank - 2;
+    const bool is_spread = plan->step->spreads_output && plan->step->output_pitch;
+    *r = (resizing){last, rows.inner, is_spread ? plan->step->output_pitch : rows.inner};
     ulna_resize_pair *pair = (ulna_resize_pair *)(r + 1);
     for (int32_t axis = 0; axis <= last; axis++) {
         r->pairs[axis] = pair;

@@ -62,22 +62,19 @@ static cpu_blend *list_blends(const ulna_layer *layer, int32_t index, size_t str
     return blends;
 }
 
-static ulna_status plan_step(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                             ulna_error *error) {
-    const int64_t *sizes = step->layer->outputs[0]->shape.dims;
+static ulna_status plan_step(cpu_plan *plan) {
+    const int64_t *sizes = plan->step->layer->outputs[0]->shape.dims;
     const size_t blends = ulna_size_mul((size_t)(sizes[1] + sizes[2]), sizeof(cpu_blend));
-    resize_step *self =
-        ulna_cpu_reserve_state(model, step, plan, ulna_size_add(sizeof *self, blends));
-    if (!self) {
-        return ulna_out_of_memory(error);
-    }
+    resize_step *self = ulna_cpu_reserve_state(plan, ulna_size_add(sizeof *self, blends));
+    ULNA_NEED_MEMORY(self, plan->error);
     const size_t channels = (size_t)sizes[3];
-    cpu_blend *rows = list_blends(step->layer, 2, channels, self->blends);
-    list_blends(step->layer, 1, (size_t)step->layer->inputs[0]->shape.dims[2] * channels, rows);
+    cpu_blend *rows = list_blends(plan->step->layer, 2, channels, self->blends);
+    list_blends(plan->step->layer, 1,
+                (size_t)plan->step->layer->inputs[0]->shape.dims[2] * channels, rows);
     self->row_floats = ulna_round_up((size_t)sizes[2] * channels, ROW_SLACK) + ROW_SLACK;
     plan->thread_scratch = ulna_size_mul(self->row_floats, 2 * sizeof(float));
-    plan->phases[0] =
-        (cpu_phase){(size_t)(sizes[0] * sizes[1]), ulna_tensor_count(step->layer->outputs[0]) / 2};
+    plan->phases[0] = (cpu_phase){(size_t)(sizes[0] * sizes[1]),
+                                  ulna_tensor_count(plan->step->layer->outputs[0]) / 2};
     return ULNA_OK;
 }
 

@@ -25,15 +25,13 @@ static bool has_short_rows(const cpu_lines *lines) {
     return lines->inner == 1 && lines->length < SHORT_ROW && lines->outer >= SHORT_ROW;
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    (void)model;
-    (void)error;
-    const cpu_lines lines = lines_of(step->layer);
+static ulna_status plan(cpu_plan *plan) {
+    const cpu_lines lines = lines_of(plan->step->layer);
     const size_t tasks =
         has_short_rows(&lines) ? ulna_divide_up(lines.outer, CPU_BUNDLE) : cpu_bundle_count(&lines);
-    plan->phases[0] = (cpu_phase){tasks, ulna_tensor_count(step->layer->inputs[0]) + (tasks * 50)};
-    step->in_place_inputs = 1;
+    plan->phases[0] =
+        (cpu_phase){tasks, ulna_tensor_count(plan->step->layer->inputs[0]) + (tasks * 50)};
+    plan->step->in_place_inputs = 1;
     return ULNA_OK;
 }
 

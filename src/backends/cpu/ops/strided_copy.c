@@ -82,22 +82,20 @@ static void add_copy(void *user, const ulna_strided_copy *copy) {
     copies->cycles += (transposes ? count : count * size / 16) + (item->walk.tasks * 50);
 }
 
-ulna_status ulna_cpu_plan_copies(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                                 ulna_error *error) {
-    planned_copies counted = {step};
-    ulna_visit_copies(step->layer, (ulna_copy_visitor){add_copy, &counted});
-    planned_copies *copies = ulna_cpu_reserve_state(
-        model, step, plan, sizeof *copies + (counted.count * sizeof(planned_copy)));
-    if (!copies) {
-        return ulna_out_of_memory(error);
-    }
+ulna_status ulna_cpu_plan_copies(cpu_plan *plan) {
+    planned_copies counted = {plan->step};
+    ulna_visit_copies(plan->step->layer, (ulna_copy_visitor){add_copy, &counted});
+    planned_copies *copies =
+        ulna_cpu_reserve_state(plan, sizeof *copies + (counted.count * sizeof(planned_copy)));
+    ULNA_NEED_MEMORY(copies, plan->error);
     // The copies of these have the output's own axes.
-    const ulna_op op = step->layer->op;
-    step->spreads_output = op == ULNA_OP_SLICE || op == ULNA_OP_CONCAT;
-    *copies = (planned_copies){step, step->spreads_output ? step->output_pitch : 0,
-                               .elements = counted.elements, .items = (planned_copy *)(copies + 1)};
-    copies->zero = ulna_zero_point_at(&step->layer->outputs[0]->quantization, 0);
-    ulna_visit_copies(step->layer, (ulna_copy_visitor){add_copy, copies});
+    const ulna_op op = plan->step->layer->op;
+    plan->step->spreads_output = op == ULNA_OP_SLICE || op == ULNA_OP_CONCAT;
+    *copies =
+        (planned_copies){plan->step, plan->step->spreads_output ? plan->step->output_pitch : 0,
+                         .elements = counted.elements, .items = (planned_copy *)(copies + 1)};
+    copies->zero = ulna_zero_point_at(&plan->step->layer->outputs[0]->quantization, 0);
+    ulna_visit_copies(plan->step->layer, (ulna_copy_visitor){add_copy, copies});
     plan->phases[0] = (cpu_phase){copies->tasks, copies->cycles};
     return ULNA_OK;
 }

@@ -5,8 +5,7 @@
 #include "backends/cpu/partition.h"
 #include "semantics/strided_copy.h"
 
-ulna_status ulna_cpu_plan_copies(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                                 ulna_error *error);
+ulna_status ulna_cpu_plan_copies(cpu_plan *plan);
 void ulna_cpu_run_copies(const cpu_tasks *tasks);
 
 // For any layer whose output is a rearrangement of its first input's bytes.
