@@ -142,7 +142,7 @@ bool ulna_is_read_unpacked(const ulna_optimizer *optimizer, const ulna_value *va
 static bool count_packed_reader(ulna_optimizer *optimizer, const ulna_value *constant) {
     if (constant->id >= optimizer->counted_ids) { // committing a replacement adds tensors
         const size_t length = optimizer->network->family->value_count + optimizer->counted_ids;
-        size_t *counts = ULNA_SCRATCH_NEW(optimizer, size_t, length);
+        size_t *counts = ULNA_GRAPH_NEW(optimizer->network, size_t, length);
         if (!counts) {
             return false;
         }
