@@ -45,13 +45,12 @@ typedef struct operand {
 static inline operand make_operand(uint4 bits) {
 #if WEIGHT_SIZE == 2
     return (operand){bits};
+#elif FAST_MATH
+    // Rounding would take the largest numbers to infinity, and some NaNs to 0. The units cut those.
+    return (operand){fabs(as_float4(bits)) < 0x1.ffcp127f ? bits + 0x1000 : bits};
 #else
-    const uint4 head = (bits + 0x1000) & 0xFFFFE000;
-#if FAST_MATH
-    return (operand){isnan(as_float4(bits)) ? bits : head};
-#else
+    const uint4 head = bits & 0xFFFFE000;
     return (operand){head, as_uint4(as_float4(bits) - as_float4(head))};
-#endif
 #endif
 }
 
@@ -67,6 +66,9 @@ static inline float4 multiply_fragments(operand near, operand far, operand colum
     part = multiply_tf32(near.head, columns.rest.lo, part);
     part = multiply_tf32(far.rest, columns.head.hi, part);
     part = multiply_tf32(far.head, columns.rest.hi, part);
+    // The rest of an infinity is NaN. Any number will do in its place, as the heads' product
+    // follows.
+    part = fmax(part, -FLT_MAX);
 #endif
     part = multiply_tf32(near.head, columns.head.lo, part);
     return sums + multiply_tf32(far.head, columns.head.hi, part);
