@@ -123,22 +123,50 @@ ulna_status ulna_cpu_pack_panels(cpu_preparation *job, const cpu_panels *panels,
     return scratch ? ULNA_OK : ulna_out_of_memory(job->error);
 }
 
-// Packs a format whose sizes vary: the starts go to `draft`, and the panels after them. It gives up
-// as soon as they are slower than the rival's would be, so that little time is lost on a failure.
-// One unlucky panel may be a quarter slower. On success it sets the size and the cycles.
-static bool pack_draft(cpu_panels *panels, const cpu_weights *weights, double rival_cycles,
-                       uint64_t *draft, void *scratch) {
+// The starts, and after them the panels, of a format whose sizes vary.
+typedef struct draft {
+    uint64_t *starts; // NULL if there was no memory
+    size_t capacity;
+} draft;
+
+// The most that panels can take is several times what they usually do, so a draft starts smaller.
+static void make_room(cpu_preparation *job, draft *d, size_t filled, size_t needed) {
+    if (needed > d->capacity) {
+        d->capacity = ulna_max_size(needed, ulna_size_mul(d->capacity, 2));
+        void *larger = ulna_cpu_temporary(job, d->capacity);
+        d->starts = larger && filled ? memcpy(larger, d->starts, filled) : larger;
+    }
+}
+
+// It gives up as soon as the panels are slower than the rival's would be, so that little time is
+// lost on a failure. One unlucky panel may be a quarter slower. Success sets the size and cycles.
+static bool pack_draft(cpu_preparation *job, cpu_panels *panels, const cpu_weights *weights,
+                       double rival_cycles, draft *d) {
     const size_t lanes = panels->microkernel->lanes;
     const double vector_budget =
         rival_cycles / (double)(ulna_divide_up(panels->columns, lanes) * panels->slices);
-    uint8_t *data = (uint8_t *)draft + starts_size(panels);
-    memset(draft, 0, starts_size(panels));
+    const size_t head = starts_size(panels);
+    const size_t bytes = ulna_size_mul(panels->depth * panels->groups, panels->columns + lanes);
+    void *scratch =
+        ulna_cpu_temporary(job, ulna_cpu_microkernel_scratch(panels, panels->microkernel->nr));
+    make_room(job, d, 0, ulna_size_add(head + panels->panel_size, bytes + (bytes / 8)));
+    if (!scratch || !d->starts) {
+        d->starts = NULL;
+        return false;
+    }
+    memset(d->starts, 0, head);
     double cycles = 0;
     double budget = 0;
     for (size_t i = 0; i < all_panels(panels); i++) {
+        const size_t filled = head + (size_t)d->starts[i];
+        make_room(job, d, filled, filled + panels->panel_size);
+        if (!d->starts) {
+            return false;
+        }
         const size_t panel = i % panels->count;
-        const cpu_packed_panel packed = ulna_cpu_pack_panel(panels, weights, i / panels->count,
-                                                            panel, data + draft[i], scratch);
+        char *to = (char *)d->starts + filled;
+        const cpu_packed_panel packed =
+            ulna_cpu_pack_panel(panels, weights, i / panels->count, panel, to, scratch);
         const double share =
             vector_budget * (double)ulna_divide_up(cpu_panel_columns(panels, panel), lanes);
         cycles += packed.cycles;
@@ -147,10 +175,10 @@ static bool pack_draft(cpu_panels *panels, const cpu_weights *weights, double ri
             return false;
         }
         const size_t padded = ulna_round_up(packed.size, ULNA_CACHE_LINE);
-        memset(data + draft[i] + packed.size, 0, padded - packed.size);
-        draft[i + 1] = draft[i] + padded;
+        memset(to + packed.size, 0, padded - packed.size);
+        d->starts[i + 1] = d->starts[i] + padded;
     }
-    panels->size = (size_t)draft[all_panels(panels)];
+    panels->size = (size_t)d->starts[all_panels(panels)];
     panels->cycles = cycles / (double)panels->groups;
     return true;
 }
@@ -163,15 +191,12 @@ ulna_status ulna_cpu_prepare_panels(cpu_preparation *job, const cpu_packing *pac
     ulna_bytes drafted = {0};
     if (varying) {
         cpu_panels trial = lay_out(varying, packing);
-        uint64_t *draft = ulna_cpu_temporary(job, ulna_size_add(starts_size(&trial), trial.size));
-        void *scratch = ulna_cpu_temporary(job, ulna_cpu_microkernel_scratch(&trial, varying->nr));
-        if (!draft || !scratch) {
-            return ulna_out_of_memory(job->error);
-        }
-        if (pack_draft(&trial, weights, panels.cycles, draft, scratch)) {
+        draft d = {0};
+        if (pack_draft(job, &trial, weights, panels.cycles, &d)) {
             panels = trial;
-            drafted = (ulna_bytes){draft, starts_size(&trial) + trial.size};
+            drafted = (ulna_bytes){d.starts, starts_size(&trial) + trial.size};
         }
+        ULNA_NEED_MEMORY(d.starts, job->error);
     }
     const size_t size = drafted.data ? drafted.size : panels.size;
     ULNA_TRY(ulna_cpu_reserve_packed(job, ulna_size_add(before + sizeof(stored_choice), size)));
