@@ -42,14 +42,19 @@ typedef struct operand {
     uint4 head, rest;
 } operand;
 
+// It rounds by growing half a last place on average. Unlike adding to the bits, this leaves NaN and
+// infinity as they are; and towards zero, nothing else becomes infinite.
+static inline uint head_of(uint bits) {
+    float grown;
+    __asm__("mul.rz.f32 %0, %1, %2;" : "=f"(grown) : "f"(as_float(bits)), "f"(0x1.00163p0f));
+    return as_uint(grown) & 0xFFFFE000;
+}
+
 static inline operand make_operand(uint4 bits) {
 #if WEIGHT_SIZE == 2
     return (operand){bits};
-#elif FAST_MATH
-    // Rounding would take the largest numbers to infinity, and some NaNs to 0. The units cut those.
-    return (operand){fabs(as_float4(bits)) < 0x1.ffcp127f ? bits + 0x1000 : bits};
 #else
-    const uint4 head = bits & 0xFFFFE000;
+    const uint4 head = (uint4)(head_of(bits.x), head_of(bits.y), head_of(bits.z), head_of(bits.w));
     return (operand){head, as_uint4(as_float4(bits) - as_float4(head))};
 #endif
 }
