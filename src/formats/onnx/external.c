@@ -80,9 +80,7 @@ static ulna_status map_once(ulna_onnx_importer *importer, const char *real_path,
         return ULNA_OK;
     }
     const ulna_bytes key = {ulna_onnx_copy(importer, real_path, length), length};
-    if (!key.data) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(key.data, error);
     ULNA_TRY(ulna_graph_map_file(importer->root, real_path, file, error));
     ulna_onnx_store(importer, &importer->files, key, file, sizeof *file);
     return ULNA_OK;
@@ -114,9 +112,7 @@ static ulna_status map_file(ulna_onnx_importer *importer, const char *location, 
     }
     const char *joined =
         ulna_arena_format(&importer->scratch, "%s/%s", options->data_folder, location);
-    if (!joined) {
-        return ulna_out_of_memory(error);
-    }
+    ULNA_NEED_MEMORY(joined, error);
     char folder[ULNA_PATH_MAX];
     char path[ULNA_PATH_MAX];
     if (!ulna_real_path(options->data_folder, folder) || !ulna_real_path(joined, path)) {

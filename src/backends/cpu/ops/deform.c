@@ -8,11 +8,8 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     return cpu_supports_if(cpu_is_float32(layer, 3));
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    (void)model;
-    (void)error;
-    const ulna_tensor *y = step->layer->outputs[0];
+static ulna_status plan(cpu_plan *plan) {
+    const ulna_tensor *y = plan->step->layer->outputs[0];
     const size_t count = ulna_tensor_count(y);
     plan->phases[0] = (cpu_phase){count / (size_t)y->shape.dims[3], count};
     return ULNA_OK;

@@ -184,9 +184,7 @@ static uint32_t *zeroed_numbers(cpu_preparation *job, size_t count) {
 ulna_status ulna_cpu_pack_forest(cpu_preparation *job) {
     packer pack = {ulna_tree_tables_of(job->layer->desc, job->layer->inputs)};
     pack.depths = zeroed_numbers(job, pack.tables.node_count);
-    if (!pack.depths) {
-        return ulna_out_of_memory(job->error);
-    }
+    ULNA_NEED_MEMORY(pack.depths, job->error);
     ULNA_TRY(ulna_check_trees(&pack.tables, pack.depths, job->error));
     const size_t features = ulna_count_tree_features(&pack.tables);
     if (!is_packable(&pack.tables, features)) {
@@ -194,9 +192,7 @@ ulna_status ulna_cpu_pack_forest(cpu_preparation *job) {
                          "it has too many nodes or features, or its leaves share weights");
     }
     pack.columns = zeroed_numbers(job, 2 * features);
-    if (!pack.columns) {
-        return ulna_out_of_memory(job->error);
-    }
+    ULNA_NEED_MEMORY(pack.columns, job->error);
     pack.forest.counts.trees = (uint32_t)pack.tables.tree_count;
     pack.forest.counts.features = (uint32_t)features;
     pack_nodes(&pack);

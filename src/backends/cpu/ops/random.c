@@ -11,11 +11,8 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     return ULNA_OK;
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    (void)model;
-    (void)error;
-    const size_t count = ulna_tensor_count(step->layer->outputs[0]);
+static ulna_status plan(cpu_plan *plan) {
+    const size_t count = ulna_tensor_count(plan->step->layer->outputs[0]);
     plan->phases[0] = (cpu_phase){ulna_divide_up(count, ULNA_RANDOM_BATCH),
                                   ulna_work_mul(count, CYCLES_PER_NUMBER)};
     return ULNA_OK;

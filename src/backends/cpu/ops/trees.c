@@ -47,16 +47,13 @@ static void plan_blocks(const cpu_model *model, forest_plan *state, uint64_t cyc
     plan->phases[0] = (cpu_phase){ulna_divide_up(groups, state->block_groups), cycles};
 }
 
-static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
-                        ulna_error *error) {
-    const ulna_tensor *x = step->layer->inputs[ULNA_TREES_X];
-    forest_plan *state = ulna_cpu_reserve_state(model, step, plan, sizeof *state);
-    if (!state) {
-        return ulna_out_of_memory(error);
-    }
-    state->forest = ulna_cpu_open_forest(step->layer, plan->packed);
+static ulna_status plan(cpu_plan *plan) {
+    const ulna_tensor *x = plan->step->layer->inputs[ULNA_TREES_X];
+    forest_plan *state = ulna_cpu_reserve_state(plan, sizeof *state);
+    ULNA_NEED_MEMORY(state, plan->error);
+    state->forest = ulna_cpu_open_forest(plan->step->layer, plan->packed);
     const cpu_forest_counts *counts = &state->forest.counts;
-    ULNA_TRY(ulna_need_tree_features(x, counts->features, error));
+    ULNA_TRY(ulna_need_tree_features(x, counts->features, plan->error));
     const size_t rows = state->rows = (size_t)x->shape.dims[0];
     state->group_bytes =
         ulna_max_size(counts->columns, 1) * LANES * key_size(x->type == ULNA_FLOAT64);
@@ -66,8 +63,8 @@ static ulna_status plan(const cpu_model *model, ulna_step *step, cpu_plan *plan,
     }
     const uint64_t keying = (uint64_t)counts->columns * CYCLES_PER_KEY;
     const uint64_t adding = (uint64_t)counts->trees * CYCLES_PER_SCORE;
-    if (rows >= LANES * model->threads || rows >= counts->trees) {
-        plan_blocks(model, state, ulna_work_mul(rows, keying + walking + adding), plan);
+    if (rows >= LANES * plan->model->threads || rows >= counts->trees) {
+        plan_blocks(plan->model, state, ulna_work_mul(rows, keying + walking + adding), plan);
         return ULNA_OK;
     }
     const size_t groups = ulna_divide_up(rows, LANES);

@@ -42,16 +42,20 @@ typedef struct operand {
     uint4 head, rest;
 } operand;
 
+// It rounds by growing half a last place on average. Unlike adding to the bits, this leaves NaN and
+// infinity as they are; and towards zero, nothing else becomes infinite.
+static inline uint head_of(uint bits) {
+    float grown;
+    __asm__("mul.rz.f32 %0, %1, %2;" : "=f"(grown) : "f"(as_float(bits)), "f"(0x1.00163p0f));
+    return as_uint(grown) & 0xFFFFE000;
+}
+
 static inline operand make_operand(uint4 bits) {
 #if WEIGHT_SIZE == 2
     return (operand){bits};
 #else
-    const uint4 head = (bits + 0x1000) & 0xFFFFE000;
-#if FAST_MATH
-    return (operand){isnan(as_float4(bits)) ? bits : head};
-#else
+    const uint4 head = (uint4)(head_of(bits.x), head_of(bits.y), head_of(bits.z), head_of(bits.w));
     return (operand){head, as_uint4(as_float4(bits) - as_float4(head))};
-#endif
 #endif
 }
 
@@ -67,6 +71,9 @@ static inline float4 multiply_fragments(operand near, operand far, operand colum
     part = multiply_tf32(near.head, columns.rest.lo, part);
     part = multiply_tf32(far.rest, columns.head.hi, part);
     part = multiply_tf32(far.head, columns.rest.hi, part);
+    // The rest of an infinity is NaN. Any number will do in its place, as the heads' product
+    // follows.
+    part = fmax(part, -FLT_MAX);
 #endif
     part = multiply_tf32(near.head, columns.head.lo, part);
     return sums + multiply_tf32(far.head, columns.head.hi, part);
