@@ -36,7 +36,8 @@ def violations(nm: str, objects: list[str]) -> Iterator[str]:
 
 
 def main() -> int:
-    found = list(violations(sys.argv[1], sys.argv[2:]))
+    objects = [path for path in sys.argv[2:] if path.endswith(".o")]  # not precompiled headers
+    found = list(violations(sys.argv[1], objects))
     for violation in found:
         print(violation, file=sys.stderr)
     return 1 if found else 0
