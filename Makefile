@@ -131,6 +131,7 @@ bench: configure-tests $(BENCH_READY)
 	$(BENCH_PYTHON) bench/models.py build/bench/models
 	$(BENCH_PYTHON) bench/measure.py $(BENCH_FLAGS)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/report.py build/bench/results.json)
+	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/operators.py)
 	$(BENCH_PYTHON) bench/python_overhead.py
 	build/bench/scaling
 
