@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .case import Shape, (
+from .case import (
     FLOAT32,
     FLOAT32_16,
     FLOATS,
@@ -15,6 +15,7 @@ from .case import Shape, (
     Case,
     Made,
     Random,
+    Shape,
     Typed,
     weights,
 )

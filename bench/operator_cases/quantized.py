@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from onnx import TensorProto
 
-from .case import Shape, (
+from .case import (
     BYTES,
     FLOAT32,
     FLOAT32_16,
@@ -14,6 +14,7 @@ from .case import Shape, (
     TOKENS,
     Case,
     Random,
+    Shape,
     Typed,
     indices,
     weights,
@@ -88,7 +89,12 @@ def products() -> Iterator[Case]:
     operands += [np.float32(0.01), np.float32(0.001), None, Typed(100)]
     yield Case("com.microsoft:QAttention", "", ("uint8",), operands, {"num_heads": 6})
     gates = [narrow_weights(1, 128, 512)] * 2
-    operands = [(100, 1, 128), *gates, *[None] * 5, *[np.array([0.001], np.float32), np.array([0], np.int8)] * 2]
+    operands = [
+        (100, 1, 128),
+        *gates,
+        *[None] * 5,
+        *[np.array([0.001], np.float32), np.array([0], np.int8)] * 2,
+    ]
     size = {"hidden_size": 128}
     op = "com.microsoft:DynamicQuantizeLSTM"
     yield Case(op, "", FLOAT32, operands, size, tolerance=ROUNDED_INPUT)
