@@ -103,7 +103,7 @@ cpu_piece ulna_cpu_walk_piece(const cpu_walk *walk, size_t task) {
             position = task % axis->length;
             task /= axis->length;
         }
-        for (size_t operand = 0; operand < CPU_WALK_OPERANDS; operand++) {
+        for (size_t operand = 0; position && operand < CPU_WALK_OPERANDS; operand++) {
             piece.starts[operand] += (ptrdiff_t)position * axis->strides[operand];
         }
     }

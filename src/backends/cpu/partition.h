@@ -63,7 +63,7 @@ static inline bool cpu_begins_block(cpu_thread *thread, size_t block) {
 
 // ---- Pieces of a strided loop, one for each task
 
-#define CPU_WALK_OPERANDS 6
+#define CPU_WALK_OPERANDS 12
 #define CPU_WALK_AXES (2 * ULNA_MAX_RANK)
 
 typedef struct cpu_walk_axis {

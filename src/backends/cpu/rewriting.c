@@ -26,7 +26,7 @@ static void fuse_around_head(cpu_fuser *fuser, const ulna_layer *layer) {
 enum { PASSES = 2, MOST_RULES = 4 };
 static fusion_rule *const rules[PASSES][MOST_RULES] = {
     {fuse_around_head, ulna_cpu_fuse_table},
-    {ulna_cpu_fuse_chain, ulna_cpu_fuse_window, ulna_cpu_fuse_interleave},
+    {ulna_cpu_fuse_window, ulna_cpu_fuse_interleave},
 };
 
 ulna_status ulna_cpu_rewrite(void *model, const ulna_subgraph *subgraph, ulna_views *views,
@@ -40,6 +40,11 @@ ulna_status ulna_cpu_rewrite(void *model, const ulna_subgraph *subgraph, ulna_vi
             for (fusion_rule *const *rule = rules[pass]; *rule && !fuser.taken[i]; rule++) {
                 (*rule)(&fuser, subgraph->layers[i]);
             }
+        }
+    }
+    for (size_t i = subgraph->layer_count; i-- > 0;) { // chains grow from their ends
+        if (!fuser.taken[i]) {
+            ulna_cpu_fuse_chain(&fuser, subgraph->layers[i]);
         }
     }
     host->keep_rest(views);

@@ -72,6 +72,44 @@ static const ulna_tensor *chain(trial *t) {
     return x;
 }
 
+// Up to 16 layers, which read any of the values before them.
+static const ulna_tensor *expression(trial *t) {
+    static const ulna_unary_function functions[] = {ULNA_SIN, ULNA_COS, ULNA_TANH};
+    const ulna_tensor *values[17] = {
+        draw_input(t, &(ulna_tensor_info){ULNA_FLOAT32, draw_shape(t)})};
+    const int32_t links = draw(t, 5, 16);
+    for (int32_t i = 0; i < links; i++) {
+        const ulna_tensor *x = values[i];
+        if (i % 2) {
+            const ulna_unary_desc desc = {functions[draw(t, 0, 2)]};
+            values[i + 1] = ulna_add_unary(t->network, NULL, x, &desc);
+            continue;
+        }
+        const bool is_new = i == 0 || (t->input_count < 7 && draw_flag(t));
+        const ulna_tensor *other =
+            is_new ? draw_part(t, &x->shape, ULNA_FLOAT32) : values[draw(t, 0, i - 1)];
+        values[i + 1] = ulna_add_binary(t->network, NULL, ULNA_ADD, other, x);
+    }
+    t->steps = 1;
+    return values[links];
+}
+
+// A style's scale and shift for each channel, and then x + sin(alpha x)^2 / alpha.
+static const ulna_tensor *snake(trial *t) {
+    const int32_t channels = draw_channels(t, 128);
+    const ulna_tensor_info *each = INFO(ULNA_FLOAT32, channels);
+    ulna_network *n = t->network;
+    const ulna_tensor *x = draw_input(t, INFO(ULNA_FLOAT32, draw_size(t, 99, 4000), channels));
+    x = ulna_add_binary(n, NULL, ULNA_MUL, draw_input(t, each), x);
+    x = ulna_add_binary(n, NULL, ULNA_ADD, x, draw_input(t, each));
+    const ulna_tensor *y = ulna_add_binary(n, NULL, ULNA_MUL, draw_constant(t, each), x);
+    y = ulna_add_unary(n, NULL, y, &(ulna_unary_desc){ULNA_SIN});
+    y = ulna_add_binary(n, NULL, ULNA_POW, y, ulna_add_float(n, 2));
+    y = ulna_add_binary(n, NULL, ULNA_MUL, draw_constant(t, each), y);
+    t->steps = 1;
+    return ulna_add_binary(n, NULL, ULNA_ADD, x, y);
+}
+
 static const ulna_tensor *selection(trial *t) {
     const ulna_shape shape = draw_shape(t);
     const ulna_tensor *condition = draw_part(t, &shape, ULNA_BOOL);
@@ -100,6 +138,8 @@ int main(int argc, char **argv) {
         {"unary", unary, (size_t)3 * ULNA_GELU_TANH},
         {"binary", binary, 54},
         KERNEL_CASE(chain),
+        KERNEL_CASE(expression),
+        {"snake", snake, 8},
         KERNEL_CASE(selection),
         {"logic", logic, 66},
     };

@@ -1,19 +1,28 @@
-// Float32 Unary and Binary layers, alone or in a chain. A chain works through a piece of the output
-// at a time, and each layer after the first updates that piece while it is in the level-1 cache.
+// Float32 Unary and Binary layers, alone or in a chain: an expression with one result, which may
+// read any value more than once. A chain works through a piece of the output at a time, and keeps
+// what its links give in slots of the thread's scratch, which stay in the level-1 cache.
 #include "backends/cpu/partition.h"
 #include "backends/cpu/registry.h"
 #include "semantics/unary.h"
 
 #include <string.h>
 
-enum { MOST_LINKS = CPU_WALK_OPERANDS - 2, PIECE = 2048, OUTPUT = 0 };
+enum { MOST_LINKS = 16, PIECE = 2048, OUTPUT = 0 };
+
+// What a link reads or writes: an operand of the walk, or a slot.
+typedef struct place {
+    bool is_slot;
+    uint8_t index;
+} place;
+
+typedef struct chain_link {
+    const ulna_layer *layer;
+    place inputs[2], output;
+} chain_link;
 
 typedef struct chain {
-    size_t link_count, operand_count;
-    struct {
-        const ulna_layer *layer;
-        size_t operands[2];
-    } links[MOST_LINKS];
+    size_t link_count, operand_count, slot_count;
+    chain_link links[MOST_LINKS];
     const ulna_tensor *operands[CPU_WALK_OPERANDS];
     const float *packed[CPU_WALK_OPERANDS]; // the constants of a Fused layer
     cpu_walk walk;
@@ -27,36 +36,67 @@ static bool is_link(const cpu_model *model, const ulna_layer *layer) {
     return layer->op == ULNA_OP_UNARY || model->kernels.binary(desc->function, &(cpu_pairs){0});
 }
 
-// False if the layer is not a chain, in which each link reads the result of the one before.
+// How many times these layers read the tensor.
+static size_t count_uses(const ulna_layer *const *layers, size_t count, const ulna_tensor *tensor) {
+    size_t uses = 0;
+    for (size_t i = 0; i < count; i++) {
+        uses += (layers[i]->inputs[0] == tensor) + (ulna_optional_input(layers[i], 1) == tensor);
+    }
+    return uses;
+}
+
+// False if that would be one operand too many. `held` has the tensor in each slot.
+static bool place_input(chain *c, const ulna_tensor *const *held, const ulna_tensor *input,
+                        place *found) {
+    for (size_t slot = 0; slot < c->slot_count; slot++) {
+        if (held[slot] == input) {
+            *found = (place){true, (uint8_t)slot};
+            return true;
+        }
+    }
+    if (c->operand_count == CPU_WALK_OPERANDS) {
+        return false;
+    }
+    *found = (place){false, (uint8_t)c->operand_count};
+    c->operands[c->operand_count++] = input;
+    return true;
+}
+
+// False if the layer is not a chain.
 static bool read_chain(const cpu_model *model, const ulna_layer *layer, chain *c) {
     const bool is_fused = layer->op == ULNA_OP_FUSED;
-    c->link_count = is_fused ? layer->body->layer_count : 1;
+    const ulna_layer *const *layers = is_fused ? layer->body->layers : &layer;
+    const size_t count = c->link_count = is_fused ? layer->body->layer_count : 1;
+    if (count == 0 || count > MOST_LINKS || layer->output_count != 1) {
+        return false;
+    }
     c->operands[OUTPUT] = layer->outputs[0];
     c->operand_count = 1;
-    const ulna_tensor *result = NULL;
-    for (size_t i = 0; i < c->link_count; i++) {
-        const ulna_layer *link = is_fused ? layer->body->layers[i] : layer;
-        if (i == MOST_LINKS || !is_link(model, link) ||
-            (result && link->inputs[0] != result && ulna_optional_input(link, 1) != result)) {
+    c->slot_count = 0;
+    const ulna_tensor *held[MOST_LINKS];
+    for (size_t i = 0; i < count; i++) {
+        if (!is_link(model, layers[i])) {
             return false;
         }
-        c->links[i].layer = link;
-        for (size_t side = 0; side < link->input_count; side++) {
-            const ulna_tensor *input = link->inputs[side];
-            c->links[i].operands[side] = input == result ? OUTPUT : c->operand_count;
-            if (input == result) {
-                continue;
+        chain_link *next = &c->links[i];
+        *next = (chain_link){layers[i]};
+        for (size_t side = 0; side < layers[i]->input_count; side++) {
+            if (!place_input(c, held, layers[i]->inputs[side], &next->inputs[side])) {
+                return false;
             }
-            for (size_t earlier = 0; earlier < i; earlier++) {
-                if (input == c->links[earlier].layer->outputs[0]) {
-                    return false;
-                }
-            }
-            c->operands[c->operand_count++] = input;
         }
-        result = link->outputs[0];
+        const size_t later = count - i - 1;
+        if (later) {
+            size_t slot = 0;
+            while (slot < c->slot_count && count_uses(layers + i + 1, later, held[slot])) {
+                slot++;
+            }
+            held[slot] = layers[i]->outputs[0];
+            c->slot_count += slot == c->slot_count;
+            next->output = (place){true, (uint8_t)slot};
+        }
     }
-    return layer->output_count == 1 && (!is_fused || layer->body->outputs[0] == result);
+    return !is_fused || layer->body->outputs[0] == layers[count - 1]->outputs[0];
 }
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
@@ -92,16 +132,6 @@ static ulna_status prepare(cpu_preparation *job) {
     return ULNA_OK;
 }
 
-// The first link overwrites the output, so no later one may read what that replaces.
-static bool is_read_late(const chain *c, const ulna_tensor *input) {
-    for (size_t i = 1 + c->links[0].layer->input_count; i < c->operand_count; i++) {
-        if (c->operands[i] == input) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static ulna_status plan(cpu_plan *plan) {
     const ulna_layer *layer = plan->step->layer;
     chain *c = ulna_cpu_reserve_state(plan, sizeof *c);
@@ -112,9 +142,8 @@ static ulna_status plan(cpu_plan *plan) {
             c->packed[i] = (const float *)((const char *)plan->packed + packed_offset(c, i));
         }
     }
-    for (size_t i = 0; i < layer->input_count; i++) {
-        plan->step->in_place_inputs |= (uint64_t)!is_read_late(c, layer->inputs[i]) << i;
-    }
+    plan->step->in_place_inputs = (1U << layer->input_count) - 1; // only the last link writes
+    plan->thread_scratch = c->slot_count * PIECE * sizeof(float);
     ulna_cpu_walk_broadcast(&c->walk, c->operands, c->operand_count);
     ulna_cpu_walk_cut(&c->walk, PIECE, PIECE);
     const uint64_t count = ulna_tensor_count(layer->outputs[0]);
@@ -122,7 +151,12 @@ static ulna_status plan(cpu_plan *plan) {
     return ULNA_OK;
 }
 
-static cpu_operand operand_at(const chain *c, const cpu_piece *piece, size_t i) {
+static cpu_operand operand_at(const cpu_tasks *tasks, const cpu_piece *piece, place at) {
+    const chain *c = tasks->state;
+    const size_t i = at.index;
+    if (at.is_slot) {
+        return (cpu_operand){(const float *)tasks->thread_scratch + (i * PIECE), 1, piece->columns};
+    }
     const float *data = c->packed[i] ? c->packed[i] : c->operands[i]->data;
     return (cpu_operand){data + piece->starts[i], (size_t)c->walk.axes[0].strides[i],
                          (size_t)c->walk.axes[1].strides[i]};
@@ -149,16 +183,15 @@ static void run(const cpu_tasks *tasks) {
     const chain *c = tasks->state;
     for (size_t task = tasks->first; task < tasks->end; task++) {
         const cpu_piece piece = ulna_cpu_walk_piece(&c->walk, task);
-        float *y = (float *)c->operands[OUTPUT]->data + piece.starts[OUTPUT];
-        for (size_t i = 0; i < c->link_count; i++) {
-            const ulna_layer *link = c->links[i].layer;
-            cpu_pairs pairs = {operand_at(c, &piece, c->links[i].operands[0]),
-                               operand_at(c, &piece, c->links[i].operands[1]),
+        for (const chain_link *each = c->links; each < c->links + c->link_count; each++) {
+            void *y = (void *)operand_at(tasks, &piece, each->output).data;
+            cpu_pairs pairs = {operand_at(tasks, &piece, each->inputs[0]),
+                               operand_at(tasks, &piece, each->inputs[1]),
                                {y, piece.rows, piece.columns, piece.columns}};
-            if (link->op == ULNA_OP_UNARY) {
-                apply_unary(kernels, link->desc, &pairs);
+            if (each->layer->op == ULNA_OP_UNARY) {
+                apply_unary(kernels, each->layer->desc, &pairs);
             } else {
-                kernels->binary(((const ulna_binary_desc *)link->desc)->function, &pairs);
+                kernels->binary(((const ulna_binary_desc *)each->layer->desc)->function, &pairs);
             }
         }
     }
@@ -187,17 +220,46 @@ const cpu_implementation ulna_cpu_chain = {
     .run = run,
 };
 
-void ulna_cpu_fuse_chain(cpu_fuser *fuser, const ulna_layer *layer) {
-    const ulna_layer *links[MOST_LINKS];
-    size_t count = 0;
-    // A link that is broadcast by the next would be computed many times over.
-    for (const ulna_layer *next = layer;
-         next && count < MOST_LINKS && is_link(fuser->model, next) &&
-         ulna_shape_equal(&next->outputs[0]->typical_shape, &layer->outputs[0]->typical_shape);
-         next = ulna_cpu_sole_reader(fuser, next->outputs[0])) {
-        links[count++] = next;
+// The layers of a chain that is growing backwards from its last.
+typedef struct growth {
+    const ulna_layer *layers[MOST_LINKS];
+    size_t count, operand_count;
+} growth;
+
+// A link that is broadcast by a later one would be computed many times over.
+static void absorb_producer(const cpu_fuser *fuser, growth *g, const ulna_tensor *tensor) {
+    const ulna_layer *producer = tensor->producer;
+    if (g->count == MOST_LINKS || !ulna_cpu_is_free(fuser, producer) ||
+        !is_link(fuser->model, producer) ||
+        !ulna_shape_equal(&tensor->typical_shape, &g->layers[0]->outputs[0]->typical_shape)) {
+        return;
     }
-    if (count > 1) {
-        ulna_cpu_fuse(fuser, links, count, &ulna_cpu_chain);
+    for (size_t i = 0; i < g->count; i++) {
+        if (g->layers[i] == producer) {
+            return;
+        }
+    }
+    const size_t uses = count_uses(g->layers, g->count, tensor);
+    const size_t operand_count = g->operand_count - uses + producer->input_count;
+    if (uses != tensor->reader_count || operand_count > CPU_WALK_OPERANDS) {
+        return;
+    }
+    g->layers[g->count++] = producer;
+    g->operand_count = operand_count;
+}
+
+// A tensor with several readers is absorbed when the last of them to have joined is visited.
+void ulna_cpu_fuse_chain(cpu_fuser *fuser, const ulna_layer *last) {
+    if (!is_link(fuser->model, last)) {
+        return;
+    }
+    growth g = {{last}, 1, 1 + last->input_count};
+    for (size_t i = 0; i < g.count; i++) {
+        for (size_t side = 0; side < g.layers[i]->input_count; side++) {
+            absorb_producer(fuser, &g, g.layers[i]->inputs[side]);
+        }
+    }
+    if (g.count > 1) {
+        ulna_cpu_fuse(fuser, g.layers, g.count, &ulna_cpu_chain);
     }
 }

@@ -1,6 +1,7 @@
 // Unary and binary float32 functions.
 // Targets: portable avx2 avx512 neon
-#include "backends/cpu/kernels/simd/functions.h"
+#include "backends/cpu/kernels/simd/power.h"
+#include "backends/cpu/kernels/simd/sines.h"
 #include "backends/cpu/kernels/table.h"
 
 #define UNARY_FUNCTIONS(X)                                                                         \
@@ -12,6 +13,8 @@
     X(ULNA_RECIPROCAL, 1.0F / x)                                                                   \
     X(ULNA_EXP, vf32_exp(x))                                                                       \
     X(ULNA_LOG, vf32_log(x))                                                                       \
+    X(ULNA_SIN, vf32_sin(x))                                                                       \
+    X(ULNA_COS, vf32_cos(x))                                                                       \
     X(ULNA_TANH, vf32_tanh(x))                                                                     \
     X(ULNA_ERF, vf32_erf(x))                                                                       \
     X(ULNA_FLOOR, vf32_floor(x))                                                                   \
@@ -70,13 +73,8 @@ VEC_INLINE vf32 combined(ulna_binary_function function, vf32 a, vf32 b) {
         return vf32_keep_nan(vf32_max(a, b), a);
     case ULNA_SQUARED_DIFFERENCE:
         return (a - b) * (a - b);
-    case ULNA_PRELU:
-        return vf32_if_less(a, (vf32){0}, a * b, a);
     default:
-        for (size_t lane = 0; lane < VEC_LANES; lane++) {
-            a[lane] = b[lane] == 2 ? a[lane] * a[lane] : powf(a[lane], b[lane]);
-        }
-        return a;
+        return vf32_if_less(a, (vf32){0}, a * b, a);
     }
 }
 
@@ -115,6 +113,34 @@ VEC_INLINE bool combine(ulna_binary_function function, const cpu_pairs *pairs) {
     return true;
 }
 
+static void raise_row(cpu_operand bases, cpu_operand exponents, float *y, size_t count) {
+    const float *a = bases.data;
+    const float *b = exponents.data;
+    const vf32 same_a = vf32_splat(*a);
+    const vf32 same_b = vf32_splat(*b);
+    const bool is_cube = !exponents.step && *b == 3;
+    for (size_t i = 0; i < count; i += VEC_LANES) {
+        const vf32 x = bases.step ? vf32_load_first(a + i, count - i) : same_a;
+        const vf32 power = exponents.step ? vf32_load_first(b + i, count - i) : same_b;
+        vf32_store_first(y + i, is_cube ? x * x * x : vf32_pow(x, power), count - i);
+    }
+}
+
+static bool combine_any(ulna_binary_function function, const cpu_pairs *pairs);
+
+static bool raise_rows(const cpu_pairs *pairs) {
+    const cpu_pairs p = *pairs;
+    if (p.y.rows && !p.b.step && !p.b.stride && *(const float *)p.b.data == 2) {
+        return combine_any(ULNA_MUL, &(cpu_pairs){p.a, p.a, p.y});
+    }
+    for (size_t row = 0; row < p.y.rows; row++) {
+        raise_row((cpu_operand){(const float *)p.a.data + (row * p.a.stride), p.a.step},
+                  (cpu_operand){(const float *)p.b.data + (row * p.b.stride), p.b.step},
+                  (float *)p.y.data + (row * p.y.stride), p.y.columns);
+    }
+    return true;
+}
+
 #define BINARY_LOOP(function)                                                                      \
     case function:                                                                                 \
         return combine(function, pairs)
@@ -129,7 +155,8 @@ static bool combine_any(ulna_binary_function function, const cpu_pairs *pairs) {
         BINARY_LOOP(ULNA_MAX);
         BINARY_LOOP(ULNA_SQUARED_DIFFERENCE);
         BINARY_LOOP(ULNA_PRELU);
-        BINARY_LOOP(ULNA_POW);
+    case ULNA_POW:
+        return raise_rows(pairs);
     default:
         return false;
     }

@@ -44,14 +44,19 @@ VEC_INLINE vf32 vf32_floor(vf32 x) {
     return vf32_if_less(x, nearest, nearest - 1.0F, nearest);
 }
 
+// x * 2^whole, for a whole number from -252 to 254. That power may be outside the range of a
+// float, so it comes in two halves.
+VEC_INLINE vf32 vf32_times_exp2(vf32 x, vf32 whole) {
+    const vu32 biased = (vu32)(whole + (0x1.8p23F + 254)) & 511U;
+    const vu32 half = biased >> 1;
+    return x * (vf32)(half << 23) * (vf32)((biased - half) << 23);
+}
+
 VEC_INLINE vf32 vf32_exp(vf32 x) {
     const vf32 bounded = vf32_clamp(x, vf32_splat(-104), vf32_splat(89));
     const vf32 whole = vf32_round(bounded * VEC_LOG2_E);
     const vf32 rest = (bounded - (whole * VEC_LN2_HIGH)) - (whole * VEC_LN2_LOW);
-    // 2^whole may be outside the range of a float, so it comes in two halves.
-    const vu32 biased = (vu32)(whole + (0x1.8p23F + 254)) & 511U;
-    const vu32 half = biased >> 1;
-    return vf32_exp2(rest * VEC_LOG2_E, false) * (vf32)(half << 23) * (vf32)((biased - half) << 23);
+    return vf32_times_exp2(vf32_exp2(rest * VEC_LOG2_E, false), whole);
 }
 
 // 2^x for x up to 0, through the denormal numbers to 0, so a masked element has no weight.
@@ -76,17 +81,21 @@ VEC_INLINE vf32 vf32_log1p(vf32 x) {
            VF32_POLYNOMIAL(s * s, 2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2);
 }
 
-VEC_INLINE vf32 vf32_log(vf32 x) {
+// A positive, finite `x` is the result, from sqrt(1/2) to sqrt(2), times 2^`*exponent`.
+VEC_INLINE vf32 vf32_split(vf32 x, vf32 *exponent) {
     const vf32 least_normal = vf32_splat(0x1p-126F);
     const vf32 normal = x * vf32_if_less(x, least_normal, vf32_splat(0x1p24F), vf32_splat(1));
-    const vi32 exponent =
-        ((vi32)vf32_abs(normal) - 0x3F3504F3) >> 23; // the mantissa starts at sqrt(1/2)
-    const vf32 mantissa = (vf32)((vu32)normal - ((vu32)exponent << 23));
-    const vf32 whole =
-        vi32_to_float(exponent) - vf32_if_less(x, least_normal, vf32_splat(24), (vf32){0});
+    const vi32 shift = ((vi32)vf32_abs(normal) - 0x3F3504F3) >> 23;
+    *exponent = vi32_to_float(shift) - vf32_if_less(x, least_normal, vf32_splat(24), (vf32){0});
+    return (vf32)((vu32)normal - ((vu32)shift << 23));
+}
+
+VEC_INLINE vf32 vf32_log(vf32 x) {
+    vf32 whole;
+    const vf32 mantissa = vf32_split(x, &whole);
     vf32 y = (whole * VEC_LN2_HIGH) + (vf32_log1p(mantissa - 1.0F) + (whole * VEC_LN2_LOW));
     y = vf32_if_less(x, vf32_splat(INFINITY), y, x);
-    y = vf32_if_less(vf32_abs(normal), least_normal, vf32_splat(-INFINITY), y);
+    y = vf32_if_less(vf32_abs(x) * 0x1p24F, vf32_splat(0x1p-126F), vf32_splat(-INFINITY), y);
     return vf32_if_less(x, (vf32){0}, vf32_splat(NAN), y);
 }
 

@@ -7,6 +7,7 @@
 //   vf32_fma(a, b, c)              a * b + c, fused where the set can
 //   vf32_min(a, b), vf32_max(a, b) a NaN in `b` comes through
 //   vf32_if_less(a, b, yes, no)    a < b ? yes : no
+//   vf32_any_less(a, b)            whether a < b in any lane
 //   vf32_sqrt, vf32_round          ties go to even
 //   vf32_to_nearest                the same, to int32; the value must be in its range
 //   vf32_reciprocal                within two units of the last place, for normal results
@@ -57,6 +58,9 @@
 typedef float vf32 __attribute__((vector_size(4 * VEC_LANES)));
 typedef int32_t vi32 __attribute__((vector_size(4 * VEC_LANES)));
 typedef uint32_t vu32 __attribute__((vector_size(4 * VEC_LANES)));
+// A vf32 as float64, in two registers. Only arithmetic and conversions compile well, and no
+// function may pass one.
+typedef double vwide __attribute__((vector_size(8 * VEC_LANES)));
 typedef float vf32_unaligned __attribute__((vector_size(4 * VEC_LANES), aligned(4)));
 
 VEC_INLINE vf32 vf32_load(const float *from) {

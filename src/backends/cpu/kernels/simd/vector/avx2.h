@@ -28,6 +28,10 @@ VEC_INLINE vf32 vf32_if_less(vf32 a, vf32 b, vf32 yes, vf32 no) {
     return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
 }
 
+VEC_INLINE bool vf32_any_less(vf32 a, vf32 b) {
+    return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LT_OQ)) != 0;
+}
+
 VEC_INLINE vf32 vf32_min(vf32 a, vf32 b) {
     return _mm256_min_ps(a, b);
 }

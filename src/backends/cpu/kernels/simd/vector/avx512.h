@@ -28,6 +28,10 @@ VEC_INLINE vf32 vf32_if_less(vf32 a, vf32 b, vf32 yes, vf32 no) {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
 }
 
+VEC_INLINE bool vf32_any_less(vf32 a, vf32 b) {
+    return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ) != 0;
+}
+
 VEC_INLINE vf32 vf32_min(vf32 a, vf32 b) {
     return _mm512_min_ps(a, b);
 }

@@ -40,6 +40,10 @@ VEC_INLINE vf32 vf32_if_less(vf32 a, vf32 b, vf32 yes, vf32 no) {
     return vbslq_f32(vcltq_f32(a, b), yes, no);
 }
 
+VEC_INLINE bool vf32_any_less(vf32 a, vf32 b) {
+    return vmaxvq_u32(vcltq_f32(a, b)) != 0;
+}
+
 VEC_INLINE vf32 vf32_min(vf32 a, vf32 b) {
     return vminq_f32(a, b);
 }

@@ -42,6 +42,10 @@ VEC_INLINE vf32 vf32_if_less(vf32 a, vf32 b, vf32 yes, vf32 no) {
     return (vf32)((less & (vi32)yes) | (~less & (vi32)no));
 }
 
+VEC_INLINE bool vf32_any_less(vf32 a, vf32 b) {
+    return a[0] < b[0] || a[1] < b[1] || a[2] < b[2] || a[3] < b[3];
+}
+
 VEC_INLINE vf32 vf32_min(vf32 a, vf32 b) {
     return vf32_if_less(a, b, a, b);
 }
