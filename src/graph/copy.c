@@ -282,6 +282,7 @@ ulna_status ulna_clone(const ulna_network *from, ulna_network **clone, ulna_erro
     ULNA_TRY(ulna_network_create(family->runtime, &family->options, clone, error));
     ulna_family *own = (*clone)->family;
     own->format = family->format;
+    own->may_lack_outputs = family->may_lack_outputs;
     own->annotation = family->annotation;
     own->annotation.data =
         ulna_graph_copy(*clone, family->annotation.data, family->annotation.size);

@@ -75,6 +75,7 @@ typedef struct ulna_family {
     bool lacks_rank; // the error is only that, so an importer may try each rank in turn
     ulna_network_options options;
     const char *format;
+    bool may_lack_outputs; // as its format allows; anywhere else, that is a mistake
     ulna_bytes annotation; // what its reader left for the layers above; a clone gets a copy
     ulna_list networks;    // all of them, the root first
     ulna_list files;       // mapped blobs that constants may lie in

@@ -99,7 +99,7 @@ static void check_ids(ulna_optimizer *optimizer, const ulna_list *ports, const c
 void ulna_verify(ulna_optimizer *optimizer) {
     ulna_network *network = optimizer->network;
     const ulna_model_options *options = &optimizer->options;
-    if (!network->outputs.count) {
+    if (!network->outputs.count && !network->family->may_lack_outputs) {
         ulna_graph_fail(network, ULNA_INVALID_MODEL, "the network has no outputs");
     }
     check_ids(optimizer, &network->inputs, "inputs");

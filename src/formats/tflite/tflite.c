@@ -169,6 +169,7 @@ static ulna_status read_file(ulna_network *network, ulna_bytes bytes,
     ulna_tflite_reader reader = {.root = network,
                                  .arena = {.allocator = ulna_graph_arena(network)->allocator}};
     reader.handles.arena = &reader.arena;
+    network->family->may_lack_outputs = true;
     read_model(&reader, ulna_flat_open(&reader.file, bytes), options->signature);
     ulna_arena_free(&reader.arena);
     if (reader.file.allowance == 0) {

@@ -246,6 +246,7 @@ static void read_network(ulna_stream *in, ulna_network *network) {
 
 static ulna_status read_saved(ulna_network *network, ulna_bytes file,
                               const ulna_read_options *options, ulna_error *error) {
+    network->family->may_lack_outputs = true; // like the file that it was made from
     if (options->signature) {
         return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
                          "a .ulna file has no signatures; choose one when compiling");

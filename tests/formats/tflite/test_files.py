@@ -10,6 +10,7 @@ from formats.tflite.drawing import Drawing
 from formats.tflite.litert import check
 from formats.tflite.writer import RELU, SAME, VALID, Encoding, Graph, table
 
+import ulna
 from harness.engine import Model, UlnaError
 
 ROW = np.array([[1, -2, 3]], np.float32)
@@ -247,3 +248,14 @@ def test_a_damaged_file_loads_or_gives_an_error():
         with contextlib.suppress(UlnaError):
             loaded += bool(Model(damaged.tobytes()))
     assert 0 < loaded < 1500
+
+
+@pytest.mark.parametrize("parts", [0, 1, 2], ids=["nothing", "an input", "an operator"])
+def test_a_graph_with_no_outputs(parts, tmp_path):
+    g = Graph()
+    x = g.input(np.float32([1, 2])) if parts else None
+    if parts > 1:
+        g.op("ABS", x)
+    check(g)
+    ulna.load(g.bytes()).save(tmp_path / "saved.ulna")
+    assert Model(tmp_path / "saved.ulna").run(g.feeds) == []
