@@ -9,8 +9,11 @@ typedef struct ulna_lines {
     size_t step; // from one element of a line to the next
 } ulna_lines;
 
-// For a known shape and a checked axis, which may be negative.
+// For a known shape and a checked axis, which may be negative. A scalar is one line.
 static inline ulna_lines ulna_lines_along(const ulna_shape *shape, int64_t axis) {
+    if (!shape->rank) {
+        return (ulna_lines){1, 1, 1};
+    }
     const int32_t at = (int32_t)(axis < 0 ? axis + shape->rank : axis);
     const size_t step = (size_t)ulna_dims_product(shape, at + 1, shape->rank);
     return (ulna_lines){(size_t)ulna_dims_product(shape, 0, at) * step, (size_t)shape->dims[at],

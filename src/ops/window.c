@@ -45,14 +45,16 @@ static ulna_status output_size(const ulna_op_call *call, const ulna_sliding *sli
         return ULNA_INVALID(call, "spatial axis %d is empty, but its pads would hold a window",
                             axis);
     }
-    if (input <= 0 && !is_all_pads) {
+    if (input < 0 || (input == 0 && !is_all_pads && !sliding->transposed)) {
         *size = input;
     } else if (window->padding != ULNA_PADDING_EXPLICIT) {
         *size = sliding->transposed ? ulna_int_mul(input, stride) : (input + stride - 1) / stride;
     } else if (sliding->taps[axis] < 0) {
         *size = ULNA_UNKNOWN;
     } else if (sliding->transposed) {
-        *size = ulna_int_add(ulna_int_mul(input - 1, stride), extent - pads);
+        const int64_t rest = extent - pads + sliding->output_padding[axis];
+        *size = input ? ulna_int_add(ulna_int_mul(input - 1, stride), rest)
+                      : ulna_max_int(rest - stride, 0);
         if (*size < 0) {
             return ULNA_INVALID(call, "the pads cut more than all of spatial axis %d", axis);
         }

@@ -24,8 +24,9 @@ typedef struct ulna_sliding {
     int32_t rank; // of the spatial axes
     int64_t input[ULNA_MAX_SPATIAL_RANK], taps[ULNA_MAX_SPATIAL_RANK];
     bool ceil_mode, may_overhang;
-    bool transposed;     // it slides over the output instead, and its pads may be negative
-    bool pads_are_zeros; // so a window has a value even if the input is empty
+    bool transposed; // it slides over the output instead, and its pads may be negative
+    const int32_t *output_padding; // if so: for each axis
+    bool pads_are_zeros;           // so a window has a value even if the input is empty
 } ulna_sliding;
 
 // Checks the window, and writes the output's `rank` spatial sizes, as far as they are known.

@@ -101,7 +101,12 @@ ulna_status ulna_run_if(const ulna_action *action, ulna_error *error) {
 
 static ulna_status append(ulna_session *session, ulna_block *block, const ulna_tensor *scan,
                           const ulna_tensor *items, ulna_error *error) {
-    ulna_shape shape = scan->shape;
+    ulna_shape shape = items->shape;
+    shape.dims[0] = scan->shape.dims[0];
+    if (shape.dims[0] && !ulna_shape_equal(&shape, &scan->shape)) {
+        return ULNA_FAIL(error, ULNA_INVALID_DATA, "%s cannot be appended to %s",
+                         ulna_shape_text(&items->shape).text, ulna_shape_text(&scan->shape).text);
+    }
     shape.dims[0] += items->shape.dims[0];
     ULNA_TRY(ulna_check_shape(&shape, error));
     const size_t held = ulna_tensor_bytes(scan);

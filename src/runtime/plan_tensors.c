@@ -1,5 +1,6 @@
 // A segment's tensors: making them, and working out their shapes.
 #include "graph/infer.h"
+#include "graph/shapes.h"
 #include "runtime/planner.h"
 
 #include <string.h>
@@ -141,6 +142,14 @@ ulna_status ulna_plan_shapes(ulna_planner *planner, const ulna_node *node, ulna_
         ULNA_TRY(ulna_check_declared(layer->outputs[i],
                                      ulna_value_of(node->layer.outputs[i])->declared,
                                      planner->model->allow_expanded_dims, planner->error));
+        // Shape rules make exceptions for empty tensors, which no open size foretells.
+        const ulna_shape *foreseen = &node->layer.outputs[i]->shape;
+        if (!ulna_shapes_agree(&layer->outputs[i]->shape, foreseen)) {
+            return ULNA_FAIL(planner->error, ULNA_INVALID_DATA,
+                             "output %zu comes out as %s, but the model was made for %s", i,
+                             ulna_shape_text(&layer->outputs[i]->shape).text,
+                             ulna_shape_text(foreseen).text);
+        }
     }
     return ULNA_OK;
 }

@@ -53,10 +53,10 @@ static inline int64_t ulna_stride(const ulna_shape *shape, int32_t axis) {
     return (int64_t)ulna_count_between(shape, axis + 1, shape->rank);
 }
 
-// A bit for each axis that a parameter lists. NULL lists them all.
+// A bit for each axis that a parameter lists. NULL lists them all, and a scalar has none.
 static inline unsigned ulna_listed_axes(const ulna_shape *shape, const ulna_tensor *list) {
     unsigned mask = list ? 0 : (1U << shape->rank) - 1;
-    for (size_t i = 0; list && i < ulna_tensor_count(list); i++) {
+    for (size_t i = 0; list && shape->rank && i < ulna_tensor_count(list); i++) {
         mask |= 1U << ulna_axis_index(shape, ulna_parameter_at(list, i));
     }
     return mask;

@@ -64,7 +64,7 @@ static void axes_may_come_at_run_time(void **state) {
 
 static void an_empty_axis_gives_the_identity(void **state) {
     fixture *f = *state;
-    const float identities[] = {0, NAN, INFINITY, -INFINITY, 1};
+    const float identities[] = {0, 0, INFINITY, -INFINITY, 1};
     for (ulna_reduction function = ULNA_REDUCE_SUM; function <= ULNA_REDUCE_PRODUCT; function++) {
         const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 0, 1), identities);
         const ulna_tensor *y =

@@ -41,7 +41,7 @@ typedef struct ulna_axis_desc {
     int32_t axis;
 } ulna_axis_desc;
 
-// Joins tensors of one encoding along an axis.
+// Joins tensors of one encoding along an axis. One that is empty along it may have any other sizes.
 static inline const ulna_tensor *ulna_add_concat(ulna_network *network, const char *name,
                                                  const ulna_tensor *const *inputs, size_t count,
                                                  int32_t axis) {

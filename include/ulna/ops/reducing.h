@@ -10,7 +10,7 @@ ULNA_BEGIN_DECLS
 // or 0 where the type has none. Plain integers wrap around.
 typedef enum ulna_reduction {
     ULNA_REDUCE_SUM = 1,
-    ULNA_REDUCE_MEAN, // plain integers round towards zero
+    ULNA_REDUCE_MEAN, // plain integers round towards zero; 0 of no elements
     ULNA_REDUCE_MIN,  // NaN if any element is
     ULNA_REDUCE_MAX,
     ULNA_REDUCE_PRODUCT,
@@ -24,6 +24,7 @@ typedef struct ulna_reduce_desc {
 } ulna_reduce_desc;
 
 // `axes` is a list or a scalar, and may name an axis twice. NULL means all; an empty list, none.
+// Those of a scalar are ignored.
 static inline const ulna_tensor *ulna_add_reduce(ulna_network *network, const char *name,
                                                  const ulna_tensor *x, const ulna_tensor *axes,
                                                  const ulna_reduce_desc *desc) {
@@ -39,7 +40,7 @@ typedef struct ulna_arg_reduce_desc {
     ulna_type index_type; // int32 or int64; 0 means int64
 } ulna_arg_reduce_desc;
 
-// The index of the smallest or largest value. NaN wins over any number.
+// The index of the smallest or largest value. NaN wins over any number. A scalar gives 0.
 static inline const ulna_tensor *ulna_add_arg_reduce(ulna_network *network, const char *name,
                                                      const ulna_tensor *x,
                                                      const ulna_arg_reduce_desc *desc) {

@@ -13,7 +13,9 @@ static inline const ulna_tensor *ulna_add_identity(ulna_network *network, const 
 }
 
 typedef struct ulna_reshape_desc {
-    bool zero_copies; // a 0 in the shape stands for the input's dimension at that position
+    // A 0 in the shape stands for the input's dimension at that position, unless only a real 0
+    // would fit an empty input.
+    bool zero_copies;
 } ulna_reshape_desc;
 
 // One entry of `shape` may be -1, for whatever is left. `desc` may be NULL. An axis that has a

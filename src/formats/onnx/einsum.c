@@ -162,12 +162,14 @@ static const ulna_tensor *to_matrices(ulna_onnx_node *node, const ulna_tensor *x
 }
 
 // A label that is summed over may have a size of 1 in one operand, which is then repeated.
+// Where open sizes are provably equal, the optimiser drops the broadcast.
 static const ulna_tensor *stretched(ulna_onnx_node *node, const term *t, const term *other,
                                     label_set summed) {
     const ulna_tensor *x = t->tensor;
     for (int32_t axis = 0; axis < (int32_t)t->rank; axis++) {
         const int32_t there = (int32_t)position_of(other, t->labels[axis]);
-        if (ulna_has_bit(summed, t->labels[axis]) && dim_of(x, axis) == 1 &&
+        const bool may_be_one = dim_of(x, axis) == 1 || dim_of(x, axis) < 0;
+        if (ulna_has_bit(summed, t->labels[axis]) && may_be_one &&
             dim_of(other->tensor, there) != 1) {
             const ulna_tensor *ones =
                 filled(node, ULNA_INT64, 1, INTEGERS(node, (int64_t)t->rank - axis - 1));

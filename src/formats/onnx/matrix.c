@@ -14,8 +14,17 @@ static const ulna_tensor *times(ulna_onnx_node *node, const ulna_tensor *x, floa
     return factor == 1 ? x : with_number(node, ULNA_MUL, x, factor);
 }
 
+// ONNX Runtime takes a vector for one row, before the opset that gave vectors a meaning.
+static const ulna_tensor *as_left_matrix(ulna_onnx_node *node, const ulna_tensor *x) {
+    if (rank_of(x) >= 2 || node->opset >= 29) {
+        return x;
+    }
+    const ulna_tensor *sizes = JOIN(node, INTEGERS(node, 1), shape_of(node, x));
+    return reshape(node, x, gather(node, sizes, INTEGERS(node, -2, -1), 0));
+}
+
 static const ulna_tensor *map_gemm(ulna_onnx_node *node) {
-    const ulna_tensor *a = node->opset < 29 ? with_rank(node, node->inputs[0], 2) : node->inputs[0];
+    const ulna_tensor *a = as_left_matrix(node, node->inputs[0]);
     const ulna_tensor *b = with_rank(node, node->inputs[1], 2);
     const ulna_matmul_desc desc = {ulna_onnx_int(node, "transA", 0) && rank_of(a) != 1,
                                    ulna_onnx_int(node, "transB", 0)};

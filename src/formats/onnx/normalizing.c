@@ -1,6 +1,8 @@
 // Softmax and the normalisations.
 #include "formats/onnx/window.h"
 
+#include <math.h>
+
 enum { SOFTMAX, LOG_SOFTMAX, HARDMAX };
 
 static const ulna_tensor *softmax_along(ulna_onnx_node *node, const ulna_tensor *x, int32_t axis) {
@@ -8,9 +10,15 @@ static const ulna_tensor *softmax_along(ulna_onnx_node *node, const ulna_tensor 
         const ulna_softmax_desc desc = {axis, 1, node->variant == LOG_SOFTMAX};
         return ulna_add_softmax(node->network, NULL, x, &desc);
     }
+    // An axis that may be empty gains a last element, which beats no other.
+    const ulna_tensor *candidates = dim_of(x, axis) > 0
+                                        ? x
+                                        : ulna_add_pad(node->network, NULL, x, INTEGERS(node, 0, 1),
+                                                       scalar(node, type_of(x), -INFINITY),
+                                                       INTEGERS(node, axis), ULNA_PAD_CONSTANT);
     const ulna_arg_reduce_desc largest = {ULNA_REDUCE_MAX, axis};
     return ulna_add_one_hot(node->network, NULL,
-                            ulna_add_arg_reduce(node->network, NULL, x, &largest),
+                            ulna_add_arg_reduce(node->network, NULL, candidates, &largest),
                             length_of(node, x, axis), scalar(node, type_of(x), 1),
                             scalar(node, type_of(x), 0), &(ulna_one_hot_desc){axis});
 }

@@ -53,9 +53,10 @@ static void flatten_next(ulna_onnx_node *inner, state *each, const ulna_tensor *
     bool agrees = first->rank < 0 || first->rank == each->next.rank || inner->scope->is_rankless;
     for (size_t i = 0; i < first->count; i++) {
         // The stand-in for an optional's missing value may have had its rank only by default.
-        const int32_t rank = rank_of(each->next.tensors[i]);
-        agrees = agrees && (rank_of(now[i]) < 0 || rank_of(now[i]) == rank ||
-                            (rank < 0 && !first->is_optional));
+        // Any other is believed to keep its rank if the file's hints or the typical shapes say so.
+        const ulna_tensor *part = each->next.tensors[i];
+        const int32_t rank = part && !first->is_optional ? part->typical_shape.rank : rank_of(part);
+        agrees = agrees && (rank_of(now[i]) < 0 || rank_of(now[i]) == rank);
     }
     if (!agrees) {
         REJECT(inner, "state %zu changes its rank", index);

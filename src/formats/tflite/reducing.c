@@ -42,13 +42,33 @@ static void map_local_response_norm(ulna_tflite_op *op) {
     op->outputs[0] = ulna_add_local_response_norm(op->network, NULL, op->inputs[0], &desc);
 }
 
-// The axes may be stored in any shape, and those of a scalar are ignored.
+// The axes may be stored in any shape.
 static void map_reduce(ulna_tflite_op *op) {
     const ulna_reduce_desc desc = {op->variant, ulna_flat_byte(op->options, 0, false)};
     const ulna_tensor *x = op->inputs[0];
     const ulna_tensor *axes =
         rank_of(op->inputs[1]) == 0 ? op->inputs[1] : as_list(op, op->inputs[1]);
-    op->outputs[0] = ulna_add_reduce(op->network, NULL, x, rank_of(x) == 0 ? NULL : axes, &desc);
+    op->outputs[0] = ulna_add_reduce(op->network, NULL, x, axes, &desc);
+}
+
+static bool may_be_empty_along(const ulna_tensor *x, const ulna_tensor *axes) {
+    bool may = !has_values(axes);
+    for (size_t i = 0; !may && i < ulna_tensor_count(axes); i++) {
+        may = dim_of(x, (int32_t)ulna_load_integer(axes, i)) <= 0;
+    }
+    return may && count_of(x) <= 0;
+}
+
+// LiteRT's mean of no floats is NaN, where the layer's is 0.
+static void map_mean(ulna_tflite_op *op) {
+    const ulna_tensor *x = op->inputs[0];
+    map_reduce(op);
+    if (op->outputs[0] && ulna_type_is_float(x->type) && may_be_empty_along(x, op->inputs[1])) {
+        const ulna_tensor *has_any =
+            cast(op, cast(op, as_scalar(op, extent_of(op, x, 0, TO_END)), ULNA_BOOL), x->type);
+        op->outputs[0] =
+            binary(op, ULNA_MUL, op->outputs[0], binary(op, ULNA_DIV, has_any, has_any));
+    }
 }
 
 // Where there is nothing to multiply, LiteRT copies the bytes.
@@ -112,7 +132,7 @@ const ulna_tflite_mapping ulna_tflite_reducing[] = {
     {"LOG_SOFTMAX", map_softmax, 1, 1, true},
     {"L2_NORMALIZATION", map_l2_normalization, 1, 1},
     {"LOCAL_RESPONSE_NORMALIZATION", map_local_response_norm, 1, 1},
-    {"MEAN", map_reduce, 2, 1, ULNA_REDUCE_MEAN},
+    {"MEAN", map_mean, 2, 1, ULNA_REDUCE_MEAN},
     {"SUM", map_reduce, 2, 1, ULNA_REDUCE_SUM},
     {"REDUCE_PROD", map_product, 2, 1, ULNA_REDUCE_PRODUCT},
     {"REDUCE_MAX", map_reduce, 2, 1, ULNA_REDUCE_MAX},

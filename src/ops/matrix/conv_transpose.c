@@ -1,5 +1,4 @@
 // Transposed convolution. Its kernel gathers, for each output, the inputs that would reach it.
-#include "base/sizes.h"
 #include "ops/matrix/convolution.h"
 #include "ops/rules.h"
 
@@ -16,7 +15,7 @@ static const ulna_field fields[] = {
 };
 
 static ulna_convolution convolution_of(const ulna_conv_transpose_desc *desc) {
-    return (ulna_convolution){&desc->window, desc->groups, true};
+    return (ulna_convolution){&desc->window, desc->groups, true, desc->output_padding};
 }
 
 static ulna_status take_output_size(const ulna_op_call *call, int32_t rank, int64_t *sizes) {
@@ -31,7 +30,7 @@ static ulna_status take_output_size(const ulna_op_call *call, int32_t rank, int6
     return ULNA_OK;
 }
 
-static ulna_status add_output_padding(const ulna_op_call *call, int32_t rank, int64_t *sizes) {
+static ulna_status check_output_padding(const ulna_op_call *call, int32_t rank) {
     const ulna_conv_transpose_desc *desc = call->desc;
     for (int32_t axis = 0; axis < ULNA_MAX_SPATIAL_RANK; axis++) {
         const int32_t padding = desc->output_padding[axis];
@@ -41,9 +40,6 @@ static ulna_status add_output_padding(const ulna_op_call *call, int32_t rank, in
         }
         if (padding && desc->window.padding != ULNA_PADDING_EXPLICIT) {
             return ULNA_CANNOT(call, "an output padding needs explicit pads, not \"same\"");
-        }
-        if (padding && sizes[axis] >= 0) {
-            sizes[axis] = ulna_int_add(sizes[axis], padding);
         }
     }
     return ULNA_OK;
@@ -57,7 +53,7 @@ static ulna_status infer(const ulna_op_call *call) {
         return ULNA_OK;
     }
     return call->inputs[OUTPUT_SIZE] ? take_output_size(call, shape->rank - 2, shape->dims + 1)
-                                     : add_output_padding(call, shape->rank - 2, shape->dims + 1);
+                                     : check_output_padding(call, shape->rank - 2);
 }
 
 static ulna_status run(const ulna_op_call *call) {

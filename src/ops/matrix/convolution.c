@@ -8,6 +8,7 @@ static ulna_sliding sliding_of(const ulna_op_call *call, ulna_convolution how, i
     ulna_sliding sliding = {.window = how.window,
                             .rank = rank - 2,
                             .transposed = how.transposed,
+                            .output_padding = how.output_padding,
                             .pads_are_zeros = true};
     for (int32_t axis = 0; axis < sliding.rank; axis++) {
         sliding.input[axis] = ulna_dim(call->inputs[0], axis + 1);

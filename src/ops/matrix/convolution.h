@@ -8,6 +8,7 @@ typedef struct ulna_convolution {
     const ulna_window *window;
     int32_t groups;
     bool transposed;
+    const int32_t *output_padding; // if so: for each axis
 } ulna_convolution;
 
 ulna_status ulna_convolution_infer(const ulna_op_call *call, ulna_convolution how);

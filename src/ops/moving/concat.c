@@ -7,8 +7,17 @@
 #include <ulna/ops/moving.h>
 #include <ulna/ops/shaping.h>
 
+static bool adds_nothing(const ulna_tensor *x, int32_t axis) {
+    return axis >= -x->shape.rank && axis < x->shape.rank && ulna_dim(x, axis) == 0;
+}
+
+// The other sizes of an input that adds nothing do not count, unless it is the first and all do.
 static ulna_status infer(const ulna_op_call *call) {
     const ulna_axis_desc *desc = call->desc;
+    bool is_empty = true;
+    for (size_t i = 0; i < call->input_count; i++) {
+        is_empty = is_empty && adds_nothing(call->inputs[i], desc->axis);
+    }
     ulna_shape shape = ulna_unknown_shape(ULNA_UNKNOWN); // but for the joined axis
     int32_t axis = 0;
     int64_t total = 0;
@@ -20,7 +29,8 @@ static ulna_status infer(const ulna_op_call *call) {
             continue;
         }
         ULNA_TRY(ulna_resolve_axis(call, desc->axis, x->shape.rank, &axis));
-        ulna_shape rest = x->shape;
+        const bool counts = is_empty ? i == 0 : !adds_nothing(x, axis);
+        ulna_shape rest = counts ? x->shape : ulna_unknown_shape(x->shape.rank);
         rest.dims[axis] = ULNA_UNKNOWN;
         if (!ulna_shapes_agree(&shape, &rest)) {
             return ULNA_INVALID(call, "input %zu must have shape %s, not %s", i,
@@ -52,7 +62,7 @@ static void expand_stack(ulna_network *network, const ulna_layer_spec *spec,
 static const ulna_field fields[] = {{ULNA_FIELD(ulna_axis_desc, axis, INT32)}, {0}};
 
 const ulna_op_def ulna_op_concat_def = {
-    .flags = ULNA_PURE | ULNA_MOVES_DATA | ULNA_ALIGNS_INPUTS | ULNA_KEEPS_OTHER_AXES,
+    .flags = ULNA_PURE | ULNA_MOVES_DATA | ULNA_ALIGNS_INPUTS,
     .desc_size = sizeof(ulna_axis_desc),
     .fields = fields,
     .min_inputs = 1,

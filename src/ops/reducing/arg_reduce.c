@@ -25,13 +25,14 @@ static ulna_status infer(const ulna_op_call *call) {
     ULNA_TRY(ulna_need_not_complex(call, x, "the input"));
     int32_t axis = 0;
     if (x->shape.rank >= 0) {
-        ULNA_TRY(ulna_resolve_axis(call, desc->axis, x->shape.rank, &axis));
+        ULNA_TRY(ulna_resolve_axis(call, desc->axis, x->shape.rank ? x->shape.rank : 1, &axis));
         y->shape = ulna_reduced_shape(&x->shape, ULNA_BIT(axis), desc->keep_dims);
     }
-    if (ulna_dim(x, axis) == 0 && ulna_tensor_count(y)) {
+    const int64_t length = x->shape.rank ? ulna_dim(x, axis) : 1;
+    if (length == 0 && ulna_tensor_count(y)) {
         return ULNA_INVALID(call, "axis %d is empty, so there is no index to give", axis);
     }
-    return ulna_set_index_type(call, y, desc->index_type, ulna_dim(x, axis));
+    return ulna_set_index_type(call, y, desc->index_type, length);
 }
 
 static ulna_status run(const ulna_op_call *call) {

@@ -22,7 +22,7 @@ static const char *kind(const void *desc) {
 }
 
 static ulna_status reduced_axes(const ulna_op_call *call, uint64_t *mask) {
-    const ulna_tensor *axes = call->inputs[1];
+    const ulna_tensor *axes = call->inputs[0]->shape.rank ? call->inputs[1] : NULL;
     *mask = axes ? 0 : UINT64_MAX;
     for (size_t i = 0; axes && i < ulna_tensor_count(axes); i++) {
         int32_t axis = 0;
@@ -79,7 +79,7 @@ static void reduce_reals(const ulna_op_call *call, ulna_runs at, size_t terms) {
             *total = ulna_reduce_real(function, *total, values[i]);
         }
     }
-    for (size_t i = 0; function == ULNA_REDUCE_MEAN && i < count; i++) {
+    for (size_t i = 0; function == ULNA_REDUCE_MEAN && terms && i < count; i++) {
         totals[i] /= (double)terms;
     }
     ulna_store_reals(call->outputs[0], 0, count, totals);

@@ -33,9 +33,8 @@ static ulna_status infer(const ulna_op_call *call) {
     ULNA_TRY(
         ulna_need_shape(call, call->inputs[BATCHES], "the batches", &(ulna_shape){1, {count}}));
     for (int32_t i = 0; i < 2; i++) {
-        if (desc->output_size[i] < 1 || ulna_dim(x, 1 + i) == 0 || !(desc->scales[i] > 0)) {
-            return ULNA_INVALID(call,
-                                "the image's size, the output's and the scales must be positive");
+        if (desc->output_size[i] < 1 || !(desc->scales[i] > 0)) {
+            return ULNA_INVALID(call, "the output's size and the scales must be positive");
         }
         if (desc->samples[i] < 0 || desc->samples[i] > MOST_SAMPLES) {
             return ULNA_INVALID(call, "a bin takes 0 to %d samples a side, not %d", MOST_SAMPLES,
@@ -114,7 +113,7 @@ static void align_bin(const box *b, bool takes_max, int64_t row, int64_t column,
     const int64_t count = b->sides[0].samples * b->sides[1].samples;
     const sample_range rows = samples_near_image(&b->sides[0], row);
     const sample_range columns = samples_near_image(&b->sides[1], column);
-    for (int64_t i = 0; i < rows.count * columns.count; i++) {
+    for (int64_t i = 0; columns.count && i < rows.count * columns.count; i++) {
         const neighbours down = neighbours_of(&b->sides[0], row, rows.first + (i / columns.count));
         const neighbours across =
             neighbours_of(&b->sides[1], column, columns.first + (i % columns.count));
@@ -160,6 +159,9 @@ static ulna_status run(const ulna_op_call *call) {
     const int64_t width = desc->output_size[1];
     float *y = call->outputs[0]->data;
     ulna_store_zeros(call->outputs[0]);
+    if (!ulna_dims_product(&x->shape, 1, 3)) {
+        return ULNA_OK;
+    }
     for (int64_t n = 0; n < ulna_dim(call->outputs[0], 0); n++) {
         const float *corners = (const float *)call->inputs[BOXES]->data + (4 * n);
         int64_t batch = 0;

@@ -35,8 +35,8 @@ static ulna_status refuse(const ulna_op_call *call, const ulna_integers *wanted,
 }
 
 // Dimensions that are copied cancel out, so the -1 in [0,0,-1,32] is known even if they are not.
-static ulna_status resolve(const ulna_op_call *call, const ulna_integers *wanted, ulna_shape *to) {
-    const ulna_reshape_desc *desc = call->desc;
+static ulna_status resolve(const ulna_op_call *call, const ulna_integers *wanted, bool zero_copies,
+                           ulna_shape *to) {
     const ulna_shape *from = &call->inputs[0]->shape;
     uint32_t copied = 0;
     int32_t open = -1;
@@ -47,7 +47,7 @@ static ulna_status resolve(const ulna_op_call *call, const ulna_integers *wanted
         }
         open = dim == -1 ? axis : open;
         to->dims[axis] = dim;
-        if (dim == 0 && desc->zero_copies) {
+        if (dim == 0 && zero_copies) {
             if (from->rank >= 0 && axis >= from->rank) {
                 return refuse(call, wanted, "a 0 has no dimension to copy");
             }
@@ -77,7 +77,11 @@ static ulna_status infer(const ulna_op_call *call) {
     ULNA_TRY(ulna_read_integers(call, call->inputs[1], "the shape", ULNA_MAX_RANK, &wanted));
     *to = ulna_unknown_shape(wanted.count);
     if (wanted.known) {
-        ULNA_TRY(resolve(call, &wanted, to));
+        // If copying would not leave an empty input empty, its zeros were computed sizes.
+        const ulna_reshape_desc *desc = call->desc;
+        const ulna_status status = resolve(call, &wanted, desc->zero_copies, to);
+        const bool is_empty = product_without(&call->inputs[0]->shape, 0).has_zero;
+        ULNA_TRY(status && is_empty ? resolve(call, &wanted, false, to) : status);
         ULNA_TRY(ulna_check_shape(to, call->error));
     }
     return ulna_reshape_scales(call);

@@ -58,6 +58,27 @@ static void trace_matmul(ulna_symbols *symbols, const ulna_layer *layer, ulna_te
     }
 }
 
+// An input that is empty along the axis may have any other sizes, so they are taken from one that
+// cannot be, or else where all agree.
+static void trace_concat(const ulna_symbols *symbols, const ulna_layer *layer, ulna_terms *dims) {
+    const int32_t joined =
+        ulna_axis_index(&layer->outputs[0]->shape, ((const ulna_axis_desc *)layer->desc)->axis);
+    for (size_t i = 0; i < layer->input_count; i++) {
+        const ulna_terms x = ulna_dim_terms(symbols, layer->inputs[i]);
+        const bool is_ranked = x.count == dims->count;
+        const bool has_some = is_ranked && layer->inputs[i]->shape.dims[joined] > 0;
+        for (int32_t axis = 0; axis < dims->count; axis++) {
+            const bool holds =
+                is_ranked && axis != joined &&
+                (has_some || !i || ulna_surely_equal(x.items[axis], dims->items[axis]));
+            dims->items[axis] = holds ? x.items[axis] : (ulna_term){0};
+        }
+        if (has_some) {
+            return;
+        }
+    }
+}
+
 // As [batch, heads, sequence], with 1 for packed heads, whose number is never open.
 static ulna_terms token_terms(const ulna_symbols *symbols, const ulna_tensor *headed) {
     const ulna_terms dims = ulna_dim_terms(symbols, headed);
@@ -246,6 +267,8 @@ void ulna_trace_dims(ulna_symbols *symbols, const ulna_node *node) {
             trace_elementwise(symbols, layer, &dims);
         } else if (layer->op == ULNA_OP_MATMUL) {
             trace_matmul(symbols, layer, &dims);
+        } else if (layer->op == ULNA_OP_CONCAT) {
+            trace_concat(symbols, layer, &dims);
         } else if (layer->op == ULNA_OP_ATTENTION) {
             trace_attention(symbols, layer, &dims);
         } else if (layer->op == ULNA_OP_RANGE) {

@@ -248,6 +248,40 @@ static void padding_takes_any_value_and_an_empty_input(void **state) {
                     0);
 }
 
+static void a_pooling_window_may_overhang(void **state) {
+    fixture *f = *state;
+    const ulna_tensor *x = random_input(f, FLOAT(2, 2, 5, 4));
+    ulna_pool_desc desc = {.size = {3, 2}, .window.strides = {2, 2}, .may_overhang = true};
+    desc.function = ULNA_POOL_MAX;
+    fixture_output(f, ulna_add_pool(f->network, NULL, x, &desc));
+    desc.function = ULNA_POOL_AVERAGE;
+    expect_like_ref(f, ulna_add_pool(f->network, NULL, x, &desc), CLOSE);
+}
+
+static void an_empty_image_convolves_to_its_bias(void **state) {
+    fixture *f = *state;
+    const ulna_tensor *x = random_input(f, FLOAT(2, 0, 3, 4));
+    const ulna_tensor *dense = random_constant(f, FLOAT(4, 3, 3, 4));
+    const ulna_tensor *single = random_constant(f, FLOAT(4, 3, 3, 1));
+    const ulna_tensor *bias = random_constant(f, FLOAT(4));
+    ulna_conv_desc desc = {.window = {.pads_before = {2, 1}, .pads_after = {2, 1}}};
+    fixture_output(f, ulna_add_conv(f->network, NULL, x, dense, bias, &desc));
+    desc.groups = 4;
+    fixture_output(f, ulna_add_conv(f->network, NULL, x, single, bias, &desc));
+    expect_like_ref(f, ulna_add_conv_transpose(f->network, NULL, x, dense, bias, NULL, NULL), 0);
+}
+
+static void an_empty_axis_or_a_scalar_is_reduced(void **state) {
+    fixture *f = *state;
+    const ulna_tensor *empty = random_input(f, FLOAT(2, 0));
+    const ulna_tensor *one = random_input(f, &(ulna_tensor_info){ULNA_FLOAT32});
+    const ulna_reduce_desc mean = {ULNA_REDUCE_MEAN};
+    const ulna_arg_reduce_desc largest = {ULNA_REDUCE_MAX, -1};
+    fixture_output(f, ulna_add_reduce(f->network, NULL, empty, INTEGERS(f, -1), &mean));
+    fixture_output(f, ulna_add_reduce(f->network, NULL, one, INTEGERS(f, -1), &mean));
+    expect_like_ref(f, ulna_add_arg_reduce(f->network, NULL, one, &largest), 0);
+}
+
 static void many_parts_are_joined_and_cut(void **state) {
     fixture *f = *state;
     const ulna_tensor *parts[9];
@@ -336,6 +370,9 @@ int main(int argc, char **argv) {
         OPENCL_TEST(transposing_tiles_cover_ragged_sides),
         OPENCL_TEST(a_crop_is_filled_outside_the_input),
         OPENCL_TEST(padding_takes_any_value_and_an_empty_input),
+        OPENCL_TEST(a_pooling_window_may_overhang),
+        OPENCL_TEST(an_empty_image_convolves_to_its_bias),
+        OPENCL_TEST(an_empty_axis_or_a_scalar_is_reduced),
         OPENCL_TEST(many_parts_are_joined_and_cut),
         OPENCL_TEST(an_index_outside_its_axis_fails_the_run),
         OPENCL_TEST(every_tile_is_right),

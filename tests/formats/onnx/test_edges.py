@@ -4,8 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
-from formats.onnx.graphs import check, check_node, model, node, random
+from formats.onnx.graphs import check, check_node, graph, kinds, load, model, node, random, value
 from formats.onnx.nodes import compare_node
+
+from harness.engine import UlnaError
 
 IMAGE = random(1, 2, 5, 6)
 EXTREMES = np.float32([-np.inf, -100, -0.5, 0, 2, 100, np.inf, np.nan])
@@ -90,3 +92,114 @@ def test_a_convolution_of_nothing_but_pads(sizes, channels, group):
         window = {"pads": [pad] * 2 * rank, "strides": [stride] * rank, "group": group}
         weights = random(16, channels // group, *[taps] * rank)
         check_node("Conv", random(2, channels, *sizes), weights, random(16), **window)
+
+
+def check_open(nodes, *feeds, constants=None, ranked=True, **fields):
+    """With every size of the inputs left open, and their ranks too unless `ranked`."""
+    inputs = [value(k, v.dtype, [None] * v.ndim if ranked else None) for k, v in feeds[0].items()]
+    return check(model(nodes, inputs, constants=constants, **fields), *feeds)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_concat_ignores_the_other_sizes_of_an_empty_input(axis):
+    pairs = [
+        ((0, 5), (2, 3)),
+        ((2, 3), (0, 5)),
+        ((0, 0), (2, 3)),
+        ((0, 5), (0, 3)),
+        ((1, 3), (2, 3)),
+    ]
+    turned = np.transpose if axis else np.asarray
+    feeds = [{"a": turned(random(*a)).copy(), "b": turned(random(*b)).copy()} for a, b in pairs]
+    check_open([node("Concat", "a b", axis=axis)], *feeds)
+
+
+def test_a_concat_is_not_taken_to_have_the_sizes_of_an_empty_input():
+    nodes = [node("Concat", "a b", "c", axis=0), node("Shape", "a", "s", start=1)]
+    nodes += [node("Shape", "c", "t", start=1), node("Equal", "s t")]
+    check_open(nodes, {"a": random(0, 5), "b": random(2, 3)})
+
+
+def test_an_empty_input_cannot_change_a_size_that_the_model_was_made_for():
+    inputs = [value("a", shape=[None, 5]), value("b", shape=[None, None])]
+    loaded = load(model([node("Concat", "a b", axis=0)], inputs))
+    with pytest.raises(UlnaError, match=r"as \[2,3\], but the model was made for \[\?,5\]"):
+        loaded.run([random(0, 5), random(2, 3)])
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+@pytest.mark.parametrize("keepdims", [0, 1])
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_reducing_an_axis_of_a_scalar(axis, keepdims, dtype):
+    feeds = [{"x": np.array(x, dtype)} for x in (-3, [[1, 5], [4, 2]])]
+    for op in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceL2"):
+        nodes = [node(op, "x a", keepdims=keepdims)]
+        check_open(nodes, *feeds, constants={"a": [axis]}, ranked=False)
+    check_open([node("ArgMax", "x", axis=axis, keepdims=keepdims)], *feeds, ranked=False)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int32])
+@pytest.mark.parametrize("axes", [[1], [0, 1], [1, 2], [0]])
+def test_the_mean_of_nothing(dtype, axes):
+    check_node("ReduceMean", np.zeros((2, 0, 3), dtype), axes)
+
+
+@pytest.mark.parametrize("opset", [11, 13])
+def test_hardmax_of_an_axis_that_may_be_empty(opset):
+    for x in (random(2, 0), random(0, 3), np.full((2, 3), -np.inf, np.float32)):
+        check_node("Hardmax", x, opset=opset, axis=1)
+
+
+@pytest.mark.parametrize("transposes", [0, 1])
+def test_gemm_of_what_turns_out_to_be_a_vector(transposes):
+    constants = {"w": random(1 if transposes else 3, 2), "c": random(2)}
+    feeds = {"x": random(3)}, {"x": random(1, 3)}
+    check_open(
+        [node("Gemm", "x w c", transA=transposes)], *feeds, constants=constants, ranked=False
+    )
+
+
+@pytest.mark.parametrize("equation", ["ij,jk->ik", "ij,ij->", "ij,ij->i", "ij,ij->ij"])
+def test_einsum_stretches_a_size_that_turns_out_to_be_one(equation):
+    pairs = [((3, 1), (3, 3)), ((3, 3), (1, 3)), ((1, 3), (3, 1)), ((3, 3), (3, 3))]
+    feeds = [{"a": random(*a), "b": random(*b)} for a, b in pairs]
+    check_open([node("Einsum", "a b", equation=equation)], *feeds)
+
+
+def test_einsum_copies_nothing_for_open_sizes_that_are_equal():
+    nodes = [node("Relu", "x", "r"), node("Einsum", "x r", equation="ji,jk->ik")]
+    assert "broadcast" not in kinds(check_open(nodes, {"x": random(4, 3)}))
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+@pytest.mark.parametrize("sizes", [(0, 4), (3, 0), (0, 0)])
+def test_regions_of_an_empty_image(mode, sizes):
+    boxes = np.float32([[4, 4, 9, 9]])  # for nearer ones, ONNX Runtime reads outside the image
+    check_node("RoiAlign", random(1, 20, *sizes), boxes, [0], mode=mode, output_height=2)
+
+
+@pytest.mark.parametrize("sizes", [(0, 4), (4, 0), (0, 0), (0,)])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_transposed_convolution_of_an_empty_axis(sizes, stride):
+    weights = random(16, 8, *[3] * len(sizes))
+    check_node(
+        "ConvTranspose", random(2, 16, *sizes), weights, random(8), strides=[stride] * len(sizes)
+    )
+
+
+def test_a_loop_whose_state_gets_a_rank_that_only_the_run_tells():
+    steps = [node("Identity", "c", "d"), node("Squeeze", "v", "s"), node("Add", "s s", "w")]
+    inputs = [value("i", np.int64, []), value("c", bool, []), value("v")]
+    body = graph(steps, inputs, [value("d", bool, []), value("w")])
+    feeds = {"x": random(1, 3)}, {"x": random(2, 3)}
+    check_open([node("Loop", "n - x", body=body)], *feeds, constants={"n": np.int64(3)})
+
+
+@pytest.mark.parametrize("order", ["o n e", "e o n"])
+def test_a_computed_size_of_zero_that_cannot_be_copied(order):
+    """ONNX Runtime runs these only because its optimiser has rewritten the target."""
+    nodes = [node("Shape", "x", "n", end=1), node("Concat", order, "s", axis=0)]
+    proto = model(
+        [*nodes, node("Reshape", "x s")], [value("x", shape=["n", 8])], "y", {"o": [1], "e": [8]}
+    )
+    check(proto, {"x": random(0, 8)}, {"x": random(2, 8)})

@@ -2,7 +2,8 @@
 
 import numpy as np
 from formats.tflite.drawing import EIGHT_BIT, FLOAT, INTEGER, QUANTIZED, cases, real, stored
-from formats.tflite.writer import NONE, RELU, RELU6, SAME, VALID, Encoding, type_code
+from formats.tflite.litert import check
+from formats.tflite.writer import NONE, RELU, RELU6, SAME, VALID, Encoding, Graph, type_code
 
 
 def pool(g, name):
@@ -100,3 +101,10 @@ def test_top_k(g, name):
 def test_bucketize(g, name):
     boundaries = sorted(g.integer(-8, 8) / 2 for _ in range(g.integer(1, 6)))
     return g.op(name, g.data(g.dims()), out="int32", boundaries=boundaries)
+
+
+def test_the_mean_of_nothing_is_nan():
+    g = Graph()
+    x = g.input(np.ones((2, 3), np.float32), shape_signature=[2, -1])
+    g.output(g.op("MEAN", x, g.ints([1])))
+    check(g, [g.feeds, [np.ones((2, 0), np.float32)]])

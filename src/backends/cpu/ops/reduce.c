@@ -76,7 +76,7 @@ static void run(const cpu_tasks *tasks) {
         cpu_fold fold =
             cpu_fold_of(&lines, &bundle, layer->inputs[0]->data, layer->outputs[0]->data);
         fold.folding = foldings[function];
-        fold.scale = function == ULNA_REDUCE_MEAN ? 1 / (float)lines.length : 1;
+        fold.scale = function == ULNA_REDUCE_MEAN && lines.length ? 1 / (float)lines.length : 1;
         if (lines.inner == 1) {
             *fold.y = kernels->fold_row(fold.folding, fold.x, lines.length) * fold.scale;
         } else {

@@ -20,7 +20,7 @@ ulna_status ulna_opencl_check_fold(const ulna_layer *layer, const opencl_fold *f
 }
 
 float ulna_opencl_fold_factor(const ulna_layer *layer, const opencl_fold *fold, size_t count) {
-    const size_t divisor = fold->is_mean ? count : 1;
+    const size_t divisor = fold->is_mean && count ? count : 1;
     if (fold->function != FOLD_STEPS) {
         return 1 / (float)divisor;
     }

@@ -63,7 +63,8 @@ static ulna_status plan_index(opencl_planner *planner) {
     const ulna_layer *layer = planner->layer;
     const ulna_arg_reduce_desc *desc = layer->desc;
     const ulna_shape *shape = &layer->inputs[0]->shape;
-    const opencl_lines lines = ulna_opencl_lines(shape, 1U << ulna_axis_index(shape, desc->axis));
+    const unsigned mask = shape->rank ? 1U << ulna_axis_index(shape, desc->axis) : 0;
+    const opencl_lines lines = ulna_opencl_lines(shape, mask);
     opencl_call call = {&ulna_opencl_arg_reduce_cl};
     const arg_reduce_parameters p = {ulna_opencl_share_lines(planner, &call, &lines),
                                      desc->function == ULNA_REDUCE_MIN, desc->last,
