@@ -2,6 +2,10 @@
 // ulna_add_state() to carry one from run to run. Weights are ordinary inputs, constant or not, and
 // may be float or quantised. Each state comes out encoded as it went in, or else like `x`.
 // An activation is ULNA_TANH, or any function from ULNA_RELU to ULNA_ELU.
+//
+// `quantize_rows` is dynamic quantisation, for a float input and 8-bit weights: each row that a
+// matrix multiplies, such as one step's input or hidden state, is first rounded to 8 bits by its
+// own range.
 #ifndef ULNA_OPS_RECURRENT_H
 #define ULNA_OPS_RECURRENT_H
 
@@ -38,6 +42,7 @@ typedef struct ulna_rnn_desc {
     ulna_sequence_order order;
     ulna_unary_desc activation; // tanh if its function is 0
     float gate_clip;            // bounds the sum on both sides; 0 for no bound
+    bool quantize_rows;
 } ulna_rnn_desc;
 
 // Returns output 0, and writes both outputs unless `outputs` is NULL.
@@ -121,6 +126,7 @@ typedef struct ulna_lstm_desc {
     // are the result if there is no projection. A scale of 0 means the hidden state's own.
     float hidden_scale;
     int32_t hidden_zero_point;
+    bool quantize_rows;
 } ulna_lstm_desc;
 
 // `cell` is [batch, units], or NULL for zeros, and output 2 is its final value. Returns output 0,
@@ -201,7 +207,8 @@ typedef struct ulna_svdf_weights {
 } ulna_svdf_weights;
 
 typedef struct ulna_svdf_desc {
-    int32_t rank; // how many neighbouring filters add up to one unit; 0 means 1
+    int32_t rank;       // how many neighbouring filters add up to one unit; 0 means 1
+    bool quantize_rows; // for the feature weights
 } ulna_svdf_desc;
 
 // `x` is [batch, features] and `state` is [batch, filters * memory]. Returns output 0, which is

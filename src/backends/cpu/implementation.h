@@ -11,7 +11,7 @@
 #include <ulna/backend.h>
 
 // Raise it whenever any packed bytes change their meaning.
-#define CPU_PACKED_LAYOUT 3
+#define CPU_PACKED_LAYOUT 4
 
 #define CPU_MAX_MICROKERNELS 32
 
@@ -110,7 +110,13 @@ typedef struct cpu_tasks {
     size_t phase, first, end;
     void *shared_scratch, *thread_scratch; // aligned to 64 bytes, and not cleared
     cpu_thread *thread;
+    const struct cpu_shared_phase *origin;
 } cpu_tasks;
+
+// For the only task of a phase: has the threads run `count` more with that state, and waits for
+// them. They use the thread scratch too, the caller's included.
+void ulna_cpu_fork(const cpu_tasks *tasks, void (*run)(const cpu_tasks *), const void *state,
+                   size_t count);
 
 // ---- The record
 

@@ -20,7 +20,7 @@
     X(pool) X(pool_low_precision) X(reduce) X(reduce_low_precision) X(arg_reduce_q8) X(arg_reduce) \
     X(softmax) X(softmax_q8) X(normalize) X(group_norm)                                            \
     /* Sequences and signals */                                                                    \
-    X(attention) X(lstm_f32) X(lstm_fixed) X(dft) X(windowed_dft) X(detection)                     \
+    X(attention) X(recurrent) X(lstm_fixed) X(svdf) X(dft) X(windowed_dft) X(detection)            \
     /* Random numbers and classical models */                                                      \
     X(random) X(trees)                                                                             \
     /* Moving and resampling */                                                                    \

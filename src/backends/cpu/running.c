@@ -15,11 +15,11 @@ typedef struct planned_step {
     cpu_plan plan;
 } planned_step;
 
-typedef struct shared_phase {
+typedef struct cpu_shared_phase {
     void (*run)(const cpu_tasks *tasks);
     cpu_tasks tasks; // with the first thread's scratch
     size_t thread_scratch;
-    cpu_thread_slot *slots;
+    cpu_session *session;
     uint64_t number;
     ulna_bytes prefetch;
 } shared_phase;
@@ -58,7 +58,7 @@ ulna_status ulna_cpu_plan(void *session, ulna_step *step, ulna_error *error) {
 
 static void run_share(const void *job, size_t thread, size_t first, size_t end) {
     const shared_phase *phase = job;
-    cpu_thread_slot *slot = &phase->slots[thread];
+    cpu_thread_slot *slot = &phase->session->slots[thread];
     if (slot->phase != phase->number) {
         *slot = (cpu_thread_slot){phase->number, {.prefetch = phase->prefetch}};
     }
@@ -66,6 +66,7 @@ static void run_share(const void *job, size_t thread, size_t first, size_t end) 
     tasks.first = first;
     tasks.end = end;
     tasks.thread = &slot->thread;
+    tasks.origin = phase;
     if (tasks.thread_scratch) {
         tasks.thread_scratch = (char *)tasks.thread_scratch + (thread * phase->thread_scratch);
     }
@@ -79,6 +80,14 @@ static void run_phase(cpu_session *session, shared_phase *job, cpu_phase phase) 
     } else if (phase.tasks) {
         run_share(job, 0, 0, phase.tasks);
     }
+}
+
+void ulna_cpu_fork(const cpu_tasks *tasks, void (*run)(const cpu_tasks *), const void *state,
+                   size_t count) {
+    shared_phase job = *tasks->origin;
+    job.run = run;
+    job.tasks.state = state;
+    run_phase(job.session, &job, (cpu_phase){count, CYCLES_WORTH_SHARING});
 }
 
 // The start of the next weights to be read that are large enough to wait for. They may take a
@@ -109,7 +118,7 @@ static ulna_status run_step(cpu_session *session, const ulna_step *step, ulna_by
                   .packed = plan->packed,
                   .state = plan->state},
         .thread_scratch = plan->thread_scratch,
-        .slots = session->slots,
+        .session = session,
         .prefetch = prefetch,
     };
     if (step->scratch_size) {

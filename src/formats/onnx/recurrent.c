@@ -1,11 +1,14 @@
 // RNN, GRU and LSTM. Each direction becomes a layer, and the stacked weights are cut into gates.
-#include "formats/onnx/mapping.h"
+#include "formats/onnx/encoding.h"
 
 #include <strings.h>
 
 // The variant is the number of gates.
 enum { RNN = 1, GRU = 3, LSTM = 4 };
 enum { X, W, R, B, LENGTHS, INITIAL_HIDDEN, INITIAL_CELL, PEEPHOLES };
+// DynamicQuantizeLSTM hands on its W and R as integers, with these: constants that have one value
+// for each direction, or for each direction and row.
+enum { W_SCALE = PEEPHOLES + 1, W_ZERO_POINT, R_SCALE, R_ZERO_POINT };
 enum { FORWARD, REVERSE, BIDIRECTIONAL };
 enum { MOST_ACTIVATIONS = 6 };
 
@@ -120,6 +123,26 @@ static void cut(const direction *d, size_t input, const ulna_tensor **runs, size
     }
 }
 
+// The part of a scale or zero point that is for one gate of this direction.
+static const ulna_tensor *gate_values(const direction *d, const ulna_tensor *all, size_t gate) {
+    const size_t own = ulna_tensor_count(all) / d->settings->directions;
+    const size_t count = own == 1 ? 1 : own / LSTM;
+    const size_t first = (d->index * own) + (own == 1 ? 0 : gate * count);
+    const size_t size = ulna_type_bits(all->type) / 8;
+    const ulna_tensor_info info = {all->type, {1, {(int64_t)count}}};
+    return ulna_add_constant(d->node->network, NULL, &info,
+                             (const char *)all->data + (first * size), count * size);
+}
+
+static void label_gates(const direction *d, const ulna_tensor *gates[LSTM], size_t scale) {
+    const ulna_tensor *const *inputs = d->node->inputs;
+    for (size_t i = 0; i < LSTM && ulna_graph_ok(d->node->network); i++) {
+        const ulna_onnx_encoding encoding = {gate_values(d, inputs[scale], i),
+                                             gate_values(d, inputs[scale + 1], i)};
+        gates[i] = ulna_onnx_label(d->node, gates[i], &encoding);
+    }
+}
+
 static direction start_direction(ulna_onnx_node *node, const settings *s, size_t index) {
     direction d = {node, s, index, s->order, s->activations + (index * s->activation_count)};
     d.order.reverse |= index == 1;
@@ -131,6 +154,10 @@ static direction start_direction(ulna_onnx_node *node, const settings *s, size_t
     const ulna_tensor *biases[2 * LSTM] = {NULL};
     cut(&d, W, input_weights, count);
     cut(&d, R, recurrent_weights, count);
+    if (node->inputs[W_SCALE]) {
+        label_gates(&d, input_weights, W_SCALE);
+        label_gates(&d, recurrent_weights, R_SCALE);
+    }
     cut(&d, B, biases, 2 * count);
     for (size_t i = 0; i < count; i++) {
         d.gates[i] = (ulna_gate){input_weights[i], recurrent_weights[i], biases[i]};
@@ -177,8 +204,9 @@ static void add_lstm(const direction *d, const ulna_tensor **outputs) {
             weights.peepholes[places[i]] = peepholes[i];
         }
     }
-    const ulna_lstm_desc desc = {d->order, d->activations[0], d->activations[1], d->activations[2],
-                                 d->settings->clip};
+    const ulna_lstm_desc desc = {d->order,          d->activations[0],
+                                 d->activations[1], d->activations[2],
+                                 d->settings->clip, .quantize_rows = d->node->inputs[W_SCALE]};
     const ulna_tensor *cell = own_part(d, INITIAL_CELL);
     ulna_add_lstm(d->node->network, NULL, &d->sequence, cell, &weights, &desc, outputs);
 }

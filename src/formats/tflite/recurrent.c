@@ -9,6 +9,12 @@ static void read_weights(ulna_tflite_op *op) {
     }
 }
 
+// Whether it is a dynamic-range operator, by one of its matrices: LiteRT wants them all alike.
+static bool is_hybrid(const ulna_tflite_op *op, const ulna_tensor *matrix) {
+    return type_of(op->inputs[0]) == ULNA_FLOAT32 && matrix && ulna_is_quantized(matrix) &&
+           ulna_type_bits(matrix->type) == 8;
+}
+
 static ulna_unary_desc activation_at(ulna_tflite_op *op, size_t field) {
     const ulna_unary_desc desc = ulna_tflite_activation(op, ulna_flat_byte(op->options, field, 0));
     return desc.function ? desc : (ulna_unary_desc){ULNA_LINEAR, 1, 0};
@@ -30,18 +36,19 @@ static void give_both_directions(ulna_tflite_op *op, const ulna_tensor *const se
 
 // Its weights, recurrent weights, bias and state are the inputs from `first` on.
 static const ulna_tensor *add_rnn(ulna_tflite_op *op, const ulna_tensor *x, size_t first,
-                                  size_t auxiliary_weights, const ulna_rnn_desc *desc) {
+                                  size_t auxiliary_weights, ulna_rnn_desc desc) {
     read_weights(op);
     const ulna_tensor *more = auxiliary_weights ? op->inputs[auxiliary_weights] : NULL;
     const ulna_tensor *outputs[2] = {NULL};
-    ulna_add_listed_rnn(op->network, x, op->inputs + first, more, desc, outputs);
+    desc.quantize_rows = !more && is_hybrid(op, op->inputs[first]);
+    ulna_add_listed_rnn(op->network, x, op->inputs + first, more, &desc, outputs);
     ulna_tflite_update_variable(op, first + 3, outputs[1]);
     return outputs[0];
 }
 
 static void map_rnn(ulna_tflite_op *op) {
     const ulna_rnn_desc desc = {.activation = activation_at(op, 0)};
-    op->outputs[0] = add_rnn(op, op->inputs[0], 1, 0, &desc);
+    op->outputs[0] = add_rnn(op, op->inputs[0], 1, 0, desc);
 }
 
 static ulna_rnn_desc sequence_rnn_desc(ulna_tflite_op *op, bool reverse) {
@@ -52,7 +59,7 @@ static ulna_rnn_desc sequence_rnn_desc(ulna_tflite_op *op, bool reverse) {
 
 static void map_sequence_rnn(ulna_tflite_op *op) {
     const ulna_rnn_desc desc = sequence_rnn_desc(op, false);
-    op->outputs[0] = add_rnn(op, op->inputs[0], 1, 0, &desc);
+    op->outputs[0] = add_rnn(op, op->inputs[0], 1, 0, desc);
 }
 
 static void map_bidirectional_rnn(ulna_tflite_op *op) {
@@ -63,7 +70,7 @@ static void map_bidirectional_rnn(ulna_tflite_op *op) {
         const ulna_rnn_desc desc = sequence_rnn_desc(op, i);
         const ulna_tensor *x = ulna_input_of_direction(
             op->network, op->inputs[0], op->inputs[AUXILIARY], op->inputs[AUXILIARY_WEIGHTS], i);
-        sequences[i] = add_rnn(op, x, 1 + (4 * i), AUXILIARY_WEIGHTS + i, &desc);
+        sequences[i] = add_rnn(op, x, 1 + (4 * i), AUXILIARY_WEIGHTS + i, desc);
     }
     give_both_directions(op, sequences, ulna_flat_byte(op->options, MERGE_OUTPUTS, 0));
 }
@@ -111,6 +118,7 @@ static const ulna_tensor *add_lstm(ulna_tflite_op *op, const ulna_tensor *x,
     read_weights(op);
     const ulna_lstm_weights weights = ulna_listed_lstm_weights(op->network, op->inputs, at);
     const ulna_tensor *recurrent = weights.gates[ULNA_LSTM_OUTPUT].recurrent_weights;
+    desc.quantize_rows = is_hybrid(op, weights.gates[ULNA_LSTM_OUTPUT].input_weights);
     const ulna_sequence sequence = {x, state_as_rows(op, at->states, recurrent, 1)};
     const ulna_tensor *cell = state_as_rows(op, at->states + 1, recurrent, 0);
     const ulna_tensor *outputs[3] = {NULL};
@@ -196,7 +204,8 @@ static void map_bidirectional_lstm(ulna_tflite_op *op) {
 static void map_svdf(ulna_tflite_op *op) {
     enum { RANK, ACTIVATION };
     enum { X, FEATURE_WEIGHTS, TIME_WEIGHTS, BIAS, STATE };
-    const ulna_svdf_desc desc = {need_positive(op, "rank", ulna_flat_int(op->options, RANK, 0))};
+    const ulna_svdf_desc desc = {need_positive(op, "rank", ulna_flat_int(op->options, RANK, 0)),
+                                 is_hybrid(op, op->inputs[FEATURE_WEIGHTS])};
     read_weights(op);
     const ulna_svdf_weights weights = {op->inputs[FEATURE_WEIGHTS], op->inputs[TIME_WEIGHTS],
                                        op->inputs[BIAS]};

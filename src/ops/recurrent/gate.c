@@ -1,5 +1,7 @@
 #include "ops/recurrent/gate.h"
 
+#include "ops/elements.h"
+#include "semantics/quantized.h"
 #include "semantics/unary.h"
 
 enum { LANES = 16 }; // independent partial sums, which a compiler may keep in vectors
@@ -29,17 +31,50 @@ void ulna_start_sums(float *sums, const ulna_tensor *bias, size_t count) {
     }
 }
 
-void ulna_add_product(float *sums, const ulna_tensor *matrix, const float *vector) {
+static ulna_quantization quantization_for(const float *vector, size_t length) {
+    float min = 0;
+    float max = 0;
+    for (size_t i = 0; i < length; i++) {
+        min = vector[i] < min ? vector[i] : min;
+        max = vector[i] > max ? vector[i] : max;
+    }
+    return ulna_dynamic_quantization(min, max);
+}
+
+static void add_quantized_product(float *sums, const ulna_tensor *matrix, const float *vector) {
+    const size_t length = ulna_row_length(matrix);
+    const ulna_quantization encoding = quantization_for(vector, length);
+    for (size_t first = 0; first < length; first += ULNA_CHUNK) {
+        const size_t count = ulna_min_size(ULNA_CHUNK, length - first);
+        float rounded[ULNA_CHUNK];
+        for (size_t i = 0; i < count; i++) {
+            const int64_t stored =
+                ulna_round_to_stored(vector[first + i] / encoding.scale, encoding.zero_point,
+                                     ulna_type_range(ULNA_UINT8));
+            rounded[i] = (float)(stored - encoding.zero_point) * encoding.scale;
+        }
+        for (size_t row = 0; row < (size_t)matrix->shape.dims[0]; row++) {
+            sums[row] += ulna_dot(ulna_float_row(matrix, row) + first, rounded, count);
+        }
+    }
+}
+
+void ulna_add_product(float *sums, const ulna_tensor *matrix, const float *vector, bool quantizes) {
+    if (quantizes) {
+        add_quantized_product(sums, matrix, vector);
+        return;
+    }
     const size_t length = ulna_row_length(matrix);
     for (size_t row = 0; length && row < (size_t)matrix->shape.dims[0]; row++) {
         sums[row] += ulna_dot(ulna_float_row(matrix, row), vector, length);
     }
 }
 
-void ulna_gate_sums(float *sums, ulna_gate gate, const float *x, const float *hidden) {
+void ulna_gate_sums(float *sums, ulna_gate gate, const float *x, const float *hidden,
+                    bool quantizes) {
     ulna_start_sums(sums, gate.bias, (size_t)gate.input_weights->shape.dims[0]);
-    ulna_add_product(sums, gate.input_weights, x);
-    ulna_add_product(sums, gate.recurrent_weights, hidden);
+    ulna_add_product(sums, gate.input_weights, x, quantizes);
+    ulna_add_product(sums, gate.recurrent_weights, hidden, quantizes);
 }
 
 void ulna_clip_row(float *values, size_t count, float clip) {

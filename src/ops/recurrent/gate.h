@@ -13,11 +13,12 @@ float ulna_dot(const float *a, const float *b, size_t count);
 // sums = bias, or zeros if that is NULL.
 void ulna_start_sums(float *sums, const ulna_tensor *bias, size_t count);
 
-// sums += matrix * vector.
-void ulna_add_product(float *sums, const ulna_tensor *matrix, const float *vector);
+// sums += matrix * vector. If it `quantizes`, the vector is first rounded to 8 bits by its range.
+void ulna_add_product(float *sums, const ulna_tensor *matrix, const float *vector, bool quantizes);
 
 // The sum that a ulna_gate stands for.
-void ulna_gate_sums(float *sums, ulna_gate gate, const float *x, const float *hidden);
+void ulna_gate_sums(float *sums, ulna_gate gate, const float *x, const float *hidden,
+                    bool quantizes);
 
 // Bounds the values on both sides, unless `clip` is 0.
 void ulna_clip_row(float *values, size_t count, float clip);

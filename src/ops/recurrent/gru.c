@@ -3,7 +3,7 @@
 #include "ops/elements.h"
 #include "ops/recurrent/gate.h"
 
-enum { UPDATE_BIAS = 5, RESET_BIAS = 8, RECURRENT_BIAS = 12 };
+enum { UPDATE_BIAS = 5, RESET_BIAS = 8 };
 
 static const ulna_field fields[] = {
     ULNA_ORDER_FIELDS(ulna_gru_desc),
@@ -22,8 +22,8 @@ static ulna_status infer(const ulna_op_call *call) {
     for (size_t gate = 0; gate < ULNA_GRU_GATES; gate++) {
         ULNA_TRY(ulna_need_real(call, ulna_gate_at(call, gate).bias, "a gate's bias"));
     }
-    ULNA_TRY(ulna_need_real(call, call->inputs[RECURRENT_BIAS], "the recurrent bias"));
-    return ulna_need_shape(call, call->inputs[RECURRENT_BIAS], "the recurrent bias",
+    ULNA_TRY(ulna_need_real(call, call->inputs[ULNA_GRU_RECURRENT_BIAS], "the recurrent bias"));
+    return ulna_need_shape(call, call->inputs[ULNA_GRU_RECURRENT_BIAS], "the recurrent bias",
                            &(ulna_shape){1, {sizes.units}});
 }
 
@@ -40,8 +40,8 @@ static void step(const ulna_op_call *call, size_t row, size_t item) {
     float *reset = update + units;
     float *candidate = reset + units;
     float *recurrent = candidate + units;
-    ulna_gate_sums(update, ulna_gate_at(call, ULNA_GRU_UPDATE), x, hidden);
-    ulna_gate_sums(reset, ulna_gate_at(call, ULNA_GRU_RESET), x, hidden);
+    ulna_gate_sums(update, ulna_gate_at(call, ULNA_GRU_UPDATE), x, hidden, false);
+    ulna_gate_sums(reset, ulna_gate_at(call, ULNA_GRU_RESET), x, hidden, false);
     ulna_activate_row(update, units, desc->gate_clip, &desc->gate_activation);
     ulna_activate_row(reset, units, desc->gate_clip, &desc->gate_activation);
 
@@ -49,10 +49,10 @@ static void step(const ulna_op_call *call, size_t row, size_t item) {
     for (size_t i = 0; !desc->reset_after && i < units; i++) {
         reset[i] *= hidden[i];
     }
-    ulna_start_sums(recurrent, call->inputs[RECURRENT_BIAS], units);
-    ulna_add_product(recurrent, gate.recurrent_weights, desc->reset_after ? hidden : reset);
+    ulna_start_sums(recurrent, call->inputs[ULNA_GRU_RECURRENT_BIAS], units);
+    ulna_add_product(recurrent, gate.recurrent_weights, desc->reset_after ? hidden : reset, false);
     ulna_start_sums(candidate, gate.bias, units);
-    ulna_add_product(candidate, gate.input_weights, x);
+    ulna_add_product(candidate, gate.input_weights, x, false);
     for (size_t i = 0; i < units; i++) {
         candidate[i] += desc->reset_after ? reset[i] * recurrent[i] : recurrent[i];
     }

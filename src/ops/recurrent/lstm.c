@@ -15,6 +15,7 @@ static const ulna_field fields[] = {
     {ULNA_FIELD(ulna_lstm_desc, sum_scales, FLOAT)},
     {ULNA_FIELD(ulna_lstm_desc, hidden_scale, FLOAT)},
     {ULNA_FIELD(ulna_lstm_desc, hidden_zero_point, INT32)},
+    {ULNA_FIELD(ulna_lstm_desc, quantize_rows, BOOL)},
     {0},
 };
 
@@ -84,6 +85,7 @@ static ulna_status infer(const ulna_op_call *call) {
     const ulna_tensor *projection = call->inputs[ULNA_LSTM_PROJECTION];
     const ulna_tensor *projection_bias = call->inputs[ULNA_LSTM_PROJECTION_BIAS];
     ULNA_TRY(check_desc(call));
+    ULNA_TRY(ulna_check_row_quantizing(call, desc->quantize_rows));
     for (size_t gate = ULNA_LSTM_CANDIDATE; gate <= ULNA_LSTM_OUTPUT; gate++) {
         if (!ulna_gate_at(call, gate).input_weights) {
             return ULNA_INVALID(call, "the candidate and the output gate need weights");

@@ -21,7 +21,7 @@ static void normalize(float *sums, size_t units, const float *norm, const ulna_t
     for (size_t i = 0; i < units; i++) {
         variance += (sums[i] - mean) * (sums[i] - mean);
     }
-    const double factor = 1 / sqrt((variance / (double)units) + 1e-8);
+    const double factor = 1 / sqrt((variance / (double)units) + ULNA_LSTM_EPSILON);
     for (size_t i = 0; i < units; i++) {
         const float shift = bias ? ((const float *)bias->data)[i] : 0;
         sums[i] = ((float)((sums[i] - mean) * factor) * norm[i]) + shift;
@@ -39,7 +39,7 @@ static float *open_gate(const ulna_op_call *call, size_t index, const step_rows 
         return sums;
     }
     const ulna_gate inner = {gate.input_weights, gate.recurrent_weights, norm ? NULL : gate.bias};
-    ulna_gate_sums(sums, inner, rows->x, rows->hidden);
+    ulna_gate_sums(sums, inner, rows->x, rows->hidden, desc->quantize_rows);
     for (size_t i = 0; peephole && i < rows->units; i++) {
         sums[i] += ((const float *)peephole->data)[i] * rows->cell[i];
     }
@@ -87,7 +87,7 @@ void ulna_lstm_float_step(const ulna_op_call *call, size_t row, size_t item) {
     if (projection) {
         const size_t outputs = ulna_row_length(call->outputs[1]);
         ulna_start_sums(rows.hidden, call->inputs[ULNA_LSTM_PROJECTION_BIAS], outputs);
-        ulna_add_product(rows.hidden, projection, result);
+        ulna_add_product(rows.hidden, projection, result, desc->quantize_rows);
         ulna_clip_row(rows.hidden, outputs, desc->projection_clip);
     }
 }

@@ -9,6 +9,7 @@ static const ulna_field fields[] = {
     ULNA_ORDER_FIELDS(ulna_rnn_desc),
     ULNA_ACTIVATION_FIELDS(ulna_rnn_desc, activation, ULNA_TANH),
     {ULNA_FIELD(ulna_rnn_desc, gate_clip, FLOAT)},
+    {ULNA_FIELD(ulna_rnn_desc, quantize_rows, BOOL)},
     {0},
 };
 
@@ -16,6 +17,7 @@ static ulna_status infer(const ulna_op_call *call) {
     const ulna_rnn_desc *desc = call->desc;
     ulna_sequence_sizes sizes;
     ULNA_TRY(ulna_need_clip(call, desc->gate_clip, "gate_clip"));
+    ULNA_TRY(ulna_check_row_quantizing(call, desc->quantize_rows));
     ULNA_TRY(ulna_need_real(call, ulna_gate_at(call, 0).bias, "the bias"));
     return ulna_infer_sequence(call, desc->order, 1, NULL, &sizes);
 }
@@ -29,7 +31,8 @@ static void step(const ulna_op_call *call, size_t row, size_t item) {
     const size_t units = ulna_row_length(call->outputs[1]);
     float *hidden = ulna_float_row(call->outputs[1], item);
     float *sums = call->scratch;
-    ulna_gate_sums(sums, ulna_gate_at(call, 0), ulna_float_row(call->inputs[0], row), hidden);
+    ulna_gate_sums(sums, ulna_gate_at(call, 0), ulna_float_row(call->inputs[0], row), hidden,
+                   desc->quantize_rows);
     ulna_activate_row(sums, units, desc->gate_clip, &desc->activation);
     memcpy(hidden, sums, units * sizeof *sums);
 }

@@ -82,6 +82,13 @@ ulna_status ulna_need_clip(const ulna_op_call *call, float clip, const char *wha
     return clip >= 0 ? ULNA_OK : ULNA_INVALID(call, "%s must be 0 or more, not %g", what, clip);
 }
 
+ulna_status ulna_check_row_quantizing(const ulna_op_call *call, bool quantize_rows) {
+    if (quantize_rows && !ulna_type_is_float(call->inputs[0]->type)) {
+        return ULNA_INVALID(call, "quantize_rows needs an input of floats");
+    }
+    return ULNA_OK;
+}
+
 void ulna_describe_state(ulna_tensor *output, const ulna_tensor *initial, int64_t batch,
                          int64_t size) {
     output->shape = (ulna_shape){2, {batch, size}};
@@ -117,17 +124,13 @@ ulna_status ulna_run_sequence(const ulna_op_call *call, ulna_sequence_order orde
     const size_t batch = (size_t)hidden->shape.dims[0];
     const size_t time = x->shape.rank == 3 ? (size_t)x->shape.dims[1 - batch_axis(x, order)] : 1;
     const size_t row_bytes = ulna_tensor_bytes(hidden) / batch;
+    ULNA_TRY(ulna_check_lengths(call->inputs, batch, time, call->error));
     ulna_start_state(hidden, call->inputs[ULNA_SEQUENCE_HIDDEN]);
     if (lengths) {
         ulna_store_zeros(y);
     }
     for (size_t item = 0; item < batch; item++) {
-        const int64_t length = lengths ? ulna_parameter_at(lengths, item) : (int64_t)time;
-        if (length < 0 || length > (int64_t)time) {
-            return ULNA_FAIL(call->error, ULNA_INVALID_DATA,
-                             "sequence %zu has length %lld, but the input has %zu steps", item,
-                             (long long)length, time);
-        }
+        const int64_t length = ulna_sequence_length(call->inputs, item, time);
         if (lengths && !length) {
             clear_states(call, item);
         }

@@ -41,6 +41,8 @@ ulna_status ulna_infer_sequence(const ulna_op_call *call, ulna_sequence_order or
 
 ulna_status ulna_need_clip(const ulna_op_call *call, float clip, const char *what);
 
+ulna_status ulna_check_row_quantizing(const ulna_op_call *call, bool quantize_rows);
+
 // Describes a state's final value: encoded like `initial`, unless that is NULL.
 void ulna_describe_state(ulna_tensor *output, const ulna_tensor *initial, int64_t batch,
                          int64_t size);

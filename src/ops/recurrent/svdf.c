@@ -1,13 +1,13 @@
 // A low-rank filter over time: each filter's response joins its memory, which is then weighed.
+#include "base/sizes.h"
 #include "ops/elements.h"
 #include "ops/recurrent/gate.h"
 
 #include <string.h>
 
-enum { X, STATE, FEATURE_WEIGHTS, TIME_WEIGHTS, BIAS, INPUT_COUNT };
-
 static const ulna_field fields[] = {
     {ULNA_FIELD(ulna_svdf_desc, rank, INT32), .zero_means = 1},
+    {ULNA_FIELD(ulna_svdf_desc, quantize_rows, BOOL)},
     {0},
 };
 
@@ -16,62 +16,71 @@ static ulna_status infer(const ulna_op_call *call) {
                                         "the time weights", "the bias"};
     const ulna_svdf_desc *desc = call->desc;
     const ulna_tensor *const *inputs = call->inputs;
-    for (size_t i = 0; i < INPUT_COUNT; i++) {
+    for (size_t i = 0; i < ULNA_SVDF_INPUT_COUNT; i++) {
         ULNA_TRY(ulna_need_real(call, inputs[i], names[i]));
-        ULNA_TRY(ulna_need_rank(call, inputs[i], names[i], i == BIAS ? 1 : 2, 2));
+        ULNA_TRY(ulna_need_rank(call, inputs[i], names[i], i == ULNA_SVDF_BIAS ? 1 : 2, 2));
     }
-    const int64_t batch = ulna_dim(inputs[X], 0);
-    const int64_t filters = ulna_dim(inputs[TIME_WEIGHTS], 0);
+    ULNA_TRY(ulna_check_row_quantizing(call, desc->quantize_rows));
+    const int64_t batch = ulna_dim(inputs[ULNA_SVDF_X], 0);
+    const int64_t filters = ulna_dim(inputs[ULNA_SVDF_TIME_WEIGHTS], 0);
     if (desc->rank < 1 || (filters > 0 && filters % desc->rank)) {
         return ULNA_INVALID(call, "a rank of %d does not divide %lld filters", desc->rank,
                             (long long)filters);
     }
-    if (!ulna_dim(inputs[TIME_WEIGHTS], 1)) {
+    if (!ulna_dim(inputs[ULNA_SVDF_TIME_WEIGHTS], 1)) {
         return ULNA_INVALID(call, "the time weights must have a memory of at least one step");
     }
     const int64_t units = filters < 0 ? ULNA_UNKNOWN : filters / desc->rank;
-    const ulna_shape shapes[INPUT_COUNT] = {
-        [X] = inputs[X]->shape,
-        [STATE] = {2, {batch, ulna_shape_count(&inputs[TIME_WEIGHTS]->shape)}},
-        [FEATURE_WEIGHTS] = {2, {filters, ulna_dim(inputs[X], 1)}},
-        [TIME_WEIGHTS] = inputs[TIME_WEIGHTS]->shape,
-        [BIAS] = {1, {units}},
+    const ulna_shape shapes[ULNA_SVDF_INPUT_COUNT] = {
+        [ULNA_SVDF_X] = inputs[ULNA_SVDF_X]->shape,
+        [ULNA_SVDF_STATE] = {2, {batch, ulna_shape_count(&inputs[ULNA_SVDF_TIME_WEIGHTS]->shape)}},
+        [ULNA_SVDF_FEATURE_WEIGHTS] = {2, {filters, ulna_dim(inputs[ULNA_SVDF_X], 1)}},
+        [ULNA_SVDF_TIME_WEIGHTS] = inputs[ULNA_SVDF_TIME_WEIGHTS]->shape,
+        [ULNA_SVDF_BIAS] = {1, {units}},
     };
-    for (size_t i = 0; i < INPUT_COUNT; i++) {
+    for (size_t i = 0; i < ULNA_SVDF_INPUT_COUNT; i++) {
         ULNA_TRY(ulna_need_shape(call, inputs[i], names[i], &shapes[i]));
     }
     call->outputs[0]->shape = (ulna_shape){2, {batch, units}};
-    ulna_describe_state(call->outputs[1], inputs[STATE], batch, shapes[STATE].dims[1]);
+    ulna_describe_state(call->outputs[1], inputs[ULNA_SVDF_STATE], batch,
+                        shapes[ULNA_SVDF_STATE].dims[1]);
     return ULNA_OK;
+}
+
+// The response of each filter.
+static size_t scratch_size(const ulna_op_call *call) {
+    return ulna_size_mul((size_t)call->inputs[ULNA_SVDF_TIME_WEIGHTS]->shape.dims[0],
+                         sizeof(float));
 }
 
 static ulna_status run(const ulna_op_call *call) {
     const ulna_svdf_desc *desc = call->desc;
     const ulna_tensor *const *inputs = call->inputs;
-    const size_t features = ulna_row_length(inputs[X]);
-    const size_t filters = (size_t)inputs[TIME_WEIGHTS]->shape.dims[0];
-    const size_t memory = ulna_row_length(inputs[TIME_WEIGHTS]);
-    for (size_t item = 0; item < (size_t)inputs[X]->shape.dims[0]; item++) {
-        const float *x = ulna_float_row(inputs[X], item);
+    float *responses = call->scratch;
+    const size_t filters = (size_t)inputs[ULNA_SVDF_TIME_WEIGHTS]->shape.dims[0];
+    const size_t memory = ulna_row_length(inputs[ULNA_SVDF_TIME_WEIGHTS]);
+    for (size_t item = 0; item < (size_t)inputs[ULNA_SVDF_X]->shape.dims[0]; item++) {
+        const float *x = ulna_float_row(inputs[ULNA_SVDF_X], item);
         float *y = ulna_float_row(call->outputs[0], item);
-        ulna_start_sums(y, inputs[BIAS], ulna_row_length(call->outputs[0]));
+        ulna_start_sums(y, inputs[ULNA_SVDF_BIAS], ulna_row_length(call->outputs[0]));
+        ulna_start_sums(responses, NULL, filters);
+        ulna_add_product(responses, inputs[ULNA_SVDF_FEATURE_WEIGHTS], x, desc->quantize_rows);
         for (size_t filter = 0; filter < filters; filter++) {
-            const float *before = ulna_float_row(inputs[STATE], item) + (filter * memory);
+            const float *before = ulna_float_row(inputs[ULNA_SVDF_STATE], item) + (filter * memory);
             float *after = ulna_float_row(call->outputs[1], item) + (filter * memory);
             memcpy(after, before + 1, (memory - 1) * sizeof *after);
-            after[memory - 1] =
-                ulna_dot(ulna_float_row(inputs[FEATURE_WEIGHTS], filter), x, features);
+            after[memory - 1] = responses[filter];
             y[filter / (size_t)desc->rank] +=
-                ulna_dot(ulna_float_row(inputs[TIME_WEIGHTS], filter), after, memory);
+                ulna_dot(ulna_float_row(inputs[ULNA_SVDF_TIME_WEIGHTS], filter), after, memory);
         }
     }
     return ULNA_OK;
 }
 
 static uint64_t macs(const ulna_op_call *call) {
-    const int64_t batch = ulna_dim(call->inputs[X], 0);
-    const uint64_t weights = ulna_tensor_count(call->inputs[FEATURE_WEIGHTS]) +
-                             ulna_tensor_count(call->inputs[TIME_WEIGHTS]);
+    const int64_t batch = ulna_dim(call->inputs[ULNA_SVDF_X], 0);
+    const uint64_t weights = ulna_tensor_count(call->inputs[ULNA_SVDF_FEATURE_WEIGHTS]) +
+                             ulna_tensor_count(call->inputs[ULNA_SVDF_TIME_WEIGHTS]);
     return batch < 0 ? 0 : (uint64_t)batch * weights;
 }
 
@@ -79,11 +88,12 @@ const ulna_op_def ulna_op_svdf_def = {
     .flags = ULNA_PURE | ULNA_COMPUTES,
     .desc_size = sizeof(ulna_svdf_desc),
     .fields = fields,
-    .min_inputs = BIAS,
-    .max_inputs = INPUT_COUNT,
+    .min_inputs = ULNA_SVDF_BIAS,
+    .max_inputs = ULNA_SVDF_INPUT_COUNT,
     .min_outputs = 2,
     .infer = infer,
     .run = run,
+    .scratch_size = scratch_size,
     .widen = ulna_widen_always,
     .macs = macs,
 };

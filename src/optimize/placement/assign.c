@@ -8,6 +8,7 @@
 #include <strings.h>
 #include <ulna/ops/attention.h>
 #include <ulna/ops/custom.h>
+#include <ulna/ops/recurrent.h>
 
 ulna_assignment *ulna_need_assignment(ulna_optimizer *optimizer, ulna_node *node) {
     if (!ulna_assignment_of(node)) {
@@ -60,11 +61,21 @@ static bool is_static(const ulna_node *node) {
     return known;
 }
 
+static bool quantizes_rows(const ulna_layer *layer) {
+    const void *desc = layer->desc;
+    return (layer->op == ULNA_OP_RNN && ((const ulna_rnn_desc *)desc)->quantize_rows) ||
+           (layer->op == ULNA_OP_LSTM && ((const ulna_lstm_desc *)desc)->quantize_rows) ||
+           (layer->op == ULNA_OP_SVDF && ((const ulna_svdf_desc *)desc)->quantize_rows);
+}
+
 // The minor version of the backend interface that has all that the layer uses.
 static uint32_t minor_version_of(const ulna_layer *layer) {
     uint32_t minor = ulna_op_lookup(layer->op)->since_minor;
     if (layer->op == ULNA_OP_ATTENTION && ((const ulna_attention_desc *)layer->desc)->broadcasts) {
         minor = 1;
+    }
+    if (quantizes_rows(layer)) {
+        minor = 2;
     }
     for (size_t i = 0; layer->body && i < layer->body->layer_count; i++) {
         const uint32_t inner = minor_version_of(layer->body->layers[i]);

@@ -2,10 +2,8 @@
 
 import numpy as np
 import pytest
-from formats.tflite.litert import LiteRT, check, relative_error
+from formats.tflite.litert import check
 from formats.tflite.writer import RELU, Encoding, Graph
-
-from harness.engine import Model
 
 SEEDS = range(12)
 
@@ -98,16 +96,22 @@ def test_int8_svdf(seed):
 
 
 @pytest.mark.parametrize("stored_as", ["int8", "uint8"])
-def test_hybrid_svdf_uses_the_real_weights(stored_as):
-    """LiteRT also quantises the input, which puts it up to 1% away."""
+def test_hybrid_svdf_rounds_its_input_as_litert_does(stored_as):
     rng, graph = np.random.default_rng(0), Graph()
     weights = [rng.integers(-127, 128, (8, size), np.int8) for size in (20, 3)]
     inputs = [graph.input(floats(rng, 2, 20))]
     inputs += [graph.constant(w, Encoding(stored_as, 2**-7)) for w in weights]
-    graph.output(graph.op("SVDF", *inputs, None, graph.variable("float32", (2, 24)), rank=2))
-    model, peer, memory = Model(graph.bytes()), LiteRT(graph.bytes()), np.zeros((2, 8, 3))
-    for (x,) in more_runs(rng, graph):
-        memory = np.dstack([memory[..., 1:], x @ (weights[0] / 128).T])
-        expected = (memory * weights[1] / 128).reshape(2, 4, 6).sum(2)
-        assert relative_error(model.run([x])[0], expected) < 1e-6
-        assert relative_error(peer.run([x])[0], expected) < 0.01
+    inputs += [None, graph.variable("float32", (2, 24))]
+    graph.output(graph.op("SVDF", *inputs, rank=2, asymmetric_quantize_inputs=True))
+    check(graph, more_runs(rng, graph))
+
+
+def test_hybrid_rnn_rounds_its_input_and_state_as_litert_does():
+    rng, graph = np.random.default_rng(0), Graph()
+    weights = [rng.integers(-127, 128, (8, size), np.int8) for size in (20, 8)]
+    inputs = [graph.input(floats(rng, 2, 20))]
+    inputs += [graph.constant(w, Encoding("int8", 2**-8)) for w in weights]
+    inputs += [graph.constant(floats(rng, 8)), graph.variable("float32", (2, 8))]
+    options = {"fused_activation_function": RELU, "asymmetric_quantize_inputs": True}
+    graph.output(graph.op("RNN", *inputs, **options))
+    check(graph, more_runs(rng, graph))

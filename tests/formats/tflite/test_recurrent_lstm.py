@@ -144,12 +144,24 @@ def distances_from_float64(rng, x, state, cell, matrix, bias):
     return [np.abs(y * (state.scale if state else 1) - expected).max() for y in found]
 
 
-def test_hybrid_lstm_uses_the_real_weights():
-    """LiteRT also quantises its input and state, which puts it up to 0.01 away."""
+def test_hybrid_lstm_is_nearer_to_float64_than_with_symmetric_rounding():
+    """LiteRT spends its steps on both signs alike, unless the file asks otherwise."""
     matrix = Encoding("int8", 0.005)
     ours, theirs = distances_from_float64(np.random.default_rng(0), None, None, None, matrix, None)
-    assert ours < 1e-6
-    assert theirs < 0.01
+    assert ours < theirs < 0.01
+
+
+@pytest.mark.parametrize("variant", [0, COUPLED, PROJECTION])
+def test_hybrid_lstm_rounds_its_rows_as_litert_does(variant):
+    rng, graph = np.random.default_rng(variant), Graph()
+    outputs = 7 if variant & PROJECTION else 11
+    weights = draw_weights(rng, variant, 20, 11, outputs)[:17]
+    matrices = [Encoding("int8", 0.005) if np.ndim(w) == 2 else None for w in weights]
+    inputs = [graph.input(floats(rng, 2, 20)), *constants(graph, weights, matrices)]
+    inputs += [graph.variable("float32", (2, size)) for size in (outputs, 11)]
+    options = {"fused_activation_function": TANH, "asymmetric_quantize_inputs": True}
+    graph.output(graph.op("LSTM", *inputs, **options))
+    check(graph, more_runs(rng, graph))
 
 
 def test_int8_lstm_stays_near_float64():

@@ -183,33 +183,46 @@ static bool pack_draft(cpu_preparation *job, cpu_panels *panels, const cpu_weigh
     return true;
 }
 
-ulna_status ulna_cpu_prepare_panels(cpu_preparation *job, const cpu_packing *packing, size_t before,
-                                    const cpu_microkernel **chosen) {
-    const cpu_weights *weights = &packing->problem.weights;
+ulna_status ulna_cpu_choose_panels(cpu_preparation *job, const cpu_packing *packing,
+                                   cpu_chosen_panels *chosen) {
     const cpu_microkernel *varying = cheapest(job->model, &packing->problem, VARYING_SIZE);
-    cpu_panels panels = ulna_cpu_plain_panels(job->model, packing);
-    ulna_bytes drafted = {0};
+    *chosen = (cpu_chosen_panels){.panels = ulna_cpu_plain_panels(job->model, packing)};
     if (varying) {
         cpu_panels trial = lay_out(varying, packing);
         draft d = {0};
-        if (pack_draft(job, &trial, weights, panels.cycles, &d)) {
-            panels = trial;
-            drafted = (ulna_bytes){d.starts, starts_size(&trial) + trial.size};
+        if (pack_draft(job, &trial, &packing->problem.weights, chosen->panels.cycles, &d)) {
+            chosen->panels = trial;
+            chosen->drafted = (ulna_bytes){d.starts, starts_size(&trial) + trial.size};
         }
         ULNA_NEED_MEMORY(d.starts, job->error);
     }
-    const size_t size = drafted.data ? drafted.size : panels.size;
-    ULNA_TRY(ulna_cpu_reserve_packed(job, ulna_size_add(before + sizeof(stored_choice), size)));
-    stored_choice *choice = (stored_choice *)((char *)job->packed + before);
-    (void)snprintf(choice->microkernel, sizeof choice->microkernel, "%s", panels.microkernel->name);
+    chosen->size = ulna_size_add(sizeof(stored_choice),
+                                 chosen->drafted.data ? chosen->drafted.size : chosen->panels.size);
+    return ULNA_OK;
+}
+
+ulna_status ulna_cpu_write_panels(cpu_preparation *job, const cpu_packing *packing,
+                                  const cpu_chosen_panels *chosen, void *to) {
+    const cpu_panels *panels = &chosen->panels;
+    stored_choice *choice = to;
+    (void)snprintf(choice->microkernel, sizeof choice->microkernel, "%s",
+                   panels->microkernel->name);
     choice->spread = packing->problem.spread;
-    choice->cycles = (uint32_t)fmin(panels.cycles, UINT32_MAX);
-    *chosen = panels.microkernel;
-    if (drafted.data) {
-        memcpy(choice + 1, drafted.data, drafted.size);
+    choice->cycles = (uint32_t)fmin(panels->cycles, UINT32_MAX);
+    if (chosen->drafted.data) {
+        memcpy(choice + 1, chosen->drafted.data, chosen->drafted.size);
         return ULNA_OK;
     }
-    return ulna_cpu_pack_panels(job, &panels, weights, choice + 1);
+    return ulna_cpu_pack_panels(job, panels, &packing->problem.weights, choice + 1);
+}
+
+ulna_status ulna_cpu_prepare_panels(cpu_preparation *job, const cpu_packing *packing, size_t before,
+                                    const cpu_microkernel **microkernel) {
+    cpu_chosen_panels chosen;
+    ULNA_TRY(ulna_cpu_choose_panels(job, packing, &chosen));
+    ULNA_TRY(ulna_cpu_reserve_packed(job, ulna_size_add(before, chosen.size)));
+    *microkernel = chosen.panels.microkernel;
+    return ulna_cpu_write_panels(job, packing, &chosen, (char *)job->packed + before);
 }
 
 // ---- Reading

@@ -85,7 +85,19 @@ ulna_status ulna_cpu_pack_panels(cpu_preparation *job, const cpu_panels *panels,
 
 // Reserves those bytes, with `before` of them in front for the caller, and gives the microkernel.
 ulna_status ulna_cpu_prepare_panels(cpu_preparation *job, const cpu_packing *packing, size_t before,
-                                    const cpu_microkernel **chosen);
+                                    const cpu_microkernel **microkernel);
+
+// The same in two halves, for a layer that reserves its own bytes, as it has several matrices.
+typedef struct cpu_chosen_panels {
+    cpu_panels panels;
+    ulna_bytes drafted; // a temporary, if choosing has packed them already
+    size_t size;        // to write; a multiple of 64 bytes
+} cpu_chosen_panels;
+
+ulna_status ulna_cpu_choose_panels(cpu_preparation *job, const cpu_packing *packing,
+                                   cpu_chosen_panels *chosen);
+ulna_status ulna_cpu_write_panels(cpu_preparation *job, const cpu_packing *packing,
+                                  const cpu_chosen_panels *chosen, void *to);
 
 bool ulna_cpu_panels_fit(const cpu_model *model, const cpu_packing *packing, ulna_bytes packed,
                          size_t before);

@@ -9,6 +9,7 @@
 #include "backends/cpu/kernels/fourier.h"
 #include "backends/cpu/kernels/microkernel.h"
 #include "backends/cpu/kernels/moving.h"
+#include "backends/cpu/kernels/recurrent.h"
 #include "backends/cpu/kernels/reducing.h"
 
 #include <ulna/ops/sampling.h>
@@ -99,6 +100,10 @@ typedef struct cpu_kernels {
     // ---- Sequences
     size_t attention_queries; // the most that `attend` takes
     void (*attend)(const cpu_attention *job);
+    void (*scale_row_sums)(const cpu_row_sums *sums);
+    void (*svdf)(const cpu_svdf_row *row);
+    void (*lstm_gates)(const cpu_gate_sums *sums, float cell_bound);
+    void (*gru_gates)(const cpu_gate_sums *sums);
     // Both take whole vectors.
     void (*lstm_step)(const struct ulna_fixed_lstm *lstm, const struct ulna_fixed_rows *rows);
     void (*rescale_projection)(const struct ulna_fixed_lstm *lstm, int32_t *sums, size_t count);

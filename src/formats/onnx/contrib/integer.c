@@ -4,6 +4,8 @@
 #include "formats/onnx/hybrid.h"
 #include "formats/onnx/mapping.h"
 
+#include <math.h>
+
 // In floats, which `cpu` multiplies faster than integers whose encoding changes from run to run.
 static const ulna_tensor *dequantized_product(ulna_onnx_node *node, const ulna_tensor *a,
                                               const ulna_tensor *b,
@@ -66,7 +68,24 @@ static const ulna_tensor *lstm_weights(ulna_onnx_node *node, size_t input, size_
     return TRANSPOSE(node, ulna_onnx_dequantize(node, steps, &encoding, ULNA_FLOAT32), 0, 2, 1);
 }
 
-// Unlike in ONNX Runtime, the input and the hidden state are not rounded to 8 bits.
+// Whether the weights have 8 bits, and those scales and zero points can be a part of their type.
+static bool has_fixed_encoding(const ulna_onnx_node *node, size_t input, size_t scale) {
+    const ulna_tensor *steps = node->inputs[input];
+    const ulna_tensor *scales = node->inputs[scale];
+    const ulna_tensor *zero_points = node->inputs[scale + 1];
+    bool is_fixed =
+        rank_of(steps) == 3 && (steps->type == ULNA_INT8 || steps->type == ULNA_UINT8) &&
+        has_values(scales) && has_values(zero_points) && zero_points->type == steps->type &&
+        ulna_shape_equal(&scales->shape, &zero_points->shape) &&
+        (rank_of(scales) == 1 || (rank_of(scales) == 2 && dim_of(scales, 1) == dim_of(steps, 2))) &&
+        dim_of(scales, 0) == dim_of(steps, 0) && count_of(scales) > 0;
+    for (size_t i = 0; is_fixed && i < ulna_tensor_count(scales); i++) {
+        is_fixed = isnormal((float)ulna_load_real(scales, i)) && ulna_load_real(scales, i) > 0;
+    }
+    return is_fixed;
+}
+
+// Weights whose encoding is not fixed become floats, and then nothing is rounded to 8 bits.
 static const ulna_tensor *map_dynamic_lstm(ulna_onnx_node *node) {
     enum {
         X,
@@ -86,6 +105,12 @@ static const ulna_tensor *map_dynamic_lstm(ulna_onnx_node *node) {
         if (!inputs[i]) {
             return REJECT(node, "input %zu is missing", i);
         }
+    }
+    if (has_fixed_encoding(node, W, W_SCALE) && has_fixed_encoding(node, R, R_SCALE)) {
+        return MAP_AS(node, "LSTM", inputs[X], TRANSPOSE(node, inputs[W], 0, 2, 1),
+                      TRANSPOSE(node, inputs[R], 0, 2, 1), inputs[BIAS], inputs[LENGTHS],
+                      inputs[HIDDEN], inputs[CELL], inputs[PEEPHOLES], inputs[W_SCALE],
+                      inputs[W_SCALE + 1], inputs[R_SCALE], inputs[R_SCALE + 1]);
     }
     const ulna_tensor *weights = lstm_weights(node, W, W_SCALE);
     const ulna_tensor *recurrent_weights = lstm_weights(node, R, R_SCALE);

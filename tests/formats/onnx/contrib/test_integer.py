@@ -68,7 +68,7 @@ def test_scales_for_each_matrix_whose_rank_only_the_run_knows():
 @pytest.mark.parametrize("per_channel", [False, True])
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 def test_quantised_lstm(direction, per_channel, dtype):
-    """It is ONNX's LSTM on the weights' real values, and within 8-bit rounding of ONNX Runtime."""
+    """It is within 8-bit rounding of ONNX Runtime."""
     ways, units = 1 + (direction == "bidirectional"), 3
     x, w, r = noise(0, 4, 2, 5), *(weights(ways, n, 4 * units, dtype=dtype) for n in (5, units))
     scale = scales(ways, 4 * units) if per_channel else scales(ways)
@@ -77,16 +77,34 @@ def test_quantised_lstm(direction, per_channel, dtype):
     rest = [noise(3, ways, 8 * units), np.int32([4, 2]), *states, noise(4, ways, 3 * units)]
     options = {"direction": direction, "hidden_size": units, "clip": 3.0}
     inputs = [Fed(x), w, r, *rest, scale, zero, 2 * scale, zero]
-    loaded = compare("DynamicQuantizeLSTM", inputs, "y h c", atol=0.02, **options)
+    compare("DynamicQuantizeLSTM", inputs, "y h c", atol=0.02, **options)
 
-    def real(steps, scale):
-        steps = steps.swapaxes(1, 2).astype(np.float32) - zero.reshape(ways, -1, 1)
-        return steps * scale.reshape(ways, -1, 1)
 
-    constants = dict(zip("wrblijp", [real(w, scale), real(r, 2 * scale), *rest], strict=True))
-    nodes = [graphs.node("LSTM", "x w r b l i j p", "y h c", **options)]
-    plain = graphs.model(nodes, {"x": x}, "y h c", constants).SerializeToString()
-    graphs.assert_same(loaded.run([x]), graphs.oracle(plain).run(None, {"x": x}))
+def test_quantised_lstm_is_nearer_to_floats_than_onnx_runtime():
+    """That rounds all its rows by one range."""
+    x, w, r, scale = noise(0, 20, 8, 16), weights(1, 16, 32), weights(1, 8, 32), scales(1)
+    inputs = [Fed(x), w, r, *[None] * 5, *[scale, np.int8([0])] * 2]
+    proto, feed = build("DynamicQuantizeLSTM", inputs, hidden_size=8)
+    real = {"w": w.swapaxes(1, 2) * scale, "r": r.swapaxes(1, 2) * scale}
+    plain = graphs.model([graphs.node("LSTM", "x w r", "y", hidden_size=8)], {"x": x}, "y", real)
+    (exact,) = graphs.oracle(plain.SerializeToString()).run(None, {"x": x})
+    (theirs,) = graphs.oracle(proto.SerializeToString()).run(None, feed)
+    (ours,) = graphs.load(proto).run(feed)
+    assert np.linalg.norm(ours - exact) < np.linalg.norm(theirs - exact)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, Fed])
+def test_one_row_of_a_quantised_lstm_is_rounded_as_in_onnx_runtime(kind):
+    """Only scales that are not constant leave it unrounded."""
+    w, r = (weights(2, n, 12) for n in (5, 3))
+    encoding = [kind(scales(2, 12)), np.zeros((2, 12), np.int8)]
+    inputs = [Fed(noise(0, 1, 1, 5)), w, r, None, None, noise(1, 2, 1, 3), None, None]
+    options = {
+        "direction": "bidirectional",
+        "hidden_size": 3,
+        "atol": 0.02 if kind is Fed else 1e-5,
+    }
+    compare("DynamicQuantizeLSTM", inputs + 2 * encoding, "y h c", **options)
 
 
 def test_quantised_lstm_needs_its_scales():

@@ -4,7 +4,7 @@
 //     packed, for the input, the hidden state and any projection: int32 biases, then the panels of
 //     each gate
 #include "backends/cpu/gemm/driver.h"
-#include "backends/cpu/ops/sequence.h"
+#include "backends/cpu/recurrent/sequence.h"
 #include "backends/cpu/registry.h"
 #include "semantics/fixed_lstm.h"
 
@@ -56,12 +56,14 @@ static source source_reading(const ulna_tensor *x, size_t depth) {
 static layout layout_of(const cpu_model *model, const ulna_layer *layer) {
     const ulna_tensor *const *inputs = layer->inputs;
     const ulna_tensor *hidden = layer->outputs[1];
-    const cpu_lstm_sizes sizes = ulna_cpu_lstm_sizes(layer);
+    const ulna_gate last = ulna_gate_inputs(inputs, ULNA_LSTM_OUTPUT);
+    const size_t units = (size_t)last.input_weights->shape.dims[0];
+    const size_t outputs = ulna_row_length(last.recurrent_weights);
     const size_t lanes = model->kernels.lanes;
     const ulna_fixed_lstm lstm = ulna_fixed_lstm_of(layer->desc, inputs, hidden);
-    layout at = {{source_reading(inputs[ULNA_SEQUENCE_X], sizes.features),
-                  source_reading(hidden, sizes.outputs),
-                  source_for(hidden->type, lstm.result_scale, lstm.result.zero_point, sizes.units)},
+    layout at = {{source_reading(inputs[ULNA_SEQUENCE_X], ulna_row_length(last.input_weights)),
+                  source_reading(hidden, outputs),
+                  source_for(hidden->type, lstm.result_scale, lstm.result.zero_point, units)},
                  .lstm = lstm};
     for (size_t gate = 0; gate < ULNA_LSTM_GATES; gate++) {
         at.sources[INPUT].weights[gate] = ulna_gate_inputs(inputs, gate).input_weights;
@@ -72,7 +74,7 @@ static layout layout_of(const cpu_model *model, const ulna_layer *layer) {
     at.sources[PROJECTION].biases[0] = inputs[ULNA_LSTM_PROJECTION_BIAS];
     for (size_t i = 0; i < MATRICES; i++) {
         source *s = &at.sources[i];
-        const size_t columns = i == PROJECTION ? sizes.outputs : sizes.units;
+        const size_t columns = i == PROJECTION ? outputs : units;
         s->width = ulna_round_up(columns, lanes);
         s->count = i == PROJECTION ? s->weights[0] != NULL : ULNA_LSTM_GATES;
         const cpu_weights weights = joined_weights(s, NULL);
@@ -103,7 +105,7 @@ static bool is_in_range(const source *s) {
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     ULNA_TRY(cpu_supports_if(ulna_lstm_is_fixed_point(layer->desc, layer->inputs)));
-    ULNA_TRY(ulna_cpu_supports_sequence(layer, reason));
+    ULNA_TRY(ulna_cpu_need_weights(layer, CPU_SEQUENCE_WEIGHTS, reason));
     const layout at = layout_of(model, layer);
     for (size_t i = 0; i < MATRICES; i++) {
         if (!is_in_range(&at.sources[i])) {
@@ -239,14 +241,35 @@ static void multiply(const cpu_tasks *tasks, size_t index, const int32_t *values
                                         .weights_are_cached = true});
 }
 
-static void multiply_inputs(const cpu_tasks *tasks, size_t item, size_t first_step) {
+static void multiply_inputs(const cpu_tasks *tasks, size_t item, size_t length, size_t first_step) {
     const cpu_sequence *sequence = &((const lstm_step *)tasks->state)->sequence;
-    const size_t steps = ulna_min_size(STEPS_AT_ONCE, sequence->time - first_step);
+    const size_t steps = ulna_min_size(STEPS_AT_ONCE, length - first_step);
     for (size_t i = 0; i < steps; i++) {
         load_row(tasks->layer->inputs[ULNA_SEQUENCE_X],
-                 cpu_sequence_row(sequence, item, first_step + i), scratch_row(tasks, GATES + i));
+                 cpu_sequence_row(sequence, item, length, first_step + i),
+                 scratch_row(tasks, GATES + i));
     }
     multiply(tasks, INPUT, scratch_row(tasks, GATES), steps, scratch_row(tasks, GATES));
+}
+
+static void clear_row(const cpu_tasks *tasks, const ulna_tensor *tensor, size_t row) {
+    int32_t *zeros = scratch_row(tasks, RESULT);
+    for (size_t i = 0; i < ulna_row_length(tensor); i++) {
+        zeros[i] = cpu_zero_point(tensor);
+    }
+    store_row(tensor, row, zeros);
+}
+
+static void clear_steps_left_out(const cpu_tasks *tasks, size_t item, size_t length) {
+    const cpu_sequence *sequence = &((const lstm_step *)tasks->state)->sequence;
+    const ulna_layer *layer = tasks->layer;
+    for (size_t t = length; t < sequence->time; t++) {
+        clear_row(tasks, layer->outputs[0], cpu_sequence_row(sequence, item, length, t));
+    }
+    if (layer->inputs[ULNA_SEQUENCE_LENGTHS] && !length) {
+        clear_row(tasks, layer->outputs[1], item);
+        clear_row(tasks, layer->outputs[2], item);
+    }
 }
 
 static void take_steps(const cpu_tasks *tasks, size_t item) {
@@ -267,9 +290,10 @@ static void take_steps(const cpu_tasks *tasks, size_t item) {
     if (layer->inputs[ULNA_SEQUENCE_HIDDEN]) {
         load_row(layer->inputs[ULNA_SEQUENCE_HIDDEN], item, hidden);
     }
-    for (size_t taken = 0; taken < self->sequence.time; taken++) {
+    const size_t length = cpu_sequence_length(layer, &self->sequence, item);
+    for (size_t taken = 0; taken < length; taken++) {
         if (taken % STEPS_AT_ONCE == 0) {
-            multiply_inputs(tasks, item, taken);
+            multiply_inputs(tasks, item, length, taken);
         }
         rows.gates = scratch_row(tasks, GATES + (taken % STEPS_AT_ONCE));
         multiply(tasks, RECURRENT, hidden, 1, scratch_row(tasks, RECURRENT_PRODUCTS));
@@ -278,10 +302,12 @@ static void take_steps(const cpu_tasks *tasks, size_t item) {
             multiply(tasks, PROJECTION, rows.result, 1, hidden);
             kernels->rescale_projection(&self->at.lstm, hidden, sources[PROJECTION].width);
         }
-        store_row(layer->outputs[0], cpu_sequence_row(&self->sequence, item, taken), hidden);
+        store_row(layer->outputs[0], cpu_sequence_row(&self->sequence, item, length, taken),
+                  hidden);
     }
     store_row(layer->outputs[1], item, hidden);
     store_row(layer->outputs[2], item, rows.cell);
+    clear_steps_left_out(tasks, item, length);
 }
 
 static void run(const cpu_tasks *tasks) {
@@ -302,5 +328,6 @@ const cpu_implementation ulna_cpu_lstm_fixed = {
     .packed_size = packed_size,
     .prepare = prepare,
     .plan = plan_step,
+    .begin = ulna_cpu_begin_sequence,
     .run = run,
 };

@@ -1,0 +1,108 @@
+// What recurrent layers do between their matrix products.
+// Targets: portable avx2 avx512 neon
+#include "backends/cpu/kernels/simd/bytes.h"
+#include "backends/cpu/kernels/simd/functions.h"
+#include "backends/cpu/kernels/table.h"
+
+#include <ulna/ops/recurrent.h>
+
+static void scale_row_sums(const cpu_row_sums *given) {
+    const cpu_row_sums job = *given;
+    for (size_t row = 0; row < job.out.rows; row++) {
+        const int32_t *sums = job.sums + (row * job.sums_stride);
+        const cpu_row_scale own = job.rows[row];
+        float *out = (float *)job.out.data + (row * job.out.stride);
+        for (size_t i = 0; i < job.out.columns; i += VEC_LANES) {
+            const size_t left = job.out.columns - i;
+            const vu32 excess = (vu32)vi32_load(job.column_sums + i) * (uint32_t)own.zero_point;
+            const vf32 sum = vi32_to_float((vi32)((vu32)vi32_load(sums + i) - excess));
+            const vf32 y =
+                vf32_fma(sum, vf32_load(job.scales + i) * own.scale, vf32_load(job.bias + i));
+            vf32_store_first(out + i, job.adds ? y + vf32_load_first(out + i, left) : y, left);
+        }
+    }
+}
+
+// All the memories move on as one array. Each then ends with the oldest of the next, in the place
+// of its own response.
+static void svdf(const cpu_svdf_row *given) {
+    const cpu_svdf_row job = *given;
+    const size_t filters = job.units * job.rank;
+    const size_t length = job.rank * job.memory;
+    memmove(job.after, job.before + 1, ((filters * job.memory) - 1) * sizeof(float));
+    for (size_t filter = 0; filter < filters; filter++) {
+        job.after[((filter + 1) * job.memory) - 1] = job.responses[filter];
+    }
+    for (size_t unit = 0; unit < job.units; unit++) {
+        vf32 sums = {0};
+        for (size_t i = unit * length, end = i + length; i < end; i += VEC_LANES) {
+            sums = vf32_fma(vf32_load_first(job.after + i, end - i),
+                            vf32_load_first(job.time_weights + i, end - i), sums);
+        }
+        job.y[unit] = vf32_sum(sums) + (job.bias ? job.bias[unit] : 0);
+    }
+}
+
+// The second tanh has a pass of its own, as one chain through both would be too long to overlap.
+static void lstm_gates(const cpu_gate_sums *given, float cell_bound) {
+    const cpu_gate_sums job = *given;
+    const size_t units = job.hidden.columns;
+    for (size_t row = 0; row < job.hidden.rows; row++) {
+        float *cell = job.cell + (row * job.hidden.stride);
+        for (size_t i = 0; i < units; i += VEC_LANES) {
+            vf32 sums[ULNA_LSTM_OUTPUT];
+            VEC_EACH(gate, ULNA_LSTM_OUTPUT) {
+                sums[gate] =
+                    vf32_load_first(job.sums + (row * job.stride) + (gate * units) + i, units - i);
+            }
+            const vf32 kept =
+                vf32_sigmoid(sums[ULNA_LSTM_FORGET], false) * vf32_load_first(cell + i, units - i);
+            const vf32 next = vf32_fma(vf32_sigmoid(sums[ULNA_LSTM_INPUT], false),
+                                       vf32_tanh(sums[ULNA_LSTM_CANDIDATE]), kept);
+            vf32_store_first(cell + i,
+                             vf32_clamp(next, vf32_splat(-cell_bound), vf32_splat(cell_bound)),
+                             units - i);
+        }
+    }
+    for (size_t row = 0; row < job.hidden.rows; row++) {
+        const float *output = job.sums + (row * job.stride) + (ULNA_LSTM_OUTPUT * units);
+        const float *cell = job.cell + (row * job.hidden.stride);
+        float *hidden = (float *)job.hidden.data + (row * job.hidden.stride);
+        for (size_t i = 0; i < units; i += VEC_LANES) {
+            const vf32 gate = vf32_sigmoid(vf32_load_first(output + i, units - i), false);
+            vf32_store_first(hidden + i, gate * vf32_tanh(vf32_load_first(cell + i, units - i)),
+                             units - i);
+        }
+    }
+}
+
+// Its reset gate comes after the product.
+static void gru_gates(const cpu_gate_sums *given) {
+    const cpu_gate_sums job = *given;
+    const size_t units = job.hidden.columns;
+    for (size_t row = 0; row < job.hidden.rows; row++) {
+        float *hidden = (float *)job.hidden.data + (row * job.hidden.stride);
+        for (size_t i = 0; i < units; i += VEC_LANES) {
+            vf32 x[ULNA_GRU_GATES];
+            vf32 h[ULNA_GRU_GATES];
+            VEC_EACH(gate, ULNA_GRU_GATES) {
+                const size_t at = (row * job.stride) + (gate * units) + i;
+                x[gate] = vf32_load_first(job.sums + at, units - i);
+                h[gate] = vf32_load_first(job.recurrent + at, units - i);
+            }
+            const vf32 update = vf32_sigmoid(x[ULNA_GRU_UPDATE] + h[ULNA_GRU_UPDATE], false);
+            const vf32 reset = vf32_sigmoid(x[ULNA_GRU_RESET] + h[ULNA_GRU_RESET], false);
+            const vf32 candidate =
+                vf32_tanh(vf32_fma(reset, h[ULNA_GRU_CANDIDATE], x[ULNA_GRU_CANDIDATE]));
+            const vf32 kept = update * vf32_load_first(hidden + i, units - i);
+            vf32_store_first(hidden + i, vf32_fma(1.0F - update, candidate, kept), units - i);
+        }
+    }
+}
+
+void CPU_INSTALLER(cpu_kernels *kernels) {
+    kernels->scale_row_sums = scale_row_sums;
+    kernels->svdf = svdf;
+    kernels->lstm_gates = lstm_gates;
+    kernels->gru_gates = gru_gates;
+}

@@ -1,0 +1,110 @@
+// A cell is one step of an RNN, a GRU or an LSTM with float32 activations. The driver multiplies
+// the input by matrix 0, and the cell does the rest.
+#ifndef ULNA_CPU_RECURRENT_CELL_H
+#define ULNA_CPU_RECURRENT_CELL_H
+
+#include "backends/cpu/recurrent/product.h"
+#include "semantics/recurrent.h"
+
+enum { CPU_INPUT_MATRIX, CPU_RECURRENT_MATRIX, CPU_CELLS_MATRIX };
+
+// One step of some sequences. Each block has a row for each, and may be overwritten.
+typedef struct cpu_cell_step {
+    const cpu_tasks *tasks;
+    const void *desc;
+    const cpu_recurrent_weights *weights;
+    size_t units;
+    bool is_usual;
+    cpu_block sums;         // [gate][unit]: the input's product
+    cpu_block spare;        // as large
+    cpu_block hidden, cell; // to update
+    bool is_odd, may_fork;
+} cpu_cell_step;
+
+typedef struct cpu_cell {
+    const char *name;
+    cpu_recurrent_tensors (*tensors)(const ulna_layer *layer);
+    void (*step)(const cpu_cell_step *step);
+    // Optional: whether it is the variant that has a kernel of its own.
+    bool (*is_usual)(const ulna_layer *layer);
+} cpu_cell;
+
+extern const cpu_cell ulna_cpu_rnn_cell, ulna_cpu_gru_cell, ulna_cpu_lstm_cell;
+
+// The first two matrices, of that many gates. The first has their biases.
+static inline cpu_recurrent_tensors cpu_gate_tensors(const ulna_layer *layer, size_t gates) {
+    cpu_recurrent_tensors tensors = {.matrices = {{.count = gates}, {.count = gates}}};
+    for (size_t i = 0; i < gates; i++) {
+        const ulna_gate gate = ulna_gate_inputs(layer->inputs, i);
+        tensors.matrices[CPU_INPUT_MATRIX].weights[i] = gate.input_weights;
+        tensors.matrices[CPU_INPUT_MATRIX].biases[i] = gate.bias;
+        tensors.matrices[CPU_RECURRENT_MATRIX].weights[i] = gate.recurrent_weights;
+    }
+    return tensors;
+}
+
+// ---- What cells compute with
+
+static inline float *cpu_float_row(const cpu_block *block, size_t row) {
+    return (float *)block->data + (row * block->stride);
+}
+
+// The columns of some neighbouring gates.
+static inline cpu_block cpu_gates_of(const cpu_cell_step *step, const cpu_block *block,
+                                     size_t first, size_t count) {
+    return (cpu_block){(float *)block->data + (first * step->units), block->rows,
+                       count * step->units, block->stride};
+}
+
+static inline void cpu_cell_multiply(const cpu_cell_step *step, size_t matrix,
+                                     const cpu_block *rows, const cpu_block *sums, bool adds) {
+    ulna_cpu_multiply_rows(step->tasks,
+                           &(cpu_row_product){.matrix = &step->weights->matrices[matrix],
+                                              .rows = *rows,
+                                              .sums = sums->data,
+                                              .stride = sums->stride,
+                                              .adds = adds,
+                                              .is_backwards = step->is_odd,
+                                              .may_fork = step->may_fork});
+}
+
+static inline cpu_gate_sums cpu_usual_sums(const cpu_cell_step *step) {
+    return (cpu_gate_sums){step->sums.data, step->spare.data, step->sums.stride, step->hidden,
+                           step->cell.data};
+}
+
+static inline void cpu_cell_combine(const cpu_cell_step *step, const cpu_block *y,
+                                    const cpu_block *a, ulna_binary_function function,
+                                    const cpu_block *b) {
+    step->tasks->model->kernels.binary(
+        function, &(cpu_pairs){{a->data, 1, a->stride}, {b->data, 1, b->stride}, *y});
+}
+
+static inline void cpu_cell_apply(const cpu_cell_step *step, const cpu_block *y,
+                                  const ulna_unary_desc *function, const cpu_block *x) {
+    for (size_t i = 0; i < y->rows; i++) {
+        step->tasks->model->kernels.unary(function, cpu_float_row(x, i), cpu_float_row(y, i),
+                                          y->columns);
+    }
+}
+
+// y = 1 - gate
+static inline void cpu_cell_complement(const cpu_cell_step *step, const cpu_block *y,
+                                       const cpu_block *gate) {
+    cpu_cell_apply(step, y, &(ulna_unary_desc){ULNA_LINEAR, -1, 1}, gate);
+}
+
+// A bound of 0 is none.
+static inline void cpu_cell_clip(const cpu_cell_step *step, const cpu_block *block, float bound) {
+    if (bound > 0) {
+        cpu_cell_apply(step, block, &(ulna_unary_desc){ULNA_CLAMP, -bound, bound}, block);
+    }
+}
+
+static inline void cpu_cell_activate(const cpu_cell_step *step, const cpu_block *sums, float clip,
+                                     const ulna_unary_desc *activation) {
+    cpu_cell_clip(step, sums, clip);
+    cpu_cell_apply(step, sums, activation, sums);
+}
+
+#endif

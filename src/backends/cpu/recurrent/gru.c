@@ -1,0 +1,66 @@
+// The cell of the gated recurrent unit. If the reset gate comes before the candidate's recurrent
+// product, that has a matrix of its own.
+#include "backends/cpu/recurrent/cell.h"
+
+static cpu_recurrent_tensors tensors_of(const ulna_layer *layer) {
+    cpu_recurrent_tensors tensors = cpu_gate_tensors(layer, ULNA_GRU_GATES);
+    cpu_stacked_gates *recurrent = &tensors.matrices[CPU_RECURRENT_MATRIX];
+    const ulna_tensor *bias = layer->inputs[ULNA_GRU_RECURRENT_BIAS];
+    if (((const ulna_gru_desc *)layer->desc)->reset_after) {
+        recurrent->biases[ULNA_GRU_CANDIDATE] = bias;
+    } else {
+        recurrent->count = ULNA_GRU_CANDIDATE;
+        tensors.matrices[CPU_CELLS_MATRIX] =
+            (cpu_stacked_gates){1, {recurrent->weights[ULNA_GRU_CANDIDATE]}, {bias}};
+    }
+    return tensors;
+}
+
+static bool is_usual(const ulna_layer *layer) {
+    const ulna_gru_desc *desc = layer->desc;
+    return desc->reset_after && desc->gate_clip == 0 &&
+           desc->gate_activation.function == ULNA_SIGMOID &&
+           desc->candidate_activation.function == ULNA_TANH;
+}
+
+// Turns the sums of the update and reset gates into those gates, and completes the candidate's.
+static void open_gates(const cpu_cell_step *step) {
+    const ulna_gru_desc *desc = step->desc;
+    const cpu_block gates = cpu_gates_of(step, &step->sums, 0, ULNA_GRU_CANDIDATE);
+    const cpu_block reset = cpu_gates_of(step, &step->sums, ULNA_GRU_RESET, 1);
+    const cpu_block candidate = cpu_gates_of(step, &step->sums, ULNA_GRU_CANDIDATE, 1);
+    if (desc->reset_after) {
+        const cpu_block recurrent = cpu_gates_of(step, &step->spare, ULNA_GRU_CANDIDATE, 1);
+        cpu_cell_multiply(step, CPU_RECURRENT_MATRIX, &step->hidden, &step->spare, false);
+        cpu_cell_combine(step, &gates, &gates, ULNA_ADD, &step->spare);
+        cpu_cell_activate(step, &gates, desc->gate_clip, &desc->gate_activation);
+        cpu_cell_combine(step, &reset, &reset, ULNA_MUL, &recurrent);
+        cpu_cell_combine(step, &candidate, &candidate, ULNA_ADD, &reset);
+    } else {
+        cpu_cell_multiply(step, CPU_RECURRENT_MATRIX, &step->hidden, &gates, true);
+        cpu_cell_activate(step, &gates, desc->gate_clip, &desc->gate_activation);
+        cpu_cell_combine(step, &reset, &reset, ULNA_MUL, &step->hidden);
+        cpu_cell_multiply(step, CPU_CELLS_MATRIX, &reset, &candidate, true);
+    }
+}
+
+static void take_step(const cpu_cell_step *step) {
+    const ulna_gru_desc *desc = step->desc;
+    const cpu_block *hidden = &step->hidden;
+    const cpu_block update = cpu_gates_of(step, &step->sums, ULNA_GRU_UPDATE, 1);
+    const cpu_block candidate = cpu_gates_of(step, &step->sums, ULNA_GRU_CANDIDATE, 1);
+    if (step->is_usual) {
+        const cpu_gate_sums sums = cpu_usual_sums(step);
+        cpu_cell_multiply(step, CPU_RECURRENT_MATRIX, hidden, &step->spare, false);
+        step->tasks->model->kernels.gru_gates(&sums);
+        return;
+    }
+    open_gates(step);
+    cpu_cell_activate(step, &candidate, desc->gate_clip, &desc->candidate_activation);
+    cpu_cell_combine(step, hidden, hidden, ULNA_MUL, &update);
+    cpu_cell_complement(step, &update, &update);
+    cpu_cell_combine(step, &candidate, &candidate, ULNA_MUL, &update);
+    cpu_cell_combine(step, hidden, hidden, ULNA_ADD, &candidate);
+}
+
+const cpu_cell ulna_cpu_gru_cell = {"gru", tensors_of, take_step, is_usual};
