@@ -15,6 +15,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import keras_models
 import numpy as np
 
 TRAINED = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
@@ -133,6 +134,7 @@ WRITERS: dict[str, Callable[[Path], None]] = {
     "mnasnet_193x261_float32.onnx": partial(write_torchvision, "mnasnet1_0", (193, 261)),
     "mobilenet_v2_any_size.onnx": partial(write_torchvision, "mobilenet_v2", None),
     "resnet18_any_size.onnx": partial(write_torchvision, "resnet18", None),
+    **keras_models.WRITERS,
 }
 
 
