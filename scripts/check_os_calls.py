@@ -45,7 +45,7 @@ def library_objects(build: Path) -> Iterator[tuple[Path, Path]]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
         made = Path(entry["directory"], words[words.index("-o") + 1]).resolve()
-        if made.is_relative_to(build / "src"):
+        if made.is_relative_to(build / "src") and made.suffix == ".o":  # not a precompiled header
             yield Path(entry["file"]).resolve(), made
 
 

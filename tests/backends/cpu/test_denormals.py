@@ -1,4 +1,4 @@
-"""Denormal numbers reach a logarithm, a root or a division, by whatever way, as they do in NumPy."""
+"""Denormal numbers reach a logarithm, a root or a division, by whatever way, as in NumPy."""
 
 import numpy as np
 import pytest
