@@ -132,6 +132,7 @@ bench: configure-tests $(BENCH_READY)
 	$(BENCH_PYTHON) bench/measure.py $(BENCH_FLAGS)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/report.py build/bench/results.json)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/operators.py)
+	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/forms.py)
 	$(BENCH_PYTHON) bench/python_overhead.py
 	build/bench/scaling
 

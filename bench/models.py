@@ -9,6 +9,7 @@ statistics are set from one pass over random input, so that activations neither 
 import argparse
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -77,6 +78,13 @@ def torchvision_model(name: str, download: bool = True) -> Any:
 
         model.load_state_dict(load_file(hf_hub_download(TRAINED[name], "model.safetensors")))
         return model.eval()
+    return settle(model)
+
+
+def settle(model: Any) -> Any:
+    """Makes random weights sound, and gives the model in evaluation mode."""
+    import torch
+
     model.eval()
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
@@ -89,18 +97,44 @@ def torchvision_model(name: str, download: bool = True) -> Any:
     return model.eval()
 
 
-def write_torchvision(name: str, size: tuple[int, int] | None, path: Path) -> None:
-    """Without a size, the batch, height and width are left open."""
+def export(model: Any, shape: tuple[int, ...], path: Path, open_axes: tuple[int, ...] = ()) -> None:
     import torch
 
+    axes = {"input": {axis: f"axis{axis}" for axis in open_axes}}
+    arguments = (torch.zeros(shape),)
     torch.onnx.export(
-        torchvision_model(name),
-        (torch.zeros(1, 3, *(size or SQUARE)),),
-        path,
-        input_names=["input"],
-        dynamic_axes=None if size else {"input": {0: "batch", 2: "height", 3: "width"}},
-        dynamo=False,
+        model, arguments, path, input_names=["input"], dynamic_axes=axes, dynamo=False
     )
+
+
+def write_torchvision(name: str, size: tuple[int, int] | None, path: Path) -> None:
+    """Without a size, the batch, height and width are left open."""
+    export(torchvision_model(name), (1, 3, *(size or SQUARE)), path, () if size else (0, 2, 3))
+
+
+def write_detector(path: Path) -> None:
+    import torch
+    from architectures import Detector
+
+    torch.manual_seed(0)
+    export(settle(Detector()), (1, 3, 640, 640), path)
+
+
+def write_volume_unet(path: Path) -> None:
+    import torch
+    from architectures import VolumeUNet
+
+    torch.manual_seed(0)
+    export(VolumeUNet().eval(), (1, 1, 48, 48, 48), path)
+
+
+def write_dinov2(path: Path) -> None:
+    """With only the batch open: ONNX Runtime cannot resize its positions in float16."""
+    from architectures import Encoder
+    from transformers import AutoModel
+
+    model = Encoder(AutoModel.from_pretrained("facebook/dinov2-small")).eval()
+    export(model, (1, 3, *SQUARE), path, (0,))
 
 
 def write_minilm(quantize: bool, path: Path) -> None:
@@ -132,10 +166,23 @@ WRITERS: dict[str, Callable[[Path], None]] = {
     "regnet_y_800mf_float32.onnx": partial(write_torchvision, "regnet_y_800mf", SQUARE),
     "shufflenet_v2_float32.onnx": partial(write_torchvision, "shufflenet_v2_x1_0", SQUARE),
     "mnasnet_193x261_float32.onnx": partial(write_torchvision, "mnasnet1_0", (193, 261)),
+    "detector_float32.onnx": write_detector,
+    "dinov2_small_float32.onnx": write_dinov2,
+    "unet_3d_float32.onnx": write_volume_unet,
     "mobilenet_v2_any_size.onnx": partial(write_torchvision, "mobilenet_v2", None),
     "resnet18_any_size.onnx": partial(write_torchvision, "resnet18", None),
     **keras_models.WRITERS,
 }
+
+
+def make(name: str, folder: Path) -> None:
+    path = folder / name
+    if not path.exists():
+        print(f"Making {path}", file=sys.stderr, flush=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f"draft-{name}")
+        WRITERS[name](draft)
+        draft.rename(path)
 
 
 def main() -> None:
@@ -143,14 +190,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help="by default, all that the folder lacks")
     arguments = parser.parse_args()
-    arguments.folder.mkdir(parents=True, exist_ok=True)
     for name in arguments.names or WRITERS:
-        path = arguments.folder / name
-        if not path.exists():
-            print(f"Making {path}", flush=True)
-            draft = path.with_name(f"draft-{name}")
-            WRITERS[name](draft)
-            draft.rename(path)
+        make(name, arguments.folder)
 
 
 if __name__ == "__main__":

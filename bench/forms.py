@@ -1,0 +1,131 @@
+"""Models in each form that people deploy, beside the engine that the file was made for.
+
+Prints a table of times, and of each engine's distance from the float32 model's result. The exit
+status says whether Ulna failed, or was clearly further from that than its peer.
+"""
+
+import argparse
+import statistics
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import models
+import numpy as np
+import suite
+from contest import ContestError, Worker, distance, race
+from engines import Inputs, Setup
+from onnx_forms import FORMS
+
+# Activations that round the other way move a quantised result by about a tenth of its error.
+MOST_ERROR_RATIO = 1.25
+FLOAT_ERROR = 1e-4
+
+CONVOLUTIONAL = [form for form in FORMS if "int4" not in form]  # only products have 4 bits
+ARCHITECTURES = {
+    "resnet50": CONVOLUTIONAL,
+    "mobilenet_v2": CONVOLUTIONAL,
+    "detector": CONVOLUTIONAL,
+    "convnext_tiny": list(FORMS),
+    "dinov2_small": list(FORMS),
+    "minilm_l6": list(FORMS),
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    original: str = ""  # the float32 file, if this is not it
+    inputs: Callable[[Path], Inputs] = suite.inputs_of
+    form: str = ""  # of FORMS, if it is made from the original
+    compare: Callable[[list[Any], list[Any]], float] = distance
+
+
+def converted_rows() -> Iterator[Row]:
+    for model, forms in ARCHITECTURES.items():
+        for form in forms:
+            yield Row(f"{model}_{form}.onnx", f"{model}_float32.onnx", form=form)
+
+
+PARTS = {
+    "tools": list(converted_rows()),
+    "layers": [Row("unet_3d_float32.onnx")],
+}
+
+
+def make(row: Row, folder: Path) -> None:
+    models.make(row.original or row.name, folder)
+    if not row.form:
+        models.make(row.name, folder)
+    elif suite.is_stale(folder / row.name, original := folder / row.original):
+        draft = folder / f"draft-{row.name}"
+        FORMS[row.form](original, draft, [row.inputs(original)])
+        draft.rename(folder / row.name)
+
+
+def measure(row: Row, threads: int, arguments: argparse.Namespace) -> tuple[float, bool]:
+    """Prints the row. Returns how many times as fast Ulna is, and whether it is as exact."""
+    path, original = arguments.models / row.name, arguments.models / (row.original or row.name)
+    ours = Setup(path, [row.inputs(original)], threads)
+    theirs = replace(ours, engine=suite.reference_for(path))
+    with ExitStack() as stack:
+        workers = [Worker(stack, setup) for setup in (ours, theirs)]
+        judge = Worker(stack, replace(theirs, path=original)) if row.original else workers[1]
+        for worker in dict.fromkeys([*workers, judge]):
+            worker.wait_for_first_result()
+            worker.pin()
+        errors = [row.compare(worker.outputs, judge.outputs) for worker in workers]
+        times = race(dict(zip("ab", workers, strict=True)), arguments.rounds, arguments.seconds)
+    ratio = times["b"] / times["a"]
+    cells = [path.stem, threads, *(f"{1e3 * time:.3g}" for time in times.values()), f"{ratio:.2f}"]
+    cells += [f"{error:.2g}" for error in errors]
+    cells += [f"{worker.facts['peak_bytes'] / 2**20:.0f}" for worker in workers]
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    return ratio, bool(np.less_equal(errors[0], MOST_ERROR_RATIO * errors[1] + FLOAT_ERROR))
+
+
+def run_part(rows: list[Row], arguments: argparse.Namespace) -> Iterator[str]:
+    """Yields what went wrong."""
+    print("\n| Model | Threads | Ulna, ms | Peer | Ratio | Ulna's error | Peer's | MiB | Peer's |")
+    print("| --- |" + " ---: |" * 8)
+    ratios: dict[int, list[float]] = {threads: [] for threads in arguments.threads}
+    for row in rows:
+        make(row, arguments.models)
+        for threads, found in ratios.items():
+            try:
+                ratio, is_exact = measure(row, threads, arguments)
+            except ContestError as error:
+                yield f"{row.name}: {error}"
+                continue
+            found.append(ratio)
+            if not is_exact:
+                yield f"{row.name}: Ulna is further from the float32 result than its peer"
+    for threads, found in ratios.items():
+        if found:
+            mean, least = statistics.geometric_mean(found), min(found)
+            print(
+                f"\n{threads} thread(s): a geometric mean of {mean:.2f}, and at least {least:.2f}"
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", type=Path, default=Path("build/bench/models"))
+    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=list(PARTS))
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the models' names")
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=0.03, help="for each engine in a round")
+    arguments = parser.parse_args()
+    failures: list[str] = []
+    for part in arguments.parts:
+        rows = [row for row in PARTS[part] if any(word in row.name for word in arguments.only)]
+        failures += run_part(rows, arguments) if rows else []
+    sys.exit("\n".join(failures) or None)
+
+
+if __name__ == "__main__":
+    main()
