@@ -3,6 +3,7 @@
 #include "graph/values.h"
 #include "optimize/fold.h"
 #include "optimize/placement/placement.h"
+#include "semantics/dynamic.h"
 
 #include <ulna/ops.h>
 
@@ -53,10 +54,9 @@ static bool is_data(const ulna_node *node, size_t index) {
 // Conversions, casts and what computes on shapes keep their range.
 static bool can_run_in_fp16(const ulna_node *node) {
     const ulna_layer *layer = &node->layer;
-    const bool is_exempt =
-        ulna_has_trait(layer, ULNA_CHANGES_TYPE | ULNA_SIZED_BY_RUN) ||
-        layer->op == ULNA_OP_BITCAST ||
-        (layer->op == ULNA_OP_MATMUL && ((const ulna_matmul_desc *)layer->desc)->quantize_a);
+    const bool is_exempt = ulna_has_trait(layer, ULNA_CHANGES_TYPE | ULNA_SIZED_BY_RUN) ||
+                           layer->op == ULNA_OP_BITCAST ||
+                           ulna_dynamic_scope_of(layer) == ULNA_WHOLE_INPUT;
     bool has_data = false;
     for (size_t i = 0; i < layer->input_count; i++) {
         has_data = has_data || is_data(node, i);

@@ -75,13 +75,4 @@ static inline float ulna_softmax_factor(uint64_t sum, float output_scale) {
     return 1.0F / ((float)sum * output_scale);
 }
 
-// Dynamic quantisation to uint8 of values in [min, max], widened to hold 0.
-static inline ulna_quantization ulna_dynamic_quantization(float min, float max) {
-    const float low = fminf(min, 0);
-    const float high = fmaxf(max, 0);
-    const float scale = high > low ? (high - low) / 255.0F : 1.0F;
-    const int64_t zero_point = ulna_round_to_stored(-low / scale, 0, (ulna_range){0, 255});
-    return (ulna_quantization){.scale = scale, .zero_point = (int32_t)zero_point};
-}
-
 #endif

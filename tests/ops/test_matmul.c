@@ -166,12 +166,23 @@ static void quantize_a_rounds_the_input_over_its_range(void **state) {
     expect_floats(fixture_run(f, y), SHAPE(1, 1), FLOATS(350.25F), 0);
 }
 
+static void dynamic_range_rounds_each_row_over_its_own(void **state) {
+    fixture *f = *state;
+    const ulna_tensor *a = fixture_input(f, INFO(ULNA_FLOAT32, 2, 3), // in steps of 2, and of 1
+                                         FLOATS(-110, 400, 6.9F, 0, 255, 6.9F));
+    const ulna_tensor *b =
+        fixture_constant(f, QUANTIZED(ULNA_INT8, 0.5F, 0, 3, 1), ARRAY(int8_t, 2, 2, 20));
+    const ulna_tensor *y =
+        ulna_add_matmul(f->network, NULL, a, b, NULL, &(ulna_matmul_desc){.quantize_rows = true});
+    expect_floats(fixture_run(f, y), SHAPE(2, 1), FLOATS(350, 325), 0);
+}
+
 static void refuses_operands_that_do_not_fit(void **state) {
     fixture *f = *state;
     add_product(f, SHAPE(2, 3), SHAPE(2, 2), (ulna_matmul_desc){0});
     expect_refused(f, "inner sizes 3 and 2 differ");
     add_product(f, SHAPE(2, 2), SHAPE(2, 2), (ulna_matmul_desc){.quantize_a = true});
-    expect_refused(f, "quantize_a needs");
+    expect_refused(f, "quantising in each run needs");
     add_by_channel(f, INFO(ULNA_FLOAT32, 2), ramp);
     expect_refused(f, "the bias must have shape [3]");
 }
@@ -188,6 +199,7 @@ int main(void) {
         FIXTURE_TEST(sixteen_bit_sums_pass_int32_with_a_tiny_factor),
         FIXTURE_TEST(float_inputs_take_int4_blocks),
         FIXTURE_TEST(quantize_a_rounds_the_input_over_its_range),
+        FIXTURE_TEST(dynamic_range_rounds_each_row_over_its_own),
         FIXTURE_TEST(refuses_operands_that_do_not_fit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,6 +16,9 @@ typedef struct ulna_conv_desc {
     ulna_layout layout;
     ulna_window window;
     int32_t groups; // 0 means 1; a depthwise convolution has one for each input channel
+    // As MatMul's `quantize_a` and `quantize_rows`. A row is a pixel if the layer is pointwise and
+    // has one group, and else an image. Since backend version 1.2.
+    bool quantize_x, quantize_rows;
 } ulna_conv_desc;
 
 // One, two or three spatial axes. Weights are [outputs, taps..., inputs / groups], or with
@@ -51,6 +54,10 @@ typedef struct ulna_matmul_desc {
     // For a float32 `a` and 8-bit `b`: quantise `a` to uint8 over its own range in each run, as
     // ONNX's DynamicQuantizeLinear does, multiply as integers, then scale and add the float bias.
     bool quantize_a;
+    // Allows the same with a range for each row, as TFLite's dynamic-range files do. A backend that
+    // refuses is offered the layer without it. It has no effect with other types, a transposed `a`
+    // or a batch of `b`. Since backend version 1.2.
+    bool quantize_rows;
 } ulna_matmul_desc;
 
 // [..., M, K] times [..., K, N] plus a bias of [N], as NumPy's matmul: the leading axes broadcast,
@@ -68,7 +75,7 @@ static inline const ulna_tensor *ulna_add_fully_connected(ulna_network *network,
                                                           const ulna_tensor *x,
                                                           const ulna_tensor *weights,
                                                           const ulna_tensor *bias) {
-    const ulna_matmul_desc desc = {false, true, false};
+    const ulna_matmul_desc desc = {false, true, false, false};
     return ulna_add_matmul(network, name, x, weights, bias, &desc);
 }
 

@@ -5,7 +5,7 @@
 //
 // `quantize_rows` is dynamic quantisation, for a float input and 8-bit weights: each row that a
 // matrix multiplies, such as one step's input or hidden state, is first rounded to 8 bits by its
-// own range.
+// own range. A backend that refuses is offered the layer without it.
 #ifndef ULNA_OPS_RECURRENT_H
 #define ULNA_OPS_RECURRENT_H
 

@@ -11,8 +11,8 @@
     /* conv/ and gemm/ */                                                                          \
     X(depthwise_f32) X(depthwise_q8) X(depthwise_q16) X(depthwise_f16)                             \
     X(winograd_f32) X(winograd_lean_f32) X(winograd_q8)                                            \
-    X(gemm) X(gemm_wide) X(gemm_dynamic) X(gemm_batched)                                           \
-    X(transposed_f32) X(transposed_q8) X(pipeline)                                                 \
+    X(gemm) X(gemm_wide) X(gemm_dynamic) X(gemm_batched_constant) X(gemm_batched)                  \
+    X(transposed_f32) X(transposed_computed) X(transposed_q8) X(pipeline)                            \
     /* Element-wise */                                                                             \
     X(unary) X(binary) X(chain) X(elementwise_f16) X(function_quantized) X(binary_quantized)       \
     X(logic) X(select) X(convert_q8) X(convert) X(cast)                                            \

@@ -10,12 +10,22 @@ static int32_t read_groups(ulna_onnx_node *node) {
     return groups;
 }
 
+ulna_onnx_conv ulna_onnx_read_convolution(ulna_onnx_node *node, const ulna_tensor *weights) {
+    const ulna_onnx_window read = ulna_onnx_read_window(node, weights);
+    return (ulna_onnx_conv){read.rank + 2, {ULNA_CHANNELS_FIRST, read.window, read_groups(node)}};
+}
+
+const ulna_tensor *ulna_onnx_convolve_by(ulna_onnx_node *node, const ulna_tensor *x,
+                                         const ulna_tensor *weights, const ulna_tensor *bias,
+                                         const ulna_onnx_conv *how) {
+    return ulna_add_conv(node->network, NULL, with_rank(node, x, how->rank),
+                         with_rank(node, weights, how->rank), bias, &how->desc);
+}
+
 const ulna_tensor *ulna_onnx_convolve(ulna_onnx_node *node, const ulna_tensor *x,
                                       const ulna_tensor *weights, const ulna_tensor *bias) {
-    const ulna_onnx_window read = ulna_onnx_read_window(node, weights);
-    const ulna_conv_desc desc = {ULNA_CHANNELS_FIRST, read.window, read_groups(node)};
-    return ulna_add_conv(node->network, NULL, with_rank(node, x, read.rank + 2),
-                         with_rank(node, weights, read.rank + 2), bias, &desc);
+    const ulna_onnx_conv how = ulna_onnx_read_convolution(node, weights);
+    return ulna_onnx_convolve_by(node, x, weights, bias, &how);
 }
 
 static const ulna_tensor *map_conv(ulna_onnx_node *node) {

@@ -1,22 +1,24 @@
 // Float activations with quantised weights: dynamic quantisation.
 //
-// ONNX Runtime's quantiser writes a dynamic matrix product as
+// ONNX Runtime's quantiser writes a dynamic matrix product, and likewise a convolution, as
 //
 //   q, s, z = DynamicQuantizeLinear(x)
 //   Mul(Cast(MatMulInteger(q, weights, z, zero points)), Mul(s, scales))
 //
 // Each node is mapped as it stands, with a note on what it made. The last Mul follows the notes and
-// makes one MatMul with `quantize_a`, and the rest is erased once nothing is found to read it.
+// makes one layer that quantises its input, and the rest is erased once nothing is found to read
+// it.
 #include "formats/onnx/hybrid.h"
 
 #include "formats/onnx/encoding.h"
 #include "formats/onnx/importer.h"
 #include "formats/onnx/window.h"
 
-// On the integers of a DynamicQuantizeLinear, and then on their product with fixed weights.
+// On the integers of a DynamicQuantizeLinear, and then on their product with some weights.
 typedef struct note {
-    const ulna_tensor *x, *scale, *zero_point;
+    const ulna_tensor *x, *scale, *zero_point, *steps;
     const ulna_tensor *weights, *weight_zero_point;
+    ulna_onnx_conv convolution; // of rank 0 for a matrix product
 } note;
 
 static void leave_note(ulna_onnx_node *node, const ulna_tensor *tensor, const note *contents) {
@@ -46,36 +48,79 @@ static const ulna_tensor *map_dynamic_quantize(ulna_onnx_node *node) {
     node->outputs[1] = encoding.scale;
     node->outputs[2] = encoding.zero_point;
     const ulna_tensor *y = ulna_onnx_quantize(node, x, &encoding, ULNA_UINT8);
-    leave_note(node, y, &(note){x, encoding.scale, encoding.zero_point});
+    leave_note(node, y, &(note){x, encoding.scale, encoding.zero_point, y});
     return y;
 }
 
-static const ulna_tensor *less_zero_point(ulna_onnx_node *node, size_t input, int32_t axis) {
-    const ulna_tensor *x = node->inputs[input];
-    const ulna_tensor *zero_point = node->inputs[input + 2];
-    if (!zero_point) {
+// ---- ConvInteger and MatMulInteger
+
+enum { X, WEIGHTS, X_ZERO_POINT, WEIGHT_ZERO_POINT };
+
+// A scale of 1 for each zero point, or NULL.
+static const ulna_tensor *unit_scales(ulna_onnx_node *node, const ulna_tensor *zero_point) {
+    const size_t count = has_values(zero_point) ? ulna_tensor_count(zero_point) : 1;
+    float *ones = ULNA_ONNX_NEW(node, float, count);
+    for (size_t i = 0; ones && i < count; i++) {
+        ones[i] = 1;
+    }
+    const ulna_tensor_info info = {ULNA_FLOAT32, ULNA_SHAPE((int64_t)count)};
+    return ones ? ulna_add_constant(node->network, NULL, &info, ones, count * sizeof *ones) : NULL;
+}
+
+static const ulna_tensor *less_zero_point(ulna_onnx_node *node, const ulna_tensor *x,
+                                          const ulna_onnx_encoding *encoding) {
+    if (!encoding->zero_point) {
         return x;
     }
-    zero_point = ulna_onnx_spread(node, zero_point, &(ulna_onnx_encoding){.axis = axis}, x);
+    const ulna_tensor *zero_point = ulna_onnx_spread(node, encoding->zero_point, encoding, x);
     return binary(node, ULNA_SUB, cast(node, x, ULNA_INT16), cast(node, zero_point, ULNA_INT16));
 }
 
-static const ulna_tensor *map_conv_integer(ulna_onnx_node *node) {
-    return ulna_onnx_convolve(node, less_zero_point(node, 0, 1), less_zero_point(node, 1, 0), NULL);
+static const ulna_tensor *multiply(ulna_onnx_node *node, const ulna_onnx_conv *convolution,
+                                   const ulna_tensor *x, const ulna_tensor *weights) {
+    return convolution->rank ? ulna_onnx_convolve_by(node, x, weights, NULL, convolution)
+                             : ulna_add_matmul(node->network, NULL, x, weights, NULL, NULL);
 }
 
-static const ulna_tensor *map_matmul_integer(ulna_onnx_node *node) {
-    const ulna_tensor *y = ulna_add_matmul(node->network, NULL, less_zero_point(node, 0, -2),
-                                           less_zero_point(node, 1, -1), NULL, NULL);
-    const note *quantized = note_on(node, node->inputs[0]);
-    if (quantized && !quantized->weights && quantized->zero_point == node->inputs[2]) {
+// Fixed zero points become those of quantised tensors whose scales are 1, which keeps the sums
+// exact. Others are subtracted first.
+static const ulna_tensor *sum_products(ulna_onnx_node *node, const ulna_onnx_conv *convolution) {
+    const ulna_tensor *const *inputs = node->inputs;
+    const ulna_onnx_encoding encodings[] = {
+        {unit_scales(node, inputs[X_ZERO_POINT]), inputs[X_ZERO_POINT], convolution->rank ? 1 : -2},
+        {unit_scales(node, inputs[WEIGHT_ZERO_POINT]), inputs[WEIGHT_ZERO_POINT],
+         convolution->rank ? 0 : -1}};
+    const bool is_fixed = ulna_onnx_is_fixed(&encodings[X], inputs[X]) &&
+                          count_of(encodings[X].scale) == 1 &&
+                          ulna_onnx_is_fixed(&encodings[WEIGHTS], inputs[WEIGHTS]) &&
+                          rank_of(inputs[WEIGHT_ZERO_POINT]) <= 1 && rank_of(inputs[WEIGHTS]) > 1;
+    if (!is_fixed) {
+        return multiply(node, convolution, less_zero_point(node, inputs[X], &encodings[X]),
+                        less_zero_point(node, inputs[WEIGHTS], &encodings[WEIGHTS]));
+    }
+    const ulna_tensor *sums =
+        multiply(node, convolution, ulna_onnx_label(node, inputs[X], &encodings[X]),
+                 ulna_onnx_label(node, inputs[WEIGHTS], &encodings[WEIGHTS]));
+    return ulna_onnx_round_to(node, sums, &(ulna_onnx_encoding){encodings[X].scale}, ULNA_INT32);
+}
+
+static const ulna_tensor *map_integer_product(ulna_onnx_node *node) {
+    const bool convolves = node->variant == ULNA_OP_CONV;
+    const ulna_onnx_conv convolution =
+        convolves ? ulna_onnx_read_convolution(node, node->inputs[WEIGHTS]) : (ulna_onnx_conv){0};
+    const ulna_tensor *y = sum_products(node, &convolution);
+    const note *quantized = note_on(node, node->inputs[X]);
+    if (quantized && !quantized->weights && quantized->zero_point == node->inputs[X_ZERO_POINT]) {
         note product = *quantized;
-        product.weights = node->inputs[1];
-        product.weight_zero_point = node->inputs[3];
+        product.weights = node->inputs[WEIGHTS];
+        product.weight_zero_point = node->inputs[WEIGHT_ZERO_POINT];
+        product.convolution = convolution;
         leave_note(node, y, &product);
     }
     return y;
 }
+
+// ---- The whole chain
 
 const ulna_tensor *ulna_onnx_dynamic_product(ulna_onnx_node *node, const ulna_tensor *x,
                                              const ulna_tensor *weights,
@@ -98,6 +143,31 @@ const ulna_tensor *ulna_onnx_before_quantizing(const ulna_onnx_node *node, const
     return fits ? made->x : NULL;
 }
 
+// NULL if the scales cannot be the weights'.
+static const ulna_tensor *scaled_product(ulna_onnx_node *node, const note *product,
+                                         const ulna_tensor *scales) {
+    const ulna_onnx_encoding encoding = {scales, product->weight_zero_point, 1};
+    ulna_onnx_conv convolution = product->convolution;
+    const ulna_tensor *y =
+        convolution.rank
+            ? NULL
+            : ulna_onnx_dynamic_product(node, product->x, product->weights, &encoding, NULL);
+    if (y || count_of(scales) != 1 || rank_of(scales) > 1 || rank_of(product->weights) < 2 ||
+        (encoding.zero_point && count_of(encoding.zero_point) != 1)) {
+        return y;
+    }
+    if (convolution.rank && ulna_onnx_is_fixed(&encoding, product->weights)) {
+        convolution.desc.quantize_x = true;
+        return multiply(node, &convolution, product->x,
+                        ulna_onnx_label(node, product->weights, &encoding));
+    }
+    // Both sides are quantised in the run, as in attention, or the weights are a batch.
+    const ulna_onnx_encoding found = {product->scale, product->zero_point};
+    return multiply(node, &convolution,
+                    ulna_onnx_dequantize(node, product->steps, &found, ULNA_FLOAT32),
+                    ulna_onnx_dequantize(node, product->weights, &encoding, ULNA_FLOAT32));
+}
+
 static const ulna_tensor *fuse_dynamic_product(ulna_onnx_node *node, const ulna_tensor *sums,
                                                const ulna_tensor *factor) {
     const ulna_node *converted = ulna_producer_if(sums, ULNA_OP_CAST);
@@ -111,10 +181,7 @@ static const ulna_tensor *fuse_dynamic_product(ulna_onnx_node *node, const ulna_
     if (scales[0] != product->scale && scales[1] != product->scale) {
         return NULL;
     }
-    const ulna_onnx_encoding encoding = {scales[scales[0] == product->scale],
-                                         product->weight_zero_point, 1};
-    const ulna_tensor *y =
-        ulna_onnx_dynamic_product(node, product->x, product->weights, &encoding, NULL);
+    const ulna_tensor *y = scaled_product(node, product, scales[scales[0] == product->scale]);
     ulna_list *replaced = &node->scope->importer->replaced;
     if (y && !(ulna_list_append(replaced, node->scratch, converted) &&
                ulna_list_append(replaced, node->scratch, scaled))) {
@@ -130,9 +197,9 @@ static const ulna_tensor *map_mul(ulna_onnx_node *node) {
 }
 
 const ulna_onnx_mapping ulna_onnx_hybrid[] = {
-    {"ConvInteger", map_conv_integer, 2, 4},
+    {"ConvInteger", map_integer_product, 2, 4, ULNA_OP_CONV},
     {"DynamicQuantizeLinear", map_dynamic_quantize, 1, 1},
-    {"MatMulInteger", map_matmul_integer, 2, 4},
+    {"MatMulInteger", map_integer_product, 2, 4, ULNA_OP_MATMUL},
     {"Mul", map_mul, 2, 2},
     {0},
 };

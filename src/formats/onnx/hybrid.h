@@ -1,4 +1,4 @@
-// Matrix products that quantise their input in each run.
+// Convolutions and matrix products that quantise their input in each run.
 #ifndef ULNA_FORMATS_ONNX_HYBRID_H
 #define ULNA_FORMATS_ONNX_HYBRID_H
 

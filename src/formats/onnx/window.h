@@ -20,6 +20,17 @@ void ulna_onnx_read_sizes(ulna_onnx_node *node, const char *name, int32_t least,
 // [batch, channels, all the rest], of any rank.
 const ulna_tensor *ulna_onnx_as_rank_3(ulna_onnx_node *node, const ulna_tensor *x);
 
+// A node's attributes, kept for when its operands are known.
+typedef struct ulna_onnx_conv {
+    size_t rank; // of the input
+    ulna_conv_desc desc;
+} ulna_onnx_conv;
+
+ulna_onnx_conv ulna_onnx_read_convolution(ulna_onnx_node *node, const ulna_tensor *weights);
+const ulna_tensor *ulna_onnx_convolve_by(ulna_onnx_node *node, const ulna_tensor *x,
+                                         const ulna_tensor *weights, const ulna_tensor *bias,
+                                         const ulna_onnx_conv *how);
+
 // The node's convolution or pooling on other operands, for the quantised forms.
 const ulna_tensor *ulna_onnx_convolve(ulna_onnx_node *node, const ulna_tensor *x,
                                       const ulna_tensor *weights, const ulna_tensor *bias);

@@ -22,10 +22,15 @@ static int64_t channels_of(ulna_tflite_op *op, const ulna_tensor *x) {
     return ulna_graph_ok(op->network) ? shape->dims[3] : 1;
 }
 
+// Whether the file has it in dynamic-range form: floats times integer weights.
+static bool is_hybrid(const ulna_tflite_op *op) {
+    return ulna_type_is_float(op->inputs[0]->type) && ulna_is_quantized(op->inputs[1]);
+}
+
 // `activation` is that option's field; the dilations follow it.
-static void convolve(ulna_tflite_op *op, const ulna_tensor *weights, int64_t groups,
+static void convolve(ulna_tflite_op *op, const ulna_tensor *weights, ulna_conv_desc desc,
                      size_t activation) {
-    ulna_conv_desc desc = {.window = ulna_tflite_window(op), .groups = (int32_t)groups};
+    desc.window = ulna_tflite_window(op);
     desc.window.dilations[1] = dilation(op, activation + 1);
     desc.window.dilations[0] = dilation(op, activation + 2);
     const ulna_tensor *bias = bias_at(op, 2, op->inputs[0]);
@@ -36,14 +41,17 @@ static void convolve(ulna_tflite_op *op, const ulna_tensor *weights, int64_t gro
 static void map_conv(ulna_tflite_op *op) {
     enum { ACTIVATION = 3 };
     const int64_t groups = channels_of(op, op->inputs[0]) / channels_of(op, op->inputs[1]);
-    convolve(op, ulna_tflite_filter(op, 0), groups, ACTIVATION);
+    const ulna_conv_desc desc = {.groups = (int32_t)groups, .quantize_rows = is_hybrid(op)};
+    convolve(op, ulna_tflite_filter(op, 0), desc, ACTIVATION);
 }
 
 // The weights are [1, height, width, outputs]. Converters do not always fill in the multiplier.
+// Rounding a float input would cost it more time than it saves.
 static void map_depthwise(ulna_tflite_op *op) {
     enum { ACTIVATION = 4 };
     const ulna_tensor *weights = TRANSPOSE(op, ulna_tflite_filter(op, 3), 3, 1, 2, 0);
-    convolve(op, weights, channels_of(op, op->inputs[0]), ACTIVATION);
+    const ulna_conv_desc desc = {.groups = (int32_t)channels_of(op, op->inputs[0])};
+    convolve(op, weights, desc, ACTIVATION);
 }
 
 // The output's shape comes first, then the weights, the input and the bias.
@@ -107,17 +115,17 @@ static void map_fully_connected(ulna_tflite_op *op) {
     const ulna_tensor *weights = ulna_tflite_by_channel(op, ulna_tflite_hybrid_weights(op, 1), 0);
     const ulna_tensor *bias = bias_at(op, 2, op->inputs[0]);
     const int code = ulna_flat_byte(op->options, ACTIVATION, 0);
-    const bool is_hybrid =
-        ulna_type_is_float(op->inputs[0]->type) && ulna_is_quantized(op->inputs[1]);
-    ulna_tflite_activate_by(op, ulna_add_fully_connected(op->network, NULL, x, weights, bias),
-                            is_hybrid ? ulna_tflite_activation(op, code)
-                                      : ulna_tflite_clamp(op, code));
+    const ulna_matmul_desc desc = {.transpose_b = true, .quantize_rows = is_hybrid(op)};
+    ulna_tflite_activate_by(op, ulna_add_matmul(op->network, NULL, x, weights, bias, &desc),
+                            is_hybrid(op) ? ulna_tflite_activation(op, code)
+                                          : ulna_tflite_clamp(op, code));
 }
 
 static void map_batch_matmul(ulna_tflite_op *op) {
     enum { TRANSPOSE_A, TRANSPOSE_B };
     const ulna_matmul_desc desc = {ulna_flat_byte(op->options, TRANSPOSE_A, false),
-                                   ulna_flat_byte(op->options, TRANSPOSE_B, false)};
+                                   ulna_flat_byte(op->options, TRANSPOSE_B, false),
+                                   .quantize_rows = is_hybrid(op)};
     if (op->declared[0].type == ULNA_INT32) { // the sums of the stored integers
         op->inputs[0] = relabel(op, op->inputs[0], NULL);
         op->inputs[1] = relabel(op, op->inputs[1], NULL);

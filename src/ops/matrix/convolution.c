@@ -46,6 +46,7 @@ ulna_status ulna_convolution_infer(const ulna_op_call *call, ulna_convolution ho
     ULNA_TRY(ulna_need_rank(call, weights, "the weights", rank, rank));
     ULNA_TRY(check_channels(call, how.groups));
     ULNA_TRY(ulna_check_dot_product(call, 0, ulna_dim(weights, 0)));
+    ULNA_TRY(ulna_check_dynamic(call, how.scope, 0));
     if (rank < 0) {
         return ULNA_OK;
     }
@@ -109,12 +110,19 @@ void ulna_convolution_run(const ulna_op_call *call, ulna_convolution how) {
                 .depth = (size_t)ulna_dim(weights, -1),
                 .group_outputs = outputs / (size_t)how.groups,
                 .filter_size = image_count(weights)};
+    ulna_make_dynamic(&k.dot, how.scope);
     k.image = k.weights + ulna_tensor_count(weights);
     k.taps = (ulna_tap *)(k.image + image_count(x));
     ulna_load_operand(&k.dot, weights, 0, ulna_tensor_count(weights), k.weights, 1);
     for (size_t batch = 0; batch < (size_t)ulna_dim(y, 0); batch++) {
         ulna_load_operand(&k.dot, x, batch * image_count(x), image_count(x), k.image, 1);
+        if (how.scope != ULNA_EACH_ROW) {
+            k.dot.dynamic = ulna_round_input(&k.dot, k.image, image_count(x));
+        }
         for (size_t pixel = 0; pixel < pixels; pixel++) {
+            if (how.scope == ULNA_EACH_ROW) {
+                k.dot.dynamic = ulna_round_input(&k.dot, k.image + (pixel * k.depth), k.depth);
+            }
             const size_t tap_count = ulna_list_taps(&sliding, y->shape.dims + 1, pixel, k.taps);
             convolve_pixel(&k, tap_count, ((batch * pixels) + pixel) * outputs);
         }

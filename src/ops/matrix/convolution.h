@@ -3,12 +3,14 @@
 #define ULNA_OPS_MATRIX_CONVOLUTION_H
 
 #include "ops/window.h"
+#include "semantics/dynamic.h"
 
 typedef struct ulna_convolution {
     const ulna_window *window;
     int32_t groups;
     bool transposed;
     const int32_t *output_padding; // if so: for each axis
+    ulna_dynamic_scope scope;
 } ulna_convolution;
 
 ulna_status ulna_convolution_infer(const ulna_op_call *call, ulna_convolution how);

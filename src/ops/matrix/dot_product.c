@@ -58,10 +58,51 @@ ulna_dot_product ulna_dot_product_of(const ulna_op_call *call, int32_t channel_a
     return dot;
 }
 
-static int64_t dynamic_steps(const ulna_quantization *dynamic, double value) {
-    const float steps = (float)value / dynamic->scale;
-    return ulna_round_to_stored(steps, dynamic->zero_point, ulna_type_range(ULNA_UINT8)) -
-           dynamic->zero_point;
+ulna_status ulna_check_dynamic(const ulna_op_call *call, ulna_dynamic_scope scope,
+                               int32_t channel_axis) {
+    const ulna_tensor *weights = call->inputs[1];
+    const int32_t axis = weights->shape.rank < 0 ? weights->quantization.axis : channel_axis;
+    if (scope && !ulna_suits_dynamic(call->inputs, axis)) {
+        return ULNA_INVALID(call, "quantising in each run needs a float32 input, and 8-bit weights "
+                                  "that are quantised per tensor or per output");
+    }
+    return ULNA_OK;
+}
+
+// NaN widens nothing.
+static void widen_range(float range[2], float value) {
+    range[0] = value < range[0] ? value : range[0];
+    range[1] = value > range[1] ? value : range[1];
+}
+
+void ulna_make_dynamic(ulna_dot_product *dot, ulna_dynamic_scope scope) {
+    const size_t count = scope == ULNA_WHOLE_INPUT ? ulna_tensor_count(dot->x) : 0;
+    float range[2] = {0};
+    for (size_t i = 0; i < count; i++) {
+        widen_range(range, ((const float *)dot->x->data)[i]);
+    }
+    dot->scope = scope;
+    dot->as_integers |= scope != ULNA_NOT_DYNAMIC;
+    dot->dynamic = ulna_dynamic_quantization(range[0], range[1]);
+}
+
+ulna_quantization ulna_round_input(const ulna_dot_product *dot, ulna_number *numbers,
+                                   size_t count) {
+    ulna_quantization used = dot->dynamic;
+    if (dot->scope == ULNA_EACH_ROW || dot->scope == ULNA_EACH_IMAGE) {
+        float range[2] = {0};
+        for (size_t i = 0; i < count; i++) {
+            widen_range(range, (float)numbers[i].real);
+        }
+        used = ulna_dynamic_quantization(range[0], range[1]);
+    }
+    for (size_t i = 0; dot->scope && i < count; i++) {
+        const float steps = (float)numbers[i].real / used.scale;
+        numbers[i].integer =
+            ulna_round_to_stored(steps, used.zero_point, ulna_type_range(ULNA_UINT8)) -
+            used.zero_point;
+    }
+    return used;
 }
 
 void ulna_load_operand(const ulna_dot_product *dot, const ulna_tensor *operand, size_t first,
@@ -79,11 +120,7 @@ void ulna_load_operand(const ulna_dot_product *dot, const ulna_tensor *operand, 
         double values[ULNA_CHUNK];
         ulna_load_reals(operand, first + done, length, values);
         for (size_t i = 0; i < length; i++) {
-            if (dot->as_integers) {
-                numbers[(done + i) * step].integer = dynamic_steps(&dot->dynamic, values[i]);
-            } else {
-                numbers[(done + i) * step].real = values[i];
-            }
+            numbers[(done + i) * step].real = values[i];
         }
     }
 }
@@ -93,7 +130,7 @@ static void store_quantized_sum(const ulna_dot_product *dot, int64_t sum, size_t
     const ulna_tensor *bias = dot->bias;
     const ulna_tensor *y = dot->y;
     const ulna_quantization *scales = &dot->weights->quantization;
-    const bool is_dynamic = dot->dynamic.scale != 0;
+    const bool is_dynamic = dot->scope != ULNA_NOT_DYNAMIC;
     const float scale_x = is_dynamic ? dot->dynamic.scale : ulna_only_scale(dot->x);
     const float scale_w = ulna_scale_at(scales, scales->count > 1 ? channel : 0);
     if (bias && is_wide_integer(bias) && !is_dynamic) {

@@ -4,6 +4,7 @@
 #define ULNA_OPS_MATRIX_DOT_PRODUCT_H
 
 #include "graph/op.h"
+#include "semantics/dynamic.h"
 
 // An element of an operand, or a sum.
 typedef union ulna_number {
@@ -14,13 +15,22 @@ typedef union ulna_number {
 typedef struct ulna_dot_product {
     const ulna_tensor *x, *weights, *bias, *y;
     bool as_integers;
-    ulna_quantization dynamic; // if it has a scale, the float `x` is quantised by it when loaded
+    ulna_dynamic_scope scope;
+    ulna_quantization dynamic; // of the float `x`, or of the row of it in hand
 } ulna_dot_product;
 
 // `channel_axis` is the weights' axis of output channels, or -1 if they have none.
 ulna_status ulna_check_dot_product(const ulna_op_call *call, int32_t channel_axis,
                                    int64_t channels);
 ulna_dot_product ulna_dot_product_of(const ulna_op_call *call, int32_t channel_axis);
+
+// For a layer that quantises its input, unless `scope` says that it does not.
+ulna_status ulna_check_dynamic(const ulna_op_call *call, ulna_dynamic_scope scope,
+                               int32_t channel_axis);
+void ulna_make_dynamic(ulna_dot_product *dot, ulna_dynamic_scope scope);
+
+// Turns a loaded row or image of such an input into integers, and gives its quantisation.
+ulna_quantization ulna_round_input(const ulna_dot_product *dot, ulna_number *numbers, size_t count);
 
 // Whether the weights are integers that have one scale for the whole of each output channel.
 bool ulna_weights_scale_by_channel(const ulna_tensor *weights, int32_t channel_axis);

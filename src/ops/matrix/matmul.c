@@ -2,7 +2,6 @@
 #include "ops/matrix/dot_product.h"
 #include "ops/rules.h"
 #include "semantics/axes.h"
-#include "semantics/quantized.h"
 
 #include <ulna/ops/matrix.h>
 
@@ -12,6 +11,7 @@ static const ulna_field fields[] = {
     {ULNA_FIELD(ulna_matmul_desc, transpose_a, BOOL)},
     {ULNA_FIELD(ulna_matmul_desc, transpose_b, BOOL)},
     {ULNA_FIELD(ulna_matmul_desc, quantize_a, BOOL)},
+    {ULNA_FIELD(ulna_matmul_desc, quantize_rows, BOOL)},
     {0},
 };
 
@@ -43,16 +43,6 @@ static operand operand_of(const ulna_op_call *call, size_t index) {
     return result;
 }
 
-static ulna_status check_dynamic(const ulna_op_call *call, const operand *b) {
-    const bool rank_unknown = b->tensor->shape.rank < 0;
-    if (call->inputs[0]->type != ULNA_FLOAT32 || ulna_type_bits(b->tensor->type) != 8 ||
-        !(rank_unknown || ulna_weights_scale_by_channel(b->tensor, b->line_axis))) {
-        return ULNA_INVALID(call, "quantize_a needs a float32 input, and 8-bit weights that are "
-                                  "quantised per tensor or per column");
-    }
-    return ULNA_OK;
-}
-
 static ulna_status infer(const ulna_op_call *call) {
     ULNA_TRY(ulna_need_rank(call, call->inputs[0], "the first operand", 1, ULNA_MAX_RANK));
     ULNA_TRY(ulna_need_rank(call, call->inputs[1], "the second operand", 1, ULNA_MAX_RANK));
@@ -65,9 +55,7 @@ static ulna_status infer(const ulna_op_call *call) {
             (long long)a.depth, (long long)b.depth);
     }
     ULNA_TRY(ulna_check_dot_product(call, b.line_axis, b.lines));
-    if (((const ulna_matmul_desc *)call->desc)->quantize_a) {
-        ULNA_TRY(check_dynamic(call, &b));
-    }
+    ULNA_TRY(ulna_check_dynamic(call, ulna_matmul_scope(call->desc, call->inputs), b.line_axis));
     ulna_shape *shape = &call->outputs[0]->shape;
     *shape = a.batch;
     ULNA_TRY(ulna_broadcast(call, shape, &b.batch));
@@ -80,7 +68,7 @@ static ulna_status infer(const ulna_op_call *call) {
     return ULNA_OK;
 }
 
-// One matrix of `a`, and a panel of `b`.
+// One matrix of `a`, the scale of each of its rows, and a panel of `b`.
 static size_t scratch_size(const ulna_op_call *call) {
     const operand a = operand_of(call, 0);
     const size_t lines = (size_t)(a.lines + ulna_min_int(operand_of(call, 1).lines, PANEL));
@@ -103,39 +91,29 @@ static void load_lines(const ulna_dot_product *dot, const operand *from, size_t 
     }
 }
 
-static ulna_quantization quantization_for_range(const ulna_tensor *tensor) {
-    const float *values = tensor->data;
-    const size_t count = ulna_tensor_count(tensor);
-    float min = 0;
-    float max = 0;
-    for (size_t i = 0; i < count; i++) {
-        min = values[i] < min ? values[i] : min;
-        max = values[i] > max ? values[i] : max;
-    }
-    return ulna_dynamic_quantization(min, max);
-}
-
 static ulna_status run(const ulna_op_call *call) {
     const operand a = operand_of(call, 0);
     const operand b = operand_of(call, 1);
     ulna_dot_product dot = ulna_dot_product_of(call, b.line_axis);
-    if (((const ulna_matmul_desc *)call->desc)->quantize_a) {
-        dot.as_integers = true;
-        dot.dynamic = quantization_for_range(a.tensor);
-    }
+    ulna_make_dynamic(&dot, ulna_matmul_scope(call->desc, call->inputs));
     ulna_shape batch = a.batch;
     ULNA_TRY(ulna_broadcast(call, &batch, &b.batch));
     const size_t rows = (size_t)a.lines;
     const size_t columns = (size_t)b.lines;
     const size_t depth = (size_t)a.depth;
     ulna_number *matrix = call->scratch;
-    ulna_number *panel = matrix + (rows * depth);
+    ulna_number *scales = matrix + (rows * depth);
+    ulna_number *panel = scales + rows;
     for (size_t i = 0; i < (size_t)ulna_shape_count(&batch); i++) {
         load_lines(&dot, &a, ulna_broadcast_index(&a.batch, &batch, i), 0, rows, matrix);
+        for (size_t row = 0; row < rows; row++) {
+            scales[row].real = ulna_round_input(&dot, matrix + (row * depth), depth).scale;
+        }
         for (size_t first = 0; first < columns; first += PANEL) {
             const size_t width = ulna_min_size(PANEL, columns - first);
             load_lines(&dot, &b, ulna_broadcast_index(&b.batch, &batch, i), first, width, panel);
             for (size_t row = 0; row < rows; row++) {
+                dot.dynamic.scale = (float)scales[row].real;
                 const size_t output = (((i * rows) + row) * columns) + first;
                 for (size_t n = 0; n < width; n++) {
                     ulna_number sum = {0};

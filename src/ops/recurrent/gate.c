@@ -1,7 +1,7 @@
 #include "ops/recurrent/gate.h"
 
 #include "ops/elements.h"
-#include "semantics/quantized.h"
+#include "semantics/dynamic.h"
 #include "semantics/unary.h"
 
 enum { LANES = 16 }; // independent partial sums, which a compiler may keep in vectors

@@ -121,6 +121,9 @@ static const ulna_tensor *integer_layer(ulna_network *network, const ulna_layer 
             return NULL;
         }
     }
+    if (is_gemm && layer->op != ULNA_OP_MATMUL && !inputs[WEIGHTS]->is_constant) {
+        return NULL; // backends convolve with computed weights in floats only
+    }
     if (!is_activation(inputs[X]) || (layer->op == ULNA_OP_BINARY && !is_activation(inputs[1])) ||
         (is_gemm && !sums_as_integers(layer, inputs[WEIGHTS])) || !is_precise_for(layer, y) ||
         !would_take(layer, inputs)) {
@@ -151,11 +154,10 @@ static const ulna_tensor *integer_concat(ulna_network *network, const ulna_layer
     return parts ? ulna_graph_add_like(network, ulna_node_of(layer), NULL, parts, NULL) : NULL;
 }
 
-// A MatMul that quantises its own input must be given floats.
+// A layer that must quantise its own input needs floats.
 static bool has_integer_form(const ulna_layer *layer) {
-    const ulna_matmul_desc *matmul = layer->op == ULNA_OP_MATMUL ? layer->desc : NULL;
-    return ulna_has_trait(layer, ULNA_FUSES_QDQ) && !(matmul && matmul->quantize_a) &&
-           layer->input_count <= MOST_INPUTS;
+    return ulna_has_trait(layer, ULNA_FUSES_QDQ) &&
+           ulna_dynamic_scope_of(layer) != ULNA_WHOLE_INPUT && layer->input_count <= MOST_INPUTS;
 }
 
 bool ulna_fuse_qdq(ulna_network *network, ulna_node *node) {

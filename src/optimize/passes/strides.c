@@ -11,10 +11,11 @@ static const ulna_conv_desc *conv_of(const ulna_layer *layer) {
     return is_flat_conv ? layer->desc : NULL;
 }
 
-// The stride of a convolution that reads single pixels, with no padding; else 1.
+// The stride of a convolution that reads single pixels, with no padding; else 1. One that must
+// quantise its input takes the range of all pixels.
 static int32_t skipping_stride(const ulna_layer *layer) {
     const ulna_conv_desc *desc = conv_of(layer);
-    if (!desc || desc->window.strides[0] != desc->window.strides[1]) {
+    if (!desc || desc->quantize_x || desc->window.strides[0] != desc->window.strides[1]) {
         return 1;
     }
     for (int axis = 0; axis < 2; axis++) {

@@ -53,7 +53,9 @@ bool ulna_transpose_into_matmul(ulna_network *network, ulna_node *node) {
         return false;
     }
     const ulna_tensor *const *inputs = node->layer.inputs;
-    const ulna_tensor *a = before_swap(inputs[0]);
+    // The kernels that read narrow weights as they are stored take rows that lie side by side.
+    const bool has_narrow_weights = inputs[1]->is_constant && ulna_type_bits(inputs[1]->type) < 32;
+    const ulna_tensor *a = has_narrow_weights ? NULL : before_swap(inputs[0]);
     const ulna_tensor *b = before_swap(inputs[1]);
     if (!a && !b) {
         return false;

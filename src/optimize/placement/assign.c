@@ -3,6 +3,7 @@
 #include "graph/infer.h"
 #include "graph/subgraph.h"
 #include "optimize/placement/placement.h"
+#include "semantics/dynamic.h"
 
 #include <string.h>
 #include <strings.h>
@@ -61,11 +62,22 @@ static bool is_static(const ulna_node *node) {
     return known;
 }
 
-static bool quantizes_rows(const ulna_layer *layer) {
-    const void *desc = layer->desc;
-    return (layer->op == ULNA_OP_RNN && ((const ulna_rnn_desc *)desc)->quantize_rows) ||
-           (layer->op == ULNA_OP_LSTM && ((const ulna_lstm_desc *)desc)->quantize_rows) ||
-           (layer->op == ULNA_OP_SVDF && ((const ulna_svdf_desc *)desc)->quantize_rows);
+// The layer's `quantize_rows`, if that is in effect; else NULL. Each layer has its own descriptor.
+static bool *optional_rounding(const ulna_layer *layer) {
+    void *desc = (void *)layer->desc;
+    bool *flag = NULL;
+    const ulna_dynamic_scope scope = ulna_dynamic_scope_of(layer);
+    if (scope == ULNA_EACH_ROW || scope == ULNA_EACH_IMAGE) {
+        flag = layer->op == ULNA_OP_CONV ? &((ulna_conv_desc *)desc)->quantize_rows
+                                         : &((ulna_matmul_desc *)desc)->quantize_rows;
+    } else if (layer->op == ULNA_OP_RNN) {
+        flag = &((ulna_rnn_desc *)desc)->quantize_rows;
+    } else if (layer->op == ULNA_OP_LSTM) {
+        flag = &((ulna_lstm_desc *)desc)->quantize_rows;
+    } else if (layer->op == ULNA_OP_SVDF) {
+        flag = &((ulna_svdf_desc *)desc)->quantize_rows;
+    }
+    return flag && *flag ? flag : NULL;
 }
 
 // The minor version of the backend interface that has all that the layer uses.
@@ -74,7 +86,7 @@ static uint32_t minor_version_of(const ulna_layer *layer) {
     if (layer->op == ULNA_OP_ATTENTION && ((const ulna_attention_desc *)layer->desc)->broadcasts) {
         minor = 1;
     }
-    if (quantizes_rows(layer)) {
+    if (optional_rounding(layer) || (layer->op == ULNA_OP_CONV && ulna_dynamic_scope_of(layer))) {
         minor = 2;
     }
     for (size_t i = 0; layer->body && i < layer->body->layer_count; i++) {
@@ -173,13 +185,27 @@ static bool is_early(const ulna_node *node) {
     return early && reads_early;
 }
 
+// If the backend takes the layer so, it stays without its `quantize_rows`.
+static bool is_supported_in_floats(ulna_optimizer *optimizer, const ulna_provider *provider,
+                                   ulna_node *node, ulna_error *reason) {
+    bool *rounds = optional_rounding(&node->layer);
+    if (!rounds) {
+        return false;
+    }
+    *rounds = false;
+    const bool is_supported = ulna_is_supported(optimizer, provider, node, reason);
+    *rounds = !is_supported;
+    return is_supported;
+}
+
 static void offer(ulna_optimizer *optimizer, ulna_node *node, const ulna_provider *provider) {
     ulna_assignment *assignment = ulna_assignment_of(node);
     ulna_error reason;
     if (assignment->is_placed || ulna_has_bit(assignment->banned, provider->index)) {
         return;
     }
-    if (ulna_is_supported(optimizer, provider, node, &reason)) {
+    if (ulna_is_supported(optimizer, provider, node, &reason) ||
+        is_supported_in_floats(optimizer, provider, node, &reason)) {
         assignment->provider = provider;
         assignment->is_placed = true;
     } else {

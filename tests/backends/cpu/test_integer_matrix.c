@@ -127,18 +127,25 @@ static const ulna_tensor *transposed(trial *t) {
                                                draw_integer_bias(t, outputs, 2000), size, &desc));
 }
 
+// Some rounds have more depth than int32 sums hold, or so fine an output that they cannot be scaled
+// within int32.
 static const ulna_tensor *two_computed_sides(trial *t) {
-    const ulna_matmul_desc desc = {.transpose_b = draw_flag(t)};
-    const int64_t depth = draw_channels(t, 64);
-    const int64_t columns = draw_channels(t, 128);
-    ulna_shape left = ULNA_SHAPE(draw(t, 1, 2), 3, draw_size(t, 70, 128), depth);
+    const ulna_matmul_desc desc = {draw_flag(t), draw_flag(t)};
+    const bool is_deep = t->round % 12 == 5;
+    const int64_t depth = is_deep ? 33100 : draw_channels(t, 64);
+    const int64_t rows = is_deep ? 2 : draw_size(t, 70, 128);
+    const int64_t columns = is_deep ? 3 : draw_channels(t, 128);
+    const ulna_shape left =
+        ULNA_SHAPE(draw(t, 1, 2), draw_flag(t) ? 3 : 1, desc.transpose_a ? depth : rows,
+                   desc.transpose_a ? rows : depth);
     const ulna_shape right = ULNA_SHAPE(draw_flag(t) ? 3 : 1, desc.transpose_b ? columns : depth,
                                         desc.transpose_b ? depth : columns);
-    left.dims[1] = draw_flag(t) ? 3 : 1;
     const ulna_tensor *a = draw_quantized_input(t, draw_byte_type(t), &left);
-    const ulna_tensor *b = draw_quantized_input(t, draw_byte_type(t), &right);
+    const ulna_tensor *b = t->round % 4 == 3
+                               ? draw_quantized_weights(t, &right, desc.transpose_b ? 1 : 2)
+                               : draw_quantized_input(t, draw_byte_type(t), &right);
     return draw_encoding(t, ulna_add_matmul(t->network, NULL, a, b, NULL, &desc), draw_byte_type(t),
-                         8 * (float)depth);
+                         t->round % 12 == 8 ? 1e-7F : 8 * (float)depth);
 }
 
 static const ulna_tensor *add_matmul(trial *t, ulna_type type, int32_t rows, int32_t depth) {

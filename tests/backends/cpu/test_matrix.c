@@ -367,9 +367,14 @@ static const ulna_tensor *batched(trial *t) {
     ulna_shape b = draw_operand(t, batch, columns, depth, !desc.transpose_b);
     a = t->round == 4 ? *SHAPE(depth) : a;
     b = t->round == 8 ? *SHAPE(depth) : b;
-    const ulna_tensor *bias = b.rank > 1 && draw_flag(t) ? floats(t, false, *SHAPE(columns)) : NULL;
+    const bool is_narrow = t->round % 5 == 0;
+    const ulna_tensor *bias =
+        b.rank > 1 && draw_flag(t) ? floats(t, is_narrow || draw_flag(t), *SHAPE(columns)) : NULL;
     const ulna_tensor *left = floats(t, false, a);
-    return ulna_add_matmul(t->network, NULL, left, floats(t, draw(t, 0, 3) == 0, b), bias, &desc);
+    const ulna_tensor *right = is_narrow
+                                   ? draw_constant(t, &(ulna_tensor_info){ULNA_INT8, b, {0.01F}})
+                                   : floats(t, draw(t, 0, 3) == 0, b);
+    return ulna_add_matmul(t->network, NULL, left, right, bias, &desc);
 }
 
 int main(int argc, char **argv) {

@@ -67,6 +67,84 @@ def test_sums_do_not_saturate(settings):
     assert_same(load(proto, **settings).run([x]), [np.full((2, 3), 2_072_640, np.int32)])
 
 
+def backends(loaded):
+    return {placement.backend for placement in loaded.placements}
+
+
+@pytest.mark.parametrize("op", ["ConvInteger", "MatMulInteger"])
+@pytest.mark.parametrize("zero_points", ["", "xz", "xz wz"])
+def test_integer_sums_with_fixed_zero_points_run_on_cpu(op, zero_points):
+    x = {"x": random(2, 6, 5, 9, dtype=np.uint8)}
+    constants = {"w": random(4, 6, 3, 3, dtype=np.uint8), "xz": np.uint8(201), "wz": np.uint8(7)}
+    attributes = {"pads": [1, 2, 0, 1]}
+    if op == "MatMulInteger":
+        constants |= {"w": random(9, 4, dtype=np.uint8), "wz": random(4, dtype=np.uint8)}
+        attributes = {}
+    nodes = [node(op, f"x w {zero_points}", **attributes)]
+    assert "ref" not in backends(check(model(nodes, x, constants=constants), x))
+
+
+@pytest.mark.parametrize("depth", [0, 1, 70])
+def test_a_product_of_two_computed_sides_of_any_depth_runs_on_cpu(depth):
+    declared = [value("a", np.uint8, [3, 5, None]), value("b", np.uint8, [3, None, 4])]
+    feed = {"a": random(3, 5, depth, dtype=np.uint8), "b": random(3, depth, 4, dtype=np.uint8)}
+    constants = {"s": np.float32(0.1), "t": np.float32(40), "z": np.uint8(100)}
+    sums = model([node("MatMulInteger", "a b z z")], declared, constants=constants)
+    steps = (feed["a"].astype(np.int32) - 100) @ (feed["b"].astype(np.int32) - 100)
+    rounded = model([node("QLinearMatMul", "a s z b s z t z")], declared, constants=constants)
+    for proto, expected in (sums, steps), (rounded, np.uint8(np.rint(steps / 4000) + 100)):
+        loaded = load(proto)
+        assert_same(loaded.run(feed), [expected])
+        assert "ref" not in backends(loaded)
+
+
+def dynamic_chain(op, weights="w wz ws", **attributes):
+    w, zero_point, scale = weights.split()
+    return [
+        node("DynamicQuantizeLinear", "x", "q s z"),
+        node(op, f"q {w} z {zero_point}", "sums", **attributes),
+        node("Cast", "sums", "floats", to=1),
+        node("Mul", f"s {scale}", "factor"),
+        node("Mul", "floats factor", "scaled"),
+        node("Add", "scaled b"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("shape", "attributes"),
+    [
+        ((5, 6, 3, 3), {"pads": [1, 0, 2, 1], "strides": [2, 1]}),
+        ((6, 1, 3, 3), {"group": 6, "auto_pad": "SAME_LOWER"}),
+        ((4, 3, 5), {"group": 2, "dilations": [2]}),
+        ((4, 6, 3, 1, 2), {"pads": [1, 0, 1] * 2}),
+    ],
+)
+def test_a_dynamically_quantised_convolution_is_one_layer(shape, attributes):
+    feed = {"x": random(2, 6, *[9] * (len(shape) - 2)) + ONE}
+    constants = {"w": random(*shape, dtype=np.uint8), "wz": np.uint8(120), "ws": np.float32(0.01)}
+    constants["b"] = random(shape[0], *[1] * (len(shape) - 2))
+    proto = model(dynamic_chain("ConvInteger", **attributes), feed, constants=constants)
+    loaded = check(proto, feed)
+    assert [kind for kind in kinds(loaded) if kind not in ("transpose", "reshape")] == ["conv"]
+    assert backends(loaded) == {"cpu"}
+
+
+def test_a_strided_dynamic_convolution_takes_the_range_of_the_pixels_that_it_skips():
+    feed = {"image": random(1, 4, 8, 8)}
+    feed["image"][0, 0, 1, 1] = 50
+    constants = {"w": random(3, 4, 1, 1, dtype=np.uint8), "wz": np.uint8(9), "ws": ONE, "b": ONE}
+    nodes = [node("Conv", "image first", "x"), *dynamic_chain("ConvInteger", strides=[2, 2])]
+    first = np.eye(4, dtype=np.float32).reshape(4, 4, 1, 1)
+    check(model(nodes, feed, constants=constants | {"first": first}), feed)
+
+
+def test_a_product_of_two_dynamically_quantised_sides_runs_on_cpu():
+    feed = {"x": random(2, 5, 24), "k": random(2, 24, 7)}
+    nodes = [node("DynamicQuantizeLinear", "k", "w ws wz"), *dynamic_chain("MatMulInteger")]
+    loaded = check(model(nodes, feed, constants={"b": ONE}), feed)
+    assert all(p.backend == "cpu" for p in loaded.placements if "matmul" in p.kind)
+
+
 def quantised_conv(x, weight_scales, output_scale, bias):
     constants = {
         "xs": np.float32(0.02),

@@ -1,12 +1,13 @@
 """Convolutions and matrix products against LiteRT.
 
-LiteRT rounds the activations of a layer with float input and integer weights. Ulna does not, so
-such a layer is compared with LiteRT's float kernel on the weights' real values.
+A layer with float input and integer weights is compared with LiteRT's float kernel on the weights'
+real values, and on an input that is rounded here if Ulna rounds it.
 """
 
 import numpy as np
-from formats.tflite.drawing import FLOAT, QUANTIZED, cases, real
-from formats.tflite.litert import LiteRT
+import pytest
+from formats.tflite.drawing import FLOAT, QUANTIZED, Drawing, cases, real
+from formats.tflite.litert import LiteRT, check
 from formats.tflite.writer import (
     NONE,
     RELU,
@@ -58,15 +59,26 @@ def bias(g, x, w, count, optional=True):
     return g.constant((g.rng.uniform(-1, 1, count) / scale).astype(dtype), Encoding(dtype, scale))
 
 
-def finish(g, y):
+def in_8_bits(x, length):
+    """Each run of that many values, rounded over its own range."""
+    rows = x.reshape(-1, length)
+    low, high = rows.min(1, keepdims=True, initial=0), rows.max(1, keepdims=True, initial=0)
+    step = (high - low) / np.float32(255)
+    zero = np.rint(-low / step)
+    return ((np.clip(np.rint(rows / step) + zero, 0, 255) - zero) * step).reshape(x.shape)
+
+
+def finish(g, y, rounded_together=0):
     if g.kind in HYBRID:
+        rounds = rounded_together and g.kind == "int8 weights"
+        feeds = [in_8_bits(x, rounded_together) if rounds else x for x in g.feeds]
         w, values = g.real_weights
         twin = parse(g.bytes())
         graph = twin.subgraphs[0]
         graph.outputs = [y.index]
         graph.tensors[w.index].type, graph.tensors[w.index].quantization = 0, None
         twin.buffers[w.table.buffer].data = np.frombuffer(values.tobytes(), np.uint8)
-        g.checks["expected"] = LiteRT(serialize(twin)).run(g.feeds)
+        g.checks["expected"] = LiteRT(serialize(twin)).run(feeds)
     return y
 
 
@@ -96,7 +108,9 @@ def test_conv(g, name):
     x = g.data([g.integer(1, 2), *sizes, inputs * groups])
     b = bias(g, x, w, outputs, optional=False)
     g.checks["kernels"] = "reference"
-    return finish(g, g.op(name, x, w, b, out=g.encoding(-9, 9), **options))
+    y = g.op(name, x, w, b, out=g.encoding(-9, 9), **options)
+    is_pointwise = max(groups, *taps, options["stride_h"], options["stride_w"]) == 1
+    return finish(g, y, inputs if is_pointwise else np.prod(sizes) * inputs * groups)
 
 
 @cases(["DEPTHWISE_CONV_2D"], [*FLOAT, *QUANTIZED, *HYBRID, NARROW])
@@ -151,7 +165,8 @@ def test_fully_connected(g, name):
     w = weights(g, [outputs, inputs])
     x = g.data(g.dims(0, 3) + ([inputs] if keep or g.flag() else [2, inputs // 2]))
     options = {"keep_num_dims": keep, "fused_activation_function": g.pick(NONE, RELU, RELU6)}
-    return finish(g, g.op(name, x, w, bias(g, x, w, outputs), out=g.encoding(-9, 9), **options))
+    y = g.op(name, x, w, bias(g, x, w, outputs), out=g.encoding(-9, 9), **options)
+    return finish(g, y, inputs)
 
 
 @cases(["BATCH_MATMUL"], [*FLOAT, "qint8", "qint16", "int8 weights"])
@@ -161,4 +176,15 @@ def test_batch_matmul(g, name):
     b = weights(g, shape, per_channel=False) if g.kind in HYBRID else g.data(shape, -1, 1)
     a = g.data(g.broadcasting(batch) + ([k, m] if adj_x else [m, k]))
     g.checks["kernels"] = "reference"
-    return finish(g, g.op(name, a, b, out=g.encoding(-9, 9), adj_x=adj_x, adj_y=adj_y))
+    y = g.op(name, a, b, out=g.encoding(-9, 9), adj_x=adj_x, adj_y=adj_y)
+    return finish(g, y, 0 if adj_x or np.prod(shape[:-2]) > 1 else k)
+
+
+@pytest.mark.parametrize("name", ["CONV_2D", "FULLY_CONNECTED"])
+def test_dynamic_range_is_rounded_as_xnnpack_rounds_it(name):
+    g = Drawing("int8 weights")
+    w = weights(g, [12, 3, 3, 20] if name == "CONV_2D" else [12, 20], per_channel=True)
+    x = g.input((g.rng.normal(size=(3, 5, 6, 20)) * [[[[1]]], [[[9]]], [[[0.1]]]]).astype("f"))
+    options = {"stride_h": 1, "stride_w": 1, "padding": SAME} if name == "CONV_2D" else {}
+    g.output(g.op(name, x, w, g.data([12], constant=True), **options))
+    check(g, kernels="xnnpack")

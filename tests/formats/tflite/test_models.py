@@ -100,14 +100,18 @@ def test_a_float_model_agrees(name):
 
 
 @pytest.mark.parametrize("name", HYBRID)
-def test_a_hybrid_model_agrees_with_its_real_weights(name):
+def test_a_hybrid_model_is_as_near_to_its_real_weights_as_in_litert(name):
     model = parse(content(name))
     for tensor in model.subgraphs[0].tensors:
         if tensor.type == 9:  # int8
             buffer, (scale,) = model.buffers[tensor.buffer], tensor.quantization.scale
             buffer.data = (buffer.data.view(np.int8) * np.float32(scale)).view(np.uint8)
             tensor.type, tensor.quantization = 0, None
-    assert_floats_agree(name, LiteRT(serialize(model)).run(inputs_for(name)))
+    inputs = inputs_for(name)
+    exact, peer = LiteRT(serialize(model)).run(inputs), LiteRT(content(name), "xnnpack").run(inputs)
+    for outputs in by_ref(name), Model(content(name)).run(inputs):
+        for found, theirs, wanted in zip(outputs, peer, exact, strict=True):
+            assert relative_error(found, wanted) < 1.25 * relative_error(theirs, wanted)
 
 
 def taken_apart(model):

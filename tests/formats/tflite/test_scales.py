@@ -153,7 +153,7 @@ def test_only_clamps_are_fused(name, operands, options, activation):
 
 def test_a_hybrid_dense_layer_applies_its_tanh():
     g = Graph()
-    x, weights = g.input(np.float32([[1, -1]])), g.constant(values((3, 2)), Encoding("int8", 0.1))
+    x, weights = g.input(np.float32([[1, 0]])), g.constant(values((3, 2)), Encoding("int8", 0.1))
     g.output(g.op("FULLY_CONNECTED", x, weights, None, fused_activation_function=TANH))
     check(g)
 

@@ -82,7 +82,8 @@ def test_narrow_weights_with_rows_of_odd_length(kind, top):
     g = Drawing()
     values, scales = g.rng.integers(-top - 1, top + 1, [3, 5]), np.array([0.5, 2, 0.125])
     w = g.constant(values.astype(np.int8), Encoding(kind, scales))
-    g.output(g.op("FULLY_CONNECTED", g.data([2, 5]), w, None))
+    x = g.input(np.float32([[0, 255, 3, 77, 100], [-55, 200, 1, -8, 9]]))  # whole steps of 8 bits
+    g.output(g.op("FULLY_CONNECTED", x, w, None))
     check(g, expected=[(g.feeds[0] @ (values.T * scales)).astype(np.float32)])
 
 
@@ -143,8 +144,8 @@ def test_arithmetic_gives_the_type_of_its_operands(name):
 def test_early_hybrid_weights_are_signed_although_stored_as_uint8():
     g = Graph()
     w = g.constant(np.array([[-100, 3]], np.int8), Encoding("uint8", 0.5))
-    g.output(g.op("FULLY_CONNECTED", g.input(np.array([[1, 2]], np.float32)), w, None))
-    check(g, expected=[np.array([[-47]], np.float32)])
+    g.output(g.op("FULLY_CONNECTED", g.input(np.array([[1, 255]], np.float32)), w, None))
+    check(g, expected=[np.array([[332.5]], np.float32)])
 
 
 def test_a_reshape_keeps_the_bytes_whatever_the_scales():

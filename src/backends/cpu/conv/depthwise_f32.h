@@ -17,6 +17,7 @@ typedef struct cpu_window_rows {
     cpu_image input;
     size_t first, end;
     const cpu_output *output;
+    size_t image; // of a volume's output; `input` then stands at the start of all
 } cpu_window_rows;
 
 // `packed` is what the implementation packs.

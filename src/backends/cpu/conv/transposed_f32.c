@@ -1,34 +1,43 @@
 // Float32 transposed convolution. A GEMM gives what each input pixel adds through each tap, as
 // [pixel][group][tap][output of the group], in the shared scratch. Then col2im sums each row of the
-// output from those.
+// output from those. Computed weights are first packed into the scratch, behind the products.
 //
-//     packed: the columns   the panels
+//     packed, if the weights and the bias are constant: the columns   the panels
 #include "backends/cpu/gemm/columns.h"
 #include "backends/cpu/gemm/driver.h"
 #include "backends/cpu/registry.h"
 
 #include <string.h>
 
-enum { MULTIPLY, COL2IM };
+enum { PACK, MULTIPLY, COL2IM };
 
 typedef struct transpose_step {
     cpu_geometry geometry;
     cpu_gemm gemm;
+    size_t computed_start; // of the panels in the shared scratch
 } transpose_step;
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     cpu_linear linear;
-    ULNA_TRY(ulna_cpu_supports_linear(layer, &linear, reason));
+    ULNA_TRY(ulna_cpu_supports_linear_with(CPU_VOLUMES, layer, &linear, reason));
     return cpu_supports_if(cpu_is_float32_linear(&linear));
 }
 
-static cpu_packing packing_of(const cpu_geometry *g, const float *by_tap) {
-    const size_t columns = g->y.taps * g->x.taps * (g->outputs / g->groups);
+static ulna_status supports_computed(const cpu_model *model, const ulna_layer *layer,
+                                     ulna_error *reason) {
+    (void)model;
+    return ulna_cpu_supports_computed(layer, reason);
+}
+
+static cpu_panels panels_of(const cpu_model *model, const cpu_geometry *g) {
+    const size_t columns = cpu_window_taps(g) * (g->outputs / g->groups);
     const cpu_weights weights =
-        cpu_plain_weights(ULNA_FLOAT32, by_tap, g->channels / g->groups, columns, false);
-    return (cpu_packing){
-        .problem = {.input = ULNA_FLOAT32, .weights = weights}, .groups = g->groups, .slices = 1};
+        cpu_plain_weights(ULNA_FLOAT32, NULL, g->channels / g->groups, columns, false);
+    return ulna_cpu_plain_panels(
+        model, &(cpu_packing){.problem = {.input = ULNA_FLOAT32, .weights = weights},
+                              .groups = g->groups,
+                              .slices = 1});
 }
 
 static size_t panels_start(const cpu_geometry *g) {
@@ -37,31 +46,44 @@ static size_t panels_start(const cpu_geometry *g) {
 
 static size_t packed_size(const cpu_model *model, const ulna_layer *layer) {
     const cpu_geometry g = ulna_cpu_geometry(layer);
-    const cpu_packing packing = packing_of(&g, NULL);
-    return ulna_size_add(panels_start(&g), ulna_cpu_plain_panels(model, &packing).size);
+    return ulna_size_add(panels_start(&g), panels_of(model, &g).size);
 }
 
-// The layer has its weights as [group][output][tap][channel].
+static size_t gathered_size(const cpu_panels *panels) {
+    return panels->width * panels->depth * sizeof(float);
+}
+
+// The layer has its weights as [group][output][tap][channel], so a panel's columns are gathered
+// first. Panels are numbered through all the groups, and `to` is where the first goes.
+static void pack_panel(const cpu_panels *panels, size_t taps, const float *weights, size_t index,
+                       float *gathered, char *to) {
+    const size_t group = index / panels->count;
+    const size_t panel = index % panels->count;
+    const size_t outputs = panels->columns / taps;
+    const cpu_weights part = cpu_plain_weights(ULNA_FLOAT32, gathered, panels->depth,
+                                               cpu_panel_columns(panels, panel), false);
+    for (size_t i = 0, column = panel * panels->width; i < part.columns; i++, column++) {
+        const size_t filter =
+            (((group * outputs) + (column % outputs)) * taps) + (column / outputs);
+        memcpy(gathered + (i * part.depth), weights + (filter * part.depth),
+               part.depth * sizeof(float));
+    }
+    panels->microkernel->pack(
+        &part, to + (group * panels->matrix_size) + (panel * panels->panel_size), NULL);
+}
+
 static ulna_status prepare(cpu_preparation *job) {
     const cpu_linear linear = ulna_cpu_linear(job->layer);
     const cpu_geometry *g = &linear.geometry;
-    const size_t taps = g->y.taps * g->x.taps;
-    const size_t depth = g->channels / g->groups;
+    const cpu_panels panels = panels_of(job->model, g);
     const float *weights = NULL;
     ULNA_TRY(ulna_cpu_as_floats(job, linear.weights, &weights));
-    float *by_tap = ulna_cpu_temporary(job, ulna_tensor_count(linear.weights) * sizeof *by_tap);
-    ULNA_NEED_MEMORY(by_tap, job->error);
-    for (size_t output = 0; output < g->outputs; output++) {
-        for (size_t tap = 0; tap < taps; tap++, weights += depth) {
-            const size_t column = (((output / linear.columns * taps) + tap) * linear.columns) +
-                                  (output % linear.columns);
-            memcpy(by_tap + (column * depth), weights, depth * sizeof *by_tap);
-        }
+    float *gathered = ulna_cpu_temporary(job, gathered_size(&panels));
+    ULNA_NEED_MEMORY(gathered, job->error);
+    for (size_t i = 0; i < panels.groups * panels.count; i++) {
+        pack_panel(&panels, cpu_window_taps(g), weights, i, gathered,
+                   (char *)job->packed + panels_start(g));
     }
-    const cpu_packing packing = packing_of(g, by_tap);
-    const cpu_panels panels = ulna_cpu_plain_panels(job->model, &packing);
-    ULNA_TRY(ulna_cpu_pack_panels(job, &panels, &packing.problem.weights,
-                                  (char *)job->packed + panels_start(g)));
     return ulna_cpu_pack_columns(job, &linear, cpu_float_columns(g->outputs), job->packed);
 }
 
@@ -69,15 +91,23 @@ static ulna_status plan_step(cpu_plan *plan) {
     transpose_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
     ULNA_NEED_MEMORY(self, plan->error);
     const cpu_geometry g = self->geometry = ulna_cpu_geometry(plan->layer);
-    const cpu_packing packing = packing_of(&g, NULL);
-    const size_t pixels = g.batch * g.y.input * g.x.input;
-    const size_t columns = g.y.taps * g.x.taps * g.outputs;
-    self->gemm.panels = ulna_cpu_plain_panels(plan->model, &packing);
-    self->gemm.panels.data = (const uint8_t *)plan->packed + panels_start(&g);
+    const size_t pixels = g.batch / g.z.output * g.z.input * g.y.input * g.x.input;
+    const size_t columns = cpu_window_taps(&g) * g.outputs;
+    cpu_panels *panels = &self->gemm.panels;
+    *panels = panels_of(plan->model, &g);
     self->gemm.geometry = cpu_product_geometry(pixels, g.channels, columns, g.groups);
     plan->shared_scratch = ulna_size_mul(pixels, columns * sizeof(float));
     plan->phases[COL2IM] = (cpu_phase){g.batch * g.y.output, ulna_size_mul(pixels, columns) / 4};
-    return pixels ? ulna_cpu_plan_gemm(plan, &self->gemm, MULTIPLY) : ULNA_OK;
+    ULNA_TRY(pixels ? ulna_cpu_plan_gemm(plan, &self->gemm, MULTIPLY) : ULNA_OK);
+    if (cpu_has_constant_weights(plan->layer)) {
+        panels->data = (const uint8_t *)plan->packed + panels_start(&g);
+    } else if (panels->size) {
+        self->computed_start = ulna_round_up(plan->shared_scratch, ULNA_CACHE_LINE);
+        plan->shared_scratch = ulna_size_add(self->computed_start, panels->size);
+        plan->thread_scratch = ulna_max_size(plan->thread_scratch, gathered_size(panels));
+        plan->phases[PACK] = (cpu_phase){panels->groups * panels->count, panels->size / 4};
+    }
+    return ULNA_OK;
 }
 
 static void add_to(const cpu_tasks *tasks, const cpu_block *block, const float *from,
@@ -91,7 +121,7 @@ static void add_taps(const cpu_tasks *tasks, const float *products, float *out) 
     const cpu_geometry *g = &((const transpose_step *)tasks->state)->geometry;
     const cpu_conv_axis *x = &g->x;
     const size_t columns = g->outputs / g->groups;
-    const size_t taps = g->y.taps * x->taps;
+    const size_t taps = cpu_window_taps(g);
     for (size_t tap = 0; tap < x->taps && tap * x->dilation < x->output + x->pad; tap++) {
         const size_t shift = tap * x->dilation;
         const size_t first = shift < x->pad ? ulna_divide_up(x->pad - shift, x->stride) : 0;
@@ -109,61 +139,100 @@ static void add_taps(const cpu_tasks *tasks, const float *products, float *out) 
 
 // Whether each output has exactly one product, and those of a row of taps lie side by side.
 static bool is_tiled(const cpu_geometry *g) {
-    const cpu_conv_axis *const axes[] = {&g->y, &g->x};
+    const cpu_conv_axis *const axes[] = {&g->z, &g->y, &g->x};
     bool tiles = g->groups == 1;
-    for (size_t i = 0; i < 2; i++) {
+    for (size_t i = 0; i < ULNA_COUNT_OF(axes); i++) {
         tiles &= axes[i]->taps == axes[i]->stride && axes[i]->dilation == 1 && !axes[i]->pad &&
                  axes[i]->output == axes[i]->input * axes[i]->stride;
     }
     return tiles;
 }
 
-static void copy_row(const cpu_tasks *tasks, size_t row, const float *products, float *out) {
+// What one row of the input gives through one row of taps. Both are numbered through the slices.
+static const float *products_of(const cpu_tasks *tasks, size_t row, size_t tap_row) {
     const cpu_geometry *g = &((const transpose_step *)tasks->state)->geometry;
-    const size_t run = g->x.taps * g->outputs;
-    const size_t first = ((row / g->y.taps * g->x.input * g->y.taps) + (row % g->y.taps)) * run;
-    tasks->model->kernels.copy(&(cpu_copy){.to = (char *)out,
-                                           .from = (const char *)(products + first),
-                                           .to_strides = {(ptrdiff_t)run, 1},
-                                           .from_strides = {(ptrdiff_t)(g->y.taps * run), 1},
-                                           .rows = g->x.input,
-                                           .columns = run,
-                                           .size = sizeof(float)});
+    const size_t taps = (row * g->x.input * g->groups * cpu_window_taps(g)) + (tap_row * g->x.taps);
+    return (const float *)tasks->shared_scratch + (taps * (g->outputs / g->groups));
 }
 
-static void sum_row(const cpu_tasks *tasks, size_t row, const float *products, float *out) {
+static void copy_row(const cpu_tasks *tasks, size_t row, float *out) {
     const cpu_geometry *g = &((const transpose_step *)tasks->state)->geometry;
-    const size_t position = (row % g->y.output) + g->y.pad;
+    const size_t image = row / g->y.output;
+    const size_t y = row % g->y.output;
+    const float *from = products_of(tasks, (image / g->z.taps * g->y.input) + (y / g->y.taps),
+                                    (image % g->z.taps * g->y.taps) + (y % g->y.taps));
+    const size_t run = g->x.taps * g->outputs;
+    tasks->model->kernels.copy(
+        &(cpu_copy){.to = (char *)out,
+                    .from = (const char *)from,
+                    .to_strides = {(ptrdiff_t)run, 1},
+                    .from_strides = {(ptrdiff_t)(cpu_window_taps(g) * g->outputs), 1},
+                    .rows = g->x.input,
+                    .columns = run,
+                    .size = sizeof(float)});
+}
+
+// The input that reaches that output through that tap; or one past the last, if none does.
+static size_t source_of(const cpu_conv_axis *axis, size_t output, size_t tap) {
+    const size_t start = output + axis->pad - (tap * axis->dilation);
+    const bool reaches = tap * axis->dilation <= output + axis->pad && start % axis->stride == 0;
+    return reaches ? ulna_min_size(start / axis->stride, axis->input) : axis->input;
+}
+
+static void sum_row(const cpu_tasks *tasks, size_t row, float *out) {
+    const cpu_geometry *g = &((const transpose_step *)tasks->state)->geometry;
+    const size_t image = row / g->y.output;
     memset(out, 0, g->x.output * g->outputs * sizeof(float));
-    for (size_t tap = 0; tap < g->y.taps && tap * g->y.dilation <= position; tap++) {
-        const size_t start = position - (tap * g->y.dilation);
-        if (start % g->y.stride == 0 && start / g->y.stride < g->y.input && g->x.input) {
-            const size_t pixel =
-                ((row / g->y.output * g->y.input) + (start / g->y.stride)) * g->x.input;
-            const size_t taps = ((pixel * g->groups * g->y.taps) + tap) * g->x.taps;
-            add_taps(tasks, products + (taps * (g->outputs / g->groups)), out);
+    for (size_t slice = 0; g->x.input && slice < g->z.taps; slice++) {
+        const size_t z = source_of(&g->z, image % g->z.output, slice);
+        const size_t first_row = ((image / g->z.output * g->z.input) + z) * g->y.input;
+        for (size_t tap = 0; z < g->z.input && tap < g->y.taps; tap++) {
+            const size_t y = source_of(&g->y, row % g->y.output, tap);
+            if (y < g->y.input) {
+                add_taps(tasks, products_of(tasks, first_row + y, (slice * g->y.taps) + tap), out);
+            }
         }
+    }
+}
+
+static void multiply(const cpu_tasks *tasks) {
+    const transpose_step *self = tasks->state;
+    cpu_panels panels = self->gemm.panels;
+    panels.data =
+        panels.data ? panels.data : (uint8_t *)tasks->shared_scratch + self->computed_start;
+    const cpu_gemm_run operands = {.input = cpu_tensor_input(tasks->layer->inputs[0]),
+                                   .output = cpu_plain_output(ULNA_FLOAT32, tasks->shared_scratch,
+                                                              self->gemm.geometry.outputs),
+                                   .panels = &panels};
+    ulna_cpu_run_gemm(tasks, &self->gemm, &operands);
+}
+
+static void col2im(const cpu_tasks *tasks) {
+    const cpu_geometry *g = &((const transpose_step *)tasks->state)->geometry;
+    const ulna_tensor *given = ulna_optional_input(tasks->layer, 2);
+    const cpu_output output = ulna_cpu_open_output(tasks);
+    for (size_t row = tasks->first; row < tasks->end; row++) {
+        const cpu_block block =
+            cpu_output_block(&output, row * g->x.output, g->x.output, 0, g->outputs);
+        (is_tiled(g) ? copy_row : sum_row)(tasks, row, block.data);
+        if (given) {
+            add_to(tasks, &block,
+                   cpu_has_constant_weights(tasks->layer) ? tasks->packed : given->data, 0);
+        }
+        ulna_cpu_finish(&output, &block, 0);
     }
 }
 
 static void run(const cpu_tasks *tasks) {
     const transpose_step *self = tasks->state;
-    const cpu_geometry *g = &self->geometry;
-    if (tasks->phase == MULTIPLY) {
-        const cpu_gemm_run operands = {
-            .input = cpu_tensor_input(tasks->layer->inputs[0]),
-            .output =
-                cpu_plain_output(ULNA_FLOAT32, tasks->shared_scratch, self->gemm.geometry.outputs)};
-        ulna_cpu_run_gemm(tasks, &self->gemm, &operands);
+    if (tasks->phase != PACK) {
+        (tasks->phase == MULTIPLY ? multiply : col2im)(tasks);
         return;
     }
-    const cpu_output output = ulna_cpu_open_output(tasks);
-    for (size_t row = tasks->first; row < tasks->end; row++) {
-        const cpu_block block =
-            cpu_output_block(&output, row * g->x.output, g->x.output, 0, g->outputs);
-        (is_tiled(g) ? copy_row : sum_row)(tasks, row, tasks->shared_scratch, block.data);
-        add_to(tasks, &block, tasks->packed, 0); // the bias
-        ulna_cpu_finish(&output, &block, 0);
+    for (size_t i = tasks->first; i < tasks->end; i++) {
+        pack_panel(&self->gemm.panels, cpu_window_taps(&self->geometry),
+                   tasks->layer->inputs[1]->data, i, tasks->thread_scratch,
+                   (char *)tasks->shared_scratch + self->computed_start);
     }
 }
 
@@ -175,6 +244,15 @@ const cpu_implementation ulna_cpu_transposed_f32 = {
     .supports = supports,
     .packed_size = packed_size,
     .prepare = prepare,
+    .plan = plan_step,
+    .run = run,
+};
+
+const cpu_implementation ulna_cpu_transposed_computed = {
+    .name = "conv_transpose_computed",
+    .ops = {ULNA_OP_CONV_TRANSPOSE},
+    .fusion = CPU_FUSES_EPILOGUE,
+    .supports = supports_computed,
     .plan = plan_step,
     .run = run,
 };

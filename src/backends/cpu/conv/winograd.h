@@ -63,8 +63,14 @@ static inline void cpu_aim_input(const cpu_tile_cursor *at, cpu_winograd_input *
     const cpu_geometry *g = at->geometry;
     job->channels = g->channels;
     job->row_stride = g->x.input * g->channels;
-    job->corner = (((at->image * g->y.input) + at->y - g->y.pad) * job->row_stride) +
-                  ((at->x - g->x.pad) * g->channels);
+    job->corner =
+        ((((g->is_volume ? 0 : at->image) * g->y.input) + at->y - g->y.pad) * job->row_stride) +
+        ((at->x - g->x.pad) * g->channels);
+    job->slices = cpu_window_slices(g);
+    for (size_t i = 0; g->is_volume && i < job->slices; i++) {
+        const size_t image = cpu_input_image(g, at->image, i);
+        job->slice_offsets[i] = image == CPU_PADDING_SLICE ? image : image * cpu_image_elements(g);
+    }
     job->rows = cpu_inputs_inside(&g->y, at->y, at->side + 2);
     job->columns = cpu_inputs_inside(&g->x, at->x, at->side + 2);
     job->height = g->y.output - at->y;

@@ -15,6 +15,7 @@ typedef enum method { DIRECT, STORED, LEAN } method;
 static method cheapest_method(const cpu_model *model, cpu_geometry g) {
     const double lanes = (double)model->kernels.lanes;
     const double group = (double)model->kernels.winograd_f32.group;
+    g.channels = cpu_winograd_depth(&g);
     g.batch = g.batch ? g.batch : 1;
     g.y.output = g.y.output ? g.y.output : TYPICAL_SIDE;
     g.x.output = g.x.output ? g.x.output : TYPICAL_SIDE;
@@ -36,30 +37,33 @@ static method cheapest_method(const cpu_model *model, cpu_geometry g) {
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     cpu_linear linear;
-    ULNA_TRY(ulna_cpu_supports_linear(layer, &linear, reason));
+    ULNA_TRY(ulna_cpu_supports_linear_with(CPU_VOLUMES, layer, &linear, reason));
+    const cpu_geometry *g = &linear.geometry;
+    const bool has_whole_slices = !g->is_volume || (g->channels % model->kernels.lanes == 0 &&
+                                                    g->z.taps <= CPU_WINOGRAD_MOST_SLICES);
     return cpu_supports_if(model->winograd && cpu_is_float32_linear(&linear) &&
-                           cpu_suits_winograd(&linear.geometry));
+                           cpu_suits_winograd(g) && has_whole_slices);
 }
 
 cpu_winograd_layout ulna_cpu_winograd_layout(const cpu_model *model, const cpu_geometry *g,
                                              bool is_lean) {
     const size_t lanes = model->kernels.lanes;
     const size_t columns = ulna_round_up(g->outputs, lanes);
-    const cpu_weights position =
-        cpu_plain_weights(ULNA_FLOAT32, NULL, g->channels, g->outputs, true);
+    const size_t depth = cpu_winograd_depth(g);
+    const cpu_weights position = cpu_plain_weights(ULNA_FLOAT32, NULL, depth, g->outputs, true);
     const cpu_panels panels = cpu_matrix_panels(model, ULNA_FLOAT32, &position);
     cpu_winograd_layout layout = {.is_lean = is_lean,
                                   .microkernel = panels.microkernel,
                                   .panels = is_lean ? columns / lanes : panels.count,
                                   .width = is_lean ? lanes : panels.width,
-                                  .window_depth = 9 * ulna_round_up(g->channels, lanes),
+                                  .window_depth = 9 * ulna_round_up(depth, lanes),
                                   .windows_start = cpu_columns_size(cpu_float_columns(g->outputs)) /
                                                    sizeof(float)};
     layout.transformed_start =
         ulna_size_add(layout.windows_start, ulna_size_mul(layout.window_depth, columns));
     layout.end =
         ulna_size_add(layout.transformed_start,
-                      is_lean ? 0 : ulna_size_mul(CPU_WINOGRAD_POSITIONS * g->channels, columns));
+                      is_lean ? 0 : ulna_size_mul(CPU_WINOGRAD_POSITIONS * depth, columns));
     return layout;
 }
 
@@ -71,12 +75,14 @@ static size_t packed_size(const cpu_model *model, const ulna_layer *layer, bool 
 // Those of the vector of outputs that starts in that column.
 static void pack_windows(const cpu_kernels *kernels, const cpu_geometry *g, const float *weights,
                          size_t column, float *to) {
-    for (size_t tap = 0; tap < 9; tap++) {
+    const size_t taps = cpu_window_taps(g);
+    for (size_t tap = 0; tap < taps; tap++) {
+        const size_t place = (tap / 9 * 9 * g->channels) + (tap % 9);
         kernels->copy(
-            &(cpu_copy){.to = (char *)(to + (tap * kernels->lanes)),
-                        .from = (const char *)(weights + (((column * 9) + tap) * g->channels)),
+            &(cpu_copy){.to = (char *)(to + (place * kernels->lanes)),
+                        .from = (const char *)(weights + (((column * taps) + tap) * g->channels)),
                         .to_strides = {(ptrdiff_t)(9 * kernels->lanes), 1},
-                        .from_strides = {1, (ptrdiff_t)(9 * g->channels)},
+                        .from_strides = {1, (ptrdiff_t)(taps * g->channels)},
                         .rows = g->channels,
                         .columns = ulna_min_size(kernels->lanes, g->outputs - column),
                         .size = sizeof(float)});
@@ -90,6 +96,7 @@ static ulna_status prepare(cpu_preparation *job, bool is_lean) {
     const cpu_winograd_layout layout = ulna_cpu_winograd_layout(job->model, g, is_lean);
     const float *weights = NULL;
     ULNA_TRY(ulna_cpu_as_floats(job, linear.weights, &weights));
+    const size_t depth = cpu_winograd_depth(g);
     float *packed = job->packed;
     for (size_t column = 0; column < g->outputs; column += kernels->lanes) {
         float *windows = packed + layout.windows_start + (column * layout.window_depth);
@@ -99,8 +106,8 @@ static ulna_status prepare(cpu_preparation *job, bool is_lean) {
             const size_t width =
                 ulna_round_up(ulna_min_size(layout.width, g->outputs - first), kernels->lanes);
             float *panel =
-                packed + layout.transformed_start + (first * CPU_WINOGRAD_POSITIONS * g->channels);
-            kernels->winograd_f32.weights(windows, g->channels, panel + (column - first), width);
+                packed + layout.transformed_start + (first * CPU_WINOGRAD_POSITIONS * depth);
+            kernels->winograd_f32.weights(windows, depth, panel + (column - first), width);
         }
     }
     return ulna_cpu_pack_columns(job, &linear, cpu_float_columns(g->outputs), packed);

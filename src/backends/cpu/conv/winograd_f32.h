@@ -3,13 +3,12 @@
 // are transformed back. There are two implementations:
 //
 // - winograd_f32 stores transformed weights. They are four times as large, which pays if each
-// serves
-//   many tiles.
+//   serves many tiles.
 // - winograd_lean_f32 transforms the windows as it multiplies. It is for small images, where
-// reading
-//   weights is what takes the time.
+//   reading weights is what takes the time.
 //
-// Both compute a tile that has an outlier directly, from the windows.
+// Both compute a tile that has an outlier directly, from the windows. In a volume, the slices of
+// the window count as more channels.
 //
 //     packed: the columns   windows, as [vector of outputs][channel][tap][lane]
 //             unless it is lean, transformed weights, as [panel][position][channel][width]
@@ -20,6 +19,10 @@
 #include "backends/cpu/gemm/columns.h"
 
 #define CPU_WINOGRAD_POSITIONS ((size_t)CPU_WINOGRAD_SIDE * CPU_WINOGRAD_SIDE)
+
+static inline size_t cpu_winograd_depth(const cpu_geometry *g) {
+    return cpu_window_slices(g) * g->channels;
+}
 
 // Starts and sizes count floats.
 typedef struct cpu_winograd_layout {

@@ -56,7 +56,7 @@ ulna_status ulna_cpu_plan_winograd(cpu_plan *plan, bool is_lean) {
     const cpu_winograd_layout layout = self->layout =
         ulna_cpu_winograd_layout(plan->model, &g, is_lean);
     const size_t lanes = plan->model->kernels.lanes;
-    const size_t depth = ulna_round_up(g.channels, lanes);
+    const size_t depth = ulna_round_up(cpu_winograd_depth(&g), lanes);
     self->group = is_lean ? plan->model->kernels.winograd_f32.group : 1;
 
     const size_t weights = layout.end - (is_lean ? layout.windows_start : layout.transformed_start);
@@ -124,7 +124,7 @@ static void transform_inputs(const cpu_tasks *tasks, cpu_tile_cursor at, size_t 
 
 static void multiply_stored(const cpu_tasks *tasks, size_t count, size_t column, size_t columns) {
     const winograd_step *self = tasks->state;
-    const size_t channels = self->geometry.channels;
+    const size_t channels = cpu_winograd_depth(&self->geometry);
     const size_t width = ulna_round_up(columns, tasks->model->kernels.lanes);
     const float *panel = (const float *)tasks->packed + self->layout.transformed_start +
                          (column * POSITIONS * channels);
@@ -149,7 +149,7 @@ static void multiply_lean(const cpu_tasks *tasks, size_t count, size_t column) {
     const winograd_step *self = tasks->state;
     const size_t lanes = self->layout.width;
     const size_t vector_floats = 9 * lanes * lanes;
-    const size_t vectors = ulna_divide_up(self->geometry.channels, lanes);
+    const size_t vectors = ulna_divide_up(cpu_winograd_depth(&self->geometry), lanes);
     const size_t slice = LEAN_SLICE_BYTES / sizeof(float) / vector_floats;
     const size_t groups = ulna_divide_up(count, self->group);
     const size_t step = ulna_divide_up(9 * lanes * sizeof(float), groups * SIDE * 2);
@@ -177,7 +177,7 @@ static void convolve_directly(const cpu_tasks *tasks, const cpu_tile_cursor *at,
     const cpu_kernels *kernels = &tasks->model->kernels;
     for (; column < end; column += kernels->lanes) {
         const cpu_winograd_direct job = {.inputs = inputs_of(tasks, tile),
-                                         .channels = self->geometry.channels,
+                                         .channels = cpu_winograd_depth(&self->geometry),
                                          .position_stride = self->inputs.position_stride,
                                          .vector_stride = self->inputs.vector_stride,
                                          .windows = windows_of(tasks, column)};

@@ -1,9 +1,14 @@
-// Products whose right side is computed or batched, in float32 or 8 bits. A first phase packs each
-// right side into scratch, and turns each transposed left side.
+// GEMMs whose right side is not one constant matrix: products that are batched or transposed or of
+// two computed tensors, in float32 or 8 bits, and float32 convolutions whose weights are computed.
+// A first phase packs each right side into scratch, and turns each transposed left side.
+//
+// gemm_batched_constant packs a constant right side of any type once, as float32.
+//
+//     packed, for that: the columns   the panels
 #include "backends/cpu/gemm/driver.h"
+#include "backends/cpu/gemm/wide.h"
 #include "backends/cpu/registry.h"
-
-#include <ulna/ops/matrix.h>
+#include "semantics/dynamic.h"
 
 enum { PACK, MULTIPLY };
 
@@ -14,44 +19,24 @@ typedef struct operand {
     bool is_transposed; // it is stored as [columns][rows]
 } operand;
 
-// The shared scratch has the panels, and then the turned left sides.
+// The shared scratch has any panels that are packed in the run, and then the turned left sides.
 typedef struct batched_step {
-    operand a, b;
+    cpu_gemm gemm; // first, for ulna_cpu_multiply_wide()
+    operand a;
     cpu_weights weights; // of the first matrix, but for its data
     cpu_gemm_batch batch;
-    cpu_gemm gemm;
-    float scales[]; // of 8-bit sums, for each column
+    size_t packing_tasks, turned_start;
+    void *columns; // of integer sums, as wide.h has them
+    bool is_wide;  // the microkernel cannot store those by itself
 } batched_step;
 
-static float scale_of(const ulna_layer *layer) {
-    return ulna_product_factor(cpu_scale(layer->inputs[0]), cpu_scale(layer->inputs[1]),
-                               cpu_scale(layer->outputs[0]));
-}
-
-static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
-    (void)model;
-    if (cpu_is_float32(layer, 3)) {
-        return ULNA_OK;
-    }
-    if (!cpu_is_quantized_bytes(layer->inputs[0]) || !cpu_is_quantized_bytes(layer->inputs[1]) ||
-        !cpu_is_quantized_bytes(layer->outputs[0])) {
-        return ULNA_UNSUPPORTED;
-    }
-    if (((const ulna_matmul_desc *)layer->desc)->transpose_a || ulna_optional_input(layer, 2)) {
-        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "it has a transposed left side or a bias");
-    }
-    const int64_t depth = ulna_last_dim(layer->inputs[0]);
-    if (depth < 1 || depth > CPU_MOST_BYTE_DEPTH ||
-        !cpu_can_round(255.0 * 255 * (double)depth * fabsf(scale_of(layer)))) {
-        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "its depth is unknown, or its sums too large");
-    }
-    return ULNA_OK;
-}
-
-static operand read_operand(const ulna_shape *shape, bool is_transposed, bool is_left) {
+static operand read_operand(const ulna_layer *layer, size_t index) {
+    const ulna_matmul_desc *desc = layer->desc;
+    const ulna_shape *shape = &layer->inputs[index]->shape;
+    const bool is_transposed = index ? desc->transpose_b : desc->transpose_a;
     if (shape->rank == 1) {
         const size_t length = (size_t)shape->dims[0];
-        return (operand){.count = 1, .rows = is_left ? 1 : length, .columns = is_left ? length : 1};
+        return (operand){.count = 1, .rows = index ? length : 1, .columns = index ? 1 : length};
     }
     operand side = {.batch = *shape,
                     .rows = (size_t)ulna_dim_from_end(shape, is_transposed ? 1 : 2),
@@ -62,86 +47,177 @@ static operand read_operand(const ulna_shape *shape, bool is_transposed, bool is
     return side;
 }
 
-static ulna_status plan_step(cpu_plan *plan) {
-    const ulna_layer *layer = plan->layer;
-    const ulna_matmul_desc *desc = layer->desc;
-    const ulna_tensor *right = layer->inputs[1];
-    const operand a = read_operand(&layer->inputs[0]->shape, desc->transpose_a, true);
-    const operand b = read_operand(&right->shape, desc->transpose_b, false);
-    const size_t scales = cpu_is_8_bits(right) ? b.columns + CPU_MAX_NR : 0;
-    batched_step *self = ulna_cpu_reserve_state(
-        plan, ulna_size_add(sizeof *self, ulna_size_mul(scales, sizeof(float))));
-    ULNA_NEED_MEMORY(self, plan->error);
-    self->a = a;
-    self->b = b;
-    self->weights = cpu_plain_weights(right->type, NULL, b.rows, b.columns, !b.is_transposed);
-    self->weights.quantization = &right->quantization;
-    for (size_t i = 0; i < scales; i++) {
-        self->scales[i] = scale_of(layer);
-    }
-    const size_t products = ulna_tensor_count(layer->outputs[0]) / (a.rows * b.columns);
-    const cpu_packing packing = {
-        .problem = {.input = scales ? ULNA_UINT8 : ULNA_FLOAT32, .weights = self->weights},
-        .groups = b.count,
-        .slices = 1};
-    self->batch = (cpu_gemm_batch){a.batch, b.batch, products, a.rows};
-    cpu_gemm *gemm = &self->gemm;
-    gemm->panels = ulna_cpu_plain_panels(plan->model, &packing);
-    gemm->geometry = cpu_product_geometry(a.count * a.rows, a.columns, b.columns, 1);
-    gemm->batch = b.count > 1 ? &self->batch : NULL; // else all the left sides are one matrix
-    ULNA_TRY(ulna_cpu_plan_gemm(plan, gemm, MULTIPLY));
+// Of a product's right sides, as float32.
+static cpu_packing float_packing(const ulna_layer *layer, const float *floats) {
+    const operand b = read_operand(layer, 1);
+    const cpu_weights weights =
+        cpu_plain_weights(ULNA_FLOAT32, floats, b.rows, b.columns, !b.is_transposed);
+    return (cpu_packing){
+        .problem = {.input = ULNA_FLOAT32, .weights = weights}, .groups = b.count, .slices = 1};
+}
 
-    const size_t turned = a.is_transposed ? ulna_tensor_bytes(layer->inputs[0]) : 0;
-    const size_t size = ulna_size_add(gemm->panels.size, turned);
+// Panels are numbered through all the matrices, and `all` is where the first goes.
+static void pack_panel(const cpu_panels *panels, cpu_weights weights, size_t index, char *all,
+                       void *scratch) {
+    const size_t matrix = index / panels->count;
+    const size_t panel = index % panels->count;
+    weights.first = matrix / panels->slices * weights.depth * weights.columns;
+    ulna_cpu_pack_panel(panels, &weights, matrix % panels->slices, panel,
+                        all + (matrix * panels->matrix_size) + (panel * panels->panel_size),
+                        scratch);
+}
+
+static size_t all_panels(const cpu_panels *panels) {
+    return panels->size ? panels->groups * panels->slices * panels->count : 0;
+}
+
+// ---- Integers
+
+static float sum_scale(const ulna_layer *layer, size_t column) {
+    const ulna_quantization *scales = &layer->inputs[1]->quantization;
+    return ulna_product_factor(cpu_scale(layer->inputs[0]),
+                               ulna_scale_at(scales, scales->count > 1 ? column : 0),
+                               cpu_scale(layer->outputs[0]));
+}
+
+static ulna_status supports_integers(const ulna_layer *layer, ulna_error *reason) {
+    const ulna_tensor *right = layer->inputs[1];
+    const ulna_tensor *y = layer->outputs[0];
+    const ulna_quantization *scales = &right->quantization;
+    const bool gives_sums = y->type == ULNA_INT32 && cpu_has_one_scale(y) && !cpu_zero_point(y);
+    ULNA_TRY(cpu_supports_if(cpu_is_quantized_bytes(layer->inputs[0]) && cpu_is_8_bits(right) &&
+                             ulna_is_quantized(right) &&
+                             (gives_sums || cpu_is_quantized_bytes(y))));
+    const bool transposes = ((const ulna_matmul_desc *)layer->desc)->transpose_b;
+    if (ulna_optional_input(layer, 2) || right->shape.rank < 2 || scales->block_size ||
+        (scales->count > 1 && scales->axis != right->shape.rank - (transposes ? 2 : 1))) {
+        return ULNA_FAIL(
+            reason, ULNA_UNSUPPORTED,
+            "it has a bias, or its right side is a vector or is scaled along its depth");
+    }
+    for (size_t i = 0; i == 0 || i < scales->count; i++) {
+        if (gives_sums ? sum_scale(layer, i) != 1 : !isfinite(sum_scale(layer, i))) {
+            return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "its sums cannot be scaled in float32");
+        }
+    }
+    return ULNA_OK;
+}
+
+// The depth may be known only now, and with it whether scaled sums stay within int32.
+static ulna_status plan_integers(cpu_plan *plan, batched_step *self, cpu_packing *packing) {
+    const ulna_layer *layer = plan->layer;
+    cpu_weights *weights = &packing->problem.weights;
+    packing->problem.input = ULNA_UINT8;
+    packing->slices = ulna_max_size(ulna_divide_up(weights->depth, CPU_MOST_BYTE_DEPTH), 1);
+    weights->type = layer->inputs[1]->type;
+    weights->quantization = &layer->inputs[1]->quantization;
+    weights->scale_column_stride = weights->quantization->count > 1;
+    self->columns =
+        plan->model->host->reserve_step(plan->step, ulna_cpu_wide_columns_size(weights->columns));
+    ULNA_NEED_MEMORY(self->columns, plan->error);
+    float *scales = cpu_column_scales(cpu_integer_columns(weights->columns), self->columns);
+    self->is_wide = packing->slices > 1 || layer->outputs[0]->type == ULNA_INT32;
+    for (size_t i = 0; i < weights->columns; i++) {
+        scales[i] = sum_scale(layer, i);
+        self->is_wide |= !cpu_can_round(255.0 * 255 * (double)weights->depth * fabsf(scales[i]));
+    }
+    return ULNA_OK;
+}
+
+// ---- Planning and running
+
+static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
+    (void)model;
+    if (layer->op == ULNA_OP_CONV) {
+        return ulna_cpu_supports_computed(layer, reason);
+    }
+    return cpu_is_float32(layer, 3) ? ULNA_OK : supports_integers(layer, reason);
+}
+
+static ulna_status plan_product(cpu_plan *plan, batched_step *self, cpu_packing *packing) {
+    const ulna_layer *layer = plan->layer;
+    const operand a = self->a = read_operand(layer, 0);
+    const operand b = read_operand(layer, 1);
+    const size_t products = ulna_tensor_count(layer->outputs[0]) / (a.rows * b.columns);
+    self->batch = (cpu_gemm_batch){a.batch, b.batch, products, a.rows};
+    self->gemm.geometry = cpu_product_geometry(a.count * a.rows, a.columns, b.columns, 1);
+    self->gemm.batch = b.count > 1 ? &self->batch : NULL; // else all the left sides are one matrix
+    *packing = float_packing(layer, NULL);
+    return cpu_is_8_bits(layer->inputs[0]) ? plan_integers(plan, self, packing) : ULNA_OK;
+}
+
+// `packed_panels` is NULL unless they were packed beforehand.
+static ulna_status plan_with(cpu_plan *plan, const void *packed_panels) {
+    batched_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
+    cpu_gemm *gemm = &self->gemm;
+    cpu_packing packing;
+    if (plan->layer->op == ULNA_OP_CONV) {
+        const cpu_linear linear = ulna_cpu_linear(plan->layer);
+        packing = ulna_cpu_float_packing(&linear, NULL);
+        gemm->geometry = linear.geometry;
+    } else {
+        ULNA_TRY(plan_product(plan, self, &packing));
+    }
+    self->weights = packing.problem.weights;
+    gemm->panels = ulna_cpu_plain_panels(plan->model, &packing);
+    gemm->panels.data = packed_panels;
+    ULNA_TRY(self->is_wide ? ulna_cpu_plan_wide(plan, gemm, MULTIPLY)
+                           : ulna_cpu_plan_gemm(plan, gemm, MULTIPLY));
+
+    const size_t turned = self->a.is_transposed ? ulna_tensor_bytes(plan->layer->inputs[0]) : 0;
+    self->packing_tasks = packed_panels ? 0 : all_panels(&gemm->panels);
+    self->turned_start = packed_panels ? 0 : gemm->panels.size;
+    plan->shared_scratch = ulna_size_add(self->turned_start, turned + CPU_ROW_SLACK);
     plan->phases[PACK] =
-        (cpu_phase){size ? (b.count * gemm->panels.count) + (turned ? a.count : 0) : 0, size / 8};
-    plan->shared_scratch = ulna_max_size(size, 1);
+        (cpu_phase){self->packing_tasks + (turned ? self->a.count : 0), plan->shared_scratch / 8};
     plan->thread_scratch =
         ulna_max_size(plan->thread_scratch,
                       ulna_cpu_microkernel_scratch(&gemm->panels, gemm->panels.microkernel->nr));
     return ULNA_OK;
 }
 
-static void pack_panel(const cpu_tasks *tasks, size_t matrix, size_t panel) {
-    const batched_step *self = tasks->state;
-    const cpu_panels *panels = &self->gemm.panels;
-    cpu_weights weights = self->weights;
-    weights.data = tasks->layer->inputs[1]->data;
-    weights.first = matrix * weights.depth * weights.columns;
-    char *to = (char *)tasks->shared_scratch + (matrix * panels->matrix_size) +
-               (panel * panels->panel_size);
-    ulna_cpu_pack_panel(panels, &weights, 0, panel, to, tasks->thread_scratch);
+static ulna_status plan_step(cpu_plan *plan) {
+    return plan_with(plan, NULL);
 }
 
 static void turn_left_side(const cpu_tasks *tasks, size_t matrix) {
     const batched_step *self = tasks->state;
     const operand *a = &self->a;
-    const size_t start = matrix * a->rows * a->columns * sizeof(float);
+    const size_t size = self->gemm.im2col.element_size;
+    const size_t start = matrix * a->rows * a->columns * size;
     tasks->model->kernels.copy(
-        &(cpu_copy){.to = (char *)tasks->shared_scratch + self->gemm.panels.size + start,
+        &(cpu_copy){.to = (char *)tasks->shared_scratch + self->turned_start + start,
                     .from = (const char *)tasks->layer->inputs[0]->data + start,
                     .to_strides = {(ptrdiff_t)a->columns, 1},
                     .from_strides = {1, (ptrdiff_t)a->rows},
                     .rows = a->rows,
                     .columns = a->columns,
-                    .size = sizeof(float)});
+                    .size = size});
 }
 
 static void multiply(const cpu_tasks *tasks) {
     const batched_step *self = tasks->state;
     const ulna_tensor *bias = ulna_optional_input(tasks->layer, 2);
     cpu_panels panels = self->gemm.panels;
-    panels.data = tasks->shared_scratch;
     cpu_gemm_run operands = {.input = cpu_tensor_input(tasks->layer->inputs[0]),
                              .output = ulna_cpu_open_output(tasks),
-                             .panels = &panels};
+                             .panels = &panels,
+                             .multiply = self->is_wide ? ulna_cpu_multiply_wide : NULL};
     if (self->a.is_transposed) {
-        operands.input.data = panels.data + panels.size;
+        operands.input.data = (const char *)tasks->shared_scratch + self->turned_start;
     }
-    operands.output.pitch = panels.columns;
-    operands.output.store.bias = bias ? bias->data : NULL;
-    operands.output.store.scales = cpu_is_8_bits(tasks->layer->inputs[0]) ? self->scales : NULL;
-    ulna_cpu_run_gemm(tasks, &self->gemm, &operands);
+    operands.output.pitch = self->gemm.geometry.outputs;
+    if (self->columns) {
+        cpu_bind_columns(cpu_integer_columns(panels.columns), self->columns,
+                         &operands.output.store);
+    } else if (bias) {
+        operands.output.store.bias = panels.data ? tasks->packed : bias->data;
+    }
+    panels.data = panels.data ? panels.data : tasks->shared_scratch;
+    cpu_tasks with_columns = *tasks;
+    with_columns.packed = self->columns;
+    ulna_cpu_run_gemm(&with_columns, &self->gemm, &operands);
 }
 
 static void run(const cpu_tasks *tasks) {
@@ -150,21 +226,70 @@ static void run(const cpu_tasks *tasks) {
         return;
     }
     const batched_step *self = tasks->state;
-    const size_t count = self->gemm.panels.count;
+    cpu_weights weights = self->weights;
+    weights.data = tasks->layer->inputs[1]->data;
     for (size_t task = tasks->first; task < tasks->end; task++) {
-        if (task < self->b.count * count) {
-            pack_panel(tasks, task / count, task % count);
+        if (task < self->packing_tasks) {
+            pack_panel(&self->gemm.panels, weights, task, tasks->shared_scratch,
+                       tasks->thread_scratch);
         } else {
-            turn_left_side(tasks, task - (self->b.count * count));
+            turn_left_side(tasks, task - self->packing_tasks);
         }
     }
 }
 
 const cpu_implementation ulna_cpu_gemm_batched = {
     .name = "gemm_batched",
-    .ops = {ULNA_OP_MATMUL},
+    .ops = {ULNA_OP_MATMUL, ULNA_OP_CONV},
     .fusion = CPU_FUSES_EPILOGUE | CPU_STORE_CLAMPS | CPU_STORE_ADDS,
     .supports = supports,
     .plan = plan_step,
+    .run = run,
+};
+
+// ---- Constant right sides
+
+static ulna_status supports_constant(const cpu_model *model, const ulna_layer *layer,
+                                     ulna_error *reason) {
+    (void)model;
+    (void)reason;
+    return cpu_supports_if(cpu_is_float32(layer, 1) && cpu_has_constant_weights(layer) &&
+                           ulna_tensor_count(layer->inputs[1]) && !ulna_dynamic_scope_of(layer));
+}
+
+static size_t panels_start(const ulna_layer *layer) {
+    return cpu_columns_size(cpu_float_columns(read_operand(layer, 1).columns));
+}
+
+static size_t packed_size(const cpu_model *model, const ulna_layer *layer) {
+    const cpu_packing packing = float_packing(layer, NULL);
+    return ulna_size_add(panels_start(layer), ulna_cpu_plain_panels(model, &packing).size);
+}
+
+static ulna_status prepare(cpu_preparation *job) {
+    const float *floats = NULL;
+    ULNA_TRY(ulna_cpu_as_floats(job, job->layer->inputs[1], &floats));
+    const cpu_packing packing = float_packing(job->layer, floats);
+    const cpu_panels panels = ulna_cpu_plain_panels(job->model, &packing);
+    for (size_t i = 0; i < all_panels(&panels); i++) {
+        pack_panel(&panels, packing.problem.weights, i,
+                   (char *)job->packed + panels_start(job->layer), NULL);
+    }
+    return ulna_cpu_widen(job, ulna_optional_input(job->layer, 2), job->packed);
+}
+
+static ulna_status plan_constant(cpu_plan *plan) {
+    return plan_with(plan, (const char *)plan->packed + panels_start(plan->layer));
+}
+
+const cpu_implementation ulna_cpu_gemm_batched_constant = {
+    .name = "gemm_batched_constant",
+    .ops = {ULNA_OP_MATMUL},
+    .fusion = CPU_FUSES_EPILOGUE | CPU_STORE_CLAMPS | CPU_STORE_ADDS,
+    .packed_inputs = CPU_WEIGHTS_AND_BIAS,
+    .supports = supports_constant,
+    .packed_size = packed_size,
+    .prepare = prepare,
+    .plan = plan_constant,
     .run = run,
 };

@@ -92,7 +92,7 @@ ulna_status ulna_cpu_pack_columns(const cpu_preparation *job, const cpu_linear *
     }
     const size_t length = cpu_column_array_size(columns) / sizeof(float);
     int32_t *bias = to;
-    float *scales = (float *)to + length;
+    float *scales = cpu_column_scales(columns, to);
     for (size_t i = 0, output = 0; i < columns.count; i++) {
         bias[i] = (int32_t)ulna_cpu_integer_bias(linear, output);
         scales[i] = ulna_cpu_sum_scale(linear, output);

@@ -33,6 +33,10 @@ static inline size_t cpu_columns_size(cpu_columns columns) {
 ulna_status ulna_cpu_pack_columns(const cpu_preparation *job, const cpu_linear *linear,
                                   cpu_columns columns, void *to);
 
+static inline float *cpu_column_scales(cpu_columns columns, void *packed) {
+    return (float *)((char *)packed + cpu_column_array_size(columns));
+}
+
 static inline void cpu_bind_columns(cpu_columns columns, const void *packed, cpu_store *store) {
     const size_t length = cpu_column_array_size(columns) / sizeof(float);
     store->bias = packed;

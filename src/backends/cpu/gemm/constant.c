@@ -6,8 +6,6 @@
 #include "backends/cpu/gemm/driver.h"
 #include "backends/cpu/registry.h"
 
-#include <ulna/ops/matrix.h>
-
 typedef struct constant_step {
     cpu_gemm gemm;
     cpu_columns columns;
@@ -15,10 +13,7 @@ typedef struct constant_step {
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     cpu_linear linear;
-    ULNA_TRY(ulna_cpu_supports_linear(layer, &linear, reason));
-    if (layer->op == ULNA_OP_MATMUL && ((const ulna_matmul_desc *)layer->desc)->quantize_a) {
-        return ULNA_UNSUPPORTED;
-    }
+    ULNA_TRY(ulna_cpu_supports_linear_with(CPU_VOLUMES, layer, &linear, reason));
     return cpu_supports_if(cpu_is_float32_linear(&linear) || cpu_runs_in_float16(model, layer) ||
                            ulna_cpu_requantizes_in_int32(&linear));
 }

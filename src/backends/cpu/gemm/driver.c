@@ -50,6 +50,10 @@ void ulna_cpu_multiply(const cpu_model *model, const cpu_gemm_block *block) {
                                     cpu_panel_columns(panels, panel));
         call.store = cpu_store_at(
             &output->store, (block->first_row * output->pitch) + context.column, context.column);
+        if (call.store.row_encodings) {
+            call.store.row_encodings += block->first_row;
+            call.store.column_sums += context.column;
+        }
         panels->microkernel->run(&call);
         call.is_staged = true;
         context.column += panels->width;
@@ -88,9 +92,10 @@ static size_t rows_for_caches(const cpu_model *model, const cpu_gemm *gemm) {
     const cpu_panels *panels = &gemm->panels;
     const cpu_im2col *im2col = &gemm->im2col;
     const size_t new_pixels = ulna_min_size(g->y.stride * g->x.stride, g->y.taps * g->x.taps);
-    const size_t read = im2col->joins && !im2col->is_pointwise
-                            ? im2col->joined_stride
-                            : g->channels * new_pixels * im2col->element_size;
+    const size_t read =
+        im2col->joins && !im2col->is_pointwise
+            ? im2col->joined_stride
+            : cpu_window_slices(g) * g->channels * new_pixels * im2col->element_size;
     const size_t written = panels->columns * im2col->element_size;
     const size_t room = model->cache_size / (im2col->joins ? 4 : 2);
     const size_t fitting = panels->size / panels->groups <= room
@@ -102,7 +107,7 @@ static size_t rows_for_caches(const cpu_model *model, const cpu_gemm *gemm) {
 // A block should have twice the pixels of the rows that it shares with the next, which both copy.
 static size_t rows_for_band(const cpu_im2col *im2col) {
     const cpu_geometry *g = &im2col->geometry;
-    const size_t shared_rows = cpu_window_span(&g->y) - (im2col->is_planar ? 0 : 1);
+    const size_t shared_rows = cpu_window_span(&g->y) - (im2col->is_planar || g->is_volume ? 0 : 1);
     const size_t shared = ulna_size_mul(shared_rows, im2col->width) / (g->y.stride * g->x.stride);
     return im2col->has_band ? 2 * ulna_min_size(shared, MOST_BLOCK_ROWS) : 0;
 }
@@ -127,9 +132,9 @@ static void partition(const cpu_model *model, cpu_gemm *gemm) {
     const size_t passes = joins ? ulna_max_size(rows / cached_rows, 1) : 1;
     gemm->most_rows = ulna_round_up(ulna_divide_up(rows, passes), work.row_multiple);
     const size_t cycles = (size_t)ulna_cpu_gemm_cycles(panels, work.rows);
+    const size_t right_sides = panels->groups / work.groups;
     gemm->phase =
-        (cpu_phase){gemm->blocks.tasks,
-                    gemm->batch ? ulna_size_mul(cycles / panels->groups, work.products) : cycles};
+        (cpu_phase){gemm->blocks.tasks, ulna_size_mul(cycles / right_sides, work.products)};
 }
 
 ulna_status ulna_cpu_plan_gemm(cpu_plan *plan, cpu_gemm *gemm, size_t phase) {
@@ -222,7 +227,7 @@ void ulna_cpu_run_gemm(const cpu_tasks *tasks, const cpu_gemm *gemm, const cpu_g
         const cpu_part part = ulna_cpu_next_part(&gemm->blocks, &task, tasks->end);
         const size_t left = batch ? ulna_broadcast_index(&batch->a, &batch->b, part.product) : 0;
         const size_t right =
-            batch ? ulna_broadcast_index(&batch->b, &batch->a, part.product) : part.group;
+            part.group + (batch ? ulna_broadcast_index(&batch->b, &batch->a, part.product) : 0);
         const cpu_pixel_block pixels = {(left * gemm->blocks.rows) + part.first_row, part.rows};
         if (cpu_begins_block(tasks->thread, part.block)) {
             ulna_cpu_fill_im2col(model, &gemm->im2col, &run->input, pixels, tasks->thread_scratch);

@@ -1,131 +1,143 @@
-// Dynamic quantisation, which is MatMul with `quantize_a`: one phase finds the input's range, the
-// next quantises it into scratch, and the last multiplies that by 8-bit weights.
+// Convolutions and products that quantise their input as it comes, and multiply that by 8-bit
+// weights. Each image with a range of its own is a GEMM of its own, since its padding is its zero
+// point. Rows with ranges of their own share one, and the store takes their zero points out.
 //
-//     packed: the columns   the panels
+//     packed: the columns, with the sum of each one's weights for a bias   the panels
+#include "semantics/dynamic.h"
 #include "backends/cpu/gemm/columns.h"
 #include "backends/cpu/gemm/driver.h"
+#include "backends/cpu/gemm/dynamic_input.h"
 #include "backends/cpu/registry.h"
 
-#include <ulna/ops/matrix.h>
-
-enum { MEASURE, QUANTIZE, MULTIPLY };
-enum { PIECES = 8 }; // of the input, in the first two phases
-
-// The shared scratch.
-typedef struct quantized_input {
-    float ranges[PIECES][2];
-    uint8_t values[]; // with slack behind them, so that every block is read where it lies
-} quantized_input;
+typedef struct dynamic_step {
+    cpu_dynamic_input input;
+    cpu_gemm gemm;
+    cpu_gemm_batch images;
+} dynamic_step;
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     cpu_linear linear;
-    ULNA_TRY(ulna_cpu_supports_linear(layer, &linear, reason));
-    return cpu_supports_if(((const ulna_matmul_desc *)layer->desc)->quantize_a &&
-                           ulna_cpu_has_byte_weights(&linear) && cpu_is_float32_linear(&linear) &&
-                           linear.depth <= CPU_MOST_BYTE_DEPTH &&
-                           !ulna_cpu_has_integer_bias(&linear));
+    ULNA_TRY(cpu_supports_if(ulna_dynamic_scope_of(layer)));
+    ULNA_TRY(
+        ulna_cpu_supports_linear_with(CPU_VOLUMES | CPU_DYNAMIC_INPUT, layer, &linear, reason));
+    if (linear.depth > CPU_MOST_BYTE_DEPTH) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "it sums over %d products", CPU_MOST_BYTE_DEPTH);
+    }
+    return ULNA_OK;
 }
 
-static cpu_packing packing_of(const cpu_linear *linear) {
+static bool has_row_ranges(const ulna_layer *layer) {
+    return ulna_dynamic_scope_of(layer) == ULNA_EACH_ROW;
+}
+
+static cpu_packing packing_of(const ulna_layer *layer, const cpu_linear *linear) {
     cpu_packing packing = ulna_cpu_stored_packing(linear);
     packing.problem.input = ULNA_UINT8;
+    packing.problem.spread = has_row_ranges(layer) ? CPU_ANYWHERE : packing.problem.spread;
     return packing;
+}
+
+static cpu_columns columns_of(const cpu_geometry *geometry) {
+    return cpu_integer_columns(geometry->outputs);
+}
+
+// Of the weights' distances from their zero point.
+static void sum_columns(const cpu_linear *linear, int32_t *sums) {
+    const uint8_t *stored = linear->weights->data;
+    const uint8_t flip = cpu_flip(linear->weights);
+    for (size_t k = 0; linear->is_depth_major && k < linear->depth; k++) {
+        for (size_t column = 0; column < linear->columns; column++) {
+            sums[column] += *stored++ ^ flip;
+        }
+    }
+    for (size_t column = 0; column < linear->columns; column++) {
+        int32_t sum = -(int32_t)linear->depth * ulna_cpu_filter(linear, column).encoding.zero_point;
+        for (size_t k = 0; !linear->is_depth_major && k < linear->depth; k++) {
+            sum += *stored++ ^ flip;
+        }
+        sums[column] += sum;
+    }
 }
 
 static ulna_status prepare(cpu_preparation *job) {
     const cpu_linear linear = ulna_cpu_linear(job->layer);
-    const cpu_packing packing = packing_of(&linear);
-    const cpu_columns columns = cpu_integer_columns(linear.columns);
+    const cpu_packing packing = packing_of(job->layer, &linear);
+    const cpu_columns columns = columns_of(&linear.geometry);
     const cpu_microkernel *microkernel = NULL;
     ULNA_TRY(ulna_cpu_prepare_panels(job, &packing, cpu_columns_size(columns), &microkernel));
     ulna_cpu_name_kernel(job, "gemm_dynamic_%s", microkernel->name);
-    return ulna_cpu_pack_columns(job, &linear, columns, job->packed);
+    ULNA_TRY(ulna_cpu_pack_columns(job, &linear, columns, job->packed));
+    if (has_row_ranges(job->layer)) {
+        sum_columns(&linear, job->packed);
+    }
+    return ULNA_OK;
 }
 
 static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes packed) {
     const cpu_linear linear = ulna_cpu_linear(layer);
-    const cpu_packing packing = packing_of(&linear);
+    const cpu_packing packing = packing_of(layer, &linear);
     return ulna_cpu_panels_fit(model, &packing, packed,
-                               cpu_columns_size(cpu_integer_columns(linear.columns)));
+                               cpu_columns_size(columns_of(&linear.geometry)));
 }
 
 static ulna_status plan_step(cpu_plan *plan) {
-    cpu_gemm *gemm = ulna_cpu_reserve_state(plan, sizeof *gemm);
-    ULNA_NEED_MEMORY(gemm, plan->error);
+    dynamic_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
     const cpu_linear linear = ulna_cpu_linear(plan->layer);
-    const cpu_packing packing = packing_of(&linear);
-    const size_t count = ulna_tensor_count(linear.x);
-    gemm->panels = ulna_cpu_open_panels(plan->model, &packing,
-                                        (const char *)plan->packed +
-                                            cpu_columns_size(cpu_integer_columns(linear.columns)));
-    gemm->geometry = linear.geometry;
-    plan->phases[MEASURE] = (cpu_phase){PIECES, count / 4};
-    plan->phases[QUANTIZE] = (cpu_phase){PIECES, count};
-    plan->shared_scratch = sizeof(quantized_input) + count + CPU_ROW_SLACK;
-    return ulna_cpu_plan_gemm(plan, gemm, MULTIPLY);
-}
-
-static ulna_quantization quantization_of(const quantized_input *input) {
-    float low = 0;
-    float high = 0;
-    for (size_t i = 0; i < PIECES; i++) {
-        low = input->ranges[i][0] < low ? input->ranges[i][0] : low;
-        high = input->ranges[i][1] > high ? input->ranges[i][1] : high;
+    const cpu_geometry *g = &linear.geometry;
+    const cpu_packing packing = packing_of(plan->layer, &linear);
+    self->input = ulna_cpu_plan_dynamic_input(plan, g, ULNA_UINT8);
+    self->gemm.panels = ulna_cpu_open_panels(
+        plan->model, &packing, (const char *)plan->packed + cpu_columns_size(columns_of(g)));
+    self->gemm.geometry = *g;
+    if (!has_row_ranges(plan->layer) && self->input.parts > 1) {
+        const size_t images = self->input.parts;
+        self->images = (cpu_gemm_batch){.a = ULNA_SHAPE((int64_t)images),
+                                        .products = images,
+                                        .rows = cpu_output_pixels(g) / images};
+        self->gemm.batch = &self->images;
     }
-    return ulna_dynamic_quantization(low, high);
+    return ulna_cpu_plan_gemm(plan, &self->gemm, CPU_DYNAMIC_PHASES);
 }
 
-static cpu_rounding encoding_of(const ulna_quantization *input) {
-    return (cpu_rounding){.zero_point = (uint8_t)input->zero_point, .high = UINT8_MAX};
-}
-
-static void read_piece(const cpu_tasks *tasks, size_t piece) {
-    const cpu_kernels *kernels = &tasks->model->kernels;
-    const ulna_tensor *x = tasks->layer->inputs[0];
-    quantized_input *input = tasks->shared_scratch;
-    const size_t size =
-        ulna_round_up(ulna_divide_up(ulna_tensor_count(x), PIECES), ULNA_CACHE_LINE);
-    const size_t first = ulna_min_size(piece * size, ulna_tensor_count(x));
-    const size_t count = ulna_min_size(size, ulna_tensor_count(x) - first);
-    if (tasks->phase == MEASURE) {
-        input->ranges[piece][0] = input->ranges[piece][1] = 0;
-        kernels->find_range((const float *)x->data + first, count, input->ranges[piece]);
-        return;
-    }
-    const ulna_quantization quantization = quantization_of(input);
-    kernels->quantize((const float *)x->data + first, quantization.scale,
-                      encoding_of(&quantization), input->values + first, count);
-}
-
-static void multiply(const cpu_tasks *tasks) {
-    const cpu_gemm *gemm = tasks->state;
-    const quantized_input *input = tasks->shared_scratch;
-    const ulna_quantization quantization = quantization_of(input);
+// The tasks are all of one image, if images have ranges of their own.
+static void multiply(const cpu_tasks *tasks, size_t image) {
+    const dynamic_step *self = tasks->state;
+    const cpu_row_encoding *encodings = cpu_dynamic_encodings(tasks);
+    const bool by_row = self->input.parts > 1 && !self->gemm.batch;
+    const cpu_row_encoding shared = by_row ? (cpu_row_encoding){1, 0} : encodings[image];
     cpu_gemm_run operands = {
-        .input = {.data = input->values,
-                  .size = ulna_tensor_count(tasks->layer->inputs[0]) + CPU_ROW_SLACK,
-                  .encoding = encoding_of(&quantization)},
+        .input = {.data = cpu_dynamic_values(tasks, &self->input),
+                  .size = (self->input.parts * self->input.part_length) + CPU_ROW_SLACK,
+                  .encoding = cpu_dynamic_rounding(shared)},
         .output = ulna_cpu_open_output(tasks)};
-    cpu_bind_columns(cpu_integer_columns(gemm->panels.columns), tasks->packed,
-                     &operands.output.store);
-    operands.output.store.input_scale = quantization.scale;
-    ulna_cpu_run_gemm(tasks, gemm, &operands);
+    cpu_store *store = &operands.output.store;
+    cpu_bind_columns(columns_of(&self->gemm.geometry), tasks->packed, store);
+    store->input_scale = shared.scale;
+    store->row_encodings = by_row ? encodings : NULL;
+    store->column_sums = store->bias;
+    store->bias = NULL;
+    ulna_cpu_run_gemm(tasks, &self->gemm, &operands);
 }
 
 static void run(const cpu_tasks *tasks) {
-    if (tasks->phase == MULTIPLY) {
-        multiply(tasks);
+    const dynamic_step *self = tasks->state;
+    if (tasks->phase < CPU_DYNAMIC_PHASES) {
+        ulna_cpu_run_dynamic_input(tasks, &self->input);
         return;
     }
-    for (size_t piece = tasks->first; piece < tasks->end; piece++) {
-        read_piece(tasks, piece);
+    const size_t each = self->gemm.blocks.tasks / (self->gemm.batch ? self->images.products : 1);
+    for (cpu_tasks part = *tasks; part.first < tasks->end; part.first = part.end) {
+        const size_t image = part.first / each;
+        part.end = ulna_min_size((image + 1) * each, tasks->end);
+        multiply(&part, image);
     }
 }
 
 const cpu_implementation ulna_cpu_gemm_dynamic = {
     .name = "gemm_dynamic",
-    .ops = {ULNA_OP_MATMUL},
+    .ops = {ULNA_OP_CONV, ULNA_OP_MATMUL},
     .fusion = CPU_FUSES_EPILOGUE | CPU_WHOLE_STORE,
     .packed_inputs = CPU_WEIGHTS_AND_BIAS,
     .supports = supports,

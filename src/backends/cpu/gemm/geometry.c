@@ -71,29 +71,43 @@ static cpu_geometry product_geometry(const ulna_layer *head) {
     return cpu_product_geometry(rows, depth, columns, 1);
 }
 
+static bool is_pointwise_along(const ulna_layer *head, int axis) {
+    const ulna_window *window = window_of(head);
+    const ulna_pads pads = ulna_window_pads(window, axis, 1, 1);
+    return weights_of(head).dims[1 + axis] == 1 && window->strides[axis] == 1 && !pads.before &&
+           !pads.after;
+}
+
+bool ulna_cpu_is_volume(const ulna_layer *head) {
+    return head->op != ULNA_OP_MATMUL && weights_of(head).rank == 5 &&
+           (head->op != ULNA_OP_CONV || !is_pointwise_along(head, 0));
+}
+
 cpu_geometry ulna_cpu_geometry(const ulna_layer *head) {
     if (head->op == ULNA_OP_MATMUL) {
         return product_geometry(head);
     }
     const ulna_shape weights = weights_of(head);
+    const int axes = weights.rank - 2;
     const size_t groups = (size_t)groups_of(head);
-    return (cpu_geometry){.batch = likely_dim(head->inputs[0], 0),
+    const cpu_conv_axis z = axes == 3 ? read_axis(head, 0) : cpu_pointwise_axis(1);
+    return (cpu_geometry){.batch = ulna_size_mul(likely_dim(head->inputs[0], 0), z.output),
                           .channels = (size_t)weights.dims[weights.rank - 1] * groups,
                           .outputs = (size_t)weights.dims[0],
                           .groups = groups,
-                          .y = weights.rank == 4 ? read_axis(head, 0) : cpu_pointwise_axis(1),
-                          .x = read_axis(head, weights.rank - 3)};
+                          .y = axes > 1 ? read_axis(head, axes - 2) : cpu_pointwise_axis(1),
+                          .x = read_axis(head, axes - 1),
+                          .is_volume = ulna_cpu_is_volume(head),
+                          .z = z};
 }
 
 ulna_status ulna_cpu_supports_window(const ulna_layer *head, ulna_error *reason) {
     const ulna_window *window = window_of(head);
     const ulna_shape weights = weights_of(head);
-    if (weights.rank > 4) {
-        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "no kernel for three spatial dimensions");
-    }
     int64_t pixels = 1;
     for (int axis = 0; axis < weights.rank - 2; axis++) {
-        const ulna_pads pads = ulna_window_pads(window, axis, 1, weights.dims[1 + axis]);
+        const int64_t taps = ulna_max_int(weights.dims[1 + axis], 1); // they may be unknown
+        const ulna_pads pads = ulna_window_pads(window, axis, 1, taps);
         if (pads.before < 0 || pads.after < 0) {
             return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "the padding is negative");
         }
@@ -107,13 +121,9 @@ ulna_status ulna_cpu_supports_window(const ulna_layer *head, ulna_error *reason)
 }
 
 bool ulna_cpu_is_pointwise(const ulna_layer *head) {
-    const ulna_window *window = window_of(head);
-    const ulna_shape weights = weights_of(head);
     bool is_pointwise = true;
-    for (int axis = 0; axis < weights.rank - 2; axis++) {
-        const ulna_pads pads = ulna_window_pads(window, axis, 1, 1);
-        is_pointwise &= weights.dims[1 + axis] == 1 && window->strides[axis] == 1 && !pads.before &&
-                        !pads.after;
+    for (int axis = 0; axis < weights_of(head).rank - 2; axis++) {
+        is_pointwise &= is_pointwise_along(head, axis);
     }
     return is_pointwise;
 }

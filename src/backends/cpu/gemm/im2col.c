@@ -20,12 +20,22 @@ static size_t pixel_stride(const cpu_im2col *im2col) {
     return im2col->is_planar ? 1 : im2col->geometry.channels;
 }
 
+// Whether a row of the band has several lines, one after another. It is then copied whole.
+static bool has_layered_rows(const cpu_im2col *im2col) {
+    return im2col->is_planar || im2col->geometry.is_volume;
+}
+
+// From one row of the band, or of the input, to the next.
+static size_t row_pitch(const cpu_im2col *im2col) {
+    return cpu_window_slices(&im2col->geometry) * im2col->width * im2col->geometry.channels;
+}
+
 // The taps of one row of the window are one run, unless something lies between them.
 static size_t segment_depth(const cpu_im2col *im2col) {
     const cpu_geometry *g = &im2col->geometry;
     const size_t run =
         g->channels / g->groups * (g->groups == 1 && g->x.dilation == 1 ? g->x.taps : 1);
-    const bool is_short = !im2col->joins && g->y.taps * g->x.taps > 1 && run < SHORT_RUN && run % 4;
+    const bool is_short = !im2col->joins && cpu_window_taps(g) > 1 && run < SHORT_RUN && run % 4;
     return im2col->is_planar || is_short ? 1 : run;
 }
 
@@ -33,12 +43,12 @@ bool ulna_cpu_plan_im2col(const cpu_model *model, ulna_step *step, cpu_im2col *i
     const cpu_conv_axis *y = &im2col->geometry.y;
     const cpu_conv_axis *x = &im2col->geometry.x;
     const size_t channels = im2col->geometry.channels / im2col->geometry.groups;
-    const size_t row_depth = y->taps * x->taps * channels;
+    const size_t row_depth = cpu_window_taps(&im2col->geometry) * channels;
     const bool is_padded = leaves_image(y) || leaves_image(x);
     const bool has_prologue = im2col->prologue && im2col->prologue->layer_count;
     im2col->is_planar = has_prologue && im2col->prologue->is_planar;
-    im2col->is_pointwise = !im2col->is_planar && is_one_to_one(y) && is_one_to_one(x);
-    im2col->has_band = is_padded || has_prologue;
+    im2col->is_pointwise = !has_layered_rows(im2col) && is_one_to_one(y) && is_one_to_one(x);
+    im2col->has_band = is_padded || has_prologue || im2col->geometry.is_volume;
     im2col->height = is_padded ? cpu_axis_span(y) : y->input;
     im2col->width = is_padded ? cpu_axis_span(x) : x->input;
     im2col->joined_stride = ulna_round_up(row_depth * im2col->element_size, 16);
@@ -49,7 +59,8 @@ bool ulna_cpu_plan_im2col(const cpu_model *model, ulna_step *step, cpu_im2col *i
         const size_t tap = i * im2col->depth / channels;
         const size_t channel = i * im2col->depth % channels;
         im2col->segments[i] =
-            (tap / x->taps * y->dilation * im2col->width * im2col->geometry.channels) +
+            (tap / x->taps / y->taps * im2col->width * im2col->geometry.channels) +
+            (tap / x->taps % y->taps * y->dilation * row_pitch(im2col)) +
             (tap % x->taps * x->dilation * pixel_stride(im2col)) +
             (channel * (im2col->is_planar ? im2col->width : 1));
     }
@@ -68,7 +79,7 @@ static corner corner_of(const cpu_im2col *im2col, size_t pixel) {
                     pixel % g->x.output * g->x.stride};
 }
 
-// The padded image's pixels that some outputs read. Planes come in whole rows.
+// The padded image's pixels that some outputs read.
 typedef struct band {
     corner first;
     size_t pixels;
@@ -78,8 +89,8 @@ static band band_of(const cpu_im2col *im2col, cpu_pixel_block block) {
     const cpu_geometry *g = &im2col->geometry;
     corner first = corner_of(im2col, block.first);
     corner end = corner_of(im2col, block.first + block.count - 1);
-    end.column = im2col->is_planar ? im2col->width : end.column + cpu_window_span(&g->x);
-    first.column = im2col->is_planar ? 0 : first.column;
+    end.column = has_layered_rows(im2col) ? im2col->width : end.column + cpu_window_span(&g->x);
+    first.column = has_layered_rows(im2col) ? 0 : first.column;
     const size_t rows = end.row - first.row + cpu_window_span(&g->y) - 1;
     return (band){first,
                   ulna_size_add(ulna_size_mul(rows, im2col->width), end.column) - first.column};
@@ -93,7 +104,8 @@ static size_t starts_size(const cpu_im2col *im2col, size_t count) {
 size_t ulna_cpu_im2col_scratch(const cpu_im2col *im2col, cpu_pixel_block block) {
     size_t size = starts_size(im2col, block.count);
     if (im2col->has_band) {
-        const size_t pixel_size = im2col->geometry.channels * im2col->element_size;
+        const size_t pixel_size =
+            cpu_window_slices(&im2col->geometry) * im2col->geometry.channels * im2col->element_size;
         const size_t band_size = ulna_size_mul(band_of(im2col, block).pixels, pixel_size);
         size = ulna_size_add(size + CPU_ROW_SLACK, ulna_round_up(band_size, ULNA_CACHE_LINE));
     }
@@ -150,11 +162,15 @@ static void copy_band(const cpu_model *model, const cpu_im2col *im2col, const cp
         const size_t before = left < g->x.pad ? ulna_min_size(g->x.pad - left, length) : 0;
         const size_t y = row - g->y.pad;
         const size_t x = left + before - g->x.pad;
-        const bool is_inside = y < g->y.input && x < g->x.input;
-        const cpu_pixels inside = {image, (y * g->x.input) + x,
-                                   is_inside ? ulna_min_size(g->x.input - x, length - before) : 0};
-        copy_row(model, im2col, input, (band_row){inside, before, length}, to);
-        to += length * g->channels * im2col->element_size;
+        const size_t count =
+            y < g->y.input && x < g->x.input ? ulna_min_size(g->x.input - x, length - before) : 0;
+        for (size_t slice = 0; slice < cpu_window_slices(g); slice++) {
+            const size_t source = cpu_input_image(g, image, slice);
+            const cpu_pixels inside = {source, (y * g->x.input) + x,
+                                       source == CPU_PADDING_SLICE ? 0 : count};
+            copy_row(model, im2col, input, (band_row){inside, before, length}, to);
+            to += length * g->channels * im2col->element_size;
+        }
         b.pixels -= length;
         row = row + 1 < im2col->height ? row + 1 : 0;
         image += row == 0;
@@ -183,7 +199,7 @@ static void list_starts(const cpu_im2col *im2col, cpu_pixel_block block, corner 
     size_t row_end = g->x.output - (block.first % g->x.output);
     for (size_t i = 0; i < block.count; row_end += g->x.output) {
         const corner c = corner_of(im2col, block.first + i);
-        size_t start = ((c.row - origin.row) * im2col->width * g->channels) +
+        size_t start = ((c.row - origin.row) * row_pitch(im2col)) +
                        ((c.column - origin.column) * pixel_stride(im2col));
         for (const size_t end = ulna_min_size(row_end, block.count); i < end; i++, start += step) {
             starts[i] = start;

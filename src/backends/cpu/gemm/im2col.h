@@ -1,7 +1,8 @@
 // im2col: the rows of a convolution as a GEMM, one for each output pixel, of any type. A row is the
 // runs of input that its window covers, and they are read where they lie. Only if the window leaves
 // the image, or a prologue makes it, is the band that a block of pixels needs copied, once, with
-// its padding spelled out. A band of planes is laid out as [row][channel][column].
+// its padding spelled out. A band of planes is laid out as [row][channel][column], and one of
+// a volume as [row][slice of the window][column][channel].
 //
 // For a microkernel that cannot read in place, the runs of some rows at a time are then joined.
 #ifndef ULNA_CPU_GEMM_IM2COL_H

@@ -1,6 +1,6 @@
 #include "backends/cpu/gemm/linear.h"
 
-#include <ulna/ops/matrix.h>
+#include "semantics/dynamic.h"
 
 // After a ReLU the zero point is the least value, give or take a calibration's rounding.
 #define NEARLY_LOWEST 16
@@ -20,11 +20,10 @@ cpu_linear ulna_cpu_linear(const ulna_layer *head) {
     return linear;
 }
 
-ulna_status ulna_cpu_supports_linear(const ulna_layer *head, cpu_linear *linear,
-                                     ulna_error *reason) {
+static ulna_status supports_weights(const ulna_layer *head, cpu_linear *linear,
+                                    ulna_error *reason) {
     const ulna_tensor *weights = head->inputs[1];
-    const ulna_tensor *bias = ulna_optional_input(head, 2);
-    if (!weights->is_constant || (bias && !bias->is_constant)) {
+    if (!cpu_has_constant_weights(head)) {
         return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "the weights or the bias are not constant");
     }
     if (weights->shape.rank < 2 || ulna_tensor_count(weights) == 0) {
@@ -39,6 +38,31 @@ ulna_status ulna_cpu_supports_linear(const ulna_layer *head, cpu_linear *linear,
     }
     *linear = ulna_cpu_linear(head);
     return ULNA_OK;
+}
+
+ulna_status ulna_cpu_supports_linear_with(unsigned extras, const ulna_layer *head,
+                                          cpu_linear *linear, ulna_error *reason) {
+    const bool is_dynamic = ulna_dynamic_scope_of(head);
+    ULNA_TRY(cpu_supports_if(!is_dynamic || (extras & CPU_DYNAMIC_INPUT)));
+    ULNA_TRY(supports_weights(head, linear, reason));
+    if (linear->geometry.is_volume && !(extras & CPU_VOLUMES)) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
+                         "no kernel for three spatial axes on these types");
+    }
+    if (is_dynamic && (linear->y->type != ULNA_FLOAT32 ||
+                       (linear->bias && !ulna_type_is_float(linear->bias->type)))) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
+                         "it quantises its input, and has an integer output or bias");
+    }
+    return ULNA_OK;
+}
+
+ulna_status ulna_cpu_supports_computed(const ulna_layer *head, ulna_error *reason) {
+    ULNA_TRY(cpu_supports_if(!cpu_has_constant_weights(head) && cpu_is_float32(head, 3)));
+    if (head->inputs[1]->shape.rank < 0) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "the rank of its weights is unknown");
+    }
+    return ulna_cpu_supports_window(head, reason);
 }
 
 // Of the weights. A matrix may have leading axes of size 1, and a filter has its outputs first.
@@ -66,11 +90,11 @@ bool ulna_cpu_is_scaled_by_block(const cpu_linear *linear) {
 // when they are quantised as they come. Of a network's inputs nothing is known.
 static cpu_spread spread_of(const cpu_linear *linear) {
     const ulna_tensor *x = linear->x;
-    if (!cpu_is_8_bits(x)) {
-        return CPU_NEAR_ZERO_POINT;
-    }
     if (linear->geometry.channels <= PICTURE_CHANNELS) {
         return CPU_ANYWHERE;
+    }
+    if (!cpu_is_8_bits(x)) {
+        return CPU_NEAR_ZERO_POINT;
     }
     if (cpu_rounding_of(x).zero_point <= NEARLY_LOWEST) {
         return CPU_NEAR_LOWEST;

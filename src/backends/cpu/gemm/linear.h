@@ -12,10 +12,29 @@ typedef struct cpu_linear {
     bool is_depth_major;   // the weights are [depth][outputs]
 } cpu_linear;
 
+// What only some implementations take.
+enum {
+    CPU_VOLUMES = 1 << 0,
+    CPU_DYNAMIC_INPUT = 1 << 1, // which the layer quantises as it comes
+};
+
 // Whether the weights are one constant matrix or filter, of any type, and any bias is constant. It
 // takes transposed convolutions too. `reason` may be NULL.
-ulna_status ulna_cpu_supports_linear(const ulna_layer *head, cpu_linear *linear,
-                                     ulna_error *reason);
+ulna_status ulna_cpu_supports_linear_with(unsigned extras, const ulna_layer *head,
+                                          cpu_linear *linear, ulna_error *reason);
+
+static inline ulna_status ulna_cpu_supports_linear(const ulna_layer *head, cpu_linear *linear,
+                                                   ulna_error *reason) {
+    return ulna_cpu_supports_linear_with(0, head, linear, reason);
+}
+
+static inline bool cpu_has_constant_weights(const ulna_layer *head) {
+    const ulna_tensor *bias = ulna_optional_input(head, 2);
+    return head->inputs[1]->is_constant && (!bias || bias->is_constant);
+}
+
+// Whether it is a float32 convolution, perhaps transposed, whose weights or bias come in the run.
+ulna_status ulna_cpu_supports_computed(const ulna_layer *head, ulna_error *reason);
 
 // Of a layer that is supported.
 cpu_linear ulna_cpu_linear(const ulna_layer *head);

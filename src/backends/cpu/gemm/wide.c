@@ -1,6 +1,5 @@
 #include "backends/cpu/gemm/wide.h"
 
-#include "backends/cpu/gemm/driver.h"
 #include "backends/cpu/registry.h"
 
 // Columns whose sums are in hand. Rows are staged once for all their panels.
@@ -109,6 +108,13 @@ static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes pac
 
 // After the driver's, a thread's scratch has int32 sums and double totals, both
 // [row][PASS_COLUMNS].
+ulna_status ulna_cpu_plan_wide(cpu_plan *plan, cpu_gemm *gemm, size_t phase) {
+    ULNA_TRY(ulna_cpu_plan_gemm(plan, gemm, phase));
+    plan->thread_scratch = ulna_size_add(
+        gemm->scratch_size, gemm->most_rows * PASS_COLUMNS * (sizeof(int32_t) + sizeof(double)));
+    return ULNA_OK;
+}
+
 static ulna_status plan_step(cpu_plan *plan) {
     cpu_gemm *gemm = ulna_cpu_reserve_state(plan, sizeof *gemm);
     ULNA_NEED_MEMORY(gemm, plan->error);
@@ -118,10 +124,7 @@ static ulna_status plan_step(cpu_plan *plan) {
                                         (const char *)plan->packed +
                                             ulna_cpu_wide_columns_size(linear.geometry.outputs));
     gemm->geometry = linear.geometry;
-    ULNA_TRY(ulna_cpu_plan_gemm(plan, gemm, 0));
-    plan->thread_scratch = ulna_size_add(
-        gemm->scratch_size, gemm->most_rows * PASS_COLUMNS * (sizeof(int32_t) + sizeof(double)));
-    return ULNA_OK;
+    return ulna_cpu_plan_wide(plan, gemm, 0);
 }
 
 // Adds one slice's sums to the totals; after the last, it stores them.
@@ -170,7 +173,7 @@ static void multiply_pass(const cpu_tasks *tasks, const cpu_gemm_block *block) {
     ulna_cpu_finish(block->output, &stored, block->first_column + first);
 }
 
-static void multiply(const cpu_tasks *tasks, const cpu_gemm_block *whole) {
+void ulna_cpu_multiply_wide(const cpu_tasks *tasks, const cpu_gemm_block *whole) {
     cpu_gemm_block block = *whole;
     for (; block.first_panel < whole->end_panel; block.first_panel = block.end_panel) {
         block.end_panel = ulna_min_size(block.first_panel + (PASS_COLUMNS / whole->panels->width),
@@ -182,7 +185,7 @@ static void multiply(const cpu_tasks *tasks, const cpu_gemm_block *whole) {
 static void run(const cpu_tasks *tasks) {
     const cpu_gemm_run operands = {.input = cpu_tensor_input(tasks->layer->inputs[0]),
                                    .output = ulna_cpu_open_output(tasks),
-                                   .multiply = multiply};
+                                   .multiply = ulna_cpu_multiply_wide};
     ulna_cpu_run_gemm(tasks, tasks->state, &operands);
 }
 

@@ -6,8 +6,8 @@
 #ifndef ULNA_CPU_GEMM_WIDE_H
 #define ULNA_CPU_GEMM_WIDE_H
 
-#include "backends/cpu/fusion/output.h"
 #include "backends/cpu/gemm/columns.h"
+#include "backends/cpu/gemm/driver.h"
 
 // So many products of an int16 and a weight of up to 255 stay below 2^31.
 #define CPU_MOST_WORD_DEPTH 256
@@ -27,5 +27,9 @@ static inline void cpu_next_wide_row(cpu_wide_sums *job, const cpu_output *outpu
     job->output = (char *)job->output + row_size;
     job->store.addend = job->store.addend ? (const char *)job->store.addend + row_size : NULL;
 }
+
+// For the driver's `multiply`. The step's state starts with `gemm`, and `packed` with the columns.
+ulna_status ulna_cpu_plan_wide(cpu_plan *plan, cpu_gemm *gemm, size_t phase);
+void ulna_cpu_multiply_wide(const cpu_tasks *tasks, const cpu_gemm_block *whole);
 
 #endif

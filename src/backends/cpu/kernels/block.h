@@ -23,6 +23,12 @@ typedef struct cpu_rounding {
 // Kernels convert a scaled sum to int32 before they clamp it, so it must be smaller than this.
 #define CPU_MOST_SCALED_SUM 0x1.Fp30
 
+// Of 8-bit values that were quantised as they came.
+typedef struct cpu_row_encoding {
+    float scale;
+    int32_t zero_point;
+} cpu_row_encoding;
+
 // The part of an epilogue that a kernel applies while its sums are in registers, in the order of
 // the fields. The pointers stand at the first row and column of the kernel's output.
 typedef struct cpu_store {
@@ -34,6 +40,11 @@ typedef struct cpu_store {
     const void *addend;    // for a float output, or NULL; it is laid out as the output is
     float low, high;       // the bounds of a float output, or of a stored int16
     cpu_rounding rounding; // of an 8-bit output
+
+    // For a GEMM's float32 output, or NULL: each row's own encoding, in place of the call's. Its
+    // zero point times the sum of a column's weights is taken out of each sum.
+    const cpu_row_encoding *row_encodings;
+    const int32_t *column_sums;
 } cpu_store;
 
 // The same for a part of the output that starts `offset` elements on, in that column.

@@ -72,11 +72,16 @@ static inline size_t cpu_half_tile_span(size_t taps, size_t step) {
 
 #define CPU_WINOGRAD_TILE 4 // float32 outputs along a side
 #define CPU_WINOGRAD_SIDE 6 // inputs, and positions, along a side
+#define CPU_WINOGRAD_MOST_SLICES 7
+#define CPU_PADDING_SLICE SIZE_MAX
 
 // One tile of inputs. Whole vectors are written; channels past the last count as zeros.
 typedef struct cpu_winograd_input {
     const void *image;
     size_t corner; // the offset of its first input, which wraps around if that is in the padding
+    // A float32 volume has several slices, whose channels follow each other in whole vectors. Each
+    // is so far from the corner, or is CPU_PADDING_SLICE. An image has one, at 0.
+    size_t slices, slice_offsets[CPU_WINOGRAD_MOST_SLICES];
     size_t channels, row_stride;
     unsigned rows, columns; // a bit for each that is in the image
     size_t height, width;   // outputs from the tile's first to the image's end

@@ -4,7 +4,7 @@
 #include "backends/cpu/recurrent/product.h"
 
 #include "backends/cpu/gemm/driver.h"
-#include "semantics/quantized.h"
+#include "semantics/dynamic.h"
 
 // Columns whose integer sums are in hand. Rows are staged once for all their panels.
 #define PASS_COLUMNS 256

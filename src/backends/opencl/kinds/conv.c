@@ -3,6 +3,7 @@
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/repack.h"
 #include "base/half.h"
+#include "semantics/dynamic.h"
 
 #include <math.h>
 #include <ulna/ops/matrix.h>
@@ -33,6 +34,9 @@ static ulna_status supports(const opencl_model *model, const ulna_layer *layer,
     const ulna_conv_desc *desc = layer->desc;
     const ulna_tensor *w = layer->inputs[OPENCL_WEIGHTS];
     ULNA_TRY(ulna_opencl_check_encodings(layer, 0, reason));
+    if (ulna_dynamic_scope_of(layer)) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "it quantises its input in each run");
+    }
     if (!w->is_constant) {
         return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "its weights are not constant");
     }

@@ -3,6 +3,7 @@
 #include "backends/opencl/kinds/gemm.h"
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/repack.h"
+#include "semantics/dynamic.h"
 
 #include <ulna/ops/matrix.h>
 
@@ -42,7 +43,7 @@ static ulna_status supports(const opencl_model *model, const ulna_layer *layer,
     const ulna_matmul_desc *desc = layer->desc;
     const ulna_tensor *a = layer->inputs[OPENCL_INPUT];
     const ulna_tensor *b = layer->inputs[OPENCL_WEIGHTS];
-    if (desc->quantize_a) {
+    if (ulna_dynamic_scope_of(layer)) {
         return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "it quantises its input in each run");
     }
     if (!is_packed_once(layer) && (!opencl_is_float(b) || b->type != a->type)) {

@@ -169,32 +169,56 @@ VEC_INLINE void run_band(const cpu_depthwise_band *band, window w) {
     }
 }
 
-// Any window, dilation and number of channels, a pixel at a time.
-static void run_any_row(const cpu_depthwise_band *band, size_t row) {
+// Some neighbouring pixels, for one vector of channels. Only one by itself may reach the padding.
+VEC_INLINE void run_any_tile(const cpu_depthwise_band *band, size_t row, size_t pixel, size_t count,
+                             size_t next) {
     const cpu_conv_axis x = band->x;
     const size_t channels = band->channels;
     const size_t lanes = ulna_min_size(channels, VEC_LANES);
+    const size_t channel = ulna_min_size(next, channels - lanes);
     const float *const *inputs = band->inputs + (row * band->y.stride);
-    const vf32 low = vf32_splat(band->low);
-    const vf32 high = vf32_splat(band->high);
-    for (size_t pixel = 0; pixel < x.output; pixel++) {
-        float *out = band->out + (((row * x.output) + pixel) * channels);
-        const float *weights = band->weights;
-        for (size_t next = 0; next < channels; next += lanes) {
-            const size_t channel = ulna_min_size(next, channels - lanes);
-            vf32 sum = vf32_load_first(band->bias + channel, lanes);
-            for (size_t y = 0; y < band->y.taps; y++, weights += x.taps * VEC_LANES) {
-                size_t input = (pixel * x.stride) - x.pad;
-                for (size_t tap = 0; inputs[y] && tap < x.taps; tap++, input += x.dilation) {
-                    if (input < x.input) {
-                        const float *from = inputs[y] + (input * channels) + channel;
-                        sum = vf32_fma(vf32_load_first(from, lanes),
-                                       vf32_load(weights + (tap * VEC_LANES)), sum);
-                    }
+    const float *weights = band->weights + (next * band->y.taps * x.taps);
+    vf32 sums[MAX_TILE];
+    VEC_EACH(i, count) {
+        sums[i] = vf32_load_first(band->bias + channel, lanes);
+    }
+    for (size_t y = 0; y < band->y.taps; y++, weights += x.taps * VEC_LANES) {
+        size_t input = (pixel * x.stride) - x.pad;
+        for (size_t tap = 0; inputs[y] && tap < x.taps; tap++, input += x.dilation) {
+            if (count > 1 || input < x.input) {
+                const vf32 weight = vf32_load(weights + (tap * VEC_LANES));
+                const float *from = inputs[y] + (input * channels) + channel;
+                VEC_EACH(i, count) {
+                    sums[i] = vf32_fma(vf32_load_first(from + (i * x.stride * channels), lanes),
+                                       weight, sums[i]);
                 }
             }
-            vf32_store_first(out + channel, vf32_clamp(sum, low, high), lanes);
         }
+    }
+    float *out = band->out + (((row * x.output) + pixel) * channels) + channel;
+    VEC_EACH(i, count) {
+        const vf32 clamped = vf32_clamp(sums[i], vf32_splat(band->low), vf32_splat(band->high));
+        vf32_store_first(out + (i * channels), clamped, lanes);
+    }
+}
+
+// Any window, dilation and number of channels.
+static void run_any_row(const cpu_depthwise_band *band, size_t row) {
+    enum { TILE = MAX_TILE / 2 }; // enough sums to keep up with the loads
+    const cpu_conv_axis x = band->x;
+    const size_t span = ((TILE - 1) * x.stride) + ((x.taps - 1) * x.dilation) + 1;
+    for (size_t pixel = 0; pixel < x.output;) {
+        const size_t start = pixel * x.stride;
+        const bool is_inside =
+            pixel + TILE <= x.output && start >= x.pad && start + span <= x.pad + x.input;
+        for (size_t next = 0; next < band->channels; next += VEC_LANES) {
+            if (is_inside) {
+                run_any_tile(band, row, pixel, TILE, next);
+            } else {
+                run_any_tile(band, row, pixel, 1, next);
+            }
+        }
+        pixel += is_inside ? TILE : 1;
     }
 }
 

@@ -142,7 +142,9 @@ VEC_INLINE void store_bytes(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_g
 }
 
 VEC_INLINE void store_floats(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_gemm_call *call,
-                             size_t at) {
+                             size_t row) {
+    const cpu_row_encoding *encodings = call->store.row_encodings;
+    size_t at = row * call->out.stride;
     vf32 scales[2];
     vf32 offsets[2];
     VEC_EACH(v, shape.vectors) {
@@ -150,11 +152,24 @@ VEC_INLINE void store_floats(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_
         offsets[v] = vf32_load(call->store.offsets + (v * VEC_LANES));
     }
     VEC_EACH(r, shape.rows) {
+        vf32 values[2];
+        if (encodings) {
+            VEC_EACH(v, shape.vectors) {
+                const vu32 weights = (vu32)vi32_load(call->store.column_sums + (v * VEC_LANES));
+                const vu32 excess = weights * (uint32_t)encodings[row + r].zero_point;
+                values[v] = vi32_to_float((vi32)((vu32)sums[r][v] - excess)) *
+                            (scales[v] * encodings[row + r].scale);
+            }
+        } else {
+            VEC_EACH(v, shape.vectors) {
+                values[v] = vi32_to_float(sums[r][v]) * scales[v];
+            }
+        }
         VEC_EACH(v, shape.vectors) {
             store_float_sums(&call->store, call->out.data, at + (v * VEC_LANES),
                              v + 1 < shape.vectors ? VEC_LANES
                                                    : call->out.columns - (v * VEC_LANES),
-                             (vi32_to_float(sums[r][v]) * scales[v]) + offsets[v]);
+                             values[v] + offsets[v]);
         }
         at = vec_advance(at, call->out.stride);
     }
@@ -176,7 +191,7 @@ VEC_INLINE void multiply_tile(const cpu_gemm_call *call, tile_loop *loop, dot_sh
     add_products(sums, shape, loop, tile);
     const size_t at = row * call->out.stride;
     if (call->store.type == ULNA_FLOAT32) {
-        store_floats(sums, shape, call, at);
+        store_floats(sums, shape, call, row);
     } else if (call->store.type == ULNA_INT32) {
         store_sums(sums, shape, (int32_t *)call->out.data + at, call->out.stride);
     } else {

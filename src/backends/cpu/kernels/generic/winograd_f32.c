@@ -125,27 +125,45 @@ static void copy_inputs(const cpu_winograd_input *tile) {
     }
 }
 
+// That slice of a tile, as if it were the whole.
+VEC_INLINE cpu_winograd_input slice_of(const cpu_winograd_input *tile, size_t slice) {
+    const size_t offset = tile->slice_offsets[slice];
+    return (cpu_winograd_input){.image = tile->image,
+                                .corner = tile->corner + offset,
+                                .channels = tile->channels,
+                                .row_stride = tile->row_stride,
+                                .rows = offset == CPU_PADDING_SLICE ? 0 : tile->rows,
+                                .columns = tile->columns,
+                                .to = (float *)tile->to +
+                                      (slice * tile->channels / VEC_LANES * tile->vector_stride),
+                                .position_stride = tile->position_stride,
+                                .vector_stride = tile->vector_stride};
+}
+
 static bool transform_input(const cpu_winograd_input *given) {
-    const cpu_winograd_input tile = *given;
     const unsigned all = (1U << SIDE) - 1;
     vf32 energies[CELLS][CELLS];
     VEC_EACH(i, CELLS * CELLS) {
         energies[i / CELLS][i % CELLS] = (vf32){0};
     }
-    size_t channel = 0;
-    for (; (tile.rows & tile.columns) == all && channel + VEC_LANES <= tile.channels;
-         channel += VEC_LANES) {
-        transform_vector(&tile, channel, VEC_LANES, all, all, energies);
+    for (size_t slice = 0; slice < given->slices; slice++) {
+        const cpu_winograd_input tile = slice_of(given, slice);
+        size_t channel = 0;
+        for (; (tile.rows & tile.columns) == all && channel + VEC_LANES <= tile.channels;
+             channel += VEC_LANES) {
+            transform_vector(&tile, channel, VEC_LANES, all, all, energies);
+        }
+        for (; channel < tile.channels; channel += VEC_LANES) {
+            transform_vector(&tile, channel, tile.channels - channel, tile.rows, tile.columns,
+                             energies);
+        }
     }
-    for (; channel < tile.channels; channel += VEC_LANES) {
-        transform_vector(&tile, channel, tile.channels - channel, tile.rows, tile.columns,
-                         energies);
+    const bool is_copied = has_outlier(given, energies);
+    for (size_t slice = 0; is_copied && slice < given->slices; slice++) {
+        const cpu_winograd_input tile = slice_of(given, slice);
+        copy_inputs(&tile);
     }
-    if (has_outlier(&tile, energies)) {
-        copy_inputs(given);
-        return false;
-    }
-    return true;
+    return !is_copied;
 }
 
 // One row of a tile's outputs, from their sums.
