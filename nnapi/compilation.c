@@ -20,6 +20,13 @@ static int32_t rank_of(const ANeuralNetworksModel *model, const nn_argument *inp
     return nn_info_of(nn_port(model, false, index), &info) ? ULNA_UNKNOWN : info.shape.rank;
 }
 
+static void log_warning(void *user, ulna_severity severity, const char *message) {
+    (void)user;
+    if (severity == ULNA_SEVERITY_WARNING) {
+        nn_log("warning: ", message);
+    }
+}
+
 static int optimize(const ANeuralNetworksCompilation *compilation, nn_variant *variant) {
     static const uint32_t unknown_dims[ULNA_MAX_RANK];
     ulna_nnapi_graph graph = compilation->model->graph;
@@ -35,9 +42,9 @@ static int optimize(const ANeuralNetworksCompilation *compilation, nn_variant *v
             input->dims = unknown_dims;
         }
     }
-    const ulna_model_options options = {compilation->device_count ? compilation->backends.text
-                                                                  : NULL,
-                                        .cache_folder = compilation->cache_folder};
+    const ulna_model_options options = {
+        compilation->device_count ? compilation->backends.text : NULL,
+        .cache_folder = compilation->cache_folder, .on_message = log_warning};
     ulna_network *network = NULL;
     ulna_error error;
     ulna_status status =

@@ -60,9 +60,15 @@ int nn_backends_of(const ANeuralNetworksDevice *const *chosen, uint32_t count,
     return ANEURALNETWORKS_NO_ERROR;
 }
 
+void nn_log(const char *heading, const char *message) {
+    if (getenv("ULNA_NNAPI_LOG")) {
+        (void)fprintf(stderr, "ulna: %s%s\n", heading, message);
+    }
+}
+
 int nn_result(ulna_status status, const ulna_error *error) {
-    if (status != ULNA_OK && getenv("ULNA_NNAPI_LOG")) {
-        (void)fprintf(stderr, "ulna: %s\n", error->message);
+    if (status != ULNA_OK) {
+        nn_log("", error->message);
     }
     switch (status) {
     case ULNA_OK:

@@ -40,7 +40,10 @@ typedef struct nn_backends {
 int nn_backends_of(const ANeuralNetworksDevice *const *chosen, uint32_t count,
                    nn_backends *backends);
 
-// The result for a status, whose message is printed if ULNA_NNAPI_LOG is set.
+// Prints only if ULNA_NNAPI_LOG is set.
+void nn_log(const char *heading, const char *message);
+
+// The result for a status, whose message is logged.
 int nn_result(ulna_status status, const ulna_error *error);
 
 // ---- types.c

@@ -80,6 +80,7 @@ static json_t *describe_metadata(const ulna_network *network) {
 
 // Shapes that the command line gives take effect only as the network is optimised.
 static ulna_status count_at_given_shapes(job *work, uint64_t *macs, ulna_error *error) {
+    work->options.on_message = NULL; // the check of support has given the warnings
     ULNA_TRY(ulna_optimize(work->network, &work->options, &work->model, error));
     const ulna_report *report = ulna_model_report(work->model);
     *macs = 0;

@@ -54,6 +54,9 @@ typedef struct ulna_report {
     size_t weight_bytes; // packed weights, and the constants kept as they were
     size_t cache_hits;   // what was adopted from the cache, and not made again
     size_t cache_misses;
+    // The one of `warnings` which says that `ref` will take a real share of a run, or that the
+    // first backend gets no layer, with a further line for each main cause; or NULL.
+    const char *slow_path;
 } ulna_report;
 
 ULNA_API const ulna_report *ulna_model_report(const ulna_model *model);

@@ -96,7 +96,9 @@ PyObject *describe_warnings(PyObject *module, PyObject *model) {
     const ulna_report *report = model_of(model) ? ulna_model_report(model_of(model)) : NULL;
     PyObject *warnings = report ? PyList_New(0) : NULL;
     for (size_t i = 0; warnings && i < report->warning_count; i++) {
-        warnings = list_adding(warnings, text_object(report->warnings[i]));
+        const char *text = report->warnings[i];
+        PyObject *is_slow_path = text == report->slow_path ? Py_True : Py_False;
+        warnings = list_adding(warnings, Py_BuildValue("NO", text_object(text), is_slow_path));
     }
     return warnings;
 }

@@ -3,7 +3,7 @@
 from ulna import _core
 from ulna._arrays import Outputs
 from ulna._core import Error
-from ulna._loading import load
+from ulna._loading import PerformanceWarning, load
 from ulna._model import Model, Session
 from ulna._records import Layer, LayerTime, Origin, Port, Report
 
@@ -14,6 +14,7 @@ __all__ = [
     "Model",
     "Origin",
     "Outputs",
+    "PerformanceWarning",
     "Port",
     "Report",
     "Session",

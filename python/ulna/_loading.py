@@ -21,6 +21,16 @@ LIMITS = (
 )
 
 
+class PerformanceWarning(RuntimeWarning):
+    """A model will be slow: `ref` gets a real share of it, or the first backend gets none."""
+
+
+def printable(message: str) -> str:
+    """With further lines indented, and nothing that a terminal would act on."""
+    characters = (c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message)
+    return "".join(characters).replace("\n", "\n  ")
+
+
 def encode(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
@@ -146,6 +156,7 @@ def load(
         "keep_mapped": keep_mapped,
     }
     model = Model(Source(arguments))
-    for message in _core.warnings(model._handle):
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    for message, is_slow_path in _core.warnings(model._handle):
+        category = PerformanceWarning if is_slow_path else RuntimeWarning
+        warnings.warn(printable(message), category, stacklevel=2)
     return model

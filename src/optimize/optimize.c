@@ -12,15 +12,16 @@ void ulna_tell(ulna_optimizer *optimizer, ulna_severity severity, const char *me
     }
 }
 
-void ulna_warn(ulna_optimizer *optimizer, const char *format, ...) {
+const char *ulna_warn(ulna_optimizer *optimizer, const char *format, ...) {
     char text[ULNA_MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    ulna_graph_append(optimizer->network, &optimizer->warnings,
-                      ulna_graph_text(optimizer->network, text));
+    const char *kept = ulna_graph_text(optimizer->network, text);
+    ulna_graph_append(optimizer->network, &optimizer->warnings, kept);
     ulna_tell(optimizer, ULNA_SEVERITY_WARNING, text);
+    return kept;
 }
 
 bool ulna_has_plug_ins(const ulna_optimizer *optimizer) {
@@ -50,6 +51,7 @@ static void place(ulna_optimizer *optimizer) {
     ulna_mark_denormals(optimizer);
     ulna_place(optimizer);
     ulna_check_after_packing(optimizer);
+    ulna_warn_of_slow_path(optimizer);
 }
 
 static void join_edges(ulna_optimizer *optimizer) {
@@ -169,5 +171,6 @@ ulna_status ulna_check_support_sized(const ulna_network *network, const ulna_mod
     ULNA_TRY(ulna_begin_on_copy(&optimizer, network, options, size, error));
     ulna_run_phases(&optimizer, ULNA_PHASE_PRECISION);
     ulna_assign(&optimizer, optimizer.network, refuse, user);
+    ulna_warn_of_slow_path(&optimizer);
     return ulna_end_optimizing(&optimizer, NULL, error);
 }

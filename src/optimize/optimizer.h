@@ -46,7 +46,8 @@ static inline bool ulna_optimizer_ok(const ulna_optimizer *optimizer) {
 // Passes a message to the caller's `on_message`, if there is one.
 void ulna_tell(ulna_optimizer *optimizer, ulna_severity severity, const char *message);
 
-ULNA_PRINTF(2, 3) void ulna_warn(ulna_optimizer *optimizer, const char *format, ...);
+// Returns the report's copy of the text.
+ULNA_PRINTF(2, 3) const char *ulna_warn(ulna_optimizer *optimizer, const char *format, ...);
 
 // Holds declared shapes against inferred ones, as the options say, and tells every failure.
 void ulna_check_shapes(ulna_optimizer *optimizer, const ulna_network *network);

@@ -11,8 +11,8 @@ from nnapi.client import BAD_DATA, BAD_STATE, UNEXPECTED_NULL, NnapiError, call,
 
 from nnapi import client as nn
 
-FLOATS, INTS, BOOLS, MODEL = 3, 4, 9, 15
-ADD, LSH_PROJECTION, RELU, TRANSPOSE, EQUAL, NEG, WHILE = 0, 15, 19, 37, 48, 67, 97
+INT, FLOATS, INTS, BOOLS, MODEL = 1, 3, 4, 9, 15
+ADD, LSH_PROJECTION, RELU, TRANSPOSE, EQUAL, NEG, TOPK_V2, WHILE = 0, 15, 19, 37, 48, 67, 90, 97
 
 
 @pytest.fixture
@@ -193,3 +193,18 @@ def test_what_needs_android_is_bad_data():
     made, stand_in = c_void_p(), ctypes.create_string_buffer(8)
     assert call("Memory_createFromAHardwareBuffer", stand_in, byref(made)) == BAD_DATA
     assert call("Event_createFromSyncFenceFd", -1, byref(made)) == BAD_DATA
+
+
+def test_an_idle_first_device_is_logged_on_request(client, monkeypatch, capfd):
+    devices = nn.devices()
+    if "ulna-opencl" not in devices:
+        pytest.skip("it needs an OpenCL device")
+    operands = [operand(FLOATS, [4]), operand(INT, [], [2], "CONSTANT_COPY")]
+    operands += [operand(FLOATS, [2]), operand(INTS, [2])]
+    model = client.model(graph(operands, [(TOPK_V2, [0, 1], [2, 3])], outputs=(2, 3)))
+    chosen = (c_void_p * 2)(devices["ulna-opencl"], devices["ulna-ref"])
+    for is_asked in (False, True):
+        if is_asked:
+            monkeypatch.setenv("ULNA_NNAPI_LOG", "1")
+        check("Compilation_finish", client.create("Compilation_createForDevices", model, chosen, 2))
+        assert ("warning: backend 'opencl' is first" in capfd.readouterr().err) == is_asked

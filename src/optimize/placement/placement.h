@@ -34,4 +34,7 @@ const ulna_subgraph *ulna_partition_at(ulna_optimizer *optimizer, ulna_node *fir
 bool ulna_rewrite(ulna_optimizer *optimizer, ulna_network *network, const ulna_provider *provider);
 bool ulna_prepare(ulna_optimizer *optimizer);
 
+// Once the layers have their places: sets the report's `slow_path`, if there is cause.
+void ulna_warn_of_slow_path(ulna_optimizer *optimizer);
+
 #endif
