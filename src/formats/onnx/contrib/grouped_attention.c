@@ -197,6 +197,22 @@ static const ulna_tensor *cache_scale(ulna_onnx_node *node, size_t input) {
     return scale;
 }
 
+// onnxruntime-genai leaves a cache's depth open, though only one will do. Tools that make up inputs
+// go by the hint.
+static void hint_past(const grouped *g, size_t input, const ulna_tensor *past) {
+    const ulna_attention_desc *desc = &g->call.desc;
+    const ulna_tensor *own = g->node->inputs[input];
+    const int64_t width = dim_of(own ? own : g->node->inputs[QUERIES], 2);
+    const int64_t heads =
+        own ? desc->key_value_heads : desc->query_heads + (2 * (int64_t)desc->key_value_heads);
+    const int64_t per_element = past->type == ULNA_UINT8 ? 2 : 1;
+    if (!past->producer && !past->is_constant && dim_of(past, 3) < 0 && width > 0) {
+        const ulna_shape hint = ULNA_SHAPE(ULNA_UNKNOWN, desc->key_value_heads, ULNA_UNKNOWN,
+                                           width / heads / per_element);
+        ulna_hint_shape(g->node->network, past, &hint);
+    }
+}
+
 // `input` is KEYS or VALUES, which are also the positions of their outputs.
 static const ulna_tensor *with_past(const grouped *g, size_t input, const ulna_tensor *x) {
     ulna_onnx_node *node = g->node;
@@ -207,6 +223,7 @@ static const ulna_tensor *with_past(const grouped *g, size_t input, const ulna_t
         node->outputs[input] = ulna_onnx_unpack_heads(node, x, heads);
         return node->outputs[input];
     }
+    hint_past(g, input, past);
     const ulna_tensor *cache = ulna_onnx_grow_cache(node, with_rank(node, past, 4), g->growth);
     const ulna_tensor *stored = ulna_onnx_to_cache_type(node, x, scale, past->type);
     cache = ulna_onnx_write_cache(node, cache, stored, g->places);

@@ -186,3 +186,16 @@ def test_refusals_name_their_cause():
     assert_refused("seqlens_k", OP, step.inputs()[:3], **COUNTS)
     assert_refused("local_window_size", OP, step.inputs(), sliding_window_cache=1, **COUNTS)
     assert_refused("k_scale", OP, step.inputs(), k_quant_type="PER_TENSOR", **COUNTS)
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_an_open_cache_has_the_typical_depth_of_its_keys(is_packed):
+    inputs = Step(1, 3, [4]).inputs()
+    if is_packed:
+        inputs[:3] = [Fed(np.concatenate([x.array for x in inputs[:3]], 2)), None, None]
+    proto, _ = build(OP, inputs, OUTPUTS, **COUNTS)
+    pasts = [port for port in proto.graph.input if port.name in ("x3", "x4")]
+    for port in pasts:
+        port.type.tensor_type.shape.dim[3].dim_param = "kv_cache_dim"
+    ports = [port for port in graphs.load(proto).inputs if port.name in ("x3", "x4")]
+    assert [(port.shape[3], port.typical_shape[3]) for port in ports] == [(-1, DEPTH)] * 2
