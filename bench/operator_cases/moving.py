@@ -91,6 +91,15 @@ def indexing() -> Iterator[Case]:
     messages = [(1000, 64), indices((5000, 64), 1000), (5000, 64)]
     for reduction in ("add", "max"):
         yield Case("ScatterElements", reduction, FLOAT32, messages, {"reduction": reduction})
+    expanded = "at = Expand(x1, x2) y0 = "  # as PyTorch picks whole rows
+    queries = [(1, 8400, 256), indices((1, 300, 1), 8400), [1, 300, 256]]
+    nodes = expanded + "GatherElements<axis=1>(x0, at)"
+    yield Case("GatherElements", "expanded", FLOAT32, queries, nodes=nodes)
+    edges = [(1000, 64), indices((5000, 1), 1000), [5000, 64], (5000, 64)]
+    nodes = expanded + 'ScatterElements<reduction="add">(x0, at, x3)'
+    yield Case("ScatterElements", "expanded", FLOAT32, edges, nodes=nodes)
+    summed = [(1000, 64), indices((5000, 1), 1000), (5000, 64)]
+    yield Case("ScatterND", "add", ("int64", "int32"), summed, {"reduction": "add"})
     yield Case("GatherND", "rows", FLOAT_AND_INDEX, [(64, 64, 128), indices((3000, 2), 64)])
     yield Case("GatherND", "elements", FLOAT32, [(640, 640), indices((100_000, 2), 640)])
     rows = Made(lambda generator: generator.permutation(512)[:256, None])
@@ -116,13 +125,31 @@ def sampling() -> Iterator[Case]:
         types = FLOAT32_16 + (() if mode == "cubic" else ("uint8",))
         yield Case("Resize", f"{mode} up", types, [small, None, twice], {"mode": mode})
         picture = [(1, 3, 480, 640), None, None, [1, 3, 224, 224]]
-        yield Case("Resize", f"{mode} down", FLOAT32, picture, {"mode": mode})
+        yield Case("Resize", f"{mode} down", types, picture, {"mode": mode})
         if mode != "nearest":
             smooth = {"mode": mode, "antialias": 1}
             yield Case("Resize", f"{mode} antialiased", FLOAT32, picture, smooth)
+        if mode != "cubic":
+            photograph = [(1, 480, 640, 3), None, None, [1, 224, 224, 3]]
+            yield Case(
+                "Resize", f"{mode} channels last", ("float32", "uint8"), photograph, {"mode": mode}
+            )
         grid = Random((1, 80, 80, 2), -1, 1)
         yield Case("GridSample", mode, FLOAT32, [(1, 32, 80, 80), grid], {"mode": mode})
     linear = {"mode": "linear"}
+    positions = [(1, 384, 37, 37), None, None, [1, 384, 16, 16]]  # a vision transformer's
+    yield Case("Resize", "cubic small", FLOAT32, positions, {"mode": "cubic"})
+    yield Case("Resize", "nearest uneven", FLOAT32, [small, None, None, [1, 64, 75, 75]])
+    yield Case("Resize", "linear antialiased", ("uint8",), picture, linear | {"antialias": 1})
+    yield Case(
+        "Resize", "one signal", FLOAT32, [(1, 1, 48_000), None, None, [1, 1, 132_300]], linear
+    )
+    flow = Random((1, 256, 256, 2), -1.1, 1.1)
+    for channels, padding in [(1, "zeros"), (3, "border"), (3, "reflection")]:
+        warped = [(1, channels, 256, 256), flow]
+        yield Case("GridSample", f"{padding} picture", FLOAT32, warped, {"padding_mode": padding})
+    heads = [(8, 32, 80, 80), Random((8, 300, 4, 2), -1, 1)]  # deformable attention's
+    yield Case("GridSample", "few points", FLOAT32, heads)
     volume = [(1, 16, 12, 16, 16), None, np.array([1, 1, 2, 2, 2], np.float32)]
     yield Case("Resize", "3-D", FLOAT32, volume, linear)
     yield Case(

@@ -61,36 +61,9 @@ void ulna_store_integer(const ulna_tensor *tensor, size_t index, int64_t value) 
     }
 }
 
-// Adjacent elements that share a scale (`step` is 0) or have adjacent ones (`step` is 1).
-typedef struct scale_run {
-    size_t first, step, length;
-} scale_run;
-
-static scale_run scale_run_at(const ulna_tensor *tensor, size_t index) {
-    const ulna_quantization *quantization = &tensor->quantization;
-    if (quantization->count <= 1) {
-        return (scale_run){0, 0, SIZE_MAX};
-    }
-    const size_t inner = (size_t)ulna_stride(&tensor->shape, quantization->axis);
-    const size_t length = (size_t)tensor->shape.dims[quantization->axis];
-    const size_t position = index / inner % length;
-    if (!quantization->block_size) {
-        return inner == 1 ? (scale_run){position, 1, length - position}
-                          : (scale_run){position, 0, inner - (index % inner)};
-    }
-    const size_t block_size = (size_t)quantization->block_size;
-    const size_t block =
-        (index / inner / length * ulna_divide_up(length, block_size)) + (position / block_size);
-    if (inner > 1) {
-        return (scale_run){(block * inner) + (index % inner), 1, inner - (index % inner)};
-    }
-    return (scale_run){block, 0,
-                       ulna_min_size(block_size - (position % block_size), length - position)};
-}
-
 // Which of a quantised tensor's scales goes with an element.
 static size_t scale_index(const ulna_tensor *tensor, size_t index) {
-    return scale_run_at(tensor, index).first;
+    return ulna_scale_run_at(tensor, index).first;
 }
 
 static float dequantize(const ulna_tensor *tensor, size_t index, size_t which) {
@@ -168,7 +141,7 @@ void ulna_store_steps(const ulna_tensor *tensor, size_t index, float steps) {
 
 void ulna_load_steps(const ulna_tensor *tensor, size_t first, size_t count, int64_t *steps) {
     for (size_t i = 0; i < count;) {
-        const scale_run run = scale_run_at(tensor, first + i);
+        const ulna_scale_run run = ulna_scale_run_at(tensor, first + i);
         for (size_t k = 0; k < run.length && i < count; k++, i++) {
             const size_t which = run.first + (k * run.step);
             steps[i] = ulna_int_add(ulna_load_integer(tensor, first + i),
@@ -188,7 +161,7 @@ void ulna_load_reals(const ulna_tensor *tensor, size_t first, size_t count, doub
         }
     } else {
         for (size_t i = 0; i < count;) {
-            const scale_run run = scale_run_at(tensor, first + i);
+            const ulna_scale_run run = ulna_scale_run_at(tensor, first + i);
             for (size_t k = 0; k < run.length && i < count; k++, i++) {
                 values[i] = dequantize(tensor, first + i, run.first + (k * run.step));
             }
@@ -207,7 +180,7 @@ void ulna_store_reals(const ulna_tensor *tensor, size_t first, size_t count, con
         }
     } else {
         for (size_t i = 0; i < count;) {
-            const scale_run run = scale_run_at(tensor, first + i);
+            const ulna_scale_run run = ulna_scale_run_at(tensor, first + i);
             for (size_t k = 0; k < run.length && i < count; k++, i++) {
                 quantize(tensor, first + i, run.first + (k * run.step), (float)values[i]);
             }

@@ -78,7 +78,8 @@ size_t ulna_nms(const ulna_rectangle *boxes, ulna_queue *queue, const ulna_nms_r
         if (rule->allowance) {
             *rule->allowance -= (int64_t)(count - candidate.compared);
         }
-        if (!survives(&candidate, boxes, rule, chosen, count)) {
+        if (rule->admit ? !rule->admit(rule->context, candidate.index)
+                        : !survives(&candidate, boxes, rule, chosen, count)) {
             continue;
         }
         if (candidate.score == score) {

@@ -34,6 +34,8 @@ typedef struct ulna_nms_rule {
     float score_threshold; // that a softened score must stay above
     // Optional: fills in a box when its candidate comes up, which most never do.
     void (*find_box)(const void *context, size_t index);
+    // Optional, for hard suppression: in place of comparing a box with those that it has admitted.
+    bool (*admit)(const void *context, size_t index);
     const void *context;
     // Optional: how many more pairs of boxes may be compared. Choosing stops once it is below 0.
     int64_t *allowance;

@@ -4,6 +4,7 @@
 #define ULNA_SEMANTICS_QUANTIZED_H
 
 #include "base/sizes.h"
+#include "semantics/axes.h"
 
 #include <math.h>
 #include <ulna/tensor.h>
@@ -28,6 +29,33 @@ static inline int64_t ulna_round_to_stored(float steps, int32_t zero_point, ulna
         return range.max;
     }
     return stored > (double)range.min ? (int64_t)stored : range.min;
+}
+
+// Adjacent elements that share a scale (`step` is 0) or have adjacent ones (`step` is 1).
+typedef struct ulna_scale_run {
+    size_t first, step, length;
+} ulna_scale_run;
+
+static inline ulna_scale_run ulna_scale_run_at(const ulna_tensor *tensor, size_t index) {
+    const ulna_quantization *quantization = &tensor->quantization;
+    if (quantization->count <= 1) {
+        return (ulna_scale_run){0, 0, SIZE_MAX};
+    }
+    const size_t inner = (size_t)ulna_stride(&tensor->shape, quantization->axis);
+    const size_t length = (size_t)tensor->shape.dims[quantization->axis];
+    const size_t position = index / inner % length;
+    if (!quantization->block_size) {
+        return inner == 1 ? (ulna_scale_run){position, 1, length - position}
+                          : (ulna_scale_run){position, 0, inner - (index % inner)};
+    }
+    const size_t block_size = (size_t)quantization->block_size;
+    const size_t block =
+        (index / inner / length * ulna_divide_up(length, block_size)) + (position / block_size);
+    if (inner > 1) {
+        return (ulna_scale_run){(block * inner) + (index % inner), 1, inner - (index % inner)};
+    }
+    return (ulna_scale_run){block, 0,
+                            ulna_min_size(block_size - (position % block_size), length - position)};
 }
 
 // Quantising:    steps = real / scale.

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/sizes.h"
 #include "semantics/axes.h"
+#include "semantics/slicing.h"
 
 #include <string.h>
 #include <ulna/ops/blocks.h>
@@ -113,6 +114,21 @@ static void slice(const ulna_layer *layer, ulna_copy_visitor visitor) {
     for (int32_t axis = 0; axis < copy.rank; axis++) {
         ulna_take_span(&copy, axis, ulna_slice_span(layer->desc, layer->inputs, axis));
     }
+    add(visitor, &copy);
+}
+
+static void strided_slice(const ulna_layer *layer, ulna_copy_visitor visitor) {
+    const ulna_tensor *x = layer->inputs[0];
+    ulna_slicing slicing;
+    (void)ulna_find_slicing(layer->desc, layer->inputs, &slicing,
+                            NULL); // its shape rule has passed
+    ulna_strided_copy copy = {x->shape.rank, .from = dense_view(x, x->shape.rank, x->shape.dims)};
+    for (int32_t axis = 0; axis < copy.rank; axis++) {
+        const ulna_span span = ulna_span_of_bounds(slicing.bounds[axis], x->shape.dims[axis]);
+        copy.lengths[axis] = span.count;
+        ulna_take_span(&copy, axis, span);
+    }
+    copy.to = dense_view(layer->outputs[0], copy.rank, copy.lengths);
     add(visitor, &copy);
 }
 
@@ -241,6 +257,7 @@ static void (*const describers[])(const ulna_layer *, ulna_copy_visitor) = {
     [ULNA_OP_CONCAT] = parts,
     [ULNA_OP_SPLIT] = parts,
     [ULNA_OP_SLICE] = slice,
+    [ULNA_OP_STRIDED_SLICE] = strided_slice,
     [ULNA_OP_PAD] = pad,
     [ULNA_OP_TILE] = repeats,
     [ULNA_OP_BROADCAST] = repeats,
@@ -270,4 +287,25 @@ ulna_status ulna_check_movable(const ulna_layer *layer, ulna_error *reason) {
         return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "its elements cannot be moved as whole bytes");
     }
     return ULNA_OK;
+}
+
+int64_t ulna_update_start(const ulna_tensor *const *inputs) {
+    const ulna_shape *whole = &inputs[0]->shape;
+    int64_t start = 0;
+    for (int32_t axis = 0; axis < whole->rank; axis++) {
+        const int64_t room = whole->dims[axis] - inputs[1]->shape.dims[axis];
+        start = (start * whole->dims[axis]) +
+                ulna_clamp_int(ulna_parameter_at(inputs[2], (size_t)axis), 0, room);
+    }
+    return start;
+}
+
+ulna_span ulna_triangle_row(const ulna_triangle_desc *desc, const ulna_tensor *const *inputs,
+                            int64_t row) {
+    const int64_t diagonal = inputs[1] ? ulna_parameter_at(inputs[1], 0) : 0;
+    const int64_t width = ulna_last_dim(inputs[0]);
+    const int64_t own = row % ulna_dim_from_end(&inputs[0]->shape, 2);
+    const int64_t cut = ulna_clamp_int(ulna_int_add(own + !desc->upper, diagonal), 0, width);
+    return (ulna_span){
+        .first = desc->upper ? cut : 0, .step = 1, .count = desc->upper ? width - cut : cut};
 }

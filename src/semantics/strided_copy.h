@@ -52,4 +52,11 @@ typedef struct ulna_padded_axis {
 } ulna_padded_axis;
 ulna_padded_axis ulna_padded_axis_of(const ulna_tensor *const *inputs, int32_t axis);
 
+// Where an UpdateSlice layer puts the first element of its update.
+int64_t ulna_update_start(const ulna_tensor *const *inputs);
+
+// What a Triangle layer keeps of a row, counted through all its matrices.
+ulna_span ulna_triangle_row(const ulna_triangle_desc *desc, const ulna_tensor *const *inputs,
+                            int64_t row);
+
 #endif

@@ -4,6 +4,16 @@
 
 #include "backends/cpu/kernels/block.h"
 
+static inline bool cpu_has_whole_bytes(const ulna_tensor *tensor) {
+    return ulna_type_bits(tensor->type) >= 8;
+}
+
+// In bytes, for a tensor that has whole ones.
+static inline size_t cpu_element_size(const ulna_tensor *tensor) {
+    const size_t size = ulna_type_bits(tensor->type) / 8;
+    return size ? size : 1;
+}
+
 static inline bool cpu_is_8_bits(const ulna_tensor *tensor) {
     return tensor->type == ULNA_INT8 || tensor->type == ULNA_UINT8;
 }

@@ -162,6 +162,9 @@ typedef struct cpu_implementation {
     // depends on data.
     ulna_status (*begin)(const ulna_layer *layer, void *state, ulna_error *error);
     void (*run)(const cpu_tasks *tasks);
+    // Called on one thread after the tasks, to report what they found or to size an output. It is
+    // given no tasks of its own.
+    ulna_status (*end)(const cpu_tasks *tasks, ulna_error *error);
 } cpu_implementation;
 
 static inline ulna_status cpu_supports_if(bool condition) {

@@ -24,7 +24,10 @@
     /* Random numbers and classical models */                                                      \
     X(random) X(trees)                                                                             \
     /* Moving and resampling */                                                                    \
-    X(resize_q8) X(resize) X(gather) X(transpose) X(concat) X(split) X(slice) X(mirror) X(pad)     \
+    X(resize_q8) X(resize) X(resize_nearest) X(grid_sample) X(roi_align) X(non_max_suppression)    \
+    X(gather) X(gather_scaled) X(gather_nd) X(index_elements) X(scatter_nd) X(one_hot) X(non_zero) \
+    X(update_slice) X(triangle) X(reverse_sequence) X(space_to_batch) X(batch_to_space)            \
+    X(transpose) X(concat) X(split) X(slice) X(strided_slice) X(mirror) X(pad)                     \
     X(reverse) X(tile) X(broadcast) X(channel_shuffle) X(interleave) X(space_to_depth)             \
     X(depth_to_space) X(identity) X(reshape) X(squeeze) X(unsqueeze) X(bitcast) X(deform_sample)
 // clang-format on

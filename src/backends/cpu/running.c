@@ -132,7 +132,7 @@ static ulna_status run_step(cpu_session *session, const ulna_step *step, ulna_by
         job.run = ulna_cpu_run_deferred;
         run_phase(session, &job, plan->group->deferred_phase);
     }
-    return ULNA_OK;
+    return planned->implementation->end ? planned->implementation->end(&job.tasks, error) : ULNA_OK;
 }
 
 ulna_status ulna_cpu_run(void *session, ulna_run *run, ulna_error *error) {

@@ -1,6 +1,7 @@
 #include "ops/indexing/positions.h"
 
 #include "ops/elements.h"
+#include "semantics/indexes.h"
 
 ulna_status ulna_need_integer_indexes(const ulna_op_call *call, const ulna_tensor *indices) {
     if (ulna_type_is_integer(indices->type) && !ulna_is_quantized(indices)) {
@@ -39,13 +40,8 @@ ulna_status ulna_share_batch_dims(const ulna_op_call *call, const ulna_shape *x,
 
 ulna_status ulna_load_index(const ulna_op_call *call, const ulna_tensor *indices, int64_t at,
                             int64_t length, int64_t *index) {
-    const int64_t value = ulna_load_integer(indices, (size_t)at);
-    if (value < (indices->type == ULNA_UINT64 ? 0 : -length) || value >= length) {
-        return ULNA_FAIL(call->error, ULNA_INVALID_DATA, "index %lld is outside an axis of %lld",
-                         (long long)value, (long long)length);
-    }
-    *index = value < 0 ? value + length : value;
-    return ULNA_OK;
+    return ulna_resolve_index(indices->type, ulna_load_integer(indices, (size_t)at), length, index,
+                              call->error);
 }
 
 ulna_status ulna_infer_tuples(const ulna_op_call *call, const ulna_shape *x,

@@ -137,6 +137,7 @@ const ulna_op_def ulna_op_scatter_elements_def = {
     .desc_size = sizeof(ulna_scatter_elements_desc),
     .fields = elements_fields,
     .min_inputs = 3,
+    .in_place_inputs = ULNA_BIT(X),
     .infer = infer_elements,
     .run = run_elements,
 };

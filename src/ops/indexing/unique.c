@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <ulna/ops/indexing.h>
 
 enum { VALUES, FIRSTS, INVERSE, COUNTS };
@@ -18,9 +19,11 @@ typedef struct items {
 } items;
 
 typedef struct entry {
-    const items *all;
+    union {
+        uint64_t key;     // of an item that is one element
+        const items *all; // else
+    };
     int64_t index;
-    int64_t first; // the lowest index of an equal item
 } entry;
 
 static items items_of(const ulna_op_call *call) {
@@ -67,59 +70,101 @@ static ulna_status infer(const ulna_op_call *call) {
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
-// NaNs are equal, and come last.
-static int compare_elements(const ulna_tensor *x, size_t i, size_t j) {
-    if (ulna_type_is_float(x->type)) {
-        const double a = ulna_load_real(x, i);
-        const double b = ulna_load_real(x, j);
-        return isnan(a) || isnan(b) ? !isnan(b) - !isnan(a) : ORDER(a, b);
+// A number with the element's order. NaNs are equal, and come last.
+static uint64_t key_at(const ulna_tensor *x, size_t index) {
+    const uint64_t sign = (uint64_t)1 << 63;
+    if (!ulna_type_is_float(x->type)) {
+        return (uint64_t)ulna_load_integer(x, index) ^ (x->type == ULNA_UINT64 ? 0 : sign);
     }
-    const int64_t a = ulna_load_integer(x, i);
-    const int64_t b = ulna_load_integer(x, j);
-    return x->type == ULNA_UINT64 ? ORDER((uint64_t)a, (uint64_t)b) : ORDER(a, b);
+    const double value = ulna_load_real(x, index);
+    uint64_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    if (isnan(value)) {
+        return UINT64_MAX << 40; // above infinity, and with no low bits to be sorted by
+    }
+    return bits & sign ? -bits : bits | sign; // both zeros become `sign`
 }
 
-static int compare_items(const entry *a, const entry *b) {
-    const items *all = a->all;
-    int order = 0;
-    for (int64_t i = 0; !order && i < all->outer * all->inner; i++) {
-        const int64_t start = (i / all->inner * all->count * all->inner) + (i % all->inner);
-        order = compare_elements(all->x, (size_t)(start + (a->index * all->inner)),
-                                 (size_t)(start + (b->index * all->inner)));
+static int compare_items(const items *all, int64_t a, int64_t b) {
+    for (int64_t block = 0; all->inner && block < all->outer; block++) {
+        const int64_t start = block * all->count * all->inner;
+        for (int64_t i = start; i < start + all->inner; i++) {
+            const uint64_t left = key_at(all->x, (size_t)(i + (a * all->inner)));
+            const uint64_t right = key_at(all->x, (size_t)(i + (b * all->inner)));
+            if (left != right) {
+                return ORDER(left, right);
+            }
+        }
     }
-    return order;
+    return 0;
 }
 
 static int by_value(const void *left, const void *right) {
     const entry *a = left;
     const entry *b = right;
-    const int order = compare_items(a, b);
+    const int order = compare_items(a->all, a->index, b->index);
     return order ? order : ORDER(a->index, b->index);
 }
 
-static int by_first(const void *left, const void *right) {
-    return ORDER(((const entry *)left)->first, ((const entry *)right)->first);
+// A stable radix sort, by the bytes in which the keys differ. Returns the half that has the result.
+static entry *sort_elements(const items *all, entry *entries, entry *spare) {
+    uint64_t least = UINT64_MAX;
+    for (int64_t i = 0; i < all->count; i++) {
+        entries[i] = (entry){{key_at(all->x, (size_t)i)}, i};
+        least = entries[i].key < least ? entries[i].key : least;
+    }
+    uint64_t varying = 0;
+    for (int64_t i = 0; i < all->count; i++) {
+        entries[i].key -= least;
+        varying |= entries[i].key;
+    }
+    while (varying) {
+        const int shift = __builtin_ctzll(varying);
+        size_t places[257] = {0};
+        for (int64_t i = 0; i < all->count; i++) {
+            places[((entries[i].key >> shift) & 255) + 1]++;
+        }
+        for (size_t digit = 1; digit < 256; digit++) {
+            places[digit] += places[digit - 1];
+        }
+        for (int64_t i = 0; i < all->count; i++) {
+            spare[places[(entries[i].key >> shift) & 255]++] = entries[i];
+        }
+        entry *sorted = spare;
+        spare = entries;
+        entries = sorted;
+        varying &= ~((uint64_t)255 << shift);
+    }
+    return entries;
 }
 
-// Returns the number of groups.
-static int64_t group(const items *all, bool sorted, entry *entries) {
-    if (all->count == 0) {
-        return 0;
+static bool are_elements(const items *all) {
+    return all->outer == 1 && all->inner == 1;
+}
+
+// Equal items stay in their order.
+static const entry *sort(const items *all, entry *entries) {
+    if (are_elements(all)) {
+        return sort_elements(all, entries, entries + all->count);
     }
     for (int64_t i = 0; i < all->count; i++) {
-        entries[i] = (entry){all, i, i};
+        entries[i] = (entry){.all = all, .index = i};
     }
     qsort(entries, (size_t)all->count, sizeof *entries, by_value);
-    int64_t groups = 1;
-    for (int64_t i = 1; i < all->count; i++) {
-        if (compare_items(&entries[i - 1], &entries[i])) {
+    return entries;
+}
+
+// Gives each item the index of the first that equals it, and returns the number of groups.
+static int64_t find_firsts(const items *all, const entry *order, int64_t *firsts) {
+    int64_t groups = 0;
+    for (int64_t i = 0, first = 0; i < all->count; i++) {
+        if (i == 0 ||
+            (are_elements(all) ? order[i - 1].key != order[i].key
+                               : compare_items(all, order[i - 1].index, order[i].index) != 0)) {
+            first = order[i].index;
             groups++;
-        } else {
-            entries[i].first = entries[i - 1].first;
         }
-    }
-    if (!sorted) {
-        qsort(entries, (size_t)all->count, sizeof *entries, by_first);
+        firsts[order[i].index] = first;
     }
     return groups;
 }
@@ -127,33 +172,36 @@ static int64_t group(const items *all, bool sorted, entry *entries) {
 static ulna_status run(const ulna_op_call *call) {
     const ulna_unique_desc *desc = call->desc;
     const items all = items_of(call);
-    entry *entries = call->scratch;
-    const int64_t groups = group(&all, desc->sorted, entries);
+    const entry *order = all.count ? sort(&all, call->scratch) : NULL;
+    int64_t *inverse = call->outputs[INVERSE]->data;
+    const int64_t groups = find_firsts(&all, order, inverse);
     const ulna_shape shape = values_shape(call, groups);
     ULNA_TRY(call->size_output(call, VALUES, &shape));
     ULNA_TRY(call->size_output(call, FIRSTS, &(ulna_shape){1, {groups}}));
     ULNA_TRY(call->size_output(call, COUNTS, &(ulna_shape){1, {groups}}));
     int64_t *firsts = call->outputs[FIRSTS]->data;
-    int64_t *inverse = call->outputs[INVERSE]->data;
     int64_t *counts = call->outputs[COUNTS]->data;
-    for (int64_t i = 0, number = -1; i < all.count; i++) {
-        if (i == 0 || entries[i].first != entries[i - 1].first) {
-            firsts[++number] = entries[i].first;
-            counts[number] = 0;
-            const ulna_strided_view to = {
-                call->outputs[VALUES], number * all.inner, {groups * all.inner, 1}};
-            const ulna_strided_view from = {
-                all.x, entries[i].first * all.inner, {all.count * all.inner, 1}};
-            ulna_copy_strided(&(ulna_strided_copy){2, {all.outer, all.inner}, to, from});
+    // In either order, the first item of a group is numbered before the others ask for its number.
+    for (int64_t i = 0, number = 0; i < all.count; i++) {
+        const int64_t item = desc->sorted ? order[i].index : i;
+        if (inverse[item] != item) {
+            inverse[item] = inverse[inverse[item]];
+            counts[inverse[item]]++;
+            continue;
         }
-        inverse[entries[i].index] = number;
-        counts[number]++;
+        for (int64_t block = 0; all.inner && block < all.outer; block++) {
+            ulna_copy_run(call->outputs[VALUES], ((block * groups) + number) * all.inner, all.x,
+                          ((block * all.count) + item) * all.inner, all.inner);
+        }
+        firsts[number] = item;
+        counts[number] = 1;
+        inverse[item] = number++;
     }
     return ULNA_OK;
 }
 
 static size_t scratch_size(const ulna_op_call *call) {
-    return ulna_size_mul((size_t)items_of(call).count, sizeof(entry));
+    return ulna_size_mul((size_t)items_of(call).count, 2 * sizeof(entry));
 }
 
 static const ulna_field fields[] = {

@@ -1,6 +1,7 @@
 #include "ops/copy.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"
+#include "semantics/indexes.h"
 
 #include <ulna/ops/moving.h>
 
@@ -39,10 +40,7 @@ static ulna_status run(const ulna_op_call *call) {
     const int64_t most = x->shape.dims[time_axis];
     for (int64_t batch = 0; batch < x->shape.dims[batch_axis]; batch++) {
         const int64_t length = ulna_parameter_at(call->inputs[1], (size_t)batch);
-        if (length < 0 || length > most) {
-            return ULNA_FAIL(call->error, ULNA_INVALID_DATA, "length %lld is outside 0 to %lld",
-                             (long long)length, (long long)most);
-        }
+        ULNA_TRY(ulna_check_sequence_length(length, most, call->error));
         ulna_strided_copy copy = ulna_copy_of(&x->shape, y, x);
         copy.lengths[batch_axis] = 1;
         copy.lengths[time_axis] = length;

@@ -1,4 +1,3 @@
-#include "base/sizes.h"
 #include "ops/copy.h"
 #include "ops/elements.h"
 #include "ops/parameters.h"
@@ -13,17 +12,14 @@ static ulna_status infer(const ulna_op_call *call) {
 }
 
 static ulna_status run(const ulna_op_call *call) {
-    const ulna_triangle_desc *desc = call->desc;
     const ulna_tensor *x = call->inputs[0];
-    const int64_t diagonal = call->inputs[1] ? ulna_parameter_at(call->inputs[1], 0) : 0;
     const int64_t width = ulna_dim(x, -1);
     const int64_t rows = ulna_shape_count(&x->shape) / width;
     ulna_store_zeros(call->outputs[0]);
     for (int64_t row = 0; row < rows; row++) {
-        const int64_t bound = ulna_int_add((row % ulna_dim(x, -2)) + !desc->upper, diagonal);
-        const int64_t cut = ulna_clamp_int(bound, 0, width);
-        const int64_t first = (row * width) + (desc->upper ? cut : 0);
-        ulna_copy_run(call->outputs[0], first, x, first, desc->upper ? width - cut : cut);
+        const ulna_span kept = ulna_triangle_row(call->desc, call->inputs, row);
+        const int64_t first = (row * width) + kept.first;
+        ulna_copy_run(call->outputs[0], first, x, first, kept.count);
     }
     return ULNA_OK;
 }

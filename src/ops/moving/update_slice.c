@@ -1,4 +1,3 @@
-#include "base/sizes.h"
 #include "ops/copy.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"
@@ -28,15 +27,10 @@ static ulna_status infer(const ulna_op_call *call) {
 }
 
 static ulna_status run(const ulna_op_call *call) {
-    const ulna_tensor *update = call->inputs[UPDATE];
-    const ulna_tensor *y = call->outputs[0];
     ULNA_TRY(ulna_run_view(call));
-    ulna_strided_copy copy = ulna_copy_of(&update->shape, y, update);
-    for (int32_t axis = 0; axis < copy.rank; axis++) {
-        const int64_t start = ulna_parameter_at(call->inputs[STARTS], (size_t)axis);
-        const int64_t room = y->shape.dims[axis] - update->shape.dims[axis];
-        copy.to.start += ulna_clamp_int(start, 0, room) * copy.to.strides[axis];
-    }
+    const ulna_tensor *update = call->inputs[UPDATE];
+    ulna_strided_copy copy = ulna_copy_of(&update->shape, call->outputs[0], update);
+    copy.to.start = ulna_update_start(call->inputs);
     ulna_copy_strided(&copy);
     return ULNA_OK;
 }
@@ -44,6 +38,7 @@ static ulna_status run(const ulna_op_call *call) {
 const ulna_op_def ulna_op_update_slice_def = {
     .flags = ULNA_PURE | ULNA_MOVES_DATA,
     .min_inputs = 3,
+    .in_place_inputs = ULNA_BIT(X),
     .infer = infer,
     .run = run,
 };

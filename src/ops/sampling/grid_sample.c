@@ -2,9 +2,8 @@
 #include "ops/copy.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
-#include "ops/sampling/filters.h"
-
-#include <ulna/ops/moving.h>
+#include "ops/sampling/interpolation.h"
+#include "semantics/filters.h"
 
 enum { X, GRID, MOST_TAPS = 4 };
 
@@ -39,29 +38,23 @@ static ulna_status infer(const ulna_op_call *call) {
     return ULNA_OK;
 }
 
-static ulna_pad_mode pad_mode(const ulna_grid_sample_desc *desc) {
-    if (desc->padding == ULNA_GRID_REFLECTION) {
-        return desc->align_corners ? ULNA_PAD_REFLECT : ULNA_PAD_SYMMETRIC;
-    }
-    return desc->padding == ULNA_GRID_BORDER ? ULNA_PAD_EDGE : ULNA_PAD_CONSTANT;
-}
-
 static taps taps_at(const ulna_grid_sample_desc *desc, float coordinate, int64_t length,
                     int64_t stride) {
     const float position = desc->align_corners ? (coordinate + 1) / 2 * (float)(length - 1)
                                                : (((coordinate + 1) * (float)length) - 1) / 2;
-    const float finite = fminf(fmaxf(position, -0x1p40F), 0x1p40F); // NaN is far outside
+    const float finite = fminf(fmaxf(position, -ULNA_GRID_FARTHEST), ULNA_GRID_FARTHEST);
     const bool is_nearest = desc->interpolation == ULNA_SAMPLE_NEAREST;
     const float base = is_nearest ? rintf(finite) : floorf(finite);
     const int reach = ulna_filter_reach(desc->interpolation);
     taps result = {0};
     for (int step = 1 - reach; step <= (is_nearest ? 0 : reach); step++) {
-        const int64_t index = ulna_pad_source(pad_mode(desc), (int64_t)base + step, length);
+        const int64_t index =
+            ulna_pad_source(ulna_grid_pad_mode(desc), (int64_t)base + step, length);
         if (index >= 0) {
             const float distance = is_nearest ? 0 : (float)step - (finite - base);
             result.offsets[result.count] = index * stride;
             result.weights[result.count++] =
-                ulna_filter_weight(desc->interpolation, -0.75F, distance);
+                ulna_filter_weight(desc->interpolation, ULNA_GRID_CUBIC_A, distance);
         }
     }
     return result;
@@ -110,8 +103,7 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 static uint64_t work(const ulna_op_call *call) {
-    const ulna_interpolation how = ((const ulna_grid_sample_desc *)call->desc)->interpolation;
-    const int side = how == ULNA_SAMPLE_NEAREST ? 1 : 2 * ulna_filter_reach(how);
+    const int side = ulna_grid_taps(call->desc);
     uint64_t steps = ulna_tensor_count(call->outputs[0]);
     for (int32_t axis = 2; axis < call->inputs[X]->shape.rank; axis++) {
         steps = ulna_work_mul(steps, (uint64_t)side);

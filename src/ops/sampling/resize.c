@@ -1,5 +1,5 @@
 #include "ops/parameters.h"
-#include "ops/sampling/filters.h"
+#include "ops/sampling/interpolation.h"
 #include "ops/sampling/resize_kernel.h"
 #include "ops/scales.h"
 

@@ -5,19 +5,11 @@
 #include "ops/copy.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
-#include "ops/sampling/filters.h"
+#include "semantics/filters.h"
 #include "semantics/quantized.h"
 
 static ulna_resize_axis axis_of(const ulna_op_call *call, int32_t axis) {
     return ulna_resize_axis_of(call->desc, call->inputs, &call->outputs[0]->shape, axis);
-}
-
-static bool is_outside(const ulna_resize_desc *desc, const ulna_resize_axis *axis, int64_t index) {
-    if (desc->coordinates != ULNA_CROP) {
-        return false;
-    }
-    const float source = ulna_resize_source(desc, axis, index);
-    return !(source >= 0 && source <= (float)(axis->in - 1));
 }
 
 static void run_nearest(const ulna_op_call *call) {
@@ -37,7 +29,7 @@ static void run_nearest(const ulna_op_call *call) {
         int64_t from = 0;
         bool outside = false;
         for (int64_t axis = last, rest = i, stride = run; axis >= 0; axis--) {
-            outside = outside || is_outside(desc, &axes[axis], rest % axes[axis].out);
+            outside = outside || ulna_resize_is_outside(desc, &axes[axis], rest % axes[axis].out);
             from += ulna_resize_nearest(desc, &axes[axis], rest % axes[axis].out) * stride;
             stride *= axes[axis].in;
             rest /= axes[axis].out;
@@ -72,42 +64,27 @@ static void blend_pair(const pass *p, int64_t index, const float *x, float *y) {
 }
 
 static void filter(const pass *p, int64_t index, const float *x, float *y) {
-    const ulna_resize_desc *desc = p->desc;
-    const float source = ulna_resize_source(desc, &p->axis, index);
-    const float squeeze = desc->antialias ? fminf(p->axis.scale, 1) : 1;
-    const float reach = (float)ulna_filter_reach(desc->interpolation) / squeeze;
-    const int64_t last = (int64_t)floorf(source + reach);
-    float total = 0;
+    const ulna_resize_window window = ulna_resize_window_at(p->desc, &p->axis, index);
     for (int64_t i = 0; i < p->inner; i++) {
         y[i] = 0;
     }
-    for (int64_t tap = (int64_t)ceilf(source - reach); tap <= last; tap++) {
-        const int64_t row = ulna_clamp_int(tap, 0, p->axis.in - 1);
-        const float weight =
-            ulna_filter_weight(desc->interpolation, desc->cubic_a, ((float)tap - source) * squeeze);
-        if (weight == 0 || (row != tap && desc->exclude_outside)) {
-            continue;
+    for (int64_t tap = window.first; tap <= window.last; tap++) {
+        const float *row = x + (ulna_clamp_int(tap, 0, p->axis.in - 1) * p->inner);
+        const float weight = ulna_resize_weight(p->desc, &p->axis, &window, tap);
+        for (int64_t i = 0; weight != 0 && i < p->inner; i++) {
+            y[i] += weight * row[i];
         }
-        total += weight;
-        for (int64_t i = 0; i < p->inner; i++) {
-            y[i] += weight * x[(row * p->inner) + i];
-        }
-    }
-    for (int64_t i = 0; total != 0 && i < p->inner; i++) {
-        y[i] /= total;
     }
 }
 
 static void run_pass(const pass *p, const float *x, float *y) {
-    const bool has_two_taps =
-        p->desc->interpolation == ULNA_SAMPLE_LINEAR && (!p->desc->antialias || p->axis.scale >= 1);
     for (int64_t block = 0; block < p->outer; block++, x += p->axis.in * p->inner) {
         for (int64_t index = 0; index < p->axis.out; index++, y += p->inner) {
-            if (is_outside(p->desc, &p->axis, index)) {
+            if (ulna_resize_is_outside(p->desc, &p->axis, index)) {
                 for (int64_t i = 0; i < p->inner; i++) {
                     y[i] = p->outside_value;
                 }
-            } else if (has_two_taps) {
+            } else if (ulna_resize_blends(p->desc, &p->axis)) {
                 blend_pair(p, index, x, y);
             } else {
                 filter(p, index, x, y);

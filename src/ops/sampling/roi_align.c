@@ -1,23 +1,15 @@
 // RoI align, and RoI pooling, which differs in how a bin is filled.
+#include "semantics/roi_align.h"
 #include "base/sizes.h"
 #include "ops/elements.h"
 #include "ops/indexing/positions.h"
 
-#include <ulna/ops/sampling.h>
-
 enum { X, BOXES, BATCHES };
-enum { MOST_SAMPLES = 1024 }; // along one side of a bin
-
-// A box along one axis of the image.
-typedef struct side {
-    float start, bin;
-    int64_t samples, length, stride;
-} side;
 
 typedef struct box {
     const float *image;
     int64_t channels;
-    side sides[2];
+    ulna_roi_side sides[2];
 } box;
 
 static ulna_status infer(const ulna_op_call *call) {
@@ -36,9 +28,9 @@ static ulna_status infer(const ulna_op_call *call) {
         if (desc->output_size[i] < 1 || !(desc->scales[i] > 0)) {
             return ULNA_INVALID(call, "the output's size and the scales must be positive");
         }
-        if (desc->samples[i] < 0 || desc->samples[i] > MOST_SAMPLES) {
-            return ULNA_INVALID(call, "a bin takes 0 to %d samples a side, not %d", MOST_SAMPLES,
-                                desc->samples[i]);
+        if (desc->samples[i] < 0 || desc->samples[i] > ULNA_ROI_MOST_SAMPLES) {
+            return ULNA_INVALID(call, "a bin takes 0 to %d samples a side, not %d",
+                                ULNA_ROI_MOST_SAMPLES, desc->samples[i]);
         }
     }
     call->outputs[0]->shape =
@@ -46,77 +38,15 @@ static ulna_status infer(const ulna_op_call *call) {
     return ULNA_OK;
 }
 
-static ulna_status place_side(const ulna_op_call *call, const float *corners, int32_t axis,
-                              side *placed) {
-    const ulna_roi_align_desc *desc = call->desc;
-    const ulna_shape *shape = &call->inputs[X]->shape;
-    const bool pools = desc->function == ULNA_ROI_MAX_POOL;
-    const float shift = desc->half_pixel ? 0.5F : 0;
-    const float start = (corners[1 - axis] * desc->scales[axis]) - shift;
-    const float end = (corners[3 - axis] * desc->scales[axis]) - shift;
-    const float size = pools ? roundf(end) - roundf(start) + 1 : end - start;
-    *placed = (side){
-        .start = pools ? roundf(start) : start,
-        .bin =
-            (desc->half_pixel && !pools ? size : fmaxf(size, 1)) / (float)desc->output_size[axis],
-        .samples = desc->samples[axis],
-        .length = shape->dims[1 + axis],
-        .stride = ulna_dims_product(shape, 2 + axis, 4),
-    };
-    const bool adapts = !pools && !placed->samples;
-    if (!isfinite(size) || (adapts && placed->bin > MOST_SAMPLES)) {
-        return ULNA_FAIL(call->error, ULNA_INVALID_DATA,
-                         "a box from %g to %g is not finite, or needs over %d samples a bin",
-                         (double)start, (double)end, MOST_SAMPLES);
-    }
-    placed->samples = adapts ? (int64_t)fmaxf(ceilf(placed->bin), 0) : placed->samples;
-    return ULNA_OK;
-}
-
-// The two elements around a sample. One that is more than an element outside has no weight.
-typedef struct neighbours {
-    int64_t offsets[2];
-    float weights[2];
-} neighbours;
-
-static neighbours neighbours_of(const side *s, int64_t bin, int64_t sample) {
-    const float at =
-        s->start + ((float)bin * s->bin) + (((float)sample + 0.5F) * s->bin / (float)s->samples);
-    if (!(at >= -1 && at <= (float)s->length)) {
-        return (neighbours){{0}, {0}};
-    }
-    const int64_t low = ulna_clamp_int((int64_t)at, 0, s->length - 1);
-    const int64_t high = ulna_min_int(low + 1, s->length - 1);
-    const float fraction = high > low ? fmaxf(at, 0) - (float)low : 0;
-    return (neighbours){{low * s->stride, high * s->stride}, {1 - fraction, fraction}};
-}
-
-typedef struct sample_range {
-    int64_t first, count;
-} sample_range;
-
-// The samples of a bin that meet the image, and a few beside them to stand for the rest. So a box
-// that is far larger than the image costs no more than one that covers it.
-static sample_range samples_near_image(const side *s, int64_t bin) {
-    const float spacing = s->bin / (float)s->samples;
-    const float start = s->start + ((float)bin * s->bin);
-    if (!s->samples || spacing < 0.5F) {
-        return (sample_range){0, s->samples};
-    }
-    const float first = fminf(fmaxf(((-1 - start) / spacing) - 2, 0), (float)s->samples - 1);
-    const float end =
-        fminf(fmaxf((((float)s->length - start) / spacing) + 3, first + 1), (float)s->samples);
-    return (sample_range){(int64_t)first, (int64_t)end - (int64_t)first};
-}
-
 static void align_bin(const box *b, bool takes_max, int64_t row, int64_t column, float *y) {
     const int64_t count = b->sides[0].samples * b->sides[1].samples;
-    const sample_range rows = samples_near_image(&b->sides[0], row);
-    const sample_range columns = samples_near_image(&b->sides[1], column);
+    const ulna_roi_range rows = ulna_roi_samples(&b->sides[0], row);
+    const ulna_roi_range columns = ulna_roi_samples(&b->sides[1], column);
     for (int64_t i = 0; columns.count && i < rows.count * columns.count; i++) {
-        const neighbours down = neighbours_of(&b->sides[0], row, rows.first + (i / columns.count));
-        const neighbours across =
-            neighbours_of(&b->sides[1], column, columns.first + (i % columns.count));
+        const ulna_roi_neighbours down =
+            ulna_roi_neighbours_of(&b->sides[0], row, rows.first + (i / columns.count));
+        const ulna_roi_neighbours across =
+            ulna_roi_neighbours_of(&b->sides[1], column, columns.first + (i % columns.count));
         for (int corner = 0; corner < 4; corner++) {
             const float *x = b->image + down.offsets[corner / 2] + across.offsets[corner % 2];
             const float weight = down.weights[corner / 2] * across.weights[corner % 2];
@@ -132,22 +62,16 @@ static void align_bin(const box *b, bool takes_max, int64_t row, int64_t column,
     }
 }
 
-static int64_t edge(const side *s, float distance) {
-    return ulna_min_int((int64_t)fminf(fmaxf(s->start + distance, 0), 0x1p60F), s->length);
-}
-
 static void pool_bin(const box *b, int64_t row, int64_t column, float *y) {
-    const side *down = &b->sides[0];
-    const side *across = &b->sides[1];
-    const int64_t top = edge(down, floorf((float)row * down->bin));
-    const int64_t bottom = edge(down, ceilf((float)(row + 1) * down->bin));
-    const int64_t left = edge(across, floorf((float)column * across->bin));
-    const int64_t right = edge(across, ceilf((float)(column + 1) * across->bin));
-    for (int64_t i = top; i < bottom; i++) {
-        for (int64_t j = left; j < right; j++) {
+    const ulna_roi_side *down = &b->sides[0];
+    const ulna_roi_side *across = &b->sides[1];
+    const ulna_roi_range rows = ulna_roi_pooled(down, row);
+    const ulna_roi_range columns = ulna_roi_pooled(across, column);
+    for (int64_t i = rows.first; i < rows.first + rows.count; i++) {
+        for (int64_t j = columns.first; j < columns.first + columns.count; j++) {
             const float *x = b->image + (i * down->stride) + (j * across->stride);
             for (int64_t c = 0; c < b->channels; c++) {
-                y[c] = i == top && j == left ? x[c] : fmaxf(y[c], x[c]);
+                y[c] = i == rows.first && j == columns.first ? x[c] : fmaxf(y[c], x[c]);
             }
         }
     }
@@ -168,8 +92,7 @@ static ulna_status run(const ulna_op_call *call) {
         ULNA_TRY(ulna_load_index(call, call->inputs[BATCHES], n, ulna_dim(x, 0), &batch));
         box b = {(const float *)x->data + (batch * ulna_dims_product(&x->shape, 1, 4)),
                  ulna_dim(x, 3)};
-        ULNA_TRY(place_side(call, corners, 0, &b.sides[0]));
-        ULNA_TRY(place_side(call, corners, 1, &b.sides[1]));
+        ULNA_TRY(ulna_place_roi(desc, &x->shape, corners, b.sides, call->error));
         for (int64_t bin = 0; bin < desc->output_size[0] * width; bin++, y += b.channels) {
             if (desc->function == ULNA_ROI_MAX_POOL) {
                 pool_bin(&b, bin / width, bin % width, y);

@@ -1,11 +1,11 @@
 // Turns strided slices, and spelled-out ones, into plain ones, and drops copies that change
 // nothing.
 #include "ops/elements.h"
-#include "ops/moving/slice.h"
 #include "ops/parameters.h"
 #include "optimize/passes/passes.h"
 #include "optimize/passes/permutation.h"
 #include "optimize/passes/reshapes.h"
+#include "semantics/slicing.h"
 
 #include <ulna/ops.h>
 
@@ -79,9 +79,9 @@ static bool changes_nothing(const ulna_layer *layer) {
 bool ulna_simplify_slice(ulna_network *network, ulna_node *node) {
     const ulna_layer *layer = &node->layer;
     if (layer->op == ULNA_OP_STRIDED_SLICE) {
-        const ulna_op_call call = ulna_layer_call(layer, NULL);
         ulna_slicing slicing;
-        return ulna_read_slicing(&call, &slicing) == ULNA_OK && slicing.known &&
+        return ulna_find_slicing(layer->desc, layer->inputs, &slicing, NULL) == ULNA_OK &&
+               slicing.known &&
                ulna_replace_layer(node, add_plain_slice(network, layer->inputs[0], &slicing));
     }
     return changes_nothing(layer) && ulna_replace_layer(node, layer->inputs[0]);

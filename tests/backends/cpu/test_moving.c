@@ -127,39 +127,81 @@ static const ulna_tensor *depth_and_space(trial *t) {
                      : ulna_add_space_to_depth)(t->network, NULL, draw_input(t, &info), &desc);
 }
 
-static const ulna_tensor *gather(trial *t) {
+// The optimiser makes a Slice of one whose bounds are constants.
+static const ulna_tensor *computed_strided_slice(trial *t) {
     const ulna_tensor *x = draw_any(t);
-    const ulna_gather_desc desc = {draw(t, 0, 3)};
-    const int32_t length = (int32_t)x->shape.dims[desc.axis];
-    const ulna_tensor *indices = draw_input(t, INFO(ULNA_INT32, 2, 3));
-    for (size_t i = 0; i < 6; i++) {
-        ((int32_t *)t->inputs[1].data)[i] = draw(t, -length, length - 1);
+    const ulna_tensor *begin = draw_input(t, INFO(ULNA_INT32, 4));
+    for (size_t i = 0; i < 4; i++) {
+        ((int32_t *)t->inputs[1].data)[i] = draw(t, -1, 0);
     }
-    return ulna_add_gather(t->network, NULL, x, indices, &desc);
+    const ulna_strided_slice_desc desc = {
+        .end_mask = 15, .new_axis_mask = draw(t, 0, 3), .shrink_axis_mask = 4 * draw(t, 0, 1)};
+    return ulna_add_strided_slice(t->network, NULL, x, begin, INTEGERS(t->f, 0, 0, 0, 0),
+                                  INTEGERS(t->f, 1, -1, 1, draw_flag(t) ? -2 : 3), &desc);
 }
 
-static const ulna_tensor *resize(trial *t, const ulna_tensor *x, ulna_interpolation interpolation) {
-    static const ulna_axes axes[] = {{2, {1, 2}}, {2, {2, 3}}, {3, {0, 1, 2}}, {1, {1}}};
-    const ulna_resize_desc desc = {axes[t->large ? 0 : draw(t, 0, 3)], interpolation,
-                                   (ulna_coordinates)(t->round % ULNA_CROP),
-                                   (ulna_nearest_rounding)(t->round % 4)};
-    int64_t sizes[3];
-    for (int32_t i = 0; i < 3; i++) {
-        sizes[i] = draw_size(t, 24, 112);
+static const ulna_tensor *batch_and_space(trial *t) {
+    ulna_tensor_info info = draw_info(t);
+    const int64_t block[] = {draw(t, 1, 3), 2};
+    const bool to_space = t->round % 2;
+    int64_t margins[4] = {0};
+    for (size_t i = 0; i < 2; i++) {
+        margins[2 * i] = draw(t, 0, (int32_t)block[i] - 1);
+        margins[(2 * i) + 1] =
+            to_space ? 0 : block[i] - ((info.shape.dims[1 + i] + margins[2 * i]) % block[i]);
+        info.shape.dims[0] *= to_space ? block[i] : 1;
     }
-    return ulna_add_resize(t->network, NULL, x,
-                           ulna_add_integers(t->network, sizes, (size_t)desc.axes.count), NULL,
-                           NULL, &desc);
+    return (to_space ? ulna_add_batch_to_space : ulna_add_space_to_batch)(
+        t->network, NULL, draw_input(t, &info), ulna_add_integers(t->network, block, 2),
+        fixture_constant(t->f, INFO(ULNA_INT64, 2, 2), margins), ULNA_CHANNELS_LAST);
 }
 
-static const ulna_tensor *resize_nearest(trial *t) {
-    return resize(t, draw_any(t), ULNA_SAMPLE_NEAREST);
+// A step before it gives some rounds a tensor that they may overwrite.
+static const ulna_tensor *draw_overwritable(trial *t, const ulna_tensor_info *info) {
+    const ulna_tensor *x = draw_input(t, info);
+    return draw_flag(t) ? x : ulna_add_reverse(t->network, NULL, x, INTEGERS(t->f, -1));
 }
 
-static const ulna_tensor *resize_linear(trial *t) {
-    const ulna_tensor_info info = {ULNA_FLOAT32, draw_info(t).shape};
-    t->tolerance = 1e-6F;
-    return resize(t, draw_input(t, &info), ULNA_SAMPLE_LINEAR);
+static const ulna_tensor *update_slice(trial *t) {
+    ulna_tensor_info info = draw_info(t);
+    const ulna_tensor *x = draw_overwritable(t, &info);
+    const ulna_tensor *starts = draw_input(t, INFO(ULNA_INT64, 4));
+    for (size_t i = 0; i < 4; i++) {
+        ((int64_t *)t->inputs[1].data)[i] = draw(t, -2, 9);
+        info.shape.dims[i] =
+            draw_flag(t) ? info.shape.dims[i] : draw(t, 1, (int32_t)info.shape.dims[i]);
+    }
+    const ulna_tensor *y = ulna_add_update_slice(t->network, NULL, x, draw_input(t, &info), starts);
+    return ulna_add_reverse(t->network, NULL, y, INTEGERS(t->f, 1));
+}
+
+static const ulna_tensor *triangle(trial *t) {
+    const ulna_tensor_info info = draw_info(t);
+    const ulna_tensor *x = draw_overwritable(t, &info);
+    const ulna_tensor *diagonal = draw_input(t, INFO(ULNA_INT32, 1));
+    *(int32_t *)t->inputs[1].data = draw(t, -12, 12);
+    const ulna_tensor *y = ulna_add_triangle(t->network, NULL, x, diagonal, t->round % 2);
+    return ulna_add_reverse(t->network, NULL, y, INTEGERS(t->f, 1));
+}
+
+static const ulna_tensor *reverse_sequence(trial *t) {
+    const ulna_tensor *x = draw_any(t);
+    ulna_reverse_sequence_desc desc = {draw(t, 0, 3)};
+    desc.sequence_axis = (desc.batch_axis + draw(t, 1, 3)) % 4;
+    const ulna_tensor *lengths = draw_input(t, INFO(ULNA_INT64, x->shape.dims[desc.batch_axis]));
+    for (size_t i = 0; i < ulna_tensor_count(lengths); i++) {
+        ((int64_t *)t->inputs[1].data)[i] = draw(t, 0, (int32_t)x->shape.dims[desc.sequence_axis]);
+    }
+    return ulna_add_reverse_sequence(t->network, NULL, x, lengths, &desc);
+}
+
+// A picture's few channels, or a matrix, between first and last.
+static const ulna_tensor *transpose_matrix(trial *t) {
+    ulna_tensor_info info = draw_info(t);
+    const int32_t width = draw_flag(t) ? draw(t, 2, 4) : draw(t, 5, 70);
+    info.shape = *SHAPE(2, width, width);
+    info.shape.dims[draw(t, 1, 2)] = draw(t, 16, 300);
+    return ulna_add_transpose(t->network, NULL, draw_input(t, &info), INTEGERS(t->f, 0, 2, 1));
 }
 
 static const ulna_tensor *channels_from(trial *t, const ulna_tensor *x, int64_t first, int64_t end,
@@ -239,9 +281,12 @@ int main(int argc, char **argv) {
         KERNEL_CASE(channel_shuffle),
         {"interleave", interleave, 36},
         KERNEL_CASE(depth_and_space),
-        KERNEL_CASE(gather),
-        KERNEL_CASE(resize_nearest),
-        KERNEL_CASE(resize_linear),
+        KERNEL_CASE(batch_and_space),
+        {"computed_strided_slice", computed_strided_slice, 12},
+        KERNEL_CASE(update_slice),
+        {"triangle", triangle, 12},
+        KERNEL_CASE(reverse_sequence),
+        {"transpose_matrix", transpose_matrix, 60},
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -7,12 +7,12 @@
 #include "backends/cpu/kernels/conv.h"
 #include "backends/cpu/kernels/elementwise.h"
 #include "backends/cpu/kernels/fourier.h"
+#include "backends/cpu/kernels/indexing.h"
 #include "backends/cpu/kernels/microkernel.h"
 #include "backends/cpu/kernels/moving.h"
 #include "backends/cpu/kernels/recurrent.h"
 #include "backends/cpu/kernels/reducing.h"
-
-#include <ulna/ops/sampling.h>
+#include "backends/cpu/kernels/sampling.h"
 
 struct ulna_fixed_lstm;
 struct ulna_fixed_rows;
@@ -87,9 +87,8 @@ typedef struct cpu_kernels {
     // Joins each row's segments, whose elements have `size` bytes, into a row of `to`. It reads and
     // writes up to CPU_ROW_SLACK bytes past each; `to` counts bytes.
     void (*join_segments)(const cpu_rows *from, size_t size, const cpu_block *to);
-    // One output pixel of `channels` for each pair of input pixels. A row is a pixel too.
-    void (*interpolate)(const float *x, const ulna_resize_pair *pairs, size_t count,
-                        size_t channels, float *y);
+    cpu_indexing_kernels indexing;
+    cpu_sampling_kernels sampling;
     // Blends the pixels of one row, less their zero point. It writes up to 16 floats too many.
     void (*blend_pixels)(const uint8_t *x, cpu_rounding encoding, const cpu_blend *blends,
                          size_t count, size_t channels, float *y);

@@ -1,7 +1,8 @@
 #include "backends/cpu/ops/strided_copy.h"
 
-#include <string.h>
+#include "backends/cpu/ops/fill.h"
 
+enum { ZEROS, COPIES };
 enum { TO, FROM, TASK_BYTES = 16384, LEAST_PIECE = 256, SQUARE_SIDE = 64, FEW_COPIES = 32 };
 
 typedef struct planned_copy {
@@ -16,8 +17,9 @@ typedef struct planned_copies {
     size_t count, tasks;
     uint64_t elements; // in all the copies
     uint64_t cycles;
-    int64_t zero;        // little-endian, so its first bytes are a real zero of any width
-    planned_copy *items; // NULL while they are counted
+    bool starts_with_zeros; // all of the output, before the copies
+    int64_t zero;           // little-endian, so its first bytes are a real zero of any width
+    planned_copy *items;    // NULL while they are counted
 } planned_copies;
 
 // If another axis than the columns is dense in the source, makes it the rows.
@@ -54,7 +56,10 @@ static int64_t spread(const planned_copies *copies, int64_t offset) {
 
 static void add_copy(void *user, const ulna_strided_copy *copy) {
     planned_copies *copies = user;
-    uint64_t count = !is_in_place(copies->step, copy->from.tensor);
+    const bool is_first_fill =
+        copies->step->layer->op == ULNA_OP_SPACE_TO_BATCH && !copy->from.tensor;
+    uint64_t count = !is_first_fill && !is_in_place(copies->step, copy->from.tensor);
+    copies->starts_with_zeros |= is_first_fill;
     for (int32_t axis = 0; axis < copy->rank; axis++) {
         count *= (uint64_t)copy->lengths[axis];
     }
@@ -96,30 +101,43 @@ ulna_status ulna_cpu_plan_copies(cpu_plan *plan) {
                          .elements = counted.elements, .items = (planned_copy *)(copies + 1)};
     copies->zero = ulna_zero_point_at(&plan->step->layer->outputs[0]->quantization, 0);
     ulna_visit_copies(plan->step->layer, (ulna_copy_visitor){add_copy, copies});
-    plan->phases[0] = (cpu_phase){copies->tasks, copies->cycles};
+    if (copies->starts_with_zeros) {
+        plan->phases[ZEROS] = cpu_starting_phase(plan->step->layer->outputs[0]);
+    }
+    plan->phases[COPIES] = (cpu_phase){copies->tasks, copies->cycles};
     return ULNA_OK;
+}
+
+void ulna_cpu_copy_piece(const cpu_model *model, const cpu_walk *walk, size_t index,
+                         cpu_copy ends) {
+    const cpu_piece piece = ulna_cpu_walk_piece(walk, index);
+    const cpu_copy call = {ends.to + (piece.starts[TO] * (ptrdiff_t)ends.size),
+                           ends.from + (piece.starts[FROM] * (ptrdiff_t)ends.size),
+                           {walk->axes[1].strides[TO], walk->axes[0].strides[TO]},
+                           {walk->axes[1].strides[FROM], walk->axes[0].strides[FROM]},
+                           piece.rows,
+                           piece.columns,
+                           ends.size};
+    model->kernels.copy(&call);
 }
 
 static void copy_piece(const cpu_tasks *tasks, const planned_copy *copy, size_t index) {
     const planned_copies *copies = tasks->state;
-    const ptrdiff_t size = (ptrdiff_t)ulna_type_bits(copy->to->type) / 8;
-    const cpu_walk_axis *axes = copy->walk.axes;
-    const cpu_piece piece = ulna_cpu_walk_piece(&copy->walk, index);
+    const int64_t size = (int64_t)cpu_element_size(copy->to);
     const char *from = copy->from ? copy->from->data : (const void *)&copies->zero;
-    const cpu_copy call = {(char *)copy->to->data + ((copy->to_start + piece.starts[TO]) * size),
-                           from + ((copy->from_start + piece.starts[FROM]) * size),
-                           {axes[1].strides[TO], axes[0].strides[TO]},
-                           {axes[1].strides[FROM], axes[0].strides[FROM]},
-                           piece.rows,
-                           piece.columns,
-                           (size_t)size};
-    tasks->model->kernels.copy(&call);
+    ulna_cpu_copy_piece(tasks->model, &copy->walk, index,
+                        (cpu_copy){(char *)copy->to->data + (copy->to_start * size),
+                                   from + (copy->from_start * size), .size = (size_t)size});
 }
 
 // Each task takes the same share of every copy. Where copies lie side by side, a row of the output
 // is then written by one thread, and all at one time.
 void ulna_cpu_run_copies(const cpu_tasks *tasks) {
     const planned_copies *copies = tasks->state;
+    if (tasks->phase == ZEROS) {
+        cpu_start_output(tasks, NULL);
+        return;
+    }
     const size_t stride = ulna_divide_up(copies->count, FEW_COPIES);
     for (size_t first = tasks->first; first < tasks->end; first += stride) {
         const uint64_t end = ulna_min_size(first + stride, tasks->end);

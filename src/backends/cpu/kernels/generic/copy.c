@@ -1,6 +1,6 @@
 // Strided copies. Elements of four bytes move as floats do, which keeps every bit.
 // Targets: portable avx2 avx512 neon
-#include "backends/cpu/kernels/simd/vector.h"
+#include "backends/cpu/kernels/generic/transpose.h"
 #include "backends/cpu/kernels/table.h"
 
 #include <string.h>
@@ -28,31 +28,6 @@ static void copy_rows(const cpu_copy *job) {
     }
 }
 
-static void transpose_squares(const cpu_copy *job) {
-    const cpu_copy c = *job;
-    for (size_t row = 0; row < c.rows; row += VEC_LANES) {
-        for (size_t column = 0; column < c.columns; column += VEC_LANES) {
-            const float *from =
-                (const float *)c.from + row + ((ptrdiff_t)column * c.from_strides.column);
-            float *to = (float *)c.to + column + ((ptrdiff_t)row * c.to_strides.row);
-            vf32 square[VEC_LANES];
-            VEC_UNROLL
-            for (ptrdiff_t i = 0; i < VEC_LANES; i++) {
-                square[i] = column + (size_t)i < c.columns
-                                ? vf32_load_first(from + (i * c.from_strides.column), c.rows - row)
-                                : (vf32){0};
-            }
-            vf32_transpose(square);
-            VEC_UNROLL
-            for (ptrdiff_t i = 0; i < VEC_LANES; i++) {
-                if (row + (size_t)i < c.rows) {
-                    vf32_store_first(to + (i * c.to_strides.row), square[i], c.columns - column);
-                }
-            }
-        }
-    }
-}
-
 static void zip(const cpu_zip *job) {
     const cpu_zip z = *job;
     for (size_t row = 0; row < z.rows; row++) {
@@ -68,28 +43,6 @@ static void zip(const cpu_zip *job) {
             if (2 * left > VEC_LANES) {
                 vf32_store_first(to + VEC_LANES, high, (2 * left) - VEC_LANES);
             }
-        }
-    }
-}
-
-// The compiler turns these two into shuffles, since their strides are constants.
-static void zip_three(const cpu_copy *c) {
-    const uint32_t *restrict from = (const uint32_t *)c->from;
-    uint32_t *restrict to = (uint32_t *)c->to;
-    const ptrdiff_t apart = c->from_strides.column;
-    for (ptrdiff_t i = 0, count = (ptrdiff_t)c->rows; i < count; i++) {
-        to[3 * i] = from[i];
-        to[(3 * i) + 1] = from[i + apart];
-        to[(3 * i) + 2] = from[i + (2 * apart)];
-    }
-}
-
-static void take_every_other(const cpu_copy *c) {
-    for (ptrdiff_t row = 0; row < (ptrdiff_t)c->rows; row++) {
-        const uint32_t *restrict from = (const uint32_t *)c->from + (row * c->from_strides.row);
-        uint32_t *restrict to = (uint32_t *)c->to + (row * c->to_strides.row);
-        for (size_t i = 0, count = c->columns; i < count; i++) {
-            to[i] = from[2 * i];
         }
     }
 }
@@ -132,21 +85,25 @@ VEC_INLINE void copy_elements(const cpu_copy *c, ptrdiff_t size) {
 }
 
 static void copy(const cpu_copy *c) {
-    const bool to_words = c->size == 4 && c->to_strides.column == 1;
-    const bool transposes = to_words && c->from_strides.row == 1;
-    if (c->to_strides.column == 1 && c->from_strides.column == 1) {
+    const bool is_dense = c->to_strides.column == 1;
+    const bool transposes = is_dense && c->from_strides.row == 1;
+    const bool zips = transposes && c->to_strides.row == (ptrdiff_t)c->columns;
+    const size_t side = ulna_min_size(c->rows, c->columns);
+    if (is_dense && c->from_strides.column == 1) {
         copy_rows(c);
-    } else if (transposes && c->columns == 2 && c->to_strides.row == 2) {
+    } else if (zips && c->size == 4 && c->columns == 2) {
         const float *from = (const float *)c->from;
         zip(&(cpu_zip){from, from + c->from_strides.column, (float *)c->to, 1, c->rows});
-    } else if (transposes && c->columns == 3 && c->to_strides.row == 3) {
-        zip_three(c);
-    } else if (to_words && c->from_strides.column == 0) {
+    } else if (zips && few_rows_of(c->size, c->to_strides.row).zip) {
+        few_rows_of(c->size, c->to_strides.row).zip(c);
+    } else if (is_dense && c->size == 4 && c->from_strides.column == 0) {
         fill_rows(c);
-    } else if (to_words && c->from_strides.column == 2) {
-        take_every_other(c);
-    } else if (transposes && c->columns >= 4 && c->rows >= 4) {
-        transpose_squares(c);
+    } else if (is_dense && few_rows_of(c->size, c->from_strides.column).thin) {
+        few_rows_of(c->size, c->from_strides.column).thin(c);
+    } else if (transposes && c->size == 4 && side >= 4) {
+        transpose_words(c);
+    } else if (transposes && c->size <= 2 && side * c->size >= NARROW_SQUARE) {
+        transpose_narrow(c);
     } else if (c->size == 1) {
         copy_elements(c, 1);
     } else if (c->size == 2) {

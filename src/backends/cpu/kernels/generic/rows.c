@@ -1,4 +1,4 @@
-// Softmax, normalisation and interpolation: passes over a row, which stays in the level-1 cache.
+// Softmax and normalisation: passes over a row, which stays in the level-1 cache.
 // Targets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/simd/functions.h"
 #include "backends/cpu/kernels/table.h"
@@ -150,26 +150,7 @@ static void normalize(const cpu_norm_row *job) {
     });
 }
 
-static void interpolate(const float *x, const ulna_resize_pair *pairs, size_t count,
-                        size_t channels, float *y) {
-    for (const ulna_resize_pair *pair = pairs; pair < pairs + count; pair++, y += channels) {
-        const float *low = x + ((size_t)pair->low * channels);
-        const float *high = x + ((size_t)pair->high * channels);
-        const float fraction = pair->fraction;
-        if (channels == 1) {
-            *y = *low + ((*high - *low) * fraction);
-            continue;
-        }
-        EACH_VECTOR(channels, {
-            const vf32 start = vf32_load_first(low + i, lanes);
-            vf32_store_first(y + i, start + ((vf32_load_first(high + i, lanes) - start) * fraction),
-                             lanes);
-        });
-    }
-}
-
 void CPU_INSTALLER(cpu_kernels *kernels) {
     kernels->softmax = softmax;
     kernels->normalize = normalize;
-    kernels->interpolate = interpolate;
 }

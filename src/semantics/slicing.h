@@ -1,8 +1,6 @@
-// What the optimiser needs to turn a StridedSlice into a Slice.
-#ifndef ULNA_OPS_MOVING_SLICE_H
-#define ULNA_OPS_MOVING_SLICE_H
-
-#include "graph/op.h"
+// What a StridedSlice takes of each axis.
+#ifndef ULNA_SEMANTICS_SLICING_H
+#define ULNA_SEMANTICS_SLICING_H
 
 #include <ulna/ops/moving.h>
 
@@ -17,6 +15,10 @@ static inline bool ulna_bounds_are_whole(ulna_bounds bounds) {
            bounds.step == 1;
 }
 
+static inline ulna_span ulna_span_of_bounds(ulna_bounds bounds, int64_t length) {
+    return ulna_span_between(bounds.start, bounds.end, bounds.step, length);
+}
+
 // A StridedSlice as three steps: a slice, then dropping axes, then adding axes.
 typedef struct ulna_slicing {
     bool known;                        // whether `bounds` are; the rest needs only the ranks
@@ -26,6 +28,8 @@ typedef struct ulna_slicing {
     int32_t rank;                      // of the output, or ULNA_UNKNOWN
 } ulna_slicing;
 
-ulna_status ulna_read_slicing(const ulna_op_call *call, ulna_slicing *slicing);
+// For a layer whose three lists have been checked for their types and lengths.
+ulna_status ulna_find_slicing(const ulna_strided_slice_desc *desc, const ulna_tensor *const *inputs,
+                              ulna_slicing *slicing, ulna_error *error);
 
 #endif
