@@ -52,7 +52,7 @@ def converted_rows() -> Iterator[Row]:
 
 PARTS = {
     "tools": list(converted_rows()),
-    "layers": [Row("unet_3d_float32.onnx")],
+    "layers": [Row("unet_3d_float32.onnx"), Row("faster_rcnn_float32.onnx")],
 }
 
 

@@ -137,6 +137,39 @@ def write_dinov2(path: Path) -> None:
     export(model, (1, 3, *SQUARE), path, (0,))
 
 
+def write_region_detector(name: str, side: int, path: Path) -> None:
+    """One of torchvision's, with its post-processing, for one square picture."""
+    import torch
+    import torchvision
+
+    torch.manual_seed(0)
+    model = torchvision.models.get_model(name, weights=None, weights_backbone=None).eval()
+    samples = torch.rand(2, 3, side, side) * 2 - 1
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+            module.train()
+
+    def spread(deviation: float, layer: Any, _inputs: Any, output: Any) -> Any:
+        """Untrained heads give every box and class the same score, and so detect nothing."""
+        factor = deviation / output.std()
+        layer.weight *= factor
+        layer.bias *= factor
+        return output * factor
+
+    deviations = {"cls_score": 2, "cls_logits": 1, "bbox_pred": 0.5}
+    hooks = [
+        layer.register_forward_hook(partial(spread, deviations[role]))
+        for key, layer in model.named_modules()
+        if (role := key.rpartition(".")[2]) in deviations
+    ]
+    with torch.no_grad():
+        model(samples)
+    for hook in hooks:
+        hook.remove()
+    torch.onnx.export(model.eval(), (samples[:1],), path, input_names=["input"], dynamo=False)
+
+
 def write_minilm(quantize: bool, path: Path) -> None:
     from huggingface_hub import hf_hub_download
     from onnxruntime.quantization import quantize_dynamic
@@ -172,6 +205,9 @@ WRITERS: dict[str, Callable[[Path], None]] = {
     "mobilenet_v2_any_size.onnx": partial(write_torchvision, "mobilenet_v2", None),
     "resnet18_any_size.onnx": partial(write_torchvision, "resnet18", None),
     **keras_models.WRITERS,
+    "faster_rcnn_float32.onnx": partial(
+        write_region_detector, "fasterrcnn_mobilenet_v3_large_320_fpn", 320
+    ),
 }
 
 
