@@ -98,6 +98,7 @@ static const ulna_tensor *attention(maker *m) {
     desc.broadcasts = m->variant == 2; // one batch of queries then serves all
     desc.query_heads = desc.key_value_heads * (desc.broadcasts ? 1 : pick(m, 1, 2));
     desc.softcap = pick(m, 0, 3) ? 0 : 2;
+    desc.hidden_score = pick(m, 0, 3) ? 0 : -3;
     const bool is_packed = m->variant % 2;
     const int64_t rows = open_size(m, 1, 20);
     const int64_t columns = pick(m, 1, 40);

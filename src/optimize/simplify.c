@@ -34,8 +34,7 @@ static ulna_rule *const rewriting_rules[] = {
     ulna_keep_weights_quantized,
     // Arithmetic
     ulna_simplify_clamp, ulna_fold_pad, ulna_recognize_activation, ulna_recognize_norm,
-    ulna_recognize_instance_norm, ulna_fold_affine, ulna_hoist_stride, ulna_recognize_attention,
-    ulna_pack_heads, NULL};
+    ulna_recognize_instance_norm, ulna_fold_affine, ulna_hoist_stride, ulna_pack_heads, NULL};
 
 static bool try_rules(ulna_rule *const *rules, ulna_network *network, ulna_node *node) {
     for (; *rules && ulna_graph_ok(network); rules++) {
@@ -47,18 +46,19 @@ static bool try_rules(ulna_rule *const *rules, ulna_network *network, ulna_node 
 }
 
 // An older plug-in is left the layers that it knows.
-static bool all_backends_know(const ulna_model *model, uint32_t minor) {
-    bool know = true;
+static uint32_t oldest_minor(const ulna_model *model) {
+    uint32_t oldest = ULNA_BACKEND_MINOR;
     for (size_t i = 0; i < model->provider_count; i++) {
-        know = know && model->providers[i]->table->minor >= minor;
+        const uint32_t minor = model->providers[i]->table->minor;
+        oldest = minor < oldest ? minor : oldest;
     }
-    return know;
+    return oldest;
 }
 
 static bool rewrite(const ulna_optimizer *optimizer, ulna_network *network, ulna_node *node) {
     return try_rules(rewriting_rules, network, node) ||
-           (all_backends_know(optimizer->model, 1) && ulna_graph_ok(network) &&
-            ulna_recognize_broadcasting_attention(network, node));
+           (ulna_graph_ok(network) &&
+            ulna_recognize_attention(network, node, oldest_minor(optimizer->model)));
 }
 
 static bool visit(ulna_optimizer *optimizer, ulna_node *node, stage now) {

@@ -14,6 +14,7 @@ typedef struct ulna_attention_desc {
     float softcap;           // unless 0, scores become softcap * tanh(score / softcap)
     bool causal;             // query i sees key j only if j <= i + offset
     int32_t broadcasts;      // unless 0, sizes of 1 stretch; see below. Since backend version 1.1
+    float hidden_score;      // see below. Since backend version 1.3
 } ulna_attention_desc;
 
 // softmax(softcap(scale * queries . keys) + mask) . values. Each of the three may be packed or not,
@@ -21,8 +22,9 @@ typedef struct ulna_attention_desc {
 // each serves a run of adjacent ones. A query that sees no key gives zeros.
 //
 // `mask` broadcasts to [batch, query heads, queries, keys]. A bool one hides keys where it is
-// false. `offset`, for causal attention, is the number of keys before the first query: one integer,
-// or one for each batch. Either may be NULL.
+// false, by making their scores minus infinity, or `hidden_score` if that is not 0. `offset`, for
+// causal attention, is the number of keys before the first query: one integer, or one for each
+// batch. Either may be NULL.
 //
 // With `broadcasts`, the four inputs combine as they would in MatMul and Add: a batch, a number of
 // heads, or a number of queries or keys that is 1 stretches to that of the others, the mask

@@ -16,6 +16,7 @@ static const ulna_field fields[] = {
     {ULNA_FIELD(ulna_attention_desc, softcap, FLOAT)},
     {ULNA_FIELD(ulna_attention_desc, causal, BOOL)},
     {ULNA_FIELD(ulna_attention_desc, broadcasts, INT32)},
+    {ULNA_FIELD(ulna_attention_desc, hidden_score, FLOAT)},
     {0},
 };
 
@@ -181,7 +182,9 @@ static double score(const ulna_op_call *call, const sizes *s, ulna_token query, 
     return desc->softcap != 0 ? desc->softcap * tanh(dot / desc->softcap) : dot;
 }
 
-static void apply_mask(const ulna_tensor *mask, ulna_token query, int64_t count, double *scores) {
+static void apply_mask(const ulna_op_call *call, ulna_token query, int64_t count, double *scores) {
+    const ulna_tensor *mask = call->inputs[MASK];
+    const float hidden_score = ((const ulna_attention_desc *)call->desc)->hidden_score;
     const int64_t place[] = {query.batch, query.head, query.position};
     int64_t row = 0;
     for (int32_t back = mask->shape.rank; back > 1; back--) {
@@ -194,7 +197,7 @@ static void apply_mask(const ulna_tensor *mask, ulna_token query, int64_t count,
         if (mask->type != ULNA_BOOL) {
             scores[j] += value;
         } else if (value == 0) {
-            scores[j] = -INFINITY;
+            scores[j] = hidden_score != 0 ? hidden_score : -INFINITY;
         }
     }
 }
@@ -207,7 +210,7 @@ static void attend(const ulna_op_call *call, const sizes *s, ulna_token query) {
         scores[j] = score(call, s, query, (ulna_token){query.batch, query.head, j});
     }
     if (call->inputs[MASK]) {
-        apply_mask(call->inputs[MASK], query, count, scores);
+        apply_mask(call, query, count, scores);
     }
     double max = -INFINITY;
     for (int64_t j = 0; j < count; j++) {

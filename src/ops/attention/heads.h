@@ -4,6 +4,8 @@
 
 #include "graph/op.h"
 
+#include <ulna/ops/attention.h>
+
 typedef struct ulna_heads {
     int64_t batch, heads, length, depth; // each may be unknown
     bool packed;
@@ -26,6 +28,11 @@ static inline size_t ulna_token_start(const ulna_heads *heads, ulna_token token)
     const int64_t vector = heads->packed ? (token.position * heads->heads) + token.head
                                          : (token.head * heads->length) + token.position;
     return (size_t)(((token.batch * heads->heads * heads->length) + vector) * heads->depth);
+}
+
+// The minor version of the backend interface that has all that the descriptor uses.
+static inline uint32_t ulna_attention_minor(const ulna_attention_desc *desc) {
+    return desc->hidden_score != 0 ? 3 : desc->broadcasts != 0;
 }
 
 #endif

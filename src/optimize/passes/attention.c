@@ -1,33 +1,17 @@
 // Recognising attention where it is spelled out, and taking the splitting of heads into it.
+#include "ops/attention/heads.h"
 #include "ops/rules.h"
-#include "optimize/passes/match.h"
+#include "optimize/passes/four_axes.h"
 #include "optimize/passes/permutation.h"
+#include "optimize/passes/scores.h"
+#include "semantics/axes.h"
 
 #include <math.h>
 #include <string.h>
 
 enum { QUERIES, KEYS, VALUES, MASK, OFFSET, INPUT_COUNT };
 
-static const ulna_permutation swap_last = {4, {0, 1, 3, 2}};
 static const ulna_permutation heads_first = {4, {0, 2, 1, 3}};
-
-// What `tensor` is a constant multiple of, with the multiple taken into `*scale`.
-static const ulna_tensor *unscaled(const ulna_tensor *tensor, float *scale) {
-    const ulna_product product = ulna_match_product(tensor, false);
-    if (product.count != 1) {
-        return tensor;
-    }
-    *scale *= product.coefficient;
-    return product.factors[0];
-}
-
-static const ulna_layer *match_plain_matmul(const ulna_layer *layer) {
-    const bool is_plain = layer && layer->op == ULNA_OP_MATMUL && !layer->inputs[2] &&
-                          ulna_is_float32_layer(layer) &&
-                          !((const ulna_matmul_desc *)layer->desc)->transpose_a &&
-                          layer->inputs[0]->shape.rank == 4 && layer->inputs[1]->shape.rank == 4;
-    return is_plain ? layer : NULL;
-}
 
 // PyTorch writes where(isnan(p), 0, p) for rows that see no key, which is what Attention gives.
 static const ulna_layer *match_softmax(const ulna_tensor *weights) {
@@ -42,79 +26,102 @@ static const ulna_layer *match_softmax(const ulna_tensor *weights) {
                                 ? ulna_producer_if(weights, ULNA_OP_SOFTMAX)
                                 : NULL;
     const ulna_softmax_desc *desc = node ? node->layer.desc : NULL;
-    return desc && !desc->log && desc->beta == 1 && (desc->axis == 3 || desc->axis == -1) &&
+    return desc && !desc->log && desc->beta == 1 &&
+                   (desc->axis == weights->shape.rank - 1 || desc->axis == -1) &&
                    ulna_is_float32_layer(&node->layer)
                ? &node->layer
                : NULL;
-}
-
-static const ulna_layer *match_scores(const ulna_tensor *scores, float *scale) {
-    *scale = 1;
-    return match_plain_matmul(ulna_match(unscaled(scores, scale), ULNA_OP_MATMUL));
 }
 
 static bool is_surely(int64_t size, int64_t other) {
     return size >= 0 && size == other;
 }
 
-// Whether the products and the mask's sum are sure to stretch nothing but the mask.
-static bool has_matching_sizes(const ulna_layer *scores, const ulna_tensor *mask,
-                               const ulna_tensor *values) {
-    const int64_t *own = scores->outputs[0]->shape.dims;
-    bool matches = true;
-    for (int32_t axis = 0; axis < 2; axis++) {
-        matches = matches && is_surely(scores->inputs[0]->shape.dims[axis], own[axis]) &&
-                  is_surely(scores->inputs[1]->shape.dims[axis], own[axis]) &&
-                  is_surely(values->shape.dims[axis], own[axis]);
+static int64_t size_at(const ulna_tensor *x, int32_t back) {
+    return ulna_dim_from_end(&x->shape, back);
+}
+
+static bool cannot_stretch(const ulna_tensor *operand, const ulna_tensor *scores) {
+    bool cannot = true;
+    for (int32_t back = 1; back <= operand->shape.rank; back++) {
+        cannot = cannot && (size_at(scores, back) > 1 || size_at(operand, back) == 1);
     }
-    for (int32_t back = 1; mask && back <= mask->shape.rank; back++) {
-        matches = matches && (own[4 - back] > 1 || mask->shape.dims[mask->shape.rank - back] == 1);
+    return cannot;
+}
+
+// Whether it is sure that nothing but the masks is stretched.
+static bool has_matching_sizes(const ulna_scores *scores, const ulna_tensor *values) {
+    const ulna_layer *product = scores->product;
+    const ulna_tensor *own = product->outputs[0];
+    bool matches =
+        !scores->weighing || cannot_stretch(scores->weighing->inputs[scores->factor], own);
+    for (int32_t back = 3; back <= ULNA_MAX_RANK; back++) {
+        matches = matches && is_surely(size_at(product->inputs[0], back), size_at(own, back)) &&
+                  is_surely(size_at(product->inputs[1], back), size_at(own, back)) &&
+                  is_surely(size_at(values, back), size_at(own, back));
+    }
+    for (const ulna_masking *mask = scores->masks; mask < scores->masks + scores->mask_count;
+         mask++) {
+        matches = matches && (mask->grouped || cannot_stretch(mask->operand, own));
     }
     return matches;
 }
 
-static const ulna_tensor *operand(ulna_network *network, const ulna_tensor *tensor,
-                                  bool is_transposed) {
-    return is_transposed ? ulna_add_permuted(network, tensor, &swap_last) : tensor;
+static const ulna_tensor *swapped_if(ulna_network *network, const ulna_tensor *x, bool swaps) {
+    if (!x || !swaps) {
+        return x;
+    }
+    ulna_permutation swap = {.rank = x->shape.rank};
+    for (int32_t axis = 0; axis < swap.rank; axis++) {
+        swap.sources[axis] = axis < swap.rank - 2 ? axis : (2 * swap.rank) - 3 - axis;
+    }
+    return ulna_add_permuted(network, x, &swap);
 }
 
-static bool recognize(ulna_network *network, const ulna_node *node, bool may_broadcast) {
-    const ulna_layer *weighted_sum = match_plain_matmul(&node->layer);
-    const ulna_layer *softmax = weighted_sum ? match_softmax(weighted_sum->inputs[0]) : NULL;
-    if (!softmax) {
-        return false;
-    }
-    ulna_attention_desc desc = {0};
-    const ulna_layer *scores = match_scores(softmax->inputs[0], &desc.scale);
-    const ulna_layer *masked = ulna_match_binary(softmax->inputs[0], ULNA_ADD);
-    const ulna_tensor *mask = NULL;
-    for (size_t i = 0; masked && !scores && i < 2; i++) {
-        scores = match_scores(masked->inputs[i], &desc.scale);
-        mask = masked->inputs[1 - i];
-    }
-    if (!scores || (mask && (mask->shape.rank < 0 || mask->shape.rank > 4))) {
-        return false;
-    }
-    const ulna_tensor *queries = unscaled(scores->inputs[0], &desc.scale);
-    const ulna_tensor *keys = unscaled(scores->inputs[1], &desc.scale);
-    desc.broadcasts = !has_matching_sizes(scores, mask, weighted_sum->inputs[1]);
-    if (!isnormal(desc.scale) || (desc.broadcasts && !may_broadcast)) {
-        return false;
-    }
-    keys = operand(network, keys, !((const ulna_matmul_desc *)scores->desc)->transpose_b);
-    const ulna_tensor *values =
-        operand(network, weighted_sum->inputs[1],
-                ((const ulna_matmul_desc *)weighted_sum->desc)->transpose_b);
-    return ulna_replace_layer(
-        node, ulna_add_attention(network, NULL, queries, keys, values, mask, NULL, &desc));
+// A dense layer beside a softmax is better off with its weights packed.
+static bool is_dense_weights(const ulna_tensor *x) {
+    const ulna_tensor *stored = ulna_match_dequantized(x);
+    return x->shape.rank == 2 && (stored ? stored : x)->is_constant;
 }
 
-bool ulna_recognize_attention(ulna_network *network, ulna_node *node) {
-    return recognize(network, node, false);
-}
-
-bool ulna_recognize_broadcasting_attention(ulna_network *network, ulna_node *node) {
-    return recognize(network, node, true);
+// The weighted sum is weights . values, or else the transpose of that: values' . weights'.
+bool ulna_recognize_attention(ulna_network *network, ulna_node *node, uint32_t minor) {
+    const ulna_layer *sum = ulna_match_plain_matmul(&node->layer);
+    if (!sum) {
+        return false;
+    }
+    const ulna_matmul_desc *second = sum->desc;
+    const bool is_transposed = second->transpose_b && match_softmax(sum->inputs[1]);
+    const ulna_layer *softmax = match_softmax(sum->inputs[is_transposed]);
+    const ulna_tensor *values = sum->inputs[!is_transposed];
+    ulna_scores scores;
+    if (!softmax || (second->transpose_a && !is_transposed) ||
+        !ulna_match_scores(softmax->inputs[0], &scores)) {
+        return false;
+    }
+    ulna_attention_desc desc = {.scale = scores.scale,
+                                .softcap = scores.softcap,
+                                .broadcasts = !has_matching_sizes(&scores, values),
+                                .hidden_score = ulna_hidden_score(&scores)};
+    const ulna_tensor *queries = ulna_match_unscaled(scores.product->inputs[0], &desc.scale);
+    const ulna_tensor *keys = ulna_match_unscaled(scores.product->inputs[1], &desc.scale);
+    if (!isnormal(desc.scale) || ulna_attention_minor(&desc) > minor || is_dense_weights(keys) ||
+        is_dense_weights(values)) {
+        return false;
+    }
+    const ulna_matmul_desc *first = scores.product->desc;
+    queries = swapped_if(network, queries, first->transpose_a);
+    if (scores.weighing) {
+        queries = ulna_add_binary(network, NULL, ulna_binary_function_of(scores.weighing), queries,
+                                  scores.weighing->inputs[scores.factor]);
+    }
+    const ulna_tensor *const operands[] = {
+        queries, swapped_if(network, keys, !first->transpose_b),
+        swapped_if(network, values, is_transposed ? !second->transpose_a : second->transpose_b),
+        ulna_add_joint_mask(network, &scores)};
+    const ulna_tensor *y =
+        ulna_add_attention_of_rank(network, sum->outputs[0]->shape.rank, operands, &desc);
+    return ulna_replace_layer(node, swapped_if(network, y, is_transposed));
 }
 
 // [batch, sequence, heads, depth] that a Transpose puts heads first; or NULL.

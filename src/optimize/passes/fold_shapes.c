@@ -3,6 +3,7 @@
 // rewrite reveals serves the next.
 #include "graph/infer.h"
 #include "ops/elements.h"
+#include "optimize/passes/masks.h"
 #include "optimize/passes/passes.h"
 #include "optimize/passes/permutation.h"
 #include "optimize/passes/reshapes.h"
@@ -198,6 +199,18 @@ static bool declare_numbers(const ulna_symbols *symbols, const ulna_tensor *y) {
     return true;
 }
 
+// `made` may be NULL. It takes over the names of the old tensor's sizes.
+static bool replace_by_new_layer(ulna_symbols *symbols, const ulna_tensor *old,
+                                 const ulna_tensor *made) {
+    if (made) {
+        const ulna_terms dims = ulna_dim_terms(symbols, old);
+        const ulna_terms elements = ulna_element_terms(symbols, old);
+        ulna_learn(symbols, made, &dims, &elements);
+        ulna_graph_replace(old, made);
+    }
+    return made != NULL;
+}
+
 static bool fold(ulna_symbols *symbols, ulna_node *node) {
     const ulna_op op = node->layer.op;
     ulna_trace_dims(symbols, node);
@@ -210,19 +223,21 @@ static bool fold(ulna_symbols *symbols, ulna_node *node) {
     if (becomes_constant(symbols, node)) {
         return true;
     }
+    if (op == ULNA_OP_SHAPE) {
+        return replace_by_new_layer(symbols, y, ulna_shape_without_scores(symbols, node));
+    }
+    if (op == ULNA_OP_ATTENTION) {
+        return replace_by_new_layer(symbols, y, ulna_with_smaller_mask(symbols, node));
+    }
     if (op != ULNA_OP_RESHAPE && op != ULNA_OP_BROADCAST) {
         return false;
     }
     const bool declared = declare_numbers(symbols, y);
     const ulna_tensor *earlier = earlier_with_shape(symbols, node);
-    const ulna_tensor *simpler =
-        earlier || op != ULNA_OP_RESHAPE ? earlier : simpler_reshape(symbols, node);
-    if (simpler && !earlier) {
-        const ulna_terms dims = ulna_dim_terms(symbols, y);
-        ulna_learn(symbols, simpler, &dims, NULL);
+    if (earlier || op != ULNA_OP_RESHAPE) {
+        return ulna_replace_layer(node, earlier) || declared;
     }
-    ulna_graph_replace(y, simpler);
-    return declared || simpler;
+    return replace_by_new_layer(symbols, y, simpler_reshape(symbols, node)) || declared;
 }
 
 bool ulna_fold_shapes(ulna_network *network) {

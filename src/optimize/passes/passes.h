@@ -27,7 +27,10 @@ ulna_rule ulna_fuse_qdq, ulna_keep_weights_quantized;
 ulna_rule ulna_simplify_clamp, ulna_quantize_before_clamp;
 ulna_rule ulna_fold_pad, ulna_fold_affine, ulna_hoist_stride;
 ulna_rule ulna_recognize_activation, ulna_recognize_norm, ulna_recognize_instance_norm;
-ulna_rule ulna_recognize_attention, ulna_recognize_broadcasting_attention, ulna_pack_heads;
+ulna_rule ulna_pack_heads;
+
+// Makes no layer that is newer than that minor version of the backend interface.
+bool ulna_recognize_attention(ulna_network *network, ulna_node *node, uint32_t minor);
 
 // Passes over a whole network, which likewise return whether they changed anything.
 bool ulna_merge_common_subexpressions(ulna_network *network);

@@ -2,6 +2,7 @@
 #include "base/errors.h"
 #include "graph/infer.h"
 #include "graph/subgraph.h"
+#include "ops/attention/heads.h"
 #include "optimize/placement/placement.h"
 #include "semantics/dynamic.h"
 
@@ -83,8 +84,8 @@ static bool *optional_rounding(const ulna_layer *layer) {
 // The minor version of the backend interface that has all that the layer uses.
 static uint32_t minor_version_of(const ulna_layer *layer) {
     uint32_t minor = ulna_op_lookup(layer->op)->since_minor;
-    if (layer->op == ULNA_OP_ATTENTION && ((const ulna_attention_desc *)layer->desc)->broadcasts) {
-        minor = 1;
+    if (layer->op == ULNA_OP_ATTENTION) {
+        minor = ulna_attention_minor(layer->desc);
     }
     if (optional_rounding(layer) || (layer->op == ULNA_OP_CONV && ulna_dynamic_scope_of(layer))) {
         minor = 2;

@@ -109,6 +109,7 @@ static const ulna_tensor *draw_heads(trial *t, int32_t heads, int32_t length, in
 static const ulna_tensor *attention(trial *t) {
     ulna_attention_desc desc = {.key_value_heads = draw_size(t, 3, 6),
                                 .causal = t->round % 3 == 1,
+                                .hidden_score = t->round % 2 ? -3 : 0,
                                 .softcap = t->round % 7 == 3 ? 2 : 0,
                                 .scale = t->round % 5 == 1 ? 3 : 0};
     desc.query_heads = desc.key_value_heads * (t->large ? 1 : draw(t, 1, 2));

@@ -54,24 +54,98 @@ def scaled(g, x, probability):
     return g.either_way("Mul", x, factor) if g.chance(0.6) else g.op("Div", x, factor)
 
 
-def attend(g, queries, keys, values, scores_shape):
-    scores = g.op("MatMul", scaled(g, queries, 0.25), scaled(g, keys, 0.15))
-    scores = scaled(g, scores, 0.6)
-    is_guarded = g.chance(0.2)
-    if g.chance(0.75):
-        # Whether float16's lowest number swallows a score depends on the type of the sum.
-        lowest = np.finfo(np.float32).min if g.real is np.float32 else -1e4
-        hidden = -math.inf if is_guarded else g.one_of(-1e4, -30.0, lowest)
+def add_mask(g, scores, shape, hidden):
+    def make_mask(*shape):
+        return np.where(g.normal(*shape) > 0.8, g.real(hidden), g.normal(*shape))
 
-        def make_mask(*shape):
-            return np.where(g.normal(*shape) > 0.8, g.real(hidden), g.normal(*shape))
+    shape = [g.stretching(n) for n in shape][g.one_of(0, 0, 0, 1, 2, 3) :]
+    if g.chance(0.7):
+        return g.either_way("Add", scores, g.input(*shape, make=make_mask))
+    flags = g.input(*shape, make=lambda *sizes: np.asarray(g.normal(*sizes) > 0))
+    if g.chance(0.3):
+        flags = g.op("And", g.op("Expand", np.True_, g.op("Shape", scores)), flags)
+    return g.op("Where", flags, *g.shuffled([scores, g.mostly(float(hidden), -1.0, 1.0)]))
 
-        shape = [g.stretching(n) for n in scores_shape][g.one_of(0, 0, 0, 1, 2, 3) :]
-        scores = g.either_way("Add", scores, g.input(*shape, make=make_mask))
+
+def weigh(g, scores, is_guarded):
     weights = g.op(g.mostly("Softmax", "LogSoftmax"), scores, axis=g.mostly(-1, 3, 2))
     if is_guarded:
-        weights = g.op("Where", g.op("IsNaN", weights), g.mostly(0.0, 1.0), weights)
+        return g.op("Where", g.op("IsNaN", weights), g.mostly(0.0, 1.0), weights)
+    return weights
+
+
+def swapped(g, x):
+    return g.op("Transpose", x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
+
+
+def attend(g, queries, keys, values, scores_shape):
+    scores = g.op("MatMul", scaled(g, queries, 0.25), scaled(g, keys, 0.15))
+    if g.chance(0.1):
+        shape = [*map(g.stretching, scores_shape[:-1]), g.mostly(1, scores_shape[-1])]
+        scores = g.op(g.one_of("Mul", "Div"), scores, g.input(*shape, make=g.positive))
+    scores = scaled(g, scores, 0.6)
+    if g.chance(0.1):
+        scores = scaled(g, g.op("Tanh", scores), 0.8)
+    is_guarded = g.chance(0.2)
+    # Whether float16's lowest number swallows a score depends on the type of the sum.
+    lowest = np.finfo(np.float32).min if g.real is np.float32 else -1e4
+    hidden = -math.inf if is_guarded else g.one_of(-1e4, -30.0, lowest)
+    for _ in range(g.one_of(0, 1, 1, 1, 2)):
+        scores = scaled(g, add_mask(g, scores, scores_shape, hidden), 0.1)
+    weights = weigh(g, scores, is_guarded)
+    if g.chance(0.1):
+        return swapped(g, g.op("MatMul", swapped(g, values), swapped(g, weights)))
     return g.op("MatMul", weights, values)
+
+
+def attention_of_any_rank(g):
+    leading = [g.size(1, 3) for _ in range(g.one_of(0, 1, 1, 1, 3, 3, 4))]
+    rows, columns, depth = g.size(1, 8, may_be_empty=True), g.size(1, 9), g.between(1, 5)
+
+    def operand(*matrix):
+        shape = [g.mostly(n, g.stretching(n)) for n in leading][g.mostly(0, 1, 2) :]
+        if g.chance(0.6):
+            return g.input(*shape, *matrix)
+        return swapped(g, g.input(*shape, *reversed(matrix)))
+
+    parts = operand(rows, depth), operand(depth, columns), operand(columns, 3)
+    return attend(g, *parts, [*leading, rows, columns])
+
+
+def windowed_attention(g):
+    """Swin's, whose mask is for each window, and not for each image or head."""
+    images, windows, heads, tokens = (g.between(1, 3) for _ in range(4))
+    x = g.input(images * windows, heads, tokens, 4)
+    scores = g.op("MatMul", x, swapped(g, x))
+    shape = [images, windows, *g.mostly([heads, tokens], [tokens, heads]), tokens]
+    mask = g.normal(*map(g.one_of, shape, [1] * 5))
+    scores = g.op("Add", g.op("Reshape", scores, shape), mask)
+    return g.op("MatMul", weigh(g, g.op("Reshape", scores, [-1, heads, tokens, tokens]), False), x)
+
+
+def causal_attention(g):
+    """The mask is made from the sizes, as a triangle or by comparing positions."""
+    batch, rows = g.batch(), g.size(1, 9)
+    queries = g.input(batch, rows, 4)
+    keys = queries if g.chance(0.5) else g.input(batch, g.size(1, 9), 4)
+    sizes = [g.op("Shape", g.mostly(x, queries, keys), start=1, end=2) for x in (queries, keys)]
+    if g.chance(0.5):
+        ones = g.op("Expand", np.True_, g.op("Concat", *sizes, axis=0))
+        flags = g.op("Trilu", ones, g.one_of(0, 0, 1, -1), upper=g.between(0, 1))
+    else:
+        down, across = (g.op("Range", g.mostly(0, 1), g.op("Squeeze", n), 1) for n in sizes)
+        test = g.one_of("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+        flags = g.either_way(test, g.op("Unsqueeze", down, [1]), g.one_of(across, across, 0, 1))
+    if g.chance(0.3):
+        words = g.input(batch, 1, keys.shape[1], make=lambda *shape: g.normal(*shape) > -1)
+        flags = g.either_way(g.one_of("And", "Or"), flags, words)
+    hidden = g.one_of(-math.inf, -math.inf, float(np.finfo(g.real).min), -3.0)
+    scores = g.op("MatMul", queries, swapped(g, keys))
+    if g.chance(0.5) or g.real is np.float16:
+        scores = g.op("Where", flags, *g.shuffled([scores, hidden]))
+    else:
+        scores = g.op("Add", scores, g.op("Where", flags, *g.shuffled([0.0, hidden])))
+    return g.op("MatMul", weigh(g, scores, hidden == -math.inf), keys)
 
 
 def attention(g):
@@ -111,4 +185,13 @@ def self_attention(g):
     return g.op("Reshape", g.op("Transpose", y, perm=[0, 2, 1, 3]), [0, 0, heads * depth])
 
 
-MOTIFS = {dense: 3, product: 1, flattened_dense: 3, attention: 4, self_attention: 3}
+MOTIFS = {
+    dense: 3,
+    product: 1,
+    flattened_dense: 3,
+    attention: 4,
+    self_attention: 3,
+    attention_of_any_rank: 3,
+    windowed_attention: 1,
+    causal_attention: 3,
+}

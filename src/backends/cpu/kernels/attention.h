@@ -15,6 +15,7 @@ typedef struct cpu_mask {
     const float *addends;
     const uint8_t *flags;
     size_t query_stride, key_stride;
+    float hidden_score; // where a flag is false
 } cpu_mask;
 
 #define CPU_ATTENTION_CHUNK 64 // keys

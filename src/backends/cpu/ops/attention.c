@@ -82,9 +82,13 @@ static cpu_tokens tokens_of(const attention *a, const ulna_tensor *tensor, const
     return (cpu_tokens){data + start, b->count, h->depth, h->token_stride};
 }
 
-static cpu_mask mask_of(const ulna_tensor *mask, const size_t strides[4], const block *b) {
+static cpu_mask mask_of(const ulna_layer *layer, const size_t strides[4], const block *b) {
+    const ulna_tensor *mask = layer->inputs[MASK];
+    const float hidden_score = ((const ulna_attention_desc *)layer->desc)->hidden_score;
     const size_t start = (b->batch * strides[0]) + (b->head * strides[1]) + (b->first * strides[2]);
-    cpu_mask part = {.query_stride = strides[2], .key_stride = strides[3]};
+    cpu_mask part = {.query_stride = strides[2],
+                     .key_stride = strides[3],
+                     .hidden_score = hidden_score != 0 ? hidden_score : -INFINITY};
     if (mask && mask->type == ULNA_BOOL) {
         part.flags = (const uint8_t *)mask->data + start;
     } else if (mask) {
@@ -114,7 +118,7 @@ static void attend(const cpu_tasks *tasks, const block *b) {
         .keys = tokens_of(a, layer->inputs[KEYS], &a->keys, &past),
         .values = tokens_of(a, layer->inputs[VALUES], &a->values, &past),
         .output = tokens_of(a, layer->outputs[0], &a->output, b),
-        .mask = mask_of(layer->inputs[MASK], a->mask_strides, b),
+        .mask = mask_of(layer, a->mask_strides, b),
         .reach = reach_of(layer, b, past.count),
         .scale = desc->scale != 0 ? desc->scale : 1 / sqrtf(fmaxf((float)a->keys.depth, 1)),
         .softcap = desc->softcap,

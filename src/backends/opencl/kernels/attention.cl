@@ -43,7 +43,7 @@ static inline float score_of(const attention_parameters *p, float product, globa
     const float scaled = product * p->scale;
     const float capped = p->softcap == 0 ? scaled : p->softcap * squash(scaled / p->softcap);
     const float entry = LOAD_IF(p->has_mask, MASK, 1, mask, mask_index);
-    return !p->is_mask_bool ? capped + entry : (entry != 0 ? capped : -INFINITY);
+    return !p->is_mask_bool ? capped + entry : (entry != 0 ? capped : p->hidden_score);
 }
 
 kernel void attention(const attention_parameters p, TENSOR(queries), TENSOR(keys), TENSOR(values),

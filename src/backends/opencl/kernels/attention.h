@@ -14,7 +14,7 @@ typedef struct attention_parameters {
     fast_divisor heads_per_key; // the query heads that one head of keys and values serves
     head_strides queries, keys, values, output, mask;
     int key_count, depth, value_depth;
-    float scale, softcap;
+    float scale, softcap, hidden_score;
     int has_mask, is_mask_bool, mask_key_stride;
     int is_causal, offset_size, offset_stride; // the size of an offset in bytes is 0 for none
 } attention_parameters;

@@ -55,6 +55,8 @@ static void describe_masking(const ulna_layer *layer, attention_parameters *p) {
         *strides[back] = dim == 1 ? 0 : (int)stride;
         stride *= dim;
     }
+    const float hidden_score = ((const ulna_attention_desc *)layer->desc)->hidden_score;
+    p->hidden_score = hidden_score != 0 ? hidden_score : -INFINITY;
     p->has_mask = mask != NULL;
     p->is_mask_bool = mask && mask->type == ULNA_BOOL;
     p->is_causal = ((const ulna_attention_desc *)layer->desc)->causal;

@@ -5,6 +5,7 @@
 // The scratch holds queries, outputs and scores, each as rows of WIDTH lanes. A tile of either
 // product is ROWS x VECTORS sums.
 // Targets: portable avx2 avx512 neon
+#include "backends/cpu/kernels/simd/bytes.h"
 #include "backends/cpu/kernels/simd/functions.h"
 #include "backends/cpu/kernels/table.h"
 #include "base/sizes.h"
@@ -75,18 +76,22 @@ static size_t visible_keys(const cpu_attention *job, size_t query) {
     return (size_t)ulna_clamp_int(job->reach + (int64_t)query, 0, (int64_t)job->keys.count);
 }
 
-// What the mask adds to one query's scores, from that key on.
+// One query's addends or flags, from that key on.
 VEC_INLINE vf32 mask_at(const cpu_mask *mask, size_t query, size_t key, size_t count) {
     const size_t start = (query * mask->query_stride) + (key * mask->key_stride);
+    if (!mask->key_stride) {
+        return vf32_splat(mask->addends ? mask->addends[start] : (float)mask->flags[start]);
+    }
     if (mask->addends) {
-        return mask->key_stride ? vf32_load_first(mask->addends + start, count)
-                                : vf32_splat(mask->addends[start]);
+        return vf32_load_first(mask->addends + start, count);
     }
-    float addends[VEC_LANES] = {0};
-    for (size_t i = 0; i < ulna_min_size(count, VEC_LANES); i++) {
-        addends[i] = mask->flags[start + (i * mask->key_stride)] ? 0 : -INFINITY;
-    }
-    return vf32_load(addends);
+    const uint8_t *flags = mask->flags + start;
+    return vi32_to_float(count < VEC_LANES ? vi32_load_u8_part(flags, count) : vi32_load_u8(flags));
+}
+
+VEC_INLINE vf32 masked(const cpu_mask *mask, vf32 scores, vf32 entries) {
+    return mask->addends ? scores + entries
+                         : vf32_if_less((vf32){0}, entries, scores, vf32_splat(mask->hidden_score));
 }
 
 VEC_INLINE vf32 capped(vf32 scores, float softcap) {
@@ -134,7 +139,8 @@ static void add_mask(const cpu_attention *job, size_t v, size_t first, size_t co
         for (size_t key = 0; key < count; key++) {
             const size_t at = (first + key) * mask.key_stride;
             if (mask.addends ? mask.addends[at] != 0 : !mask.flags[at]) {
-                scores[key][v] += mask.addends ? mask.addends[at] : -INFINITY;
+                scores[key][v] =
+                    masked(&mask, scores[key][v], vf32_splat(mask.addends ? mask.addends[at] : 0));
             }
         }
         return;
@@ -147,7 +153,7 @@ static void add_mask(const cpu_attention *job, size_t v, size_t first, size_t co
         }
         transpose(square);
         for (size_t i = 0; i < VEC_LANES && key + i < count; i++) {
-            scores[key + i][v] += square[i];
+            scores[key + i][v] = masked(&mask, scores[key + i][v], square[i]);
         }
     }
 }
@@ -246,7 +252,7 @@ static float weigh_alone(const cpu_attention *job, size_t query, size_t count, f
         vf32 score = vf32_load_first(scores + key, count - key);
         score = job->softcap != 0 ? capped(score, job->softcap) : score;
         if (job->mask.addends || job->mask.flags) {
-            score += mask_at(&job->mask, query, key, count - key);
+            score = masked(&job->mask, score, mask_at(&job->mask, query, key, count - key));
         }
         score = vf32_first_or(score, count - key, -INFINITY);
         vf32_store(scores + key, score);
