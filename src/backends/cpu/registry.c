@@ -2,6 +2,7 @@
 #include "backends/cpu/registry.h"
 
 #include "backends/cpu/stages.h"
+#include "semantics/refusal.h"
 
 #include <string.h>
 #include <ulna/ops/custom.h>
@@ -43,13 +44,7 @@ bool ulna_cpu_read_layer(const cpu_model *model, const cpu_implementation *imple
 // A Fused layer is for the implementation that `rewrite` chose, which need not be asked again.
 const cpu_implementation *ulna_cpu_choose(const cpu_model *model, const ulna_layer *layer,
                                           ulna_error *reason) {
-    const ulna_tensor *x = ulna_optional_input(layer, 0);
-    if (reason) {
-        ulna_error_set(reason, ULNA_UNSUPPORTED, "no kernel for %s%s%s%s",
-                       model->host->layer_kind(layer), x ? " on " : "",
-                       x && ulna_is_quantized(x) ? "quantised " : "",
-                       x ? ulna_type_name(x->type) : "");
-    }
+    ulna_refuse_types(layer, model->host->layer_kind(layer), reason);
     for (size_t i = 0; i < ULNA_COUNT_OF(implementations); i++) {
         const cpu_implementation *candidate = implementations[i];
         if (is_offered(candidate, layer) &&

@@ -2,15 +2,13 @@
 #include "backends/opencl/formulas.h"
 #include "backends/opencl/fused_group.h"
 #include "backends/opencl/stages.h"
+#include "semantics/refusal.h"
 
 #include <string.h>
 
 const opencl_kind *ulna_opencl_find_kind(const opencl_model *model, const ulna_layer *layer,
                                          ulna_error *reason) {
-    const ulna_tensor *x = ulna_optional_input(layer, 0);
-    ulna_error_set(reason, ULNA_UNSUPPORTED, "no kernel for %s%s%s%s",
-                   model->host->layer_kind(layer), x ? " on " : "",
-                   x && ulna_is_quantized(x) ? "quantised " : "", x ? ulna_type_name(x->type) : "");
+    ulna_refuse_types(layer, model->host->layer_kind(layer), reason);
     if (opencl_is_elementwise(layer)) {
         return ulna_opencl_has_formula(model, layer) ? &ulna_opencl_elementwise : NULL;
     }
