@@ -20,10 +20,16 @@ This page is generated from the library's own tables:
 ## Layers, by type and backend
 
 Each layer is declared in a header under `include/ulna/ops/`. A type is listed where the backend
-takes at least one form of the layer in `ulna conform`; `ulna explain` tells what it takes of a
-given model. What a backend leaves runs on the next in the list. A `q` marks a quantised type, and
-`float32/qint8` is a float input with quantised weights. The `cpu` column holds on every processor;
-some Arm ones add [float16](cpu-arm.md#float16). These names stand for several types:
+takes every form of the layer that `ulna conform` tries, and *in italics* where it takes only some.
+`ulna explain` tells what it takes of a given model, and why not the rest, which runs on the next
+backend in the list. The `cpu` column holds on every processor.
+
+By default the optimiser widens float16 and bfloat16 layers, so **they run wherever float32 does**.
+They are listed only where a backend takes them as they are; some Arm processors
+[take more](cpu-arm.md#float16). Likewise a `strided_slice` with constant bounds runs as a `slice`.
+
+A `q` marks a quantised type, and `float32/qint8` is a float input with quantised weights. These
+names stand for several types:
 """
 GROUPS = {
     "floats": "float32, float16, bfloat16, float64",
@@ -51,16 +57,23 @@ def operator_lists(build: Path) -> dict[str, list[str]]:
     return lists
 
 
-def shortened(types: str) -> str:
+def shortened(types: list[str]) -> str:
+    text = ", ".join(types)
     for group, members in GROUPS.items():
-        types = types.replace(members, group)
-    return types
+        text = text.replace(members, group)
+    return text
+
+
+def cell(types: list[str], partial_types: list[str]) -> str:
+    whole = shortened([name for name in types if name not in partial_types])
+    partial = f"*{shortened(partial_types)}*" if partial_types else ""
+    return ", ".join(filter(None, [whole, partial]))
 
 
 def claimed_types(build: Path, backend: str, *flags: str) -> dict[str, str]:
     command: list[str | Path] = [build / "ulna", "conform", backend, "--claims", "--json", *flags]
     report = json.loads(output_of(*command))
-    return {case["name"]: shortened(", ".join(case["types"])) for case in report["cases"]}
+    return {case["name"]: cell(case["types"], case["partial_types"]) for case in report["cases"]}
 
 
 def quoted(names: list[str]) -> str:

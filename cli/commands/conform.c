@@ -36,7 +36,7 @@ enum { ENCODING_COUNT = sizeof encodings / sizeof *encodings };
 typedef struct tally {
     const job *work;
     const test_case *tested;
-    uint64_t networks, failed;
+    uint64_t networks, refused, failed;
     double error;
     json_t *failures;
     time_t *next_note;
@@ -86,6 +86,7 @@ static ulna_status try_network(tally *t, const encoding *type, int32_t variant, 
         result = run_trial(t->work, &m, simplify, t->tested->is_concurrent);
     }
     t->networks += result.is_claimed;
+    t->refused += result.is_refused;
     t->error = fmax(t->error, result.error);
     if (result.fault.status != ULNA_OK && ++t->failed <= MOST_REPORTED) {
         json_t *record = json_object();
@@ -132,24 +133,31 @@ static ulna_status try_case(tally *t, json_t *record, ulna_error *error) {
     const uint64_t most = given->sample ? (uint64_t)given->sample : count;
     const uint64_t step = given->sample ? golden_step(count) : 1;
     bool is_claimed[ENCODING_COUNT] = {false};
+    bool is_refused[ENCODING_COUNT] = {false};
     for (uint64_t i = 0, at = 0; i < count && t->networks < most; i++, at = (at + step) % count) {
         const encoding *type = &encodings[at / per_type];
-        const uint64_t before = t->networks;
+        const tally before = *t;
         if (t->tested->has_weights || type->is_quantized || !type->weights) {
             ULNA_TRY(try_network(t, type, (int32_t)(at % variants),
                                  (int64_t)(at % per_type / variants), error));
         }
-        is_claimed[at / per_type] |= t->networks > before;
+        is_claimed[at / per_type] |= t->networks > before.networks;
+        is_refused[at / per_type] |= t->refused > before.refused;
         show_progress(t);
     }
     json_t *types = json_array();
+    json_t *partial_types = json_array();
     for (size_t i = 0; i < ENCODING_COUNT; i++) {
         if (is_claimed[i]) {
             append(types, text_record(encodings[i].name));
         }
+        if (is_claimed[i] && is_refused[i]) {
+            append(partial_types, text_record(encodings[i].name));
+        }
     }
     put_text(record, "name", t->tested->name);
     put(record, "types", types);
+    put(record, "partial_types", partial_types);
     put_count(record, "networks", t->networks);
     put_count(record, "failed", t->failed);
     put_number(record, "largest_error", t->error);

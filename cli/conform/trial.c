@@ -216,10 +216,12 @@ verdict run_trial(const job *work, const maker *m, bool simplify, bool is_concur
     verdict result = {.is_claimed = true};
     if (ulna_optimize(m->network, &options, &t.model, &result.fault) == ULNA_OK) {
         result.is_claimed = has_layer_on(t.model, backend);
+        const bool is_refused = strcmp(backend, "ref") != 0 && has_layer_on(t.model, "ref");
         if (result.is_claimed && !work->given->claims &&
             run_reference(&t, options, &result.fault) == ULNA_OK) {
             result = run_sessions(&t, is_concurrent ? SESSIONS : 1);
         }
+        result.is_refused = is_refused;
     }
     for (sample *each = t.samples; each < t.samples + RUNS; each++) {
         ulna_session_free(each->reference);

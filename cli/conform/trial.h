@@ -7,6 +7,7 @@
 
 typedef struct verdict {
     bool is_claimed;  // the backend took some layer; otherwise nothing was run
+    bool is_refused;  // it left some layer to `ref`
     double error;     // the largest of any output
     ulna_error fault; // its status is ULNA_OK if the backend passed
 } verdict;

@@ -83,3 +83,11 @@ def test_claiming_nothing_is_no_pass():
 def test_wrong_names_are_wrong_usage():
     assert "nowhere" in failure("conform", "nowhere", code=2)
     assert "no case 'convolution'" in failure("conform", "ref", "--only", "convolution", code=2)
+
+
+def test_a_type_is_partial_if_some_of_its_forms_are_refused():
+    (case,) = ulna_json("conform", "cpu", "--claims", "--only", "transpose")["cases"]
+    assert "float32" in case["types"] and case["partial_types"] == []
+    words = ("--claims", "--only", "unary", "--exclude", "cpu:relu")
+    (case,) = ulna_json("conform", "cpu", *words)["cases"]
+    assert "float32" in case["partial_types"]
