@@ -129,11 +129,15 @@ def write_volume_unet(path: Path) -> None:
 
 
 def write_dinov2(path: Path) -> None:
-    """With only the batch open: ONNX Runtime cannot resize its positions in float16."""
+    """With its positions resized beforehand, which ONNX Runtime cannot do in float16."""
+    import torch
     from architectures import Encoder
     from transformers import AutoModel
 
     model = Encoder(AutoModel.from_pretrained("facebook/dinov2-small")).eval()
+    embeddings: Any = model.model.embeddings
+    positions = embeddings.interpolate_pos_encoding(torch.zeros(1, 257, 384), *SQUARE).detach()
+    embeddings.interpolate_pos_encoding = lambda *_: positions
     export(model, (1, 3, *SQUARE), path, (0,))
 
 
