@@ -66,7 +66,8 @@ static bool can_run_in_fp16(const ulna_node *node) {
 
 static bool has_narrow_weights(const ulna_node *node) {
     const ulna_layer *layer = &node->layer;
-    return layer->op == ULNA_OP_MATMUL && is_data(node, 0) && ulna_is_half(layer->inputs[1]->type);
+    return (layer->op == ULNA_OP_MATMUL || layer->op == ULNA_OP_CONV) && is_data(node, 0) &&
+           ulna_is_half(layer->inputs[1]->type);
 }
 
 // The first backend that takes the layer in either precision decides.
@@ -148,7 +149,7 @@ static bool has_constant_weights(const ulna_node *node) {
            node->layer.inputs[1]->is_constant;
 }
 
-// For a backend that takes a matrix product only with float32 weights.
+// For a backend that takes a product or convolution only with float32 weights.
 static void widen_unwanted_weights(reducer *reduce, ulna_node *node) {
     ulna_network *network = reduce->network;
     ulna_optimizer *optimizer = reduce->optimizer;

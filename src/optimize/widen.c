@@ -1,8 +1,9 @@
 // Float16 and bfloat16 as storage: the tensors between layers become float32.
 //
 // Layers are changed in place. What stays narrow is the ports and states, also of bodies; the
-// layers that a plug-in takes as they are; weights of matrix products, and tables that are gathered
-// from; and data that only moves from one of those to another. Conversions join the two sides.
+// layers that a plug-in takes as they are; weights of products and convolutions, and tables that
+// are gathered from; and data that only moves from one of those to another. Conversions join the
+// two sides.
 #include "graph/infer.h"
 #include "graph/values.h"
 #include "optimize/placement/placement.h"
@@ -248,10 +249,28 @@ static bool rounds(const widener *widen, const ulna_node *node) {
     return !(notes_on(widen, y)->usages & MASK) && !makes_attention_weights(layer);
 }
 
+// A plug-in that takes float32 convolutions is offered them with float32 weights.
+static bool takes_narrow_weights(const widener *widen, const ulna_layer *layer) {
+    return layer->op == ULNA_OP_MATMUL ||
+           (layer->op == ULNA_OP_CONV && !ulna_has_plug_ins(widen->optimizer));
+}
+
+// TFLite's float16 files widen each weight by a layer of its own.
+static void skip_widening_of_weights(const widener *widen, ulna_node *node) {
+    const ulna_layer *layer = &node->layer;
+    const ulna_layer *source =
+        takes_narrow_weights(widen, layer) ? layer->inputs[WEIGHTS]->producer : NULL;
+    if (source && ulna_has_trait(source, ULNA_CHANGES_TYPE) && source->inputs[0]->is_constant &&
+        ulna_is_half(source->inputs[0]->type) && layer->inputs[WEIGHTS]->type == ULNA_FLOAT32 &&
+        layer->inputs[0]->type == ULNA_FLOAT32 && !ulna_has_plug_ins(widen->optimizer)) {
+        redirect(&node->uses[WEIGHTS], source->inputs[0]);
+    }
+}
+
 static bool reads_as_stored(const widener *widen, const ulna_node *node, size_t index) {
     const ulna_layer *layer = &node->layer;
     return (node->def->flags & ULNA_READS_SHAPES) || layer->op == ULNA_OP_CONVERT ||
-           (layer->op == ULNA_OP_MATMUL && index == WEIGHTS &&
+           (takes_narrow_weights(widen, layer) && index == WEIGHTS &&
             notes_on(widen, layer->inputs[index])->is_weight);
 }
 
@@ -322,6 +341,7 @@ void ulna_widen_halves(ulna_optimizer *optimizer, ulna_network *network) {
     // Conversions go in before the layer in hand, so the walk meets none of them.
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = node->next) {
         if (!reads_or_makes_halves(&widen, &node->layer)) {
+            skip_widening_of_weights(&widen, node);
             continue;
         }
         if (node->mark == widen.unchanged || moves_narrow_data(&widen, &node->layer)) {

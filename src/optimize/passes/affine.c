@@ -1,5 +1,6 @@
 // Folding a constant scale or shift for each channel, such as a batch norm, into the convolution,
 // matrix product or normalisation before it. The arithmetic on weights is left to constant folding.
+#include "ops/elements.h"
 #include "optimize/passes/match.h"
 
 #include <float.h>
@@ -43,7 +44,9 @@ static double largest_magnitude(const ulna_tensor *constant) {
     const size_t count = constant ? ulna_tensor_count(constant) : 0;
     float largest = 0;
     for (size_t i = 0; i < count; i++) {
-        const float magnitude = fabsf(((const float *)constant->data)[i]);
+        const float magnitude =
+            fabsf(constant->type == ULNA_FLOAT32 ? ((const float *)constant->data)[i]
+                                                 : (float)ulna_load_real(constant, i));
         largest = magnitude > largest ? magnitude : largest;
     }
     return largest;
@@ -68,7 +71,11 @@ static bool can_take(const ulna_layer *layer, bool is_scale) {
         return false;
     }
     const ulna_tensor *stored = ulna_match_dequantized(weights);
-    const bool has_fixed_weights = is_scale ? is_fixed(weights) && weights->reader_count == 1
+    // A product's narrow weights are worth more than the fold; a convolution's are not.
+    const bool can_scale =
+        is_fixed(weights) ||
+        (layer->op == ULNA_OP_CONV && weights->is_constant && ulna_is_half(weights->type));
+    const bool has_fixed_weights = is_scale ? can_scale && weights->reader_count == 1
                                             : (stored ? stored : weights)->is_constant;
     return layer->inputs[X]->type == ULNA_FLOAT32 && is_fixed(layer->inputs[BIAS]) &&
            has_fixed_weights;
@@ -85,6 +92,9 @@ static const ulna_tensor *scaled_weights(ulna_network *network, const ulna_layer
         (layer->op == ULNA_OP_MATMUL && !((const ulna_matmul_desc *)layer->desc)->transpose_b);
     if (!channels_last) {
         scales = down_first_axis(network, scales, scales->shape.dims[0], weights->shape.rank);
+    }
+    if (weights->type != ULNA_FLOAT32) {
+        weights = ulna_add_convert(network, NULL, weights, ULNA_FLOAT32, NULL);
     }
     return ulna_add_binary(network, NULL, ULNA_MUL, weights, scales);
 }

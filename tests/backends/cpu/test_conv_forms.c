@@ -1,5 +1,5 @@
-// Convolutions in three dimensions, with computed weights, and with an input that is quantised as
-// it comes; and products of that last kind.
+// Convolutions in three dimensions, with computed or narrow weights, and with an input that is
+// quantised as it comes; and products of that last kind.
 #include "backends/cpu/quantized.h"
 
 typedef enum grouping { DENSE, GROUPED, DEPTHWISE } grouping;
@@ -113,6 +113,20 @@ static const ulna_tensor *transposed_with_computed_weights(trial *t) {
     return convolve_transposed(t, draw_shapes(t, draw(t, 1, 3), (grouping)(t->round % 3)), false);
 }
 
+// So many that they stay in 16 bits.
+static const ulna_tensor *large_narrow_weights(trial *t) {
+    const int32_t taps = t->round % 2 ? 2 : 1;
+    const int32_t depth = 800 / taps / taps;
+    const conv_shapes s = {ULNA_SHAPE(1, t->round % 3 ? 4 : taps, taps + 1, depth),
+                           ULNA_SHAPE(draw(t, 82, 130), taps, taps, depth)};
+    const ulna_tensor *x = floats(t, false, s.x);
+    const ulna_tensor *weights = draw_constant(
+        t, &(ulna_tensor_info){draw_flag(t) ? ULNA_FLOAT16 : ULNA_BFLOAT16, s.weights});
+    t->steps = 1;
+    return with_residual(
+        t, ulna_add_conv(t->network, NULL, x, weights, draw_bias(t, true, &s), &s.desc));
+}
+
 // Each row or image gets a range and a zero point of its own.
 static void spread_ranges(trial *t, size_t parts) {
     float *values = t->inputs[0].data;
@@ -169,6 +183,7 @@ int main(int argc, char **argv) {
         {"transposed_volume", transposed_volume, 12},
         KERNEL_CASE(computed_weights),
         {"transposed_with_computed_weights", transposed_with_computed_weights, 12},
+        {"large_narrow_weights", large_narrow_weights, 6},
         KERNEL_CASE(dynamic_conv),
         KERNEL_CASE(dynamic_range_product),
     };

@@ -68,6 +68,41 @@ static const ulna_tensor *one_table(trial *t) {
     return to_bytes(t, ulna_add_op(t->network, ULNA_OP_CONVERT, NULL, NULL, 0, &y, 1), 5);
 }
 
+// GELU as a QDQ file has it, with its halving in either branch.
+static const ulna_tensor *table_through_floats(trial *t) {
+    ulna_network *network = t->network;
+    const ulna_tensor *x = draw_bytes(t, 0);
+    const ulna_tensor *half = draw_constant(t, QUANTIZED(x->type, 0.01F, 3, 1));
+    const ulna_tensor *y = ulna_add_convert(network, NULL, x, ULNA_FLOAT32, NULL);
+    y = ulna_add_binary(network, NULL, ULNA_DIV, y, ulna_add_float(network, 1.4142F));
+    y = ulna_add_unary(network, NULL, y, &(ulna_unary_desc){ULNA_ERF});
+    y = ulna_add_convert(network, NULL, y, x->type, &(ulna_quantization){1.0F / 127, 3});
+    t->steps = 1;
+    if (t->round % 2) {
+        x = ulna_add_binary(network, NULL, ULNA_MUL, x, half);
+        return ulna_add_binary(network, NULL, ULNA_MUL, x, y);
+    }
+    y = ulna_add_binary(network, NULL, ULNA_MUL, x, y);
+    return ulna_add_binary(network, NULL, ULNA_MUL, y, half);
+}
+
+// Within two units of the last place of half-way between two steps.
+static const ulna_tensor *quantize_near_ties(trial *t) {
+    const ulna_tensor *x = draw_input(t, INFO(ULNA_FLOAT32, 256, 5));
+    const ulna_quantization quantization =
+        draw_quantization(t, ULNA_UINT8, ldexpf(1, draw(t, -70, 70)));
+    float *value = t->inputs[0].data;
+    for (int32_t step = -quantization.zero_point; step < 256 - quantization.zero_point; step++) {
+        const float tie = ((float)step + 0.5F) * quantization.scale;
+        float near = nextafterf(nextafterf(tie, -INFINITY), -INFINITY);
+        for (int i = 0; i < 5; i++) {
+            *value++ = near;
+            near = nextafterf(near, INFINITY);
+        }
+    }
+    return ulna_add_convert(t->network, NULL, x, ULNA_UINT8, &quantization);
+}
+
 static const ulna_tensor *int16_clamp(trial *t) {
     const ulna_shape shape = draw_image(t, 0);
     const ulna_unary_desc desc =
@@ -168,8 +203,9 @@ static const ulna_tensor *draw_lines(trial *t) {
 }
 
 static const ulna_tensor *softmax(trial *t) {
-    const ulna_softmax_desc desc = {-1, (float)draw(t, 1, 4)};
-    const ulna_tensor *y = ulna_add_softmax(t->network, NULL, draw_lines(t), &desc);
+    const ulna_softmax_desc desc = {t->round % 3 ? -1 : draw(t, 0, 2), (float)draw(t, 1, 4)};
+    const ulna_tensor *x = desc.axis < 0 ? draw_lines(t) : draw_bytes(t, 0);
+    const ulna_tensor *y = ulna_add_softmax(t->network, NULL, x, &desc);
     return ulna_encode_as(t->network, y, ULNA_INT8, &(ulna_quantization){1.0F / 256, -128});
 }
 
@@ -198,6 +234,8 @@ int main(int argc, char **argv) {
     const kernel_case cases[] = {
         {"arithmetic", arithmetic, 60},
         KERNEL_CASE(one_table),
+        {"table_through_floats", table_through_floats, 8},
+        KERNEL_CASE(quantize_near_ties),
         {"int16_clamp", int16_clamp, 6},
         KERNEL_CASE(quantize),
         KERNEL_CASE(dequantize),

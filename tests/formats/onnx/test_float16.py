@@ -41,6 +41,17 @@ def check(model, feed):
     return [kind for kind in kinds if kind not in ("convert", "cast")]
 
 
+@pytest.mark.parametrize("is_scaled", [False, True])
+def test_a_large_convolution_keeps_narrow_weights_unless_a_scale_is_folded_into_them(is_scaled):
+    last = "y = Mul(c, scales)" if is_scaled else "y = Relu(c)"
+    constants = {"w": halves(256, 256, 1, 1) / 16, "scales": halves(256, 1, 1)}
+    model = parse(
+        f"(float16[1,256,3,3] x) => (float16[] y) {{ c = Conv(x, w)  {last} }}", **constants
+    )
+    assert "mul" not in check(model, {"x": halves(1, 256, 3, 3)})
+    assert any("f32_float16" in p.kernel for p in graphs.load(model).placements) != is_scaled
+
+
 def norm_model():
     return parse(f"(float16[2,64] x) => (float16[] n) {{ {NORM} }}", **NORM_CONSTANTS)
 

@@ -56,6 +56,18 @@ def test_sparse_weights(g, name):
     return g.op(name, w)
 
 
+@pytest.mark.parametrize("name", ["CONV_2D", "FULLY_CONNECTED"])
+def test_large_float16_weights_stay_narrow(name):
+    g = Drawing()
+    shape, options = [256, 256], {}
+    if name == "CONV_2D":
+        shape, options = [256, 1, 1, 256], {"padding": SAME, "stride_h": 1, "stride_w": 1}
+    w = g.op("DEQUANTIZE", g.data(shape, like=Encoding("float16"), constant=True), out="float32")
+    g.output(g.op(name, g.data([1, 3, 3, 256]), w, g.data([256], constant=True), **options))
+    check(g)
+    assert any("f32_float16" in placement.kernel for placement in Model(g.bytes()).placements)
+
+
 def test_float16_weights_are_folded():
     g = Drawing()
     w, b = (

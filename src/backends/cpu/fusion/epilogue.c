@@ -74,7 +74,7 @@ bool ulna_cpu_extend_epilogue(const cpu_model *model, cpu_epilogue *epilogue,
     if (!op || !is_table(op) || !ulna_cpu_can_tabulate(op, layer)) {
         op = &epilogue->ops[epilogue->count];
         if (!(epilogue->fusion & CPU_FUSES_FUNCTIONS) || epilogue->count == CPU_MAX_POST_OPS ||
-            !begin_post_op(model, epilogue, layer, op)) {
+            !cpu_is_closed(epilogue) || !begin_post_op(model, epilogue, layer, op)) {
             return false;
         }
         epilogue->count++;
@@ -112,16 +112,35 @@ static bool is_likely_to_match(const cpu_epilogue *epilogue) {
            ulna_shape_equal(&epilogue->residual->shape, &epilogue->source->shape);
 }
 
+// A table may have a second branch, as x * 0.5 is in GELU, which must join before the two meet.
+static bool extend_sideways(const cpu_fuser *fuser, cpu_epilogue *epilogue) {
+    const cpu_post_op *table = epilogue->count ? &epilogue->ops[epilogue->count - 1] : NULL;
+    if (!table || !is_table(table)) {
+        return false;
+    }
+    const size_t start = table->layers[0]->index;
+    for (size_t i = start; i < ulna_min_size(start + CPU_LOOK_AHEAD, fuser->subgraph->layer_count);
+         i++) {
+        const ulna_layer *layer = fuser->subgraph->layers[i];
+        if (!fuser->taken[i] && ulna_cpu_can_tabulate(table, layer) &&
+            !is_within(epilogue, layer->outputs[0])) {
+            return ulna_cpu_extend_epilogue(fuser->model, epilogue, layer);
+        }
+    }
+    return false;
+}
+
 // A tensor with two readers, as in x * f(x), is hidden only once the second has joined.
 void ulna_cpu_grow_epilogue(const cpu_fuser *fuser, cpu_epilogue *epilogue, bool hides_source) {
     cpu_epilogue longer = *epilogue;
     for (;;) {
         const ulna_layer *next = ulna_cpu_first_reader(fuser, longer.result);
-        if (!next || !ulna_cpu_extend_epilogue(fuser->model, &longer, next) ||
-            !is_likely_to_match(&longer)) {
+        const bool has_grown = (next && ulna_cpu_extend_epilogue(fuser->model, &longer, next)) ||
+                               extend_sideways(fuser, &longer);
+        if (!has_grown || !is_likely_to_match(&longer)) {
             return;
         }
-        if (hides_its_tensors(&longer, hides_source)) {
+        if (cpu_is_closed(&longer) && hides_its_tensors(&longer, hides_source)) {
             *epilogue = longer;
         }
     }

@@ -14,11 +14,12 @@
 #include "semantics/quantized.h"
 
 #define CPU_MAX_POST_OPS 5
-#define CPU_MAX_TABULATED 8
+#define CPU_MAX_TABULATED 16
 #define CPU_MAX_EPILOGUE_LAYERS (CPU_MAX_POST_OPS * CPU_MAX_TABULATED)
 
 // One layer, unless it is a function of 8 bits. That is one look-up table for any layers that read
-// only `source`, each other and single constants, such as x * sigmoid(x).
+// only `source`, each other and single constants, such as x * sigmoid(x). They may pass through
+// float32, as a QDQ file's GELU does, but the table is open until they are back at 8 bits.
 typedef struct cpu_post_op {
     const ulna_tensor *source;
     const ulna_tensor *operand; // NULL for a function
@@ -45,6 +46,11 @@ static inline cpu_epilogue cpu_empty_epilogue(const ulna_tensor *source, unsigne
 // Appends the layer, if it can be next. If not, the epilogue stays as it was.
 bool ulna_cpu_extend_epilogue(const cpu_model *model, cpu_epilogue *epilogue,
                               const ulna_layer *layer);
+
+// Whether it can end here.
+static inline bool cpu_is_closed(const cpu_epilogue *epilogue) {
+    return ulna_is_quantized(epilogue->result) == ulna_is_quantized(epilogue->source);
+}
 
 // Appends as many free layers as it can, such that no other layer needs a tensor within it. Its
 // source counts as within it if it is a head's output.

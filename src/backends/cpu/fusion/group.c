@@ -60,7 +60,7 @@ bool ulna_cpu_read_next_group(const cpu_model *model, const ulna_subgraph *body,
            ulna_cpu_extend_epilogue(model, &group->epilogue, layers[*position])) {
         ++*position;
     }
-    return true;
+    return cpu_is_closed(&group->epilogue);
 }
 
 bool ulna_cpu_read_group(const cpu_model *model, const ulna_layer *layer, unsigned fusion,

@@ -21,7 +21,8 @@ bool ulna_cpu_can_tabulate(const cpu_post_op *function, const ulna_layer *layer)
     const bool is_elementwise =
         layer->op == ULNA_OP_UNARY || layer->op == ULNA_OP_BINARY || layer->op == ULNA_OP_CONVERT;
     if (!is_elementwise || function->layer_count == CPU_MAX_TABULATED ||
-        !cpu_is_quantized_bytes(function->source) || !cpu_is_quantized_bytes(layer->outputs[0])) {
+        !cpu_is_quantized_bytes(function->source) ||
+        !(cpu_is_quantized_bytes(layer->outputs[0]) || layer->outputs[0]->type == ULNA_FLOAT32)) {
         return false;
     }
     bool varies = false;
@@ -45,9 +46,9 @@ static ulna_tensor stand_in(const ulna_tensor *tensor, void *data, int64_t count
 
 ulna_status ulna_cpu_tabulate(const cpu_preparation *job, const cpu_post_op *function,
                               uint8_t table[CPU_TABLE_SIZE]) {
-    uint8_t values[CPU_MAX_TABULATED + 1][CPU_TABLE_SIZE];
+    float values[CPU_MAX_TABULATED + 1][CPU_TABLE_SIZE]; // or as many bytes
     for (size_t i = 0; i < CPU_TABLE_SIZE; i++) {
-        values[0][i] = (uint8_t)i;
+        ((uint8_t *)values[0])[i] = (uint8_t)i;
     }
     for (size_t i = 0; i < function->layer_count; i++) {
         ulna_layer layer = *function->layers[i];

@@ -22,17 +22,21 @@ static cpu_columns columns_of(const cpu_linear *linear) {
     return (cpu_columns){linear->geometry.outputs, cpu_is_8_bits(linear->x)};
 }
 
+// Below this, floats of 16 bits save too little to pay for being widened in each run.
+#define MANY_WEIGHTS (64 << 10)
+
 // A product's weights stay as narrow as they come, since reading them can be most of its time. A
-// convolution uses each many times, so it widens them once.
+// convolution uses each many times, so only a large one gains.
 static bool widens_weights(const cpu_model *model, const ulna_layer *layer,
                            const cpu_linear *linear) {
     if (linear->x->type != ULNA_FLOAT32) {
         return false;
     }
-    const bool has_values =
-        ulna_type_is_float(linear->weights->type) || ulna_is_quantized(linear->weights);
-    if (layer->op != ULNA_OP_MATMUL || !has_values ||
-        !(ulna_cpu_is_scaled_by_output(linear) || ulna_cpu_is_scaled_by_block(linear))) {
+    const bool is_large = linear->depth * linear->columns >= MANY_WEIGHTS;
+    const bool gains = ulna_type_is_float(linear->weights->type)
+                           ? is_large
+                           : ulna_is_quantized(linear->weights) && layer->op == ULNA_OP_MATMUL;
+    if (!gains || !(ulna_cpu_is_scaled_by_output(linear) || ulna_cpu_is_scaled_by_block(linear))) {
         return true;
     }
     const cpu_packing packing = ulna_cpu_stored_packing(linear);

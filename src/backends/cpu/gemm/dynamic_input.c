@@ -76,7 +76,6 @@ static void run_piece(const cpu_tasks *tasks, const cpu_dynamic_input *input, si
                  (part * input->pieces);
     }
     if (tasks->phase == CPU_MEASURE_PHASE || input->pieces == 1) {
-        ranges[piece][0] = ranges[piece][1] = 0;
         kernels->find_range(x, count, ranges[piece]);
     }
     if (tasks->phase == CPU_MEASURE_PHASE) {
@@ -96,6 +95,16 @@ static void run_piece(const cpu_tasks *tasks, const cpu_dynamic_input *input, si
 }
 
 void ulna_cpu_run_dynamic_input(const cpu_tasks *tasks, const cpu_dynamic_input *input) {
+    if (input->pieces == 1 && input->type == ULNA_UINT8) {
+        const size_t length = input->part_length;
+        const cpu_block rows = {(uint8_t *)cpu_dynamic_values(tasks, input) +
+                                    (tasks->first * length),
+                                tasks->end - tasks->first, length, length};
+        tasks->model->kernels.quantize_rows((const float *)tasks->layer->inputs[0]->data +
+                                                (tasks->first * length),
+                                            &rows, cpu_dynamic_encodings(tasks) + tasks->first);
+        return;
+    }
     for (size_t task = tasks->first; task < tasks->end; task++) {
         run_piece(tasks, input, task / input->pieces, task % input->pieces);
     }

@@ -32,8 +32,4 @@ static inline void *cpu_dynamic_values(const cpu_tasks *tasks, const cpu_dynamic
     return (char *)tasks->shared_scratch + input->values_start;
 }
 
-static inline cpu_rounding cpu_dynamic_rounding(cpu_row_encoding encoding) {
-    return (cpu_rounding){.zero_point = (uint8_t)encoding.zero_point, .high = UINT8_MAX};
-}
-
 #endif

@@ -29,6 +29,10 @@ typedef struct cpu_row_encoding {
     int32_t zero_point;
 } cpu_row_encoding;
 
+static inline cpu_rounding cpu_dynamic_rounding(cpu_row_encoding encoding) {
+    return (cpu_rounding){.zero_point = (uint8_t)encoding.zero_point, .high = UINT8_MAX};
+}
+
 // The part of an epilogue that a kernel applies while its sums are in registers, in the order of
 // the fields. The pointers stand at the first row and column of the kernel's output.
 typedef struct cpu_store {

@@ -42,6 +42,18 @@ typedef struct cpu_softmax {
     bool log;
 } cpu_softmax;
 
+// Rows of 8 bits that follow each other. The output may be the input.
+typedef struct cpu_softmax_q8 {
+    const uint8_t *x;
+    uint8_t *y;
+    size_t rows, length;
+    const uint32_t *table; // from ulna_softmax_table()
+    uint8_t flip;          // of the input
+    float scale;           // of the output
+    cpu_rounding rounding;
+    uint32_t *weights; // scratch for a row, rounded up to 64 elements
+} cpu_softmax_q8;
+
 // Pooling windows of one shape along a row of outputs, of 8 or 16 bits. Strides count bytes.
 typedef struct cpu_pool_windows {
     const uint8_t *input;

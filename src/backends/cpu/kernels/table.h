@@ -68,8 +68,10 @@ typedef struct cpu_kernels {
     void (*quantize)(const float *x, float scale, cpu_rounding rounding, uint8_t *y, size_t count);
     void (*dequantize)(const uint8_t *x, float scale, cpu_rounding encoding, float *y,
                        size_t count);
-    // Widens `range`, a minimum and a maximum, to hold the numbers among `x`.
+    // The least and the greatest of 0 and the numbers among `x`.
     void (*find_range)(const float *x, size_t count, float range[2]);
+    // Quantises each of the rows over its own range. They follow each other in `x`.
+    void (*quantize_rows)(const float *x, const cpu_block *y, cpu_row_encoding *encodings);
     void (*store_wide_sums)(const cpu_wide_sums *sums);
 
     // ---- Pooling, reducing and normalising
@@ -77,6 +79,7 @@ typedef struct cpu_kernels {
     float (*fold_row)(cpu_folding folding, const float *x, size_t count); // a sum, min or max
     void (*normalize)(const cpu_norm_row *row);
     void (*softmax)(const cpu_softmax *job);
+    void (*softmax_q8)(const cpu_softmax_q8 *job);
     cpu_pool_kernels pool_q8, pool_q16, pool_f16;
     // In each row of up to 65,536 bytes, xored with `flip`: the first or last place of the largest.
     void (*find_largest)(const cpu_block *rows, uint8_t flip, bool last, uint32_t *places);

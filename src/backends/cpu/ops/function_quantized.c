@@ -24,7 +24,7 @@ static bool read_function(const cpu_model *model, const ulna_layer *layer, cpu_e
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)reason;
     cpu_epilogue function;
-    return cpu_supports_if(read_function(model, layer, &function));
+    return cpu_supports_if(read_function(model, layer, &function) && cpu_is_closed(&function));
 }
 
 static size_t packed_size(const cpu_model *model, const ulna_layer *layer) {
@@ -87,7 +87,7 @@ void ulna_cpu_fuse_table(cpu_fuser *fuser, const ulna_layer *layer) {
     }
     function.fusion = 0; // so its one post-op may grow, but no other begins
     ulna_cpu_grow_epilogue(fuser, &function, false);
-    if (function.ops[0].layer_count > 1) {
+    if (function.ops[0].layer_count > 1) { // it has grown, and so is closed
         ulna_cpu_fuse(fuser, function.ops[0].layers, function.ops[0].layer_count,
                       &ulna_cpu_function_quantized);
     }

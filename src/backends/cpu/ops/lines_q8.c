@@ -1,8 +1,6 @@
-// 8-bit softmax, and the place of the largest or smallest value, along the last axis.
+// The place of the largest or smallest 8-bit value along the last axis.
 #include "backends/cpu/registry.h"
-#include "semantics/quantized.h"
 
-#include <ulna/ops/normalizing.h>
 #include <ulna/ops/reducing.h>
 
 enum { MAX_SEARCH = 1 << 16, CHUNK = 256 };
@@ -19,8 +17,7 @@ static ulna_status plan_lines(cpu_plan *plan) {
     const ulna_tensor *x = plan->step->layer->inputs[0];
     const size_t count = ulna_tensor_count(x);
     const size_t lines = count / ulna_row_length(x);
-    plan->phases[0] = (cpu_phase){
-        lines, (lines * 20) + (plan->step->layer->op == ULNA_OP_SOFTMAX ? 3 * count : count / 4)};
+    plan->phases[0] = (cpu_phase){lines, (lines * 20) + (count / 4)};
     return ULNA_OK;
 }
 
@@ -38,59 +35,6 @@ static size_t find_largest(const cpu_model *model, const uint8_t *line, size_t l
         }
     }
     return best;
-}
-
-static ulna_status supports_softmax(const cpu_model *model, const ulna_layer *layer,
-                                    ulna_error *reason) {
-    (void)model;
-    if (layer->op != ULNA_OP_SOFTMAX || !cpu_is_quantized_bytes(layer->inputs[0]) ||
-        !cpu_is_quantized_bytes(layer->outputs[0])) {
-        return ULNA_UNSUPPORTED;
-    }
-    const ulna_softmax_desc *desc = layer->desc;
-    if (desc->log || desc->beta < 0 || cpu_scale(layer->inputs[0]) < 0 ||
-        !cpu_can_round(1 / fabsf(cpu_scale(layer->outputs[0])))) {
-        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "this 8-bit softmax has no table of weights");
-    }
-    return need_last_axis(layer->inputs[0], desc->axis, reason);
-}
-
-static size_t table_size(const cpu_model *model, const ulna_layer *layer) {
-    (void)model;
-    (void)layer;
-    return 256 * sizeof(uint32_t);
-}
-
-static ulna_status prepare_softmax(cpu_preparation *job) {
-    ulna_softmax_table(cpu_scale(job->layer->inputs[0]),
-                       ((const ulna_softmax_desc *)job->layer->desc)->beta, job->packed);
-    return ULNA_OK;
-}
-
-static void run_softmax(const cpu_tasks *tasks) {
-    const ulna_tensor *x = tasks->layer->inputs[0];
-    const ulna_tensor *y = tasks->layer->outputs[0];
-    const size_t length = ulna_row_length(x);
-    const uint8_t flip = cpu_flip(x);
-    const uint32_t *table = tasks->packed;
-    float weights[CHUNK] = {0};
-    for (size_t start = tasks->first * length; start < tasks->end * length; start += length) {
-        const uint8_t *line = (const uint8_t *)x->data + start;
-        const int largest = line[find_largest(tasks->model, line, length, flip, false)] ^ flip;
-        uint64_t sum = 0;
-        for (size_t i = 0; i < length; i++) {
-            sum += table[largest - (line[i] ^ flip)];
-        }
-        const float factor = ulna_softmax_factor(sum, cpu_scale(y));
-        for (size_t done = 0; done < length; done += CHUNK) {
-            const size_t count = ulna_min_size(CHUNK, length - done);
-            for (size_t i = 0; i < count; i++) {
-                weights[i] = (float)table[largest - (line[done + i] ^ flip)];
-            }
-            tasks->model->kernels.blend_rows(weights, weights, 0, factor, cpu_rounding_of(y),
-                                             (uint8_t *)y->data + start + done, count);
-        }
-    }
 }
 
 static ulna_status supports_search(const cpu_model *model, const ulna_layer *layer,
@@ -132,15 +76,6 @@ static void run_search(const cpu_tasks *tasks) {
     }
 }
 
-const cpu_implementation ulna_cpu_softmax_q8 = {
-    .name = "softmax_q8",
-    .ops = {ULNA_OP_SOFTMAX},
-    .supports = supports_softmax,
-    .packed_size = table_size,
-    .prepare = prepare_softmax,
-    .plan = plan_lines,
-    .run = run_softmax,
-};
 const cpu_implementation ulna_cpu_arg_reduce_q8 = {
     .name = "arg_reduce_q8",
     .ops = {ULNA_OP_ARG_REDUCE},

@@ -9,19 +9,12 @@ typedef struct vec_arithmetic {
     vec_rounding result;
 } vec_arithmetic;
 
-// A real number in units of the output's scale, within what any zero point can bring into range.
-// NaN gives the least.
-VEC_INLINE vf32 scaled_within_range(vf32 real, vf32 scale) {
-    const vf32 bound = vf32_splat(512);
-    const vf32 quotient = real / scale;
-    return vf32_min(vf32_if_less(-bound, quotient, quotient, -bound), bound);
-}
-
 VEC_INLINE vf32 combine_lanes(const vf32 factors[3], ulna_binary_function function, vf32 a,
                               vf32 b) {
     if (function == ULNA_PRELU) {
         const vf32 x = a * factors[0];
-        return scaled_within_range(vf32_if_less(x, (vf32){0}, x * (b * factors[1]), x), factors[2]);
+        return vf32_scaled_within_range(vf32_if_less(x, (vf32){0}, x * (b * factors[1]), x),
+                                        factors[2]);
     }
     return function == ULNA_MUL ? a * b * factors[0] : (a * factors[0]) + (b * factors[1]);
 }
@@ -95,59 +88,7 @@ static void look_up(const uint8_t table[256], cpu_operand x, const cpu_block *gi
     }
 }
 
-VEC_INLINE vu8 quantize_vector(const float *x, float scale, const vec_rounding *rounding) {
-    vf32 scaled[4];
-    VEC_EACH(i, 4) {
-        scaled[i] = scaled_within_range(vf32_load(x + (i * VEC_LANES)), vf32_splat(scale));
-    }
-    return vu8_round(scaled, rounding);
-}
-
-static void quantize(const float *x, float scale, cpu_rounding rounding, uint8_t *y, size_t count) {
-    const vec_rounding lanes = vec_rounding_of(rounding);
-    size_t i = 0;
-    for (; i + VEC_BYTES <= count; i += VEC_BYTES) {
-        vu8_store(y + i, quantize_vector(x + i, scale, &lanes));
-    }
-    if (i < count) {
-        float rest[VEC_BYTES] = {0};
-        memcpy(rest, x + i, (count - i) * sizeof *x);
-        vu8_store_part(y + i, quantize_vector(rest, scale, &lanes), count - i);
-    }
-}
-
-static void dequantize(const uint8_t *x, float scale, cpu_rounding encoding, float *y,
-                       size_t count) {
-    const vec_centring centring = vec_centring_of(encoding);
-    size_t i = 0;
-    for (; i + VEC_LANES <= count; i += VEC_LANES) {
-        vf32_store(y + i, vf32_load_centred(x + i, VEC_LANES, &centring) * scale);
-    }
-    vf32_store_masked(y + i, vf32_load_centred(x + i, count - i, &centring) * scale,
-                      vec_first(count - i));
-}
-
-static void find_range(const float *x, size_t count, float range[2]) {
-    vf32 low = vf32_splat(range[0]);
-    vf32 high = vf32_splat(range[1]);
-    size_t i = 0;
-    for (; i + VEC_LANES <= count; i += VEC_LANES) {
-        const vf32 values = vf32_load(x + i);
-        low = vf32_if_less(values, low, values, low);
-        high = vf32_if_less(high, values, values, high);
-    }
-    range[0] = -vf32_largest(-low);
-    range[1] = vf32_largest(high);
-    for (; i < count; i++) {
-        range[0] = x[i] < range[0] ? x[i] : range[0];
-        range[1] = x[i] > range[1] ? x[i] : range[1];
-    }
-}
-
 void CPU_INSTALLER(cpu_kernels *kernels) {
     kernels->arithmetic_q8 = arithmetic;
     kernels->look_up = look_up;
-    kernels->quantize = quantize;
-    kernels->dequantize = dequantize;
-    kernels->find_range = find_range;
 }

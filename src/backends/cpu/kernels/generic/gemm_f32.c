@@ -17,19 +17,16 @@
 
 #include <math.h>
 
+#define MAX_VECTORS GEMM_F32_VECTORS
 #define MAX_ROWS 8
 #define MAX_SCATTERED_ROWS 12
 #if defined(VEC_AVX512)
-#define MAX_VECTORS 4
 #define TILE_ROWS(vectors) ((vectors) == 4 ? 6 : 8)
 #elif defined(VEC_NEON)
-#define MAX_VECTORS 4
 #define TILE_ROWS(vectors) ((vectors) == 4 ? 5 : (vectors) == 3 ? 6 : 8)
 #elif defined(VEC_AVX2)
-#define MAX_VECTORS 2
 #define TILE_ROWS(vectors) ((vectors) == 2 ? 6 : 8)
 #else
-#define MAX_VECTORS 2
 #define TILE_ROWS(vectors) 4
 #endif
 #define SCATTERED_ROWS(vectors) ((vectors) <= VEC_REGISTERS / 16 ? 12 : TILE_ROWS(vectors))

@@ -6,7 +6,9 @@
 #include "backends/cpu/kernels/simd/vector.h"
 #include "base/sizes.h"
 
-// It takes panels of up to two vectors on any target.
+// The widest panel that it takes.
+#define GEMM_F32_VECTORS (VEC_REGISTERS / 8)
+
 void CPU_FOR_TARGET(ulna_cpu_multiply_f32)(const cpu_gemm_call *call);
 
 // For one row, at two vectors of multiply-adds a cycle.

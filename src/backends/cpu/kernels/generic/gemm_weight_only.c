@@ -14,11 +14,20 @@
 
 #include <math.h>
 
-enum { VECTORS = 4, NR = VECTORS * VEC_LANES, MR = 2 };
+enum { VECTORS = 4, NR = VECTORS * VEC_LANES, MR = 2, WIDE = GEMM_F32_VECTORS };
 
 // Widening a vector of weights costs about what multiplying two rows by it does. Up to here, doing
 // so for every tile beats doing it once through memory.
 enum { FEW_ROWS = 2 * MR };
+
+static size_t block_size(const cpu_weights *panel) {
+    const size_t line_size = NR * ulna_type_bits(panel->type) / 8;
+    return (2 * VECTORS * VEC_BYTES) + ulna_round_up(panel->block_depth * line_size, VEC_BYTES);
+}
+
+static size_t packed_size(const cpu_weights *panel) {
+    return ulna_size_mul(ulna_divide_up(panel->depth, panel->block_depth), block_size(panel));
+}
 
 // ---- Running
 
@@ -53,8 +62,8 @@ VEC_INLINE void store_tile(const cpu_gemm_call *call, size_t row, size_t rows,
     }
 }
 
-// Multiplies one tile. With no rows, it writes the weights to the scratch instead, as two float32
-// panels of two vectors each.
+// Multiplies one tile. With no rows, it writes the weights to the scratch instead, as float32
+// panels.
 VEC_INLINE void walk_panel(const cpu_gemm_call *call, ulna_type type, size_t row, size_t rows) {
     const size_t line_size = NR * ulna_type_bits(type) / 8;
     const size_t depth = call->a.depth * call->a.segment_count;
@@ -73,7 +82,7 @@ VEC_INLINE void walk_panel(const cpu_gemm_call *call, ulna_type type, size_t row
                     sums[r][v] = vf32_fma(vf32_splat(x[(r * stride) + k]), weight, sums[r][v]);
                 }
                 if (!rows) {
-                    widened[(((v / 2 * depth) + k) * 2) + (v % 2)] = weight;
+                    widened[(((v / WIDE * depth) + k) * WIDE) + (v % WIDE)] = weight;
                 }
             }
             line += line_size;
@@ -83,35 +92,47 @@ VEC_INLINE void walk_panel(const cpu_gemm_call *call, ulna_type type, size_t row
     store_tile(call, row, rows, sums);
 }
 
-static void multiply_widened(const cpu_gemm_call *whole) {
+// Meanwhile the next panel is prefetched, if there is one to wait for.
+static void multiply_widened(const cpu_gemm_call *whole, size_t panel_size) {
     const size_t depth = whole->a.depth * whole->a.segment_count;
-    cpu_gemm_call half = *whole;
-    half.uncached = 0;
-    half.finish = NULL;
-    for (size_t column = 0; column < whole->out.columns; column += 2 * VEC_LANES) {
+    ulna_bytes next = {(const char *)whole->panel + panel_size, panel_size};
+    cpu_gemm_call part = *whole;
+    part.uncached = 0;
+    part.prefetch = whole->uncached > panel_size ? &next : whole->prefetch;
+    part.finish = WIDE == VECTORS ? whole->finish : NULL;
+    for (size_t column = 0; column < whole->out.columns; column += WIDE * VEC_LANES) {
         vf32 *panel = (vf32 *)whole->scratch + (column / VEC_LANES * depth);
-        half.panel = panel;
-        half.out.data = (float *)whole->out.data + column;
-        half.out.columns = ulna_min_size(2 * VEC_LANES, whole->out.columns - column);
-        half.store = cpu_store_at(&whole->store, column, column);
-        for (size_t k = 1; half.out.columns <= VEC_LANES && k < depth; k++) {
-            panel[k] = panel[2 * k]; // a panel of one vector has no gaps
+        part.panel = panel;
+        part.out.data = (float *)whole->out.data + column;
+        part.out.columns = ulna_min_size(WIDE * VEC_LANES, whole->out.columns - column);
+        part.store = cpu_store_at(&whole->store, column, column);
+        const size_t vectors = ulna_divide_up(part.out.columns, VEC_LANES);
+        for (size_t k = 1; vectors < WIDE && k < depth; k++) { // a narrower panel has no gaps
+            for (size_t v = 0; v < vectors; v++) {
+                panel[(k * vectors) + v] = panel[(k * WIDE) + v];
+            }
         }
-        CPU_FOR_TARGET(ulna_cpu_multiply_f32)(&half);
+        CPU_FOR_TARGET(ulna_cpu_multiply_f32)(&part);
+    }
+    if (whole->finish && !part.finish) {
+        whole->finish(whole, &whole->out);
     }
 }
 
 VEC_INLINE void run(const cpu_gemm_call *call, ulna_type type) {
     if (call->out.rows > FEW_ROWS || call->a.starts || call->a.segment_count > 1) {
+        const cpu_weights panel = {.type = type,
+                                   .depth = call->a.depth * call->a.segment_count,
+                                   .block_depth = call->block_depth};
         walk_panel(call, type, 0, 0);
-        multiply_widened(call);
-    } else {
-        for (size_t row = 0; row + MR <= call->out.rows; row += MR) {
-            walk_panel(call, type, row, MR);
-        }
-        if (call->out.rows % MR) {
-            walk_panel(call, type, call->out.rows - 1, 1);
-        }
+        multiply_widened(call, packed_size(&panel));
+        return;
+    }
+    for (size_t row = 0; row + MR <= call->out.rows; row += MR) {
+        walk_panel(call, type, row, MR);
+    }
+    if (call->out.rows % MR) {
+        walk_panel(call, type, call->out.rows - 1, 1);
     }
     if (call->finish) {
         call->finish(call, &call->out);
@@ -131,15 +152,6 @@ static ulna_type stored_type(ulna_type type) {
         return type == ULNA_UINT4 ? ULNA_INT4 : ULNA_INT8;
     }
     return type;
-}
-
-static size_t block_size(const cpu_weights *panel) {
-    const size_t line_size = NR * ulna_type_bits(panel->type) / 8;
-    return (2 * VECTORS * VEC_BYTES) + ulna_round_up(panel->block_depth * line_size, VEC_BYTES);
-}
-
-static size_t packed_size(const cpu_weights *panel) {
-    return ulna_size_mul(ulna_divide_up(panel->depth, panel->block_depth), block_size(panel));
 }
 
 // One column of one block.

@@ -83,6 +83,14 @@ VEC_INLINE vu8 vu8_round(const vf32 scaled[4], const vec_rounding *rounding) {
     return vu8_min(vu8_max(bytes, rounding->low), rounding->high) ^ rounding->flip;
 }
 
+// A real number in units of the output's scale, within what any zero point can bring into range.
+// NaN gives the least.
+VEC_INLINE vf32 vf32_scaled_within_range(vf32 real, vf32 scale) {
+    const vf32 bound = vf32_splat(512);
+    const vf32 quotient = real / scale;
+    return vf32_min(vf32_if_less(-bound, quotient, quotient, -bound), bound);
+}
+
 // Turns stored bytes into their distances from the zero point, by way of the floats from 2^23 up,
 // whose low bits count ones.
 typedef struct vec_centring {
