@@ -54,6 +54,12 @@ static inline bool cpu_has_moderate_scale(const ulna_tensor *tensor) {
     return cpu_scale(tensor) > 0x1p-100F && cpu_scale(tensor) < 0x1p100F;
 }
 
+// Whether it is quantised to 8 or 16 bits so that a larger stored number is a larger value.
+static inline bool cpu_keeps_order(const ulna_tensor *tensor) {
+    return (cpu_is_8_bits(tensor) || ulna_type_bits(tensor->type) == 16) &&
+           cpu_has_one_scale(tensor) && cpu_has_moderate_scale(tensor);
+}
+
 static inline bool cpu_can_round(double largest_scaled_sum) {
     return largest_scaled_sum < CPU_MOST_SCALED_SUM;
 }

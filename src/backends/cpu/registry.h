@@ -15,9 +15,10 @@
     X(transposed_f32) X(transposed_computed) X(transposed_q8) X(pipeline)                            \
     /* Element-wise */                                                                             \
     X(unary) X(binary) X(chain) X(elementwise_f16) X(function_quantized) X(binary_quantized)       \
-    X(logic) X(select) X(convert_q8) X(convert) X(cast)                                            \
+    X(select) X(convert_q8) X(convert) X(cast) X(convert_scaled)                                   \
     /* Pooling, reducing and normalising */                                                        \
-    X(pool) X(pool_low_precision) X(reduce) X(reduce_low_precision) X(arg_reduce_q8) X(arg_reduce) \
+    X(pool) X(pool_low_precision) X(reduce_low_precision) X(reduce) X(pool_separable)              \
+    X(arg_reduce_q8) X(arg_reduce) X(top_k) X(cumulate) X(range)                                   \
     X(softmax) X(softmax_q8) X(normalize) X(group_norm)                                            \
     /* Sequences and signals */                                                                    \
     X(attention) X(recurrent) X(lstm_fixed) X(svdf) X(dft) X(windowed_dft) X(detection)            \

@@ -1,5 +1,5 @@
 // Functions of two broadcast elements: arithmetic, comparisons and logic.
-#include "ops/elementwise/arithmetic.h"
+#include "semantics/binary.h"
 #include "ops/rules.h"
 #include "ops/runs.h"
 #include "semantics/quantized.h"

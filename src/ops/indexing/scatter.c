@@ -1,10 +1,10 @@
 // ScatterNd and ScatterElements.
 #include "ops/copy.h"
 #include "ops/elements.h"
-#include "ops/elementwise/arithmetic.h"
 #include "ops/indexing/positions.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"
+#include "semantics/binary.h"
 
 #include <string.h>
 #include <ulna/ops/indexing.h>

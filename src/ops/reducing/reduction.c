@@ -1,8 +1,8 @@
 #include "ops/reducing/reduction.h"
 
 #include "ops/elements.h"
-#include "ops/elementwise/arithmetic.h"
 #include "ops/rules.h"
+#include "semantics/binary.h"
 #include "semantics/quantized.h"
 
 #include <string.h>

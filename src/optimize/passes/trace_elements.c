@@ -1,7 +1,7 @@
 // Follows the elements of short integer lists through the arithmetic that exporters do on shapes.
-#include "ops/elementwise/arithmetic.h"
 #include "ops/parameters.h"
 #include "optimize/passes/symbols.h"
+#include "semantics/binary.h"
 
 #include <ulna/ops.h>
 

@@ -80,24 +80,32 @@ static ulna_precision precision_of(const trial *t) {
     return t->needs_fp16 ? ULNA_PRECISION_FP16 : ULNA_PRECISION_FP32;
 }
 
-static float float_at(const ulna_tensor *tensor, size_t i) {
-    return tensor->type == ULNA_FLOAT32
-               ? ((const float *)tensor->data)[i]
-               : ulna_float16_to_float(((const uint16_t *)tensor->data)[i]);
+static double float_at(const ulna_tensor *tensor, size_t i) {
+    if (tensor->type == ULNA_FLOAT64) {
+        return ((const double *)tensor->data)[i];
+    }
+    if (tensor->type == ULNA_FLOAT32) {
+        return ((const float *)tensor->data)[i];
+    }
+    const uint16_t bits = ((const uint16_t *)tensor->data)[i];
+    return tensor->type == ULNA_FLOAT16 ? ulna_float16_to_float(bits)
+                                        : ulna_bfloat16_to_float(bits);
 }
 
 static void compare_floats(const trial *t, const result *r, const ulna_tensor *found,
                            const ulna_tensor *wanted) {
-    float largest = 0;
-    for (size_t i = 0; i < ulna_tensor_count(wanted); i++) {
-        const float size = fabsf(float_at(wanted, i));
+    const size_t count = ulna_tensor_count(wanted);
+    double largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        const double size = fabs(float_at(wanted, i));
         largest = isfinite(size) && size > largest ? size : largest;
     }
-    for (size_t i = 0; i < ulna_tensor_count(wanted); i++) {
-        const float a = float_at(found, i);
-        const float b = float_at(wanted, i);
-        if (a != b && !(isnan(a) && isnan(b)) && !(fabsf(a - b) <= t->tolerance * largest)) {
-            FAIL_TRIAL(t, r, "element %zu is %.9g, not %.9g", i, (double)a, (double)b);
+    for (size_t i = 0; i < count; i++) {
+        const double a = float_at(found, i);
+        const double b = float_at(wanted, i);
+        const double scale = t->is_relative && isfinite(b) ? fabs(b) : largest;
+        if (a != b && !(isnan(a) && isnan(b)) && !(fabs(a - b) <= t->tolerance * scale)) {
+            FAIL_TRIAL(t, r, "element %zu is %.17g, not %.17g", i, a, b);
         }
     }
 }
@@ -107,7 +115,7 @@ static void compare(const trial *t, const result *r, const result *expected) {
         const ulna_tensor *found = &r->outputs[output];
         const ulna_tensor *wanted = &expected->outputs[output];
         assert_true(ulna_shape_equal(&found->shape, &wanted->shape));
-        if (wanted->type == ULNA_FLOAT32 || wanted->type == ULNA_FLOAT16) {
+        if (ulna_type_is_float(wanted->type)) {
             compare_floats(t, r, found, wanted);
             continue;
         }

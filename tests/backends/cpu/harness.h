@@ -26,6 +26,7 @@ typedef struct trial {
     size_t round;
     bool large;       // be big enough to share between threads, and to time
     float tolerance;  // for float outputs, as a share of the largest; the rest must be equal
+    bool is_relative; // if a case sets it, that is a share of each element itself
     size_t steps;     // if a case sets it, the layers that must be left after fusion
     bool hides_batch; // if a case sets it, the network only has a hint of its inputs' first sizes
     bool needs_fp16;  // if a case sets it, targets without that arithmetic are passed over

@@ -36,6 +36,7 @@ void ulna_cpu_fuse_indexes(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_resize(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_window(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_table(cpu_fuser *fuser, const ulna_layer *layer);
+void ulna_cpu_fuse_planes(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_interleave(cpu_fuser *fuser, const ulna_layer *layer);
 
 #endif

@@ -27,10 +27,6 @@ typedef struct cpu_affine {
     float low, high;
 } cpu_affine;
 
-// On dense arrays of one type. It returns false, and does nothing, for a function that it lacks.
-typedef bool cpu_logic(ulna_binary_function function, const void *first, const void *second,
-                       void *y, size_t count);
-
 // Quantised Add, with a factor for each operand; Mul, with the first; or PReLU, with the operands'
 // scales and the result's.
 typedef struct cpu_arithmetic {
@@ -39,8 +35,8 @@ typedef struct cpu_arithmetic {
     float factors[3];
 } cpu_arithmetic;
 
-// Float32 elements and as many of another type. A conversion quantises to int16 and keeps a float16
-// finite; a cast does neither.
+// Float32 elements and as many of float16, which stay finite if it `converts`, or of quantised
+// int16.
 typedef struct cpu_cast {
     float *floats;
     void *other;

@@ -7,14 +7,15 @@
 typedef enum cpu_folding {
     CPU_SUM,
     CPU_SQUARED_DEVIATIONS, // from the means that the output holds
+    CPU_PRODUCT,
     CPU_MIN,
     CPU_MAX,
-    CPU_POOL_MAX, // passes over NaN, takes no scale, and needs a window that is not empty
+    CPU_POOL_MAX, // passes over NaN
 } cpu_folding;
 
 // For each of some output pixels, combines a window of rows and columns of input pixels.
 typedef struct cpu_fold {
-    cpu_folding folding;
+    cpu_folding folding; // one of the two sums; or CPU_POOL_MAX, with no scale and no empty window
     const float *x;
     size_t channels;
     size_t rows, row_stride, columns, column_stride;

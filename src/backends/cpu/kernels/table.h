@@ -13,6 +13,7 @@
 #include "backends/cpu/kernels/recurrent.h"
 #include "backends/cpu/kernels/reducing.h"
 #include "backends/cpu/kernels/sampling.h"
+#include "backends/cpu/kernels/typed.h"
 
 struct ulna_fixed_lstm;
 struct ulna_fixed_rows;
@@ -39,6 +40,7 @@ typedef struct cpu_winograd_q8_kernels {
 // those for float16.
 typedef struct cpu_kernels {
     size_t lanes; // floats in a vector
+    cpu_typed_kernels of_type[ULNA_COMPLEX64 + 1];
 
     // ---- Convolution
     void (*depthwise_f32)(const cpu_depthwise_band *band);
@@ -56,7 +58,6 @@ typedef struct cpu_kernels {
     // NULL for all but the commonest activations. A coarse one has a cheaper exponential.
     cpu_activation *(*find_activation)(ulna_unary_function function, bool coarse);
     void (*affine)(const cpu_block *to, const float *dense_rows, const cpu_affine *affine);
-    cpu_logic *logic[ULNA_COMPLEX64 + 1]; // by type, or NULL
     void (*arithmetic_q8)(const cpu_arithmetic *arithmetic, const cpu_pairs *pairs);
     void (*arithmetic_q16)(const cpu_arithmetic *arithmetic, const cpu_pairs *pairs); // no PReLU
     void (*look_up)(const uint8_t table[256], cpu_operand x, const cpu_block *y);
@@ -72,11 +73,11 @@ typedef struct cpu_kernels {
     void (*find_range)(const float *x, size_t count, float range[2]);
     // Quantises each of the rows over its own range. They follow each other in `x`.
     void (*quantize_rows)(const float *x, const cpu_block *y, cpu_row_encoding *encodings);
+    void (*scale_runs)(const cpu_scaling *scaling);
     void (*store_wide_sums)(const cpu_wide_sums *sums);
 
     // ---- Pooling, reducing and normalising
     void (*fold)(const cpu_fold *fold);
-    float (*fold_row)(cpu_folding folding, const float *x, size_t count); // a sum, min or max
     void (*normalize)(const cpu_norm_row *row);
     void (*softmax)(const cpu_softmax *job);
     void (*softmax_q8)(const cpu_softmax_q8 *job);

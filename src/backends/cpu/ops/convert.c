@@ -1,4 +1,4 @@
-// Between float32 and other types: quantising to 8 bits and back, other conversions, and casts.
+// Conversions between float32 and float16, or 8 or 16 bits with one scale.
 #include "backends/cpu/partition.h"
 #include "backends/cpu/registry.h"
 
@@ -42,56 +42,39 @@ const cpu_implementation ulna_cpu_convert_q8 = {
     .run = run_bytes,
 };
 
-static bool has_kernel(const ulna_layer *layer, const ulna_tensor *other) {
-    if (layer->op == ULNA_OP_CONVERT) {
-        return other->type == ULNA_FLOAT16 ||
-               (other->type == ULNA_INT16 && cpu_has_one_scale(other));
-    }
-    return layer->op == ULNA_OP_CAST &&
-           (cpu_is_8_bits(other) || other->type == ULNA_BOOL || other->type == ULNA_INT16 ||
-            other->type == ULNA_INT32 || other->type == ULNA_INT64 || other->type == ULNA_FLOAT16);
-}
-
-static ulna_status supports_cast(const cpu_model *model, const ulna_layer *layer,
-                                 ulna_error *reason) {
+static ulna_status supports_words(const cpu_model *model, const ulna_layer *layer,
+                                  ulna_error *reason) {
     (void)model;
     (void)reason;
-    const ulna_tensor *x = ulna_optional_input(layer, 0);
+    const ulna_tensor *x = layer->inputs[0];
     const ulna_tensor *y = layer->outputs[0];
-    const bool is_between = x && (x->type == ULNA_FLOAT32 || y->type == ULNA_FLOAT32);
-    return is_between && has_kernel(layer, x->type == ULNA_FLOAT32 ? y : x) ? ULNA_OK
-                                                                            : ULNA_UNSUPPORTED;
+    const ulna_tensor *other = x->type == ULNA_FLOAT32 ? y : x;
+    const bool has_kernel =
+        other->type == ULNA_FLOAT16 || (other->type == ULNA_INT16 && cpu_has_one_scale(other));
+    return cpu_supports_if(has_kernel && (x->type == ULNA_FLOAT32 || y->type == ULNA_FLOAT32));
 }
 
-static void run_cast(const cpu_tasks *tasks) {
+static void run_words(const cpu_tasks *tasks) {
     const cpu_kernels *kernels = &tasks->model->kernels;
     const ulna_layer *layer = tasks->layer;
     const bool widens = layer->outputs[0]->type == ULNA_FLOAT32;
     const ulna_tensor *floats = widens ? layer->outputs[0] : layer->inputs[0];
     const ulna_tensor *other = widens ? layer->inputs[0] : layer->outputs[0];
     const cpu_element_run run = cpu_elements_of(tasks, ulna_tensor_count(other));
-    const bool converts = layer->op == ULNA_OP_CONVERT;
     const cpu_cast cast = {(float *)floats->data + run.first,
                            (char *)other->data + (run.first * (ulna_type_bits(other->type) / 8)),
                            run.count,
                            other->type,
-                           converts,
+                           true,
                            cpu_scale(other),
                            cpu_zero_point(other)};
     (widens ? kernels->to_floats : kernels->from_floats)(&cast);
 }
 
-const cpu_implementation ulna_cpu_cast = {
-    .name = "cast",
-    .ops = {ULNA_OP_CAST},
-    .supports = supports_cast,
-    .plan = plan_step,
-    .run = run_cast,
-};
 const cpu_implementation ulna_cpu_convert = {
     .name = "convert",
     .ops = {ULNA_OP_CONVERT},
-    .supports = supports_cast,
+    .supports = supports_words,
     .plan = plan_step,
-    .run = run_cast,
+    .run = run_words,
 };

@@ -55,10 +55,8 @@ static void find_best_scores(const cpu_tasks *tasks, size_t first) {
     const size_t count = ulna_min_size(TASK_BOXES, box_count(tasks->layer) - first);
     float *best = (float *)tasks->shared_scratch + first;
     if (scores->type == ULNA_FLOAT32) {
-        for (size_t i = 0; i < count; i++) {
-            best[i] = kernels->fold_row(CPU_MAX, (const float *)scores->data + start + (i * stride),
-                                        classes);
-        }
+        kernels->of_type[ULNA_FLOAT32].fold(&(cpu_line_fold){
+            CPU_MAX, (const float *)scores->data + start, best, 1, classes, 1, {count, stride, 1}});
         return;
     }
     uint32_t places[TASK_BOXES];

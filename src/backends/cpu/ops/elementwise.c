@@ -1,13 +1,15 @@
-// Float32 Unary and Binary layers, alone or in a chain: an expression with one result, which may
-// read any value more than once. A chain works through a piece of the output at a time, and keeps
-// what its links give in slots of the thread's scratch, which stay in the level-1 cache.
+// Element-wise layers on floats, plain integers and bool, alone or in a chain: an expression with
+// one result, which may read any value more than once. A chain works through a piece of the output
+// at a time, and keeps what its links give in slots of the thread's scratch, which stay in the
+// level-1 cache.
+#include "backends/cpu/ops/typed_link.h"
 #include "backends/cpu/partition.h"
 #include "backends/cpu/registry.h"
-#include "semantics/unary.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
-enum { MOST_LINKS = 16, PIECE = 2048, OUTPUT = 0 };
+enum { MOST_LINKS = 16, OUTPUT = 0 };
 
 // What a link reads or writes: an operand of the walk, or a slot.
 typedef struct place {
@@ -17,18 +19,20 @@ typedef struct place {
 
 typedef struct chain_link {
     const ulna_layer *layer;
-    place inputs[2], output;
+    ulna_type working_type; // of a typed link, or 0 for float32 arithmetic
+    place inputs[3], output;
 } chain_link;
 
 typedef struct chain {
     size_t link_count, operand_count, slot_count;
     chain_link links[MOST_LINKS];
     const ulna_tensor *operands[CPU_WALK_OPERANDS];
-    const float *packed[CPU_WALK_OPERANDS]; // the constants of a Fused layer
+    const char *packed[CPU_WALK_OPERANDS]; // the constants of a Fused layer
     cpu_walk walk;
+    atomic_size_t fault; // the first element of this run that divides by zero, or SIZE_MAX
 } chain;
 
-static bool is_link(const cpu_model *model, const ulna_layer *layer) {
+static bool is_float32_arithmetic(const cpu_model *model, const ulna_layer *layer) {
     if ((layer->op != ULNA_OP_UNARY && layer->op != ULNA_OP_BINARY) || !cpu_is_float32(layer, 2)) {
         return false;
     }
@@ -36,11 +40,21 @@ static bool is_link(const cpu_model *model, const ulna_layer *layer) {
     return layer->op == ULNA_OP_UNARY || model->kernels.binary(desc->function, &(cpu_pairs){0});
 }
 
+static bool is_link(const cpu_model *model, const ulna_layer *layer) {
+    return is_float32_arithmetic(model, layer) || ulna_cpu_working_type(&model->kernels, layer);
+}
+
+static size_t size_of(const ulna_tensor *tensor) {
+    return cpu_size_of(tensor->type);
+}
+
 // How many times these layers read the tensor.
 static size_t count_uses(const ulna_layer *const *layers, size_t count, const ulna_tensor *tensor) {
     size_t uses = 0;
     for (size_t i = 0; i < count; i++) {
-        uses += (layers[i]->inputs[0] == tensor) + (ulna_optional_input(layers[i], 1) == tensor);
+        for (size_t side = 0; side < layers[i]->input_count; side++) {
+            uses += layers[i]->inputs[side] == tensor;
+        }
     }
     return uses;
 }
@@ -62,6 +76,13 @@ static bool place_input(chain *c, const ulna_tensor *const *held, const ulna_ten
     return true;
 }
 
+// Whether the first of these links may write over a tensor. It can as it reads the tensor for the
+// last time, if their elements are as large.
+static bool may_overwrite(const ulna_layer *const *links, size_t count, const ulna_tensor *tensor) {
+    const size_t skipped = size_of(tensor) == size_of(links[0]->outputs[0]);
+    return count_uses(links + skipped, count - skipped, tensor) == 0;
+}
+
 // False if the layer is not a chain.
 static bool read_chain(const cpu_model *model, const ulna_layer *layer, chain *c) {
     const bool is_fused = layer->op == ULNA_OP_FUSED;
@@ -80,15 +101,17 @@ static bool read_chain(const cpu_model *model, const ulna_layer *layer, chain *c
         }
         chain_link *next = &c->links[i];
         *next = (chain_link){layers[i]};
+        if (!is_float32_arithmetic(model, layers[i])) {
+            next->working_type = ulna_cpu_working_type(&model->kernels, layers[i]);
+        }
         for (size_t side = 0; side < layers[i]->input_count; side++) {
             if (!place_input(c, held, layers[i]->inputs[side], &next->inputs[side])) {
                 return false;
             }
         }
-        const size_t later = count - i - 1;
-        if (later) {
+        if (i + 1 < count) {
             size_t slot = 0;
-            while (slot < c->slot_count && count_uses(layers + i + 1, later, held[slot])) {
+            while (slot < c->slot_count && !may_overwrite(layers + i, count - i, held[slot])) {
                 slot++;
             }
             held[slot] = layers[i]->outputs[0];
@@ -109,7 +132,8 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
 static size_t packed_offset(const chain *c, size_t operand) {
     size_t offset = 0;
     for (size_t i = 1; i < operand; i++) {
-        offset += c->operands[i]->is_constant ? ulna_tensor_bytes(c->operands[i]) : 0;
+        const size_t bytes = c->operands[i]->is_constant ? ulna_tensor_bytes(c->operands[i]) : 0;
+        offset += ulna_round_up(bytes, sizeof(int64_t));
     }
     return offset;
 }
@@ -132,6 +156,17 @@ static ulna_status prepare(cpu_preparation *job) {
     return ULNA_OK;
 }
 
+// The bytes of the largest element that any link reads, writes or computes with.
+static size_t widest_size(const chain *c) {
+    size_t widest = 1;
+    for (const chain_link *each = c->links; each < c->links + c->link_count; each++) {
+        widest = ulna_max_size(widest, cpu_size_of(each->working_type));
+        widest = ulna_max_size(widest, size_of(each->layer->inputs[0]));
+        widest = ulna_max_size(widest, size_of(each->layer->outputs[0]));
+    }
+    return widest;
+}
+
 static ulna_status plan(cpu_plan *plan) {
     const ulna_layer *layer = plan->step->layer;
     chain *c = ulna_cpu_reserve_state(plan, sizeof *c);
@@ -139,27 +174,40 @@ static ulna_status plan(cpu_plan *plan) {
     read_chain(plan->model, layer, c);
     for (size_t i = 1; layer->op == ULNA_OP_FUSED && i < c->operand_count; i++) {
         if (c->operands[i]->is_constant) {
-            c->packed[i] = (const float *)((const char *)plan->packed + packed_offset(c, i));
+            c->packed[i] = (const char *)plan->packed + packed_offset(c, i);
         }
     }
-    plan->step->in_place_inputs = (1U << layer->input_count) - 1; // only the last link writes
-    plan->thread_scratch = c->slot_count * PIECE * sizeof(float);
+    for (size_t i = 0; i < layer->input_count; i++) { // only the last link writes
+        const bool fits = size_of(layer->inputs[i]) == size_of(layer->outputs[0]);
+        plan->step->in_place_inputs |= (uint64_t)fits << i;
+    }
+    size_t link_scratch = 0;
+    for (size_t i = 0; i < c->link_count; i++) {
+        link_scratch = c->links[i].working_type ? CPU_LINK_SCRATCH : link_scratch;
+    }
+    plan->thread_scratch = (c->slot_count * CPU_PIECE_BYTES) + link_scratch;
+    const size_t size = widest_size(c);
     ulna_cpu_walk_broadcast(&c->walk, c->operands, c->operand_count);
-    ulna_cpu_walk_cut(&c->walk, PIECE, PIECE);
+    ulna_cpu_walk_cut(&c->walk, CPU_PIECE_BYTES / size, CPU_PIECE_BYTES / size);
     const uint64_t count = ulna_tensor_count(layer->outputs[0]);
-    plan->phases[0] = (cpu_phase){c->walk.tasks, count * c->link_count / 2};
+    plan->phases[0] = (cpu_phase){c->walk.tasks, count * size * c->link_count / 8};
+    atomic_init(&c->fault, SIZE_MAX);
     return ULNA_OK;
+}
+
+static void *slot_at(const cpu_tasks *tasks, size_t index) {
+    return (char *)tasks->thread_scratch + (index * CPU_PIECE_BYTES);
 }
 
 static cpu_operand operand_at(const cpu_tasks *tasks, const cpu_piece *piece, place at) {
     const chain *c = tasks->state;
     const size_t i = at.index;
     if (at.is_slot) {
-        return (cpu_operand){(const float *)tasks->thread_scratch + (i * PIECE), 1, piece->columns};
+        return (cpu_operand){slot_at(tasks, i), 1, piece->columns};
     }
-    const float *data = c->packed[i] ? c->packed[i] : c->operands[i]->data;
-    return (cpu_operand){data + piece->starts[i], (size_t)c->walk.axes[0].strides[i],
-                         (size_t)c->walk.axes[1].strides[i]};
+    const char *data = c->packed[i] ? c->packed[i] : c->operands[i]->data;
+    return (cpu_operand){data + ((size_t)piece->starts[i] * size_of(c->operands[i])),
+                         (size_t)c->walk.axes[0].strides[i], (size_t)c->walk.axes[1].strides[i]};
 }
 
 static void apply_unary(const cpu_kernels *kernels, const ulna_unary_desc *desc, cpu_pairs *pairs) {
@@ -171,9 +219,22 @@ static void apply_unary(const cpu_kernels *kernels, const ulna_unary_desc *desc,
         kernels->binary(ULNA_MUL, pairs);
         x = pairs->y.data;
     }
-    if (!kernels->unary(desc, x, pairs->y.data, count)) {
-        for (size_t i = 0; i < count; i++) {
-            ((float *)pairs->y.data)[i] = (float)ulna_unary_value(desc, x[i]);
+    kernels->unary(desc, x, pairs->y.data, count);
+}
+
+static void run_typed_link(const cpu_tasks *tasks, const cpu_piece *piece, const chain_link *link,
+                           const cpu_pairs *pairs) {
+    chain *c = (chain *)tasks->state;
+    const cpu_typed_link job = {link->layer,
+                                link->working_type,
+                                {pairs->a, pairs->b, operand_at(tasks, piece, link->inputs[2])},
+                                pairs->y,
+                                slot_at(tasks, c->slot_count)};
+    const size_t done = ulna_cpu_run_typed_link(&tasks->model->kernels, &job);
+    if (done < piece->rows * piece->columns) {
+        const size_t element = (size_t)piece->starts[OUTPUT] + done;
+        size_t first = SIZE_MAX;
+        while (element < first && !atomic_compare_exchange_weak(&c->fault, &first, element)) {
         }
     }
 }
@@ -188,7 +249,9 @@ static void run(const cpu_tasks *tasks) {
             cpu_pairs pairs = {operand_at(tasks, &piece, each->inputs[0]),
                                operand_at(tasks, &piece, each->inputs[1]),
                                {y, piece.rows, piece.columns, piece.columns}};
-            if (each->layer->op == ULNA_OP_UNARY) {
+            if (each->working_type) {
+                run_typed_link(tasks, &piece, each, &pairs);
+            } else if (each->layer->op == ULNA_OP_UNARY) {
                 apply_unary(kernels, each->layer->desc, &pairs);
             } else {
                 kernels->binary(((const ulna_binary_desc *)each->layer->desc)->function, &pairs);
@@ -197,20 +260,26 @@ static void run(const cpu_tasks *tasks) {
     }
 }
 
-const cpu_implementation ulna_cpu_unary = {
-    .name = "unary",
-    .ops = {ULNA_OP_UNARY},
-    .supports = supports,
-    .plan = plan,
-    .run = run,
-};
-const cpu_implementation ulna_cpu_binary = {
-    .name = "binary",
-    .ops = {ULNA_OP_BINARY},
-    .supports = supports,
-    .plan = plan,
-    .run = run,
-};
+static ulna_status end(const cpu_tasks *tasks, ulna_error *error) {
+    chain *c = (chain *)tasks->state;
+    const size_t element = atomic_load_explicit(&c->fault, memory_order_relaxed);
+    if (element == SIZE_MAX) {
+        return ULNA_OK;
+    }
+    atomic_store(&c->fault, SIZE_MAX);
+    return ULNA_FAIL(error, ULNA_INVALID_DATA, "element %zu divides an integer by zero", element);
+}
+
+#define ONE_LINK(called, ...)                                                                      \
+    {                                                                                              \
+        .name = (called), .ops = {__VA_ARGS__}, .supports = supports, .plan = plan, .run = run,    \
+        .end = end                                                                                 \
+    }
+
+const cpu_implementation ulna_cpu_unary = ONE_LINK("unary", ULNA_OP_UNARY);
+const cpu_implementation ulna_cpu_binary = ONE_LINK("binary", ULNA_OP_BINARY);
+const cpu_implementation ulna_cpu_select = ONE_LINK("select", ULNA_OP_SELECT);
+const cpu_implementation ulna_cpu_cast = ONE_LINK("cast", ULNA_OP_CAST, ULNA_OP_CONVERT);
 const cpu_implementation ulna_cpu_chain = {
     .name = "chain",
     .supports = supports,
@@ -218,6 +287,7 @@ const cpu_implementation ulna_cpu_chain = {
     .prepare = prepare,
     .plan = plan,
     .run = run,
+    .end = end,
 };
 
 // The layers of a chain that is growing backwards from its last.

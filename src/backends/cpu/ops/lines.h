@@ -43,13 +43,29 @@ static inline size_t cpu_bundle_count(const cpu_lines *lines) {
     return lines->outer * ulna_divide_up(lines->inner, CPU_BUNDLE);
 }
 
-static inline cpu_bundle cpu_bundle_at(const cpu_lines *lines, size_t task) {
-    const size_t count = ulna_divide_up(lines->inner, CPU_BUNDLE);
+static inline cpu_bundle cpu_bundle_of_width(const cpu_lines *lines, size_t width, size_t task) {
+    const size_t count = ulna_divide_up(lines->inner, width);
     const size_t outer = count == 1 ? task : task / count;
-    const size_t first = (task - (outer * count)) * CPU_BUNDLE;
-    return (cpu_bundle){ulna_min_size(CPU_BUNDLE, lines->inner - first),
+    const size_t first = (task - (outer * count)) * width;
+    return (cpu_bundle){ulna_min_size(width, lines->inner - first),
                         (outer * lines->length * lines->inner) + first,
                         (outer * lines->inner) + first};
+}
+
+static inline cpu_bundle cpu_bundle_at(const cpu_lines *lines, size_t task) {
+    return cpu_bundle_of_width(lines, CPU_BUNDLE, task);
+}
+
+// Transposes dense rows that are too short to fill a vector, so that each has a lane.
+static inline void cpu_turn_rows(const cpu_kernels *kernels, const cpu_block *rows, size_t size,
+                                 void *columns) {
+    kernels->copy(&(cpu_copy){.to = columns,
+                              .from = rows->data,
+                              .to_strides = {(ptrdiff_t)rows->rows, 1},
+                              .from_strides = {1, (ptrdiff_t)rows->columns},
+                              .rows = rows->columns,
+                              .columns = rows->rows,
+                              .size = size});
 }
 
 // The sum of each of the bundle's lines.

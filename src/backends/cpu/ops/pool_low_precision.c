@@ -1,6 +1,7 @@
 // Maximum and average pooling of quantised and float16 tensors, and the sums, means and maxima over
 // adjacent axes that are poolings too.
 #include "backends/cpu/fusion/output.h"
+#include "backends/cpu/ops/pool_axis.h"
 #include "backends/cpu/registry.h"
 #include "semantics/quantized.h"
 
@@ -9,15 +10,10 @@
 
 enum { TASK_CHANNELS = 512 };
 
-typedef struct pool_axis {
-    int64_t input, output, taps, stride;
-    ulna_pads pads;
-} pool_axis;
-
 typedef enum pool_divisor { NO_DIVISOR, REAL_TAPS, PADDED_TAPS } pool_divisor;
 
 typedef struct pool_step {
-    pool_axis y, x;
+    cpu_pool_axis y, x;
     size_t channels, channel_tasks;
     size_t size;       // of an element
     int64_t most_taps; // that the kernel can add up
@@ -25,11 +21,6 @@ typedef struct pool_step {
     bool takes_maximum;
     pool_divisor divisor;
 } pool_step;
-
-// The taps of one output along an axis.
-typedef struct tap_range {
-    int64_t first, count, with_padding;
-} tap_range;
 
 static bool takes_maximum(const ulna_layer *head) {
     return head->op == ULNA_OP_POOL
@@ -96,6 +87,16 @@ static ulna_status supports_reduce(const cpu_model *model, const ulna_layer *lay
     return ULNA_OK;
 }
 
+// The kernels have a channel in each lane.
+static bool keeps_last_axis(const cpu_model *model, const ulna_layer *layer) {
+    (void)model;
+    int32_t first = 0;
+    int32_t end = 0;
+    find_reduced_axes(layer, &first, &end);
+    return end < layer->inputs[0]->shape.rank || !cpu_keeps_order(layer->inputs[0]) ||
+           !cpu_keeps_order(layer->outputs[0]);
+}
+
 static ulna_status prepare(cpu_preparation *job) {
     const ulna_type type = job->layer->outputs[0]->type;
     ulna_cpu_name_kernel(job, "%s_%c%zu", job->layer->op == ULNA_OP_POOL ? "pool" : "reduce",
@@ -103,24 +104,10 @@ static ulna_status prepare(cpu_preparation *job) {
     return ULNA_OK;
 }
 
-static pool_axis whole_axis(int64_t size) {
-    return (pool_axis){size, 1, size, 1};
-}
-
-static pool_axis read_axis(const ulna_layer *head, int axis) {
-    const ulna_pool_desc *desc = head->desc;
-    const int64_t input = head->inputs[0]->shape.dims[1 + axis];
-    return desc->global
-               ? whole_axis(input)
-               : (pool_axis){input, head->outputs[0]->shape.dims[1 + axis], desc->size[axis],
-                             desc->window.strides[axis],
-                             ulna_window_pads(&desc->window, axis, input, desc->size[axis])};
-}
-
 static void read_pool(const ulna_layer *head, pool_step *self) {
     const ulna_shape *shape = &head->inputs[0]->shape;
-    self->y = shape->rank == 4 ? read_axis(head, 0) : whole_axis(1);
-    self->x = read_axis(head, shape->rank - 3);
+    self->y = cpu_pool_axis_of(head, shape->rank - 4);
+    self->x = cpu_pool_axis_of(head, shape->rank - 3);
     self->channels = (size_t)shape->dims[shape->rank - 1];
     self->divisor = ((const ulna_pool_desc *)head->desc)->count_padding ? PADDED_TAPS : REAL_TAPS;
 }
@@ -136,8 +123,8 @@ static void read_reduce(const ulna_layer *head, pool_step *self) {
         terms *= axis < end ? shape->dims[axis] : 1;
         self->channels *= axis < end ? 1 : (size_t)shape->dims[axis];
     }
-    self->y = whole_axis(1);
-    self->x = whole_axis(terms);
+    self->y = cpu_whole_axis(1);
+    self->x = cpu_whole_axis(terms);
     const bool is_mean = ((const ulna_reduce_desc *)head->desc)->function == ULNA_REDUCE_MEAN;
     self->divisor = is_mean ? REAL_TAPS : NO_DIVISOR;
 }
@@ -173,13 +160,6 @@ static ulna_status plan_step(cpu_plan *plan) {
     return ULNA_OK;
 }
 
-static tap_range taps_of(const pool_axis *axis, int64_t output) {
-    const int64_t start = (output * axis->stride) - axis->pads.before;
-    const int64_t first = ulna_clamp_int(start, 0, axis->input);
-    return (tap_range){first, ulna_clamp_int(start + axis->taps, first, axis->input) - first,
-                       ulna_min_int(axis->taps, axis->input + axis->pads.after - start)};
-}
-
 // For windows of no taps, and those whose sum needs more than 32 bits.
 static void pool_slowly(const cpu_pool_windows *w, bool has_words, bool is_maximum) {
     for (size_t c = 0; c < w->channels; c++) {
@@ -203,20 +183,17 @@ static void pool_slowly(const cpu_pool_windows *w, bool has_words, bool is_maxim
 }
 
 // `w` is set for the row's first column. Outputs whose windows are whole go together.
-static void pool_row(const cpu_tasks *tasks, tap_range rows, cpu_pool_windows w) {
+static void pool_row(const cpu_tasks *tasks, cpu_reach rows, cpu_pool_windows w) {
     const pool_step *self = tasks->state;
     const ulna_layer *head = tasks->layer;
     const bool is_float = head->inputs[0]->type == ULNA_FLOAT16;
     const uint8_t *input = w.input;
     for (int64_t x = 0; x < self->x.output; x += (int64_t)w.count) {
-        const tap_range columns = taps_of(&self->x, x);
+        const cpu_reach columns = cpu_reach_at(&self->x, x);
         const int64_t taps = rows.count * columns.count;
         const int64_t divisors[] = {1, taps, rows.with_padding * columns.with_padding};
         const bool is_usual = taps > 0 && (self->takes_maximum || taps <= self->most_taps);
-        const int64_t whole = ((self->x.input - columns.first - self->x.taps) / self->x.stride) + 1;
-        w.count = is_usual && columns.count == self->x.taps
-                      ? (size_t)ulna_min_int(whole, self->x.output - x)
-                      : 1;
+        w.count = is_usual ? (size_t)columns.alike : 1;
         w.input = input + ((size_t)columns.first * w.pixel_stride);
         w.columns = (size_t)columns.count;
         const int64_t divisor = ulna_max_int(divisors[self->divisor], 1);
@@ -241,7 +218,7 @@ static void run(const cpu_tasks *tasks) {
     for (size_t task = tasks->first; task < tasks->end; task++) {
         const size_t row = task / self->channel_tasks;
         const size_t channel = task % self->channel_tasks * TASK_CHANNELS;
-        const tap_range rows = taps_of(&self->y, (int64_t)row % self->y.output);
+        const cpu_reach rows = cpu_reach_at(&self->y, (int64_t)row % self->y.output);
         const int64_t input_row = ((int64_t)row / self->y.output * self->y.input) + rows.first;
         const cpu_pool_windows w = {
             .input = (const uint8_t *)x->data + ((size_t)input_row * row_stride) +
@@ -278,6 +255,7 @@ const cpu_implementation ulna_cpu_reduce_low_precision = {
     .ops = {ULNA_OP_REDUCE},
     .fusion = CPU_FUSES_FUNCTIONS,
     .supports = supports_reduce,
+    .is_preferred = keeps_last_axis,
     .prepare = prepare,
     .plan = plan_step,
     .run = run,

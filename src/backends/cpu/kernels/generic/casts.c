@@ -1,120 +1,215 @@
-// Casts and conversions between float32 and other types, as loops for the compiler to vectorise.
+// Casts between plain types. Each type has those that are common and those that lead to the rest.
 // Targets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/simd/halves.h"
+#include "backends/cpu/kernels/simd/loops.h"
 #include "backends/cpu/kernels/table.h"
 
 #include <math.h>
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define EACH(type, statement)                                                                      \
-    for (size_t i = 0; i < job.count; i++) {                                                       \
-        type *restrict other = job.other;                                                          \
-        statement;                                                                                 \
-    }                                                                                              \
-    break
-// NOLINTEND(bugprone-macro-parentheses)
-
-static void widen_halves(const uint16_t *from, float *to, size_t count) {
-    size_t i = 0;
-    for (; i + VEC_LANES <= count; i += VEC_LANES) {
-        vf32_store(to + i, vf32_load_halves(from + i));
-    }
-    for (; i < count; i++) {
-        to[i] = ulna_float16_to_float(from[i]);
-    }
-}
-
-// Finite values stop at the bound.
-VEC_INLINE vf32 saturated(vf32 x, vf32 bound) {
-    return vf32_if_less(vf32_abs(x), vf32_splat(INFINITY), vf32_clamp(x, -bound, bound), x);
-}
-
-static void narrow_halves(const float *from, uint16_t *to, size_t count, bool saturates) {
-    const vf32 bound = vf32_splat(saturates ? ULNA_FLOAT16_MAX : INFINITY);
-    size_t i = 0;
-    for (; i + VEC_LANES <= count; i += VEC_LANES) {
-        vf32_store_halves(to + i, saturated(vf32_load(from + i), bound));
-    }
-    for (; i < count; i++) {
-        to[i] = ulna_float_to_float16(saturated(vf32_splat(from[i]), bound)[0]);
-    }
-}
-
-static void to_floats(const cpu_cast *given) {
-    const cpu_cast job = *given;
-    const float scale = job.converts ? job.scale : 1;
-    const int32_t zero_point = job.converts ? job.zero_point : 0;
-    float *restrict y = job.floats;
-    switch (job.type) {
-    case ULNA_BOOL:
-        EACH(uint8_t, y[i] = (float)(other[i] != 0));
-    case ULNA_UINT8:
-        EACH(uint8_t, y[i] = other[i]);
+static bool from_bool(const cpu_map *given) {
+    const cpu_map map = *given;
+    switch (map.function) {
     case ULNA_INT8:
-        EACH(int8_t, y[i] = other[i]);
-    case ULNA_INT16:
-        EACH(int16_t, y[i] = (float)(other[i] - zero_point) * scale);
-    case ULNA_INT32:
-        EACH(int32_t, y[i] = (float)other[i]);
-    case ULNA_INT64:
-        EACH(int64_t, y[i] = (float)(double)other[i]);
+    case ULNA_UINT8:
+        CASE_ONE(ULNA_BOOL, uint8_t, uint8_t, a != 0);
+        CASE_ONE(ULNA_INT32, uint8_t, int32_t, a != 0);
     default:
-        widen_halves(job.other, y, job.count);
+        return false;
     }
 }
 
-// NaN gives `low`.
-VEC_INLINE float bounded(float x, float low, float high) {
-    const float raised = x > low ? x : low;
+static bool from_uint8(const cpu_map *given) {
+    const cpu_map map = *given;
+    switch (map.function) {
+        CASE_ONE(ULNA_INT32, uint8_t, int32_t, a);
+        CASE_ONE(ULNA_FLOAT32, uint8_t, float, a);
+    default:
+        return map.function == ULNA_BOOL && from_bool(given);
+    }
+}
+
+static bool from_int8(const cpu_map *given) {
+    const cpu_map map = *given;
+    switch (map.function) {
+        CASE_ONE(ULNA_INT32, int8_t, int32_t, a);
+    default:
+        return map.function == ULNA_BOOL && from_bool(given);
+    }
+}
+
+static bool from_int16(const cpu_map *given) {
+    const cpu_map map = *given;
+    switch (map.function) {
+        CASE_ONE(ULNA_INT32, int16_t, int32_t, a);
+    default:
+        return false;
+    }
+}
+
+static bool from_uint16(const cpu_map *given) {
+    const cpu_map map = *given;
+    switch (map.function) {
+        CASE_ONE(ULNA_INT32, uint16_t, int32_t, a);
+    default:
+        return false;
+    }
+}
+
+static bool from_int32(const cpu_map *given) {
+    const cpu_map map = *given;
+    switch (map.function) {
+    case ULNA_INT8:
+        CASE_ONE(ULNA_UINT8, int32_t, uint8_t, a);
+    case ULNA_INT16:
+        CASE_ONE(ULNA_UINT16, int32_t, uint16_t, a);
+    case ULNA_UINT64:
+        CASE_ONE(ULNA_INT64, int32_t, int64_t, a);
+        CASE_ONE(ULNA_BOOL, int32_t, uint8_t, a != 0);
+        CASE_ONE(ULNA_FLOAT32, int32_t, float, a);
+        CASE_ONE(ULNA_FLOAT64, int32_t, double, a);
+    default:
+        return false;
+    }
+}
+
+static bool from_uint32(const cpu_map *given) {
+    const cpu_map map = *given;
+    switch (map.function) {
+        CASE_ONE(ULNA_INT64, uint32_t, int64_t, a);
+    default:
+        return false;
+    }
+}
+
+static bool from_int64(const cpu_map *given) {
+    const cpu_map map = *given;
+    switch (map.function) {
+    case ULNA_UINT32:
+        CASE_ONE(ULNA_INT32, int64_t, uint32_t, a);
+        CASE_ONE(ULNA_BOOL, int64_t, uint8_t, a != 0);
+        CASE_ONE(ULNA_FLOAT64, int64_t, double, a);
+        CASE_ONE(ULNA_FLOAT32, int64_t, float, (double)a);
+    default:
+        return false;
+    }
+}
+
+static bool from_uint64(const cpu_map *given) {
+    const cpu_map map = *given;
+    switch (map.function) {
+        CASE_ONE(ULNA_FLOAT64, uint64_t, double, a);
+    default:
+        return map.function != ULNA_FLOAT32 && from_int64(given);
+    }
+}
+
+static bool from_float16(const cpu_map *given) {
+    const cpu_map map = *given;
+    switch (map.function) {
+        CASE_ONE(ULNA_BOOL, uint16_t, uint8_t, (a & INT16_MAX) != 0);
+    case ULNA_FLOAT32:
+        for (size_t i = 0; i < map.count; i += VEC_LANES) {
+            vf32_store((float *)map.output + i,
+                       vf32_load_halves((const uint16_t *)map.inputs[0] + i));
+        }
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool from_bfloat16(const cpu_map *given) {
+    const cpu_map map = *given;
+    switch (map.function) {
+        CASE_ONE(ULNA_FLOAT32, uint16_t, float, ulna_bfloat16_to_float(a));
+    default:
+        return false;
+    }
+}
+
+// The bounds are whole numbers, and NaN gives 0.
+VEC_INLINE float bounded_float(float x, float low, float high) {
+    const float number = isnan(x) ? 0 : x;
+    const float raised = number > low ? number : low;
     return raised < high ? raised : high;
 }
 
-// Towards zero, and NaN gives 0. The bounds are whole numbers that int32 holds.
-VEC_INLINE int32_t cut(float x, float low, float high) {
-    return (int32_t)bounded(isnan(x) ? 0 : x, low, high);
+VEC_INLINE double bounded(double x, double low, double high) {
+    const double number = isnan(x) ? 0 : x;
+    const double raised = number > low ? number : low;
+    return raised < high ? raised : high;
 }
 
-VEC_INLINE int64_t cut_to_int64(float x) {
-    return x >= 0x1p63F ? INT64_MAX : (int64_t)bounded(isnan(x) ? 0 : x, -0x1p63F, 0x1p63F);
+// The largest float below a type's end is not its largest integer, which has all the bits below.
+VEC_INLINE int32_t cut_to_int32(float x) {
+    return (int32_t)bounded_float(x, -0x1p31F, 0x1.FFFFFEp30F) | (x >= 0x1p31F ? INT32_MAX : 0);
 }
 
-static void quantize_words(const cpu_cast *given) {
-    const cpu_cast job = *given;
-    const float low = (float)(INT16_MIN - job.zero_point);
-    const float high = (float)(INT16_MAX - job.zero_point);
-    int16_t *restrict to = job.other;
-    for (size_t i = 0; i < job.count; i++) {
-        const float steps = rintf(bounded(job.floats[i] / job.scale, low, high));
-        to[i] = (int16_t)((int32_t)steps + job.zero_point);
-    }
+VEC_INLINE int64_t cut_to_int64(double x) {
+    return (int64_t)bounded(x, -0x1p63, 0x1.FFFFFFFFFFFFFp62) | (x >= 0x1p63 ? INT64_MAX : 0);
 }
 
-static void from_floats(const cpu_cast *given) {
-    const cpu_cast job = *given;
-    const float *restrict x = job.floats;
-    if (job.converts && job.type == ULNA_INT16) {
-        quantize_words(given);
-        return;
-    }
-    switch (job.type) {
-    case ULNA_BOOL: // by its bits, since arithmetic takes a denormal number as zero
-        EACH(uint8_t, other[i] = ulna_float_bits(x[i]) << 1 != 0);
-    case ULNA_UINT8:
-        EACH(uint8_t, other[i] = (uint8_t)cut(x[i], 0, UINT8_MAX));
-    case ULNA_INT8:
-        EACH(int8_t, other[i] = (int8_t)cut(x[i], INT8_MIN, INT8_MAX));
-    case ULNA_INT16:
-        EACH(int16_t, other[i] = (int16_t)cut(x[i], INT16_MIN, INT16_MAX));
-    case ULNA_INT32:
-        EACH(int32_t, other[i] = x[i] >= 0x1p31F ? INT32_MAX : cut(x[i], -0x1p31F, 0x1.FFFFFEp30F));
-    case ULNA_INT64:
-        EACH(int64_t, other[i] = cut_to_int64(x[i]));
+// Bool goes by the bits, since arithmetic takes a denormal number as zero.
+static bool from_float32(const cpu_map *given) {
+    const cpu_map map = *given;
+    switch (map.function) {
+        CASE_ONE(ULNA_BOOL, float, uint8_t, ulna_float_bits(a) << 1 != 0);
+        CASE_ONE(ULNA_UINT8, float, uint8_t, (int32_t)bounded_float(a, 0, UINT8_MAX));
+        CASE_ONE(ULNA_INT8, float, int8_t, (int32_t)bounded_float(a, INT8_MIN, INT8_MAX));
+        CASE_ONE(ULNA_INT16, float, int16_t, (int32_t)bounded_float(a, INT16_MIN, INT16_MAX));
+        CASE_ONE(ULNA_INT32, float, int32_t, cut_to_int32(a));
+        CASE_ONE(ULNA_INT64, float, int64_t, cut_to_int64(a));
+        CASE_ONE(ULNA_FLOAT64, float, double, a);
+        CASE_ONE(ULNA_BFLOAT16, float, uint16_t, ulna_float_to_bfloat16(a));
+    case ULNA_FLOAT16:
+        for (size_t i = 0; i < map.count; i += VEC_LANES) {
+            vf32_store_halves((uint16_t *)map.output + i,
+                              vf32_load((const float *)map.inputs[0] + i));
+        }
+        return true;
     default:
-        narrow_halves(x, job.other, job.count, job.converts);
+        return false;
+    }
+}
+
+VEC_INLINE uint64_t bits_of(double x) {
+    uint64_t bits = 0;
+    memcpy(&bits, &x, sizeof bits);
+    return bits;
+}
+
+static bool from_float64(const cpu_map *given) {
+    const cpu_map map = *given;
+    switch (map.function) {
+        CASE_ONE(ULNA_BOOL, double, uint8_t, bits_of(a) << 1 != 0);
+        CASE_ONE(ULNA_UINT8, double, uint8_t, (int32_t)bounded(a, 0, UINT8_MAX));
+        CASE_ONE(ULNA_INT8, double, int8_t, (int32_t)bounded(a, INT8_MIN, INT8_MAX));
+        CASE_ONE(ULNA_UINT16, double, uint16_t, (int32_t)bounded(a, 0, UINT16_MAX));
+        CASE_ONE(ULNA_INT16, double, int16_t, (int32_t)bounded(a, INT16_MIN, INT16_MAX));
+        CASE_ONE(ULNA_UINT32, double, uint32_t, (int64_t)bounded(a, 0, UINT32_MAX));
+        CASE_ONE(ULNA_INT32, double, int32_t, bounded(a, INT32_MIN, INT32_MAX));
+        CASE_ONE(ULNA_UINT64, double, uint64_t,
+                 a >= 0x1p64 ? UINT64_MAX : (uint64_t)bounded(a, 0, 0x1p64));
+        CASE_ONE(ULNA_INT64, double, int64_t, cut_to_int64(a));
+        CASE_ONE(ULNA_FLOAT32, double, float, a);
+    default:
+        return false;
     }
 }
 
 void CPU_INSTALLER(cpu_kernels *kernels) {
-    kernels->to_floats = to_floats;
-    kernels->from_floats = from_floats;
+    cpu_typed_kernels *of = kernels->of_type;
+    of[ULNA_BOOL].cast = from_bool;
+    of[ULNA_UINT8].cast = from_uint8;
+    of[ULNA_INT8].cast = from_int8;
+    of[ULNA_UINT16].cast = from_uint16;
+    of[ULNA_INT16].cast = from_int16;
+    of[ULNA_UINT32].cast = from_uint32;
+    of[ULNA_INT32].cast = from_int32;
+    of[ULNA_UINT64].cast = from_uint64;
+    of[ULNA_INT64].cast = from_int64;
+    of[ULNA_FLOAT16].cast = from_float16;
+    of[ULNA_BFLOAT16].cast = from_bfloat16;
+    of[ULNA_FLOAT32].cast = from_float32;
+    of[ULNA_FLOAT64].cast = from_float64;
 }

@@ -1,12 +1,13 @@
 // Unary and binary float32 functions.
 // Targets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/simd/power.h"
-#include "backends/cpu/kernels/simd/sines.h"
+#include "backends/cpu/kernels/simd/trigonometry.h"
 #include "backends/cpu/kernels/table.h"
 
 #define UNARY_FUNCTIONS(X)                                                                         \
     X(ULNA_ABS, vf32_abs(x))                                                                       \
     X(ULNA_NEG, -x)                                                                                \
+    X(ULNA_SIGN, vf32_if_less(zero, vf32_abs(x), vf32_with_sign_of(zero + 1.0F, x), x))            \
     X(ULNA_SQUARE, (x) * (x))                                                                      \
     X(ULNA_SQRT, vf32_sqrt(x))                                                                     \
     X(ULNA_RSQRT, 1.0F / vf32_sqrt(x))                                                             \
@@ -15,6 +16,15 @@
     X(ULNA_LOG, vf32_log(x))                                                                       \
     X(ULNA_SIN, vf32_sin(x))                                                                       \
     X(ULNA_COS, vf32_cos(x))                                                                       \
+    X(ULNA_TAN, vf32_tan(x))                                                                       \
+    X(ULNA_ASIN, vf32_asin(x))                                                                     \
+    X(ULNA_ACOS, vf32_acos(x))                                                                     \
+    X(ULNA_ATAN, vf32_atan(x))                                                                     \
+    X(ULNA_SINH, vf32_sinh(x))                                                                     \
+    X(ULNA_COSH, vf32_hyperbolic(x, 1))                                                            \
+    X(ULNA_ASINH, vf32_asinh(x))                                                                   \
+    X(ULNA_ACOSH, vf32_acosh(x))                                                                   \
+    X(ULNA_ATANH, vf32_atanh(x))                                                                   \
     X(ULNA_TANH, vf32_tanh(x))                                                                     \
     X(ULNA_ERF, vf32_erf(x))                                                                       \
     X(ULNA_FLOOR, vf32_floor(x))                                                                   \

@@ -1,4 +1,4 @@
-// Sums and extremes: across pixels with a channel in each lane, or along a row.
+// Float32 sums and maxima over windows of pixels, with a channel in each lane.
 // Targets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/simd/functions.h"
 #include "backends/cpu/kernels/table.h"
@@ -7,22 +7,6 @@
 #define WIDE 4    // vectors at a time, to hide the latency of each step
 #define BLOCK 256 // terms summed apart before they join the total, which keeps long sums accurate
 
-VEC_INLINE float identity(cpu_folding folding) {
-    const float identities[CPU_POOL_MAX + 1] = {[CPU_MIN] = INFINITY, [CPU_MAX] = -INFINITY};
-    return identities[folding];
-}
-
-VEC_INLINE vf32 joined(cpu_folding folding, vf32 total, vf32 value) {
-    switch (folding) {
-    case CPU_MIN:
-        return vf32_keep_nan(vf32_min(total, value), total);
-    case CPU_MAX:
-        return vf32_keep_nan(vf32_max(total, value), total);
-    default:
-        return total + value;
-    }
-}
-
 // The last of the vectors has `last` lanes.
 VEC_INLINE void fold_vectors(cpu_folding folding, const cpu_fold *fold, const float *x, float *y,
                              size_t vectors, size_t last) {
@@ -30,27 +14,25 @@ VEC_INLINE void fold_vectors(cpu_folding folding, const cpu_fold *fold, const fl
     vf32 totals[WIDE];
     vf32 means[WIDE];
     for (size_t v = 0; v < vectors; v++) {
-        totals[v] = vf32_splat(identity(folding));
+        totals[v] = (vf32){0};
         means[v] = deviates ? vf32_load_first(y + (v * VEC_LANES), last) : (vf32){0};
     }
     for (size_t row = 0; row < fold->rows; row++) {
         const float *at = x + (row * fold->row_stride);
         for (size_t done = 0; done < fold->columns; done += BLOCK) {
-            const bool is_sum = folding <= CPU_SQUARED_DEVIATIONS;
             vf32 parts[WIDE];
             for (size_t v = 0; v < vectors; v++) {
-                parts[v] = is_sum ? (vf32){0} : totals[v];
+                parts[v] = (vf32){0};
             }
             for (size_t n = ulna_min_size(BLOCK, fold->columns - done); n > 0; n--) {
                 for (size_t v = 0; v < vectors; v++) {
                     const vf32 value = vf32_load_first(at + (v * VEC_LANES), last) - means[v];
-                    parts[v] = deviates ? vf32_fma(value, value, parts[v])
-                                        : joined(folding, parts[v], value);
+                    parts[v] = deviates ? vf32_fma(value, value, parts[v]) : parts[v] + value;
                 }
                 at += fold->column_stride;
             }
             for (size_t v = 0; v < vectors; v++) {
-                totals[v] = is_sum ? totals[v] + parts[v] : parts[v];
+                totals[v] += parts[v];
             }
         }
     }
@@ -122,31 +104,13 @@ static void pool(const cpu_fold *job) {
 static void fold(const cpu_fold *job) {
     if (job->folding == CPU_POOL_MAX) {
         pool(job);
+    } else if (job->folding == CPU_SUM) {
+        fold_pixels(CPU_SUM, job);
+    } else {
+        fold_pixels(CPU_SQUARED_DEVIATIONS, job);
     }
-    VEC_UNROLL
-    for (cpu_folding folding = CPU_SUM; folding <= CPU_MAX; folding++) {
-        if (folding == job->folding) { // a constant, once unrolled
-            fold_pixels(folding, job);
-        }
-    }
-}
-
-static float fold_row(cpu_folding folding, const float *x, size_t count) {
-    const size_t whole = count / VEC_LANES;
-    float lanes[VEC_LANES] = {0};
-    fold(&(cpu_fold){folding, x, VEC_LANES, 1, 0, whole, VEC_LANES, 1, 0, 1, lanes});
-    const vf32 rest = vf32_load_or(x + (whole * VEC_LANES), count % VEC_LANES, identity(folding));
-    const vf32 all = joined(folding, vf32_load(lanes), rest);
-    if (folding == CPU_SUM) {
-        return vf32_sum(all);
-    }
-    if (isnan(vf32_sum(vf32_keep_nan((vf32){0}, all)))) {
-        return NAN;
-    }
-    return folding == CPU_MAX ? vf32_largest(all) : -vf32_largest(-all);
 }
 
 void CPU_INSTALLER(cpu_kernels *kernels) {
     kernels->fold = fold;
-    kernels->fold_row = fold_row;
 }

@@ -1,6 +1,6 @@
 // The value of each binary function for one pair of numbers.
-#ifndef ULNA_OPS_ELEMENTWISE_ARITHMETIC_H
-#define ULNA_OPS_ELEMENTWISE_ARITHMETIC_H
+#ifndef ULNA_SEMANTICS_BINARY_H
+#define ULNA_SEMANTICS_BINARY_H
 
 #include <ulna/ops/elementwise.h>
 

@@ -1,4 +1,4 @@
-#include "ops/elementwise/arithmetic.h"
+#include "semantics/binary.h"
 
 #include <math.h>
 
