@@ -88,6 +88,6 @@ def test_wrong_names_are_wrong_usage():
 def test_a_type_is_partial_if_some_of_its_forms_are_refused():
     (case,) = ulna_json("conform", "cpu", "--claims", "--only", "transpose")["cases"]
     assert "float32" in case["types"] and case["partial_types"] == []
-    words = ("--claims", "--only", "unary", "--exclude", "cpu:relu")
-    (case,) = ulna_json("conform", "cpu", *words)["cases"]
+    words = ("--claims", "--only", "subgraphs", "--plugin", BUILD / "tests/plugins/smallest.so")
+    (case,) = ulna_json("conform", "smallest", *words)["cases"]  # it takes unary layers alone
     assert "float32" in case["partial_types"]

@@ -83,14 +83,23 @@ def test_each_allocation_failing(tmp_path, some_seeds, target):
     fuzz(tmp_path, target, 0 if inputs else 30, inputs, ULNA_FUZZ_ALLOCATIONS="1")
 
 
+def test_each_operator_outside_the_standard_has_a_seed(some_seeds):
+    """ONNX's node cases are the seeds of its own."""
+    listing = subprocess.check_output([BUILD / "tests/test_formats_lists", "--list"], text=True)
+    wanted = set(re.findall(r"^onnx \S+:(\w+)$", listing, re.MULTILINE))
+    patterns = [re.compile(FAMILIES[family], re.DOTALL) for family in ("contrib", "ml")]
+    contents = [path.read_bytes() for path in some_seeds("onnx", None)]
+    found = {op.decode() for each in contents for form in patterns for op in form.findall(each)}
+    assert wanted and wanted <= found
+
+
 def largest_seeds(some_seeds, family):
     """The largest seed of each of its operators, which has the most inputs."""
     largest = {}
     for path in sorted(some_seeds("onnx", None), key=lambda path: path.stat().st_size):
         for op in re.findall(FAMILIES[family], path.read_bytes(), re.DOTALL):
             largest[op] = path
-    if not largest:
-        pytest.skip("run tests/formats/onnx first: its models are the seeds")
+    assert largest
     return sorted(set(largest.values()))
 
 
@@ -129,7 +138,6 @@ def test_containers_and_what_else_builds_bodies(tmp_path, some_seeds, setting):
     paths = sorted(some_seeds("onnx", None), key=lambda path: (path.stat().st_size, path))
     contents = {path: path.read_bytes() for path in paths}
     inputs = {next((path for path in paths if word in contents[path]), None) for word in words}
-    if None in inputs:
-        pytest.skip("run tests/formats/onnx first: its models are the seeds")
+    assert None not in inputs
     settings = {setting: "1"} if setting else {}
     fuzz(tmp_path, "onnx", 0 if setting else 1000, sorted(inputs), **settings)

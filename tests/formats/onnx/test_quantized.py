@@ -224,3 +224,16 @@ def test_a_dynamically_quantised_product_is_one_layer(tmp_path, per_channel, wei
     quantization.quantize_dynamic(plain, path, per_channel=per_channel, weight_type=weight_type)
     feeds = [{"x": random(2, 3, 32)}, {"x": random(2, 7, 32) + 5}, {"x": random(2, 1, 32) * 0}]
     assert kinds(check(onnx.load(path), *feeds)) == ["matmul", "matmul"]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16])
+def test_the_conversions_of_onnx_runtimes_own_domain(dtype):
+    nodes = [
+        node("com.microsoft:QuantizeLinear", "x s z", "q"),
+        node("com.microsoft:DequantizeLinear", "q s z"),
+    ]
+    feed, encoding = (
+        {"x": random(2, 3)},
+        {"s": np.float32([0.1, 0.02, 0.5]), "z": dtype([1, 9, 90])},
+    )
+    check(model(nodes, feed, "q y", encoding), feed)

@@ -48,6 +48,11 @@ def test_more_experts_than_tokens_choose():
     compare("MoE", [*inputs, noise(3, 256, 4, 2)], k=8)
 
 
+def test_experts_that_are_small_enough_to_seed_the_fuzzer():
+    inputs = [Fed(noise(0, 3, 4)), Fed(noise(1, 3, 2)), noise(2, 2, 4, 4), noise(3, 2, 4)]
+    compare("MoE", [*inputs, noise(4, 2, 4, 2), noise(5, 2, 4)], k=1, **SWIGLU)
+
+
 def quantized(bits, block_size=None, has_zero_points=False):
     """QMoE's inputs from the first weights to the last zero points."""
     inputs, zero_points = [], []
