@@ -135,7 +135,7 @@ static void run_to_fixed_point(ulna_optimizer *optimizer, ulna_network *network,
     }
 }
 
-void ulna_simplify(ulna_optimizer *optimizer, ulna_network *network) {
+static void simplify_own_layers(ulna_optimizer *optimizer, ulna_network *network) {
     if (!optimizer->options.no_simplify) {
         run_to_fixed_point(optimizer, network, ARRANGING);
         run_to_fixed_point(optimizer, network, REWRITING);
@@ -143,13 +143,40 @@ void ulna_simplify(ulna_optimizer *optimizer, ulna_network *network) {
     if (optimizer->options.no_simplify || has_waiting_weights(network)) {
         run_to_fixed_point(optimizer, network, DEQUANTIZING);
     }
+}
+
+// Returns whether the loop has gone.
+static bool rewrite_loop(ulna_optimizer *optimizer, ulna_node *node) {
+    ulna_network *network = node->network;
+    if (ulna_update_lists(network, node) && ulna_graph_ok(network)) {
+        ulna_infer_node(node, optimizer->error);
+    }
+    ulna_graph_insert_before(network, node);
+    const bool has_gone = ulna_graph_ok(network) && ulna_recognize_recurrence(network, node);
+    ulna_graph_insert_before(network, NULL);
+    return has_gone;
+}
+
+// Where a loop has gone, the layers after it learn their shapes, which the next loop may need.
+void ulna_simplify(ulna_optimizer *optimizer, ulna_network *network) {
+    simplify_own_layers(optimizer, network);
+    bool lost_loops = false;
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = node->next) {
+        if (!node->network || (lost_loops && ulna_infer_node(node, optimizer->error) != ULNA_OK)) {
+            continue;
+        }
         for (ulna_network *body = ulna_node_body(node, 0); body; body = body->next) {
             ulna_simplify(optimizer, body);
         }
         if (node->layer.body && ulna_graph_ok(network)) { // its list of layers is stale
             ulna_infer_node(node, optimizer->error);
         }
+        if (node->layer.op == ULNA_OP_WHILE && !optimizer->options.no_simplify) {
+            lost_loops |= rewrite_loop(optimizer, node);
+        }
+    }
+    if (lost_loops && ulna_graph_ok(network)) {
+        simplify_own_layers(optimizer, network);
     }
     ulna_graph_sweep(network);
 }

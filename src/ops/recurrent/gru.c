@@ -11,6 +11,7 @@ static const ulna_field fields[] = {
     ULNA_ACTIVATION_FIELDS(ulna_gru_desc, candidate_activation, ULNA_TANH),
     {ULNA_FIELD(ulna_gru_desc, gate_clip, FLOAT)},
     {ULNA_FIELD(ulna_gru_desc, reset_after, BOOL)},
+    {ULNA_FIELD(ulna_gru_desc, quantize_rows, BOOL)},
     {0},
 };
 
@@ -18,6 +19,7 @@ static ulna_status infer(const ulna_op_call *call) {
     const ulna_gru_desc *desc = call->desc;
     ulna_sequence_sizes sizes;
     ULNA_TRY(ulna_need_clip(call, desc->gate_clip, "gate_clip"));
+    ULNA_TRY(ulna_check_row_quantizing(call, desc->quantize_rows));
     ULNA_TRY(ulna_infer_sequence(call, desc->order, ULNA_GRU_GATES, NULL, &sizes));
     for (size_t gate = 0; gate < ULNA_GRU_GATES; gate++) {
         ULNA_TRY(ulna_need_real(call, ulna_gate_at(call, gate).bias, "a gate's bias"));
@@ -40,8 +42,8 @@ static void step(const ulna_op_call *call, size_t row, size_t item) {
     float *reset = update + units;
     float *candidate = reset + units;
     float *recurrent = candidate + units;
-    ulna_gate_sums(update, ulna_gate_at(call, ULNA_GRU_UPDATE), x, hidden, false);
-    ulna_gate_sums(reset, ulna_gate_at(call, ULNA_GRU_RESET), x, hidden, false);
+    ulna_gate_sums(update, ulna_gate_at(call, ULNA_GRU_UPDATE), x, hidden, desc->quantize_rows);
+    ulna_gate_sums(reset, ulna_gate_at(call, ULNA_GRU_RESET), x, hidden, desc->quantize_rows);
     ulna_activate_row(update, units, desc->gate_clip, &desc->gate_activation);
     ulna_activate_row(reset, units, desc->gate_clip, &desc->gate_activation);
 
@@ -50,9 +52,10 @@ static void step(const ulna_op_call *call, size_t row, size_t item) {
         reset[i] *= hidden[i];
     }
     ulna_start_sums(recurrent, call->inputs[ULNA_GRU_RECURRENT_BIAS], units);
-    ulna_add_product(recurrent, gate.recurrent_weights, desc->reset_after ? hidden : reset, false);
+    ulna_add_product(recurrent, gate.recurrent_weights, desc->reset_after ? hidden : reset,
+                     desc->quantize_rows);
     ulna_start_sums(candidate, gate.bias, units);
-    ulna_add_product(candidate, gate.input_weights, x, false);
+    ulna_add_product(candidate, gate.input_weights, x, desc->quantize_rows);
     for (size_t i = 0; i < units; i++) {
         candidate[i] += desc->reset_after ? reset[i] * recurrent[i] : recurrent[i];
     }

@@ -32,6 +32,9 @@ ulna_rule ulna_pack_heads;
 // Makes no layer that is newer than that minor version of the backend interface.
 bool ulna_recognize_attention(ulna_network *network, ulna_node *node, uint32_t minor);
 
+// Loops, once their bodies have been simplified. The first changes only a body.
+ulna_rule ulna_update_lists, ulna_recognize_recurrence;
+
 // Passes over a whole network, which likewise return whether they changed anything.
 bool ulna_merge_common_subexpressions(ulna_network *network);
 bool ulna_fold_shapes(ulna_network *network);

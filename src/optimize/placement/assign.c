@@ -73,6 +73,8 @@ static bool *optional_rounding(const ulna_layer *layer) {
                                          : &((ulna_matmul_desc *)desc)->quantize_rows;
     } else if (layer->op == ULNA_OP_RNN) {
         flag = &((ulna_rnn_desc *)desc)->quantize_rows;
+    } else if (layer->op == ULNA_OP_GRU) {
+        flag = &((ulna_gru_desc *)desc)->quantize_rows;
     } else if (layer->op == ULNA_OP_LSTM) {
         flag = &((ulna_lstm_desc *)desc)->quantize_rows;
     } else if (layer->op == ULNA_OP_SVDF) {

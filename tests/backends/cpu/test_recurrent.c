@@ -144,6 +144,7 @@ static const ulna_tensor *dynamic_lstm(trial *t) {
     return draw_float_lstm(t, true);
 }
 
+// Here and in the RNN only given rows are quantised, so the tolerance stays that of floats.
 static const ulna_tensor *gru(trial *t) {
     const sizes s = draw_sizes(t);
     ulna_gru_desc desc = {.gate_clip = draw_option(t) ? 1.5F : 0};
@@ -157,13 +158,13 @@ static const ulna_tensor *gru(trial *t) {
         weights.gates[i] = draw_gate(t, &floats, &s);
     }
     const ulna_sequence sequence = draw_sequence(t, &floats, &s, &desc.order);
+    desc.quantize_rows = desc.reset_after && sequence.x->shape.rank == 2;
     const ulna_tensor *outputs[2];
     ulna_add_gru(t->network, NULL, &sequence, &weights, &desc, outputs);
     fixture_output(t->f, outputs[1]);
     return outputs[0];
 }
 
-// Only a single step is quantised, so that the tolerance can stay that of floats.
 static const ulna_tensor *rnn(trial *t) {
     const sizes s = draw_sizes(t);
     ulna_rnn_desc desc = {.gate_clip = draw_option(t) ? 1.5F : 0};

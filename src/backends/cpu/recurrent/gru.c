@@ -13,6 +13,7 @@ static cpu_recurrent_tensors tensors_of(const ulna_layer *layer) {
         tensors.matrices[CPU_CELLS_MATRIX] =
             (cpu_stacked_gates){1, {recurrent->weights[ULNA_GRU_CANDIDATE]}, {bias}};
     }
+    tensors.quantizes_rows = ((const ulna_gru_desc *)layer->desc)->quantize_rows;
     return tensors;
 }
 
