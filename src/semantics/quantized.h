@@ -99,6 +99,30 @@ static inline void ulna_softmax_table(float input_scale, float beta, uint32_t ta
     }
 }
 
+// 16-bit softmax is the same, with a weight that is the product of two entries. The sum is that of
+// the weights' whole parts.
+typedef struct ulna_word_softmax_tables {
+    float coarse[256], fine[256]; // by the distance's high and low byte
+} ulna_word_softmax_tables;
+
+static inline void ulna_fill_word_softmax_tables(float input_scale, float beta,
+                                                 ulna_word_softmax_tables *tables) {
+    for (int i = 0; i < 256; i++) {
+        tables->coarse[i] = (float)(0x1p33 * exp(-(double)beta * input_scale * 256 * i));
+        tables->fine[i] = (float)exp(-(double)beta * input_scale * i);
+    }
+}
+
+static inline float ulna_word_softmax_weight(const ulna_word_softmax_tables *tables,
+                                             uint32_t distance) {
+    return tables->coarse[distance >> 8] * tables->fine[distance & 255];
+}
+
+// Only the tables of a damaged file give a weight that is out of range.
+static inline uint64_t ulna_whole_softmax_weight(float weight) {
+    return fabsf(weight) <= 0x1p33F ? (uint64_t)(int64_t)weight : 0;
+}
+
 static inline float ulna_softmax_factor(uint64_t sum, float output_scale) {
     return 1.0F / ((float)sum * output_scale);
 }

@@ -9,17 +9,18 @@
 // clang-format off
 #define CPU_IMPLEMENTATIONS(X)                                                                     \
     /* conv/ and gemm/ */                                                                          \
-    X(depthwise_f32) X(depthwise_q8) X(depthwise_q16) X(depthwise_f16)                             \
+    X(depthwise_f32) X(depthwise_q8) X(depthwise_wide) X(depthwise_f16)                            \
     X(winograd_f32) X(winograd_lean_f32) X(winograd_q8)                                            \
     X(gemm) X(gemm_wide) X(gemm_dynamic) X(gemm_batched_constant) X(gemm_batched)                  \
-    X(transposed_f32) X(transposed_computed) X(transposed_q8) X(pipeline)                            \
+    X(transposed_f32) X(transposed_computed) X(transposed_q8) X(transposed_wide) X(pipeline)       \
     /* Element-wise */                                                                             \
     X(unary) X(binary) X(chain) X(elementwise_f16) X(function_quantized) X(binary_quantized)       \
     X(select) X(convert_q8) X(convert) X(cast) X(convert_scaled)                                   \
+    X(table_q16) X(function_q16) X(binary_dequantized)                                             \
     /* Pooling, reducing and normalising */                                                        \
     X(pool) X(pool_low_precision) X(reduce_low_precision) X(reduce) X(pool_separable)              \
     X(arg_reduce_q8) X(arg_reduce) X(top_k) X(cumulate) X(range)                                   \
-    X(softmax) X(softmax_q8) X(normalize) X(group_norm)                                            \
+    X(softmax) X(softmax_q8) X(softmax_q16) X(normalize) X(group_norm)                             \
     /* Sequences and signals */                                                                    \
     X(attention) X(recurrent) X(lstm_fixed) X(svdf) X(dft) X(windowed_dft) X(detection)            \
     /* Random numbers and classical models */                                                      \

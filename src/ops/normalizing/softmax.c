@@ -57,22 +57,36 @@ static void run_on_reals(const ulna_op_call *call, const ulna_lines *lines, size
     }
 }
 
+typedef union weight_tables {
+    uint32_t bytes[256];
+    ulna_word_softmax_tables words;
+} weight_tables;
+
+// The weights of 8 bits are whole numbers, which float32 holds.
+static float weight_at(const ulna_tensor *x, const weight_tables *tables, int64_t distance) {
+    return ulna_type_bits(x->type) == 8
+               ? (float)tables->bytes[distance]
+               : ulna_word_softmax_weight(&tables->words, (uint32_t)distance);
+}
+
 static void run_by_table(const ulna_op_call *call, const ulna_lines *lines, size_t start,
-                         const uint32_t *table) {
+                         const weight_tables *tables) {
+    const ulna_tensor *x = call->inputs[0];
     const ulna_tensor *y = call->outputs[0];
     int64_t *stored = call->scratch;
     int64_t max = INT64_MIN;
     for (size_t i = 0; i < lines->length; i++) {
-        stored[i] = ulna_load_integer(call->inputs[0], start + (i * lines->step));
+        stored[i] = ulna_load_integer(x, start + (i * lines->step));
         max = ulna_max_int(max, stored[i]);
     }
     uint64_t sum = 0;
     for (size_t i = 0; i < lines->length; i++) {
-        sum += table[max - stored[i]];
+        sum += ulna_whole_softmax_weight(weight_at(x, tables, max - stored[i]));
     }
     const float factor = ulna_softmax_factor(sum, ulna_only_scale(y));
     for (size_t i = 0; i < lines->length; i++) {
-        ulna_store_steps(y, start + (i * lines->step), (float)table[max - stored[i]] * factor);
+        ulna_store_steps(y, start + (i * lines->step),
+                         weight_at(x, tables, max - stored[i]) * factor);
     }
 }
 
@@ -81,15 +95,17 @@ static ulna_status run(const ulna_op_call *call) {
     const ulna_tensor *x = call->inputs[0];
     const ulna_tensor *y = call->outputs[0];
     const ulna_lines lines = ulna_lines_along(&x->shape, desc->axis);
-    const bool by_table = !desc->log && desc->beta >= 0 && ulna_type_bits(x->type) == 8 &&
+    const bool by_table = !desc->log && desc->beta >= 0 && ulna_type_bits(x->type) >= 8 &&
                           ulna_has_one_scale(x) && ulna_only_scale(x) > 0 && ulna_has_one_scale(y);
-    uint32_t table[256];
-    if (by_table) {
-        ulna_softmax_table(ulna_only_scale(x), desc->beta, table);
+    weight_tables tables;
+    if (by_table && ulna_type_bits(x->type) == 8) {
+        ulna_softmax_table(ulna_only_scale(x), desc->beta, tables.bytes);
+    } else if (by_table) {
+        ulna_fill_word_softmax_tables(ulna_only_scale(x), desc->beta, &tables.words);
     }
     for (size_t line = 0; line < lines.count; line++) {
         if (by_table) {
-            run_by_table(call, &lines, ulna_line_start(&lines, line), table);
+            run_by_table(call, &lines, ulna_line_start(&lines, line), &tables);
         } else {
             run_on_reals(call, &lines, ulna_line_start(&lines, line));
         }

@@ -1,6 +1,6 @@
 // GEMMs whose right side is not one constant matrix: products that are batched or transposed or of
-// two computed tensors, in float32 or 8 bits, and float32 convolutions whose weights are computed.
-// A first phase packs each right side into scratch, and turns each transposed left side.
+// two computed tensors, in float32 or integers, and float32 convolutions whose weights are
+// computed. A first phase packs each right side into scratch, and turns each transposed left side.
 //
 // gemm_batched_constant packs a constant right side of any type once, as float32.
 //
@@ -26,8 +26,9 @@ typedef struct batched_step {
     cpu_weights weights; // of the first matrix, but for its data
     cpu_gemm_batch batch;
     size_t packing_tasks, turned_start;
-    void *columns; // of integer sums, as wide.h has them
-    bool is_wide;  // the microkernel cannot store those by itself
+    void *columns;     // of integer sums, as wide.h has them
+    bool is_wide;      // the microkernel cannot store those by itself
+    bool splits_words; // the right side is int16, and is packed as its low and its high bytes
 } batched_step;
 
 static operand read_operand(const ulna_layer *layer, size_t index) {
@@ -85,9 +86,12 @@ static ulna_status supports_integers(const ulna_layer *layer, ulna_error *reason
     const ulna_tensor *y = layer->outputs[0];
     const ulna_quantization *scales = &right->quantization;
     const bool gives_sums = y->type == ULNA_INT32 && cpu_has_one_scale(y) && !cpu_zero_point(y);
-    ULNA_TRY(cpu_supports_if(cpu_is_quantized_bytes(layer->inputs[0]) && cpu_is_8_bits(right) &&
-                             ulna_is_quantized(right) &&
-                             (gives_sums || cpu_is_quantized_bytes(y))));
+    const bool has_bytes = cpu_is_8_bits(right) && ulna_is_quantized(right);
+    const bool is_q8 = cpu_is_quantized_bytes(layer->inputs[0]) && has_bytes &&
+                       (gives_sums || cpu_is_quantized_bytes(y));
+    const bool is_q16 = cpu_is_quantized_words(layer->inputs[0]) && cpu_is_quantized_words(y) &&
+                        (has_bytes || cpu_is_quantized_words(right));
+    ULNA_TRY(cpu_supports_if(is_q8 || is_q16));
     const bool transposes = ((const ulna_matmul_desc *)layer->desc)->transpose_b;
     if (ulna_optional_input(layer, 2) || right->shape.rank < 2 || scales->block_size ||
         (scales->count > 1 && scales->axis != right->shape.rank - (transposes ? 2 : 1))) {
@@ -107,16 +111,19 @@ static ulna_status supports_integers(const ulna_layer *layer, ulna_error *reason
 static ulna_status plan_integers(cpu_plan *plan, batched_step *self, cpu_packing *packing) {
     const ulna_layer *layer = plan->layer;
     cpu_weights *weights = &packing->problem.weights;
-    packing->problem.input = ULNA_UINT8;
-    packing->slices = ulna_max_size(ulna_divide_up(weights->depth, CPU_MOST_BYTE_DEPTH), 1);
-    weights->type = layer->inputs[1]->type;
+    const bool has_words = layer->inputs[0]->type == ULNA_INT16;
+    packing->problem.input = has_words ? ULNA_INT16 : ULNA_UINT8;
+    packing->slices = ulna_max_size(
+        ulna_divide_up(weights->depth, has_words ? CPU_MOST_WORD_DEPTH : CPU_MOST_BYTE_DEPTH), 1);
+    self->splits_words = layer->inputs[1]->type == ULNA_INT16;
+    weights->type = self->splits_words ? ULNA_UINT8 : layer->inputs[1]->type;
     weights->quantization = &layer->inputs[1]->quantization;
     weights->scale_column_stride = weights->quantization->count > 1;
     self->columns =
         plan->model->host->reserve_step(plan->step, ulna_cpu_wide_columns_size(weights->columns));
     ULNA_NEED_MEMORY(self->columns, plan->error);
     float *scales = cpu_column_scales(cpu_integer_columns(weights->columns), self->columns);
-    self->is_wide = packing->slices > 1 || layer->outputs[0]->type == ULNA_INT32;
+    self->is_wide = has_words || packing->slices > 1 || layer->outputs[0]->type == ULNA_INT32;
     for (size_t i = 0; i < weights->columns; i++) {
         scales[i] = sum_scale(layer, i);
         self->is_wide |= !cpu_can_round(255.0 * 255 * (double)weights->depth * fabsf(scales[i]));
@@ -143,7 +150,7 @@ static ulna_status plan_product(cpu_plan *plan, batched_step *self, cpu_packing 
     self->gemm.geometry = cpu_product_geometry(a.count * a.rows, a.columns, b.columns, 1);
     self->gemm.batch = b.count > 1 ? &self->batch : NULL; // else all the left sides are one matrix
     *packing = float_packing(layer, NULL);
-    return cpu_is_8_bits(layer->inputs[0]) ? plan_integers(plan, self, packing) : ULNA_OK;
+    return ulna_is_quantized(layer->inputs[0]) ? plan_integers(plan, self, packing) : ULNA_OK;
 }
 
 // `packed_panels` is NULL unless they were packed beforehand.
@@ -167,13 +174,16 @@ static ulna_status plan_with(cpu_plan *plan, const void *packed_panels) {
 
     const size_t turned = self->a.is_transposed ? ulna_tensor_bytes(plan->layer->inputs[0]) : 0;
     self->packing_tasks = packed_panels ? 0 : all_panels(&gemm->panels);
-    self->turned_start = packed_panels ? 0 : gemm->panels.size;
+    self->turned_start =
+        packed_panels ? 0 : ulna_size_mul(gemm->panels.size, self->splits_words ? 2 : 1);
     plan->shared_scratch = ulna_size_add(self->turned_start, turned + CPU_ROW_SLACK);
     plan->phases[PACK] =
         (cpu_phase){self->packing_tasks + (turned ? self->a.count : 0), plan->shared_scratch / 8};
+    const cpu_panels *panels = &gemm->panels;
+    const size_t split = self->splits_words ? 2 * panels->slice_depth * panels->width : 0;
     plan->thread_scratch =
         ulna_max_size(plan->thread_scratch,
-                      ulna_cpu_microkernel_scratch(&gemm->panels, gemm->panels.microkernel->nr));
+                      ulna_cpu_microkernel_scratch(panels, panels->microkernel->nr) + split);
     return ULNA_OK;
 }
 
@@ -220,6 +230,37 @@ static void multiply(const cpu_tasks *tasks) {
     ulna_cpu_run_gemm(&with_columns, &self->gemm, &operands);
 }
 
+// Both bytes of one panel, which keep their order in the thread's scratch, after the microkernel's.
+static void pack_words(const cpu_tasks *tasks, size_t index) {
+    const batched_step *self = tasks->state;
+    const cpu_panels *panels = &self->gemm.panels;
+    const cpu_weights *all = &self->weights;
+    const size_t matrix = index / panels->count;
+    const size_t panel = index % panels->count;
+    const size_t slice = matrix % panels->slices;
+    const bool is_depth_major = all->depth_stride != 1;
+    cpu_weights part = cpu_plain_weights(ULNA_UINT8, NULL, cpu_slice_depth(panels, slice),
+                                         cpu_panel_columns(panels, panel), is_depth_major);
+    const size_t first = (matrix / panels->slices * all->depth * all->columns) +
+                         (slice * panels->slice_depth * all->depth_stride) +
+                         (panel * panels->width * all->column_stride);
+    const cpu_block words = {(int16_t *)tasks->layer->inputs[1]->data + first,
+                             is_depth_major ? part.depth : part.columns,
+                             is_depth_major ? part.columns : part.depth,
+                             is_depth_major ? all->depth_stride : all->column_stride};
+    uint8_t *low = (uint8_t *)tasks->thread_scratch +
+                   ulna_cpu_microkernel_scratch(panels, panels->microkernel->nr);
+    uint8_t *high = low + (part.depth * part.columns);
+    char *to = (char *)tasks->shared_scratch + (matrix * panels->matrix_size) +
+               (panel * panels->panel_size);
+    tasks->model->kernels.split_words(&words, low, high);
+    part.data = low;
+    panels->microkernel->pack(&part, to, tasks->thread_scratch);
+    part.data = high;
+    part.type = ULNA_INT8;
+    panels->microkernel->pack(&part, to + panels->size, tasks->thread_scratch);
+}
+
 static void run(const cpu_tasks *tasks) {
     if (tasks->phase == MULTIPLY) {
         multiply(tasks);
@@ -229,7 +270,9 @@ static void run(const cpu_tasks *tasks) {
     cpu_weights weights = self->weights;
     weights.data = tasks->layer->inputs[1]->data;
     for (size_t task = tasks->first; task < tasks->end; task++) {
-        if (task < self->packing_tasks) {
+        if (task < self->packing_tasks && self->splits_words) {
+            pack_words(tasks, task);
+        } else if (task < self->packing_tasks) {
             pack_panel(&self->gemm.panels, weights, task, tasks->shared_scratch,
                        tasks->thread_scratch);
         } else {

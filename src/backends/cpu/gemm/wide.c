@@ -48,7 +48,7 @@ ulna_status ulna_cpu_supports_wide(const ulna_layer *layer, cpu_linear *linear,
 
 size_t ulna_cpu_wide_columns_size(size_t outputs) {
     return cpu_columns_size(cpu_integer_columns(outputs)) +
-           ulna_round_up(outputs * sizeof(double), ULNA_CACHE_LINE);
+           ulna_round_up((outputs + CPU_MAX_NR) * sizeof(double), ULNA_CACHE_LINE);
 }
 
 ulna_status ulna_cpu_pack_wide_columns(const cpu_preparation *job, const cpu_linear *linear) {
@@ -60,18 +60,19 @@ ulna_status ulna_cpu_pack_wide_columns(const cpu_preparation *job, const cpu_lin
     return ulna_cpu_pack_columns(job, linear, columns, job->packed);
 }
 
-cpu_wide_sums ulna_cpu_wide_sums(const cpu_tasks *tasks, const cpu_output *output, size_t row,
-                                 size_t column, size_t columns) {
-    const ulna_tensor *y = tasks->layer->outputs[0];
-    const cpu_columns all = cpu_integer_columns(ulna_row_length(y));
+cpu_wide_sums ulna_cpu_wide_sums(const cpu_tasks *tasks, size_t outputs, const cpu_output *output,
+                                 const cpu_block *sums, size_t row, size_t column) {
+    const cpu_columns all = cpu_integer_columns(outputs);
     cpu_store store = output->store;
     cpu_bind_columns(all, tasks->packed, &store);
     return (cpu_wide_sums){
+        .sums = sums->data,
         .totals = (const double *)((const char *)tasks->packed + cpu_columns_size(all)) + column,
-        .count = columns,
+        .sums_stride = sums->stride,
+        .unit = 1,
         .store = cpu_store_at(&store, (row * output->pitch) + column, column),
-        .zero_point = cpu_zero_point(y),
-        .output = cpu_output_block(output, row, 1, column, columns).data};
+        .zero_point = cpu_zero_point(tasks->layer->outputs[0]),
+        .out = cpu_output_block(output, row, sums->rows, column, sums->columns)};
 }
 
 // ---- The GEMM
@@ -82,7 +83,7 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     return ulna_cpu_supports_wide(layer, &linear, reason);
 }
 
-static cpu_packing packing_of(const cpu_linear *linear) {
+cpu_packing ulna_cpu_wide_packing(const cpu_linear *linear) {
     cpu_packing packing = ulna_cpu_stored_packing(linear);
     packing.slices = ulna_divide_up(linear->depth, cpu_is_8_bits(linear->x) ? CPU_MOST_BYTE_DEPTH
                                                                             : CPU_MOST_WORD_DEPTH);
@@ -91,7 +92,7 @@ static cpu_packing packing_of(const cpu_linear *linear) {
 
 static ulna_status prepare(cpu_preparation *job) {
     const cpu_linear linear = ulna_cpu_linear(job->layer);
-    const cpu_packing packing = packing_of(&linear);
+    const cpu_packing packing = ulna_cpu_wide_packing(&linear);
     const cpu_microkernel *microkernel = NULL;
     ULNA_TRY(ulna_cpu_prepare_panels(
         job, &packing, ulna_cpu_wide_columns_size(linear.geometry.outputs), &microkernel));
@@ -101,7 +102,7 @@ static ulna_status prepare(cpu_preparation *job) {
 
 static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes packed) {
     const cpu_linear linear = ulna_cpu_linear(layer);
-    const cpu_packing packing = packing_of(&linear);
+    const cpu_packing packing = ulna_cpu_wide_packing(&linear);
     return ulna_cpu_panels_fit(model, &packing, packed,
                                ulna_cpu_wide_columns_size(linear.geometry.outputs));
 }
@@ -119,7 +120,7 @@ static ulna_status plan_step(cpu_plan *plan) {
     cpu_gemm *gemm = ulna_cpu_reserve_state(plan, sizeof *gemm);
     ULNA_NEED_MEMORY(gemm, plan->error);
     const cpu_linear linear = ulna_cpu_linear(plan->layer);
-    const cpu_packing packing = packing_of(&linear);
+    const cpu_packing packing = ulna_cpu_wide_packing(&linear);
     gemm->panels = ulna_cpu_open_panels(plan->model, &packing,
                                         (const char *)plan->packed +
                                             ulna_cpu_wide_columns_size(linear.geometry.outputs));
@@ -127,50 +128,44 @@ static ulna_status plan_step(cpu_plan *plan) {
     return ulna_cpu_plan_wide(plan, gemm, 0);
 }
 
-// Adds one slice's sums to the totals; after the last, it stores them.
-static void add_slice(const cpu_tasks *tasks, const cpu_gemm_block *block, size_t slice,
-                      const cpu_block *sums, size_t column) {
-    const cpu_gemm *gemm = tasks->state;
-    double *totals = (double *)((int32_t *)sums->data + (gemm->most_rows * PASS_COLUMNS));
-    cpu_wide_sums job =
-        ulna_cpu_wide_sums(tasks, block->output, block->first_row, column, sums->columns);
-    for (size_t row = 0; row < sums->rows; row++, totals += PASS_COLUMNS) {
-        job.sums = (const int32_t *)sums->data + (row * PASS_COLUMNS);
-        job.totals = slice ? totals : job.totals;
-        if (slice + 1 == block->panels->slices) {
-            tasks->model->kernels.store_wide_sums(&job);
-            cpu_next_wide_row(&job, block->output);
-            continue;
-        }
-        for (size_t i = 0; i < job.count; i++) {
-            totals[i] = job.totals[i] + job.sums[i];
-        }
-    }
-}
-
-// The block has up to PASS_COLUMNS.
+// The block has up to PASS_COLUMNS. Each slice's sums join the totals, and the last are stored.
 static void multiply_pass(const cpu_tasks *tasks, const cpu_gemm_block *block) {
     const cpu_gemm *gemm = tasks->state;
-    const cpu_panels *panels = block->panels;
-    const size_t first = block->first_panel * panels->width;
-    const cpu_block sums = {
-        (char *)tasks->thread_scratch + gemm->scratch_size, block->rows,
-        ulna_min_size(block->end_panel * panels->width, panels->columns) - first, PASS_COLUMNS};
-    const cpu_output raw = cpu_plain_output(ULNA_INT32, sums.data, PASS_COLUMNS);
+    const cpu_kernels *kernels = &tasks->model->kernels;
+    cpu_panels panels = *block->panels;
+    const size_t first = block->first_panel * panels.width;
+    const size_t columns = ulna_min_size(block->end_panel * panels.width, panels.columns) - first;
+    const cpu_block sums = {(char *)tasks->thread_scratch + gemm->scratch_size, block->rows,
+                            columns, ulna_round_up(columns, ULNA_CACHE_LINE / sizeof(int32_t))};
+    double *totals = (double *)((int32_t *)sums.data + (gemm->most_rows * PASS_COLUMNS));
+    const cpu_output raw = cpu_plain_output(ULNA_INT32, sums.data, sums.stride);
+    cpu_wide_sums job = ulna_cpu_wide_sums(tasks, gemm->geometry.outputs, block->output, &sums,
+                                           block->first_row, block->first_column + first);
     cpu_gemm_block part = *block;
+    part.panels = &panels;
     part.output = &raw;
     part.first_row = 0;
     part.first_column = -first; // so that its first panel is at the start of the sums
-    for (size_t slice = 0; slice < panels->slices; slice++, part.matrix++) {
+    const size_t planes = tasks->layer->inputs[1]->type == ULNA_INT16 ? 2 : 1;
+    for (size_t i = 0; i < planes * panels.slices; i++) {
+        const size_t slice = i % panels.slices;
+        if (i) {
+            kernels->add_wide_sums(&job, totals);
+            job.totals = totals;
+            job.totals_stride = sums.stride;
+        }
+        if (i == panels.slices) {
+            panels.data += panels.size;
+            job.unit = 256;
+        }
+        part.matrix = block->matrix + slice;
         part.a.data =
-            (const char *)block->a.data + (slice * panels->slice_depth * gemm->im2col.element_size);
-        part.a.depth = cpu_slice_depth(panels, slice);
+            (const char *)block->a.data + (slice * panels.slice_depth * gemm->im2col.element_size);
+        part.a.depth = cpu_slice_depth(&panels, slice);
         ulna_cpu_multiply(tasks->model, &part);
-        add_slice(tasks, block, slice, &sums, block->first_column + first);
     }
-    const cpu_block stored = cpu_output_block(block->output, block->first_row, block->rows,
-                                              block->first_column + first, sums.columns);
-    ulna_cpu_finish(block->output, &stored, block->first_column + first);
+    kernels->store_wide_sums(&job);
+    ulna_cpu_finish(block->output, &job.out, block->first_column + first);
 }
 
 void ulna_cpu_multiply_wide(const cpu_tasks *tasks, const cpu_gemm_block *whole) {

@@ -4,23 +4,6 @@
 
 #include "backends/cpu/kernels/block.h"
 
-typedef struct cpu_row_scale {
-    float scale;
-    int32_t zero_point;
-} cpu_row_scale;
-
-// Integer sums of rows that each have their own encoding, taken as if their zero points were 0, on
-// their way to float32. The sums, and the arrays for each column, are read in whole vectors.
-typedef struct cpu_row_sums {
-    const int32_t *sums;
-    size_t sums_stride;
-    const cpu_row_scale *rows;
-    const float *scales, *bias;
-    const int32_t *column_sums; // of the weights
-    cpu_block out;
-    bool adds; // to what `out` holds
-} cpu_row_sums;
-
 // What an SVDF does with its filters' responses to one row.
 typedef struct cpu_svdf_row {
     const float *responses;

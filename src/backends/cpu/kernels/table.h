@@ -47,7 +47,7 @@ typedef struct cpu_kernels {
     void (*max_pool_rows)(const cpu_depthwise_band *band); // of up to 64 taps; it takes no weights
     void (*depthwise_q8)(const cpu_patch *patch);
     void (*depthwise_f16)(const cpu_half_tile *tile);
-    void (*add_products_q16)(const int16_t *x, const int16_t *weights, int32_t *sums, size_t count);
+    void (*add_tap_products)(const cpu_tap_products *products);
     cpu_winograd_f32_kernels winograd_f32;
     cpu_winograd_q8_kernels winograd_q8;
 
@@ -61,6 +61,7 @@ typedef struct cpu_kernels {
     void (*arithmetic_q8)(const cpu_arithmetic *arithmetic, const cpu_pairs *pairs);
     void (*arithmetic_q16)(const cpu_arithmetic *arithmetic, const cpu_pairs *pairs); // no PReLU
     void (*look_up)(const uint8_t table[256], cpu_operand x, const cpu_block *y);
+    void (*split_words)(const cpu_block *words, uint8_t *low, uint8_t *high); // into dense bytes
     void (*clamp_q16)(int16_t low, int16_t high, cpu_operand x, const cpu_block *y);
 
     // ---- Conversion
@@ -74,6 +75,7 @@ typedef struct cpu_kernels {
     // Quantises each of the rows over its own range. They follow each other in `x`.
     void (*quantize_rows)(const float *x, const cpu_block *y, cpu_row_encoding *encodings);
     void (*scale_runs)(const cpu_scaling *scaling);
+    void (*add_wide_sums)(const cpu_wide_sums *sums, double *totals); // laid out as its `sums`
     void (*store_wide_sums)(const cpu_wide_sums *sums);
 
     // ---- Pooling, reducing and normalising
@@ -103,7 +105,6 @@ typedef struct cpu_kernels {
     // ---- Sequences
     size_t attention_queries; // the most that `attend` takes
     void (*attend)(const cpu_attention *job);
-    void (*scale_row_sums)(const cpu_row_sums *sums);
     void (*svdf)(const cpu_svdf_row *row);
     void (*lstm_gates)(const cpu_gate_sums *sums, float cell_bound);
     void (*gru_gates)(const cpu_gate_sums *sums);

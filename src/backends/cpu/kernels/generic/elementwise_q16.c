@@ -51,6 +51,30 @@ static void clamp(int16_t low, int16_t high, cpu_operand x, const cpu_block *y) 
     }
 }
 
+static void split_words(const cpu_block *given, uint8_t *restrict low, uint8_t *restrict high) {
+    const cpu_block words = *given;
+    for (size_t row = 0; row < words.rows; row++, low += words.columns, high += words.columns) {
+        const uint16_t *from = (const uint16_t *)words.data + (row * words.stride);
+        for (size_t i = 0; i < words.columns; i++) {
+            low[i] = (uint8_t)from[i];
+            high[i] = (uint8_t)(from[i] >> 8);
+        }
+    }
+}
+
+// The window of a single channel, whose taps along a row are adjacent.
+VEC_INLINE int16_t pool_line(const cpu_pool_windows *w, bool averages) {
+    int32_t folded = averages ? 0 : INT16_MIN;
+    for (size_t y = 0; y < w->rows; y++) {
+        const int16_t *taps = (const int16_t *)(w->input + (y * w->row_stride));
+        for (size_t x = 0; x < w->columns; x++) {
+            const int32_t larger = taps[x] > folded ? taps[x] : folded;
+            folded = averages ? folded + taps[x] : larger;
+        }
+    }
+    return (int16_t)(averages ? round_word((float)folded * w->factor) : folded);
+}
+
 VEC_INLINE void pool_chunk(const cpu_pool_windows *w, bool averages, const uint8_t *from,
                            int16_t *to, size_t count) {
     int32_t folded[CHUNK];
@@ -74,6 +98,10 @@ VEC_INLINE void pool_chunk(const cpu_pool_windows *w, bool averages, const uint8
 
 VEC_INLINE void pool(cpu_pool_windows w, bool averages) {
     for (size_t i = 0; i < w.count; i++, w.input += w.input_step, w.output += w.pixel_stride) {
+        if (w.pixel_stride == sizeof(int16_t)) {
+            *(int16_t *)w.output = pool_line(&w, averages);
+            continue;
+        }
         for (size_t c = 0; c < w.channels; c += CHUNK) {
             pool_chunk(&w, averages, w.input + (c * sizeof(int16_t)), (int16_t *)w.output + c,
                        ulna_min_size(CHUNK, w.channels - c));
@@ -92,5 +120,6 @@ static void average_pool(const cpu_pool_windows *windows) {
 void CPU_INSTALLER(cpu_kernels *kernels) {
     kernels->arithmetic_q16 = arithmetic;
     kernels->clamp_q16 = clamp;
+    kernels->split_words = split_words;
     kernels->pool_q16 = (cpu_pool_kernels){max_pool, average_pool};
 }

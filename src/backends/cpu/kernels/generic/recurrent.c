@@ -6,23 +6,6 @@
 
 #include <ulna/ops/recurrent.h>
 
-static void scale_row_sums(const cpu_row_sums *given) {
-    const cpu_row_sums job = *given;
-    for (size_t row = 0; row < job.out.rows; row++) {
-        const int32_t *sums = job.sums + (row * job.sums_stride);
-        const cpu_row_scale own = job.rows[row];
-        float *out = (float *)job.out.data + (row * job.out.stride);
-        for (size_t i = 0; i < job.out.columns; i += VEC_LANES) {
-            const size_t left = job.out.columns - i;
-            const vu32 excess = (vu32)vi32_load(job.column_sums + i) * (uint32_t)own.zero_point;
-            const vf32 sum = vi32_to_float((vi32)((vu32)vi32_load(sums + i) - excess));
-            const vf32 y =
-                vf32_fma(sum, vf32_load(job.scales + i) * own.scale, vf32_load(job.bias + i));
-            vf32_store_first(out + i, job.adds ? y + vf32_load_first(out + i, left) : y, left);
-        }
-    }
-}
-
 // All the memories move on as one array. Each then ends with the oldest of the next, in the place
 // of its own response.
 static void svdf(const cpu_svdf_row *given) {
@@ -101,7 +84,6 @@ static void gru_gates(const cpu_gate_sums *given) {
 }
 
 void CPU_INSTALLER(cpu_kernels *kernels) {
-    kernels->scale_row_sums = scale_row_sums;
     kernels->svdf = svdf;
     kernels->lstm_gates = lstm_gates;
     kernels->gru_gates = gru_gates;

@@ -4,93 +4,143 @@
 #include "backends/cpu/kernels/simd/bytes.h"
 #include "backends/cpu/kernels/table.h"
 
-enum { CHUNK = 64 };
+// One for each lane of a vf32, in two registers or in half of one.
+typedef double lane_doubles __attribute__((vector_size(8 * VEC_LANES), aligned(8)));
+typedef int16_t lane_words __attribute__((vector_size(2 * VEC_LANES)));
+typedef uint8_t lane_bytes __attribute__((vector_size(VEC_LANES)));
+
+// The first `count` of VEC_LANES elements of that size.
+VEC_INLINE void store_first(void *to, const void *lanes, size_t count, size_t size) {
+    if (count >= VEC_LANES) {
+        memcpy(to, lanes, VEC_LANES * size);
+        return;
+    }
+    vu8 padded = {0};
+    memcpy(&padded, lanes, VEC_LANES * size);
+    vu8_store_part(to, padded, count * size);
+}
+
+// ---- Depthwise products
+
+VEC_INLINE vi32 load_steps(const cpu_tap_products *job, bool has_bytes, size_t at, size_t count) {
+    const size_t size = has_bytes ? 1 : sizeof(int16_t);
+    const uint8_t *from = (const uint8_t *)job->input + (at * size);
+    vu8 padded;
+    if (count < VEC_LANES) {
+        padded = vu8_load_part(from, count * size);
+        from = (const uint8_t *)&padded;
+    }
+    return has_bytes ? (vi32_load_u8(from) ^ job->encoding.flip) - job->encoding.zero_point
+                     : vi32_load_i16(from);
+}
 
 // Only the weights of a damaged file can make a sum wrap around.
-static void add_products(const int16_t *restrict x, const int16_t *restrict weights,
-                         int32_t *restrict sums, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        sums[i] = (int32_t)((uint32_t)sums[i] + (uint32_t)(x[i] * weights[i]));
+VEC_INLINE void add_column(const cpu_tap_products *job, bool has_bytes, size_t channel,
+                           size_t count) {
+    const vu32 weights = (vu32)vi32_load_i16(job->weights + channel);
+    int32_t *sums = (int32_t *)job->sums.data + channel;
+    for (size_t pixel = 0; pixel < job->sums.rows; pixel++, sums += job->sums.stride) {
+        const vi32 x = load_steps(job, has_bytes, (pixel * job->input_stride) + channel, count);
+        vi32_store(sums, vi32_add(vi32_load(sums), (vi32)((vu32)x * weights)));
     }
 }
 
-// Both parts of a sum are exact in a double, so it is rounded once, to float32.
-static void scale_sums(const cpu_wide_sums *job, size_t first, size_t count,
-                       float *restrict scaled) {
-    const int32_t *sums = job->sums + first;
-    const float *scales = job->store.scales + first;
-    const double *totals = job->totals + first;
-    for (size_t i = 0; i < count; i++) {
-        scaled[i] = (float)(totals[i] + sums[i]) * scales[i];
+VEC_INLINE void add_columns(cpu_tap_products job, bool has_bytes) {
+    size_t channel = 0;
+    for (; channel + VEC_LANES <= job.sums.columns; channel += VEC_LANES) {
+        add_column(&job, has_bytes, channel, VEC_LANES);
+    }
+    if (channel < job.sums.columns) {
+        add_column(&job, has_bytes, channel, job.sums.columns % VEC_LANES);
     }
 }
 
-VEC_INLINE void store_rounded(const cpu_wide_sums *job, size_t first, size_t count,
-                              const float *scaled) {
-    const cpu_store *store = &job->store;
-    const bool has_words = store->type == ULNA_INT16;
-    const int32_t zero_point = has_words ? job->zero_point : store->rounding.zero_point;
+static void add_tap_products(const cpu_tap_products *job) {
+    if (job->has_bytes) {
+        add_columns(*job, true);
+    } else {
+        add_columns(*job, false);
+    }
+}
+
+// ---- Totals
+
+// It is written to `*total`, as a vector of doubles is too wide to return.
+VEC_INLINE void find_total(const cpu_wide_sums *job, size_t row, size_t column,
+                           lane_doubles *total) {
+    const vi32 sums = vi32_load(job->sums + (row * job->sums_stride) + column);
+    *total = *(const lane_doubles *)(job->totals + (row * job->totals_stride) + column) +
+             (__builtin_convertvector(sums, lane_doubles) * job->unit);
+}
+
+static void add_wide_sums(const cpu_wide_sums *given, double *totals) {
+    const cpu_wide_sums job = *given;
+    for (size_t row = 0; row < job.out.rows; row++) {
+        for (size_t i = 0; i < job.out.columns; i += VEC_LANES) {
+            find_total(&job, row, i, (lane_doubles *)(totals + (row * job.sums_stride) + i));
+        }
+    }
+}
+
+// Whole numbers modulo 2^32. Unlike a cast, this is defined for any value.
+VEC_INLINE vi32 wrap_to_int32(const lane_doubles *whole) {
+    typedef int64_t lane_bits __attribute__((vector_size(8 * VEC_LANES)));
+    return __builtin_convertvector((lane_bits)(*whole + 0x1.8p52), vi32);
+}
+
+// A total is exact in a double, so it is rounded once, to float32.
+VEC_INLINE void store_block(cpu_wide_sums job, ulna_type type) {
+    const cpu_store *store = &job.store;
+    const bool has_words = type == ULNA_INT16;
+    const int32_t zero_point = has_words ? job.zero_point : store->rounding.zero_point;
     const vf32 low =
         vf32_splat((has_words ? store->low : (float)store->rounding.low) - (float)zero_point);
     const vf32 high =
         vf32_splat((has_words ? store->high : (float)store->rounding.high) - (float)zero_point);
-    int32_t rounded[CHUNK];
-    for (size_t i = 0; i < count; i += VEC_LANES) {
-        const vf32 bounded = vf32_min(vf32_max(vf32_load(scaled + i), low), high);
-        vi32_store(rounded + i, vf32_to_nearest(bounded) + zero_point);
-    }
-    if (has_words) {
-        int16_t *to = (int16_t *)job->output + first;
-        for (size_t i = 0; i < count; i++) {
-            to[i] = (int16_t)rounded[i];
+    for (size_t row = 0; row < job.out.rows; row++) {
+        for (size_t i = 0; i < job.out.columns; i += VEC_LANES) {
+            const size_t at = (row * job.out.stride) + i;
+            const size_t left = job.out.columns - i;
+            lane_doubles total;
+            find_total(&job, row, i, &total);
+            const vf32 scaled = __builtin_convertvector(total, vf32) * vf32_load(store->scales + i);
+            const vi32 rounded =
+                vf32_to_nearest(vf32_min(vf32_max(scaled, low), high)) + zero_point;
+            if (type == ULNA_INT32) {
+                vf32_store_first((float *)job.out.data + at, (vf32)wrap_to_int32(&total), left);
+            } else if (type == ULNA_FLOAT32) {
+                store_float_sums(store, job.out.data, at, left,
+                                 scaled + vf32_load(store->offsets + i));
+            } else if (has_words) {
+                const lane_words words = __builtin_convertvector(rounded, lane_words);
+                store_first((int16_t *)job.out.data + at, &words, left, sizeof(int16_t));
+            } else {
+                const lane_bytes bytes =
+                    __builtin_convertvector(rounded ^ store->rounding.flip, lane_bytes);
+                store_first((uint8_t *)job.out.data + at, &bytes, left, 1);
+            }
         }
-        return;
     }
-    uint8_t *to = (uint8_t *)job->output + first;
-    const uint8_t flip = store->rounding.flip;
-    for (size_t i = 0; i < count; i++) {
-        to[i] = (uint8_t)rounded[i] ^ flip;
-    }
-}
-
-VEC_INLINE void store_floats(const cpu_wide_sums *job, size_t first, size_t count,
-                             const float *scaled) {
-    for (size_t i = 0; i < count; i += VEC_LANES) {
-        const vf32 offsets = vf32_load(job->store.offsets + first + i);
-        store_float_sums(&job->store, job->output, first + i, count - i,
-                         vf32_load(scaled + i) + offsets);
-    }
-}
-
-// A whole number modulo 2^32. Unlike a cast, this is defined for any value.
-VEC_INLINE int32_t wrap_to_int32(double whole) {
-    const double shifted = whole + 0x1.8p52;
-    uint64_t bits = 0;
-    memcpy(&bits, &shifted, sizeof bits);
-    return (int32_t)bits;
 }
 
 static void store_wide_sums(const cpu_wide_sums *job) {
-    if (job->store.type == ULNA_INT32) {
-        for (size_t i = 0; i < job->count; i++) {
-            ((int32_t *)job->output)[i] = wrap_to_int32(job->totals[i] + job->sums[i]);
-        }
-        return;
-    }
-    float scaled[CHUNK];
-    for (size_t first = 0; first < job->count; first += CHUNK) {
-        const size_t count = ulna_min_size(CHUNK, job->count - first);
-        vf32_store(scaled + ((count - 1) / VEC_LANES * VEC_LANES), vf32_splat(0));
-        scale_sums(job, first, count, scaled);
-        if (job->store.type == ULNA_FLOAT32) {
-            store_floats(job, first, count, scaled);
-        } else {
-            store_rounded(job, first, count, scaled);
-        }
+    switch (job->store.type) {
+    case ULNA_INT32:
+        store_block(*job, ULNA_INT32);
+        break;
+    case ULNA_FLOAT32:
+        store_block(*job, ULNA_FLOAT32);
+        break;
+    case ULNA_INT16:
+        store_block(*job, ULNA_INT16);
+        break;
+    default:
+        store_block(*job, ULNA_UINT8);
     }
 }
 
 void CPU_INSTALLER(cpu_kernels *kernels) {
-    kernels->add_products_q16 = add_products;
+    kernels->add_tap_products = add_tap_products;
+    kernels->add_wide_sums = add_wide_sums;
     kernels->store_wide_sums = store_wide_sums;
 }

@@ -1,6 +1,8 @@
-// Runs the passes of resize.h on float32 or bytes. It takes with it a Cast of bytes before the
-// layer, and then also a Mul and a Cast back, which is how ONNX's truncating Resize is imported.
+// Runs the passes of resize.h on float32, bytes or quantised int16. It takes with it a Cast of
+// bytes before the layer, and then also a Mul and a Cast back, which is how ONNX's truncating
+// Resize is imported.
 #include "backends/cpu/ops/sampling/resize.h"
+#include "backends/cpu/ops/real_values.h"
 #include "backends/cpu/partition.h"
 #include "backends/cpu/registry.h"
 #include "semantics/quantized.h"
@@ -31,9 +33,10 @@ static bool interpolates(const ulna_layer *layer) {
 
 // How many of the layers, which may end with NULL, it can run as one.
 static size_t count_fusable(const ulna_layer *const layers[MOST_LAYERS]) {
-    if (!layers[WIDEN] || layers[WIDEN]->op != ULNA_OP_CAST || !is_plain_bytes(layers[WIDEN]->inputs[0]) ||
-        layers[WIDEN]->inputs[0]->is_constant || !follows(layers, RESIZE, ULNA_OP_RESIZE) ||
-        !cpu_is_float32(layers[RESIZE], 1) || !interpolates(layers[RESIZE])) {
+    if (!layers[WIDEN] || layers[WIDEN]->op != ULNA_OP_CAST ||
+        !is_plain_bytes(layers[WIDEN]->inputs[0]) || layers[WIDEN]->inputs[0]->is_constant ||
+        !follows(layers, RESIZE, ULNA_OP_RESIZE) || !cpu_is_float32(layers[RESIZE], 1) ||
+        !interpolates(layers[RESIZE])) {
         return 0;
     }
     const bool narrows =
@@ -64,8 +67,9 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     const ulna_tensor *y = layer->outputs[0];
     const bool is_bytes = cpu_is_8_bits(x) && cpu_is_8_bits(y) && !x->quantization.count &&
                           !y->quantization.count && ulna_is_quantized(x) == ulna_is_quantized(y);
+    const bool is_steps = is_bytes || (cpu_has_real_values(x) && cpu_has_real_values(y));
     return cpu_supports_if(interpolates(layer) &&
-                           (cpu_is_float32(layer, 1) || (is_bytes && stays_finite(layer->desc))));
+                           (cpu_is_float32(layer, 1) || (is_steps && stays_finite(layer->desc))));
 }
 
 static bool truncates(const ulna_layer *layer) {
@@ -153,9 +157,9 @@ static const float *read_slices(const cpu_tasks *tasks, size_t first, size_t cou
         if (self->x->type == ULNA_FLOAT32) {
             memcpy(stage + (i * size), (const float *)self->x->data + source, size * sizeof(float));
         } else {
-            tasks->model->kernels.dequantize((const uint8_t *)self->x->data + source, 1,
-                                             cpu_rounding_of(self->x), stage + (i * size),
-                                             are_adjacent ? count * size : size);
+            cpu_dequantize(&tasks->model->kernels, self->x,
+                           (const char *)self->x->data + (source * cpu_stored_size(self->x)), 1,
+                           stage + (i * size), are_adjacent ? count * size : size);
         }
     }
     return stage;
@@ -179,7 +183,7 @@ static size_t make_slices(const cpu_tasks *tasks, size_t first, float *to) {
     return count;
 }
 
-// Where to make the output's slices from this one on; close_output() then stores any bytes.
+// Where to make the output's slices from this one on; close_output() then stores any integers.
 static float *open_output(const cpu_tasks *tasks, size_t slice) {
     const cpu_resizing *self = tasks->state;
     return self->y->type == ULNA_FLOAT32 ? (float *)self->y->data + (slice * self->output_slice)
@@ -188,10 +192,17 @@ static float *open_output(const cpu_tasks *tasks, size_t slice) {
 
 static void close_output(const cpu_tasks *tasks, size_t slice, size_t count) {
     const cpu_resizing *self = tasks->state;
-    if (self->y->type != ULNA_FLOAT32) {
-        tasks->model->kernels.sampling.round_to_bytes(
-            &self->rounding, open_output(tasks, slice),
-            (uint8_t *)self->y->data + (slice * self->output_slice), count * self->output_slice);
+    const cpu_kernels *kernels = &tasks->model->kernels;
+    const size_t first = slice * self->output_slice;
+    const size_t length = count * self->output_slice;
+    float *floats = open_output(tasks, slice);
+    if (cpu_is_8_bits(self->y)) {
+        kernels->sampling.round_to_bytes(&self->rounding, floats, (uint8_t *)self->y->data + first,
+                                         length);
+    } else if (self->y->type == ULNA_INT16) {
+        kernels->unary(&(ulna_unary_desc){ULNA_LINEAR, self->rounding.factor}, floats, floats,
+                       length);
+        cpu_quantize(kernels, floats, 1, self->y, (int16_t *)self->y->data + first, length);
     }
 }
 

@@ -24,7 +24,7 @@ typedef struct cpu_tap_span {
 } cpu_tap_span;
 
 typedef struct cpu_resizing {
-    const ulna_tensor *x, *y;  // float32 or bytes
+    const ulna_tensor *x, *y;  // float32, bytes or int16
     cpu_rounding_job rounding; // of bytes
 
     size_t pass_count;
