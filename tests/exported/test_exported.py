@@ -158,7 +158,7 @@ def test_distilgpt2_decodes_with_a_cache(exporter):
 
 
 def with_float_activations(path):
-    """The model with no `accuracy_level`, which lets ONNX Runtime round activations to 8 bits."""
+    """The model with no `accuracy_level`, which lets both engines round activations to 8 bits."""
     proto = onnx.load(path)
     for attribute in (each for node in proto.graph.node for each in node.attribute):
         if attribute.name == "accuracy_level":
@@ -172,7 +172,8 @@ def test_smollm2_reads_a_prompt_and_decodes(precision, lengths):
     """In a batch, the shorter prompt is padded on the right."""
     loaded, peer = load(f"smollm2_{precision}")
     if precision == "int4":
-        peer = graphs.oracle(with_float_activations(find("smollm2_int4.onnx")))
+        unrounded = with_float_activations(find("smollm2_int4.onnx"))
+        loaded, peer = engine.Model(unrounded), graphs.oracle(unrounded)
     names = [output.name.replace("present", "past_key_values") for output in loaded.outputs[1:]]
     ids = np.tile([504, 3575, 282, 4649, 314], (len(lengths), 1))  # "The capital of France is"
     mask = is_real = np.arange(5) < np.array(lengths)[:, None]
@@ -191,6 +192,19 @@ def test_smollm2_reads_a_prompt_and_decodes(precision, lengths):
         mask = np.hstack([mask, is_real])
     counts = Counter(graphs.kinds(loaded))
     assert (counts["attention"], counts["rms_norm"], counts["matmul"]) == (30, 61, 151)
+
+
+def test_smollm2_with_rounded_activations_is_as_near_to_exact_as_onnx_runtime():
+    """A last bit can move a value by a step, so over 30 layers the two do not round alike."""
+    loaded, peer = load("smollm2_int4")
+    exact = graphs.oracle(with_float_activations(find("smollm2_int4.onnx")))
+    ids = np.random.default_rng(0).integers(100, 5000, (1, 64))
+    feed = {port.name: np.zeros((1, 3, 0, 64), np.float32) for port in loaded.inputs}
+    feed |= {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+    wanted = exact.run(None, feed)[0]
+    peers_distance = graphs.distance(peer.run(None, feed)[0], wanted)
+    assert graphs.distance(loaded.run(feed)[0], wanted) < 1.25 * peers_distance
+    assert sum("spans_int4" in place.kernel for place in loaded.placements) == 151
 
 
 def test_qdq_resnet_runs_as_integers():

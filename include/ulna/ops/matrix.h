@@ -54,9 +54,10 @@ typedef struct ulna_matmul_desc {
     // For a float32 `a` and 8-bit `b`: quantise `a` to uint8 over its own range in each run, as
     // ONNX's DynamicQuantizeLinear does, multiply as integers, then scale and add the float bias.
     bool quantize_a;
-    // Allows the same with a range for each row, as TFLite's dynamic-range files do. A backend that
-    // refuses is offered the layer without it. It has no effect with other types, a transposed `a`
-    // or a batch of `b`. Since backend version 1.2.
+    // Allows the same with a range for each row, as TFLite's dynamic-range files do. If `b` has 4
+    // bits, or is scaled in blocks of a multiple of 16 along K, every 16 or 32 values of a row have
+    // a scale. A backend that refuses is offered the layer without it. It has no effect with other
+    // types, a transposed `a` or a batch of `b`. Since backend version 1.2.
     bool quantize_rows;
 } ulna_matmul_desc;
 

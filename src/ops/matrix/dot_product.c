@@ -62,7 +62,7 @@ ulna_status ulna_check_dynamic(const ulna_op_call *call, ulna_dynamic_scope scop
                                int32_t channel_axis) {
     const ulna_tensor *weights = call->inputs[1];
     const int32_t axis = weights->shape.rank < 0 ? weights->quantization.axis : channel_axis;
-    if (scope && !ulna_suits_dynamic(call->inputs, axis)) {
+    if (scope == ULNA_WHOLE_INPUT && !ulna_suits_dynamic(call->inputs, axis)) {
         return ULNA_INVALID(call, "quantising in each run needs a float32 input, and 8-bit weights "
                                   "that are quantised per tensor or per output");
     }
@@ -82,13 +82,34 @@ void ulna_make_dynamic(ulna_dot_product *dot, ulna_dynamic_scope scope) {
         widen_range(range, ((const float *)dot->x->data)[i]);
     }
     dot->scope = scope;
-    dot->as_integers |= scope != ULNA_NOT_DYNAMIC;
+    dot->as_integers |= scope != ULNA_NOT_DYNAMIC && scope != ULNA_EACH_SPAN;
     dot->dynamic = ulna_dynamic_quantization(range[0], range[1]);
+}
+
+// The numbers stay real, since the weights' scales may change along the row too. A span that holds
+// an infinity or NaN has NaN in that place.
+static void round_span(ulna_number *numbers, size_t count) {
+    float largest = ULNA_LEAST_SPAN_RANGE;
+    for (size_t i = 0; i < count; i++) {
+        largest = fmaxf(largest, fabsf((float)numbers[i].real));
+    }
+    const float factor = ULNA_SPAN_STEPS / largest;
+    const float scale = largest / ULNA_SPAN_STEPS;
+    for (size_t i = 0; i < count; i++) {
+        numbers[i].real = (double)rintf((float)numbers[i].real * factor) * scale;
+    }
 }
 
 ulna_quantization ulna_round_input(const ulna_dot_product *dot, ulna_number *numbers,
                                    size_t count) {
     ulna_quantization used = dot->dynamic;
+    if (dot->scope == ULNA_EACH_SPAN) {
+        const size_t span = ulna_span_length((size_t)dot->weights->quantization.block_size, count);
+        for (size_t first = 0; first < count; first += span) {
+            round_span(numbers + first, ulna_min_size(span, count - first));
+        }
+        return used;
+    }
     if (dot->scope == ULNA_EACH_ROW || dot->scope == ULNA_EACH_IMAGE) {
         float range[2] = {0};
         for (size_t i = 0; i < count; i++) {

@@ -29,7 +29,8 @@ ulna_status ulna_check_dynamic(const ulna_op_call *call, ulna_dynamic_scope scop
                                int32_t channel_axis);
 void ulna_make_dynamic(ulna_dot_product *dot, ulna_dynamic_scope scope);
 
-// Turns a loaded row or image of such an input into integers, and gives its quantisation.
+// Turns a loaded row or image of such an input into integers, and gives its quantisation. Spans
+// are only rounded.
 ulna_quantization ulna_round_input(const ulna_dot_product *dot, ulna_number *numbers, size_t count);
 
 // Whether the weights are integers that have one scale for the whole of each output channel.

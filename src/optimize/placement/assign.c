@@ -68,7 +68,7 @@ static bool *optional_rounding(const ulna_layer *layer) {
     void *desc = (void *)layer->desc;
     bool *flag = NULL;
     const ulna_dynamic_scope scope = ulna_dynamic_scope_of(layer);
-    if (scope == ULNA_EACH_ROW || scope == ULNA_EACH_IMAGE) {
+    if (scope != ULNA_NOT_DYNAMIC && scope != ULNA_WHOLE_INPUT) {
         flag = layer->op == ULNA_OP_CONV ? &((ulna_conv_desc *)desc)->quantize_rows
                                          : &((ulna_matmul_desc *)desc)->quantize_rows;
     } else if (layer->op == ULNA_OP_RNN) {

@@ -16,6 +16,14 @@ QUANTIZED = [*EIGHT_BIT, "qint16"]
 INTEGER = ["int32", "int64"]
 
 
+def in_spans(x, depth):
+    """Rows of that depth, with every 32 values rounded to 127 steps of their largest size."""
+    spans = np.pad(x.reshape(-1, depth), [(0, 0), (0, -depth % 32)]).reshape(-1, 32)
+    largest = abs(spans).max(1, keepdims=True)
+    rounded = np.rint(spans * (np.float32(127) / largest)) * (largest / np.float32(127))
+    return rounded.reshape(x.size // depth, -1)[:, :depth].reshape(x.shape)
+
+
 def real(array, encoding):
     shape = [-1 if axis == encoding.axis else 1 for axis in range(array.ndim)]
     scale, zero_point = (np.reshape(x, shape if np.ndim(x) else ()) for x in encoding[1:3])

@@ -6,7 +6,7 @@ real values, and on an input that is rounded here if Ulna rounds it.
 
 import numpy as np
 import pytest
-from formats.tflite.drawing import FLOAT, QUANTIZED, Drawing, cases, real
+from formats.tflite.drawing import FLOAT, QUANTIZED, Drawing, cases, in_spans, real
 from formats.tflite.litert import LiteRT, check
 from formats.tflite.writer import (
     NONE,
@@ -68,10 +68,12 @@ def in_8_bits(x, length):
     return ((np.clip(np.rint(rows / step) + zero, 0, 255) - zero) * step).reshape(x.shape)
 
 
-def finish(g, y, rounded_together=0):
+def finish(g, y, rounded_together=0, is_product=False):
     if g.kind in HYBRID:
         rounds = rounded_together and g.kind == "int8 weights"
         feeds = [in_8_bits(x, rounded_together) if rounds else x for x in g.feeds]
+        if is_product and g.kind == "int4 weights":
+            feeds = [in_spans(x, rounded_together) for x in feeds]
         w, values = g.real_weights
         twin = parse(g.bytes())
         graph = twin.subgraphs[0]
@@ -166,7 +168,7 @@ def test_fully_connected(g, name):
     x = g.data(g.dims(0, 3) + ([inputs] if keep or g.flag() else [2, inputs // 2]))
     options = {"keep_num_dims": keep, "fused_activation_function": g.pick(NONE, RELU, RELU6)}
     y = g.op(name, x, w, bias(g, x, w, outputs), out=g.encoding(-9, 9), **options)
-    return finish(g, y, inputs)
+    return finish(g, y, inputs, is_product=True)
 
 
 @cases(["BATCH_MATMUL"], [*FLOAT, "qint8", "qint16", "int8 weights"])

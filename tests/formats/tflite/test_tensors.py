@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from formats.tflite.drawing import Drawing, cases, real, stored
-from formats.tflite.litert import check
+from formats.tflite.drawing import Drawing, cases, in_spans, real, stored
+from formats.tflite.litert import LiteRT, check
 from formats.tflite.writer import SAME, Encoding, Graph, table
 
 from harness.engine import Model
@@ -94,7 +94,8 @@ def test_narrow_weights_with_rows_of_odd_length(kind, top):
     g = Drawing()
     values, scales = g.rng.integers(-top - 1, top + 1, [3, 5]), np.array([0.5, 2, 0.125])
     w = g.constant(values.astype(np.int8), Encoding(kind, scales))
-    x = g.input(np.float32([[0, 255, 3, 77, 100], [-55, 200, 1, -8, 9]]))  # whole steps of 8 bits
+    top_step = 127 if kind == "int4" else 128  # so that rounding to 8 bits changes nothing
+    x = g.input(np.float32([[-127, top_step, 3, 77, 100], [-55, top_step, 1, -127, 9]]))
     g.output(g.op("FULLY_CONNECTED", x, w, None))
     check(g, expected=[(g.feeds[0] @ (values.T * scales)).astype(np.float32)])
 
@@ -108,7 +109,26 @@ def test_block_wise_weights():
     w.table.quantization = table("QuantizationParameters", details_type=2, details=details)
     g.output(g.op("FULLY_CONNECTED", g.data([2, 96]), w, None))
     weights = values * scales.astype(np.float64).repeat(32, 1)
-    check(g, expected=[(g.feeds[0] @ weights.T).astype(np.float32)])
+    check(g, expected=[(in_spans(g.feeds[0], 96) @ weights.T).astype(np.float32)])
+
+
+@pytest.mark.parametrize("block_size", [0, 32, 128])
+def test_4_bit_weights_meet_an_input_that_is_rounded_no_worse_than_xnnpack_rounds_it(block_size):
+    g = Drawing()
+    values = g.rng.integers(-8, 8, [40, 256])
+    scales = g.rng.uniform(0.1, 1, [40, 256 // (block_size or 256)]).astype("float16")
+    w = g.constant(values.astype(np.int8), Encoding("int4", scales[:, 0].astype(np.float32)))
+    if block_size:
+        blocks = {"scales": g.constant(scales).index, "zero_points": -1, "block_size": block_size}
+        details = table("BlockwiseQuantization", **blocks)
+        w.table.quantization = table("QuantizationParameters", details_type=2, details=details)
+    x = g.input(g.rng.normal(size=(30, 256)).astype(np.float32))
+    g.output(g.op("FULLY_CONNECTED", x, w, None))
+    exact = g.feeds[0] @ (values * scales.astype(np.float64).repeat(block_size or 256, 1)).T
+    model = Model(g.bytes())
+    own, peers = (each.run(g.feeds)[0] - exact for each in (model, LiteRT(g.bytes(), "xnnpack")))
+    assert np.linalg.norm(own) <= np.linalg.norm(peers)
+    assert any("spans_int4" in place.kernel for place in model.placements)
 
 
 @pytest.mark.parametrize("first", ["scales", "other integers", "input", "zero points"])
@@ -128,7 +148,7 @@ def test_block_wise_zero_points_at_index_0(first):
     w.table.quantization = table("QuantizationParameters", details_type=2, details=details)
     g.output(g.op("FULLY_CONNECTED", g.data([2, 64]), w, None))
     weights = (values - zero_points.repeat(32, 1)) * scales.astype(np.float64).repeat(32, 1)
-    check(g, expected=[(g.feeds[-1] @ weights.T).astype(np.float32)])
+    check(g, expected=[(in_spans(g.feeds[-1], 64) @ weights.T).astype(np.float32)])
 
 
 @pytest.mark.parametrize("transposed", [False, True])

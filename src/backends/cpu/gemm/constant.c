@@ -1,5 +1,6 @@
 // Convolutions of any window and any groups, and products with constant weights, whose sums the
-// microkernel can store by itself: float32, weight-only, float16, and 8 bits.
+// microkernel can store by itself: float32, weight-only, float16, 8 bits, and rows that it
+// rounds itself.
 //
 //     packed: the columns   the panels
 #include "backends/cpu/gemm/columns.h"
@@ -13,13 +14,16 @@ typedef struct constant_step {
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     cpu_linear linear;
-    ULNA_TRY(ulna_cpu_supports_linear_with(CPU_VOLUMES, layer, &linear, reason));
+    ULNA_TRY(
+        ulna_cpu_supports_linear_with(CPU_VOLUMES | CPU_ROUNDED_SPANS, layer, &linear, reason));
     return cpu_supports_if(cpu_is_float32_linear(&linear) || cpu_runs_in_float16(model, layer) ||
                            ulna_cpu_requantizes_in_int32(&linear));
 }
 
+// Beside weights of 4 bits, a bias of zeros would be worth noticing.
 static cpu_columns columns_of(const cpu_linear *linear) {
-    return (cpu_columns){linear->geometry.outputs, cpu_is_8_bits(linear->x)};
+    const bool has_none = linear->rounds_spans && !linear->bias;
+    return (cpu_columns){has_none ? 0 : linear->geometry.outputs, cpu_is_8_bits(linear->x)};
 }
 
 // Below this, floats of 16 bits save too little to pay for being widened in each run.
@@ -87,7 +91,9 @@ static void run(const cpu_tasks *tasks) {
     const constant_step *self = tasks->state;
     cpu_gemm_run operands = {.input = cpu_open_input(&tasks->group->prologue),
                              .output = ulna_cpu_open_output(tasks)};
-    cpu_bind_columns(self->columns, tasks->packed, &operands.output.store);
+    if (self->columns.count) {
+        cpu_bind_columns(self->columns, tasks->packed, &operands.output.store);
+    }
     ulna_cpu_run_gemm(tasks, &self->gemm, &operands);
 }
 

@@ -34,7 +34,7 @@ void ulna_cpu_multiply(const cpu_model *model, const cpu_gemm_block *block) {
     cpu_gemm_call call = {
         .a = block->a,
         .encoding = block->encoding,
-        .block_depth = panels->block_depth,
+        .blocks = panels->blocks,
         .scratch = block->scratch,
         .all_columns = end - first,
         .cache_size = model->cache_size,

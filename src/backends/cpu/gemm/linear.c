@@ -17,6 +17,7 @@ cpu_linear ulna_cpu_linear(const ulna_layer *head) {
     linear.columns = linear.geometry.outputs / linear.geometry.groups;
     linear.is_depth_major =
         head->op == ULNA_OP_MATMUL && !((const ulna_matmul_desc *)head->desc)->transpose_b;
+    linear.rounds_spans = ulna_dynamic_scope_of(head) == ULNA_EACH_SPAN;
     return linear;
 }
 
@@ -42,8 +43,10 @@ static ulna_status supports_weights(const ulna_layer *head, cpu_linear *linear,
 
 ulna_status ulna_cpu_supports_linear_with(unsigned extras, const ulna_layer *head,
                                           cpu_linear *linear, ulna_error *reason) {
-    const bool is_dynamic = ulna_dynamic_scope_of(head);
-    ULNA_TRY(cpu_supports_if(!is_dynamic || (extras & CPU_DYNAMIC_INPUT)));
+    const ulna_dynamic_scope scope = ulna_dynamic_scope_of(head);
+    const bool is_dynamic = scope != ULNA_NOT_DYNAMIC;
+    const unsigned needed = scope == ULNA_EACH_SPAN ? CPU_ROUNDED_SPANS : CPU_DYNAMIC_INPUT;
+    ULNA_TRY(cpu_supports_if(!is_dynamic || (extras & needed)));
     ULNA_TRY(supports_weights(head, linear, reason));
     if (linear->geometry.is_volume && !(extras & CPU_VOLUMES)) {
         return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
@@ -116,6 +119,7 @@ cpu_packing ulna_cpu_stored_packing(const cpu_linear *linear) {
     const ulna_quantization *quantization = &linear->weights->quantization;
     cpu_packing packing = ulna_cpu_float_packing(linear, linear->weights->data);
     packing.problem.input = cpu_is_8_bits(linear->x) ? ULNA_UINT8 : linear->x->type;
+    packing.problem.rounds_spans = linear->rounds_spans;
     packing.problem.spread = spread_of(linear);
     cpu_weights *weights = &packing.problem.weights;
     weights->type = linear->weights->type;

@@ -10,12 +10,14 @@ typedef struct cpu_linear {
     cpu_geometry geometry;
     size_t depth, columns; // of one group's matrix
     bool is_depth_major;   // the weights are [depth][outputs]
+    bool rounds_spans;     // of its float32 input
 } cpu_linear;
 
 // What only some implementations take.
 enum {
     CPU_VOLUMES = 1 << 0,
     CPU_DYNAMIC_INPUT = 1 << 1, // which the layer quantises as it comes
+    CPU_ROUNDED_SPANS = 1 << 2, // the same, a span at a time
 };
 
 // Whether the weights are one constant matrix or filter, of any type, and any bias is constant. It

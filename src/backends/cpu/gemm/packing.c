@@ -3,6 +3,8 @@
 //     stored_choice   uint64 starts, if the sizes of the panels vary   the panels
 #include "backends/cpu/gemm/packing.h"
 
+#include "base/half.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -10,9 +12,36 @@ typedef struct stored_choice {
     _Alignas(ULNA_CACHE_LINE) char microkernel[32];
     uint32_t spread; // that it was chosen for
     uint32_t cycles;
+    uint32_t scale_type;
 } stored_choice;
 
 // ---- Choosing
+
+// Files have float32 scales that came from weights of 16 bits, or float16 ones that were widened.
+static ulna_type narrowest_scale_type(const ulna_quantization *quantization) {
+    const size_t count = quantization->block_size ? quantization->count : 0;
+    size_t exact = 0;
+    while (exact < count && (uint16_t)ulna_float_bits(quantization->scales[exact]) == 0) {
+        exact++;
+    }
+    if (exact == count) {
+        return count ? ULNA_BFLOAT16 : ULNA_FLOAT32;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const float scale = quantization->scales[i];
+        if (ulna_float16_to_float(ulna_float_to_float16(scale)) != scale) {
+            return ULNA_FLOAT32;
+        }
+    }
+    return ULNA_FLOAT16;
+}
+
+static double cycles_of(const cpu_microkernel *microkernel, const cpu_gemm_problem *problem) {
+    return microkernel->input == problem->input &&
+                   microkernel->rounds_spans == problem->rounds_spans
+               ? microkernel->cost(problem)
+               : INFINITY;
+}
 
 typedef enum size_rule { FIXED_SIZE = 1, VARYING_SIZE = 2 } size_rule;
 
@@ -23,8 +52,7 @@ static const cpu_microkernel *cheapest(const cpu_model *model, const cpu_gemm_pr
     for (size_t i = 0; i < model->microkernel_count; i++) {
         const cpu_microkernel *candidate = model->microkernels[i];
         const bool is_allowed = size_rules & (candidate->check ? VARYING_SIZE : FIXED_SIZE);
-        const double cycles =
-            is_allowed && candidate->input == problem->input ? candidate->cost(problem) : INFINITY;
+        const double cycles = is_allowed ? cycles_of(candidate, problem) : INFINITY;
         if (cycles < least) {
             best = candidate;
             least = cycles;
@@ -46,6 +74,7 @@ static cpu_weights part_of(const cpu_panels *panels, const cpu_weights *weights,
     const size_t column = (matrix / panels->slices * panels->columns) + (panel * panels->width);
     cpu_weights part = *weights;
     part.depth = cpu_slice_depth(panels, slice);
+    part.scale_type = panels->blocks.scale_type;
     part.columns = cpu_panel_columns(panels, panel);
     part.first +=
         (slice * panels->slice_depth * weights->depth_stride) + (column * weights->column_stride);
@@ -60,7 +89,7 @@ static cpu_panels lay_out(const cpu_microkernel *microkernel, const cpu_packing 
     cpu_panels panels = {.microkernel = microkernel,
                          .depth = weights->depth,
                          .columns = weights->columns,
-                         .block_depth = weights->block_depth,
+                         .blocks = cpu_block_format_of(weights),
                          .groups = packing->groups,
                          .slices = packing->slices,
                          .count = ulna_divide_up(weights->columns, microkernel->nr)};
@@ -186,7 +215,10 @@ static bool pack_draft(cpu_preparation *job, cpu_panels *panels, const cpu_weigh
 ulna_status ulna_cpu_choose_panels(cpu_preparation *job, const cpu_packing *packing,
                                    cpu_chosen_panels *chosen) {
     const cpu_microkernel *varying = cheapest(job->model, &packing->problem, VARYING_SIZE);
-    *chosen = (cpu_chosen_panels){.panels = ulna_cpu_plain_panels(job->model, packing)};
+    cpu_packing narrowed = *packing;
+    narrowed.problem.weights.scale_type =
+        narrowest_scale_type(packing->problem.weights.quantization);
+    *chosen = (cpu_chosen_panels){.panels = ulna_cpu_plain_panels(job->model, &narrowed)};
     if (varying) {
         cpu_panels trial = lay_out(varying, packing);
         draft d = {0};
@@ -208,6 +240,7 @@ ulna_status ulna_cpu_write_panels(cpu_preparation *job, const cpu_packing *packi
     (void)snprintf(choice->microkernel, sizeof choice->microkernel, "%s",
                    panels->microkernel->name);
     choice->spread = packing->problem.spread;
+    choice->scale_type = panels->blocks.scale_type;
     choice->cycles = (uint32_t)fmin(panels->cycles, UINT32_MAX);
     if (chosen->drafted.data) {
         memcpy(choice + 1, chosen->drafted.data, chosen->drafted.size);
@@ -238,10 +271,18 @@ static const cpu_microkernel *find_microkernel(const cpu_model *model,
     return NULL;
 }
 
+static cpu_packing as_chosen(const cpu_packing *packing, const stored_choice *choice) {
+    cpu_packing chosen = *packing;
+    chosen.problem.spread = (cpu_spread)choice->spread;
+    chosen.problem.weights.scale_type = (ulna_type)choice->scale_type;
+    return chosen;
+}
+
 cpu_panels ulna_cpu_open_panels(const cpu_model *model, const cpu_packing *packing,
                                 const void *start) {
     const stored_choice *choice = start;
-    cpu_panels panels = lay_out(find_microkernel(model, choice), packing);
+    const cpu_packing chosen = as_chosen(packing, choice);
+    cpu_panels panels = lay_out(find_microkernel(model, choice), &chosen);
     panels.cycles = choice->cycles;
     panels.data = (const uint8_t *)(choice + 1);
     if (panels.microkernel->check) {
@@ -276,15 +317,17 @@ bool ulna_cpu_panels_fit(const cpu_model *model, const cpu_packing *packing, uln
     }
     const stored_choice *choice = (const stored_choice *)((const char *)packed.data + before);
     const cpu_microkernel *microkernel = find_microkernel(model, choice);
-    cpu_gemm_problem problem = packing->problem;
-    problem.spread = (cpu_spread)choice->spread;
-    if (!microkernel || microkernel->input != problem.input ||
-        microkernel->cost(&problem) == INFINITY) {
+    const cpu_packing chosen = as_chosen(packing, choice);
+    const cpu_weights *weights = &chosen.problem.weights;
+    if (!microkernel ||
+        (weights->scale_type != ULNA_FLOAT32 && weights->scale_type != ULNA_FLOAT16 &&
+         weights->scale_type != ULNA_BFLOAT16) ||
+        cycles_of(microkernel, &chosen.problem) == INFINITY) {
         return false;
     }
-    const cpu_panels panels = lay_out(microkernel, packing);
+    const cpu_panels panels = lay_out(microkernel, &chosen);
     const size_t size = packed.size - before - sizeof *choice;
     return microkernel->check
-               ? varying_panels_fit(&panels, &problem.weights, (const uint64_t *)(choice + 1), size)
+               ? varying_panels_fit(&panels, weights, (const uint64_t *)(choice + 1), size)
                : size == panels.size;
 }

@@ -16,7 +16,8 @@ static inline cpu_weights cpu_plain_weights(ulna_type type, const void *data, si
                          .depth_stride = is_depth_major ? columns : 1,
                          .column_stride = is_depth_major ? 1 : depth,
                          .quantization = &none,
-                         .block_depth = depth};
+                         .block_depth = depth,
+                         .scale_type = ULNA_FLOAT32};
 }
 
 // The columns of each group follow those of the one before, in the weights and in their scales. The
@@ -29,7 +30,8 @@ typedef struct cpu_packing {
 // Slice s of group g is matrix g * slices + s.
 typedef struct cpu_panels {
     const cpu_microkernel *microkernel;
-    size_t depth, columns, block_depth; // of a group
+    size_t depth, columns; // of a group
+    cpu_block_format blocks;
     size_t groups, slices, slice_depth;
     size_t count, width;            // of one matrix's panels; the last may be narrower
     size_t panel_size, matrix_size; // in bytes, if they do not vary

@@ -20,7 +20,28 @@ typedef struct cpu_weights {
     const ulna_quantization *quantization;
     size_t block_depth;
     size_t first_scale, scale_block_stride, scale_column_stride;
+    ulna_type scale_type; // to pack them as: a float type that holds each exactly
 } cpu_weights;
+
+// What a panel that keeps the weights' scales has for each block of the depth. Zero points are
+// those of unsigned codes: a signed weight counts as half its type's range higher.
+typedef struct cpu_block_format {
+    size_t depth;
+    ulna_type scale_type;
+    bool has_zero_points;
+    int32_t zero_point; // of every block, if not
+} cpu_block_format;
+
+static inline int32_t cpu_code_offset(ulna_type type) {
+    return type == ULNA_INT4 ? 8 : (type == ULNA_INT8) * 128;
+}
+
+static inline cpu_block_format cpu_block_format_of(const cpu_weights *weights) {
+    const ulna_quantization *quantization = weights->quantization;
+    return (cpu_block_format){weights->block_depth, weights->scale_type,
+                              quantization->zero_points != NULL,
+                              quantization->zero_point + cpu_code_offset(weights->type)};
+}
 
 static inline size_t cpu_scale_index(const cpu_weights *weights, size_t block, size_t column) {
     return weights->first_scale + (block * weights->scale_block_stride) +
@@ -36,7 +57,8 @@ typedef enum cpu_spread {
 
 // What a microkernel is chosen for.
 typedef struct cpu_gemm_problem {
-    ulna_type input; // uint8 stands for int8 too
+    ulna_type input;   // uint8 stands for int8 too
+    bool rounds_spans; // of a float32 input, as semantics/dynamic.h says
     cpu_spread spread;
     size_t rows;         // a typical number, or 0
     cpu_weights weights; // of one group
@@ -68,8 +90,8 @@ typedef struct cpu_gemm_call {
     cpu_rows a;
     cpu_rounding encoding; // of 8-bit rows; those of int16 have a zero point of 0
     const void *panel;
-    size_t block_depth; // as the weights have it
-    cpu_block out;      // of fewer than 2^31 rows
+    cpu_block_format blocks;
+    cpu_block out; // of fewer than 2^31 rows
     cpu_store store;
 
     // The same rows go through panels of `all_columns` in all, and the scratch lasts meanwhile. So
@@ -98,6 +120,7 @@ typedef struct cpu_microkernel {
     const char *name;               // it replaces one of the same name from an earlier target
     uint32_t features;              // that the processor must have
     ulna_type input, weights, sums; // as it computes with them
+    bool rounds_spans;              // it is for those problems, and no others
 
     size_t mr, nr, kr; // its tile: rows, columns, and the depth that one instruction takes
     size_t lanes;      // a narrower panel has a multiple of this many columns

@@ -17,11 +17,13 @@ static int32_t read_bits(ulna_onnx_node *node) {
 // ---- MatMulNBits
 
 enum { X, WEIGHTS, SCALES, ZERO_POINTS, GROUPS, BIAS };
+enum { INT8_ACCURACY = 4 };
 
 // The weights are [rows, depth], with the depth filled up to whole blocks.
 typedef struct block_matrix {
     int64_t rows, depth, blocks;
     int32_t bits, block_size;
+    bool may_round; // its input to 8 bits
     const ulna_tensor *numbers;
     const ulna_tensor *zero_points; // integers: one, or [rows, blocks]
 } block_matrix;
@@ -116,8 +118,10 @@ static const ulna_tensor *multiply(ulna_onnx_node *node, const block_matrix *m) 
         x = gather(node, x, order, -1);
         numbers = gather(node, numbers, order, 1);
     }
-    const ulna_tensor *y = ulna_add_fully_connected(
-        node->network, NULL, x, ulna_onnx_label(node, numbers, &encoding), node->inputs[BIAS]);
+    const ulna_matmul_desc desc = {.transpose_b = true, .quantize_rows = m->may_round};
+    const ulna_tensor *y =
+        ulna_add_matmul(node->network, NULL, x, ulna_onnx_label(node, numbers, &encoding),
+                        node->inputs[BIAS], &desc);
     return has_float_zero_points(node) ? binary(node, ULNA_ADD, y, zero_point_share(node, m, x))
                                        : y;
 }
@@ -134,7 +138,8 @@ static const ulna_tensor *map_matmul_nbits(ulna_onnx_node *node) {
                       .depth = ulna_onnx_int(node, "K", 0),
                       .bits = read_bits(node),
                       .block_size = ulna_onnx_int(node, "block_size", 0)};
-    ulna_onnx_ignore(node, "accuracy_level"); // the least that is allowed
+    // The other levels allow floats of 16 bits, and float32 is at least as accurate.
+    m.may_round = ulna_onnx_int(node, "accuracy_level", 0) == INT8_ACCURACY;
     if (ulna_onnx_int(node, "weight_prepacked", 0)) {
         return REFUSE(node, "weight_prepacked, a layout for CUDA, is not supported");
     }

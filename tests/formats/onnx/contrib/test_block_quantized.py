@@ -6,6 +6,7 @@ import pytest
 from formats.onnx.contrib.single import Fed, assert_refused, build, compare, heavy_layers, noise
 from formats.onnx.graphs import random
 
+import ulna
 from formats.onnx import graphs
 
 ROWS, BLOCKS, BLOCK_SIZE = 5, 3, 16
@@ -40,6 +41,52 @@ def test_weights_stay_narrow(bits, zero_points, depth):
     inputs, attributes = product(bits, depth, zero_points)
     loaded = compare("MatMulNBits", inputs, **attributes)
     assert heavy_layers(loaded) and keeps_weights_narrow(loaded)
+
+
+def dense_layer(bits, block_size, depth, has_zero_points, dtype=np.float32):
+    columns, blocks = 128, -(-depth // block_size)
+    inputs = [Fed(noise(0, 9, depth), dtype), packed(bits, columns, blocks, block_size)]
+    inputs.append((noise(1, columns, blocks) / 2**bits).astype(dtype))
+    inputs.append(packed(bits, columns, blocks) if has_zero_points else None)
+    return inputs, {"K": depth, "N": columns, "bits": bits, "block_size": block_size}
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("has_zero_points", [False, True])
+@pytest.mark.parametrize(("block_size", "depth"), [(16, 80), (32, 96), (32, 75)])
+def test_accuracy_level_4_rounds_as_onnx_runtime_does(bits, has_zero_points, block_size, depth):
+    inputs, attributes = dense_layer(bits, block_size, depth, has_zero_points)
+    loaded = compare("MatMulNBits", inputs, accuracy_level=4, **attributes)
+    assert any(f"spans_int{bits}" in place.kernel for place in loaded.placements)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("block_size", [64, 128, 256])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_larger_blocks_are_rounded_more_finely_than_in_onnx_runtime(bits, block_size, dtype):
+    inputs, attributes = dense_layer(bits, block_size, 600, True, dtype)
+    proto, feed = build("MatMulNBits", inputs, accuracy_level=4, **attributes)
+    loaded = graphs.load(proto)
+    assert any("spans" in place.kernel for place in loaded.placements)
+    inputs[0], inputs[2] = Fed(inputs[0].array, np.float32), inputs[2].astype(np.float32)
+    exact, rounded = (
+        graphs.oracle(wide.SerializeToString()).run(None, wide_feed)[0]
+        for wide, wide_feed in (
+            build("MatMulNBits", inputs, accuracy_level=level, **attributes) for level in (0, 4)
+        )
+    )
+    assert graphs.distance(loaded.run(feed)[0], exact) < graphs.distance(rounded, exact)
+
+
+@pytest.mark.parametrize("level", [0, 4])
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("has_zero_points", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_packed_weights_are_little_larger_than_in_the_file(level, bits, has_zero_points, dtype):
+    inputs, attributes = dense_layer(bits, 16, 512, has_zero_points, dtype)
+    proto, _ = build("MatMulNBits", inputs, accuracy_level=level, **attributes)
+    size = ulna.load(proto.SerializeToString()).explain().weight_bytes
+    assert size < 1.15 * sum(x.nbytes for x in inputs[1:] if x is not None)
 
 
 def test_scales_and_zero_points_as_flat_lists():

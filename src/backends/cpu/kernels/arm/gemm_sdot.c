@@ -1,23 +1,11 @@
 // 8-bit GEMM by sdot, which adds four products to each lane.
 // Targets: neondot
 #include "backends/cpu/kernels/simd/dot.h"
+#include "backends/cpu/kernels/simd/dot/sdot.h"
 
 #define DOT_BYTE_DEPTH 4
 #define DOT_BYTE_INPUT ULNA_INT8
 #define DOT_BYTE_CYCLES 0.5 // a Cortex-A76 starts two a cycle
-
-VEC_INLINE vi32 add_lane_products(vi32 sum, int8x16_t weights, int8x16_t rows, size_t lane) {
-    switch (lane) {
-    case 0:
-        return vdotq_laneq_s32(sum, weights, rows, 0);
-    case 1:
-        return vdotq_laneq_s32(sum, weights, rows, 1);
-    case 2:
-        return vdotq_laneq_s32(sum, weights, rows, 2);
-    default:
-        return vdotq_laneq_s32(sum, weights, rows, 3);
-    }
-}
 
 VEC_INLINE void dot_bytes(vi32 sums[DOT_ROWS][2], dot_shape shape, const uint8_t *dot,
                           const vi32 *weights) {

@@ -2,15 +2,14 @@
 // For a few rows, a tile is two rows by four vectors, and each weight becomes a float in a
 // register. For more, the panel is widened into scratch for the float32 microkernel.
 //
-// For each block of the depth, a panel has NR scales, NR offsets, and a line of NR codes for each
-// depth, padded to a vector: weight = code * scale + offset. In int4, a byte has a column of an
-// even vector in its low half, and of the next vector in its high half.
+// For each block of the depth, a panel has the header of block_scales.h, and a line of NR signed
+// codes for each depth, padded to a vector. In int4, a byte has a column of an even vector in its
+// low half, and of the next vector in its high half.
 //
 // Targets: portable avx2 avx512 neon
+#include "backends/cpu/kernels/generic/block_scales.h"
 #include "backends/cpu/kernels/generic/gemm_f32.h"
 #include "backends/cpu/kernels/generic/store.h"
-#include "backends/cpu/kernels/simd/bytes.h"
-#include "backends/cpu/kernels/simd/halves.h"
 
 #include <math.h>
 
@@ -20,24 +19,23 @@ enum { VECTORS = 4, NR = VECTORS * VEC_LANES, MR = 2, WIDE = GEMM_F32_VECTORS };
 // so for every tile beats doing it once through memory.
 enum { FEW_ROWS = 2 * MR };
 
-static size_t block_size(const cpu_weights *panel) {
-    const size_t line_size = NR * ulna_type_bits(panel->type) / 8;
-    return (2 * VECTORS * VEC_BYTES) + ulna_round_up(panel->block_depth * line_size, VEC_BYTES);
+static size_t block_size(ulna_type type, const cpu_block_format *format) {
+    const size_t line_size = NR * ulna_type_bits(type) / 8;
+    return block_header_size(format, NR) + ulna_round_up(format->depth * line_size, VEC_BYTES);
 }
 
 static size_t packed_size(const cpu_weights *panel) {
-    return ulna_size_mul(ulna_divide_up(panel->depth, panel->block_depth), block_size(panel));
+    const cpu_block_format format = cpu_block_format_of(panel);
+    return ulna_size_mul(ulna_divide_up(panel->depth, format.depth),
+                         block_size(panel->type, &format));
 }
 
 // ---- Running
 
-// One vector of a line. `scales` is its block's, and has the offsets behind it.
+// One vector of a line. `scales` is its block's, and has behind it what a code of 0 stands for.
 VEC_INLINE vf32 widen(ulna_type type, const uint8_t *line, size_t v, const vf32 *scales) {
-    if (type == ULNA_FLOAT16) {
-        return vf32_load_halves(line + (v * VEC_LANES * 2));
-    }
-    if (type == ULNA_BFLOAT16) {
-        return (vf32)((vu32)vi32_load_i16(line + (v * VEC_LANES * 2)) << 16);
+    if (type == ULNA_FLOAT16 || type == ULNA_BFLOAT16) {
+        return vf32_load_floats(type, line, v);
     }
     vi32 code = vi32_load_i8(line + ((type == ULNA_INT4 ? v / 2 : v) * VEC_LANES));
     if (type == ULNA_INT4) {
@@ -69,13 +67,19 @@ VEC_INLINE void walk_panel(const cpu_gemm_call *call, ulna_type type, size_t row
     const size_t depth = call->a.depth * call->a.segment_count;
     const size_t stride = call->a.stride;
     const float *x = (const float *)call->a.data + (row * stride);
+    const float middle = (float)cpu_code_offset(type);
     const uint8_t *line = call->panel;
     vf32 *widened = call->scratch;
     vf32 sums[MR][VECTORS] = {{{0}}};
     for (size_t k = 0; k < depth;) {
-        const vf32 *scales = (const vf32 *)line;
-        line += 2 * VECTORS * VEC_BYTES;
-        for (const size_t end = ulna_min_size(k + call->block_depth, depth); k < end; k++) {
+        vf32 scales[2 * VECTORS];
+        VEC_EACH(v, VECTORS) {
+            scales[v] = load_block_scales(&call->blocks, line, v);
+            scales[VECTORS + v] =
+                (middle - load_block_zero_points(&call->blocks, line, NR, v)) * scales[v];
+        }
+        line += block_header_size(&call->blocks, NR);
+        for (const size_t end = ulna_min_size(k + call->blocks.depth, depth); k < end; k++) {
             VEC_EACH(v, VECTORS) {
                 const vf32 weight = widen(type, line, v, scales);
                 VEC_EACH(r, rows) {
@@ -121,11 +125,10 @@ static void multiply_widened(const cpu_gemm_call *whole, size_t panel_size) {
 
 VEC_INLINE void run(const cpu_gemm_call *call, ulna_type type) {
     if (call->out.rows > FEW_ROWS || call->a.starts || call->a.segment_count > 1) {
-        const cpu_weights panel = {.type = type,
-                                   .depth = call->a.depth * call->a.segment_count,
-                                   .block_depth = call->block_depth};
+        const size_t blocks =
+            ulna_divide_up(call->a.depth * call->a.segment_count, call->blocks.depth);
         walk_panel(call, type, 0, 0);
-        multiply_widened(call, packed_size(&panel));
+        multiply_widened(call, blocks * block_size(type, &call->blocks));
         return;
     }
     for (size_t row = 0; row + MR <= call->out.rows; row += MR) {
@@ -155,21 +158,14 @@ static ulna_type stored_type(ulna_type type) {
 }
 
 // One column of one block.
-static void pack_column(const cpu_weights *panel, size_t block, size_t column, void *to) {
+static void pack_column(const cpu_weights *panel, size_t block, size_t column, uint8_t *line) {
     const size_t bits = ulna_type_bits(panel->type);
     const int32_t shift = stored_type(panel->type) == panel->type ? 0 : 1 << (bits - 1);
-    const size_t index = cpu_scale_index(panel, block, column);
-    float *scales = to;
-    scales[column] = ulna_scale_at(panel->quantization, index);
-    scales[NR + column] =
-        (float)(shift - ulna_zero_point_at(panel->quantization, index)) * scales[column];
-
     const size_t k = block * panel->block_depth;
     const size_t stride = panel->depth_stride;
     const size_t start = panel->first + (k * stride) + (column * panel->column_stride);
     const size_t end = start + (ulna_min_size(panel->block_depth, panel->depth - k) * stride);
     const uint8_t *from = panel->data;
-    uint8_t *line = (uint8_t *)(scales + (2 * NR));
     if (bits == 4) {
         line += (column / (2 * VEC_LANES) * VEC_LANES) + (column % VEC_LANES);
         const unsigned half = column / VEC_LANES % 2 * 4;
@@ -189,10 +185,13 @@ static void pack_column(const cpu_weights *panel, size_t block, size_t column, v
 
 static cpu_packed_panel pack(const cpu_weights *panel, void *to, void *scratch) {
     (void)scratch;
+    const cpu_block_format format = cpu_block_format_of(panel);
     memset(to, 0, packed_size(panel));
     for (size_t block = 0; block * panel->block_depth < panel->depth; block++) {
+        uint8_t *header = (uint8_t *)to + (block * block_size(panel->type, &format));
+        pack_block_header(panel, block, NR, header);
         for (size_t column = 0; column < panel->columns; column++) {
-            pack_column(panel, block, column, (char *)to + (block * block_size(panel)));
+            pack_column(panel, block, column, header + block_header_size(&format, NR));
         }
     }
     return (cpu_packed_panel){packed_size(panel)};

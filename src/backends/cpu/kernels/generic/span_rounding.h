@@ -1,0 +1,136 @@
+// Rounds float32 rows to 8 bits, a span at a time, as semantics/dynamic.h says.
+#ifndef ULNA_CPU_GENERIC_SPAN_ROUNDING_H
+#define ULNA_CPU_GENERIC_SPAN_ROUNDING_H
+
+#include "backends/cpu/kernels/microkernel.h"
+#include "backends/cpu/kernels/simd/bytes.h"
+#include "semantics/dynamic.h"
+
+// Floats near this have whole numbers for neighbours, so adding an integer below 2^22 to its bits
+// adds it to its value. A sum that starts at those bits needs no converting.
+#define COUNTING_FLOAT 0x1.8p23F
+
+// One span of one row. With sums = start + the products of `steps` and some codes, the products of
+// its real values and those codes less their zero point are: (float bits)sums * scale + offset.
+typedef struct rounded_span {
+    int8_t steps[ULNA_LONG_SPAN];
+    int32_t start;
+    float scale, offset;
+    float total; // of its real values
+} rounded_span;
+
+// That formula. Unless the multiply-add is fused, the large parts must cancel first.
+VEC_INLINE vf32 scale_sums(vi32 sums, vf32 scale, vf32 offset) {
+    return VEC_TUNED ? vf32_fma((vf32)sums, scale, offset)
+                     : (((vf32)sums - COUNTING_FLOAT) * scale) + (offset - offset);
+}
+
+enum { SPAN_VECTORS = ULNA_LONG_SPAN / VEC_LANES };
+
+// As many spans as a vector has lanes, so that their scales are worked out side by side.
+typedef struct span_batch {
+    size_t count;
+    vf32 values[VEC_LANES][SPAN_VECTORS];
+    rounded_span *places[VEC_LANES];
+} span_batch;
+
+// Lane i of the result is the greatest, or else the sum, of the lanes of `vectors[i]`.
+VEC_INLINE vf32 fold_each(vf32 vectors[VEC_LANES], bool takes_greatest) {
+    VEC_EACH(level, (size_t)__builtin_ctz(VEC_LANES)) {
+        const size_t half = VEC_LANES / 2 >> level;
+        VEC_EACH(i, half) {
+            vf32 low;
+            vf32 high;
+            vf32_zip(vectors[i], vectors[i + half], &low, &high);
+            vectors[i] = takes_greatest ? vf32_max(low, high) : low + high;
+        }
+    }
+    return vectors[0];
+}
+
+VEC_INLINE vf32 largest_of_each(const span_batch *batch) {
+    vf32 largest[VEC_LANES];
+    VEC_EACH(i, VEC_LANES) {
+        largest[i] = vf32_abs(batch->values[i][0]);
+        VEC_EACH(v, SPAN_VECTORS - 1) {
+            largest[i] = vf32_max(largest[i], vf32_abs(batch->values[i][v + 1]));
+        }
+    }
+    return vf32_max(vf32_splat(ULNA_LEAST_SPAN_RANGE), fold_each(largest, true));
+}
+
+// Gives the steps' sum, spread over the lanes. It is NaN if a value is not finite.
+VEC_INLINE vf32 round_steps(const vf32 values[SPAN_VECTORS], float factor, int8_t *to) {
+    const vf32 counting = vf32_splat(COUNTING_FLOAT);
+    vi32 steps[SPAN_VECTORS + 4] = {{0}};
+    vf32 sum = {0};
+    VEC_EACH(v, SPAN_VECTORS) {
+        const vf32 rounded = (values[v] * factor) + counting;
+        steps[v] = (vi32)((vu32)rounded - (vu32)counting);
+        sum = v ? sum + (rounded - counting) : rounded - counting;
+    }
+    VEC_EACH(part, ulna_divide_up(SPAN_VECTORS, 4)) {
+        const vu8 bytes = vu8_narrow(steps + (4 * part), vi16_splat(128)) ^ 128;
+        memcpy(to + (part * VEC_BYTES), &bytes, ulna_min_size(VEC_BYTES, ULNA_LONG_SPAN));
+    }
+    return sum;
+}
+
+// The scale loses its last two bits, so that its product with COUNTING_FLOAT is exact.
+static void round_batch(const span_batch *batch, int32_t zero_point) {
+    const vf32 largest = largest_of_each(batch);
+    const vf32 factors = ULNA_SPAN_STEPS / largest;
+    const vf32 scales = (vf32)((vi32)(largest / ULNA_SPAN_STEPS) & ~3);
+    vf32 parts[VEC_LANES];
+    for (size_t i = 0; i < VEC_LANES; i++) {
+        parts[i] = i < batch->count
+                       ? round_steps(batch->values[i], factors[i], batch->places[i]->steps)
+                       : (vf32){0};
+    }
+    const vf32 sums = fold_each(parts, false);
+    const vi32 starts = (vi32)(COUNTING_FLOAT - (sums * (float)zero_point));
+    const vf32 offsets = (sums - sums - COUNTING_FLOAT) * scales; // NaN with the sum
+    const vf32 totals = sums * scales;
+    for (size_t i = 0; i < batch->count; i++) {
+        rounded_span *span = batch->places[i];
+        span->start = starts[i];
+        span->scale = scales[i];
+        span->offset = offsets[i];
+        span->total = totals[i];
+    }
+}
+
+VEC_INLINE void load_span(const float *x, size_t count, vf32 values[SPAN_VECTORS]) {
+    VEC_EACH(v, SPAN_VECTORS) {
+        const size_t first = v * VEC_LANES;
+        values[v] = first < count ? vf32_load_first(x + first, count - first) : (vf32){0};
+    }
+}
+
+// `to` is [span][row]. `zero_point` is that of the codes which the spans will meet.
+static void round_spans(const cpu_rows *from, size_t rows, size_t length, int32_t zero_point,
+                        rounded_span *to) {
+    span_batch batch = {0};
+    for (size_t row = 0; row < rows; row++) {
+        const float *x = (const float *)from->data + (row * from->stride);
+        rounded_span *place = to + row;
+        for (size_t k = 0; k < from->depth; k += length, place += rows) {
+            const size_t count = ulna_min_size(length, from->depth - k);
+            if (count == ULNA_LONG_SPAN) {
+                load_span(x + k, ULNA_LONG_SPAN, batch.values[batch.count]);
+            } else {
+                load_span(x + k, count, batch.values[batch.count]);
+            }
+            batch.places[batch.count++] = place;
+            if (batch.count == VEC_LANES) {
+                round_batch(&batch, zero_point);
+                batch.count = 0;
+            }
+        }
+    }
+    if (batch.count) {
+        round_batch(&batch, zero_point);
+    }
+}
+
+#endif
