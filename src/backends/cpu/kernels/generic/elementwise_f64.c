@@ -83,8 +83,8 @@ static bool binary_float64(const cpu_map *given) {
         CASE_TWO(ULNA_SUB, double, double, a - b);
         CASE_TWO(ULNA_MUL, double, double, (a) * (b));
         CASE_TWO(ULNA_DIV, double, double, a / b);
-        CASE_TWO(ULNA_MIN, double, double, (a < b) | (isnan(a) != 0) ? a : b);
-        CASE_TWO(ULNA_MAX, double, double, (a > b) | (isnan(a) != 0) ? a : b);
+        CASE_TWO(ULNA_MIN, double, double, ((a < b) | (isnan(a) != 0)) ? a : b);
+        CASE_TWO(ULNA_MAX, double, double, ((a > b) | (isnan(a) != 0)) ? a : b);
         COMPARISONS(double);
     default:
         return false;

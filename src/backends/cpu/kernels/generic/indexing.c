@@ -69,9 +69,9 @@ static bool locate(const cpu_indexes *given, size_t *offsets) {
         case ULNA_SCATTER_MUL:                                                                     \
             EACH_UPDATE(ring, (a * b));                                                            \
         case ULNA_SCATTER_MIN:                                                                     \
-            EACH_UPDATE(type, (a < b) | (a != a) ? a : b);                                         \
+            EACH_UPDATE(type, ((a < b) | (a != a)) ? a : b);                                       \
         default:                                                                                   \
-            EACH_UPDATE(type, (a > b) | (a != a) ? a : b);                                         \
+            EACH_UPDATE(type, ((a > b) | (a != a)) ? a : b);                                       \
         }                                                                                          \
     }
 // NOLINTEND(bugprone-macro-parentheses)
