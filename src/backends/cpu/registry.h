@@ -22,7 +22,8 @@
     X(arg_reduce_q8) X(arg_reduce) X(top_k) X(cumulate) X(range)                                   \
     X(softmax) X(softmax_q8) X(softmax_q16) X(normalize) X(group_norm)                             \
     /* Sequences and signals */                                                                    \
-    X(attention) X(recurrent) X(lstm_fixed) X(svdf) X(dft) X(windowed_dft) X(detection)            \
+    X(attention) X(recurrent) X(lstm_fixed) X(svdf) X(svdf_quantized)                              \
+    X(dft) X(windowed_dft) X(detection)                                                            \
     /* Random numbers and classical models */                                                      \
     X(random) X(trees)                                                                             \
     /* Moving and resampling */                                                                    \

@@ -1,4 +1,5 @@
 // A low-rank filter over time: each filter's response joins its memory, which is then weighed.
+#include "semantics/svdf.h"
 #include "base/sizes.h"
 #include "ops/elements.h"
 #include "ops/recurrent/gate.h"
@@ -53,26 +54,72 @@ static size_t scratch_size(const ulna_op_call *call) {
                          sizeof(float));
 }
 
-static ulna_status run(const ulna_op_call *call) {
+static bool widen(const ulna_op_call *call) {
+    return !ulna_svdf_is_integer(call->inputs, call->outputs[0]);
+}
+
+// Of runs of two tensors' distances from their zero points.
+static int64_t integer_dot(const ulna_tensor *a, size_t a_first, const ulna_tensor *b,
+                           size_t b_first, size_t count) {
+    int64_t sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        sum += (ulna_load_integer(a, a_first + i) - ulna_zero_point_at(&a->quantization, 0)) *
+               (ulna_load_integer(b, b_first + i) - ulna_zero_point_at(&b->quantization, 0));
+    }
+    return sum;
+}
+
+static void filter_integers(const ulna_op_call *call, size_t item) {
+    const ulna_tensor *const *inputs = call->inputs;
+    const ulna_tensor *y = call->outputs[0];
+    const ulna_tensor *after = call->outputs[1];
+    const ulna_svdf_factors factors = ulna_svdf_factors_of(inputs, y);
+    const size_t features = ulna_row_length(inputs[ULNA_SVDF_X]);
+    const size_t memory = ulna_row_length(inputs[ULNA_SVDF_TIME_WEIGHTS]);
+    const size_t start = item * ulna_row_length(after);
+    for (size_t filter = 0; filter < ulna_row_length(after) / memory; filter++) {
+        const size_t oldest = start + (filter * memory);
+        const int64_t response =
+            integer_dot(inputs[ULNA_SVDF_X], item * features, inputs[ULNA_SVDF_FEATURE_WEIGHTS],
+                        filter * features, features);
+        memcpy((int16_t *)after->data + oldest,
+               (const int16_t *)inputs[ULNA_SVDF_STATE]->data + oldest + 1,
+               (memory - 1) * sizeof(int16_t));
+        ulna_store_steps(after, oldest + memory - 1, (float)response * factors.response);
+    }
+    const size_t length = (size_t)((const ulna_svdf_desc *)call->desc)->rank * memory;
+    for (size_t unit = 0; unit < ulna_row_length(y); unit++) {
+        const int64_t sum = integer_dot(after, start + (unit * length),
+                                        inputs[ULNA_SVDF_TIME_WEIGHTS], unit * length, length);
+        ulna_store_steps(y, (item * ulna_row_length(y)) + unit,
+                         (float)ulna_int_add(sum, ulna_svdf_bias(inputs, unit)) * factors.output);
+    }
+}
+
+static void filter_floats(const ulna_op_call *call, size_t item) {
     const ulna_svdf_desc *desc = call->desc;
     const ulna_tensor *const *inputs = call->inputs;
     float *responses = call->scratch;
     const size_t filters = (size_t)inputs[ULNA_SVDF_TIME_WEIGHTS]->shape.dims[0];
     const size_t memory = ulna_row_length(inputs[ULNA_SVDF_TIME_WEIGHTS]);
-    for (size_t item = 0; item < (size_t)inputs[ULNA_SVDF_X]->shape.dims[0]; item++) {
-        const float *x = ulna_float_row(inputs[ULNA_SVDF_X], item);
-        float *y = ulna_float_row(call->outputs[0], item);
-        ulna_start_sums(y, inputs[ULNA_SVDF_BIAS], ulna_row_length(call->outputs[0]));
-        ulna_start_sums(responses, NULL, filters);
-        ulna_add_product(responses, inputs[ULNA_SVDF_FEATURE_WEIGHTS], x, desc->quantize_rows);
-        for (size_t filter = 0; filter < filters; filter++) {
-            const float *before = ulna_float_row(inputs[ULNA_SVDF_STATE], item) + (filter * memory);
-            float *after = ulna_float_row(call->outputs[1], item) + (filter * memory);
-            memcpy(after, before + 1, (memory - 1) * sizeof *after);
-            after[memory - 1] = responses[filter];
-            y[filter / (size_t)desc->rank] +=
-                ulna_dot(ulna_float_row(inputs[ULNA_SVDF_TIME_WEIGHTS], filter), after, memory);
-        }
+    const float *x = ulna_float_row(inputs[ULNA_SVDF_X], item);
+    float *y = ulna_float_row(call->outputs[0], item);
+    ulna_start_sums(y, inputs[ULNA_SVDF_BIAS], ulna_row_length(call->outputs[0]));
+    ulna_start_sums(responses, NULL, filters);
+    ulna_add_product(responses, inputs[ULNA_SVDF_FEATURE_WEIGHTS], x, desc->quantize_rows);
+    for (size_t filter = 0; filter < filters; filter++) {
+        const float *before = ulna_float_row(inputs[ULNA_SVDF_STATE], item) + (filter * memory);
+        float *after = ulna_float_row(call->outputs[1], item) + (filter * memory);
+        memcpy(after, before + 1, (memory - 1) * sizeof *after);
+        after[memory - 1] = responses[filter];
+        y[filter / (size_t)desc->rank] +=
+            ulna_dot(ulna_float_row(inputs[ULNA_SVDF_TIME_WEIGHTS], filter), after, memory);
+    }
+}
+
+static ulna_status run(const ulna_op_call *call) {
+    for (size_t item = 0; item < (size_t)call->outputs[0]->shape.dims[0]; item++) {
+        (widen(call) ? filter_floats : filter_integers)(call, item);
     }
     return ULNA_OK;
 }
@@ -94,6 +141,6 @@ const ulna_op_def ulna_op_svdf_def = {
     .infer = infer,
     .run = run,
     .scratch_size = scratch_size,
-    .widen = ulna_widen_always,
+    .widen = widen,
     .macs = macs,
 };

@@ -228,9 +228,26 @@ static const ulna_tensor *fixed_point_lstm(trial *t) {
     return draw_lstm(t, &draws, desc);
 }
 
+// Some responses are past the range of the state.
+static const ulna_tensor *integer_svdf(trial *t) {
+    const sizes s = draw_sizes(t);
+    const ulna_svdf_desc desc = {draw(t, 1, 3)};
+    const int64_t filters = s.units * desc.rank;
+    const int64_t memory = draw(t, 1, 40);
+    ulna_svdf_weights weights = {byte_matrix(t, SHAPE(filters, s.features))};
+    weights.time_weights = draw_constant(t, QUANTIZED(ULNA_INT16, 1e-5F, 0, filters, memory));
+    weights.bias = draw_option(t) ? NULL : draw_constant(t, QUANTIZED(ULNA_INT32, 7e-10F, 0, s.units));
+    const ulna_tensor *x = draw_quantized_input(t, draw_byte_type(t), SHAPE(s.batch, s.features));
+    const ulna_tensor *state = draw_quantized_input(t, ULNA_INT16, SHAPE(s.batch, filters * memory));
+    const ulna_tensor *outputs[2];
+    ulna_add_svdf(t->network, NULL, x, state, &weights, &desc, outputs);
+    fixture_output(t->f, outputs[1]);
+    return draw_encoding(t, outputs[0], draw_byte_type(t), 12);
+}
+
 int main(int argc, char **argv) {
     const kernel_case cases[] = {
         KERNEL_CASE(float_lstm), KERNEL_CASE(dynamic_lstm), KERNEL_CASE(fixed_point_lstm),
-        KERNEL_CASE(gru),        KERNEL_CASE(rnn),          KERNEL_CASE(svdf)};
+        KERNEL_CASE(gru),        KERNEL_CASE(rnn),          KERNEL_CASE(svdf), KERNEL_CASE(integer_svdf)};
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

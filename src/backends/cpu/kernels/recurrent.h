@@ -4,13 +4,14 @@
 
 #include "backends/cpu/kernels/block.h"
 
-// What an SVDF does with its filters' responses to one row.
+// What an SVDF does with its filters' responses to one row. In integers those are int32 sums, the
+// memories int16 and the bias int64, and `y` gets steps; else all are float32.
 typedef struct cpu_svdf_row {
-    const float *responses;
-    const float *before; // [filter][memory], as are the next two
-    float *after;
-    const float *time_weights;
-    const float *bias; // or NULL
+    const void *responses;
+    const void *before; // [filter][memory], as are the next two
+    void *after;
+    const void *time_weights;
+    const void *bias; // for floats, it may be NULL
     float *y;
     size_t units, rank, memory;
 } cpu_svdf_row;

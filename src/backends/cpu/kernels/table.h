@@ -106,6 +106,7 @@ typedef struct cpu_kernels {
     size_t attention_queries; // the most that `attend` takes
     void (*attend)(const cpu_attention *job);
     void (*svdf)(const cpu_svdf_row *row);
+    void (*svdf_q16)(const cpu_svdf_row *row, float response_factor, float output_factor);
     void (*lstm_gates)(const cpu_gate_sums *sums, float cell_bound);
     void (*gru_gates)(const cpu_gate_sums *sums);
     // Both take whole vectors.

@@ -8,8 +8,9 @@
 // Whether the inputs in that set of bits, where the layer has them, are constant and not empty.
 ulna_status ulna_cpu_need_weights(const ulna_layer *layer, uint64_t inputs, ulna_error *reason);
 
-// The inputs of an RNN, a GRU or an LSTM that are weights.
+// The inputs that are weights: of an RNN, a GRU or an LSTM, and of an SVDF.
 #define CPU_SEQUENCE_WEIGHTS ((1U << ULNA_LSTM_CELL) - (1U << ULNA_SEQUENCE_GATES))
+#define CPU_SVDF_WEIGHTS ((1U << ULNA_SVDF_INPUT_COUNT) - (1U << ULNA_SVDF_FEATURE_WEIGHTS))
 
 // Strides count the rows of `x` and of output 0.
 typedef struct cpu_sequence {

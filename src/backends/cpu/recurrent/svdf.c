@@ -5,7 +5,6 @@
 #include "backends/cpu/registry.h"
 
 #define TASK_ROWS 24
-#define WEIGHTS ((1U << ULNA_SVDF_INPUT_COUNT) - (1U << ULNA_SVDF_FEATURE_WEIGHTS))
 
 enum { TIME_WEIGHTS, BIAS }; // its vectors
 
@@ -28,7 +27,7 @@ static cpu_recurrent_tensors tensors_of(const ulna_layer *layer) {
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     ULNA_TRY(cpu_supports_if(cpu_is_float32(layer, 2)));
-    ULNA_TRY(ulna_cpu_need_weights(layer, WEIGHTS, reason));
+    ULNA_TRY(ulna_cpu_need_weights(layer, CPU_SVDF_WEIGHTS, reason));
     const cpu_recurrent_tensors tensors = tensors_of(layer);
     return ulna_cpu_supports_recurrent(&tensors, reason);
 }
@@ -100,7 +99,7 @@ static void run(const cpu_tasks *tasks) {
 const cpu_implementation ulna_cpu_svdf = {
     .name = "svdf",
     .ops = {ULNA_OP_SVDF},
-    .packed_inputs = WEIGHTS,
+    .packed_inputs = CPU_SVDF_WEIGHTS,
     .supports = supports,
     .prepare = prepare,
     .fits = fits,

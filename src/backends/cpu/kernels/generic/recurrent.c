@@ -8,21 +8,54 @@
 
 // All the memories move on as one array. Each then ends with the oldest of the next, in the place
 // of its own response.
+VEC_INLINE void forget_oldest(const cpu_svdf_row *job, size_t size) {
+    memmove(job->after, (const char *)job->before + size,
+            ((job->units * job->rank * job->memory) - 1) * size);
+}
+
 static void svdf(const cpu_svdf_row *given) {
     const cpu_svdf_row job = *given;
-    const size_t filters = job.units * job.rank;
     const size_t length = job.rank * job.memory;
-    memmove(job.after, job.before + 1, ((filters * job.memory) - 1) * sizeof(float));
-    for (size_t filter = 0; filter < filters; filter++) {
-        job.after[((filter + 1) * job.memory) - 1] = job.responses[filter];
+    const float *weights = job.time_weights;
+    float *state = job.after;
+    forget_oldest(&job, sizeof *state);
+    for (size_t filter = 0; filter < job.units * job.rank; filter++) {
+        state[((filter + 1) * job.memory) - 1] = ((const float *)job.responses)[filter];
     }
     for (size_t unit = 0; unit < job.units; unit++) {
         vf32 sums = {0};
         for (size_t i = unit * length, end = i + length; i < end; i += VEC_LANES) {
-            sums = vf32_fma(vf32_load_first(job.after + i, end - i),
-                            vf32_load_first(job.time_weights + i, end - i), sums);
+            sums = vf32_fma(vf32_load_first(state + i, end - i),
+                            vf32_load_first(weights + i, end - i), sums);
         }
-        job.y[unit] = vf32_sum(sums) + (job.bias ? job.bias[unit] : 0);
+        job.y[unit] = vf32_sum(sums) + (job.bias ? ((const float *)job.bias)[unit] : 0);
+    }
+}
+
+// Only the bias of a damaged file can make a sum wrap around.
+static void svdf_q16(const cpu_svdf_row *given, float response_factor, float output_factor) {
+    const cpu_svdf_row job = *given;
+    const size_t filters = job.units * job.rank;
+    const size_t length = job.rank * job.memory;
+    const int16_t *weights = job.time_weights;
+    int16_t *state = job.after;
+    forget_oldest(&job, sizeof *state);
+    for (size_t first = 0; first < filters; first += VEC_LANES) {
+        const vf32 steps =
+            vi32_to_float(vi32_load((const int32_t *)job.responses + first)) * response_factor;
+        const vf32 lowest = vf32_splat(INT16_MIN);
+        const vi32 stored = vf32_to_nearest(
+            vf32_min(vf32_splat(INT16_MAX), vf32_if_less(lowest, steps, steps, lowest)));
+        for (size_t i = 0; i < ulna_min_size(VEC_LANES, filters - first); i++) {
+            state[((first + i + 1) * job.memory) - 1] = (int16_t)stored[i];
+        }
+    }
+    for (size_t unit = 0; unit < job.units; unit++, state += length, weights += length) {
+        uint64_t sum = ((const uint64_t *)job.bias)[unit];
+        for (size_t i = 0; i < length; i++) {
+            sum += (uint64_t)(state[i] * weights[i]);
+        }
+        job.y[unit] = (float)(int64_t)sum * output_factor;
     }
 }
 
@@ -85,6 +118,7 @@ static void gru_gates(const cpu_gate_sums *given) {
 
 void CPU_INSTALLER(cpu_kernels *kernels) {
     kernels->svdf = svdf;
+    kernels->svdf_q16 = svdf_q16;
     kernels->lstm_gates = lstm_gates;
     kernels->gru_gates = gru_gates;
 }
