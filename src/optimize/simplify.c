@@ -17,13 +17,10 @@ typedef enum stage {
 } stage;
 
 // The rules, in the order in which they are tried.
-static ulna_rule *const arranging_rules[] = {ulna_simplify_view,
-                                             ulna_simplify_slice,
-                                             ulna_gather_to_slice,
-                                             ulna_merge_bitcasts,
-                                             ulna_drop_scale_later,
-                                             ulna_transpose_weights,
-                                             NULL};
+static ulna_rule *const arranging_rules[] = {
+    ulna_simplify_view,    ulna_simplify_slice,    ulna_gather_to_slice,
+    ulna_merge_bitcasts,   ulna_drop_scale_later,  ulna_transpose_weights,
+    ulna_drop_unit_factor, ulna_keep_reduced_axes, NULL};
 static ulna_rule *const rewriting_rules[] = {
     // For transposes that have not cancelled
     ulna_merge_across_reshape, ulna_merge_across_transpose, ulna_unflatten_dense,
@@ -34,7 +31,9 @@ static ulna_rule *const rewriting_rules[] = {
     ulna_keep_weights_quantized,
     // Arithmetic
     ulna_simplify_clamp, ulna_fold_pad, ulna_recognize_activation, ulna_recognize_norm,
-    ulna_recognize_instance_norm, ulna_fold_affine, ulna_hoist_stride, ulna_pack_heads, NULL};
+    ulna_recognize_instance_norm, ulna_fold_affine, ulna_hoist_stride,
+    // Attention
+    ulna_absorb_attention_scale, ulna_group_repeated_heads, ulna_pack_heads, NULL};
 
 static bool try_rules(ulna_rule *const *rules, ulna_network *network, ulna_node *node) {
     for (; *rules && ulna_graph_ok(network); rules++) {

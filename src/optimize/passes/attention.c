@@ -3,6 +3,7 @@
 #include "ops/rules.h"
 #include "optimize/passes/four_axes.h"
 #include "optimize/passes/permutation.h"
+#include "optimize/passes/reshapes.h"
 #include "optimize/passes/scores.h"
 #include "semantics/axes.h"
 
@@ -49,16 +50,35 @@ static bool cannot_stretch(const ulna_tensor *operand, const ulna_tensor *scores
     return cannot;
 }
 
+// The shape of `x` once its matrices are grouped like those of `like`, unless that is NULL.
+static ulna_shape grouped_like(const ulna_tensor *x, const ulna_shape *like) {
+    ulna_shape shape = like ? *like : x->shape;
+    for (int32_t back = 1; like && back <= 2; back++) {
+        shape.dims[shape.rank - back] = size_at(x, back);
+    }
+    return shape;
+}
+
+static const ulna_tensor *regrouped(ulna_network *network, const ulna_tensor *x,
+                                    const ulna_shape *like) {
+    const ulna_shape shape = grouped_like(x, like);
+    return like ? ulna_add_reshaped(network, x, &shape) : x;
+}
+
 // Whether it is sure that nothing but the masks is stretched.
-static bool has_matching_sizes(const ulna_scores *scores, const ulna_tensor *values) {
+static bool has_matching_sizes(const ulna_scores *scores, const ulna_shape *values) {
     const ulna_layer *product = scores->product;
-    const ulna_tensor *own = product->outputs[0];
+    const ulna_tensor *own =
+        &(ulna_tensor){.shape = grouped_like(product->outputs[0], scores->regrouped)};
+    const ulna_shape operands[] = {grouped_like(product->inputs[0], scores->regrouped),
+                                   grouped_like(product->inputs[1], scores->regrouped), *values};
     bool matches =
         !scores->weighing || cannot_stretch(scores->weighing->inputs[scores->factor], own);
-    for (int32_t back = 3; back <= ULNA_MAX_RANK; back++) {
-        matches = matches && is_surely(size_at(product->inputs[0], back), size_at(own, back)) &&
-                  is_surely(size_at(product->inputs[1], back), size_at(own, back)) &&
-                  is_surely(size_at(values, back), size_at(own, back));
+    for (size_t i = 0; i < ULNA_COUNT_OF(operands); i++) {
+        for (int32_t back = 3; back <= ULNA_MAX_RANK; back++) {
+            matches =
+                matches && is_surely(ulna_dim_from_end(&operands[i], back), size_at(own, back));
+        }
     }
     for (const ulna_masking *mask = scores->masks; mask < scores->masks + scores->mask_count;
          mask++) {
@@ -92,8 +112,13 @@ bool ulna_recognize_attention(ulna_network *network, ulna_node *node, uint32_t m
     }
     const ulna_matmul_desc *second = sum->desc;
     const bool is_transposed = second->transpose_b && match_softmax(sum->inputs[1]);
-    const ulna_layer *softmax = match_softmax(sum->inputs[is_transposed]);
     const ulna_tensor *values = sum->inputs[!is_transposed];
+    const ulna_tensor *weights = sum->inputs[is_transposed];
+    const ulna_tensor *parted =
+        ulna_has_matrix_for_each(values, weights) ? ulna_match_regrouped(weights) : NULL;
+    const ulna_shape *grouping = parted ? &parted->shape : NULL;
+    const ulna_shape values_shape = grouped_like(values, grouping);
+    const ulna_layer *softmax = match_softmax(parted ? parted : weights);
     ulna_scores scores;
     if (!softmax || (second->transpose_a && !is_transposed) ||
         !ulna_match_scores(softmax->inputs[0], &scores)) {
@@ -101,7 +126,7 @@ bool ulna_recognize_attention(ulna_network *network, ulna_node *node, uint32_t m
     }
     ulna_attention_desc desc = {.scale = scores.scale,
                                 .softcap = scores.softcap,
-                                .broadcasts = !has_matching_sizes(&scores, values),
+                                .broadcasts = !has_matching_sizes(&scores, &values_shape),
                                 .hidden_score = ulna_hidden_score(&scores)};
     const ulna_tensor *queries = ulna_match_unscaled(scores.product->inputs[0], &desc.scale);
     const ulna_tensor *keys = ulna_match_unscaled(scores.product->inputs[1], &desc.scale);
@@ -110,7 +135,10 @@ bool ulna_recognize_attention(ulna_network *network, ulna_node *node, uint32_t m
         return false;
     }
     const ulna_matmul_desc *first = scores.product->desc;
-    queries = swapped_if(network, queries, first->transpose_a);
+    keys = regrouped(network, keys, scores.regrouped);
+    values = regrouped(network, values, grouping);
+    queries =
+        swapped_if(network, regrouped(network, queries, scores.regrouped), first->transpose_a);
     if (scores.weighing) {
         queries = ulna_add_binary(network, NULL, ulna_binary_function_of(scores.weighing), queries,
                                   scores.weighing->inputs[scores.factor]);
@@ -119,8 +147,10 @@ bool ulna_recognize_attention(ulna_network *network, ulna_node *node, uint32_t m
         queries, swapped_if(network, keys, !first->transpose_b),
         swapped_if(network, values, is_transposed ? !second->transpose_a : second->transpose_b),
         ulna_add_joint_mask(network, &scores)};
+    const ulna_shape *result = &sum->outputs[0]->shape;
     const ulna_tensor *y =
-        ulna_add_attention_of_rank(network, sum->outputs[0]->shape.rank, operands, &desc);
+        ulna_add_attention_of_rank(network, (parted ? grouping : result)->rank, operands, &desc);
+    y = y && parted ? ulna_add_reshaped(network, y, result) : y;
     return ulna_replace_layer(node, swapped_if(network, y, is_transposed));
 }
 

@@ -25,9 +25,10 @@ ulna_rule ulna_transpose_weights, ulna_transpose_to_reshape, ulna_transpose_into
 ulna_rule ulna_simplify_conversion, ulna_sink_dequantize;
 ulna_rule ulna_fuse_qdq, ulna_keep_weights_quantized;
 ulna_rule ulna_simplify_clamp, ulna_quantize_before_clamp;
+ulna_rule ulna_drop_unit_factor, ulna_keep_reduced_axes;
 ulna_rule ulna_fold_pad, ulna_fold_affine, ulna_hoist_stride;
 ulna_rule ulna_recognize_activation, ulna_recognize_norm, ulna_recognize_instance_norm;
-ulna_rule ulna_pack_heads;
+ulna_rule ulna_absorb_attention_scale, ulna_group_repeated_heads, ulna_pack_heads;
 
 // Makes no layer that is newer than that minor version of the backend interface.
 bool ulna_recognize_attention(ulna_network *network, ulna_node *node, uint32_t minor);

@@ -61,6 +61,35 @@ static const ulna_tensor *match_regrouped(const ulna_tensor *tensor, const ulna_
     return is ? tensor->producer->inputs[0] : NULL;
 }
 
+const ulna_tensor *ulna_match_regrouped(const ulna_tensor *tensor) {
+    const ulna_tensor *x =
+        ulna_only_reshapes(tensor->producer) ? tensor->producer->inputs[0] : NULL;
+    return x && ulna_shape_is_known(&x->shape) && ulna_tensor_count(x)
+               ? match_regrouped(tensor, &x->shape)
+               : NULL;
+}
+
+bool ulna_has_matrix_for_each(const ulna_tensor *x, const ulna_tensor *like) {
+    bool has = ulna_shape_is_known(&x->shape) && ulna_tensor_count(x);
+    for (int32_t back = 3; back <= ULNA_MAX_RANK; back++) {
+        has = has && ulna_dim_from_end(&x->shape, back) == ulna_dim_from_end(&like->shape, back);
+    }
+    return has;
+}
+
+// Converters from PyTorch merge the batch and the heads for a product, and part them again.
+static bool match_regrouped_product(const ulna_tensor *tensor, ulna_scores *found) {
+    const ulna_tensor *flat = ulna_match_regrouped(tensor);
+    const ulna_layer *product = ulna_match_plain_matmul(ulna_match(flat, ULNA_OP_MATMUL));
+    if (!product || !ulna_has_matrix_for_each(product->inputs[0], flat) ||
+        !ulna_has_matrix_for_each(product->inputs[1], flat)) {
+        return false;
+    }
+    found->product = product;
+    found->regrouped = &tensor->shape;
+    return true;
+}
+
 // Swin takes its windows out of the batch to mask them, as BART does its heads.
 static bool match_grouped_sum(const ulna_tensor *tensor, ulna_scores *found) {
     const ulna_layer *sum = ulna_match_binary(match_regrouped(tensor, &tensor->shape), ULNA_ADD);
@@ -110,7 +139,7 @@ static bool match_from(const ulna_tensor *tensor, ulna_scores *found) {
     const bool may_cap = !longer.weighing && longer.softcap == 0;
     const bool may_mask = may_cap && longer.mask_count < ULNA_MOST_MASKS;
     const bool matches =
-        longer.product ||
+        longer.product || match_regrouped_product(tensor, &longer) ||
         (may_mask && (match_sum(tensor, &longer) || match_choice(tensor, &longer) ||
                       match_grouped_sum(tensor, &longer))) ||
         (may_cap && match_softcap(tensor, &longer)) ||

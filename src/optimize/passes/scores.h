@@ -21,7 +21,8 @@ typedef struct ulna_masking {
 
 typedef struct ulna_scores {
     const ulna_layer *product;
-    float scale, softcap; // as Attention's descriptor has them
+    const ulna_shape *regrouped; // unless NULL, the shape that the product is given first
+    float scale, softcap;        // as Attention's descriptor has them
     // Unless NULL, a Mul or Div by that input, which has one value for each row of scores.
     const ulna_layer *weighing;
     size_t factor;
@@ -34,6 +35,12 @@ const ulna_layer *ulna_match_plain_matmul(const ulna_layer *layer);
 
 // What `tensor` is a constant multiple of, with the multiple taken into `*scale`.
 const ulna_tensor *ulna_match_unscaled(const ulna_tensor *tensor, float *scale);
+
+// The input of a reshape whose result is of a known shape and holds the same matrices; or NULL.
+const ulna_tensor *ulna_match_regrouped(const ulna_tensor *tensor);
+
+// Whether it has a matrix of its own for each one of `like`, whose shape is known.
+bool ulna_has_matrix_for_each(const ulna_tensor *x, const ulna_tensor *like);
 
 bool ulna_match_scores(const ulna_tensor *tensor, ulna_scores *found);
 

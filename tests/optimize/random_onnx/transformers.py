@@ -123,6 +123,49 @@ def windowed_attention(g):
     return g.op("MatMul", weigh(g, g.op("Reshape", scores, [-1, heads, tokens, tokens]), False), x)
 
 
+def merged_attention(g):
+    """litert-torch's: heads are repeated, and merged with the batch for each product."""
+    batch, groups, times, rows, columns = (g.between(1, 3) for _ in range(5))
+    heads = groups * times
+
+    def repeated(depth):
+        x = g.op("Transpose", g.input(batch, columns, groups, depth), perm=[0, 2, 1, 3])
+        axis = g.mostly(2, 1)
+        shape = [batch, groups, columns, depth]
+        x = g.op("Expand", g.op("Unsqueeze", x, [axis]), [*shape[:axis], times, *shape[axis:]])
+        return g.op("Reshape", x, [batch, heads, columns, depth])
+
+    def merged(x):
+        return g.op("Reshape", x, [batch * heads, *x.shape[-2:]])
+
+    queries = scaled(g, g.input(batch, heads, rows, 4), 0.7)
+    scores = g.op("MatMul", merged(queries), merged(swapped(g, scaled(g, repeated(4), 0.7))))
+    shape = [*g.mostly([batch, heads], [heads, batch]), rows, columns]
+    if shape[0] > 1 or g.chance(0.3):
+        scores = g.op("Reshape", scores, shape)
+    scores = g.op("Add", scores, g.input(*(g.one_of(size, 1) for size in shape)))
+    values = g.mostly(merged(repeated(3)), g.input(1, columns, 3))
+    return g.op("MatMul", merged(weigh(g, scores, False)), values)
+
+
+def reshaped_norm(g):
+    """The mean loses its axis, and a reshape at some later step gives it back, or another one."""
+    size = g.between(1, 4)
+    x, axis = g.input(size, size, size), g.between(0, 2)
+    shape = [size] * 3
+    shape[g.mostly(axis, 1)] = 1
+    steps = [
+        lambda y: g.op("Mul", y, g.mostly(1.0, 2.0)),
+        lambda y: g.op("Add", y, 1e-3),
+        lambda y: g.op("Sqrt", y),
+    ]
+    steps.insert(g.between(0, 3), lambda y: g.op("Reshape", y, shape))
+    y = g.op("ReduceMean", g.op("Mul", x, x), [axis], keepdims=0)
+    for step in steps:
+        y = step(y)
+    return g.op("Div", x, y)
+
+
 def causal_attention(g):
     """The mask is made from the sizes, as a triangle or by comparing positions."""
     batch, rows = g.batch(), g.size(1, 9)
@@ -193,5 +236,7 @@ MOTIFS = {
     self_attention: 3,
     attention_of_any_rank: 3,
     windowed_attention: 1,
+    merged_attention: 2,
+    reshaped_norm: 1,
     causal_attention: 3,
 }
