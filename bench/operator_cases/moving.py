@@ -19,6 +19,7 @@ from .case import (
     Shape,
     Typed,
     indices,
+    weights,
 )
 
 FLOAT_AND_INDEX = ("float32", "int64")
@@ -66,6 +67,9 @@ def copies() -> Iterator[Case]:
     for mode in ("DCR", "CRD"):
         attributes = {"blocksize": 2, "mode": mode}
         yield Case("DepthToSpace", mode, (*FLOAT32_16, "uint8"), [IMAGE], attributes)
+    nodes = 'c = Conv(x0, x1) y0 = DepthToSpace<blocksize=2, mode="CRD">(c)'
+    shuffled = [(1, 16, 80, 80), weights(64, 16, 1, 1)]
+    yield Case("DepthToSpace", "after a convolution", FLOAT32, shuffled, nodes=nodes)
     yield Case("SpaceToDepth", "", FLOAT32_16, [IMAGE], {"blocksize": 2})
     lengths = Random((4,), 64, 129, "int64")
     axes = {"batch_axis": 0, "time_axis": 1}

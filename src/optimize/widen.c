@@ -7,6 +7,7 @@
 #include "graph/infer.h"
 #include "graph/values.h"
 #include "optimize/placement/placement.h"
+#include "semantics/strided_copy.h"
 
 #include <ulna/ops.h>
 
@@ -87,6 +88,28 @@ static bool depends_on_types(const ulna_node *node) {
            (node->def->flags & ULNA_GIVEN_OUTPUTS);
 }
 
+// The input whose elements the layer only repeats, pads or replaces; else NULL. That is the same in
+// any type, but a narrow one only saves work if the result is to be stored.
+static const ulna_tensor *rearranged_input(const ulna_layer *layer) {
+    switch (layer->op) {
+    case ULNA_OP_SCATTER_ND: {
+        const ulna_tensor *x = layer->inputs[2] ? layer->inputs[2] : layer->inputs[0];
+        return ((const ulna_scatter_nd_desc *)layer->desc)->function == ULNA_SCATTER_UPDATE ? x
+                                                                                            : NULL;
+    }
+    case ULNA_OP_SCATTER_ELEMENTS:
+        return ((const ulna_scatter_elements_desc *)layer->desc)->function == ULNA_SCATTER_UPDATE
+                   ? layer->inputs[0]
+                   : NULL;
+    case ULNA_OP_PAD:
+    case ULNA_OP_TRIANGLE:
+    case ULNA_OP_REVERSE_SEQUENCE:
+        return layer->inputs[0];
+    default:
+        return ulna_is_strided_copy(layer) ? layer->inputs[0] : NULL;
+    }
+}
+
 static unsigned usages_of_outputs(const widener *widen, const ulna_layer *layer) {
     unsigned usages = 0;
     for (size_t i = 0; i < layer->output_count; i++) {
@@ -106,7 +129,7 @@ static unsigned usages_of_input(const widener *widen, const ulna_layer *layer, s
     case ULNA_OP_CAST:
         return later & LOGITS;
     case ULNA_OP_BROADCAST:
-        return in_attention;
+        return in_attention | (later & STORED);
     case ULNA_OP_SELECT:
         return in_attention ? MASK | in_attention : 0;
     case ULNA_OP_BINARY: {
@@ -115,7 +138,9 @@ static unsigned usages_of_input(const widener *widen, const ulna_layer *layer, s
         return masks && in_attention ? MASK | in_attention : 0;
     }
     default:
-        return ulna_has_trait(layer, ULNA_MOVES_DATA) ? later : 0;
+        return ulna_has_trait(layer, ULNA_MOVES_DATA)
+                   ? later
+                   : later & (rearranged_input(layer) ? STORED : 0);
     }
 }
 
@@ -208,7 +233,11 @@ static void keep_layer(const widener *widen, ulna_node *node) {
 // Tables and weights are picked from and rearranged as they are stored, and so is a cache that
 // comes in narrow and goes out narrow.
 static bool moves_narrow_data(const widener *widen, const ulna_layer *layer) {
-    if (!ulna_has_trait(layer, ULNA_MOVES_DATA) || !ulna_is_half(layer->inputs[0]->type)) {
+    if (!ulna_has_trait(layer, ULNA_MOVES_DATA)) {
+        const ulna_tensor *x = rearranged_input(layer);
+        return x && ulna_is_half(x->type) && (usages_of_outputs(widen, layer) & STORED);
+    }
+    if (!ulna_is_half(layer->inputs[0]->type)) {
         return false;
     }
     bool moves_weights = true;

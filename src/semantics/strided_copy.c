@@ -48,13 +48,17 @@ static void add_permuted(ulna_copy_visitor visitor, const ulna_layer *layer, int
     add(visitor, &copy);
 }
 
+int32_t ulna_transpose_source(const ulna_layer *layer, int32_t axis) {
+    const ulna_tensor *given = layer->inputs[1];
+    return ulna_axis_index(&layer->inputs[0]->shape,
+                           given ? ulna_parameter_at(given, (size_t)axis) : -1 - axis);
+}
+
 static void transpose(const ulna_layer *layer, ulna_copy_visitor visitor) {
     const ulna_shape *shape = &layer->inputs[0]->shape;
-    const ulna_tensor *given = layer->inputs[1];
     int32_t order[ULNA_MAX_RANK];
     for (int32_t axis = 0; axis < shape->rank; axis++) {
-        order[axis] =
-            ulna_axis_index(shape, given ? ulna_parameter_at(given, (size_t)axis) : -1 - axis);
+        order[axis] = ulna_transpose_source(layer, axis);
     }
     add_permuted(visitor, layer, shape->rank, shape->dims, order);
 }
@@ -68,24 +72,51 @@ static void channel_shuffle(const ulna_layer *layer, ulna_copy_visitor visitor) 
     add_permuted(visitor, layer, 4, dims, (const int32_t[]){0, 2, 1, 3});
 }
 
-static void space_to_depth(const ulna_layer *layer, ulna_copy_visitor visitor) {
-    const ulna_depth_blocks_desc *desc = layer->desc;
-    const int64_t *x = layer->inputs[0]->shape.dims;
-    const int64_t side = desc->block_size;
-    const int64_t dims[] = {x[0] * (x[1] / side), side, x[2] / side, side, x[3]};
-    const int32_t orders[2][5] = {{0, 2, 1, 3, 4}, {0, 2, 4, 1, 3}};
-    add_permuted(visitor, layer, 5, dims, orders[desc->channel_major]);
+// Puts the axes in the order in which the target has them.
+static ulna_strided_copy in_target_order(const ulna_strided_copy *copy) {
+    ulna_strided_copy sorted = *copy;
+    for (int32_t axis = 0; axis < copy->rank; axis++) {
+        int32_t place = 0;
+        for (int32_t other = 0; other < copy->rank; other++) {
+            const int64_t difference = copy->to.strides[other] - copy->to.strides[axis];
+            place += difference > 0 || (difference == 0 && other < axis);
+        }
+        sorted.lengths[place] = copy->lengths[axis];
+        sorted.to.strides[place] = copy->to.strides[axis];
+        sorted.from.strides[place] = copy->from.strides[axis];
+    }
+    return sorted;
 }
 
-static void depth_to_space(const ulna_layer *layer, ulna_copy_visitor visitor) {
+// Its axes are the batch, a block's row, a row in that, a block's column, one in that, and
+// channels.
+ulna_strided_copy ulna_copy_depth_blocks(const ulna_layer *layer, const ulna_strided_view *to,
+                                         const ulna_strided_view *from) {
     const ulna_depth_blocks_desc *desc = layer->desc;
-    const int64_t *x = layer->inputs[0]->shape.dims;
+    const bool to_space = layer->op == ULNA_OP_DEPTH_TO_SPACE;
+    const int64_t *dims = (to_space ? layer->inputs[0] : layer->outputs[0])->shape.dims;
     const int64_t side = desc->block_size;
-    const int64_t channels = x[3] / side / side;
-    const int64_t dims[2][5] = {{x[0] * x[1], x[2], side, side, channels},
-                                {x[0] * x[1], x[2], channels, side, side}};
-    const int32_t orders[2][5] = {{0, 2, 1, 3, 4}, {0, 3, 1, 4, 2}};
-    add_permuted(visitor, layer, 5, dims[desc->channel_major], orders[desc->channel_major]);
+    const int64_t channels = dims[3] / side / side;
+    const int64_t *s = (to_space ? to : from)->strides;
+    const int64_t *d = (to_space ? from : to)->strides;
+    const int64_t pixel = d[3] * (desc->channel_major ? 1 : channels);
+    const ulna_strided_view space = {
+        (to_space ? to : from)->tensor, 0, {s[0], s[1] * side, s[1], s[2] * side, s[2], s[3]}};
+    const ulna_strided_view depth = {
+        (to_space ? from : to)->tensor,
+        0,
+        {d[0], d[1], pixel * side, d[2], pixel, d[3] * (desc->channel_major ? side * side : 1)}};
+    return in_target_order(&(ulna_strided_copy){6,
+                                                {dims[0], dims[1], side, dims[2], side, channels},
+                                                to_space ? space : depth,
+                                                to_space ? depth : space});
+}
+
+static void depth_blocks(const ulna_layer *layer, ulna_copy_visitor visitor) {
+    const ulna_strided_view to = dense_view(layer->outputs[0], 4, layer->outputs[0]->shape.dims);
+    const ulna_strided_view from = dense_view(layer->inputs[0], 4, layer->inputs[0]->shape.dims);
+    const ulna_strided_copy copy = ulna_copy_depth_blocks(layer, &to, &from);
+    add(visitor, &copy);
 }
 
 // Concat and Split, which differ only in direction.
@@ -265,8 +296,8 @@ static void (*const describers[])(const ulna_layer *, ulna_copy_visitor) = {
     [ULNA_OP_CHANNEL_SHUFFLE] = channel_shuffle,
     [ULNA_OP_SPACE_TO_BATCH] = batch_blocks,
     [ULNA_OP_BATCH_TO_SPACE] = batch_blocks,
-    [ULNA_OP_SPACE_TO_DEPTH] = space_to_depth,
-    [ULNA_OP_DEPTH_TO_SPACE] = depth_to_space,
+    [ULNA_OP_SPACE_TO_DEPTH] = depth_blocks,
+    [ULNA_OP_DEPTH_TO_SPACE] = depth_blocks,
 };
 
 bool ulna_is_strided_copy(const ulna_layer *layer) {

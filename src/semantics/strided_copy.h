@@ -52,6 +52,13 @@ typedef struct ulna_padded_axis {
 } ulna_padded_axis;
 ulna_padded_axis ulna_padded_axis_of(const ulna_tensor *const *inputs, int32_t axis);
 
+// The input's axis that becomes that of a Transpose layer's output.
+int32_t ulna_transpose_source(const ulna_layer *layer, int32_t axis);
+
+// A SpaceToDepth or DepthToSpace layer, between any views that have its tensors' four axes.
+ulna_strided_copy ulna_copy_depth_blocks(const ulna_layer *layer, const ulna_strided_view *to,
+                                         const ulna_strided_view *from);
+
 // Where an UpdateSlice layer puts the first element of its update.
 int64_t ulna_update_start(const ulna_tensor *const *inputs);
 

@@ -32,7 +32,8 @@
     X(update_slice) X(triangle) X(reverse_sequence) X(space_to_batch) X(batch_to_space)            \
     X(transpose) X(concat) X(split) X(slice) X(strided_slice) X(mirror) X(pad)                     \
     X(reverse) X(tile) X(broadcast) X(channel_shuffle) X(interleave) X(space_to_depth)             \
-    X(depth_to_space) X(identity) X(reshape) X(squeeze) X(unsqueeze) X(bitcast) X(deform_sample)
+    X(depth_to_space) X(identity) X(reshape) X(squeeze) X(unsqueeze) X(bitcast) X(deform_sample) \
+    X(depth_blocks)
 // clang-format on
 
 #define CPU_DECLARE(name) extern const cpu_implementation ulna_cpu_##name;

@@ -138,6 +138,24 @@ static const ulna_tensor *scatter_nd(trial *t) {
                        ulna_add_scatter_nd(t->network, NULL, x, indices, updates, function));
 }
 
+static const ulna_tensor *scatter_transposed(trial *t) {
+    enum { PLACES = 90, MOST = 3 * 70 };
+    ulna_tensor_info info = draw_info(t);
+    info.shape = *SHAPE(2, draw_channels(t, 80), 3, draw(t, 2, MOST / 3));
+    const int64_t *dims = info.shape.dims;
+    int32_t places[MOST];
+    for (size_t i = 0; i < MOST; i++) {
+        places[i] = draw(t, -PLACES, PLACES - 1);
+    }
+    const ulna_tensor *updates =
+        ulna_add_transpose(t->network, NULL, draw_updates(t, &info), INTEGERS(t->f, 2, 3, 0, 1));
+    t->steps = 1;
+    return ulna_add_scatter_nd_into_zeros(
+        t->network, NULL, INTEGERS(t->f, PLACES, dims[0], dims[1]),
+        fixture_constant(t->f, INFO(ULNA_INT32, dims[2], dims[3], 1), places), updates,
+        draw_function(t, info.type));
+}
+
 // In some rounds they are broadcast, along any axes.
 static const ulna_tensor *draw_element_indexes(trial *t, const ulna_shape *x, int32_t axis,
                                                bool broadcasts) {
@@ -253,6 +271,7 @@ int main(int argc, char **argv) {
         KERNEL_CASE(gather_scaled),
         KERNEL_CASE(gather_nd),
         {"scatter_nd", scatter_nd, 42},
+        {"scatter_transposed", scatter_transposed, 14},
         {"gather_elements", gather_elements, 14},
         KERNEL_CASE(gather_broadcast),
         KERNEL_CASE(scatter_elements),

@@ -1,6 +1,8 @@
 // Layers that move elements on `cpu`, at each size of element.
 #include "backends/cpu/harness.h"
 
+#include <string.h>
+
 static ulna_tensor_info draw_info(trial *t) {
     static const ulna_type types[] = {ULNA_FLOAT32, ULNA_INT8, ULNA_INT32, ULNA_INT16, ULNA_INT64};
     ulna_tensor_info info = {types[t->large ? 0 : t->round % 5]};
@@ -18,16 +20,21 @@ static const ulna_tensor *draw_any(trial *t) {
     return draw_input(t, &info);
 }
 
-static const ulna_tensor *transpose(trial *t) {
-    int64_t order[] = {0, 3, 1, 2};
+static const ulna_tensor *draw_order(trial *t, int64_t order[4]) {
+    memcpy(order, (const int64_t[]){0, 3, 1, 2}, 4 * sizeof *order);
     for (int32_t i = 3; i > 0 && !t->large; i--) {
         const int32_t other = draw(t, 0, i);
         const int64_t axis = order[i];
         order[i] = order[other];
         order[other] = axis;
     }
-    return ulna_add_transpose(t->network, NULL, draw_any(t),
-                              ulna_add_integers(t->network, order, 4));
+    return ulna_add_integers(t->network, order, 4);
+}
+
+static const ulna_tensor *transpose(trial *t) {
+    int64_t order[4];
+    const ulna_tensor *sources = draw_order(t, order);
+    return ulna_add_transpose(t->network, NULL, draw_any(t), sources);
 }
 
 static const ulna_tensor *concat(trial *t) {
@@ -123,8 +130,16 @@ static const ulna_tensor *depth_and_space(trial *t) {
     const bool to_space = t->round % 2;
     info.shape.dims[to_space ? 3 : 1] *= desc.block_size;
     info.shape.dims[to_space ? 3 : 2] *= desc.block_size;
-    return (to_space ? ulna_add_depth_to_space
-                     : ulna_add_space_to_depth)(t->network, NULL, draw_input(t, &info), &desc);
+    int64_t order[4];
+    const ulna_tensor *before = draw_flag(t) ? draw_order(t, order) : NULL;
+    const ulna_shape shape = info.shape;
+    for (size_t i = 0; before && i < 4; i++) {
+        info.shape.dims[order[i]] = shape.dims[i];
+    }
+    const ulna_tensor *x = draw_input(t, &info);
+    x = before ? ulna_add_transpose(t->network, NULL, x, before) : x;
+    x = (to_space ? ulna_add_depth_to_space : ulna_add_space_to_depth)(t->network, NULL, x, &desc);
+    return draw_flag(t) ? ulna_add_transpose(t->network, NULL, x, draw_order(t, order)) : x;
 }
 
 // The optimiser makes a Slice of one whose bounds are constants.
@@ -280,7 +295,7 @@ int main(int argc, char **argv) {
         KERNEL_CASE(repeats),
         KERNEL_CASE(channel_shuffle),
         {"interleave", interleave, 36},
-        KERNEL_CASE(depth_and_space),
+        {"depth_and_space", depth_and_space, 48},
         KERNEL_CASE(batch_and_space),
         {"computed_strided_slice", computed_strided_slice, 12},
         KERNEL_CASE(update_slice),

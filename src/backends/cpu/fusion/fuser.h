@@ -32,7 +32,9 @@ void ulna_cpu_fuse(cpu_fuser *fuser, const ulna_layer *const *layers, size_t cou
 
 // The rules of ops/. Each may fuse the layer with later ones, or a chain's with earlier ones.
 void ulna_cpu_fuse_chain(cpu_fuser *fuser, const ulna_layer *last);
+void ulna_cpu_fuse_depth_blocks(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_indexes(cpu_fuser *fuser, const ulna_layer *layer);
+void ulna_cpu_fuse_scatter(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_resize(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_window(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_table(cpu_fuser *fuser, const ulna_layer *layer);

@@ -9,6 +9,10 @@
 #define CPU_TAP_MULTIPLE 16            // of a table's pitch: the lanes of the widest vector
 #define CPU_MOST_GRID_PIXELS (1 << 29) // so that an index and its mirror image fit in int32
 
+typedef struct cpu_tap_window {
+    int32_t first, end;
+} cpu_tap_window;
+
 // For each output, the inputs that it reads and their weights: tap t of output i is at
 // [t * pitch + i]. A negative index is no tap. Entries are valid up to a whole vector of outputs.
 typedef struct cpu_taps {
@@ -17,6 +21,7 @@ typedef struct cpu_taps {
     size_t width, pitch;
     bool blends;   // an output is a + (b - a) * the second weight, and not a weighted sum
     float outside; // what is added to an output that has no first tap
+    const cpu_tap_window *windows; // or NULL: around the taps of each vector of outputs
 } cpu_taps;
 
 // In each line, `count` outputs from the table's first. An input or output is `run` adjacent

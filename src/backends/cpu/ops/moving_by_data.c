@@ -38,8 +38,9 @@ static void run_update(const cpu_tasks *tasks) {
     const size_t size = cpu_element_size(layer->outputs[0]);
     char *to = (char *)layer->outputs[0]->data + ((size_t)ulna_update_start(layer->inputs) * size);
     for (size_t task = tasks->first; task < tasks->end; task++) {
-        ulna_cpu_copy_piece(tasks->model, walk, task,
-                            (cpu_copy){to, layer->inputs[UPDATE]->data, .size = size});
+        const cpu_copy piece = ulna_cpu_piece_copy(
+            walk, task, (cpu_copy){to, layer->inputs[UPDATE]->data, .size = size});
+        tasks->model->kernels.copy(&piece);
     }
 }
 

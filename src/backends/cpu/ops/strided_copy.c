@@ -9,6 +9,7 @@ typedef struct planned_copy {
     const ulna_tensor *to, *from;
     int64_t to_start, from_start;
     cpu_walk walk;
+    cpu_walk_axis repeats; // a short axis that a piece loops over itself
 } planned_copy;
 
 typedef struct planned_copies {
@@ -33,6 +34,32 @@ static bool arrange_transpose(cpu_walk *walk) {
         }
     }
     return false;
+}
+
+// Brings forward the outer axes that stay within a cache line of the source, so that pieces which
+// share lines follow each other.
+static void keep_lines_together(cpu_walk *walk, size_t size) {
+    for (size_t axis = 2, place = 2; axis < walk->rank; axis++) {
+        const cpu_walk_axis moved = walk->axes[axis];
+        if (moved.strides[FROM] > 0 && (size_t)moved.strides[FROM] * size < ULNA_CACHE_LINE) {
+            memmove(&walk->axes[place + 1], &walk->axes[place], (axis - place) * sizeof moved);
+            walk->axes[place++] = moved;
+        }
+    }
+}
+
+// A piece of few rows and columns would take longer to find than to copy. So its rows become its
+// repeats, and it takes the next axis for its rows. Only a transpose of many rows needs them at
+// once.
+static cpu_walk_axis take_repeats(cpu_walk *walk, bool transposes) {
+    const cpu_walk_axis rows = walk->axes[1];
+    if (walk->rank < 3 || walk->axes[0].length * rows.length > LEAST_PIECE ||
+        walk->axes[2].length <= rows.length || (transposes && rows.length >= 4)) {
+        return (cpu_walk_axis){1};
+    }
+    walk->rank--;
+    memmove(&walk->axes[1], &walk->axes[2], (walk->rank - 1) * sizeof rows);
+    return rows;
 }
 
 static bool is_in_place(const ulna_step *step, const ulna_tensor *source) {
@@ -79,17 +106,21 @@ static void add_copy(void *user, const ulna_strided_copy *copy) {
     }
     const size_t size = ulna_type_bits(item->to->type) / 8;
     const double share = (double)count / (double)copies->elements;
-    const size_t piece = ulna_max_size(LEAST_PIECE, (size_t)(share * TASK_BYTES / (double)size));
     const bool transposes = arrange_transpose(&item->walk);
+    item->repeats = take_repeats(&item->walk, transposes);
+    keep_lines_together(&item->walk, size);
+    const size_t piece = ulna_max_size(LEAST_PIECE, (size_t)(share * TASK_BYTES / (double)size) /
+                                                        item->repeats.length);
     const size_t rows = transposes ? ulna_min_size(item->walk.axes[1].length, SQUARE_SIDE) : 1;
     ulna_cpu_walk_cut(&item->walk, piece, piece / rows);
     copies->tasks = ulna_max_size(copies->tasks, item->walk.tasks);
     copies->cycles += (transposes ? count : count * size / 16) + (item->walk.tasks * 50);
 }
 
-ulna_status ulna_cpu_plan_copies(cpu_plan *plan) {
+ulna_status ulna_cpu_plan_visited_copies(cpu_plan *plan, void (*visit_copies)(const ulna_layer *,
+                                                                              ulna_copy_visitor)) {
     planned_copies counted = {plan->step};
-    ulna_visit_copies(plan->step->layer, (ulna_copy_visitor){add_copy, &counted});
+    visit_copies(plan->step->layer, (ulna_copy_visitor){add_copy, &counted});
     planned_copies *copies =
         ulna_cpu_reserve_state(plan, sizeof *copies + (counted.count * sizeof(planned_copy)));
     ULNA_NEED_MEMORY(copies, plan->error);
@@ -100,7 +131,7 @@ ulna_status ulna_cpu_plan_copies(cpu_plan *plan) {
         (planned_copies){plan->step, plan->step->spreads_output ? plan->step->output_pitch : 0,
                          .elements = counted.elements, .items = (planned_copy *)(copies + 1)};
     copies->zero = ulna_zero_point_at(&plan->step->layer->outputs[0]->quantization, 0);
-    ulna_visit_copies(plan->step->layer, (ulna_copy_visitor){add_copy, copies});
+    visit_copies(plan->step->layer, (ulna_copy_visitor){add_copy, copies});
     if (copies->starts_with_zeros) {
         plan->phases[ZEROS] = cpu_starting_phase(plan->step->layer->outputs[0]);
     }
@@ -108,26 +139,34 @@ ulna_status ulna_cpu_plan_copies(cpu_plan *plan) {
     return ULNA_OK;
 }
 
-void ulna_cpu_copy_piece(const cpu_model *model, const cpu_walk *walk, size_t index,
-                         cpu_copy ends) {
+ulna_status ulna_cpu_plan_copies(cpu_plan *plan) {
+    return ulna_cpu_plan_visited_copies(plan, ulna_visit_copies);
+}
+
+cpu_copy ulna_cpu_piece_copy(const cpu_walk *walk, size_t index, cpu_copy ends) {
     const cpu_piece piece = ulna_cpu_walk_piece(walk, index);
-    const cpu_copy call = {ends.to + (piece.starts[TO] * (ptrdiff_t)ends.size),
-                           ends.from + (piece.starts[FROM] * (ptrdiff_t)ends.size),
-                           {walk->axes[1].strides[TO], walk->axes[0].strides[TO]},
-                           {walk->axes[1].strides[FROM], walk->axes[0].strides[FROM]},
-                           piece.rows,
-                           piece.columns,
-                           ends.size};
-    model->kernels.copy(&call);
+    return (cpu_copy){ends.to + (piece.starts[TO] * (ptrdiff_t)ends.size),
+                      ends.from + (piece.starts[FROM] * (ptrdiff_t)ends.size),
+                      {walk->axes[1].strides[TO], walk->axes[0].strides[TO]},
+                      {walk->axes[1].strides[FROM], walk->axes[0].strides[FROM]},
+                      piece.rows,
+                      piece.columns,
+                      ends.size};
 }
 
 static void copy_piece(const cpu_tasks *tasks, const planned_copy *copy, size_t index) {
     const planned_copies *copies = tasks->state;
     const int64_t size = (int64_t)cpu_element_size(copy->to);
     const char *from = copy->from ? copy->from->data : (const void *)&copies->zero;
-    ulna_cpu_copy_piece(tasks->model, &copy->walk, index,
-                        (cpu_copy){(char *)copy->to->data + (copy->to_start * size),
-                                   from + (copy->from_start * size), .size = (size_t)size});
+    const cpu_copy ends = {(char *)copy->to->data + (copy->to_start * size),
+                           from + (copy->from_start * size), .size = (size_t)size};
+    const cpu_copy first = ulna_cpu_piece_copy(&copy->walk, index, ends);
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)copy->repeats.length; i++) {
+        cpu_copy call = first;
+        call.to += i * copy->repeats.strides[TO] * size;
+        call.from += i * copy->repeats.strides[FROM] * size;
+        tasks->model->kernels.copy(&call);
+    }
 }
 
 // Each task takes the same share of every copy. Where copies lie side by side, a row of the output

@@ -7,6 +7,18 @@
 
 #define LONG_ROW 1024 // bytes from which memcpy is worth its call
 
+// Rows of at least `piece` bytes, which is a constant. A row's last piece overlaps the one before.
+VEC_INLINE void copy_in_pieces(cpu_copy c, size_t bytes, size_t piece) {
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)c.rows; row++) {
+        char *to = c.to + (row * c.to_strides.row * (ptrdiff_t)c.size);
+        const char *from = c.from + (row * c.from_strides.row * (ptrdiff_t)c.size);
+        for (size_t done = 0; done + piece < bytes; done = vec_advance(done, piece)) {
+            memcpy(to + done, from + done, piece);
+        }
+        memcpy(to + bytes - piece, from + bytes - piece, piece);
+    }
+}
+
 static void copy_rows(const cpu_copy *job) {
     cpu_copy c = *job;
     if (c.to_strides.row == (ptrdiff_t)c.columns && c.from_strides.row == (ptrdiff_t)c.columns) {
@@ -14,17 +26,18 @@ static void copy_rows(const cpu_copy *job) {
         c.rows = 1;
     }
     const size_t bytes = c.columns * c.size;
-    const size_t words = c.size % 4 == 0 && bytes < LONG_ROW ? bytes / 4 : 0;
-    for (ptrdiff_t row = 0; row < (ptrdiff_t)c.rows; row++) {
-        void *to = c.to + (row * c.to_strides.row * (ptrdiff_t)c.size);
-        const void *from = c.from + (row * c.from_strides.row * (ptrdiff_t)c.size);
-        if (!words) {
-            memcpy(to, from, bytes);
-        }
-        for (size_t i = 0; i < words; i += VEC_LANES) {
-            vf32_store_first((float *)to + i, vf32_load_first((const float *)from + i, words - i),
-                             words - i);
-        }
+    if (bytes >= LONG_ROW) {
+        copy_in_pieces(c, bytes, bytes);
+    } else if (bytes >= sizeof(vf32)) {
+        copy_in_pieces(c, bytes, sizeof(vf32));
+    } else if (bytes >= 16) {
+        copy_in_pieces(c, bytes, 16);
+    } else if (bytes >= 8) {
+        copy_in_pieces(c, bytes, 8);
+    } else if (bytes >= 4) {
+        copy_in_pieces(c, bytes, 4);
+    } else if (bytes) {
+        copy_in_pieces(c, bytes, 1);
     }
 }
 
@@ -98,8 +111,9 @@ static void copy(const cpu_copy *c) {
         few_rows_of(c->size, c->to_strides.row).zip(c);
     } else if (is_dense && c->size == 4 && c->from_strides.column == 0) {
         fill_rows(c);
-    } else if (is_dense && few_rows_of(c->size, c->from_strides.column).thin) {
-        few_rows_of(c->size, c->from_strides.column).thin(c);
+    } else if (is_dense && c->columns >= 8 && few_rows_of(c->size, c->from_strides.column).thin) {
+        const bool is_short = VEC_LANES > 4 && c->size == 4 && c->columns < 8 * VEC_LANES;
+        (is_short ? thin_short_rows : few_rows_of(c->size, c->from_strides.column).thin)(c);
     } else if (transposes && c->size == 4 && side >= 4) {
         transpose_words(c);
     } else if (transposes && c->size <= 2 && side * c->size >= NARROW_SQUARE) {

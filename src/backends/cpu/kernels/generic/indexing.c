@@ -2,6 +2,7 @@
 // Targets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/simd/gather.h"
 #include "backends/cpu/kernels/table.h"
+#include "base/memory.h"
 
 #include <math.h>
 
@@ -36,6 +37,11 @@ static bool locate(const cpu_indexes *given, size_t *offsets) {
             signs |= locate_row(&job, false, 1, row, offsets);
         }
     }
+    // The next batch most likely follows these, and can arrive while their slices are moved.
+    const size_t bytes = job.strides.column == 1 ? job.rows * job.columns * (is_wide ? 8 : 4) : 0;
+    for (size_t i = 0; i < bytes; i += ULNA_CACHE_LINE) {
+        vec_prefetch((uintptr_t)job.data + bytes + i);
+    }
     return signs >= 0;
 }
 
@@ -69,19 +75,19 @@ static bool locate(const cpu_indexes *given, size_t *offsets) {
         case ULNA_SCATTER_MUL:                                                                     \
             EACH_UPDATE(ring, (a * b));                                                            \
         case ULNA_SCATTER_MIN:                                                                     \
-            EACH_UPDATE(type, ((a < b) | (a != a)) ? a : b);                                       \
+            EACH_UPDATE(type, a != a ? a : (a < b ? a : b));                                       \
         default:                                                                                   \
-            EACH_UPDATE(type, ((a > b) | (a != a)) ? a : b);                                       \
+            EACH_UPDATE(type, a != a ? a : (a > b ? a : b));                                       \
         }                                                                                          \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
 // NOLINTBEGIN(misc-redundant-expression)
 COMBINER(combine_float32, float, float)
-#if !VEC_TUNED // other types are too rare to be compiled for each instruction set
-COMBINER(combine_float64, double, double)
 COMBINER(combine_int32, int32_t, uint32_t)
 COMBINER(combine_int64, int64_t, uint64_t)
+#if !VEC_TUNED // other types are too rare to be compiled for each instruction set
+COMBINER(combine_float64, double, double)
 COMBINER(combine_int8, int8_t, uint8_t)
 COMBINER(combine_uint8, uint8_t, uint8_t)
 #endif
@@ -123,39 +129,48 @@ VEC_INLINE vf32 shared_lengths(float start, float end, vf32 starts, vf32 ends) {
            vf32_if_less(starts, vf32_splat(start), vf32_splat(start), starts);
 }
 
-// The arithmetic of semantics/nms.c, in its order, since a choice can hang on the last bit.
+// The arithmetic of semantics/nms.c, in its order, since a choice can hang on the last bit. It
+// compares the box with `lanes` of those, from `i` on.
+VEC_INLINE bool overlaps_too_much(const cpu_boxes *boxes, size_t i, size_t lanes,
+                                  const ulna_rectangle *box, const ulna_nms_rule *rule) {
+    const vf32 tops = vf32_load_first(boxes->tops + i, lanes);
+    const vf32 lefts = vf32_load_first(boxes->lefts + i, lanes);
+    const vf32 bottoms = vf32_load_first(boxes->bottoms + i, lanes);
+    const vf32 rights = vf32_load_first(boxes->rights + i, lanes);
+    const vf32 height = shared_lengths(box->top, box->bottom, tops, bottoms);
+    const vf32 width = shared_lengths(box->left, box->right, lefts, rights);
+    const vi32 meets = (height > 0) & (width > 0);
+    if (rule->iou_threshold > 0 && !vi32_any(meets)) { // as when classes have been moved apart
+        return false;
+    }
+    const float area = (box->bottom - box->top) * (box->right - box->left);
+    const vf32 shared = height * width;
+    const vf32 ratio = shared / (area + ((bottoms - tops) * (rights - lefts)) - shared);
+    const vf32 iou = (vf32)((vi32)ratio & meets);
+    const vi32 drops =
+        rule->drop_at_threshold ? iou >= rule->iou_threshold : iou > rule->iou_threshold;
+    return vi32_any(drops & (vi32_lane_numbers() < (int32_t)lanes));
+}
+
 static bool suppresses(const cpu_boxes *boxes, const ulna_rectangle *box,
                        const ulna_nms_rule *rule) {
-    const float area = (box->bottom - box->top) * (box->right - box->left);
-    const vi32 drops_equal = vi32_splat(-(int32_t)rule->drop_at_threshold);
-    for (size_t i = 0; i < boxes->count; i += VEC_LANES) {
-        const size_t lanes = ulna_min_size(boxes->count - i, VEC_LANES);
-        const vf32 tops = vf32_load_first(boxes->tops + i, lanes);
-        const vf32 lefts = vf32_load_first(boxes->lefts + i, lanes);
-        const vf32 bottoms = vf32_load_first(boxes->bottoms + i, lanes);
-        const vf32 rights = vf32_load_first(boxes->rights + i, lanes);
-        const vf32 height = shared_lengths(box->top, box->bottom, tops, bottoms);
-        const vf32 width = shared_lengths(box->left, box->right, lefts, rights);
-        const vf32 shared = height * width;
-        const vf32 ratio = shared / (area + ((bottoms - tops) * (rights - lefts)) - shared);
-        const vf32 iou = (vf32)((vi32)ratio & (height > 0) & (width > 0));
-        const vi32 drops =
-            (iou > rule->iou_threshold) | ((iou == rule->iou_threshold) & drops_equal);
-        if (vi32_any(drops & (vi32_lane_numbers() < (int32_t)lanes))) {
+    size_t i = 0;
+    for (; i + VEC_LANES <= boxes->count; i += VEC_LANES) {
+        if (overlaps_too_much(boxes, i, VEC_LANES, box, rule)) {
             return true;
         }
     }
-    return false;
+    return i < boxes->count && overlaps_too_much(boxes, i, boxes->count - i, box, rule);
 }
 
 void CPU_INSTALLER(cpu_kernels *kernels) {
     cpu_indexing_kernels *own = &kernels->indexing;
     own->locate = locate;
     own->combine[ULNA_FLOAT32] = combine_float32;
-#if !VEC_TUNED
-    own->combine[ULNA_FLOAT64] = combine_float64;
     own->combine[ULNA_INT32] = combine_int32;
     own->combine[ULNA_INT64] = combine_int64;
+#if !VEC_TUNED
+    own->combine[ULNA_FLOAT64] = combine_float64;
     own->combine[ULNA_INT8] = combine_int8;
     own->combine[ULNA_UINT8] = combine_uint8;
 #endif

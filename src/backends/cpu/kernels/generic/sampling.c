@@ -8,20 +8,39 @@ enum { BLOCK = 4 }; // vectors of a long pixel that share the reading of a tap
 
 // ---- Through a table of taps
 
+// One tap or two, from the table's entry `at`, of the vector of outputs that starts at `output`.
+VEC_INLINE void read_taps(const cpu_taps *taps, const float *x, size_t output, size_t at,
+                          size_t count, vf32 *values) {
+    vi32 indexes[2];
+    VEC_EACH(i, count) {
+        indexes[i] = vi32_load(taps->indexes + at + (i * taps->pitch));
+    }
+    if (taps->windows) {
+        const cpu_tap_window window = taps->windows[output / VEC_LANES];
+        vf32_gather_between(x, window.first, window.end, count, indexes, values);
+        return;
+    }
+    VEC_EACH(i, count) {
+        values[i] = vf32_gather(x, indexes[i]);
+    }
+}
+
 // With single floats for inputs, each lane makes an output of its own.
 static void resample_elements(const cpu_resampling *job, const float *x, float *y) {
     const cpu_taps taps = job->taps;
     for (size_t i = 0, count = job->count; i < count; i += VEC_LANES) {
-        const vi32 first = vi32_load(taps.indexes + i);
-        vf32 sum = (vf32)((first < 0) & (vi32)vf32_splat(taps.outside));
+        const vi32 is_outside = vi32_load(taps.indexes + i) < 0;
+        vf32 sum = (vf32)(is_outside & (vi32)vf32_splat(taps.outside));
+        vf32 pair[2];
         if (taps.blends) {
-            const vf32 low = vf32_gather(x, first);
-            const vf32 high = vf32_gather(x, vi32_load(taps.indexes + taps.pitch + i));
-            const vf32 blend = low + ((high - low) * vf32_load(taps.weights + taps.pitch + i));
-            sum = (vf32)vi32_if(first < 0, (vi32)sum, (vi32)blend);
+            read_taps(&taps, x, i, i, 2, pair);
+            const vf32 blend =
+                pair[0] + ((pair[1] - pair[0]) * vf32_load(taps.weights + taps.pitch + i));
+            sum = (vf32)vi32_if(is_outside, (vi32)sum, (vi32)blend);
         }
         for (size_t at = i; !taps.blends && at < taps.width * taps.pitch; at += taps.pitch) {
-            sum += vf32_load(taps.weights + at) * vf32_gather(x, vi32_load(taps.indexes + at));
+            read_taps(&taps, x, i, at, 1, pair);
+            sum += vf32_load(taps.weights + at) * pair[0];
         }
         vf32_store_first(y + i, sum, count - i);
     }

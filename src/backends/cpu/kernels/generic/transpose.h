@@ -3,7 +3,7 @@
 #define ULNA_CPU_GENERIC_TRANSPOSE_H
 
 #include "backends/cpu/kernels/moving.h"
-#include "backends/cpu/kernels/simd/vector.h"
+#include "backends/cpu/kernels/simd/gather.h"
 #include "base/sizes.h"
 
 #include <string.h>
@@ -47,19 +47,23 @@ static void transpose_words(const cpu_copy *job) {
 typedef uint8_t sixteen_bytes __attribute__((vector_size(NARROW_SQUARE)));
 typedef uint16_t eight_halves __attribute__((vector_size(NARROW_SQUARE)));
 
-// Interleaves the first halves of two vectors, or with `half` at 1 their second halves.
-VEC_INLINE sixteen_bytes zip_narrow(sixteen_bytes a, sixteen_bytes b, size_t size, size_t half) {
+#if defined(__clang__)
+#define SHUFFLE(type, a, b, ...) __builtin_shufflevector((type)(a), (type)(b), __VA_ARGS__)
+#else
+#define SHUFFLE(type, a, b, ...) __builtin_shuffle((type)(a), (type)(b), (type){__VA_ARGS__})
+#endif
+
+// a0 b0 a1 b1 ..., over two vectors.
+VEC_INLINE void zip_narrow(sixteen_bytes a, sixteen_bytes b, size_t size, sixteen_bytes to[2]) {
     if (size == 2) {
-        const eight_halves x = (eight_halves)a;
-        const eight_halves y = (eight_halves)b;
-        const size_t i = 4 * half;
-        return (sixteen_bytes)(eight_halves){x[i],     y[i],     x[i + 1], y[i + 1],
-                                             x[i + 2], y[i + 2], x[i + 3], y[i + 3]};
+        to[0] = (sixteen_bytes)SHUFFLE(eight_halves, a, b, 0, 8, 1, 9, 2, 10, 3, 11);
+        to[1] = (sixteen_bytes)SHUFFLE(eight_halves, a, b, 4, 12, 5, 13, 6, 14, 7, 15);
+    } else {
+        to[0] =
+            SHUFFLE(sixteen_bytes, a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+        to[1] = SHUFFLE(sixteen_bytes, a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30,
+                        15, 31);
     }
-    const size_t i = 8 * half;
-    return (sixteen_bytes){a[i],     b[i],     a[i + 1], b[i + 1], a[i + 2], b[i + 2],
-                           a[i + 3], b[i + 3], a[i + 4], b[i + 4], a[i + 5], b[i + 5],
-                           a[i + 6], b[i + 6], a[i + 7], b[i + 7]};
 }
 
 VEC_INLINE void transpose_narrow_square(const cpu_copy *c, size_t row, size_t column, size_t size) {
@@ -75,8 +79,7 @@ VEC_INLINE void transpose_narrow_square(const cpu_copy *c, size_t row, size_t co
     VEC_EACH(bit, 5 - size) { // of a line's number
         sixteen_bytes zipped[NARROW_SQUARE];
         VEC_EACH(i, side / 2) {
-            zipped[2 * i] = zip_narrow(lines[i], lines[i + (side / 2)], size, 0);
-            zipped[(2 * i) + 1] = zip_narrow(lines[i], lines[i + (side / 2)], size, 1);
+            zip_narrow(lines[i], lines[i + (side / 2)], size, &zipped[2 * i]);
         }
         VEC_EACH(i, side) {
             lines[i] = zipped[i];
@@ -138,6 +141,23 @@ FEW_ROWS(uint16_t, 3)
 FEW_ROWS(uint32_t, 2)
 FEW_ROWS(uint32_t, 3)
 FEW_ROWS(uint32_t, 4)
+
+// For short rows, of which those loops would leave much to their scalar ends.
+static void thin_short_rows(const cpu_copy *job) {
+    const cpu_copy c = *job;
+    const int32_t step = (int32_t)c.from_strides.column;
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)c.rows; row++) {
+        for (size_t i = 0; i < c.columns; i += VEC_LANES) {
+            const int32_t lanes = (int32_t)ulna_min_size(VEC_LANES, c.columns - i);
+            const vi32 indexes = (vi32_lane_numbers() * step) | (vi32_lane_numbers() >= lanes);
+            vf32 values;
+            vf32_gather_between((const float *)c.from + (row * c.from_strides.row) +
+                                    (i * (size_t)step),
+                                0, ((lanes - 1) * step) + 1, 1, &indexes, &values);
+            vf32_store_first((float *)c.to + (row * c.to_strides.row) + i, values, (size_t)lanes);
+        }
+    }
+}
 
 typedef struct few_rows {
     void (*zip)(const cpu_copy *c);  // interleaves that many rows

@@ -36,7 +36,9 @@ static ulna_status plan_parts(cpu_plan *plan, int32_t batch_dims, int32_t axis, 
     self->slice = lines.inner;
     self->task_indexes = cpu_slice_batch(bytes);
     self->task_tables =
-        self->count > self->task_indexes ? 1 : ulna_divide_up(CPU_SLICE_BATCH, self->count * bytes);
+        self->count > self->task_indexes
+            ? 1
+            : ulna_divide_up(CPU_SLICE_BATCH, ulna_max_size(self->count * bytes, 1));
     plan->phases[0] = cpu_slice_phase(batches * ulna_divide_up(self->tables, self->task_tables) *
                                           ulna_divide_up(self->count, self->task_indexes),
                                       y, bytes);
@@ -123,11 +125,16 @@ static ulna_status supports_scaled(const cpu_model *model, const ulna_layer *lay
 static void dequantize(const cpu_model *model, const ulna_tensor *x, cpu_element_run slice,
                        float *y) {
     const ulna_quantization *scales = &x->quantization;
+    const size_t block = (size_t)scales->block_size;
+    const bool is_row_of_blocks =
+        block && scales->axis == x->shape.rank - 1 && slice.count == ulna_row_length(x);
     for (size_t done = 0; done < slice.count;) {
         const ulna_scale_run found = ulna_scale_run_at(x, slice.first + done);
         const size_t count = ulna_min_size(found.length, slice.count - done);
-        cpu_scaled_run same = {x->data, x->type, .count = found.step ? 1 : count};
-        for (size_t which = found.first, end = done + count; done < end; which++) {
+        const size_t end = is_row_of_blocks ? slice.count : done + count;
+        cpu_scaled_run same = {x->data, x->type};
+        for (size_t which = found.first; done < end; which++) {
+            same.count = found.step ? 1 : ulna_min_size(count, end - done);
             same.first = slice.first + done;
             same.zero_point = ulna_zero_point_at(scales, which);
             same.scale = ulna_scale_at(scales, which);

@@ -85,27 +85,63 @@ static ulna_status fill_taps(const cpu_plan *plan, const ulna_resize_desc *desc,
     return ULNA_OK;
 }
 
-// In twentieths of a cycle for each float, as timed with AVX-512: it takes 8 to transpose one, 3 to
-// weigh it in a whole vector, and 14 to gather and weigh it.
-static bool is_worth_transposing(const cpu_resize_pass *pass, size_t lines) {
+// In cycles for each vector, as timed with AVX-512: to transpose it, to weigh it, to gather it; and
+// to start on a window, and take some lanes from each vector of that.
+enum { TRANSPOSING = 8, WEIGHING = 3, GATHERING = 28, WINDOW = 7, PERMUTING = 3 };
+
+// Of a tap's vector, for outputs that each have a lane.
+static size_t reading_cycles(const cpu_resize_pass *pass, size_t lanes) {
+    const size_t window =
+        (lanes * pass->in / ulna_max_size(pass->out, 1)) + (pass->taps.width * pass->run);
+    return ulna_min_size(WINDOW + (PERMUTING * ulna_divide_up(window, lanes)), GATHERING);
+}
+
+static bool is_worth_transposing(const cpu_resize_pass *pass, size_t lines, size_t lanes) {
     const size_t taps = pass->out * pass->taps.width;
     return lines >= CPU_TRANSPOSED_LINES / 2 &&
            (pass->in + pass->out) * pass->run <= LONGEST_TRANSPOSED &&
-           (8 * (pass->in + pass->out)) + (3 * taps) < 14 * taps;
+           (TRANSPOSING * (pass->in + pass->out)) + (WEIGHING * taps) <
+               reading_cycles(pass, lanes) * taps;
+}
+
+// A window is of whole vectors, unless the line is too short for that.
+static ulna_status find_windows(const cpu_plan *plan, cpu_resize_pass *pass) {
+    const size_t lanes = plan->model->kernels.lanes;
+    cpu_taps *taps = &pass->taps;
+    cpu_tap_window *windows = reserve(plan, taps->pitch / lanes, sizeof *windows);
+    ULNA_NEED_MEMORY(windows, plan->error);
+    for (size_t i = 0; i < taps->pitch; i += lanes) {
+        size_t first = pass->in;
+        size_t end = 0;
+        for (size_t at = 0; at < taps->width * lanes; at++) {
+            const int32_t index = taps->indexes[i + (at / lanes * taps->pitch) + (at % lanes)];
+            first = index < 0 ? first : ulna_min_size(first, (size_t)index);
+            end = index < 0 ? end : ulna_max_size(end, (size_t)index + 1);
+        }
+        const size_t size =
+            ulna_min_size(ulna_round_up(end - ulna_min_size(first, end), lanes), pass->in);
+        first = ulna_min_size(first, pass->in - size);
+        windows[i / lanes] = (cpu_tap_window){(int32_t)first, (int32_t)(first + size)};
+    }
+    taps->windows = windows;
+    return ULNA_OK;
 }
 
 // `lines` is how many could go through it together.
 static ulna_status plan_pass(const cpu_plan *plan, const ulna_resize_desc *desc,
                              const ulna_resize_axis *axis, size_t lines, cpu_resize_pass *pass) {
+    const size_t lanes = plan->model->kernels.lanes;
     pass->taps.width = count_taps(desc, axis);
-    pass->transposes = pass->run < SHORT_RUN && is_worth_transposing(pass, lines);
+    pass->transposes = pass->run < SHORT_RUN && is_worth_transposing(pass, lines, lanes);
     const bool gathers =
-        pass->run < SHORT_RUN && !pass->transposes && pass->in * pass->run <= INT32_MAX;
+        pass->run < SHORT_RUN && !pass->transposes && pass->in * pass->run <= INT32_MAX / 2;
+    const bool permutes = gathers && reading_cycles(pass, lanes) < GATHERING;
     const size_t spread = gathers ? pass->run : 1;
     pass->in *= spread;
     pass->out *= spread;
     pass->run /= spread;
-    return fill_taps(plan, desc, axis, spread, &pass->taps);
+    ULNA_TRY(fill_taps(plan, desc, axis, spread, &pass->taps));
+    return permutes ? find_windows(plan, pass) : ULNA_OK;
 }
 
 // Renumbers the outer pass's taps, so that a reduction makes none of the slices that it skips.
