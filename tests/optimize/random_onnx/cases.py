@@ -5,13 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from optimize.random_onnx import convolutions, elementwise, movement, quantized, transformers
+from optimize.random_onnx import (
+    convolutions,
+    elementwise,
+    indexing,
+    movement,
+    quantized,
+    transformers,
+)
 from optimize.random_onnx.graph import RUNS, Graph
 
 FEWEST_NODES, MOST_NODES = 3, 25
 
 # A motif adds some nodes to a graph, and returns their result. Each has a weight.
 FLOAT_MOTIFS = convolutions.MOTIFS | elementwise.MOTIFS | movement.MOTIFS | transformers.MOTIFS
+FLOAT_MOTIFS |= indexing.MOTIFS
 
 # A kind of graph: its weight, its floats and its motifs.
 KINDS = [

@@ -16,7 +16,7 @@ NOISY_RUNS, MARGIN = 24, 3
 
 # Their error follows the largest of their results, rather than each one.
 SUMS = {"Conv", "ConvTranspose", "MatMul", "Gemm", "AveragePool", "GlobalAveragePool", "Resize"}
-SUMS |= {"ReduceMean", "ReduceSum", "BatchNormalization", "LayerNormalization"}
+SUMS |= {"Col2Im", "ReduceMean", "ReduceSum", "BatchNormalization", "LayerNormalization"}
 # ONNX Runtime's are off by a share of 1, even near 0.
 CURVES = {"Sigmoid", "Tanh", "Erf", "Elu", "HardSigmoid", "HardSwish"}
 ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Pow", "Sqrt", "Reciprocal", "Softmax", "LogSoftmax"}
