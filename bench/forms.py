@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import keras_models
 import models
 import numpy as np
 import suite
@@ -50,9 +51,23 @@ def converted_rows() -> Iterator[Row]:
             yield Row(f"{model}_{form}.onnx", f"{model}_float32.onnx", form=form)
 
 
+def keras_rows() -> Iterator[Row]:
+    for name in keras_models.WRITERS:
+        model, _, form = name.rpartition("_")
+        if form in ("dynamic.tflite", "16x8.tflite"):
+            yield Row(name, f"{model}_float32.tflite")
+
+
 PARTS = {
     "tools": list(converted_rows()),
-    "layers": [Row("unet_3d_float32.onnx"), Row("faster_rcnn_float32.onnx")],
+    "layers": [
+        Row("unet_3d_float32.onnx"),
+        Row("faster_rcnn_float32.onnx"),
+        Row("gru_lengths_float32.onnx"),
+        Row("lstm_lengths_float32.onnx"),
+        Row("lstm_lengths_dynamic.onnx", "lstm_lengths_float32.onnx"),
+    ],
+    "keras": list(keras_rows()),
 }
 
 
