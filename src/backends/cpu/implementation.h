@@ -11,7 +11,7 @@
 #include <ulna/backend.h>
 
 // Raise it whenever any packed bytes change their meaning.
-#define CPU_PACKED_LAYOUT 5
+#define CPU_PACKED_LAYOUT 6
 
 #define CPU_MAX_MICROKERNELS 32
 

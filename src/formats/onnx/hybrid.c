@@ -67,13 +67,17 @@ static const ulna_tensor *unit_scales(ulna_onnx_node *node, const ulna_tensor *z
     return ones ? ulna_add_constant(node->network, NULL, &info, ones, count * sizeof *ones) : NULL;
 }
 
-static const ulna_tensor *less_zero_point(ulna_onnx_node *node, const ulna_tensor *x,
-                                          const ulna_onnx_encoding *encoding) {
-    if (!encoding->zero_point) {
-        return x;
+// An operand as a quantised tensor whose scales are 1, which keeps the sums exact. A zero point
+// that cannot be a part of its encoding is subtracted first, in 16 bits.
+static const ulna_tensor *as_steps(ulna_onnx_node *node, const ulna_tensor *x,
+                                   const ulna_onnx_encoding *encoding, bool can_encode) {
+    if (!encoding->zero_point || (can_encode && ulna_onnx_is_fixed(encoding, x))) {
+        return ulna_onnx_label(node, x, encoding);
     }
     const ulna_tensor *zero_point = ulna_onnx_spread(node, encoding->zero_point, encoding, x);
-    return binary(node, ULNA_SUB, cast(node, x, ULNA_INT16), cast(node, zero_point, ULNA_INT16));
+    const ulna_tensor *steps =
+        binary(node, ULNA_SUB, cast(node, x, ULNA_INT16), cast(node, zero_point, ULNA_INT16));
+    return ulna_onnx_label(node, steps, &(ulna_onnx_encoding){unit_scales(node, NULL)});
 }
 
 static const ulna_tensor *multiply(ulna_onnx_node *node, const ulna_onnx_conv *convolution,
@@ -82,26 +86,22 @@ static const ulna_tensor *multiply(ulna_onnx_node *node, const ulna_onnx_conv *c
                              : ulna_add_matmul(node->network, NULL, x, weights, NULL, NULL);
 }
 
-// Fixed zero points become those of quantised tensors whose scales are 1, which keeps the sums
-// exact. Others are subtracted first.
 static const ulna_tensor *sum_products(ulna_onnx_node *node, const ulna_onnx_conv *convolution) {
     const ulna_tensor *const *inputs = node->inputs;
     const ulna_onnx_encoding encodings[] = {
         {unit_scales(node, inputs[X_ZERO_POINT]), inputs[X_ZERO_POINT], convolution->rank ? 1 : -2},
         {unit_scales(node, inputs[WEIGHT_ZERO_POINT]), inputs[WEIGHT_ZERO_POINT],
          convolution->rank ? 0 : -1}};
-    const bool is_fixed = ulna_onnx_is_fixed(&encodings[X], inputs[X]) &&
-                          count_of(encodings[X].scale) == 1 &&
-                          ulna_onnx_is_fixed(&encodings[WEIGHTS], inputs[WEIGHTS]) &&
-                          rank_of(inputs[WEIGHT_ZERO_POINT]) <= 1 && rank_of(inputs[WEIGHTS]) > 1;
-    if (!is_fixed) {
-        return multiply(node, convolution, less_zero_point(node, inputs[X], &encodings[X]),
-                        less_zero_point(node, inputs[WEIGHTS], &encodings[WEIGHTS]));
+    const ulna_tensor *weights =
+        as_steps(node, inputs[WEIGHTS], &encodings[WEIGHTS],
+                 rank_of(inputs[WEIGHT_ZERO_POINT]) <= 1 && rank_of(inputs[WEIGHTS]) > 1);
+    const ulna_tensor *x =
+        as_steps(node, inputs[X], &encodings[X], count_of(encodings[X].scale) == 1);
+    if (type_of(weights) == ULNA_INT16) { // kernels multiply words by words only
+        x = ulna_add_convert(node->network, NULL, x, ULNA_INT16, &(ulna_quantization){.scale = 1});
     }
-    const ulna_tensor *sums =
-        multiply(node, convolution, ulna_onnx_label(node, inputs[X], &encodings[X]),
-                 ulna_onnx_label(node, inputs[WEIGHTS], &encodings[WEIGHTS]));
-    return ulna_onnx_round_to(node, sums, &(ulna_onnx_encoding){encodings[X].scale}, ULNA_INT32);
+    return ulna_onnx_round_to(node, multiply(node, convolution, x, weights),
+                              &(ulna_onnx_encoding){unit_scales(node, NULL)}, ULNA_INT32);
 }
 
 static const ulna_tensor *map_integer_product(ulna_onnx_node *node) {

@@ -122,7 +122,7 @@ static const ulna_tensor *integer_layer(ulna_network *network, const ulna_layer 
         }
     }
     if (is_gemm && layer->op != ULNA_OP_MATMUL && !inputs[WEIGHTS]->is_constant) {
-        return NULL; // backends convolve with computed weights in floats only
+        return NULL; // floats have more kernels for computed weights: depthwise and transposed
     }
     if (!is_activation(inputs[X]) || (layer->op == ULNA_OP_BINARY && !is_activation(inputs[1])) ||
         (is_gemm && !sums_as_integers(layer, inputs[WEIGHTS])) || !is_precise_for(layer, y) ||

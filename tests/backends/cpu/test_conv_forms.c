@@ -71,13 +71,51 @@ static const ulna_tensor *winograd_volume(trial *t) {
     return ulna_add_unary(t->network, NULL, y, &(ulna_unary_desc){ULNA_CLAMP, -30, 30});
 }
 
+static const ulna_tensor *convolve_integers(trial *t, const conv_shapes *s,
+                                            const ulna_tensor *weights) {
+    const bool has_words = t->round % 2;
+    const ulna_tensor *x =
+        draw_quantized_input(t, has_words ? ULNA_INT16 : draw_byte_type(t), &s->x);
+    const ulna_tensor *bias = draw_integer_bias(t, s->weights.dims[0], 2000);
+    return draw_encoding(t, ulna_add_conv(t->network, NULL, x, weights, bias, &s->desc),
+                         has_words ? ULNA_INT16 : draw_byte_type(t), 12);
+}
+
 static const ulna_tensor *quantized_volume(trial *t) {
     const conv_shapes s = draw_shapes(t, 3, (grouping)(t->round % 3));
-    const ulna_tensor *x = draw_quantized_input(t, draw_byte_type(t), &s.x);
-    const ulna_tensor *weights = draw_quantized_weights(t, &s.weights, 0);
-    const ulna_tensor *bias = draw_integer_bias(t, s.weights.dims[0], 2000);
-    return draw_encoding(t, ulna_add_conv(t->network, NULL, x, weights, bias, &s.desc),
-                         draw_byte_type(t), 12);
+    return convolve_integers(t, &s, draw_quantized_weights(t, &s.weights, 0));
+}
+
+static const ulna_tensor *computed_quantized_weights(trial *t) {
+    const conv_shapes s = draw_shapes(t, draw(t, 1, 3), (grouping)(t->round % 3));
+    float scales[256];
+    int32_t zero_points[256];
+    for (size_t i = 0; i < 256; i++) {
+        scales[i] = (float)draw(t, 2, 6) / 1024;
+        zero_points[i] = draw(t, 0, 127);
+    }
+    const size_t count = draw_flag(t) ? (size_t)s.weights.dims[0] : 1;
+    const ulna_tensor_info info = {draw_byte_type(t),
+                                   s.weights,
+                                   {.count = count, .scales = scales, .zero_points = zero_points}};
+    return convolve_integers(t, &s, draw_input(t, &info));
+}
+
+// The sums are stored as they are, and the first two have no room in int32.
+static const ulna_tensor *saturated_sums(trial *t) {
+    const conv_shapes s = {ULNA_SHAPE(1, 9, 700), ULNA_SHAPE(3, 1, 700)};
+    const ulna_tensor *x = draw_input(t, &(ulna_tensor_info){ULNA_INT16, s.x, {1}});
+    int8_t weights[3][700];
+    for (size_t k = 0; k < 700; k++) {
+        ((int16_t *)t->inputs[0].data)[k] = INT16_MAX;
+        weights[0][k] = INT8_MAX;
+        weights[1][k] = INT8_MIN;
+        weights[2][k] = (int8_t)draw(t, -127, 127);
+    }
+    const ulna_tensor *constant =
+        fixture_constant(t->f, &(ulna_tensor_info){ULNA_INT8, s.weights, {1}}, weights);
+    return ulna_encode_as(t->network, ulna_add_conv(t->network, NULL, x, constant, NULL, &s.desc),
+                          ULNA_INT32, &(ulna_quantization){1});
 }
 
 static const ulna_tensor *convolve_transposed(trial *t, conv_shapes s, bool is_constant) {
@@ -180,6 +218,8 @@ int main(int argc, char **argv) {
         KERNEL_CASE(volume),
         {"winograd_volume", winograd_volume, 8},
         {"quantized_volume", quantized_volume, 12},
+        {"computed_quantized_weights", computed_quantized_weights, 18},
+        {"saturated_sums", saturated_sums, 1},
         {"transposed_volume", transposed_volume, 12},
         KERNEL_CASE(computed_weights),
         {"transposed_with_computed_weights", transposed_with_computed_weights, 12},

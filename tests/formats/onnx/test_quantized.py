@@ -73,13 +73,15 @@ def backends(loaded):
 
 @pytest.mark.parametrize("op", ["ConvInteger", "MatMulInteger"])
 @pytest.mark.parametrize("zero_points", ["", "xz", "xz wz"])
-def test_integer_sums_with_fixed_zero_points_run_on_cpu(op, zero_points):
+@pytest.mark.parametrize("computed", ["", "xz", "w", "w xz wz", "wz"])
+def test_integer_sums_run_on_cpu(op, zero_points, computed):
     x = {"x": random(2, 6, 5, 9, dtype=np.uint8)}
     constants = {"w": random(4, 6, 3, 3, dtype=np.uint8), "xz": np.uint8(201), "wz": np.uint8(7)}
     attributes = {"pads": [1, 2, 0, 1]}
     if op == "MatMulInteger":
         constants |= {"w": random(9, 4, dtype=np.uint8), "wz": random(4, dtype=np.uint8)}
         attributes = {}
+    x |= {name: np.asarray(constants.pop(name)) for name in computed.split()}
     nodes = [node(op, f"x w {zero_points}", **attributes)]
     assert "ref" not in backends(check(model(nodes, x, constants=constants), x))
 

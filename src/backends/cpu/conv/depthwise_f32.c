@@ -24,7 +24,7 @@ typedef struct depthwise_step {
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     cpu_linear linear;
-    if (ulna_cpu_supports_computed(layer, reason) == ULNA_OK &&
+    if (cpu_is_float32(layer, 3) && ulna_cpu_supports_computed(layer, reason) == ULNA_OK &&
         ulna_shape_count(&layer->inputs[1]->shape) > 0) {
         linear = ulna_cpu_linear(layer);
     } else {

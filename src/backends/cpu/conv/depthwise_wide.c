@@ -20,7 +20,7 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     cpu_linear linear;
     ULNA_TRY(cpu_supports_if(layer->inputs[0]->type == ULNA_INT16 ||
                              layer->op == ULNA_OP_CONV_TRANSPOSE));
-    ULNA_TRY(ulna_cpu_supports_wide(layer, &linear, reason));
+    ULNA_TRY(ulna_cpu_supports_wide(0, layer, &linear, reason));
     return cpu_supports_if(
         linear.geometry.groups > 1 && cpu_is_depthwise(&linear.geometry) &&
         linear.depth <= (cpu_is_8_bits(linear.x) ? CPU_MOST_BYTE_DEPTH : CPU_MOST_WORD_DEPTH));

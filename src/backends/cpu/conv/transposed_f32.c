@@ -27,6 +27,7 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
 static ulna_status supports_computed(const cpu_model *model, const ulna_layer *layer,
                                      ulna_error *reason) {
     (void)model;
+    ULNA_TRY(cpu_supports_if(cpu_is_float32(layer, 3)));
     return ulna_cpu_supports_computed(layer, reason);
 }
 

@@ -58,7 +58,7 @@ static ulna_status supports_wide(const cpu_model *model, const ulna_layer *layer
                                  ulna_error *reason) {
     (void)model;
     cpu_linear linear;
-    ULNA_TRY(ulna_cpu_supports_wide(layer, &linear, reason));
+    ULNA_TRY(ulna_cpu_supports_wide(0, layer, &linear, reason));
     ULNA_TRY(cpu_supports_if(ulna_is_quantized(linear.x) && ulna_is_quantized(linear.y)));
     return supports_window(&linear, reason);
 }

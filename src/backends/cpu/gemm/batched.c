@@ -1,6 +1,6 @@
 // GEMMs whose right side is not one constant matrix: products that are batched or transposed or of
-// two computed tensors, in float32 or integers, and float32 convolutions whose weights are
-// computed. A first phase packs each right side into scratch, and turns each transposed left side.
+// two computed tensors, and convolutions whose weights are computed, in float32 or integers. A
+// first phase packs each right side into scratch, and turns each transposed left side.
 //
 // gemm_batched_constant packs a constant right side of any type once, as float32.
 //
@@ -57,12 +57,17 @@ static cpu_packing float_packing(const ulna_layer *layer, const float *floats) {
         .problem = {.input = ULNA_FLOAT32, .weights = weights}, .groups = b.count, .slices = 1};
 }
 
-// Panels are numbered through all the matrices, and `all` is where the first goes.
-static void pack_panel(const cpu_panels *panels, cpu_weights weights, size_t index, char *all,
-                       void *scratch) {
+// Panels are numbered through all the matrices, and `all` is where the first goes. The matrices of
+// a batch share their scales, and the groups of a convolution do not.
+static void pack_panel(const cpu_panels *panels, cpu_weights weights, bool is_grouped, size_t index,
+                       char *all, void *scratch) {
     const size_t matrix = index / panels->count;
     const size_t panel = index % panels->count;
     weights.first = matrix / panels->slices * weights.depth * weights.columns;
+    if (is_grouped) {
+        weights.first_scale =
+            matrix / panels->slices * weights.columns * weights.scale_column_stride;
+    }
     ulna_cpu_pack_panel(panels, &weights, matrix % panels->slices, panel,
                         all + (matrix * panels->matrix_size) + (panel * panels->panel_size),
                         scratch);
@@ -74,11 +79,42 @@ static size_t all_panels(const cpu_panels *panels) {
 
 // ---- Integers
 
-static float sum_scale(const ulna_layer *layer, size_t column) {
+static float weight_scale(const ulna_layer *layer, size_t column) {
     const ulna_quantization *scales = &layer->inputs[1]->quantization;
-    return ulna_product_factor(cpu_scale(layer->inputs[0]),
-                               ulna_scale_at(scales, scales->count > 1 ? column : 0),
+    return ulna_scale_at(scales, scales->count > 1 ? column : 0);
+}
+
+static float sum_scale(const ulna_layer *layer, size_t column) {
+    return ulna_product_factor(cpu_scale(layer->inputs[0]), weight_scale(layer, column),
                                cpu_scale(layer->outputs[0]));
+}
+
+// In units of the sum.
+static double integer_bias(const ulna_layer *layer, size_t column) {
+    const ulna_tensor *bias = ulna_optional_input(layer, 2);
+    return bias ? (double)ulna_bias_in_sum_units(bias, column, cpu_scale(layer->inputs[0]),
+                                                 weight_scale(layer, column))
+                : 0;
+}
+
+static ulna_status supports_bias(const ulna_layer *layer, ulna_error *reason) {
+    const ulna_tensor *bias = ulna_optional_input(layer, 2);
+    bool can =
+        !bias || (bias->is_constant && (bias->type == ULNA_INT32 || bias->type == ULNA_INT64));
+    for (size_t i = 0; can && bias && i < ulna_tensor_count(bias); i++) {
+        can = fabs(integer_bias(layer, i)) < CPU_MOST_WIDE_BIAS;
+    }
+    return can ? ULNA_OK
+               : ULNA_FAIL(reason, ULNA_UNSUPPORTED,
+                           "its bias is computed, extreme or not an integer");
+}
+
+static int32_t column_axis(const ulna_layer *layer) {
+    if (layer->op == ULNA_OP_CONV) {
+        return 0;
+    }
+    const bool transposes = ((const ulna_matmul_desc *)layer->desc)->transpose_b;
+    return layer->inputs[1]->shape.rank - (transposes ? 2 : 1);
 }
 
 static ulna_status supports_integers(const ulna_layer *layer, ulna_error *reason) {
@@ -89,22 +125,21 @@ static ulna_status supports_integers(const ulna_layer *layer, ulna_error *reason
     const bool has_bytes = cpu_is_8_bits(right) && ulna_is_quantized(right);
     const bool is_q8 = cpu_is_quantized_bytes(layer->inputs[0]) && has_bytes &&
                        (gives_sums || cpu_is_quantized_bytes(y));
-    const bool is_q16 = cpu_is_quantized_words(layer->inputs[0]) && cpu_is_quantized_words(y) &&
+    const bool is_q16 = cpu_is_quantized_words(layer->inputs[0]) &&
+                        (gives_sums || cpu_is_quantized_words(y)) &&
                         (has_bytes || cpu_is_quantized_words(right));
     ULNA_TRY(cpu_supports_if(is_q8 || is_q16));
-    const bool transposes = ((const ulna_matmul_desc *)layer->desc)->transpose_b;
-    if (ulna_optional_input(layer, 2) || right->shape.rank < 2 || scales->block_size ||
-        (scales->count > 1 && scales->axis != right->shape.rank - (transposes ? 2 : 1))) {
-        return ULNA_FAIL(
-            reason, ULNA_UNSUPPORTED,
-            "it has a bias, or its right side is a vector or is scaled along its depth");
+    if (right->shape.rank < 2 || scales->block_size ||
+        (scales->count > 1 && scales->axis != column_axis(layer))) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
+                         "its right side is a vector, or is scaled along its depth");
     }
     for (size_t i = 0; i == 0 || i < scales->count; i++) {
         if (gives_sums ? sum_scale(layer, i) != 1 : !isfinite(sum_scale(layer, i))) {
             return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "its sums cannot be scaled in float32");
         }
     }
-    return ULNA_OK;
+    return supports_bias(layer, reason);
 }
 
 // The depth may be known only now, and with it whether scaled sums stay within int32.
@@ -119,12 +154,15 @@ static ulna_status plan_integers(cpu_plan *plan, batched_step *self, cpu_packing
     weights->type = self->splits_words ? ULNA_UINT8 : layer->inputs[1]->type;
     weights->quantization = &layer->inputs[1]->quantization;
     weights->scale_column_stride = weights->quantization->count > 1;
+    const size_t outputs = self->gemm.geometry.outputs;
     self->columns =
-        plan->model->host->reserve_step(plan->step, ulna_cpu_wide_columns_size(weights->columns));
+        plan->model->host->reserve_step(plan->step, ulna_cpu_wide_columns_size(outputs));
     ULNA_NEED_MEMORY(self->columns, plan->error);
-    float *scales = cpu_column_scales(cpu_integer_columns(weights->columns), self->columns);
-    self->is_wide = has_words || packing->slices > 1 || layer->outputs[0]->type == ULNA_INT32;
-    for (size_t i = 0; i < weights->columns; i++) {
+    float *scales = cpu_column_scales(cpu_integer_columns(outputs), self->columns);
+    self->is_wide = has_words || packing->slices > 1 || layer->outputs[0]->type == ULNA_INT32 ||
+                    ulna_optional_input(layer, 2);
+    for (size_t i = 0; i < outputs; i++) {
+        cpu_wide_bias(outputs, self->columns)[i] = integer_bias(layer, i);
         scales[i] = sum_scale(layer, i);
         self->is_wide |= !cpu_can_round(255.0 * 255 * (double)weights->depth * fabsf(scales[i]));
     }
@@ -136,21 +174,19 @@ static ulna_status plan_integers(cpu_plan *plan, batched_step *self, cpu_packing
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     if (layer->op == ULNA_OP_CONV) {
-        return ulna_cpu_supports_computed(layer, reason);
+        ULNA_TRY(ulna_cpu_supports_computed(layer, reason));
     }
     return cpu_is_float32(layer, 3) ? ULNA_OK : supports_integers(layer, reason);
 }
 
-static ulna_status plan_product(cpu_plan *plan, batched_step *self, cpu_packing *packing) {
-    const ulna_layer *layer = plan->layer;
+static cpu_packing plan_product(const ulna_layer *layer, batched_step *self) {
     const operand a = self->a = read_operand(layer, 0);
     const operand b = read_operand(layer, 1);
     const size_t products = ulna_tensor_count(layer->outputs[0]) / (a.rows * b.columns);
     self->batch = (cpu_gemm_batch){a.batch, b.batch, products, a.rows};
     self->gemm.geometry = cpu_product_geometry(a.count * a.rows, a.columns, b.columns, 1);
     self->gemm.batch = b.count > 1 ? &self->batch : NULL; // else all the left sides are one matrix
-    *packing = float_packing(layer, NULL);
-    return ulna_is_quantized(layer->inputs[0]) ? plan_integers(plan, self, packing) : ULNA_OK;
+    return float_packing(layer, NULL);
 }
 
 // `packed_panels` is NULL unless they were packed beforehand.
@@ -164,7 +200,10 @@ static ulna_status plan_with(cpu_plan *plan, const void *packed_panels) {
         packing = ulna_cpu_float_packing(&linear, NULL);
         gemm->geometry = linear.geometry;
     } else {
-        ULNA_TRY(plan_product(plan, self, &packing));
+        packing = plan_product(plan->layer, self);
+    }
+    if (ulna_is_quantized(plan->layer->inputs[0])) {
+        ULNA_TRY(plan_integers(plan, self, &packing));
     }
     self->weights = packing.problem.weights;
     gemm->panels = ulna_cpu_plain_panels(plan->model, &packing);
@@ -219,7 +258,7 @@ static void multiply(const cpu_tasks *tasks) {
     }
     operands.output.pitch = self->gemm.geometry.outputs;
     if (self->columns) {
-        cpu_bind_columns(cpu_integer_columns(panels.columns), self->columns,
+        cpu_bind_columns(cpu_integer_columns(self->gemm.geometry.outputs), self->columns,
                          &operands.output.store);
     } else if (bias) {
         operands.output.store.bias = panels.data ? tasks->packed : bias->data;
@@ -273,8 +312,8 @@ static void run(const cpu_tasks *tasks) {
         if (task < self->packing_tasks && self->splits_words) {
             pack_words(tasks, task);
         } else if (task < self->packing_tasks) {
-            pack_panel(&self->gemm.panels, weights, task, tasks->shared_scratch,
-                       tasks->thread_scratch);
+            pack_panel(&self->gemm.panels, weights, self->gemm.geometry.groups > 1, task,
+                       tasks->shared_scratch, tasks->thread_scratch);
         } else {
             turn_left_side(tasks, task - self->packing_tasks);
         }
@@ -315,7 +354,7 @@ static ulna_status prepare(cpu_preparation *job) {
     const cpu_packing packing = float_packing(job->layer, floats);
     const cpu_panels panels = ulna_cpu_plain_panels(job->model, &packing);
     for (size_t i = 0; i < all_panels(&panels); i++) {
-        pack_panel(&panels, packing.problem.weights, i,
+        pack_panel(&panels, packing.problem.weights, false, i,
                    (char *)job->packed + panels_start(job->layer), NULL);
     }
     return ulna_cpu_widen(job, ulna_optional_input(job->layer, 2), job->packed);

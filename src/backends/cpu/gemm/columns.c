@@ -90,7 +90,6 @@ ulna_status ulna_cpu_pack_columns(const cpu_preparation *job, const cpu_linear *
     if (!columns.has_integer_sums) {
         return ulna_cpu_widen(job, linear->bias, to);
     }
-    const size_t length = cpu_column_array_size(columns) / sizeof(float);
     int32_t *bias = to;
     float *scales = cpu_column_scales(columns, to);
     for (size_t i = 0, output = 0; i < columns.count; i++) {
@@ -98,6 +97,27 @@ ulna_status ulna_cpu_pack_columns(const cpu_preparation *job, const cpu_linear *
         scales[i] = ulna_cpu_sum_scale(linear, output);
         output = output + 1 < linear->geometry.outputs ? output + 1 : 0;
     }
-    return ulna_cpu_has_integer_bias(linear) ? ULNA_OK
-                                             : ulna_cpu_widen(job, linear->bias, scales + length);
+    return ulna_cpu_has_integer_bias(linear)
+               ? ULNA_OK
+               : ulna_cpu_widen(job, linear->bias, cpu_column_offsets(columns, to));
+}
+
+void ulna_cpu_sum_columns(const cpu_weights *weights, int32_t *sums) {
+    const uint8_t *stored = weights->data;
+    const uint8_t flip = (uint8_t)cpu_code_offset(weights->type);
+    const bool is_by_column = weights->depth_stride == 1;
+    for (size_t column = 0; column < weights->columns; column++) {
+        const int32_t zero_point =
+            ulna_zero_point_at(weights->quantization, cpu_scale_index(weights, 0, column)) + flip;
+        int32_t sum = -(int32_t)weights->depth * zero_point;
+        for (size_t k = 0; is_by_column && k < weights->depth; k++) {
+            sum += *stored++ ^ flip;
+        }
+        sums[column] = sum;
+    }
+    for (size_t k = 0; !is_by_column && k < weights->depth; k++) {
+        for (size_t column = 0; column < weights->columns; column++) {
+            sums[column] += *stored++ ^ flip;
+        }
+    }
 }

@@ -37,12 +37,31 @@ static inline float *cpu_column_scales(cpu_columns columns, void *packed) {
     return (float *)((char *)packed + cpu_column_array_size(columns));
 }
 
+static inline float *cpu_column_offsets(cpu_columns columns, void *packed) {
+    return (float *)((char *)packed + (2 * cpu_column_array_size(columns)));
+}
+
 static inline void cpu_bind_columns(cpu_columns columns, const void *packed, cpu_store *store) {
     const size_t length = cpu_column_array_size(columns) / sizeof(float);
     store->bias = packed;
     store->scales = columns.has_integer_sums ? (const float *)packed + length : NULL;
     store->offsets = columns.has_integer_sums ? (const float *)packed + (2 * length) : NULL;
 }
+
+// For an input that was quantised as it came, whose columns have the sum of their weights in place
+// of a bias. If `rows` is not NULL, each row has its own encoding there.
+static inline void cpu_bind_dynamic_columns(cpu_columns columns, const void *packed,
+                                            float input_scale, const cpu_row_encoding *rows,
+                                            cpu_store *store) {
+    cpu_bind_columns(columns, packed, store);
+    store->input_scale = input_scale;
+    store->row_encodings = rows;
+    store->column_sums = store->bias;
+    store->bias = NULL;
+}
+
+// Those sums, of 8-bit weights' distances from their zero points.
+void ulna_cpu_sum_columns(const cpu_weights *weights, int32_t *sums);
 
 // ---- Layers with 8-bit weights
 

@@ -42,24 +42,6 @@ static cpu_columns columns_of(const cpu_geometry *geometry) {
     return cpu_integer_columns(geometry->outputs);
 }
 
-// Of the weights' distances from their zero point.
-static void sum_columns(const cpu_linear *linear, int32_t *sums) {
-    const uint8_t *stored = linear->weights->data;
-    const uint8_t flip = cpu_flip(linear->weights);
-    for (size_t k = 0; linear->is_depth_major && k < linear->depth; k++) {
-        for (size_t column = 0; column < linear->columns; column++) {
-            sums[column] += *stored++ ^ flip;
-        }
-    }
-    for (size_t column = 0; column < linear->columns; column++) {
-        int32_t sum = -(int32_t)linear->depth * ulna_cpu_filter(linear, column).encoding.zero_point;
-        for (size_t k = 0; !linear->is_depth_major && k < linear->depth; k++) {
-            sum += *stored++ ^ flip;
-        }
-        sums[column] += sum;
-    }
-}
-
 static ulna_status prepare(cpu_preparation *job) {
     const cpu_linear linear = ulna_cpu_linear(job->layer);
     const cpu_packing packing = packing_of(job->layer, &linear);
@@ -69,7 +51,7 @@ static ulna_status prepare(cpu_preparation *job) {
     ulna_cpu_name_kernel(job, "gemm_dynamic_%s", microkernel->name);
     ULNA_TRY(ulna_cpu_pack_columns(job, &linear, columns, job->packed));
     if (has_row_ranges(job->layer)) {
-        sum_columns(&linear, job->packed);
+        ulna_cpu_sum_columns(&packing.problem.weights, job->packed);
     }
     return ULNA_OK;
 }
@@ -112,12 +94,8 @@ static void multiply(const cpu_tasks *tasks, size_t image) {
                   .size = (self->input.parts * self->input.part_length) + CPU_ROW_SLACK,
                   .encoding = cpu_dynamic_rounding(shared)},
         .output = ulna_cpu_open_output(tasks)};
-    cpu_store *store = &operands.output.store;
-    cpu_bind_columns(columns_of(&self->gemm.geometry), tasks->packed, store);
-    store->input_scale = shared.scale;
-    store->row_encodings = by_row ? encodings : NULL;
-    store->column_sums = store->bias;
-    store->bias = NULL;
+    cpu_bind_dynamic_columns(columns_of(&self->gemm.geometry), tasks->packed, shared.scale,
+                             by_row ? encodings : NULL, &operands.output.store);
     ulna_cpu_run_gemm(tasks, &self->gemm, &operands);
 }
 

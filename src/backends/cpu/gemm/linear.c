@@ -61,7 +61,7 @@ ulna_status ulna_cpu_supports_linear_with(unsigned extras, const ulna_layer *hea
 }
 
 ulna_status ulna_cpu_supports_computed(const ulna_layer *head, ulna_error *reason) {
-    ULNA_TRY(cpu_supports_if(!cpu_has_constant_weights(head) && cpu_is_float32(head, 3)));
+    ULNA_TRY(cpu_supports_if(!cpu_has_constant_weights(head)));
     if (head->inputs[1]->shape.rank < 0) {
         return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "the rank of its weights is unknown");
     }

@@ -35,7 +35,7 @@ static inline bool cpu_has_constant_weights(const ulna_layer *head) {
     return head->inputs[1]->is_constant && (!bias || bias->is_constant);
 }
 
-// Whether it is a float32 convolution, perhaps transposed, whose weights or bias come in the run.
+// Whether it is a convolution, perhaps transposed, whose weights or bias come in the run.
 ulna_status ulna_cpu_supports_computed(const ulna_layer *head, ulna_error *reason);
 
 // Of a layer that is supported.

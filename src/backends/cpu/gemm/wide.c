@@ -14,8 +14,9 @@ static bool has_usable_types(const cpu_linear *linear) {
     }
     const bool is_integer_bias = !linear->bias || ulna_cpu_has_integer_bias(linear);
     if (y->type == ULNA_INT32) {
-        return cpu_is_8_bits(x) && x->quantization.count <= 1 && is_integer_bias &&
-               ulna_is_quantized(x) == cpu_has_one_scale(y) && cpu_zero_point(y) == 0;
+        return (cpu_is_8_bits(x) || cpu_is_quantized_words(x)) && x->quantization.count <= 1 &&
+               is_integer_bias && ulna_is_quantized(x) == cpu_has_one_scale(y) &&
+               cpu_zero_point(y) == 0;
     }
     return cpu_has_one_scale(x) &&
            (cpu_is_8_bits(x) || (x->type == ULNA_INT16 && !cpu_zero_point(x))) &&
@@ -24,18 +25,20 @@ static bool has_usable_types(const cpu_linear *linear) {
                                           (cpu_is_8_bits(y) || y->type == ULNA_INT16));
 }
 
-// An int32 output is the sum itself.
+// An int32 output is the sum itself. The store saturates, where a plain integer would wrap around.
 static bool is_in_range(const cpu_linear *linear, size_t output) {
     const double bias = fabs((double)ulna_cpu_integer_bias(linear, output));
-    const float scale = ulna_is_quantized(linear->x) ? ulna_cpu_sum_scale(linear, output) : 1;
-    return linear->y->type == ULNA_INT32
-               ? scale == 1 && bias + (255.0 * 255 * (double)linear->depth) <= INT32_MAX
-               : isfinite(scale) && bias < 0x1p52;
+    if (!ulna_is_quantized(linear->x)) {
+        return bias + (255.0 * 255 * (double)linear->depth) <= INT32_MAX;
+    }
+    const float scale = ulna_cpu_sum_scale(linear, output);
+    return (linear->y->type == ULNA_INT32 ? scale == 1 : isfinite(scale)) &&
+           bias < CPU_MOST_WIDE_BIAS;
 }
 
-ulna_status ulna_cpu_supports_wide(const ulna_layer *layer, cpu_linear *linear,
+ulna_status ulna_cpu_supports_wide(unsigned extras, const ulna_layer *layer, cpu_linear *linear,
                                    ulna_error *reason) {
-    ULNA_TRY(ulna_cpu_supports_linear(layer, linear, reason));
+    ULNA_TRY(ulna_cpu_supports_linear_with(extras, layer, linear, reason));
     ULNA_TRY(cpu_supports_if(has_usable_types(linear)));
     for (size_t i = 0; i < linear->geometry.outputs; i++) {
         if (!is_in_range(linear, i)) {
@@ -53,7 +56,7 @@ size_t ulna_cpu_wide_columns_size(size_t outputs) {
 
 ulna_status ulna_cpu_pack_wide_columns(const cpu_preparation *job, const cpu_linear *linear) {
     const cpu_columns columns = cpu_integer_columns(linear->geometry.outputs);
-    double *bias = (double *)((char *)job->packed + cpu_columns_size(columns));
+    double *bias = cpu_wide_bias(columns.count, job->packed);
     for (size_t i = 0; i < columns.count; i++) {
         bias[i] = (double)ulna_cpu_integer_bias(linear, i);
     }
@@ -80,7 +83,7 @@ cpu_wide_sums ulna_cpu_wide_sums(const cpu_tasks *tasks, size_t outputs, const c
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     cpu_linear linear;
-    return ulna_cpu_supports_wide(layer, &linear, reason);
+    return ulna_cpu_supports_wide(CPU_VOLUMES, layer, &linear, reason);
 }
 
 cpu_packing ulna_cpu_wide_packing(const cpu_linear *linear) {

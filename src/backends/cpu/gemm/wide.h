@@ -13,7 +13,16 @@
 // So many products of an int16 and a weight of up to 255 stay below 2^31.
 #define CPU_MOST_WORD_DEPTH 256
 
-ulna_status ulna_cpu_supports_wide(const ulna_layer *layer, cpu_linear *linear, ulna_error *reason);
+// Beside such a bias, a total is still exact in a double.
+#define CPU_MOST_WIDE_BIAS 0x1p52
+
+// `extras` are as for ulna_cpu_supports_linear_with().
+ulna_status ulna_cpu_supports_wide(unsigned extras, const ulna_layer *layer, cpu_linear *linear,
+                                   ulna_error *reason);
+
+static inline double *cpu_wide_bias(size_t outputs, void *columns) {
+    return (double *)((char *)columns + cpu_columns_size(cpu_integer_columns(outputs)));
+}
 
 // A multiple of 64 bytes.
 size_t ulna_cpu_wide_columns_size(size_t outputs);

@@ -28,7 +28,8 @@ static scratch_layout lay_out(const cpu_panels *panels, size_t rows) {
 
 size_t ulna_cpu_row_product_scratch(const cpu_recurrent_weights *weights, size_t rows) {
     size_t size = 0;
-    for (size_t i = 0; i < CPU_MOST_MATRICES && weights->matrices[i].scales; i++) {
+    for (size_t i = 0; i < CPU_MOST_MATRICES && weights->matrices[i].columns.has_integer_sums;
+         i++) {
         size = ulna_max_size(size, lay_out(&weights->matrices[i].panels, rows).end);
     }
     return size;
@@ -72,8 +73,8 @@ typedef struct shared_product {
 } shared_product;
 
 // Gives the block those rows in 8 bits, and its store their encodings.
-static void quantize_rows(const cpu_tasks *tasks, const cpu_row_product *product,
-                          cpu_gemm_block *block, cpu_store *store) {
+static void use_bytes(const cpu_tasks *tasks, const cpu_row_product *product, cpu_gemm_block *block,
+                      cpu_store *store) {
     const cpu_kernels *kernels = &tasks->model->kernels;
     const cpu_block *rows = &product->rows;
     const scratch_layout at = lay_out(block->panels, rows->rows);
@@ -86,12 +87,8 @@ static void quantize_rows(const cpu_tasks *tasks, const cpu_row_product *product
     }
     block->a = cpu_plain_rows(bytes, at.row_stride, rows->columns);
     block->scratch = (char *)tasks->thread_scratch + at.microkernel;
-    store->offsets = store->bias;
-    store->bias = NULL;
-    store->scales = product->matrix->scales;
-    store->input_scale = 1;
-    store->row_encodings = encodings;
-    store->column_sums = product->matrix->column_sums;
+    cpu_bind_dynamic_columns(product->matrix->columns, product->matrix->packed_columns, 1,
+                             encodings, store);
 }
 
 static void multiply_share(const cpu_tasks *tasks, const shared_product *job, size_t share) {
@@ -99,7 +96,8 @@ static void multiply_share(const cpu_tasks *tasks, const shared_product *job, si
     const cpu_panels *panels = &product->matrix->panels;
     const cpu_block *rows = &product->rows;
     cpu_output output = cpu_plain_output(ULNA_FLOAT32, product->sums, product->stride);
-    output.store.bias = product->matrix->bias;
+    const bool has_bytes = product->matrix->columns.has_integer_sums;
+    output.store.bias = product->matrix->packed_columns;
     output.store.addend = product->adds ? product->sums : NULL;
     cpu_gemm_block block = {.a = cpu_plain_rows(rows->data, rows->stride, panels->depth),
                             .rows = rows->rows,
@@ -108,12 +106,12 @@ static void multiply_share(const cpu_tasks *tasks, const shared_product *job, si
                             .prefetch = &(ulna_bytes){0},
                             .weights_are_cached =
                                 product->is_backwards || rows->rows <= panels->microkernel->mr};
-    if (product->matrix->scales) {
-        quantize_rows(tasks, product, &block, &output.store);
+    if (has_bytes) {
+        use_bytes(tasks, product, &block, &output.store);
     }
     const size_t first = panels->count * share / job->shares;
     const size_t end = panels->count * (share + 1) / job->shares;
-    const size_t together = product->matrix->scales ? PASS_COLUMNS / panels->width : 1;
+    const size_t together = has_bytes ? PASS_COLUMNS / panels->width : 1;
     const size_t passes = ulna_divide_up(end - first, together);
     for (size_t i = 0; i < passes; i++) {
         block.first_panel = first + (together * (product->is_backwards ? passes - 1 - i : i));

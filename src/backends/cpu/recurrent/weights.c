@@ -1,7 +1,5 @@
 #include "backends/cpu/recurrent/weights.h"
 
-#include "backends/cpu/gemm/columns.h"
-
 #include <string.h>
 
 typedef struct header {
@@ -18,7 +16,6 @@ static size_t depth_of(const cpu_stacked_gates *gates) {
     return ulna_row_length(gates->weights[gates->count - 1]);
 }
 
-// Its arrays are those of a cpu_recurrent_matrix, in their order.
 static cpu_columns columns_of(const cpu_recurrent_tensors *tensors, size_t matrix) {
     const cpu_stacked_gates *gates = &tensors->matrices[matrix];
     return (cpu_columns){gates->count * gate_rows(gates), tensors->quantizes_rows};
@@ -128,17 +125,10 @@ static ulna_status join(cpu_preparation *job, const cpu_recurrent_tensors *tenso
     return ULNA_OK;
 }
 
-static void pack_scales_and_sums(const cpu_stacked_gates *gates, const cpu_weights *joined,
-                                 float *scales, int32_t *sums) {
+static void pack_scales(const cpu_stacked_gates *gates, float *scales) {
     const size_t rows = gate_rows(gates);
-    for (size_t column = 0; column < joined->columns; column++) {
+    for (size_t column = 0; column < gates->count * rows; column++) {
         const ulna_tensor *weights = gates->weights[column / rows];
-        const uint8_t *stored = (const uint8_t *)joined->data + (column * joined->depth);
-        int32_t sum = -joined->quantization->zero_points[column] * (int32_t)joined->depth;
-        for (size_t k = 0; k < joined->depth; k++) {
-            sum += stored[k];
-        }
-        sums[column] = sum;
         scales[column] = weights ? ulna_scale_at(&weights->quantization, column % rows) : 0;
     }
 }
@@ -148,13 +138,13 @@ static ulna_status pack_matrix(cpu_preparation *job, const cpu_recurrent_tensors
                                const cpu_chosen_panels *chosen, char *to) {
     const cpu_stacked_gates *gates = &tensors->matrices[matrix];
     const cpu_columns columns = columns_of(tensors, matrix);
-    const size_t array = cpu_column_array_size(columns);
+    float *bias = tensors->quantizes_rows ? cpu_column_offsets(columns, to) : (float *)to;
     for (size_t gate = 0; gate < gates->count; gate++) {
-        ULNA_TRY(ulna_cpu_widen(job, gates->biases[gate], (float *)to + (gate * gate_rows(gates))));
+        ULNA_TRY(ulna_cpu_widen(job, gates->biases[gate], bias + (gate * gate_rows(gates))));
     }
     if (tensors->quantizes_rows) {
-        pack_scales_and_sums(gates, &joined->packing.problem.weights, (float *)(to + array),
-                             (int32_t *)(to + (2 * array)));
+        ulna_cpu_sum_columns(&joined->packing.problem.weights, (int32_t *)to);
+        pack_scales(gates, cpu_column_scales(columns, to));
     }
     return ulna_cpu_write_panels(job, &joined->packing, chosen, to + cpu_columns_size(columns));
 }
@@ -218,11 +208,8 @@ cpu_recurrent_weights ulna_cpu_open_recurrent(const cpu_plan *plan,
         cpu_recurrent_matrix *matrix = &weights.matrices[i];
         matrix->panels =
             ulna_cpu_open_panels(plan->model, &packing, start + cpu_columns_size(columns));
-        matrix->bias = (const float *)start;
-        if (tensors->quantizes_rows) {
-            matrix->scales = (const float *)(start + cpu_column_array_size(columns));
-            matrix->column_sums = (const int32_t *)(start + (2 * cpu_column_array_size(columns)));
-        }
+        matrix->columns = columns;
+        matrix->packed_columns = start;
         start += ((const header *)packed)->sizes[i];
     }
     return weights;

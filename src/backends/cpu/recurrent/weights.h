@@ -4,7 +4,7 @@
 #ifndef ULNA_CPU_RECURRENT_WEIGHTS_H
 #define ULNA_CPU_RECURRENT_WEIGHTS_H
 
-#include "backends/cpu/gemm/packing.h"
+#include "backends/cpu/gemm/columns.h"
 
 #include <ulna/ops/recurrent.h>
 
@@ -24,12 +24,10 @@ typedef struct cpu_recurrent_tensors {
     bool quantizes_rows;
 } cpu_recurrent_tensors;
 
-// Each array has an entry for each column, and CPU_MAX_NR more.
 typedef struct cpu_recurrent_matrix {
-    cpu_panels panels; // with no columns if there is no such matrix
-    const float *bias;
-    const float *scales;        // NULL unless it multiplies 8-bit rows
-    const int32_t *column_sums; // of its weights' distances from their zero points
+    cpu_panels panels;   // with no columns if there is no such matrix
+    cpu_columns columns; // they have integer sums if it multiplies 8-bit rows
+    const void *packed_columns;
 } cpu_recurrent_matrix;
 
 typedef struct cpu_recurrent_weights {

@@ -82,10 +82,14 @@ static void add_wide_sums(const cpu_wide_sums *given, double *totals) {
     }
 }
 
-// Whole numbers modulo 2^32. Unlike a cast, this is defined for any value.
-VEC_INLINE vi32 wrap_to_int32(const lane_doubles *whole) {
+// Whole numbers are taken modulo 2^32, which moves those that int32 cannot hold by at least that.
+VEC_INLINE vi32 saturate_to_int32(const lane_doubles *whole) {
     typedef int64_t lane_bits __attribute__((vector_size(8 * VEC_LANES)));
-    return __builtin_convertvector((lane_bits)(*whole + 0x1.8p52), vi32);
+    const vi32 wrapped = __builtin_convertvector((lane_bits)(*whole + 0x1.8p52), vi32);
+    const vf32 lost = __builtin_convertvector(*whole, vf32) - vi32_to_float(wrapped);
+    const vi32 is_over = lost > 0x1p31F;
+    const vi32 is_under = lost < -0x1p31F;
+    return (wrapped & ~(is_over | is_under)) | (is_over & INT32_MAX) | (is_under & INT32_MIN);
 }
 
 // A total is exact in a double, so it is rounded once, to float32.
@@ -107,7 +111,7 @@ VEC_INLINE void store_block(cpu_wide_sums job, ulna_type type) {
             const vi32 rounded =
                 vf32_to_nearest(vf32_min(vf32_max(scaled, low), high)) + zero_point;
             if (type == ULNA_INT32) {
-                vf32_store_first((float *)job.out.data + at, (vf32)wrap_to_int32(&total), left);
+                vf32_store_first((float *)job.out.data + at, (vf32)saturate_to_int32(&total), left);
             } else if (type == ULNA_FLOAT32) {
                 store_float_sums(store, job.out.data, at, left,
                                  scaled + vf32_load(store->offsets + i));
