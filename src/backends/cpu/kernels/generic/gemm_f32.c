@@ -122,7 +122,9 @@ VEC_INLINE void add_depth(tile *t, size_t k) {
     VEC_EACH(r, t->rows) {
         const vf32 value = vf32_splat(t->a[r][k]);
         VEC_EACH(v, t->vectors) {
-            t->sums[r][v] = vf32_fma(value, weights[v], t->sums[r][v]);
+            // With only one register to spare, the compiler would spill sums.
+            t->sums[r][v] = VEC_REGISTERS <= 16 ? vf32_add_product(t->sums[r][v], value, weights[v])
+                                                : vf32_fma(value, weights[v], t->sums[r][v]);
         }
     }
     t->b += t->vectors * VEC_LANES;
