@@ -36,9 +36,9 @@ typedef struct arguments {
     word_list options, plugins;
     bound_values limits;
 
-    word_list shapes, exclusions, fed_initializers;
-    const char *precision, *signature, *data_folder, *cache;
-    bool no_simplify, keep_mapped;
+    word_list shapes, exclusions, fed_initializers, states;
+    const char *precision, *state_type, *signature, *data_folder, *cache;
+    bool no_simplify, keep_mapped, last_token;
 
     word_list inputs;
     channel_values mean, std;

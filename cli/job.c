@@ -90,6 +90,22 @@ static ulna_status parse_options(const arguments *given, ulna_model_options *opt
     return ULNA_OK;
 }
 
+static ulna_status parse_states(const arguments *given, ulna_model_options *options,
+                                ulna_error *error) {
+    for (size_t i = 0; i < given->states.count; i++) {
+        char *earlier = (char *)options->states;
+        options->states =
+            format_text("%s%s%s", i ? earlier : "", i ? "," : "", given->states.items[i]);
+        free(earlier);
+    }
+    if (given->state_type && strcmp(given->state_type, "float16") != 0) {
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "--state-type must be float16, not '%s'",
+                         given->state_type);
+    }
+    options->state_type = given->state_type ? ULNA_FLOAT16 : (ulna_type)0;
+    return ULNA_OK;
+}
+
 ulna_status job_start(job *work, ulna_error *error) {
     const arguments *given = work->given;
     work->options = (ulna_model_options){
@@ -100,11 +116,13 @@ ulna_status job_start(job *work, ulna_error *error) {
         .keep_mapped = given->keep_mapped,
         .cache_folder = given->cache,
         .on_message = print_warning,
+        .last_token = given->last_token,
     };
     if (given->precision) {
         ULNA_TRY(parse_precision(given->precision, &work->options.precision, error));
     }
     ULNA_TRY(parse_shapes(&given->shapes, &work->options, error));
+    ULNA_TRY(parse_states(given, &work->options, error));
     ULNA_TRY(parse_options(given, &work->options, error));
     ULNA_TRY(ulna_runtime_create(&given->limits.runtime, &work->runtime, error));
     for (size_t i = 0; i < given->plugins.count; i++) {
@@ -133,6 +151,7 @@ void job_finish(job *work) {
         free((void *)options->backend_options[i].name);
     }
     free((void *)options->input_shapes);
+    free((void *)options->states);
     free((void *)options->backend_options);
 }
 

@@ -59,6 +59,7 @@ typedef struct ulna_device {
     // The most bytes that `allocate` gives at once, or 0 for any number. Tensors are spread over as
     // many buffers as that takes; refusing a layer with a larger tensor is left to the backend.
     size_t largest_buffer;
+    bool takes_key_pitch; // its Attention steps honour `key_pitch` and `value_pitch`
 } ulna_device;
 
 // What `prepare` made of one layer.
@@ -94,6 +95,11 @@ typedef struct ulna_step {
     size_t output_pitch;
     bool spreads_output;
     uint64_t joined_inputs; // bit i: input i is already where the output needs it
+
+    // For a device with `takes_key_pitch`: keys and values that lie in a state may have room behind
+    // each matrix of their last two axes. These are the elements from one such matrix to the next,
+    // or 0 if there are no gaps. Read them in `run`.
+    size_t key_pitch, value_pitch;
 } ulna_step;
 
 // Steps to run in order: a partition, or any part of one, since the host stops and watches runs

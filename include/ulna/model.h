@@ -48,6 +48,11 @@ typedef struct ulna_model_options {
     // Called while optimising, with every warning and error.
     void (*on_message)(void *user, ulna_severity severity, const char *message);
     void *user;
+    // Turns pairs of ports into states, and leaves the other ports: "auto" for the usual names,
+    // such as present.0.key and past_key_values.0.key, or "output=input,output=input".
+    const char *states;
+    ulna_type state_type; // ULNA_FLOAT16 keeps those that grow in half the memory; else 0
+    bool last_token;      // "logits", or the only output, is given for the last token alone
 } ulna_model_options;
 
 // The model depends neither on the network, nor on the caller's memory, nor without `keep_mapped`

@@ -70,12 +70,21 @@ ULNA_API ulna_status ulna_session_bind_output_buffer(ulna_session *session, size
 // Gives every state its initial value again.
 ULNA_API ulna_status ulna_session_reset(ulna_session *session, ulna_error *error);
 
-// The value that the next run will start from; NULL past the last state.
+// The value that the next run will start from, valid until the session is next changed; NULL past
+// the last state.
 ULNA_API const ulna_tensor *ulna_session_state(const ulna_session *session, size_t index);
 
 ULNA_API ulna_status ulna_session_set_state(ulna_session *session, size_t index, const void *data,
                                             size_t size, const ulna_shape *shape,
                                             ulna_error *error);
+
+// Cuts each state that grows along an axis, such as a decoder's cache, back to its first `length`
+// along that. It is refused if the model also has a state that each run computes anew.
+ULNA_API ulna_status ulna_session_truncate(ulna_session *session, size_t length, ulna_error *error);
+
+// Gives `to` the state of another session of the same model, which must not be running.
+ULNA_API ulna_status ulna_session_copy_state(ulna_session *to, const ulna_session *from,
+                                             ulna_error *error);
 
 // ---- Random numbers
 

@@ -72,6 +72,15 @@ PyObject *new_array(PyObject *recipe, ulna_type type, array_view *view) {
     return array;
 }
 
+PyObject *array_shaped_as(PyObject *array, const ulna_tensor *tensor) {
+    array_view view;
+    if (view_array(array, tensor->type, &view) && ulna_shape_equal(&view.shape, &tensor->shape)) {
+        return Py_NewRef(array);
+    }
+    return PyObject_CallFunction(array_type, "NOO", shape_object(&tensor->shape),
+                                 ((const ndarray *)array)->dtype, array);
+}
+
 static void unpack_nibbles(const ulna_tensor *tensor, const array_view *view) {
     const uint8_t *pairs = tensor->data;
     for (size_t i = 0; i < view->size; i++) {

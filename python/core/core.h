@@ -40,6 +40,9 @@ bool view_array(PyObject *array, ulna_type type, array_view *view);
 PyObject *array_recipe(const ulna_tensor *tensor);
 PyObject *new_array(PyObject *recipe, ulna_type type, array_view *view);
 
+// The array itself if it has the tensor's shape; else a view of its start that has.
+PyObject *array_shaped_as(PyObject *array, const ulna_tensor *tensor);
+
 // A copy; None for a tensor that the run did not compute.
 PyObject *array_from_tensor(const ulna_tensor *tensor);
 
@@ -104,6 +107,8 @@ PyObject *reset_session(PyObject *module, PyObject *session);
 PyObject *cancel_session(PyObject *module, PyObject *session);
 PyObject *set_seed(PyObject *module, PyObject *arguments);
 PyObject *set_time_limit(PyObject *module, PyObject *arguments);
+PyObject *truncate_states(PyObject *module, PyObject *arguments);
+PyObject *copy_state(PyObject *module, PyObject *arguments);
 PyObject *get_states(PyObject *module, PyObject *session);
 PyObject *set_state(PyObject *module, PyObject *arguments);
 

@@ -115,10 +115,10 @@ static int to_limits(PyObject *values, void *result) {
 
 static bool parse_request(PyObject *arguments, PyObject *keywords, request *wanted) {
     static char *names[] = {
-        "path",      "content",  "signature",   "data_folder",       "plugins", "extra_outputs",
-        "exclude",   "backends", "cache",       "options",           "shapes",  "limits",
-        "precision", "simplify", "keep_mapped", "feed_initializers", "profile", "target",
-        "portable",  "origin",   NULL,
+        "path",       "content",  "signature",   "data_folder",       "plugins", "extra_outputs",
+        "exclude",    "backends", "cache",       "options",           "shapes",  "limits",
+        "precision",  "simplify", "keep_mapped", "feed_initializers", "states",  "narrow_states",
+        "last_token", "profile",  "target",      "portable",          "origin",  NULL,
     };
     ulna_model_options *options = &wanted->options;
     const char *content = NULL;
@@ -126,16 +126,19 @@ static bool parse_request(PyObject *arguments, PyObject *keywords, request *want
     int precision = 0;
     int simplify = 0;
     int keep_mapped = 0;
+    int narrow_states = 0;
+    int last_token = 0;
     int profile = 0;
     if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "O&y#O&O&O&O&O&O&O&O&O&O&ippO&|pO&pO&", names, to_text,
+            arguments, keywords, "O&y#O&O&O&O&O&O&O&O&O&O&ippO&O&pp|pO&pO&", names, to_text,
             &wanted->path, &content, &size, to_text, &wanted->reading.signature, to_text,
             &wanted->reading.data_folder, to_text_list, &wanted->plugins, to_text_list,
             &wanted->extra_outputs, to_text_list, &wanted->exclusions, to_text, &options->backends,
             to_text, &options->cache_folder, to_backend_options, options, to_input_shapes, options,
             to_limits, &wanted->limits, &precision, &simplify, &keep_mapped, to_text_list,
-            &wanted->fed_initializers, &profile, to_text, &wanted->target, &wanted->portable,
-            to_text, &wanted->reading.origin)) {
+            &wanted->fed_initializers, to_text, &options->states, &narrow_states, &last_token,
+            &profile, to_text, &wanted->target, &wanted->portable, to_text,
+            &wanted->reading.origin)) {
         return false;
     }
     wanted->content = (ulna_bytes){content, (size_t)size};
@@ -147,6 +150,8 @@ static bool parse_request(PyObject *arguments, PyObject *keywords, request *want
     options->no_simplify = !simplify;
     options->keep_mapped = keep_mapped;
     options->profile = profile;
+    options->state_type = narrow_states ? ULNA_FLOAT16 : (ulna_type)0;
+    options->last_token = last_token;
     return true;
 }
 

@@ -68,6 +68,8 @@ static PyMethodDef functions[] = {
     {"cancel", cancel_session, METH_O, NULL},
     {"set_seed", set_seed, METH_VARARGS, NULL},
     {"set_time_limit", set_time_limit, METH_VARARGS, NULL},
+    {"truncate", truncate_states, METH_VARARGS, NULL},
+    {"copy_state", copy_state, METH_VARARGS, NULL},
     {"states", get_states, METH_O, NULL},
     {"set_state", set_state, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},

@@ -116,6 +116,28 @@ PyObject *set_seed(PyObject *module, PyObject *arguments) {
     return Py_NewRef(Py_None);
 }
 
+PyObject *truncate_states(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *session = NULL;
+    Py_ssize_t length = 0;
+    if (!PyArg_ParseTuple(arguments, "On", &session, &length) || !session_of(session)) {
+        return NULL;
+    }
+    ulna_error error;
+    return outcome(ulna_session_truncate(session_of(session), (size_t)length, &error), &error);
+}
+
+PyObject *copy_state(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *to = NULL;
+    PyObject *from = NULL;
+    if (!PyArg_ParseTuple(arguments, "OO", &to, &from) || !session_of(to) || !session_of(from)) {
+        return NULL;
+    }
+    ulna_error error;
+    return outcome(ulna_session_copy_state(session_of(to), session_of(from), &error), &error);
+}
+
 PyObject *get_states(PyObject *module, PyObject *session) {
     (void)module;
     PyObject *arrays = session_of(session) ? PyList_New(0) : NULL;

@@ -116,3 +116,15 @@ def arrange(ports: Sequence[Port], inputs: Sequence[Any]) -> tuple[Array, ...]:
     if len(inputs) == 1 and type(inputs[0]) is not np.ndarray:
         inputs = in_order(inputs[0], ports)
     return conform_all(inputs, ports, "inputs")
+
+
+def output_arrays(out: Mapping[str, Array], names: Sequence[str]) -> tuple[Array | None, ...]:
+    """The caller's array for each output, if there is one."""
+    if not isinstance(out, Mapping):
+        raise TypeError(f"out must map the names of outputs to arrays, not be {type(out).__name__}")
+    for name, array in out.items():
+        if name not in names:
+            raise KeyError(f"there is no output {name!r}; the model has {names}")
+        if not (isinstance(array, np.ndarray) and array.flags.writeable):
+            raise TypeError(f"output {name!r} needs a NumPy array that can be written")
+    return tuple(map(out.get, names))

@@ -57,6 +57,17 @@ def encode_shapes(shapes: Mapping[str, Shape]) -> tuple[tuple[bytes, Shape], ...
     )
 
 
+def encode_states(states: str | Mapping[str, str]) -> bytes:
+    if states == "auto":
+        return b"auto"
+    if not isinstance(states, Mapping):
+        raise TypeError(f"states must be 'auto', or like {{'output': 'input'}}, not {states!r}")
+    for name in (*states.keys(), *states.values()):
+        if not isinstance(name, str) or "," in name or "=" in name:
+            raise ValueError(f"states takes names with no comma or equals sign, not {name!r}")
+    return encode(",".join(f"{output}={fed}" for output, fed in states.items()))
+
+
 def encode_limits(limits: Mapping[str, float]) -> tuple[int, ...]:
     for name, value in limits.items():
         if name not in LIMITS:
@@ -100,6 +111,9 @@ def load(
     options: Mapping[str, str | bool | int | float] | None = None,
     shapes: Mapping[str, Shape] | None = None,
     precision: Literal["fp32", "fp16", "bf16"] = "fp32",
+    states: Literal["auto"] | Mapping[str, str] | None = None,
+    state_type: Literal["float16"] | None = None,
+    last_token: bool = False,
     exclude: Iterable[str] = (),
     plugins: Iterable[AnyPath] = (),
     extra_outputs: Iterable[str] = (),
@@ -119,6 +133,10 @@ def load(
         options: For backends, as in {"cpu.fast_math": True}.
         shapes: Replace those of inputs, by name. None, or a name, leaves a size open.
         precision: Of float layers.
+        states: Outputs that a session carries over to inputs, as {"stateN": "state"}; runs then
+            take and give only the other ports. "auto" pairs the usual names, as of a cache.
+        state_type: "float16" keeps caches in half the memory.
+        last_token: Gives a decoder's logits for the last token alone.
         exclude: Operators or layers to keep off a backend, as in "cpu:softmax".
         plugins: Shared libraries with backends, to be named in `backends`.
         extra_outputs: Names of inner tensors, to be returned after the model's own outputs.
@@ -135,6 +153,8 @@ def load(
     """
     if precision not in PRECISIONS:
         raise ValueError(f"precision must be one of {PRECISIONS}, not {precision!r}")
+    if state_type not in (None, "float16"):
+        raise ValueError(f"state_type must be 'float16' or None, not {state_type!r}")
     settings = {**({} if threads is None else {"cpu.threads": threads}), **(options or {})}
     path, content = locate(source)
     arguments = {
@@ -152,6 +172,9 @@ def load(
         "shapes": () if shapes is None else encode_shapes(shapes),
         "limits": encode_limits(limits) if limits else (0,) * len(LIMITS),
         "precision": PRECISIONS.index(precision),
+        "states": encode_states(states) if states else None,
+        "narrow_states": state_type is not None,
+        "last_token": last_token,
         "simplify": simplify,
         "keep_mapped": keep_mapped,
     }

@@ -6,11 +6,11 @@ import math
 import operator
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from ulna import _core
-from ulna._arrays import Array, Outputs, arrange, conform_all, outputs_class
+from ulna._arrays import Array, Outputs, arrange, conform, conform_all, output_arrays, outputs_class
 from ulna._records import LayerTime, Port, Report, layer_from, port_from
 from ulna._source import Source
 
@@ -66,11 +66,13 @@ class Model:
         """What the file says about itself."""
         return dict(_core.metadata(self._handle))
 
-    def run(self, *inputs: Any) -> Outputs:
+    def run(self, *inputs: Any, out: Mapping[str, Array] | None = None) -> Outputs:
         """Takes arrays in the model's order, or one dict of them by name.
 
-        Each run starts from the initial state; a `session` carries state from run to run.
+        Each run starts from the initial state; a `session` carries state from run to run. `out`
+        names outputs to be written at the start of the given arrays, which may be larger.
         """
+        arrays = None if out is None else output_arrays(out, self._outputs_class.names)
         try:
             session = self._idle.pop()
         except IndexError:
@@ -78,7 +80,7 @@ class Model:
         try:
             if self._has_state:
                 _core.reset(session)
-            return _core.run(session, inputs, self)
+            return _core.run(session, inputs, self, arrays)
         finally:
             self._idle.append(session)
 
@@ -113,7 +115,8 @@ class Model:
         timed = self._source.load_for_profiling()
         session = _core.create_session(timed, self._outputs_class)
         for _ in range(2):
-            _core.run(session, inputs, self)
+            _core.reset(session)
+            _core.run(session, inputs, self, None)
         return [
             LayerTime(layer=layer_from(layer), seconds=seconds, calls=calls, macs=macs, bytes=size)
             for layer, seconds, calls, macs, size in _core.events(session)
@@ -133,34 +136,58 @@ class Session:
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Session cannot be copied or pickled; its model and get_state() can")
 
-    def run(self, *inputs: Any) -> Outputs:
-        """Takes inputs as `Model.run` does. A run that fails leaves the state as it was."""
+    def run(self, *inputs: Any, out: Mapping[str, Array] | None = None) -> Outputs:
+        """Takes what `Model.run` does. A run that fails leaves the state as it was."""
+        arrays = None if out is None else output_arrays(out, self.model._outputs_class.names)
         with self._lock:
-            return _core.run(self._handle, inputs, self.model)
+            return _core.run(self._handle, inputs, self.model, arrays)
 
     def reset(self) -> None:
         """Gives every state its initial value again."""
         with self._lock:
             _core.reset(self._handle)
 
+    def truncate(self, length: int) -> None:
+        """Cuts each state that grows, such as a decoder's cache, back to its first tokens."""
+        if operator.index(length) < 0:
+            raise ValueError(f"a length cannot be {length}")
+        with self._lock:
+            _core.truncate(self._handle, length)
+
+    def copy_state_from(self, other: Session) -> None:
+        """Takes the state of another session of the same model, to go on from where that is."""
+        if not isinstance(other, Session):
+            raise TypeError(f"state is copied from a Session, not from {type(other).__name__}")
+        if other is not self:
+            first, second = sorted((self, other), key=id)  # the one order in which both are locked
+            with first._lock, second._lock:
+                _core.copy_state(self._handle, other._handle)
+
     def get_state(self) -> list[Array]:
         """Copies of the values that the next run starts from, in the order of `Model.states`."""
         with self._lock:
             return _core.states(self._handle)
 
-    def set_state(self, values: Sequence[Any]) -> None:
-        """Takes what `get_state` gives. If it fails, no state has changed."""
-        arrays = conform_all(values, self.model.states, "states")
+    def set_state(self, values: Sequence[Any] | Mapping[str, Any]) -> None:
+        """Takes what `get_state` gives, or some states by name. If it fails, none has changed."""
+        ports = self.model.states
+        if isinstance(values, Mapping):
+            indices = {port.name: index for index, port in enumerate(ports)}
+            if unknown := values.keys() - indices.keys():
+                raise KeyError(f"there is no state {min(unknown)!r}; the model has {list(indices)}")
+            arrays = {indices[name]: conform(x, ports[indices[name]]) for name, x in values.items()}
+        else:
+            arrays = dict(enumerate(conform_all(values, ports, "states")))
         with self._lock:
             before = _core.states(self._handle)
             try:
                 self._assign_states(arrays)
             except BaseException:
-                self._assign_states(before)  # which still have their room in the session
+                self._assign_states(dict(enumerate(before)))  # which still have their room
                 raise
 
-    def _assign_states(self, arrays: Sequence[Array]) -> None:
-        for index, array in enumerate(arrays):
+    def _assign_states(self, arrays: Mapping[int, Array]) -> None:
+        for index, array in arrays.items():
             _core.set_state(self._handle, index, array)
 
     def set_seed(self, seed: int) -> None:

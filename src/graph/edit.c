@@ -69,14 +69,19 @@ void ulna_graph_erase_unread(ulna_node *node) {
     erase_unread(node, NULL);
 }
 
+void ulna_use_move(ulna_use *use, const ulna_tensor *tensor) {
+    if (tensor && tensor != *use->slot) {
+        const ulna_tensor **slot = use->slot;
+        ulna_use_unlink(use);
+        ulna_use_link(use, use->node, slot, tensor);
+    }
+}
+
 void ulna_graph_move_readers(const ulna_tensor *old, const ulna_tensor *replacement) {
     ulna_value *from = ulna_value_of(old);
     ulna_value *to = ulna_value_of(replacement);
     while (from->uses) {
-        ulna_use *use = from->uses;
-        const ulna_tensor **slot = use->slot;
-        ulna_use_unlink(use);
-        ulna_use_link(use, use->node, slot, replacement);
+        ulna_use_move(from->uses, replacement);
     }
     if (!*replacement->name) {
         to->tensor.name = old->name;

@@ -42,6 +42,9 @@ void ulna_use_link(ulna_use *use, ulna_node *node, const ulna_tensor **slot,
                    const ulna_tensor *tensor);
 void ulna_use_unlink(ulna_use *use);
 
+// Has a reader read `tensor` instead, unless that is NULL.
+void ulna_use_move(ulna_use *use, const ulna_tensor *tensor);
+
 // The first half of ulna_graph_replace(): it erases nothing.
 void ulna_graph_move_readers(const ulna_tensor *old, const ulna_tensor *replacement);
 

@@ -3,7 +3,7 @@
 #include "graph/infer.h"
 #include "graph/shapes.h"
 #include "graph/values.h"
-#include "optimize/optimizer.h"
+#include "optimize/states.h"
 
 static void override_shape(ulna_optimizer *optimizer, const ulna_input_shape *given) {
     ulna_network *network = optimizer->network;
@@ -96,10 +96,26 @@ static void check_ids(ulna_optimizer *optimizer, const ulna_list *ports, const c
     }
 }
 
+static void apply_decoder_options(ulna_optimizer *optimizer) {
+    const ulna_model_options *options = &optimizer->options;
+    if (options->states) {
+        ulna_turn_ports_into_states(optimizer);
+    }
+    if (options->state_type && ulna_optimizer_ok(optimizer)) {
+        ulna_narrow_states(optimizer);
+    }
+    if (options->last_token && ulna_optimizer_ok(optimizer)) {
+        ulna_keep_last_token(optimizer);
+    }
+    if ((options->states || options->last_token) && ulna_optimizer_ok(optimizer)) {
+        ulna_infer_network(optimizer->network, optimizer->error);
+    }
+}
+
 void ulna_verify(ulna_optimizer *optimizer) {
     ulna_network *network = optimizer->network;
     const ulna_model_options *options = &optimizer->options;
-    if (!network->outputs.count && !network->family->may_lack_outputs) {
+    if (!network->outputs.count && !network->states.count && !network->family->may_lack_outputs) {
         ulna_graph_fail(network, ULNA_INVALID_MODEL, "the network has no outputs");
     }
     check_ids(optimizer, &network->inputs, "inputs");
@@ -113,5 +129,8 @@ void ulna_verify(ulna_optimizer *optimizer) {
     }
     if (ulna_optimizer_ok(optimizer)) {
         ulna_check_shapes(optimizer, network);
+    }
+    if (ulna_optimizer_ok(optimizer)) {
+        apply_decoder_options(optimizer);
     }
 }

@@ -186,14 +186,6 @@ static void look_ahead(const widener *widen) {
 
 // ---- Changing layers
 
-static void redirect(ulna_use *use, const ulna_tensor *tensor) {
-    if (tensor && tensor != *use->slot) {
-        const ulna_tensor **slot = use->slot;
-        ulna_use_unlink(use);
-        ulna_use_link(use, use->node, slot, tensor);
-    }
-}
-
 // The cursor is before the reader.
 static const ulna_tensor *as_float32(const widener *widen, const ulna_tensor *tensor) {
     if (!tensor || !ulna_is_half(tensor->type)) {
@@ -226,7 +218,7 @@ static const ulna_tensor *as_given(const widener *widen, const ulna_tensor *tens
 
 static void keep_layer(const widener *widen, ulna_node *node) {
     for (size_t i = 0; i < node->layer.input_count; i++) {
-        redirect(&node->uses[i], as_given(widen, node->layer.inputs[i]));
+        ulna_use_move(&node->uses[i], as_given(widen, node->layer.inputs[i]));
     }
 }
 
@@ -292,7 +284,7 @@ static void skip_widening_of_weights(const widener *widen, ulna_node *node) {
     if (source && ulna_has_trait(source, ULNA_CHANGES_TYPE) && source->inputs[0]->is_constant &&
         ulna_is_half(source->inputs[0]->type) && layer->inputs[WEIGHTS]->type == ULNA_FLOAT32 &&
         layer->inputs[0]->type == ULNA_FLOAT32 && !ulna_has_plug_ins(widen->optimizer)) {
-        redirect(&node->uses[WEIGHTS], source->inputs[0]);
+        ulna_use_move(&node->uses[WEIGHTS], source->inputs[0]);
     }
 }
 
@@ -323,15 +315,15 @@ static void widen_layer(const widener *widen, ulna_node *node) {
     ulna_graph_insert_before(widen->network, node);
     for (size_t i = 0; i < layer->input_count; i++) {
         if (layer->inputs[i] && !is_widening && !reads_as_stored(widen, node, i)) {
-            redirect(&node->uses[i], as_float32(widen, layer->inputs[i]));
+            ulna_use_move(&node->uses[i], as_float32(widen, layer->inputs[i]));
         }
     }
     if (!is_rounding) {
         widen_outputs(node);
     } else if (layer->op == ULNA_OP_CAST && ulna_type_is_integer(layer->inputs[0]->type)) {
         // The result is the same, and the fast kernels cast to and from float32 only.
-        redirect(&node->uses[0],
-                 ulna_add_cast(widen->network, NULL, layer->inputs[0], ULNA_FLOAT32));
+        ulna_use_move(&node->uses[0],
+                      ulna_add_cast(widen->network, NULL, layer->inputs[0], ULNA_FLOAT32));
     }
     if (ulna_graph_ok(widen->network)) {
         ulna_infer_node(node, widen->optimizer->error);
@@ -350,12 +342,12 @@ static void restore_boundary(const widener *widen) {
     const ulna_network *network = widen->network;
     for (size_t i = 0; i < network->outputs.count; i++) {
         ulna_boundary *output = ulna_boundary_at(&network->outputs, i);
-        redirect(&output->use, as_given(widen, output->port.tensor));
+        ulna_use_move(&output->use, as_given(widen, output->port.tensor));
     }
     for (size_t i = 0; i < network->states.count; i++) {
         ulna_boundary *state = ulna_boundary_at(&network->states, i);
-        redirect(&state->use, as_given(widen, state->next));
-        redirect(&state->initial_use, as_given(widen, state->initial));
+        ulna_use_move(&state->use, as_given(widen, state->next));
+        ulna_use_move(&state->initial_use, as_given(widen, state->initial));
     }
 }
 

@@ -45,6 +45,9 @@ static ulna_status run_body(const ulna_action *action, size_t index,
         }
         (*frame)->sources[i].tensor.shape = value->shape;
         (*frame)->sources[i].slot->data = value->data;
+        if (action->kind == ULNA_ACTION_IF) {
+            ulna_hand_to_branch(action, i + 1, body, &(*frame)->sources[i]);
+        }
         if (i < changing && is_scan_output(action->node, i)) {
             (*frame)->sources[i].tensor.shape.dims[0] = 0;
         }
@@ -95,6 +98,8 @@ ulna_status ulna_run_if(const ulna_action *action, ulna_error *error) {
     ULNA_TRY(run_body(action, holds ? 0 : 1, layer->inputs + 1, 0, &frame, error));
     for (size_t i = 0; i < layer->output_count; i++) {
         point_at(layer->outputs[i], &frame->results[i]->shape, frame->results[i]->data);
+        ulna_planned_of(layer->outputs[i])->in_state = (ulna_in_state){
+            ulna_state_holding(frame->results[i]), ulna_has_gaps(frame->results[i])};
     }
     return check_outputs(action, error);
 }

@@ -106,6 +106,8 @@ static ulna_status run_own(ulna_session *session, const ulna_action *action, uln
         return ulna_run_if(action, error);
     case ULNA_ACTION_WHILE:
         return ulna_run_while(action, error);
+    case ULNA_ACTION_UPDATE:
+        return ulna_run_update(action, error);
     case ULNA_ACTION_RANDOM_KEY:
         ulna_make_random_key(session, &action->layer);
         return ULNA_OK;
@@ -142,6 +144,14 @@ ulna_status ulna_execute(ulna_frame *frame, const ulna_segment *segment, ulna_er
     for (size_t done = 0; done < segment->actions.count;) {
         ULNA_TRY(ulna_check_interrupt(session, error));
         const ulna_action *action = actions[done];
+        if (action->kind == ULNA_ACTION_DENSE_COPY) {
+            const ulna_tensor *copy = action->layer.outputs[0];
+            ulna_state_read(ulna_state_holding(action->layer.inputs[0]), copy->data,
+                            ulna_tensor_bytes(copy));
+            session->stats.copies++;
+            done++;
+            continue;
+        }
         const uint64_t start = model->profile ? ulna_nanoseconds() : 0;
         ulna_run run = {1, (ulna_step *const *)(actions + done), .failed_step = SIZE_MAX};
         if (action->kind == ULNA_ACTION_BACKEND) {

@@ -2,6 +2,7 @@
 
 #include "base/poison.h"
 #include "graph/values.h"
+#include "ops/updates.h"
 #include "os/clock.h"
 #include "runtime/session.h"
 
@@ -23,6 +24,11 @@ static ulna_status fill(ulna_frame *frame, ulna_error *error) {
                                                : ulna_port_tensor(&network->states, i - inputs);
         frame->sources[i] = (ulna_planned){*tensor, &slots[i]};
         slots[i].input = network->depth == 0 && i < inputs ? i + 1 : 0;
+        const ulna_tensor *next =
+            i < inputs ? NULL : ulna_boundary_at(&network->states, i - inputs)->next;
+        if (next && ulna_follow_updates(tensor, next).arrives) {
+            frame->sources[i].in_state.destination = next;
+        }
     }
     return ULNA_OK;
 }
@@ -51,6 +57,7 @@ void ulna_frame_free(ulna_frame *frame) {
     for (size_t i = 0; i < ULNA_CACHED_PLANS; i++) {
         for (ulna_segment *segment = frame->plans[i]; segment; segment = segment->next) {
             ulna_arena_free(&segment->arena);
+            ulna_arena_free(&segment->elastic_arena);
         }
     }
     for (size_t i = 0; i < frame->blocks.count; i++) {
@@ -80,25 +87,54 @@ ulna_block *ulna_frame_blocks_of(ulna_frame *frame, const ulna_tensor *tensor) {
     return frame->sized ? frame->sized[tensor->index] : NULL;
 }
 
-// Moves the plan for the sources' shapes to the front; failing that, the least recently used.
+// ULNA_CACHED_PLANS if there is none.
+static size_t find_plan(const ulna_frame *frame, bool (*suits)(const ulna_segment *)) {
+    for (size_t i = 0; i < ULNA_CACHED_PLANS && frame->plans[i]; i++) {
+        if (suits(frame->plans[i])) {
+            return i;
+        }
+    }
+    return ULNA_CACHED_PLANS;
+}
+
+// Moves the plan for the sources' shapes to the front; failing that, one that they continue, or the
+// least recently used, which forgets what it was for.
 static void bring_forward(ulna_frame *frame) {
-    size_t found = 0;
-    while (found + 1 < ULNA_CACHED_PLANS && frame->plans[found] &&
-           !ulna_segment_fits(frame->plans[found])) {
-        found++;
+    size_t found = find_plan(frame, ulna_segment_fits);
+    found = found < ULNA_CACHED_PLANS ? found : find_plan(frame, ulna_segment_continues);
+    const bool is_new = found == ULNA_CACHED_PLANS;
+    while (is_new && found && (found == ULNA_CACHED_PLANS || !frame->plans[found - 1])) {
+        found--;
     }
     ulna_segment *plan = frame->plans[found];
     memmove((void *)(frame->plans + 1), (void *)frame->plans, found * sizeof plan);
     frame->plans[0] = plan;
+    if (is_new && plan) {
+        plan->is_valid = false;
+    }
+    if (is_new && plan && plan->traces) {
+        memset(plan->traces, 0, frame->network->values.count * sizeof *plan->traces);
+    }
+}
+
+static ulna_segment *new_segment(ulna_frame *frame, bool is_first) {
+    const ulna_session *session = frame->session;
+    ulna_segment *segment = ULNA_NEW(&frame->arena, ulna_segment, 1);
+    if (!segment) {
+        return NULL;
+    }
+    segment->arena.allocator = segment->elastic_arena.allocator = session->allocator;
+    if (is_first && session->model->network->states.count) {
+        segment->traces = ULNA_NEW(&frame->arena, ulna_trace, frame->network->values.count);
+        return segment->traces ? segment : NULL;
+    }
+    return segment;
 }
 
 static ulna_status replan(ulna_frame *frame, ulna_segment **segment, const ulna_segment *previous,
                           ulna_error *error) {
-    if (!*segment) {
-        *segment = ULNA_NEW(&frame->arena, ulna_segment, 1);
-        ULNA_NEED_MEMORY(*segment, error);
-        (*segment)->arena.allocator = frame->session->allocator;
-    }
+    *segment = *segment ? *segment : new_segment(frame, !previous);
+    ULNA_NEED_MEMORY(*segment, error);
     ulna_session_stats *stats = &frame->session->stats;
     const uint64_t start = ulna_nanoseconds();
     const ulna_status status = ulna_plan_segment(frame, *segment, previous, error);
@@ -167,6 +203,13 @@ static void bind(ulna_frame *frame, const ulna_segment *segment) {
             ulna_redirect(frame->session, slot);
         }
     }
+    for (size_t i = 0; i < segment->on_states.count; i++) { // which may have moved to grow
+        const ulna_planned *y =
+            ulna_planned_of(((const ulna_action *)segment->on_states.items[i])->layer.outputs[0]);
+        if (y->in_state.state) {
+            y->slot->data = y->in_state.state->now.data;
+        }
+    }
     for (ulna_planned *planned = segment->tensors; planned; planned = planned->next) {
         if (planned->slot) {
             char *data = planned->slot->data;
@@ -189,13 +232,19 @@ static void recall(ulna_frame *frame, const ulna_segment *end) {
     }
 }
 
+// The segment may be NULL.
+static bool make_fit(ulna_frame *frame, ulna_segment *segment) {
+    return segment && (ulna_segment_fits(segment) ||
+                       (frame->plans[0]->traces && ulna_stretch_segment(frame, segment)));
+}
+
 ulna_status ulna_frame_run(ulna_frame *frame, ulna_error *error) {
     bring_forward(frame);
     frame->results = NULL;
     bool is_planning = false;
     const ulna_segment *previous = NULL;
     for (ulna_segment **segment = &frame->plans[0]; !frame->results; segment = &(*segment)->next) {
-        if (!is_planning && !(*segment && ulna_segment_fits(*segment))) {
+        if (!is_planning && !make_fit(frame, *segment)) {
             recall(frame, *segment);
             is_planning = true;
         }
@@ -203,6 +252,7 @@ ulna_status ulna_frame_run(ulna_frame *frame, ulna_error *error) {
             ULNA_TRY(replan(frame, segment, previous, error));
         }
         ULNA_TRY(reserve(frame, *segment, error));
+        ULNA_TRY(ulna_make_room_in_states(frame->session, *segment, error));
         bind(frame, *segment);
         ULNA_TRY(ulna_execute(frame, *segment, error));
         frame->results = (*segment)->results;

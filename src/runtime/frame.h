@@ -42,6 +42,15 @@ ulna_block *ulna_frame_blocks_of(ulna_frame *frame, const ulna_tensor *tensor);
 // Runs a segment's actions, which have their memory.
 ulna_status ulna_execute(ulna_frame *frame, const ulna_segment *segment, ulna_error *error);
 
+// Before a segment is bound: lets the states that it appends to grow, and tells steps their pitch.
+ulna_status ulna_make_room_in_states(ulna_session *session, const ulna_segment *segment,
+                                     ulna_error *error);
+ulna_status ulna_run_update(const ulna_action *action, ulna_error *error);
+
+// Tells a branch's source whether that input of the If lies in a state, and may be updated there.
+void ulna_hand_to_branch(const ulna_action *action, size_t input, const ulna_network *body,
+                         ulna_planned *source);
+
 ulna_status ulna_run_if(const ulna_action *action, ulna_error *error);
 ulna_status ulna_run_while(const ulna_action *action, ulna_error *error);
 

@@ -2,14 +2,18 @@
 #include "base/errors.h"
 #include "graph/values.h"
 #include "ops/elements.h"
+#include "ops/updates.h"
 #include "runtime/planner.h"
 #include "runtime/session.h"
 
 #include <inttypes.h>
 
+static ulna_arena *arena_of(const ulna_action *action) {
+    return action->is_elastic ? &action->segment->elastic_arena : &action->segment->arena;
+}
+
 void *ulna_reserve_step(ulna_step *step, size_t size) {
-    return ulna_arena_allocate_aligned(&ulna_action_of(step)->segment->arena, size,
-                                       ULNA_CACHE_LINE);
+    return ulna_arena_allocate_aligned(arena_of(ulna_action_of(step)), size, ULNA_CACHE_LINE);
 }
 
 // Parameter `index` of the layer, if its value is still to be computed.
@@ -52,6 +56,7 @@ static ulna_action *new_action(ulna_planner *planner, const ulna_node *node) {
         if (stored->inputs[i] && !(*tensors = ulna_plan_look_up(planner, stored->inputs[i]))) {
             return NULL;
         }
+        action->is_elastic |= ulna_planned_of(*tensors) && ulna_planned_of(*tensors)->is_elastic;
     }
     for (size_t i = 0; i < stored->output_count; i++, tensors++) {
         if (!(*tensors = (const ulna_tensor *)ulna_plan_tensor(planner, stored->outputs[i]))) {
@@ -61,10 +66,11 @@ static ulna_action *new_action(ulna_planner *planner, const ulna_node *node) {
     return action;
 }
 
-static void alias(const ulna_tensor *output, const ulna_tensor *input) {
+void ulna_alias(const ulna_tensor *output, const ulna_tensor *input) {
     ulna_planned *view = ulna_planned_of(output);
     view->slot = ulna_slot_of(input);
     view->is_dead = ulna_is_dead(input);
+    view->is_elastic |= ulna_planned_of(input) && ulna_planned_of(input)->is_elastic;
     view->tensor.data = view->slot ? NULL : input->data;
 }
 
@@ -76,7 +82,7 @@ static bool is_cut_off(const ulna_layer *layer) {
     return dead >= (layer->op == ULNA_OP_MERGE ? 2 : 1);
 }
 
-static bool is_empty(const ulna_layer *layer) {
+bool ulna_is_empty(const ulna_layer *layer) {
     bool empty = layer->output_count > 0;
     for (size_t i = 0; empty && i < layer->output_count; i++) {
         empty = ulna_shape_count(&layer->outputs[i]->shape) == 0;
@@ -84,7 +90,7 @@ static bool is_empty(const ulna_layer *layer) {
     return empty;
 }
 
-static bool can_evaluate(const ulna_action *action) {
+bool ulna_can_evaluate(const ulna_action *action) {
     const ulna_layer *layer = &action->layer;
     bool can = ulna_assignment_of(action->node)->is_early || ulna_can_evaluate_early(layer);
     for (size_t i = 0; can && i < layer->output_count; i++) {
@@ -93,13 +99,38 @@ static bool can_evaluate(const ulna_action *action) {
     return can;
 }
 
-static ulna_status evaluate(ulna_planner *planner, const ulna_layer *layer) {
+static void *allocate_scratch(void *arena, size_t size, size_t alignment) {
+    return ulna_arena_allocate_aligned(arena, size, alignment);
+}
+
+static void leave_scratch(void *arena, void *scratch) {
+    (void)arena;
+    (void)scratch;
+}
+
+ulna_status ulna_plan_evaluate(ulna_planner *planner, const ulna_layer *layer) {
     for (size_t i = 0; i < layer->output_count; i++) {
         ulna_tensor *output = (ulna_tensor *)layer->outputs[i];
-        output->data = ULNA_NEW(&planner->segment->arena, char, ulna_tensor_bytes(output));
+        output->data = ULNA_NEW(planner->arena, char, ulna_tensor_bytes(output));
         ULNA_NEED_MEMORY(output->data, planner->error);
     }
-    return ulna_evaluate(layer, planner->segment->arena.allocator, planner->error);
+    const ulna_allocator scratch = {allocate_scratch, leave_scratch, planner->arena};
+    return ulna_evaluate(layer, &scratch, planner->error);
+}
+
+// What does not change must outlast the next stretch.
+static ulna_status evaluate(ulna_planner *planner, const ulna_action *action) {
+    ULNA_TRY(ulna_plan_evaluate(planner, &action->layer));
+    for (size_t i = 0; i < action->layer.output_count; i++) {
+        ulna_planned *output = ulna_planned_of(action->layer.outputs[i]);
+        ulna_trace_tensor(planner, output);
+        if (action->is_elastic && !output->is_elastic) {
+            output->tensor.data = ulna_arena_copy(&planner->segment->arena, output->tensor.data,
+                                                  ulna_tensor_bytes(&output->tensor));
+            ULNA_NEED_MEMORY(output->tensor.data, planner->error);
+        }
+    }
+    return ULNA_OK;
 }
 
 static ulna_status check_work(const ulna_planner *planner, uint64_t work) {
@@ -144,30 +175,55 @@ static ulna_action_kind own_action(ulna_op op) {
     }
 }
 
-static ulna_status plan_step(ulna_planner *planner, ulna_action *action) {
+ulna_status ulna_plan_backend_step(ulna_planner *planner, ulna_action *action) {
     const ulna_provider *provider = ulna_provider_of(action->node);
-    if (is_empty(&action->layer) && !ulna_control_body(action->node, 0)) {
-        return ulna_plan_memory(planner, action);
-    }
-    if (!provider) {
-        action->kind = own_action(action->layer.op);
-        return ulna_plan_memory(planner, action);
-    }
-    action->kind = ULNA_ACTION_BACKEND;
     const uint64_t work = ulna_layer_work(&action->layer);
     action->work = (float)work + 1;
     action->pace = &planner->frame->session->paces[ulna_assignment_of(action->node)->position];
     const bool is_counted = action->node->def->flags & ULNA_COUNTS_WORK;
     ULNA_TRY(check_limits(planner, &action->layer, is_counted ? 0 : work));
-    if (provider->table->plan) {
-        ulna_offer_join(planner, action);
-        void *context = planner->frame->session->contexts[provider->index];
-        const ulna_status status =
-            provider->table->plan(context, &action->step, ulna_blank_error(planner->error));
-        ULNA_TRY(ulna_error_within(planner->error, status, "backend '%s'", provider->table->name));
-        ULNA_TRY(check_work(planner, action->step.extra_work));
+    if (!provider->table->plan) {
+        return ULNA_OK;
+    }
+    ulna_offer_join(planner, action);
+    void *context = planner->frame->session->contexts[provider->index];
+    const ulna_status status =
+        provider->table->plan(context, &action->step, ulna_blank_error(planner->error));
+    ULNA_TRY(ulna_error_within(planner->error, status, "backend '%s'", provider->table->name));
+    return check_work(planner, action->step.extra_work);
+}
+
+static ulna_status plan_step(ulna_planner *planner, ulna_action *action) {
+    if (ulna_is_empty(&action->layer) && !ulna_control_body(action->node, 0)) {
+        return ulna_plan_memory(planner, action);
+    }
+    action->kind =
+        ulna_provider_of(action->node) ? ULNA_ACTION_BACKEND : own_action(action->layer.op);
+    if (action->kind == ULNA_ACTION_BACKEND) {
+        ULNA_TRY(ulna_plan_backend_step(planner, action));
     }
     return ulna_plan_memory(planner, action);
+}
+
+// Outputs whose sizes only the run tells are traced by the segment that watches them.
+static void trace_outputs(const ulna_planner *planner, const ulna_action *action) {
+    for (size_t i = 0; !ulna_control_body(action->node, 0) && i < action->layer.output_count; i++) {
+        if (ulna_shape_is_known(&action->layer.outputs[i]->shape)) {
+            ulna_trace_tensor(planner, ulna_planned_of(action->layer.outputs[i]));
+        }
+    }
+}
+
+// For a layer that computes, or may.
+static ulna_status plan_work(ulna_planner *planner, ulna_action *action) {
+    if (ulna_can_evaluate(action)) {
+        return evaluate(planner, action);
+    }
+    trace_outputs(planner, action);
+    const bool is_update = ulna_updates_in_place(planner, action);
+    ULNA_TRY(ulna_close_gaps(planner, action,
+                             is_update ? ulna_updated_input(&action->node->layer) : SIZE_MAX));
+    return is_update ? ulna_plan_update(planner, action) : plan_step(planner, action);
 }
 
 static ulna_status plan_layer(ulna_planner *planner, ulna_action *action) {
@@ -179,24 +235,41 @@ static ulna_status plan_layer(ulna_planner *planner, ulna_action *action) {
         }
         return ULNA_OK;
     }
+    // A Fused layer's body takes over its inputs along with their shapes.
+    if (layer->body || layer->op == ULNA_OP_MERGE || layer->op == ULNA_OP_SWITCH ||
+        (node->def->flags & ULNA_VIEW)) {
+        ULNA_TRY(ulna_close_gaps(planner, action, SIZE_MAX));
+    }
     if (layer->op == ULNA_OP_MERGE) {
         const ulna_tensor *live = layer->inputs[ulna_is_dead(layer->inputs[0])];
         ulna_planned_of(layer->outputs[0])->tensor.shape = live->shape;
-        alias(layer->outputs[0], live);
+        ulna_alias(layer->outputs[0], live);
         return ULNA_OK;
     }
     ULNA_TRY(ulna_plan_shapes(planner, node, layer));
     if (layer->op == ULNA_OP_SWITCH) {
         const bool holds = ulna_load_real(layer->inputs[1], 0) != 0;
-        alias(layer->outputs[holds], layer->inputs[0]);
+        ulna_alias(layer->outputs[holds], layer->inputs[0]);
         ulna_planned_of(layer->outputs[!holds])->is_dead = true;
         return ULNA_OK;
     }
     if (node->def->flags & ULNA_VIEW) {
-        alias(layer->outputs[0], layer->inputs[0]);
+        trace_outputs(planner, action);
+        ulna_alias(layer->outputs[0], layer->inputs[0]);
         return ULNA_OK;
     }
-    return can_evaluate(action) ? evaluate(planner, layer) : plan_step(planner, action);
+    return plan_work(planner, action);
+}
+
+ulna_status ulna_list_action(ulna_planner *planner, ulna_action *action) {
+    ulna_segment *segment = planner->segment;
+    const bool runs = action->kind != ULNA_ACTION_SHOW || planner->model->shows_outputs;
+    ULNA_NEED_MEMORY(!runs || ulna_list_append(&segment->actions, &segment->arena, action),
+                     planner->error);
+    ULNA_NEED_MEMORY(!action->is_elastic ||
+                         ulna_list_append(&segment->elastic, &segment->arena, action),
+                     planner->error);
+    return ULNA_OK;
 }
 
 static ulna_status watch_sources(ulna_planner *planner) {
@@ -224,6 +297,15 @@ static ulna_status watch_results(ulna_planner *planner, const ulna_segment *prev
     return ULNA_OK;
 }
 
+// Only a state's own next value, and a body's outputs, may have gaps.
+static const ulna_tensor *result_for(ulna_planner *planner, const ulna_tensor *stored,
+                                     const ulna_state *state) {
+    const ulna_tensor *result = ulna_plan_look_up(planner, stored);
+    const bool needs_copy = ulna_has_gaps(result) && ulna_state_holding(result) != state &&
+                            planner->frame->network->depth == 0;
+    return needs_copy ? ulna_plan_dense_copy(planner, result, SIZE_MAX) : result;
+}
+
 static ulna_status collect_results(ulna_planner *planner) {
     const ulna_network *network = planner->frame->network;
     const size_t outputs = network->outputs.count;
@@ -233,7 +315,8 @@ static ulna_status collect_results(ulna_planner *planner) {
         const ulna_tensor *stored = i < outputs
                                         ? ulna_port_tensor(&network->outputs, i)
                                         : ulna_boundary_at(&network->states, i - outputs)->next;
-        if (stored && !(results[i] = ulna_plan_look_up(planner, stored))) {
+        const ulna_state *state = i < outputs ? NULL : planner->frame->session->states[i - outputs];
+        if (stored && !(results[i] = result_for(planner, stored, state))) {
             results = NULL;
         }
     }
@@ -250,12 +333,10 @@ static ulna_status plan_layers(ulna_planner *planner, const ulna_node *node) {
         }
         ulna_action *action = new_action(planner, node);
         ULNA_NEED_MEMORY(action, planner->error);
+        planner->arena = arena_of(action);
         ULNA_TRY(ulna_error_in_layer(planner->error, plan_layer(planner, action), &action->layer));
         action->is_planned = true;
-        if ((action->kind != ULNA_ACTION_SHOW || planner->model->shows_outputs) &&
-            !ulna_list_append(&segment->actions, &segment->arena, action)) {
-            return ulna_out_of_memory(planner->error);
-        }
+        ULNA_TRY(ulna_list_action(planner, action));
         ulna_plan_release(planner, &action->layer);
         if (action->sizes_outputs) {
             segment->resume = node->next;
@@ -268,12 +349,14 @@ static ulna_status plan_layers(ulna_planner *planner, const ulna_node *node) {
 ulna_status ulna_plan_segment(ulna_frame *frame, ulna_segment *segment,
                               const ulna_segment *previous, ulna_error *error) {
     ulna_arena_reset(&segment->arena);
-    *segment = (ulna_segment){segment->arena, .depth = previous ? previous->depth + 1 : 0,
-                              .next = segment->next};
+    ulna_arena_reset(&segment->elastic_arena);
+    *segment = (ulna_segment){segment->arena, segment->elastic_arena, segment->traces,
+                              .depth = previous ? previous->depth + 1 : 0, .next = segment->next};
     if (segment->next) {
         segment->next->is_valid = false;
     }
-    ulna_planner planner = {frame, segment, frame->session->model, error};
+    ulna_planner planner = {frame, segment,         frame->session->model,
+                            error, &segment->arena, frame->plans[0]->traces};
     ULNA_TRY(previous ? watch_results(&planner, previous) : watch_sources(&planner));
     ULNA_TRY(plan_layers(&planner, previous ? previous->resume : frame->network->first));
     segment->is_valid = true;

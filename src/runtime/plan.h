@@ -9,6 +9,7 @@
 
 #include "model/model.h"
 #include "runtime/offsets.h"
+#include "runtime/state_memory.h"
 
 typedef struct ulna_frame ulna_frame;
 typedef struct ulna_segment ulna_segment;
@@ -29,6 +30,14 @@ typedef struct ulna_slot {
     struct ulna_slot *next;
 } ulna_slot;
 
+// Of a tensor that lies in a state's memory; else all zeros.
+typedef struct ulna_in_state {
+    ulna_state *state;
+    bool has_gaps; // between its slices, perhaps
+    // The network's tensor that it becomes by updates alone, which may be made in place; or NULL.
+    const ulna_tensor *destination;
+} ulna_in_state;
+
 typedef struct ulna_planned {
     ulna_tensor tensor;
     ulna_slot *slot; // NULL if it is dead, or planning knows its `data`
@@ -36,6 +45,10 @@ typedef struct ulna_planned {
     bool is_dead;
     bool is_joined; // its rows lie among those of the Concat that reads it, from `offset` bytes on
     size_t offset;
+    ulna_in_state in_state;
+    bool is_elastic; // see stretching.c
+    const struct ulna_planned
+        *origin; // what it stands for in an earlier segment, unless it is watched
     struct ulna_planned *next;
 } ulna_planned;
 
@@ -45,7 +58,9 @@ typedef enum ulna_action_kind {
     ULNA_ACTION_IF,
     ULNA_ACTION_WHILE,
     ULNA_ACTION_RANDOM_KEY,
-    ULNA_ACTION_SHOW, // nothing to run, but the caller watches every layer
+    ULNA_ACTION_UPDATE,     // of a state, in place
+    ULNA_ACTION_DENSE_COPY, // of a tensor with gaps; it has no node
+    ULNA_ACTION_SHOW,       // nothing to run, but the caller watches every layer
 } ulna_action_kind;
 
 typedef struct ulna_action {
@@ -59,6 +74,7 @@ typedef struct ulna_action {
     float *pace; // the session's for its layer; see slices.h
     bool is_planned;
     bool sizes_outputs; // so it is the last of its segment
+    bool is_elastic;    // one of its inputs is
 } ulna_action;
 
 // What a segment was planned for.
@@ -68,14 +84,25 @@ typedef struct ulna_watch {
     struct ulna_watch *next;
 } ulna_watch;
 
+// What a tensor was like in the last plan that a chain of segments held.
+typedef struct ulna_trace {
+    uint64_t fingerprint;
+    bool is_seen, is_elastic;
+} ulna_trace;
+
 struct ulna_segment {
     ulna_arena arena;
+    ulna_arena elastic_arena; // what stretching makes again
+    ulna_trace *traces;       // by tensor, in a chain's first segment, if the model has states
     bool is_valid;
-    size_t depth; // its place in the chain
+    bool is_stale; // the one before has been stretched since
+    size_t depth;  // its place in the chain
     ulna_watch *watches;
     ulna_planned *tensors;
     ulna_slot *slots;
     ulna_list actions;
+    ulna_list elastic;   // those actions, even if they have nothing to run
+    ulna_list on_states; // those that update a state, or need its pitch
     ulna_offsets offsets[ULNA_MAX_MEMORIES];
     const ulna_node *resume;     // the first layer of the next segment
     const ulna_tensor **results; // in the last segment: the outputs, then the states' next values
@@ -88,6 +115,13 @@ ulna_status ulna_plan_segment(ulna_frame *frame, ulna_segment *segment,
 
 // Whether it was planned for what its watches see now.
 bool ulna_segment_fits(const ulna_segment *segment);
+
+// Whether a first segment sees the same but for states that have grown or been cut back, and
+// inputs, such as a mask, that have changed by as much.
+bool ulna_segment_continues(const ulna_segment *segment);
+
+// Makes a segment fit with no new plan, or else leaves it invalid.
+bool ulna_stretch_segment(ulna_frame *frame, ulna_segment *segment);
 
 // The host's `reserve_step` and `size_output`.
 void *ulna_reserve_step(ulna_step *step, size_t size);
@@ -107,6 +141,18 @@ static inline ulna_planned *ulna_planned_of(const ulna_tensor *tensor) {
 
 static inline ulna_slot *ulna_slot_of(const ulna_tensor *tensor) {
     return ulna_planned_of(tensor) ? ulna_planned_of(tensor)->slot : NULL;
+}
+
+static inline ulna_state *ulna_state_holding(const ulna_tensor *tensor) {
+    return ulna_planned_of(tensor) ? ulna_planned_of(tensor)->in_state.state : NULL;
+}
+
+static inline bool ulna_has_gaps(const ulna_tensor *tensor) {
+    return ulna_planned_of(tensor) && ulna_planned_of(tensor)->in_state.has_gaps;
+}
+
+static inline bool ulna_may_have_gaps(const ulna_state *state, const ulna_shape *shape) {
+    return state->habit == ULNA_STATE_APPENDED && ulna_state_slices(state, shape) > 1;
 }
 
 static inline bool ulna_is_dead(const ulna_tensor *tensor) {

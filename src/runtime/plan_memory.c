@@ -24,7 +24,7 @@ static bool place_slot(ulna_planner *planner, ulna_slot *slot) {
     return true;
 }
 
-static ulna_slot *take_slot(ulna_planner *planner, const ulna_memory_kind *kind, size_t size) {
+ulna_slot *ulna_take_slot(ulna_planner *planner, const ulna_memory_kind *kind, size_t size) {
     ulna_segment *segment = planner->segment;
     ulna_slot *slot = ULNA_NEW(&segment->arena, ulna_slot, 1);
     if (!slot) {
@@ -47,7 +47,7 @@ static ulna_slot *dedicate(const ulna_planner *planner, ulna_slot *slot,
 }
 
 ulna_slot *ulna_take_slot_for(ulna_planner *planner, const ulna_tensor *stored, size_t size) {
-    return dedicate(planner, take_slot(planner, stored->storage.kind, size), stored);
+    return dedicate(planner, ulna_take_slot(planner, stored->storage.kind, size), stored);
 }
 
 static void release(ulna_planner *planner, ulna_slot *slot, size_t position) {
@@ -106,10 +106,11 @@ static ulna_slot *place_output(ulna_planner *planner, ulna_action *action, size_
         return ulna_slot_of(action->layer.inputs[__builtin_ctzll(step->joined_inputs)]);
     }
     const ulna_tensor *stored = action->node->layer.outputs[index];
-    ulna_slot *slot =
-        index == 0 && step->in_place_inputs ? slot_to_overwrite(planner, action) : NULL;
+    ulna_slot *slot = index == 0 && step->in_place_inputs && !action->is_elastic
+                          ? slot_to_overwrite(planner, action)
+                          : NULL;
     slot = slot ? dedicate(planner, slot, stored)
-                : ulna_take_slot_for(planner, stored, ulna_tensor_bytes(output));
+                : ulna_take_slot_for(planner, stored, ulna_room_for(output));
     const ulna_slot *source =
         action->kind == ULNA_ACTION_COPY ? ulna_slot_of(action->layer.inputs[0]) : NULL;
     if (slot && source && source->input) {
@@ -139,7 +140,8 @@ static ulna_status place_scratch(ulna_planner *planner, ulna_action *action) {
         "", ULNA_UINT8, {1, {(int64_t)size}}, .index = planner->frame->network->values.count};
     scratch.storage.kind = scratch_kind(ulna_provider_of(action->node));
     ulna_planned *planned = ulna_plan_tensor(planner, &scratch);
-    ulna_slot *slot = take_slot(planner, scratch.storage.kind, size);
+    ulna_slot *slot = ulna_take_slot(planner, scratch.storage.kind,
+                                     action->is_elastic ? ulna_with_room(size) : size);
     ULNA_NEED_MEMORY(planned && slot, planner->error);
     planned->slot = slot;
     action->step.scratch = &planned->tensor;

@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-static ulna_planned *copy_of(ulna_planner *planner, const ulna_tensor *tensor) {
-    ulna_planned *planned = ULNA_NEW(&planner->segment->arena, ulna_planned, 1);
+static ulna_planned *copy_of(ulna_planner *planner, ulna_arena *arena, const ulna_tensor *tensor) {
+    ulna_planned *planned = ULNA_NEW(arena, ulna_planned, 1);
     if (planned) {
         planned->tensor = *tensor;
         planned->tensor.data = NULL;
@@ -17,7 +17,7 @@ static ulna_planned *copy_of(ulna_planner *planner, const ulna_tensor *tensor) {
 }
 
 ulna_planned *ulna_plan_tensor(ulna_planner *planner, const ulna_tensor *tensor) {
-    ulna_planned *planned = copy_of(planner, tensor);
+    ulna_planned *planned = copy_of(planner, &planner->segment->arena, tensor);
     if (planned) {
         planned->next = planner->segment->tensors;
         planner->segment->tensors = planner->frame->current[tensor->index] = planned;
@@ -34,6 +34,9 @@ static ulna_planned *carry_over(ulna_planner *planner, const ulna_planned *earli
         planned->is_dead = earlier->is_dead;
         planned->is_joined = earlier->is_joined;
         planned->offset = earlier->offset;
+        planned->in_state = earlier->in_state;
+        planned->is_elastic = earlier->is_elastic;
+        planned->origin = earlier;
     }
     return planned;
 }
@@ -47,6 +50,13 @@ const ulna_tensor *ulna_plan_look_up(ulna_planner *planner, const ulna_tensor *t
     return planned ? &planned->tensor : NULL;
 }
 
+const void *ulna_watched_data(const ulna_planned *planned) {
+    if (planned->in_state.has_gaps) {
+        ulna_state_compact(planned->in_state.state);
+    }
+    return planned->slot->data;
+}
+
 ulna_status ulna_plan_watch(ulna_planner *planner, const ulna_planned *now, bool with_data) {
     ulna_segment *segment = planner->segment;
     ulna_planned *then = carry_over(planner, now);
@@ -54,22 +64,44 @@ ulna_status ulna_plan_watch(ulna_planner *planner, const ulna_planned *now, bool
     ULNA_NEED_MEMORY(then && watch, planner->error);
     *watch = (ulna_watch){&now->tensor, &then->tensor, segment->watches};
     segment->watches = watch;
-    if (with_data) {
-        then->slot = NULL;
-        then->tensor.storage = (ulna_storage){0};
-        then->tensor.data =
-            ulna_arena_copy(&segment->arena, now->slot->data, ulna_tensor_bytes(&now->tensor));
-        ULNA_NEED_MEMORY(then->tensor.data, planner->error);
+    then->origin = NULL;
+    if (!with_data) {
+        ulna_trace_tensor(planner, then);
+        return ULNA_OK;
     }
+    then->slot = NULL;
+    then->in_state = (ulna_in_state){0};
+    then->is_elastic = planner->traces != NULL;
+    then->tensor.storage = (ulna_storage){0};
+    then->tensor.data =
+        ulna_arena_copy(&segment->arena, ulna_watched_data(now), ulna_tensor_bytes(&now->tensor));
+    ULNA_NEED_MEMORY(then->tensor.data, planner->error);
     return ULNA_OK;
 }
 
+bool ulna_lie_alike(const ulna_tensor *a, const ulna_tensor *b) {
+    const ulna_in_state *one = &ulna_planned_of(a)->in_state;
+    const ulna_in_state *other = &ulna_planned_of(b)->in_state;
+    return one->state == other->state && one->has_gaps == other->has_gaps &&
+           one->destination == other->destination;
+}
+
+bool ulna_watch_fits(const ulna_watch *watch) {
+    if (!ulna_shape_equal(&watch->now->shape, &watch->then->shape)) {
+        return false;
+    }
+    if (ulna_slot_of(watch->then)) {
+        return ulna_lie_alike(watch->now, watch->then);
+    }
+    const size_t size = ulna_tensor_bytes(watch->then);
+    return !size ||
+           memcmp(ulna_watched_data(ulna_planned_of(watch->now)), watch->then->data, size) == 0;
+}
+
 bool ulna_segment_fits(const ulna_segment *segment) {
-    bool fits = segment->is_valid;
+    bool fits = segment->is_valid && !segment->is_stale;
     for (const ulna_watch *watch = segment->watches; fits && watch; watch = watch->next) {
-        const size_t size = ulna_slot_of(watch->then) ? 0 : ulna_tensor_bytes(watch->then);
-        fits = ulna_shape_equal(&watch->now->shape, &watch->then->shape) &&
-               (!size || memcmp(ulna_slot_of(watch->now)->data, watch->then->data, size) == 0);
+        fits = ulna_watch_fits(watch);
     }
     return fits;
 }
@@ -78,8 +110,8 @@ bool ulna_segment_fits(const ulna_segment *segment) {
 static ulna_status plan_inner(ulna_planner *planner, const ulna_node *node,
                               const ulna_tensor **inside, ulna_layer *layer) {
     const ulna_layer *stored = &node->layer;
-    const ulna_tensor **tensors = ULNA_NEW(&planner->segment->arena, const ulna_tensor *,
-                                           stored->input_count + stored->output_count);
+    const ulna_tensor **tensors =
+        ULNA_NEW(planner->arena, const ulna_tensor *, stored->input_count + stored->output_count);
     ULNA_NEED_MEMORY(tensors, planner->error);
     *layer = *stored;
     layer->inputs = tensors;
@@ -96,7 +128,8 @@ static ulna_status plan_inner(ulna_planner *planner, const ulna_node *node,
     }
     for (size_t i = 0; i < stored->output_count; i++) {
         const ulna_tensor **output = &inside[stored->outputs[i]->index];
-        const ulna_planned *made = *output ? NULL : copy_of(planner, stored->outputs[i]);
+        const ulna_planned *made =
+            *output ? NULL : copy_of(planner, planner->arena, stored->outputs[i]);
         *tensors++ = *output = made ? &made->tensor : *output;
         ULNA_NEED_MEMORY(*output, planner->error);
     }
@@ -104,7 +137,7 @@ static ulna_status plan_inner(ulna_planner *planner, const ulna_node *node,
 }
 
 static ulna_status plan_body(ulna_planner *planner, const ulna_node *node, ulna_layer *layer) {
-    ulna_arena *arena = &planner->segment->arena;
+    ulna_arena *arena = planner->arena;
     const ulna_subgraph *stored = node->layer.body;
     const ulna_tensor **inside =
         ULNA_NEW(arena, const ulna_tensor *, ulna_node_body(node, 0)->values.count);

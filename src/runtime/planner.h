@@ -1,4 +1,4 @@
-// The state of planning one segment, and its parts: tensors, memory, and joins.
+// The state of planning one segment, and its parts: tensors, memory, joins, states and stretching.
 #ifndef ULNA_RUNTIME_PLANNER_H
 #define ULNA_RUNTIME_PLANNER_H
 
@@ -9,7 +9,25 @@ typedef struct ulna_planner {
     ulna_segment *segment;
     const ulna_model *model;
     ulna_error *error;
+    ulna_arena *arena;  // for what the action in hand works out: one of the segment's two
+    ulna_trace *traces; // or NULL
 } ulna_planner;
+
+// Puts an action in those of the segment's lists that it belongs in.
+ulna_status ulna_list_action(ulna_planner *planner, ulna_action *action);
+
+// The parts of planning an action that stretching repeats.
+void ulna_alias(const ulna_tensor *output, const ulna_tensor *input);
+bool ulna_is_empty(const ulna_layer *layer);
+bool ulna_can_evaluate(const ulna_action *action);
+ulna_status ulna_plan_evaluate(ulna_planner *planner, const ulna_layer *layer);
+ulna_status ulna_plan_backend_step(ulna_planner *planner, ulna_action *action);
+
+// Whether two planned tensors lie in the same state in the same way, or both in none.
+bool ulna_lie_alike(const ulna_tensor *a, const ulna_tensor *b);
+// Between two segments: the value of a parameter, with no gaps.
+const void *ulna_watched_data(const ulna_planned *planned);
+bool ulna_watch_fits(const ulna_watch *watch);
 
 // Makes the segment depend on the shape of `now`, and its data too if asked, as they are.
 ulna_status ulna_plan_watch(ulna_planner *planner, const ulna_planned *now, bool with_data);
@@ -28,6 +46,8 @@ ulna_status ulna_plan_shapes(ulna_planner *planner, const ulna_node *node, ulna_
 // Gives a step's outputs and scratch their memory.
 ulna_status ulna_plan_memory(ulna_planner *planner, ulna_action *action);
 
+ulna_slot *ulna_take_slot(ulna_planner *planner, const ulna_memory_kind *kind, size_t size);
+
 // A new slot that lasts as long as the network's tensor `stored` is needed.
 ulna_slot *ulna_take_slot_for(ulna_planner *planner, const ulna_tensor *stored, size_t size);
 
@@ -39,5 +59,31 @@ ulna_slot *ulna_place_part(ulna_planner *planner, const ulna_action *action);
 
 // Frees the memory of the layer's tensors that nothing after it needs.
 void ulna_plan_release(ulna_planner *planner, const ulna_layer *layer);
+
+// ---- plan_states.c
+
+// For an action with its shapes.
+bool ulna_updates_in_place(const ulna_planner *planner, const ulna_action *action);
+ulna_status ulna_plan_update(ulna_planner *planner, ulna_action *action);
+
+// Adds an action that copies a tensor with gaps, for use up to that position.
+const ulna_tensor *ulna_plan_dense_copy(ulna_planner *planner, const ulna_tensor *tensor,
+                                        size_t last_use);
+
+// Gives an action such copies of the inputs that it needs dense, but for one.
+ulna_status ulna_close_gaps(ulna_planner *planner, ulna_action *action, size_t except);
+
+// ---- stretching.c
+
+// Notes what a tensor is like, and makes it elastic if that has ever changed.
+void ulna_trace_tensor(const ulna_planner *planner, ulna_planned *planned);
+
+size_t ulna_with_room(size_t size);
+
+// The size of a planned tensor's slot.
+static inline size_t ulna_room_for(const ulna_tensor *tensor) {
+    const size_t size = ulna_tensor_bytes(tensor);
+    return ulna_planned_of(tensor)->is_elastic ? ulna_with_room(size) : size;
+}
 
 #endif

@@ -33,7 +33,12 @@ static ulna_status fill(ulna_session *session, ulna_error *error) {
     session->frames = ULNA_NEW(arena, ulna_frame *, model->frame_count);
     session->inputs = ULNA_NEW(arena, ulna_binding, network->inputs.count);
     session->outputs = ULNA_NEW(arena, ulna_binding, network->outputs.count);
-    session->states = ULNA_NEW(arena, ulna_state, network->states.count);
+    ulna_state *states = ULNA_NEW(arena, ulna_state, network->states.count);
+    session->states = states ? ULNA_NEW(arena, ulna_state *, network->states.count) : NULL;
+    for (size_t i = 0; session->states && i < network->states.count; i++) {
+        session->states[i] = &states[i];
+        ulna_state_open(&states[i], network->states.items[i]);
+    }
     session->events = ULNA_NEW(arena, ulna_event, events);
     session->ordered = ULNA_NEW(arena, ulna_event *, events);
     session->paces = ULNA_NEW(arena, float, model->report.placement_count);
@@ -102,8 +107,8 @@ void ulna_session_free(ulna_session *session) {
     free_bindings(session, session->inputs, model->network->inputs.count);
     free_bindings(session, session->outputs, model->network->outputs.count);
     for (size_t i = 0; session->states && i < model->network->states.count; i++) {
-        ulna_block_release(session, &session->states[i].now, 0);
-        ulna_block_release(session, &session->states[i].next, 0);
+        ulna_block_release(session, &session->states[i]->now, 0);
+        ulna_block_release(session, &session->states[i]->spare, 0);
     }
     for (size_t i = session->context_count; i-- > 0;) {
         if (model->providers[i]->table->close_session) {
@@ -157,7 +162,7 @@ static ulna_status run(ulna_session *session, ulna_error *error) {
     ULNA_TRY(ulna_check_interrupt(session, error));
     ULNA_TRY(ulna_frame_open(session, 0, session->model->network, &frame, error));
     ULNA_TRY(ulna_feed_inputs(session, frame, error));
-    ulna_feed_states(session, frame);
+    ULNA_TRY(ulna_feed_states(session, frame, error));
     ULNA_TRY(ulna_frame_run(frame, error));
     ULNA_TRY(ulna_deliver_outputs(session, frame, error));
     ULNA_TRY(ulna_stage_states(session, frame, error));
@@ -184,6 +189,7 @@ ulna_status ulna_session_run(ulna_session *session, ulna_error *error) {
     ulna_sync_buffers(session, false);
     if (status != ULNA_OK) { // whatever ended the run, a cancel that was meant for it is spent
         atomic_store(&session->is_cancelled, false);
+        ulna_roll_back_states(session);
     }
     session->randomness.runs += status == ULNA_OK;
     session->randomness.turns = 0;

@@ -28,11 +28,6 @@ typedef struct ulna_binding {
     const char *copy_reason;
 } ulna_binding;
 
-typedef struct ulna_state {
-    ulna_tensor tensor;
-    ulna_block now, next;
-} ulna_state;
-
 // What random keys are made from.
 typedef struct ulna_randomness {
     bool has_seed;
@@ -50,7 +45,7 @@ struct ulna_session {
     size_t context_count;
     ulna_frame **frames;
     ulna_binding *inputs, *outputs;
-    ulna_state *states;
+    ulna_state **states;
     ulna_buffer *buffers;
     bool has_outputs;
     atomic_bool is_cancelled;
@@ -94,9 +89,12 @@ void ulna_make_random_key(const ulna_session *session, const ulna_layer *layer);
 uint64_t ulna_enter_turn(uint64_t outside, size_t turn);
 
 // ---- states.c
-void ulna_feed_states(const ulna_session *session, ulna_frame *frame);
+// Fills in one that has no memory yet.
+void ulna_state_open(ulna_state *state, const ulna_boundary *stored);
+ulna_status ulna_feed_states(ulna_session *session, ulna_frame *frame, ulna_error *error);
 ulna_status ulna_stage_states(ulna_session *session, const ulna_frame *frame, ulna_error *error);
 void ulna_advance_states(ulna_session *session, const ulna_frame *frame);
+void ulna_roll_back_states(ulna_session *session);
 
 // ---- watching.c
 void ulna_record_events(ulna_session *session, const ulna_run *run, uint64_t start);

@@ -1,5 +1,6 @@
 #include "runtime/shrinking.h"
 
+#include "base/sizes.h"
 #include "runtime/session.h"
 
 enum {
@@ -19,9 +20,10 @@ static void visit_lasting_blocks(ulna_session *session, block_visitor *visit) {
         visit(session, &input->own, is_held ? ulna_tensor_bytes(&input->tensor) : 0);
     }
     for (size_t i = 0; i < network->states.count; i++) {
-        ulna_state *state = &session->states[i];
-        visit(session, &state->now, ulna_tensor_bytes(&state->tensor));
-        visit(session, &state->next, ulna_tensor_bytes(&state->tensor));
+        ulna_state *state = session->states[i];
+        const size_t size = ulna_tensor_bytes(&state->tensor);
+        visit(session, &state->now, size);
+        visit(session, &state->spare, ulna_min_size(size, state->spare.size));
         state->tensor.data = state->now.data;
     }
 }
@@ -43,6 +45,9 @@ void ulna_shrink_if_due(ulna_session *session) {
     }
     if (wanted < held / 2 && held - wanted >= WORTH_SHRINKING) {
         ulna_session_trim(session);
+        for (size_t i = 0; i < session->model->network->states.count; i++) {
+            ulna_state_compact(session->states[i]);
+        }
         visit_lasting_blocks(session, ulna_block_shrink);
         demand->shrunk_from = held;
         demand->shrunk_when = demand->window;

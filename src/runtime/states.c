@@ -1,16 +1,15 @@
-// Variables that persist between runs. A run's next values go into spare blocks, and all take
-// effect together once it has succeeded.
+// Variables that persist between runs. A run updates one in place where it can, and else its next
+// value goes into a spare block. All take effect together once the run has succeeded.
 #include "graph/shapes.h"
 #include "graph/values.h"
 #include "ops/elements.h"
+#include "ops/updates.h"
 #include "runtime/session.h"
 
-static void take_next(ulna_state *state, const ulna_shape *shape) {
-    const ulna_block old = state->now;
-    state->now = state->next;
-    state->next = old;
-    state->tensor.shape = *shape;
-    state->tensor.data = state->now.data;
+#include <string.h>
+
+static size_t state_count(const ulna_session *session) {
+    return session->model->network->states.count;
 }
 
 // With no data.
@@ -20,41 +19,72 @@ static ulna_tensor initial_form(const ulna_boundary *stored) {
     return value;
 }
 
-// Both blocks get room, so that the second run allocates no more than the first.
-static ulna_status stage_initial(ulna_session *session, ulna_state *state,
-                                 const ulna_boundary *stored, ulna_error *error) {
-    ulna_tensor value = initial_form(stored);
-    ULNA_TRY(ulna_check_scale_count(&value.shape, &value.quantization, error));
-    const size_t size = ulna_tensor_bytes(&value);
+// One that is computed anew counts as growing along an open axis on which it starts empty.
+void ulna_state_open(ulna_state *state, const ulna_boundary *stored) {
+    const ulna_tensor *tensor = stored->port.tensor;
+    const ulna_update_chain chain =
+        ulna_follow_updates(tensor, stored->next ? stored->next : tensor);
+    const ulna_shape initial = initial_form(stored).shape;
+    *state = (ulna_state){.tensor = *tensor, .axis = chain.axis, .slices = 1};
+    state->tensor.shape = (ulna_shape)ULNA_SHAPE(0);
+    if (chain.arrives) {
+        state->habit = chain.axis < 0 ? ULNA_STATE_KEPT : ULNA_STATE_APPENDED;
+        return;
+    }
+    state->habit = ULNA_STATE_REPLACED;
+    for (int32_t axis = tensor->shape.rank - 1; axis >= 0; axis--) {
+        state->axis = tensor->shape.dims[axis] < 0 && !initial.dims[axis] ? axis : state->axis;
+    }
+}
+
+// ---- Between runs
+
+// For a value that is about to replace the state's. A failure changes nothing.
+static ulna_status reserve_value(ulna_session *session, ulna_state *state, size_t size,
+                                 ulna_error *error) {
     if (size > state->now.size || !state->now.size) {
-        const size_t held = state->now.size ? ulna_tensor_bytes(&state->tensor) : 0;
-        ULNA_TRY(ulna_block_resize(session, &state->now, held, size, error));
+        ulna_state_compact(state);
+        ULNA_TRY(ulna_block_resize(session, &state->now, state->slices * state->used, size, error));
         state->tensor.data = state->now.data;
     }
-    if (stored->initial) {
-        return ulna_block_fill(session, &state->next, stored->initial->data, size, error);
-    }
-    ULNA_TRY(ulna_block_reserve(session, &state->next, 0, size, error));
-    value.data = state->next.data;
-    ulna_store_zeros(&value);
     return ULNA_OK;
 }
 
+// A state that runs replace gets both blocks, so that the second run allocates no more than the
+// first.
 ulna_status ulna_session_reset(ulna_session *session, ulna_error *error) {
     const ulna_list *states = &session->model->network->states;
     for (size_t i = 0; i < states->count; i++) {
-        ULNA_TRY(stage_initial(session, &session->states[i], states->items[i], error));
+        const ulna_tensor value = initial_form(states->items[i]);
+        ulna_state *state = session->states[i];
+        ULNA_TRY(ulna_check_scale_count(&value.shape, &value.quantization, error));
+        ULNA_TRY(reserve_value(session, state, ulna_tensor_bytes(&value), error));
+        if (state->habit == ULNA_STATE_REPLACED) {
+            ULNA_TRY(
+                ulna_block_reserve(session, &state->spare, 0, ulna_tensor_bytes(&value), error));
+        }
     }
     for (size_t i = 0; i < states->count; i++) {
-        const ulna_tensor value = initial_form(states->items[i]);
-        session->states[i].tensor = value;
-        take_next(&session->states[i], &value.shape);
+        const ulna_boundary *stored = states->items[i];
+        const ulna_tensor value = initial_form(stored);
+        ulna_state *state = session->states[i];
+        ulna_state_take_dense(state, &value.shape);
+        state->is_blank = !stored->initial;
+        if (!stored->initial) {
+            ulna_store_zeros(&state->tensor);
+        } else if (state->used) {
+            memcpy(state->now.data, stored->initial->data, ulna_tensor_bytes(&value));
+        }
     }
     return ULNA_OK;
 }
 
 const ulna_tensor *ulna_session_state(const ulna_session *session, size_t index) {
-    return index < session->model->network->states.count ? &session->states[index].tensor : NULL;
+    if (index >= state_count(session)) {
+        return NULL;
+    }
+    ulna_state_compact(session->states[index]);
+    return &session->states[index]->tensor;
 }
 
 ulna_status ulna_session_set_state(ulna_session *session, size_t index, const void *data,
@@ -63,44 +93,173 @@ ulna_status ulna_session_set_state(ulna_session *session, size_t index, const vo
     if (!port) {
         return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "there is no state %zu", index);
     }
-    ulna_state *state = &session->states[index];
+    ulna_state *state = session->states[index];
     ulna_shape next = state->tensor.shape;
     ULNA_TRY(ulna_check_feed(port->tensor, shape, &next, (ulna_bytes){data, size}, false, error));
-    ULNA_TRY(ulna_block_fill(session, &state->next, data, size, error));
-    take_next(state, &next);
+    ULNA_TRY(reserve_value(session, state, size, error));
+    if (size) {
+        memmove(state->now.data, data, size); // which may be the state's own
+    }
+    ulna_state_take_dense(state, &next);
+    state->is_blank = false;
     return ULNA_OK;
 }
 
-void ulna_feed_states(const ulna_session *session, ulna_frame *frame) {
+static ulna_status check_truncation(const ulna_session *session, size_t length, ulna_error *error) {
+    bool any_grows = false;
+    for (size_t i = 0; i < state_count(session); i++) {
+        const ulna_state *state = session->states[i];
+        const char *name = ulna_model_state(session->model, i)->name;
+        if (state->axis < 0 && state->habit == ULNA_STATE_REPLACED) {
+            return ULNA_FAIL(error, ULNA_UNSUPPORTED,
+                             "state '%s' is computed anew in each run, so it cannot be cut back",
+                             name);
+        }
+        if (state->axis >= 0 && (uint64_t)state->tensor.shape.dims[state->axis] < length) {
+            return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
+                             "state '%s' has a length of %lld, which is below %zu", name,
+                             (long long)state->tensor.shape.dims[state->axis], length);
+        }
+        any_grows |= state->axis >= 0;
+    }
+    return any_grows ? ULNA_OK
+                     : ULNA_FAIL(error, ULNA_UNSUPPORTED, "the model has no state that grows");
+}
+
+ulna_status ulna_session_truncate(ulna_session *session, size_t length, ulna_error *error) {
+    ULNA_TRY(check_truncation(session, length, error));
+    for (size_t i = 0; i < state_count(session); i++) {
+        ulna_state *state = session->states[i];
+        ulna_shape shape = state->tensor.shape;
+        if (state->axis >= 0) {
+            shape.dims[state->axis] = (int64_t)length;
+            ulna_state_settle(state, &shape);
+        }
+        if (state->habit != ULNA_STATE_APPENDED) {
+            ulna_state_compact(state);
+        }
+    }
+    return ULNA_OK;
+}
+
+ulna_status ulna_session_copy_state(ulna_session *to, const ulna_session *from, ulna_error *error) {
+    if (to->model != from->model) {
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "the two sessions are of different models");
+    }
+    for (size_t i = 0; i < state_count(to); i++) {
+        ULNA_TRY(
+            reserve_value(to, to->states[i], ulna_tensor_bytes(&from->states[i]->tensor), error));
+    }
+    for (size_t i = 0; i < state_count(to); i++) {
+        const ulna_state *source = from->states[i];
+        if (source != to->states[i]) {
+            ulna_state_read(source, to->states[i]->now.data, ulna_tensor_bytes(&source->tensor));
+            ulna_state_take_dense(to->states[i], &source->tensor.shape);
+            to->states[i]->is_blank = source->is_blank;
+        }
+    }
+    return ULNA_OK;
+}
+
+// ---- In a run
+
+// The size that an input has for a dimension of that name; else `size`.
+static int64_t size_by_name(const ulna_frame *frame, const char *name, int64_t size) {
+    for (size_t i = 0; name && *name && i < frame->network->inputs.count; i++) {
+        const ulna_tensor *input = ulna_port_tensor(&frame->network->inputs, i);
+        for (int32_t axis = 0; input->dim_names && axis < input->shape.rank; axis++) {
+            if (input->dim_names[axis] && !strcmp(input->dim_names[axis], name)) {
+                return frame->sources[i].tensor.shape.dims[axis];
+            }
+        }
+    }
+    return size;
+}
+
+// A state that holds nothing yet takes its batch from the inputs.
+static ulna_shape shape_to_start_from(const ulna_frame *frame, const ulna_state *state,
+                                      const ulna_tensor *stored) {
+    ulna_shape shape = state->tensor.shape;
+    const bool is_free = state->is_blank || (state->axis >= 0 && !shape.dims[state->axis]);
+    for (int32_t axis = 0; is_free && stored->dim_names && axis < stored->shape.rank; axis++) {
+        if (axis != state->axis && stored->shape.dims[axis] < 0) {
+            shape.dims[axis] = size_by_name(frame, stored->dim_names[axis], shape.dims[axis]);
+        }
+    }
+    return shape;
+}
+
+static ulna_status resize_blank(ulna_session *session, ulna_state *state, const ulna_tensor *value,
+                                ulna_error *error) {
+    ULNA_TRY(ulna_check_scale_count(&value->shape, &value->quantization, error));
+    ULNA_TRY(reserve_value(session, state, ulna_tensor_bytes(value), error));
+    ulna_state_take_dense(state, &value->shape);
+    ulna_store_zeros(&state->tensor);
+    return ULNA_OK;
+}
+
+ulna_status ulna_feed_states(ulna_session *session, ulna_frame *frame, ulna_error *error) {
     ulna_planned *sources = frame->sources + frame->network->inputs.count;
     for (size_t i = 0; i < frame->network->states.count; i++) {
-        sources[i].tensor.shape = session->states[i].tensor.shape;
-        sources[i].slot->data = session->states[i].tensor.data;
+        ulna_state *state = session->states[i];
+        ulna_tensor *value = &sources[i].tensor;
+        value->shape =
+            shape_to_start_from(frame, state, ulna_port_tensor(&frame->network->states, i));
+        if (state->is_blank && !ulna_shape_equal(&value->shape, &state->tensor.shape)) {
+            ULNA_TRY(resize_blank(session, state, value, error));
+        }
+        sources[i].slot->data = state->now.data;
+        sources[i].in_state.state = state;
+        sources[i].in_state.has_gaps = ulna_may_have_gaps(state, &value->shape);
     }
+    return ULNA_OK;
+}
+
+// NULL if the run leaves the state as it was.
+static const ulna_tensor *next_value(const ulna_frame *frame, size_t index) {
+    const ulna_tensor *next = frame->results[frame->network->outputs.count + index];
+    return ulna_is_dead(next) ? NULL : next;
 }
 
 ulna_status ulna_stage_states(ulna_session *session, const ulna_frame *frame, ulna_error *error) {
-    const ulna_network *network = frame->network;
-    const ulna_tensor *const *next = frame->results + network->outputs.count;
-    for (size_t i = 0; i < network->states.count; i++) {
-        if (next[i] && !ulna_is_dead(next[i])) {
-            const ulna_bytes bytes = {next[i]->data, ulna_tensor_bytes(next[i])};
-            ulna_shape shape = next[i]->shape;
-            ULNA_TRY(ulna_check_feed(ulna_port_tensor(&network->states, i), NULL, &shape, bytes,
-                                     false, error));
-            ULNA_TRY(
-                ulna_block_fill(session, &session->states[i].next, bytes.data, bytes.size, error));
+    for (size_t i = 0; i < state_count(session); i++) {
+        const ulna_tensor *next = next_value(frame, i);
+        if (!next) {
+            continue;
+        }
+        const ulna_bytes bytes = {next->data, ulna_tensor_bytes(next)};
+        ulna_shape shape = next->shape;
+        ULNA_TRY(ulna_check_feed(ulna_port_tensor(&frame->network->states, i), NULL, &shape, bytes,
+                                 false, error));
+        ulna_state *state = session->states[i];
+        if (ulna_state_holding(next) != state) {
+            ulna_state_roll_back(state); // so that the spare block is free
+            ULNA_TRY(ulna_block_fill(session, &state->spare, bytes.data, bytes.size, error));
         }
     }
     return ULNA_OK;
 }
 
 void ulna_advance_states(ulna_session *session, const ulna_frame *frame) {
-    const ulna_network *network = frame->network;
-    const ulna_tensor *const *next = frame->results + network->outputs.count;
-    for (size_t i = 0; i < network->states.count; i++) {
-        if (next[i] && !ulna_is_dead(next[i])) {
-            take_next(&session->states[i], &next[i]->shape);
+    for (size_t i = 0; i < state_count(session); i++) {
+        const ulna_tensor *next = next_value(frame, i);
+        ulna_state *state = session->states[i];
+        state->is_blank = false;
+        if (!next) {
+            ulna_state_roll_back(state);
+        } else if (ulna_state_holding(next) == state) {
+            ulna_state_settle(state, &next->shape);
+        } else {
+            const ulna_block old = state->now;
+            state->now = state->spare;
+            state->spare = old;
+            ulna_state_take_dense(state, &next->shape);
         }
+    }
+}
+
+void ulna_roll_back_states(ulna_session *session) {
+    for (size_t i = 0; i < state_count(session); i++) {
+        ulna_state_roll_back(session->states[i]);
     }
 }

@@ -24,7 +24,8 @@ void ulna_record_events(ulna_session *session, const ulna_run *run, uint64_t sta
     const uint64_t elapsed = ulna_nanoseconds() - start;
     for (size_t i = 0; i < run->step_count; i++) {
         const ulna_action *action = ulna_action_of(run->steps[i]);
-        if (action->kind != ULNA_ACTION_BACKEND && action->kind != ULNA_ACTION_COPY) {
+        if (action->kind != ULNA_ACTION_BACKEND && action->kind != ULNA_ACTION_COPY &&
+            action->kind != ULNA_ACTION_UPDATE) {
             continue; // the layers of a body have events of their own
         }
         const ulna_assignment *assignment = ulna_assignment_of(action->node);

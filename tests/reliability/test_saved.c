@@ -94,7 +94,7 @@ static void a_kernel_that_does_not_support_the_layer_is_not_used(void **state) {
 static void sums_of_impossible_weights_wrap_around(void **state) {
     fixture *f = *state;
     static saved_file file;
-    static const int16_t packed[] = {101, 102, 103, 104, 105, 106};
+    static const int16_t taps[][2] = {{101, 102}, {103, 104}, {105, 106}};
     static const int16_t most[] = {32767, 32767, 32767, 32767, 32767, 32767};
     const ulna_tensor *x = fixture_input(f, QUANTIZED(ULNA_INT16, 1, 0, 1, 3, 2), NULL);
     const ulna_tensor *weights = fixture_constant(f, QUANTIZED(ULNA_INT8, 1, 0, 2, 3, 1),
@@ -102,9 +102,11 @@ static void sums_of_impossible_weights_wrap_around(void **state) {
     fixture_output(
         f, ulna_add_conv(f->network, NULL, x, weights, NULL, &(ulna_conv_desc){.groups = 2}));
     compile_and_read(f, &file);
-    void *place = memmem(file.bytes, file.size, packed, sizeof packed);
-    assert_non_null(place);
-    memcpy(place, most, sizeof most);
+    for (size_t i = 0; i < 3; i++) {
+        void *place = memmem(file.bytes, file.size, taps[i], sizeof taps[i]);
+        assert_non_null(place);
+        memcpy(place, most, sizeof taps[i]);
+    }
     open_changed(f, &file);
     f->feeds[0] = most;
     assert_int_equal(*(const int16_t *)fixture_run(f, NULL)->data, INT16_MIN);

@@ -61,6 +61,7 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
                    CPU_PACKED_LAYOUT);
     device->fp16 = cpu_has_float16(self);
     device->times_steps = true;
+    device->takes_key_pitch = true;
     device->cheap_prepare = true;
     *model = self;
     return ULNA_OK;

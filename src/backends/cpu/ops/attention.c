@@ -13,6 +13,7 @@ typedef struct heads {
 } heads;
 
 typedef struct attention {
+    const ulna_step *step;
     heads queries, keys, values, output;
     size_t mask_strides[4];
     size_t blocks; // of each head
@@ -42,6 +43,16 @@ static heads heads_of(const ulna_tensor *tensor, int32_t packed_count) {
     return h;
 }
 
+// Keys or values that lie in a state have room behind each matrix.
+static heads with_pitch(heads h, const ulna_tensor *tensor, size_t pitch) {
+    const bool is_packed = tensor->shape.rank == 3;
+    if (pitch) {
+        h.head_stride = is_packed ? h.head_stride : pitch;
+        h.batch_stride = h.batch_stride ? (is_packed ? 1 : h.count) * pitch : 0;
+    }
+    return h;
+}
+
 static size_t scratch_floats(const attention *a, size_t block_queries) {
     const size_t rows = ulna_size_add(ulna_round_up(a->keys.depth, 16) + CPU_ATTENTION_CHUNK,
                                       ulna_round_up(a->values.depth, 16));
@@ -53,7 +64,7 @@ static ulna_status plan(cpu_plan *plan) {
     const ulna_attention_desc *desc = layer->desc;
     attention *a = ulna_cpu_reserve_state(plan, sizeof *a);
     ULNA_NEED_MEMORY(a, plan->error);
-    *a = (attention){heads_of(layer->inputs[QUERIES], desc->query_heads),
+    *a = (attention){plan->step, heads_of(layer->inputs[QUERIES], desc->query_heads),
                      heads_of(layer->inputs[KEYS], desc->key_value_heads),
                      heads_of(layer->inputs[VALUES], desc->key_value_heads),
                      heads_of(layer->outputs[0], desc->query_heads)};
@@ -113,10 +124,12 @@ static void attend(const cpu_tasks *tasks, const block *b) {
     const ulna_layer *layer = tasks->layer;
     const ulna_attention_desc *desc = layer->desc;
     const block past = {b->batch, b->head, 0, a->values.length};
+    const heads keys = with_pitch(a->keys, layer->inputs[KEYS], a->step->key_pitch);
+    const heads values = with_pitch(a->values, layer->inputs[VALUES], a->step->value_pitch);
     tasks->model->kernels.attend(&(cpu_attention){
         .queries = tokens_of(a, layer->inputs[QUERIES], &a->queries, b),
-        .keys = tokens_of(a, layer->inputs[KEYS], &a->keys, &past),
-        .values = tokens_of(a, layer->inputs[VALUES], &a->values, &past),
+        .keys = tokens_of(a, layer->inputs[KEYS], &keys, &past),
+        .values = tokens_of(a, layer->inputs[VALUES], &values, &past),
         .output = tokens_of(a, layer->outputs[0], &a->output, b),
         .mask = mask_of(layer, a->mask_strides, b),
         .reach = reach_of(layer, b, past.count),
