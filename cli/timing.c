@@ -37,6 +37,17 @@ double now_ms(void) {
     return ((double)time.tv_sec * 1e3) + ((double)time.tv_nsec / 1e6);
 }
 
+// A cache would grow from run to run, and no longer suit the inputs.
+static ulna_status empty_caches(const job *work, ulna_error *error) {
+    const ulna_port *state = NULL;
+    for (size_t i = 0; (state = ulna_model_state(work->model, i)); i++) {
+        if (!ulna_shape_is_known(&state->tensor->shape)) {
+            return ulna_session_reset(work->session, error);
+        }
+    }
+    return ULNA_OK;
+}
+
 ulna_status time_runs(job *work, size_t most_runs, series *times, run_observer *after_run,
                       void *user, ulna_error *error) {
     enum { DEFAULT_SECONDS = 2, WARM_UP_RUNS = 5, WARM_UP_MS = 200 };
@@ -48,10 +59,12 @@ ulna_status time_runs(job *work, size_t most_runs, series *times, run_observer *
     }
     const double warm = now_ms() + WARM_UP_MS;
     for (int i = 0; i < WARM_UP_RUNS && now_ms() < warm; i++) {
+        ULNA_TRY(empty_caches(work, error));
         ULNA_TRY(job_run(work, error));
     }
     const double deadline = now_ms() + (seconds * 1e3);
     do {
+        ULNA_TRY(empty_caches(work, error));
         const double start = now_ms();
         ULNA_TRY(job_run(work, error));
         series_add(times, now_ms() - start);

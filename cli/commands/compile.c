@@ -11,10 +11,12 @@ static ulna_status execute(job *work, json_t *result, ulna_error *error) {
         return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "'ulna compile' needs -o FILE.ulna");
     }
     if (given->portable &&
-        (given->shapes.count || given->precision || given->backends || given->exclusions.count)) {
+        (given->shapes.count || given->precision || given->backends || given->exclusions.count ||
+         given->states.count || given->state_type || given->last_token)) {
         return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
                          "--portable saves the network as it is read, so it takes no --shape, "
-                         "--precision, --backends or --exclude");
+                         "--precision, --backends, --exclude, --state, --state-type or "
+                         "--last-token");
     }
     ULNA_TRY(job_read(work, error));
     ULNA_TRY(given->portable ? ulna_network_save(work->network, given->output, error)

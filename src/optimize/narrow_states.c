@@ -30,13 +30,13 @@ static void narrow_updates(ulna_network *network, ulna_node *node) {
 
 static void narrow_state(ulna_network *network, ulna_boundary *state) {
     ulna_value *value = ulna_value_of(state->port.tensor);
-    value->tensor.type = ULNA_FLOAT16;
     while (&value->tensor != state->next) {
         ulna_node *node = (ulna_node *)ulna_updater_of(&value->tensor);
-        value = ulna_value_of(node->layer.outputs[0]);
-        narrow_updates(network, node);
         value->tensor.type = ULNA_FLOAT16;
+        narrow_updates(network, node);
+        value = ulna_value_of(node->layer.outputs[0]);
     }
+    value->tensor.type = ULNA_FLOAT16;
     ulna_graph_insert_before(network, ulna_node_of(value->tensor.producer));
     network->cursor = network->cursor->next;
     const ulna_tensor *wide = ulna_add_convert(network, NULL, &value->tensor, ULNA_FLOAT32, NULL);
