@@ -9,7 +9,7 @@
 ULNA_BEGIN_DECLS
 
 typedef struct ulna_read_options {
-    const char *signature;   // the entry point of a TFLite file; by default its first
+    const char *signature;   // reads only this one of the file's signatures; by default all
     const char *data_folder; // of an ONNX model's external data; by default the file's own folder
     const char *origin;      // the file that a model in memory came from, to find external data by
     // ONNX inputs that have an initialiser are constants. Those named here stay inputs, and every

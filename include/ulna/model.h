@@ -21,6 +21,7 @@ typedef enum ulna_severity {
 } ulna_severity;
 
 // Replaces the shape that the network gives an input. It may have unknown dimensions.
+// Of several signatures, it is for the first.
 typedef struct ulna_input_shape {
     const char *name;
     ulna_shape shape;
@@ -111,8 +112,22 @@ ULNA_API size_t ulna_model_output_count(const ulna_model *model);
 ULNA_API size_t ulna_model_find_input(const ulna_model *model, const char *name);
 ULNA_API size_t ulna_model_find_output(const ulna_model *model, const char *name);
 
+// ---- Signatures: the entry points of a TFLite file. They share weights, and states of one name.
+// A model stands for its first signature. Each lists its own states, and then those of the others.
+
+// NULL past the last. A model from another format, or built in code, has none.
+ULNA_API const char *ulna_model_signature_name(const ulna_model *model, size_t index);
+
+// A signature as a model, which lasts as long as `model`. NULL names the first. It fails, with the
+// reason, for a signature that could not be loaded.
+ULNA_API ulna_status ulna_model_signature(const ulna_model *model, const char *name,
+                                          const ulna_model **signature, ulna_error *error);
+
+// ---- Support
+
 // Calls `refuse` for each layer that none of the chosen backends would take, without packing
-// anything. The layer's origins tell which operators of the file or network it stands for.
+// anything. The layer's origins tell which operators of the file or network it stands for. Of
+// several signatures, it looks at the first.
 typedef void ulna_refusal_handler(void *user, const ulna_layer *layer, const char *reasons);
 ULNA_API ulna_status ulna_check_support_sized(const ulna_network *network,
                                               const ulna_model_options *options, size_t size,

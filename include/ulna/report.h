@@ -51,8 +51,10 @@ typedef struct ulna_report {
     const char *const *warnings;
     size_t phase_count; // 0 without the `profile` option
     const ulna_phase *const *phases;
-    size_t weight_bytes; // packed weights, and the constants kept as they were
-    size_t cache_hits;   // what was adopted from the cache, and not made again
+    // Packed weights, and the constants kept as they were. A model's first signature counts those
+    // of all; each other one counts what it adds.
+    size_t weight_bytes;
+    size_t cache_hits; // what was adopted from the cache, and not made again
     size_t cache_misses;
     // The one of `warnings` which says that `ref` will take a real share of a run, or that the
     // first backend gets no layer, with a further line for each main cause; or NULL.

@@ -29,6 +29,13 @@ ULNA_API ulna_status ulna_session_run(ulna_session *session, ulna_error *error);
 // bound. After ULNA_BUFFER_TOO_SMALL the shapes tell what room is needed.
 ULNA_API const ulna_tensor *ulna_session_output(const ulna_session *session, size_t index);
 
+// The part of the session that runs a signature, made when first asked for; NULL names the first.
+// It has inputs, outputs and plans of its own, and shares all else: states, buffers, threads,
+// limits, statistics, seed and cancelling. The whole is one session, for one thread at a time, and
+// any part's run changes it. Parts are freed with the session that was created.
+ULNA_API ulna_status ulna_session_signature(ulna_session *session, const char *name,
+                                            ulna_session **part, ulna_error *error);
+
 // ---- Using the caller's memory, with no copy where the backends can manage it.
 // The memory must stay valid through each run. Inputs are never written, and must not overlap
 // outputs.

@@ -54,11 +54,13 @@ bool pack_nibbles(array_view *view, ulna_type type);
 
 const ulna_model *model_of(PyObject *capsule);
 PyObject *load_model(PyObject *module, PyObject *arguments, PyObject *keywords);
+PyObject *find_signature(PyObject *module, PyObject *arguments);
 
 // ---- reports.c
 
 PyObject *describe_ports(PyObject *module, PyObject *model);
 PyObject *describe_metadata(PyObject *module, PyObject *model);
+PyObject *describe_signatures(PyObject *module, PyObject *model);
 PyObject *describe_data_files(PyObject *module, PyObject *model);
 PyObject *describe_report(PyObject *module, PyObject *model);
 PyObject *describe_warnings(PyObject *module, PyObject *model);
@@ -89,7 +91,9 @@ typedef struct runner {
     PyObject *model_capsule; // which keeps the model alive
     PyObject *outputs_class; // a subclass of tuple
     PyObject *recipes;       // a list with one for each output, or None if a run tells its size
-    stopper stop;
+    PyObject *whole_capsule; // of the session that this is one signature's part of, or NULL
+    stopper *stop;           // the whole's
+    stopper own_stop;
 } runner;
 
 runner *runner_of(PyObject *capsule);

@@ -232,3 +232,28 @@ PyObject *load_model(PyObject *module, PyObject *arguments, PyObject *keywords) 
     free_request(&wanted);
     return capsule;
 }
+
+// ---- Signatures
+
+static void release_owner(PyObject *capsule) {
+    Py_XDECREF(PyCapsule_GetContext(capsule));
+}
+
+PyObject *find_signature(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *owner = NULL;
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(arguments, "Oy", &owner, &name) || !model_of(owner)) {
+        return NULL;
+    }
+    const ulna_model *signature = NULL;
+    ulna_error error;
+    if (ulna_model_signature(model_of(owner), name, &signature, &error) != ULNA_OK) {
+        return raise_error(&error);
+    }
+    PyObject *capsule = PyCapsule_New((void *)signature, MODEL, release_owner);
+    if (capsule) {
+        PyCapsule_SetContext(capsule, Py_NewRef(owner));
+    }
+    return capsule;
+}

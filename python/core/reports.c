@@ -36,6 +36,16 @@ PyObject *describe_ports(PyObject *module, PyObject *model) {
                  : NULL;
 }
 
+PyObject *describe_signatures(PyObject *module, PyObject *model) {
+    (void)module;
+    PyObject *names = model_of(model) ? PyList_New(0) : NULL;
+    const char *name = NULL;
+    for (size_t i = 0; names && (name = ulna_model_signature_name(model_of(model), i)); i++) {
+        names = list_adding(names, text_object(name));
+    }
+    return names;
+}
+
 PyObject *describe_data_files(PyObject *module, PyObject *model) {
     (void)module;
     PyObject *paths = model_of(model) ? PyList_New(0) : NULL;

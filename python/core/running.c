@@ -152,7 +152,7 @@ PyObject *run_session(PyObject *module, PyObject *const *arguments, Py_ssize_t c
     ulna_session *session = self->session;
     PyObject *inputs = take_inputs(session, self->model, arguments[1], arguments[2]);
     PyObject *outputs = inputs ? bind_outputs(self, inputs, arguments[3]) : NULL;
-    if (outputs && !(run_until_stopped(session, &self->stop) &&
+    if (outputs && !(run_until_stopped(session, self->stop) &&
                      collect_outputs(session, outputs, arguments[3]))) {
         Py_CLEAR(outputs);
     }

@@ -13,7 +13,11 @@ ulna_session *session_of(PyObject *capsule) {
 }
 
 static void free_runner(runner *self) {
-    ulna_session_free(self->session);
+    if (self->whole_capsule) {
+        Py_DECREF(self->whole_capsule);
+    } else {
+        ulna_session_free(self->session);
+    }
     Py_DECREF(self->model_capsule);
     Py_DECREF(self->outputs_class);
     Py_XDECREF(self->recipes);
@@ -43,18 +47,28 @@ PyObject *create_session(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *model = NULL;
     PyObject *outputs_class = NULL;
-    if (!PyArg_ParseTuple(arguments, "OO!", &model, &PyType_Type, &outputs_class) ||
-        !model_of(model)) {
+    PyObject *whole = NULL;
+    const char *signature = NULL;
+    if (!PyArg_ParseTuple(arguments, "OO!|Oy", &model, &PyType_Type, &outputs_class, &whole,
+                          &signature) ||
+        !model_of(model) || (whole && !runner_of(whole))) {
         return NULL;
     }
     runner *self = PyMem_Malloc(sizeof *self);
     if (!self) {
         return PyErr_NoMemory();
     }
-    *self = (runner){NULL, model_of(model), Py_NewRef(model), Py_NewRef(outputs_class),
-                     output_recipes(model_of(model))};
+    *self = (runner){NULL,
+                     model_of(model),
+                     Py_NewRef(model),
+                     Py_NewRef(outputs_class),
+                     output_recipes(model_of(model)),
+                     Py_XNewRef(whole)};
+    self->stop = whole ? runner_of(whole)->stop : &self->own_stop;
     ulna_error error;
-    if (self->recipes && ulna_session_create(self->model, &self->session, &error) != ULNA_OK) {
+    if (self->recipes &&
+        (whole ? ulna_session_signature(session_of(whole), signature, &self->session, &error)
+               : ulna_session_create(self->model, &self->session, &error)) != ULNA_OK) {
         raise_error(&error);
     }
     PyObject *capsule = self->session ? PyCapsule_New(self, SESSION, free_capsule) : NULL;
@@ -90,7 +104,7 @@ PyObject *cancel_session(PyObject *module, PyObject *session) {
     if (!session_of(session)) {
         return NULL;
     }
-    atomic_store(&runner_of(session)->stop.is_cancelled, true);
+    atomic_store(&runner_of(session)->stop->is_cancelled, true);
     return Py_NewRef(Py_None);
 }
 

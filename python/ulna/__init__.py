@@ -3,7 +3,8 @@
 from ulna import _core
 from ulna._arrays import Outputs
 from ulna._core import Error
-from ulna._loading import PerformanceWarning, load
+from ulna._loading import load
+from ulna._messages import PerformanceWarning
 from ulna._model import Model, Session
 from ulna._records import Layer, LayerTime, Origin, Port, Report
 

@@ -1,14 +1,13 @@
 """ulna.load, and its options as the extension takes them."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, TypeGuard, cast
 
 import numpy as np
 
-from ulna import _core
+from ulna._messages import encode, issue_warnings
 from ulna._model import Model
 from ulna._source import Source
 
@@ -19,20 +18,6 @@ LIMITS = (
     *("max_model_bytes", "max_session_bytes", "max_layers", "max_nesting"),
     *("max_layer_work", "max_loop_ms", "max_fold_bytes", "max_fold_work"),
 )
-
-
-class PerformanceWarning(RuntimeWarning):
-    """A model will be slow: `ref` gets a real share of it, or the first backend gets none."""
-
-
-def printable(message: str) -> str:
-    """With further lines indented, and nothing that a terminal would act on."""
-    characters = (c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message)
-    return "".join(characters).replace("\n", "\n  ")
-
-
-def encode(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
 
 
 def is_path(value: object) -> TypeGuard[AnyPath]:
@@ -141,7 +126,8 @@ def load(
         plugins: Shared libraries with backends, to be named in `backends`.
         extra_outputs: Names of inner tensors, to be returned after the model's own outputs.
         simplify: If false, layers run as the file has them.
-        signature: The entry point of a TFLite file.
+        signature: Loads only this one of a TFLite file's signatures. By default the model holds
+            them all, and stands for the first.
         data_folder: Of an ONNX model's external data; by default, the file's own.
         feed_initializers: Names of ONNX inputs that have an initialiser, and would be constants.
             These stay inputs, which every run must be given.
@@ -179,7 +165,5 @@ def load(
         "keep_mapped": keep_mapped,
     }
     model = Model(Source(arguments))
-    for message, is_slow_path in _core.warnings(model._handle):
-        category = PerformanceWarning if is_slow_path else RuntimeWarning
-        warnings.warn(printable(message), category, stacklevel=2)
+    issue_warnings(model._handle, stacklevel=2)
     return model

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from ulna import _core
 from ulna._arrays import Array, Outputs, arrange, conform, conform_all, output_arrays, outputs_class
+from ulna._messages import encode, issue_warnings
 from ulna._records import LayerTime, Port, Report, layer_from, port_from
 from ulna._source import Source
 
@@ -24,8 +25,13 @@ class Model:
     def __init__(self, source: Source) -> None:
         if not isinstance(source, Source):
             raise TypeError("a Model comes from ulna.load()")
+        self._stand_for(source, source.load(), None)
+
+    def _stand_for(self, source: Source, handle: _core.ModelHandle, name: str | None) -> None:
         self._source = source
-        self._handle = source.load()
+        self._handle = handle
+        self._name = name  # if it came from `signature`
+        self._signatures: dict[str, Model] = {}
         # Ports are made when first asked for: they would be a tenth of a small model's start.
         self._port_fields = _, outputs, states = _core.ports(self._handle)
         self._ports: dict[int, tuple[Port, ...]] = {}
@@ -34,8 +40,9 @@ class Model:
         # A run takes a session from here and puts it back. With no lock, fork cannot catch one.
         self._idle: list[_core.SessionHandle] = []
 
-    def __reduce__(self) -> tuple[type[Model], tuple[Source]]:
-        return Model, (self._source.detached(),)
+    def __reduce__(self) -> tuple[Any, ...]:
+        source = self._source.detached()
+        return (Model, (source,)) if self._name is None else (load_signature, (source, self._name))
 
     def __repr__(self) -> str:
         def show(ports: tuple[Port, ...]) -> str:
@@ -66,12 +73,36 @@ class Model:
         """What the file says about itself."""
         return dict(_core.metadata(self._handle))
 
-    def run(self, *inputs: Any, out: Mapping[str, Array] | None = None) -> Outputs:
+    @property
+    def signatures(self) -> tuple[str, ...]:
+        """The names of a TFLite file's entry points. A loaded model stands for the first."""
+        return tuple(_core.signatures(self._handle))
+
+    def signature(self, name: str) -> Model:
+        """The same model, standing for that signature: its ports, runs and reports are that one's.
+
+        Raises Error, with the reason, if Ulna cannot run it.
+        """
+        if not isinstance(name, str):
+            raise TypeError(f"a signature is named by a str, not {type(name).__name__}")
+        if name not in self._signatures:
+            model = Model.__new__(Model)
+            model._stand_for(self._source, _core.signature(self._handle, encode(name)), name)
+            if name not in (self._name, self.signatures[0]):
+                issue_warnings(model._handle, stacklevel=2, prefix=f"signature {name!r}: ")
+            self._signatures[name] = model
+        return self._signatures[name]
+
+    def run(
+        self, *inputs: Any, signature: str | None = None, out: Mapping[str, Array] | None = None
+    ) -> Outputs:
         """Takes arrays in the model's order, or one dict of them by name.
 
         Each run starts from the initial state; a `session` carries state from run to run. `out`
         names outputs to be written at the start of the given arrays, which may be larger.
         """
+        if signature is not None:
+            return self.signature(signature).run(*inputs, out=out)
         arrays = None if out is None else output_arrays(out, self._outputs_class.names)
         try:
             session = self._idle.pop()
@@ -113,6 +144,8 @@ class Model:
     def profile(self, *inputs: Any) -> list[LayerTime]:
         """Each layer's time in one warm run. It loads a second copy of the model to time them."""
         timed = self._source.load_for_profiling()
+        if self._name is not None:
+            timed = _core.signature(timed, encode(self._name))
         session = _core.create_session(timed, self._outputs_class)
         for _ in range(2):
             _core.reset(session)
@@ -123,6 +156,10 @@ class Model:
         ]
 
 
+def load_signature(source: Source, name: str) -> Model:
+    return Model(source).signature(name)
+
+
 class Session:
     """Runs of a model that carry its state from one to the next. Threads take turns in it."""
 
@@ -131,16 +168,31 @@ class Session:
             raise TypeError("a Session comes from ulna.load(...).session()")
         self.model = model
         self._handle = _core.create_session(model._handle, model._outputs_class)
+        self._parts: dict[str, _core.SessionHandle] = {}  # by signature
         self._lock = threading.Lock()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Session cannot be copied or pickled; its model and get_state() can")
 
-    def run(self, *inputs: Any, out: Mapping[str, Array] | None = None) -> Outputs:
-        """Takes what `Model.run` does. A run that fails leaves the state as it was."""
-        arrays = None if out is None else output_arrays(out, self.model._outputs_class.names)
+    def run(
+        self, *inputs: Any, signature: str | None = None, out: Mapping[str, Array] | None = None
+    ) -> Outputs:
+        """Takes what `Model.run` does. A run that fails leaves the state as it was.
+
+        All signatures share the state.
+        """
+        model = self.model if signature is None else self.model.signature(signature)
+        arrays = None if out is None else output_arrays(out, model._outputs_class.names)
         with self._lock:
-            return _core.run(self._handle, inputs, self.model, arrays)
+            part = self._handle if signature is None else self._part(signature, model)
+            return _core.run(part, inputs, model, arrays)
+
+    def _part(self, name: str, model: Model) -> _core.SessionHandle:
+        if name not in self._parts:
+            self._parts[name] = _core.create_session(
+                model._handle, model._outputs_class, self._handle, encode(name)
+            )
+        return self._parts[name]
 
     def reset(self) -> None:
         """Gives every state its initial value again."""

@@ -11,7 +11,7 @@ struct ulna_quota {
     ulna_allocator own, source;
     uint64_t limit;
     const char *name;
-    atomic_size_t held;    // bytes, and one more while it is open
+    atomic_size_t held;    // bytes, and one more for each who has it open
     atomic_size_t refused; // the size of the last request that it turned down, or 0
 };
 
@@ -69,6 +69,11 @@ ulna_quota *ulna_quota_open(const ulna_allocator *source, uint64_t limit, const 
     if (quota) {
         *quota = (ulna_quota){{allocate, release, quota}, *source, limit, name, .held = 1};
     }
+    return quota;
+}
+
+ulna_quota *ulna_quota_share(ulna_quota *quota) {
+    atomic_fetch_add(&quota->held, 1);
     return quota;
 }
 

@@ -10,6 +10,9 @@ typedef struct ulna_quota ulna_quota;
 // `name` is the limit's, for messages. NULL if there is no memory.
 ulna_quota *ulna_quota_open(const ulna_allocator *source, uint64_t limit, const char *name);
 
+// One more user, who must close it too.
+ulna_quota *ulna_quota_share(ulna_quota *quota);
+
 // It lasts until all that came from it has been released too, which any thread may do.
 void ulna_quota_close(ulna_quota *quota);
 

@@ -162,6 +162,6 @@ ulna_status ulna_model_load_sized(ulna_runtime *runtime, const char *path,
     ulna_network *network = NULL;
     ULNA_TRY(ulna_network_read_file(runtime, path, NULL, &network, error));
     ULNA_TRY(ulna_begin_optimizing(&optimizer, network, error));
-    ulna_run_phases(&optimizer, ULNA_PHASE_FINISH);
+    ulna_optimize_signatures(&optimizer, ULNA_PHASE_FINISH);
     return ulna_end_optimizing(&optimizer, model, error);
 }

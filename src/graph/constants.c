@@ -72,8 +72,9 @@ void ulna_graph_own_constant(ulna_value *value, bool keep_mapped) {
 }
 
 void ulna_graph_share_constant(ulna_value *value, const ulna_value *source) {
-    ulna_blob_release(value->blob);
+    ulna_blob *old = value->blob;
     value->blob = ulna_blob_retain(source->blob);
+    ulna_blob_release(old);
     value->is_borrowed = source->is_borrowed;
     value->tensor.data = source->tensor.data;
 }

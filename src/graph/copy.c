@@ -2,6 +2,7 @@
 #include "graph/fields.h"
 #include "graph/infer.h"
 #include "graph/origins.h"
+#include "graph/signatures.h"
 #include "graph/subgraph.h"
 #include "graph/values.h"
 
@@ -264,34 +265,30 @@ void ulna_inline(ulna_node *node, ulna_network *body, size_t first_input) {
     ulna_graph_erase_unread(node);
 }
 
-static void share_files(ulna_network *clone, const ulna_family *from) {
-    ulna_family *own = clone->family;
-    for (size_t i = 0; i < from->files.count; i++) {
-        if (ulna_graph_append(clone, &own->files, from->files.items[i])) {
-            ulna_blob_retain(from->files.items[i]);
+static void copy_signatures(ulna_network *clone, const ulna_network *from) {
+    for (size_t i = 0; i < ulna_signature_count(from) && ulna_graph_ok(clone); i++) {
+        const ulna_signature *original = ulna_signature_at(from, i);
+        if (!original->network) {
+            ulna_add_failed_signature(clone, original->name, original->status, original->reason);
+            continue;
         }
-    }
-    for (size_t i = 0; i < from->data_files.count; i++) {
-        ulna_graph_append(clone, &own->data_files,
-                          ulna_graph_text(clone, from->data_files.items[i]));
+        ulna_signature *copy = ulna_add_signature(clone, original->name);
+        if (copy && i > 0) {
+            copy_network(copy->network, original->network);
+            ulna_settle_signature(clone, copy);
+        }
     }
 }
 
 ulna_status ulna_clone(const ulna_network *from, ulna_network **clone, ulna_error *error) {
     const ulna_family *family = from->family;
-    ULNA_TRY(ulna_network_create(family->runtime, &family->options, clone, error));
-    ulna_family *own = (*clone)->family;
-    own->format = family->format;
-    own->may_lack_outputs = family->may_lack_outputs;
-    own->annotation = family->annotation;
-    own->annotation.data =
-        ulna_graph_copy(*clone, family->annotation.data, family->annotation.size);
-    share_files(*clone, family);
+    ULNA_TRY(ulna_network_create_like(family, NULL, clone, error));
     for (size_t i = 0; i < family->metadata.count; i++) {
         const ulna_metadata *entry = family->metadata.items[i];
         ulna_add_metadata(*clone, entry->key, entry->value.data, entry->value.size);
     }
     copy_network(*clone, from);
+    copy_signatures(*clone, from);
     const ulna_status status = ulna_network_status(*clone, error);
     if (status != ULNA_OK) {
         ulna_network_free(*clone);

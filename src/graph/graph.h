@@ -83,9 +83,10 @@ typedef struct ulna_family {
     ulna_list blobs;       // of PreCompiled layers
     ulna_list orphans;     // constants that have lost their last reader
     ulna_list metadata;
-    size_t value_count; // ever made
-    size_t layer_count; // now alive
-    size_t serial;      // of the next layer that needs a name
+    ulna_list signatures; // of ulna_signature, if it is the first of a file that has any
+    size_t value_count;   // ever made
+    size_t layer_count;   // now alive
+    size_t serial;        // of the next layer that needs a name
     size_t stamp;
     int64_t random_streams; // that an importer has handed out
 } ulna_family;

@@ -1,5 +1,6 @@
 // A network's life, its error, its metadata, and walking its layers.
 #include "graph/context.h"
+#include "graph/signatures.h"
 #include "graph/values.h"
 
 #include <inttypes.h>
@@ -103,6 +104,9 @@ void ulna_release_blobs(ulna_list *blobs) {
 }
 
 static void free_family(ulna_family *family) {
+    for (size_t i = 1; i < family->signatures.count; i++) {
+        ulna_network_free(((ulna_signature *)family->signatures.items[i])->network);
+    }
     for (size_t i = 0; i < family->networks.count; i++) {
         const ulna_list *values = &((ulna_network *)family->networks.items[i])->values;
         for (size_t j = 0; j < values->count; j++) {
@@ -122,11 +126,30 @@ static void free_family(ulna_family *family) {
 static ulna_status start_family(ulna_family *family, const ulna_network_options *options,
                                 ulna_network **root, ulna_error *error) {
     const ulna_runtime_options *limits = ulna_runtime_limits(family->runtime);
-    family->quota = ulna_quota_open(&limits->allocator, limits->max_model_bytes, "max_model_bytes");
+    if (!family->quota) {
+        family->quota =
+            ulna_quota_open(&limits->allocator, limits->max_model_bytes, "max_model_bytes");
+    }
     ULNA_NEED_MEMORY(family->quota, error);
     family->arena.allocator = family->scratch.allocator = ulna_quota_allocator(family->quota);
     *root = keep_options(family, options) ? add_network(family, 0) : NULL;
     return *root ? ULNA_OK : ulna_quota_explain(family->quota, ulna_out_of_memory(error), error);
+}
+
+static ulna_status create_family(ulna_runtime *runtime, const ulna_network_options *options,
+                                 ulna_quota *shared, ulna_network **root, ulna_error *error) {
+    *root = NULL;
+    const ulna_allocator *allocator = ulna_runtime_allocator(runtime);
+    ulna_family *family = ulna_allocate_zeroed(allocator, 1, sizeof *family);
+    ULNA_NEED_MEMORY(family, error);
+    family->runtime = runtime;
+    family->quota = shared ? ulna_quota_share(shared) : NULL;
+    atomic_fetch_add_explicit(&ulna_runtime_context(runtime)->owners, 1, memory_order_relaxed);
+    const ulna_status status = start_family(family, options, root, error);
+    if (status != ULNA_OK) {
+        free_family(family);
+    }
+    return status;
 }
 
 ulna_status ulna_network_create_sized(ulna_runtime *runtime, const ulna_network_options *options,
@@ -137,16 +160,28 @@ ulna_status ulna_network_create_sized(ulna_runtime *runtime, const ulna_network_
     if (!runtime) {
         return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "a network needs a runtime");
     }
-    const ulna_allocator *allocator = ulna_runtime_allocator(runtime);
-    ulna_family *family = ulna_allocate_zeroed(allocator, 1, sizeof *family);
-    ULNA_NEED_MEMORY(family, error);
-    family->runtime = runtime;
-    atomic_fetch_add_explicit(&ulna_runtime_context(runtime)->owners, 1, memory_order_relaxed);
-    const ulna_status status = start_family(family, &given, network, error);
-    if (status != ULNA_OK) {
-        free_family(family);
+    return create_family(runtime, &given, NULL, network, error);
+}
+
+ulna_status ulna_network_create_like(const ulna_family *like, ulna_quota *quota,
+                                     ulna_network **network, ulna_error *error) {
+    ULNA_TRY(create_family(like->runtime, &like->options, quota, network, error));
+    ulna_network *made = *network;
+    ULNA_NEED_MEMORY(made, error);
+    ulna_family *own = made->family;
+    own->format = like->format;
+    own->may_lack_outputs = like->may_lack_outputs;
+    own->annotation = like->annotation;
+    own->annotation.data = ulna_graph_copy(made, like->annotation.data, like->annotation.size);
+    for (size_t i = 0; i < like->files.count; i++) {
+        if (ulna_graph_append(made, &own->files, like->files.items[i])) {
+            ulna_blob_retain(like->files.items[i]);
+        }
     }
-    return status;
+    for (size_t i = 0; i < like->data_files.count; i++) {
+        ulna_graph_append(made, &own->data_files, ulna_graph_text(made, like->data_files.items[i]));
+    }
+    return ULNA_OK;
 }
 
 void ulna_network_free(ulna_network *network) {

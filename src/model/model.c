@@ -1,5 +1,8 @@
 #include "model/model.h"
 
+#include "base/errors.h"
+#include "graph/signatures.h"
+
 #include <string.h>
 
 void ulna_unprepare(ulna_assignment *assignment) {
@@ -13,15 +16,24 @@ void ulna_unprepare(ulna_assignment *assignment) {
     assignment->is_prepared = assignment->is_adopted = false;
 }
 
-void ulna_model_free(ulna_model *model) {
-    if (!model || atomic_fetch_sub_explicit(&model->owners, 1, memory_order_acq_rel) != 1) {
-        return;
-    }
+void ulna_release_prepared(ulna_model *model) {
     for (size_t i = 0; i < model->assignments.count; i++) {
         ulna_unprepare(model->assignments.items[i]);
     }
     // A PreCompiled layer's destructor may need its backend's context.
     ulna_release_blobs(&model->network->family->blobs);
+}
+
+void ulna_model_free(ulna_model *model) {
+    if (!model || atomic_fetch_sub_explicit(&model->owners, 1, memory_order_acq_rel) != 1) {
+        return;
+    }
+    for (size_t i = 1; model->signatures && i < ulna_signature_count(model->network); i++) {
+        if (model->signatures[i]) {
+            ulna_release_prepared(model->signatures[i]);
+        }
+    }
+    ulna_release_prepared(model);
     for (size_t i = model->provider_count; i-- > 0;) {
         ulna_close_provider(model->providers[i]);
     }
@@ -56,11 +68,11 @@ const ulna_port *ulna_model_output(const ulna_model *model, size_t index) {
 }
 
 const ulna_port *ulna_model_state(const ulna_model *model, size_t index) {
-    return ulna_list_at(&model->network->states, index);
+    return ulna_list_at(&model->states, index);
 }
 
 const ulna_metadata *ulna_model_metadata(const ulna_model *model, size_t index) {
-    return ulna_network_metadata(model->network, index);
+    return ulna_network_metadata(model->first->network, index);
 }
 
 const char *ulna_model_data_file(const ulna_model *model, size_t index) {
@@ -99,4 +111,31 @@ size_t ulna_model_find_output(const ulna_model *model, const char *name) {
 
 const ulna_report *ulna_model_report(const ulna_model *model) {
     return &model->report;
+}
+
+const char *ulna_model_signature_name(const ulna_model *model, size_t index) {
+    const ulna_signature *signature = ulna_signature_at(model->first->network, index);
+    return signature ? signature->name : NULL;
+}
+
+ulna_status ulna_model_signature(const ulna_model *model, const char *name,
+                                 const ulna_model **signature, ulna_error *error) {
+    const ulna_model *first = model->first;
+    const size_t index = name ? ulna_find_signature(first->network, name) : 0;
+    *signature = NULL;
+    if (index == SIZE_MAX) {
+        const size_t count = ulna_signature_count(first->network);
+        ulna_error_set(error, ULNA_INVALID_ARGUMENT, "there is no signature '%s'; the model has%s",
+                       name, count ? "" : " none");
+        for (size_t i = 0; error && i < count; i++) {
+            ulna_error_append(error, "%s '%s'", i ? "," : "", ulna_model_signature_name(first, i));
+        }
+        return ULNA_INVALID_ARGUMENT;
+    }
+    *signature = index ? first->signatures[index] : first;
+    if (index && !*signature) {
+        const ulna_signature *failed = ulna_signature_at(first->network, index);
+        return ULNA_FAIL(error, failed->status, "signature '%s': %s", name, failed->reason);
+    }
+    return ULNA_OK;
 }

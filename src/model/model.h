@@ -34,7 +34,15 @@ typedef struct ulna_memory {
 struct ulna_model {
     ulna_network *network; // its arena holds all that is pointed to here
     ulna_runtime *runtime;
-    atomic_size_t owners; // the caller, and each session
+    // Each signature is a model. The first owns the others, and the providers that they all use.
+    ulna_model *first;
+    ulna_model **signatures; // of a first that has others; NULL for each that failed
+    ulna_model *next;        // of those that did not
+    atomic_size_t owners;    // of the first: the caller, and each session
+    // Of ulna_boundary: the network's states, and then those that only other signatures have. A
+    // state that they share is the same item in each one's list.
+    ulna_list states;
+    size_t *state_places; // where each of those is in the first's list; NULL in the first
     ulna_provider *providers[ULNA_MAX_PROVIDERS];
     size_t provider_count;
     ulna_memory memories[ULNA_MAX_MEMORIES];
@@ -60,8 +68,15 @@ static inline const ulna_provider *ulna_provider_of(const ulna_node *node) {
     return ulna_assignment_of(node)->provider;
 }
 
+static inline size_t ulna_state_place(const ulna_model *model, size_t index) {
+    return model->state_places ? model->state_places[index] : index;
+}
+
 // Gives back what a backend prepared for a layer.
 void ulna_unprepare(ulna_assignment *assignment);
+
+// The same for all of one signature's layers.
+void ulna_release_prepared(ulna_model *model);
 
 size_t ulna_memory_index(const ulna_model *model, const ulna_memory_kind *kind);
 

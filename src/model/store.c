@@ -60,6 +60,17 @@ void *ulna_store_allocate(ulna_packed *packed, size_t size) {
     return bytes;
 }
 
+void ulna_store_share(ulna_packed *packed, ulna_pool *pool, ulna_pooled *place) {
+    const bool is_in_slab = packed->memory && packed->memory == packed->store->slab;
+    if (ulna_is_pooled(place) && !is_in_slab) { // which would free nothing
+        ulna_blob_release(packed->memory);
+        packed->memory = ulna_blob_retain(place->memory);
+        packed->prepared.bytes.data = place->data;
+        packed->is_reported = true;
+    }
+    ulna_pool_fill(pool, place, packed->memory, packed->prepared.bytes.data);
+}
+
 ULNA_FIRST_MEMBER(ulna_packed, prepared);
 void *ulna_reserve_prepared(ulna_prepared *prepared, size_t size) {
     void *bytes = ulna_store_allocate((ulna_packed *)prepared, size);

@@ -4,7 +4,7 @@
 #ifndef ULNA_MODEL_STORE_H
 #define ULNA_MODEL_STORE_H
 
-#include "graph/graph.h"
+#include "model/pool.h"
 
 #include <ulna/backend.h>
 
@@ -40,7 +40,10 @@ void ulna_store_expect(ulna_store *store, size_t size);
 // Gives an entry new, unset `prepared.bytes`, aligned to a cache line. NULL if there is no memory.
 void *ulna_store_allocate(ulna_packed *packed, size_t size);
 
-// The same, zeroed, as the host's `reserve_prepared`.
+// Gives an entry the bytes in a place of the pool, or if that is empty leaves its own there.
+void ulna_store_share(ulna_packed *packed, ulna_pool *pool, ulna_pooled *place);
+
+// As ulna_store_allocate(), zeroed, as the host's `reserve_prepared`.
 void *ulna_reserve_prepared(ulna_prepared *prepared, size_t size);
 
 #endif

@@ -3,6 +3,39 @@
 #include "optimize/optimizer.h"
 #include "os/file.h"
 
+static bool take_pooled(ulna_value *value, const ulna_pooled *place) {
+    if (!place || !place->memory) {
+        return false;
+    }
+    ulna_graph_share_constant(
+        value, &(ulna_value){.tensor.data = (void *)place->data, .blob = place->memory});
+    return true;
+}
+
+// Returns false if it gets bytes that an earlier signature has counted.
+static bool own_constant(ulna_optimizer *optimizer, ulna_value *value) {
+    ulna_pool *pool = optimizer->pool;
+    const size_t size = ulna_tensor_bytes(&value->tensor);
+    const ulna_blob *file = ulna_graph_file_holding(value->network, value->tensor.data);
+    ulna_pooled *copy = file || value->is_borrowed
+                            ? ulna_pool_by_source(pool, (ulna_bytes){value->tensor.data, size})
+                            : NULL;
+    if (take_pooled(value, copy)) {
+        return false;
+    }
+    ulna_graph_own_constant(value, optimizer->options.keep_mapped);
+    if (!ulna_optimizer_ok(optimizer)) {
+        return false;
+    }
+    const bool is_heap = value->blob && !value->blob->is_mapped && !value->blob->destroy;
+    ulna_pooled *equal =
+        is_heap ? ulna_pool_by_content(pool, (ulna_bytes){value->tensor.data, size}) : NULL;
+    const bool is_new = !take_pooled(value, equal);
+    ulna_pool_fill(pool, equal, value->blob, value->tensor.data);
+    ulna_pool_fill(pool, copy, value->blob, value->tensor.data);
+    return is_new;
+}
+
 // Views, bodies and a file's own tensors may share bytes, which are then copied and counted once.
 static void keep_constant(ulna_optimizer *optimizer, ulna_map *kept, ulna_value *value) {
     const ulna_bytes source = {value->tensor.data, ulna_tensor_bytes(&value->tensor)};
@@ -14,9 +47,9 @@ static void keep_constant(ulna_optimizer *optimizer, ulna_map *kept, ulna_value 
         ulna_graph_share_constant(value, *first);
     } else {
         *first = value;
-        ulna_graph_own_constant(value, optimizer->options.keep_mapped);
+        const bool is_new = own_constant(optimizer, value);
         optimizer->model->report.weight_bytes +=
-            ulna_is_read_unpacked(optimizer, value) ? source.size : 0;
+            is_new && ulna_is_read_unpacked(optimizer, value) ? source.size : 0;
     }
 }
 
@@ -154,6 +187,7 @@ static void finish_network(ulna_optimizer *optimizer, const ulna_network *networ
 void ulna_finish(ulna_optimizer *optimizer) {
     ulna_model *model = optimizer->model;
     check_states(optimizer->network);
+    model->states = optimizer->network->states;
     settle_constants(optimizer);
     ulna_list placements = {0};
     model->frame_count = 1;

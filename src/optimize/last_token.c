@@ -1,6 +1,7 @@
 // Giving a decoder's logits for the last token alone. The other rows are dropped as early as the
 // layers allow, which is before the product with the vocabulary.
 #include "graph/infer.h"
+#include "graph/signatures.h"
 #include "graph/values.h"
 #include "ops/ops.h"
 #include "ops/updates.h"
@@ -68,14 +69,27 @@ static void keep_last_row(ulna_network *network, ulna_use *use, int depth) {
     ulna_graph_insert_before(network, NULL);
 }
 
-// A signature that only fills a cache has no outputs.
+static bool any_signature_has_logits(const ulna_optimizer *optimizer) {
+    ulna_network *first = optimizer->model->first->network;
+    const ulna_network *network = NULL;
+    for (size_t i = 0; (network = ulna_next_signature(first, &i));) {
+        for (size_t j = 0; j < network->outputs.count; j++) {
+            if (!strcmp(ulna_network_output(network, j)->name, "logits")) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+// A signature that only fills a cache has no logits, and perhaps no outputs.
 void ulna_keep_last_token(ulna_optimizer *optimizer) {
     ulna_network *network = optimizer->network;
     const size_t index =
         network->outputs.count == 1 ? 0 : ulna_model_find_output(optimizer->model, "logits");
     ulna_boundary *logits = ulna_boundary_at(&network->outputs, index);
     if (!logits) {
-        if (network->outputs.count) {
+        if (network->outputs.count && !any_signature_has_logits(optimizer)) {
             ulna_graph_fail(network, ULNA_INVALID_ARGUMENT,
                             "last_token needs an output named 'logits', or only one output");
         }

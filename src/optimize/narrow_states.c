@@ -1,9 +1,11 @@
 // Keeping caches in float16: the layers that update one move narrow data, and all who read it get
 // float32 as before.
+#include "graph/signatures.h"
 #include "graph/values.h"
 #include "ops/updates.h"
 #include "optimize/states.h"
 
+#include <string.h>
 #include <ulna/ops.h>
 
 static bool is_cache(const ulna_boundary *state) {
@@ -56,21 +58,43 @@ static void narrow_state(ulna_network *network, ulna_boundary *state) {
     ulna_graph_insert_before(network, NULL);
 }
 
-void ulna_narrow_states(ulna_optimizer *optimizer) {
-    ulna_network *network = optimizer->network;
-    if (optimizer->options.state_type != ULNA_FLOAT16) {
-        ulna_graph_fail(network, ULNA_INVALID_ARGUMENT,
-                        "state_type must be float16, if it is given");
-    }
-    bool has_narrow_state = false;
-    for (size_t i = 0; i < network->states.count && ulna_graph_ok(network); i++) {
-        ulna_boundary *state = ulna_boundary_at(&network->states, i);
-        if (is_cache(state)) {
-            narrow_state(network, state);
+static ulna_bytes name_of(const ulna_boundary *state) {
+    return (ulna_bytes){state->port.name, strlen(state->port.name)};
+}
+
+// The states that some signature treats as no cache, by name.
+static ulna_map find_wide_states(ulna_optimizer *optimizer) {
+    ulna_map wide = {.arena = &optimizer->scratch};
+    const ulna_network *network = NULL;
+    for (size_t i = 0; (network = ulna_next_signature(optimizer->network, &i));) {
+        for (size_t j = 0; j < network->states.count; j++) {
+            const ulna_boundary *state = ulna_boundary_at(&network->states, j);
+            if (!is_cache(state)) {
+                ulna_graph_remember(optimizer->network, &wide, name_of(state), state);
+            }
         }
-        has_narrow_state |= state->port.tensor->type == ULNA_FLOAT16;
     }
-    if (!has_narrow_state && ulna_graph_ok(network)) {
+    return wide;
+}
+
+void ulna_narrow_states(ulna_optimizer *optimizer) {
+    ulna_network *first = optimizer->network;
+    if (optimizer->options.state_type != ULNA_FLOAT16) {
+        ulna_graph_fail(first, ULNA_INVALID_ARGUMENT, "state_type must be float16, if it is given");
+    }
+    const ulna_map wide = find_wide_states(optimizer);
+    bool has_narrow_state = false;
+    ulna_network *network = NULL;
+    for (size_t i = 0; ulna_graph_ok(first) && (network = ulna_next_signature(first, &i));) {
+        for (size_t j = 0; j < network->states.count && ulna_graph_ok(network); j++) {
+            ulna_boundary *state = ulna_boundary_at(&network->states, j);
+            if (is_cache(state) && !ulna_map_get(&wide, name_of(state))) {
+                narrow_state(network, state);
+            }
+            has_narrow_state |= state->port.tensor->type == ULNA_FLOAT16;
+        }
+    }
+    if (!has_narrow_state && ulna_graph_ok(first)) {
         ulna_warn(optimizer, "state_type has no effect: outside its branches, the model neither "
                              "appends to a float32 state nor replaces a part of one");
     }

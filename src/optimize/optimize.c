@@ -7,8 +7,13 @@
 
 void ulna_tell(ulna_optimizer *optimizer, ulna_severity severity, const char *message) {
     optimizer->has_told_errors |= severity == ULNA_SEVERITY_ERROR;
-    if (optimizer->options.on_message) {
-        optimizer->options.on_message(optimizer->options.user, severity, message);
+    const ulna_model_options *options = &optimizer->options;
+    if (options->on_message && !optimizer->signature) {
+        options->on_message(options->user, severity, message);
+    } else if (options->on_message && severity == ULNA_SEVERITY_WARNING) { // errors come on use
+        char text[ULNA_MESSAGE_SIZE];
+        (void)snprintf(text, sizeof text, "signature '%s': %s", optimizer->signature, message);
+        options->on_message(options->user, severity, text);
     }
 }
 
@@ -50,7 +55,6 @@ static void simplify(ulna_optimizer *optimizer) {
 static void place(ulna_optimizer *optimizer) {
     ulna_mark_denormals(optimizer);
     ulna_place(optimizer);
-    ulna_check_after_packing(optimizer);
     ulna_warn_of_slow_path(optimizer);
 }
 
@@ -71,8 +75,8 @@ static const struct {
     [ULNA_PHASE_FINISH] = {"finish", ulna_finish},
 };
 
-void ulna_run_phases(ulna_optimizer *optimizer, ulna_phase_id last) {
-    for (size_t i = 0; i <= last && ulna_optimizer_ok(optimizer); i++) {
+void ulna_run_phases(ulna_optimizer *optimizer, ulna_phase_id from, ulna_phase_id last) {
+    for (size_t i = from; i <= last && ulna_optimizer_ok(optimizer); i++) {
         const uint64_t start = ulna_nanoseconds();
         phases[i].run(optimizer);
         if (optimizer->options.profile) {
@@ -83,13 +87,10 @@ void ulna_run_phases(ulna_optimizer *optimizer, ulna_phase_id last) {
     }
 }
 
-ulna_status ulna_begin_optimizing(ulna_optimizer *optimizer, ulna_network *network,
-                                  ulna_error *error) {
+bool ulna_make_model(ulna_optimizer *optimizer, ulna_network *network) {
     ulna_model *model = ULNA_GRAPH_NEW(network, ulna_model, 1);
     if (!model) {
-        const ulna_status status = ulna_network_status(network, error);
-        ulna_network_free(network);
-        return status;
+        return false;
     }
     const ulna_model_options *options = &optimizer->options;
     ulna_family *family = network->family;
@@ -97,6 +98,7 @@ ulna_status ulna_begin_optimizing(ulna_optimizer *optimizer, ulna_network *netwo
     family->options.require_shapes |= options->require_shapes;
     *model = (ulna_model){.network = network,
                           .runtime = family->runtime,
+                          .first = optimizer->first ? optimizer->first->model : model,
                           .owners = 1,
                           .store.shared.arena = &family->arena,
                           .memory_count = 1,
@@ -116,18 +118,33 @@ ulna_status ulna_begin_optimizing(ulna_optimizer *optimizer, ulna_network *netwo
     optimizer->saved = ulna_saved_of(network);
     ulna_begin_folding(optimizer);
     ulna_check_before_optimizing(optimizer);
-    return ULNA_OK;
+    return true;
 }
 
-ulna_status ulna_end_optimizing(ulna_optimizer *optimizer, ulna_model **model, ulna_error *error) {
+ulna_status ulna_begin_optimizing(ulna_optimizer *optimizer, ulna_network *network,
+                                  ulna_error *error) {
+    if (ulna_make_model(optimizer, network)) {
+        return ULNA_OK;
+    }
+    const ulna_status status = ulna_network_status(network, error);
+    ulna_network_free(network);
+    return status;
+}
+
+void ulna_close_optimizer(ulna_optimizer *optimizer) {
     if (!ulna_optimizer_ok(optimizer)) {
         ulna_check_constants(optimizer);
     }
-    ulna_quota_explain(optimizer->network->family->quota, optimizer->error->status,
-                       optimizer->error);
-    const ulna_status status = ulna_network_status(optimizer->network, error);
-    if (status != ULNA_OK && !optimizer->has_told_errors) {
-        ulna_tell(optimizer, ULNA_SEVERITY_ERROR, optimizer->error->message);
+    for (size_t i = 0; i < optimizer->other_count; i++) {
+        if (optimizer->others[i].model) {
+            ulna_close_optimizer(&optimizer->others[i]);
+        }
+    }
+    for (size_t i = 0; i < optimizer->compiled.count; i++) {
+        ulna_store_release(optimizer->compiled.items[i]);
+    }
+    if (optimizer->pool && !optimizer->first) {
+        ulna_release_blobs(&optimizer->pool->blobs);
     }
     ulna_report *report = &optimizer->model->report;
     report->warnings = (const char *const *)optimizer->warnings.items;
@@ -137,6 +154,16 @@ ulna_status ulna_end_optimizing(ulna_optimizer *optimizer, ulna_model **model, u
     ulna_blob_release(optimizer->zeros);
     ulna_arena_free(&optimizer->scratch);
     ulna_arena_free(&optimizer->network->family->scratch);
+}
+
+ulna_status ulna_end_optimizing(ulna_optimizer *optimizer, ulna_model **model, ulna_error *error) {
+    ulna_close_optimizer(optimizer);
+    ulna_quota_explain(optimizer->network->family->quota, optimizer->error->status,
+                       optimizer->error);
+    const ulna_status status = ulna_network_status(optimizer->network, error);
+    if (status != ULNA_OK && !optimizer->has_told_errors) {
+        ulna_tell(optimizer, ULNA_SEVERITY_ERROR, optimizer->error->message);
+    }
     if (status == ULNA_OK && model) {
         *model = optimizer->model;
     } else {
@@ -160,7 +187,7 @@ ulna_status ulna_optimize_sized(const ulna_network *network, const ulna_model_op
     *model = NULL;
     ulna_optimizer optimizer = {0};
     ULNA_TRY(ulna_begin_on_copy(&optimizer, network, options, size, error));
-    ulna_run_phases(&optimizer, ULNA_PHASE_FINISH);
+    ulna_optimize_signatures(&optimizer, ULNA_PHASE_FINISH);
     return ulna_end_optimizing(&optimizer, model, error);
 }
 
@@ -169,7 +196,7 @@ ulna_status ulna_check_support_sized(const ulna_network *network, const ulna_mod
                                      ulna_error *error) {
     ulna_optimizer optimizer = {0};
     ULNA_TRY(ulna_begin_on_copy(&optimizer, network, options, size, error));
-    ulna_run_phases(&optimizer, ULNA_PHASE_PRECISION);
+    ulna_run_phases(&optimizer, ULNA_PHASE_OPEN, ULNA_PHASE_PRECISION);
     ulna_assign(&optimizer, optimizer.network, refuse, user);
     ulna_warn_of_slow_path(&optimizer);
     return ulna_end_optimizing(&optimizer, NULL, error);

@@ -4,6 +4,7 @@
 #define ULNA_OPTIMIZE_OPTIMIZER_H
 
 #include "model/model.h"
+#include "model/pool.h"
 #include "model/saved.h"
 
 typedef struct ulna_exclusion {
@@ -19,6 +20,12 @@ typedef struct ulna_optimizer {
     ulna_error *error;  // the network's
     ulna_arena scratch; // for as long as it optimises
     ulna_exclusion *exclusions;
+    // With several signatures, each has an optimiser. The first has the others, of which those with
+    // no `model` have failed or are yet to begin.
+    struct ulna_optimizer *first, *others;
+    size_t other_count;
+    const char *signature; // the name of one of the others
+    ulna_pool *pool;
     uint64_t fold_budget; // bytes by which constants may still grow
     uint64_t fold_credit; // bytes for rearranged and widened copies of weights, before that
     uint64_t fold_work;   // that folding may still do
@@ -76,9 +83,15 @@ ulna_status ulna_begin_optimizing(ulna_optimizer *optimizer, ulna_network *netwo
                                   ulna_error *error);
 ulna_status ulna_begin_on_copy(ulna_optimizer *optimizer, const ulna_network *network,
                                const ulna_model_options *options, size_t size, ulna_error *error);
-void ulna_run_phases(ulna_optimizer *optimizer, ulna_phase_id last);
+// Takes every signature through the phases. A later one that fails is left out, with its reason.
+void ulna_optimize_signatures(ulna_optimizer *first, ulna_phase_id last);
 // Follows each successful beginning. The model is freed if `model` is NULL.
 ulna_status ulna_end_optimizing(ulna_optimizer *optimizer, ulna_model **model, ulna_error *error);
+
+// The same three steps for one signature.
+bool ulna_make_model(ulna_optimizer *optimizer, ulna_network *network);
+void ulna_run_phases(ulna_optimizer *optimizer, ulna_phase_id from, ulna_phase_id last);
+void ulna_close_optimizer(ulna_optimizer *optimizer);
 
 // What the phases do, in order. Those that take a network go on into its bodies.
 void ulna_open_providers(ulna_optimizer *optimizer);
@@ -88,6 +101,7 @@ void ulna_simplify(ulna_optimizer *optimizer, ulna_network *network);
 void ulna_reduce_precision(ulna_optimizer *optimizer);
 void ulna_mark_denormals(ulna_optimizer *optimizer);
 void ulna_place(ulna_optimizer *optimizer);
+void ulna_warn_of_unused_exclusions(ulna_optimizer *optimizer);
 void ulna_join_edges(ulna_optimizer *optimizer, ulna_network *network);
 void ulna_finish(ulna_optimizer *optimizer);
 

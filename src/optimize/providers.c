@@ -88,8 +88,20 @@ static const char *default_backends(const ulna_runtime *runtime) {
     return ulna_find_backend(runtime, (ulna_bytes){"cpu", 3}, &cpu, NULL) ? "ref" : "cpu,ref";
 }
 
+static void borrow_providers(ulna_optimizer *optimizer) {
+    ulna_model *model = optimizer->model;
+    for (; model->provider_count < model->first->provider_count; model->provider_count++) {
+        model->providers[model->provider_count] = model->first->providers[model->provider_count];
+        add_memories(optimizer, model->providers[model->provider_count]);
+    }
+}
+
 void ulna_open_providers(ulna_optimizer *optimizer) {
     static const char separators[] = ", \t";
+    if (optimizer->first) {
+        borrow_providers(optimizer);
+        return;
+    }
     ulna_runtime *runtime = optimizer->model->runtime;
     const ulna_network_options *early = &optimizer->network->family->options;
     const ulna_model_options *late = &optimizer->options;

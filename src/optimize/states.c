@@ -3,6 +3,7 @@
 
 #include "graph/infer.h"
 #include "graph/shapes.h"
+#include "graph/signatures.h"
 #include "graph/values.h"
 #include "ops/elements.h"
 #include "ops/updates.h"
@@ -88,24 +89,26 @@ static void pair(ulna_network *network, ulna_boundary *output, ulna_boundary *in
     }
 }
 
-static void pair_usual_names(ulna_optimizer *optimizer, const ulna_map *inputs) {
-    ulna_network *network = optimizer->network;
+static void pair_usual_names(ulna_optimizer *optimizer, ulna_network *network) {
+    const ulna_map inputs = ports_by_name(optimizer, &network->inputs);
     for (size_t i = 0; i < network->outputs.count && ulna_graph_ok(network); i++) {
         ulna_boundary *output = ulna_boundary_at(&network->outputs, i);
-        ulna_boundary *input = ulna_usual_input_for(optimizer, inputs, output->port.name);
+        ulna_boundary *input = ulna_usual_input_for(optimizer, &inputs, output->port.name);
         if (input) {
             pair(network, output, input);
         }
     }
 }
 
-// A .ulna file may have the state already.
-static void pair_given_names(ulna_optimizer *optimizer, const ulna_map *inputs) {
-    ulna_network *network = optimizer->network;
+// A .ulna file may have the state already. `found` collects the pairs that signatures have, and the
+// first signature, which comes last, fails for any that none has.
+static void pair_given_names(ulna_optimizer *optimizer, ulna_network *network, ulna_map *found) {
+    const ulna_map inputs = ports_by_name(optimizer, &network->inputs);
     const ulna_map outputs = ports_by_name(optimizer, &network->outputs);
     const ulna_map states = ports_by_name(optimizer, &network->states);
     for (const char *item = optimizer->options.states; *item && ulna_graph_ok(network);) {
         const int length = (int)strcspn(item, ",");
+        const ulna_bytes both_names = {item, (size_t)length};
         const ulna_bytes output_name = {item, strcspn(item, "=,")};
         if (item[output_name.size] != '=') {
             ulna_graph_fail(network, ULNA_INVALID_ARGUMENT,
@@ -116,10 +119,13 @@ static void pair_given_names(ulna_optimizer *optimizer, const ulna_map *inputs) 
         const ulna_bytes input_name = {item + output_name.size + 1,
                                        (size_t)length - output_name.size - 1};
         ulna_boundary *output = ulna_map_get(&outputs, output_name);
-        ulna_boundary *input = ulna_map_get(inputs, input_name);
+        ulna_boundary *input = ulna_map_get(&inputs, input_name);
         if (output && input) {
             pair(network, output, input);
-        } else if (output || !ulna_map_get(&states, input_name)) {
+        }
+        if (output ? input : ulna_map_get(&states, input_name)) {
+            ulna_graph_remember(network, found, both_names, item);
+        } else if (network == optimizer->network && !ulna_map_get(found, both_names)) {
             const ulna_bytes missing = output ? input_name : output_name;
             ulna_graph_fail(network, ULNA_INVALID_ARGUMENT,
                             "states has '%.*s', but the model has no %s '%.*s'", length, item,
@@ -153,17 +159,27 @@ static void move_ports(ulna_network *network) {
     network->outputs.count = kept;
 }
 
-void ulna_turn_ports_into_states(ulna_optimizer *optimizer) {
-    ulna_network *network = optimizer->network;
-    const ulna_map inputs = ports_by_name(optimizer, &network->inputs);
+// Returns whether the signature has any state then.
+static bool pair_in(ulna_optimizer *optimizer, ulna_network *network, ulna_map *found) {
     if (!strcmp(optimizer->options.states, "auto")) {
-        pair_usual_names(optimizer, &inputs);
+        pair_usual_names(optimizer, network);
     } else {
-        pair_given_names(optimizer, &inputs);
+        pair_given_names(optimizer, network, found);
     }
     move_ports(network);
-    if (!network->states.count) {
-        ulna_graph_fail(network, ULNA_INVALID_ARGUMENT,
+    return network->states.count;
+}
+
+void ulna_turn_ports_into_states(ulna_optimizer *optimizer) {
+    ulna_network *first = optimizer->network;
+    ulna_map found = {.arena = &optimizer->scratch};
+    bool has_state = false;
+    ulna_network *other = NULL;
+    for (size_t i = 1; (other = ulna_next_signature(first, &i));) {
+        has_state |= pair_in(optimizer, other, &found);
+    }
+    if (!pair_in(optimizer, first, &found) && !has_state) {
+        ulna_graph_fail(first, ULNA_INVALID_ARGUMENT,
                         "no output and input are named like a state's; give the pairs by name");
     }
 }

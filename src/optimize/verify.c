@@ -98,10 +98,10 @@ static void check_ids(ulna_optimizer *optimizer, const ulna_list *ports, const c
 
 static void apply_decoder_options(ulna_optimizer *optimizer) {
     const ulna_model_options *options = &optimizer->options;
-    if (options->states) {
+    if (options->states && !optimizer->first) {
         ulna_turn_ports_into_states(optimizer);
     }
-    if (options->state_type && ulna_optimizer_ok(optimizer)) {
+    if (options->state_type && !optimizer->first && ulna_optimizer_ok(optimizer)) {
         ulna_narrow_states(optimizer);
     }
     if (options->last_token && ulna_optimizer_ok(optimizer)) {

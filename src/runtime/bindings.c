@@ -103,7 +103,7 @@ ulna_status ulna_session_bind_output(ulna_session *session, size_t index, void *
 
 static ulna_status check_owner(const ulna_session *session, const ulna_buffer *buffer,
                                ulna_error *error) {
-    return buffer && buffer->session == session
+    return buffer && buffer->session->whole == session->whole
                ? ULNA_OK
                : ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "the buffer is not one of this session's");
 }

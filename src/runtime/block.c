@@ -9,13 +9,14 @@
 void ulna_block_release(ulna_session *session, ulna_block *block, size_t memory) {
     const ulna_memory *owner = &session->model->memories[memory];
     if (block->size && owner->kind) {
-        owner->kind->release(session->contexts[owner->provider->index], block->buffer);
-        ulna_quota_refund(session->quota, block->size);
+        owner->kind->release(session->whole->contexts[owner->provider->index], block->buffer);
+        ulna_quota_refund(session->whole->quota, block->size);
     } else {
         ulna_release(session->allocator, block->data);
     }
-    session->stats.arena_bytes -= block->size;
-    session->demand.wanted -= block->window == session->demand.window ? block->wanted : 0;
+    session->whole->stats.arena_bytes -= block->size;
+    session->whole->demand.wanted -=
+        block->window == session->whole->demand.window ? block->wanted : 0;
     *block = (ulna_block){.next = block->next};
 }
 
@@ -25,7 +26,7 @@ size_t ulna_largest_block(const ulna_model *model, size_t memory) {
 }
 
 void ulna_block_note_demand(ulna_session *session, ulna_block *block, size_t size) {
-    ulna_demand *demand = &session->demand;
+    ulna_demand *demand = &session->whole->demand;
     if (block->window != demand->window) {
         block->window = demand->window;
         block->wanted = 0;
@@ -47,15 +48,15 @@ static ulna_status allocate_on_host(ulna_session *session, ulna_block *block, si
 
 static ulna_status allocate_on_device(ulna_session *session, ulna_block *block,
                                       const ulna_memory *owner, size_t size, ulna_error *error) {
-    ULNA_NEED_MEMORY(ulna_quota_charge(session->quota, size), error);
+    ULNA_NEED_MEMORY(ulna_quota_charge(session->whole->quota, size), error);
     void *data = NULL;
     const ulna_status status =
-        owner->kind->allocate(session->contexts[owner->provider->index], size, &block->buffer,
-                              &data, ulna_blank_error(error));
+        owner->kind->allocate(session->whole->contexts[owner->provider->index], size,
+                              &block->buffer, &data, ulna_blank_error(error));
     if (status == ULNA_OK) {
         block->data = owner->kind->host_visible ? data : NULL;
     } else {
-        ulna_quota_refund(session->quota, size);
+        ulna_quota_refund(session->whole->quota, size);
     }
     return ulna_error_within(error, status, "cannot allocate %zu bytes of %s memory", size,
                              owner->kind->name);
@@ -77,7 +78,7 @@ ulna_status ulna_block_reserve(ulna_session *session, ulna_block *block, size_t 
                                            : allocate_on_host(session, block, size, error);
     ULNA_TRY(ulna_session_outcome(session, status, error));
     block->size = size;
-    session->stats.arena_bytes += size;
+    session->whole->stats.arena_bytes += size;
     ulna_block_note_demand(session, block, size);
     return ULNA_OK;
 }
@@ -124,7 +125,7 @@ ulna_status ulna_block_append(ulna_session *session, ulna_block *block, size_t h
 ulna_status ulna_copy_tensor(ulna_session *session, const ulna_tensor *to, const ulna_tensor *from,
                              ulna_error *error) {
     const size_t size = ulna_tensor_bytes(from);
-    session->stats.copies++;
+    session->whole->stats.copies++;
     if (!size) {
         return ULNA_OK;
     }
@@ -134,8 +135,8 @@ ulna_status ulna_copy_tensor(ulna_session *session, const ulna_tensor *to, const
     }
     const ulna_memory_kind *kind = from->data ? to->storage.kind : from->storage.kind;
     void *context =
-        session->contexts[session->model->memories[ulna_memory_index(session->model, kind)]
-                              .provider->index];
+        session->whole->contexts[session->model->memories[ulna_memory_index(session->model, kind)]
+                                     .provider->index];
     ulna_blank_error(error);
     return from->data ? kind->upload(context, &to->storage, from->data, size, error)
                       : kind->download(context, &from->storage, to->data, size, error);

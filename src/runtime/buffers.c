@@ -4,7 +4,8 @@
 #include <string.h>
 
 static void *context_of(const ulna_buffer *buffer, size_t memory) {
-    return buffer->session->contexts[buffer->session->model->memories[memory].provider->index];
+    return buffer->session->whole
+        ->contexts[buffer->session->model->memories[memory].provider->index];
 }
 
 // A backend that cannot import it gets copies instead. `fd` may be -1.
@@ -43,8 +44,8 @@ void ulna_buffer_unwrap(ulna_buffer *buffer) {
 
 void ulna_sync_buffers(const ulna_session *session, bool is_start) {
     const size_t inputs = ulna_model_input_count(session->model);
-    for (size_t i = 0; session->buffers && i < inputs + ulna_model_output_count(session->model);
-         i++) {
+    for (size_t i = 0;
+         session->whole->buffers && i < inputs + ulna_model_output_count(session->model); i++) {
         const ulna_buffer *buffer =
             i < inputs ? session->inputs[i].buffer : session->outputs[i - inputs].buffer;
         if (buffer) {
@@ -56,8 +57,8 @@ void ulna_sync_buffers(const ulna_session *session, bool is_start) {
 static ulna_buffer *new_buffer(ulna_session *session, size_t size) {
     ulna_buffer *buffer = ulna_allocate(session->allocator, sizeof *buffer);
     if (buffer) {
-        *buffer = (ulna_buffer){session, .size = size, .next = session->buffers};
-        session->buffers = buffer;
+        *buffer = (ulna_buffer){session, .size = size, .next = session->whole->buffers};
+        session->whole->buffers = buffer;
     }
     return buffer;
 }
@@ -96,12 +97,13 @@ ulna_status ulna_buffer_from_handle(ulna_session *session, const char *memory_ki
                      "none of the model's backends takes handles to '%s' memory", memory_kind);
 }
 
-static void forget(ulna_binding *bindings, size_t count, const ulna_buffer *buffer) {
+static void forget(ulna_session *part, ulna_binding *bindings, size_t count,
+                   const ulna_buffer *buffer) {
     for (size_t i = 0; i < count; i++) {
         if (bindings[i].buffer == buffer) {
             bindings[i].buffer = NULL;
             bindings[i].is_set = false;
-            buffer->session->has_outputs = false;
+            part->has_outputs = false;
         }
     }
 }
@@ -111,9 +113,11 @@ void ulna_buffer_free(ulna_buffer *buffer) {
         return;
     }
     ulna_session *session = buffer->session;
-    forget(session->inputs, ulna_model_input_count(session->model), buffer);
-    forget(session->outputs, ulna_model_output_count(session->model), buffer);
-    ulna_buffer **link = &session->buffers;
+    for (ulna_session *part = session->whole->parts; part; part = part->next) {
+        forget(part, part->inputs, ulna_model_input_count(part->model), buffer);
+        forget(part, part->outputs, ulna_model_output_count(part->model), buffer);
+    }
+    ulna_buffer **link = &session->whole->buffers;
     while (*link != buffer) {
         link = &(*link)->next;
     }

@@ -157,7 +157,7 @@ ulna_status ulna_run_while(const ulna_action *action, ulna_error *error) {
         point_at(layer->outputs[i], &layer->inputs[i]->shape, layer->inputs[i]->data);
     }
     const uint64_t start = ulna_nanoseconds();
-    uint64_t *turns = &action->frame->session->randomness.turns;
+    uint64_t *turns = &action->frame->session->whole->randomness.turns;
     const uint64_t outside = *turns;
     for (size_t turn = 0;; turn++) {
         *turns = ulna_enter_turn(outside, turn);

@@ -68,8 +68,8 @@ static ulna_status run_steps(ulna_session *session, ulna_run *run, ulna_error *e
     if (lock) {
         ulna_mutex_lock(lock);
     }
-    const ulna_status status =
-        provider->table->run(session->contexts[provider->index], run, ulna_blank_error(error));
+    const ulna_status status = provider->table->run(session->whole->contexts[provider->index], run,
+                                                    ulna_blank_error(error));
     if (lock) {
         ulna_mutex_unlock(lock);
     }
@@ -119,7 +119,7 @@ static ulna_status run_own(ulna_session *session, const ulna_action *action, uln
 static bool is_watched(const ulna_session *session, const ulna_provider *provider) {
     const ulna_model *model = session->model;
     // Waiting for a device after each layer would cost too much.
-    const bool watches_clock = session->time_limit && !provider->device.memory_kind_count;
+    const bool watches_clock = session->whole->time_limit && !provider->device.memory_kind_count;
     return watches_clock || model->shows_outputs ||
            (model->profile && !provider->device.times_steps);
 }
@@ -148,7 +148,7 @@ ulna_status ulna_execute(ulna_frame *frame, const ulna_segment *segment, ulna_er
             const ulna_tensor *copy = action->layer.outputs[0];
             ulna_state_read(ulna_state_holding(action->layer.inputs[0]), copy->data,
                             ulna_tensor_bytes(copy));
-            session->stats.copies++;
+            session->whole->stats.copies++;
             done++;
             continue;
         }

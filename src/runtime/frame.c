@@ -135,7 +135,7 @@ static ulna_status replan(ulna_frame *frame, ulna_segment **segment, const ulna_
                           ulna_error *error) {
     *segment = *segment ? *segment : new_segment(frame, !previous);
     ULNA_NEED_MEMORY(*segment, error);
-    ulna_session_stats *stats = &frame->session->stats;
+    ulna_session_stats *stats = &frame->session->whole->stats;
     const uint64_t start = ulna_nanoseconds();
     const ulna_status status = ulna_plan_segment(frame, *segment, previous, error);
     stats->plans++;

@@ -186,7 +186,7 @@ ulna_status ulna_plan_backend_step(ulna_planner *planner, ulna_action *action) {
         return ULNA_OK;
     }
     ulna_offer_join(planner, action);
-    void *context = planner->frame->session->contexts[provider->index];
+    void *context = planner->frame->session->whole->contexts[provider->index];
     const ulna_status status =
         provider->table->plan(context, &action->step, ulna_blank_error(planner->error));
     ULNA_TRY(ulna_error_within(planner->error, status, "backend '%s'", provider->table->name));

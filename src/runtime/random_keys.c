@@ -18,7 +18,7 @@ static uint64_t scramble(uint64_t bits) {
 static const uint64_t nonzero = 0x9E3779B97F4A7C15U;
 
 void ulna_session_set_seed(ulna_session *session, uint64_t seed) {
-    session->randomness = (ulna_randomness){.has_seed = true, .seed = seed};
+    session->whole->randomness = (ulna_randomness){.has_seed = true, .seed = seed};
 }
 
 uint64_t ulna_enter_turn(uint64_t outside, size_t turn) {
@@ -27,15 +27,15 @@ uint64_t ulna_enter_turn(uint64_t outside, size_t turn) {
 
 // The clock is read each time, so that processes forked with one session go their own ways.
 static uint64_t seed_for(const ulna_session *session, const ulna_random_key_desc *desc) {
-    if (session->randomness.has_seed) {
-        return scramble(session->randomness.seed + nonzero);
+    if (session->whole->randomness.has_seed) {
+        return scramble(session->whole->randomness.seed + nonzero);
     }
     return desc->repeatable ? 0 : scramble(scramble((uintptr_t)session) + ulna_nanoseconds());
 }
 
 void ulna_make_random_key(const ulna_session *session, const ulna_layer *layer) {
     const ulna_random_key_desc *desc = layer->desc;
-    const ulna_randomness *now = &session->randomness;
+    const ulna_randomness *now = &session->whole->randomness;
     const uint64_t key[2] = {(uint64_t)desc->stream[0] ^ seed_for(session, desc),
                              (uint64_t)desc->stream[1] ^ scramble(now->turns + now->runs)};
     memcpy(layer->outputs[0]->data, key, sizeof key);

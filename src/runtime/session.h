@@ -36,30 +36,40 @@ typedef struct ulna_randomness {
     uint64_t turns; // a hash of the turns that the loops now running are in; 0 outside them
 } ulna_randomness;
 
-struct ulna_session {
-    ulna_model *model;
+// What the parts of a session share. There is a part for each signature that has been asked for.
+typedef struct ulna_whole {
+    ulna_model *model;   // the first signature's
+    ulna_session *parts; // from the one that the caller created
     ulna_quota *quota;
-    const ulna_allocator *allocator; // the quota's
-    ulna_arena arena;
+    ulna_arena arena; // which the parts lie in
     void *contexts[ULNA_MAX_PROVIDERS];
     size_t context_count;
-    ulna_frame **frames;
-    ulna_binding *inputs, *outputs;
-    ulna_state **states;
+    ulna_state *states; // in the order of `model`
     ulna_buffer *buffers;
-    bool has_outputs;
     atomic_bool is_cancelled;
     ulna_stop_check *should_stop;
     void *stop_user;
-    uint64_t time_limit, started;
-    float *paces; // by placement
+    uint64_t time_limit;
     ulna_demand demand;
     ulna_randomness randomness;
+    ulna_session_stats stats;
+} ulna_whole;
+
+struct ulna_session {
+    ulna_whole *whole;
+    ulna_session *next; // of its parts
+    const ulna_model *model;
+    const ulna_allocator *allocator; // the quota's
+    ulna_frame **frames;
+    ulna_binding *inputs, *outputs;
+    ulna_state **states; // in the order of `model`, so those of its network come first
+    bool has_outputs;
+    uint64_t started;
+    float *paces;         // by placement
     ulna_event *events;   // by placement
     ulna_event **ordered; // those of the last run
     size_t event_count;
     ulna_block shown; // a host copy of a tensor for those who watch
-    ulna_session_stats stats;
 };
 
 // For a public call that may have allocated: names the limit, if that is why it failed.
@@ -89,8 +99,8 @@ void ulna_make_random_key(const ulna_session *session, const ulna_layer *layer);
 uint64_t ulna_enter_turn(uint64_t outside, size_t turn);
 
 // ---- states.c
-// Fills in one that has no memory yet.
-void ulna_state_open(ulna_state *state, const ulna_boundary *stored);
+// Fills in those of `whole`, which have no memory yet.
+void ulna_open_states(ulna_whole *whole);
 ulna_status ulna_feed_states(ulna_session *session, ulna_frame *frame, ulna_error *error);
 ulna_status ulna_stage_states(ulna_session *session, const ulna_frame *frame, ulna_error *error);
 void ulna_advance_states(ulna_session *session, const ulna_frame *frame);

@@ -9,7 +9,7 @@
 #include <string.h>
 
 static size_t state_count(const ulna_session *session) {
-    return session->model->network->states.count;
+    return session->model->states.count;
 }
 
 // With no data.
@@ -19,21 +19,35 @@ static ulna_tensor initial_form(const ulna_boundary *stored) {
     return value;
 }
 
-// One that is computed anew counts as growing along an open axis on which it starts empty.
-void ulna_state_open(ulna_state *state, const ulna_boundary *stored) {
-    const ulna_tensor *tensor = stored->port.tensor;
-    const ulna_update_chain chain =
-        ulna_follow_updates(tensor, stored->next ? stored->next : tensor);
-    const ulna_shape initial = initial_form(stored).shape;
-    *state = (ulna_state){.tensor = *tensor, .axis = chain.axis, .slices = 1};
-    state->tensor.shape = (ulna_shape)ULNA_SHAPE(0);
-    if (chain.arrives) {
-        state->habit = chain.axis < 0 ? ULNA_STATE_KEPT : ULNA_STATE_APPENDED;
+// Takes in what one signature does to a state. One that is computed anew counts as growing along an
+// open axis on which it starts empty. Appending outweighs all else, as it decides the layout.
+static void note_habit(ulna_state *state, const ulna_boundary *own, const ulna_shape *initial) {
+    const ulna_tensor *tensor = own->port.tensor;
+    const ulna_update_chain chain = ulna_follow_updates(tensor, own->next ? own->next : tensor);
+    if (state->habit == ULNA_STATE_APPENDED || (chain.arrives && chain.axis < 0)) {
         return;
     }
-    state->habit = ULNA_STATE_REPLACED;
-    for (int32_t axis = tensor->shape.rank - 1; axis >= 0; axis--) {
-        state->axis = tensor->shape.dims[axis] < 0 && !initial.dims[axis] ? axis : state->axis;
+    state->habit = chain.arrives ? ULNA_STATE_APPENDED : ULNA_STATE_REPLACED;
+    state->axis = chain.arrives ? chain.axis : state->axis;
+    for (int32_t axis = 0; state->axis < 0 && axis < tensor->shape.rank && axis < initial->rank;
+         axis++) {
+        state->axis = tensor->shape.dims[axis] < 0 && !initial->dims[axis] ? axis : -1;
+    }
+}
+
+void ulna_open_states(ulna_whole *whole) {
+    const ulna_list *stored = &whole->model->states;
+    for (size_t i = 0; i < stored->count; i++) {
+        whole->states[i] =
+            (ulna_state){.tensor = *ulna_port_tensor(stored, i), .axis = -1, .slices = 1};
+        whole->states[i].tensor.shape = (ulna_shape)ULNA_SHAPE(0);
+    }
+    for (const ulna_model *model = whole->model; model; model = model->next) {
+        for (size_t i = 0; i < model->network->states.count; i++) {
+            const ulna_shape initial = initial_form(model->states.items[i]).shape;
+            note_habit(&whole->states[ulna_state_place(model, i)], model->network->states.items[i],
+                       &initial);
+        }
     }
 }
 
@@ -53,7 +67,7 @@ static ulna_status reserve_value(ulna_session *session, ulna_state *state, size_
 // A state that runs replace gets both blocks, so that the second run allocates no more than the
 // first.
 ulna_status ulna_session_reset(ulna_session *session, ulna_error *error) {
-    const ulna_list *states = &session->model->network->states;
+    const ulna_list *states = &session->model->states;
     for (size_t i = 0; i < states->count; i++) {
         const ulna_tensor value = initial_form(states->items[i]);
         ulna_state *state = session->states[i];
@@ -110,7 +124,8 @@ static ulna_status check_truncation(const ulna_session *session, size_t length, 
     for (size_t i = 0; i < state_count(session); i++) {
         const ulna_state *state = session->states[i];
         const char *name = ulna_model_state(session->model, i)->name;
-        if (state->axis < 0 && state->habit == ULNA_STATE_REPLACED) {
+        if ((state->axis < 0 && state->habit == ULNA_STATE_REPLACED) ||
+            state->axis >= state->tensor.shape.rank) {
             return ULNA_FAIL(error, ULNA_UNSUPPORTED,
                              "state '%s' is computed anew in each run, so it cannot be cut back",
                              name);
@@ -143,20 +158,18 @@ ulna_status ulna_session_truncate(ulna_session *session, size_t length, ulna_err
 }
 
 ulna_status ulna_session_copy_state(ulna_session *to, const ulna_session *from, ulna_error *error) {
-    if (to->model != from->model) {
+    if (to->whole->model != from->whole->model) {
         return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "the two sessions are of different models");
     }
+    ulna_state *states = to->whole->states;
+    const ulna_state *sources = from->whole->states;
     for (size_t i = 0; i < state_count(to); i++) {
-        ULNA_TRY(
-            reserve_value(to, to->states[i], ulna_tensor_bytes(&from->states[i]->tensor), error));
+        ULNA_TRY(reserve_value(to, &states[i], ulna_tensor_bytes(&sources[i].tensor), error));
     }
-    for (size_t i = 0; i < state_count(to); i++) {
-        const ulna_state *source = from->states[i];
-        if (source != to->states[i]) {
-            ulna_state_read(source, to->states[i]->now.data, ulna_tensor_bytes(&source->tensor));
-            ulna_state_take_dense(to->states[i], &source->tensor.shape);
-            to->states[i]->is_blank = source->is_blank;
-        }
+    for (size_t i = 0; sources != states && i < state_count(to); i++) {
+        ulna_state_read(&sources[i], states[i].now.data, ulna_tensor_bytes(&sources[i].tensor));
+        ulna_state_take_dense(&states[i], &sources[i].tensor.shape);
+        states[i].is_blank = sources[i].is_blank;
     }
     return ULNA_OK;
 }
@@ -198,13 +211,24 @@ static ulna_status resize_blank(ulna_session *session, ulna_state *state, const 
     return ULNA_OK;
 }
 
+// Another signature may have left a state in a shape that this one cannot read.
+static ulna_status check_readable(const ulna_tensor *stored, const ulna_shape *shape,
+                                  ulna_error *error) {
+    return !stored->reader_count || ulna_shapes_agree(shape, &stored->shape)
+               ? ULNA_OK
+               : ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
+                           "state '%s' has shape %s, but this signature takes %s", stored->name,
+                           ulna_shape_text(shape).text, ulna_shape_text(&stored->shape).text);
+}
+
 ulna_status ulna_feed_states(ulna_session *session, ulna_frame *frame, ulna_error *error) {
     ulna_planned *sources = frame->sources + frame->network->inputs.count;
     for (size_t i = 0; i < frame->network->states.count; i++) {
         ulna_state *state = session->states[i];
         ulna_tensor *value = &sources[i].tensor;
-        value->shape =
-            shape_to_start_from(frame, state, ulna_port_tensor(&frame->network->states, i));
+        const ulna_tensor *stored = ulna_port_tensor(&frame->network->states, i);
+        value->shape = shape_to_start_from(frame, state, stored);
+        ULNA_TRY(check_readable(stored, &value->shape, error));
         if (state->is_blank && !ulna_shape_equal(&value->shape, &state->tensor.shape)) {
             ULNA_TRY(resize_blank(session, state, value, error));
         }
@@ -222,7 +246,7 @@ static const ulna_tensor *next_value(const ulna_frame *frame, size_t index) {
 }
 
 ulna_status ulna_stage_states(ulna_session *session, const ulna_frame *frame, ulna_error *error) {
-    for (size_t i = 0; i < state_count(session); i++) {
+    for (size_t i = 0; i < frame->network->states.count; i++) {
         const ulna_tensor *next = next_value(frame, i);
         if (!next) {
             continue;
@@ -241,7 +265,7 @@ ulna_status ulna_stage_states(ulna_session *session, const ulna_frame *frame, ul
 }
 
 void ulna_advance_states(ulna_session *session, const ulna_frame *frame) {
-    for (size_t i = 0; i < state_count(session); i++) {
+    for (size_t i = 0; i < frame->network->states.count; i++) {
         const ulna_tensor *next = next_value(frame, i);
         ulna_state *state = session->states[i];
         state->is_blank = false;

@@ -111,6 +111,12 @@ static ulna_status feed(attempt *a, engine *e, size_t index, const ulna_tensor *
                                    &a->error);
 }
 
+static void release_inputs(const engine *e) {
+    for (size_t i = 0; i < MOST_BOUND; i++) {
+        ulna_release(&ulna_default_allocator, e->inputs[i]);
+    }
+}
+
 static ulna_status feed_and_run(attempt *a, engine *e, int round, value_style style) {
     static int64_t data[LARGEST_INPUT / sizeof(int64_t)];
     uint64_t seed = a->hash + (uint64_t)round;
@@ -172,6 +178,20 @@ static void vary(const attempt *a, ulna_model_options *options, ulna_option *isa
     isa->value.text = turn == 6 || turn == 7 ? "portable" : turn > 11 ? LOWER_ISA : "auto";
 }
 
+static void run_other_signatures(attempt *a) {
+    const char *name = NULL;
+    for (size_t i = 1; (name = ulna_model_signature_name(a->tested.model, i)); i++) {
+        engine part = {0};
+        if (!checked(a, ulna_model_signature(a->tested.model, name,
+                                             (const ulna_model **)&part.model, &a->error)) &&
+            !checked(a,
+                     ulna_session_signature(a->tested.session, name, &part.session, &a->error))) {
+            feed_and_run(a, &part, 0, TAME_VALUES);
+        }
+        release_inputs(&part);
+    }
+}
+
 static void optimize_and_run(attempt *a) {
     ulna_option cpu[] = {{"cpu.isa"}, {"cpu.threads", ULNA_OPTION_INTEGER, {.integer = 1}}};
     ulna_model_options options = {.backend_options = cpu, .backend_option_count = 2};
@@ -200,6 +220,9 @@ static void optimize_and_run(attempt *a) {
         if (round == 0 && status == ULNA_OK && a->settings->compile_into) {
             compile(a, &options);
         }
+        if (round == 1) {
+            run_other_signatures(a);
+        }
     }
 }
 
@@ -226,9 +249,7 @@ exercise_result exercise(const fuzz_target *target, ulna_bytes input,
     for (size_t i = 0; i < ULNA_COUNT_OF(engines); i++) {
         ulna_model_free(engines[i].model);
         ulna_session_free(engines[i].session);
-        for (size_t j = 0; j < MOST_BOUND; j++) {
-            ulna_release(&ulna_default_allocator, engines[i].inputs[j]);
-        }
+        release_inputs(&engines[i]);
     }
     if (a.live) {
         report_finding("%zu allocations were never released", a.live);

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from fuzz import seeds
 
-from formats.tflite import test_axes, test_scratch
+from formats.tflite import test_axes, test_scratch, test_signatures
 from harness.build import BUILD
 
 FILES = ["tflite", "onnx", "npy"]
@@ -118,6 +118,17 @@ def test_computed_axes_and_scratch_tensors(tmp_path, setting):
     for path, graph in zip(inputs, graphs, strict=True):
         path.write_bytes(graph.bytes())
     fuzz(tmp_path, "tflite", 0 if setting else 2000, inputs, **({setting: "1"} if setting else {}))
+
+
+@pytest.mark.parametrize("setting", ["ULNA_FUZZ_ALLOCATIONS", None])
+def test_signatures_and_their_compiled_file(tmp_path, setting):
+    source, compiled = tmp_path / "counter.tflite", tmp_path / "compiled"
+    source.write_bytes(test_signatures.counter())
+    compiled.mkdir()
+    fuzz(tmp_path, "tflite", 0, [source], ULNA_FUZZ_COMPILE_INTO=str(compiled))
+    assert any(compiled.iterdir())
+    for target, seed in [("tflite", source), ("ulna", compiled)]:
+        fuzz(tmp_path, target, 0 if setting else 500, [seed], **({setting: "1"} if setting else {}))
 
 
 def test_changed_packed_trees(tmp_path, some_seeds):

@@ -8,7 +8,8 @@
 // A resource variable or a variable tensor. Reading follows its value from operator to operator.
 typedef struct ulna_tflite_variable {
     const char *name;
-    const ulna_tensor *initial; // what CALL_ONCE gave it
+    struct ulna_tflite_shared *shared; // if several signatures are read
+    const ulna_tensor *initial;        // what CALL_ONCE gave it
     const ulna_tensor *state;   // made when something first needs the value that a run starts with
     const ulna_tensor *current; // in the graph that is being read; NULL if it has none there
 } ulna_tflite_variable;
@@ -20,10 +21,19 @@ typedef struct ulna_tflite_binding {
     const char *obstacle; // why no operator of Ulna's can take it; `tensor` is then its raw bytes
 } ulna_tflite_binding;
 
+// What the readers of several signatures know of each other's variables. Their states are joined by
+// name, so each variable of the file has a name of its own.
+typedef struct ulna_tflite_sharing {
+    ulna_map variables; // by what the file knows them by
+    ulna_map names;
+} ulna_tflite_sharing;
+
+// One signature's.
 typedef struct ulna_tflite_reader {
     ulna_flat_file file;
     ulna_network *root;
-    ulna_arena arena; // for what only the reading needs
+    ulna_arena arena;             // for what only the reading needs
+    ulna_tflite_sharing *sharing; // NULL if it is the only one
     ulna_flat_vector codes, subgraphs, buffers;
     ulna_list resources;              // the variables that have handles
     ulna_map handles;                 // the same, by container and name

@@ -1,8 +1,9 @@
-// Reads a TFLite file: picks the signature, and makes its subgraph the network.
+// Reads a TFLite file: makes a network of the subgraph of each signature.
 #include "base/errors.h"
 #include "formats/format.h"
 #include "formats/tflite/reader.h"
 #include "formats/tflite/schema.h"
+#include "graph/signatures.h"
 
 #include <string.h>
 
@@ -137,22 +138,14 @@ static void add_metadata(ulna_tflite_reader *reader, ulna_flat_vector entries,
     }
 }
 
-static void read_model(ulna_tflite_reader *reader, ulna_flat_table model, const char *key) {
-    const int32_t version = ulna_flat_int(model, MODEL_VERSION, 0);
-    if (version != SCHEMA_VERSION) {
-        ulna_graph_fail(reader->root, ULNA_UNSUPPORTED,
-                        "the file has version %d of the TFLite schema, and Ulna reads version %d",
-                        (int)version, SCHEMA_VERSION);
-    }
-    ulna_tflite_check_fields(reader, model, "Model", MODEL_FIELDS);
+static void read_signature(ulna_tflite_reader *reader, ulna_flat_table model,
+                           ulna_flat_table signature) {
     reader->codes = ulna_flat_tables(model, MODEL_OPERATOR_CODES);
     reader->subgraphs = ulna_flat_tables(model, MODEL_SUBGRAPHS);
     reader->buffers = ulna_flat_tables(model, MODEL_BUFFERS);
     reader->persistent = ULNA_TFLITE_NEW(reader, ulna_tflite_binding *, reader->subgraphs.count);
-    const ulna_flat_vector signatures = ulna_flat_tables(model, MODEL_SIGNATURES);
-    const ulna_flat_table signature = find_signature(reader, signatures, key);
     ulna_tflite_check_fields(reader, signature, "SignatureDef", SIGNATURE_FIELDS);
-    declare_variables(reader, signatures, subgraph_of(signature));
+    declare_variables(reader, ulna_flat_tables(model, MODEL_SIGNATURES), subgraph_of(signature));
     ulna_tflite_scope scope;
     if (ulna_tflite_ok(reader) &&
         ulna_tflite_open_scope(&scope, reader, reader->root, (int64_t)subgraph_of(signature))) {
@@ -160,29 +153,84 @@ static void read_model(ulna_tflite_reader *reader, ulna_flat_table model, const 
         ulna_tflite_read_operators(&scope);
         add_outputs(&scope, ulna_flat_tables(signature, SIGNATURE_OUTPUTS));
         ulna_tflite_keep_variables(reader);
-        add_metadata(reader, ulna_flat_tables(model, MODEL_METADATA), signatures);
+    }
+}
+
+// ---- The file
+
+// Gives the file's root table.
+static ulna_flat_table open_reader(ulna_tflite_reader *reader, ulna_network *network,
+                                   ulna_bytes bytes) {
+    *reader = (ulna_tflite_reader){.root = network,
+                                   .arena = {.allocator = ulna_graph_arena(network)->allocator}};
+    reader->handles.arena = &reader->arena;
+    return ulna_flat_open(&reader->file, bytes);
+}
+
+// Damage replaces any other error, as its likely cause.
+static void close_reader(ulna_tflite_reader *reader) {
+    ulna_error *error = &reader->root->family->error;
+    ulna_arena_free(&reader->arena);
+    if (reader->file.allowance == 0) {
+        ulna_error_set(error, ULNA_LIMIT_EXCEEDED,
+                       "the TFLite file refers to its own parts too many times over");
+    } else if (reader->file.is_damaged) {
+        ulna_error_set(error, ULNA_INVALID_MODEL,
+                       "the TFLite file is cut off or damaged: it refers to data that is not "
+                       "within its %zu bytes",
+                       reader->file.bytes.size);
+    }
+}
+
+// They all draw on one allowance. Of two with one name, the first counts.
+static void read_other_signatures(ulna_tflite_reader *first, ulna_flat_vector signatures) {
+    size_t allowance = first->file.allowance;
+    for (size_t i = 1; i < signatures.count && i < ULNA_MAX_SIGNATURES && ulna_tflite_ok(first);
+         i++) {
+        const char *key = key_of(signatures, i);
+        const bool is_new = ulna_find_signature(first->root, key) == SIZE_MAX;
+        ulna_signature *signature = is_new ? ulna_add_signature(first->root, key) : NULL;
+        if (!signature) {
+            continue;
+        }
+        ulna_tflite_reader reader;
+        const ulna_flat_table model = open_reader(&reader, signature->network, first->file.bytes);
+        reader.file.allowance = allowance;
+        reader.sharing = first->sharing;
+        read_signature(&reader, model,
+                       ulna_flat_table_at(ulna_flat_tables(model, MODEL_SIGNATURES), i));
+        allowance = reader.file.allowance;
+        close_reader(&reader);
+        ulna_settle_signature(first->root, signature);
     }
 }
 
 static ulna_status read_file(ulna_network *network, ulna_bytes bytes,
                              const ulna_read_options *options, ulna_error *error) {
-    ulna_tflite_reader reader = {.root = network,
-                                 .arena = {.allocator = ulna_graph_arena(network)->allocator}};
-    reader.handles.arena = &reader.arena;
     network->family->may_lack_outputs = true;
-    read_model(&reader, ulna_flat_open(&reader.file, bytes), options->signature);
-    ulna_arena_free(&reader.arena);
-    if (reader.file.allowance == 0) {
-        return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED,
-                         "the TFLite file refers to its own parts too many times over");
+    ulna_tflite_reader reader;
+    const ulna_flat_table model = open_reader(&reader, network, bytes);
+    const int32_t version = ulna_flat_int(model, MODEL_VERSION, 0);
+    if (version != SCHEMA_VERSION) {
+        ulna_graph_fail(network, ULNA_UNSUPPORTED,
+                        "the file has version %d of the TFLite schema, and Ulna reads version %d",
+                        (int)version, SCHEMA_VERSION);
     }
-    if (reader.file.is_damaged) {
-        return ULNA_FAIL(error, ULNA_INVALID_MODEL,
-                         "the TFLite file is cut off or damaged: it refers to data that is not "
-                         "within its %zu bytes",
-                         bytes.size);
+    ulna_tflite_check_fields(&reader, model, "Model", MODEL_FIELDS);
+    const ulna_flat_vector signatures = ulna_flat_tables(model, MODEL_SIGNATURES);
+    const ulna_flat_table signature = find_signature(&reader, signatures, options->signature);
+    if (signatures.count) {
+        ulna_add_signature(network, ulna_flat_text(signature, SIGNATURE_KEY));
     }
-    return ULNA_OK;
+    ulna_tflite_sharing sharing = {{.arena = &reader.arena}, {.arena = &reader.arena}};
+    reader.sharing = !options->signature && signatures.count > 1 ? &sharing : NULL;
+    read_signature(&reader, model, signature);
+    add_metadata(&reader, ulna_flat_tables(model, MODEL_METADATA), signatures);
+    if (reader.sharing) {
+        read_other_signatures(&reader, signatures);
+    }
+    close_reader(&reader);
+    return ulna_network_status(network, error);
 }
 
 const ulna_format ulna_tflite_format = {"tflite", recognize, read_file, ulna_tflite_list_operators};

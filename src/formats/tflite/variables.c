@@ -5,10 +5,40 @@
 
 #include <string.h>
 
-static ulna_tflite_variable *new_variable(ulna_tflite_reader *reader, const char *name) {
+typedef struct ulna_tflite_shared {
+    const char *name;
+    const char *flag_name; // of the state that tells whether it has been set, if there is one
+    int64_t initializer;   // 1 + the subgraph that gives it its first value, or 0
+} ulna_tflite_shared;
+
+// The name itself if no other variable has it, else with a number.
+static const char *claim_name(ulna_tflite_reader *reader, const char *name) {
+    ulna_map *names = &reader->sharing->names;
+    const char *own = ulna_arena_text(names->arena, *name ? name : "state");
+    while (own && ulna_map_get(names, (ulna_bytes){own, strlen(own)})) {
+        own = ulna_arena_format(names->arena, "%s#%zu", own, names->count);
+    }
+    ulna_graph_check(reader->root, (void *)own);
+    if (own) {
+        ulna_graph_remember(reader->root, names, (ulna_bytes){own, strlen(own)}, own);
+    }
+    return own;
+}
+
+// `key` tells it from every other variable of the file.
+static ulna_tflite_variable *new_variable(ulna_tflite_reader *reader, const char *name,
+                                          ulna_bytes key) {
+    ulna_tflite_shared *shared = NULL;
+    if (reader->sharing) {
+        shared = ulna_graph_check(
+            reader->root, ulna_map_record(&reader->sharing->variables, key, sizeof *shared));
+    }
+    if (shared && !shared->name) {
+        shared->name = claim_name(reader, name);
+    }
     ulna_tflite_variable *variable = ULNA_TFLITE_NEW(reader, ulna_tflite_variable, 1);
     if (variable) {
-        *variable = (ulna_tflite_variable){name};
+        *variable = (ulna_tflite_variable){shared && shared->name ? shared->name : name, shared};
         ulna_graph_append_in(reader->root, &reader->arena, &reader->variables, variable);
     }
     return variable;
@@ -26,12 +56,15 @@ void ulna_tflite_declare_variables(ulna_tflite_reader *reader, size_t subgraph) 
             continue;
         }
         ulna_tflite_tensor tensor = ulna_tflite_describe(&scope, (int64_t)i);
-        ulna_tflite_variable *variable = tensor.obstacle ? NULL : new_variable(reader, tensor.name);
+        const size_t place[] = {0, subgraph, i}; // the key of a resource has no zero byte
+        ulna_tflite_variable *variable =
+            tensor.obstacle ? NULL
+                            : new_variable(reader, tensor.name, (ulna_bytes){place, sizeof place});
         if (variable) {
             tensor.info.shape = tensor.stored_shape;
             variable->initial = ulna_tflite_constant(&scope, &tensor);
             variable->state = variable->current =
-                ulna_add_state(reader->root, tensor.name, &tensor.info, variable->initial);
+                ulna_add_state(reader->root, variable->name, &tensor.info, variable->initial);
             scope.bindings[i] = (ulna_tflite_binding){variable->state, variable};
             reader->persistent[subgraph] = scope.bindings;
         }
@@ -47,7 +80,8 @@ static const ulna_tensor *start_from_computed(ulna_tflite_variable *variable,
                         "the first value of the variable '%s' has no fixed shape", variable->name);
     }
     const ulna_tensor_info flag = {ULNA_BOOL};
-    const ulna_tensor *has_run = ulna_add_state(network, NULL, &flag, NULL);
+    const ulna_tensor *has_run =
+        ulna_add_state(network, variable->shared ? variable->shared->flag_name : NULL, &flag, NULL);
     ulna_update_state(network, has_run, ulna_add_constant(network, NULL, &flag, "\1", 1));
     variable->state = ulna_add_state(network, variable->name, &info, NULL);
     variable->current = ulna_add_select(network, NULL, has_run, variable->state, variable->initial);
@@ -96,9 +130,34 @@ void ulna_tflite_update_variable(ulna_tflite_op *op, size_t index, const ulna_te
     }
 }
 
+// Another signature may read what this one only initialises or writes.
+static void keep_for_others(ulna_tflite_variable *variable, ulna_network *network) {
+    const ulna_tensor *written = variable->current;
+    variable->current = NULL;
+    if (variable->initial) {
+        ulna_tflite_value(variable, network, NULL);
+    } else if (written) {
+        ulna_tensor_info info = info_of(written);
+        ulna_shape start =
+            written->typical_shape.rank < 0 ? (ulna_shape){0} : written->typical_shape;
+        for (int32_t axis = 0; axis < start.rank; axis++) {
+            start.dims[axis] = start.dims[axis] < 0 ? 0 : start.dims[axis];
+        }
+        info.shape = ulna_unknown_shape(info.shape.rank);
+        variable->state = variable->current = ulna_add_state(network, variable->name, &info, NULL);
+        ulna_hint_shape(network, variable->state, &start);
+    }
+    if (written) {
+        ulna_tflite_assign(variable, network, written);
+    }
+}
+
 void ulna_tflite_keep_variables(ulna_tflite_reader *reader) {
     for (size_t i = 0; i < reader->variables.count && ulna_tflite_ok(reader); i++) {
-        const ulna_tflite_variable *variable = reader->variables.items[i];
+        ulna_tflite_variable *variable = reader->variables.items[i];
+        if (variable->shared && !variable->state) {
+            keep_for_others(variable, reader->root);
+        }
         if (variable->state && variable->current != variable->state) {
             ulna_update_state(reader->root, variable->state, variable->current);
         }
@@ -120,7 +179,7 @@ static void map_handle(ulna_tflite_op *op) {
     const ulna_bytes key = {text, strlen(text)};
     ulna_tflite_variable *variable = ulna_map_get(&reader->handles, key);
     if (!variable) {
-        variable = new_variable(reader, name);
+        variable = new_variable(reader, name, key);
         ulna_graph_append_in(reader->root, &reader->arena, &reader->resources, variable);
         ulna_graph_remember(reader->root, &reader->handles, key, variable);
     }
@@ -155,6 +214,22 @@ static void map_assign(ulna_tflite_op *op) {
     }
 }
 
+// LiteRT runs each such subgraph once, so a second one would set a shared variable back.
+static void note_initializer(ulna_tflite_op *op, const ulna_tflite_variable *variable) {
+    ulna_tflite_shared *shared = variable->shared;
+    const int64_t initializer = 1 + (int64_t)ulna_flat_int(op->options, 0, 0);
+    if (shared->initializer && shared->initializer != initializer) {
+        ulna_graph_fail(op->network, ULNA_UNSUPPORTED,
+                        "another signature initialises the variable '%s' with another subgraph",
+                        variable->name);
+        return;
+    }
+    shared->initializer = initializer;
+    if (!shared->flag_name && !variable->current->is_constant) {
+        shared->flag_name = claim_name(op->scope->reader, "");
+    }
+}
+
 // The subgraph's layers join the network, where they fold to the variables' first values.
 static void map_call_once(ulna_tflite_op *op) {
     ulna_tflite_reader *reader = op->scope->reader;
@@ -174,6 +249,9 @@ static void map_call_once(ulna_tflite_op *op) {
     }
     for (size_t i = 0; i < reader->resources.count && ulna_tflite_ok(reader); i++) {
         ulna_tflite_variable *variable = reader->resources.items[i];
+        if (variable->current && variable->shared) {
+            note_initializer(op, variable);
+        }
         variable->initial = variable->current ? variable->current : variable->initial;
         variable->state = variable->current = NULL;
     }

@@ -3,6 +3,7 @@
 #include "base/sizes.h"
 #include "formats/ulna/layout.h"
 #include "graph/fields.h"
+#include "graph/signatures.h"
 #include "graph/values.h"
 
 #include <string.h>
@@ -12,6 +13,7 @@ typedef struct encoder {
     size_t graph_size, data_size;
     ulna_arena arena;
     ulna_map offsets; // from a constant's bytes to where they are, as bodies share them
+    ulna_map equals;  // the same by content, as each signature computes constants of its own
     ulna_error *error;
     ulna_status status;
 } encoder;
@@ -99,6 +101,20 @@ static void put_tensor(encoder *out, numbering *seen, const ulna_tensor *tensor)
     seen->numbers[tensor->index] = ULNA_SAVED_FIRST_TENSOR + seen->count++;
 }
 
+// Where bytes that have not been seen at this address go.
+static void place_data(encoder *out, ulna_bytes source, size_t *offset) {
+    const size_t *equal = ulna_map_get(&out->equals, source);
+    if (equal) {
+        *offset = *equal;
+        return;
+    }
+    *offset = ulna_round_up(out->data_size, source.size < ULNA_CACHE_LINE ? 8 : ULNA_CACHE_LINE);
+    out->data_size = ulna_size_add(*offset, source.size);
+    if (out->equals.arena && !ulna_map_set(&out->equals, source, offset)) {
+        out->status = ulna_out_of_memory(out->error);
+    }
+}
+
 static void put_data(encoder *out, const ulna_tensor *constant) {
     const ulna_bytes source = {constant->data, ulna_tensor_bytes(constant)};
     struct {
@@ -111,9 +127,7 @@ static void put_data(encoder *out, const ulna_tensor *constant) {
     }
     if (!place->is_placed) {
         place->is_placed = true;
-        place->offset =
-            ulna_round_up(out->data_size, source.size < ULNA_CACHE_LINE ? 8 : ULNA_CACHE_LINE);
-        out->data_size = ulna_size_add(place->offset, source.size);
+        place_data(out, source, &place->offset);
     }
     if (out->data && source.size) {
         memcpy(out->data + place->offset, source.data, source.size);
@@ -204,6 +218,24 @@ static void put_network(encoder *out, const ulna_network *network) {
     }
 }
 
+// A network has its size in front, so that a reader can skip it.
+static void put_signature(encoder *out, const ulna_signature *signature) {
+    put_text(out, signature->name);
+    put_integer(out, signature->status);
+    if (!signature->network) {
+        put_text(out, signature->reason);
+        return;
+    }
+    uint64_t size = 0;
+    put_raw(out, &size, sizeof size);
+    const size_t start = out->graph_size;
+    put_network(out, signature->network);
+    size = out->graph_size - start;
+    if (out->graph) {
+        memcpy(out->graph + start - sizeof size, &size, sizeof size);
+    }
+}
+
 static void put_graph(encoder *out, const ulna_network *network) {
     const ulna_list *metadata = &network->family->metadata;
     out->graph_size = 0;
@@ -213,7 +245,15 @@ static void put_graph(encoder *out, const ulna_network *network) {
         put_text(out, entry->key);
         put_bytes(out, entry->value.data, entry->value.size);
     }
-    put_network(out, network);
+    const size_t signatures = ulna_signature_count(network);
+    if (!signatures) {
+        put_network(out, network);
+        return;
+    }
+    put_count(out, signatures);
+    for (size_t i = 0; i < signatures; i++) {
+        put_signature(out, ulna_signature_at(network, i));
+    }
 }
 
 static ulna_saved_header header_for(const encoder *out, const ulna_family *family,
@@ -225,7 +265,8 @@ static ulna_saved_header header_for(const encoder *out, const ulna_family *famil
         .magic = ULNA_SAVED_MAGIC,
         .version = ULNA_SAVED_VERSION,
         .flags = (source->is_specialized ? ULNA_SAVED_SPECIALIZED : 0) |
-                 (family->options.allow_expanded_dims ? ULNA_SAVED_EXPANDED_DIMS : 0),
+                 (family->options.allow_expanded_dims ? ULNA_SAVED_EXPANDED_DIMS : 0) |
+                 (family->signatures.count ? ULNA_SAVED_SIGNATURES : 0),
         .file_size = ulna_size_add(data_offset, data_size),
         .graph_size = out->graph_size,
         .data_offset = data_offset,
@@ -253,6 +294,7 @@ ulna_status ulna_encode_network(const ulna_network *network, const ulna_saved *s
     const ulna_family *family = network->family;
     encoder out = {
         .arena.allocator = family->arena.allocator, .offsets.arena = &out.arena, .error = error};
+    out.equals.arena = family->signatures.count > 1 ? &out.arena : NULL;
     put_graph(&out, network);
     const ulna_saved_header header = header_for(&out, family, source);
     if (out.status == ULNA_OK) {

@@ -9,7 +9,12 @@
 #define ULNA_SAVED_MAGIC "\x89ULNA\r\n\x1a"
 #define ULNA_SAVED_VERSION 2
 
-enum { ULNA_SAVED_SPECIALIZED = 1, ULNA_SAVED_EXPANDED_DIMS = 2, ULNA_SAVED_ALL_FLAGS = 3 };
+enum {
+    ULNA_SAVED_SPECIALIZED = 1,
+    ULNA_SAVED_EXPANDED_DIMS = 2,
+    ULNA_SAVED_SIGNATURES = 4,
+    ULNA_SAVED_ALL_FLAGS = 7,
+};
 
 typedef struct ulna_saved_header {
     char magic[8];

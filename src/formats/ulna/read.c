@@ -1,10 +1,12 @@
 // Reading a .ulna file, through the builder like any other format.
+#include "base/errors.h"
 #include "formats/format.h"
 #include "formats/ulna/layout.h"
 #include "formats/ulna/stream.h"
 #include "graph/fields.h"
 #include "graph/origins.h"
 #include "graph/shapes.h"
+#include "graph/signatures.h"
 #include "graph/values.h"
 #include "ops/ops.h"
 
@@ -244,15 +246,83 @@ static void read_network(ulna_stream *in, ulna_network *network) {
     }
 }
 
+// ---- Signatures
+
+typedef struct saved_signature {
+    const char *name;
+    ulna_status status;
+    const char *reason; // of one that had failed, or else
+    ulna_bytes graph;
+} saved_signature;
+
+static saved_signature next_signature(ulna_stream *in) {
+    saved_signature saved = {ulna_stream_text(in)};
+    saved.status = (ulna_status)ulna_stream_int32(in);
+    if (saved.status == ULNA_OK) {
+        saved.graph = ulna_stream_part(in);
+    } else {
+        saved.status = saved.status == ULNA_INVALID_MODEL ? saved.status : ULNA_UNSUPPORTED;
+        saved.reason = ulna_stream_text(in);
+    }
+    return saved;
+}
+
+static void read_signature(const ulna_stream *outer, const saved_signature *saved) {
+    ulna_network *first = outer->root;
+    if (saved->reason && ulna_signature_count(first)) {
+        ulna_add_failed_signature(first, saved->name, saved->status, saved->reason);
+        return;
+    }
+    if (saved->reason) {
+        ulna_graph_fail(first, saved->status, "signature '%s': %s", saved->name, saved->reason);
+    }
+    ulna_signature *signature = ulna_add_signature(first, saved->name);
+    if (!signature) {
+        return;
+    }
+    const unsigned char *graph = saved->graph.data;
+    ulna_stream in = {signature->network,
+                      graph,
+                      graph + saved->graph.size,
+                      outer->data,
+                      {.allocator = outer->arena.allocator}};
+    read_network(&in, signature->network);
+    ulna_arena_free(&in.arena);
+    if (signature->network != first) {
+        ulna_settle_signature(first, signature);
+    }
+}
+
+// All of them, or the one that is `wanted`.
+static void read_signatures(ulna_stream *in, const char *wanted) {
+    const size_t count = ulna_stream_count(in);
+    ulna_stream_need(in, count >= 1 && count <= ULNA_MAX_SIGNATURES,
+                     "it has no signatures, or too many");
+    ulna_error names = {0};
+    for (size_t i = 0; i < count && ulna_graph_ok(in->root); i++) {
+        const saved_signature saved = next_signature(in);
+        ulna_stream_need(in, ulna_find_signature(in->root, saved.name) == SIZE_MAX,
+                         "two signatures have one name");
+        ulna_error_append(&names, "%s '%s'", i ? "," : "", saved.name);
+        if (!wanted || strcmp(wanted, saved.name) == 0) {
+            read_signature(in, &saved);
+        }
+    }
+    if (wanted && !ulna_signature_count(in->root)) {
+        ulna_graph_fail(in->root, ULNA_INVALID_ARGUMENT,
+                        "there is no signature '%s'; the file has%s", wanted, names.message);
+    }
+}
+
 static ulna_status read_saved(ulna_network *network, ulna_bytes file,
                               const ulna_read_options *options, ulna_error *error) {
     network->family->may_lack_outputs = true; // like the file that it was made from
-    if (options->signature) {
-        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
-                         "a .ulna file has no signatures; choose one when compiling");
-    }
     ulna_sections sections;
     ULNA_TRY(ulna_find_sections(file, &sections, error));
+    const bool has_signatures = sections.flags & ULNA_SAVED_SIGNATURES;
+    if (options->signature && !has_signatures) {
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "this .ulna file has no signatures");
+    }
     const unsigned char *graph = sections.graph.data;
     ulna_family *family = network->family;
     ulna_stream in = {network,
@@ -269,7 +339,11 @@ static ulna_status read_saved(ulna_network *network, ulna_bytes file,
         const ulna_bytes value = ulna_stream_bytes(&in);
         ulna_add_metadata(network, key, value.data, value.size);
     }
-    read_network(&in, network);
+    if (has_signatures) {
+        read_signatures(&in, options->signature);
+    } else {
+        read_network(&in, network);
+    }
     ulna_arena_free(&in.arena);
     // A damaged constant, such as a shape, would otherwise be blamed on the layer that reads it.
     return ulna_graph_ok(network) ? ULNA_OK : ulna_check_saved_constants(network, saved, error);

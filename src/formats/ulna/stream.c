@@ -51,6 +51,16 @@ ulna_bytes ulna_stream_bytes(ulna_stream *in) {
                : (ulna_bytes){"", 0};
 }
 
+ulna_bytes ulna_stream_part(ulna_stream *in) {
+    uint64_t size = 0;
+    const unsigned char *stored = take(in, sizeof size);
+    if (stored) {
+        memcpy(&size, stored, sizeof size);
+    }
+    const unsigned char *bytes = take(in, size > PTRDIFF_MAX ? PTRDIFF_MAX : (size_t)size);
+    return bytes ? (ulna_bytes){bytes, (size_t)size} : (ulna_bytes){"", 0};
+}
+
 ulna_shape ulna_stream_shape(ulna_stream *in) {
     ulna_shape shape = {ulna_stream_int32(in)};
     for (int32_t axis = 0; axis < shape.rank && axis < ULNA_MAX_RANK; axis++) {

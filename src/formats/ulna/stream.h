@@ -21,6 +21,9 @@ int32_t ulna_stream_int32(ulna_stream *in);
 // Of things that each take a byte at least, so that a false one cannot cost much.
 size_t ulna_stream_count(ulna_stream *in);
 
+// Bytes with their count in front as a uint64. The stream goes on after them.
+ulna_bytes ulna_stream_part(ulna_stream *in);
+
 // In place, and followed by a zero byte.
 ulna_bytes ulna_stream_bytes(ulna_stream *in);
 

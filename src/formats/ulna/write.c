@@ -2,6 +2,7 @@
 #include "base/errors.h"
 #include "base/sizes.h"
 #include "formats/ulna/layout.h"
+#include "graph/signatures.h"
 #include "optimize/placement/cache.h"
 #include "os/file.h"
 
@@ -20,15 +21,30 @@ static ulna_error describe_backends(const ulna_model *model) {
     return text;
 }
 
+static ulna_list all_entries(ulna_optimizer *first) {
+    ulna_list all = {0};
+    for (size_t i = 0; i <= first->other_count; i++) {
+        const ulna_optimizer *optimizer = i ? &first->others[i - 1] : first;
+        for (size_t j = 0; optimizer->model && j < optimizer->compiled.count; j++) {
+            ulna_graph_append_in(first->network, &first->scratch, &all,
+                                 optimizer->compiled.items[j]);
+        }
+    }
+    return all;
+}
+
 static void write_packed(ulna_optimizer *optimizer, const ulna_blob *encoded, const char *path) {
     static const char padding[ULNA_CACHE_LINE];
-    const ulna_list *entries = &optimizer->compiled;
+    const ulna_list all = all_entries(optimizer);
+    const ulna_list *entries = &all;
+    // Rows by their bytes, which signatures share.
+    ulna_map written = {.arena = &optimizer->scratch};
     const ulna_error note = describe_backends(optimizer->model);
     const size_t rows_size = entries->count * sizeof(ulna_saved_entry);
     const size_t note_size = strlen(note.message) + 1;
     ulna_saved_entry *table = (void *)ULNA_SCRATCH_NEW(optimizer, char, rows_size + note_size);
     ulna_bytes *parts = ULNA_SCRATCH_NEW(optimizer, ulna_bytes, 3 + (2 * entries->count));
-    if (!table || !parts) {
+    if (!ulna_optimizer_ok(optimizer)) {
         return;
     }
     ulna_saved_header header = *(const ulna_saved_header *)encoded->data;
@@ -41,6 +57,13 @@ static void write_packed(ulna_optimizer *optimizer, const ulna_blob *encoded, co
         const ulna_bytes bytes = packed->prepared.bytes;
         const size_t padded = ulna_round_up(bytes.size, ULNA_CACHE_LINE);
         table[i] = ulna_saved_entry_of(packed->file_key, &packed->prepared, header.file_size);
+        const ulna_bytes key = {&packed->prepared.bytes, sizeof bytes};
+        const ulna_saved_entry *earlier = ulna_map_get(&written, key);
+        if (earlier) {
+            table[i].offset = earlier->offset;
+            continue;
+        }
+        ulna_graph_remember(optimizer->network, &written, key, &table[i]);
         parts[count++] = bytes;
         parts[count++] = (ulna_bytes){padding, padded - bytes.size};
         header.file_size += padded;
@@ -56,7 +79,19 @@ static void write_packed(ulna_optimizer *optimizer, const ulna_blob *encoded, co
         header.unpacked_digest = ulna_digest_unpacked(optimizer);
         header.header_checksum = ulna_header_checksum(&header);
     }
-    ulna_write_file(path, parts, count, true, optimizer->error);
+    if (ulna_optimizer_ok(optimizer)) {
+        ulna_write_file(path, parts, count, true, optimizer->error);
+    }
+}
+
+static void warn_of_failed_signatures(ulna_optimizer *optimizer) {
+    for (size_t i = 1; i < ulna_signature_count(optimizer->network); i++) {
+        const ulna_signature *signature = ulna_signature_at(optimizer->network, i);
+        if (signature->reason) {
+            ulna_warn(optimizer, "signature '%s' cannot run: %s", signature->name,
+                      signature->reason);
+        }
+    }
 }
 
 // Optimises the encoded network just as loading it will, so that the entries' keys match.
@@ -71,12 +106,10 @@ static ulna_status pack(const ulna_family *source, const ulna_model_options *opt
     network->family->options.require_shapes = optimizer.options.require_shapes = false;
     ULNA_TRY(ulna_begin_optimizing(&optimizer, network, error));
     optimizer.saved.unchecked = (ulna_bytes){0}; // it has never left this process
-    ulna_run_phases(&optimizer, ULNA_PHASE_PLACE);
+    ulna_optimize_signatures(&optimizer, ULNA_PHASE_PLACE);
     if (ulna_optimizer_ok(&optimizer)) {
+        warn_of_failed_signatures(&optimizer);
         write_packed(&optimizer, encoded, path);
-    }
-    for (size_t i = 0; i < optimizer.compiled.count; i++) {
-        ulna_store_release(optimizer.compiled.items[i]);
     }
     return ulna_end_optimizing(&optimizer, NULL, error);
 }
@@ -86,7 +119,7 @@ ulna_status ulna_compile_sized(const ulna_network *network, const ulna_model_opt
     ulna_optimizer optimizer = {0};
     ULNA_TRY(ulna_begin_on_copy(&optimizer, network, options, size, error));
     ulna_check_constants(&optimizer); // even with `keep_mapped`
-    ulna_run_phases(&optimizer, ULNA_PHASE_SIMPLIFY);
+    ulna_optimize_signatures(&optimizer, ULNA_PHASE_SIMPLIFY);
     optimizer.saved.is_specialized = true;
     ulna_blob *encoded = NULL;
     if (ulna_optimizer_ok(&optimizer)) {

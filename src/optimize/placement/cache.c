@@ -30,13 +30,17 @@ static uint64_t copy_in(ulna_optimizer *optimizer, ulna_packed *packed) {
     return copy ? ulna_copy_with_checksum(copy, source) : 0;
 }
 
-// The entry's offset counts from `start`, which lies in `file` or else in the caller's memory. That
-// is not ours to keep, even with `keep_mapped`. `packed` is left empty if a copy shows damage.
-static void load_entry(ulna_optimizer *optimizer, const ulna_saved_entry *entry, const char *start,
-                       ulna_blob *file, ulna_packed *packed) {
-    const ulna_bytes stored = {start + entry->offset, (size_t)entry->size};
-    packed->prepared = (ulna_prepared){stored, entry->packed_inputs};
+static void point_at(const ulna_saved_entry *entry, const char *start, ulna_packed *packed) {
+    packed->prepared =
+        (ulna_prepared){{start + entry->offset, (size_t)entry->size}, entry->packed_inputs};
     memcpy(packed->prepared.kernel, entry->kernel, sizeof entry->kernel);
+}
+
+// The bytes that `packed` points at lie in `file`, or else in the caller's memory. That is not
+// ours to keep, even with `keep_mapped`. `packed` is left empty if a copy shows damage.
+static void load_entry(ulna_optimizer *optimizer, const ulna_saved_entry *entry, ulna_blob *file,
+                       ulna_packed *packed) {
+    const ulna_bytes stored = packed->prepared.bytes;
     if (file && optimizer->options.keep_mapped) {
         packed->memory = ulna_blob_retain(file);
         return;
@@ -64,7 +68,13 @@ static void load_file(ulna_optimizer *optimizer, ulna_hash key, ulna_packed *pac
     ulna_blob *file = NULL;
     if (ulna_blob_map_file(optimizer->scratch.allocator, path, &file, NULL) == ULNA_OK &&
         is_intact(file, key, optimizer->options.keep_mapped)) {
-        load_entry(optimizer, &((const header *)file->data)->entry, file->data, file, packed);
+        const ulna_saved_entry *entry = &((const header *)file->data)->entry;
+        point_at(entry, file->data, packed);
+        load_entry(optimizer, entry, file, packed);
+    }
+    if (packed->memory) {
+        ulna_pool *pool = optimizer->pool;
+        ulna_store_share(packed, pool, ulna_pool_by_content(pool, packed->prepared.bytes));
     }
     ulna_blob_release(file);
 }
@@ -106,11 +116,15 @@ static void load_saved(ulna_optimizer *optimizer, ulna_hash key, ulna_packed *pa
         return;
     }
     const char *start = optimizer->saved.file.data;
-    load_entry(optimizer, entry, start, ulna_graph_file_holding(optimizer->network, start), packed);
-    if (!packed->memory) {
-        ulna_graph_fail(
-            optimizer->network, ULNA_INVALID_MODEL,
-            "the .ulna file is damaged: its packed weights do not match their checksum");
+    point_at(entry, start, packed);
+    ulna_pooled *copy = ulna_pool_by_source(optimizer->pool, packed->prepared.bytes);
+    if (!ulna_is_pooled(copy)) {
+        load_entry(optimizer, entry, ulna_graph_file_holding(optimizer->network, start), packed);
+    }
+    ulna_store_share(packed, optimizer->pool, copy);
+    if (!packed->memory && ulna_optimizer_ok(optimizer)) {
+        ulna_fail_as_damaged(
+            optimizer, "the .ulna file is damaged: its packed weights do not match their checksum");
     }
 }
 

@@ -25,6 +25,9 @@ void ulna_cache_store(ulna_optimizer *optimizer, const ulna_cache_request *reque
 
 // ---- cache_damage.c: each check fails the optimisation if the network's .ulna file is damaged.
 
+// Damage fails the whole model, whichever signature finds it.
+void ulna_fail_as_damaged(ulna_optimizer *optimizer, const char *message);
+
 // Reads all of the file's constants, once. Damage replaces any earlier error, as its likely cause.
 void ulna_check_constants(ulna_optimizer *optimizer);
 
@@ -32,7 +35,8 @@ void ulna_check_constants(ulna_optimizer *optimizer);
 void ulna_check_before_optimizing(ulna_optimizer *optimizer);
 void ulna_check_after_packing(ulna_optimizer *optimizer);
 
-// Of the layers, the small constants, and the large ones that no backend has packed.
+// Of the layers, the small constants, and the large ones that no backend has packed, in all
+// signatures.
 uint64_t ulna_digest_unpacked(const ulna_optimizer *optimizer);
 
 // ---- cache_key.c

@@ -9,9 +9,18 @@
 
 enum { CHECKED_AT_ONCE = 4 * 1024 * 1024 }; // bytes, which take under a millisecond
 
+void ulna_fail_as_damaged(ulna_optimizer *optimizer, const char *message) {
+    for (; optimizer; optimizer = optimizer->first) {
+        ulna_graph_fail(optimizer->network, ULNA_INVALID_MODEL, "%s", message);
+    }
+}
+
 void ulna_check_constants(ulna_optimizer *optimizer) {
-    ulna_check_saved_constants(optimizer->network, &optimizer->saved, optimizer->error);
-    optimizer->saved.unchecked = (ulna_bytes){0};
+    ulna_optimizer *first = optimizer->first ? optimizer->first : optimizer;
+    if (ulna_check_saved_constants(first->network, &first->saved, first->error) != ULNA_OK) {
+        ulna_fail_as_damaged(optimizer, first->error->message);
+    }
+    first->saved.unchecked = (ulna_bytes){0};
 }
 
 // Rules decide by the values of such constants, and may then drop them.
@@ -62,6 +71,10 @@ uint64_t ulna_digest_unpacked(const ulna_optimizer *optimizer) {
     ulna_hash digest = optimizer->small_constants;
     for (size_t i = 0; i < networks->count; i++) {
         digest_network(optimizer, &digest, networks->items[i]);
+    }
+    for (size_t i = 0; i < optimizer->other_count; i++) {
+        const ulna_optimizer *other = &optimizer->others[i];
+        ulna_hash_integer(&digest, other->model ? ulna_digest_unpacked(other) : 0);
     }
     return digest.low;
 }

@@ -172,6 +172,9 @@ void ulna_place(ulna_optimizer *optimizer) {
         again = !ulna_optimizer_ok(optimizer) ||
                 partition_and_rewrite(optimizer, optimizer->network) || ulna_prepare(optimizer);
     }
+}
+
+void ulna_warn_of_unused_exclusions(ulna_optimizer *optimizer) {
     for (size_t i = 0; i < optimizer->options.exclusion_count && ulna_optimizer_ok(optimizer);
          i++) {
         if (!optimizer->exclusions[i].has_matched) {

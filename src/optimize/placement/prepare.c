@@ -102,6 +102,10 @@ static ulna_status fill_entry(ulna_optimizer *optimizer, const ulna_node *node, 
         ULNA_TRY(provider->table->prepare(provider->context, layer, &packed->prepared,
                                           ulna_blank_error(error)));
     }
+    if (packed->memory && !packed->prepared.handle) {
+        ulna_pool *pool = optimizer->pool;
+        ulna_store_share(packed, pool, ulna_pool_by_content(pool, packed->prepared.bytes));
+    }
     ULNA_TRY(adopt(node, error));
     packed->prepared = assignment->prepared;
     packed->prepared.handle = NULL; // each layer has its own
@@ -297,7 +301,9 @@ static bool prepare_network(ulna_optimizer *optimizer, ulna_network *network) {
             has_unplaced |= prepare_network(optimizer, body);
         }
     }
-    ulna_store_expect(&optimizer->model->store, claim_shared_entries(optimizer, network));
+    // Most of what a later signature packs is in the pool already, and must be freed again.
+    const size_t expected = claim_shared_entries(optimizer, network);
+    ulna_store_expect(&optimizer->model->store, optimizer->first ? 0 : expected);
     ulna_node *next = NULL;
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = next) {
         next = node->next;
