@@ -1,11 +1,14 @@
-// TfIdfVectorizer, on integers. N-grams are matched with the pool's by sorting both together.
+// TfIdfVectorizer, on integers. An n-gram is looked up an item at a time: the number of what has
+// matched so far and that of the next item make the key to the next number.
 #include "base/sizes.h"
-#include "formats/onnx/mapping.h"
+#include "formats/onnx/lookup.h"
 
 // The pool's n-grams of one length, and the column of each, counted from 1.
 typedef struct grams {
-    int64_t length;
-    const ulna_tensor *items, *columns;
+    int64_t length, count;
+    const int64_t *items; // as numbers below `absent`, which are equal where the items are
+    int64_t absent;
+    const ulna_tensor *columns;
 } grams;
 
 static const ulna_tensor *between(ulna_onnx_node *node, const ulna_tensor *list, int64_t first,
@@ -13,18 +16,29 @@ static const ulna_tensor *between(ulna_onnx_node *node, const ulna_tensor *list,
     return slice(node, list, INTEGERS(node, first), INTEGERS(node, end), NULL);
 }
 
-// For each row of `found`, the column of the n-gram that equals it, or 0.
-static const ulna_tensor *look_up(ulna_onnx_node *node, const grams *pool,
-                                  const ulna_tensor *found) {
-    const ulna_tensor *results[4] = {0};
-    const ulna_unique_desc by_row = {true, true, 0};
-    ulna_add_unique(node->network, NULL, JOIN(node, pool->items, found), &by_row, results);
-    const ulna_tensor *classes = results[2];
-    const int64_t count = count_of(pool->columns);
-    const ulna_tensor *columns = ulna_add_scatter_nd_into_zeros(
-        node->network, NULL, shape_of(node, classes),
-        UNSQUEEZE(node, between(node, classes, 0, count), 1), pool->columns, ULNA_SCATTER_UPDATE);
-    return gather(node, columns, between(node, classes, count, TO_END), 0);
+// `places` is [starts, length]. Gives the column of the n-gram that each row has there, or 0.
+static const ulna_tensor *look_up(ulna_onnx_node *node, const grams *pool, const ulna_tensor *rows,
+                                  const ulna_tensor *places) {
+    const int64_t radix = pool->absent + 1;
+    const int64_t *prefixes = NULL;
+    const ulna_tensor *matched = NULL;
+    int64_t *keys = ULNA_ONNX_NEW(node, int64_t, (size_t)pool->count);
+    for (int64_t i = 0; keys && i < pool->length && ulna_graph_ok(node->network); i++) {
+        for (int64_t gram = 0; gram < pool->count; gram++) {
+            keys[gram] =
+                (prefixes ? prefixes[gram] * radix : 0) + pool->items[(gram * pool->length) + i];
+        }
+        const ulna_tensor *key = gather(node, rows, gather(node, places, integer(node, i), 1), 1);
+        if (matched) {
+            const ulna_tensor *wide = cast(node, matched, ULNA_INT64);
+            key = binary(node, ULNA_ADD, binary(node, ULNA_MUL, wide, integer(node, radix)), key);
+        }
+        const ulna_onnx_lookup among = {ulna_add_integers(node->network, keys, (size_t)pool->count),
+                                        .last_wins = true};
+        matched = ulna_onnx_look_up(node, key, &among);
+        prefixes = ulna_onnx_own_positions(node, &among);
+    }
+    return gather(node, JOIN(node, pool->columns, INTEGERS(node, 0)), matched, 0);
 }
 
 // As [rows, places]: the column of the n-gram at each start and spacing in each row, or 0.
@@ -39,9 +53,7 @@ static const ulna_tensor *find_columns(ulna_onnx_node *node, const ulna_tensor *
     const ulna_tensor *places = as_matrix(
         node, binary(node, ULNA_ADD, offsets, UNSQUEEZE(node, count_to(node, width), 1)), 2);
     const ulna_tensor *fits = binary(node, ULNA_LESS, places, width);
-    const ulna_tensor *found = gather(node, rows, keep_where(node, fits, places, 0), 1);
-    const ulna_tensor *columns =
-        reshape(node, look_up(node, pool, as_matrix(node, found, 2)), dims_of(node, found, 0, 2));
+    const ulna_tensor *columns = look_up(node, pool, rows, keep_where(node, fits, places, 0));
     return keep_where(node, gather(node, fits, integer(node, -1), 1), columns, 0);
 }
 
@@ -79,6 +91,9 @@ static const ulna_tensor *count_grams(ulna_onnx_node *node, const ulna_tensor *r
     const ulna_tensor *shape =
         JOIN(node, length_list(node, rows, 0), INTEGERS(node, 1 + column_count(node, indexes)));
     const ulna_tensor *counts = filled(node, ULNA_FLOAT32, 0, shape);
+    const ulna_onnx_lookup vocabulary = {items};
+    const int64_t *numbers = ulna_onnx_own_positions(node, &vocabulary);
+    rows = cast(node, ulna_onnx_look_up(node, rows, &vocabulary), ULNA_INT64);
     int64_t first = 0;
     for (int64_t length = 1; length <= count_of(starts) && ulna_graph_ok(node->network); length++) {
         const int64_t start = ulna_load_integer(starts, (size_t)length - 1);
@@ -91,8 +106,7 @@ static const ulna_tensor *count_grams(ulna_onnx_node *node, const ulna_tensor *r
         const int64_t count = (end - start) / length;
         if (count && length >= shortest && length <= longest) {
             const grams pool = {
-                length,
-                reshape(node, between(node, items, start, end), INTEGERS(node, count, length)),
+                length, count, numbers + start, count_of(items),
                 with_number(node, ULNA_ADD, between(node, indexes, first, first + count), 1)};
             const ulna_tensor *columns = find_columns(node, rows, &pool, most_skipped);
             counts =
