@@ -115,9 +115,13 @@ static bool parse_equation(ulna_onnx_node *node, const char *text, term *operand
     return (size_t)count_labels(labels_of(result) & all) == result->rank;
 }
 
+static void drop_label(term *t, size_t axis) {
+    memmove(t->labels + axis, t->labels + axis + 1, --t->rank - axis);
+}
+
 static void sum_axis(ulna_onnx_node *node, term *t, size_t axis) {
     t->tensor = reduce(node, ULNA_REDUCE_SUM, t->tensor, INTEGERS(node, (int64_t)axis), false);
-    memmove(t->labels + axis, t->labels + axis + 1, --t->rank - axis);
+    drop_label(t, axis);
 }
 
 static const ulna_tensor *indexes_along(ulna_onnx_node *node, const term *t, size_t axis) {
@@ -125,16 +129,24 @@ static const ulna_tensor *indexes_along(ulna_onnx_node *node, const term *t, siz
     return along_axis(node, indexes, (int32_t)axis, need_rank(node, t->tensor));
 }
 
+// Along `axis`, picks the element whose index is that on the earlier axis `first`.
+static void take_diagonal(ulna_onnx_node *node, term *t, size_t first, int32_t axis) {
+    const ulna_tensor *x = t->tensor;
+    const ulna_tensor *shape = JOIN(node, dims_of(node, x, 0, axis), INTEGERS(node, 1),
+                                    dims_of(node, x, axis + 1, TO_END));
+    const ulna_tensor *indexes = broadcast(node, indexes_along(node, t, first), shape);
+    t->tensor =
+        SQUEEZE(node, ulna_add_gather_elements(node->network, NULL, x, indexes, axis), axis);
+    drop_label(t, (size_t)axis);
+}
+
 // Takes the diagonal of each repeated label, and sums over those that are not `needed`.
 static void simplify(ulna_onnx_node *node, term *t, label_set needed) {
     for (size_t axis = t->rank; axis-- > 0;) {
         const size_t first = position_of(t, t->labels[axis]);
         if (first < axis) {
-            const ulna_tensor *on_diagonal = binary(node, ULNA_EQUAL, indexes_along(node, t, first),
-                                                    indexes_along(node, t, axis));
-            t->tensor = keep_where(node, on_diagonal, t->tensor, 0);
-        }
-        if (first < axis || !ulna_has_bit(needed, t->labels[axis])) {
+            take_diagonal(node, t, first, (int32_t)axis);
+        } else if (!ulna_has_bit(needed, t->labels[axis])) {
             sum_axis(node, t, axis);
         }
     }
@@ -195,6 +207,13 @@ static term contract(ulna_onnx_node *node, const term *a, const term *b, label_s
     const int32_t batch = count_labels(both & needed);
     const int32_t summed = count_labels(both & ~needed);
     const int32_t rows = count_labels(labels_of(a) & ~both);
+    if (product.rank == (size_t)batch) { // every matrix would be one row or one column
+        left.tensor = binary(node, ULNA_MUL, arrange(node, a, &left), arrange(node, b, &left));
+        while (left.rank > product.rank) {
+            sum_axis(node, &left, left.rank - 1);
+        }
+        return left;
+    }
     term first = *a;
     term second = *b;
     first.tensor = stretched(node, a, b, both & ~needed);

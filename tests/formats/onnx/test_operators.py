@@ -220,7 +220,8 @@ def test_regions_by_opset():
 @pytest.mark.parametrize(
     "equation",
     ["bhqd,bhkd->bhqk", "bchw,nc->bnhw", "ab,cd", "Ba,aA", "iji->j", "i,i,i->", "ab,bc,cd->da",
-     "...ab, ...b -> ...a", "a...,a->...", "abcd,cdef->fa", "ii,ij->ij"],
+     "...ab, ...b -> ...a", "a...,a->...", "abcd,cdef->fa", "ii,ij->ij", "bnd,dbn->nb",
+     "aibi,ib->a", "iii->i"],
 )  # fmt: skip
 def test_einsum(equation):
     terms = equation.replace(" ", "").replace("...", "YZ").split("->")[0].split(",")

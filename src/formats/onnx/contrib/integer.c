@@ -46,6 +46,14 @@ static const ulna_tensor *map_matmul_to_float(ulna_onnx_node *node) {
         return y;
     }
     const ulna_type type = type_of(a_encoding.scale);
+    if (type == ULNA_FLOAT32 && count_of(a_encoding.scale) == 1 && rank_of(inputs[B]) == 2 &&
+        has_values(inputs[B]) && ulna_onnx_is_fixed(&a_encoding, inputs[A]) &&
+        ulna_onnx_is_fixed(&b_encoding, inputs[B])) {
+        y = ulna_add_matmul(node->network, NULL, ulna_onnx_label(node, inputs[A], &a_encoding),
+                            ulna_onnx_label(node, inputs[B], &b_encoding),
+                            inputs[BIAS] ? as_list(node, inputs[BIAS]) : NULL, NULL);
+        return ulna_encode_as(node->network, y, type, NULL);
+    }
     if (count_of(a_encoding.scale) == 1) {
         const ulna_tensor *a = ulna_onnx_dequantize(node, inputs[A], &a_encoding, type);
         return dequantized_product(node, a, inputs[B], &b_encoding, inputs[BIAS]);
