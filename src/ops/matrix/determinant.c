@@ -42,6 +42,21 @@ static double *find_pivot(double *matrix, size_t side, size_t column) {
     return best;
 }
 
+// In runs of a fixed length, which the compiler vectorises.
+static void subtract_multiple(double *restrict row, const double *restrict top, double factor,
+                              size_t count) {
+    enum { RUN = 8 };
+    for (; count >= RUN; count -= RUN, row += RUN, top += RUN) {
+#pragma GCC unroll 8
+        for (size_t i = 0; i < RUN; i++) {
+            row[i] -= factor * top[i];
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        row[i] -= factor * top[i];
+    }
+}
+
 static double eliminate(double *matrix, size_t side) {
     double product = 1;
     for (size_t column = 0; column < side && product != 0; column++) {
@@ -54,10 +69,8 @@ static double eliminate(double *matrix, size_t side) {
         }
         product *= pivot == top ? top[column] : -top[column];
         for (double *row = top + side; product != 0 && row < matrix + (side * side); row += side) {
-            const double factor = row[column] / top[column];
-            for (size_t i = column + 1; i < side; i++) {
-                row[i] -= factor * top[i];
-            }
+            subtract_multiple(row + column + 1, top + column + 1, row[column] / top[column],
+                              side - column - 1);
         }
     }
     return product;

@@ -1,5 +1,6 @@
 // Casts between plain types. Each type has those that are common and those that lead to the rest.
 // Targets: portable avx2 avx512 neon
+#include "backends/cpu/kernels/simd/bytes.h"
 #include "backends/cpu/kernels/simd/halves.h"
 #include "backends/cpu/kernels/simd/loops.h"
 #include "backends/cpu/kernels/table.h"
@@ -149,13 +150,51 @@ VEC_INLINE int64_t cut_to_int64(double x) {
     return (int64_t)bounded(x, -0x1p63, 0x1.FFFFFFFFFFFFFp62) | (x >= 0x1p63 ? INT64_MAX : 0);
 }
 
+// Narrows int32 to the map's bytes, stopping at their range. The compiler's own loops for this
+// take twice as long.
+VEC_INLINE void store_bytes(const cpu_map *map, size_t first, const vi32 four[4]) {
+    const uint8_t flip = map->function == ULNA_INT8 ? 0x80 : 0;
+    vu8_store((uint8_t *)map->output + first, vu8_narrow(four, vi16_splat(flip)) ^ flip);
+}
+
+static bool float32_to_bytes(const cpu_map *given) {
+    const cpu_map map = *given;
+    const vf32 bound = vf32_splat(256);
+    for (size_t first = 0; first < map.count; first += VEC_BYTES) {
+        vi32 four[4];
+        VEC_EACH(i, 4) {
+            const vf32 x = vf32_load((const float *)map.inputs[0] + first + (i * VEC_LANES));
+            const vf32 within = vf32_if_less(-bound, x, vf32_min(bound, x),
+                                             vf32_if_less(x, bound, -bound, (vf32){0}));
+            four[i] = __builtin_convertvector(within, vi32);
+        }
+        store_bytes(&map, first, four);
+    }
+    return true;
+}
+
+static bool float64_to_bytes(const cpu_map *given) {
+    const cpu_map map = *given;
+    for (size_t first = 0; first < map.count; first += VEC_BYTES) {
+        int32_t whole[VEC_BYTES];
+        vi32 four[4];
+        for (size_t i = 0; i < VEC_BYTES; i++) {
+            whole[i] = (int32_t)bounded(((const double *)map.inputs[0])[first + i], -256, 256);
+        }
+        memcpy(four, whole, sizeof four);
+        store_bytes(&map, first, four);
+    }
+    return true;
+}
+
 // Bool goes by the bits, since arithmetic takes a denormal number as zero.
 static bool from_float32(const cpu_map *given) {
     const cpu_map map = *given;
     switch (map.function) {
         CASE_ONE(ULNA_BOOL, float, uint8_t, ulna_float_bits(a) << 1 != 0);
-        CASE_ONE(ULNA_UINT8, float, uint8_t, (int32_t)bounded_float(a, 0, UINT8_MAX));
-        CASE_ONE(ULNA_INT8, float, int8_t, (int32_t)bounded_float(a, INT8_MIN, INT8_MAX));
+    case ULNA_UINT8:
+    case ULNA_INT8:
+        return float32_to_bytes(given);
         CASE_ONE(ULNA_INT16, float, int16_t, (int32_t)bounded_float(a, INT16_MIN, INT16_MAX));
         CASE_ONE(ULNA_INT32, float, int32_t, cut_to_int32(a));
         CASE_ONE(ULNA_INT64, float, int64_t, cut_to_int64(a));
@@ -182,8 +221,9 @@ static bool from_float64(const cpu_map *given) {
     const cpu_map map = *given;
     switch (map.function) {
         CASE_ONE(ULNA_BOOL, double, uint8_t, bits_of(a) << 1 != 0);
-        CASE_ONE(ULNA_UINT8, double, uint8_t, (int32_t)bounded(a, 0, UINT8_MAX));
-        CASE_ONE(ULNA_INT8, double, int8_t, (int32_t)bounded(a, INT8_MIN, INT8_MAX));
+    case ULNA_UINT8:
+    case ULNA_INT8:
+        return float64_to_bytes(given);
         CASE_ONE(ULNA_UINT16, double, uint16_t, (int32_t)bounded(a, 0, UINT16_MAX));
         CASE_ONE(ULNA_INT16, double, int16_t, (int32_t)bounded(a, INT16_MIN, INT16_MAX));
         CASE_ONE(ULNA_UINT32, double, uint32_t, (int64_t)bounded(a, 0, UINT32_MAX));
