@@ -10,6 +10,7 @@ import re
 import statistics
 import sys
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -173,6 +174,8 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     sys.path.insert(0, str(arguments.build / "python"))
+    warnings.simplefilter("ignore", RuntimeWarning)  # the table says what is left to ref
+    onnxruntime.set_default_logger_severity(4)
     onnxruntime.disable_telemetry_events()
 
     chosen = [

@@ -11,6 +11,7 @@
     /* conv/ and gemm/ */                                                                          \
     X(depthwise_f32) X(depthwise_q8) X(depthwise_wide) X(depthwise_f16)                            \
     X(winograd_f32) X(winograd_lean_f32) X(winograd_q8)                                            \
+    X(gemm_plain) X(transposed_depthwise)                                                          \
     X(gemm) X(gemm_wide) X(gemm_dynamic) X(gemm_batched_constant) X(gemm_batched)                  \
     X(transposed_f32) X(transposed_computed) X(transposed_q8) X(transposed_wide) X(pipeline)       \
     /* Element-wise */                                                                             \
@@ -20,6 +21,7 @@
     /* Pooling, reducing and normalising */                                                        \
     X(pool) X(pool_low_precision) X(reduce_low_precision) X(reduce) X(pool_separable)              \
     X(arg_reduce_q8) X(arg_reduce) X(top_k) X(cumulate) X(range)                                   \
+    X(max_pool_indices) X(local_response_norm) X(rows_f64)                                         \
     X(softmax) X(softmax_q8) X(softmax_q16) X(normalize) X(group_norm)                             \
     /* Sequences and signals */                                                                    \
     X(attention) X(recurrent) X(lstm_fixed) X(svdf) X(svdf_quantized)                              \

@@ -3,6 +3,7 @@
 #include "base/sizes.h"
 #include "ops/rules.h"
 #include "ops/runs.h"
+#include "semantics/norms.h"
 
 #include <math.h>
 
@@ -53,14 +54,6 @@ static void sum_deviations(const ulna_op_call *call, ulna_runs at, bool squared)
     }
 }
 
-static double divisor_of(const ulna_normalization *how, double sum, double terms) {
-    if (how->norm == ULNA_NORM_MEAN_VARIANCE || how->norm == ULNA_NORM_RMS) {
-        return sqrt((sum / terms) + how->epsilon);
-    }
-    const double length = how->norm == ULNA_NORM_L2 ? sqrt(sum) : sum;
-    return length < how->epsilon ? how->epsilon : length;
-}
-
 static void store_results(const ulna_op_call *call, ulna_runs at) {
     while (ulna_next_run(&at)) {
         double values[ULNA_CHUNK];
@@ -100,7 +93,7 @@ void ulna_normalization_run(const ulna_op_call *call, const ulna_normalization *
     }
     sum_deviations(call, runs, how->norm != ULNA_NORM_L1);
     for (size_t i = 0; i < count; i++) {
-        sets[i].divisor = divisor_of(how, sets[i].divisor, terms);
+        sets[i].divisor = ulna_norm_divisor(how->norm, how->epsilon, sets[i].divisor, terms);
     }
     store_results(call, runs);
 }

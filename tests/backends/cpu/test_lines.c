@@ -164,12 +164,53 @@ static const ulna_tensor *pool_of_planes(trial *t) {
     return ulna_add_pool(t->network, NULL, draw_input(t, &info), &desc);
 }
 
+static const ulna_tensor *max_pool_indices(trial *t) {
+    const int32_t rank = draw(t, 1, 2);
+    ulna_pool_desc desc = draw_pooling(t, ULNA_INT8, rank);
+    desc.layout = ULNA_CHANNELS_LAST;
+    ulna_shape shape = ULNA_SHAPE(2, 5 + draw_size(t, 9, 40), 5 + draw_size(t, 9, 40));
+    shape.dims[rank + 1] = draw_channels(t, 32);
+    shape.rank = rank + 2;
+    return ulna_add_max_pool_indices(t->network, NULL, draw_any(t, ULNA_FLOAT32, shape), &desc);
+}
+
+static const ulna_tensor *local_response_norm(trial *t) {
+    static const float powers[] = {0.75F, 0.5F, 0.6F};
+    const ulna_tensor *x = draw_any(t, ULNA_FLOAT32, draw_shape(t, 3));
+    const ulna_local_response_norm_desc desc = {
+        {1, {draw(t, -1, 2)}}, draw(t, 1, 9), 2, 0.3F, powers[t->round % 3]};
+    return ulna_add_local_response_norm(t->network, NULL, x, &desc);
+}
+
+static const ulna_tensor *rows_of_float64(trial *t) {
+    const ulna_shape shape = ULNA_SHAPE(draw_size(t, 9, 300), 1 + draw_channels(t, 100));
+    const ulna_tensor *x = draw_any(t, ULNA_FLOAT64, shape);
+    t->tolerance = 1e-13F;
+    if (t->round % 3 == 0) {
+        const ulna_softmax_desc desc = {-1, (float)draw(t, 1, 9) * (t->round % 2 ? 1.0F : -1.0F),
+                                        draw_flag(t)};
+        return ulna_add_softmax(t->network, NULL, x, &desc);
+    }
+    const ulna_tensor_info row = {ULNA_FLOAT64, ULNA_SHAPE(shape.dims[1])};
+    const ulna_tensor *scale = draw_flag(t) ? draw_constant(t, &row) : NULL;
+    const ulna_normalize_desc desc = {(ulna_norm)draw(t, 1, 4), {1, {1}}, 0.01F};
+    return ulna_add_normalize(t->network, NULL, x, scale, draw_flag(t) ? draw_input(t, &row) : NULL,
+                              &desc);
+}
+
 int main(int argc, char **argv) {
     static const kernel_case cases[] = {
-        {"reduce", reduce, 135},       {"long_sum", long_sum, 2},
-        KERNEL_CASE(quantized_reduce), {"arg_reduce", arg_reduce, 72},
-        {"top_k", top_k, 48},          {"cumulate", cumulate, 48},
-        {"pool", pool, 120},           {"pool_of_planes", pool_of_planes, 8},
+        {"reduce", reduce, 135},
+        {"long_sum", long_sum, 2},
+        KERNEL_CASE(quantized_reduce),
+        {"arg_reduce", arg_reduce, 72},
+        {"top_k", top_k, 48},
+        {"cumulate", cumulate, 48},
+        {"pool", pool, 120},
+        {"pool_of_planes", pool_of_planes, 8},
+        KERNEL_CASE(max_pool_indices),
+        KERNEL_CASE(local_response_norm),
+        {"rows_of_float64", rows_of_float64, 36},
     };
     return run_kernel_cases(argc, argv, cases, ULNA_COUNT_OF(cases));
 }

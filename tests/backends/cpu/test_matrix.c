@@ -322,6 +322,10 @@ static const ulna_tensor *transposed(trial *t) {
     s.groups = draw(t, 1, 2);
     s.height += 6;
     s.width += 6;
+    if (t->round % 4 == 1) { // depthwise
+        s.groups = draw_channels(t, 16);
+        s.channels = s.outputs = 1;
+    }
     draw_taps(t, &s, 4, 3, 2);
     if (t->round % 3 == 0) { // the windows tile the output
         s.window = (ulna_window){{s.taps[0], s.taps[1]}, {1, 1}};

@@ -1,4 +1,5 @@
-// Element-wise layers on `cpu` in float64, plain integers and bool; casts; and conversions.
+// Element-wise layers on `cpu` in float64, plain integers and bool; casts, conversions and
+// matrix products.
 #include "backends/cpu/numbers.h"
 
 #include "semantics/quantized.h"
@@ -200,6 +201,39 @@ static const ulna_tensor *range(trial *t) {
                           draw_whole(t, type, (ulna_shape){0}, step, step));
 }
 
+// Matrices under up to two axes that broadcast.
+static ulna_shape draw_matrices(trial *t, int64_t free, int64_t depth, bool starts_with_depth) {
+    ulna_shape shape = {draw(t, 0, 2)};
+    for (int32_t axis = 0; axis < shape.rank; axis++) {
+        shape.dims[axis] = draw_flag(t) ? 2 : 1;
+    }
+    shape.dims[shape.rank++] = starts_with_depth ? depth : free;
+    shape.dims[shape.rank++] = starts_with_depth ? free : depth;
+    return shape;
+}
+
+static const ulna_tensor *matmul(trial *t) {
+    static const ulna_type types[] = {ULNA_FLOAT64, ULNA_INT32, ULNA_INT64, ULNA_FLOAT32};
+    const ulna_type type = types[t->round % 4];
+    const bool is_one_row = type == ULNA_FLOAT32;
+    const int32_t depth = draw(t, t->round != 4, 30);
+    const int32_t columns = is_one_row ? 128 : draw_channels(t, 70);
+    ulna_matmul_desc desc = {draw_flag(t), !is_one_row && draw_flag(t)};
+    ulna_shape a =
+        draw_matrices(t, is_one_row ? 1 : draw_size(t, 20, 200), depth, desc.transpose_a);
+    ulna_shape b = draw_matrices(t, columns, depth, !desc.transpose_b);
+    if (t->round % 7 >= 5) {
+        *(t->round % 7 == 5 ? &a : &b) = *SHAPE(depth);
+        desc = (ulna_matmul_desc){desc.transpose_a && a.rank > 1, desc.transpose_b && b.rank > 1};
+    }
+    const ulna_tensor *left = draw_input(t, &(ulna_tensor_info){type, a});
+    const ulna_tensor *right = draw_input(t, &(ulna_tensor_info){type, b});
+    const ulna_tensor *bias =
+        b.rank > 1 && draw_flag(t) ? draw_input(t, INFO(type, columns)) : NULL;
+    t->tolerance = type == ULNA_FLOAT64 ? 1e-13F : 1e-5F;
+    return ulna_add_matmul(t->network, NULL, left, right, bias, &desc);
+}
+
 int main(int argc, char **argv) {
     static const kernel_case cases[] = {
         {"binary", binary, 24 * ULNA_COUNT_OF(numbers)},
@@ -212,6 +246,7 @@ int main(int argc, char **argv) {
         KERNEL_CASE(mixed_chain),
         {"convert", convert, 112},
         {"range", range, 12},
+        {"matmul", matmul, 84},
     };
     return run_kernel_cases(argc, argv, cases, ULNA_COUNT_OF(cases));
 }

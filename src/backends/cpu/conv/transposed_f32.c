@@ -1,8 +1,10 @@
 // Float32 transposed convolution. A GEMM gives what each input pixel adds through each tap, as
 // [pixel][group][tap][output of the group], in the shared scratch. Then col2im sums each row of the
 // output from those. Computed weights are first packed into the scratch, behind the products.
+// A depthwise layer needs no GEMM: col2im multiplies each row of the input as it adds it.
 //
 //     packed, if the weights and the bias are constant: the columns   the panels
+//     or for a depthwise layer: the columns   the weights, as [tap][channel]
 #include "backends/cpu/gemm/columns.h"
 #include "backends/cpu/gemm/driver.h"
 #include "backends/cpu/registry.h"
@@ -15,6 +17,7 @@ typedef struct transpose_step {
     cpu_geometry geometry;
     cpu_gemm gemm;
     size_t computed_start; // of the panels in the shared scratch
+    bool is_depthwise;
 } transpose_step;
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
@@ -117,9 +120,28 @@ static void add_to(const cpu_tasks *tasks, const cpu_block *block, const float *
         ULNA_ADD, &(cpu_pairs){{block->data, 1, block->stride}, {from, 1, stride}, *block});
 }
 
-// Adds what one row of the input gives through one row of taps. `products` stands at the first.
-static void add_taps(const cpu_tasks *tasks, const float *products, float *out) {
+// What one row of the input gives through one row of taps. Both are numbered through the slices.
+static const float *products_of(const cpu_tasks *tasks, size_t row, size_t tap_row) {
     const cpu_geometry *g = &((const transpose_step *)tasks->state)->geometry;
+    const size_t taps = (row * g->x.input * g->groups * cpu_window_taps(g)) + (tap_row * g->x.taps);
+    return (const float *)tasks->shared_scratch + (taps * (g->outputs / g->groups));
+}
+
+// To a block of whole pixels, adds those of the input from `first` on, times one tap's weights.
+static void add_weighted(const cpu_tasks *tasks, const cpu_block *block, size_t first, size_t tap) {
+    const cpu_geometry *g = &((const transpose_step *)tasks->state)->geometry;
+    const float *weights = (const float *)((const char *)tasks->packed + panels_start(g));
+    const float *x = (const float *)tasks->layer->inputs[0]->data + (first * g->channels);
+    const cpu_block products = {tasks->thread_scratch, block->rows, g->channels, g->channels};
+    tasks->model->kernels.binary(
+        ULNA_MUL, &(cpu_pairs){{x, 1, g->channels}, {weights + (tap * g->channels), 1}, products});
+    add_to(tasks, block, products.data, g->channels);
+}
+
+// Adds what one row of the input gives through one row of taps.
+static void add_taps(const cpu_tasks *tasks, size_t row, size_t tap_row, float *out) {
+    const transpose_step *self = tasks->state;
+    const cpu_geometry *g = &self->geometry;
     const cpu_conv_axis *x = &g->x;
     const size_t columns = g->outputs / g->groups;
     const size_t taps = cpu_window_taps(g);
@@ -128,12 +150,20 @@ static void add_taps(const cpu_tasks *tasks, const float *products, float *out) 
         const size_t first = shift < x->pad ? ulna_divide_up(x->pad - shift, x->stride) : 0;
         const size_t end =
             ulna_min_size(ulna_divide_up(x->output + x->pad - shift, x->stride), x->input);
-        for (size_t group = 0; first < end && group < g->groups; group++) {
-            const size_t pixel = (first * x->stride) + shift - x->pad;
-            const cpu_block block = {out + (pixel * g->outputs) + (group * columns), end - first,
-                                     columns, x->stride * g->outputs};
+        if (first >= end) {
+            continue;
+        }
+        float *pixel = out + (((first * x->stride) + shift - x->pad) * g->outputs);
+        cpu_block block = {pixel, end - first, g->outputs, x->stride * g->outputs};
+        if (self->is_depthwise) {
+            add_weighted(tasks, &block, (row * x->input) + first, (tap_row * x->taps) + tap);
+            continue;
+        }
+        block.columns = columns;
+        for (size_t group = 0; group < g->groups; group++) {
             const size_t from = ((((first * g->groups) + group) * taps) + tap) * columns;
-            add_to(tasks, &block, products + from, taps * g->outputs);
+            block.data = pixel + (group * columns);
+            add_to(tasks, &block, products_of(tasks, row, tap_row) + from, taps * g->outputs);
         }
     }
 }
@@ -147,13 +177,6 @@ static bool is_tiled(const cpu_geometry *g) {
                  axes[i]->output == axes[i]->input * axes[i]->stride;
     }
     return tiles;
-}
-
-// What one row of the input gives through one row of taps. Both are numbered through the slices.
-static const float *products_of(const cpu_tasks *tasks, size_t row, size_t tap_row) {
-    const cpu_geometry *g = &((const transpose_step *)tasks->state)->geometry;
-    const size_t taps = (row * g->x.input * g->groups * cpu_window_taps(g)) + (tap_row * g->x.taps);
-    return (const float *)tasks->shared_scratch + (taps * (g->outputs / g->groups));
 }
 
 static void copy_row(const cpu_tasks *tasks, size_t row, float *out) {
@@ -190,7 +213,7 @@ static void sum_row(const cpu_tasks *tasks, size_t row, float *out) {
         for (size_t tap = 0; z < g->z.input && tap < g->y.taps; tap++) {
             const size_t y = source_of(&g->y, row % g->y.output, tap);
             if (y < g->y.input) {
-                add_taps(tasks, products_of(tasks, first_row + y, (slice * g->y.taps) + tap), out);
+                add_taps(tasks, first_row + y, (slice * g->y.taps) + tap, out);
             }
         }
     }
@@ -256,4 +279,56 @@ const cpu_implementation ulna_cpu_transposed_computed = {
     .supports = supports_computed,
     .plan = plan_step,
     .run = run,
+};
+
+// ---- Depthwise
+
+static ulna_status supports_depthwise(const cpu_model *model, const ulna_layer *layer,
+                                      ulna_error *reason) {
+    ULNA_TRY(supports(model, layer, reason));
+    const cpu_geometry g = ulna_cpu_geometry(layer);
+    return cpu_supports_if(cpu_is_depthwise(&g) && g.groups > 1);
+}
+
+static size_t depthwise_size(const cpu_model *model, const ulna_layer *layer) {
+    (void)model;
+    const cpu_geometry g = ulna_cpu_geometry(layer);
+    return panels_start(&g) + (ulna_tensor_count(layer->inputs[1]) * sizeof(float));
+}
+
+static ulna_status prepare_depthwise(cpu_preparation *job) {
+    const cpu_linear linear = ulna_cpu_linear(job->layer);
+    const cpu_geometry *g = &linear.geometry;
+    const size_t taps = cpu_window_taps(g);
+    const float *weights = NULL;
+    ULNA_TRY(ulna_cpu_as_floats(job, linear.weights, &weights));
+    float *packed = (float *)((char *)job->packed + panels_start(g));
+    for (size_t i = 0; i < taps * g->channels; i++) {
+        packed[(i % taps * g->channels) + (i / taps)] = weights[i];
+    }
+    return ulna_cpu_pack_columns(job, &linear, cpu_float_columns(g->outputs), job->packed);
+}
+
+static ulna_status plan_depthwise(cpu_plan *plan) {
+    transpose_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
+    ULNA_NEED_MEMORY(self, plan->error);
+    const cpu_geometry g = self->geometry = ulna_cpu_geometry(plan->layer);
+    const uint64_t products =
+        ulna_work_mul(ulna_tensor_count(plan->layer->inputs[0]), cpu_window_taps(&g));
+    self->is_depthwise = true;
+    plan->thread_scratch = g.x.input * g.channels * sizeof(float);
+    plan->phases[COL2IM] = (cpu_phase){g.batch * g.y.output, products / 4};
+    return ULNA_OK;
+}
+
+const cpu_implementation ulna_cpu_transposed_depthwise = {
+    .name = "conv_transpose_depthwise",
+    .ops = {ULNA_OP_CONV_TRANSPOSE},
+    .fusion = CPU_FUSES_EPILOGUE,
+    .packed_inputs = CPU_WEIGHTS_AND_BIAS,
+    .supports = supports_depthwise,
+    .packed_size = depthwise_size,
+    .prepare = prepare_depthwise,
+    .plan = plan_depthwise,
+    .run = col2im,
 };

@@ -24,6 +24,14 @@ typedef struct cpu_fold {
     float *y;
 } cpu_fold;
 
+// For each channel, the pixel of a window that has its maximum, or -1. Steps count pixels.
+typedef struct cpu_window_search {
+    const float *image;
+    size_t channels;
+    size_t first, rows, row_step, columns, column_step;
+    int64_t *pixels;
+} cpu_window_search;
+
 // A row to normalise. The output may be the input.
 typedef struct cpu_norm_row {
     const float *x;

@@ -41,6 +41,7 @@ typedef struct cpu_winograd_q8_kernels {
 typedef struct cpu_kernels {
     size_t lanes; // floats in a vector
     cpu_typed_kernels of_type[ULNA_COMPLEX64 + 1];
+    size_t plain_panel_bytes;
 
     // ---- Convolution
     void (*depthwise_f32)(const cpu_depthwise_band *band);
@@ -80,6 +81,7 @@ typedef struct cpu_kernels {
 
     // ---- Pooling, reducing and normalising
     void (*fold)(const cpu_fold *fold);
+    void (*locate_maxima)(const cpu_window_search *search);
     void (*normalize)(const cpu_norm_row *row);
     void (*softmax)(const cpu_softmax *job);
     void (*softmax_q8)(const cpu_softmax_q8 *job);

@@ -15,8 +15,11 @@ typedef struct cpu_map {
     const void *inputs[3];
     void *output;
     size_t count;
-    float alpha, beta; // of a unary function
+    double alpha, beta; // of a unary function
 } cpu_map;
+
+// A unary function that float64 has besides those of layers: (x - alpha) * beta.
+#define CPU_RESCALE 0
 
 // It returns false, having written nothing, for a function that it lacks, or for an element that
 // it cannot take, such as a divisor of 0.
@@ -74,6 +77,14 @@ typedef struct cpu_collection {
     size_t *places; // with room for `count`
 } cpu_collection;
 
+// Some rows of a matrix times a panel of `plain_panel_bytes` in each row, plus a bias.
+typedef struct cpu_plain_product {
+    const void *a, *panel;
+    size_t a_row_step, a_depth_step, panel_step, depth;
+    const void *bias; // or NULL
+    cpu_block y;      // no wider than the panel
+} cpu_plain_product;
+
 // A type lacks those that are NULL, and then computes in a wider one.
 typedef struct cpu_typed_kernels {
     cpu_map_kernel *unary, *binary; // without "greater", and without float32's own functions
@@ -84,6 +95,7 @@ typedef struct cpu_typed_kernels {
     // CPU_POOL_MAX.
     void (*fold)(const cpu_line_fold *fold);
     void (*scan)(const cpu_scan *scan);
+    void (*multiply)(const cpu_plain_product *product);
 
     // Of int32 and int64.
     void (*search_columns)(const cpu_column_search *search);

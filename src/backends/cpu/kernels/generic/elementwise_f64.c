@@ -57,6 +57,7 @@ static bool unary_float64(const cpu_map *given) {
         CASE_ONE(ULNA_RELU, double, double, a < 0 ? 0 : a);
         CASE_ONE(ULNA_CLAMP, double, double, clamped(a, alpha, beta));
         CASE_ONE(ULNA_LINEAR, double, double, (alpha * a) + beta);
+        CASE_ONE(CPU_RESCALE, double, double, (a - alpha) * beta);
         CASE_ONE(ULNA_IS_NAN, double, uint8_t, isnan(a) != 0);
         CASE_VECTORS(ULNA_SIGN, vdouble_if((vi64)(vdouble_abs(x) > 0.0),
                                            vdouble_with_sign_of(vdouble_splat(1), x), x));

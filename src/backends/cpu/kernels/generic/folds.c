@@ -111,6 +111,29 @@ static void fold(const cpu_fold *job) {
     }
 }
 
+// Any tap replaces a NaN, and the best so far starts as one.
+static void locate_maxima(const cpu_window_search *job) {
+    const cpu_window_search w = *job;
+    for (size_t c = 0; c < w.channels; c += VEC_LANES) {
+        vf32 best = vf32_splat(NAN);
+        vi32 pixels = vi32_splat(-1);
+        for (size_t row = 0; row < w.rows; row++) {
+            for (size_t column = 0; column < w.columns; column++) {
+                const size_t pixel = w.first + (row * w.row_step) + (column * w.column_step);
+                const vf32 value =
+                    vf32_load_first(w.image + (pixel * w.channels) + c, w.channels - c);
+                const vi32 wins = (best < value) | vf32_is_nan(best);
+                best = (vf32)((wins & (vi32)value) | (~wins & (vi32)best));
+                pixels = (wins & (int32_t)pixel) | (~wins & pixels);
+            }
+        }
+        for (size_t lane = 0; lane < ulna_min_size(VEC_LANES, w.channels - c); lane++) {
+            w.pixels[c + lane] = pixels[lane];
+        }
+    }
+}
+
 void CPU_INSTALLER(cpu_kernels *kernels) {
     kernels->fold = fold;
+    kernels->locate_maxima = locate_maxima;
 }

@@ -1,0 +1,109 @@
+// Matrix products of float64 and of plain integers, and those of one row of float32. A tile is
+// TILE_ROWS by TILE_VECTORS sums, which leaves registers for one row of the panel and one factor.
+// Targets: portable avx2 avx512 neon
+#include "backends/cpu/kernels/simd/typed.h"
+#include "backends/cpu/kernels/table.h"
+
+#define TILE_ROWS (VEC_TUNED ? 6 : 2)
+#define TILE_VECTORS (VEC_REGISTERS / 8)
+
+VEC_INLINE vu8 splat_element(ulna_type type, const void *data, size_t index) {
+    switch (type) {
+    case ULNA_FLOAT32:
+        return (vu8)vf32_splat(((const float *)data)[index]);
+    case ULNA_FLOAT64:
+        return (vu8)vdouble_splat(((const double *)data)[index]);
+    case ULNA_INT32:
+        return vec_splat_integer(type, ((const int32_t *)data)[index]);
+    default:
+        return vec_splat_integer(type, ((const int64_t *)data)[index]);
+    }
+}
+
+VEC_INLINE vu8 add_product(ulna_type type, vu8 sum, vu8 a, vu8 b) {
+    if (type == ULNA_FLOAT64) {
+        return (vu8)vdouble_fma((vdouble)a, (vdouble)b, (vdouble)sum);
+    }
+    return type == ULNA_FLOAT32 ? (vu8)vf32_fma((vf32)a, (vf32)b, (vf32)sum)
+                                : vec_add(type, sum, vec_multiply(type, a, b));
+}
+
+// A tile that reaches past the last row repeats that one.
+VEC_INLINE void multiply_tile(ulna_type type, const cpu_plain_product *job, size_t first,
+                              size_t rows, vu8 results[][TILE_VECTORS]) {
+    const size_t size = vec_size_of(type);
+    const char *lefts[TILE_ROWS];
+    vu8 sums[TILE_ROWS][TILE_VECTORS];
+    VEC_EACH(r, rows) {
+        const size_t row = ulna_min_size(first + r, job->y.rows - 1);
+        lefts[r] = (const char *)job->a + (row * job->a_row_step * size);
+        VEC_EACH(v, TILE_VECTORS) {
+            sums[r][v] = (vu8){0};
+        }
+    }
+    const char *panel = job->panel;
+    VEC_ROLLED
+    for (size_t k = 0; k < job->depth; k++, panel += job->panel_step * size) {
+        VEC_EACH(r, rows) {
+            const vu8 a = splat_element(type, lefts[r], k * job->a_depth_step);
+            VEC_EACH(v, TILE_VECTORS) {
+                sums[r][v] = add_product(type, sums[r][v], a, vu8_load(panel + (v * VEC_BYTES)));
+            }
+        }
+    }
+    VEC_EACH(r, rows) {
+        VEC_EACH(v, TILE_VECTORS) {
+            results[r][v] = sums[r][v];
+        }
+    }
+}
+
+VEC_INLINE void multiply(ulna_type type, const cpu_plain_product *given) {
+    const cpu_plain_product job = *given;
+    const size_t bytes = job.y.columns * vec_size_of(type);
+    for (size_t first = 0, rows = 0; first < job.y.rows; first += rows) {
+        vu8 results[TILE_ROWS][TILE_VECTORS];
+        rows = type == ULNA_FLOAT32 ? 1 : ulna_min_size(TILE_ROWS, job.y.rows - first);
+        if (rows == 1) {
+            multiply_tile(type, &job, first, 1, results);
+        } else {
+            multiply_tile(type, &job, first, TILE_ROWS, results);
+        }
+        VEC_ROLLED
+        for (size_t r = 0; r < rows; r++) {
+            char *y = (char *)job.y.data + ((first + r) * job.y.stride * vec_size_of(type));
+            VEC_ROLLED
+            for (size_t at = 0; at < bytes; at += VEC_BYTES) {
+                const vu8 bias = job.bias
+                                     ? vec_load_some(type, (const char *)job.bias + at, bytes - at)
+                                     : (vu8){0};
+                vec_store_some(type, y + at, vec_add(type, results[r][at / VEC_BYTES], bias),
+                               bytes - at);
+            }
+        }
+    }
+}
+
+static void multiply_float32(const cpu_plain_product *product) {
+    multiply(ULNA_FLOAT32, product);
+}
+
+static void multiply_float64(const cpu_plain_product *product) {
+    multiply(ULNA_FLOAT64, product);
+}
+
+static void multiply_int32(const cpu_plain_product *product) {
+    multiply(ULNA_INT32, product);
+}
+
+static void multiply_int64(const cpu_plain_product *product) {
+    multiply(ULNA_INT64, product);
+}
+
+void CPU_INSTALLER(cpu_kernels *kernels) {
+    kernels->plain_panel_bytes = TILE_VECTORS * VEC_BYTES;
+    kernels->of_type[ULNA_FLOAT32].multiply = multiply_float32;
+    kernels->of_type[ULNA_FLOAT64].multiply = multiply_float64;
+    kernels->of_type[ULNA_INT32].multiply = multiply_int32;
+    kernels->of_type[ULNA_INT64].multiply = multiply_int64;
+}
