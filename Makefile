@@ -29,7 +29,7 @@ CONFIGURE := cmake --log-level=WARNING $(CMAKE_FLAGS) --preset
 INSTALL := scripts/install-packages
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libexif-dev libstb-dev \
     opencl-headers
-TEST_PACKAGES := libcmocka-dev graphviz dpkg-dev file python3-dev \
+TEST_PACKAGES := libcmocka-dev espeak-ng graphviz dpkg-dev file python3-dev \
     pocl-opencl-icd ocl-icd-libopencl1 oclgrind
 LINT_PACKAGES := git g++ clang-format clang-tidy abigail-tools
 # Kernels for AArch64 are linted as the cross compiler sees them.
@@ -133,6 +133,7 @@ bench: configure-tests $(BENCH_READY)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/report.py build/bench/results.json)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/operators.py)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/forms.py)
+	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/decoding.py)
 	$(BENCH_PYTHON) bench/python_overhead.py
 	build/bench/scaling
 
@@ -175,6 +176,8 @@ venv-package:
 
 .venv/ready: requirements-dev.txt
 build/bench/venv/ready: bench/requirements.txt
+# pip compiles llama.cpp, for this processor.
+build/bench/venv/ready: export CMAKE_ARGS = -DLLAVA_BUILD=OFF
 .venv/ready build/bench/venv/ready: | venv-package
 	@echo "Installing the Python packages of $^ into $(@D)"
 	python3 -m venv $(@D)

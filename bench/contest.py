@@ -29,9 +29,9 @@ class ContestError(Exception):
 
 
 class Worker:
-    """The other end of worker.py. It starts loading at once, and ends with the stack."""
+    """The other end of worker.py or its like. It starts loading now, and ends with the stack."""
 
-    def __init__(self, stack: ExitStack, setup: Setup) -> None:
+    def __init__(self, stack: ExitStack, setup: Setup, program: str = "worker.py") -> None:
         self.setup = setup
         self.facts: dict[str, float] = {}
         self.outputs: list[Any] = []
@@ -39,7 +39,7 @@ class Worker:
         setup_path, self.outputs_path = folder / "setup.pickle", folder / "outputs.npz"
         setup_path.write_bytes(pickle.dumps(setup))
         self.process = subprocess.Popen(
-            [sys.executable, Path(__file__).with_name("worker.py"), setup_path, self.outputs_path],
+            [sys.executable, Path(__file__).with_name(program), setup_path, self.outputs_path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if setup.engine == "ulna" else subprocess.DEVNULL,
@@ -67,10 +67,13 @@ class Worker:
         self.facts = self.answer()
         self.outputs = list(np.load(self.outputs_path).values())
 
-    def time(self, seconds: float) -> float:
+    def ask(self, request: object = "") -> Any:
         self.process.send_signal(signal.SIGCONT)
-        print(seconds, file=self.process.stdin, flush=True)
-        return float(self.answer())
+        print(request, file=self.process.stdin, flush=True)
+        return self.answer()
+
+    def time(self, seconds: float) -> float:
+        return float(self.ask(seconds))
 
 
 def distance(found: list[Any], expected: list[Any]) -> float:

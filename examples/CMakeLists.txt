@@ -23,3 +23,8 @@ target_link_libraries(example_nnapi_add PRIVATE neuralnetworks)
 add_executable(example_similar_sentences similar_sentences.c)
 target_link_libraries(example_similar_sentences PRIVATE ulna::ulna m)
 set_target_properties(example_similar_sentences PROPERTIES OUTPUT_NAME similar_sentences)
+
+# tests/examples/ writes a small decoder for it.
+add_executable(example_generate generate.c)
+target_link_libraries(example_generate PRIVATE ulna::ulna)
+set_target_properties(example_generate PROPERTIES OUTPUT_NAME generate)

@@ -8,12 +8,11 @@ A name ends in the exporter that wrote it: PyTorch's older "script" or its newer
 import argparse
 import functools
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
+import decoder_models
 import onnx
 import torch
 import torchvision
@@ -138,19 +137,6 @@ def write_4bit_minilm(path):
     quantizer.model.save_model_to_file(str(path))
 
 
-def build_smollm2(precision, path):
-    """With onnxruntime-genai's model builder, which also writes a tokenizer and settings."""
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        words = ["-m", "HuggingFaceTB/SmolLM2-135M-Instruct", "-p", precision, "-e", "cpu"]
-        words += ["-o", folder, "-c", Path(folder, "downloads")]
-        words += ["--extra_options", "hf_token=false", f"filename={path.name}"]
-        subprocess.run(
-            [sys.executable, "-m", "onnxruntime_genai.models.builder", *words], check=True
-        )
-        for made in Path(folder).glob(f"{path.name}*"):
-            made.rename(path.with_name(made.name))
-
-
 VISION = ["resnet18", "mobilenet_v3_small", "shufflenet_v2_x1_0", "convnext_tiny", "vit_tiny"]
 EXPORTED = {
     **{name: functools.partial(write_vision, name) for name in VISION},
@@ -168,8 +154,6 @@ WRITERS = {
     "minilm_tokenizer.json": functools.partial(download_minilm, "tokenizer.json"),
     "minilm_vocab.txt": functools.partial(download_minilm, "vocab.txt"),
     "resnet18_qdq.onnx": write_qdq_resnet,
-    "smollm2_fp32.onnx": functools.partial(build_smollm2, "fp32"),
-    "smollm2_int4.onnx": functools.partial(build_smollm2, "int4"),
     **{
         f"{name}_script.onnx": functools.partial(write_vision, name, False)
         for name in ("mobilenet_v2", "efficientnet_b0", "resnet50")
@@ -188,8 +172,10 @@ def main():
     parser.add_argument("names", nargs="*", help="by default, all that the folder lacks")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    for name in arguments.names or WRITERS:
-        if not (arguments.folder / name).exists():
+    for name in arguments.names or [*WRITERS, *decoder_models.TESTED]:
+        if name in decoder_models.WRITERS:
+            decoder_models.make(name, arguments.folder)
+        elif not (arguments.folder / name).exists():
             print(f"Making {name}", flush=True)
             with tempfile.TemporaryDirectory(dir=arguments.folder) as partial:
                 WRITERS[name](Path(partial, name))
