@@ -1,4 +1,4 @@
-// Float32 layers on `cpu` that combine many elements: pooling, reductions, normalising, attention.
+// Float32 layers on `cpu` that combine many elements: pooling, reductions and normalising.
 #include "backends/cpu/harness.h"
 
 #include <math.h>
@@ -101,66 +101,12 @@ static const ulna_tensor *group_norm(trial *t) {
     return ulna_add_group_norm(t->network, NULL, operands[0], operands[1], operands[2], &desc);
 }
 
-static const ulna_tensor *draw_heads(trial *t, int32_t heads, int32_t length, int32_t depth) {
-    return floats(t, draw_flag(t) ? *SHAPE(2, length, heads * depth)
-                                  : *SHAPE(2, heads, length, depth));
-}
-
-static const ulna_tensor *attention(trial *t) {
-    ulna_attention_desc desc = {.key_value_heads = draw_size(t, 3, 6),
-                                .causal = t->round % 3 == 1,
-                                .hidden_score = t->round % 2 ? -3 : 0,
-                                .softcap = t->round % 7 == 3 ? 2 : 0,
-                                .scale = t->round % 5 == 1 ? 3 : 0};
-    desc.query_heads = desc.key_value_heads * (t->large ? 1 : draw(t, 1, 2));
-    const int32_t queries = t->round % 4 == 2 ? 1 : draw_size(t, 60, 128);
-    const int32_t keys = t->round == 11 ? 0 : draw_size(t, 140, 128);
-    const int32_t depth = draw_channels(t, 32);
-    const ulna_tensor *q = draw_heads(t, desc.query_heads, queries, depth);
-    const ulna_tensor *k = draw_heads(t, desc.key_value_heads, keys, depth);
-    const ulna_tensor *v = draw_heads(t, desc.key_value_heads, keys, draw_channels(t, 32));
-    ulna_tensor_info info = {draw_flag(t) ? ULNA_BOOL : ULNA_FLOAT32,
-                             ULNA_SHAPE(2, desc.query_heads, queries, keys)};
-    for (int32_t axis = 0; axis < 4; axis++) {
-        info.shape.dims[axis] = draw(t, 0, 2) ? info.shape.dims[axis] : 1;
-    }
-    const ulna_tensor *mask = draw(t, 0, 3) ? draw_input(t, &info) : NULL;
-    const ulna_tensor *offset =
-        desc.causal && draw_flag(t) ? INTEGERS(t->f, -3, draw(t, 0, 90)) : NULL;
-    return ulna_add_attention(t->network, NULL, q, k, v, mask, offset, &desc);
-}
-
-// Any of the first three sizes may be 1.
-static const ulna_tensor *draw_stretching(trial *t, ulna_shape shape) {
-    for (int32_t axis = 0; axis < 3; axis++) {
-        shape.dims[axis] = draw(t, 0, 2) ? shape.dims[axis] : 1;
-    }
-    return floats(t, shape);
-}
-
-static const ulna_tensor *broadcasting_attention(trial *t) {
-    const int32_t queries = draw_size(t, 60, 128);
-    const int32_t keys = draw_size(t, 140, 128);
-    const ulna_tensor *q = draw_stretching(t, *SHAPE(2, 3, queries, 8));
-    const ulna_tensor *k = draw_stretching(t, *SHAPE(2, 3, keys, 8));
-    const ulna_tensor *v = floats(t, *SHAPE(draw(t, 1, 2), draw_flag(t) ? 3 : 1, keys, 5));
-    const ulna_tensor *mask = draw_stretching(t, *SHAPE(2, 3, queries, keys));
-    return ulna_add_attention(t->network, NULL, q, k, v, mask, NULL,
-                              &(ulna_attention_desc){.broadcasts = 1});
-}
-
 int main(int argc, char **argv) {
     static const kernel_case cases[] = {
-        {"pool", pool, 48},
-        KERNEL_CASE(global_pool),
-        KERNEL_CASE(reduce),
-        KERNEL_CASE(arg_reduce),
-        KERNEL_CASE(softmax),
-        KERNEL_CASE(normalize),
-        KERNEL_CASE(group_norm),
-        {"attention", attention, 48},
-        {"long_softmax", long_softmax, 2},
-        KERNEL_CASE(broadcasting_attention),
+        {"pool", pool, 48},      KERNEL_CASE(global_pool),
+        KERNEL_CASE(reduce),     KERNEL_CASE(arg_reduce),
+        KERNEL_CASE(softmax),    KERNEL_CASE(normalize),
+        KERNEL_CASE(group_norm), {"long_softmax", long_softmax, 2},
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

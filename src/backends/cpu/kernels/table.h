@@ -105,8 +105,7 @@ typedef struct cpu_kernels {
                        cpu_rounding rounding, uint8_t *y, size_t count);
 
     // ---- Sequences
-    size_t attention_queries; // the most that `attend` takes
-    void (*attend)(const cpu_attention *job);
+    cpu_attention_kernels attention;
     void (*svdf)(const cpu_svdf_row *row);
     void (*svdf_q16)(const cpu_svdf_row *row, float response_factor, float output_factor);
     void (*lstm_gates)(const cpu_gate_sums *sums, float cell_bound);

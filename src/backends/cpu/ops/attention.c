@@ -1,10 +1,27 @@
-// Float32 attention. A task takes a block of one head's queries.
+// Attention in float32, whose keys and values may be stored as float16.
+//
+// The heads that share their keys and values are a group, and its queries are taken token by token.
+// A task has a block of a group's queries. Where those are too few to keep threads busy, it has
+// only a part of the keys, and the parts are merged afterwards. They depend on the shapes alone, so
+// the results are the same on any number of threads.
 #include "backends/cpu/registry.h"
 
 #include <math.h>
 #include <ulna/ops/attention.h>
 
 enum { QUERIES, KEYS, VALUES, MASK, OFFSET };
+enum { SUMMARIZING, ATTENDING, MERGING };
+
+enum {
+    // How many tasks are wanted, and the fewest keys for which a part's own cost is under 5%.
+    DECODE_TASKS = 96,
+    DECODE_PART = 2 * CPU_ATTENTION_CHUNK,
+    PREFILL_TASKS = 32,
+    PREFILL_PART = 8 * CPU_ATTENTION_CHUNK,
+    BLOCKS_PER_THREAD = 4,
+    SUMMARY_CHUNKS =
+        128, // summaries grow by this many, so a growing cache seldom needs more scratch
+};
 
 typedef struct heads {
     size_t count, length, depth;
@@ -12,23 +29,39 @@ typedef struct heads {
     size_t batch_stride, token_stride; // 0 for a size of 1, which may stretch
 } heads;
 
+typedef struct mask_layout {
+    cpu_mask format;
+    size_t row_bytes;
+    size_t strides[3];    // in rows, for the batch, the heads and the queries
+    size_t summary_bytes; // of each row, or 0 if there are no summaries
+} mask_layout;
+
+// The shared scratch holds the summaries, and then the results of each group's parts.
 typedef struct attention {
     const ulna_step *step;
     heads queries, keys, values, output;
-    size_t mask_strides[4];
-    size_t blocks; // of each head
+    mask_layout mask;
+    size_t groups, group_heads, group_queries;
+    bool decodes;
+    size_t blocks, block_queries; // of each group
+    size_t parts, part_keys;
+    size_t results_start; // in bytes
 } attention;
 
-typedef struct block {
-    size_t batch, head, first, count;
-} block;
+static bool is_readable(const ulna_tensor *tokens) {
+    return tokens->type == ULNA_FLOAT32 || tokens->type == ULNA_FLOAT16;
+}
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     (void)reason;
-    const bool has_flags = layer->inputs[MASK] && layer->inputs[MASK]->type == ULNA_BOOL;
-    return cpu_is_float32(layer, has_flags ? MASK : OFFSET) ? ULNA_OK : ULNA_UNSUPPORTED;
+    const ulna_tensor *mask = layer->inputs[MASK];
+    return cpu_supports_if(cpu_is_float32(layer, KEYS) && is_readable(layer->inputs[KEYS]) &&
+                           is_readable(layer->inputs[VALUES]) &&
+                           (!mask || mask->type == ULNA_BOOL || mask->type == ULNA_FLOAT32));
 }
+
+// ---- Planning
 
 static heads heads_of(const ulna_tensor *tensor, int32_t packed_count) {
     const int64_t *dims = tensor->shape.dims;
@@ -43,110 +76,260 @@ static heads heads_of(const ulna_tensor *tensor, int32_t packed_count) {
     return h;
 }
 
+static void plan_mask(cpu_plan *plan, attention *a) {
+    const ulna_tensor *tensor = plan->layer->inputs[MASK];
+    const float hidden_score = ((const ulna_attention_desc *)plan->layer->desc)->hidden_score;
+    const size_t width = (size_t)ulna_dim_from_end(&tensor->shape, 1);
+    mask_layout *mask = &a->mask;
+    mask->format = (cpu_mask){.is_bool = tensor->type == ULNA_BOOL,
+                              .stride = width > 1,
+                              .hidden_score = hidden_score != 0 ? hidden_score : -INFINITY};
+    mask->row_bytes = width * (mask->format.is_bool ? 1 : sizeof(float));
+    size_t rows = 1;
+    for (int32_t back = 2; back <= 4; back++) {
+        const size_t size = (size_t)ulna_dim_from_end(&tensor->shape, back);
+        mask->strides[4 - back] = size == 1 ? 0 : rows;
+        rows *= size;
+    }
+    // Within one chunk there is little to skip, which pays only if many queries share the row.
+    if (width > CPU_ATTENTION_CHUNK || (width > 1 && !mask->strides[2])) {
+        const size_t chunks = ulna_divide_up(width, CPU_ATTENTION_CHUNK);
+        const size_t room = a->output.length > 1 ? sizeof(size_t) : SUMMARY_CHUNKS;
+        mask->summary_bytes = sizeof(cpu_mask_summary) + ulna_round_up(chunks, room);
+        a->results_start = ulna_size_mul(rows, mask->summary_bytes);
+        plan->phases[SUMMARIZING] = (cpu_phase){rows, (uint64_t)rows * (32 + (width / 4))};
+    }
+}
+
+static size_t result_floats(const attention *a) {
+    return CPU_PART_OUTPUTS + a->values.depth;
+}
+
+// Returns the most parts that there are at any length.
+static size_t cut_into_tasks(const cpu_model *model, attention *a) {
+    const size_t panel = a->decodes ? a->group_queries : model->kernels.attention.panel;
+    const size_t panels = a->groups * ulna_divide_up(a->group_queries, panel);
+    const size_t spare =
+        model->threads > 1 ? panels / (BLOCKS_PER_THREAD * model->threads) : panels;
+    a->block_queries = panel * ulna_max_size(ulna_min_size(spare, CPU_ATTENTION_PANELS), 1);
+    a->block_queries = ulna_min_size(a->block_queries, ulna_round_up(a->group_queries, panel));
+    a->blocks = ulna_divide_up(a->group_queries, a->block_queries);
+
+    const size_t wanted = (a->decodes ? DECODE_TASKS : PREFILL_TASKS) / panels;
+    const size_t most_parts = ulna_max_size(ulna_min_size(wanted, CPU_ATTENTION_PARTS), 1);
+    const size_t even =
+        ulna_round_up(ulna_divide_up(a->values.length, most_parts), CPU_ATTENTION_CHUNK);
+    a->part_keys = ulna_max_size(even, a->decodes ? DECODE_PART : PREFILL_PART);
+    a->parts = ulna_max_size(ulna_divide_up(a->values.length, a->part_keys), 1);
+    return most_parts;
+}
+
+static size_t kernel_scratch(const attention *a) {
+    const size_t floats = cpu_attention_scratch(a->block_queries, a->keys.depth, a->values.depth);
+    return ulna_size_mul(floats, sizeof(float));
+}
+
+static ulna_status plan(cpu_plan *plan) {
+    const ulna_layer *layer = plan->layer;
+    const ulna_attention_desc *desc = layer->desc;
+    attention *a = ulna_cpu_reserve_state(plan, sizeof *a);
+    ULNA_NEED_MEMORY(a, plan->error);
+    *a = (attention){.step = plan->step,
+                     .queries = heads_of(layer->inputs[QUERIES], desc->query_heads),
+                     .keys = heads_of(layer->inputs[KEYS], desc->key_value_heads),
+                     .values = heads_of(layer->inputs[VALUES], desc->key_value_heads),
+                     .output = heads_of(layer->outputs[0], desc->query_heads)};
+    if (layer->inputs[MASK]) {
+        plan_mask(plan, a);
+    }
+    const size_t key_heads = ulna_max_size(a->keys.count, a->values.count);
+    a->groups = (size_t)layer->outputs[0]->shape.dims[0] * key_heads;
+    a->group_heads = a->output.count / key_heads;
+    a->group_queries = a->group_heads * a->output.length;
+    // `decode` adds across lanes for each score, which short keys do not make up for.
+    a->decodes = a->group_queries <= ulna_min_size(2 + (a->keys.depth / 4), CPU_DECODED_QUERIES);
+    const size_t most_parts = cut_into_tasks(plan->model, a);
+
+    // One token at a time, the scratch is the same at every length.
+    const size_t queries = a->groups * a->group_queries;
+    const size_t parts = a->output.length == 1 ? most_parts : a->parts;
+    const size_t results = parts > 1 ? ulna_size_mul(queries * parts, result_floats(a)) : 0;
+    plan->shared_scratch = ulna_size_add(a->results_start, ulna_size_mul(results, sizeof(float)));
+    plan->thread_scratch = ulna_size_add(kernel_scratch(a), a->block_queries * sizeof(cpu_query));
+
+    // Fetching a key and its value takes as long as a few queries take to use them.
+    const uint64_t scores = (uint64_t)a->groups * (a->group_queries + 4) * a->values.length;
+    plan->phases[ATTENDING] = (cpu_phase){a->groups * a->blocks * a->parts,
+                                          scores * (1 + ((a->keys.depth + a->values.depth) / 24))};
+    if (a->parts > 1) {
+        plan->phases[MERGING] = (cpu_phase){queries, results / parts * a->parts / 4};
+    }
+    return ULNA_OK;
+}
+
+// ---- Running
+
+// A query, counted in the output.
+typedef struct place {
+    size_t batch, head, token;
+} place;
+
+static place place_of(const attention *a, size_t group, size_t query) {
+    const size_t head = (group * a->group_heads) + (query % a->group_heads);
+    return (place){head / a->output.count, head % a->output.count, query / a->group_heads};
+}
+
+static size_t start_of(const heads *h, place at) {
+    return (at.batch * h->batch_stride) + (h->count == 1 ? 0 : at.head * h->head_stride) +
+           (at.token * h->token_stride);
+}
+
 // Keys or values that lie in a state have room behind each matrix.
-static heads with_pitch(heads h, const ulna_tensor *tensor, size_t pitch) {
+static cpu_tokens tokens_of(const attention *a, const ulna_tensor *tensor, heads h, size_t pitch,
+                            place at) {
     const bool is_packed = tensor->shape.rank == 3;
     if (pitch) {
         h.head_stride = is_packed ? h.head_stride : pitch;
         h.batch_stride = h.batch_stride ? (is_packed ? 1 : h.count) * pitch : 0;
     }
-    return h;
+    const bool is_half = tensor->type == ULNA_FLOAT16;
+    const size_t start = start_of(&h, (place){at.batch, at.head / a->group_heads});
+    const char *data = tensor->data;
+    return (cpu_tokens){data + (start * (is_half ? sizeof(cpu_half) : sizeof(float))), h.depth,
+                        h.token_stride, is_half};
 }
 
-static size_t scratch_floats(const attention *a, size_t block_queries) {
-    const size_t rows = ulna_size_add(ulna_round_up(a->keys.depth, 16) + CPU_ATTENTION_CHUNK,
-                                      ulna_round_up(a->values.depth, 16));
-    return ulna_max_size(ulna_size_mul(rows, block_queries), ulna_round_up(a->values.length, 16));
+static const void *mask_row(const cpu_tasks *tasks, size_t row) {
+    const attention *a = tasks->state;
+    return (const char *)tasks->layer->inputs[MASK]->data + (row * a->mask.row_bytes);
 }
 
-static ulna_status plan(cpu_plan *plan) {
-    const ulna_layer *layer = plan->step->layer;
-    const ulna_attention_desc *desc = layer->desc;
-    attention *a = ulna_cpu_reserve_state(plan, sizeof *a);
-    ULNA_NEED_MEMORY(a, plan->error);
-    *a = (attention){plan->step, heads_of(layer->inputs[QUERIES], desc->query_heads),
-                     heads_of(layer->inputs[KEYS], desc->key_value_heads),
-                     heads_of(layer->inputs[VALUES], desc->key_value_heads),
-                     heads_of(layer->outputs[0], desc->query_heads)};
-    const ulna_shape *mask = layer->inputs[MASK] ? &layer->inputs[MASK]->shape : &(ulna_shape){0};
-    for (int64_t back = 1, stride = 1; back <= mask->rank;
-         stride *= mask->dims[mask->rank - back++]) {
-        a->mask_strides[4 - back] = mask->dims[mask->rank - back] == 1 ? 0 : (size_t)stride;
-    }
-    const size_t block_queries = plan->model->kernels.attention_queries;
-    a->blocks = ulna_divide_up(a->output.length, block_queries);
-    plan->thread_scratch = ulna_size_mul(scratch_floats(a, block_queries), sizeof(float));
-    const size_t all_heads = (size_t)layer->outputs[0]->shape.dims[0] * a->output.count;
-    const uint64_t scores = (uint64_t)all_heads * (a->output.length + 2) * a->values.length;
-    plan->phases[0] =
-        (cpu_phase){all_heads * a->blocks, scores * (1 + ((a->keys.depth + a->values.depth) / 24))};
-    return ULNA_OK;
+static cpu_mask_summary *summary_of(const cpu_tasks *tasks, size_t row) {
+    const attention *a = tasks->state;
+    return (cpu_mask_summary *)((char *)tasks->shared_scratch + (row * a->mask.summary_bytes));
 }
 
-// A block counts in the output's heads, of which each of `h` serves a run.
-static cpu_tokens tokens_of(const attention *a, const ulna_tensor *tensor, const heads *h,
-                            const block *b) {
-    float *data = tensor->data;
-    const size_t head = b->head / (a->output.count / h->count);
-    const size_t start =
-        (b->batch * h->batch_stride) + (head * h->head_stride) + (b->first * h->token_stride);
-    return (cpu_tokens){data + start, b->count, h->depth, h->token_stride};
+static float *output_at(const cpu_tasks *tasks, place at) {
+    const attention *a = tasks->state;
+    return (float *)tasks->layer->outputs[0]->data + start_of(&a->output, at);
 }
 
-static cpu_mask mask_of(const ulna_layer *layer, const size_t strides[4], const block *b) {
-    const ulna_tensor *mask = layer->inputs[MASK];
-    const float hidden_score = ((const ulna_attention_desc *)layer->desc)->hidden_score;
-    const size_t start = (b->batch * strides[0]) + (b->head * strides[1]) + (b->first * strides[2]);
-    cpu_mask part = {.query_stride = strides[2],
-                     .key_stride = strides[3],
-                     .hidden_score = hidden_score != 0 ? hidden_score : -INFINITY};
-    if (mask && mask->type == ULNA_BOOL) {
-        part.flags = (const uint8_t *)mask->data + start;
-    } else if (mask) {
-        part.addends = (const float *)mask->data + start;
-    }
-    return part;
+static float *result_of(const cpu_tasks *tasks, size_t group, size_t part, size_t query) {
+    const attention *a = tasks->state;
+    const size_t index = (((group * a->parts) + part) * a->group_queries) + query;
+    return (float *)((char *)tasks->shared_scratch + a->results_start) + (index * result_floats(a));
 }
 
-static int64_t reach_of(const ulna_layer *layer, const block *b, size_t keys) {
+static int64_t offset_of(const ulna_layer *layer, size_t batch) {
     const ulna_tensor *offsets = layer->inputs[OFFSET];
     if (!((const ulna_attention_desc *)layer->desc)->causal) {
-        return (int64_t)keys;
+        return INT64_MAX;
     }
-    const int64_t offset =
-        offsets ? ulna_parameter_at(offsets, ulna_tensor_count(offsets) > 1 ? b->batch : 0) : 0;
-    return ulna_clamp_int(ulna_int_add((int64_t)b->first + 1, offset), -(int64_t)b->count,
-                          (int64_t)keys);
+    return offsets ? ulna_parameter_at(offsets, ulna_tensor_count(offsets) > 1 ? batch : 0) : 0;
 }
 
-static void attend(const cpu_tasks *tasks, const block *b) {
+static cpu_query query_at(const cpu_tasks *tasks, place at, int64_t offset) {
+    const attention *a = tasks->state;
+    const int64_t reach = ulna_int_add((int64_t)at.token + 1, offset);
+    cpu_query query = {.data = (const float *)tasks->layer->inputs[QUERIES]->data +
+                               start_of(&a->queries, at),
+                       .output = output_at(tasks, at),
+                       .visible = (size_t)ulna_clamp_int(reach, 0, (int64_t)a->values.length)};
+    if (tasks->layer->inputs[MASK]) {
+        const size_t *strides = a->mask.strides;
+        const size_t row =
+            (at.batch * strides[0]) + (at.head * strides[1]) + (at.token * strides[2]);
+        const cpu_mask_summary *summary = a->mask.summary_bytes ? summary_of(tasks, row) : NULL;
+        query.mask = mask_row(tasks, row);
+        if (summary && summary->first < query.visible) {
+            query.chunks = summary->chunks;
+            query.visible = ulna_min_size(query.visible, summary->end);
+        }
+    }
+    return query;
+}
+
+static cpu_attention job_of(const cpu_tasks *tasks, size_t group, size_t first, size_t part) {
     const attention *a = tasks->state;
     const ulna_layer *layer = tasks->layer;
     const ulna_attention_desc *desc = layer->desc;
-    const block past = {b->batch, b->head, 0, a->values.length};
-    const heads keys = with_pitch(a->keys, layer->inputs[KEYS], a->step->key_pitch);
-    const heads values = with_pitch(a->values, layer->inputs[VALUES], a->step->value_pitch);
-    tasks->model->kernels.attend(&(cpu_attention){
-        .queries = tokens_of(a, layer->inputs[QUERIES], &a->queries, b),
-        .keys = tokens_of(a, layer->inputs[KEYS], &keys, &past),
-        .values = tokens_of(a, layer->inputs[VALUES], &values, &past),
-        .output = tokens_of(a, layer->outputs[0], &a->output, b),
-        .mask = mask_of(layer, a->mask_strides, b),
-        .reach = reach_of(layer, b, past.count),
+    place at = place_of(a, group, first);
+    const cpu_attention job = {
+        .queries = (cpu_query *)((char *)tasks->thread_scratch + kernel_scratch(a)),
+        .count = ulna_min_size(a->block_queries, a->group_queries - first),
+        .keys = tokens_of(a, layer->inputs[KEYS], a->keys, a->step->key_pitch, at),
+        .values = tokens_of(a, layer->inputs[VALUES], a->values, a->step->value_pitch, at),
+        .first = part * a->part_keys,
+        .end = (part + 1) * a->part_keys,
+        .mask = a->mask.format,
         .scale = desc->scale != 0 ? desc->scale : 1 / sqrtf(fmaxf((float)a->keys.depth, 1)),
         .softcap = desc->softcap,
         .scratch = tasks->thread_scratch,
+    };
+    const int64_t offset = offset_of(layer, at.batch);
+    const size_t first_head = at.head - (at.head % a->group_heads);
+    for (size_t i = 0; i < job.count; i++) {
+        job.queries[i] = query_at(tasks, at, offset);
+        if (a->parts > 1) {
+            job.queries[i].output = result_of(tasks, group, part, first + i) + CPU_PART_OUTPUTS;
+        }
+        if (++at.head == first_head + a->group_heads) {
+            at = (place){at.batch, first_head, at.token + 1};
+        }
+    }
+    return job;
+}
+
+// A hidden value has a weight of 0, which does not stop an infinity or NaN in it.
+static void redo_without_hidden_values(const cpu_tasks *tasks, cpu_attention job,
+                                       cpu_query *query) {
+    job.queries = query;
+    job.count = 1;
+    job.skips_unweighted = true;
+    tasks->model->kernels.attention.decode(&job);
+}
+
+static void attend(const cpu_tasks *tasks, size_t task) {
+    const attention *a = tasks->state;
+    const cpu_attention_kernels *kernels = &tasks->model->kernels.attention;
+    const size_t block = task / a->parts;
+    const cpu_attention job =
+        job_of(tasks, block / a->blocks, block % a->blocks * a->block_queries, task % a->parts);
+    (a->decodes ? kernels->decode : kernels->prefill)(&job);
+    for (cpu_query *query = job.queries; query < job.queries + job.count; query++) {
+        if (!query->is_finite && (query->mask || query->visible < a->values.length)) {
+            redo_without_hidden_values(tasks, job, query);
+        }
+        if (a->parts > 1) {
+            float *result = query->output - CPU_PART_OUTPUTS;
+            result[CPU_PART_LARGEST] = query->largest;
+            result[CPU_PART_TOTAL] = query->total;
+        }
+    }
+}
+
+static void merge(const cpu_tasks *tasks, size_t group, size_t query) {
+    const attention *a = tasks->state;
+    tasks->model->kernels.attention.merge(&(cpu_attention_parts){
+        .results = result_of(tasks, group, 0, query),
+        .count = a->parts,
+        .stride = a->group_queries * result_floats(a),
+        .depth = a->values.depth,
+        .output = output_at(tasks, place_of(a, group, query)),
     });
 }
 
 static void run(const cpu_tasks *tasks) {
     const attention *a = tasks->state;
-    const size_t most = tasks->model->kernels.attention_queries;
     for (size_t task = tasks->first; task < tasks->end; task++) {
-        const size_t head = task / a->blocks;
-        const size_t first = task % a->blocks * most;
-        attend(tasks, &(block){head / a->output.count, head % a->output.count, first,
-                               ulna_min_size(most, a->output.length - first)});
+        if (tasks->phase == SUMMARIZING) {
+            tasks->model->kernels.attention.summarize(&a->mask.format, mask_row(tasks, task),
+                                                      a->values.length, summary_of(tasks, task));
+        } else if (tasks->phase == ATTENDING) {
+            attend(tasks, task);
+        } else {
+            merge(tasks, task / a->group_queries, task % a->group_queries);
+        }
     }
 }
 
