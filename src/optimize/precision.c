@@ -1,5 +1,6 @@
 // Settling precision with the backends: float32 layers to float16 or matrix layers' weights to
-// bfloat16 if that is asked for, and narrow weights to float32 where a backend needs that.
+// bfloat16 if that is asked for, narrow weights to float32 where a backend needs that, and
+// attention's keys and values left in float16 where it can read those.
 #include "graph/values.h"
 #include "optimize/fold.h"
 #include "optimize/placement/placement.h"
@@ -183,6 +184,43 @@ static void widen_unwanted_weights(reducer *reduce, ulna_node *node) {
     }
 }
 
+static const ulna_tensor *before_widening(const ulna_tensor *x) {
+    const ulna_layer *source = x->producer;
+    const bool is_widened = source && ulna_has_trait(source, ULNA_CHANGES_TYPE) &&
+                            source->inputs[0]->type == ULNA_FLOAT16 && x->type == ULNA_FLOAT32;
+    return is_widened ? source->inputs[0] : x;
+}
+
+// The first backend that takes the layer, or NULL.
+static const ulna_provider *first_taker(ulna_optimizer *optimizer, const ulna_node *node) {
+    const ulna_model *model = optimizer->model;
+    ulna_error reason;
+    for (size_t i = 0; i < model->provider_count; i++) {
+        if (ulna_is_supported(optimizer, model->providers[i], node, &reason)) {
+            return model->providers[i];
+        }
+    }
+    return NULL;
+}
+
+// Widening a cache would be a pass over all of it for each token. Plug-ins are not asked, since
+// they may go by the type of the queries alone.
+static void read_narrow_cache(ulna_optimizer *optimizer, ulna_node *node) {
+    enum { KEYS = 1, VALUES };
+    const ulna_tensor *keys = node->layer.inputs[KEYS];
+    const ulna_tensor *values = node->layer.inputs[VALUES];
+    const ulna_provider *taker = first_taker(optimizer, node);
+    if (!taker || !taker->registered->is_built_in || node->backend_hint) {
+        return;
+    }
+    ulna_use_move(&node->uses[KEYS], before_widening(keys));
+    ulna_use_move(&node->uses[VALUES], before_widening(values));
+    if (first_taker(optimizer, node) != taker) {
+        ulna_use_move(&node->uses[KEYS], keys);
+        ulna_use_move(&node->uses[VALUES], values);
+    }
+}
+
 // A float16 port was reached by a Cast, which has nothing to do after a float16 layer.
 static void drop_round_trip(const ulna_layer *cast) {
     const ulna_node *widening = ulna_producer_if(cast->inputs[0], ULNA_OP_CONVERT);
@@ -214,6 +252,11 @@ static void reduce_network(ulna_optimizer *optimizer, ulna_network *network,
         }
         if (node->network && has_narrow_weights(node) && ulna_graph_ok(network)) {
             widen_unwanted_weights(&reduce, node);
+        }
+        if (node->network && node->layer.op == ULNA_OP_ATTENTION && ulna_graph_ok(network)) {
+            read_narrow_cache(optimizer, node);
+        } else if (node->network && node->layer.op == ULNA_OP_SHAPE) {
+            ulna_use_move(&node->uses[0], before_widening(node->layer.inputs[0]));
         }
         ulna_graph_sweep(network);
     }

@@ -33,7 +33,7 @@ static ulna_rule *const rewriting_rules[] = {
     ulna_simplify_clamp, ulna_fold_pad, ulna_recognize_activation, ulna_recognize_norm,
     ulna_recognize_instance_norm, ulna_fold_affine, ulna_hoist_stride,
     // Attention
-    ulna_absorb_attention_scale, ulna_group_repeated_heads, ulna_pack_heads, NULL};
+    ulna_absorb_attention_scale, ulna_pack_heads, NULL};
 
 static bool try_rules(ulna_rule *const *rules, ulna_network *network, ulna_node *node) {
     for (; *rules && ulna_graph_ok(network); rules++) {
@@ -55,9 +55,10 @@ static uint32_t oldest_minor(const ulna_model *model) {
 }
 
 static bool rewrite(const ulna_optimizer *optimizer, ulna_network *network, ulna_node *node) {
+    const uint32_t minor = oldest_minor(optimizer->model);
     return try_rules(rewriting_rules, network, node) ||
-           (ulna_graph_ok(network) &&
-            ulna_recognize_attention(network, node, oldest_minor(optimizer->model)));
+           (ulna_graph_ok(network) && (ulna_recognize_attention(network, node, minor) ||
+                                       ulna_absorb_mask_choice(network, node, minor)));
 }
 
 static bool visit(ulna_optimizer *optimizer, ulna_node *node, stage now) {
@@ -117,7 +118,8 @@ static bool run_round(ulna_optimizer *optimizer, ulna_network *network, stage no
     }
     // What new shapes reveal is folded, in another round, before transposes are weighed.
     const bool merged = ulna_merge_common_subexpressions(network);
-    return ulna_fold_shapes(network) || ulna_move_transposes(network) || merged || changes;
+    return ulna_fold_shapes(network, oldest_minor(optimizer->model)) ||
+           ulna_move_transposes(network) || merged || changes;
 }
 
 static bool has_waiting_weights(const ulna_network *network) {
@@ -138,6 +140,9 @@ static void simplify_own_layers(ulna_optimizer *optimizer, ulna_network *network
     if (!optimizer->options.no_simplify) {
         run_to_fixed_point(optimizer, network, ARRANGING);
         run_to_fixed_point(optimizer, network, REWRITING);
+        if (ulna_merge_equal_sizes(network)) {
+            run_to_fixed_point(optimizer, network, REWRITING);
+        }
     }
     if (optimizer->options.no_simplify || has_waiting_weights(network)) {
         run_to_fixed_point(optimizer, network, DEQUANTIZING);

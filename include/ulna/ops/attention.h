@@ -28,7 +28,7 @@ typedef struct ulna_attention_desc {
 //
 // With `broadcasts`, the four inputs combine as they would in MatMul and Add: a batch, a number of
 // heads, or a number of queries or keys that is 1 stretches to that of the others, the mask
-// included. Heads are then not grouped, and those of packed queries do not stretch.
+// included. Packed queries' heads do not stretch, and heads are grouped only if `desc` gives both.
 static inline const ulna_tensor *
 ulna_add_attention(ulna_network *network, const char *name, const ulna_tensor *queries,
                    const ulna_tensor *keys, const ulna_tensor *values, const ulna_tensor *mask,

@@ -83,13 +83,13 @@ static const char *fault_in_matching(const sizes *s) {
     return NULL;
 }
 
-static const char *fault_in_broadcasting(const sizes *s) {
+static const char *fault_in_broadcasting(const sizes *s, bool is_grouped) {
     if (!stretches_to(s->keys.batch, s->output.batch) ||
         !stretches_to(s->values.batch, s->output.batch)) {
         return "their batches do not broadcast";
     }
-    if (!stretches_to(s->keys.heads, s->output.heads) ||
-        !stretches_to(s->values.heads, s->output.heads)) {
+    if (!is_grouped && (!stretches_to(s->keys.heads, s->output.heads) ||
+                        !stretches_to(s->values.heads, s->output.heads))) {
         return "their heads do not broadcast";
     }
     return stretches_to(s->keys.length, s->values.length) ? NULL
@@ -98,7 +98,8 @@ static const char *fault_in_broadcasting(const sizes *s) {
 
 static ulna_status check_sizes(const ulna_op_call *call, const sizes *s) {
     const ulna_attention_desc *desc = call->desc;
-    const char *fault = desc->broadcasts ? fault_in_broadcasting(s) : fault_in_matching(s);
+    const char *fault = desc->broadcasts ? fault_in_broadcasting(s, ulna_states_groups(desc))
+                                         : fault_in_matching(s);
     if (!fault && !ulna_dims_agree(s->queries.depth, s->keys.depth)) {
         fault = "queries and keys differ in depth";
     }

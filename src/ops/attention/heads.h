@@ -30,9 +30,16 @@ static inline size_t ulna_token_start(const ulna_heads *heads, ulna_token token)
     return (size_t)(((token.batch * heads->heads * heads->length) + vector) * heads->depth);
 }
 
+// Whether it has grouped heads although it broadcasts.
+static inline bool ulna_states_groups(const ulna_attention_desc *desc) {
+    return desc->broadcasts && desc->key_value_heads > 1 &&
+           desc->query_heads > desc->key_value_heads &&
+           desc->query_heads % desc->key_value_heads == 0;
+}
+
 // The minor version of the backend interface that has all that the descriptor uses.
 static inline uint32_t ulna_attention_minor(const ulna_attention_desc *desc) {
-    return desc->hidden_score != 0 ? 3 : desc->broadcasts != 0;
+    return desc->hidden_score != 0 || ulna_states_groups(desc) ? 3 : desc->broadcasts != 0;
 }
 
 #endif

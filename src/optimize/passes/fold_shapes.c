@@ -6,6 +6,7 @@
 #include "optimize/passes/masks.h"
 #include "optimize/passes/passes.h"
 #include "optimize/passes/permutation.h"
+#include "optimize/passes/repeated_heads.h"
 #include "optimize/passes/reshapes.h"
 #include "optimize/passes/symbols.h"
 
@@ -28,14 +29,6 @@ static bool becomes_constant(const ulna_symbols *symbols, const ulna_node *node)
     }
     ulna_graph_replace(y, constant);
     return true;
-}
-
-static bool all_equal(const ulna_terms *a, const ulna_terms *b) {
-    bool equal = a->count >= 0 && a->count == b->count;
-    for (int32_t i = 0; equal && i < a->count; i++) {
-        equal = ulna_surely_equal(a->items[i], b->items[i]);
-    }
-    return equal;
 }
 
 // Whether `parts` is `whole` with one axis cut in two, at `axis` and the one after it.
@@ -71,7 +64,8 @@ static const ulna_tensor *as_channel_shuffle(const ulna_symbols *symbols, const 
     const ulna_terms whole = ulna_dim_terms(symbols, x);
     const ulna_terms parts = ulna_dim_terms(symbols, cut->layer.outputs[0]);
     const ulna_terms result = ulna_dim_terms(symbols, node->layer.outputs[0]);
-    if (x->quantization.count || !all_equal(&whole, &result) || !is_cut_at(&whole, &parts, axis)) {
+    if (x->quantization.count || !ulna_terms_equal(&whole, &result) ||
+        !is_cut_at(&whole, &parts, axis)) {
         return NULL;
     }
     return ulna_add_channel_shuffle(node->network, NULL, x, axis, (int32_t)parts.items[axis].value);
@@ -112,7 +106,7 @@ static const ulna_tensor *earlier_with_shape(const ulna_symbols *symbols, const 
     const ulna_tensor *x = node->layer.inputs[0];
     for (int step = 0; x && step < MOST_STEPS; step++) {
         const ulna_terms from = ulna_dim_terms(symbols, x);
-        if (all_equal(&from, &to)) {
+        if (ulna_terms_equal(&from, &to)) {
             return x;
         }
         const bool goes_on = node->layer.op == ULNA_OP_RESHAPE && ulna_only_reshapes(x->producer) &&
@@ -147,8 +141,9 @@ static const ulna_tensor *as_unflattened_matmul(const ulna_symbols *symbols,
         return NULL;
     }
     from.items[from.count - 1] = ulna_number(weights->dims[!desc->transpose_b]);
-    return all_equal(&from, &to) ? ulna_graph_add_like(node->network, matmul, NULL, inputs, NULL)
-                                 : NULL;
+    return ulna_terms_equal(&from, &to)
+               ? ulna_graph_add_like(node->network, matmul, NULL, inputs, NULL)
+               : NULL;
 }
 
 // The last two axes swapped while those before them are merged, as PyTorch's newer exporter does
@@ -169,7 +164,7 @@ static const ulna_tensor *as_swap_of_last_axes(const ulna_symbols *symbols, cons
     const ulna_terms merged = ulna_dim_terms(symbols, merge->layer.outputs[0]);
     const ulna_terms to = ulna_dim_terms(symbols, node->layer.outputs[0]);
     const ulna_terms swapped = {4, {from.items[0], from.items[1], from.items[3], from.items[2]}};
-    const bool is_swap = all_equal(&swapped, &to) &&
+    const bool is_swap = ulna_terms_equal(&swapped, &to) &&
                          ulna_surely_equal(merged.items[1], from.items[2]) &&
                          ulna_surely_equal(merged.items[2], from.items[3]);
     return is_swap ? ulna_add_permuted(node->network, x, &(ulna_permutation){4, {0, 1, 3, 2}})
@@ -211,7 +206,7 @@ static bool replace_by_new_layer(ulna_symbols *symbols, const ulna_tensor *old,
     return made != NULL;
 }
 
-static bool fold(ulna_symbols *symbols, ulna_node *node) {
+static bool fold(ulna_symbols *symbols, ulna_node *node, uint32_t minor) {
     const ulna_op op = node->layer.op;
     ulna_trace_dims(symbols, node);
     ulna_trace_elements(symbols, node);
@@ -227,7 +222,9 @@ static bool fold(ulna_symbols *symbols, ulna_node *node) {
         return replace_by_new_layer(symbols, y, ulna_shape_without_scores(symbols, node));
     }
     if (op == ULNA_OP_ATTENTION) {
-        return replace_by_new_layer(symbols, y, ulna_with_smaller_mask(symbols, node));
+        const ulna_tensor *simpler = ulna_with_smaller_mask(symbols, node);
+        simpler = simpler ? simpler : ulna_with_grouped_heads(symbols, node, minor);
+        return replace_by_new_layer(symbols, y, simpler);
     }
     if (op != ULNA_OP_RESHAPE && op != ULNA_OP_BROADCAST) {
         return false;
@@ -240,14 +237,14 @@ static bool fold(ulna_symbols *symbols, ulna_node *node) {
     return replace_by_new_layer(symbols, y, simpler_reshape(symbols, node)) || declared;
 }
 
-bool ulna_fold_shapes(ulna_network *network) {
+bool ulna_fold_shapes(ulna_network *network, uint32_t minor) {
     ulna_symbols symbols = {network, {.allocator = ulna_graph_arena(network)->allocator}};
     symbols.broadcasts_by_sources.arena = &symbols.arena;
     bool changed = false;
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = node->next) {
         if (node->network &&
             (!changed || ulna_infer_node(node, &network->family->error) == ULNA_OK)) {
-            changed |= fold(&symbols, node);
+            changed |= fold(&symbols, node, minor);
         }
     }
     ulna_graph_insert_before(network, NULL);

@@ -28,17 +28,19 @@ ulna_rule ulna_simplify_clamp, ulna_quantize_before_clamp;
 ulna_rule ulna_drop_unit_factor, ulna_keep_reduced_axes;
 ulna_rule ulna_fold_pad, ulna_fold_affine, ulna_hoist_stride;
 ulna_rule ulna_recognize_activation, ulna_recognize_norm, ulna_recognize_instance_norm;
-ulna_rule ulna_absorb_attention_scale, ulna_group_repeated_heads, ulna_pack_heads;
+ulna_rule ulna_absorb_attention_scale, ulna_pack_heads;
 
-// Makes no layer that is newer than that minor version of the backend interface.
+// These make no layer that is newer than that minor version of the backend interface.
 bool ulna_recognize_attention(ulna_network *network, ulna_node *node, uint32_t minor);
+bool ulna_absorb_mask_choice(ulna_network *network, ulna_node *node, uint32_t minor);
 
 // Loops, once their bodies have been simplified. The first changes only a body.
 ulna_rule ulna_update_lists, ulna_recognize_recurrence;
 
 // Passes over a whole network, which likewise return whether they changed anything.
 bool ulna_merge_common_subexpressions(ulna_network *network);
-bool ulna_fold_shapes(ulna_network *network);
+bool ulna_fold_shapes(ulna_network *network, uint32_t minor);
+bool ulna_merge_equal_sizes(ulna_network *network);
 bool ulna_move_transposes(ulna_network *network);
 
 // Replaces a layer's one output, unless `replacement` is NULL. Returns whether it did.

@@ -50,4 +50,12 @@ static inline bool ulna_surely_equal(ulna_term a, ulna_term b) {
     return a.kind != ULNA_TERM_ANY && a.kind == b.kind && a.value == b.value;
 }
 
+static inline bool ulna_terms_equal(const ulna_terms *a, const ulna_terms *b) {
+    bool equal = a->count >= 0 && a->count == b->count;
+    for (int32_t i = 0; equal && i < a->count; i++) {
+        equal = ulna_surely_equal(a->items[i], b->items[i]);
+    }
+    return equal;
+}
+
 #endif

@@ -185,6 +185,17 @@ static void trace_range(const ulna_symbols *symbols, const ulna_layer *layer, ul
     }
 }
 
+static void trace_tile(const ulna_symbols *symbols, const ulna_layer *layer, ulna_terms *dims) {
+    const ulna_terms x = ulna_dim_terms(symbols, layer->inputs[0]);
+    const ulna_terms repeats = ulna_element_terms(symbols, layer->inputs[1]);
+    for (int32_t axis = 0; x.count == dims->count && repeats.count == x.count && axis < x.count;
+         axis++) {
+        if (ulna_surely_equal(repeats.items[axis], ulna_number(1))) {
+            dims->items[axis] = x.items[axis];
+        }
+    }
+}
+
 // The bits of a list of the tensor's axes, or all of them if it is not known.
 static uint32_t mask_of(const ulna_tensor *list, const ulna_tensor *tensor) {
     return list && ulna_has_values(list) ? ulna_listed_axes(&tensor->shape, list) : UINT32_MAX;
@@ -273,6 +284,8 @@ void ulna_trace_dims(ulna_symbols *symbols, const ulna_node *node) {
             trace_attention(symbols, layer, &dims);
         } else if (layer->op == ULNA_OP_RANGE) {
             trace_range(symbols, layer, &dims);
+        } else if (layer->op == ULNA_OP_TILE) {
+            trace_tile(symbols, layer, &dims);
         } else if (layer->op == ULNA_OP_RESHAPE) {
             trace_reshape(symbols, layer, &dims);
         } else {

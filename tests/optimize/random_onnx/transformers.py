@@ -148,6 +148,26 @@ def merged_attention(g):
     return g.op("MatMul", merged(weigh(g, scores, False)), values)
 
 
+def grouped_attention(g):
+    """Heads are repeated along a new axis, whatever the sizes, or along the wrong one."""
+    batch, groups, times = g.batch(), g.between(1, 3), g.between(2, 3)
+    heads, rows, columns = groups * times, g.size(1, 4), g.size(1, 9)
+    heads_axis = g.one_of(1, 1, 2)
+
+    def repeated(depth):
+        shape = [g.stretching(batch), columns, depth]
+        x = g.input(*shape[:heads_axis], groups, *shape[heads_axis:])
+        axis = g.mostly(heads_axis + 1, 0, 1, 2, 3, 4)
+        counts = [times if i == axis else 1 for i in range(5)]
+        copies = g.op(g.one_of("Expand", "Tile"), g.op("Unsqueeze", x, [axis]), counts)
+        sizes = g.op("Mul", g.op("Shape", x), [times if i == heads_axis else 1 for i in range(4)])
+        y = g.op("Reshape", copies, sizes, allowzero=1)
+        return y if heads_axis == 1 else g.op("Transpose", y, perm=[0, 2, 1, 3])
+
+    queries = g.input(g.stretching(batch), g.mostly(heads, 1), rows, 4)
+    return attend(g, queries, swapped(g, repeated(4)), repeated(3), [batch, heads, rows, columns])
+
+
 def reshaped_norm(g):
     """The mean loses its axis, and a reshape at some later step gives it back, or another one."""
     size = g.between(1, 4)
@@ -237,6 +257,7 @@ MOTIFS = {
     attention_of_any_rank: 3,
     windowed_attention: 1,
     merged_attention: 2,
+    grouped_attention: 2,
     reshaped_norm: 1,
     causal_attention: 3,
 }
