@@ -62,9 +62,13 @@ static bool stays_finite(const ulna_layer *layer, const ulna_tensor *constant, b
     return most <= 1 || fmax(largest_magnitude(layer->inputs[WEIGHTS]), bias) * most <= FLT_MAX;
 }
 
+static bool is_norm(const ulna_layer *layer) {
+    return layer->op == ULNA_OP_NORMALIZE || layer->op == ULNA_OP_GROUP_NORM;
+}
+
 static bool can_take(const ulna_layer *layer, bool is_scale) {
     const ulna_tensor *weights = layer->inputs[WEIGHTS];
-    if (layer->op == ULNA_OP_NORMALIZE) {
+    if (is_norm(layer)) {
         return ulna_is_float32_layer(layer) && is_fixed(weights) && is_fixed(layer->inputs[BIAS]);
     }
     if (layer->op == ULNA_OP_MATMUL && weights->shape.rank != 2) {
@@ -88,7 +92,7 @@ static const ulna_tensor *scaled_weights(ulna_network *network, const ulna_layer
         return scales;
     }
     const bool channels_last =
-        layer->op == ULNA_OP_NORMALIZE ||
+        is_norm(layer) ||
         (layer->op == ULNA_OP_MATMUL && !((const ulna_matmul_desc *)layer->desc)->transpose_b);
     if (!channels_last) {
         scales = down_first_axis(network, scales, scales->shape.dims[0], weights->shape.rank);
@@ -102,7 +106,7 @@ static const ulna_tensor *scaled_weights(ulna_network *network, const ulna_layer
 static bool fold(ulna_network *network, const ulna_node *node, ulna_binary_function function,
                  const ulna_tensor *y, const ulna_tensor *constant) {
     const ulna_layer *layer = y->reader_count == 1 ? y->producer : NULL;
-    if (!layer || !(ulna_has_trait(layer, ULNA_GEMM) || layer->op == ULNA_OP_NORMALIZE) ||
+    if (!layer || !(ulna_has_trait(layer, ULNA_GEMM) || is_norm(layer)) ||
         !is_for_each_channel(constant, y) || !can_take(layer, function == ULNA_MUL) ||
         !stays_finite(layer, constant, function == ULNA_MUL)) {
         return false;

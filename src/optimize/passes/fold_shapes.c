@@ -146,16 +146,18 @@ static const ulna_tensor *as_unflattened_matmul(const ulna_symbols *symbols,
                : NULL;
 }
 
+// The input of a Transpose that swaps the last two of three axes, or NULL.
+static const ulna_tensor *before_swap(const ulna_tensor *tensor) {
+    ulna_permutation swap;
+    const bool is = tensor && ulna_permutation_of(ulna_node_of(tensor->producer), &swap) &&
+                    swap.rank == 3 && swap.sources[0] == 0 && swap.sources[1] == 2;
+    return is ? tensor->producer->inputs[0] : NULL;
+}
+
 // The last two axes swapped while those before them are merged, as PyTorch's newer exporter does
 // to attention's keys.
 static const ulna_tensor *as_swap_of_last_axes(const ulna_symbols *symbols, const ulna_node *node) {
-    const ulna_node *transpose = ulna_node_of(node->layer.inputs[0]->producer);
-    ulna_permutation swap;
-    if (!ulna_permutation_of(transpose, &swap) || swap.rank != 3 || swap.sources[0] != 0 ||
-        swap.sources[1] != 2) {
-        return NULL;
-    }
-    const ulna_node *merge = ulna_producer_if(transpose->layer.inputs[0], ULNA_OP_RESHAPE);
+    const ulna_node *merge = ulna_producer_if(before_swap(node->layer.inputs[0]), ULNA_OP_RESHAPE);
     if (!merge || merge->layer.inputs[0]->shape.rank != 4) {
         return NULL;
     }
@@ -171,11 +173,44 @@ static const ulna_tensor *as_swap_of_last_axes(const ulna_symbols *symbols, cons
                    : NULL;
 }
 
+static bool is_all(const ulna_tensor *operand, double value) {
+    bool is = !operand || operand->is_constant;
+    for (size_t i = 0; is && operand && i < ulna_tensor_count(operand); i++) {
+        is = ulna_load_real(operand, i) == value;
+    }
+    return is;
+}
+
+// PyTorch writes a group norm as an instance norm of [batch, groups, the rest].
+static const ulna_tensor *as_group_norm(const ulna_symbols *symbols, const ulna_node *node) {
+    const ulna_node *norm =
+        ulna_producer_if(before_swap(node->layer.inputs[0]), ULNA_OP_GROUP_NORM);
+    const ulna_node *cut =
+        norm ? ulna_producer_if(before_swap(norm->layer.inputs[0]), ULNA_OP_RESHAPE) : NULL;
+    if (!cut || !is_all(norm->layer.inputs[1], 1) || !is_all(norm->layer.inputs[2], 0)) {
+        return NULL;
+    }
+    const ulna_tensor *x = cut->layer.inputs[0];
+    const ulna_terms whole = ulna_dim_terms(symbols, x);
+    const ulna_terms parts = ulna_dim_terms(symbols, cut->layer.outputs[0]);
+    const ulna_terms result = ulna_dim_terms(symbols, node->layer.outputs[0]);
+    const int64_t groups = cut->layer.outputs[0]->shape.dims[1];
+    ulna_group_norm_desc desc = *(const ulna_group_norm_desc *)norm->layer.desc;
+    if (desc.groups || ulna_is_quantized(x) || whole.count < 3 || !all_equal(&whole, &result) ||
+        !ulna_surely_equal(whole.items[0], parts.items[0]) || groups <= 0 || groups > INT32_MAX ||
+        x->shape.dims[1] <= 0 || x->shape.dims[1] % groups) {
+        return NULL;
+    }
+    desc = (ulna_group_norm_desc){ULNA_CHANNELS_FIRST, (int32_t)groups, desc.epsilon};
+    return ulna_add_group_norm(node->network, NULL, x, NULL, NULL, &desc);
+}
+
 // A new layer in a Reshape's place.
 static const ulna_tensor *simpler_reshape(const ulna_symbols *symbols, const ulna_node *node) {
     const ulna_tensor *simpler = as_channel_shuffle(symbols, node);
     simpler = simpler ? simpler : as_swap_of_last_axes(symbols, node);
     simpler = simpler ? simpler : as_unflattened_matmul(symbols, node);
+    simpler = simpler ? simpler : as_group_norm(symbols, node);
     return simpler ? simpler : with_constant_target(symbols, node);
 }
 

@@ -116,6 +116,57 @@ def norm(g):
     return y
 
 
+def norm_of_moments(g):
+    """As TensorFlow, Keras and Flax spell it, over any axes."""
+    x = g.anything()
+    axes = g.shuffled(range(x.rank))[: g.between(1, 2)]
+
+    def mean(y):
+        return g.op("ReduceMean", y, g.mostly(axes, [0]))
+
+    def square(y):
+        return g.op("Mul", y, y)
+
+    centre = mean(x)
+    centred = g.op("Sub", x, centre)
+    variance = mean(square(centred))
+    if g.chance(0.5):
+        y = g.one_of(x, centred)
+        variance = g.op("Sub", mean(square(y)), square(mean(g.mostly(y, centred))))
+        variance = g.op("Max", variance, g.mostly(0.0, 0.5))
+    factor = g.op("Reciprocal", g.op("Sqrt", g.op("Add", variance, 0.1)))
+    if g.chance(0.7):
+        factor = g.either_way("Mul", factor, g.mostly(g.normal(x.size(-1)), g.like(x)))
+    if g.chance(0.4):
+        return g.either_way("Mul", g.mostly(centred, x), factor)
+    if g.chance(0.7):
+        shift = g.op("Sub", g.normal(x.size(-1)), g.either_way("Mul", centre, factor))
+    else:
+        shift = g.either_way("Mul", g.op(g.mostly("Neg", "Abs"), centre), factor)
+    return g.either_way("Add", g.either_way("Mul", g.mostly(x, centred), factor), shift)
+
+
+def unit_length(g):
+    x = g.anything()
+    axes, least = [g.between(-x.rank, -1)], g.one_of(1e-3, 1.5)
+    if g.chance(0.5):
+        squares = g.op("Max", g.op("ReduceSumSquare", x, axes), least)
+        return g.op("Mul", x, g.op("Reciprocal", g.op("Sqrt", squares)))
+    length = g.op("Clip", g.op("ReduceL2", x, axes), least, g.mostly(None, 2.0))
+    return g.op("Div", x, g.op("Expand", length, g.op("Shape", g.mostly(x, g.like(x)))))
+
+
+def group_norm(g):
+    """As PyTorch writes it."""
+    x, groups = g.image(), g.between(1, 4)
+    parts = g.op("Reshape", x, [g.mostly(0, 1), groups, -1])
+    if not all(array.size for array in parts.values):
+        raise UnfitError  # ONNX Runtime would crash
+    scale = g.mostly(np.ones(groups, g.real), g.normal(groups))
+    y = g.op("InstanceNormalization", parts, scale, np.zeros(groups, g.real), epsilon=0.01)
+    return affine(g, g.op("Reshape", y, g.op("Shape", x)), 1)
+
+
 def layer_norm(g):
     x = g.anything()
     x = g.op("Add", x, g.like(x)) if g.chance(0.5) else x
@@ -147,4 +198,14 @@ def casts(g):
     return g.op("Cast", g.op("Cast", x, to=other), to=g.element_type)
 
 
-MOTIFS = {activations: 4, norm: 4, layer_norm: 1, duplicates: 1, binary: 2, casts: 1}
+MOTIFS = {
+    activations: 4,
+    norm: 4,
+    norm_of_moments: 2,
+    unit_length: 1,
+    group_norm: 1,
+    layer_norm: 1,
+    duplicates: 1,
+    binary: 2,
+    casts: 1,
+}
