@@ -22,7 +22,7 @@
     X(pool) X(pool_low_precision) X(reduce_low_precision) X(reduce) X(pool_separable)              \
     X(arg_reduce_q8) X(arg_reduce) X(top_k) X(cumulate) X(range)                                   \
     X(max_pool_indices) X(local_response_norm) X(rows_f64)                                         \
-    X(softmax) X(softmax_q8) X(softmax_q16) X(normalize) X(group_norm)                             \
+    X(softmax) X(softmax_q8) X(softmax_q16) X(normalize) X(normalize_any) X(group_norm)            \
     /* Sequences and signals */                                                                    \
     X(attention) X(recurrent) X(lstm_fixed) X(svdf) X(svdf_quantized)                              \
     X(dft) X(windowed_dft) X(detection)                                                            \

@@ -91,6 +91,30 @@ static const ulna_tensor *normalize(trial *t) {
                               &desc);
 }
 
+// Any norm over any axes, of values that are far from 0, with a scale and a bias that broadcast.
+static const ulna_tensor *normalize_any(trial *t) {
+    ulna_shape shape = *SHAPE(draw(t, 1, 3), draw(t, 1, 5), draw(t, 1, 5), draw_channels(t, 64));
+    shape.dims[t->round % 4] = t->large || t->round % 11 == 0 ? 5000 : draw(t, 2, 150);
+    ulna_normalize_desc desc = {(ulna_norm)draw(t, ULNA_NORM_MEAN_VARIANCE, ULNA_NORM_L1),
+                                .epsilon = 0.01F};
+    for (int32_t axis = 0, chosen = draw(t, 1, 15); axis < 4; axis++) {
+        desc.axes.values[desc.axes.count] = axis - (draw_flag(t) ? 4 : 0);
+        desc.axes.count += chosen >> axis & 1;
+    }
+    const ulna_tensor *operands[3] = {floats(t, shape)};
+    for (size_t i = 0; i < ulna_tensor_count(operands[0]); i++) {
+        ((float *)t->inputs[0].data)[i] += 5;
+    }
+    for (size_t i = 1; i < 3; i++) {
+        ulna_shape part = shape;
+        for (int32_t axis = 0; axis < 4; axis++) {
+            part.dims[axis] = draw(t, 0, 2) ? 1 : part.dims[axis];
+        }
+        operands[i] = draw(t, 0, 2) ? floats(t, part) : NULL;
+    }
+    return ulna_add_normalize(t->network, NULL, operands[0], operands[1], operands[2], &desc);
+}
+
 static const ulna_tensor *group_norm(trial *t) {
     const ulna_group_norm_desc desc = {.groups = draw(t, 0, 3), .epsilon = 0.01F};
     const int32_t channels = draw_channels(t, 32) * (desc.groups ? desc.groups : 1);
@@ -103,10 +127,15 @@ static const ulna_tensor *group_norm(trial *t) {
 
 int main(int argc, char **argv) {
     static const kernel_case cases[] = {
-        {"pool", pool, 48},      KERNEL_CASE(global_pool),
-        KERNEL_CASE(reduce),     KERNEL_CASE(arg_reduce),
-        KERNEL_CASE(softmax),    KERNEL_CASE(normalize),
-        KERNEL_CASE(group_norm), {"long_softmax", long_softmax, 2},
+        {"pool", pool, 48},
+        KERNEL_CASE(global_pool),
+        KERNEL_CASE(reduce),
+        KERNEL_CASE(arg_reduce),
+        KERNEL_CASE(softmax),
+        KERNEL_CASE(normalize),
+        {"normalize_any", normalize_any, 48},
+        KERNEL_CASE(group_norm),
+        {"long_softmax", long_softmax, 2},
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -42,6 +42,14 @@ typedef struct cpu_norm_row {
     float variance_scale, epsilon, least_divisor;
 } cpu_norm_row;
 
+// For each column: its mean, or 0 unless `centred`, and the sum of the squares or the magnitudes of
+// its deviations from that.
+typedef struct cpu_moments {
+    cpu_block x;
+    bool centred, squared;
+    float *means, *spreads;
+} cpu_moments;
+
 // `length` vectors of `width` adjacent elements, `stride` apart. The output may be the input.
 typedef struct cpu_softmax {
     const float *x;

@@ -83,6 +83,7 @@ typedef struct cpu_kernels {
     void (*fold)(const cpu_fold *fold);
     void (*locate_maxima)(const cpu_window_search *search);
     void (*normalize)(const cpu_norm_row *row);
+    void (*measure)(const cpu_moments *job);
     void (*softmax)(const cpu_softmax *job);
     void (*softmax_q8)(const cpu_softmax_q8 *job);
     cpu_pool_kernels pool_q8, pool_q16, pool_f16;

@@ -1,8 +1,11 @@
-// Float32 LayerNorm, RMSNorm and L2 normalisation over the last axes, a row for each task.
-#include "backends/cpu/ops/lines.h"
+// Float32 norms. Those over the last axes take a row for each task, and moments.c has the others.
+#include "backends/cpu/ops/moments.h"
 #include "backends/cpu/registry.h"
 
-#include <ulna/ops/normalizing.h>
+// A longer row would leave the cache between its passes, and may be the only task.
+#define LONGEST_ROW 65536
+
+// ---- Rows
 
 // Whether a scale or bias has one value for each element of a row.
 static bool spans_row(const ulna_tensor *operand, const ulna_shape *shape, int32_t axis_count) {
@@ -21,6 +24,7 @@ static bool spans_row(const ulna_tensor *operand, const ulna_shape *shape, int32
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
+    (void)reason;
     const ulna_normalize_desc *desc = layer->desc;
     const ulna_shape seen = cpu_shape_at_any_rank(layer->inputs[0]);
     const ulna_shape *shape = &seen;
@@ -33,12 +37,16 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
         is_last = (axis < 0 || layer->inputs[0]->shape.rank >= 0) &&
                   ulna_axis_index(shape, axis) >= shape->rank - desc->axes.count;
     }
-    if (!is_last || !spans_row(layer->inputs[1], shape, desc->axes.count) ||
-        !spans_row(layer->inputs[2], shape, desc->axes.count)) {
-        return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
-                         "the axes are not the last, or the scale or bias has another shape");
-    }
-    return ULNA_OK;
+    return cpu_supports_if(is_last && spans_row(layer->inputs[1], shape, desc->axes.count) &&
+                           spans_row(layer->inputs[2], shape, desc->axes.count));
+}
+
+static bool has_short_rows(const cpu_model *model, const ulna_layer *layer) {
+    (void)model;
+    const ulna_shape *shape = &layer->inputs[0]->typical_shape;
+    const int32_t first = shape->rank - ((const ulna_normalize_desc *)layer->desc)->axes.count;
+    return !ulna_shape_is_known(shape) ||
+           ulna_count_between(shape, first, shape->rank) <= LONGEST_ROW;
 }
 
 static cpu_lines rows_of(const ulna_layer *layer) {
@@ -77,6 +85,68 @@ const cpu_implementation ulna_cpu_normalize = {
     .name = "normalize",
     .ops = {ULNA_OP_NORMALIZE},
     .supports = supports,
+    .is_preferred = has_short_rows,
     .plan = plan,
     .run = run,
+};
+
+// ---- Any axes
+
+static ulna_status supports_any(const cpu_model *model, const ulna_layer *layer,
+                                ulna_error *reason) {
+    (void)model;
+    (void)reason;
+    return cpu_supports_if(cpu_is_float32(layer, 3));
+}
+
+// The lines go along the longest run of adjacent axes.
+static ulna_status plan_any(cpu_plan *plan) {
+    const ulna_normalize_desc *desc = plan->layer->desc;
+    const ulna_shape *shape = &plan->layer->inputs[0]->shape;
+    cpu_normalization how = {desc->norm, desc->epsilon, .lines = *shape};
+    for (int32_t i = 0; i < desc->axes.count; i++) {
+        how.joined_axes |= 1U << ulna_axis_index(shape, desc->axes.values[i]);
+    }
+    for (int32_t first = 0, end = 0; first < shape->rank; first = ++end) {
+        while (end < shape->rank && (how.joined_axes >> end & 1 || shape->dims[end] == 1)) {
+            end++;
+        }
+        if (ulna_count_between(shape, first, end) > ulna_count_between(shape, how.first, how.end)) {
+            how.first = first;
+            how.end = end;
+        }
+    }
+    for (int32_t axis = how.first; axis < how.end; axis++) {
+        how.lines.dims[axis] = 1;
+    }
+    return ulna_cpu_plan_moments(plan, &how);
+}
+
+static ulna_status plan_groups(cpu_plan *plan) {
+    const ulna_group_norm_desc *desc = plan->layer->desc;
+    const ulna_shape *shape = &plan->layer->inputs[0]->shape;
+    const int64_t channels = shape->dims[shape->rank - 1];
+    const int64_t groups = desc->groups ? desc->groups : channels;
+    const cpu_normalization how = {.norm = ULNA_NORM_MEAN_VARIANCE,
+                                   .epsilon = desc->epsilon,
+                                   .first = 1,
+                                   .end = shape->rank - 1,
+                                   .lines = ULNA_SHAPE(shape->dims[0], groups, channels / groups),
+                                   .joined_axes = 1U << 2};
+    return ulna_cpu_plan_moments(plan, &how);
+}
+
+const cpu_implementation ulna_cpu_normalize_any = {
+    .name = "normalize_any",
+    .ops = {ULNA_OP_NORMALIZE},
+    .supports = supports_any,
+    .plan = plan_any,
+    .run = ulna_cpu_run_moments,
+};
+const cpu_implementation ulna_cpu_group_norm = {
+    .name = "group_norm",
+    .ops = {ULNA_OP_GROUP_NORM},
+    .supports = supports_any,
+    .plan = plan_groups,
+    .run = ulna_cpu_run_moments,
 };
