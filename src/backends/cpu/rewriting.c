@@ -27,7 +27,7 @@ enum { PASSES = 2, MOST_RULES = 8 };
 static fusion_rule *const rules[PASSES][MOST_RULES] = {
     {fuse_around_head, ulna_cpu_fuse_table, ulna_cpu_fuse_resize, ulna_cpu_fuse_indexes},
     {ulna_cpu_fuse_window, ulna_cpu_fuse_interleave, ulna_cpu_fuse_planes,
-     ulna_cpu_fuse_depth_blocks, ulna_cpu_fuse_scatter},
+     ulna_cpu_fuse_depth_blocks, ulna_cpu_fuse_scatter, ulna_cpu_fuse_rotate_half},
 };
 
 ulna_status ulna_cpu_rewrite(void *model, const ulna_subgraph *subgraph, ulna_views *views,

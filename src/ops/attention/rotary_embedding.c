@@ -2,6 +2,7 @@
 #include "ops/attention/heads.h"
 #include "ops/elements.h"
 #include "ops/rules.h"
+#include "semantics/rotary.h"
 
 #include <ulna/ops/attention.h>
 
@@ -47,38 +48,6 @@ static ulna_status infer(const ulna_op_call *call) {
     return ULNA_OK;
 }
 
-static ulna_status find_row(const ulna_op_call *call, const ulna_heads *x, ulna_token token,
-                            int64_t *row) {
-    const ulna_tensor *positions = call->inputs[POSITIONS];
-    const bool shared = ulna_dim(positions ? positions : call->inputs[COSINES], 0) == 1;
-    *row = (shared ? 0 : token.batch * x->length) + token.position;
-    if (!positions) {
-        return ULNA_OK;
-    }
-    const int64_t rows = ulna_dim(call->inputs[COSINES], 0);
-    *row = ulna_load_integer(positions, (size_t)*row);
-    if (*row < 0 || *row >= rows) {
-        return ULNA_FAIL(call->error, ULNA_INVALID_DATA,
-                         "position %lld is outside the %lld rows of cosines", (long long)*row,
-                         (long long)rows);
-    }
-    return ULNA_OK;
-}
-
-// Float32 needs no call: a language model turns every query and key of its prompt.
-static inline __attribute__((always_inline)) double load(const ulna_tensor *x, size_t index) {
-    return x->type == ULNA_FLOAT32 ? ((const float *)x->data)[index] : ulna_load_real(x, index);
-}
-
-static inline __attribute__((always_inline)) void store(const ulna_tensor *y, size_t index,
-                                                        double value) {
-    if (y->type == ULNA_FLOAT32) {
-        ((float *)y->data)[index] = (float)value;
-    } else {
-        ulna_store_real(y, index, value);
-    }
-}
-
 static void rotate(const ulna_op_call *call, size_t start, size_t depth, size_t row) {
     const bool interleaved = ((const ulna_rotary_embedding_desc *)call->desc)->interleaved;
     const ulna_tensor *x = call->inputs[X];
@@ -87,26 +56,28 @@ static void rotate(const ulna_op_call *call, size_t start, size_t depth, size_t 
     for (size_t i = 0; i < pairs; i++) {
         const size_t first = start + (interleaved ? 2 * i : i);
         const size_t second = first + (interleaved ? 1 : pairs);
-        const double a = load(x, first);
-        const double b = load(x, second);
-        const double cosine = load(call->inputs[COSINES], (row * pairs) + i);
-        const double sine = load(call->inputs[SINES], (row * pairs) + i);
-        store(y, first, (a * cosine) - (b * sine));
-        store(y, second, (a * sine) + (b * cosine));
+        const double a = ulna_load_real(x, first);
+        const double b = ulna_load_real(x, second);
+        const double cosine = ulna_load_real(call->inputs[COSINES], (row * pairs) + i);
+        const double sine = ulna_load_real(call->inputs[SINES], (row * pairs) + i);
+        ulna_store_real(y, first, (a * cosine) - (b * sine));
+        ulna_store_real(y, second, (a * sine) + (b * cosine));
     }
     for (size_t i = start + (2 * pairs); i < start + depth; i++) {
-        store(y, i, load(x, i));
+        ulna_store_real(y, i, ulna_load_real(x, i));
     }
 }
 
 static ulna_status run(const ulna_op_call *call) {
     const ulna_rotary_embedding_desc *desc = call->desc;
     const ulna_heads x = ulna_heads_of(call->inputs[X], desc->heads);
+    const ulna_tensor *cosines = call->inputs[COSINES];
+    const ulna_tensor *positions = call->inputs[POSITIONS];
+    ULNA_TRY(ulna_check_positions(cosines, positions, call->error));
     ulna_token token = {0};
     do {
-        int64_t row = 0;
-        ULNA_TRY(find_row(call, &x, token, &row));
-        rotate(call, ulna_token_start(&x, token), (size_t)x.depth, (size_t)row);
+        rotate(call, ulna_token_start(&x, token), (size_t)x.depth,
+               ulna_rotary_row(cosines, positions, (size_t)token.batch, (size_t)token.position));
     } while (ulna_next_token(&x, &token));
     return ULNA_OK;
 }

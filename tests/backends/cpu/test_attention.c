@@ -129,11 +129,28 @@ static const ulna_tensor *hidden_nan(trial *t) {
                               &(ulna_attention_desc){.causal = is_causal});
 }
 
+static const ulna_tensor *rotary_embedding(trial *t) {
+    const ulna_rotary_embedding_desc desc = {draw_size(t, 3, 8), t->round % 2};
+    const int32_t length = draw_size(t, 9, 256);
+    const int32_t pairs = draw_channels(t, 32);
+    const int32_t batch = draw(t, 1, 2);
+    const ulna_tensor *x = draw_heads(t, desc.heads, length, (2 * pairs) + (3 * draw(t, 0, 1)));
+    const ulna_tensor *positions =
+        draw_flag(t) ? draw_input(t, INFO(ULNA_INT32, batch, length)) : NULL;
+    for (int32_t i = 0; positions && i < batch * length; i++) {
+        ((int32_t *)t->inputs[1].data)[i] = draw(t, 0, 10);
+    }
+    const ulna_shape table = positions ? *SHAPE(11, pairs) : *SHAPE(batch, length, pairs);
+    const ulna_tensor *cosines = floats(t, table);
+    return ulna_add_rotary_embedding(t->network, NULL, x, cosines, floats(t, table), positions,
+                                     &desc);
+}
+
 int main(int argc, char **argv) {
     static const kernel_case cases[] = {
         {"attention", attention, 48}, KERNEL_CASE(broadcasting_attention),
         KERNEL_CASE(long_context),    {"windows", windows, 48},
-        KERNEL_CASE(hidden_nan),
+        KERNEL_CASE(hidden_nan),      KERNEL_CASE(rotary_embedding),
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -249,6 +249,61 @@ static const ulna_tensor *interleave(trial *t) {
     return parts[1];
 }
 
+static const ulna_tensor *either_way(trial *t, ulna_binary_function function, const ulna_tensor *a,
+                                     const ulna_tensor *b) {
+    const bool swaps = draw_flag(t);
+    return ulna_add_binary(t->network, NULL, function, swaps ? b : a, swaps ? a : b);
+}
+
+// It broadcasts with [2, heads, tokens, width], and may be a constant.
+static const ulna_tensor *draw_rotary_operand(trial *t, int32_t heads, int32_t tokens,
+                                              int32_t width, bool may_be_constant) {
+    const int32_t batch = draw(t, 1, 2);
+    const int32_t rows = draw(t, 0, 3) ? tokens : 1;
+    const ulna_tensor_info info = {ULNA_FLOAT32, draw(t, 0, 3) ? *SHAPE(batch, heads, rows, width)
+                                                               : *SHAPE(rows, width)};
+    return may_be_constant && draw_flag(t) ? draw_constant(t, &info) : draw_input(t, &info);
+}
+
+// Both spellings, with tables whose halves differ and which may stretch `x`.
+static const ulna_tensor *rotate_half(trial *t) {
+    const int32_t heads = 1 + draw_size(t, 3, 8);
+    const int32_t tokens = 1 + draw_size(t, 9, 256);
+    const int32_t pairs = draw_channels(t, 32);
+    const int32_t width = t->round % 2 ? pairs : 2 * pairs;
+    const ulna_tensor *x =
+        draw_flag(t)
+            ? draw_rotary_operand(t, heads, tokens, 2 * pairs, false)
+            : ulna_add_transpose(t->network, NULL,
+                                 draw_input(t, INFO(ULNA_FLOAT32, 2, tokens, heads, 2 * pairs)),
+                                 INTEGERS(t->f, 0, 2, 1, 3));
+    const ulna_tensor *cosines =
+        draw_rotary_operand(t, draw_flag(t) ? heads : 1, tokens, width, true);
+    const ulna_tensor *sines = draw_rotary_operand(t, 1, tokens, width, true);
+    const ulna_tensor *halves[2];
+    if (draw_flag(t)) {
+        ulna_add_split(t->network, NULL, x, NULL, -1, halves, 2);
+    } else {
+        halves[0] = channels_from(t, x, 0, pairs, 1);
+        halves[1] = channels_from(t, x, pairs, INT64_MAX, 1);
+    }
+    t->steps = 1;
+    const ulna_tensor *parts[2];
+    if (width == pairs) {
+        const ulna_tensor *straight = either_way(t, ULNA_MUL, halves[0], cosines);
+        parts[0] = ulna_add_binary(t->network, NULL, ULNA_SUB, straight,
+                                   either_way(t, ULNA_MUL, halves[1], sines));
+        straight = either_way(t, ULNA_MUL, halves[1], cosines);
+        parts[1] = either_way(t, ULNA_ADD, straight, either_way(t, ULNA_MUL, halves[0], sines));
+        return ulna_add_concat(t->network, NULL, parts, 2, -1);
+    }
+    parts[0] = ulna_add_unary(t->network, NULL, halves[1], &(ulna_unary_desc){ULNA_NEG});
+    parts[1] = halves[0];
+    const ulna_tensor *turned =
+        either_way(t, ULNA_MUL, ulna_add_concat(t->network, NULL, parts, 2, -1), sines);
+    return either_way(t, ULNA_ADD, either_way(t, ULNA_MUL, x, cosines), turned);
+}
+
 // Computed parts are written in place, unless something else reads them too.
 static const ulna_tensor *concat_in_place(trial *t) {
     ulna_tensor_info info = draw_info(t);
@@ -296,6 +351,7 @@ int main(int argc, char **argv) {
         KERNEL_CASE(channel_shuffle),
         {"interleave", interleave, 36},
         {"depth_and_space", depth_and_space, 48},
+        {"rotate_half", rotate_half, 48},
         KERNEL_CASE(batch_and_space),
         {"computed_strided_slice", computed_strided_slice, 12},
         KERNEL_CASE(update_slice),

@@ -248,6 +248,46 @@ def self_attention(g):
     return g.op("Reshape", g.op("Transpose", y, perm=[0, 2, 1, 3]), [0, 0, heads * depth])
 
 
+def halves_of(g, x, pairs):
+    axis = g.mostly(g.one_of(-1, x.rank - 1), -2)
+    if g.chance(0.3):
+        parts = g.op("Split", x, g.mostly([pairs, pairs], [1, 2 * pairs - 1]), axis=axis, outputs=2)
+    else:
+        bounds = [(0, g.one_of(pairs, -pairs)), (pairs, g.one_of(2 * pairs, 2**63 - 1))]
+        bounds = g.mostly(bounds, [bounds[0]] * 2, [(1, pairs + 1), bounds[1]])
+        first, last = g.mostly((0, 2**63 - 1), (0, 1), (1, 2**63 - 1))  # of the leading axis
+        parts = [g.op("Slice", x, [first, start], [last, end], [0, axis]) for start, end in bounds]
+    return g.mostly(parts, parts[::-1])
+
+
+def rotary_embedding(g):
+    """The tables are any numbers, and have open sizes of their own."""
+    batch, heads, tokens = g.batch(), g.between(1, 3), g.size(1, 6, may_be_empty=True)
+    pairs = g.one_of(1, 2, 3, 8, 9)
+    x = g.input(g.stretching(batch), g.stretching(tokens), heads, 2 * pairs)
+    x = g.op("Transpose", x, perm=g.mostly([0, 2, 1, 3], [2, 0, 1, 3]))
+    a, b = halves_of(g, x, pairs)
+
+    def table(width):
+        shape = [g.stretching(batch), 1, g.stretching(tokens), g.mostly(width, 1)]
+        shape = shape[g.one_of(0, 0, 2) :]
+        is_fixed = all(isinstance(size, int) for size in shape)
+        return g.constant(g.normal(*shape)) if is_fixed and g.chance(0.5) else g.input(*shape)
+
+    def times(part, factor):
+        return g.either_way(g.mostly("Mul", "Mul", "Add"), part, factor)
+
+    if g.chance(0.6):
+        parts = [g.op(g.mostly("Neg", "Abs"), b), a]
+        turned = g.op("Concat", *g.mostly(parts, parts[::-1]), axis=-1)
+        straight = times(g.mostly(x, turned, g.like(x)), table(2 * pairs))
+        return g.either_way(g.mostly("Add", "Sub"), straight, times(turned, table(2 * pairs)))
+    cos, sin = table(pairs), table(pairs)
+    low = g.op(g.mostly("Sub", "Add"), times(a, cos), times(b, sin))
+    high = g.either_way("Add", times(b, g.mostly(cos, sin)), times(g.mostly(a, b), sin))
+    return g.op("Concat", low, high, axis=g.mostly(-1, 1))
+
+
 MOTIFS = {
     dense: 3,
     product: 1,
@@ -260,4 +300,5 @@ MOTIFS = {
     grouped_attention: 2,
     reshaped_norm: 1,
     causal_attention: 3,
+    rotary_embedding: 4,
 }

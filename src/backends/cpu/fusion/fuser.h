@@ -30,9 +30,10 @@ bool ulna_cpu_packs_constants(const cpu_implementation *implementation, const ul
 void ulna_cpu_fuse(cpu_fuser *fuser, const ulna_layer *const *layers, size_t count,
                    const cpu_implementation *implementation);
 
-// The rules of ops/. Each may fuse the layer with later ones, or a chain's with earlier ones.
+// The rules of ops/. Each may fuse the layer with later ones, or a `last` with earlier ones.
 void ulna_cpu_fuse_chain(cpu_fuser *fuser, const ulna_layer *last);
 void ulna_cpu_fuse_depth_blocks(cpu_fuser *fuser, const ulna_layer *layer);
+void ulna_cpu_fuse_rotate_half(cpu_fuser *fuser, const ulna_layer *last);
 void ulna_cpu_fuse_indexes(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_scatter(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_resize(cpu_fuser *fuser, const ulna_layer *layer);

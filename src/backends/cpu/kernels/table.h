@@ -12,6 +12,7 @@
 #include "backends/cpu/kernels/moving.h"
 #include "backends/cpu/kernels/recurrent.h"
 #include "backends/cpu/kernels/reducing.h"
+#include "backends/cpu/kernels/rotary.h"
 #include "backends/cpu/kernels/sampling.h"
 #include "backends/cpu/kernels/typed.h"
 
@@ -107,6 +108,7 @@ typedef struct cpu_kernels {
 
     // ---- Sequences
     cpu_attention_kernels attention;
+    void (*rotate)(const cpu_rotation *job);
     void (*svdf)(const cpu_svdf_row *row);
     void (*svdf_q16)(const cpu_svdf_row *row, float response_factor, float output_factor);
     void (*lstm_gates)(const cpu_gate_sums *sums, float cell_bound);
