@@ -170,6 +170,45 @@ static const ulna_tensor *winograd_with_outliers(trial *t) {
     return unary(t, convolve(t, x, &s), (ulna_unary_desc){ULNA_CLAMP, -30, 30});
 }
 
+// Along a sequence, along an image's rows or down its columns.
+static conv_sizes draw_line_sizes(trial *t) {
+    static const int32_t taps[] = {3, 5, 7, 11, 8, 13, 20};
+    const size_t axis = t->round % 3 != 2;
+    conv_sizes s = {draw(t, 36, 50), draw(t, 45, 80), 1, .taps = {1, 1}};
+    s.taps[axis] = taps[t->round % (axis ? 7 : 3)];
+    s.height = axis ? draw(t, 1, 2) : draw(t, 20, 30);
+    s.width = axis ? draw(t, 90, t->round % 4 ? 130 : 400) : draw(t, 3, 5);
+    s.window = draw_window(t, 1, 3);
+    s.window.pads_before[axis] *= 3;
+    s.window.pads_before[!axis] = s.window.pads_after[!axis] = 0;
+    t->tolerance = 5e-5F;
+    return s;
+}
+
+static const ulna_tensor *winograd_1d(trial *t) {
+    const conv_sizes s = draw_line_sizes(t);
+    const ulna_tensor *x = convolve(t, draw_image(t, &s), &s);
+    x = draw_flag(t) ? ulna_add_binary(t->network, NULL, ULNA_ADD, x, floats(t, false, x->shape))
+                     : x;
+    t->steps = 1;
+    return unary(t, x,
+                 draw_flag(t) ? (ulna_unary_desc){ULNA_RELU}
+                              : (ulna_unary_desc){ULNA_LEAKY_RELU, 0.1F});
+}
+
+// The clamp hides the outputs that read a marker, so the others are held to their own size.
+static const ulna_tensor *winograd_1d_with_outliers(trial *t) {
+    static const float markers[] = {-9999, 1e6F, -1e30F, INFINITY, NAN};
+    const conv_sizes s = draw_line_sizes(t);
+    const ulna_tensor *x = draw_image(t, &s);
+    const int32_t last = (int32_t)ulna_tensor_count(x) - 1;
+    const int32_t places[] = {0, draw(t, 0, last), draw(t, 0, last), last};
+    for (size_t i = 0; i < 4; i++) {
+        ((float *)t->inputs[0].data)[places[i]] = markers[t->round % 5];
+    }
+    return unary(t, convolve(t, x, &s), (ulna_unary_desc){ULNA_CLAMP, -60, 60});
+}
+
 static const ulna_tensor *one_dimension(trial *t) {
     const int32_t channels = draw_channels(t, 16);
     const int32_t groups = draw_flag(t) ? channels : 1;
@@ -396,6 +435,8 @@ int main(int argc, char **argv) {
         KERNEL_CASE(batched),
         {"winograd", winograd, 8},
         {"winograd_with_outliers", winograd_with_outliers, 10},
+        {"winograd_1d", winograd_1d, 14},
+        {"winograd_1d_with_outliers", winograd_1d_with_outliers, 10},
         {"pipeline", pipeline, 8},
         {"first_layer", first_layer, 12},
         {"sourced", sourced, 8},

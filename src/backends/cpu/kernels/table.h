@@ -15,6 +15,7 @@
 #include "backends/cpu/kernels/rotary.h"
 #include "backends/cpu/kernels/sampling.h"
 #include "backends/cpu/kernels/typed.h"
+#include "backends/cpu/kernels/winograd_1d.h"
 
 struct ulna_fixed_lstm;
 struct ulna_fixed_rows;
@@ -52,6 +53,8 @@ typedef struct cpu_kernels {
     void (*add_tap_products)(const cpu_tap_products *products);
     cpu_winograd_f32_kernels winograd_f32;
     cpu_winograd_q8_kernels winograd_q8;
+    void (*winograd_1d_input)(const cpu_1d_input *tile);
+    void (*winograd_1d_output)(const cpu_1d_output *tile);
 
     // ---- Element-wise
     // `y` may be `x`. Both return false, and do nothing, for a function that they lack.
