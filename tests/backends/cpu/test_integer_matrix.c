@@ -211,13 +211,13 @@ static const ulna_tensor *after_relu(trial *t) {
     return ulna_encode_as(t->network, y, ULNA_INT8, &(ulna_quantization){.scale = 1500});
 }
 
-// The same for inputs around a zero point, which a slice makes the result of a layer.
+// The same for inputs around a zero point.
 static const ulna_tensor *around_the_zero_point(trial *t) {
     const int32_t rows = draw_size(t, 30, 200);
     const int32_t depth = 23 + draw_size(t, 150, 256);
     const int32_t columns = 128 + draw_channels(t, 64);
     const int32_t centre = t->round % 6 ? draw(t, 17, 254) : UINT8_MAX;
-    const ulna_tensor *x = draw_input(t, QUANTIZED(ULNA_UINT8, 1, centre, rows + 1, depth));
+    const ulna_tensor *x = draw_input(t, QUANTIZED(ULNA_UINT8, 1, centre, rows, depth));
     const int32_t rarities[] = {200, 30, 12, 3, 0};
     for (size_t i = 0; i < t->inputs[0].size; i++) {
         const int32_t far = draw_flag(t) ? draw(t, 62, 66) : draw(t, 0, 255);
@@ -225,8 +225,6 @@ static const ulna_tensor *around_the_zero_point(trial *t) {
         ((uint8_t *)t->inputs[0].data)[i] =
             (uint8_t)ulna_clamp_int(centre + (draw_flag(t) ? distance : -distance), 0, UINT8_MAX);
     }
-    x = ulna_add_slice(t->network, NULL, x, INTEGERS(t->f, 1), INTEGERS(t->f, rows + 1),
-                       INTEGERS(t->f, 0), NULL);
     const size_t count = (size_t)depth * (size_t)columns;
     uint8_t *weights = test_malloc(count);
     for (size_t i = 0; i < count; i++) {
@@ -237,6 +235,36 @@ static const ulna_tensor *around_the_zero_point(trial *t) {
     test_free(weights);
     const ulna_tensor *y = ulna_add_fully_connected(t->network, NULL, x, w, NULL);
     return ulna_encode_as(t->network, y, ULNA_INT8, &(ulna_quantization){.scale = 700});
+}
+
+// Small weights, and inputs that are parallel to them, so that 16 products add up to just around
+// what 16 bits can take. A few weights are large enough to saturate in pairs.
+static const ulna_tensor *parallel_to_the_weights(trial *t) {
+    const int32_t rows = draw_size(t, 40, 200);
+    const int32_t depth = 15 + draw_size(t, 150, 256);
+    const int32_t columns = draw_channels(t, 64);
+    const int32_t level = draw(t, 20, 40);
+    const int32_t centre = t->round % 3 ? draw(t, 110, 140) : 0;
+    const ulna_tensor *x = draw_input(t, QUANTIZED(ULNA_UINT8, 1, centre, rows, depth));
+    for (int32_t row = 0; row < rows; row++) {
+        const int32_t distance = (2048 / level) + ((row / 4 % 5) - 3);
+        const int32_t sign = centre && draw_flag(t) ? -1 : 1;
+        memset((uint8_t *)t->inputs[0].data + ((size_t)row * (size_t)depth),
+               centre + (sign * (t->round % 2 ? distance / 2 : distance)), (size_t)depth);
+    }
+    const size_t count = (size_t)depth * (size_t)columns;
+    int8_t *weights = test_malloc(count);
+    for (size_t i = 0; i < count; i++) {
+        weights[i] = (int8_t)(i / (size_t)depth % 2 ? level : -level);
+    }
+    if (t->round % 2) {
+        memset(weights + 4, -80, 2);
+    }
+    const ulna_tensor *w =
+        fixture_constant(t->f, QUANTIZED(ULNA_INT8, 1, 0, columns, depth), weights);
+    test_free(weights);
+    const ulna_tensor *y = ulna_add_fully_connected(t->network, NULL, x, w, NULL);
+    return ulna_encode_as(t->network, y, ULNA_INT32, &(ulna_quantization){.scale = 1});
 }
 
 static const ulna_tensor *add_activation(trial *t, const ulna_tensor *x) {
@@ -413,6 +441,7 @@ int main(int argc, char **argv) {
         {"fused_residual_broadcasts", fused_residual_broadcasts, 4},
         KERNEL_CASE(after_relu),
         KERNEL_CASE(around_the_zero_point),
+        KERNEL_CASE(parallel_to_the_weights),
         KERNEL_CASE(winograd),
         {"winograd_extremes", winograd_extremes, 4},
         KERNEL_CASE(int16_conv),

@@ -90,7 +90,7 @@ bool ulna_cpu_is_scaled_by_block(const cpu_linear *linear) {
 }
 
 // Most values lie near the zero point: above it after a ReLU, and around it after other layers or
-// when they are quantised as they come. Of a network's inputs nothing is known.
+// when they are quantised as they come.
 static cpu_spread spread_of(const cpu_linear *linear) {
     const ulna_tensor *x = linear->x;
     if (linear->geometry.channels <= PICTURE_CHANNELS) {
@@ -99,10 +99,7 @@ static cpu_spread spread_of(const cpu_linear *linear) {
     if (!cpu_is_8_bits(x)) {
         return CPU_NEAR_ZERO_POINT;
     }
-    if (cpu_rounding_of(x).zero_point <= NEARLY_LOWEST) {
-        return CPU_NEAR_LOWEST;
-    }
-    return x->producer && x->producer->op != ULNA_OP_CONVERT ? CPU_NEAR_ZERO_POINT : CPU_ANYWHERE;
+    return cpu_rounding_of(x).zero_point <= NEARLY_LOWEST ? CPU_NEAR_LOWEST : CPU_NEAR_ZERO_POINT;
 }
 
 cpu_packing ulna_cpu_float_packing(const cpu_linear *linear, const float *floats) {

@@ -13,6 +13,7 @@ typedef struct stored_choice {
     uint32_t spread; // that it was chosen for
     uint32_t cycles;
     uint32_t scale_type;
+    uint32_t rows; // likewise
 } stored_choice;
 
 // ---- Choosing
@@ -45,20 +46,26 @@ static double cycles_of(const cpu_microkernel *microkernel, const cpu_gemm_probl
 
 typedef enum size_rule { FIXED_SIZE = 1, VARYING_SIZE = 2 } size_rule;
 
-static const cpu_microkernel *cheapest(const cpu_model *model, const cpu_gemm_problem *problem,
-                                       unsigned size_rules) {
+// Of those that take more than `floor` cycles.
+static const cpu_microkernel *cheapest_over(const cpu_model *model, const cpu_gemm_problem *problem,
+                                            unsigned size_rules, double floor) {
     const cpu_microkernel *best = NULL;
     double least = INFINITY;
     for (size_t i = 0; i < model->microkernel_count; i++) {
         const cpu_microkernel *candidate = model->microkernels[i];
         const bool is_allowed = size_rules & (candidate->check ? VARYING_SIZE : FIXED_SIZE);
         const double cycles = is_allowed ? cycles_of(candidate, problem) : INFINITY;
-        if (cycles < least) {
+        if (cycles > floor && cycles < least) {
             best = candidate;
             least = cycles;
         }
     }
     return best;
+}
+
+static const cpu_microkernel *cheapest(const cpu_model *model, const cpu_gemm_problem *problem,
+                                       unsigned size_rules) {
+    return cheapest_over(model, problem, size_rules, -1);
 }
 
 const cpu_microkernel *ulna_cpu_choose_microkernel(const cpu_model *model,
@@ -219,10 +226,14 @@ ulna_status ulna_cpu_choose_panels(cpu_preparation *job, const cpu_packing *pack
     narrowed.problem.weights.scale_type =
         narrowest_scale_type(packing->problem.weights.quantization);
     *chosen = (cpu_chosen_panels){.panels = ulna_cpu_plain_panels(job->model, &narrowed)};
-    if (varying) {
+    while (varying && !chosen->drafted.data) {
+        const cpu_gemm_problem *problem = &packing->problem;
         cpu_panels trial = lay_out(varying, packing);
+        varying = cheapest_over(job->model, problem, VARYING_SIZE, varying->cost(problem));
+        const double rival =
+            fmin(chosen->panels.cycles, varying ? varying->cost(problem) : INFINITY);
         draft d = {0};
-        if (pack_draft(job, &trial, &packing->problem.weights, chosen->panels.cycles, &d)) {
+        if (pack_draft(job, &trial, &problem->weights, rival, &d)) {
             chosen->panels = trial;
             chosen->drafted = (ulna_bytes){d.starts, starts_size(&trial) + trial.size};
         }
@@ -240,6 +251,7 @@ ulna_status ulna_cpu_write_panels(cpu_preparation *job, const cpu_packing *packi
     (void)snprintf(choice->microkernel, sizeof choice->microkernel, "%s",
                    panels->microkernel->name);
     choice->spread = packing->problem.spread;
+    choice->rows = (uint32_t)ulna_min_size(packing->problem.rows, UINT32_MAX);
     choice->scale_type = panels->blocks.scale_type;
     choice->cycles = (uint32_t)fmin(panels->cycles, UINT32_MAX);
     if (chosen->drafted.data) {
@@ -274,6 +286,7 @@ static const cpu_microkernel *find_microkernel(const cpu_model *model,
 static cpu_packing as_chosen(const cpu_packing *packing, const stored_choice *choice) {
     cpu_packing chosen = *packing;
     chosen.problem.spread = (cpu_spread)choice->spread;
+    chosen.problem.rows = choice->rows;
     chosen.problem.weights.scale_type = (ulna_type)choice->scale_type;
     return chosen;
 }

@@ -39,23 +39,32 @@ static const cpu_cell *cell_of(const ulna_layer *layer) {
     return layer->op == ULNA_OP_GRU ? &ulna_cpu_gru_cell : &ulna_cpu_rnn_cell;
 }
 
+// The inputs of many steps are multiplied at once, and the states of one.
+static cpu_recurrent_tensors tensors_of(const ulna_layer *layer) {
+    cpu_recurrent_tensors tensors = cell_of(layer)->tensors(layer);
+    for (size_t i = CPU_RECURRENT_MATRIX; i < CPU_MOST_MATRICES; i++) {
+        tensors.matrices[i].rows = cpu_typical_batch(layer->outputs[1]);
+    }
+    return tensors;
+}
+
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     const ulna_tensor *last_state = layer->outputs[layer->output_count - 1];
     ULNA_TRY(cpu_supports_if(cpu_is_float32(layer, 2) && last_state->type == ULNA_FLOAT32));
     ULNA_TRY(ulna_cpu_need_weights(layer, CPU_SEQUENCE_WEIGHTS, reason));
-    const cpu_recurrent_tensors tensors = cell_of(layer)->tensors(layer);
+    const cpu_recurrent_tensors tensors = tensors_of(layer);
     return ulna_cpu_supports_recurrent(&tensors, reason);
 }
 
 static ulna_status prepare(cpu_preparation *job) {
     const cpu_cell *cell = cell_of(job->layer);
-    const cpu_recurrent_tensors tensors = cell->tensors(job->layer);
+    const cpu_recurrent_tensors tensors = tensors_of(job->layer);
     return ulna_cpu_pack_recurrent(job, &tensors, cell->name);
 }
 
 static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes packed) {
-    const cpu_recurrent_tensors tensors = cell_of(layer)->tensors(layer);
+    const cpu_recurrent_tensors tensors = tensors_of(layer);
     return ulna_cpu_recurrent_fits(model, &tensors, packed);
 }
 
@@ -121,7 +130,7 @@ static ulna_status plan_step(cpu_plan *plan) {
     recurrent_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
     ULNA_NEED_MEMORY(self, plan->error);
     self->cell = cell_of(plan->layer);
-    const cpu_recurrent_tensors tensors = self->cell->tensors(plan->layer);
+    const cpu_recurrent_tensors tensors = tensors_of(plan->layer);
     self->weights = ulna_cpu_open_recurrent(plan, &tensors);
     self->is_usual = self->cell->is_usual && self->cell->is_usual(plan->layer);
     self->sequence = ulna_cpu_sequence(plan->layer);

@@ -18,7 +18,9 @@ typedef struct svdf_step {
 static cpu_recurrent_tensors tensors_of(const ulna_layer *layer) {
     const ulna_tensor *const *inputs = layer->inputs;
     return (cpu_recurrent_tensors){
-        .matrices = {{1, {inputs[ULNA_SVDF_FEATURE_WEIGHTS]}}},
+        .matrices = {{1,
+                      {inputs[ULNA_SVDF_FEATURE_WEIGHTS]},
+                      .rows = cpu_typical_batch(inputs[0])}},
         .vectors =
             {[TIME_WEIGHTS] = inputs[ULNA_SVDF_TIME_WEIGHTS], [BIAS] = inputs[ULNA_SVDF_BIAS]},
         .quantizes_rows = ((const ulna_svdf_desc *)layer->desc)->quantize_rows};

@@ -27,7 +27,9 @@ static cpu_packing packing_of(const cpu_recurrent_tensors *tensors, size_t matri
     const cpu_weights weights = cpu_plain_weights(type, NULL, depth_of(&tensors->matrices[matrix]),
                                                   columns_of(tensors, matrix).count, false);
     return (cpu_packing){
-        .problem = {.input = type, .rows = 1, .weights = weights}, .groups = 1, .slices = 1};
+        .problem = {.input = type, .rows = tensors->matrices[matrix].rows, .weights = weights},
+        .groups = 1,
+        .slices = 1};
 }
 
 // That of the vector past the last is where the matrices start.

@@ -15,6 +15,7 @@ enum { CPU_MOST_MATRICES = 3, CPU_MOST_VECTORS = 3 * ULNA_LSTM_GATES };
 typedef struct cpu_stacked_gates {
     size_t count; // 0 if there is no such matrix
     const ulna_tensor *weights[ULNA_LSTM_GATES], *biases[ULNA_LSTM_GATES];
+    size_t rows; // that it typically multiplies at a time, or 0
 } cpu_stacked_gates;
 
 // What a layer has to pack.
@@ -34,6 +35,11 @@ typedef struct cpu_recurrent_weights {
     cpu_recurrent_matrix matrices[CPU_MOST_MATRICES];
     const float *vectors[CPU_MOST_VECTORS];
 } cpu_recurrent_weights;
+
+// The first size of a state. One that is left open is most often 1.
+static inline size_t cpu_typical_batch(const ulna_tensor *state) {
+    return state->shape.rank > 0 && state->shape.dims[0] > 0 ? (size_t)state->shape.dims[0] : 1;
+}
 
 // The tensors must be constants that are not empty.
 ulna_status ulna_cpu_supports_recurrent(const cpu_recurrent_tensors *tensors, ulna_error *reason);

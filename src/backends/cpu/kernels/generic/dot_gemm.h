@@ -10,6 +10,7 @@
 #define ULNA_CPU_GENERIC_DOT_GEMM_H
 
 #include "backends/cpu/kernels/generic/int_packing.h"
+#include "backends/cpu/kernels/generic/int_tiles.h"
 #include "backends/cpu/kernels/generic/panel_copy.h"
 
 #include <math.h>

@@ -6,7 +6,7 @@
 #ifndef ULNA_CPU_GENERIC_INT_PACKING_H
 #define ULNA_CPU_GENERIC_INT_PACKING_H
 
-#include "backends/cpu/kernels/generic/int_tiles.h"
+#include "backends/cpu/kernels/generic/int_sums.h"
 
 #define LINE_MULTIPLE 16 // lines of zeros follow the last, up to a multiple of this
 

@@ -1,28 +1,16 @@
-// What all integer microkernels share: the loop over tiles, and the store. A tile is DOT_ROWS rows
+// The loop over tiles that integer microkernels share. A tile is DOT_ROWS rows
 // by two vectors of sums, which leaves registers for the weights of two dots. Its rows are first
 // staged in scratch, where they stay for later panels. The includer defines stage_tile() and
 // add_products().
 #ifndef ULNA_CPU_GENERIC_INT_TILES_H
 #define ULNA_CPU_GENERIC_INT_TILES_H
 
-#include "backends/cpu/kernels/generic/store.h"
-#include "backends/cpu/kernels/microkernel.h"
-#include "backends/cpu/kernels/simd/dot.h"
-#include "base/memory.h"
-
-#define NR ((size_t)2 * VEC_LANES)
+#include "backends/cpu/kernels/generic/int_sums.h"
 
 // The fields that the records of all these microkernels share. A panel is worth four tiles of rows.
 #define INT_MICROKERNEL                                                                            \
     .features = CPU_FEATURES, .sums = ULNA_INT32, .mr = DOT_ROWS, .nr = NR, .lanes = VEC_LANES,    \
     .block_rows = 4 * DOT_ROWS
-
-// The start of a panel for 8-bit rows. Its weights follow, as [dot][vector][column][weight].
-typedef struct panel_header {
-    vi32 column_sums[2]; // by which the rows' zero point is taken out of the sums
-    uint32_t listed;     // dots whose offsets in a tile are listed after the weights
-    uint32_t own;        // for the format
-} panel_header;
 
 // A tile of one row does so little for each dot that its loop takes this many at a time.
 #define LONE_ROW_DOTS 8
@@ -49,10 +37,6 @@ typedef struct tile_loop {
 VEC_INLINE void stage_tile(tile_loop *loop, dot_shape shape, size_t row, uint8_t *tile);
 VEC_INLINE void add_products(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_loop *loop,
                              const uint8_t *tile);
-
-VEC_INLINE size_t vectors_for(size_t columns) {
-    return ulna_divide_up(columns, VEC_LANES);
-}
 
 // Rows that fill no whole tile take up to three lower ones. One more is spare, which covers a dot
 // at any offset within a tile.
@@ -90,89 +74,9 @@ VEC_INLINE tile_loop begin_tiles(const cpu_gemm_call *call, size_t staged_size, 
                        .prefetch_step = ((uint32_t)dot_size + tiles) / tiles};
 }
 
-// What sums start from, if staged rows have that zero point. Without a header it must be 0.
-VEC_INLINE void find_bias(const cpu_gemm_call *call, const panel_header *header, int32_t zero_point,
-                          vi32 bias[2]) {
-    VEC_EACH(v, 2) {
-        const int32_t *given = call->store.bias;
-        bias[v] = given ? vi32_load(given + (v * VEC_LANES)) : (vi32){0};
-        if (header) {
-            bias[v] = (vi32)((vu32)bias[v] - ((vu32)header->column_sums[v] * (uint32_t)zero_point));
-        }
-    }
-}
-
 VEC_INLINE void prefetch_dots(tile_loop *loop, size_t dots) {
     vec_prefetch(loop->prefetch);
     loop->prefetch += dots * loop->prefetch_step;
-}
-
-// ---- Storing a tile
-
-VEC_INLINE void store_sums(vi32 sums[DOT_ROWS][2], dot_shape shape, int32_t *to, size_t stride) {
-    size_t offset = 0;
-    VEC_EACH(r, shape.rows) {
-        VEC_EACH(v, shape.vectors) {
-            vi32_store(to + offset + (v * VEC_LANES), sums[r][v]);
-        }
-        offset = vec_advance(offset, stride);
-    }
-}
-
-// Four vectors of sums make one of bytes, which holds two or four rows.
-VEC_INLINE void store_bytes(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_gemm_call *call,
-                            uint8_t *to) {
-    const vec_rounding rounding = vec_rounding_of(call->store.rounding);
-    const vf32 scales[2] = {vf32_load(call->store.scales),
-                            vf32_load(call->store.scales + VEC_LANES)};
-    const size_t stride = call->out.stride;
-    const size_t together = 4 / shape.vectors;
-    size_t offset = 0;
-    VEC_UNROLL
-    for (size_t r = 0; r < shape.rows; r += together) {
-        vf32 scaled[4];
-        VEC_EACH(i, 4) {
-            const size_t row = ulna_min_size(r + (i / shape.vectors), shape.rows - 1);
-            scaled[i] = vi32_to_float(sums[row][i % shape.vectors]) * scales[i % shape.vectors];
-        }
-        vu8_store_pieces(to + offset, stride, vu8_round(scaled, &rounding), together,
-                         shape.rows - r, call->out.columns);
-        offset = vec_advance(offset, together * stride);
-    }
-}
-
-VEC_INLINE void store_floats(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_gemm_call *call,
-                             size_t row) {
-    const cpu_row_encoding *encodings = call->store.row_encodings;
-    size_t at = row * call->out.stride;
-    vf32 scales[2];
-    vf32 offsets[2];
-    VEC_EACH(v, shape.vectors) {
-        scales[v] = vf32_load(call->store.scales + (v * VEC_LANES)) * call->store.input_scale;
-        offsets[v] = vf32_load(call->store.offsets + (v * VEC_LANES));
-    }
-    VEC_EACH(r, shape.rows) {
-        vf32 values[2];
-        if (encodings) {
-            VEC_EACH(v, shape.vectors) {
-                const vu32 weights = (vu32)vi32_load(call->store.column_sums + (v * VEC_LANES));
-                const vu32 excess = weights * (uint32_t)encodings[row + r].zero_point;
-                values[v] = vi32_to_float((vi32)((vu32)sums[r][v] - excess)) *
-                            (scales[v] * encodings[row + r].scale);
-            }
-        } else {
-            VEC_EACH(v, shape.vectors) {
-                values[v] = vi32_to_float(sums[r][v]) * scales[v];
-            }
-        }
-        VEC_EACH(v, shape.vectors) {
-            store_float_sums(&call->store, call->out.data, at + (v * VEC_LANES),
-                             v + 1 < shape.vectors ? VEC_LANES
-                                                   : call->out.columns - (v * VEC_LANES),
-                             values[v] + offsets[v]);
-        }
-        at = vec_advance(at, call->out.stride);
-    }
 }
 
 // ---- The loop
@@ -189,14 +93,7 @@ VEC_INLINE void multiply_tile(const cpu_gemm_call *call, tile_loop *loop, dot_sh
         }
     }
     add_products(sums, shape, loop, tile);
-    const size_t at = row * call->out.stride;
-    if (call->store.type == ULNA_FLOAT32) {
-        store_floats(sums, shape, call, row);
-    } else if (call->store.type == ULNA_INT32) {
-        store_sums(sums, shape, (int32_t *)call->out.data + at, call->out.stride);
-    } else {
-        store_bytes(sums, shape, call, (uint8_t *)call->out.data + at);
-    }
+    store_tile(sums, shape, call, row);
 }
 
 // Whole tiles, then at most one each of the lower heights, which share the room of one if their

@@ -11,14 +11,13 @@
 //     the others:    header   weights
 //
 // Targets: avx2 avx512
+#include "backends/cpu/kernels/generic/int_tiles.h"
 #include "backends/cpu/kernels/x86/maddubs_fixup.h"
 #include "backends/cpu/kernels/x86/maddubs_pairing.h"
 
 #include <math.h>
 
-// Three instructions for a vector of sums, at two a cycle. Doubling saves one of the six.
-#define DOT_CYCLES 1.5
-#define DOUBLING_SAVES 0.25
+#define DOUBLING_SAVES 0.25 // one of the six instructions of two dots
 
 // ---- Running
 
@@ -48,16 +47,6 @@ VEC_INLINE void stage_tile(tile_loop *loop, dot_shape shape, size_t row, uint8_t
         stage_in_order(loop, row, shape.rows, tile);
     } else {
         stage_with_fixups(loop->context, row, shape.rows, tile, loop->own);
-    }
-}
-
-VEC_INLINE void add_dot(vi32 sums[DOT_ROWS][2], dot_shape shape, const uint8_t *dot,
-                        const vi32 *weights) {
-    VEC_EACH(r, shape.rows) {
-        VEC_EACH(v, shape.vectors) {
-            sums[r][v] =
-                add_pairs(sums[r][v], byte_pairs(shape, dot_broadcast(dot, r), weights[v]));
-        }
     }
 }
 
@@ -161,10 +150,16 @@ static void run_paired(const cpu_gemm_call *call) {
     multiply_paired(call, &loop);
 }
 
+// Inputs whose zero point is near an end of their range, as after a ReLU, have more room around a
+// centre further in. This is as far as a pair of them at that end can be.
+#define CENTRE_MARGIN 63
+
 // The scratch has the tiles, then the marks of the tile in hand, then each tile's fix-ups.
 static void run_with_fixups(const cpu_gemm_call *call, bool is_centred) {
     const panel_header *header = call->panel;
-    const int centre = is_centred ? (int)ulna_clamp_int(call->encoding.zero_point, 1, 254) : 0;
+    const int centre = is_centred ? (int)ulna_clamp_int(call->encoding.zero_point, CENTRE_MARGIN,
+                                                        UINT8_MAX - CENTRE_MARGIN)
+                                  : 0;
     vi32 bias[2];
     find_bias(call, header, call->encoding.zero_point - centre, bias);
     tile_loop loop = begin_tiles(call, call->a.depth, 2 * VEC_BYTES);
@@ -200,19 +195,6 @@ static size_t centred_scratch_size(size_t depth, size_t rows) {
 }
 
 // ---- Choosing
-
-static size_t vector_dots(const cpu_weights *weights) {
-    return ulna_divide_up(weights->depth, KR) * vectors_for(weights->columns);
-}
-
-// That of all the weights as unsigned bytes, or -1 if they are not bytes that share one.
-static int32_t shared_zero_point(const cpu_weights *weights) {
-    bool shares = weights->type == ULNA_INT8 || weights->type == ULNA_UINT8;
-    for (size_t i = 1; shares && i < weights->quantization->count; i++) {
-        shares = unsigned_zero_point(weights, i) == unsigned_zero_point(weights, 0);
-    }
-    return shares ? unsigned_zero_point(weights, 0) : -1;
-}
 
 // Most dots are doubled, which leaves 14 sixteenths of their time. Checking the rows costs about
 // half as much as a panel does, and only once. The least GEMMs never earn that back.
@@ -250,24 +232,6 @@ static double paired_cost(const cpu_gemm_problem *problem) {
 
 // ---- Packing
 
-static size_t plain_size(const cpu_weights *panel) {
-    return sizeof(panel_header) + (vector_dots(panel) * VEC_BYTES);
-}
-
-// The weights in their own order, plus that zero point, which makes them fit a byte.
-static cpu_packed_panel pack_plain(const cpu_weights *panel, panel_header *header, void *scratch,
-                                   uint8_t zero_point) {
-    const vi16 *lines = load_lines(panel, scratch, header);
-    header->own = zero_point;
-    vi32 *to = (vi32 *)(header + 1);
-    for (size_t k = 0; k < panel->depth; k += KR) {
-        for (size_t v = 0; v < vectors_for(panel->columns); v++) {
-            *to++ = (vi32)((vu8)join_bytes(lines + k, v) + zero_point);
-        }
-    }
-    return (cpu_packed_panel){plain_size(panel)};
-}
-
 static cpu_packed_panel pack_checked(const cpu_weights *panel, void *to, void *scratch) {
     return pack_plain(panel, to, scratch, 0);
 }
@@ -285,7 +249,7 @@ static uint64_t size_with_dots(const cpu_weights *panel, uint64_t dots) {
            ulna_round_up(panel->depth, VEC_BYTES);
 }
 
-// A panel that needs three times its plain dots is slower than words, and is call up.
+// A panel that needs three times its plain dots is slower than words, and is given up.
 static size_t most_dots(const cpu_weights *panel) {
     return 3 * ulna_divide_up(panel->depth, KR);
 }

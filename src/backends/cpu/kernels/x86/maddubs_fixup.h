@@ -65,18 +65,6 @@ VEC_INLINE vi16 four_sums(vi16 pairs) {
     return pairs + (vi16)X86(slli_epi64)((x86_vector)pairs, 32);
 }
 
-// max(a - b, 0)
-VEC_INLINE vu8 vu8_above(vu8 a, vu8 b) {
-    return (vu8)X86(subs_epu8)((x86_vector)a, (x86_vector)b);
-}
-
-// All ones in that many bytes.
-VEC_INLINE vu8 vu8_first(size_t count) {
-    static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    const vu8 byte_numbers = (vu8)((vi32_load(lanes) * 0x04040404) + 0x03020100);
-    return (vu8)(byte_numbers < (uint8_t)count);
-}
-
 // Stages the rows, with zeros past their depth, and marks them. Returns how many fours are marked.
 VEC_INLINE size_t stage_and_mark(row_check check, bool is_centred, size_t first_row,
                                  checked_tile tile, fixups *list) {

@@ -126,22 +126,9 @@ typedef struct schedule {
     size_t limit, count, doubled; // the doubled ones come first
 } schedule;
 
-// Moves as much of a dot's lines into `taken` as one dot can multiply exactly. Returns whether
-// anything is left.
 VEC_INLINE bool take_dot(const schedule *plan, size_t dot, vi16 taken[KR]) {
-    vi16 *window = plan->lines + (dot * KR / WINDOW * WINDOW);
-    vi16 left = {0};
-    VEC_EACH(k, KR) {
-        vi16 *line = window + plan->order[(dot * KR) + k];
-        taken[k] = clamp_to_int8(*line);
-        if (k % 2) {
-            const vi16 pair = taken[k - 1] + taken[k];
-            taken[k] &= vi16_max(pair, -pair) <= 128;
-        }
-        *line -= taken[k];
-        left |= *line;
-    }
-    return vu8_exceeds((vu8)left, (vu8){0});
+    return take_safe_pairs(plan->lines + (dot * KR / WINDOW * WINDOW), plan->order + (dot * KR),
+                           taken);
 }
 
 // Fills in the schedule, and uses up the lines. False if it needs more dots than its limit. Doubled
