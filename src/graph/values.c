@@ -184,11 +184,12 @@ static bool can_relabel(const ulna_value *value, const ulna_tensor *wanted) {
            (ulna_is_real(&value->tensor) && ulna_is_real(wanted));
 }
 
+// `wanted` has been checked for this shape, and its scales are in the arena.
 static void relabel(ulna_value *value, const ulna_tensor *wanted) {
-    if (ulna_graph_set_encoding(value, wanted->type, &wanted->quantization)) {
-        value->is_encoded = true;
-        ulna_infer_node(ulna_node_of(value->tensor.producer), &value->network->family->error);
-    }
+    value->tensor.type = wanted->type;
+    value->tensor.quantization = wanted->quantization;
+    value->is_encoded = true;
+    ulna_infer_node(ulna_node_of(value->tensor.producer), &value->network->family->error);
 }
 
 const ulna_tensor *ulna_encode_as(ulna_network *network, const ulna_tensor *tensor, ulna_type type,

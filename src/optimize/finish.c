@@ -2,6 +2,7 @@
 #include "graph/values.h"
 #include "optimize/optimizer.h"
 #include "os/file.h"
+#include "os/mapping.h"
 
 static bool take_pooled(ulna_value *value, const ulna_pooled *place) {
     if (!place || !place->memory) {
@@ -72,6 +73,54 @@ static void settle_constants(ulna_optimizer *optimizer) {
     }
     optimizer->saved = (ulna_saved){0};
     ulna_release_blobs(&family->files);
+}
+
+// Tensors that are views or copies of each other have the same arrays.
+typedef struct block_scales {
+    const ulna_quantization *quantization;
+    bool is_read;
+} block_scales;
+
+static void note_block_scales(ulna_optimizer *optimizer, ulna_map *seen, ulna_list *all,
+                              const ulna_value *value) {
+    const ulna_quantization *quantization = &value->tensor.quantization;
+    const ulna_bytes address = {(const void *)&quantization->scales, sizeof quantization->scales};
+    block_scales *scales =
+        ulna_graph_check(optimizer->network, ulna_map_record(seen, address, sizeof *scales));
+    if (scales && !scales->quantization) {
+        scales->quantization = quantization;
+        ulna_graph_append_in(optimizer->network, &optimizer->scratch, all, scales);
+    }
+    if (scales) {
+        const ulna_node *producer = ulna_node_of(value->tensor.producer);
+        scales->is_read |= value->tensor.is_constant ? ulna_is_read_unpacked(optimizer, value)
+                                                     : !producer || producer->network;
+    }
+}
+
+// In float32, the scales of blocks of 32 are a quarter of the size of 4-bit weights. They lie in
+// the network's arena, so only their pages can go. A plug-in was not told that they would.
+static void discard_packed_scales(ulna_optimizer *optimizer) {
+    const ulna_list *networks = &optimizer->network->family->networks;
+    ulna_map seen = {.arena = &optimizer->scratch};
+    ulna_list all = {0};
+    for (size_t i = 0; i < networks->count; i++) {
+        const ulna_list *values = &((const ulna_network *)networks->items[i])->values;
+        for (size_t j = 0; j < values->count && ulna_optimizer_ok(optimizer); j++) {
+            const ulna_value *value = values->items[j];
+            if (value->tensor.quantization.block_size) {
+                note_block_scales(optimizer, &seen, &all, value);
+            }
+        }
+    }
+    for (size_t i = 0; i < all.count && ulna_optimizer_ok(optimizer); i++) {
+        const block_scales *scales = all.items[i];
+        const ulna_quantization *quantization = scales->quantization;
+        const size_t count = scales->is_read ? 0 : quantization->count;
+        ulna_discard_pages(quantization->scales, count * sizeof(float));
+        ulna_discard_pages(quantization->zero_points,
+                           quantization->zero_points ? count * sizeof(int32_t) : 0);
+    }
 }
 
 static void check_states(ulna_network *network) {
@@ -189,6 +238,9 @@ void ulna_finish(ulna_optimizer *optimizer) {
     check_states(optimizer->network);
     model->states = optimizer->network->states;
     settle_constants(optimizer);
+    if (ulna_optimizer_ok(optimizer) && !ulna_has_plug_ins(optimizer)) {
+        discard_packed_scales(optimizer);
+    }
     ulna_list placements = {0};
     model->frame_count = 1;
     finish_network(optimizer, optimizer->network, &placements);

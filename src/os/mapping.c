@@ -36,6 +36,14 @@ void ulna_evict_pages(const void *data, size_t size) {
     madvise((char *)data - before, before + size, MADV_DONTNEED);
 }
 
+void ulna_discard_pages(const void *data, size_t size) {
+    const size_t before = offset_in_page(0 - (uint64_t)(uintptr_t)data);
+    const size_t after = offset_in_page((uintptr_t)data + size);
+    if (size > before + after) {
+        madvise((char *)data + before, size - before - after, MADV_DONTNEED);
+    }
+}
+
 void *ulna_mmap_zeros(size_t size) {
     return map(-1, 0, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS);
 }

@@ -27,8 +27,21 @@ bool ulna_onnx_is_fixed(const ulna_onnx_encoding *encoding, const ulna_tensor *x
     return rank_of(x) > 0 && rank_of(scale) == (encoding->block_size ? rank_of(x) : 1);
 }
 
+static const float *scales_of(ulna_onnx_node *node, const ulna_tensor *scale, ulna_arena *arena) {
+    if (scale->type == ULNA_FLOAT32) {
+        return scale->data;
+    }
+    const size_t count = ulna_tensor_count(scale);
+    float *scales = ulna_graph_check(node->network, ULNA_NEW(arena, float, count));
+    for (size_t i = 0; scales && i < count; i++) {
+        scales[i] = (float)ulna_load_real(scale, i);
+    }
+    return scales;
+}
+
+// Its arrays may be in `arena`. Those of all a model's blocks would be a third of its size.
 static ulna_quantization quantization_of(ulna_onnx_node *node, const ulna_onnx_encoding *encoding,
-                                         const ulna_tensor *x) {
+                                         const ulna_tensor *x, ulna_arena *arena) {
     const ulna_tensor *zero_point = encoding->zero_point;
     ulna_quantization result = {0};
     if (!ulna_graph_ok(node->network)) {
@@ -42,18 +55,16 @@ static ulna_quantization quantization_of(ulna_onnx_node *node, const ulna_onnx_e
     result.count = ulna_tensor_count(encoding->scale);
     result.axis = need_axis(node, encoding->axis, rank_of(x));
     result.block_size = encoding->block_size;
-    float *scales = ULNA_ONNX_NEW(node, float, result.count);
-    for (size_t i = 0; scales && i < result.count; i++) {
-        scales[i] = (float)ulna_load_real(encoding->scale, i);
-    }
     int32_t *zero_points =
-        count_of(zero_point) > 1 ? ULNA_ONNX_NEW(node, int32_t, result.count) : NULL;
+        count_of(zero_point) > 1
+            ? ulna_graph_check(node->network, ULNA_NEW(arena, int32_t, result.count))
+            : NULL;
     bool is_uniform = true;
     for (size_t i = 0; zero_points && i < result.count; i++) {
         zero_points[i] = (int32_t)ulna_load_integer(zero_point, i);
         is_uniform = is_uniform && zero_points[i] == zero_points[0];
     }
-    result.scales = scales;
+    result.scales = scales_of(node, encoding->scale, arena);
     result.zero_points = is_uniform ? NULL : zero_points;
     result.zero_point = zero_points && is_uniform ? zero_points[0] : result.zero_point;
     return result;
@@ -61,19 +72,22 @@ static ulna_quantization quantization_of(ulna_onnx_node *node, const ulna_onnx_e
 
 const ulna_tensor *ulna_onnx_label(ulna_onnx_node *node, const ulna_tensor *x,
                                    const ulna_onnx_encoding *encoding) {
+    ulna_arena arena = {.allocator = node->scratch->allocator};
     const ulna_tensor wanted = {.type = type_of(x),
-                                .quantization = quantization_of(node, encoding, x)};
+                                .quantization = quantization_of(node, encoding, x, &arena)};
     const ulna_node *unlabelled = ulna_producer_if(x, ULNA_OP_BITCAST);
-    if (unlabelled && unlabelled->network == node->network && ulna_graph_ok(node->network) &&
-        ulna_same_encoding(unlabelled->layer.inputs[0], &wanted)) {
-        return unlabelled->layer.inputs[0];
-    }
-    return ulna_add_bitcast(node->network, NULL, x, wanted.type, &wanted.quantization);
+    const bool had_label = unlabelled && unlabelled->network == node->network &&
+                           ulna_graph_ok(node->network) &&
+                           ulna_same_encoding(unlabelled->layer.inputs[0], &wanted);
+    x = had_label ? unlabelled->layer.inputs[0]
+                  : ulna_add_bitcast(node->network, NULL, x, wanted.type, &wanted.quantization);
+    ulna_arena_free(&arena);
+    return x;
 }
 
 const ulna_tensor *ulna_onnx_round_to(ulna_onnx_node *node, const ulna_tensor *y,
                                       const ulna_onnx_encoding *encoding, ulna_type type) {
-    const ulna_quantization quantization = quantization_of(node, encoding, y);
+    const ulna_quantization quantization = quantization_of(node, encoding, y, node->scratch);
     y = ulna_encode_as(node->network, y, type, &quantization);
     return ulna_add_bitcast(node->network, NULL, y, type, NULL);
 }
