@@ -60,6 +60,9 @@ typedef struct ulna_device {
     // many buffers as that takes; refusing a layer with a larger tensor is left to the backend.
     size_t largest_buffer;
     bool takes_key_pitch; // its Attention steps honour `key_pitch` and `value_pitch`
+    // If a Gather's table is also the transposed weights of a MatMul without a bias, `adopt` is
+    // first offered what was prepared for that, and sets `packed_inputs` if it takes it.
+    bool gathers_from_weights;
 } ulna_device;
 
 // What `prepare` made of one layer.

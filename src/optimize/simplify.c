@@ -75,7 +75,8 @@ static bool visit(ulna_optimizer *optimizer, ulna_node *node, stage now) {
         ulna_inline(node, ulna_node_body(node, 0), 0);
         return true;
     }
-    if (ulna_fold(optimizer, node, now == DEQUANTIZING)) {
+    if ((!optimizer->options.no_simplify && ulna_keep_tied_weights(network, node)) ||
+        ulna_fold(optimizer, node, now == DEQUANTIZING)) {
         return true;
     }
     if (optimizer->options.no_simplify) {

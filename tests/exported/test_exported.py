@@ -204,7 +204,8 @@ def test_smollm2_with_rounded_activations_is_as_near_to_exact_as_onnx_runtime():
     wanted = exact.run(None, feed)[0]
     peers_distance = graphs.distance(peer.run(None, feed)[0], wanted)
     assert graphs.distance(loaded.run(feed)[0], wanted) < 1.25 * peers_distance
-    assert sum("spans_int4" in place.kernel for place in loaded.placements) == 151
+    products = [place.kernel for place in loaded.placements if "spans_int4" in place.kernel]
+    assert (len(products), sum("shared" in kernel for kernel in products)) == (121, 30)
 
 
 def test_qdq_resnet_runs_as_integers():

@@ -63,6 +63,7 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
     device->times_steps = true;
     device->takes_key_pitch = true;
     device->cheap_prepare = true;
+    device->gathers_from_weights = true;
     *model = self;
     return ULNA_OK;
 }

@@ -11,7 +11,7 @@
 #include <ulna/backend.h>
 
 // Raise it whenever any packed bytes change their meaning.
-#define CPU_PACKED_LAYOUT 6
+#define CPU_PACKED_LAYOUT 7
 
 #define CPU_MAX_MICROKERNELS 32
 
@@ -142,7 +142,8 @@ typedef struct cpu_implementation {
     const char *name; // unique
     ulna_op ops[3];
     unsigned fusion;
-    uint64_t packed_inputs; // bit i: it does not read constant input i after `prepare`
+    uint64_t packed_inputs;  // bit i: it does not read constant input i after `prepare`
+    const char *adopts_from; // if it packs nothing, but reads what one of that name has packed
 
     // The first to say ULNA_OK gets the layer. Return ULNA_UNSUPPORTED and no reason for a layer
     // that is another's business, such as one of other types.

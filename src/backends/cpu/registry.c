@@ -47,7 +47,7 @@ const cpu_implementation *ulna_cpu_choose(const cpu_model *model, const ulna_lay
     ulna_refuse_types(layer, model->host->layer_kind(layer), reason);
     for (size_t i = 0; i < ULNA_COUNT_OF(implementations); i++) {
         const cpu_implementation *candidate = implementations[i];
-        if (is_offered(candidate, layer) &&
+        if (is_offered(candidate, layer) && !candidate->adopts_from &&
             (layer->op == ULNA_OP_FUSED ||
              (candidate->supports(model, layer, reason) == ULNA_OK &&
               (!candidate->is_preferred || candidate->is_preferred(model, layer))))) {
@@ -108,7 +108,9 @@ ulna_status ulna_cpu_prepare(void *model, const ulna_layer *layer, ulna_prepared
 static bool fits(const cpu_model *model, const cpu_implementation *implementation,
                  const ulna_layer *layer, ulna_bytes bytes) {
     cpu_prepared_layer read;
-    if (bytes.size < NAME_SIZE || strncmp(bytes.data, implementation->name, NAME_SIZE) != 0 ||
+    const char *packer =
+        implementation->adopts_from ? implementation->adopts_from : implementation->name;
+    if (bytes.size < NAME_SIZE || strncmp(bytes.data, packer, NAME_SIZE) != 0 ||
         !ulna_cpu_read_layer(model, implementation, layer, &read) || bytes.size < read.own_start ||
         implementation->supports(model, read.layer, NULL) != ULNA_OK) {
         return false;
@@ -124,10 +126,17 @@ static bool fits(const cpu_model *model, const cpu_implementation *implementatio
 ulna_status ulna_cpu_adopt(void *model, const ulna_layer *layer, ulna_prepared *prepared,
                            ulna_error *error) {
     for (size_t i = 0; i < ULNA_COUNT_OF(implementations); i++) {
-        if (fits(model, implementations[i], layer, prepared->bytes)) {
-            prepared->handle = (void *)implementations[i];
-            return ULNA_OK;
+        const cpu_implementation *implementation = implementations[i];
+        if (!fits(model, implementation, layer, prepared->bytes)) {
+            continue;
         }
+        prepared->handle = (void *)implementation;
+        if (implementation->adopts_from) {
+            prepared->packed_inputs = implementation->packed_inputs;
+            (void)snprintf(prepared->kernel, sizeof prepared->kernel, "%s.%.16s",
+                           implementation->name, ((const cpu_model *)model)->target);
+        }
+        return ULNA_OK;
     }
     return ULNA_FAIL(error, ULNA_INVALID_MODEL, "the packed weights do not fit the layer");
 }

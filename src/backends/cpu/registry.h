@@ -11,7 +11,7 @@
     /* conv/ and gemm/ */                                                                          \
     X(depthwise_f32) X(depthwise_q8) X(depthwise_wide) X(depthwise_f16)                            \
     X(winograd_f32) X(winograd_lean_f32) X(winograd_q8) X(winograd_1d)                             \
-    X(gemm_plain) X(transposed_depthwise)                                                          \
+    X(gemm_plain) X(transposed_depthwise) X(gemm_shared)                                           \
     X(gemm) X(gemm_wide) X(gemm_dynamic) X(gemm_batched_constant) X(gemm_batched)                  \
     X(transposed_f32) X(transposed_computed) X(transposed_q8) X(transposed_wide) X(pipeline)       \
     /* Element-wise */                                                                             \
@@ -30,6 +30,7 @@
     X(random) X(trees)                                                                             \
     /* Moving and resampling */                                                                    \
     X(resize_q8) X(resize) X(resize_nearest) X(grid_sample) X(roi_align) X(non_max_suppression)    \
+    X(gather_tied) X(gather_narrow)                                                                \
     X(gather) X(gather_scaled) X(gather_nd) X(index_elements) X(scatter_nd) X(one_hot) X(non_zero) \
     X(update_slice) X(triangle) X(reverse_sequence) X(space_to_batch) X(batch_to_space)            \
     X(transpose) X(concat) X(split) X(slice) X(strided_slice) X(mirror) X(pad)                     \

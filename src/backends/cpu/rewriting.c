@@ -1,5 +1,6 @@
 // Shows a partition's layers to the rules that fuse them.
 #include "backends/cpu/conv/pipeline.h"
+#include "backends/cpu/gemm/shared_input.h"
 #include "backends/cpu/registry.h"
 #include "backends/cpu/stages.h"
 
@@ -25,7 +26,8 @@ static void fuse_around_head(cpu_fuser *fuser, const ulna_layer *layer) {
 // them.
 enum { PASSES = 2, MOST_RULES = 8 };
 static fusion_rule *const rules[PASSES][MOST_RULES] = {
-    {fuse_around_head, ulna_cpu_fuse_table, ulna_cpu_fuse_resize, ulna_cpu_fuse_indexes},
+    {ulna_cpu_fuse_sharers, fuse_around_head, ulna_cpu_fuse_table, ulna_cpu_fuse_resize,
+     ulna_cpu_fuse_indexes},
     {ulna_cpu_fuse_window, ulna_cpu_fuse_interleave, ulna_cpu_fuse_planes,
      ulna_cpu_fuse_depth_blocks, ulna_cpu_fuse_scatter, ulna_cpu_fuse_rotate_half},
 };

@@ -19,6 +19,7 @@ ulna_rule ulna_simplify_view, ulna_simplify_slice, ulna_gather_to_slice;
 ulna_rule ulna_merge_bitcasts, ulna_drop_scale_later;
 ulna_rule ulna_merge_across_reshape, ulna_merge_across_transpose;
 ulna_rule ulna_unflatten_dense, ulna_sink_through_dense, ulna_sink_through_gather;
+ulna_rule ulna_keep_tied_weights; // which comes before folding
 ulna_rule ulna_transpose_weights, ulna_transpose_to_reshape, ulna_transpose_into_matmul;
 
 // Layers that compute

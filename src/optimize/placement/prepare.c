@@ -6,6 +6,9 @@
 #include "graph/values.h"
 #include "optimize/placement/cache.h"
 #include "optimize/placement/placement.h"
+#include "optimize/placement/tied.h"
+
+enum { HUGE_TABLE = 4 << 20 }; // bytes
 
 static bool needs_preparing(const ulna_node *node) {
     return ulna_provider_of(node) && !ulna_assignment_of(node)->is_prepared;
@@ -31,11 +34,15 @@ static bool has_large_constant(const ulna_layer *layer) {
     return found;
 }
 
-// Packing seldom makes weights smaller, so a slab of this size is filled.
+// Packing seldom makes weights smaller, so a slab of this size is filled. The scales of blocks take
+// at least 16 bits each.
 static size_t weight_bytes(const ulna_layer *layer) {
     const bool multiplies = layer->op == ULNA_OP_CONV || layer->op == ULNA_OP_MATMUL;
-    size_t size =
-        multiplies && layer->inputs[1]->is_constant ? ulna_tensor_bytes(layer->inputs[1]) : 0;
+    size_t size = 0;
+    if (multiplies && layer->inputs[1]->is_constant) {
+        const ulna_quantization *scales = &layer->inputs[1]->quantization;
+        size = ulna_tensor_bytes(layer->inputs[1]) + (scales->block_size ? 2 * scales->count : 0);
+    }
     for (size_t i = 0; layer->body && i < layer->body->layer_count; i++) {
         size = ulna_size_add(size, weight_bytes(layer->body->layers[i]));
     }
@@ -293,6 +300,47 @@ static void prepare_node(ulna_optimizer *optimizer, ulna_node *node) {
     ulna_graph_sweep(optimizer->network);
 }
 
+// Gives a Gather the entry of the product that is tied to it, which is prepared first. Returns
+// about how many bytes that took.
+static size_t tie_table(ulna_optimizer *optimizer, const ulna_node *gather, ulna_node *product) {
+    const ulna_assignment *owner = ulna_assignment_of(product);
+    const bool is_new = owner->packed && !owner->packed->is_ready;
+    if (needs_preparing(product)) {
+        prepare_node(optimizer, product);
+    }
+    if (owner->is_prepared && owner->packed) {
+        ulna_unprepare(ulna_assignment_of(gather));
+        ulna_assignment_of(gather)->packed = owner->packed;
+        owner->packed->users++;
+    }
+    return is_new ? weight_bytes(&product->layer) : 0;
+}
+
+// Makes room for a table of megabytes: each page fault in reading the file may have mapped as much.
+static void evict_file_of(const ulna_tensor *table) {
+    const ulna_blob *file = ulna_value_of(table)->blob;
+    if (file && ulna_tensor_bytes(table) >= HUGE_TABLE) {
+        ulna_blob_evict(file, file->data, file->size);
+    }
+}
+
+// Tables come before the slab, which has no room for them, and before the other weights: one may
+// be a third of its model, and is in memory twice while it is packed. Returns as above.
+static size_t prepare_tables(ulna_optimizer *optimizer, const ulna_network *network) {
+    ulna_map products = ulna_find_tied_products(optimizer, network);
+    size_t size = 0;
+    for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = node->next) {
+        if (node->layer.op == ULNA_OP_GATHER && needs_preparing(node) &&
+            has_large_constant(&node->layer)) {
+            evict_file_of(node->layer.inputs[0]);
+            ulna_node *product = ulna_product_tied_to(&products, node);
+            size += product ? tie_table(optimizer, node, product) : 0;
+            prepare_node(optimizer, node);
+        }
+    }
+    return size;
+}
+
 static bool prepare_network(ulna_optimizer *optimizer, ulna_network *network) {
     bool has_unplaced = false;
     for (const ulna_node *node = network->first; node; node = node->next) {
@@ -301,8 +349,9 @@ static bool prepare_network(ulna_optimizer *optimizer, ulna_network *network) {
             has_unplaced |= prepare_network(optimizer, body);
         }
     }
+    const size_t claimed = claim_shared_entries(optimizer, network);
+    const size_t expected = claimed - ulna_min_size(claimed, prepare_tables(optimizer, network));
     // Most of what a later signature packs is in the pool already, and must be freed again.
-    const size_t expected = claim_shared_entries(optimizer, network);
     ulna_store_expect(&optimizer->model->store, optimizer->first ? 0 : expected);
     ulna_node *next = NULL;
     for (ulna_node *node = network->first; node && ulna_graph_ok(network); node = next) {

@@ -10,6 +10,7 @@ typedef struct product {
     int32_t rows, depth, columns, block_size;
     ulna_type type;
     ulna_matmul_desc desc;
+    enum { DRAWN, EACH_ITS_OWN, MIDDLE } zero_points;
 } product;
 
 static product draw_product(trial *t) {
@@ -44,12 +45,15 @@ static const ulna_tensor *draw_weights(trial *t, const product *p) {
     }
     ulna_tensor_info info = {p->type, ULNA_SHAPE(p->columns, p->columns)};
     info.shape.dims[depth_axis] = p->depth;
-    info.quantization = (ulna_quantization){.zero_point = zero_points[0],
-                                            .count = count,
-                                            .scales = scales,
-                                            .zero_points = draw_flag(t) ? zero_points : NULL,
-                                            .axis = p->block_size ? depth_axis : !depth_axis,
-                                            .block_size = p->block_size};
+    const bool has_own = p->zero_points == DRAWN ? draw_flag(t) : p->zero_points == EACH_ITS_OWN;
+    const int32_t middle = (int32_t)(range.min + range.max + 1) / 2;
+    info.quantization =
+        (ulna_quantization){.zero_point = p->zero_points == DRAWN ? zero_points[0] : middle,
+                            .count = count,
+                            .scales = scales,
+                            .zero_points = has_own ? zero_points : NULL,
+                            .axis = p->block_size ? depth_axis : !depth_axis,
+                            .block_size = p->block_size};
     const ulna_tensor *weights = draw_constant(t, &info);
     test_free(scales);
     test_free(zero_points);
@@ -128,16 +132,62 @@ static const ulna_tensor *values_that_are_not_finite(trial *t) {
     return multiply(t, &p, x);
 }
 
-// SiLU(gate) * up is the epilogue of one of the two products.
-static const ulna_tensor *gated_products(trial *t) {
+// The products that share an input must have zero points alike.
+static product draw_sharer(trial *t) {
     product p = draw_product(t);
+    p.zero_points = t->round % 2 ? EACH_ITS_OWN : MIDDLE;
+    return p;
+}
+
+// A wide one has several chunks of columns, and a tall one several blocks of rows.
+static const ulna_tensor *gated_products(trial *t) {
+    product p = draw_sharer(t);
+    p.block_size = p.block_size ? p.block_size : 32;
+    if (t->round == 1) {
+        p = (product){130, 32, 700, 32, p.type, p.desc, p.zero_points};
+    }
+    const ulna_tensor *x = draw_rows(t, &p);
+    const ulna_tensor *first = multiply(t, &p, x);
+    const ulna_tensor *second = multiply(t, &p, x);
+    const bool gate_is_first = draw_flag(t);
+    const ulna_tensor *gate = ulna_add_unary(t->network, NULL, gate_is_first ? first : second,
+                                             &(ulna_unary_desc){ULNA_SILU});
+    static const ulna_binary_function joins[] = {ULNA_MUL, ULNA_ADD, ULNA_SUB};
+    t->steps = 1;
+    return ulna_add_binary(t->network, NULL, joins[draw(t, 0, 2)], gate,
+                           gate_is_first ? second : first);
+}
+
+// As queries, keys and values are; one of them may be gated, and a fifth product is left out.
+static const ulna_tensor *products_of_one_input(trial *t) {
+    product p = draw_sharer(t);
     p.block_size = 32;
     const ulna_tensor *x = draw_rows(t, &p);
-    const ulna_tensor *gate = multiply(t, &p, x);
-    const ulna_tensor *up = multiply(t, &p, x);
-    gate = ulna_add_unary(t->network, NULL, gate, &(ulna_unary_desc){ULNA_SILU});
-    t->steps = 2;
-    return ulna_add_binary(t->network, NULL, ULNA_MUL, gate, up);
+    const ulna_tensor *parts[5];
+    const size_t count = 2 + (size_t)(t->round % 4);
+    for (size_t i = 0; i < count; i++) {
+        p.columns = draw_channels(t, 70);
+        parts[i] = multiply(t, &p, x);
+        if (draw_flag(t)) {
+            parts[i] = ulna_add_unary(t->network, NULL, parts[i], &(ulna_unary_desc){ULNA_RELU});
+        }
+        if (i == 0 && count == 3) {
+            parts[i] = ulna_add_binary(t->network, NULL, ULNA_MUL, parts[i], multiply(t, &p, x));
+        }
+    }
+    t->steps = count == 5 ? 3 : 2;
+    return ulna_add_concat(t->network, NULL, parts, count, -1);
+}
+
+// The second's residual comes of the first's result, so it cannot be in their step.
+static const ulna_tensor *product_that_waits_for_another(trial *t) {
+    product p = draw_sharer(t);
+    p.block_size = 32;
+    const ulna_tensor *x = draw_rows(t, &p);
+    const ulna_tensor *first = multiply(t, &p, x);
+    const ulna_tensor *later =
+        ulna_add_softmax(t->network, NULL, first, &(ulna_softmax_desc){.axis = -1, .beta = 1});
+    return ulna_add_binary(t->network, NULL, ULNA_ADD, multiply(t, &p, x), later);
 }
 
 int main(int argc, char **argv) {
@@ -146,7 +196,9 @@ int main(int argc, char **argv) {
         {"float_input", float_input, 28},
         {"largest_sums", largest_sums, 2},
         {"values_that_are_not_finite", values_that_are_not_finite, 4},
-        {"gated_products", gated_products, 4},
+        {"gated_products", gated_products, 12},
+        {"products_of_one_input", products_of_one_input, 8},
+        {"product_that_waits_for_another", product_that_waits_for_another, 2},
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -3,8 +3,11 @@
 // rounds itself.
 //
 //     packed: the columns   the panels
+#include "backends/cpu/gemm/constant.h"
+
 #include "backends/cpu/gemm/columns.h"
 #include "backends/cpu/gemm/driver.h"
+#include "backends/cpu/gemm/narrowing.h"
 #include "backends/cpu/registry.h"
 
 typedef struct constant_step {
@@ -53,6 +56,16 @@ static cpu_packing packing_of(const cpu_model *model, const ulna_layer *layer,
                                                 : ulna_cpu_stored_packing(linear);
 }
 
+// A core reads a float32 weight from memory in about the time that it multiplies so many rows by
+// it.
+#define FEW_ROWS 32
+
+static bool waits_for_float32_weights(const ulna_layer *layer, const cpu_gemm_problem *problem) {
+    const cpu_weights *weights = &problem->weights;
+    return layer->op == ULNA_OP_MATMUL && weights->type == ULNA_FLOAT32 &&
+           weights->depth * weights->columns >= MANY_WEIGHTS && problem->rows <= FEW_ROWS;
+}
+
 static ulna_status prepare(cpu_preparation *job) {
     const cpu_linear linear = ulna_cpu_linear(job->layer);
     cpu_packing packing = ulna_cpu_stored_packing(&linear);
@@ -60,6 +73,12 @@ static ulna_status prepare(cpu_preparation *job) {
         const float *floats = NULL;
         ULNA_TRY(ulna_cpu_as_floats(job, linear.weights, &floats));
         packing = ulna_cpu_float_packing(&linear, floats);
+    }
+    if (waits_for_float32_weights(job->layer, &packing.problem)) {
+        cpu_weights *weights = &packing.problem.weights;
+        weights->type =
+            ulna_cpu_narrowest_type(job->model, weights->data, weights->depth * weights->columns);
+        weights->is_widened = weights->type != ULNA_FLOAT32;
     }
     const cpu_microkernel *microkernel = NULL;
     ULNA_TRY(ulna_cpu_prepare_panels(job, &packing, cpu_columns_size(columns_of(&linear)),
@@ -74,14 +93,20 @@ static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes pac
     return ulna_cpu_panels_fit(model, &packing, packed, cpu_columns_size(columns_of(&linear)));
 }
 
+cpu_panels ulna_cpu_constant_panels(const cpu_model *model, const ulna_layer *layer,
+                                    const void *packed) {
+    const cpu_linear linear = ulna_cpu_linear(layer);
+    const cpu_packing packing = packing_of(model, layer, &linear);
+    const char *start = (const char *)packed + cpu_columns_size(columns_of(&linear));
+    return ulna_cpu_open_panels(model, &packing, start);
+}
+
 static ulna_status plan_step(cpu_plan *plan) {
     constant_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
     ULNA_NEED_MEMORY(self, plan->error);
     const cpu_linear linear = ulna_cpu_linear(plan->layer);
-    const cpu_packing packing = packing_of(plan->model, plan->layer, &linear);
     self->columns = columns_of(&linear);
-    self->gemm.panels = ulna_cpu_open_panels(
-        plan->model, &packing, (const char *)plan->packed + cpu_columns_size(self->columns));
+    self->gemm.panels = ulna_cpu_constant_panels(plan->model, plan->layer, plan->packed);
     self->gemm.geometry = linear.geometry;
     self->gemm.prologue = &plan->group->prologue;
     return ulna_cpu_plan_gemm(plan, &self->gemm, 0);

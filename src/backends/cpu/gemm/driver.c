@@ -34,20 +34,25 @@ void ulna_cpu_multiply(const cpu_model *model, const cpu_gemm_block *block) {
     cpu_gemm_call call = {
         .a = block->a,
         .encoding = block->encoding,
+        .panel_size = panels->panel_size,
         .blocks = panels->blocks,
         .scratch = block->scratch,
         .all_columns = end - first,
+        .is_staged = block->is_staged,
         .cache_size = model->cache_size,
         .prefetch = block->prefetch,
         .finish = output->op_count && panels->microkernel->reads_in_place ? finish_rows : NULL,
         .context = &context};
-    for (size_t panel = block->first_panel; panel < block->end_panel; panel++) {
+    const bool takes_all = panels->microkernel->takes_many_panels &&
+                           panels->microkernel->takes_many_panels(&block->a, block->rows);
+    const size_t step = takes_all ? panels->count : 1;
+    for (size_t panel = block->first_panel; panel < block->end_panel; panel += step) {
         const uint8_t *packed = cpu_panel_at(panels, block->matrix, panel);
         call.panel = packed;
         call.uncached =
             block->weights_are_cached ? 0 : (size_t)(panels->data + panels->size - packed);
         call.out = cpu_output_block(output, block->first_row, block->rows, context.column,
-                                    cpu_panel_columns(panels, panel));
+                                    ulna_min_size(step * panels->width, end - context.column));
         call.store = cpu_store_at(
             &output->store, (block->first_row * output->pitch) + context.column, context.column);
         if (call.store.row_encodings) {

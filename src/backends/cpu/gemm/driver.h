@@ -21,6 +21,7 @@ typedef struct cpu_gemm_block {
     const cpu_output *output;
     size_t first_row, first_column; // of the rows and of the matrix, in the output
     void *scratch;                  // the microkernel's
+    bool is_staged;                 // that still has these rows, from other panels like these
     ulna_bytes *prefetch;    // to fetch when there are no weights to; it shrinks as that is done
     bool weights_are_cached; // so there is no point in prefetching them
 } cpu_gemm_block;

@@ -283,8 +283,13 @@ static const cpu_microkernel *find_microkernel(const cpu_model *model,
     return NULL;
 }
 
-static cpu_packing as_chosen(const cpu_packing *packing, const stored_choice *choice) {
+static cpu_packing as_chosen(const cpu_packing *packing, const stored_choice *choice,
+                             const cpu_microkernel *microkernel) {
     cpu_packing chosen = *packing;
+    if (microkernel && ulna_type_is_float(microkernel->weights) &&
+        packing->problem.weights.type == ULNA_FLOAT32) {
+        chosen.problem.weights.type = microkernel->weights; // see narrowing.h
+    }
     chosen.problem.spread = (cpu_spread)choice->spread;
     chosen.problem.rows = choice->rows;
     chosen.problem.weights.scale_type = (ulna_type)choice->scale_type;
@@ -294,8 +299,9 @@ static cpu_packing as_chosen(const cpu_packing *packing, const stored_choice *ch
 cpu_panels ulna_cpu_open_panels(const cpu_model *model, const cpu_packing *packing,
                                 const void *start) {
     const stored_choice *choice = start;
-    const cpu_packing chosen = as_chosen(packing, choice);
-    cpu_panels panels = lay_out(find_microkernel(model, choice), &chosen);
+    const cpu_microkernel *microkernel = find_microkernel(model, choice);
+    const cpu_packing chosen = as_chosen(packing, choice, microkernel);
+    cpu_panels panels = lay_out(microkernel, &chosen);
     panels.cycles = choice->cycles;
     panels.data = (const uint8_t *)(choice + 1);
     if (panels.microkernel->check) {
@@ -330,7 +336,7 @@ bool ulna_cpu_panels_fit(const cpu_model *model, const cpu_packing *packing, uln
     }
     const stored_choice *choice = (const stored_choice *)((const char *)packed.data + before);
     const cpu_microkernel *microkernel = find_microkernel(model, choice);
-    const cpu_packing chosen = as_chosen(packing, choice);
+    const cpu_packing chosen = as_chosen(packing, choice, microkernel);
     const cpu_weights *weights = &chosen.problem.weights;
     if (!microkernel ||
         (weights->scale_type != ULNA_FLOAT32 && weights->scale_type != ULNA_FLOAT16 &&

@@ -35,8 +35,8 @@ typedef struct cpu_arithmetic {
     float factors[3];
 } cpu_arithmetic;
 
-// Float32 elements and as many of float16, which stay finite if it `converts`, or of quantised
-// int16.
+// Float32 elements and as many of float16, which stay finite if it `converts`, of bfloat16, or
+// of quantised int16.
 typedef struct cpu_cast {
     float *floats;
     void *other;

@@ -21,6 +21,7 @@ typedef struct cpu_weights {
     size_t block_depth;
     size_t first_scale, scale_block_stride, scale_column_stride;
     ulna_type scale_type; // to pack them as: a float type that holds each exactly
+    bool is_widened;      // `data` is float32, whose values the 16 bits of `type` hold exactly
 } cpu_weights;
 
 // What a panel that keeps the weights' scales has for each block of the depth. Zero points are
@@ -84,12 +85,13 @@ typedef struct cpu_rows {
 // The store's arrays must be readable this far past their last column.
 #define CPU_MAX_NR 64
 
-// Rows times one panel. Integer sums are of the operands' distances from their zero points, modulo
-// 2^32; an int32 output is written in whole vectors.
+// Rows times one panel, or many. Integer sums are of the operands' distances from their zero
+// points, modulo 2^32; an int32 output is written in whole vectors.
 typedef struct cpu_gemm_call {
     cpu_rows a;
     cpu_rounding encoding; // of 8-bit rows; those of int16 have a zero point of 0
     const void *panel;
+    size_t panel_size; // from one to the next, for a microkernel that takes many
     cpu_block_format blocks;
     cpu_block out; // of fewer than 2^31 rows
     cpu_store store;
@@ -116,6 +118,14 @@ typedef struct cpu_packed_panel {
     double cycles; // as `cost` counts them; needed only with `check`
 } cpu_packed_panel;
 
+typedef struct cpu_packed_column {
+    const void *panel;
+    ulna_type type; // the microkernel's `weights`
+    cpu_block_format blocks;
+    size_t depth, columns; // of the panel
+    size_t index;
+} cpu_packed_column;
+
 typedef struct cpu_microkernel {
     const char *name;               // it replaces one of the same name from an earlier target
     uint32_t features;              // that the processor must have
@@ -141,6 +151,11 @@ typedef struct cpu_microkernel {
     // which may come from a damaged file, are safe to run.
     bool (*check)(const cpu_weights *panel, ulna_bytes packed);
     void (*run)(const cpu_gemm_call *call);
+    // Optional: whether one call should have all the panels that these rows go through, to read in
+    // the order that suits it. `lanes` must be NR.
+    bool (*takes_many_panels)(const cpu_rows *a, size_t rows);
+    // Optional: the real values of a column, from what `pack` made of it.
+    void (*unpack_column)(const cpu_packed_column *column, float *to);
 } cpu_microkernel;
 
 #endif

@@ -1,4 +1,5 @@
-// Conversions between float32 and float16 or quantised integers, other than bytes with one scale.
+// Conversions between float32 and 16-bit floats or quantised integers, other than bytes with one
+// scale.
 // Targets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/simd/halves.h"
 #include "backends/cpu/kernels/table.h"
@@ -31,10 +32,23 @@ static void narrow_halves(const float *from, uint16_t *to, size_t count, bool sa
     }
 }
 
+static void narrow_to_bfloat16(const float *from, uint16_t *restrict to, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        to[i] = ulna_float_to_bfloat16(from[i]);
+    }
+}
+
 static void to_floats(const cpu_cast *given) {
     const cpu_cast job = *given;
     if (job.type == ULNA_FLOAT16) {
         widen_halves(job.other, job.floats, job.count);
+        return;
+    }
+    if (job.type == ULNA_BFLOAT16) {
+        const uint16_t *restrict halves = job.other;
+        for (size_t i = 0; i < job.count; i++) {
+            job.floats[i] = ulna_bfloat16_to_float(halves[i]);
+        }
         return;
     }
     const int16_t *restrict from = job.other;
@@ -63,6 +77,8 @@ static void quantize_words(const cpu_cast *given) {
 static void from_floats(const cpu_cast *job) {
     if (job->type == ULNA_FLOAT16) {
         narrow_halves(job->floats, job->other, job->count, job->converts);
+    } else if (job->type == ULNA_BFLOAT16) {
+        narrow_to_bfloat16(job->floats, job->other, job->count);
     } else {
         quantize_words(job);
     }

@@ -448,6 +448,13 @@ static cpu_packed_panel pack(const cpu_weights *panel, void *to, void *scratch) 
     return (cpu_packed_panel){packed_size(panel)};
 }
 
+static void unpack_column(const cpu_packed_column *column, float *to) {
+    const size_t stride = ulna_round_up(column->columns, VEC_LANES);
+    for (size_t k = 0; k < column->depth; k++) {
+        to[k] = ((const float *)column->panel)[(k * stride) + column->index];
+    }
+}
+
 const cpu_microkernel CPU_MICROKERNELS[] = {
     {.name = "f32",
      .features = CPU_FEATURES,
@@ -463,6 +470,7 @@ const cpu_microkernel CPU_MICROKERNELS[] = {
      .cost = cost,
      .packed_size = packed_size,
      .pack = pack,
+     .unpack_column = unpack_column,
      .run = CPU_FOR_TARGET(ulna_cpu_multiply_f32)},
     {0},
 };

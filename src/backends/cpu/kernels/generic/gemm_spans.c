@@ -1,72 +1,65 @@
 // Float32 rows, rounded to 8 bits a span at a time, times weights of 4 or 8 bits, in integers.
 //
-// The weights of one span stay in half the registers while every row goes past them. So they are
-// unpacked once for any number of rows, and one row reads the panel from its start to its end. A
-// span of 32 takes eight dots and two multiply-adds: one for the row's scale, and one for the
-// weights', which adds the result to the row's totals in the level-1 cache.
+// The weights of one span are unpacked, and every row goes past them in tiles of MR rows by two
+// vectors. With 32 registers they stay in half of those, and with 16 in the level-1 cache. One row
+// unpacks each vector as it needs it. A span of 32 takes eight dots and two multiply-adds: one for
+// the row's scale, and one for the weights', which adds the result to the row's totals in memory.
 //
-// For each block of the depth, a panel has the header of block_scales.h and then its spans. A span
-// is some lines of NR words, one for each column. A word has the unsigned codes of one dot of 8
-// bits, or in the low and the high halves of its bytes those of two dots of 4.
-//
-//     scratch: float32 totals [row][NR]   rounded_span [span][row]
+//     scratch: float32 totals [stream][row][NR]   rounded_span [span][row]
 //
 // Targets: portable avx2 avxvnni avx512 avx512vnni neon neondot
-#include "backends/cpu/kernels/generic/block_scales.h"
+#include "backends/cpu/kernels/generic/span_panels.h"
 #include "backends/cpu/kernels/generic/span_rounding.h"
 #include "backends/cpu/kernels/generic/store.h"
-#include "backends/cpu/kernels/simd/dot/spans.h"
-#include "base/memory.h"
+#include "backends/cpu/kernels/generic/streams.h"
 
 #include <math.h>
 
 enum {
-    DOT = 4,
-    MOST_DOTS = ULNA_LONG_SPAN / DOT,
-    VECTORS = VEC_REGISTERS / 2 / MOST_DOTS,
-    NR = VECTORS * VEC_LANES,
-    LINE_SIZE = VECTORS * VEC_BYTES,
-    MR = VEC_TUNED ? 4 : 1, // so that no dot waits for the one before
-    // Unpacking a span costs what one row does, and the totals fill a quarter of a level-1 cache.
-    BLOCK_ROWS = 64,
-    // What one core reads while it waits for memory twice: 20 bytes a nanosecond, for 200.
-    PREFETCH_DISTANCE = 4096,
+    // Sixteen registers hold ten sums, two vectors of weights, a row's dot and some products.
+    MR = VEC_TUNED ? (VEC_REGISTERS == 16 ? 5 : 4) : 1,
+    // Unpacking a span costs what one row does, and the totals fill half of a level-1 cache.
+    BLOCK_ROWS = 60,
 };
 
-// Both are constants wherever rows are multiplied.
-typedef struct span_shape {
-    size_t bits, length;
-} span_shape;
-
-VEC_INLINE size_t span_lines(span_shape shape) {
-    return shape.length * shape.bits / 32;
-}
-
-// ---- Running
-
-// Where a target takes only codes of 4 bits, those of 8 are multiplied a half at a time.
-VEC_INLINE size_t code_parts(span_shape shape) {
-    return shape.bits > SPAN_CODE_BITS ? 2 : 1;
-}
+// ---- One span of one panel
 
 typedef struct span_weights {
-    vu8 codes[2][MOST_DOTS][VECTORS]; // by part, the highest first
+    const uint8_t *lines;
+    vu8 (*unpacked)[MOST_DOTS][VECTORS]; // by part, or NULL
     vf32 scales[VECTORS];
+    bool has_offsets;
+    vf32 offsets[VECTORS]; // what each column's own zero point adds to its weights
 } span_weights;
 
-VEC_INLINE void unpack_codes(span_shape shape, const uint8_t *lines, span_weights *to) {
-    VEC_EACH(line, span_lines(shape)) {
+VEC_INLINE void sum_part(span_shape shape, const span_weights *weights, size_t part,
+                         const rounded_span *x, size_t rows, vi32 partial[MR][VECTORS]) {
+    VEC_EACH(dot, shape.length / DOT) {
+        vu8 codes[VECTORS];
         VEC_EACH(v, VECTORS) {
-            const vu8 bytes = span_arrange(vu8_load(lines + (line * LINE_SIZE) + (v * VEC_BYTES)));
-            const vu8 low = bytes & 15;
-            const vu8 high = (vu8)((vu32)bytes >> 4) & 15;
-            if (shape.bits == 4) {
-                to->codes[0][2 * line][v] = low;
-                to->codes[0][(2 * line) + 1][v] = high;
-            } else {
-                to->codes[0][line][v] = code_parts(shape) == 1 ? bytes ^ SPAN_BYTE_SHIFT : high;
-                to->codes[1][line][v] = low;
+            codes[v] = weights->unpacked ? weights->unpacked[part][dot][v]
+                                         : unpack_codes(shape, weights->lines, part, dot, v);
+        }
+        VEC_EACH(r, rows) {
+            VEC_EACH(v, VECTORS) {
+                partial[r][v] = span_add(partial[r][v], codes[v], x[r].steps, dot);
             }
+        }
+    }
+}
+
+VEC_INLINE void add_to_totals(vi32 sums[MR][VECTORS], const span_weights *weights,
+                              const rounded_span *x, size_t rows, vf32 *totals) {
+    VEC_EACH(r, rows) {
+        const vf32 scale = vf32_splat(x[r].scale);
+        const vf32 offset = vf32_splat(x[r].offset);
+        VEC_EACH(v, VECTORS) {
+            vf32 total = totals[(r * VECTORS) + v];
+            if (weights->has_offsets) {
+                total = vf32_fma(vf32_splat(x[r].total), weights->offsets[v], total);
+            }
+            totals[(r * VECTORS) + v] =
+                vf32_fma(scale_sums(sums[r][v], scale, offset), weights->scales[v], total);
         }
     }
 }
@@ -79,17 +72,13 @@ VEC_INLINE void multiply_tile(span_shape shape, const span_weights *weights, con
         vi32 partial[MR][VECTORS];
         VEC_EACH(i, rows * VECTORS) {
             vi32 *sum = &sums[i / VECTORS][i % VECTORS];
-            *sum = part ? *sum : vi32_splat(x[i / VECTORS].start);
+            *sum = part ? *sum : first_sums(&x[i / VECTORS]);
             partial[i / VECTORS][i % VECTORS] = span_begin(*sum);
         }
-        VEC_EACH(dot, shape.length / DOT) {
-            VEC_EACH(r, rows) {
-                VEC_EACH(v, VECTORS) {
-                    partial[r][v] =
-                        span_add(partial[r][v], weights->codes[part][dot][v], x[r].steps, dot);
-                }
-            }
+        if (part && weights->unpacked) {
+            vec_keep_order(); // or the rows' dots would be kept from the first part, and spilled
         }
+        sum_part(shape, weights, part, x, rows, partial);
         VEC_EACH(r, rows) {
             VEC_EACH(v, VECTORS) {
                 sums[r][v] = is_high ? vi32_add(sums[r][v], span_end(partial[r][v], (vi32){0}) * 16)
@@ -97,89 +86,105 @@ VEC_INLINE void multiply_tile(span_shape shape, const span_weights *weights, con
             }
         }
     }
-    VEC_EACH(r, rows) {
-        const vf32 scale = vf32_splat(x[r].scale);
-        const vf32 offset = vf32_splat(x[r].offset);
-        VEC_EACH(v, VECTORS) {
-            vf32 *total = &totals[(r * VECTORS) + v];
-            *total = vf32_fma(scale_sums(sums[r][v], scale, offset), weights->scales[v], *total);
+    add_to_totals(sums, weights, x, rows, totals);
+}
+
+// Unless they fit half the registers. The compiler would keep some there, and spill sums instead.
+VEC_INLINE void keep_in_memory(span_shape shape, void *unpacked) {
+    if (code_parts(shape) * shape.length / DOT * VECTORS > VEC_REGISTERS / 2) {
+        __asm__ volatile("" : "+m"(*(vu8(*)[2 * MOST_DOTS * VECTORS]) unpacked));
+    }
+}
+
+VEC_INLINE void multiply_rows(span_shape shape, span_weights weights, bool has_offsets,
+                              const rounded_span *x, size_t rows, vf32 *totals) {
+    vu8 unpacked[2][MOST_DOTS][VECTORS];
+    VEC_EACH(part, code_parts(shape)) {
+        VEC_EACH(i, shape.length / DOT * VECTORS) {
+            unpacked[part][i / VECTORS][i % VECTORS] =
+                unpack_codes(shape, weights.lines, part, i / VECTORS, i % VECTORS);
         }
+    }
+    weights.unpacked = unpacked;
+    weights.has_offsets = has_offsets;
+    // The sums of a first part take the registers of some rows.
+    const size_t tile_rows = ulna_divide_up(MR, code_parts(shape));
+    for (; tile_rows > 1 && rows >= tile_rows; rows -= tile_rows) {
+        keep_in_memory(shape, unpacked);
+        multiply_tile(shape, &weights, x, tile_rows, totals);
+        x += tile_rows;
+        totals += tile_rows * VECTORS;
+    }
+    VEC_ROLLED
+    for (; rows; rows--, x++, totals += VECTORS) {
+        keep_in_memory(shape, unpacked);
+        multiply_tile(shape, &weights, x, 1, totals);
     }
 }
 
 // The codes' zero point, as the rounded spans take it out. Where each block has its own, the
-// difference from this is taken out afterwards.
+// difference from this is an offset.
 VEC_INLINE int32_t shared_zero_point(const cpu_block_format *format, size_t bits) {
     return format->has_zero_points ? 1 << (bits - 1) : format->zero_point;
 }
 
-static void apply_zero_points(const cpu_gemm_call *call, size_t bits, const uint8_t *header,
-                              const rounded_span *x) {
-    const cpu_block_format *format = &call->blocks;
-    vf32 offsets[VECTORS];
+VEC_INLINE span_weights open_span(const cpu_block_format *format, size_t bits,
+                                  const uint8_t *header, const uint8_t *lines) {
+    span_weights weights = {.lines = lines, .has_offsets = format->has_zero_points};
     VEC_EACH(v, VECTORS) {
-        offsets[v] = ((float)shared_zero_point(format, bits) -
-                      load_block_zero_points(format, header, NR, v)) *
-                     load_block_scales(format, header, v);
-    }
-    vf32 *totals = call->scratch;
-    for (const rounded_span *end = x + call->out.rows; x < end; x++, totals += VECTORS) {
-        const vf32 total = vf32_splat(x->total);
-        VEC_EACH(v, VECTORS) {
-            totals[v] = vf32_fma(total, offsets[v], totals[v]);
+        weights.scales[v] = load_block_scales(format, header, v);
+        if (format->has_zero_points) {
+            weights.offsets[v] = ((float)shared_zero_point(format, bits) -
+                                  load_block_zero_points(format, header, NR, v)) *
+                                 weights.scales[v];
         }
     }
+    return weights;
 }
+
+// ---- One panel of each stream
 
 VEC_INLINE rounded_span *rounded_spans(const cpu_gemm_call *call) {
-    return (rounded_span *)((vf32 *)call->scratch + (call->out.rows * VECTORS));
+    return (rounded_span *)((vf32 *)call->scratch + (STREAMS * call->out.rows * VECTORS));
 }
 
-// Prefetching runs on into the next panel, and past the last into the next layer's weights.
-VEC_INLINE void multiply_panel(const cpu_gemm_call *call, span_shape shape) {
+VEC_INLINE void multiply_panels(const cpu_gemm_call *call, span_shape shape, const panel_set *set,
+                                bool is_one_row) {
     const cpu_block_format format = call->blocks;
-    const size_t rows = call->out.rows;
+    const size_t rows = is_one_row ? 1 : call->out.rows;
     const size_t depth = call->a.depth;
+    const size_t count = set->count;
     const rounded_span *x = rounded_spans(call);
-    vf32 *totals = call->scratch;
-    const uint8_t *next = call->panel;
-    uintptr_t fetched = (uintptr_t)next;
-    for (size_t k = 0; k < depth;) {
-        const uint8_t *header = next;
-        next += block_header_size(&format, NR);
+    for (size_t k = 0, at = 0; k < depth;) {
+        const size_t header_at = at;
+        at += block_header_size(&format, NR);
         for (const size_t end = ulna_min_size(k + format.depth, depth); k < end;
-             k += shape.length, x += rows) {
-            span_weights weights;
-            VEC_EACH(v, VECTORS) {
-                weights.scales[v] = load_block_scales(&format, header, v);
-            }
-            unpack_codes(shape, next, &weights);
-            next += span_lines(shape) * LINE_SIZE;
-            for (; fetched < (uintptr_t)next; fetched += ULNA_CACHE_LINE) {
-                vec_prefetch(fetched + PREFETCH_DISTANCE);
-            }
-            size_t row = 0;
-            for (; MR > 1 && row + MR <= rows; row += MR) {
-                multiply_tile(shape, &weights, x + row, MR, totals + (row * VECTORS));
-            }
+             k += shape.length, x += rows, at += span_size(shape)) {
+            vf32 *totals = call->scratch;
             VEC_ROLLED
-            for (; row < rows; row++) {
-                multiply_tile(shape, &weights, x + row, 1, totals + (row * VECTORS));
-            }
-            if (format.has_zero_points) {
-                apply_zero_points(call, shape.bits, header, x);
+            for (size_t i = 0; i < count; i++, totals += rows * VECTORS) {
+                const uint8_t *panel = set->panels[i];
+                prefetch_bytes(panel + at, PREFETCH_DISTANCE, span_size(shape) + ULNA_CACHE_LINE);
+                const span_weights weights =
+                    open_span(&format, shape.bits, panel + header_at, panel + at);
+                if (is_one_row) {
+                    multiply_tile(shape, &weights, x, 1, totals);
+                } else if (weights.has_offsets) { // a branch in each tile would cost 5%
+                    multiply_rows(shape, weights, true, x, rows, totals);
+                } else {
+                    multiply_rows(shape, weights, false, x, rows, totals);
+                }
             }
         }
     }
 }
 
-static void begin_totals(const cpu_gemm_call *call) {
+static void begin_totals(const cpu_gemm_call *call, size_t column, vf32 *totals) {
     const float *bias = call->store.bias;
     vf32 first[VECTORS];
     VEC_EACH(v, VECTORS) {
-        first[v] = bias ? vf32_load(bias + (v * VEC_LANES)) : (vf32){0};
+        first[v] = bias ? vf32_load(bias + column + (v * VEC_LANES)) : (vf32){0};
     }
-    vf32 *totals = call->scratch;
     for (size_t row = 0, rows = call->out.rows; row < rows; row++) {
         VEC_EACH(v, VECTORS) {
             totals[(row * VECTORS) + v] = first[v];
@@ -187,13 +192,12 @@ static void begin_totals(const cpu_gemm_call *call) {
     }
 }
 
-static void store_totals(const cpu_gemm_call *call) {
+static void store_totals(const cpu_gemm_call *call, size_t first, const vf32 *totals) {
     const cpu_store store = call->store;
     const cpu_block out = call->out;
-    const vf32 *totals = call->scratch;
     for (size_t row = 0; row < out.rows; row++) {
         VEC_EACH(v, VECTORS) {
-            const size_t column = v * VEC_LANES;
+            const size_t column = first + (v * VEC_LANES);
             if (column < out.columns) {
                 store_float_sums(&store, out.data, (row * out.stride) + column,
                                  out.columns - column, totals[(row * VECTORS) + v]);
@@ -202,119 +206,80 @@ static void store_totals(const cpu_gemm_call *call) {
     }
 }
 
-VEC_INLINE void run(const cpu_gemm_call *call, size_t bits) {
-    const size_t length = ulna_span_length(call->blocks.depth, call->a.depth);
-    if (!call->is_staged) {
-        const int32_t shift = bits == 8 ? SPAN_BYTE_SHIFT : 0;
-        round_spans(&call->a, call->out.rows, length,
-                    shared_zero_point(&call->blocks, bits) - shift, rounded_spans(call));
-    }
-    begin_totals(call);
-    if (length == ULNA_LONG_SPAN) {
-        multiply_panel(call, (span_shape){bits, ULNA_LONG_SPAN});
-    } else {
-        multiply_panel(call, (span_shape){bits, ULNA_SHORT_SPAN});
-    }
-    store_totals(call);
-}
-
-static void run_int4(const cpu_gemm_call *call) {
-    run(call, 4);
-}
-
-static void run_int8(const cpu_gemm_call *call) {
-    run(call, 8);
-}
+// ---- A call
 
 static size_t scratch_size(size_t depth, size_t rows) {
-    return ulna_size_mul(rows, LINE_SIZE +
+    return ulna_size_mul(rows, ((size_t)STREAMS * LINE_SIZE) +
                                    (ulna_divide_up(depth, ULNA_SHORT_SPAN) * sizeof(rounded_span)));
 }
 
-// ---- Packing
+typedef void set_multiplier(const cpu_gemm_call *call, const panel_set *set);
 
-static span_shape shape_of(const cpu_weights *panel) {
-    return (span_shape){ulna_type_bits(panel->type),
-                        ulna_span_length(panel->block_depth, panel->depth)};
-}
-
-static size_t packed_size(const cpu_weights *panel) {
-    const cpu_block_format format = cpu_block_format_of(panel);
-    const span_shape shape = shape_of(panel);
-    return ulna_size_add(
-        ulna_size_mul(ulna_divide_up(panel->depth, format.depth), block_header_size(&format, NR)),
-        ulna_size_mul(ulna_divide_up(panel->depth, shape.length), span_lines(shape) * LINE_SIZE));
-}
-
-// The stored numbers of one column from depth `k` on, the first in the lowest bits.
-static uint32_t gather_word(const cpu_weights *panel, size_t bits, size_t k, size_t column) {
-    const uint8_t *data = panel->data;
-    uint32_t word = 0;
-    for (size_t shift = 0; shift < 32 && k < panel->depth; shift += bits, k++) {
-        const size_t i = panel->first + (k * panel->depth_stride) + (column * panel->column_stride);
-        word |= (uint32_t)(bits == 8 ? data[i] : (data[i / 2] >> (i % 2 * 4)) & 15) << shift;
+static void run(const cpu_gemm_call *call, span_shape shape, set_multiplier *multiply) {
+    start_streams(call, NR);
+    if (!call->is_staged) {
+        const int32_t shift = (shape.bits == 8) * SPAN_BYTE_SHIFT;
+        const span_format format = {
+            shape.length, shared_zero_point(&call->blocks, shape.bits) - shift, shape.bits == 4};
+        round_spans(&call->a, call->out.rows, &format, rounded_spans(call));
     }
-    return word;
-}
-
-// Exchanges the bits under the mask with those `distance` higher.
-VEC_INLINE vu32 swap_bits(vu32 words, uint32_t mask, int distance) {
-    const vu32 changes = (words ^ (words >> distance)) & mask;
-    return words ^ changes ^ (changes << distance);
-}
-
-// Files mostly have the depth last, and then a word of theirs becomes one of the panel's.
-static void pack_line(const cpu_weights *panel, size_t bits, size_t k, uint8_t *line) {
-    const size_t halving = bits == 4; // from numbers to bytes
-    const size_t first = panel->first + k;
-    const size_t stride = panel->column_stride;
-    uint32_t words[NR] = {0};
-    if (panel->depth_stride == 1 && !((first | stride) & halving) &&
-        k + (DOT << halving) <= panel->depth) {
-        const uint8_t *from = (const uint8_t *)panel->data + (first >> halving);
-        for (size_t column = 0; column < panel->columns; column++, from += stride >> halving) {
-            memcpy(&words[column], from, sizeof *words);
+    vf32 *totals = call->scratch;
+    const size_t panel_totals = call->out.rows * VECTORS;
+    for (size_t index = 0; index < panel_set_count(call, NR); index++) {
+        const panel_set set = panel_set_at(call, NR, index);
+        for (size_t i = 0; i < set.count; i++) {
+            begin_totals(call, set.columns[i], totals + (i * panel_totals));
         }
-    } else {
-        for (size_t column = 0; column < panel->columns; column++) {
-            words[column] = gather_word(panel, bits, k, column);
+        multiply(call, &set);
+        for (size_t i = 0; i < set.count; i++) {
+            store_totals(call, set.columns[i], totals + (i * panel_totals));
         }
     }
-    const uint32_t flip =
-        (uint32_t)cpu_code_offset(panel->type) * (bits == 4 ? 0x11111111 : 0x01010101);
-    VEC_EACH(v, VECTORS) {
-        const vu32 codes = (vu32)vu8_load(words + (v * VEC_LANES)) ^ flip;
-        vu8_store(line + (v * VEC_BYTES),
-                  (vu8)(bits == 4 ? swap_bits(swap_bits(codes, 0xFF00, 8), 0x00F000F0, 4) : codes));
-    }
 }
 
-static cpu_packed_panel pack(const cpu_weights *panel, void *to, void *scratch) {
-    (void)scratch;
-    const cpu_block_format format = cpu_block_format_of(panel);
-    const span_shape shape = shape_of(panel);
-    uint8_t *next = to;
-    for (size_t block = 0, k = 0; k < panel->depth; block++) {
-        memset(next, 0, block_header_size(&format, NR));
-        pack_block_header(panel, block, NR, next);
-        next += block_header_size(&format, NR);
-        const size_t end =
-            ulna_round_up(ulna_min_size(k + format.depth, panel->depth), shape.length);
-        for (; k < end; k += 32 / shape.bits, next += LINE_SIZE) {
-            pack_line(panel, shape.bits, k, next);
-        }
+// Defines run_NAME(), with a function of its own for one row and for more.
+#define RUN(name, bits, length)                                                                    \
+    static void row_##name(const cpu_gemm_call *call, const panel_set *set) {                      \
+        multiply_panels(call, (span_shape){bits, length}, set, true);                              \
+    }                                                                                              \
+    static void rows_##name(const cpu_gemm_call *call, const panel_set *set) {                     \
+        multiply_panels(call, (span_shape){bits, length}, set, false);                             \
+    }                                                                                              \
+    static void run_##name(const cpu_gemm_call *call) {                                            \
+        run(call, (span_shape){bits, length}, call->out.rows == 1 ? row_##name : rows_##name);     \
     }
-    return (cpu_packed_panel){(size_t)(next - (uint8_t *)to)};
+
+RUN(long_int4, 4, ULNA_LONG_SPAN)
+RUN(long_int8, 8, ULNA_LONG_SPAN)
+RUN(short_int4, 4, ULNA_SHORT_SPAN)
+RUN(short_int8, 8, ULNA_SHORT_SPAN)
+
+static bool has_long_spans(const cpu_gemm_call *call) {
+    return ulna_span_length(call->blocks.depth, call->a.depth) == ULNA_LONG_SPAN;
+}
+
+static void run_int4(const cpu_gemm_call *call) {
+    (has_long_spans(call) ? run_long_int4 : run_short_int4)(call);
+}
+
+static void run_int8(const cpu_gemm_call *call) {
+    (has_long_spans(call) ? run_long_int8 : run_short_int8)(call);
+}
+
+static bool takes_many_panels(const cpu_rows *a, size_t rows) {
+    (void)a;
+    (void)rows;
+    return true;
 }
 
 // ---- The records
 
 // At two instructions a cycle. Where sums are of 16 bits, a dot takes two.
 static double cycles_with(const cpu_weights *weights, size_t bits) {
-    if (ulna_type_bits(weights->type) != bits) {
+    const span_shape shape = shape_of(weights);
+    if (shape.bits != bits) {
         return INFINITY;
     }
-    const span_shape shape = shape_of(weights);
     const size_t dots = shape.length / DOT * code_parts(shape);
     const size_t instructions = (dots * (SPAN_CODE_BITS == 8 ? 1 : 2)) + 2;
     const size_t vectors = ulna_divide_up(weights->columns, VEC_LANES);
@@ -330,14 +295,13 @@ static double cost_int8(const cpu_gemm_problem *problem) {
     return cycles_with(&problem->weights, 8);
 }
 
-#define RECORD(type_name, format)                                                                  \
+#define RECORD(bits)                                                                               \
     {                                                                                              \
-        .name = "spans_" #type_name, .features = CPU_FEATURES, .input = ULNA_FLOAT32,              \
-        .weights = (format), .sums = ULNA_INT32, .rounds_spans = true, .mr = MR, .nr = NR,         \
-        .kr = DOT, .lanes = NR, .block_rows = BLOCK_ROWS, .cost = cost_##type_name,                \
-        .packed_size = packed_size, .scratch_size = scratch_size, .pack = pack,                    \
-        .run = run_##type_name                                                                     \
+        .name = "spans_int" #bits, .features = CPU_FEATURES, .input = ULNA_FLOAT32,                \
+        .weights = ULNA_UINT##bits, .sums = ULNA_INT32, .rounds_spans = true, .mr = MR, .nr = NR,  \
+        .kr = DOT, .lanes = NR, .block_rows = BLOCK_ROWS, .takes_many_panels = takes_many_panels,  \
+        .unpack_column = unpack_column, .cost = cost_int##bits, .packed_size = packed_size,        \
+        .scratch_size = scratch_size, .pack = pack, .run = run_int##bits                           \
     }
 
-const cpu_microkernel CPU_MICROKERNELS[] = {
-    RECORD(int4, ULNA_UINT4), RECORD(int8, ULNA_UINT8), {0}};
+const cpu_microkernel CPU_MICROKERNELS[] = {RECORD(4), RECORD(8), {0}};

@@ -9,7 +9,9 @@
 // Targets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/generic/block_scales.h"
 #include "backends/cpu/kernels/generic/gemm_f32.h"
+#include "backends/cpu/kernels/generic/panel_copy.h"
 #include "backends/cpu/kernels/generic/store.h"
+#include "backends/cpu/kernels/generic/streams.h"
 
 #include <math.h>
 
@@ -19,9 +21,16 @@ enum { VECTORS = 4, NR = VECTORS * VEC_LANES, MR = 2, WIDE = GEMM_F32_VECTORS };
 // so for every tile beats doing it once through memory.
 enum { FEW_ROWS = 2 * MR };
 
-static size_t block_size(ulna_type type, const cpu_block_format *format) {
-    const size_t line_size = NR * ulna_type_bits(type) / 8;
-    return block_header_size(format, NR) + ulna_round_up(format->depth * line_size, VEC_BYTES);
+// What a stream reads in its turn, in bytes.
+enum { STRETCH_SIZE = 512 };
+
+VEC_INLINE size_t line_size(ulna_type type) {
+    return NR * ulna_type_bits(type) / 8;
+}
+
+VEC_INLINE size_t block_size(ulna_type type, const cpu_block_format *format) {
+    return block_header_size(format, NR) +
+           ulna_round_up(format->depth * line_size(type), VEC_BYTES);
 }
 
 static size_t packed_size(const cpu_weights *panel) {
@@ -44,60 +53,110 @@ VEC_INLINE vf32 widen(ulna_type type, const uint8_t *line, size_t v, const vf32 
     return vf32_fma(vi32_to_float(code), scales[v], scales[VECTORS + v]);
 }
 
-VEC_INLINE void store_tile(const cpu_gemm_call *call, size_t row, size_t rows,
-                           vf32 sums[MR][VECTORS]) {
-    const float *bias = call->store.bias;
-    VEC_EACH(r, rows) {
+VEC_INLINE void load_scales(const cpu_block_format *format, ulna_type type, const uint8_t *header,
+                            vf32 scales[2 * VECTORS]) {
+    VEC_EACH(v, VECTORS) {
+        scales[v] = load_block_scales(format, header, v);
+        scales[VECTORS + v] =
+            ((float)cpu_code_offset(type) - load_block_zero_points(format, header, NR, v)) *
+            scales[v];
+    }
+}
+
+// Some lines of one block of a panel, and the first row at their depth.
+typedef struct stretch {
+    const uint8_t *header, *lines;
+    size_t length;
+    const float *x;
+} stretch;
+
+VEC_INLINE void multiply_tile(const cpu_gemm_call *call, ulna_type type, stretch part, size_t row,
+                              size_t rows, vf32 totals[FEW_ROWS][VECTORS]) {
+    const size_t stride = call->a.stride;
+    const float *x = part.x + (row * stride);
+    vf32 scales[2 * VECTORS];
+    load_scales(&call->blocks, type, part.header, scales);
+    vf32 sums[MR][VECTORS];
+    VEC_EACH(i, rows * VECTORS) {
+        sums[i / VECTORS][i % VECTORS] = totals[row + (i / VECTORS)][i % VECTORS];
+    }
+    for (size_t k = 0; k < part.length; k++, part.lines += line_size(type)) {
+        prefetch_bytes(part.lines, PREFETCH_DISTANCE, line_size(type));
         VEC_EACH(v, VECTORS) {
-            const size_t column = v * VEC_LANES;
+            const vf32 weight = widen(type, part.lines, v, scales);
+            VEC_EACH(r, rows) {
+                sums[r][v] = vf32_fma(vf32_splat(x[(r * stride) + k]), weight, sums[r][v]);
+            }
+        }
+    }
+    VEC_EACH(i, rows * VECTORS) {
+        totals[row + (i / VECTORS)][i % VECTORS] = sums[i / VECTORS][i % VECTORS];
+    }
+}
+
+static void store_panel(const cpu_gemm_call *call, size_t first, vf32 totals[FEW_ROWS][VECTORS]) {
+    const float *bias = call->store.bias;
+    for (size_t row = 0; row < call->out.rows; row++) {
+        VEC_EACH(v, VECTORS) {
+            const size_t column = first + (v * VEC_LANES);
             if (column < call->out.columns) {
-                store_float_sums(&call->store, call->out.data,
-                                 ((row + r) * call->out.stride) + column,
+                store_float_sums(&call->store, call->out.data, (row * call->out.stride) + column,
                                  call->out.columns - column,
-                                 bias ? sums[r][v] + vf32_load(bias + column) : sums[r][v]);
+                                 bias ? totals[row][v] + vf32_load(bias + column) : totals[row][v]);
             }
         }
     }
 }
 
-// Multiplies one tile. With no rows, it writes the weights to the scratch instead, as float32
-// panels.
-VEC_INLINE void walk_panel(const cpu_gemm_call *call, ulna_type type, size_t row, size_t rows) {
-    const size_t line_size = NR * ulna_type_bits(type) / 8;
-    const size_t depth = call->a.depth * call->a.segment_count;
-    const size_t stride = call->a.stride;
-    const float *x = (const float *)call->a.data + (row * stride);
-    const float middle = (float)cpu_code_offset(type);
-    const uint8_t *line = call->panel;
-    vf32 *widened = call->scratch;
-    vf32 sums[MR][VECTORS] = {{{0}}};
-    for (size_t k = 0; k < depth;) {
-        vf32 scales[2 * VECTORS];
-        VEC_EACH(v, VECTORS) {
-            scales[v] = load_block_scales(&call->blocks, line, v);
-            scales[VECTORS + v] =
-                (middle - load_block_zero_points(&call->blocks, line, NR, v)) * scales[v];
-        }
-        line += block_header_size(&call->blocks, NR);
-        for (const size_t end = ulna_min_size(k + call->blocks.depth, depth); k < end; k++) {
-            VEC_EACH(v, VECTORS) {
-                const vf32 weight = widen(type, line, v, scales);
-                VEC_EACH(r, rows) {
-                    sums[r][v] = vf32_fma(vf32_splat(x[(r * stride) + k]), weight, sums[r][v]);
+VEC_INLINE void multiply_panels(const cpu_gemm_call *call, ulna_type type, const panel_set *set) {
+    const size_t rows = call->out.rows;
+    vf32 totals[STREAMS][FEW_ROWS][VECTORS] = {{{{0}}}};
+    for (size_t k = 0, header_at = 0; k < call->a.depth;
+         header_at += block_size(type, &call->blocks)) {
+        size_t at = header_at + block_header_size(&call->blocks, NR);
+        for (const size_t end = ulna_min_size(k + call->blocks.depth, call->a.depth); k < end;) {
+            const size_t length = ulna_min_size(STRETCH_SIZE / line_size(type), end - k);
+            for (size_t i = 0; i < set->count; i++) {
+                const stretch part = {set->panels[i] + header_at, set->panels[i] + at, length,
+                                      (const float *)call->a.data + k};
+                for (size_t row = 0; row + MR <= rows; row += MR) {
+                    multiply_tile(call, type, part, row, MR, totals[i]);
                 }
-                if (!rows) {
-                    widened[(((v / WIDE * depth) + k) * WIDE) + (v % WIDE)] = weight;
+                if (rows % MR) {
+                    multiply_tile(call, type, part, rows - 1, 1, totals[i]);
                 }
             }
-            line += line_size;
+            k += length;
+            at += length * line_size(type);
         }
-        line += -(uintptr_t)line % VEC_BYTES;
     }
-    store_tile(call, row, rows, sums);
+    for (size_t i = 0; i < set->count; i++) {
+        store_panel(call, set->columns[i], totals[i]);
+    }
+}
+
+// Writes the weights to the scratch, as float32 panels.
+VEC_INLINE void widen_panel(const cpu_gemm_call *call, ulna_type type) {
+    const size_t depth = call->a.depth * call->a.segment_count;
+    const uint8_t *header = call->panel;
+    vf32 *widened = call->scratch;
+    for (size_t k = 0; k < depth; header += block_size(type, &call->blocks)) {
+        vf32 scales[2 * VECTORS];
+        load_scales(&call->blocks, type, header, scales);
+        const uint8_t *line = header + block_header_size(&call->blocks, NR);
+        for (const size_t end = ulna_min_size(k + call->blocks.depth, depth); k < end; k++) {
+            VEC_EACH(v, VECTORS) {
+                widened[(((v / WIDE * depth) + k) * WIDE) + (v % WIDE)] =
+                    widen(type, line, v, scales);
+            }
+            line += line_size(type);
+        }
+    }
 }
 
 // Meanwhile the next panel is prefetched, if there is one to wait for.
-static void multiply_widened(const cpu_gemm_call *whole, size_t panel_size) {
+static void multiply_widened(const cpu_gemm_call *whole) {
+    const size_t panel_size = whole->panel_size;
     const size_t depth = whole->a.depth * whole->a.segment_count;
     ulna_bytes next = {(const char *)whole->panel + panel_size, panel_size};
     cpu_gemm_call part = *whole;
@@ -123,19 +182,20 @@ static void multiply_widened(const cpu_gemm_call *whole, size_t panel_size) {
     }
 }
 
+static bool has_few_rows(const cpu_rows *a, size_t rows) {
+    return rows <= FEW_ROWS && !a->starts && a->segment_count == 1;
+}
+
 VEC_INLINE void run(const cpu_gemm_call *call, ulna_type type) {
-    if (call->out.rows > FEW_ROWS || call->a.starts || call->a.segment_count > 1) {
-        const size_t blocks =
-            ulna_divide_up(call->a.depth * call->a.segment_count, call->blocks.depth);
-        walk_panel(call, type, 0, 0);
-        multiply_widened(call, blocks * block_size(type, &call->blocks));
+    if (!has_few_rows(&call->a, call->out.rows)) {
+        widen_panel(call, type);
+        multiply_widened(call);
         return;
     }
-    for (size_t row = 0; row + MR <= call->out.rows; row += MR) {
-        walk_panel(call, type, row, MR);
-    }
-    if (call->out.rows % MR) {
-        walk_panel(call, type, call->out.rows - 1, 1);
+    start_streams(call, NR);
+    for (size_t index = 0; index < panel_set_count(call, NR); index++) {
+        const panel_set set = panel_set_at(call, NR, index);
+        multiply_panels(call, type, &set);
     }
     if (call->finish) {
         call->finish(call, &call->out);
@@ -183,6 +243,53 @@ static void pack_column(const cpu_weights *panel, size_t block, size_t column, u
     }
 }
 
+VEC_INLINE void store_exact_halves(ulna_type type, vf32 values, uint8_t *to) {
+    typedef uint16_t halves __attribute__((vector_size(VEC_BYTES / 2)));
+    if (type == ULNA_FLOAT16) {
+        vf32_store_halves(to, values);
+    } else {
+        const halves upper = __builtin_convertvector((vu32)values >> 16, halves);
+        memcpy(to, &upper, sizeof upper);
+    }
+}
+
+// Float32 that 16 bits hold, which has one block, a square at a time.
+static void pack_narrowed(const cpu_weights *panel, uint8_t *lines) {
+    for (size_t k = 0; k < panel->depth; k += VEC_LANES) {
+        cpu_weights part = *panel;
+        part.first += k * panel->depth_stride;
+        part.depth = ulna_min_size(VEC_LANES, panel->depth - k);
+        vf32 floats[VEC_LANES * VECTORS];
+        copy_panel(&part, (float *)floats);
+        const size_t vectors = ulna_divide_up(panel->columns, VEC_LANES);
+        for (size_t i = 0; i < part.depth; i++, lines += line_size(panel->type)) {
+            for (size_t v = 0; v < vectors; v++) {
+                store_exact_halves(panel->type, floats[(i * vectors) + v],
+                                   lines + (v * VEC_BYTES / 2));
+            }
+        }
+    }
+}
+
+static void unpack_column(const cpu_packed_column *column, float *to) {
+    const cpu_block_format format = column->blocks;
+    const ulna_type type = column->type;
+    const float middle = (float)cpu_code_offset(type);
+    vf32 identity[2 * VECTORS] = {{0}};
+    identity[column->index / VEC_LANES] = vf32_splat(1);
+    const uint8_t *header = column->panel;
+    for (size_t k = 0; k < column->depth; header += block_size(type, &format)) {
+        const block_encoding encoding = column_encoding(&format, header, NR, column->index);
+        const uint8_t *line = header + block_header_size(&format, NR);
+        for (const size_t end = ulna_min_size(k + format.depth, column->depth); k < end; k++) {
+            const float stored =
+                widen(type, line, column->index / VEC_LANES, identity)[column->index % VEC_LANES];
+            to[k] = middle > 0 ? (stored + middle - encoding.zero_point) * encoding.scale : stored;
+            line += line_size(type);
+        }
+    }
+}
+
 static cpu_packed_panel pack(const cpu_weights *panel, void *to, void *scratch) {
     (void)scratch;
     const cpu_block_format format = cpu_block_format_of(panel);
@@ -190,8 +297,12 @@ static cpu_packed_panel pack(const cpu_weights *panel, void *to, void *scratch) 
     for (size_t block = 0; block * panel->block_depth < panel->depth; block++) {
         uint8_t *header = (uint8_t *)to + (block * block_size(panel->type, &format));
         pack_block_header(panel, block, NR, header);
-        for (size_t column = 0; column < panel->columns; column++) {
-            pack_column(panel, block, column, header + block_header_size(&format, NR));
+        uint8_t *lines = header + block_header_size(&format, NR);
+        if (panel->is_widened) {
+            pack_narrowed(panel, lines);
+        }
+        for (size_t column = 0; !panel->is_widened && column < panel->columns; column++) {
+            pack_column(panel, block, column, lines);
         }
     }
     return (cpu_packed_panel){packed_size(panel)};
@@ -220,7 +331,7 @@ FUNCTIONS(bfloat16, ULNA_BFLOAT16)
         .weights = (format), .sums = ULNA_FLOAT32, .mr = MR, .nr = NR, .kr = 1, .lanes = NR,       \
         .block_rows = 512, .reads_in_place = true, .cost = cost_##type_name,                       \
         .packed_size = packed_size, .scratch_size = scratch_size, .pack = pack,                    \
-        .run = run_##type_name                                                                     \
+        .run = run_##type_name, .takes_many_panels = has_few_rows, .unpack_column = unpack_column  \
     }
 
 const cpu_microkernel CPU_MICROKERNELS[] = {

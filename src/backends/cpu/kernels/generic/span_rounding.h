@@ -3,7 +3,7 @@
 #define ULNA_CPU_GENERIC_SPAN_ROUNDING_H
 
 #include "backends/cpu/kernels/microkernel.h"
-#include "backends/cpu/kernels/simd/bytes.h"
+#include "backends/cpu/kernels/simd/dot/spans.h"
 #include "semantics/dynamic.h"
 
 // Floats near this have whole numbers for neighbours, so adding an integer below 2^22 to its bits
@@ -19,11 +19,28 @@ typedef struct rounded_span {
     float total; // of its real values
 } rounded_span;
 
-// That formula. Unless the multiply-add is fused, the large parts must cancel first.
-VEC_INLINE vf32 scale_sums(vi32 sums, vf32 scale, vf32 offset) {
-    return VEC_TUNED ? vf32_fma((vf32)sums, scale, offset)
-                     : (((vf32)sums - COUNTING_FLOAT) * scale) + (offset - offset);
+// Where sums of 16 bits are widened by a multiplication, a start would cost an addition and a load.
+// They start at 0 instead and are converted, and the offset takes the zero point out.
+#if SPAN_CODE_BITS == 8 || defined(VEC_NEON)
+#define SUMS_COUNT_IN_FLOATS 1
+#else
+#define SUMS_COUNT_IN_FLOATS 0
+#endif
+
+VEC_INLINE vi32 first_sums(const rounded_span *span) {
+    return vi32_splat(SUMS_COUNT_IN_FLOATS ? span->start : 0);
 }
+
+VEC_INLINE vf32 scale_sums(vi32 sums, vf32 scale, vf32 offset) {
+    return vf32_fma(SUMS_COUNT_IN_FLOATS ? (vf32)sums : vi32_to_float(sums), scale, offset);
+}
+
+// What the spans must suit.
+typedef struct span_format {
+    size_t length;
+    int32_t zero_point; // of the codes that they will meet
+    bool even_first;    // of each eight steps, as the halves of four bytes are
+} span_format;
 
 enum { SPAN_VECTORS = ULNA_LONG_SPAN / VEC_LANES };
 
@@ -60,7 +77,8 @@ VEC_INLINE vf32 largest_of_each(const span_batch *batch) {
 }
 
 // Gives the steps' sum, spread over the lanes. It is NaN if a value is not finite.
-VEC_INLINE vf32 round_steps(const vf32 values[SPAN_VECTORS], float factor, int8_t *to) {
+VEC_INLINE vf32 round_steps(const vf32 values[SPAN_VECTORS], float factor, bool even_first,
+                            int8_t *to) {
     const vf32 counting = vf32_splat(COUNTING_FLOAT);
     vi32 steps[SPAN_VECTORS + 4] = {{0}};
     vf32 sum = {0};
@@ -70,26 +88,29 @@ VEC_INLINE vf32 round_steps(const vf32 values[SPAN_VECTORS], float factor, int8_
         sum = v ? sum + (rounded - counting) : rounded - counting;
     }
     VEC_EACH(part, ulna_divide_up(SPAN_VECTORS, 4)) {
-        const vu8 bytes = vu8_narrow(steps + (4 * part), vi16_splat(128)) ^ 128;
+        vu8 bytes = vu8_narrow(steps + (4 * part), vi16_splat(128)) ^ 128;
+        bytes = even_first ? span_even_first(bytes) : bytes;
         memcpy(to + (part * VEC_BYTES), &bytes, ulna_min_size(VEC_BYTES, ULNA_LONG_SPAN));
     }
     return sum;
 }
 
 // The scale loses its last two bits, so that its product with COUNTING_FLOAT is exact.
-static void round_batch(const span_batch *batch, int32_t zero_point) {
+static void round_batch(const span_batch *batch, const span_format *format) {
     const vf32 largest = largest_of_each(batch);
     const vf32 factors = ULNA_SPAN_STEPS / largest;
     const vf32 scales = (vf32)((vi32)(largest / ULNA_SPAN_STEPS) & ~3);
     vf32 parts[VEC_LANES];
     for (size_t i = 0; i < VEC_LANES; i++) {
-        parts[i] = i < batch->count
-                       ? round_steps(batch->values[i], factors[i], batch->places[i]->steps)
-                       : (vf32){0};
+        parts[i] = i < batch->count ? round_steps(batch->values[i], factors[i], format->even_first,
+                                                  batch->places[i]->steps)
+                                    : (vf32){0};
     }
     const vf32 sums = fold_each(parts, false);
-    const vi32 starts = (vi32)(COUNTING_FLOAT - (sums * (float)zero_point));
-    const vf32 offsets = (sums - sums - COUNTING_FLOAT) * scales; // NaN with the sum
+    const vf32 excess = sums * (float)format->zero_point;
+    const vi32 starts = (vi32)(COUNTING_FLOAT - excess);
+    // Either is NaN with the sum.
+    const vf32 offsets = (SUMS_COUNT_IN_FLOATS ? (sums * 0) - COUNTING_FLOAT : -excess) * scales;
     const vf32 totals = sums * scales;
     for (size_t i = 0; i < batch->count; i++) {
         rounded_span *span = batch->places[i];
@@ -107,9 +128,10 @@ VEC_INLINE void load_span(const float *x, size_t count, vf32 values[SPAN_VECTORS
     }
 }
 
-// `to` is [span][row]. `zero_point` is that of the codes which the spans will meet.
-static void round_spans(const cpu_rows *from, size_t rows, size_t length, int32_t zero_point,
+// `to` is [span][row].
+static void round_spans(const cpu_rows *from, size_t rows, const span_format *format,
                         rounded_span *to) {
+    const size_t length = format->length;
     span_batch batch = {0};
     for (size_t row = 0; row < rows; row++) {
         const float *x = (const float *)from->data + (row * from->stride);
@@ -123,13 +145,13 @@ static void round_spans(const cpu_rows *from, size_t rows, size_t length, int32_
             }
             batch.places[batch.count++] = place;
             if (batch.count == VEC_LANES) {
-                round_batch(&batch, zero_point);
+                round_batch(&batch, format);
                 batch.count = 0;
             }
         }
     }
     if (batch.count) {
-        round_batch(&batch, zero_point);
+        round_batch(&batch, format);
     }
 }
 

@@ -119,6 +119,11 @@ VEC_INLINE void vec_prefetch(uintptr_t address) {
     __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
 }
 
+// The same, into the level-1 cache.
+VEC_INLINE void vec_prefetch_near(uintptr_t address) {
+    __builtin_prefetch((const void *)address); // NOLINT(performance-no-int-to-ptr)
+}
+
 // offset + step. In unrolled code, this keeps the compiler from making a table of offsets on the
 // stack, which is slower than adding.
 VEC_INLINE size_t vec_advance(size_t offset, size_t step) {

@@ -8,6 +8,10 @@
 //   span_add(partial, codes, row, dot)
 //   span_end(partial, start) `start` plus the products
 //
+//   span_high_halves(bytes)  the upper four bits of each, as numbers
+//   span_even_first(bytes)   of each eight, the even ones and then the odd
+//   span_transpose(from, stride, words)  the first four words of as many columns as there are lanes
+//
 // In 16 bits a sum has at most 16 products: 16 * 15 * 127 < 2^15.
 #ifndef ULNA_CPU_SIMD_DOT_SPANS_H
 #define ULNA_CPU_SIMD_DOT_SPANS_H
@@ -35,6 +39,68 @@ VEC_INLINE vu8 span_arrange(vu8 codes) {
     return codes;
 #endif
 }
+
+VEC_INLINE vu8 span_high_halves(vu8 bytes) {
+#if defined(VEC_NEON)
+    return bytes >> 4;
+#else
+    return (vu8)((vu32)bytes >> 4) & 15;
+#endif
+}
+
+VEC_INLINE vu8 span_even_first(vu8 bytes) {
+    static const uint8_t order[16] = {0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15};
+#if defined(VEC_NEON)
+    return vqtbl1q_u8(bytes, vu8_load(order));
+#elif defined(VEC_PORTABLE)
+    vu8 sorted = {0};
+    VEC_EACH(i, VEC_BYTES) {
+        sorted[i] = bytes[order[i]];
+    }
+    return sorted;
+#else
+    return vu8_shuffle(bytes, vu8_repeat_16(order));
+#endif
+}
+
+#if defined(VEC_AVX2) || defined(VEC_AVX512)
+// Pieces of 16 bytes that are `stride` apart.
+VEC_INLINE x86_vector load_pieces(const uint8_t *from, size_t stride) {
+    const __m256i low = _mm256_loadu2_m128i((const void *)(from + stride), (const void *)from);
+#if defined(VEC_AVX512)
+    const __m256i high = _mm256_loadu2_m128i((const void *)(from + (3 * stride)),
+                                             (const void *)(from + (2 * stride)));
+    return _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
+#else
+    return low;
+#endif
+}
+
+VEC_INLINE void span_transpose(const uint8_t *from, size_t stride, vu32 words[4]) {
+    x86_vector pairs[2][2];
+    VEC_EACH(i, 2) {
+        const x86_vector even = load_pieces(from + (2 * i * stride), 4 * stride);
+        const x86_vector odd = load_pieces(from + (((2 * i) + 1) * stride), 4 * stride);
+        pairs[0][i] = X86(unpacklo_epi32)(even, odd);
+        pairs[1][i] = X86(unpackhi_epi32)(even, odd);
+    }
+    VEC_EACH(i, 2) {
+        words[2 * i] = (vu32)X86(unpacklo_epi64)(pairs[i][0], pairs[i][1]);
+        words[(2 * i) + 1] = (vu32)X86(unpackhi_epi64)(pairs[i][0], pairs[i][1]);
+    }
+}
+#else
+VEC_INLINE void span_transpose(const uint8_t *from, size_t stride, vu32 words[4]) {
+    vf32 columns[VEC_LANES];
+    VEC_EACH(i, VEC_LANES) {
+        columns[i] = (vf32)vu8_load(from + (i * stride));
+    }
+    vf32_transpose(columns);
+    VEC_EACH(i, VEC_LANES) {
+        words[i] = (vu32)columns[i];
+    }
+}
+#endif
 
 VEC_INLINE vi32 span_begin(vi32 start) {
     return SPAN_CODE_BITS == 8 ? start : (vi32){0};
