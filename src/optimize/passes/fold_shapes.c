@@ -196,9 +196,9 @@ static const ulna_tensor *as_group_norm(const ulna_symbols *symbols, const ulna_
     const ulna_terms result = ulna_dim_terms(symbols, node->layer.outputs[0]);
     const int64_t groups = cut->layer.outputs[0]->shape.dims[1];
     ulna_group_norm_desc desc = *(const ulna_group_norm_desc *)norm->layer.desc;
-    if (desc.groups || ulna_is_quantized(x) || whole.count < 3 || !all_equal(&whole, &result) ||
-        !ulna_surely_equal(whole.items[0], parts.items[0]) || groups <= 0 || groups > INT32_MAX ||
-        x->shape.dims[1] <= 0 || x->shape.dims[1] % groups) {
+    if (desc.groups || ulna_is_quantized(x) || whole.count < 3 ||
+        !ulna_terms_equal(&whole, &result) || !ulna_surely_equal(whole.items[0], parts.items[0]) ||
+        groups <= 0 || groups > INT32_MAX || x->shape.dims[1] <= 0 || x->shape.dims[1] % groups) {
         return NULL;
     }
     desc = (ulna_group_norm_desc){ULNA_CHANNELS_FIRST, (int32_t)groups, desc.epsilon};
