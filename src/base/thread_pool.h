@@ -1,23 +1,15 @@
-// A thread pool, which runs numbered tasks. The caller is its thread 0; the others start when
-// they are first needed, and again after a fork. One thread at a time may use a pool.
+// A thread pool, which runs numbered tasks. The caller is its thread 0, and the others are lent to
+// it while it is entered. One thread at a time may use a pool.
 #ifndef ULNA_BASE_THREAD_POOL_H
 #define ULNA_BASE_THREAD_POOL_H
 
-#include <ulna/runtime.h>
+#include "base/workers.h"
 
 typedef struct ulna_thread_pool ulna_thread_pool;
 
-typedef struct ulna_thread_pool_options {
-    const ulna_allocator *allocator;
-    size_t threads;   // with the caller; if some cannot be started, the rest do their tasks
-    uint32_t spin_us; // how long a thread with nothing to do stays awake
-    void (*on_thread_start)(void *user, size_t worker); // may be NULL; workers count from 1
-    void *user;
-} ulna_thread_pool_options;
-
 // NULL if there is no memory. No other call allocates.
-ulna_thread_pool *ulna_thread_pool_create(const ulna_thread_pool_options *options);
-void ulna_thread_pool_free(ulna_thread_pool *pool);
+ulna_thread_pool *ulna_thread_pool_open(ulna_workers *workers);
+void ulna_thread_pool_close(ulna_thread_pool *pool);
 
 // Between these two, the caller computes as the workers do: it rounds to nearest, traps nothing,
 // and takes denormal numbers as zero, unless the pool has since been told to keep them.

@@ -14,13 +14,11 @@ typedef struct cgroup {
     bool is_unified; // version 2
 } cgroup;
 
-// The two numbers that begin the group's file; 0 for any that is not there.
-static void read_numbers(const cgroup *group, const char *name, long long numbers[2]) {
-    char text[PATH_MAX + 64];
-    (void)snprintf(text, sizeof text, "%s/sys/fs/cgroup/%s%s/%s", group->root, group->mount,
-                   group->path, name);
-    numbers[0] = numbers[1] = 0;
-    FILE *file = fopen(text, "re");
+// The two numbers that begin the file; both are -1 if there is no such file.
+static void read_file(const char *path, long long numbers[2]) {
+    char text[64];
+    numbers[0] = numbers[1] = -1;
+    FILE *file = fopen(path, "re");
     if (!file) {
         return;
     }
@@ -32,7 +30,15 @@ static void read_numbers(const cgroup *group, const char *name, long long number
     (void)fclose(file);
 }
 
-// In microseconds. The period is 0 if there is no such group, and the time below 1 without a quota.
+static void read_numbers(const cgroup *group, const char *name, long long numbers[2]) {
+    char path[PATH_MAX + 64];
+    (void)snprintf(path, sizeof path, "%s/sys/fs/cgroup/%s%s/%s", group->root, group->mount,
+                   group->path, name);
+    read_file(path, numbers);
+}
+
+// In microseconds. The period is below 1 if there is no such group, and the time is without a
+// quota.
 typedef struct cpu_quota {
     long long time, period;
 } cpu_quota;
@@ -109,6 +115,62 @@ size_t ulna_within_cpu_quotas(const char *root, size_t count) {
     return count;
 }
 
+// ---- Processors
+
+static long long processor_fact(const char *root, size_t processor, const char *name) {
+    char path[PATH_MAX];
+    long long numbers[2];
+    (void)snprintf(path, sizeof path, "%s/sys/devices/system/cpu/cpu%zu/%s", root, processor, name);
+    read_file(path, numbers);
+    return numbers[0];
+}
+
+// A thread begins with half of its share. On a core that is less than half as fast, that outlasts
+// the whole of the others' shares.
+size_t ulna_count_fast_cores(const char *root, const ulna_processors *allowed) {
+    long long cores[ULNA_MAX_THREADS]; // by their first processors
+    long long capacities[ULNA_MAX_THREADS];
+    long long fastest = 0;
+    size_t count = 0;
+    for (size_t i = 0; i < allowed->count; i++) {
+        const size_t number = allowed->numbers[i];
+        cores[count] = processor_fact(root, number, "topology/thread_siblings_list");
+        size_t same = 0;
+        while (cores[same] != cores[count]) {
+            same++;
+        }
+        if (same == count || cores[count] < 0) {
+            capacities[count] = processor_fact(root, number, "cpu_capacity");
+            fastest = capacities[count] > fastest ? capacities[count] : fastest;
+            count++;
+        }
+    }
+    size_t fast = 0;
+    for (size_t i = 0; i < count; i++) {
+        fast += capacities[i] < 0 || 2 * capacities[i] >= fastest;
+    }
+    return fast;
+}
+
+static void find_allowed(ulna_processors *allowed) {
+    cpu_set_t sets[8]; // room for as many processors as Linux can have
+    const size_t count =
+        sched_getaffinity(0, sizeof sets, sets) ? 0 : CPU_COUNT_S(sizeof sets, sets);
+    allowed->count = 0;
+    for (uint16_t number = 0; allowed->count < count && allowed->count < ULNA_MAX_THREADS;
+         number++) {
+        if (CPU_ISSET_S(number, sizeof sets, sets)) {
+            allowed->numbers[allowed->count++] = number;
+        }
+    }
+}
+
+size_t ulna_processor_count(void) {
+    ulna_processors allowed;
+    find_allowed(&allowed);
+    return ulna_within_cpu_quotas("", allowed.count ? allowed.count : 1);
+}
+
 ulna_status ulna_default_thread_count(size_t *count, ulna_error *error) {
     const char *text = getenv("ULNA_THREADS");
     if (text) {
@@ -124,9 +186,10 @@ ulna_status ulna_default_thread_count(size_t *count, ulna_error *error) {
             return ULNA_OK;
         }
     }
-    cpu_set_t sets[8]; // room for as many processors as Linux can have
-    const int allowed =
-        sched_getaffinity(0, sizeof sets, sets) == 0 ? CPU_COUNT_S(sizeof sets, sets) : 1;
-    *count = ulna_within_cpu_quotas("", allowed < ULNA_MAX_THREADS ? allowed : ULNA_MAX_THREADS);
+    ulna_processors allowed;
+    find_allowed(&allowed);
+    // The two processors of a small virtual machine are both used, whatever it says that they are.
+    const size_t cores = allowed.count > 2 ? ulna_count_fast_cores("", &allowed) : allowed.count;
+    *count = ulna_within_cpu_quotas("", cores ? cores : 1);
     return ULNA_OK;
 }

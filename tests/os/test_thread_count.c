@@ -104,12 +104,40 @@ static void the_default_count_obeys_the_variable_and_the_cpu_set(void **state) {
     assert_int_equal(count, 1);
 }
 
+static size_t fast_cores(size_t count, const char *const *siblings, const char *const *capacities) {
+    ulna_processors allowed = {count};
+    for (size_t i = 0; i < count; i++) {
+        char folder[64];
+        allowed.numbers[i] = (uint16_t)i;
+        (void)snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%zu", i);
+        if (capacities) {
+            put(folder, "cpu_capacity", capacities[i]);
+        }
+        (void)snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%zu/topology", i);
+        if (siblings) {
+            put(folder, "thread_siblings_list", siblings[i]);
+        }
+    }
+    return ulna_count_fast_cores(root, &allowed);
+}
+
+static void sibling_threads_count_once_and_little_cores_not_at_all(void **state) {
+    (void)state;
+    const char *const apart[] = {"0\n", "1\n", "2\n", "3\n", "4\n"};
+    assert_int_equal(fast_cores(5, NULL, NULL), 5);
+    assert_int_equal(fast_cores(4, (const char *[]){"0,2\n", "1,3\n", "0,2\n", "1,3\n"}, NULL), 2);
+    assert_int_equal(fast_cores(4, (const char *[]){"0-1\n", "0-1\n", "2\n", "3\n"}, NULL), 3);
+    assert_int_equal(fast_cores(5, apart, (const char *[]){"414", "414", "870", "870", "1024"}), 3);
+    assert_int_equal(fast_cores(2, NULL, NULL), 2); // the little ones alone
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_default_count_obeys_the_variable_and_the_cpu_set),
         ROOTED_TEST(the_tightest_legacy_quota_above_the_process_counts),
         ROOTED_TEST(a_container_has_its_own_group_at_the_top),
         ROOTED_TEST(unified_quotas_nest_too),
+        ROOTED_TEST(sibling_threads_count_once_and_little_cores_not_at_all),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

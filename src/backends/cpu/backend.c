@@ -9,7 +9,7 @@ enum { THREADS, ISA, FAST_MATH, SPIN_US, WINOGRAD, CACHE_KIB };
 
 static const ulna_option_spec options[] = {
     [THREADS] = {{"threads", ULNA_OPTION_INTEGER, {.integer = 0}},
-                 "threads for each session; 0 takes ULNA_THREADS, or the cores that it may use",
+                 "the most threads for a run; 0 takes ULNA_THREADS, or the cores that it may use",
                  .max = ULNA_MAX_THREADS,
                  .ignored_by_cache = true},
     [ISA] = {{"isa", ULNA_OPTION_TEXT, {.text = "auto"}},
@@ -38,6 +38,17 @@ static size_t cache_to_count_on(int64_t given_kib) {
     return ulna_min_size(ulna_max_size(size, least), most);
 }
 
+static ulna_workers *create_workers(const ulna_host *host, size_t threads, uint32_t spin_us) {
+    return ulna_workers_create(&(ulna_workers_options){
+        .allocator = &host->allocator,
+        .threads = threads,
+        .cores = threads == 1 ? 1 : ulna_max_size(threads, ulna_processor_count()),
+        .spin_us = spin_us,
+        .on_thread_start = host->on_thread_start,
+        .user = host->user,
+    });
+}
+
 static ulna_status open_model(void *runtime, const ulna_option *values, ulna_device *device,
                               void **model, ulna_error *error) {
     const ulna_host *host = runtime;
@@ -51,10 +62,14 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
         .host = host,
         .threads = threads,
         .cache_size = cache_to_count_on(values[CACHE_KIB].value.integer),
-        .spin_us = (uint32_t)values[SPIN_US].value.integer,
+        .workers = create_workers(host, threads, (uint32_t)values[SPIN_US].value.integer),
         .fast_math = values[FAST_MATH].value.flag,
         .winograd = values[WINOGRAD].value.flag,
     };
+    if (!self->workers) {
+        ulna_release(&host->allocator, self);
+        return ulna_out_of_memory(error);
+    }
     ulna_cpu_install_kernels(self, values[ISA].value.text);
     (void)snprintf(device->identity, sizeof device->identity,
                    "%s, %zu KiB of cache, packed layout %d", self->target, self->cache_size >> 10,
@@ -70,6 +85,7 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
 
 static void close_model(void *model) {
     const cpu_model *self = model;
+    ulna_workers_free(self->workers);
     ulna_release(&self->host->allocator, model);
 }
 
@@ -79,9 +95,7 @@ static ulna_status open_session(void *model, void **session, ulna_error *error) 
     const size_t size = sizeof(cpu_session) + (owner->threads * sizeof(cpu_thread_slot));
     cpu_session *self = ulna_allocate_zeroed(&host->allocator, 1, size);
     ULNA_NEED_MEMORY(self, error);
-    const ulna_thread_pool_options pool = {&host->allocator, owner->threads, owner->spin_us,
-                                           host->on_thread_start, host->user};
-    *self = (cpu_session){owner, ulna_thread_pool_create(&pool)};
+    *self = (cpu_session){owner, ulna_thread_pool_open(owner->workers)};
     if (!self->pool) {
         ulna_release(&host->allocator, self);
         return ulna_out_of_memory(error);
@@ -92,7 +106,7 @@ static ulna_status open_session(void *model, void **session, ulna_error *error) 
 
 static void close_session(void *session) {
     const cpu_session *self = session;
-    ulna_thread_pool_free(self->pool);
+    ulna_thread_pool_close(self->pool);
     ulna_release(&self->model->host->allocator, session);
 }
 

@@ -20,7 +20,7 @@ typedef struct cpu_model {
     const ulna_host *host;
     size_t threads;    // at least 1
     size_t cache_size; // of one core's level 2
-    uint32_t spin_us;
+    struct ulna_workers *workers;
     bool fast_math, winograd;
     const char *target; // the last whose kernels it has
     cpu_kernels kernels;
