@@ -16,8 +16,7 @@
 #include <math.h>
 
 enum {
-    // Sixteen registers hold ten sums, two vectors of weights, a row's dot and some products.
-    MR = VEC_TUNED ? (VEC_REGISTERS == 16 ? 5 : 4) : 1,
+    MR = SPAN_TILE_ROWS,
     // Unpacking a span costs what one row does, and the totals fill half of a level-1 cache.
     BLOCK_ROWS = 60,
 };
@@ -75,8 +74,8 @@ VEC_INLINE void multiply_tile(span_shape shape, const span_weights *weights, con
             *sum = part ? *sum : first_sums(&x[i / VECTORS]);
             partial[i / VECTORS][i % VECTORS] = span_begin(*sum);
         }
-        if (part && weights->unpacked) {
-            vec_keep_order(); // or the rows' dots would be kept from the first part, and spilled
+        if (part) {
+            vec_keep_order(); // or what the first part loaded would be kept, and spilled
         }
         sum_part(shape, weights, part, x, rows, partial);
         VEC_EACH(r, rows) {

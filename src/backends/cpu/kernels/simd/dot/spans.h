@@ -3,6 +3,7 @@
 //
 //   SPAN_CODE_BITS           the widest codes that it takes: 4 where it sums in 16 bits
 //   SPAN_BYTE_SHIFT          by how much it takes codes of 8 bits to be lower than they are
+//   SPAN_TILE_ROWS           rows whose sums, of two vectors each, leave registers for the rest
 //   span_arrange(codes)      what `span_add` wants in their place
 //   span_begin(start)        a partial sum, which only the next two can read
 //   span_add(partial, codes, row, dot)
@@ -29,6 +30,16 @@
 #else
 #define SPAN_CODE_BITS 4
 #define SPAN_BYTE_SHIFT 0
+#endif
+
+#if defined(VEC_PORTABLE)
+#define SPAN_TILE_ROWS 1
+#elif defined(VEC_NEON) && SPAN_CODE_BITS == 4
+#define SPAN_TILE_ROWS 2 // smlal takes each pair of a row's bytes in a register of its own
+#elif VEC_REGISTERS == 16
+#define SPAN_TILE_ROWS 5
+#else
+#define SPAN_TILE_ROWS 4
 #endif
 
 // For smlal, each lane's first two codes go to the lower half, and its last two to the upper.
@@ -120,7 +131,9 @@ VEC_INLINE vi32 span_add(vi32 partial, vu8 codes, const int8_t *row, size_t dot)
     memcpy(&four, row + (4 * dot), sizeof four);
     const vi32 x = vi32_splat(four);
 #if SPAN_CODE_BITS == 8
-    return DPBUSD(partial, codes, x);
+    vi32 sum = DPBUSD(partial, codes, x);
+    __asm__("" : "+v"(sum)); // else GCC finishes one sum at a time, and spills the rows' dots
+    return sum;
 #elif defined(VEC_PORTABLE)
     typedef uint16_t vu16 __attribute__((vector_size(VEC_BYTES)));
     const vi16 even = ((vi16)codes & 0xFF) * ((vi16)((vu16)x << 8) >> 8);
