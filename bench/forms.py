@@ -16,6 +16,7 @@ from typing import Any
 import keras_models
 import models
 import numpy as np
+import speech
 import suite
 from contest import ContestError, Worker, distance, race
 from engines import Inputs, Setup
@@ -43,6 +44,7 @@ class Row:
     inputs: Callable[[Path], Inputs] = suite.inputs_of
     form: str = ""  # of FORMS, if it is made from the original
     compare: Callable[[list[Any], list[Any]], float] = distance
+    slack: float = FLOAT_ERROR  # by which rounding alone may move that
 
 
 def converted_rows() -> Iterator[Row]:
@@ -58,6 +60,18 @@ def keras_rows() -> Iterator[Row]:
             yield Row(name, f"{model}_float32.tflite")
 
 
+def speech_rows() -> Iterator[Row]:
+    yield Row("piper_float32.onnx", inputs=speech.piper_inputs)
+    kokoro = Row(
+        "kokoro_float32.onnx",
+        inputs=speech.kokoro_inputs,
+        compare=speech.spectral_distance,
+        slack=speech.SPECTRUM_ERROR,
+    )
+    yield kokoro
+    yield replace(kokoro, name="kokoro_dynamic.onnx", original=kokoro.name)
+
+
 PARTS = {
     "tools": list(converted_rows()),
     "layers": [
@@ -68,6 +82,7 @@ PARTS = {
         Row("lstm_lengths_dynamic.onnx", "lstm_lengths_float32.onnx"),
     ],
     "keras": list(keras_rows()),
+    "speech": list(speech_rows()),
 }
 
 
@@ -99,7 +114,7 @@ def measure(row: Row, threads: int, arguments: argparse.Namespace) -> tuple[floa
     cells += [f"{error:.2g}" for error in errors]
     cells += [f"{worker.facts['peak_bytes'] / 2**20:.0f}" for worker in workers]
     print("|", " | ".join(map(str, cells)), "|", flush=True)
-    return ratio, bool(np.less_equal(errors[0], MOST_ERROR_RATIO * errors[1] + FLOAT_ERROR))
+    return ratio, bool(np.less_equal(errors[0], MOST_ERROR_RATIO * errors[1] + row.slack))
 
 
 def run_part(rows: list[Row], arguments: argparse.Namespace) -> Iterator[str]:

@@ -18,6 +18,7 @@ from typing import Any
 
 import keras_models
 import numpy as np
+import speech
 
 TRAINED = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
 SQUARE = (224, 224)
@@ -209,6 +210,7 @@ WRITERS: dict[str, Callable[[Path], None]] = {
     "mobilenet_v2_any_size.onnx": partial(write_torchvision, "mobilenet_v2", None),
     "resnet18_any_size.onnx": partial(write_torchvision, "resnet18", None),
     **keras_models.WRITERS,
+    **speech.WRITERS,
     "faster_rcnn_float32.onnx": partial(
         write_region_detector, "fasterrcnn_mobilenet_v3_large_320_fpn", 320
     ),
