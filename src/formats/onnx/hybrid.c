@@ -5,6 +5,8 @@
 //   q, s, z = DynamicQuantizeLinear(x)
 //   Mul(Cast(MatMulInteger(q, weights, z, zero points)), Mul(s, scales))
 //
+// Its older versions add a bias to the sums before the Cast, in units that each run works out.
+//
 // Each node is mapped as it stands, with a note on what it made. The last Mul follows the notes and
 // makes one layer that quantises its input, and the rest is erased once nothing is found to read
 // it.
@@ -168,26 +170,50 @@ static const ulna_tensor *scaled_product(ulna_onnx_node *node, const note *produ
                     ulna_onnx_dequantize(node, product->weights, &encoding, ULNA_FLOAT32));
 }
 
+// The operands of the Binary layer of that function which makes a tensor, or NULL.
+static const ulna_tensor *const *operands_of(const ulna_tensor *tensor,
+                                             ulna_binary_function function) {
+    const ulna_node *made = ulna_producer_if(tensor, ULNA_OP_BINARY);
+    return made && ((const ulna_binary_desc *)made->layer.desc)->function == function
+               ? made->layer.inputs
+               : NULL;
+}
+
+// The note on the product that gives these integers, with `*bias` if that is added to it; or NULL.
+static const note *product_in(const ulna_onnx_node *node, const ulna_tensor *sums,
+                              const ulna_tensor **bias) {
+    const ulna_tensor *const *terms = operands_of(sums, ULNA_ADD);
+    for (size_t i = 0; i < (terms ? 2 : 1); i++) {
+        const note *product = note_on(node, terms ? terms[i] : sums);
+        if (product && product->weights) {
+            *bias = terms ? terms[1 - i] : NULL;
+            return product;
+        }
+    }
+    return NULL;
+}
+
 static const ulna_tensor *fuse_dynamic_product(ulna_onnx_node *node, const ulna_tensor *sums,
                                                const ulna_tensor *factor) {
     const ulna_node *converted = ulna_producer_if(sums, ULNA_OP_CAST);
-    const ulna_node *scaled = ulna_producer_if(factor, ULNA_OP_BINARY);
-    const note *product = converted ? note_on(node, converted->layer.inputs[0]) : NULL;
-    if (!product || !product->weights || sums->type != ULNA_FLOAT32 || !scaled ||
-        ((const ulna_binary_desc *)scaled->layer.desc)->function != ULNA_MUL) {
-        return NULL;
-    }
-    const ulna_tensor *const *scales = scaled->layer.inputs;
-    if (scales[0] != product->scale && scales[1] != product->scale) {
+    const ulna_tensor *const *scales = operands_of(factor, ULNA_MUL);
+    const ulna_tensor *bias = NULL;
+    const note *product = converted ? product_in(node, converted->layer.inputs[0], &bias) : NULL;
+    if (!product || sums->type != ULNA_FLOAT32 || !scales ||
+        (scales[0] != product->scale && scales[1] != product->scale)) {
         return NULL;
     }
     const ulna_tensor *y = scaled_product(node, product, scales[scales[0] == product->scale]);
     ulna_list *replaced = &node->scope->importer->replaced;
     if (y && !(ulna_list_append(replaced, node->scratch, converted) &&
-               ulna_list_append(replaced, node->scratch, scaled))) {
+               ulna_list_append(replaced, node->scratch, ulna_node_of(factor->producer)))) {
         ulna_graph_check(node->network, NULL);
     }
-    return y;
+    if (!y || !bias) {
+        return y;
+    }
+    return binary(node, ULNA_ADD, y,
+                  binary(node, ULNA_MUL, cast(node, bias, ULNA_FLOAT32), factor));
 }
 
 static const ulna_tensor *map_mul(ulna_onnx_node *node) {

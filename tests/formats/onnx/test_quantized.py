@@ -131,6 +131,28 @@ def test_a_dynamically_quantised_convolution_is_one_layer(shape, attributes):
     assert backends(loaded) == {"cpu"}
 
 
+@pytest.mark.parametrize("terms", ["sums steps", "steps sums"])
+@pytest.mark.parametrize(("op", "shape"), [("ConvInteger", (4, 6, 3)), ("MatMulInteger", (9, 1))])
+def test_a_bias_that_each_run_rounds_down_is_added_after_the_fused_layer(op, shape, terms):
+    """As older quantisers write it. The weights are small, so that the rounding shows."""
+    nodes = [
+        node("DynamicQuantizeLinear", "x", "q s z"),
+        node(op, "q w z", "sums"),
+        node("Mul", "s ws", "unit"),
+        node("Div", "b unit", "units"),
+        node("Floor", "units", "whole"),
+        node("Cast", "whole", "steps", to=onnx.TensorProto.INT32),
+        node("Add", terms, "biased"),
+        node("Cast", "biased", "real", to=onnx.TensorProto.FLOAT),
+        node("Mul", "real unit"),
+    ]
+    constants = {"w": random(*shape, dtype=np.uint8) % 2, "ws": np.float32(3)}
+    constants["b"] = random(4 if op == "ConvInteger" else 6, 1)
+    feed = {"x": random(2, 6, 9)}
+    loaded = check(model(nodes, feed, constants=constants), feed)
+    assert any("gemm_dynamic" in placement.kernel for placement in loaded.placements)
+
+
 def test_a_strided_dynamic_convolution_takes_the_range_of_the_pixels_that_it_skips():
     feed = {"image": random(1, 4, 8, 8)}
     feed["image"][0, 0, 1, 1] = 50
