@@ -63,7 +63,7 @@ def kokoro_inputs(_model: Path) -> Inputs:
 
 def band_power(audio: Any) -> Any:
     """By frame and by band."""
-    frames = audio.ravel()[: audio.size // FRAME * FRAME].reshape(-1, FRAME)
+    frames = np.lib.stride_tricks.sliding_window_view(audio.ravel(), FRAME)[:: FRAME // 2]
     power = abs(np.fft.rfft(frames * np.hanning(FRAME))[:, 1:]) ** 2
     return power.reshape(len(frames), BANDS, -1).mean(2)
 

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 import decoder_models
 import onnx
+import speech
 import torch
 import torchvision
 import transformers
@@ -113,16 +114,6 @@ def download_minilm(file, path):
     shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", file), path)
 
 
-def download_piper(ending, path):
-    voice = f"en/en_US/ljspeech/medium/en_US-ljspeech-medium{ending}"
-    shutil.copyfile(hf_hub_download("rhasspy/piper-voices", voice), path)
-
-
-def download_kokoro(path):
-    source = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
-    shutil.copyfile(source, path)
-
-
 def write_float16_minilm(path):
     model = OnnxModel(onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")))
     model.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=True)
@@ -147,10 +138,12 @@ EXPORTED = {
 WRITERS = {
     "minilm_published.onnx": functools.partial(download_minilm, "onnx/model.onnx"),
     "minilm_dynamic.onnx": functools.partial(download_minilm, "onnx/model_quantized.onnx"),
-    **{f"piper{end}": functools.partial(download_piper, end) for end in (".onnx", ".onnx.json")},
+    "piper.onnx": speech.WRITERS["piper_float32.onnx"],
+    "piper.onnx.json": functools.partial(speech.link, speech.PIPER, f"{speech.VOICE}.json"),
     "minilm_4bit.onnx": write_4bit_minilm,
     "minilm_float16.onnx": write_float16_minilm,
-    "kokoro.onnx": download_kokoro,
+    "kokoro.onnx": speech.WRITERS["kokoro_float32.onnx"],
+    "kokoro_dynamic.onnx": speech.WRITERS["kokoro_dynamic.onnx"],
     "minilm_tokenizer.json": functools.partial(download_minilm, "tokenizer.json"),
     "minilm_vocab.txt": functools.partial(download_minilm, "vocab.txt"),
     "resnet18_qdq.onnx": write_qdq_resnet,

@@ -119,21 +119,6 @@ def test_float16_minilm_has_the_fusions_of_the_float32_one():
     assert_transformer("minilm_float16", 6)
 
 
-def test_kokoro_speaks_as_loudly_as_in_onnx_runtime():
-    """Its vocoder reads the phase of bins that hold only rounding errors, so no two engines give
-    one waveform. The voice is a random one that does not clip."""
-    loaded, peer = load("kokoro")
-    feed = {
-        "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 123, 54, 46, 4, 0]]),
-        "style": np.float32(np.random.default_rng(2).standard_normal((1, 256)) / 5),
-        "speed": np.float32([1]),
-    }
-    (got,), (wanted,) = loaded.run(feed), peer.run(None, feed)
-    assert got.shape == wanted.shape
-    assert np.isfinite(got).all()
-    assert np.linalg.norm(got) == pytest.approx(np.linalg.norm(wanted), rel=0.1)
-
-
 @pytest.mark.parametrize(
     "name", ["mobilenet_v2", "mobilenet_v3_small", "efficientnet_b0", "resnet50", "minilm"]
 )
