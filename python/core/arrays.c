@@ -58,6 +58,18 @@ bool view_array(PyObject *array, ulna_type type, array_view *view) {
     return true;
 }
 
+uint64_t hash_shapes(PyObject *arrays) {
+    const uint64_t odd = 0x9E3779B97F4A7C15;
+    uint64_t hash = 1;
+    for (Py_ssize_t i = 0, count = PyTuple_Size(arrays); i < count; i++) {
+        const ndarray *array = (const ndarray *)PyTuple_GetItem(arrays, i);
+        for (int axis = 0; axis < array->rank; axis++) {
+            hash = (hash + (uint64_t)array->shape[axis]) * odd;
+        }
+    }
+    return hash;
+}
+
 PyObject *array_recipe(const ulna_tensor *tensor) {
     PyObject *dtype = PyTuple_GetItem(dtypes, tensor->type);
     return dtype ? Py_BuildValue("NO", shape_object(&tensor->shape), dtype) : NULL;

@@ -36,6 +36,9 @@ typedef struct array_view {
 // Valid while the array lives. False unless it is a dense, aligned ndarray that holds that type.
 bool view_array(PyObject *array, ulna_type type, array_view *view);
 
+// Of a tuple of arrays that view_array() has taken.
+uint64_t hash_shapes(PyObject *arrays);
+
 // The arguments with which new_array() makes an array for this tensor.
 PyObject *array_recipe(const ulna_tensor *tensor);
 PyObject *new_array(PyObject *recipe, ulna_type type, array_view *view);
@@ -79,10 +82,18 @@ typedef struct stopper {
 // Takes the ident of the thread on which Python runs signal handlers.
 PyObject *set_main_thread(PyObject *module, PyObject *ident);
 
-// Runs the session without the GIL. False with ulna.Error, or with what a signal handler raised.
-bool run_until_stopped(ulna_session *session, stopper *stop);
+// Runs the session without the GIL. A failure raises ulna.Error, or what a signal handler raised.
+ulna_status run_until_stopped(ulna_session *session, stopper *stop);
 
 // ---- sessions.c
+
+// Large outputs whose sizes only a run tells. Given inputs of the same shapes again, they are
+// expected to repeat theirs, and are written in place as the others are.
+typedef struct size_guess {
+    PyObject *recipes;     // the runner's own, with those guesses in place of None
+    uint64_t input_shapes; // a hash of those of the last run
+    bool has_missed;       // then the sizes depend on data, and the session guesses no more
+} size_guess;
 
 // What a session's capsule holds.
 typedef struct runner {
@@ -94,6 +105,7 @@ typedef struct runner {
     PyObject *whole_capsule; // of the session that this is one signature's part of, or NULL
     stopper *stop;           // the whole's
     stopper own_stop;
+    size_guess guess;
 } runner;
 
 runner *runner_of(PyObject *capsule);

@@ -1,6 +1,8 @@
 // One run, in the caller's arrays. All of a call's usual work is here, since Python is slow at it.
 #include "core.h"
 
+enum { LEAST_GUESSED = 65536 }; // bytes of an output: a smaller one is as quick to copy
+
 // False with no exception if the arrays are not just what the model takes.
 static bool bind_inputs(ulna_session *session, const ulna_model *model, PyObject *arrays) {
     const Py_ssize_t count = PyTuple_Size(arrays);
@@ -56,8 +58,9 @@ static PyObject *take_given(const ulna_model *model, PyObject *inputs, PyObject 
 
 // An output is written straight into the caller's array, or if its size is known into a new one.
 // The others get None for now.
-static PyObject *bind_output(const runner *self, PyObject *inputs, PyObject *given, size_t index) {
-    PyObject *recipe = PyList_GetItem(self->recipes, (Py_ssize_t)index);
+static PyObject *bind_output(const runner *self, PyObject *recipes, PyObject *inputs,
+                             PyObject *given, size_t index) {
+    PyObject *recipe = PyList_GetItem(recipes, (Py_ssize_t)index);
     array_view view = {0};
     PyObject *array = NULL;
     if (given_for(given, index) != Py_None) {
@@ -76,11 +79,12 @@ static PyObject *bind_output(const runner *self, PyObject *inputs, PyObject *giv
     return array;
 }
 
-static PyObject *bind_outputs(const runner *self, PyObject *inputs, PyObject *given) {
-    const Py_ssize_t count = PyList_Size(self->recipes);
+static PyObject *bind_outputs(const runner *self, PyObject *recipes, PyObject *inputs,
+                              PyObject *given) {
+    const Py_ssize_t count = PyList_Size(recipes);
     PyObject *arrays = PyType_GenericAlloc((PyTypeObject *)self->outputs_class, count);
     for (Py_ssize_t i = 0; arrays && i < count; i++) {
-        PyObject *array = bind_output(self, inputs, given, (size_t)i);
+        PyObject *array = bind_output(self, recipes, inputs, given, (size_t)i);
         if (!array || PyTuple_SetItem(arrays, i, array) != 0) {
             Py_CLEAR(arrays);
         }
@@ -88,20 +92,65 @@ static PyObject *bind_outputs(const runner *self, PyObject *inputs, PyObject *gi
     return arrays;
 }
 
-static bool collect_outputs(const ulna_session *session, PyObject *arrays, PyObject *given) {
+static bool has_shape_of(PyObject *array, const ulna_tensor *output) {
+    array_view view;
+    return view_array(array, output->type, &view) && ulna_shape_equal(&view.shape, &output->shape);
+}
+
+// Of an output that has no recipe of its own. `bound` is the array that was guessed, or None.
+static PyObject *collect_unsized(size_guess *guess, const ulna_tensor *output, PyObject *bound,
+                                 Py_ssize_t index) {
+    if (output->data && has_shape_of(bound, output)) {
+        return Py_NewRef(bound);
+    }
+    guess->has_missed |= bound != Py_None;
+    const bool is_worth_guessing = output->data && ulna_type_bits(output->type) != 4 &&
+                                   ulna_tensor_bytes(output) >= LEAST_GUESSED;
+    PyObject *recipe = is_worth_guessing ? array_recipe(output) : Py_NewRef(Py_None);
+    return recipe && PyList_SetItem(guess->recipes, index, recipe) == 0 ? array_from_tensor(output)
+                                                                        : NULL;
+}
+
+static bool collect_outputs(runner *self, PyObject *arrays, PyObject *given) {
     const ulna_tensor *output = NULL;
-    for (Py_ssize_t i = 0; (output = ulna_session_output(session, (size_t)i)); i++) {
+    for (Py_ssize_t i = 0; (output = ulna_session_output(self->session, (size_t)i)); i++) {
         PyObject *bound = PyTuple_GetItem(arrays, i);
-        const bool is_in_place = bound != Py_None && output->data;
-        if (is_in_place && given_for(given, (size_t)i) == Py_None) {
-            continue;
+        PyObject *array = NULL;
+        if (given_for(given, (size_t)i) != Py_None && output->data) {
+            array = array_shaped_as(bound, output);
+        } else if (given == Py_None && PyList_GetItem(self->recipes, i) == Py_None) {
+            array = collect_unsized(&self->guess, output, bound, i);
+        } else {
+            array = bound != Py_None && output->data ? Py_NewRef(bound) : array_from_tensor(output);
         }
-        PyObject *array = is_in_place ? array_shaped_as(bound, output) : array_from_tensor(output);
         if (!array || PyTuple_SetItem(arrays, i, array) != 0) {
             return false;
         }
     }
     return true;
+}
+
+// A guess that is too small fails the run, which changes nothing, and so it is run again.
+static PyObject *run_into_arrays(runner *self, PyObject *inputs, PyObject *given) {
+    size_guess *guess = &self->guess;
+    const uint64_t input_shapes = given == Py_None ? hash_shapes(inputs) : 0;
+    const bool guesses = input_shapes && input_shapes == guess->input_shapes && !guess->has_missed;
+    PyObject *outputs = bind_outputs(self, guesses ? guess->recipes : self->recipes, inputs, given);
+    if (!outputs) {
+        return NULL;
+    }
+    const ulna_status status = run_until_stopped(self->session, self->stop);
+    if (status == ULNA_OK && collect_outputs(self, outputs, given)) {
+        guess->input_shapes = input_shapes;
+        return outputs;
+    }
+    Py_DECREF(outputs);
+    if (!guesses || status != ULNA_BUFFER_TOO_SMALL) {
+        return NULL;
+    }
+    PyErr_Clear();
+    guess->has_missed = true;
+    return run_into_arrays(self, inputs, given);
 }
 
 // A lone list's items, or a lone dict's in the model's order, if it has one for each input.
@@ -149,13 +198,8 @@ PyObject *run_session(PyObject *module, PyObject *const *arguments, Py_ssize_t c
     if (!self) {
         return NULL;
     }
-    ulna_session *session = self->session;
-    PyObject *inputs = take_inputs(session, self->model, arguments[1], arguments[2]);
-    PyObject *outputs = inputs ? bind_outputs(self, inputs, arguments[3]) : NULL;
-    if (outputs && !(run_until_stopped(session, self->stop) &&
-                     collect_outputs(session, outputs, arguments[3]))) {
-        Py_CLEAR(outputs);
-    }
+    PyObject *inputs = take_inputs(self->session, self->model, arguments[1], arguments[2]);
+    PyObject *outputs = inputs ? run_into_arrays(self, inputs, arguments[3]) : NULL;
     Py_XDECREF(inputs);
     return outputs;
 }

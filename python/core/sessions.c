@@ -21,6 +21,7 @@ static void free_runner(runner *self) {
     Py_DECREF(self->model_capsule);
     Py_DECREF(self->outputs_class);
     Py_XDECREF(self->recipes);
+    Py_XDECREF(self->guess.recipes);
     PyMem_Free(self);
 }
 
@@ -65,8 +66,9 @@ PyObject *create_session(PyObject *module, PyObject *arguments) {
                      output_recipes(model_of(model)),
                      Py_XNewRef(whole)};
     self->stop = whole ? runner_of(whole)->stop : &self->own_stop;
+    self->guess.recipes = self->recipes ? PySequence_List(self->recipes) : NULL;
     ulna_error error;
-    if (self->recipes &&
+    if (self->guess.recipes &&
         (whole ? ulna_session_signature(session_of(whole), signature, &self->session, &error)
                : ulna_session_create(self->model, &self->session, &error)) != ULNA_OK) {
         raise_error(&error);

@@ -43,7 +43,7 @@ static bool should_stop(void *user) {
            atomic_load_explicit(&stop->is_cancelled, memory_order_relaxed);
 }
 
-bool run_until_stopped(ulna_session *session, stopper *stop) {
+ulna_status run_until_stopped(ulna_session *session, stopper *stop) {
     stop->handles_signals = PyThread_get_thread_ident() == main_thread;
     stop->next_look = 0;
     ulna_session_set_stop_check(session, should_stop, stop);
@@ -56,5 +56,5 @@ bool run_until_stopped(ulna_session *session, stopper *stop) {
     if (status != ULNA_OK && !PyErr_Occurred()) {
         raise_error(&error);
     }
-    return status == ULNA_OK;
+    return status;
 }

@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 import onnxruntime
 import pytest
-from onnx import helper
+from onnx import helper, parser
 
 import ulna
 from harness import data
@@ -112,6 +112,23 @@ def test_outputs_belong_to_the_caller(tmp_path, shape):
     gc.collect()
     np.testing.assert_array_equal(first, X)
     assert first.flags.owndata and first.flags.writeable
+
+
+@pytest.mark.parametrize("lengths", [(20000, 20000, 30000, 10000), (20000, 20000, 10000, 30000)])
+def test_large_outputs_whose_size_depends_on_data(lengths):
+    """The third run has guessed wrongly, and must still count once."""
+    text = """<ir_version: 10, opset_import: ["": 17]>
+        g (int64 n, int64 runs) => (int64[?] y, int64 next) <int64 one = {1}> {
+    end = Add(runs, n) y = Range(runs, end, one) next = Add(runs, one)
+}"""
+    source = parser.parse_model(text).SerializeToString()
+    session = ulna.load(source, states={"next": "runs"}).session()
+    outputs = [session.run(np.array(length))[0] for length in lengths]
+    del session
+    gc.collect()
+    for runs, (output, length) in enumerate(zip(outputs, lengths, strict=True)):
+        np.testing.assert_array_equal(output, np.arange(runs, runs + length))
+        assert output.flags.owndata and output.flags.writeable
 
 
 def test_integers_are_cast_only_if_they_fit(tmp_path):
