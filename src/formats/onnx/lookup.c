@@ -79,13 +79,14 @@ static const ulna_tensor *find_by_halves(ulna_onnx_node *node, const ulna_tensor
                       gather(node, positions, place, 0), (double)ulna_tensor_count(among->keys));
 }
 
-// Categories are usually integers with few gaps, which can index a table.
+// Categories are usually integers with few gaps, which can index a table. One that fits in a
+// level-2 cache may have more.
 static bool fits_table(const ulna_tensor *x, const ulna_onnx_lookup *among, const entry *entries,
                        size_t count) {
-    enum { MOST_SLOTS_PER_KEY = 16 };
+    enum { SMALL_TABLE = 65536, SMALL_SLOTS_PER_KEY = 256, MOST_SLOTS_PER_KEY = 16 };
     const uint64_t span = (uint64_t)entries[count - 1].integer - (uint64_t)entries[0].integer;
     return type_of(x) == ULNA_INT64 && among->keys->type == ULNA_INT64 &&
-           span / MOST_SLOTS_PER_KEY < count;
+           span / (span < SMALL_TABLE ? SMALL_SLOTS_PER_KEY : MOST_SLOTS_PER_KEY) < count;
 }
 
 // The table has a slot for each integer from the first key to the last, and one for all others.

@@ -76,18 +76,17 @@ static const ulna_tensor *map_window(ulna_onnx_node *node) {
 
 enum { MEL_BANDS, MEL_DFT_LENGTH, MEL_SAMPLE_RATE, MEL_LOW_HERTZ, MEL_HIGH_HERTZ };
 
-// The spectrum's bin for each band's start (0), peak (1) or end (2). Equal steps in mels are equal
-// ratios of 700 Hz plus the frequency.
-static const ulna_tensor *mel_corners(ulna_onnx_node *node, int corner) {
+// The spectrum's bin for each band's start, and for two more: a band peaks where the next starts.
+// Equal steps in mels are equal ratios of 700 Hz plus the frequency.
+static const ulna_tensor *mel_corners(ulna_onnx_node *node) {
     const ulna_tensor *given[5];
     for (size_t i = 0; i < 5; i++) {
         given[i] = number_input(node, i, ULNA_FLOAT64);
     }
-    const ulna_tensor *bands = count_to(node, number_input(node, MEL_BANDS, ULNA_INT64));
+    const ulna_tensor *count = with_number(node, ULNA_ADD, given[MEL_BANDS], 2);
     const ulna_tensor *places =
-        with_number(node, ULNA_ADD, cast(node, bands, ULNA_FLOAT64), corner);
-    const ulna_tensor *shares =
-        binary(node, ULNA_DIV, places, with_number(node, ULNA_ADD, given[MEL_BANDS], 2));
+        count_to(node, with_number(node, ULNA_ADD, number_input(node, MEL_BANDS, ULNA_INT64), 2));
+    const ulna_tensor *shares = binary(node, ULNA_DIV, cast(node, places, ULNA_FLOAT64), count);
     const ulna_tensor *low = with_number(node, ULNA_ADD, given[MEL_LOW_HERTZ], 700);
     const ulna_tensor *ratio =
         binary(node, ULNA_DIV, with_number(node, ULNA_ADD, given[MEL_HIGH_HERTZ], 700), low);
@@ -98,26 +97,30 @@ static const ulna_tensor *mel_corners(ulna_onnx_node *node, int corner) {
     return binary(node, ULNA_FLOOR_DIV, scaled, given[MEL_SAMPLE_RATE]);
 }
 
-// (a - b) over the width of a triangle's side, which is at least one bin.
-static const ulna_tensor *descent(ulna_onnx_node *node, const ulna_tensor *a, const ulna_tensor *b,
-                                  const ulna_tensor *width) {
-    const ulna_tensor *distance = binary(node, ULNA_SUB, a, b);
-    return binary(node, ULNA_DIV, distance, with_number(node, ULNA_MAX, width, 1));
+// One side of each triangle, which rises or falls over at least one bin.
+static const ulna_tensor *mel_side(ulna_onnx_node *node, const ulna_tensor *bins,
+                                   const ulna_tensor *peaks, const ulna_tensor *feet, bool rises) {
+    const ulna_tensor *run = with_number(node, rises ? ULNA_MAX : ULNA_MIN,
+                                         binary(node, ULNA_SUB, peaks, feet), rises ? 1 : -1);
+    const ulna_tensor *foot = binary(node, ULNA_SUB, peaks, run);
+    const ulna_tensor *distance = binary(node, ULNA_SUB, rises ? bins : foot, rises ? foot : bins);
+    return binary(node, ULNA_DIV, distance, unary(node, ULNA_ABS, run));
 }
 
+// Each weight is one quotient of whole numbers, so float32 rounds it no more than its output must.
 static const ulna_tensor *map_mel_weight_matrix(ulna_onnx_node *node) {
+    const bool is_wide = ulna_onnx_type(node, "output_datatype", ULNA_FLOAT32) == ULNA_FLOAT64;
+    const ulna_type type = is_wide ? ULNA_FLOAT64 : ULNA_FLOAT32;
     const ulna_tensor *half =
         with_number(node, ULNA_DIV, number_input(node, MEL_DFT_LENGTH, ULNA_INT64), 2);
     const ulna_tensor *row = count_to(node, with_number(node, ULNA_ADD, half, 1));
-    row = cast(node, row, ULNA_FLOAT64);
-    const ulna_tensor *bins = UNSQUEEZE(node, row, -1);
-    const ulna_tensor *peaks = mel_corners(node, 1);
-    const ulna_tensor *before =
-        descent(node, peaks, bins, binary(node, ULNA_SUB, peaks, mel_corners(node, 0)));
-    const ulna_tensor *after =
-        descent(node, bins, peaks, binary(node, ULNA_SUB, mel_corners(node, 2), peaks));
-    const ulna_tensor *lost = binary(node, ULNA_MAX, before, after);
-    const ulna_tensor *height = binary(node, ULNA_SUB, scalar(node, ULNA_FLOAT64, 1), lost);
+    const ulna_tensor *bins = UNSQUEEZE(node, cast(node, row, type), -1);
+    const ulna_tensor *corners = cast(node, mel_corners(node), type);
+    const ulna_tensor *starts = slice(node, corners, INTEGERS(node, 0), INTEGERS(node, -2), NULL);
+    const ulna_tensor *peaks = slice(node, corners, INTEGERS(node, 1), INTEGERS(node, -1), NULL);
+    const ulna_tensor *ends = slice(node, corners, INTEGERS(node, 2), INTEGERS(node, TO_END), NULL);
+    const ulna_tensor *height = binary(node, ULNA_MIN, mel_side(node, bins, peaks, starts, true),
+                                       mel_side(node, bins, peaks, ends, false));
     return as_output(node, unary(node, ULNA_RELU, height));
 }
 
