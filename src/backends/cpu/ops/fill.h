@@ -38,8 +38,14 @@ static inline void cpu_start_output(const cpu_tasks *tasks, const ulna_tensor *x
     if (!x) {
         cpu_fill(tasks->model, y, run, NULL);
     } else if (x->data != y->data) {
-        memcpy((char *)y->data + (run.first * size), (const char *)x->data + (run.first * size),
-               run.count * size);
+        const size_t start = run.first * size;
+        tasks->model->kernels.copy(&(cpu_copy){(char *)y->data + start,
+                                               (const char *)x->data + start,
+                                               {0, 1},
+                                               {0, 1},
+                                               1,
+                                               run.count,
+                                               size});
     }
 }
 

@@ -7,6 +7,14 @@
 
 #define LONG_ROW 1024 // bytes from which memcpy is worth its call
 
+// For long rows glibc takes `rep movsb`. At some distances between the source and the target, that
+// is several times slower than a loop on a Zen 3.
+#if defined(VEC_AVX2)
+#define TRUSTS_MEMCPY false
+#else
+#define TRUSTS_MEMCPY true
+#endif
+
 // Rows of at least `piece` bytes, which is a constant. A row's last piece overlaps the one before.
 VEC_INLINE void copy_in_pieces(cpu_copy c, size_t bytes, size_t piece) {
     for (ptrdiff_t row = 0; row < (ptrdiff_t)c.rows; row++) {
@@ -19,6 +27,29 @@ VEC_INLINE void copy_in_pieces(cpu_copy c, size_t bytes, size_t piece) {
     }
 }
 
+static void copy_long_rows(cpu_copy c, size_t bytes) {
+    enum { VECTORS = 4, PIECE = VECTORS * VEC_BYTES };
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)c.rows; row++) {
+        char *to = c.to + (row * c.to_strides.row * (ptrdiff_t)c.size);
+        const char *from = c.from + (row * c.from_strides.row * (ptrdiff_t)c.size);
+        if (TRUSTS_MEMCPY) {
+            memcpy(to, from, bytes);
+            continue;
+        }
+        vu8_store(to, vu8_load(from)); // the stores that follow are aligned
+        for (size_t done = -(uintptr_t)to % VEC_BYTES; done < bytes; done += PIECE) {
+            const size_t at = ulna_min_size(done, bytes - PIECE);
+            vu8 piece[VECTORS];
+            VEC_EACH(i, VECTORS) {
+                piece[i] = vu8_load(from + at + (i * VEC_BYTES));
+            }
+            VEC_EACH(i, VECTORS) {
+                vu8_store(to + at + (i * VEC_BYTES), piece[i]);
+            }
+        }
+    }
+}
+
 static void copy_rows(const cpu_copy *job) {
     cpu_copy c = *job;
     if (c.to_strides.row == (ptrdiff_t)c.columns && c.from_strides.row == (ptrdiff_t)c.columns) {
@@ -27,7 +58,7 @@ static void copy_rows(const cpu_copy *job) {
     }
     const size_t bytes = c.columns * c.size;
     if (bytes >= LONG_ROW) {
-        copy_in_pieces(c, bytes, bytes);
+        copy_long_rows(c, bytes);
     } else if (bytes >= sizeof(vf32)) {
         copy_in_pieces(c, bytes, sizeof(vf32));
     } else if (bytes >= 16) {
@@ -44,7 +75,17 @@ static void copy_rows(const cpu_copy *job) {
 static void zip(const cpu_zip *job) {
     const cpu_zip z = *job;
     for (size_t row = 0; row < z.rows; row++) {
-        for (size_t i = 0; i < z.pairs; i += VEC_LANES) {
+        size_t i = 0;
+        for (; i + VEC_LANES <= z.pairs; i += VEC_LANES) {
+            const size_t at = (row * z.stride) + i;
+            float *to = z.to + (2 * ((row * z.pairs) + i));
+            vf32 low;
+            vf32 high;
+            vf32_zip(vf32_load(z.even + at), vf32_load(z.odd + at), &low, &high);
+            vf32_store(to, low);
+            vf32_store(to + VEC_LANES, high);
+        }
+        if (i < z.pairs) {
             const size_t at = (row * z.stride) + i;
             const size_t left = z.pairs - i;
             float *to = z.to + (2 * ((row * z.pairs) + i));

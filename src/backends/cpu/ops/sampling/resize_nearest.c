@@ -97,7 +97,11 @@ static void run(const cpu_tasks *tasks) {
         const size_t source = cpu_next_row_source(&r->rows, &cursor);
         char *to = (char *)y->data + (row * row_bytes);
         const cpu_strides strides = {(ptrdiff_t)r->pitch, 1};
-        if (source != previous) {
+        if (r->repeats == 2 && size == sizeof(float)) { // doubling is as quick as copying
+            const float *from =
+                (const void *)((const char *)tasks->layer->inputs[0]->data + source);
+            tasks->model->kernels.zip(&(cpu_zip){from, from, (float *)to, 1, pixels / 2});
+        } else if (source != previous) {
             pick_row(tasks, (char *)tasks->layer->inputs[0]->data + source, to, pixels, size);
         } else {
             tasks->model->kernels.copy(
