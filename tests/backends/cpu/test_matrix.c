@@ -115,6 +115,14 @@ static const ulna_tensor *any_window(trial *t) {
     return finished_conv(t, &s);
 }
 
+static const ulna_tensor *one_channel(trial *t) {
+    conv_sizes s = {.channels = 1, .outputs = 1, .groups = 1, .height = draw(t, 1, 9)};
+    s.width = draw(t, 30, 150);
+    draw_taps(t, &s, 7, 2, 2);
+    s.window.strides[1] = 1;
+    return finished_conv(t, &s);
+}
+
 static const ulna_tensor *grouped(trial *t) {
     conv_sizes s = draw_sizes(t, 8, 16);
     s.channels = draw(t, 1, 9);
@@ -424,6 +432,7 @@ int main(int argc, char **argv) {
     static const kernel_case cases[] = {
         KERNEL_CASE(pointwise),
         KERNEL_CASE(any_window),
+        KERNEL_CASE(one_channel),
         KERNEL_CASE(grouped),
         {"deep", deep, 2},
         KERNEL_CASE(one_dimension),

@@ -222,6 +222,55 @@ static void run_any_row(const cpu_depthwise_band *band, size_t row) {
     }
 }
 
+// ---- One channel, at a stride of 1, has neighbouring pixels in the lanes.
+
+enum { PLANE_VECTORS = 4, PLANE_TILE = PLANE_VECTORS * VEC_LANES };
+
+// No tap is in the padding of a row.
+static void run_plane_tile(const cpu_depthwise_band *band, size_t row, size_t pixel) {
+    const cpu_conv_axis x = band->x;
+    const float *const *inputs = band->inputs + (row * band->y.stride);
+    vf32 sums[PLANE_VECTORS];
+    VEC_EACH(v, PLANE_VECTORS) {
+        sums[v] = vf32_splat(*band->bias);
+    }
+    for (size_t y = 0; y < band->y.taps; y++) {
+        for (size_t tap = 0; inputs[y] && tap < x.taps; tap++) {
+            const vf32 weight = vf32_splat(band->weights[((y * x.taps) + tap) * VEC_LANES]);
+            const float *from = inputs[y] + (pixel - x.pad) + (tap * x.dilation);
+            VEC_EACH(v, PLANE_VECTORS) {
+                sums[v] = vf32_fma(vf32_load(from + (v * VEC_LANES)), weight, sums[v]);
+            }
+        }
+    }
+    VEC_EACH(v, PLANE_VECTORS) {
+        vf32_store(band->out + (row * x.output) + pixel + (v * VEC_LANES),
+                   vf32_clamp(sums[v], vf32_splat(band->low), vf32_splat(band->high)));
+    }
+}
+
+// False, having done nothing, unless a tile fits between the pads.
+static bool run_plane(const cpu_depthwise_band *band) {
+    const cpu_conv_axis x = band->x;
+    const size_t reach = (x.taps - 1) * x.dilation;
+    if (band->channels != 1 || x.stride != 1 || x.input < reach + PLANE_TILE ||
+        x.output < x.pad + PLANE_TILE) {
+        return false;
+    }
+    const size_t end = ulna_min_size(x.pad + x.input - reach, x.output);
+    for (size_t row = 0; row < band->rows; row++) {
+        for (size_t pixel = x.pad; pixel < end; pixel += PLANE_TILE) {
+            run_plane_tile(band, row, ulna_min_size(pixel, end - PLANE_TILE));
+        }
+        for (size_t edge = 0; edge < x.pad + (x.output - end); edge++) {
+            run_any_tile(band, row, edge < x.pad ? edge : end + (edge - x.pad), 1, 0);
+        }
+    }
+    return true;
+}
+
+// ---- Choosing
+
 // Taps, stride, tile and narrowness. Images are commonly a multiple of 7 or of 8 wide.
 #if VEC_TUNED
 // clang-format off
@@ -268,6 +317,9 @@ static const sliding_kernel *choose_kernel(const cpu_depthwise_band *band) {
 }
 
 static void depthwise(const cpu_depthwise_band *band) {
+    if (run_plane(band)) {
+        return;
+    }
     const sliding_kernel *kernel = choose_kernel(band);
     if (kernel) {
         kernel->run(band);
