@@ -36,9 +36,10 @@ static bool is_preferred(const cpu_model *model, const ulna_layer *layer) {
     const ulna_shape *a = &layer->inputs[A]->shape;
     const ulna_tensor *b = layer->inputs[B];
     const int64_t width = (int64_t)(model->kernels.plain_panel_bytes / sizeof(float));
+    const bool may_fill_a_panel = ulna_last_dim(b) < 0 || ulna_last_dim(b) >= width;
     return b->type != ULNA_FLOAT32 ||
            (a->rank >= 2 && b->shape.rank == a->rank && !b->is_constant && !desc->transpose_b &&
-            ulna_dim_from_end(a, desc->transpose_a ? 1 : 2) == 1 && ulna_last_dim(b) % width == 0);
+            ulna_dim_from_end(a, desc->transpose_a ? 1 : 2) == 1 && may_fill_a_panel);
 }
 
 static matrices read_operand(const ulna_layer *layer, size_t index, size_t *depth) {

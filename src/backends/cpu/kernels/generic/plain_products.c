@@ -22,7 +22,7 @@ VEC_INLINE vu8 splat_element(ulna_type type, const void *data, size_t index) {
 
 VEC_INLINE vu8 add_product(ulna_type type, vu8 sum, vu8 a, vu8 b) {
     if (type == ULNA_FLOAT64) {
-        return (vu8)vdouble_fma((vdouble)a, (vdouble)b, (vdouble)sum);
+        return (vu8)vdouble_add_product((vdouble)sum, (vdouble)a, (vdouble)b);
     }
     return type == ULNA_FLOAT32 ? (vu8)vf32_fma((vf32)a, (vf32)b, (vf32)sum)
                                 : vec_add(type, sum, vec_multiply(type, a, b));
@@ -30,11 +30,11 @@ VEC_INLINE vu8 add_product(ulna_type type, vu8 sum, vu8 a, vu8 b) {
 
 // A tile that reaches past the last row repeats that one.
 VEC_INLINE void multiply_tile(ulna_type type, const cpu_plain_product *job, size_t first,
-                              size_t rows, vu8 results[][TILE_VECTORS]) {
+                              vu8 results[][TILE_VECTORS]) {
     const size_t size = vec_size_of(type);
     const char *lefts[TILE_ROWS];
     vu8 sums[TILE_ROWS][TILE_VECTORS];
-    VEC_EACH(r, rows) {
+    VEC_EACH(r, TILE_ROWS) {
         const size_t row = ulna_min_size(first + r, job->y.rows - 1);
         lefts[r] = (const char *)job->a + (row * job->a_row_step * size);
         VEC_EACH(v, TILE_VECTORS) {
@@ -44,16 +44,44 @@ VEC_INLINE void multiply_tile(ulna_type type, const cpu_plain_product *job, size
     const char *panel = job->panel;
     VEC_ROLLED
     for (size_t k = 0; k < job->depth; k++, panel += job->panel_step * size) {
-        VEC_EACH(r, rows) {
+        VEC_EACH(r, TILE_ROWS) {
             const vu8 a = splat_element(type, lefts[r], k * job->a_depth_step);
             VEC_EACH(v, TILE_VECTORS) {
                 sums[r][v] = add_product(type, sums[r][v], a, vu8_load(panel + (v * VEC_BYTES)));
             }
         }
     }
-    VEC_EACH(r, rows) {
+    VEC_EACH(r, TILE_ROWS) {
         VEC_EACH(v, TILE_VECTORS) {
             results[r][v] = sums[r][v];
+        }
+    }
+}
+
+// One row has too few sums to hide their latency, so it keeps several for each column.
+VEC_INLINE void multiply_row(ulna_type type, const cpu_plain_product *job, size_t row,
+                             vu8 results[TILE_VECTORS]) {
+    enum { CHAINS = VEC_TUNED ? 4 : 1 };
+    const size_t size = vec_size_of(type);
+    const char *left = (const char *)job->a + (row * job->a_row_step * size);
+    vu8 sums[CHAINS][TILE_VECTORS] = {{{0}}};
+    const char *panel = job->panel;
+    for (size_t first = 0; first < job->depth; first += CHAINS) {
+        VEC_EACH(chain, CHAINS) {
+            if (first + chain < job->depth) {
+                const vu8 a = splat_element(type, left, (first + chain) * job->a_depth_step);
+                VEC_EACH(v, TILE_VECTORS) {
+                    sums[chain][v] =
+                        add_product(type, sums[chain][v], a, vu8_load(panel + (v * VEC_BYTES)));
+                }
+                panel += job->panel_step * size;
+            }
+        }
+    }
+    VEC_EACH(v, TILE_VECTORS) {
+        results[v] = sums[0][v];
+        for (size_t chain = 1; chain < CHAINS; chain++) {
+            results[v] = vec_add(type, results[v], sums[chain][v]);
         }
     }
 }
@@ -65,9 +93,9 @@ VEC_INLINE void multiply(ulna_type type, const cpu_plain_product *given) {
         vu8 results[TILE_ROWS][TILE_VECTORS];
         rows = type == ULNA_FLOAT32 ? 1 : ulna_min_size(TILE_ROWS, job.y.rows - first);
         if (rows == 1) {
-            multiply_tile(type, &job, first, 1, results);
+            multiply_row(type, &job, first, results[0]);
         } else {
-            multiply_tile(type, &job, first, TILE_ROWS, results);
+            multiply_tile(type, &job, first, results);
         }
         VEC_ROLLED
         for (size_t r = 0; r < rows; r++) {

@@ -44,6 +44,16 @@ VEC_INLINE vdouble vdouble_fma(vdouble a, vdouble b, vdouble c) {
 #endif
 }
 
+// As vf32_add_product().
+VEC_INLINE vdouble vdouble_add_product(vdouble sum, vdouble a, vdouble b) {
+#if defined(VEC_AVX512) || defined(VEC_AVX2)
+    __asm__("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return vdouble_fma(a, b, sum);
+#endif
+}
+
 // Ties go to even. From 2^52 up, every number is whole.
 VEC_INLINE vdouble vdouble_round(vdouble x) {
     const vdouble size = vdouble_abs(x);
