@@ -1,4 +1,4 @@
-"""The vector sine, cosine and power against NumPy's in float64, over the whole range of float32."""
+"""Vector sines, exponentials and powers against NumPy's in float64, over the range of float32."""
 
 import platform
 
@@ -43,6 +43,18 @@ def test_sines_are_accurate_near_their_zeros_and_at_any_size(op, isa):
     assert_within(2, got, getattr(np, op.lower())(np.float64(x)))
     assert got[0] == (op == "Cos")
     assert np.nanmax(abs(got)) == 1
+
+
+@each_set
+@pytest.mark.parametrize("op", ["Exp", "Tanh"])
+@np.errstate(all="ignore")
+def test_exponentials_are_accurate_near_zero_and_at_any_size(op, isa):
+    generator = np.random.default_rng(0)
+    sizes = np.r_[generator.uniform(0, 10, 100_000), 2 ** generator.uniform(-120, 8, 100_000)]
+    x = np.float32(np.r_[SPECIAL, sizes, -sizes])
+    got = compute(op, isa, x)
+    assert_within(4, got, getattr(np, op.lower())(np.float64(x)))
+    assert op == "Exp" or np.nanmax(abs(got)) == 1
 
 
 @each_set

@@ -4,11 +4,16 @@
 #include "backends/cpu/kernels/simd/trigonometry.h"
 #include "backends/cpu/kernels/table.h"
 
-#define UNARY_FUNCTIONS(X)                                                                         \
+// These are so short that their loops are unrolled.
+#define SHORT_FUNCTIONS(X)                                                                         \
     X(ULNA_ABS, vf32_abs(x))                                                                       \
     X(ULNA_NEG, -x)                                                                                \
     X(ULNA_SIGN, vf32_if_less(zero, vf32_abs(x), vf32_with_sign_of(zero + 1.0F, x), x))            \
     X(ULNA_SQUARE, (x) * (x))                                                                      \
+    X(ULNA_RELU, vf32_max(zero, x))                                                                \
+    X(ULNA_CLAMP, vf32_clamp(x, alpha, beta))
+
+#define UNARY_FUNCTIONS(X)                                                                         \
     X(ULNA_SQRT, vf32_sqrt(x))                                                                     \
     X(ULNA_RSQRT, 1.0F / vf32_sqrt(x))                                                             \
     X(ULNA_RECIPROCAL, 1.0F / x)                                                                   \
@@ -30,8 +35,6 @@
     X(ULNA_FLOOR, vf32_floor(x))                                                                   \
     X(ULNA_CEIL, -vf32_floor(-x))                                                                  \
     X(ULNA_ROUND, vf32_round(x))                                                                   \
-    X(ULNA_RELU, vf32_max(zero, x))                                                                \
-    X(ULNA_CLAMP, vf32_clamp(x, alpha, beta))                                                      \
     X(ULNA_LEAKY_RELU, vf32_if_less(x, zero, (alpha) * (x), x))                                    \
     X(ULNA_THRESHOLDED_RELU, vf32_if_less(alpha, x, x, zero))                                      \
     X(ULNA_LINEAR, vf32_fma(alpha, x, beta))                                                       \
@@ -48,23 +51,46 @@
     X(ULNA_GELU, vf32_gelu(x, false))                                                              \
     X(ULNA_GELU_TANH, vf32_gelu_tanh(x, false))
 
+#define EACH_VECTOR(value)                                                                         \
+    for (size_t i = 0; i < count; i += VEC_LANES) {                                                \
+        const vf32 x = vf32_load(from + i);                                                        \
+        vf32_store(to + i, value);                                                                 \
+    }                                                                                              \
+    return true;
+
 #define UNARY_LOOP(function, value)                                                                \
     case function:                                                                                 \
-        for (size_t i = 0; i < count; i += VEC_LANES) {                                            \
-            const vf32 x = vf32_load_first(from + i, count - i);                                   \
-            vf32_store_first(to + i, value, count - i);                                            \
-        }                                                                                          \
-        return true;
+        EACH_VECTOR(value)
 
-static bool unary(const ulna_unary_desc *desc, const float *from, float *to, size_t count) {
+#define SHORT_LOOP(function, value)                                                                \
+    case function:                                                                                 \
+        _Pragma("GCC unroll 4") EACH_VECTOR(value)
+
+static bool unary_vectors(const ulna_unary_desc *desc, const float *from, float *to, size_t count) {
     const vf32 zero = {0};
     const vf32 alpha = vf32_splat(desc->alpha);
     const vf32 beta = vf32_splat(desc->beta);
     switch (desc->function) {
+        SHORT_FUNCTIONS(SHORT_LOOP)
         UNARY_FUNCTIONS(UNARY_LOOP)
     default:
         return false;
     }
+}
+
+static bool unary(const ulna_unary_desc *desc, const float *from, float *to, size_t count) {
+    const size_t rest = count % VEC_LANES;
+    const size_t end = count - rest;
+    if (!unary_vectors(desc, from, to, end)) {
+        return false;
+    }
+    if (rest) {
+        float last[VEC_LANES];
+        vf32_store(last, vf32_load_first(from + end, rest));
+        unary_vectors(desc, last, last, VEC_LANES);
+        vf32_store_first(to + end, vf32_load(last), rest);
+    }
+    return true;
 }
 
 VEC_INLINE vf32 combined(ulna_binary_function function, vf32 a, vf32 b) {
@@ -100,6 +126,7 @@ VEC_INLINE void combine_rows(ulna_binary_function function, const cpu_pairs *pai
         float *y = (float *)p.y.data + (row * p.y.stride);
         const vf32 same_a = vf32_splat(*a);
         const vf32 same_b = vf32_splat(*b);
+#pragma GCC unroll 2
         for (size_t i = 0; i < end; i += VEC_LANES) {
             vf32_store(y + i, combined(function, a_moves ? vf32_load(a + i) : same_a,
                                        b_moves ? vf32_load(b + i) : same_b));

@@ -55,8 +55,9 @@ VEC_INLINE vf32 vf32_times_exp2(vf32 x, vf32 whole) {
 VEC_INLINE vf32 vf32_exp(vf32 x) {
     const vf32 bounded = vf32_clamp(x, vf32_splat(-104), vf32_splat(89));
     const vf32 whole = vf32_round(bounded * VEC_LOG2_E);
-    const vf32 rest = (bounded - (whole * VEC_LN2_HIGH)) - (whole * VEC_LN2_LOW);
-    return vf32_times_exp2(vf32_exp2(rest * VEC_LOG2_E, false), whole);
+    const vf32 near = vf32_fma(whole, vf32_splat(-VEC_LN2_HIGH), bounded);
+    const vf32 rest = vf32_fma(whole, vf32_splat(-VEC_LN2_LOW), near);
+    return vf32_times_exp2(vf32_small_exp2(rest * VEC_LOG2_E, 1, false), whole);
 }
 
 // 2^x for x up to 0, through the denormal numbers to 0, so a masked element has no weight.
@@ -99,12 +100,18 @@ VEC_INLINE vf32 vf32_log(vf32 x) {
     return vf32_if_less(x, (vf32){0}, vf32_splat(NAN), y);
 }
 
+// It is n / (n + 2), where n = e^2x - 1 = 2^k (2^f - 1) + (2^k - 1). Nothing cancels near 0, since
+// k is then 0. The polynomial is a least-squares fit to (2^f - 1) / f, within 2e-8.
 VEC_INLINE vf32 vf32_tanh(vf32 x) {
-    const vf32 size = vf32_abs(x);
-    const vf32 series =
-        x * VF32_POLYNOMIAL(x * x, 62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1);
-    const vf32 far = 1.0F - (2.0F * vf32_falling_step(size * (2 * VEC_LOG2_E), false));
-    return vf32_if_less(size, vf32_splat(0.3F), series, vf32_with_sign_of(far, x));
+    const vf32 exponent = vf32_min(vf32_splat(10), vf32_abs(x)) * (2 * VEC_LOG2_E);
+    const vf32 shifter = vf32_splat(0x1.8p23F + 127); // leaves a biased k in the low bits
+    const vf32 shifted = exponent + shifter;
+    const vf32 f = exponent - (shifted - shifter);
+    const vf32 power = (vf32)((vu32)shifted << 23);
+    const vf32 slope = VF32_POLYNOMIAL(f, 0.000153694506F, 0.00133869029F, 0.00961834379F,
+                                       0.0555036925F, 0.240226492F, 0.693147182F);
+    const vf32 n = vf32_fma(power * f, slope, power - 1.0F);
+    return vf32_with_sign_of(n / (n + 2.0F), x);
 }
 
 // Away from 0, this is formula 7.1.26 of Abramowitz and Stegun.
