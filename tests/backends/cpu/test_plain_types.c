@@ -13,8 +13,9 @@ static ulna_shape draw_shape(trial *t) {
 }
 
 static ulna_shape draw_part(trial *t, ulna_shape shape) {
+    const bool is_one_number = draw(t, 0, 4) == 0;
     for (int32_t axis = 0; axis < shape.rank; axis++) {
-        shape.dims[axis] = draw(t, 0, 3) ? shape.dims[axis] : 1;
+        shape.dims[axis] = !is_one_number && draw(t, 0, 3) ? shape.dims[axis] : 1;
     }
     return shape;
 }
@@ -120,6 +121,24 @@ static const ulna_tensor *cast(trial *t) {
         set_number(from, last_input(t), i, ldexp(draw(t, -8, 8) / 8.0, draw(t, 0, 66)));
     }
     add_special_values(t, x);
+    t->tolerance = 0;
+    return from == to ? x : ulna_add_cast(t->network, NULL, x, to);
+}
+
+// Whole batches are within the range of int32, and others have one number at either side of an end.
+static const ulna_tensor *cast_near_int32(trial *t) {
+    static const ulna_type wide[] = {ULNA_FLOAT32, ULNA_FLOAT64, ULNA_INT64};
+    static const double ends[] = {0x1p31 - 128, 0x1p31 - 1, 0x1p31, 0x1p32 + 5};
+    enum { SPACING = 150, COUNT = 2 * SPACING * ULNA_COUNT_OF(ends) };
+    const ulna_type from = wide[t->round % 3];
+    const ulna_type to = numbers[t->round / 3 % 9];
+    const ulna_tensor *x = draw_input(t, INFO(from, COUNT));
+    for (size_t i = 0; i < COUNT; i++) {
+        const size_t end = i / SPACING;
+        const double usual = ldexp(draw(t, -999, 999), draw(t, -4, 20));
+        const double extreme = end % 2 ? -1 - ends[end / 2] : ends[end / 2];
+        set_number(from, last_input(t), i, i % SPACING ? usual : extreme);
+    }
     t->tolerance = 0;
     return from == to ? x : ulna_add_cast(t->network, NULL, x, to);
 }
@@ -243,6 +262,7 @@ int main(int argc, char **argv) {
         {"trigonometry", trigonometry, 60},
         {"cast", cast, (size_t)PLAIN_TYPES * PLAIN_TYPES},
         KERNEL_CASE(selection),
+        {"cast_near_int32", cast_near_int32, 27},
         KERNEL_CASE(mixed_chain),
         {"convert", convert, 112},
         {"range", range, 12},

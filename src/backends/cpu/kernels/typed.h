@@ -4,9 +4,14 @@
 
 #include "backends/cpu/kernels/reducing.h"
 
+#include <ulna/ops/elementwise.h>
+
 // A map may read and write up to the next multiple of this many elements, whatever they hold. Its
 // loops then have no remainders, which would be most of their code.
 #define CPU_MAP_BATCH ((size_t)64)
+
+// How many copies of one number stand for all the elements of an input that repeats it.
+#define CPU_MAP_COPIES (2 * CPU_MAP_BATCH)
 
 // A function of the same element of each of some dense arrays. The output may be an input whose
 // elements are as large.
@@ -16,7 +21,13 @@ typedef struct cpu_map {
     void *output;
     size_t count;
     double alpha, beta; // of a unary function
+    unsigned repeated;  // bit i: input i does. Only in selection, and in binary functions that do
+                        // not divide
 } cpu_map;
+
+static inline bool cpu_divides(unsigned function) {
+    return function >= ULNA_DIV && function <= ULNA_TRUNC_MOD;
+}
 
 // A unary function that float64 has besides those of layers: (x - alpha) * beta.
 #define CPU_RESCALE 0

@@ -22,6 +22,9 @@ static bool map_rest(cpu_map_kernel *kernel, cpu_map map, cpu_map_sizes sizes, s
     map.output = buffers[3];
     for (size_t i = 0; i < ULNA_COUNT_OF(map.inputs) && sizes.inputs[i]; i++) {
         const size_t size = sizes.inputs[i];
+        if (map.repeated >> i & 1) {
+            continue;
+        }
         memset(buffers[i], 0, CPU_MAP_BATCH * size);
         memcpy(buffers[i], (const char *)map.inputs[i] + (first * size), map.count * size);
         map.inputs[i] = buffers[i];

@@ -94,31 +94,40 @@ static size_t count_of(const cpu_typed_link *link) {
     return link->output.rows * link->output.columns;
 }
 
-// An input where it lies if it is dense, or else spread out in scratch.
-static const void *dense_input(const cpu_kernels *kernels, const cpu_typed_link *link, size_t i) {
+// Whether the input is one number, of which a map can do with a few copies.
+static bool repeats(const cpu_typed_link *link, size_t i) {
     const cpu_operand *x = &link->inputs[i];
-    const cpu_block *y = &link->output;
-    if ((x->step || y->columns == 1) && (y->rows == 1 || x->stride == y->columns)) {
+    return !x->step && (!x->stride || link->output.rows == 1) && count_of(link) > CPU_MAP_COPIES;
+}
+
+// An input where it lies if it is dense, or else spread out in scratch.
+static const void *dense_input(const cpu_kernels *kernels, const cpu_typed_link *link, size_t i,
+                               bool as_copies) {
+    const cpu_operand *x = &link->inputs[i];
+    const cpu_block y = as_copies ? (cpu_block){NULL, 1, CPU_MAP_COPIES} : link->output;
+    if ((x->step || y.columns == 1) && (y.rows == 1 || x->stride == y.columns)) {
         return x->data;
     }
     kernels->copy(&(cpu_copy){.to = buffer_at(link, SPREAD + i),
                               .from = x->data,
-                              .to_strides = {(ptrdiff_t)y->columns, 1},
+                              .to_strides = {(ptrdiff_t)y.columns, 1},
                               .from_strides = {(ptrdiff_t)x->stride, (ptrdiff_t)x->step},
-                              .rows = y->rows,
-                              .columns = y->columns,
+                              .rows = y.rows,
+                              .columns = y.columns,
                               .size = cpu_size_of(link->layer->inputs[i]->type)});
     return buffer_at(link, SPREAD + i);
 }
 
-static const void *working_input(const cpu_kernels *kernels, const cpu_typed_link *link, size_t i) {
+static const void *working_input(const cpu_kernels *kernels, const cpu_typed_link *link, size_t i,
+                                 bool as_copies) {
     const ulna_type type = link->layer->inputs[i]->type;
-    const void *dense = dense_input(kernels, link, i);
+    const void *dense = dense_input(kernels, link, i, as_copies);
     if (type == link->working_type) {
         return dense;
     }
     void *widened = buffer_at(link, WIDENED + i);
-    ulna_cpu_cast_elements(kernels, type, dense, link->working_type, widened, count_of(link));
+    ulna_cpu_cast_elements(kernels, type, dense, link->working_type, widened,
+                           as_copies ? CPU_MAP_COPIES : count_of(link));
     return widened;
 }
 
@@ -128,7 +137,9 @@ static void select_elements(const cpu_kernels *kernels, const cpu_typed_link *li
     const size_t size = cpu_size_of(link->working_type);
     cpu_map map = {.output = link->output.data, .count = count_of(link)};
     for (size_t i = 0; i < ULNA_COUNT_OF(map.inputs); i++) {
-        map.inputs[i] = dense_input(kernels, link, i);
+        const bool as_copies = repeats(link, i);
+        map.repeated |= (unsigned)as_copies << i;
+        map.inputs[i] = dense_input(kernels, link, i, as_copies);
     }
     ulna_cpu_map(kernels->of_type[by_size[size]].select, &map,
                  (cpu_map_sizes){{1, size, size}, size});
@@ -192,15 +203,21 @@ static size_t compute(const cpu_kernels *kernels, const cpu_typed_link *link) {
     cpu_map map = map_of(layer);
     const ulna_type result_type = gives_bool(layer, map.function) ? ULNA_BOOL : link->working_type;
     cpu_map_sizes sizes = {.output = cpu_size_of(result_type)};
+    cpu_map_kernel *kernel = kernel_of(kernels, layer, link->working_type);
+    const bool may_repeat =
+        layer->op == ULNA_OP_BINARY && !cpu_divides(map.function) && kernel(&map);
     for (size_t i = 0; i < layer->input_count; i++) {
-        map.inputs[i ^ swaps_operands(layer)] = working_input(kernels, link, i);
+        const size_t side = i ^ swaps_operands(layer);
+        const bool as_copies = may_repeat && repeats(link, i);
+        map.repeated |= (unsigned)as_copies << side;
+        map.inputs[side] = working_input(kernels, link, i, as_copies);
         sizes.inputs[i] = cpu_size_of(link->working_type);
     }
     map.output = result_type == output_type ? link->output.data : buffer_at(link, RESULT);
     map.count = count_of(link);
     size_t done = map.count;
     if (!multiply_out(kernels, link, map)) {
-        done = ulna_cpu_map(kernel_of(kernels, layer, link->working_type), &map, sizes);
+        done = ulna_cpu_map(kernel, &map, sizes);
         done = compute_by_definition(link, &map, done);
     }
     if (done == map.count && result_type != output_type) {
@@ -218,8 +235,9 @@ size_t ulna_cpu_run_typed_link(const cpu_kernels *kernels, const cpu_typed_link 
     if (layer->op == ULNA_OP_SELECT) {
         select_elements(kernels, link);
     } else {
-        ulna_cpu_cast_elements(kernels, layer->inputs[0]->type, dense_input(kernels, link, 0),
-                               link->working_type, link->output.data, count_of(link));
+        ulna_cpu_cast_elements(kernels, layer->inputs[0]->type,
+                               dense_input(kernels, link, 0, false), link->working_type,
+                               link->output.data, count_of(link));
     }
     return count_of(link);
 }

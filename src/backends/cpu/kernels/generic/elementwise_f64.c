@@ -92,22 +92,19 @@ static bool binary_float64(const cpu_map *given) {
     }
 }
 
-static bool unary_float32(const cpu_map *given) {
+static bool binary_float32(const cpu_map *given) {
     const cpu_map map = *given;
     switch (map.function) {
-        CASE_ONE(ULNA_IS_NAN, float, uint8_t, isnan(a) != 0);
+        TESTS(vf32);
     default:
         return false;
     }
 }
 
-static bool binary_float32(const cpu_map *given) {
-    const cpu_map map = *given;
-    switch (map.function) {
-        COMPARISONS(float);
-    default:
-        return false;
-    }
+static bool unary_float32(const cpu_map *map) {
+    const void *x = map->inputs[0];
+    return map->function == ULNA_IS_NAN &&
+           binary_float32(&(cpu_map){ULNA_NOT_EQUAL, {x, x}, map->output, map->count});
 }
 
 void CPU_INSTALLER(cpu_kernels *kernels) {

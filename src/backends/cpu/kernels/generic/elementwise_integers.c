@@ -34,11 +34,15 @@
 #define SELECTION(name, type)                                                                      \
     static bool name(const cpu_map *given) {                                                       \
         const cpu_map map = *given;                                                                \
-        VEC_INDEPENDENT                                                                            \
-        for (size_t i = 0, end = vec_whole_batches(map.count); i < end; i++) {                     \
-            const type mask = (type)(((const uint8_t *)map.inputs[0])[i] ? -1 : 0);                \
-            ((type *)map.output)[i] = (type)((((const type *)map.inputs[1])[i] & mask) |           \
-                                             (((const type *)map.inputs[2])[i] & ~mask));          \
+        EACH_RUN {                                                                                 \
+            const uint8_t *conditions = MAP_INPUT(uint8_t, 0);                                     \
+            const type *yes = MAP_INPUT(type, 1);                                                  \
+            const type *no = MAP_INPUT(type, 2);                                                   \
+            VEC_INDEPENDENT                                                                        \
+            for (size_t i = 0; i < length; i++) {                                                  \
+                const type mask = (type)(conditions[i] ? -1 : 0);                                  \
+                ((type *)map.output)[first + i] = (type)((yes[i] & mask) | (no[i] & ~mask));       \
+            }                                                                                      \
         }                                                                                          \
         return true;                                                                               \
     }
@@ -187,10 +191,6 @@ static bool divide_int64(const cpu_map *given) {
     MAP_TWO(int64_t, int64_t, divided(how, (int32_t)a, (int32_t)b));
 }
 
-static bool divides(unsigned function) {
-    return function >= ULNA_DIV && function <= ULNA_TRUNC_MOD;
-}
-
 // ---- 32 and 64 bits
 
 static bool unary_int32(const cpu_map *given) {
@@ -209,10 +209,10 @@ static bool binary_int32(const cpu_map *given) {
     switch (map.function) {
         UNSIGNED_BINARY(uint32_t);
         EXTREMES(int32_t);
-        COMPARISONS(int32_t);
+        TESTS(vi32);
         SHIFTS(int32_t, uint32_t, 32);
     default:
-        return divides(map.function) && divide_int32(given);
+        return cpu_divides(map.function) && divide_int32(given);
     }
 }
 
@@ -235,7 +235,7 @@ static bool binary_int64(const cpu_map *given) {
         COMPARISONS(int64_t);
         SHIFTS(int64_t, uint64_t, 64);
     default:
-        return divides(map.function) && divide_int64(given);
+        return cpu_divides(map.function) && divide_int64(given);
     }
 }
 
