@@ -237,17 +237,17 @@ static const ulna_tensor *around_the_zero_point(trial *t) {
     return ulna_encode_as(t->network, y, ULNA_INT8, &(ulna_quantization){.scale = 700});
 }
 
-// Small weights, and inputs that are parallel to them, so that 16 products add up to just around
-// what 16 bits can take. A few weights are large enough to saturate in pairs.
+// Small weights, and inputs that are parallel to them, so that 8 or 16 products add up to just
+// around what 16 bits can take. A few weights are large enough to saturate in pairs.
 static const ulna_tensor *parallel_to_the_weights(trial *t) {
     const int32_t rows = draw_size(t, 40, 200);
     const int32_t depth = 15 + draw_size(t, 150, 256);
     const int32_t columns = draw_channels(t, 64);
-    const int32_t level = draw(t, 20, 40);
+    const int32_t level = draw(t, t->round % 4 == 2 ? 38 : 20, 40);
     const int32_t centre = t->round % 3 ? draw(t, 110, 140) : 0;
     const ulna_tensor *x = draw_input(t, QUANTIZED(ULNA_UINT8, 1, centre, rows, depth));
     for (int32_t row = 0; row < rows; row++) {
-        const int32_t distance = (2048 / level) + ((row / 4 % 5) - 3);
+        const int32_t distance = ((t->round % 4 == 2 ? 4096 : 2048) / level) + ((row / 4 % 5) - 3);
         const int32_t sign = centre && draw_flag(t) ? -1 : 1;
         memset((uint8_t *)t->inputs[0].data + ((size_t)row * (size_t)depth),
                centre + (sign * (t->round % 2 ? distance / 2 : distance)), (size_t)depth);

@@ -34,6 +34,11 @@ VEC_INLINE void find_bias(const cpu_gemm_call *call, const panel_header *header,
 
 // ---- Storing a tile
 
+// Where it goes in the call's output.
+typedef struct tile_place {
+    size_t row, column, columns;
+} tile_place;
+
 VEC_INLINE void store_sums(vi32 sums[DOT_ROWS][2], dot_shape shape, int32_t *to, size_t stride) {
     size_t offset = 0;
     VEC_EACH(r, shape.rows) {
@@ -46,10 +51,11 @@ VEC_INLINE void store_sums(vi32 sums[DOT_ROWS][2], dot_shape shape, int32_t *to,
 
 // Four vectors of sums make one of bytes, which holds two or four rows.
 VEC_INLINE void store_bytes(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_gemm_call *call,
-                            uint8_t *to) {
+                            tile_place place) {
+    uint8_t *to = (uint8_t *)call->out.data + (place.row * call->out.stride) + place.column;
     const vec_rounding rounding = vec_rounding_of(call->store.rounding);
-    const vf32 scales[2] = {vf32_load(call->store.scales),
-                            vf32_load(call->store.scales + VEC_LANES)};
+    const vf32 scales[2] = {vf32_load(call->store.scales + place.column),
+                            vf32_load(call->store.scales + place.column + VEC_LANES)};
     const size_t stride = call->out.stride;
     const size_t together = 4 / shape.vectors;
     size_t offset = 0;
@@ -61,29 +67,31 @@ VEC_INLINE void store_bytes(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_g
             scaled[i] = vi32_to_float(sums[row][i % shape.vectors]) * scales[i % shape.vectors];
         }
         vu8_store_pieces(to + offset, stride, vu8_round(scaled, &rounding), together,
-                         shape.rows - r, call->out.columns);
+                         shape.rows - r, place.columns);
         offset = vec_advance(offset, together * stride);
     }
 }
 
 VEC_INLINE void store_floats(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_gemm_call *call,
-                             size_t row) {
+                             tile_place place) {
     const cpu_row_encoding *encodings = call->store.row_encodings;
-    size_t at = row * call->out.stride;
+    size_t at = (place.row * call->out.stride) + place.column;
     vf32 scales[2];
     vf32 offsets[2];
     VEC_EACH(v, shape.vectors) {
-        scales[v] = vf32_load(call->store.scales + (v * VEC_LANES)) * call->store.input_scale;
-        offsets[v] = vf32_load(call->store.offsets + (v * VEC_LANES));
+        scales[v] = vf32_load(call->store.scales + place.column + (v * VEC_LANES)) *
+                    call->store.input_scale;
+        offsets[v] = vf32_load(call->store.offsets + place.column + (v * VEC_LANES));
     }
     VEC_EACH(r, shape.rows) {
         vf32 values[2];
         if (encodings) {
             VEC_EACH(v, shape.vectors) {
-                const vu32 weights = (vu32)vi32_load(call->store.column_sums + (v * VEC_LANES));
-                const vu32 excess = weights * (uint32_t)encodings[row + r].zero_point;
+                const vu32 weights =
+                    (vu32)vi32_load(call->store.column_sums + place.column + (v * VEC_LANES));
+                const vu32 excess = weights * (uint32_t)encodings[place.row + r].zero_point;
                 values[v] = vi32_to_float((vi32)((vu32)sums[r][v] - excess)) *
-                            (scales[v] * encodings[row + r].scale);
+                            (scales[v] * encodings[place.row + r].scale);
             }
         } else {
             VEC_EACH(v, shape.vectors) {
@@ -92,8 +100,7 @@ VEC_INLINE void store_floats(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_
         }
         VEC_EACH(v, shape.vectors) {
             store_float_sums(&call->store, call->out.data, at + (v * VEC_LANES),
-                             v + 1 < shape.vectors ? VEC_LANES
-                                                   : call->out.columns - (v * VEC_LANES),
+                             v + 1 < shape.vectors ? VEC_LANES : place.columns - (v * VEC_LANES),
                              values[v] + offsets[v]);
         }
         at = vec_advance(at, call->out.stride);
@@ -101,14 +108,14 @@ VEC_INLINE void store_floats(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_
 }
 
 VEC_INLINE void store_tile(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_gemm_call *call,
-                           size_t row) {
-    const size_t at = row * call->out.stride;
+                           tile_place place) {
     if (call->store.type == ULNA_FLOAT32) {
-        store_floats(sums, shape, call, row);
+        store_floats(sums, shape, call, place);
     } else if (call->store.type == ULNA_INT32) {
-        store_sums(sums, shape, (int32_t *)call->out.data + at, call->out.stride);
+        int32_t *to = (int32_t *)call->out.data + (place.row * call->out.stride) + place.column;
+        store_sums(sums, shape, to, call->out.stride);
     } else {
-        store_bytes(sums, shape, call, (uint8_t *)call->out.data + at);
+        store_bytes(sums, shape, call, place);
     }
 }
 

@@ -93,7 +93,7 @@ VEC_INLINE void multiply_tile(const cpu_gemm_call *call, tile_loop *loop, dot_sh
         }
     }
     add_products(sums, shape, loop, tile);
-    store_tile(sums, shape, call, row);
+    store_tile(sums, shape, call, (tile_place){row, 0, call->out.columns});
 }
 
 // Whole tiles, then at most one each of the lower heights, which share the room of one if their

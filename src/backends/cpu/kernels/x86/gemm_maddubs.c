@@ -92,14 +92,50 @@ VEC_INLINE void add_lone_row_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, const
     }
 }
 
+// The products of a tile of nibbles, times `unit`. Those of four dots fit in 16 bits.
+VEC_INLINE void add_nibbles(vi32 sums[DOT_ROWS][2], dot_shape shape, const tile_loop *loop,
+                            const uint8_t *tile, int16_t unit) {
+    enum { RUN = 4 };
+    const vi32 *weights = loop->weights;
+    for (size_t first = 0, offset = 0; first < loop->dots;
+         first += RUN, offset = dot_advance(offset, RUN, KR)) {
+        x86_vector words[DOT_ROWS][2];
+        VEC_EACH(dot, RUN) {
+            if (dot && first + dot == loop->dots) {
+                break;
+            }
+            VEC_EACH(r, shape.rows) {
+                VEC_EACH(v, shape.vectors) {
+                    const x86_vector pairs = byte_pairs(
+                        shape, dot_broadcast(tile + offset + (dot * DOT_PITCH), r), weights[v]);
+                    words[r][v] = dot ? add_words(words[r][v], pairs) : pairs;
+                }
+            }
+            weights += shape.vectors;
+        }
+        VEC_EACH(r, shape.rows) {
+            VEC_EACH(v, shape.vectors) {
+                sums[r][v] =
+                    vi32_add_word_products(sums[r][v], (vi32)words[r][v], (vi32)vi16_splat(unit));
+            }
+        }
+    }
+}
+
 VEC_INLINE void add_checked_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_loop *loop,
                                  const uint8_t *tile) {
     fixups *list = loop->own;
     const vi32 *weights = loop->weights;
-    const vi32 *const singles = weights + (list->doubles ? loop->dots / 2 * 2 * shape.vectors : 0);
+    const vi32 *const singles =
+        weights + (list->method == DOUBLED_DOTS ? loop->dots / 2 * 2 * shape.vectors : 0);
     const vi32 *const end = weights + (loop->dots * shape.vectors);
     add_fixups(sums, shape, list, weights);
     loop->own = next_fixups(list);
+    if (list->method == NIBBLES) {
+        add_nibbles(sums, shape, loop, tile, 1);
+        add_nibbles(sums, shape, loop, (const uint8_t *)list->entries, 16);
+        return;
+    }
     size_t offset = 0;
     while (shape.rows == 1 && end - weights >= (ptrdiff_t)(LONE_ROW_DOTS * shape.vectors)) {
         prefetch_dots(loop, LONE_ROW_DOTS);

@@ -26,6 +26,10 @@ static size_t scratch_size(size_t depth, size_t rows) {
     return sums_size(rows) + (rows * row_size(depth));
 }
 
+VEC_INLINE uint8_t *staged_row(const cpu_gemm_call *call, size_t row) {
+    return (uint8_t *)call->scratch + sums_size(call->out.rows) + (row * row_size(call->a.depth));
+}
+
 // Returns the row's sum.
 static int32_t stage_row(const cpu_gemm_call *call, size_t row, uint8_t *to) {
     const uint8_t *from = (const uint8_t *)call->a.data + (row * call->a.stride);
@@ -42,18 +46,18 @@ static int32_t stage_row(const cpu_gemm_call *call, size_t row, uint8_t *to) {
 
 VEC_INLINE void add_chunk(vi32 sums[2], size_t vectors, const uint8_t *chunk, const vi32 *weights,
                           size_t dots) {
-    __m256i shorts[2][2] = {{{0}}};
+    __m256i shorts[2][2];
     VEC_UNROLL
     for (size_t dot = 0; dot < CHUNK_DOTS; dot++, weights += vectors) {
-        if (dot == dots) {
+        if (dot && dot == dots) {
             break;
         }
-        vec_prefetch((uintptr_t)weights + PREFETCH_DISTANCE);
+        vec_prefetch_near((uintptr_t)weights + PREFETCH_DISTANCE);
         VEC_EACH(half, 2) {
             VEC_EACH(v, vectors) {
-                shorts[half][v] = add_words(
-                    shorts[half][v],
-                    pair_products(dot_broadcast(chunk + (dot * DOT_PITCH), half), weights[v]));
+                const __m256i pairs =
+                    pair_products(dot_broadcast(chunk + (dot * DOT_PITCH), half), weights[v]);
+                shorts[half][v] = dot ? add_words(shorts[half][v], pairs) : pairs;
             }
         }
     }
@@ -63,53 +67,48 @@ VEC_INLINE void add_chunk(vi32 sums[2], size_t vectors, const uint8_t *chunk, co
     }
 }
 
-// The call has one plain panel.
-VEC_INLINE void multiply_rows(const cpu_gemm_call *call, size_t vectors) {
-    const panel_header *header = call->panel;
-    const int32_t *row_sums = call->scratch;
-    const uint8_t *chunk = (const uint8_t *)call->scratch + sums_size(call->out.rows);
+// One row times one plain panel, whose end it returns.
+VEC_INLINE const panel_header *multiply_row(const cpu_gemm_call *call, const panel_header *header,
+                                            tile_place place, size_t vectors) {
+    const uint8_t *chunk = staged_row(call, place.row);
+    const int32_t *bias = call->store.bias;
+    const int32_t row_term = -(int8_t)header->own * ((const int32_t *)call->scratch)[place.row];
+    vi32 sums[DOT_ROWS][2];
+    VEC_EACH(v, vectors) {
+        const vu32 given =
+            bias ? (vu32)vi32_load(bias + place.column + (v * VEC_LANES)) : (vu32){0};
+        sums[0][v] = (vi32)(given + (uint32_t)row_term -
+                            ((vu32)header->column_sums[v] * call->encoding.zero_point));
+    }
+    const vi32 *weights = (const vi32 *)(header + 1);
+    size_t dots = ulna_divide_up(call->a.depth, KR);
+    for (; dots >= CHUNK_DOTS;
+         dots -= CHUNK_DOTS, chunk += 2 * VEC_BYTES, weights += CHUNK_DOTS * vectors) {
+        add_chunk(sums[0], vectors, chunk, weights, CHUNK_DOTS);
+    }
+    if (dots) {
+        add_chunk(sums[0], vectors, chunk, weights, dots);
+    }
+    store_tile(sums, (dot_shape){1, vectors}, call, place);
+    return (const panel_header *)(weights + (dots * vectors));
+}
+
+static void run(const cpu_gemm_call *call) {
     for (size_t row = 0; row < call->out.rows; row++) {
-        vi32 sums[DOT_ROWS][2];
-        find_bias(call, header, call->encoding.zero_point, sums[0]);
-        VEC_EACH(v, vectors) {
-            sums[0][v] = vi32_add(sums[0][v], vi32_splat(-(int8_t)header->own * row_sums[row]));
+        if (!call->is_staged) {
+            ((int32_t *)call->scratch)[row] = stage_row(call, row, staged_row(call, row));
         }
-        const vi32 *weights = (const vi32 *)(header + 1);
-        for (ptrdiff_t left = (ptrdiff_t)ulna_divide_up(call->a.depth, KR); left > 0;
-             left -= CHUNK_DOTS) {
-            add_chunk(sums[0], vectors, chunk, weights, (size_t)left);
-            chunk += 2 * VEC_BYTES;
-            weights += CHUNK_DOTS * vectors;
+        const panel_header *header = call->panel;
+        size_t column = 0;
+        for (; column + NR <= call->out.columns; column += NR) {
+            header = multiply_row(call, header, (tile_place){row, column, NR}, 2);
         }
-        store_tile(sums, (dot_shape){1, vectors}, call, row);
-    }
-}
-
-static size_t whole_panel_size(size_t depth) {
-    return plain_size(&(cpu_weights){.depth = depth, .columns = NR});
-}
-
-static void run(const cpu_gemm_call *whole) {
-    uint8_t *rows = (uint8_t *)whole->scratch + sums_size(whole->out.rows);
-    for (size_t row = 0; !whole->is_staged && row < whole->out.rows; row++) {
-        ((int32_t *)whole->scratch)[row] =
-            stage_row(whole, row, rows + (row * row_size(whole->a.depth)));
-    }
-    const size_t element_size = ulna_type_bits(whole->store.type) / 8;
-    cpu_gemm_call call = *whole;
-    for (size_t column = 0; column < whole->out.columns; column += NR) {
-        call.out.data = (char *)whole->out.data + (column * element_size);
-        call.out.columns = ulna_min_size(NR, whole->out.columns - column);
-        call.store = cpu_store_at(&whole->store, column, column);
-        if (call.store.row_encodings) {
-            call.store.column_sums += column;
+        const tile_place rest = {row, column, call->out.columns - column};
+        if (rest.columns > VEC_LANES) {
+            multiply_row(call, header, rest, 2);
+        } else if (rest.columns) {
+            multiply_row(call, header, rest, 1);
         }
-        if (call.out.columns > VEC_LANES) {
-            multiply_rows(&call, 2);
-        } else {
-            multiply_rows(&call, 1);
-        }
-        call.panel = (const char *)call.panel + whole_panel_size(call.a.depth);
     }
 }
 

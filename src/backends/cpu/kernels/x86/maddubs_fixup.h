@@ -6,7 +6,8 @@
 //
 // A tile is staged in three moves: copy its rows and mark the pairs and fours that break the rule;
 // decide whether its dots are worth doubling; and move the marked inputs out, into a list of
-// fix-ups. Each of those then costs one dot for one row.
+// fix-ups. Each of those then costs one dot for one row. A tile that would need many is split into
+// its low and its high nibbles instead, which takes a third longer whatever the inputs are.
 #ifndef ULNA_CPU_X86_MADDUBS_FIXUP_H
 #define ULNA_CPU_X86_MADDUBS_FIXUP_H
 
@@ -17,9 +18,13 @@ typedef struct fixup {
     uint32_t place;  // dot * DOT_ROWS + row
 } fixup;
 
-// What a staged tile lacks. The next tile's list follows the entries.
+typedef enum tile_method { SINGLE_DOTS, DOUBLED_DOTS, NIBBLES } tile_method;
+
+// What a staged tile lacks. The next tile's list follows the entries. If the tile has low nibbles,
+// a tile of the high ones takes their place.
 typedef struct fixups {
-    uint32_t doubles, count;     // whether dots can go two at a time, and the entries
+    tile_method method;
+    uint32_t count;              // of entries
     int32_t row_terms[DOT_ROWS]; // of centred rows: what the weights' zero point adds to each
     fixup entries[];
 } fixups;
@@ -163,19 +168,53 @@ VEC_INLINE bool is_worth_doubling(size_t marked_fours, checked_tile tile, size_t
     return marked_fours * 16 * (columns + 32) <= tile.dots * tile.rows * columns;
 }
 
+// With the branches that it makes hard to predict, a fix-up takes as long as nibbles add to so many
+// dots of a row.
+#define DOTS_WORTH_A_FIXUP 16
+
+VEC_INLINE bool is_worth_splitting(checked_tile tile) {
+    size_t marked = 0;
+    for (size_t first = 0; first < tile.chunks * DOT_ROWS; first += 4) {
+        uint64_t bits = 0;
+        memcpy(&bits, tile.saturating_pairs + first, sizeof bits);
+        marked += (size_t)__builtin_popcountll(bits);
+    }
+    return marked * DOTS_WORTH_A_FIXUP > tile.dots * tile.rows;
+}
+
+// Each nibble counts from the centre's.
+VEC_INLINE void split_into_nibbles(checked_tile tile, uint8_t centre, fixups *list) {
+    const vu8 centres = vu8_splat(centre);
+    for (size_t chunk = 0; chunk < tile.chunks; chunk++) {
+        for (size_t r = 0; r < tile.rows; r++) {
+            const size_t at = (chunk * DOT_CHUNK_SIZE) + (r * VEC_BYTES);
+            const vu8 values = vu8_load(tile.bytes + at) + centres;
+            vu8_store(tile.bytes + at, (values & 15) - (centres & 15));
+            vu8_store((uint8_t *)list->entries + at, (values >> 4) - (centres >> 4));
+        }
+    }
+    list->count = (uint32_t)(tile.chunks * DOT_CHUNK_SIZE / sizeof(fixup));
+}
+
 VEC_INLINE void stage_as(row_check check, bool is_centred, size_t row, checked_tile tile,
                          fixups *list) {
     if (tile.rows < DOT_ROWS) {
         memset(check.marks, 0, 2 * tile.chunks * DOT_ROWS * sizeof *check.marks);
     }
     const size_t marked = stage_and_mark(check, is_centred, row, tile, list);
-    list->doubles = is_worth_doubling(marked, tile, check.call->all_columns);
+    list->method =
+        is_worth_doubling(marked, tile, check.call->all_columns) ? DOUBLED_DOTS : SINGLE_DOTS;
+    if (list->method == SINGLE_DOTS && is_worth_splitting(tile)) {
+        list->method = NIBBLES;
+        split_into_nibbles(tile, check.centre, list);
+        return;
+    }
     fixup *end = list->entries;
     if (marked) { // a marked pair is always part of a marked four
         end = fix_marked(tile, tile.saturating_pairs,
                          is_centred ? UNWRAP_AND_SPLIT_PAIRS : SPLIT_PAIRS, check.centre, end);
     }
-    if (marked && list->doubles) {
+    if (marked && list->method == DOUBLED_DOTS) {
         end = fix_marked(tile, tile.saturating_fours, REMOVE_DOT, 0, end);
     }
     list->count = (uint32_t)(end - list->entries);
@@ -209,7 +248,7 @@ VEC_INLINE void add_fixups(vi32 sums[DOT_ROWS][2], dot_shape shape, const fixups
             sums[r][v] = vi32_add(sums[r][v], vi32_splat(list->row_terms[r]));
         }
     }
-    if (!list->count) {
+    if (!list->count || list->method == NIBBLES) {
         return;
     }
     vi32 rows[DOT_ROWS][2];
