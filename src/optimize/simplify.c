@@ -32,6 +32,8 @@ static ulna_rule *const rewriting_rules[] = {
     // Arithmetic
     ulna_simplify_clamp, ulna_fold_pad, ulna_recognize_activation, ulna_recognize_norm,
     ulna_recognize_instance_norm, ulna_fold_affine, ulna_hoist_stride,
+    // Moving
+    ulna_slices_to_split,
     // Attention
     ulna_absorb_attention_scale, ulna_pack_heads, NULL};
 

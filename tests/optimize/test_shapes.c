@@ -85,6 +85,22 @@ static void copies_that_change_nothing_go(void **state) {
                   "slice pad");
 }
 
+static void slices_that_share_out_an_axis_become_a_split(void **state) {
+    fixture *f = *state;
+    const int64_t bounds[][3][2] = {{{5, 99}, {0, 2}, {2, -4}},
+                                    {{5, 8}, {0, 2}, {2, 5}},  // the end is left
+                                    {{5, 9}, {0, 3}, {2, 5}}}; // two overlap
+    for (size_t i = 0; i < 3; i++) {
+        const ulna_tensor *x = negated(f, open_input(f, SHAPE(-2, 9)));
+        for (size_t part = 0; part < 3; part++) {
+            fixture_output(f,
+                           ulna_add_slice(f->network, NULL, x, INTEGERS(f, bounds[i][part][0]),
+                                          INTEGERS(f, bounds[i][part][1]), INTEGERS(f, -1), NULL));
+        }
+        expect_layers(f, NULL, i ? "neg slice slice slice" : "neg split");
+    }
+}
+
 static const ulna_tensor *shuffled(fixture *f, const ulna_tensor *order) {
     const ulna_tensor *x = open_input(f, SHAPE(-2, 6, -2, -5));
     const ulna_tensor *half =
@@ -191,6 +207,7 @@ int main(void) {
         FIXTURE_TEST(unknown_dimensions_are_not_taken_for_equal),
         FIXTURE_TEST(strided_slices_with_constant_bounds_become_slices),
         FIXTURE_TEST(copies_that_change_nothing_go),
+        FIXTURE_TEST(slices_that_share_out_an_axis_become_a_split),
         FIXTURE_TEST(a_spelled_out_channel_shuffle_becomes_one_layer),
         FIXTURE_TEST(every_other_channel_is_a_slice),
         FIXTURE_TEST(integers_keep_their_scale_where_elements_are_only_picked),

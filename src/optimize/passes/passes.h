@@ -15,7 +15,7 @@
 typedef bool ulna_rule(ulna_network *network, ulna_node *node);
 
 // Layers that move data
-ulna_rule ulna_simplify_view, ulna_simplify_slice, ulna_gather_to_slice;
+ulna_rule ulna_simplify_view, ulna_simplify_slice, ulna_gather_to_slice, ulna_slices_to_split;
 ulna_rule ulna_merge_bitcasts, ulna_drop_scale_later;
 ulna_rule ulna_merge_across_reshape, ulna_merge_across_transpose;
 ulna_rule ulna_unflatten_dense, ulna_sink_through_dense, ulna_sink_through_gather;

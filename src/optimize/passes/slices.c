@@ -5,6 +5,7 @@
 #include "optimize/passes/passes.h"
 #include "optimize/passes/permutation.h"
 #include "optimize/passes/reshapes.h"
+#include "semantics/axes.h"
 #include "semantics/slicing.h"
 
 #include <ulna/ops.h>
@@ -85,6 +86,63 @@ bool ulna_simplify_slice(ulna_network *network, ulna_node *node) {
                ulna_replace_layer(node, add_plain_slice(network, layer->inputs[0], &slicing));
     }
     return changes_nothing(layer) && ulna_replace_layer(node, layer->inputs[0]);
+}
+
+// Halves are left as slices, which is how backends know a rotary embedding.
+enum { LEAST_PARTS = 3, MOST_PARTS = 8 };
+
+// What a layer takes of `x`, if that is a fixed range of that axis alone. Else it has no elements.
+static ulna_span range_taken(const ulna_node *reader, const ulna_tensor *x, int32_t axis) {
+    const ulna_layer *layer = reader ? &reader->layer : NULL;
+    bool is_fixed = layer && reader->network == ulna_value_of(x)->network &&
+                    layer->op == ULNA_OP_SLICE && layer->inputs[0] == x &&
+                    ulna_optional_input(layer, 3);
+    for (size_t i = 1; is_fixed && i < layer->input_count; i++) {
+        is_fixed = ulna_has_values(layer->inputs[i]);
+    }
+    if (!is_fixed || ulna_listed_axes(&x->shape, layer->inputs[3]) != 1U << axis) {
+        return (ulna_span){0};
+    }
+    const ulna_span span = ulna_slice_span(layer->desc, layer->inputs, axis);
+    return span.step == 1 ? span : (ulna_span){0};
+}
+
+// Slices that share out the last axis, as those of a recurrent cell's gates do, become one layer.
+bool ulna_slices_to_split(ulna_network *network, ulna_node *node) {
+    const ulna_tensor *x = node->layer.op == ULNA_OP_SLICE ? node->layer.inputs[0] : NULL;
+    if (!x || !x->producer || x->reader_count < LEAST_PARTS || x->reader_count > MOST_PARTS ||
+        x->shape.rank < 1 || ulna_last_dim(x) < 1 || x->quantization.count > 1) {
+        return false;
+    }
+    const int32_t axis = x->shape.rank - 1;
+    const size_t count = x->reader_count;
+    const ulna_tensor *slices[MOST_PARTS];
+    int64_t sizes[MOST_PARTS];
+    int64_t end = 0;
+    for (size_t i = 0; i < count; i++) {
+        sizes[i] = 0;
+        for (const ulna_use *use = ulna_value_of(x)->uses; use && !sizes[i]; use = use->next) {
+            const ulna_span span = range_taken(use->node, x, axis);
+            if (span.count && span.first == end) {
+                slices[i] = use->node->layer.outputs[0];
+                sizes[i] = span.count;
+            }
+        }
+        if (!sizes[i]) {
+            return false;
+        }
+        end += sizes[i];
+    }
+    if (end != ulna_last_dim(x)) {
+        return false;
+    }
+    network->cursor = ulna_node_of(x->producer)->next; // before all of them
+    const ulna_tensor *parts[MOST_PARTS] = {0};
+    ulna_add_split(network, NULL, x, ulna_add_integers(network, sizes, count), axis, parts, count);
+    for (size_t i = 0; i < count; i++) {
+        ulna_graph_replace(slices[i], parts[i]);
+    }
+    return true;
 }
 
 // The axis of `x` that is `stride` times that of `y` and has `inner` elements after it; else -1.

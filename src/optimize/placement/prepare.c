@@ -21,12 +21,15 @@ static bool is_reusable(const ulna_node *node) {
 
 // ---- Entries of the weight store
 
-// A layer without one is packed in about the time that its key would take, so it shares nothing.
+// A layer with no constant of so many bytes is packed in about the time that its key would take, so
+// it shares nothing. The steps of an unrolled recurrence must share, or they overflow the cache.
+#define WORTH_SHARING 4096
+
 static bool has_large_constant(const ulna_layer *layer) {
     bool found = false;
     for (size_t i = 0; !found && i < layer->input_count; i++) {
         const ulna_tensor *input = layer->inputs[i];
-        found = input && input->is_constant && ulna_tensor_bytes(input) >= ULNA_LARGE_CONSTANT;
+        found = input && input->is_constant && ulna_tensor_bytes(input) >= WORTH_SHARING;
     }
     for (size_t i = 0; !found && layer->body && i < layer->body->layer_count; i++) {
         found = has_large_constant(layer->body->layers[i]);

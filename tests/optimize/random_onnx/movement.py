@@ -61,6 +61,14 @@ def any_split(g, x):
     return g.one_of(*g.op("Split", x, outputs=2, num_outputs=2, axis=any_axis(g, x)))
 
 
+def three_slices(g, x):
+    second, third = g.between(1, 2), g.between(2, 3)
+    bounds = [(0, second), (g.one_of(second, second, 1), third), (third, g.one_of(END, END, -1))]
+    axis = g.one_of(-1, any_axis(g, x))
+    parts = [g.op("Slice", x, [start], [end], [axis]) for start, end in g.shuffled(bounds)]
+    return g.op("Concat", *(g.op("Neg", part) for part in parts), axis=axis)
+
+
 def any_reduce(g, x):
     op = g.one_of("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL2")
     axes = g.shuffled(range(x.rank))[: g.between(1, 2)]
@@ -93,6 +101,7 @@ ALONG_AXES = (
     any_slice,
     any_gather,
     any_split,
+    three_slices,
     any_reduce,
     any_reshape,
     any_reshape,
