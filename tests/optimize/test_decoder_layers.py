@@ -124,3 +124,14 @@ def test_layers_share_their_arithmetic_on_positions():
 
     assert arithmetic(grouped_layers(1))
     assert sorted(arithmetic(grouped_layers(3))) == sorted(arithmetic(grouped_layers(1)))
+
+
+@pytest.mark.parametrize("tokens", [1, 35])
+def test_a_long_context_gives_the_same_bits_on_any_number_of_threads(tokens):
+    feed = {"q": graphs.random(1, HEADS, tokens, 32), "kv": graphs.random(1, SHARED, 1100, 32)}
+    proto = graphs.model([graphs.node("Attention", "q kv kv")], feed, opset=23)
+    source = proto.SerializeToString()
+    first, *others = (ulna.load(source, threads=count).run(feed) for count in (1, 2, 16))
+    graphs.assert_same(first, graphs.oracle(source).run(None, feed))
+    for outputs in others:
+        graphs.assert_same(outputs, first, 0, 0)

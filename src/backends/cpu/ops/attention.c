@@ -25,8 +25,7 @@ enum {
 
 typedef struct heads {
     size_t count, length, depth;
-    size_t head_stride;
-    size_t batch_stride, token_stride; // 0 for a size of 1, which may stretch
+    size_t batch_stride, head_stride, token_stride; // 0 for a size of 1, which may stretch
 } heads;
 
 typedef struct mask_layout {
@@ -36,16 +35,18 @@ typedef struct mask_layout {
     size_t summary_bytes; // of each row, or 0 if there are no summaries
 } mask_layout;
 
-// The shared scratch holds the summaries, and then the results of each group's parts.
+// The shared scratch holds the summaries, and then the results of each group's parts. A thread's
+// holds the kernel's own, and then the list of a block's queries.
 typedef struct attention {
     const ulna_step *step;
     heads queries, keys, values, output;
     mask_layout mask;
+    float scale;
     size_t groups, group_heads, group_queries;
     bool decodes;
     size_t blocks, block_queries; // of each group
     size_t parts, part_keys;
-    size_t results_start; // in bytes
+    size_t results_start, queries_start; // in bytes
 } attention;
 
 static bool is_readable(const ulna_tensor *tokens) {
@@ -71,7 +72,7 @@ static heads heads_of(const ulna_tensor *tensor, int32_t packed_count) {
                .length = (size_t)dims[tensor->shape.rank - 2]};
     h.depth = is_packed ? row / h.count : row;
     h.batch_stride = dims[0] == 1 ? 0 : h.count * h.length * h.depth;
-    h.head_stride = is_packed ? h.depth : h.length * h.depth;
+    h.head_stride = h.count == 1 ? 0 : h.depth * (is_packed ? 1 : h.length);
     h.token_stride = h.length == 1 ? 0 : row;
     return h;
 }
@@ -124,11 +125,6 @@ static size_t cut_into_tasks(const cpu_model *model, attention *a) {
     return most_parts;
 }
 
-static size_t kernel_scratch(const attention *a) {
-    const size_t floats = cpu_attention_scratch(a->block_queries, a->keys.depth, a->values.depth);
-    return ulna_size_mul(floats, sizeof(float));
-}
-
 static ulna_status plan(cpu_plan *plan) {
     const ulna_layer *layer = plan->layer;
     const ulna_attention_desc *desc = layer->desc;
@@ -139,6 +135,7 @@ static ulna_status plan(cpu_plan *plan) {
                      .keys = heads_of(layer->inputs[KEYS], desc->key_value_heads),
                      .values = heads_of(layer->inputs[VALUES], desc->key_value_heads),
                      .output = heads_of(layer->outputs[0], desc->query_heads)};
+    a->scale = desc->scale != 0 ? desc->scale : 1 / sqrtf(fmaxf((float)a->keys.depth, 1));
     if (layer->inputs[MASK]) {
         plan_mask(plan, a);
     }
@@ -147,7 +144,7 @@ static ulna_status plan(cpu_plan *plan) {
     a->group_heads = a->output.count / key_heads;
     a->group_queries = a->group_heads * a->output.length;
     // `decode` adds across lanes for each score, which short keys do not make up for.
-    a->decodes = a->group_queries <= ulna_min_size(2 + (a->keys.depth / 4), CPU_DECODED_QUERIES);
+    a->decodes = a->group_queries <= (size_t)ulna_clamp_int((int64_t)a->keys.depth / 4, 2, CPU_DECODED_QUERIES);
     const size_t most_parts = cut_into_tasks(plan->model, a);
 
     // One token at a time, the scratch is the same at every length.
@@ -155,7 +152,8 @@ static ulna_status plan(cpu_plan *plan) {
     const size_t parts = a->output.length == 1 ? most_parts : a->parts;
     const size_t results = parts > 1 ? ulna_size_mul(queries * parts, result_floats(a)) : 0;
     plan->shared_scratch = ulna_size_add(a->results_start, ulna_size_mul(results, sizeof(float)));
-    plan->thread_scratch = ulna_size_add(kernel_scratch(a), a->block_queries * sizeof(cpu_query));
+    a->queries_start = ulna_size_mul(cpu_attention_scratch(a->block_queries, a->keys.depth, a->values.depth), sizeof(float));
+    plan->thread_scratch = ulna_size_add(a->queries_start, a->block_queries * sizeof(cpu_query));
 
     // Fetching a key and its value takes as long as a few queries take to use them.
     const uint64_t scores = (uint64_t)a->groups * (a->group_queries + 4) * a->values.length;
@@ -180,23 +178,24 @@ static place place_of(const attention *a, size_t group, size_t query) {
 }
 
 static size_t start_of(const heads *h, place at) {
-    return (at.batch * h->batch_stride) + (h->count == 1 ? 0 : at.head * h->head_stride) +
+    return (at.batch * h->batch_stride) + (at.head * h->head_stride) +
            (at.token * h->token_stride);
 }
 
 // Keys or values that lie in a state have room behind each matrix.
-static cpu_tokens tokens_of(const attention *a, const ulna_tensor *tensor, heads h, size_t pitch,
-                            place at) {
-    const bool is_packed = tensor->shape.rank == 3;
+static inline cpu_tokens tokens_of(const attention *a, const ulna_tensor *tensor, const heads *h,
+                            size_t pitch, place at) {
+    const size_t batch = h->batch_stride ? at.batch : 0;
+    const size_t head = h->head_stride ? at.head / a->group_heads : 0;
+    size_t start = start_of(h, (place){batch, head});
     if (pitch) {
-        h.head_stride = is_packed ? h.head_stride : pitch;
-        h.batch_stride = h.batch_stride ? (is_packed ? 1 : h.count) * pitch : 0;
+        start = tensor->shape.rank == 3 ? (batch * pitch) + (head * h->depth)
+                                        : ((batch * h->count) + head) * pitch;
     }
     const bool is_half = tensor->type == ULNA_FLOAT16;
-    const size_t start = start_of(&h, (place){at.batch, at.head / a->group_heads});
     const char *data = tensor->data;
-    return (cpu_tokens){data + (start * (is_half ? sizeof(cpu_half) : sizeof(float))), h.depth,
-                        h.token_stride, is_half};
+    return (cpu_tokens){data + (start * (is_half ? sizeof(cpu_half) : sizeof(float))), h->depth,
+                        h->token_stride, is_half};
 }
 
 static const void *mask_row(const cpu_tasks *tasks, size_t row) {
@@ -228,77 +227,91 @@ static int64_t offset_of(const ulna_layer *layer, size_t batch) {
     return offsets ? ulna_parameter_at(offsets, ulna_tensor_count(offsets) > 1 ? batch : 0) : 0;
 }
 
-static cpu_query query_at(const cpu_tasks *tasks, place at, int64_t offset) {
-    const attention *a = tasks->state;
-    const int64_t reach = ulna_int_add((int64_t)at.token + 1, offset);
-    cpu_query query = {.data = (const float *)tasks->layer->inputs[QUERIES]->data +
-                               start_of(&a->queries, at),
-                       .output = output_at(tasks, at),
-                       .visible = (size_t)ulna_clamp_int(reach, 0, (int64_t)a->values.length)};
-    if (tasks->layer->inputs[MASK]) {
-        const size_t *strides = a->mask.strides;
-        const size_t row =
-            (at.batch * strides[0]) + (at.head * strides[1]) + (at.token * strides[2]);
-        const cpu_mask_summary *summary = a->mask.summary_bytes ? summary_of(tasks, row) : NULL;
-        query.mask = mask_row(tasks, row);
-        if (summary && summary->first < query.visible) {
-            query.chunks = summary->chunks;
-            query.visible = ulna_min_size(query.visible, summary->end);
-        }
+static void give_mask(const cpu_tasks *tasks, place at, cpu_query *query) {
+    const mask_layout *mask = &((const attention *)tasks->state)->mask;
+    const size_t row =
+        (at.batch * mask->strides[0]) + (at.head * mask->strides[1]) + (at.token * mask->strides[2]);
+    const cpu_mask_summary *summary = mask->summary_bytes ? summary_of(tasks, row) : NULL;
+    query->mask = mask_row(tasks, row);
+    if (summary && summary->first < query->visible) {
+        query->chunks = summary->chunks;
+        query->visible = ulna_min_size(query->visible, summary->end);
     }
-    return query;
 }
 
-static cpu_attention job_of(const cpu_tasks *tasks, size_t group, size_t first, size_t part) {
+// Those of a group from `at` on.
+static void list_queries(const cpu_tasks *tasks, place at, cpu_query *restrict queries,
+                         size_t count) {
     const attention *a = tasks->state;
-    const ulna_layer *layer = tasks->layer;
-    const ulna_attention_desc *desc = layer->desc;
-    place at = place_of(a, group, first);
-    const cpu_attention job = {
-        .queries = (cpu_query *)((char *)tasks->thread_scratch + kernel_scratch(a)),
-        .count = ulna_min_size(a->block_queries, a->group_queries - first),
-        .keys = tokens_of(a, layer->inputs[KEYS], a->keys, a->step->key_pitch, at),
-        .values = tokens_of(a, layer->inputs[VALUES], a->values, a->step->value_pitch, at),
-        .first = part * a->part_keys,
-        .end = (part + 1) * a->part_keys,
-        .mask = a->mask.format,
-        .scale = desc->scale != 0 ? desc->scale : 1 / sqrtf(fmaxf((float)a->keys.depth, 1)),
-        .softcap = desc->softcap,
-        .scratch = tasks->thread_scratch,
-    };
-    const int64_t offset = offset_of(layer, at.batch);
+    const float *data = tasks->layer->inputs[QUERIES]->data;
+    const int64_t keys = (int64_t)a->values.length;
+    const int64_t reach = ulna_min_int(offset_of(tasks->layer, at.batch), keys) + 1;
     const size_t first_head = at.head - (at.head % a->group_heads);
-    for (size_t i = 0; i < job.count; i++) {
-        job.queries[i] = query_at(tasks, at, offset);
-        if (a->parts > 1) {
-            job.queries[i].output = result_of(tasks, group, part, first + i) + CPU_PART_OUTPUTS;
+    for (size_t i = 0; i < count; i++) {
+        queries[i] = (cpu_query){.data = data + start_of(&a->queries, at),
+                             .output = output_at(tasks, at),
+                             .visible = (size_t)ulna_clamp_int(reach + (int64_t)at.token, 0, keys)};
+        if (tasks->layer->inputs[MASK]) {
+            give_mask(tasks, at, &queries[i]);
         }
         if (++at.head == first_head + a->group_heads) {
             at = (place){at.batch, first_head, at.token + 1};
         }
     }
-    return job;
+}
+
+// A few queries past whole vectors, such as a class token, are not worth a vector of their own.
+static void run_kernels(const cpu_tasks *tasks, cpu_attention *job) {
+    const cpu_kernels *kernels = &tasks->model->kernels;
+    const size_t rest = job->count % kernels->lanes;
+    size_t decoded = rest <= kernels->lanes / 4 ? rest : 0;
+    decoded = ((const attention *)tasks->state)->decodes ? job->count : decoded;
+    job->count -= decoded;
+    if (job->count) {
+        kernels->attention.prefill(job);
+    }
+    job->queries += job->count;
+    job->count = decoded;
+    if (job->count) {
+        kernels->attention.decode(job);
+    }
 }
 
 // A hidden value has a weight of 0, which does not stop an infinity or NaN in it.
-static void redo_without_hidden_values(const cpu_tasks *tasks, cpu_attention job,
+static void redo_without_hidden_values(const cpu_tasks *tasks, cpu_attention *job,
                                        cpu_query *query) {
-    job.queries = query;
-    job.count = 1;
-    job.skips_unweighted = true;
-    tasks->model->kernels.attention.decode(&job);
+    job->queries = query;
+    job->count = 1;
+    job->skips_unweighted = true;
+    tasks->model->kernels.attention.decode(job);
 }
 
-static void attend(const cpu_tasks *tasks, size_t task) {
+static void attend(const cpu_tasks *tasks, size_t group, size_t first, size_t part) {
     const attention *a = tasks->state;
-    const cpu_attention_kernels *kernels = &tasks->model->kernels.attention;
-    const size_t block = task / a->parts;
-    const cpu_attention job =
-        job_of(tasks, block / a->blocks, block % a->blocks * a->block_queries, task % a->parts);
-    (a->decodes ? kernels->decode : kernels->prefill)(&job);
-    for (cpu_query *query = job.queries; query < job.queries + job.count; query++) {
+    const ulna_layer *layer = tasks->layer;
+    const place at = place_of(a, group, first);
+    const size_t count = ulna_min_size(a->block_queries, a->group_queries - first);
+    cpu_query *queries = (cpu_query *)((char *)tasks->thread_scratch + a->queries_start);
+    cpu_attention job = {
+        .queries = queries,
+        .count = count,
+        .keys = tokens_of(a, layer->inputs[KEYS], &a->keys, a->step->key_pitch, at),
+        .values = tokens_of(a, layer->inputs[VALUES], &a->values, a->step->value_pitch, at),
+        .first = part * a->part_keys,
+        .end = (part + 1) * a->part_keys,
+        .mask = a->mask.format,
+        .scale = a->scale,
+        .softcap = ((const ulna_attention_desc *)layer->desc)->softcap,
+        .scratch = tasks->thread_scratch,
+    };
+    list_queries(tasks, at, queries, count);
+    for (size_t i = 0; a->parts > 1 && i < count; i++) {
+        queries[i].output = result_of(tasks, group, part, first + i) + CPU_PART_OUTPUTS;
+    }
+    run_kernels(tasks, &job);
+    for (cpu_query *query = queries; query < queries + count; query++) {
         if (!query->is_finite && (query->mask || query->visible < a->values.length)) {
-            redo_without_hidden_values(tasks, job, query);
+            redo_without_hidden_values(tasks, &job, query);
         }
         if (a->parts > 1) {
             float *result = query->output - CPU_PART_OUTPUTS;
@@ -326,7 +339,8 @@ static void run(const cpu_tasks *tasks) {
             tasks->model->kernels.attention.summarize(&a->mask.format, mask_row(tasks, task),
                                                       a->values.length, summary_of(tasks, task));
         } else if (tasks->phase == ATTENDING) {
-            attend(tasks, task);
+            const size_t block = task / a->parts;
+            attend(tasks, block / a->blocks, block % a->blocks * a->block_queries, task % a->parts);
         } else {
             merge(tasks, task / a->group_queries, task % a->group_queries);
         }

@@ -1,6 +1,6 @@
 // Attention for a few queries, where reading the keys and values takes most of the time. The lanes
-// go along the depth, and for the softmax along the keys. It fetches a chunk's values while it
-// scores the keys, and the next keys while it sums the values, so memory is never idle.
+// go along the depth, and for the softmax along the keys. Both products prefetch keys and values
+// alike, so memory is seldom idle.
 //
 // A tile of either product is ROWS queries by four keys, or by four vectors of a value. The scratch
 // holds rows of scores, scaled queries and sums, each padded to whole vectors.
@@ -10,7 +10,7 @@
 
 enum { ROWS = VEC_REGISTERS > 16 ? 4 : 3, COLUMNS = 4 };
 
-// The next chunk's keys and values, which are fetched at the pace at which this one's are read.
+// The keys and values to fetch next, at the pace at which earlier ones are read.
 typedef struct prefetcher {
     uintptr_t keys, values;
     size_t step; // bytes of each for a step of a tile, or 0 to stay in one place
@@ -211,11 +211,15 @@ static void attend_chunk(tile_rows t) {
     }
 }
 
-static prefetcher prefetcher_of(const cpu_attention *job, size_t first) {
+// Keys are read in the first half of a chunk's time, so they need the longer lead. The fetching
+// stops at `reach`.
+static prefetcher prefetcher_of(const cpu_attention *job, size_t first, size_t reach) {
+    const size_t last = reach > CHUNK ? reach - CHUNK : 0;
+    const char *keys = token_at(&job->keys, ulna_min_size(first + (3 * CHUNK / 4), last));
+    const char *values = token_at(&job->values, ulna_min_size(first + (CHUNK / 2), last));
     const bool is_dense =
         job->keys.stride == job->keys.depth && job->values.stride == job->values.depth;
-    return (prefetcher){(uintptr_t)token_at(&job->keys, first),
-                        (uintptr_t)token_at(&job->values, first),
+    return (prefetcher){(uintptr_t)keys, (uintptr_t)values,
                         is_dense ? prefetch_step(job->keys.is_half) : 0};
 }
 
@@ -258,7 +262,7 @@ static void decode(const cpu_attention *job) {
     for (size_t first = job->first; first < ulna_min_size(job->end, reach); first += CHUNK) {
         t.chunk = chunk_for(job->queries, job->count, first);
         if (t.chunk.count) {
-            t.ahead = prefetcher_of(job, first + CHUNK < reach ? first + CHUNK : first);
+            t.ahead = prefetcher_of(job, first, reach);
             attend_chunk(t);
         }
     }

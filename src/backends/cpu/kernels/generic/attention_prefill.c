@@ -93,25 +93,42 @@ __attribute__((noinline)) static void multiply(const product *p, size_t vectors)
 
 // ---- Into and out of the lanes. Each function takes vector `v` of a panel.
 
-__attribute__((noinline)) static void transpose(vf32 square[VEC_LANES]) {
-    vf32_transpose(square);
-}
-
 // Spare lanes repeat the last.
 VEC_INLINE const cpu_query *query_in(const panel *p, size_t v, size_t lane) {
     return &p->queries[ulna_min_size((v * VEC_LANES) + lane, p->count - 1)];
 }
 
+// Up to a vector from each row, transposed. Missing elements are 0.
+__attribute__((noinline)) static void load_square(const float *const rows[VEC_LANES], size_t at,
+                                                  size_t count, vf32 *to) {
+    vf32 square[VEC_LANES];
+    if (count >= VEC_LANES) {
+        VEC_EACH(i, VEC_LANES) {
+            square[i] = vf32_load(rows[i] + at);
+        }
+    } else {
+        VEC_EACH(i, VEC_LANES) {
+            square[i] = vf32_load_masked(rows[i] + at, vec_first(count));
+        }
+    }
+    vf32_transpose(square);
+    VEC_EACH(i, VEC_LANES) {
+        to[i] = square[i];
+    }
+}
+
 static void load_queries(const cpu_attention *job, panel *p, size_t v) {
     const size_t depth = job->keys.depth;
+    const float scale = job->scale;
+    const float *rows[VEC_LANES];
+    for (size_t i = 0; i < VEC_LANES; i++) {
+        rows[i] = query_in(p, v, i)->data;
+    }
     for (size_t at = 0; at < depth; at += VEC_LANES) {
         vf32 square[VEC_LANES];
-        for (size_t i = 0; i < VEC_LANES; i++) {
-            square[i] = vf32_load_first(query_in(p, v, i)->data + at, depth - at);
-        }
-        transpose(square);
-        for (size_t i = 0; i < VEC_LANES; i++) {
-            p->scaled[at + i][v] = square[i] * job->scale;
+        load_square(rows, at, depth - at, square);
+        VEC_EACH(i, VEC_LANES) {
+            p->scaled[at + i][v] = square[i] * scale;
         }
     }
     p->largest[v] = vf32_splat(-FLT_MAX);
@@ -122,36 +139,48 @@ static void store_outputs(const cpu_attention *job, const panel *p, size_t v) {
     const size_t count = ulna_min_size(p->count - (v * VEC_LANES), VEC_LANES);
     cpu_query *queries = p->queries + (v * VEC_LANES);
     const vf32 factors = vf32_if_less(p->total[v], vf32_splat(0.5F), (vf32){0}, 1.0F / p->total[v]);
-    vf32 zeros_or_nan = {0};
+    vf32 sum = {0}; // which is finite only if all are
     for (size_t at = 0; at < depth; at += VEC_LANES) {
         vf32 square[VEC_LANES];
-        for (size_t i = 0; i < VEC_LANES; i++) {
+        VEC_EACH(i, VEC_LANES) {
             square[i] = p->outputs[ulna_min_size(at + i, depth - 1)][v] * factors;
-            zeros_or_nan += square[i] * 0;
+            sum += square[i];
         }
-        transpose(square);
-        for (size_t i = 0; i < count; i++) {
-            vf32_store_first(queries[i].output + at, square[i], depth - at);
+        vf32_transpose(square);
+        VEC_EACH(i, VEC_LANES) {
+            if (i < count) {
+                vf32_store_first(queries[i].output + at, square[i], depth - at);
+            }
         }
     }
+    const vi32 is_finite = vf32_abs(sum) < INFINITY;
     for (size_t i = 0; i < count; i++) {
         queries[i].largest = p->largest[v][i];
         queries[i].total = p->total[v][i];
-        queries[i].is_finite = zeros_or_nan[i] == 0;
+        queries[i].is_finite = is_finite[i];
     }
 }
 
 // ---- The softmax
 
-static void add_mask(const cpu_mask *mask, const panel *p, size_t v, const chunk *c, row *scores) {
-    for (size_t key = 0; key < c->count; key += VEC_LANES) {
-        vf32 square[VEC_LANES];
-        for (size_t i = 0; i < VEC_LANES; i++) {
-            square[i] = mask_at(mask, query_in(p, v, i)->mask, c->first + key, c->count - key);
+static void add_mask(cpu_mask mask, const panel *p, size_t v, chunk c, row *scores) {
+    const bool has_float_rows = !mask.is_bool && mask.stride;
+    vf32 converted[VEC_LANES];
+    const void *entries[VEC_LANES];
+    const float *rows[VEC_LANES];
+    for (size_t i = 0; i < VEC_LANES; i++) {
+        entries[i] = query_in(p, v, i)->mask;
+        rows[i] = has_float_rows ? entries[i] : (const float *)&converted[i];
+    }
+    for (size_t key = 0; key < c.count; key += VEC_LANES) {
+        const size_t count = ulna_min_size(c.count - key, VEC_LANES);
+        for (size_t i = 0; !has_float_rows && i < VEC_LANES; i++) {
+            converted[i] = mask_at(&mask, entries[i], c.first + key, count);
         }
-        transpose(square);
-        for (size_t i = 0; i < VEC_LANES && key + i < c->count; i++) {
-            scores[key + i][v] = masked(mask, scores[key + i][v], square[i]);
+        vf32 square[VEC_LANES];
+        load_square(rows, has_float_rows ? c.first + key : 0, count, square);
+        for (size_t i = 0; i < count; i++) {
+            scores[key + i][v] = masked(&mask, scores[key + i][v], square[i]);
         }
     }
 }
@@ -173,7 +202,7 @@ static void adjust_scores(const cpu_attention *job, const panel *p, size_t v, co
         scores[key][v] = capped(scores[key][v], job->softcap);
     }
     if (c->needs_mask) {
-        add_mask(&job->mask, p, v, c, scores);
+        add_mask(job->mask, p, v, *c, scores);
     }
     if (c->common < c->count) {
         hide_keys_out_of_reach(p, v, c, scores);
