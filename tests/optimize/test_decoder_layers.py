@@ -83,6 +83,31 @@ def test_other_copies_of_heads_are_kept(repeat):
     assert "attention" in converse(spelled_layer(NEAR_MISSES[repeat]))
 
 
+def test_heads_are_not_repeated_even_if_their_sizes_come_from_other_inputs():
+    """As PyTorch's newer exporter has it. The batch and the length may then stretch as well."""
+    repeat = """X_5 = Unsqueeze(X, two) X_copies = Expand(X_5, parted)
+        X_all = Reshape<allowzero=1>(X_copies, merged)"""
+    source = spell(
+        f"""float[?, {HEADS}, ?, {DEPTH}] q, float[?, {SHARED}, ?, {DEPTH}] k,
+        float[?, {SHARED}, ?, {DEPTH}] v, float[?, ?] past""",
+        f"""batch = Shape<end=1>(past) old = Shape<start=1>(past) new = Shape<start=2, end=3>(q)
+        length = Add(old, new) depth = Shape<start=3>(q)
+        parted = Concat<axis=0>(batch, two, three, length, depth)
+        merged = Concat<axis=0>(batch, heads, length, depth)
+        {repeat.replace("X", "k")} {repeat.replace("X", "v")}
+        columns = Transpose<perm=[0, 1, 3, 2]>(k_all) scores = MatMul(q, columns)
+        weights = Softmax(scores) y = MatMul(weights, v_all)""",
+    )
+    model = ulna.load(source)
+    for batch, length in [(2, 5), (1, 5), (2, 1)]:
+        feed = {"q": graphs.random(1, HEADS, 2, DEPTH), "past": graphs.random(2, 3)}
+        feed["k"] = graphs.random(batch, SHARED, length, DEPTH)
+        feed["v"] = -feed["k"]
+        graphs.assert_same(model.run(feed), graphs.oracle(source).run(None, feed))
+    layers = [layer.op for layer in model.explain().layers if layer.backend != "engine"]
+    assert layers == ["broadcast", "broadcast", "attention"]
+
+
 def test_a_float16_cache_is_not_widened():
     layers = converse(spelled_layer(REPEATS["expand"]), 1e-2, state_type="float16")
     assert sorted(layers) == ["attention", "cast", "cast", "concat", "concat", "slice"]

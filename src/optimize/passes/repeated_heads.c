@@ -18,7 +18,8 @@ enum { MOST_RESHAPES = 4 };
 typedef struct repetition {
     const ulna_layer *layer; // its first input has each head once
     int64_t times;
-    int32_t new_axis; // of that input: one of size 1 that is stretched, or -1
+    int32_t new_axis;    // of that input: one of size 1 that is stretched, or -1
+    bool stretches_more; // other axes may stretch too
 } repetition;
 
 // Keys or values as [batch, heads, sequence, depth], or [batch, sequence, heads, depth] if packed.
@@ -94,6 +95,30 @@ static repetition match_stretch(const ulna_symbols *symbols, const ulna_layer *l
     return found;
 }
 
+// PyTorch's newer exporter takes the batch and the length from whichever input has them, so those
+// may stretch as well. The reshape then merges the heads and no more: none of its sizes is above
+// the stretched one, and their product is the same. (If that is 0, there is no key to attend to.)
+static repetition match_loose_stretch(const ulna_symbols *symbols, const ulna_layer *layer,
+                                      const headed *h) {
+    const int32_t axis = h->heads_axis + 1;
+    const ulna_shape *from = &layer->inputs[0]->shape;
+    const ulna_shape *to = &layer->outputs[0]->shape;
+    const ulna_terms target = ulna_element_terms(symbols, layer->inputs[1]);
+    if (from->rank != 5 || target.count != 5 || from->dims[axis] != 1 || to->dims[axis] <= 0 ||
+        ulna_int_mul(to->dims[axis - 1], to->dims[axis]) != h->dims.items[h->heads_axis].value) {
+        return (repetition){0};
+    }
+    const ulna_terms asked = without_axis(target, axis);
+    const ulna_terms given = without_axis(ulna_dim_terms(symbols, layer->outputs[0]), axis);
+    bool merges = true;
+    for (int32_t i = 0; i < h->dims.count; i++) {
+        merges =
+            merges && (i == h->heads_axis || ulna_surely_equal(h->dims.items[i], asked.items[i]) ||
+                       ulna_surely_equal(h->dims.items[i], given.items[i]));
+    }
+    return merges ? (repetition){layer, to->dims[axis], axis, true} : (repetition){0};
+}
+
 // Such as by the indices 0, 0, 1, 1.
 static repetition match_gather(const ulna_symbols *symbols, const ulna_layer *layer,
                                const headed *h) {
@@ -126,7 +151,10 @@ static repetition match_repetition(const ulna_symbols *symbols, const ulna_tenso
     if (layer->op == ULNA_OP_GATHER) {
         return match_gather(symbols, layer, h);
     }
-    return only_copies(layer) ? match_stretch(symbols, layer, h) : (repetition){0};
+    const repetition found =
+        only_copies(layer) ? match_stretch(symbols, layer, h) : (repetition){0};
+    return !found.layer && layer->op == ULNA_OP_BROADCAST ? match_loose_stretch(symbols, layer, h)
+                                                          : found;
 }
 
 // ---- Rewriting
@@ -158,6 +186,19 @@ static const ulna_tensor *add_unrepeated(const ulna_symbols *symbols, const repe
     return ulna_shape_is_known(&shape) ? ulna_add_reshaped(network, once, &shape) : NULL;
 }
 
+// The same stretch, but for the new axis. In a decoder it leaves its input as it is.
+static const ulna_tensor *add_other_stretches(const ulna_symbols *symbols, const repetition *r) {
+    ulna_network *network = symbols->network;
+    const ulna_terms own = without_axis(ulna_dim_terms(symbols, r->layer->inputs[0]), r->new_axis);
+    int64_t places[4];
+    for (int32_t i = 0; i < 4; i++) {
+        places[i] = i + (i >= r->new_axis);
+    }
+    const ulna_tensor *sizes = ulna_add_gather(network, NULL, r->layer->inputs[1],
+                                               ulna_add_integers(network, places, 4), NULL);
+    return ulna_add_broadcast(network, NULL, add_unrepeated(symbols, r, &own), sizes);
+}
+
 // Exporters cut the mask to the length of the repeated keys, which would keep those alive.
 static void measure_unrepeated(ulna_network *network, const ulna_tensor *repeated,
                                const ulna_tensor *once, int64_t times) {
@@ -183,7 +224,8 @@ static const ulna_tensor *add_operand(const ulna_symbols *symbols, const ulna_te
     ulna_network *network = symbols->network;
     ulna_graph_insert_before(network, ulna_node_of(r->layer));
     h.dims.items[h.heads_axis].value /= r->times;
-    const ulna_tensor *once = add_unrepeated(symbols, r, &h.dims);
+    const ulna_tensor *once =
+        r->stretches_more ? add_other_stretches(symbols, r) : add_unrepeated(symbols, r, &h.dims);
     if (once && x->shape.rank == 3) {
         const int64_t sizes[] = {0, 0, x->shape.dims[2] / r->times};
         return ulna_add_reshape(network, NULL, once, ulna_add_integers(network, sizes, 3),

@@ -35,8 +35,7 @@ ulna_terms ulna_dim_terms(const ulna_symbols *symbols, const ulna_tensor *tensor
         } else if (traced.kind != ULNA_TERM_ANY && traced.value >= 0) {
             dims.items[axis] = traced;
         } else {
-            dims.items[axis] =
-                (ulna_term){ULNA_TERM_SIZE, ((int64_t)tensor->index * ULNA_MAX_RANK) + axis};
+            dims.items[axis] = ulna_size_named_after(tensor, axis);
         }
     }
     return dims;

@@ -46,6 +46,10 @@ static inline ulna_term ulna_number(int64_t value) {
     return (ulna_term){ULNA_TERM_NUMBER, value};
 }
 
+static inline ulna_term ulna_size_named_after(const ulna_tensor *tensor, int32_t place) {
+    return (ulna_term){ULNA_TERM_SIZE, ((int64_t)tensor->index * ULNA_MAX_RANK) + place};
+}
+
 static inline bool ulna_surely_equal(ulna_term a, ulna_term b) {
     return a.kind != ULNA_TERM_ANY && a.kind == b.kind && a.value == b.value;
 }

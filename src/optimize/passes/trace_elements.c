@@ -26,6 +26,11 @@ static ulna_term combine(ulna_binary_function function, ulna_type type, ulna_ter
     return is_neutral ? other : anything;
 }
 
+static bool is_size(ulna_term term) {
+    return term.kind == ULNA_TERM_SIZE ||
+           (term.kind == ULNA_TERM_NUMBER && term.value >= 0 && term.value <= INT32_MAX);
+}
+
 // An element of an input that may broadcast.
 static ulna_term at(const ulna_terms *terms, int32_t index) {
     return index < terms->count ? terms->items[index]
@@ -43,6 +48,16 @@ static bool has_known_bounds(const ulna_layer *slice) {
         known = known && ulna_has_values(slice->inputs[i]);
     }
     return known;
+}
+
+// A sum of sizes, such as a cache's next length, is a size too. It is named after its place in the
+// output, whose own sizes are known and so have no names.
+static ulna_term binary_element(const ulna_layer *layer, ulna_term a, ulna_term b, int32_t i) {
+    const ulna_binary_function function = ((const ulna_binary_desc *)layer->desc)->function;
+    const ulna_tensor *y = layer->outputs[0];
+    const ulna_term result = combine(function, layer->inputs[0]->type, a, b);
+    const bool is_sum = function == ULNA_ADD && y->type == ULNA_INT64 && is_size(a) && is_size(b);
+    return is_sum && result.kind == ULNA_TERM_ANY ? ulna_size_named_after(y, i) : result;
 }
 
 // `in` has the elements of the first three inputs.
@@ -67,8 +82,7 @@ static ulna_term element(const ulna_layer *layer, const ulna_terms *in, int32_t 
         return pick(&in[0], span.first + (i * span.step));
     }
     case ULNA_OP_BINARY:
-        return combine(((const ulna_binary_desc *)layer->desc)->function, layer->inputs[0]->type,
-                       at(&in[0], i), at(&in[1], i));
+        return binary_element(layer, at(&in[0], i), at(&in[1], i), i);
     case ULNA_OP_SELECT:
         return at(&in[0], i).kind == ULNA_TERM_NUMBER ? at(&in[at(&in[0], i).value ? 1 : 2], i)
                                                       : anything;

@@ -144,7 +144,8 @@ static ulna_status plan(cpu_plan *plan) {
     a->group_heads = a->output.count / key_heads;
     a->group_queries = a->group_heads * a->output.length;
     // `decode` adds across lanes for each score, which short keys do not make up for.
-    a->decodes = a->group_queries <= (size_t)ulna_clamp_int((int64_t)a->keys.depth / 4, 2, CPU_DECODED_QUERIES);
+    a->decodes = a->group_queries <=
+                 (size_t)ulna_clamp_int((int64_t)a->keys.depth / 4, 2, CPU_DECODED_QUERIES);
     const size_t most_parts = cut_into_tasks(plan->model, a);
 
     // One token at a time, the scratch is the same at every length.
@@ -152,7 +153,8 @@ static ulna_status plan(cpu_plan *plan) {
     const size_t parts = a->output.length == 1 ? most_parts : a->parts;
     const size_t results = parts > 1 ? ulna_size_mul(queries * parts, result_floats(a)) : 0;
     plan->shared_scratch = ulna_size_add(a->results_start, ulna_size_mul(results, sizeof(float)));
-    a->queries_start = ulna_size_mul(cpu_attention_scratch(a->block_queries, a->keys.depth, a->values.depth), sizeof(float));
+    a->queries_start = ulna_size_mul(
+        cpu_attention_scratch(a->block_queries, a->keys.depth, a->values.depth), sizeof(float));
     plan->thread_scratch = ulna_size_add(a->queries_start, a->block_queries * sizeof(cpu_query));
 
     // Fetching a key and its value takes as long as a few queries take to use them.
@@ -178,13 +180,12 @@ static place place_of(const attention *a, size_t group, size_t query) {
 }
 
 static size_t start_of(const heads *h, place at) {
-    return (at.batch * h->batch_stride) + (at.head * h->head_stride) +
-           (at.token * h->token_stride);
+    return (at.batch * h->batch_stride) + (at.head * h->head_stride) + (at.token * h->token_stride);
 }
 
 // Keys or values that lie in a state have room behind each matrix.
 static inline cpu_tokens tokens_of(const attention *a, const ulna_tensor *tensor, const heads *h,
-                            size_t pitch, place at) {
+                                   size_t pitch, place at) {
     const size_t batch = h->batch_stride ? at.batch : 0;
     const size_t head = h->head_stride ? at.head / a->group_heads : 0;
     size_t start = start_of(h, (place){batch, head});
@@ -229,8 +230,8 @@ static int64_t offset_of(const ulna_layer *layer, size_t batch) {
 
 static void give_mask(const cpu_tasks *tasks, place at, cpu_query *query) {
     const mask_layout *mask = &((const attention *)tasks->state)->mask;
-    const size_t row =
-        (at.batch * mask->strides[0]) + (at.head * mask->strides[1]) + (at.token * mask->strides[2]);
+    const size_t row = (at.batch * mask->strides[0]) + (at.head * mask->strides[1]) +
+                       (at.token * mask->strides[2]);
     const cpu_mask_summary *summary = mask->summary_bytes ? summary_of(tasks, row) : NULL;
     query->mask = mask_row(tasks, row);
     if (summary && summary->first < query->visible) {
@@ -248,9 +249,10 @@ static void list_queries(const cpu_tasks *tasks, place at, cpu_query *restrict q
     const int64_t reach = ulna_min_int(offset_of(tasks->layer, at.batch), keys) + 1;
     const size_t first_head = at.head - (at.head % a->group_heads);
     for (size_t i = 0; i < count; i++) {
-        queries[i] = (cpu_query){.data = data + start_of(&a->queries, at),
-                             .output = output_at(tasks, at),
-                             .visible = (size_t)ulna_clamp_int(reach + (int64_t)at.token, 0, keys)};
+        queries[i] =
+            (cpu_query){.data = data + start_of(&a->queries, at),
+                        .output = output_at(tasks, at),
+                        .visible = (size_t)ulna_clamp_int(reach + (int64_t)at.token, 0, keys)};
         if (tasks->layer->inputs[MASK]) {
             give_mask(tasks, at, &queries[i]);
         }
