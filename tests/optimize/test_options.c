@@ -55,8 +55,9 @@ static void exclusions_go_by_operator_or_name(void **state) {
         assert_string_equal(placement_of(f, "first/../1")->refusals[0]->reason, "it was excluded");
         assert_string_equal(placement_of(f, "second")->backend,
                             f->options.exclusion_count == 2 ? "device" : "ref");
-        assert_non_null(
-            strstr(ulna_model_report(f->model)->warnings[0], "'device:softmax' matches no layer"));
+        const ulna_report *report = ulna_model_report(f->model);
+        assert_non_null(strstr(report->warnings[report->warning_count - 1],
+                               "'device:softmax' matches no layer"));
     }
 }
 

@@ -36,9 +36,9 @@ def test_python_has_a_category_for_it(model, tmp_path, is_saved):
         ulna.load(model).save(model := tmp_path / "model.ulna", portable=True)
     with pytest.warns(RuntimeWarning) as caught:
         ulna.load(model, exclude=[EXCLUSION, "cpu:nothing"])
-    assert [warning.category for warning in caught] == [RuntimeWarning, ulna.PerformanceWarning]
-    assert caught[1].filename == __file__
-    assert_told_once(str(caught[1].message))
+    assert [warning.category for warning in caught] == [ulna.PerformanceWarning, RuntimeWarning]
+    assert caught[0].filename == __file__
+    assert_told_once(str(caught[0].message))
 
 
 @pytest.mark.parametrize(

@@ -216,7 +216,20 @@ static void offer(ulna_optimizer *optimizer, ulna_node *node, const ulna_provide
     }
 }
 
+// `quantize_rows` is for quantised weights, and with others no backend is to round.
+static void drop_idle_rounding(const ulna_layer *layer) {
+    bool *rounds = optional_rounding(layer);
+    bool has_quantized = false;
+    for (size_t i = 0; rounds && i < layer->input_count; i++) {
+        has_quantized |= layer->inputs[i] && ulna_is_quantized(layer->inputs[i]);
+    }
+    if (rounds && !has_quantized) {
+        *rounds = false;
+    }
+}
+
 static void place(ulna_optimizer *optimizer, ulna_node *node) {
+    drop_idle_rounding(&node->layer);
     const ulna_model *model = optimizer->model;
     ulna_assignment *assignment = ulna_assignment_of(node);
     assignment->is_early = is_early(node);

@@ -18,7 +18,7 @@ HOURS = 6 * 3600
 CLAIMED = """unary binary select cast convert conv conv_transpose matmul pool softmax normalize
     group_norm local_response_norm reduce arg_reduce resize transpose concat split slice pad tile
     broadcast reverse channel_shuffle space_to_batch batch_to_space space_to_depth depth_to_space
-    gather attention subgraphs concurrent_sessions failure_in_a_run"""
+    strided_slice gather attention subgraphs concurrent_sessions failure_in_a_run"""
 
 only_in_full = pytest.mark.skipif(not IS_FULL, reason="`make test-opencl` runs it")
 

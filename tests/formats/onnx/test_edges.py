@@ -174,8 +174,14 @@ def test_einsum_copies_nothing_for_open_sizes_that_are_equal():
 @pytest.mark.parametrize("mode", ["avg", "max"])
 @pytest.mark.parametrize("sizes", [(0, 4), (3, 0), (0, 0)])
 def test_regions_of_an_empty_image(mode, sizes):
-    boxes = np.float32([[4, 4, 9, 9]])  # for nearer ones, ONNX Runtime reads outside the image
-    check_node("RoiAlign", random(1, 20, *sizes), boxes, [0], mode=mode, output_height=2)
+    """Every sample is outside, so every bin is 0. ONNX Runtime reads beside such an image."""
+    x, constants = random(1, 20, *sizes), {"boxes": np.float32([[0, 0, 9, 9]]), "batch": [0]}
+    proto = model(
+        [node("RoiAlign", "x boxes batch", mode=mode, output_height=2)], {"x": x}, "y", constants
+    )
+    for backends in ("ref", "cpu,ref"):
+        (y,) = load(proto, backends=backends).run([x])
+        np.testing.assert_array_equal(y, np.zeros((1, 20, 2, 1), np.float32), strict=True)
 
 
 @pytest.mark.parametrize("sizes", [(0, 4), (4, 0), (0, 0), (0,)])

@@ -19,7 +19,7 @@ import re, sys, numpy, ulna
 def own(): return int(re.search(r"RssAnon:\\s*(\\d+)", open("/proc/self/status").read())[1])
 before = own()
 model = ulna.load(sys.argv[1], threads=1, keep_mapped=True)
-assert (model.run(numpy.ones((1, 2048)))[0] == 2048).all()
+assert (model.run(numpy.ones((1, 2048)))[0] == 2048.5).all()
 print(own() - before, flush=True)
 sys.stdin.read()
 """
@@ -34,7 +34,8 @@ def mapped_kib(process, path, field):
 
 
 def test_two_processes_share_the_pages_of_the_weights(tmp_path, monkeypatch):
-    weights, port = np.ones((2048, 2048), np.float32), ("float32", [1, 2048])
+    port = ("float32", [1, 2048])
+    weights = np.full((2048, 2048), 1 + 2**-12, np.float32)  # which 16 bits cannot hold
     nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
     saved, kib = tmp_path / "m.ulna", weights.nbytes / 1024
     ulna.load(

@@ -8,6 +8,8 @@
 #include "backends/cpu/partition.h"
 #include "semantics/norms.h"
 
+#include <math.h>
+
 enum { MEASURE, JOIN, STORE };
 enum { OUTPUT, X, MOMENTS, SCALE, BIAS, OPERANDS };
 enum { PIECE = 2048, CHUNK_ELEMENTS = 4096, SETS_AT_ONCE = 128 };
@@ -137,6 +139,11 @@ static void tell_line(const cpu_tasks *tasks, joining *j, size_t line) {
     }
 }
 
+// A sum of sizes can be denormal, and have no reciprocal in float32. A root of squares cannot.
+static bool divides(const moments_step *self) {
+    return self->how.norm == ULNA_NORM_L1;
+}
+
 static void join(const cpu_tasks *tasks, size_t task) {
     const moments_step *self = tasks->state;
     const cpu_piece piece = ulna_cpu_walk_piece(&self->sets, task);
@@ -155,7 +162,8 @@ static void join(const cpu_tasks *tasks, size_t task) {
         const double divisor = ulna_norm_divisor(self->how.norm, self->how.epsilon,
                                                  spread < 0 ? 0 : spread, (double)self->terms);
         j.means[i] = (float)(j.means[i] + (j.offsets[i] * share));
-        j.factors[i] = divisor == 0 ? 0 : (float)(1 / divisor);
+        j.factors[i] = divides(self) ? (float)(divisor == 0 ? INFINITY : divisor)
+                                     : (float)(divisor == 0 ? 0 : 1 / divisor);
     }
     visit_members(tasks, &j, first, tell_line);
 }
@@ -177,7 +185,7 @@ static void store(const cpu_tasks *tasks, size_t task) {
         cpu_operand operand;
     } steps[] = {
         {ULNA_SUB, operand_at(walk, &piece, MOMENTS, is_centred ? tasks->shared_scratch : NULL)},
-        {ULNA_MUL, operand_at(walk, &piece, MOMENTS, spreads_of(tasks))},
+        {divides(self) ? ULNA_DIV : ULNA_MUL, operand_at(walk, &piece, MOMENTS, spreads_of(tasks))},
         {ULNA_MUL, operand_at(walk, &piece, SCALE, inputs[1] ? inputs[1]->data : NULL)},
         {ULNA_ADD, operand_at(walk, &piece, BIAS, inputs[2] ? inputs[2]->data : NULL)}};
     float *y = (float *)tasks->layer->outputs[0]->data + piece.starts[OUTPUT];

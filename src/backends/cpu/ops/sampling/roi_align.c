@@ -87,6 +87,9 @@ static size_t list_bin(const ulna_layer *layer, const placed_box *box, size_t ax
     const ulna_roi_function function = ((const ulna_roi_align_desc *)layer->desc)->function;
     const ulna_roi_side *side = &box->sides[axis];
     size_t count = 0;
+    if (!side->length) { // even a sample with no weight would read a pixel
+        return 0;
+    }
     if (function == ULNA_ROI_MAX_POOL) {
         const ulna_roi_range pixels = ulna_roi_pooled(side, (int64_t)bin);
         for (int64_t i = pixels.first; i < pixels.first + pixels.count; i++) {
