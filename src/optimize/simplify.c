@@ -77,8 +77,7 @@ static bool visit(ulna_optimizer *optimizer, ulna_node *node, stage now) {
         ulna_inline(node, ulna_node_body(node, 0), 0);
         return true;
     }
-    if ((!optimizer->options.no_simplify && ulna_keep_tied_weights(network, node)) ||
-        ulna_fold(optimizer, node, now == DEQUANTIZING)) {
+    if (ulna_fold(optimizer, node, now == DEQUANTIZING)) {
         return true;
     }
     if (optimizer->options.no_simplify) {
@@ -146,6 +145,9 @@ static void simplify_own_layers(ulna_optimizer *optimizer, ulna_network *network
         if (ulna_merge_equal_sizes(network)) {
             run_to_fixed_point(optimizer, network, REWRITING);
         }
+    }
+    if (!optimizer->options.no_simplify) {
+        ulna_tie_weights(network);
     }
     if (optimizer->options.no_simplify || has_waiting_weights(network)) {
         run_to_fixed_point(optimizer, network, DEQUANTIZING);

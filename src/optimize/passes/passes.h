@@ -19,7 +19,6 @@ ulna_rule ulna_simplify_view, ulna_simplify_slice, ulna_gather_to_slice, ulna_sl
 ulna_rule ulna_merge_bitcasts, ulna_drop_scale_later;
 ulna_rule ulna_merge_across_reshape, ulna_merge_across_transpose;
 ulna_rule ulna_unflatten_dense, ulna_sink_through_dense, ulna_sink_through_gather;
-ulna_rule ulna_keep_tied_weights; // which comes before folding
 ulna_rule ulna_transpose_weights, ulna_transpose_to_reshape, ulna_transpose_into_matmul;
 
 // Layers that compute
@@ -43,6 +42,7 @@ bool ulna_merge_common_subexpressions(ulna_network *network);
 bool ulna_fold_shapes(ulna_network *network, uint32_t minor);
 bool ulna_merge_equal_sizes(ulna_network *network);
 bool ulna_move_transposes(ulna_network *network);
+bool ulna_tie_weights(ulna_network *network);
 
 // Replaces a layer's one output, unless `replacement` is NULL. Returns whether it did.
 static inline bool ulna_replace_layer(const ulna_node *node, const ulna_tensor *replacement) {

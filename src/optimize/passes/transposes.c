@@ -66,22 +66,3 @@ bool ulna_transpose_into_matmul(ulna_network *network, ulna_node *node) {
     const ulna_tensor *operands[] = {a ? a : inputs[0], b ? b : inputs[1], inputs[2]};
     return ulna_replace_layer(node, ulna_graph_add_like(network, node, &desc, operands, NULL));
 }
-
-// Exporters fold a transpose of weights unless those are also an embedding table. Folding it here
-// would make the two differ, and a backend could not keep one copy for both.
-bool ulna_keep_tied_weights(ulna_network *network, ulna_node *node) {
-    enum { WORTH_SHARING = 64 * 1024 }; // bytes
-    const ulna_tensor *y = node->layer.op == ULNA_OP_TRANSPOSE ? node->layer.outputs[0] : NULL;
-    const ulna_tensor *table = y && y->shape.rank == 2 ? before_swap(y) : NULL;
-    ulna_node *product = table && table->is_constant ? ulna_sole_reader(y) : NULL;
-    if (!product || product->layer.op != ULNA_OP_MATMUL || product->layer.inputs[1] != y ||
-        !ulna_type_is_float(y->type) || ulna_tensor_bytes(table) < WORTH_SHARING) {
-        return false;
-    }
-    ulna_matmul_desc desc = *(const ulna_matmul_desc *)product->layer.desc;
-    desc.transpose_b = !desc.transpose_b;
-    const ulna_tensor *operands[] = {product->layer.inputs[0], table, product->layer.inputs[2]};
-    ulna_graph_insert_before(network, product);
-    return ulna_replace_layer(product,
-                              ulna_graph_add_like(network, product, &desc, operands, NULL));
-}

@@ -91,6 +91,17 @@ def test_a_tied_table_of_floats_is_packed_once(dtype, isa):
     assert_as_onnx_runtime(model, proto)
 
 
+@pytest.mark.parametrize("changed", [None, (0, 0), (-1, -1), (7, WORDS - 20)])
+def test_a_transposed_copy_is_tied_only_if_it_is_the_same_throughout(changed):
+    nodes, constants, outputs = tied_floats(exact_in(np.float32))
+    constants["weights"] = constants["table"].T.copy()
+    if changed:
+        constants["weights"][changed] += 1
+    proto, model = load([nodes[0], nodes[2]], constants, outputs)
+    assert ("gather_tied" in kernels(model)) == (not changed)
+    assert_as_onnx_runtime(model, proto)
+
+
 def test_a_product_with_an_epilogue_has_weights_of_its_own():
     proto, model = load(*tied_floats(exact_in(np.float32), [node("Tanh", "sums")]))
     assert "gather" in kernels(model)
