@@ -178,30 +178,47 @@ VEC_INLINE void multiply_panels(const cpu_gemm_call *call, span_shape shape, con
     }
 }
 
-static void begin_totals(const cpu_gemm_call *call, size_t column, vf32 *totals) {
+// The results' places are fetched meanwhile: they lie a row apart, which no prefetcher follows.
+VEC_INLINE void begin_totals(const cpu_gemm_call *call, size_t column, vf32 *totals) {
     const float *bias = call->store.bias;
     vf32 first[VECTORS];
     VEC_EACH(v, VECTORS) {
         first[v] = bias ? vf32_load(bias + column + (v * VEC_LANES)) : (vf32){0};
     }
-    for (size_t row = 0, rows = call->out.rows; row < rows; row++) {
+    const cpu_block out = call->out;
+    for (size_t row = 0; row < out.rows; row++) {
         VEC_EACH(v, VECTORS) {
             totals[(row * VECTORS) + v] = first[v];
+        }
+        VEC_EACH(line, ulna_divide_up(LINE_SIZE, ULNA_CACHE_LINE)) {
+            vec_prefetch((uintptr_t)((float *)out.data + (row * out.stride) + column) +
+                         (line * ULNA_CACHE_LINE));
         }
     }
 }
 
-static void store_totals(const cpu_gemm_call *call, size_t first, const vf32 *totals) {
-    const cpu_store store = call->store;
+// `columns` is a constant for whole panels.
+VEC_INLINE void store_columns(const cpu_gemm_call *call, size_t first, size_t columns,
+                              const vf32 *totals) {
+    const cpu_store store = {
+        .addend = call->store.addend, .low = call->store.low, .high = call->store.high};
     const cpu_block out = call->out;
     for (size_t row = 0; row < out.rows; row++) {
         VEC_EACH(v, VECTORS) {
-            const size_t column = first + (v * VEC_LANES);
-            if (column < out.columns) {
-                store_float_sums(&store, out.data, (row * out.stride) + column,
-                                 out.columns - column, totals[(row * VECTORS) + v]);
+            const size_t column = v * VEC_LANES;
+            if (column < columns) {
+                store_float_sums(&store, out.data, (row * out.stride) + first + column,
+                                 columns - column, totals[(row * VECTORS) + v]);
             }
         }
+    }
+}
+
+VEC_INLINE void store_totals(const cpu_gemm_call *call, size_t first, const vf32 *totals) {
+    if (first + NR <= call->out.columns) {
+        store_columns(call, first, NR, totals);
+    } else {
+        store_columns(call, first, call->out.columns - first, totals);
     }
 }
 
