@@ -108,6 +108,14 @@ def test_a_product_with_an_epilogue_has_weights_of_its_own():
     assert_as_onnx_runtime(model, proto)
 
 
+def test_scales_that_a_product_has_packed_are_kept_for_a_table_that_has_not():
+    nodes, constants, outputs = tied_blocks(4, 32, True, 0)
+    nodes[-1].output[0] = "sums"
+    proto, model = load([*nodes, node("Tanh", "sums")], constants, outputs)
+    assert "gather_scaled" in kernels(model)
+    assert_as_onnx_runtime(model, proto)
+
+
 def test_the_same_codes_with_other_scales_are_not_tied():
     nodes, constants, outputs = tied_blocks(4, 32, False, 0)
     nodes[1].input[2] = "others"

@@ -89,6 +89,27 @@ def test_packed_weights_are_little_larger_than_in_the_file(level, bits, has_zero
     assert size < 1.15 * sum(x.nbytes for x in inputs[1:] if x is not None)
 
 
+def test_products_of_one_input_are_one_step_also_in_a_saved_file(tmp_path):
+    nodes, constants = [], {}
+    for seed, (name, columns) in enumerate({"gate": 40, "up": 40, "other": 21}.items()):
+        constants[f"{name}_w"] = packed(4, columns + seed, 2, 32)[:columns]
+        constants[f"{name}_s"] = noise(seed, columns, 2) / 16
+        sizes = {"K": 64, "N": columns, "block_size": 32, "accuracy_level": 4}
+        nodes.append(
+            graphs.node("com.microsoft:MatMulNBits", f"x {name}_w {name}_s", name, **sizes)
+        )
+    nodes += [graphs.node("Sigmoid", "gate", "open"), graphs.node("Mul", "gate open", "silu")]
+    nodes.append(graphs.node("Mul", "silu up"))
+    inputs = [graphs.value("x", shape=["rows", 64])]
+    source = graphs.model(nodes, inputs, "y other", constants).SerializeToString()
+    ulna.load(source).save(tmp_path / "saved.ulna")
+    for model in (ulna.load(source), ulna.load(tmp_path / "saved.ulna")):
+        (layer,) = model.explain().layers
+        assert layer.kernel.startswith("gemm_shared_spans_int4")
+        for x in (noise(5, 1, 64), noise(6, 7, 64)):
+            graphs.assert_same(model.run(x), graphs.oracle(source).run(None, {"x": x}))
+
+
 def test_scales_and_zero_points_as_flat_lists():
     inputs, attributes = product(zero_points="packed")
     inputs[2:4] = [x.ravel() for x in inputs[2:4]]

@@ -36,17 +36,6 @@ VEC_INLINE vf32 load_block_zero_points(const cpu_block_format *format, const uin
                                                  : vi32_splat(format->zero_point));
 }
 
-typedef struct block_encoding {
-    float scale, zero_point;
-} block_encoding;
-
-static inline block_encoding column_encoding(const cpu_block_format *format, const uint8_t *header,
-                                             size_t nr, size_t column) {
-    const size_t v = column / VEC_LANES;
-    return (block_encoding){load_block_scales(format, header, v)[column % VEC_LANES],
-                            load_block_zero_points(format, header, nr, v)[column % VEC_LANES]};
-}
-
 // The places of columns that the panel lacks are left as they are.
 static inline void pack_block_header(const cpu_weights *panel, size_t block, size_t nr,
                                      uint8_t *header) {

@@ -108,11 +108,13 @@ VEC_INLINE void multiply_rows(span_shape shape, span_weights weights, bool has_o
     weights.has_offsets = has_offsets;
     // The sums of a first part take the registers of some rows.
     const size_t tile_rows = ulna_divide_up(MR, code_parts(shape));
-    for (; tile_rows > 1 && rows >= tile_rows; rows -= tile_rows) {
+    for (; rows >= tile_rows; rows -= tile_rows, x += tile_rows, totals += tile_rows * VECTORS) {
         keep_in_memory(shape, unpacked);
         multiply_tile(shape, &weights, x, tile_rows, totals);
-        x += tile_rows;
-        totals += tile_rows * VECTORS;
+    }
+    for (; tile_rows > 3 && rows >= 2; rows -= 2, x += 2, totals += (size_t)2 * VECTORS) {
+        keep_in_memory(shape, unpacked);
+        multiply_tile(shape, &weights, x, 2, totals);
     }
     VEC_ROLLED
     for (; rows; rows--, x++, totals += VECTORS) {

@@ -2,9 +2,9 @@
 // For a few rows, a tile is two rows by four vectors, and each weight becomes a float in a
 // register. For more, the panel is widened into scratch for the float32 microkernel.
 //
-// For each block of the depth, a panel has the header of block_scales.h, and a line of NR signed
-// codes for each depth, padded to a vector. In int4, a byte has a column of an even vector in its
-// low half, and of the next vector in its high half.
+// For each block of the depth, a panel has the header of block_scales.h, and a line of NR codes for
+// each depth, padded to a vector. Those of 8 bits are signed. Those of 4 are unsigned, and a lane's
+// 16 bits have one for each vector, the first lowest.
 //
 // Targets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/generic/block_scales.h"
@@ -41,26 +41,52 @@ static size_t packed_size(const cpu_weights *panel) {
 
 // ---- Running
 
-// One vector of a line. `scales` is its block's, and has behind it what a code of 0 stands for.
-VEC_INLINE vf32 widen(ulna_type type, const uint8_t *line, size_t v, const vf32 *scales) {
-    if (type == ULNA_FLOAT16 || type == ULNA_BFLOAT16) {
-        return vf32_load_floats(type, line, v);
-    }
-    vi32 code = vi32_load_i8(line + ((type == ULNA_INT4 ? v / 2 : v) * VEC_LANES));
-    if (type == ULNA_INT4) {
-        code = v % 2 ? code >> 4 : (vi32)((vu32)code << 28) >> 28;
-    }
-    return vf32_fma(vi32_to_float(code), scales[v], scales[VECTORS + v]);
+// Codes of 4 bits are not shifted down or converted. Masked into the low bits of this float, which
+// count ones, those of vector v count in units of 16^v.
+#define COUNTING_FLOAT 0x1p23F
+
+VEC_INLINE float code_unit(ulna_type type, size_t v) {
+    return type == ULNA_INT4 ? (float)(1 << (4 * v)) : 1;
 }
 
-VEC_INLINE void load_scales(const cpu_block_format *format, ulna_type type, const uint8_t *header,
-                            vf32 scales[2 * VECTORS]) {
+VEC_INLINE bool has_scales(ulna_type type) {
+    return type == ULNA_INT4 || type == ULNA_INT8;
+}
+
+// A block's header, in those units.
+typedef struct block_scales {
+    vf32 scales[VECTORS], zero_points[VECTORS];
+} block_scales;
+
+VEC_INLINE block_scales load_scales(const cpu_block_format *format, ulna_type type,
+                                    const uint8_t *header) {
+    const float zero_code = type == ULNA_INT4 ? COUNTING_FLOAT : (float)INT8_MIN;
+    block_scales block = {0};
     VEC_EACH(v, VECTORS) {
-        scales[v] = load_block_scales(format, header, v);
-        scales[VECTORS + v] =
-            ((float)cpu_code_offset(type) - load_block_zero_points(format, header, NR, v)) *
-            scales[v];
+        block.scales[v] = load_block_scales(format, header, v) / code_unit(type, v);
+        block.zero_points[v] =
+            zero_code + (load_block_zero_points(format, header, NR, v) * code_unit(type, v));
     }
+    return block;
+}
+
+// One vector of a line, before its scale.
+VEC_INLINE vf32 load_steps(ulna_type type, const uint8_t *line, size_t v,
+                           const block_scales *block) {
+    if (type == ULNA_INT4) {
+        const vi32 counting = (vi32)vf32_splat(COUNTING_FLOAT);
+        // Bit 16 absorbs the sign. Compilers would repeat an OR after each mask.
+        const vi32 codes = vi32_load_i16(line) + (counting + (1 << 16));
+        return (vf32)(codes & (counting | (15 << (4 * v)))) - block->zero_points[v];
+    }
+    return type == ULNA_INT8
+               ? vi32_to_float(vi32_load_i8(line + (v * VEC_LANES))) - block->zero_points[v]
+               : vf32_load_floats(type, line, v);
+}
+
+VEC_INLINE vf32 widen(ulna_type type, const uint8_t *line, size_t v, const block_scales *block) {
+    const vf32 steps = load_steps(type, line, v, block);
+    return has_scales(type) ? steps * block->scales[v] : steps;
 }
 
 // Some lines of one block of a panel, and the first row at their depth.
@@ -74,23 +100,23 @@ VEC_INLINE void multiply_tile(const cpu_gemm_call *call, ulna_type type, stretch
                               size_t rows, vf32 totals[FEW_ROWS][VECTORS]) {
     const size_t stride = call->a.stride;
     const float *x = part.x + (row * stride);
-    vf32 scales[2 * VECTORS];
-    load_scales(&call->blocks, type, part.header, scales);
-    vf32 sums[MR][VECTORS];
-    VEC_EACH(i, rows * VECTORS) {
-        sums[i / VECTORS][i % VECTORS] = totals[row + (i / VECTORS)][i % VECTORS];
-    }
+    const block_scales block = load_scales(&call->blocks, type, part.header);
+    vf32 sums[MR][VECTORS] = {{{0}}};
     for (size_t k = 0; k < part.length; k++, part.lines += line_size(type)) {
         prefetch_bytes(part.lines, PREFETCH_DISTANCE, line_size(type));
         VEC_EACH(v, VECTORS) {
-            const vf32 weight = widen(type, part.lines, v, scales);
+            const vf32 steps = load_steps(type, part.lines, v, &block);
             VEC_EACH(r, rows) {
-                sums[r][v] = vf32_fma(vf32_splat(x[(r * stride) + k]), weight, sums[r][v]);
+                sums[r][v] = vf32_fma(vf32_splat(x[(r * stride) + k]), steps, sums[r][v]);
             }
         }
     }
-    VEC_EACH(i, rows * VECTORS) {
-        totals[row + (i / VECTORS)][i % VECTORS] = sums[i / VECTORS][i % VECTORS];
+    VEC_EACH(r, rows) {
+        VEC_EACH(v, VECTORS) {
+            vf32 *total = &totals[row + r][v];
+            *total = has_scales(type) ? vf32_fma(sums[r][v], block.scales[v], *total)
+                                      : *total + sums[r][v];
+        }
     }
 }
 
@@ -141,13 +167,12 @@ VEC_INLINE void widen_panel(const cpu_gemm_call *call, ulna_type type) {
     const uint8_t *header = call->panel;
     vf32 *widened = call->scratch;
     for (size_t k = 0; k < depth; header += block_size(type, &call->blocks)) {
-        vf32 scales[2 * VECTORS];
-        load_scales(&call->blocks, type, header, scales);
+        const block_scales block = load_scales(&call->blocks, type, header);
         const uint8_t *line = header + block_header_size(&call->blocks, NR);
         for (const size_t end = ulna_min_size(k + call->blocks.depth, depth); k < end; k++) {
             VEC_EACH(v, VECTORS) {
                 widened[(((v / WIDE * depth) + k) * WIDE) + (v % WIDE)] =
-                    widen(type, line, v, scales);
+                    widen(type, line, v, &block);
             }
             line += line_size(type);
         }
@@ -209,7 +234,7 @@ static size_t scratch_size(size_t depth, size_t rows) {
 
 // ---- Packing
 
-// Unsigned codes are stored as signed ones, half their range lower.
+// The record's, for either sign.
 static ulna_type stored_type(ulna_type type) {
     if (type == ULNA_UINT4 || type == ULNA_UINT8) {
         return type == ULNA_UINT4 ? ULNA_INT4 : ULNA_INT8;
@@ -220,21 +245,21 @@ static ulna_type stored_type(ulna_type type) {
 // One column of one block.
 static void pack_column(const cpu_weights *panel, size_t block, size_t column, uint8_t *line) {
     const size_t bits = ulna_type_bits(panel->type);
-    const int32_t shift = stored_type(panel->type) == panel->type ? 0 : 1 << (bits - 1);
+    const int32_t flip = cpu_code_offset(panel->type) ^ (bits == 8 ? 128 : 0);
     const size_t k = block * panel->block_depth;
     const size_t stride = panel->depth_stride;
     const size_t start = panel->first + (k * stride) + (column * panel->column_stride);
     const size_t end = start + (ulna_min_size(panel->block_depth, panel->depth - k) * stride);
     const uint8_t *from = panel->data;
     if (bits == 4) {
-        line += (column / (2 * VEC_LANES) * VEC_LANES) + (column % VEC_LANES);
+        line += (column % VEC_LANES * 2) + (column / VEC_LANES / 2);
         const unsigned half = column / VEC_LANES % 2 * 4;
         for (size_t i = start; i < end; i += stride, line += NR / 2) {
-            *line |= (uint8_t)((((from[i / 2] >> (i % 2 * 4)) ^ shift) & 15) << half);
+            *line |= (uint8_t)((((from[i / 2] >> (i % 2 * 4)) ^ flip) & 15) << half);
         }
     } else if (bits == 8) {
         for (size_t i = start; i < end; i += stride, line += NR) {
-            line[column] = (uint8_t)(from[i] ^ shift);
+            line[column] = (uint8_t)(from[i] ^ flip);
         }
     } else {
         for (size_t i = start; i < end; i += stride, line += 2 * NR) {
@@ -274,17 +299,14 @@ static void pack_narrowed(const cpu_weights *panel, uint8_t *lines) {
 static void unpack_column(const cpu_packed_column *column, float *to) {
     const cpu_block_format format = column->blocks;
     const ulna_type type = column->type;
-    const float middle = (float)cpu_code_offset(type);
-    vf32 identity[2 * VECTORS] = {{0}};
-    identity[column->index / VEC_LANES] = vf32_splat(1);
+    const size_t v = column->index / VEC_LANES;
+    const size_t lane = column->index % VEC_LANES;
     const uint8_t *header = column->panel;
     for (size_t k = 0; k < column->depth; header += block_size(type, &format)) {
-        const block_encoding encoding = column_encoding(&format, header, NR, column->index);
+        const block_scales block = load_scales(&format, type, header);
         const uint8_t *line = header + block_header_size(&format, NR);
         for (const size_t end = ulna_min_size(k + format.depth, column->depth); k < end; k++) {
-            const float stored =
-                widen(type, line, column->index / VEC_LANES, identity)[column->index % VEC_LANES];
-            to[k] = middle > 0 ? (stored + middle - encoding.zero_point) * encoding.scale : stored;
+            to[k] = widen(type, line, v, &block)[lane];
             line += line_size(type);
         }
     }

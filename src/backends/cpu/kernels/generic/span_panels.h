@@ -54,9 +54,12 @@ VEC_INLINE vu8 unpack_codes(span_shape shape, const uint8_t *lines, size_t part,
 static void unpack_column(const cpu_packed_column *column, float *to) {
     const cpu_block_format format = column->blocks;
     const size_t bits = ulna_type_bits(column->type);
+    const size_t v = column->index / VEC_LANES;
+    const size_t lane = column->index % VEC_LANES;
     const uint8_t *line = column->panel;
     for (size_t k = 0; k < column->depth;) {
-        const block_encoding encoding = column_encoding(&format, line, NR, column->index);
+        const float scale = load_block_scales(&format, line, v)[lane];
+        const float zero_point = load_block_zero_points(&format, line, NR, v)[lane];
         line += block_header_size(&format, NR);
         for (const size_t end = ulna_min_size(k + format.depth, column->depth); k < end;
              line += LINE_SIZE) {
@@ -64,7 +67,7 @@ static void unpack_column(const cpu_packed_column *column, float *to) {
             memcpy(&word, line + (column->index * sizeof word), sizeof word);
             for (size_t shift = 0; shift < 32 && k < end; shift += bits) {
                 const uint32_t code = (word >> shift) & ((1U << bits) - 1);
-                to[k++] = ((float)code - encoding.zero_point) * encoding.scale;
+                to[k++] = ((float)code - zero_point) * scale;
             }
         }
     }
