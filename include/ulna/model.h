@@ -12,7 +12,7 @@ typedef struct ulna_model ulna_model;
 typedef enum ulna_precision {
     ULNA_PRECISION_FP32 = 0, // float16 and bfloat16 layers too run in float32
     ULNA_PRECISION_FP16 = 1, // float32 layers run in float16; inputs and outputs keep their types
-    ULNA_PRECISION_BF16 = 2, // matrix layers keep their float32 weights in bfloat16
+    ULNA_PRECISION_BF16 = 2, // matrix layers round their weights to bfloat16, and may round inputs
 } ulna_precision;
 
 typedef enum ulna_severity {

@@ -28,9 +28,12 @@ static void share_cache_folder(const ulna_backend *table, const char *folder, ul
     }
 }
 
+// What the model's own options imply, the network's, and the model's. Later ones win.
+enum { OPTION_LISTS = 3 };
+
 // Returns why the backend is unavailable here, or NULL.
 static const char *open_provider(ulna_optimizer *optimizer, ulna_registered *backend,
-                                 const ulna_option_list options[2]) {
+                                 const ulna_option_list options[OPTION_LISTS]) {
     ulna_model *model = optimizer->model;
     ulna_network *network = optimizer->network;
     for (size_t i = 0; i < model->provider_count; i++) {
@@ -44,7 +47,7 @@ static const char *open_provider(ulna_optimizer *optimizer, ulna_registered *bac
     }
     ulna_provider *provider = ULNA_GRAPH_NEW(network, ulna_provider, 1);
     const ulna_option *values =
-        ulna_option_values(&backend->table, options, 2, ulna_graph_arena(network));
+        ulna_option_values(&backend->table, options, OPTION_LISTS, ulna_graph_arena(network));
     if (!ulna_graph_check(network, (void *)values) || !ulna_graph_ok(network)) {
         return NULL;
     }
@@ -105,10 +108,12 @@ void ulna_open_providers(ulna_optimizer *optimizer) {
     ulna_runtime *runtime = optimizer->model->runtime;
     const ulna_network_options *early = &optimizer->network->family->options;
     const ulna_model_options *late = &optimizer->options;
-    const ulna_option_list options[] = {{early->backend_options, early->backend_option_count},
+    const ulna_option rounds = {"cpu.bf16", ULNA_OPTION_FLAG, {.flag = true}};
+    const ulna_option_list options[] = {{&rounds, late->precision == ULNA_PRECISION_BF16},
+                                        {early->backend_options, early->backend_option_count},
                                         {late->backend_options, late->backend_option_count}};
-    if (ulna_check_options(runtime, options[0], optimizer->error) ||
-        ulna_check_options(runtime, options[1], optimizer->error)) {
+    if (ulna_check_options(runtime, options[1], optimizer->error) ||
+        ulna_check_options(runtime, options[2], optimizer->error)) {
         return;
     }
     read_exclusions(optimizer);

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { THREADS, ISA, FAST_MATH, SPIN_US, WINOGRAD, CACHE_KIB };
+enum { THREADS, ISA, FAST_MATH, SPIN_US, WINOGRAD, CACHE_KIB, BF16 };
 
 static const ulna_option_spec options[] = {
     [THREADS] = {{"threads", ULNA_OPTION_INTEGER, {.integer = 0}},
@@ -28,6 +28,8 @@ static const ulna_option_spec options[] = {
                    "the level-2 cache of one core, to pack for another processor; 0 asks this one",
                    .max = 1 << 20,
                    .ignored_by_cache = true},
+    [BF16] = {{"bf16", ULNA_OPTION_FLAG, {.flag = false}},
+              "round the inputs of layers with bfloat16 weights too; precision bf16 turns it on"},
 };
 
 // Systems that do not say have at least the least. A larger cache than the most is shared by cores.
@@ -65,6 +67,7 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
         .workers = create_workers(host, threads, (uint32_t)values[SPIN_US].value.integer),
         .fast_math = values[FAST_MATH].value.flag,
         .winograd = values[WINOGRAD].value.flag,
+        .bf16 = values[BF16].value.flag,
     };
     if (!self->workers) {
         ulna_release(&host->allocator, self);

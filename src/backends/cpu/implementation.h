@@ -21,7 +21,7 @@ typedef struct cpu_model {
     size_t threads;    // at least 1
     size_t cache_size; // of one core's level 2
     struct ulna_workers *workers;
-    bool fast_math, winograd;
+    bool fast_math, winograd, bf16;
     const char *target; // the last whose kernels it has
     cpu_kernels kernels;
     size_t microkernel_count;
@@ -83,6 +83,7 @@ typedef struct cpu_plan {
     cpu_phase phases[CPU_MAX_PHASES]; // each ends before the next starts; most steps have one
     size_t shared_scratch;            // bytes that last through all the phases
     size_t thread_scratch;            // bytes for each thread, which last through one phase
+    size_t weight_passes; // how often its tasks go through the packed bytes, in order; or 0
 } cpu_plan;
 
 // Zeroed memory, aligned to 64 bytes, or NULL. It also sets `plan->state`.

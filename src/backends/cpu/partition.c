@@ -3,12 +3,37 @@
 // With this many blocks for each thread, one more or fewer is within a sixth of its time.
 #define BLOCKS_THAT_BALANCE 6
 
+// For the slowest thread. One whose share is not whole blocks may lie across one more.
+static double grid_cycles(const cpu_matrix_work *work, size_t threads, size_t count) {
+    const size_t rows = ulna_round_up(ulna_divide_up(work->rows, count), work->row_multiple);
+    const size_t blocks = ulna_divide_up(work->rows, rows);
+    const size_t tasks = ulna_divide_up(blocks * work->panels, threads);
+    const bool is_aligned = threads % blocks == 0 || blocks % threads == 0;
+    const size_t begun = ulna_min_size(ulna_divide_up(tasks, work->panels) + !is_aligned, tasks);
+    const double task = ((double)ulna_round_up(rows, work->tile_rows) * work->product_cycles) +
+                        ((double)work->panel_size / CPU_WEIGHT_BYTES_A_CYCLE);
+    return ((double)tasks * task) + ((double)(begun * rows) * work->row_cycles);
+}
+
+// With too few rows for a block each, many threads share both sides: more blocks mean that each
+// thread fetches fewer rows, and more weights.
+static size_t count_grid_blocks(const cpu_matrix_work *work, size_t threads, size_t least) {
+    size_t best = least;
+    for (size_t count = least + 1; count <= threads; count++) {
+        best = grid_cycles(work, threads, count) < grid_cycles(work, threads, best) ? count : best;
+    }
+    return best;
+}
+
 // Panels are shared out only as far as is needed to keep every thread busy, unless that is free.
 cpu_blocks ulna_cpu_partition_matrix(const cpu_model *model, const cpu_matrix_work *work) {
     const size_t threads = model->threads;
     const size_t others = work->products * work->groups;
     size_t count = ulna_max_size((work->rows + (work->block_rows / 2)) / work->block_rows, 1);
-    if (work->products < threads && (work->divides_rows || work->groups * work->panels < threads)) {
+    if (threads > 2 && count < threads && others == 1 && work->rows && work->product_cycles > 0) {
+        count = count_grid_blocks(work, threads, count);
+    } else if (work->products < threads &&
+               (work->divides_rows || work->groups * work->panels < threads)) {
         count = ulna_round_up(count, threads);
     }
     cpu_blocks blocks = {.rows = work->rows, .groups = work->groups, .panels = work->panels};

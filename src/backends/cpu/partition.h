@@ -31,7 +31,17 @@ typedef struct cpu_matrix_work {
     size_t row_multiple; // of a block's rows
     bool divides_rows;   // threads should each have rows of their own, rather than panels
     bool splits_freely;  // a block's rows are not prepared again for each task
+
+    // If it splits freely, the cycles that a thread takes to get a row ready, and for a row times a
+    // panel. Or zeros.
+    double row_cycles, product_cycles;
+    size_t panel_size, tile_rows; // with those: bytes, and the rows that take as long as one
 } cpu_matrix_work;
+
+// To a core of a server: weights are prefetched from the shared cache, and rows come from the
+// cores that wrote them.
+#define CPU_WEIGHT_BYTES_A_CYCLE 6.0
+#define CPU_ROW_BYTES_A_CYCLE 3.0
 
 // Tasks go through the shares of panels, of each group, of each block of rows, of each product.
 typedef struct cpu_blocks {
@@ -52,6 +62,11 @@ typedef struct cpu_part {
 
 // The part that starts at `*task`, which it moves past that.
 cpu_part ulna_cpu_next_part(const cpu_blocks *blocks, size_t *task, size_t end);
+
+// Whether the tasks that a thread starts with end there.
+static inline bool cpu_ends_share(const cpu_model *model, const cpu_blocks *blocks, size_t end) {
+    return (end - 1) * model->threads / blocks->tasks != end * model->threads / blocks->tasks;
+}
 
 // Whether the thread has yet to put this block's inputs in its scratch. It then counts as begun.
 static inline bool cpu_begins_block(cpu_thread *thread, size_t block) {

@@ -2,7 +2,7 @@
 #   // Targets: portable avx2 avx512 neon
 # The rest of the backend is compiled once, for the architecture's baseline.
 include(CheckCCompilerFlag)
-option(ULNA_EMULATE_VNNI "For tests: run the VNNI kernels on processors without it, by SIMDe" OFF)
+option(ULNA_EMULATE_VNNI "For tests: run the VNNI, bfloat16 and AMX kernels on x86 processors without them" OFF)
 
 set(cpu_folder ${CMAKE_CURRENT_LIST_DIR})
 set(cpu_generated ${CMAKE_CURRENT_BINARY_DIR}/cpu)
@@ -36,6 +36,11 @@ function(cpu_target name features flags)
   if(ULNA_EMULATE_VNNI)
     # The instructions wrap around, as Winograd needs them to; SIMDe adds signed numbers.
     string(REGEX REPLACE "-m[a-z0-9]*vnni" "-DULNA_EMULATE_VNNI -fwrapv" flags "${flags}")
+    # These are written for vectors of any width, so AVX2 can stand in for AVX-512.
+    if(features MATCHES "AVX512_BF16|AMX")
+      string(REGEX REPLACE " AVX512 AVX512_VNNI" "" features "${features}")
+      string(REGEX REPLACE " -m(avx512|amx|prefer)[^ ]*" "" flags "${flags} -DULNA_EMULATE_VNNI")
+    endif()
   endif()
   if(flags)
     set(CMAKE_REQUIRED_QUIET ON)

@@ -24,8 +24,18 @@ static const cpu_microkernel *const microkernel_lists[] = {
 #include "targets.inc" // NOLINT(readability-duplicate-include)
 };
 
-static uint32_t usable_features(void) {
-    return ulna_cpu_features() | (CPU_EMULATES_VNNI ? ULNA_CPU_AVX512_VNNI | ULNA_CPU_AVX_VNNI : 0);
+#define SLOWLY_EMULATED (CPU_EMULATES_VNNI ? ULNA_CPU_AVX512_BF16 | ULNA_CPU_AMX : 0)
+#define EMULATED                                                                                   \
+    (CPU_EMULATES_VNNI ? ULNA_CPU_AVX512_VNNI | ULNA_CPU_AVX_VNNI | SLOWLY_EMULATED : 0)
+
+// Those that only a target's name turns on. Arm's bfloat16 kernel has run under qemu alone.
+static uint32_t features_on_request(void) {
+    return SLOWLY_EMULATED | ULNA_CPU_NEON_BF16 |
+           (ulna_cpu_features(ULNA_CPU_SLOW_BF16) ? ULNA_CPU_AVX512_BF16 : 0);
+}
+
+static uint32_t usable_features(uint32_t wanted) {
+    return ulna_cpu_features(wanted & ~(uint32_t)EMULATED) | (wanted & EMULATED);
 }
 
 static bool has_all(uint32_t features, uint32_t needed) {
@@ -37,7 +47,8 @@ bool ulna_cpu_target_at(size_t index, cpu_target *target) {
         return false;
     }
     *target = targets[index];
-    target->is_usable = has_all(usable_features(), target->features);
+    target->is_usable = has_all(usable_features(target->features), target->features);
+    target->is_on_request = target->features & features_on_request();
     return true;
 }
 
@@ -63,10 +74,11 @@ static void add_microkernel(cpu_model *model, const cpu_microkernel *record) {
 }
 
 void ulna_cpu_install_kernels(cpu_model *model, const char *cap) {
-    uint32_t features = usable_features();
+    uint32_t wanted = ~features_on_request();
     for (size_t i = 0; i < ULNA_COUNT_OF(targets); i++) {
-        features &= strcmp(cap, targets[i].name) == 0 ? targets[i].features : UINT32_MAX;
+        wanted = strcmp(cap, targets[i].name) == 0 ? targets[i].features : wanted;
     }
+    const uint32_t features = usable_features(wanted);
     for (size_t i = 0; i < ULNA_COUNT_OF(targets); i++) {
         model->target = has_all(features, targets[i].features) ? targets[i].name : model->target;
     }

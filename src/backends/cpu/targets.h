@@ -8,7 +8,8 @@
 typedef struct cpu_target {
     const char *name;
     uint32_t features;
-    bool is_usable; // on this processor
+    bool is_usable;     // on this processor
+    bool is_on_request; // only its own name turns it on
 } cpu_target;
 
 // False past the last. The plainest comes first.
@@ -18,7 +19,8 @@ bool ulna_cpu_target_at(size_t index, cpu_target *target);
 const cpu_microkernel *ulna_cpu_microkernel_at(size_t index);
 
 // Gives the model the kernels of every target whose features this processor has, and the target
-// named `cap` has too. Any other name, such as "auto", sets no cap.
+// named `cap` has too. Any other name, such as "auto", leaves out only the targets that
+// are on request.
 void ulna_cpu_install_kernels(cpu_model *model, const char *cap);
 
 #endif

@@ -77,14 +77,17 @@ const ulna_tensor *draw_constant(trial *t, const ulna_tensor_info *info) {
 
 const ulna_tensor *draw_input(trial *t, const ulna_tensor_info *info) {
     assert_true(t->input_count < sizeof t->inputs / sizeof t->inputs[0]);
+    t->shapes[t->input_count] = info->shape;
     t->inputs[t->input_count++] = draw_data(t, info);
-    if (!t->hides_batch) {
+    if (!t->hides_batch && !t->hides_rows) {
         return ulna_add_input(t->network, ULNA_AUTO_ID, NULL, info);
     }
     ulna_tensor_info open = *info;
     open.shape.dims[0] = ULNA_UNKNOWN;
     const ulna_tensor *input = ulna_add_input(t->network, ULNA_AUTO_ID, NULL, &open);
-    ulna_hint_shape(t->network, input, &info->shape);
+    if (t->hides_batch) {
+        ulna_hint_shape(t->network, input, &info->shape);
+    }
     return input;
 }
 

@@ -19,6 +19,7 @@ typedef struct job {
     const kernel_case *test;
     size_t rounds;
     bool timed;
+    const char *isa; // NULL for all
     fixture *f;
 } job;
 
@@ -42,7 +43,7 @@ static void run_model(trial *t, const result *expected, result *r) {
     fixture_optimize(f);
     for (size_t i = 0; i < t->input_count; i++) {
         expect_ok(f, ulna_session_bind_input(f->session, i, t->inputs[i].data, t->inputs[i].size,
-                                             NULL, &f->error));
+                                             t->hides_rows ? &t->shapes[i] : NULL, &f->error));
     }
     r->count = ulna_model_output_count(f->model);
     assert_in_range(r->count, 1, MAX_OUTPUTS);
@@ -77,6 +78,9 @@ static void print_text(void *user, const char *text, size_t length) {
 
 // By default float16 layers would run in float32.
 static ulna_precision precision_of(const trial *t) {
+    if (t->is_bf16) {
+        return ULNA_PRECISION_BF16;
+    }
     return t->needs_fp16 ? ULNA_PRECISION_FP16 : ULNA_PRECISION_FP32;
 }
 
@@ -111,7 +115,7 @@ static void compare_floats(const trial *t, const result *r, const ulna_tensor *f
 }
 
 static void compare(const trial *t, const result *r, const result *expected) {
-    for (size_t output = 0; output < r->count; output++) {
+    for (size_t output = 0; output < expected->count; output++) {
         const ulna_tensor *found = &r->outputs[output];
         const ulna_tensor *wanted = &expected->outputs[output];
         assert_true(ulna_shape_equal(&found->shape, &wanted->shape));
@@ -145,6 +149,32 @@ static void expect_all_on_cpu(const trial *t, const result *r) {
     }
 }
 
+// The name of the target's own microkernel that the case is for, or NULL.
+static const char *wanted_microkernel(const trial *t, const cpu_target *target) {
+    const cpu_microkernel *record = NULL;
+    for (size_t i = 0; t->microkernel && (record = ulna_cpu_microkernel_at(i)); i++) {
+        if (record->features == target->features &&
+            strncmp(record->name, t->microkernel, strlen(t->microkernel)) == 0) {
+            return record->name;
+        }
+    }
+    return NULL;
+}
+
+// Pipelines and batched products are not named for their microkernels.
+static void expect_microkernel(const trial *t, const result *r, const char *name) {
+    const ulna_report *report = ulna_model_report(t->f->model);
+    for (size_t i = 0; name && i < report->placement_count; i++) {
+        const char *kernel = report->placements[i]->kernel;
+        if (strstr(kernel, name) || strstr(kernel, "pipeline") || strstr(kernel, "batched")) {
+            return;
+        }
+    }
+    if (name) {
+        FAIL_TRIAL(t, r, "it chose %s, not %s", report->placements[0]->kernel, name);
+    }
+}
+
 // The shortest run within a tenth of a second, in microseconds.
 static double time_session(fixture *f) {
     const uint64_t begun = ulna_nanoseconds();
@@ -157,7 +187,9 @@ static double time_session(fixture *f) {
     return (double)best / 1000;
 }
 
-static void check_target(trial *t, const char *isa, const result *expected, double ref_time) {
+static void check_target(trial *t, const cpu_target *target, const result *expected,
+                         double ref_time) {
+    const char *isa = target->name;
     fixture *f = t->f;
     ulna_option options[] = {{"cpu.isa", ULNA_OPTION_TEXT, {.text = isa}},
                              {"cpu.threads", ULNA_OPTION_INTEGER, {.integer = 1}},
@@ -173,6 +205,7 @@ static void check_target(trial *t, const char *isa, const result *expected, doub
         (void)snprintf(r.label, sizeof r.label, "%s on %d threads", isa, threads);
         run_model(t, expected, &r);
         expect_all_on_cpu(t, &r);
+        expect_microkernel(t, &r, wanted_microkernel(t, target));
         compare(t, &r, expected);
         if (ref_time > 0 && threads == 1) {
             const double time = time_session(f);
@@ -184,8 +217,28 @@ static void check_target(trial *t, const char *isa, const result *expected, doub
     }
 }
 
-static bool suits(const trial *t, const cpu_target *target) {
-    return target->is_usable && (!t->needs_fp16 || (target->features & ULNA_CPU_NEON_FP16));
+static bool suits(const job *j, const trial *t, const cpu_target *target) {
+    if (!target->is_usable || (j->isa && strcmp(j->isa, target->name) != 0) ||
+        (t->needs_fp16 && !(target->features & ULNA_CPU_NEON_FP16))) {
+        return false;
+    }
+    return t->microkernel ? wanted_microkernel(t, target) != NULL
+                          : j->isa || !target->is_on_request;
+}
+
+static void check_targets(const job *j, trial *t) {
+    t->f->options =
+        (ulna_model_options){.backends = "ref", .no_simplify = true, .precision = precision_of(t)};
+    result expected = {"ref"};
+    run_model(t, NULL, &expected);
+    const double ref_time = j->timed ? time_session(t->f) : 0;
+    cpu_target target;
+    for (size_t i = 0; ulna_cpu_target_at(i, &target); i++) {
+        if (suits(j, t, &target)) {
+            check_target(t, &target, &expected, ref_time);
+        }
+    }
+    release_result(&expected);
 }
 
 static void run_round(const job *j, size_t round) {
@@ -196,25 +249,18 @@ static void run_round(const job *j, size_t round) {
         t.seed = (t.seed * 131) + (uint8_t)*letter;
     }
     fixture_output(f, j->test->build(&t));
-    f->options =
-        (ulna_model_options){.backends = "ref", .no_simplify = true, .precision = precision_of(&t)};
-    result expected = {"ref"};
-    run_model(&t, NULL, &expected);
-    const double ref_time = j->timed ? time_session(f) : 0;
-
-    size_t tried = 0;
+    size_t targets = 0;
     cpu_target target;
     for (size_t i = 0; ulna_cpu_target_at(i, &target); i++) {
-        if (suits(&t, &target)) {
-            check_target(&t, target.name, &expected, ref_time);
-            tried++;
-        }
+        targets += suits(j, &t, &target);
     }
-    release_result(&expected);
+    if (targets) {
+        check_targets(j, &t);
+    }
     for (size_t i = 0; i < t.input_count; i++) {
         guarded_release(&t.inputs[i]);
     }
-    if (!tried) {
+    if (!targets) {
         skip();
     }
 }
@@ -257,14 +303,17 @@ static void name_what_was_not_run(void) {
 }
 
 int run_kernel_cases(int argc, char **argv, const kernel_case *cases, size_t count) {
-    static const struct option flags[] = {
-        {"time", no_argument, NULL, 't'}, {"rounds", required_argument, NULL, 'r'}, {0}};
+    static const struct option flags[] = {{"time", no_argument, NULL, 't'},
+                                          {"rounds", required_argument, NULL, 'r'},
+                                          {"isa", required_argument, NULL, 'i'},
+                                          {0}};
     job chosen = {0};
     for (int flag = 0; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
         if (flag == '?') {
             return 2;
         }
         chosen.timed |= flag == 't';
+        chosen.isa = flag == 'i' ? optarg : chosen.isa;
         chosen.rounds = flag == 'r' ? strtoul(optarg, NULL, 10) : chosen.rounds;
     }
     if (optind < argc) {
@@ -275,7 +324,8 @@ int run_kernel_cases(int argc, char **argv, const kernel_case *cases, size_t cou
     for (size_t i = 0; jobs && tests && i < count; i++) {
         const size_t usual = cases[i].rounds ? cases[i].rounds : DEFAULT_ROUNDS;
         const size_t unasked = chosen.timed ? 1 : usual;
-        jobs[i] = (job){&cases[i], chosen.rounds ? chosen.rounds : unasked, chosen.timed};
+        jobs[i] =
+            (job){&cases[i], chosen.rounds ? chosen.rounds : unasked, chosen.timed, chosen.isa};
         tests[i] = (struct CMUnitTest){cases[i].name, run_job, start_job, end_job, &jobs[i]};
     }
     const int failed = !jobs || !tests || _cmocka_run_group_tests("cpu", tests, count, NULL, NULL);

@@ -3,9 +3,10 @@
 // lie against inaccessible pages, so a stray read or write ends the test. At its end a program
 // names the targets that this machine could not run.
 //
-//     test_backends_cpu_NAME [--time] [--rounds N] [CASE]
+//     test_backends_cpu_NAME [--time] [--rounds N] [--isa TARGET] [CASE]
 //
-// With --time, each case is built at a realistic size and timed beside `ref`.
+// With --time, each case is built at a realistic size and timed beside `ref`. Targets that are on
+// request run only the cases that are for their microkernels, unless --isa names one.
 #ifndef ULNA_TESTS_CPU_HARNESS_H
 #define ULNA_TESTS_CPU_HARNESS_H
 
@@ -29,9 +30,15 @@ typedef struct trial {
     bool is_relative; // if a case sets it, that is a share of each element itself
     size_t steps;     // if a case sets it, the layers that must be left after fusion
     bool hides_batch; // if a case sets it, the network only has a hint of its inputs' first sizes
+    bool hides_rows;  // the same, with no hint
     bool needs_fp16;  // if a case sets it, targets without that arithmetic are passed over
+    bool is_bf16;     // if a case sets it, that is the model's precision
+    // If a case sets it, it is for the targets that have a microkernel whose name begins so, and
+    // they must choose that.
+    const char *microkernel;
     size_t input_count;
     guarded inputs[8];
+    ulna_shape shapes[8];
 } trial;
 
 typedef struct kernel_case {

@@ -122,7 +122,7 @@ static const ulna_tensor *pool(trial *t) {
 
 // With the option, a float32 network is converted once at each end, and nowhere between.
 static void the_precision_option_narrows_a_whole_network(void **state) {
-    if (!(ulna_cpu_features() & ULNA_CPU_NEON_FP16)) {
+    if (!ulna_cpu_features(ULNA_CPU_NEON_FP16)) {
         skip();
     }
     fixture *f = *state;

@@ -40,9 +40,18 @@ unsigned ulna_cpu_role_fusion(cpu_role role) {
     return cpu_role_is_gemm(role) ? ulna_cpu_gemm.fusion : 0;
 }
 
+// Float32 weights have no data yet. The microkernel is not stored, and so cannot depend on the
+// size of the image.
+static cpu_packing stage_packing(const cpu_model *model, const cpu_linear *linear) {
+    cpu_packing packing = ulna_cpu_float_packing(linear, NULL);
+    ulna_cpu_rounds_rows(model, linear, &packing);
+    packing.problem.rows = 0;
+    return packing;
+}
+
 cpu_panels ulna_cpu_stage_panels(const cpu_model *model, const ulna_layer *head) {
     const cpu_linear linear = ulna_cpu_linear(head);
-    const cpu_packing packing = ulna_cpu_float_packing(&linear, NULL);
+    const cpu_packing packing = stage_packing(model, &linear);
     return ulna_cpu_plain_panels(model, &packing);
 }
 
@@ -117,9 +126,12 @@ static size_t packed_size(const cpu_model *model, const ulna_layer *layer) {
 static ulna_status pack_gemm(cpu_preparation *job) {
     const cpu_linear linear = ulna_cpu_linear(job->layer);
     const cpu_columns columns = cpu_float_columns(linear.columns);
-    const float *floats = NULL;
-    ULNA_TRY(ulna_cpu_as_floats(job, linear.weights, &floats));
-    const cpu_packing packing = ulna_cpu_float_packing(&linear, floats);
+    cpu_packing packing = stage_packing(job->model, &linear);
+    if (!packing.problem.may_round) {
+        const float *floats = NULL;
+        ULNA_TRY(ulna_cpu_as_floats(job, linear.weights, &floats));
+        packing.problem.weights.data = floats;
+    }
     const cpu_panels panels = ulna_cpu_plain_panels(job->model, &packing);
     ULNA_TRY(ulna_cpu_pack_panels(job, &panels, &packing.problem.weights,
                                   (char *)job->packed + cpu_columns_size(columns)));

@@ -25,12 +25,13 @@ typedef struct planned_stage {
     size_t buffer_start; // in the scratch, in bytes
 } planned_stage;
 
-// A thread's scratch has its progress, the buffers, and what im2col needs for the first stage.
+// A thread's scratch has its progress, the buffers, the microkernels' own, and what im2col needs
+// for the first stage.
 typedef struct pipeline_step {
     size_t count;
     size_t bands; // in an image
     cpu_im2col im2col;
-    size_t im2col_start;
+    size_t microkernel_start, im2col_start;
     planned_stage stages[];
 } pipeline_step;
 
@@ -90,6 +91,17 @@ static size_t plan_buffers(const cpu_model *model, pipeline_step *self) {
     return size;
 }
 
+static size_t microkernel_scratch(const pipeline_step *self) {
+    size_t size = 0;
+    for (const planned_stage *stage = self->stages; stage < self->stages + self->count; stage++) {
+        const size_t rows = stage->band_rows * stage->geometry.x.output;
+        if (cpu_role_is_gemm(stage->role)) {
+            size = ulna_max_size(size, ulna_cpu_microkernel_scratch(&stage->panels, rows));
+        }
+    }
+    return size;
+}
+
 static ulna_status plan_im2col(cpu_plan *plan, pipeline_step *self) {
     const planned_stage *first = &self->stages[0];
     if (!cpu_role_is_gemm(first->role) || !cpu_output_pixels(&first->geometry)) {
@@ -97,7 +109,8 @@ static ulna_status plan_im2col(cpu_plan *plan, pipeline_step *self) {
     }
     self->im2col = (cpu_im2col){.geometry = first->geometry,
                                 .prologue = &first->group.prologue,
-                                .element_size = sizeof(float)};
+                                .element_size = sizeof(float),
+                                .is_staged = first->panels.microkernel->staged_size != 0};
     if (!ulna_cpu_plan_im2col(plan->model, plan->step, &self->im2col)) {
         return ulna_out_of_memory(plan->error);
     }
@@ -141,7 +154,9 @@ ulna_status ulna_cpu_plan_pipeline(cpu_plan *plan) {
              .residual) { // which may be the first stage's input, and so cannot be overwritten
         ulna_cpu_plan_output(&pipeline.stages[self->count - 1].group, plan->step, &last->group);
     }
-    plan->thread_scratch = self->im2col_start = plan_buffers(plan->model, self);
+    self->microkernel_start = plan_buffers(plan->model, self);
+    plan->thread_scratch = self->im2col_start =
+        ulna_size_add(self->microkernel_start, microkernel_scratch(self));
     self->bands = ulna_divide_up(last->geometry.y.output, last->band_rows);
     plan->phases[0].tasks = last->geometry.batch * self->bands;
     return plan_im2col(plan, self);
@@ -169,6 +184,7 @@ static void multiply_band(const cpu_tasks *tasks, band b, cpu_output *output) {
                             .panels = &stage->panels,
                             .end_panel = stage->panels.count,
                             .output = output,
+                            .scratch = (char *)tasks->thread_scratch + self->microkernel_start,
                             .prefetch = b.prefetch,
                             .weights_are_cached = tasks->thread->blocks_begun > 1};
     if (b.stage > 0) {

@@ -96,7 +96,9 @@ static bool is_preferred(const cpu_model *model, const ulna_layer *layer) {
         (double)ulna_round_up(g->channels, model->kernels.lanes) / (double)g->channels;
     const double transforms = tiles * (double)cpu_1d_positions(m.pairs) * TRANSFORM_CYCLES *
                               ((padding / (double)g->outputs) + (1 / (double)g->channels));
-    const double direct = (double)m.axis.taps * fmax(lines * (double)m.axis.output / 2, reading);
+    const cpu_linear linear = ulna_cpu_linear(layer);
+    const double rate = 2 * ulna_cpu_gain_by_rounding(model, &linear);
+    const double direct = (double)m.axis.taps * fmax(lines * (double)m.axis.output / rate, reading);
     return g->channels * g->outputs <= MOST_CHANNEL_PAIRS &&
            ((double)m.products * fmax(tiles / 2, reading)) + transforms < WORTH_ITS_ERROR * direct;
 }

@@ -3,16 +3,17 @@
 
 #include "backends/cpu/registry.h"
 
-#define TYPICAL_SIDE 28      // of an image whose size is unknown: ResNet's middle stage
-#define TRANSFORM_CYCLES 250 // of one tile, for a vector of channels, in or out
-#define WEIGHT_CYCLES 1.0    // to read a float from memory, which overlaps with arithmetic
-#define WORTH_ITS_ERROR 0.9  // of the direct time
+#define TYPICAL_SIDE 28     // of an image whose size is unknown: ResNet's middle stage
+#define WEIGHT_CYCLES 1.0   // to read a float from memory, which overlaps with arithmetic
+#define WORTH_ITS_ERROR 0.9 // of the direct time
 
 typedef enum method { DIRECT, STORED, LEAN } method;
 
 // Costs are cycles for one input channel and one vector of outputs, at two multiply-adds a cycle. A
 // lean group spends 36 cycles on transforming its window, and a ninth more on its 36 positions.
-static method cheapest_method(const cpu_model *model, cpu_geometry g) {
+static method cheapest_method(const cpu_model *model, const ulna_layer *layer) {
+    const cpu_linear linear = ulna_cpu_linear(layer);
+    cpu_geometry g = linear.geometry;
     const double lanes = (double)model->kernels.lanes;
     const double group = (double)model->kernels.winograd_f32.group;
     g.channels = cpu_winograd_depth(&g);
@@ -22,10 +23,11 @@ static method cheapest_method(const cpu_model *model, cpu_geometry g) {
     const double tiles = (double)cpu_winograd_tiles(&g, CPU_WINOGRAD_TILE);
     const double padding =
         (double)ulna_round_up(g.channels, model->kernels.lanes) / (double)g.channels;
-    const double transforms =
-        tiles * TRANSFORM_CYCLES * ((padding / (double)g.outputs) + (1 / (double)g.channels));
+    const double transforms = tiles * CPU_WINOGRAD_TRANSFORM_CYCLES *
+                              ((padding / (double)g.outputs) + (1 / (double)g.channels));
     const double reading_windows = 9 * lanes * WEIGHT_CYCLES;
-    const double direct = fmax(9.0 / 2 * (double)cpu_output_pixels(&g), reading_windows);
+    const double gain = ulna_cpu_gain_by_rounding(model, &linear);
+    const double direct = fmax(9.0 / 2 * (double)cpu_output_pixels(&g) / gain, reading_windows);
     const double stored = fmax(36.0 / 2 * tiles, 4 * reading_windows) + transforms;
     const double lean =
         (padding * fmax(ceil(tiles / group) * ((20 * group) + 36), reading_windows)) + transforms;
@@ -115,7 +117,7 @@ static ulna_status prepare(cpu_preparation *job, bool is_lean) {
 
 #define IMPLEMENTATION(variant, wanted)                                                            \
     static bool prefers_##variant(const cpu_model *model, const ulna_layer *layer) {               \
-        return cheapest_method(model, ulna_cpu_geometry(layer)) == (wanted);                       \
+        return cheapest_method(model, layer) == (wanted);                                          \
     }                                                                                              \
     static size_t size_##variant(const cpu_model *model, const ulna_layer *layer) {                \
         return packed_size(model, layer, (wanted) == LEAN);                                        \

@@ -18,6 +18,9 @@
 #include "backends/cpu/conv/winograd.h"
 #include "backends/cpu/gemm/columns.h"
 
+// Of one tile, for a vector of channels, in or out.
+#define CPU_WINOGRAD_TRANSFORM_CYCLES 250
+
 #define CPU_WINOGRAD_POSITIONS ((size_t)CPU_WINOGRAD_SIDE * CPU_WINOGRAD_SIDE)
 
 static inline size_t cpu_winograd_depth(const cpu_geometry *g) {

@@ -74,6 +74,13 @@ ulna_status ulna_cpu_plan_winograd(cpu_plan *plan, bool is_lean) {
         .splits_freely = true};
     work.divides_rows =
         2 * work.rows >= 3 * work.block_rows; // there are several blocks in any case
+    const double vectors = (double)layout.width / (double)lanes;
+    work.row_cycles = (double)depth * ((CPU_WINOGRAD_TRANSFORM_CYCLES / (double)lanes) +
+                                       (TILE * TILE * sizeof(float) / CPU_ROW_BYTES_A_CYCLE));
+    work.product_cycles =
+        vectors * ((POSITIONS / 2.0 * (double)depth) + CPU_WINOGRAD_TRANSFORM_CYCLES);
+    work.panel_size = weights * sizeof(float) / layout.panels;
+    work.tile_rows = self->group;
     self->blocks = ulna_cpu_partition_matrix(plan->model, &work);
     self->inputs = place_tiles(self, depth, lanes);
     self->sums = place_tiles(self, layout.width, lanes);

@@ -128,8 +128,27 @@ static const float *pixel_of(const ulna_tensor *tensor, size_t image, size_t pix
     return (const float *)tensor->data + ((first + pixel) * (size_t)dims[3]);
 }
 
+static void interleave_planes(const cpu_model *model, const ulna_tensor *planes, cpu_pixels pixels,
+                              float *to) {
+    const size_t channels = (size_t)planes->shape.dims[1];
+    const size_t area = (size_t)(planes->shape.dims[2] * planes->shape.dims[3]);
+    const float *from =
+        (const float *)planes->data + (pixels.image * channels * area) + pixels.first;
+    model->kernels.copy(&(cpu_copy){.to = (char *)to,
+                                    .from = (const char *)from,
+                                    .to_strides = {(ptrdiff_t)channels, 1},
+                                    .from_strides = {1, (ptrdiff_t)area},
+                                    .rows = pixels.count,
+                                    .columns = channels,
+                                    .size = sizeof(float)});
+}
+
 void ulna_cpu_run_prologue(const cpu_model *model, const cpu_prologue *prologue, cpu_pixels pixels,
                            float *to) {
+    if (prologue->is_planar) {
+        interleave_planes(model, prologue->parts[0], pixels, to);
+        return;
+    }
     cpu_affine affine = {prologue->packed, prologue->packed + prologue->channels, prologue->low,
                          prologue->high};
     if (prologue->scales && !prologue->scales->is_constant) {

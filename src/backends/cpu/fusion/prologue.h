@@ -69,7 +69,7 @@ typedef struct cpu_pixels {
     size_t image, first, count;
 } cpu_pixels;
 
-// Writes them as the head sees them. The prologue must not be planar.
+// Writes them as the head sees them.
 void ulna_cpu_run_prologue(const cpu_model *model, const cpu_prologue *prologue, cpu_pixels pixels,
                            float *to);
 

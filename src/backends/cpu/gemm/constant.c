@@ -52,8 +52,10 @@ static bool widens_weights(const cpu_model *model, const ulna_layer *layer,
 
 static cpu_packing packing_of(const cpu_model *model, const ulna_layer *layer,
                               const cpu_linear *linear) {
-    return widens_weights(model, layer, linear) ? ulna_cpu_float_packing(linear, NULL)
-                                                : ulna_cpu_stored_packing(linear);
+    cpu_packing packing = ulna_cpu_stored_packing(linear);
+    return !ulna_cpu_rounds_rows(model, linear, &packing) && widens_weights(model, layer, linear)
+               ? ulna_cpu_float_packing(linear, NULL)
+               : packing;
 }
 
 // A core reads a float32 weight from memory in about the time that it multiplies so many rows by
@@ -69,7 +71,8 @@ static bool waits_for_float32_weights(const ulna_layer *layer, const cpu_gemm_pr
 static ulna_status prepare(cpu_preparation *job) {
     const cpu_linear linear = ulna_cpu_linear(job->layer);
     cpu_packing packing = ulna_cpu_stored_packing(&linear);
-    if (widens_weights(job->model, job->layer, &linear)) {
+    if (!ulna_cpu_rounds_rows(job->model, &linear, &packing) &&
+        widens_weights(job->model, job->layer, &linear)) {
         const float *floats = NULL;
         ULNA_TRY(ulna_cpu_as_floats(job, linear.weights, &floats));
         packing = ulna_cpu_float_packing(&linear, floats);

@@ -9,6 +9,10 @@
 #define ROWS_WORTH_A_CALL 32
 // From the level-3 cache, to one core.
 #define WEIGHT_BYTES_A_CYCLE 20
+// Staging, with its reads of overlapping windows, as it best predicts sixteen cores of a Xeon.
+#define STAGED_BYTES_A_CYCLE 4.0
+// Fewer would wait for the weights more than they gain by staying in the cache.
+#define LEAST_STAGED_ROWS 64
 
 // ---- One block
 
@@ -19,11 +23,20 @@ typedef struct finishing {
 
 static void finish_rows(const cpu_gemm_call *call, const cpu_block *stored) {
     const finishing *context = call->context;
-    ulna_cpu_finish(context->output, stored, context->column);
+    size_t column = context->column;
+    if (stored->columns < call->out.columns) {
+        const size_t bytes = (size_t)((char *)stored->data - (char *)call->out.data);
+        column += bytes / context->output->element_size % stored->stride;
+    }
+    ulna_cpu_finish(context->output, stored, column);
 }
 
-// A microkernel that reads in place finishes its own rows. Any other has narrow panels, whose
-// results the epilogue's kernels take faster side by side.
+// A microkernel of floats that reads in place finishes its own rows. Any other has narrow panels,
+// whose results the epilogue's kernels take faster side by side.
+static bool finishes_rows(const cpu_microkernel *microkernel) {
+    return microkernel->reads_in_place && microkernel->sums != ULNA_INT32;
+}
+
 void ulna_cpu_multiply(const cpu_model *model, const cpu_gemm_block *block) {
     const cpu_panels *panels = block->panels;
     const cpu_output *output = block->output;
@@ -41,16 +54,18 @@ void ulna_cpu_multiply(const cpu_model *model, const cpu_gemm_block *block) {
         .is_staged = block->is_staged,
         .cache_size = model->cache_size,
         .prefetch = block->prefetch,
-        .finish = output->op_count && panels->microkernel->reads_in_place ? finish_rows : NULL,
+        .finish = output->op_count && finishes_rows(panels->microkernel) ? finish_rows : NULL,
         .context = &context};
+    const uint8_t *last_byte = block->ends_share && block->end_panel < panels->count
+                                   ? cpu_panel_at(panels, block->matrix, block->end_panel)
+                                   : panels->data + panels->size;
     const bool takes_all = panels->microkernel->takes_many_panels &&
                            panels->microkernel->takes_many_panels(&block->a, block->rows);
     const size_t step = takes_all ? panels->count : 1;
     for (size_t panel = block->first_panel; panel < block->end_panel; panel += step) {
         const uint8_t *packed = cpu_panel_at(panels, block->matrix, panel);
         call.panel = packed;
-        call.uncached =
-            block->weights_are_cached ? 0 : (size_t)(panels->data + panels->size - packed);
+        call.uncached = block->weights_are_cached ? 0 : (size_t)(last_byte - packed);
         call.out = cpu_output_block(output, block->first_row, block->rows, context.column,
                                     ulna_min_size(step * panels->width, end - context.column));
         call.store = cpu_store_at(
@@ -103,10 +118,18 @@ static size_t rows_for_caches(const cpu_model *model, const cpu_gemm *gemm) {
             : cpu_window_slices(g) * g->channels * new_pixels * im2col->element_size;
     const size_t written = panels->columns * im2col->element_size;
     const size_t room = model->cache_size / (im2col->joins ? 4 : 2);
-    const size_t fitting = panels->size / panels->groups <= room
+    const bool has_cached_weights = panels->size / panels->groups <= room;
+    const size_t fitting = has_cached_weights
                                ? SMALL_BLOCK_BYTES / (read + written)
                                : room / ulna_max_size(read + (im2col->joins ? written : 0), 1);
-    return ulna_max_size(fitting, panels->microkernel->block_rows);
+    const size_t rows = ulna_max_size(fitting, panels->microkernel->block_rows);
+    if (!im2col->is_staged) {
+        return rows;
+    }
+    // Every panel goes through the staged rows, so only those need stay in the cache.
+    const size_t staged = panels->depth * panels->microkernel->staged_size;
+    const size_t most = ulna_max_size(room / (staged + (staged / 4) + 1), LEAST_STAGED_ROWS);
+    return has_cached_weights ? ulna_min_size(rows, most) : most;
 }
 
 // A block should have twice the pixels of the rows that it shares with the next, which both copy.
@@ -115,6 +138,18 @@ static size_t rows_for_band(const cpu_im2col *im2col) {
     const size_t shared_rows = cpu_window_span(&g->y) - (im2col->is_planar || g->is_volume ? 0 : 1);
     const size_t shared = ulna_size_mul(shared_rows, im2col->width) / (g->y.stride * g->x.stride);
     return im2col->has_band ? 2 * ulna_min_size(shared, MOST_BLOCK_ROWS) : 0;
+}
+
+static void estimate_shares(const cpu_gemm *gemm, cpu_matrix_work *work) {
+    const cpu_panels *panels = &gemm->panels;
+    const cpu_microkernel *microkernel = panels->microkernel;
+    const size_t fetched = gemm->geometry.channels * gemm->im2col.element_size;
+    const size_t staged = panels->depth * microkernel->staged_size;
+    work->row_cycles =
+        ((double)fetched / CPU_ROW_BYTES_A_CYCLE) + ((double)staged / STAGED_BYTES_A_CYCLE);
+    work->product_cycles = panels->cycles / (double)panels->count;
+    work->panel_size = panels->matrix_size / panels->count;
+    work->tile_rows = staged ? microkernel->mr : 1;
 }
 
 // Threads divide the larger side, so that each reads the whole of the smaller.
@@ -131,6 +166,12 @@ static void partition(const cpu_model *model, cpu_gemm *gemm) {
                             .row_multiple = joins ? panels->microkernel->mr : 1,
                             .splits_freely = !joins};
     work.divides_rows = work.rows >= panels->columns;
+    if (panels->microkernel->staged_size && work.rows > model->threads * work.block_rows) {
+        work.row_multiple = panels->microkernel->mr;
+    }
+    if (!joins) {
+        estimate_shares(gemm, &work);
+    }
     gemm->blocks = ulna_cpu_partition_matrix(model, &work);
 
     const size_t rows = gemm->blocks.block_rows;
@@ -148,7 +189,8 @@ ulna_status ulna_cpu_plan_gemm(cpu_plan *plan, cpu_gemm *gemm, size_t phase) {
     *im2col = (cpu_im2col){.geometry = gemm->geometry,
                            .prologue = gemm->prologue,
                            .element_size = ulna_type_bits(microkernel->input) / 8,
-                           .joins = !microkernel->reads_in_place};
+                           .joins = !microkernel->reads_in_place,
+                           .is_staged = microkernel->staged_size != 0};
     ULNA_NEED_MEMORY(ulna_cpu_plan_im2col(plan->model, plan->step, im2col), plan->error);
     partition(plan->model, gemm);
     const cpu_blocks *blocks = &gemm->blocks;
@@ -166,6 +208,7 @@ ulna_status ulna_cpu_plan_gemm(cpu_plan *plan, cpu_gemm *gemm, size_t phase) {
     gemm->scratch_size = ulna_size_add(
         gemm->microkernel_start, ulna_cpu_microkernel_scratch(&gemm->panels, gemm->most_rows));
     plan->phases[phase] = gemm->phase;
+    plan->weight_passes = blocks->count;
     plan->thread_scratch = ulna_max_size(gemm->scratch_size, 1);
     return ULNA_OK;
 }
@@ -234,7 +277,8 @@ void ulna_cpu_run_gemm(const cpu_tasks *tasks, const cpu_gemm *gemm, const cpu_g
         const size_t right =
             part.group + (batch ? ulna_broadcast_index(&batch->b, &batch->a, part.product) : 0);
         const cpu_pixel_block pixels = {(left * gemm->blocks.rows) + part.first_row, part.rows};
-        if (cpu_begins_block(tasks->thread, part.block)) {
+        const bool begins = cpu_begins_block(tasks->thread, part.block);
+        if (begins) {
             ulna_cpu_fill_im2col(model, &gemm->im2col, &run->input, pixels, tasks->thread_scratch);
         }
         ulna_bytes next = batch ? (ulna_bytes){0}
@@ -253,7 +297,10 @@ void ulna_cpu_run_gemm(const cpu_tasks *tasks, const cpu_gemm *gemm, const cpu_g
                                 .first_row = (part.product * gemm->blocks.rows) + part.first_row,
                                 .first_column = part.group * panels->columns,
                                 .scratch = (char *)tasks->thread_scratch + gemm->microkernel_start,
+                                .is_staged =
+                                    gemm->im2col.is_staged && !begins && gemm->geometry.groups == 1,
                                 .prefetch = next.size ? &next : &tasks->thread->prefetch,
+                                .ends_share = cpu_ends_share(model, &gemm->blocks, task),
                                 .weights_are_cached = panels->size <= model->cache_size / 2 &&
                                                       tasks->thread->blocks_begun > 1};
         if (gemm->im2col.joins) {

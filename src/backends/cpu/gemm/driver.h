@@ -24,6 +24,7 @@ typedef struct cpu_gemm_block {
     bool is_staged;                 // that still has these rows, from other panels like these
     ulna_bytes *prefetch;    // to fetch when there are no weights to; it shrinks as that is done
     bool weights_are_cached; // so there is no point in prefetching them
+    bool ends_share;         // the later panels are another thread's
 } cpu_gemm_block;
 
 void ulna_cpu_multiply(const cpu_model *model, const cpu_gemm_block *block);

@@ -35,7 +35,8 @@ static size_t segment_depth(const cpu_im2col *im2col) {
     const cpu_geometry *g = &im2col->geometry;
     const size_t run =
         g->channels / g->groups * (g->groups == 1 && g->x.dilation == 1 ? g->x.taps : 1);
-    const bool is_short = !im2col->joins && cpu_window_taps(g) > 1 && run < SHORT_RUN && run % 4;
+    const bool is_short = !im2col->joins && !im2col->is_staged && cpu_window_taps(g) > 1 &&
+                          run < SHORT_RUN && run % 4;
     return im2col->is_planar || is_short ? 1 : run;
 }
 
@@ -46,7 +47,7 @@ bool ulna_cpu_plan_im2col(const cpu_model *model, ulna_step *step, cpu_im2col *i
     const size_t row_depth = cpu_window_taps(&im2col->geometry) * channels;
     const bool is_padded = leaves_image(y) || leaves_image(x);
     const bool has_prologue = im2col->prologue && im2col->prologue->layer_count;
-    im2col->is_planar = has_prologue && im2col->prologue->is_planar;
+    im2col->is_planar = has_prologue && im2col->prologue->is_planar && !im2col->is_staged;
     im2col->is_pointwise = !has_layered_rows(im2col) && is_one_to_one(y) && is_one_to_one(x);
     im2col->has_band = is_padded || has_prologue || im2col->geometry.is_volume;
     im2col->height = is_padded ? cpu_axis_span(y) : y->input;

@@ -17,6 +17,7 @@ typedef struct cpu_im2col {
     const cpu_prologue *prologue; // or NULL
     size_t element_size;
     bool joins;
+    bool is_staged; // the microkernel copies the rows, and so wants long runs
 
     bool is_pointwise, has_band, is_planar;
     size_t height, width; // of the image that the rows point into

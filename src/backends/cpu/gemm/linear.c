@@ -131,3 +131,26 @@ cpu_packing ulna_cpu_stored_packing(const cpu_linear *linear) {
     }
     return packing;
 }
+
+bool ulna_cpu_rounds_rows(const cpu_model *model, const cpu_linear *linear, cpu_packing *packing) {
+    if (!model->bf16 || linear->x->type != ULNA_FLOAT32 || linear->weights->type != ULNA_BFLOAT16) {
+        return false;
+    }
+    cpu_packing rounding = ulna_cpu_stored_packing(linear);
+    rounding.problem.may_round = true;
+    cpu_gemm_problem any_rows = rounding.problem;
+    any_rows.rows = 0;
+    if (!ulna_cpu_choose_microkernel(model, &any_rows, false)->staged_size) {
+        return false;
+    }
+    *packing = rounding;
+    return true;
+}
+
+double ulna_cpu_gain_by_rounding(const cpu_model *model, const cpu_linear *linear) {
+    cpu_packing packing = ulna_cpu_float_packing(linear, NULL);
+    const double cycles = ulna_cpu_plain_panels(model, &packing).cycles;
+    return ulna_cpu_rounds_rows(model, linear, &packing)
+               ? cycles / ulna_cpu_plain_panels(model, &packing).cycles
+               : 1;
+}

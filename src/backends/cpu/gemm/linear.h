@@ -57,4 +57,12 @@ cpu_packing ulna_cpu_stored_packing(const cpu_linear *linear);
 // The weights as float32. Without `floats` it serves to lay them out, but not to pack them.
 cpu_packing ulna_cpu_float_packing(const cpu_linear *linear, const float *floats);
 
+// For a caller that has scratch for any microkernel: whether a float32 layer's weights stay
+// bfloat16 and its rows are rounded too. That depends on no size of its input. If so, it sets
+// `packing`.
+bool ulna_cpu_rounds_rows(const cpu_model *model, const cpu_linear *linear, cpu_packing *packing);
+
+// How many times as fast its GEMM then is as in float32; else 1.
+double ulna_cpu_gain_by_rounding(const cpu_model *model, const cpu_linear *linear);
+
 #endif

@@ -164,7 +164,7 @@ static void multiply_pass(const cpu_tasks *tasks, const cpu_gemm_block *block) {
         part.matrix = block->matrix + slice;
         part.a.data =
             (const char *)block->a.data + (slice * panels.slice_depth * gemm->im2col.element_size);
-        part.a.depth = cpu_slice_depth(&panels, slice);
+        part.a.depth = panels.slices > 1 ? cpu_slice_depth(&panels, slice) : block->a.depth;
         ulna_cpu_multiply(tasks->model, &part);
     }
     kernels->store_wide_sums(&job);

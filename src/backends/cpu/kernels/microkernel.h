@@ -60,6 +60,7 @@ typedef enum cpu_spread {
 typedef struct cpu_gemm_problem {
     ulna_type input;   // uint8 stands for int8 too
     bool rounds_spans; // of a float32 input, as semantics/dynamic.h says
+    bool may_round;    // a float32 input to bfloat16, if the weights are that
     cpu_spread spread;
     size_t rows;         // a typical number, or 0
     cpu_weights weights; // of one group
@@ -140,6 +141,8 @@ typedef struct cpu_microkernel {
     // If not 0, a caller may stage rows itself, as [tile][chunk of the depth][row][this many
     // bytes].
     size_t staged_chunk;
+    // If not 0, it reads in place only to stage all the rows, at this many bytes for each element.
+    size_t staged_size;
 
     // Cycles for one row times all the columns, before the store. INFINITY if it cannot run them.
     double (*cost)(const cpu_gemm_problem *problem);
@@ -152,7 +155,7 @@ typedef struct cpu_microkernel {
     bool (*check)(const cpu_weights *panel, ulna_bytes packed);
     void (*run)(const cpu_gemm_call *call);
     // Optional: whether one call should have all the panels that these rows go through, to read in
-    // the order that suits it. `lanes` must be NR.
+    // the order that suits it. All but the last must be NR wide.
     bool (*takes_many_panels)(const cpu_rows *a, size_t rows);
     // Optional: the real values of a column, from what `pack` made of it.
     void (*unpack_column)(const cpu_packed_column *column, float *to);
