@@ -110,6 +110,7 @@ static ulna_status open_session(void *model, void **session, ulna_error *error) 
 static void close_session(void *session) {
     const cpu_session *self = session;
     ulna_thread_pool_close(self->pool);
+    ulna_release(&self->model->host->allocator, self->near_scratch);
     ulna_release(&self->model->host->allocator, session);
 }
 

@@ -13,6 +13,7 @@
 typedef struct planned_step {
     const cpu_implementation *implementation;
     cpu_plan plan;
+    bool has_near_scratch; // its threads use the session's own
 } planned_step;
 
 typedef struct cpu_shared_phase {
@@ -21,8 +22,28 @@ typedef struct cpu_shared_phase {
     size_t thread_scratch;
     cpu_session *session;
     uint64_t number;
-    ulna_bytes prefetch;
+    const ulna_step *ahead; // whose weights to prefetch
 } shared_phase;
+
+// In the arena, a thread's scratch would lie on lines that other cores have just written, and each
+// would have to be fetched from there. So what fits in a cache has a place that never moves.
+static bool suits_near_scratch(const cpu_model *model, size_t size) {
+    return model->threads > 1 && size && size <= model->cache_size;
+}
+
+static bool reserve_near_scratch(cpu_session *session, size_t size) {
+    const ulna_allocator *allocator = &session->model->host->allocator;
+    if (size <= session->near_size) {
+        return true;
+    }
+    char *larger = ulna_allocate(allocator, ulna_size_mul(size, session->model->threads));
+    if (larger) {
+        ulna_release(allocator, session->near_scratch);
+        session->near_scratch = larger;
+        session->near_size = size;
+    }
+    return larger != NULL;
+}
 
 ulna_status ulna_cpu_plan(void *session, ulna_step *step, ulna_error *error) {
     const cpu_model *model = ((const cpu_session *)session)->model;
@@ -50,17 +71,39 @@ ulna_status ulna_cpu_plan(void *session, ulna_step *step, ulna_error *error) {
     if (group) {
         ulna_cpu_plan_deferred(group, plan);
     }
-    step->scratch_size =
-        ulna_size_add(plan->shared_scratch, ulna_size_mul(plan->thread_scratch, model->threads));
+    planned->has_near_scratch = suits_near_scratch(model, plan->thread_scratch);
+    step->scratch_size = plan->shared_scratch;
+    if (planned->has_near_scratch) {
+        ULNA_NEED_MEMORY(reserve_near_scratch(session, plan->thread_scratch), error);
+    } else {
+        step->scratch_size =
+            ulna_size_add(step->scratch_size, ulna_size_mul(plan->thread_scratch, model->threads));
+    }
     step->state = planned;
     return ULNA_OK;
+}
+
+// Those that the thread will start on. They may take a quarter of the cache, which leaves the rest
+// to the step in hand.
+static ulna_bytes first_weights(const cpu_model *model, const ulna_step *step, size_t thread) {
+    const ulna_bytes all = step->prepared->bytes;
+    const size_t passes = ((const planned_step *)step->state)->plan.weight_passes;
+    const size_t part = ulna_divide_up(all.size, model->threads);
+    const size_t start = ulna_min_size(thread * passes % model->threads * part, all.size);
+    const size_t share = passes && passes < model->threads ? passes * part : all.size;
+    return (ulna_bytes){
+        (const char *)all.data + start,
+        ulna_min_size(ulna_min_size(share, all.size - start), model->cache_size / 4)};
 }
 
 static void run_share(const void *job, size_t thread, size_t first, size_t end) {
     const shared_phase *phase = job;
     cpu_thread_slot *slot = &phase->session->slots[thread];
     if (slot->phase != phase->number) {
-        *slot = (cpu_thread_slot){phase->number, {.prefetch = phase->prefetch}};
+        *slot = (cpu_thread_slot){phase->number};
+        if (phase->ahead) {
+            slot->thread.prefetch = first_weights(phase->tasks.model, phase->ahead, thread);
+        }
     }
     cpu_tasks tasks = phase->tasks;
     tasks.first = first;
@@ -90,19 +133,18 @@ void ulna_cpu_fork(const cpu_tasks *tasks, void (*run)(const cpu_tasks *), const
     run_phase(job.session, &job, (cpu_phase){count, CYCLES_WORTH_SHARING});
 }
 
-// The start of the next weights to be read that are large enough to wait for. They may take a
-// quarter of the cache, which leaves the rest to the step in hand.
-static ulna_bytes next_weights(const cpu_model *model, const ulna_run *run, size_t index) {
+// The next step whose weights are large enough to wait for, or else the last that it looks at.
+static const ulna_step *step_ahead(const ulna_run *run, size_t index) {
     const size_t end = ulna_min_size(index + 1 + STEPS_AHEAD, run->step_count);
-    ulna_bytes bytes = {run->steps[index]->prepared->bytes.data, 0};
-    for (size_t i = index + 1; i < end && bytes.size < WEIGHTS_WORTH_PREFETCHING; i++) {
-        bytes = run->steps[i]->prepared->bytes;
+    for (size_t i = index + 1; i < end; i++) {
+        if (run->steps[i]->prepared->bytes.size >= WEIGHTS_WORTH_PREFETCHING || i + 1 == end) {
+            return run->steps[i];
+        }
     }
-    bytes.size = ulna_min_size(bytes.size, model->cache_size / 4);
-    return bytes;
+    return NULL;
 }
 
-static ulna_status run_step(cpu_session *session, const ulna_step *step, ulna_bytes prefetch,
+static ulna_status run_step(cpu_session *session, const ulna_step *step, const ulna_step *ahead,
                             ulna_error *error) {
     const planned_step *planned = step->state;
     const cpu_plan *plan = &planned->plan;
@@ -119,11 +161,15 @@ static ulna_status run_step(cpu_session *session, const ulna_step *step, ulna_by
                   .state = plan->state},
         .thread_scratch = plan->thread_scratch,
         .session = session,
-        .prefetch = prefetch,
+        .ahead = ahead,
     };
     if (step->scratch_size) {
         job.tasks.shared_scratch = step->scratch->data;
         job.tasks.thread_scratch = (char *)step->scratch->data + plan->shared_scratch;
+    }
+    if (planned->has_near_scratch) {
+        job.tasks.thread_scratch = session->near_scratch;
+        job.thread_scratch = session->near_size;
     }
     for (; job.tasks.phase < CPU_MAX_PHASES; job.tasks.phase++) {
         run_phase(session, &job, plan->phases[job.tasks.phase]);
@@ -143,7 +189,7 @@ ulna_status ulna_cpu_run(void *session, ulna_run *run, ulna_error *error) {
     ulna_thread_pool_enter(self->pool);
     for (size_t i = 0; status == ULNA_OK && i < run->step_count; i++) {
         ulna_step *step = run->steps[i];
-        status = run_step(self, step, next_weights(self->model, run, i), error);
+        status = run_step(self, step, step_ahead(run, i), error);
         if (status != ULNA_OK) {
             run->failed_step = i;
         }

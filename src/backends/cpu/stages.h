@@ -15,6 +15,8 @@ typedef struct cpu_session {
     const cpu_model *model;
     ulna_thread_pool *pool;
     uint64_t phases_run;
+    char *near_scratch; // for each thread, `near_size` bytes that stay in its core's cache
+    size_t near_size;
     cpu_thread_slot slots[]; // for each thread
 } cpu_session;
 
