@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,9 @@ from onnx_forms import FORMS
 # Activations that round the other way move a quantised result by about a tenth of its error.
 MOST_ERROR_RATIO = 1.25
 FLOAT_ERROR = 1e-4
+FLOAT16_ERROR = 0.02
+# A row whose first results take longer than this has few rounds.
+SLOW_SECONDS, FEW_ROUNDS = 2, 3
 
 CONVOLUTIONAL = [form for form in FORMS if "int4" not in form]  # only products have 4 bits
 ARCHITECTURES = {
@@ -45,6 +49,7 @@ class Row:
     form: str = ""  # of FORMS, if it is made from the original
     compare: Callable[[list[Any], list[Any]], float] = distance
     slack: float = FLOAT_ERROR  # by which rounding alone may move that
+    is_against_twin: bool = False  # the peer is Ulna, on the original
 
 
 def converted_rows() -> Iterator[Row]:
@@ -83,6 +88,11 @@ PARTS = {
     ],
     "keras": list(keras_rows()),
     "speech": list(speech_rows()),
+    "twins": [
+        replace(row, is_against_twin=True, slack=FLOAT16_ERROR)
+        for row in converted_rows()
+        if row.form == "float16"
+    ],
 }
 
 
@@ -96,19 +106,35 @@ def make(row: Row, folder: Path) -> None:
         draft.rename(folder / row.name)
 
 
+@cache
+def float32_result(original: Path, inputs: Callable[[Path], Inputs]) -> list[Any]:
+    with ExitStack() as stack:
+        judge = Worker(
+            stack, Setup(original, [inputs(original)], engine=suite.reference_for(original))
+        )
+        judge.wait_for_first_result()
+        return judge.outputs
+
+
 def measure(row: Row, threads: int, arguments: argparse.Namespace) -> tuple[float, bool]:
     """Prints the row. Returns how many times as fast Ulna is, and whether it is as exact."""
     path, original = arguments.models / row.name, arguments.models / (row.original or row.name)
     ours = Setup(path, [row.inputs(original)], threads)
-    theirs = replace(ours, engine=suite.reference_for(path))
+    theirs = (
+        replace(ours, path=original)
+        if row.is_against_twin
+        else replace(ours, engine=suite.reference_for(path))
+    )
     with ExitStack() as stack:
         workers = [Worker(stack, setup) for setup in (ours, theirs)]
-        judge = Worker(stack, replace(theirs, path=original)) if row.original else workers[1]
-        for worker in dict.fromkeys([*workers, judge]):
+        for worker in workers:
             worker.wait_for_first_result()
             worker.pin()
-        errors = [row.compare(worker.outputs, judge.outputs) for worker in workers]
-        times = race(dict(zip("ab", workers, strict=True)), arguments.rounds, arguments.seconds)
+        expected = float32_result(original, row.inputs) if row.original else workers[1].outputs
+        errors = [row.compare(worker.outputs, expected) for worker in workers]
+        is_slow = sum(worker.facts["first_result"] for worker in workers) > SLOW_SECONDS
+        rounds = min(arguments.rounds, FEW_ROUNDS) if is_slow else arguments.rounds
+        times = race(dict(zip("ab", workers, strict=True)), rounds, arguments.seconds)
     ratio = times["b"] / times["a"]
     cells = [path.stem, threads, *(f"{1e3 * time:.3g}" for time in times.values()), f"{ratio:.2f}"]
     cells += [f"{error:.2g}" for error in errors]
@@ -153,7 +179,9 @@ def main() -> None:
     failures: list[str] = []
     for part in arguments.parts:
         rows = [row for row in PARTS[part] if any(word in row.name for word in arguments.only)]
-        failures += run_part(rows, arguments) if rows else []
+        if rows:
+            print(f"\n### {part}")
+            failures += run_part(rows, arguments)
     sys.exit("\n".join(failures) or None)
 
 
