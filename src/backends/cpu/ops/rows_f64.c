@@ -3,6 +3,8 @@
 #include "backends/cpu/registry.h"
 #include "semantics/norms.h"
 
+#include <float.h>
+
 static bool is_last_axis(const ulna_tensor *x, int32_t axis) {
     return axis == -1 || (x->shape.rank > 0 && axis == x->shape.rank - 1);
 }
@@ -87,7 +89,11 @@ static void normalize(const row *r, const ulna_layer *layer) {
     apply(r, desc->norm == ULNA_NORM_L1 ? ULNA_ABS : ULNA_SQUARE, deviations, r->spare);
     const double divisor =
         ulna_norm_divisor(desc->norm, desc->epsilon, fold(r, CPU_SUM, r->spare), (double)r->count);
-    rescale(r, deviations, 0, divisor == 0 ? 0 : 1 / divisor);
+    const double boost = divisor < DBL_MIN ? 0x1p64 : 1; // or its reciprocal might be infinite
+    rescale(r, deviations, 0, divisor == 0 ? 0 : 1 / (divisor * boost));
+    if (boost != 1) {
+        rescale(r, r->y, 0, boost);
+    }
     combine(r, ULNA_MUL, layer->inputs[1]);
     combine(r, ULNA_ADD, layer->inputs[2]);
 }
