@@ -62,7 +62,9 @@ void ulna_cpu_cast_elements(const cpu_kernels *kernels, ulna_type from, const vo
     const cpu_map_sizes sizes = {{cpu_size_of(from)}, cpu_size_of(to)};
     if (from == to || (ulna_type_is_integer(from) && ulna_type_is_integer(to) &&
                        sizes.inputs[0] == sizes.output)) {
-        memmove(y, x, count * sizes.output);
+        if (x != y) {
+            kernels->copy(&(cpu_copy){y, x, {0, 1}, {0, 1}, 1, count, sizes.output});
+        }
         return;
     }
     if (ulna_cpu_map(kernels->of_type[from].cast, &(cpu_map){to, {x}, y, count}, sizes)) {

@@ -92,12 +92,22 @@ INLINE void gather_elements(cpu_slices s, size_t tables, size_t table_bytes, siz
     }
 }
 
+// In pieces that are too short for glibc to take `rep movsb`, which can be slow: see the copy
+// kernel.
+INLINE void copy_slice(char *to, const char *from, size_t bytes) {
+    for (size_t piece = 0; bytes; bytes -= piece, to += piece, from += piece) {
+        piece = ulna_min_size(bytes, 2048);
+        __asm__("" : "+r"(piece)); // or the compiler, knowing its bound, writes `rep movs` itself
+        memcpy(to, from, piece);
+    }
+}
+
 // The processor cannot guess where the next slice starts.
 static void gather_runs(cpu_slices s, size_t tables, size_t table_bytes) {
     for (size_t table = 0; table < tables; table++, s.table += table_bytes) {
         for (size_t i = 0; i < s.count; i++, s.listed += s.bytes) {
             __builtin_prefetch(s.table + s.offsets[ulna_min_size(i + SLICES_AHEAD, s.count - 1)]);
-            memcpy(s.listed, s.table + s.offsets[i], s.bytes);
+            copy_slice(s.listed, s.table + s.offsets[i], s.bytes);
         }
     }
 }
@@ -149,7 +159,10 @@ void ulna_cpu_scatter_slices(const cpu_model *model, ulna_type type, ulna_scatte
     } else if (slices->bytes == 8) {
         replace(*slices, 8);
     } else {
-        replace(*slices, slices->bytes);
+        for (size_t i = 0; i < slices->count; i++) {
+            copy_slice(slices->table + slices->offsets[i], slices->listed + (i * slices->pitch),
+                       slices->bytes);
+        }
     }
 }
 
