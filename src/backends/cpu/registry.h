@@ -21,7 +21,7 @@
     /* Pooling, reducing and normalising */                                                        \
     X(pool) X(pool_low_precision) X(reduce_low_precision) X(reduce) X(pool_separable)              \
     X(arg_reduce_q8) X(arg_reduce) X(top_k) X(cumulate) X(range)                                   \
-    X(max_pool_indices) X(local_response_norm) X(rows_f64)                                         \
+    X(max_pool_indices) X(local_response_norm) X(rows_f64) X(instance_norm_planes)                 \
     X(softmax) X(softmax_q8) X(softmax_q16) X(normalize) X(normalize_any) X(group_norm)            \
     /* Sequences and signals */                                                                    \
     X(attention) X(recurrent) X(lstm_fixed) X(svdf) X(svdf_quantized)                              \

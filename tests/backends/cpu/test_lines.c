@@ -164,6 +164,18 @@ static const ulna_tensor *pool_of_planes(trial *t) {
     return ulna_add_pool(t->network, NULL, draw_input(t, &info), &desc);
 }
 
+static const ulna_tensor *norm_of_planes(trial *t) {
+    const int32_t channels = 1 + draw_channels(t, 20);
+    ulna_shape shape = ULNA_SHAPE(2, channels, draw(t, 32, 70), draw(t, 2, 9));
+    shape.rank = draw(t, 3, 4);
+    const ulna_tensor *x = draw_input(t, &(ulna_tensor_info){ULNA_FLOAT32, shape});
+    const ulna_tensor *scale = draw_flag(t) ? draw_constant(t, INFO(ULNA_FLOAT32, channels)) : NULL;
+    const ulna_tensor *bias = draw_flag(t) ? draw_constant(t, INFO(ULNA_FLOAT32, channels)) : NULL;
+    const ulna_group_norm_desc desc = {ULNA_CHANNELS_FIRST, draw_flag(t) ? channels : 0, 0.01F};
+    t->steps = 1;
+    return ulna_add_group_norm(t->network, NULL, x, scale, bias, &desc);
+}
+
 static const ulna_tensor *max_pool_indices(trial *t) {
     const int32_t rank = draw(t, 1, 2);
     ulna_pool_desc desc = draw_pooling(t, ULNA_INT8, rank);
@@ -208,6 +220,7 @@ int main(int argc, char **argv) {
         {"cumulate", cumulate, 48},
         {"pool", pool, 120},
         {"pool_of_planes", pool_of_planes, 8},
+        KERNEL_CASE(norm_of_planes),
         KERNEL_CASE(max_pool_indices),
         KERNEL_CASE(local_response_norm),
         {"rows_of_float64", rows_of_float64, 36},

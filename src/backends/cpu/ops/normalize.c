@@ -1,9 +1,7 @@
 // Float32 norms. Those over the last axes take a row for each task, and moments.c has the others.
 #include "backends/cpu/ops/moments.h"
+#include "backends/cpu/ops/planes.h"
 #include "backends/cpu/registry.h"
-
-// A longer row would leave the cache between its passes, and may be the only task.
-#define LONGEST_ROW 65536
 
 // ---- Rows
 
@@ -46,7 +44,7 @@ static bool has_short_rows(const cpu_model *model, const ulna_layer *layer) {
     const ulna_shape *shape = &layer->inputs[0]->typical_shape;
     const int32_t first = shape->rank - ((const ulna_normalize_desc *)layer->desc)->axes.count;
     return !ulna_shape_is_known(shape) ||
-           ulna_count_between(shape, first, shape->rank) <= LONGEST_ROW;
+           ulna_count_between(shape, first, shape->rank) <= CPU_LONGEST_NORM_ROW;
 }
 
 static cpu_lines rows_of(const ulna_layer *layer) {
@@ -88,6 +86,76 @@ const cpu_implementation ulna_cpu_normalize = {
     .is_preferred = has_short_rows,
     .plan = plan,
     .run = run,
+};
+
+// ---- An instance norm between two transposes, whose rows are the planes
+//
+//     packed: the channels' scales   their biases
+
+static ulna_status supports_planes(const cpu_model *model, const ulna_layer *layer,
+                                   ulna_error *reason) {
+    (void)model;
+    (void)reason;
+    return cpu_supports_if(ulna_cpu_norm_of_planes(layer));
+}
+
+static size_t planes_size(const cpu_model *model, const ulna_layer *layer) {
+    (void)model;
+    return 2 * ulna_row_length(ulna_cpu_norm_of_planes(layer)->inputs[0]) * sizeof(float);
+}
+
+static ulna_status prepare_planes(cpu_preparation *job) {
+    const ulna_layer *norm = ulna_cpu_norm_of_planes(job->layer);
+    const size_t channels = ulna_row_length(norm->inputs[0]);
+    float *scales = job->packed;
+    for (size_t i = 0; i < channels; i++) {
+        scales[i] = 1;
+    }
+    ULNA_TRY(ulna_cpu_widen(job, norm->inputs[1], scales));
+    return ulna_cpu_widen(job, norm->inputs[2], scales + channels);
+}
+
+static cpu_lines planes_of(const ulna_layer *layer) {
+    const ulna_shape *shape = &layer->inputs[0]->shape;
+    return cpu_lines_over(shape, 2, shape->rank);
+}
+
+static ulna_status plan_planes(cpu_plan *plan) {
+    const cpu_lines planes = planes_of(plan->layer);
+    float *epsilon = ulna_cpu_reserve_state(plan, sizeof *epsilon);
+    ULNA_NEED_MEMORY(epsilon, plan->error);
+    *epsilon = ((const ulna_group_norm_desc *)ulna_cpu_norm_of_planes(plan->layer)->desc)->epsilon;
+    plan->phases[0] = (cpu_phase){planes.outer, planes.outer * (80 + planes.length)};
+    plan->step->in_place_inputs = 1;
+    return ULNA_OK;
+}
+
+static void run_planes(const cpu_tasks *tasks) {
+    const ulna_layer *layer = tasks->layer;
+    const size_t channels = (size_t)layer->inputs[0]->shape.dims[1];
+    const size_t count = planes_of(layer).length;
+    const float *scales = tasks->packed;
+    cpu_norm_row row = {.count = count,
+                        .centred = true,
+                        .variance_scale = 1 / (float)count,
+                        .epsilon = *(const float *)tasks->state};
+    for (size_t task = tasks->first; task < tasks->end; task++) {
+        const size_t channel = task % channels;
+        const ulna_unary_desc affine = {ULNA_LINEAR, scales[channel], scales[channels + channel]};
+        row.x = (const float *)layer->inputs[0]->data + (task * count);
+        row.y = (float *)layer->outputs[0]->data + (task * count);
+        tasks->model->kernels.normalize(&row);
+        tasks->model->kernels.unary(&affine, row.y, row.y, count);
+    }
+}
+
+const cpu_implementation ulna_cpu_instance_norm_planes = {
+    .name = "instance_norm_planes",
+    .supports = supports_planes,
+    .packed_size = planes_size,
+    .prepare = prepare_planes,
+    .plan = plan_planes,
+    .run = run_planes,
 };
 
 // ---- Any axes

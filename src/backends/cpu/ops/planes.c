@@ -2,9 +2,10 @@
 
 #include "backends/cpu/registry.h"
 
+#include <ulna/ops/normalizing.h>
 #include <ulna/ops/pooling.h>
 
-enum { BEFORE, POOL, AFTER };
+enum { BEFORE, HEAD, AFTER };
 
 // Rows of fewer pixels would leave lanes idle, and spend their time on the edges.
 enum { LEAST_WIDTH = 32, LEAST_CHANNELS = 8 };
@@ -25,27 +26,49 @@ static bool moves_channels(const ulna_layer *layer, bool to_last) {
     return moves;
 }
 
-static bool is_global(const ulna_layer *pool) {
-    return ((const ulna_pool_desc *)pool->desc)->global;
+static bool is_global(const ulna_layer *head) {
+    return head->op == ULNA_OP_POOL && ((const ulna_pool_desc *)head->desc)->global;
 }
 
-static bool are_joined(const ulna_layer *const *layers, size_t count) {
-    if (count <= POOL || !moves_channels(layers[BEFORE], true) ||
-        layers[POOL]->op != ULNA_OP_POOL || layers[POOL]->inputs[0] != layers[BEFORE]->outputs[0]) {
+static bool are_joined(const ulna_layer *const *layers, size_t count, ulna_op op) {
+    if (count <= HEAD || !moves_channels(layers[BEFORE], true) || layers[HEAD]->op != op ||
+        layers[HEAD]->inputs[0] != layers[BEFORE]->outputs[0]) {
         return false;
     }
-    return is_global(layers[POOL]) ? count == AFTER
+    return is_global(layers[HEAD]) ? count == AFTER
                                    : count == AFTER + 1 && moves_channels(layers[AFTER], false) &&
-                                         layers[AFTER]->inputs[0] == layers[POOL]->outputs[0];
+                                         layers[AFTER]->inputs[0] == layers[HEAD]->outputs[0];
+}
+
+static const ulna_layer *head_of(const ulna_layer *fused, ulna_op op) {
+    const ulna_subgraph *body = fused->body;
+    const bool is_wired = are_joined(body->layers, body->layer_count, op) &&
+                          fused->input_count == 1 && fused->output_count == 1 &&
+                          body->inputs[0] == body->layers[BEFORE]->inputs[0] &&
+                          body->outputs[0] == body->layers[body->layer_count - 1]->outputs[0];
+    return is_wired ? body->layers[HEAD] : NULL;
 }
 
 const ulna_layer *ulna_cpu_pool_of_planes(const ulna_layer *fused) {
-    const ulna_subgraph *body = fused->body;
-    const bool is_wired = are_joined(body->layers, body->layer_count) && fused->input_count == 1 &&
-                          fused->output_count == 1 &&
-                          body->inputs[0] == body->layers[BEFORE]->inputs[0] &&
-                          body->outputs[0] == body->layers[body->layer_count - 1]->outputs[0];
-    return is_wired ? body->layers[POOL] : NULL;
+    return head_of(fused, ULNA_OP_POOL);
+}
+
+// Each plane is then one set, with a constant scale and bias.
+static bool is_instance_norm(const ulna_layer *norm) {
+    const int64_t groups = ((const ulna_group_norm_desc *)norm->desc)->groups;
+    const int64_t channels = ulna_last_dim(norm->inputs[0]);
+    bool is = cpu_is_float32(norm, 3) && channels > 0 && (!groups || groups == channels);
+    for (size_t i = 1; i < norm->input_count; i++) {
+        const ulna_tensor *operand = norm->inputs[i];
+        is = is &&
+             (!operand || (operand->is_constant && ulna_shape_count(&operand->shape) == channels));
+    }
+    return is;
+}
+
+const ulna_layer *ulna_cpu_norm_of_planes(const ulna_layer *fused) {
+    const ulna_layer *norm = head_of(fused, ULNA_OP_GROUP_NORM);
+    return norm && is_instance_norm(norm) ? norm : NULL;
 }
 
 static bool has_good_planes(const ulna_tensor *x) {
@@ -54,20 +77,30 @@ static bool has_good_planes(const ulna_tensor *x) {
                                 (shape->dims[1] > 0 && shape->dims[1] < LEAST_CHANNELS));
 }
 
+static bool has_planes_like_rows(const ulna_tensor *x) {
+    const ulna_shape *shape = &x->typical_shape;
+    const size_t size = ulna_shape_is_known(shape) ? ulna_count_between(shape, 2, shape->rank) : 0;
+    return size >= LEAST_WIDTH && size <= CPU_LONGEST_NORM_ROW;
+}
+
 void ulna_cpu_fuse_planes(cpu_fuser *fuser, const ulna_layer *layer) {
-    const ulna_layer *pool =
+    const ulna_layer *head =
         moves_channels(layer, true) ? ulna_cpu_sole_reader(fuser, layer->outputs[0]) : NULL;
-    if (!pool || pool->op != ULNA_OP_POOL) {
+    if (!head || (head->op != ULNA_OP_POOL && head->op != ULNA_OP_GROUP_NORM)) {
         return;
     }
-    const ulna_layer *layers[] = {layer, pool, ulna_cpu_sole_reader(fuser, pool->outputs[0])};
-    if (is_global(pool)) {
-        if (ulna_cpu_reduce.supports(fuser->model, pool, NULL) == ULNA_OK) {
+    const ulna_layer *layers[] = {layer, head, ulna_cpu_sole_reader(fuser, head->outputs[0])};
+    const bool is_enclosed = layers[AFTER] && are_joined(layers, AFTER + 1, head->op);
+    if (head->op == ULNA_OP_GROUP_NORM) {
+        if (is_enclosed && is_instance_norm(head) && has_planes_like_rows(layer->inputs[0])) {
+            ulna_cpu_fuse(fuser, layers, AFTER + 1, &ulna_cpu_instance_norm_planes);
+        }
+    } else if (is_global(head)) {
+        if (ulna_cpu_reduce.supports(fuser->model, head, NULL) == ULNA_OK) {
             ulna_cpu_fuse(fuser, layers, AFTER, &ulna_cpu_reduce);
         }
-    } else if (layers[AFTER] && are_joined(layers, AFTER + 1) &&
-               has_good_planes(layer->inputs[0]) &&
-               ulna_cpu_pool_separable.supports(fuser->model, pool, NULL) == ULNA_OK) {
+    } else if (is_enclosed && has_good_planes(layer->inputs[0]) &&
+               ulna_cpu_pool_separable.supports(fuser->model, head, NULL) == ULNA_OK) {
         ulna_cpu_fuse(fuser, layers, AFTER + 1, &ulna_cpu_pool_separable);
     }
 }

@@ -1,5 +1,5 @@
-// Pooling between the transposes that the builder puts around a channels-first layer. Where no
-// neighbour cancels those, it is quicker to pool each channel's plane where it lies.
+// Pooling or a norm between the transposes that the builder puts around a channels-first layer.
+// Where no neighbour cancels those, it is quicker to take each channel's plane where it lies.
 #ifndef ULNA_CPU_OPS_PLANES_H
 #define ULNA_CPU_OPS_PLANES_H
 
@@ -8,5 +8,11 @@
 // The Pool layer within such a Fused one, or NULL. The Fused layer's input and output have their
 // channels first. A global pooling has no second transpose, which would move nothing.
 const ulna_layer *ulna_cpu_pool_of_planes(const ulna_layer *fused);
+
+// Likewise a float32 instance norm with a constant scale and bias.
+const ulna_layer *ulna_cpu_norm_of_planes(const ulna_layer *fused);
+
+// A longer row of a norm would leave the cache between its passes, and may be the only task.
+#define CPU_LONGEST_NORM_ROW 65536
 
 #endif
