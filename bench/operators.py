@@ -42,7 +42,7 @@ class Method:
     typical: Callable[[list[float]], float]  # of the calls in a turn
 
 
-CAREFUL = Method(time.perf_counter, 4, 0.01, statistics.median)
+CAREFUL = Method(time.perf_counter, 4, 0.005, statistics.median)
 QUICK = Method(time.process_time, 2, 0.002, min)
 
 
