@@ -25,10 +25,12 @@ NOT_SEEDS = ("node_cases", "published", "test_models", "growth", "damaged", "cut
 
 
 def keep(folder, content, target=None):
+    """One that a test wrote is named for its file too, as in 3f0c.test_axes."""
+    test = Path(os.environ.get("PYTEST_CURRENT_TEST", "").partition("::")[0]).stem
     if len(content) <= LARGEST:
         folder /= target or ("tflite" if content[4:8] == b"TFL3" else "onnx")
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / hashlib.sha1(content).hexdigest()).write_bytes(content)
+        (folder / f"{hashlib.sha1(content).hexdigest()}.{test or 'seed'}").write_bytes(content)
 
 
 def keep_test_models(folder, target):

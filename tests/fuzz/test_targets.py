@@ -7,7 +7,6 @@ import subprocess
 import pytest
 from fuzz import seeds
 
-from formats.tflite import test_axes, test_scratch, test_signatures
 from harness.build import BUILD
 
 FILES = ["tflite", "onnx", "npy"]
@@ -111,24 +110,28 @@ def test_each_operator_of_a_family(tmp_path, some_seeds, family, setting):
     fuzz(tmp_path, "onnx", 0 if setting else 2000, inputs, **({setting: "1"} if setting else {}))
 
 
+def tflite_seeds_of(some_seeds, test_file, count):
+    found = [path for path in some_seeds("tflite", None) if path.suffix == f".{test_file}"]
+    assert found
+    return found[:count]
+
+
 @pytest.mark.parametrize("setting", ["ULNA_FUZZ_ALLOCATIONS", "ULNA_FUZZ_FILLERS", None])
-def test_computed_axes_and_scratch_tensors(tmp_path, setting):
-    graphs = [*map(test_axes.with_fed_axis, test_axes.NAMES), test_scratch.two_in_one_scratch()[0]]
-    inputs = [tmp_path / f"{index}.tflite" for index in range(len(graphs))]
-    for path, graph in zip(inputs, graphs, strict=True):
-        path.write_bytes(graph.bytes())
+def test_computed_axes_and_scratch_tensors(tmp_path, some_seeds, setting):
+    inputs = tflite_seeds_of(some_seeds, "test_axes", 6) + tflite_seeds_of(
+        some_seeds, "test_scratch", 2
+    )
     fuzz(tmp_path, "tflite", 0 if setting else 2000, inputs, **({setting: "1"} if setting else {}))
 
 
 @pytest.mark.parametrize("setting", ["ULNA_FUZZ_ALLOCATIONS", None])
-def test_signatures_and_their_compiled_file(tmp_path, setting):
-    source, compiled = tmp_path / "counter.tflite", tmp_path / "compiled"
-    source.write_bytes(test_signatures.counter())
+def test_signatures_and_their_compiled_file(tmp_path, some_seeds, setting):
+    sources, compiled = tflite_seeds_of(some_seeds, "test_signatures", 3), tmp_path / "compiled"
     compiled.mkdir()
-    fuzz(tmp_path, "tflite", 0, [source], ULNA_FUZZ_COMPILE_INTO=str(compiled))
+    fuzz(tmp_path, "tflite", 0, sources, ULNA_FUZZ_COMPILE_INTO=str(compiled))
     assert any(compiled.iterdir())
-    for target, seed in [("tflite", source), ("ulna", compiled)]:
-        fuzz(tmp_path, target, 0 if setting else 500, [seed], **({setting: "1"} if setting else {}))
+    for target, inputs in [("tflite", sources), ("ulna", [compiled])]:
+        fuzz(tmp_path, target, 0 if setting else 500, inputs, **({setting: "1"} if setting else {}))
 
 
 def test_changed_packed_trees(tmp_path, some_seeds):

@@ -83,9 +83,7 @@ static ulna_status run(const ulna_op_call *call) {
     const int64_t width = desc->output_size[1];
     float *y = call->outputs[0]->data;
     ulna_store_zeros(call->outputs[0]);
-    if (!ulna_dims_product(&x->shape, 1, 3)) {
-        return ULNA_OK;
-    }
+    const int64_t bins = ulna_dims_product(&x->shape, 1, 3) ? desc->output_size[0] * width : 0;
     for (int64_t n = 0; n < ulna_dim(call->outputs[0], 0); n++) {
         const float *corners = (const float *)call->inputs[BOXES]->data + (4 * n);
         int64_t batch = 0;
@@ -93,7 +91,7 @@ static ulna_status run(const ulna_op_call *call) {
         box b = {(const float *)x->data + (batch * ulna_dims_product(&x->shape, 1, 4)),
                  ulna_dim(x, 3)};
         ULNA_TRY(ulna_place_roi(desc, &x->shape, corners, b.sides, call->error));
-        for (int64_t bin = 0; bin < desc->output_size[0] * width; bin++, y += b.channels) {
+        for (int64_t bin = 0; bin < bins; bin++, y += b.channels) {
             if (desc->function == ULNA_ROI_MAX_POOL) {
                 pool_bin(&b, bin / width, bin % width, y);
             } else {
