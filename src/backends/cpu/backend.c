@@ -29,7 +29,8 @@ static const ulna_option_spec options[] = {
                    .max = 1 << 20,
                    .ignored_by_cache = true},
     [BF16] = {{"bf16", ULNA_OPTION_FLAG, {.flag = false}},
-              "round the inputs of layers with bfloat16 weights too; precision bf16 turns it on"},
+              "round the inputs of layers with bfloat16 weights too; precision bf16 turns it on",
+              .ignored_by_cache = true},
 };
 
 // Systems that do not say have at least the least. A larger cache than the most is shared by cores.
@@ -51,6 +52,15 @@ static ulna_workers *create_workers(const ulna_host *host, size_t threads, uint3
     });
 }
 
+static bool can_round_rows(const cpu_model *model) {
+    bool can = false;
+    for (size_t i = 0; i < model->microkernel_count; i++) {
+        can |=
+            model->microkernels[i]->weights == ULNA_BFLOAT16 && model->microkernels[i]->staged_size;
+    }
+    return can;
+}
+
 static ulna_status open_model(void *runtime, const ulna_option *values, ulna_device *device,
                               void **model, ulna_error *error) {
     const ulna_host *host = runtime;
@@ -67,16 +77,16 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
         .workers = create_workers(host, threads, (uint32_t)values[SPIN_US].value.integer),
         .fast_math = values[FAST_MATH].value.flag,
         .winograd = values[WINOGRAD].value.flag,
-        .bf16 = values[BF16].value.flag,
     };
     if (!self->workers) {
         ulna_release(&host->allocator, self);
         return ulna_out_of_memory(error);
     }
     ulna_cpu_install_kernels(self, values[ISA].value.text);
+    self->bf16 = values[BF16].value.flag && can_round_rows(self);
     (void)snprintf(device->identity, sizeof device->identity,
-                   "%s, %zu KiB of cache, packed layout %d", self->target, self->cache_size >> 10,
-                   CPU_PACKED_LAYOUT);
+                   "%s%s, %zu KiB of cache, packed layout %d", self->target,
+                   self->bf16 ? " in bfloat16" : "", self->cache_size >> 10, CPU_PACKED_LAYOUT);
     device->fp16 = cpu_has_float16(self);
     device->times_steps = true;
     device->takes_key_pitch = true;
