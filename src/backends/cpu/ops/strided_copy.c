@@ -8,6 +8,7 @@ enum { TO, FROM, TASK_BYTES = 16384, LEAST_PIECE = 256, SQUARE_SIDE = 64, FEW_CO
 typedef struct planned_copy {
     const ulna_tensor *to, *from;
     int64_t to_start, from_start;
+    size_t dense_count; // of elements, if it is one piece with no gaps on either side; else 0
     cpu_walk walk;
     cpu_walk_axis repeats; // a short axis that a piece loops over itself
 } planned_copy;
@@ -113,6 +114,11 @@ static void add_copy(void *user, const ulna_strided_copy *copy) {
                                                         item->repeats.length);
     const size_t rows = transposes ? ulna_min_size(item->walk.axes[1].length, SQUARE_SIDE) : 1;
     ulna_cpu_walk_cut(&item->walk, piece, piece / rows);
+    const cpu_walk_axis *columns = &item->walk.axes[0];
+    if (item->from && item->walk.tasks == 1 && columns->length == count &&
+        columns->strides[TO] == 1 && columns->strides[FROM] == 1) {
+        item->dense_count = columns->length;
+    }
     copies->tasks = ulna_max_size(copies->tasks, item->walk.tasks);
     copies->cycles += (transposes ? count : count * size / 16) + (item->walk.tasks * 50);
 }
@@ -169,6 +175,14 @@ static void copy_piece(const cpu_tasks *tasks, const planned_copy *copy, size_t 
     }
 }
 
+// A small copy would take longer to find in its walk than to make.
+static void copy_dense(const planned_copy *copy) {
+    const size_t size = cpu_element_size(copy->to);
+    memmove((char *)copy->to->data + ((size_t)copy->to_start * size),
+            (const char *)copy->from->data + ((size_t)copy->from_start * size),
+            copy->dense_count * size);
+}
+
 // Each task takes the same share of every copy. Where copies lie side by side, a row of the output
 // is then written by one thread, and all at one time.
 void ulna_cpu_run_copies(const cpu_tasks *tasks) {
@@ -182,6 +196,10 @@ void ulna_cpu_run_copies(const cpu_tasks *tasks) {
         const uint64_t end = ulna_min_size(first + stride, tasks->end);
         for (const planned_copy *copy = copies->items; copy < copies->items + copies->count;
              copy++) {
+            if (copy->dense_count && copies->tasks == 1) {
+                copy_dense(copy);
+                continue;
+            }
             const uint64_t pieces = copy->walk.tasks;
             const size_t last = (size_t)(end * pieces / copies->tasks);
             for (size_t i = (size_t)(first * pieces / copies->tasks); i < last; i++) {
