@@ -395,6 +395,28 @@ static const ulna_tensor *dynamic_quantization(trial *t) {
                            &(ulna_matmul_desc){.quantize_a = true});
 }
 
+// Enough weights to stay bytes in memory, and so spread out that they cannot be paired.
+static const ulna_tensor *many_weights(trial *t) {
+    enum { MOST_COLUMNS = 540 };
+    const int32_t depth = draw(t, 512, 600);
+    const int32_t columns = draw(t, 512, MOST_COLUMNS);
+    const ulna_type type = draw_byte_type(t);
+    float scales[MOST_COLUMNS];
+    int32_t zero_points[MOST_COLUMNS];
+    for (int32_t i = 0; i < columns; i++) {
+        const ulna_quantization one = draw_quantization(t, type, 0.001F);
+        scales[i] = one.scale;
+        zero_points[i] = one.zero_point;
+    }
+    const ulna_tensor_info info = {
+        type, ULNA_SHAPE(columns, depth), {0, 0, (size_t)columns, scales, zero_points}};
+    const int64_t rows[] = {1, 7, 8, 23};
+    const ulna_tensor *x =
+        draw_quantized_input(t, draw_byte_type(t), SHAPE(rows[t->round % 4], depth));
+    return to_bytes(t,
+                    ulna_add_fully_connected(t->network, NULL, x, draw_constant(t, &info), NULL));
+}
+
 static const ulna_tensor *narrow_weights(trial *t) {
     const ulna_type types[] = {ULNA_INT8,  ULNA_UINT8,   ULNA_INT4,
                                ULNA_UINT4, ULNA_FLOAT16, ULNA_BFLOAT16};
@@ -447,6 +469,7 @@ int main(int argc, char **argv) {
         KERNEL_CASE(int16_conv),
         KERNEL_CASE(wide_matmul),
         KERNEL_CASE(plain_integers),
+        {"many_weights", many_weights, 4},
         KERNEL_CASE(dynamic_quantization),
         {"narrow_weights", narrow_weights, 48},
     };

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from formats.tflite.litert import LiteRT, assert_agrees
 from formats.tflite.test_control import assign, handle, read, recurrence
-from formats.tflite.writer import Graph
+from formats.tflite.writer import Encoding, Graph
 
 import ulna
 
@@ -213,6 +213,23 @@ def test_weights_are_kept_once(source, keep_mapped, tmp_path):
         model = ulna.load(data if source == "memory" else path, keep_mapped=keep_mapped)
         check_decoder(model, data)
     assert WEIGHT_BYTES <= model.explain().weight_bytes < 1.05 * WEIGHT_BYTES
+
+
+@pytest.mark.parametrize("spread", [30, 1000])
+def test_8_bit_weights_are_packed_once_for_many_rows_and_for_one(spread):
+    width = 512
+    weights = np.random.default_rng(0).normal(0, spread, (width, width)).clip(-127, 127)
+    g = Graph()
+    buffer = g.buffer(weights.astype(np.int8).tobytes())
+
+    def compute(g, x):
+        matrix = g.tensor(Encoding("int8", 2**-10), weights.shape, buffer=buffer)
+        return g.op("FULLY_CONNECTED", x, matrix, None, asymmetric_quantize_inputs=True)
+
+    for name, count in TOKENS.items():
+        entry(g, name, compute, np.ones((count, width), np.float32))
+    together, alone = (ulna.load(g.bytes(), signature=name) for name in (None, "prefill"))
+    assert together.explain().weight_bytes < 1.1 * alone.explain().weight_bytes
 
 
 def test_weights_that_differ_are_not_shared():

@@ -9,6 +9,10 @@
 #include "backends/cpu/gemm/dynamic_input.h"
 #include "backends/cpu/registry.h"
 
+// So many come from memory, which leaves a format for few rows little to gain. They are packed for
+// any number, so that a decoder's prefill and decode have the same bytes, and keep one copy.
+#define MANY_WEIGHTS (256 << 10)
+
 typedef struct dynamic_step {
     cpu_dynamic_input input;
     cpu_gemm gemm;
@@ -34,7 +38,11 @@ static bool has_row_ranges(const ulna_layer *layer) {
 static cpu_packing packing_of(const ulna_layer *layer, const cpu_linear *linear) {
     cpu_packing packing = ulna_cpu_stored_packing(linear);
     packing.problem.input = ULNA_UINT8;
-    packing.problem.spread = has_row_ranges(layer) ? CPU_ANYWHERE : packing.problem.spread;
+    if (has_row_ranges(layer)) {
+        packing.problem.spread = CPU_ANYWHERE;
+        const bool has_many = linear->depth * linear->columns >= MANY_WEIGHTS;
+        packing.problem.rows = has_many ? 0 : packing.problem.rows;
+    }
     return packing;
 }
 
