@@ -244,6 +244,14 @@ ulna_status ulna_cpu_choose_panels(cpu_preparation *job, const cpu_packing *pack
     return ULNA_OK;
 }
 
+// 0 if it takes any number, so that signatures which differ only in that pack the same bytes.
+static uint32_t rows_that_matter(const cpu_microkernel *microkernel, cpu_gemm_problem problem) {
+    const size_t rows = problem.rows;
+    problem.rows = 0;
+    return cycles_of(microkernel, &problem) < INFINITY ? 0
+                                                       : (uint32_t)ulna_min_size(rows, UINT32_MAX);
+}
+
 ulna_status ulna_cpu_write_panels(cpu_preparation *job, const cpu_packing *packing,
                                   const cpu_chosen_panels *chosen, void *to) {
     const cpu_panels *panels = &chosen->panels;
@@ -251,7 +259,7 @@ ulna_status ulna_cpu_write_panels(cpu_preparation *job, const cpu_packing *packi
     (void)snprintf(choice->microkernel, sizeof choice->microkernel, "%s",
                    panels->microkernel->name);
     choice->spread = packing->problem.spread;
-    choice->rows = (uint32_t)ulna_min_size(packing->problem.rows, UINT32_MAX);
+    choice->rows = rows_that_matter(panels->microkernel, packing->problem);
     choice->scale_type = panels->blocks.scale_type;
     choice->cycles = (uint32_t)fmin(panels->cycles, UINT32_MAX);
     if (chosen->drafted.data) {
