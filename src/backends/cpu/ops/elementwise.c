@@ -167,6 +167,25 @@ static size_t widest_size(const chain *c) {
     return widest;
 }
 
+// Whether it is one typed link that spreads and widens nothing. It then uses no scratch, and takes
+// this many pieces as one, since it is so quick that starting each would show.
+enum { DIRECT_PIECES = 4 };
+static bool is_direct(const chain *c) {
+    if (c->link_count != 1) {
+        return false;
+    }
+    const ulna_layer *layer = c->links[0].layer;
+    const bool is_cast = layer->op == ULNA_OP_CAST || layer->op == ULNA_OP_CONVERT;
+    const bool is_power = layer->op == ULNA_OP_BINARY &&
+                          ((const ulna_binary_desc *)layer->desc)->function == ULNA_POW;
+    bool is = !is_power;
+    for (size_t i = 0; is && !is_cast && i < layer->input_count; i++) {
+        is = layer->inputs[i]->type == c->links[0].working_type &&
+             ulna_tensor_count(layer->inputs[i]) == ulna_tensor_count(layer->outputs[0]);
+    }
+    return is;
+}
+
 static ulna_status plan(cpu_plan *plan) {
     const ulna_layer *layer = plan->step->layer;
     chain *c = ulna_cpu_reserve_state(plan, sizeof *c);
@@ -188,7 +207,8 @@ static ulna_status plan(cpu_plan *plan) {
     plan->thread_scratch = (c->slot_count * CPU_PIECE_BYTES) + link_scratch;
     const size_t size = widest_size(c);
     ulna_cpu_walk_broadcast(&c->walk, c->operands, c->operand_count);
-    ulna_cpu_walk_cut(&c->walk, CPU_PIECE_BYTES / size, CPU_PIECE_BYTES / size);
+    const size_t piece = (is_direct(c) ? DIRECT_PIECES : 1) * CPU_PIECE_BYTES / size;
+    ulna_cpu_walk_cut(&c->walk, piece, piece);
     const uint64_t count = ulna_tensor_count(layer->outputs[0]);
     plan->phases[0] = (cpu_phase){c->walk.tasks, count * size * c->link_count / 8};
     atomic_init(&c->fault, SIZE_MAX);
