@@ -224,10 +224,12 @@ def test_8_bit_weights_are_packed_once_for_many_rows_and_for_one(spread):
 
     def compute(g, x):
         matrix = g.tensor(Encoding("int8", 2**-10), weights.shape, buffer=buffer)
-        return g.op("FULLY_CONNECTED", x, matrix, None, asymmetric_quantize_inputs=True)
+        return g.op(
+            "FULLY_CONNECTED", x, matrix, None, asymmetric_quantize_inputs=True, keep_num_dims=True
+        )
 
     for name, count in TOKENS.items():
-        entry(g, name, compute, np.ones((count, width), np.float32))
+        entry(g, name, compute, np.ones((1, count, width), np.float32))
     together, alone = (ulna.load(g.bytes(), signature=name) for name in (None, "prefill"))
     assert together.explain().weight_bytes < 1.1 * alone.explain().weight_bytes
 

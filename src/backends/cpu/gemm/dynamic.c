@@ -9,8 +9,9 @@
 #include "backends/cpu/gemm/dynamic_input.h"
 #include "backends/cpu/registry.h"
 
-// So many come from memory, which leaves a format for few rows little to gain. They are packed for
-// any number, so that a decoder's prefill and decode have the same bytes, and keep one copy.
+// So many come from memory in a decoder, which leaves a format for few rows little to gain. Where
+// the input has an axis for tokens, they are packed for any number of rows, so that prefill and
+// decode have the same bytes, and keep one copy.
 #define MANY_WEIGHTS (256 << 10)
 
 typedef struct dynamic_step {
@@ -40,8 +41,9 @@ static cpu_packing packing_of(const ulna_layer *layer, const cpu_linear *linear)
     packing.problem.input = ULNA_UINT8;
     if (has_row_ranges(layer)) {
         packing.problem.spread = CPU_ANYWHERE;
-        const bool has_many = linear->depth * linear->columns >= MANY_WEIGHTS;
-        packing.problem.rows = has_many ? 0 : packing.problem.rows;
+        const bool is_decoder =
+            linear->x->shape.rank > 2 && linear->depth * linear->columns >= MANY_WEIGHTS;
+        packing.problem.rows = is_decoder ? 0 : packing.problem.rows;
     }
     return packing;
 }
