@@ -220,6 +220,9 @@ static ulna_status plan_work(ulna_planner *planner, ulna_action *action) {
         return evaluate(planner, action);
     }
     trace_outputs(planner, action);
+    if (ulna_pass_state_on(action)) {
+        return ULNA_OK;
+    }
     const bool is_update = ulna_updates_in_place(planner, action);
     ULNA_TRY(ulna_close_gaps(planner, action,
                              is_update ? ulna_updated_input(&action->node->layer) : SIZE_MAX));

@@ -46,6 +46,20 @@ ulna_status ulna_plan_update(ulna_planner *planner, ulna_action *action) {
     return note_on_states(planner, action);
 }
 
+bool ulna_pass_state_on(const ulna_action *action) {
+    const ulna_layer *layer = &action->layer;
+    if (layer->op != ULNA_OP_BROADCAST || !ulna_state_holding(layer->inputs[0]) ||
+        layer->outputs[0]->storage.kind ||
+        !ulna_shape_equal(&layer->inputs[0]->shape, &layer->outputs[0]->shape)) {
+        return false;
+    }
+    ulna_planned *y = ulna_planned_of(layer->outputs[0]);
+    ulna_alias(layer->outputs[0], layer->inputs[0]);
+    y->in_state = ulna_planned_of(layer->inputs[0])->in_state;
+    y->in_state.destination = NULL;
+    return true;
+}
+
 const ulna_tensor *ulna_plan_dense_copy(ulna_planner *planner, const ulna_tensor *tensor,
                                         size_t last_use) {
     ulna_segment *segment = planner->segment;

@@ -66,6 +66,9 @@ void ulna_plan_release(ulna_planner *planner, const ulna_layer *layer);
 bool ulna_updates_in_place(const ulna_planner *planner, const ulna_action *action);
 ulna_status ulna_plan_update(ulna_planner *planner, ulna_action *action);
 
+// A Broadcast that leaves a cache as it is becomes another name for it, gaps and all.
+bool ulna_pass_state_on(const ulna_action *action);
+
 // Adds an action that copies a tensor with gaps, for use up to that position.
 const ulna_tensor *ulna_plan_dense_copy(ulna_planner *planner, const ulna_tensor *tensor,
                                         size_t last_use);

@@ -120,6 +120,10 @@ static bool redo(ulna_planner *planner, ulna_action *action) {
                first->in_state.has_gaps ==
                    ulna_may_have_gaps(first->in_state.state, &first->tensor.shape);
     }
+    if (first->in_state.state && layer->op == ULNA_OP_BROADCAST) {
+        const bool had_gaps = first->in_state.has_gaps;
+        return ulna_pass_state_on(action) && had_gaps == first->in_state.has_gaps;
+    }
     if (!first->slot) {
         return ulna_can_evaluate(action) && ulna_plan_evaluate(planner, layer) == ULNA_OK;
     }

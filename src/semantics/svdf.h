@@ -1,5 +1,5 @@
-// An SVDF in integers, as TFLite quantises it: an input, an output and feature weights of 8 bits, and
-// a state and time weights of int16 with no zero point.
+// An SVDF in integers, as TFLite quantises it: an input, an output and feature weights of 8 bits,
+// and a state and time weights of int16 with no zero point.
 //
 //     a response's steps = (float)(sum of (x - zx) * (w - zw)) * its factor, stored in the state
 //     the output's steps = (float)(bias + sum of state * time weight) * its factor

@@ -142,6 +142,9 @@ static bool read_constant(const reader *r, const ulna_tensor *x, pattern *p) {
         return false;
     }
     const size_t width = (size_t)size_of(r, x, COLUMNS).value;
+    if (!width) {
+        return false;
+    }
     size_t early = 1;
     while (early < width && entry_at(x, early).bytes == entry_at(x, 0).bytes) {
         early++;

@@ -121,7 +121,8 @@ static const ulna_tensor *integer_layer(ulna_network *network, const ulna_layer 
             return NULL;
         }
     }
-    if (is_gemm && layer->op != ULNA_OP_MATMUL && !inputs[WEIGHTS]->is_constant) {
+    if (is_gemm && layer->op != ULNA_OP_MATMUL && inputs[WEIGHTS] &&
+        !inputs[WEIGHTS]->is_constant) {
         return NULL; // floats have more kernels for computed weights: depthwise and transposed
     }
     if (!is_activation(inputs[X]) || (layer->op == ULNA_OP_BINARY && !is_activation(inputs[1])) ||

@@ -236,9 +236,11 @@ static const ulna_tensor *integer_svdf(trial *t) {
     const int64_t memory = draw(t, 1, 40);
     ulna_svdf_weights weights = {byte_matrix(t, SHAPE(filters, s.features))};
     weights.time_weights = draw_constant(t, QUANTIZED(ULNA_INT16, 1e-5F, 0, filters, memory));
-    weights.bias = draw_option(t) ? NULL : draw_constant(t, QUANTIZED(ULNA_INT32, 7e-10F, 0, s.units));
+    weights.bias =
+        draw_option(t) ? NULL : draw_constant(t, QUANTIZED(ULNA_INT32, 7e-10F, 0, s.units));
     const ulna_tensor *x = draw_quantized_input(t, draw_byte_type(t), SHAPE(s.batch, s.features));
-    const ulna_tensor *state = draw_quantized_input(t, ULNA_INT16, SHAPE(s.batch, filters * memory));
+    const ulna_tensor *state =
+        draw_quantized_input(t, ULNA_INT16, SHAPE(s.batch, filters * memory));
     const ulna_tensor *outputs[2];
     ulna_add_svdf(t->network, NULL, x, state, &weights, &desc, outputs);
     fixture_output(t->f, outputs[1]);
@@ -247,7 +249,8 @@ static const ulna_tensor *integer_svdf(trial *t) {
 
 int main(int argc, char **argv) {
     const kernel_case cases[] = {
-        KERNEL_CASE(float_lstm), KERNEL_CASE(dynamic_lstm), KERNEL_CASE(fixed_point_lstm),
-        KERNEL_CASE(gru),        KERNEL_CASE(rnn),          KERNEL_CASE(svdf), KERNEL_CASE(integer_svdf)};
+        KERNEL_CASE(float_lstm),  KERNEL_CASE(dynamic_lstm), KERNEL_CASE(fixed_point_lstm),
+        KERNEL_CASE(gru),         KERNEL_CASE(rnn),          KERNEL_CASE(svdf),
+        KERNEL_CASE(integer_svdf)};
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -149,8 +149,8 @@ static void select_elements(const cpu_kernels *kernels, const cpu_typed_link *li
 static bool multiply_out(const cpu_kernels *kernels, const cpu_typed_link *link, cpu_map map) {
     const cpu_operand *exponents = &link->inputs[1];
     const ulna_type type = link->working_type;
-    if (link->layer->op != ULNA_OP_BINARY || map.function != ULNA_POW || exponents->step ||
-        exponents->stride) {
+    if (link->layer->op != ULNA_OP_BINARY || map.function != ULNA_POW || !map.inputs[1] ||
+        exponents->step || exponents->stride) {
         return false;
     }
     const double exponent = type == ULNA_FLOAT64 ? *(const double *)map.inputs[1]

@@ -108,16 +108,16 @@ static void filter_row(const cpu_tasks *tasks, size_t row) {
                                                       .output = &output,
                                                       .scratch = scratch + self->microkernel_start,
                                                       .weights_are_cached = true});
-    const cpu_svdf_row job = {
-        .responses = responses,
-        .before = (const int16_t *)layer->inputs[ULNA_SVDF_STATE]->data + (row * state_size),
-        .after = (int16_t *)layer->outputs[1]->data + (row * state_size),
-        .time_weights = (const int64_t *)tasks->packed + units,
-        .bias = tasks->packed,
-        .y = steps,
-        .units = units,
-        .rank = filters / units,
-        .memory = state_size / filters};
+    const cpu_svdf_row job = {.responses = responses,
+                              .before = (const int16_t *)layer->inputs[ULNA_SVDF_STATE]->data +
+                                        (row * state_size),
+                              .after = (int16_t *)layer->outputs[1]->data + (row * state_size),
+                              .time_weights = (const int64_t *)tasks->packed + units,
+                              .bias = tasks->packed,
+                              .y = steps,
+                              .units = units,
+                              .rank = filters / units,
+                              .memory = state_size / filters};
     tasks->model->kernels.svdf_q16(&job, self->factors.response, self->factors.output);
     cpu_quantize(&tasks->model->kernels, steps, 1, y, (uint8_t *)y->data + (row * units), units);
 }
