@@ -195,6 +195,12 @@ static const ulna_tensor *map_is_inf(ulna_onnx_node *node) {
     const ulna_tensor *x = node->inputs[0];
     const bool negative = ulna_onnx_int(node, "detect_negative", 1);
     const bool positive = ulna_onnx_int(node, "detect_positive", 1);
+    if (x->type == ULNA_FLOAT16 && positive && negative) { // on its bits, which need no widening
+        enum { ALL_BUT_SIGN = 0x7fff, INFINITE = 0x7c00 };
+        const ulna_tensor *bits = ulna_add_bitcast(node->network, NULL, x, ULNA_INT16, NULL);
+        return with_number(node, ULNA_EQUAL, with_number(node, ULNA_AND, bits, ALL_BUT_SIGN),
+                           INFINITE);
+    }
     const double sought = positive ? INFINITY : (negative ? -INFINITY : NAN);
     return with_number(node, ULNA_EQUAL, positive && negative ? unary(node, ULNA_ABS, x) : x,
                        sought);

@@ -1,13 +1,22 @@
 // LinearAttention: a loop over tokens, with a matrix of state for each head, all in float32.
+//
+//     update = beta * (value - (key * decay) . state)
+//     output = (query * decay) . state + (query . key) * update
+//     state  = state * decay + key' * update
+//
+// So a turn reads the state for one product and changes it in one pass, and the rest is done for
+// all tokens at once.
 #include "formats/onnx/subgraph.h"
 
 enum { QUERIES, KEYS, VALUES, PAST, DECAY, BETA };
+enum { STATE, PRODUCT, EACH_STATE }; // of a turn
 
-// Each is [batch, tokens, state heads, rows, columns], and broadcasts against a head's state.
+// Each is [batch, tokens, state heads, rows, columns].
 typedef struct operands {
     const ulna_tensor *queries; // a row for each query head that shares the state
     const ulna_tensor *keys, *values;
     const ulna_tensor *decay, *beta; // either may be NULL
+    const ulna_tensor *readers;      // the rows that multiply the state; the key's is the last
     bool keeps_states;
 } operands;
 
@@ -16,27 +25,59 @@ static const ulna_tensor *current(ulna_onnx_node *inner, const ulna_onnx_turn *t
     return gather(inner, ulna_onnx_capture(inner->scope, all), turn->step, 1);
 }
 
+static const ulna_tensor *as_column(ulna_onnx_node *node, const ulna_tensor *row) {
+    return UNSQUEEZE(node, SQUEEZE(node, row, 2), 3);
+}
+
+// `values` have been multiplied by beta.
+static const ulna_tensor *update_from(ulna_onnx_node *node, const operands *all,
+                                      const ulna_tensor *values, const ulna_tensor *product) {
+    if (!all->beta) {
+        return values;
+    }
+    return binary(
+        node, ULNA_SUB, values,
+        slice(node, product, INTEGERS(node, -1), INTEGERS(node, INT64_MAX), INTEGERS(node, -2)));
+}
+
 static void add_token(ulna_onnx_node *inner, ulna_onnx_turn *turn, const void *context) {
     const operands *all = context;
-    const ulna_tensor *state = turn->values[0];
-    const ulna_tensor *key = current(inner, turn, all->keys);
-    const ulna_tensor *update = current(inner, turn, all->values);
+    const ulna_tensor *state = turn->values[STATE];
+    const ulna_tensor *product = ulna_add_matmul(
+        inner->network, NULL, current(inner, turn, all->readers), state, NULL, NULL);
+    const ulna_tensor *update = update_from(inner, all, current(inner, turn, all->values), product);
+    const ulna_tensor *key = as_column(inner, current(inner, turn, all->keys));
     if (all->decay) {
-        state = binary(inner, ULNA_MUL, state, current(inner, turn, all->decay));
+        state = binary(inner, ULNA_MUL, state, as_column(inner, current(inner, turn, all->decay)));
     }
-    if (all->beta) {
-        const ulna_tensor *recalled = ulna_add_matmul(inner->network, NULL, key, state, NULL, NULL);
-        update = binary(inner, ULNA_MUL, binary(inner, ULNA_SUB, update, recalled),
-                        current(inner, turn, all->beta));
-    }
-    const ulna_tensor *column = UNSQUEEZE(inner, SQUEEZE(inner, key, 2), 3);
-    state = binary(inner, ULNA_ADD, state, binary(inner, ULNA_MUL, column, update));
-    turn->values[0] = state;
-    turn->values[1] = ulna_add_matmul(inner->network, NULL, current(inner, turn, all->queries),
-                                      state, NULL, NULL);
+    turn->values[STATE] = binary(inner, ULNA_ADD, state, binary(inner, ULNA_MUL, key, update));
+    turn->values[PRODUCT] = product;
     if (all->keeps_states) {
-        turn->values[2] = state;
+        turn->values[EACH_STATE] = turn->values[STATE];
     }
+}
+
+static void find_readers(ulna_onnx_node *node, operands *all) {
+    all->readers = all->queries;
+    if (all->beta) {
+        all->values = binary(node, ULNA_MUL, all->values, all->beta);
+        all->readers = CONCAT(node, 3, all->queries, binary(node, ULNA_MUL, all->keys, all->beta));
+    }
+    if (all->decay) {
+        all->readers = binary(node, ULNA_MUL, all->readers, all->decay);
+    }
+}
+
+static const ulna_tensor *outputs_from(ulna_onnx_node *node, const operands *all,
+                                       const ulna_tensor *products) {
+    const ulna_tensor *updates = update_from(node, all, all->values, products);
+    const ulna_tensor *likeness =
+        ulna_add_reduce(node->network, NULL, binary(node, ULNA_MUL, all->queries, all->keys),
+                        INTEGERS(node, 4), &(ulna_reduce_desc){ULNA_REDUCE_SUM, true});
+    if (all->beta) {
+        products = slice(node, products, INTEGERS(node, 0), INTEGERS(node, -1), INTEGERS(node, 3));
+    }
+    return binary(node, ULNA_ADD, products, binary(node, ULNA_MUL, likeness, updates));
 }
 
 // An input of [batch, tokens, width], with its width as those three axes.
@@ -81,7 +122,7 @@ static bool read_operands(ulna_onnx_node *node, operands *all) {
     all->keys = repeat_heads(node, unpack(node, KEYS, key_heads, 1, -1), key_heads, heads);
     all->values = unpack(node, VALUES, heads, 1, -1);
     all->decay =
-        node->inputs[DECAY] ? unary(node, ULNA_EXP, unpack(node, DECAY, heads, -1, 1)) : NULL;
+        node->inputs[DECAY] ? unary(node, ULNA_EXP, unpack(node, DECAY, heads, 1, -1)) : NULL;
     all->beta = node->inputs[BETA] ? unpack(node, BETA, -1, 1, 1) : NULL;
     return ulna_graph_ok(node->network);
 }
@@ -99,6 +140,7 @@ static const ulna_tensor *map_linear_attention(ulna_onnx_node *node) {
     if (!read_operands(node, &all)) {
         return NULL;
     }
+    find_readers(node, &all);
     const ulna_tensor *past = node->inputs[PAST];
     const ulna_tensor *batch_and_tokens = dims_of(node, all.values, 0, 2);
     const ulna_tensor *width = length_list(node, all.values, 4);
@@ -120,15 +162,17 @@ static const ulna_tensor *map_linear_attention(ulna_onnx_node *node) {
     }
     const ulna_type type = node->inputs[QUERIES]->type;
     const ulna_type state_type = past ? past->type : type;
-    node->outputs[1] = cast(node, results[0], state_type);
+    node->outputs[1] = cast(node, results[STATE], state_type);
     if (all.keeps_states) {
-        const ulna_tensor *states = TRANSPOSE(node, results[2], 1, 0, 2, 3, 4);
+        const ulna_tensor *states = TRANSPOSE(node, results[EACH_STATE], 1, 0, 2, 3, 4);
         node->outputs[2] =
             cast(node, reshape(node, states, JOIN(node, batch_and_tokens, one_state)), state_type);
     }
     const ulna_tensor *packed = binary(node, ULNA_MUL, extent_of(node, all.queries, 2, 4), width);
-    const ulna_tensor *y = reshape(node, TRANSPOSE(node, results[1], 1, 0, 2, 3, 4),
-                                   JOIN(node, batch_and_tokens, packed));
+    const ulna_tensor *products = reshape(node, TRANSPOSE(node, results[PRODUCT], 1, 0, 2, 3, 4),
+                                          JOIN(node, dims_of(node, all.readers, 0, 4), width));
+    const ulna_tensor *y =
+        reshape(node, outputs_from(node, &all, products), JOIN(node, batch_and_tokens, packed));
     return cast(node, scaled(node, y, &all), type);
 }
 

@@ -14,6 +14,11 @@ EXTREMES = np.float32([-np.inf, -100, -0.5, 0, 2, 100, np.inf, np.nan])
 LARGEST = 2**63 - 1
 
 
+@pytest.mark.parametrize("signs", [{}, {"detect_negative": 0}, {"detect_positive": 0}])
+def test_infinities_among_every_float16(signs):
+    check_node("IsInf", np.arange(2**16).astype(np.uint16).view(np.float16), **signs)
+
+
 def test_slices_with_bounds_outside_the_axis():
     starts, ends = [-100, -4, -3, -1, 2, LARGEST], [-LARGEST - 1, -4, 0, 100, 2**31 - 1, LARGEST]
     feeds = [

@@ -1,5 +1,5 @@
 // Matrix products that pack nothing beforehand: those of float64, int32 and int64, which are rare,
-// and those of single rows of float32 by computed matrices, where packing would be most of the
+// and those of one or two rows of float32 by computed matrices, where packing would be most of the
 // work. A task has a block of rows and one panel of columns, which it copies only if that pays.
 #include "backends/cpu/ops/maps.h"
 #include "backends/cpu/registry.h"
@@ -37,9 +37,9 @@ static bool is_preferred(const cpu_model *model, const ulna_layer *layer) {
     const ulna_tensor *b = layer->inputs[B];
     const int64_t width = (int64_t)(model->kernels.plain_panel_bytes / sizeof(float));
     const bool may_fill_a_panel = ulna_last_dim(b) < 0 || ulna_last_dim(b) >= width;
-    return b->type != ULNA_FLOAT32 ||
-           (a->rank >= 2 && b->shape.rank == a->rank && !b->is_constant && !desc->transpose_b &&
-            ulna_dim_from_end(a, desc->transpose_a ? 1 : 2) == 1 && may_fill_a_panel);
+    const int64_t rows = a->rank >= 2 ? ulna_dim_from_end(a, desc->transpose_a ? 1 : 2) : 0;
+    return b->type != ULNA_FLOAT32 || ((rows == 1 || rows == 2) && b->shape.rank == a->rank &&
+                                       !b->is_constant && !desc->transpose_b && may_fill_a_panel);
 }
 
 static matrices read_operand(const ulna_layer *layer, size_t index, size_t *depth) {

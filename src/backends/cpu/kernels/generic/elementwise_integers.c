@@ -117,6 +117,18 @@ static bool binary_int8(const cpu_map *given) {
     }
 }
 
+// ---- 16 bits, for tests of a float16's bits. Other functions are computed in 32.
+
+static bool binary_int16(const cpu_map *given) {
+    const cpu_map map = *given;
+    switch (map.function) {
+        CASE_TWO(ULNA_AND, uint16_t, uint16_t, (a) & (b));
+        CASE_TWO(ULNA_EQUAL, uint16_t, uint8_t, a == b);
+    default:
+        return false;
+    }
+}
+
 // ---- Division
 
 typedef struct division {
@@ -247,6 +259,7 @@ void CPU_INSTALLER(cpu_kernels *kernels) {
     of[ULNA_UINT8].binary = binary_uint8;
     of[ULNA_INT8].unary = unary_int8;
     of[ULNA_INT8].binary = binary_int8;
+    of[ULNA_INT16].binary = binary_int16;
     of[ULNA_INT32].unary = unary_int32;
     of[ULNA_INT32].binary = binary_int32;
     of[ULNA_INT64].unary = unary_int64;

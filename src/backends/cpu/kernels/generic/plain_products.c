@@ -1,4 +1,4 @@
-// Matrix products of float64 and of plain integers, and those of one row of float32. A tile is
+// Matrix products of float64 and of plain integers, and those of few rows of float32. A tile is
 // TILE_ROWS by TILE_VECTORS sums, which leaves registers for one row of the panel and one factor.
 // Targets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/simd/typed.h"
@@ -58,30 +58,32 @@ VEC_INLINE void multiply_tile(ulna_type type, const cpu_plain_product *job, size
     }
 }
 
-// One row has too few sums to hide their latency, so it keeps several for each column.
-VEC_INLINE void multiply_row(ulna_type type, const cpu_plain_product *job, size_t row,
-                             vu8 results[TILE_VECTORS]) {
-    enum { CHAINS = VEC_TUNED ? 4 : 1 };
+// One or two rows have too few sums to hide their latency, so they keep several for each column.
+VEC_INLINE void multiply_rows(ulna_type type, const cpu_plain_product *job, size_t row, size_t rows,
+                              vu8 results[][TILE_VECTORS]) {
+    enum { SUMS = 4 }; // chain c of row r is number c * rows + r
     const size_t size = vec_size_of(type);
     const char *left = (const char *)job->a + (row * job->a_row_step * size);
-    vu8 sums[CHAINS][TILE_VECTORS] = {{{0}}};
+    vu8 sums[SUMS][TILE_VECTORS] = {{{0}}};
     const char *panel = job->panel;
-    for (size_t first = 0; first < job->depth; first += CHAINS) {
-        VEC_EACH(chain, CHAINS) {
-            if (first + chain < job->depth) {
-                const vu8 a = splat_element(type, left, (first + chain) * job->a_depth_step);
+    for (size_t first = 0; first < job->depth; first += SUMS / rows) {
+        VEC_EACH(i, SUMS) {
+            const size_t k = first + (i / rows);
+            if (k < job->depth) {
+                const vu8 a = splat_element(type, left,
+                                            (i % rows * job->a_row_step) + (k * job->a_depth_step));
                 VEC_EACH(v, TILE_VECTORS) {
-                    sums[chain][v] =
-                        add_product(type, sums[chain][v], a, vu8_load(panel + (v * VEC_BYTES)));
+                    sums[i][v] =
+                        add_product(type, sums[i][v], a, vu8_load(panel + (v * VEC_BYTES)));
                 }
-                panel += job->panel_step * size;
+                panel += i % rows == rows - 1 ? job->panel_step * size : 0;
             }
         }
     }
-    VEC_EACH(v, TILE_VECTORS) {
-        results[v] = sums[0][v];
-        for (size_t chain = 1; chain < CHAINS; chain++) {
-            results[v] = vec_add(type, results[v], sums[chain][v]);
+    VEC_EACH(i, SUMS) {
+        VEC_EACH(v, TILE_VECTORS) {
+            results[i % rows][v] =
+                i < rows ? sums[i][v] : vec_add(type, results[i % rows][v], sums[i][v]);
         }
     }
 }
@@ -91,9 +93,11 @@ VEC_INLINE void multiply(ulna_type type, const cpu_plain_product *given) {
     const size_t bytes = job.y.columns * vec_size_of(type);
     for (size_t first = 0, rows = 0; first < job.y.rows; first += rows) {
         vu8 results[TILE_ROWS][TILE_VECTORS];
-        rows = type == ULNA_FLOAT32 ? 1 : ulna_min_size(TILE_ROWS, job.y.rows - first);
+        rows = ulna_min_size(type == ULNA_FLOAT32 ? 2 : TILE_ROWS, job.y.rows - first);
         if (rows == 1) {
-            multiply_row(type, &job, first, results[0]);
+            multiply_rows(type, &job, first, 1, results);
+        } else if (type == ULNA_FLOAT32) {
+            multiply_rows(type, &job, first, 2, results);
         } else {
             multiply_tile(type, &job, first, results);
         }
