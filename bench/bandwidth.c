@@ -13,21 +13,24 @@
 
 enum { BYTES = 512 << 20, HUGE_PAGE = 2 << 20, MOST_THREADS = 64, MOST_STREAMS = 16, TRIES = 3 };
 
-typedef uint64_t line __attribute__((vector_size(64)));
+// Reading one word of a cache line brings in all of it.
+typedef struct line {
+    uint64_t words[8];
+} line;
 
 typedef struct reader {
     pthread_t thread;
     const line *lines;
     size_t streams, length; // of each stream, in lines
-    line sum;
+    uint64_t sum;
 } reader;
 
 static void *read_lines(void *user) {
     reader *self = user;
-    line sum = {0};
+    uint64_t sum = 0;
     for (size_t i = 0; i < self->length; i++) {
         for (size_t stream = 0; stream < self->streams; stream++) {
-            sum ^= self->lines[(stream * self->length) + i];
+            sum ^= self->lines[(stream * self->length) + i].words[0];
         }
     }
     self->sum = sum;

@@ -102,7 +102,8 @@ def indexing() -> Iterator[Case]:
     edges = [(1000, 64), indices((5000, 1), 1000), [5000, 64], (5000, 64)]
     nodes = expanded + 'ScatterElements<reduction="add">(x0, at, x3)'
     yield Case("ScatterElements", "expanded", FLOAT32, edges, nodes=nodes)
-    summed = [(1000, 64), indices((5000, 1), 1000), (5000, 64)]
+    # No row comes twice, or ONNX Runtime's threads would race to add to it.
+    summed = [(5000, 64), Made(lambda generator: generator.permutation(5000)[:, None]), (5000, 64)]
     yield Case("ScatterND", "add", ("int64", "int32"), summed, {"reduction": "add"})
     yield Case("GatherND", "rows", FLOAT_AND_INDEX, [(64, 64, 128), indices((3000, 2), 64)])
     yield Case("GatherND", "elements", FLOAT32, [(640, 640), indices((100_000, 2), 640)])
