@@ -120,6 +120,23 @@ static const ulna_tensor *attention(maker *m) {
         m, ulna_add_attention(m->network, NULL, queries, keys, values, mask, offset, &desc));
 }
 
+// Few tokens and short keys, or a state that each token may enlarge would magnify rounding.
+static const ulna_tensor *linear_attention(maker *m) {
+    const int64_t tokens = open_size(m, 1, 3);
+    const int64_t depth = pick(m, 1, 3);
+    const int64_t width = pick(m, 1, 70);
+    ulna_linear_operands all = {input(m, SHAPE(BATCH, tokens, 2, pick(m, 1, 3), depth))};
+    all.keys = input(m, SHAPE(BATCH, tokens, 2, depth));
+    all.values = input(m, SHAPE(BATCH, tokens, 2, width));
+    all.state = input(m, SHAPE(BATCH, 2, depth, width));
+    all.decay = coin(m) ? input(m, SHAPE(BATCH, tokens, 2, depth)) : NULL;
+    all.beta = coin(m) ? input(m, SHAPE(BATCH, tokens, 2)) : NULL;
+    const ulna_tensor *outputs[3] = {0};
+    const size_t count = 2 + (size_t)m->variant;
+    ulna_add_linear_attention(m->network, NULL, &all, outputs, count);
+    return all_outputs(m, outputs, count);
+}
+
 static const ulna_tensor *rotary_embedding(maker *m) {
     const ulna_rotary_embedding_desc desc = {2, m->variant};
     const int64_t length = open_size(m, 1, 6);
@@ -175,6 +192,7 @@ const test_case sequence_cases[] = {
     {"svdf", svdf, 2, true},
     {"attention", attention, 6},
     {"rotary_embedding", rotary_embedding, 2},
+    {"linear_attention", linear_attention, 2},
     {"dft", dft, 4},
     {"non_max_suppression", non_max_suppression, 2},
     {"detection_postprocess", detection_postprocess, 2},

@@ -86,6 +86,7 @@ typedef enum ulna_op {
     // ops/attention.h
     ULNA_OP_ATTENTION = 190,
     ULNA_OP_ROTARY_EMBEDDING,
+    ULNA_OP_LINEAR_ATTENTION,
     // ops/detection.h
     ULNA_OP_NON_MAX_SUPPRESSION = 200,
     ULNA_OP_DETECTION_POSTPROCESS,

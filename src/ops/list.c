@@ -70,6 +70,7 @@
     X(SVDF, svdf) \
     X(ATTENTION, attention) \
     X(ROTARY_EMBEDDING, rotary_embedding) \
+    X(LINEAR_ATTENTION, linear_attention) \
     X(NON_MAX_SUPPRESSION, non_max_suppression) \
     X(DETECTION_POSTPROCESS, detection_postprocess) \
     X(DFT, dft) \

@@ -96,6 +96,7 @@ const recipe recipes[] = {
     {ULNA_OP_SVDF, "Xnf Tn8 W4f W42 B4?", .output_count = 2},
     {ULNA_OP_ATTENTION, "Xnpwc Tnphc Tnpho Cwh? I?"},
     {ULNA_OP_ROTARY_EMBEDDING, "Xnpw8 Tnw4 Tnw4"},
+    {ULNA_OP_LINEAR_ATTENTION, "Xnpq2c Tnpqc Tnpqo Tnqco Tnpqc? Tnpq?", .output_count = 2},
     {ULNA_OP_NON_MAX_SUPPRESSION, "Xnc4 Tnpc N F F? F?", .output_count = 3},
     {ULNA_OP_DETECTION_POSTPROCESS, "Xnc4 Tnc3 Fc4",
      DESC(detection_postprocess, 2, 3, .iou_threshold = 0.5F, .scales = {10, 10, 5, 5}),

@@ -1,4 +1,4 @@
-// Attention and rotary embedding. Expected values are worked by hand.
+// Attention, rotary embedding and linear attention. Expected values are worked by hand.
 #include "support/fixture.h"
 
 #include <math.h>
@@ -115,6 +115,22 @@ static void positions_pick_rows_and_are_checked(void **state) {
                  "position 2 is outside");
 }
 
+// Decay leaves a state of (1, 1), the key recalls 3, and the update is (7 - 3) / 2.
+static void linear_attention_decays_and_then_corrects_its_state(void **state) {
+    fixture *f = *state;
+    const ulna_linear_operands all = {
+        fixture_input(f, INFO(ULNA_FLOAT32, 1, 1, 1, 2, 2), FLOATS(1, 0, 1, -1)),
+        fixture_constant(f, INFO(ULNA_FLOAT32, 1, 1, 1, 2), FLOATS(1, 2)),
+        fixture_constant(f, INFO(ULNA_FLOAT32, 1, 1, 1, 1), FLOATS(7)),
+        fixture_constant(f, INFO(ULNA_FLOAT32, 1, 1, 2, 1), FLOATS(2, 4)),
+        fixture_constant(f, INFO(ULNA_FLOAT32, 1, 1, 1, 2), FLOATS(0.5F, 0.25F)),
+        fixture_constant(f, INFO(ULNA_FLOAT32, 1, 1, 1), FLOATS(0.5F))};
+    const ulna_tensor *outputs[2];
+    fixture_output(f, ulna_add_linear_attention(f->network, NULL, &all, outputs, 2));
+    expect_floats(fixture_run(f, outputs[1]), SHAPE(1, 1, 1, 2, 1), FLOATS(3, -2), 0);
+    expect_floats(ulna_session_output(f->session, 1), SHAPE(1, 1, 2, 1), FLOATS(3, 5), 0);
+}
+
 static void refuses_heads_and_masks_that_do_not_fit(void **state) {
     fixture *f = *state;
     attend(f, (ulna_attention_desc){.query_heads = 2}, NULL, NULL);
@@ -134,6 +150,7 @@ int main(void) {
         FIXTURE_TEST(sizes_of_one_stretch_only_if_asked),
         FIXTURE_TEST(rotation_pairs_halves_or_neighbours),
         FIXTURE_TEST(positions_pick_rows_and_are_checked),
+        FIXTURE_TEST(linear_attention_decays_and_then_corrects_its_state),
         FIXTURE_TEST(refuses_heads_and_masks_that_do_not_fit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

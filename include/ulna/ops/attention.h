@@ -54,6 +54,34 @@ ulna_add_rotary_embedding(ulna_network *network, const char *name, const ulna_te
     return ulna_add_op(network, ULNA_OP_ROTARY_EMBEDDING, name, desc, sizeof *desc, inputs, 4);
 }
 
+typedef struct ulna_linear_operands {
+    const ulna_tensor *queries; // [batch, tokens, heads, queries of each, depth]
+    const ulna_tensor *keys;    // [batch, tokens, heads, depth]
+    const ulna_tensor *values;  // [batch, tokens, heads, width]
+    const ulna_tensor *state;   // [batch, heads, depth, width]
+    const ulna_tensor *decay;   // as the keys, or NULL
+    const ulna_tensor *beta;    // [batch, tokens, heads], or NULL
+} ulna_linear_operands;
+
+// For each token in turn, and each head:
+//
+//     each row of the state is multiplied by its decay
+//     update = beta * (value - key . state), or without beta the value
+//     state += the outer product of key and update
+//     output = query . state
+//
+// The outputs are [batch, tokens, heads, queries of each, width] and the last state, and if `count`
+// is 3 the state after each token. Returns the first, and writes all unless `outputs` is NULL.
+static inline const ulna_tensor *ulna_add_linear_attention(ulna_network *network, const char *name,
+                                                           const ulna_linear_operands *all,
+                                                           const ulna_tensor **outputs,
+                                                           size_t count) {
+    const ulna_tensor *inputs[] = {all->queries, all->keys,  all->values,
+                                   all->state,   all->decay, all->beta};
+    const ulna_layer_spec spec = {ULNA_OP_LINEAR_ATTENTION, name, NULL, 0, inputs, 6, count, NULL};
+    return ulna_add_layer(network, &spec, outputs);
+}
+
 ULNA_END_DECLS
 
 #endif

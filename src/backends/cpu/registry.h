@@ -25,7 +25,7 @@
     X(softmax) X(softmax_q8) X(softmax_q16) X(normalize) X(normalize_any) X(group_norm)            \
     /* Sequences and signals */                                                                    \
     X(attention) X(recurrent) X(lstm_fixed) X(svdf) X(svdf_quantized)                              \
-    X(rotary_embedding) X(rotate_half) X(dft) X(windowed_dft) X(detection)                         \
+    X(rotary_embedding) X(rotate_half) X(linear_attention) X(dft) X(windowed_dft) X(detection)     \
     /* Random numbers and classical models */                                                      \
     X(random) X(trees)                                                                             \
     /* Moving and resampling */                                                                    \

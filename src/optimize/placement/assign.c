@@ -216,14 +216,18 @@ static void offer(ulna_optimizer *optimizer, ulna_node *node, const ulna_provide
     }
 }
 
-// `quantize_rows` is for quantised weights, and with others no backend is to round.
+// A recurrent layer's `quantize_rows` is for 8-bit weights. With others, no backend is to round.
 static void drop_idle_rounding(const ulna_layer *layer) {
-    bool *rounds = optional_rounding(layer);
-    bool has_quantized = false;
+    bool *rounds = ulna_dynamic_scope_of(layer) ? NULL : optional_rounding(layer);
+    bool has_bytes = false;
+    bool has_nibbles = false;
     for (size_t i = 0; rounds && i < layer->input_count; i++) {
-        has_quantized |= layer->inputs[i] && ulna_is_quantized(layer->inputs[i]);
+        const ulna_tensor *input = layer->inputs[i];
+        const size_t bits = input && ulna_is_quantized(input) ? ulna_type_bits(input->type) : 0;
+        has_bytes |= bits == 8;
+        has_nibbles |= bits == 4;
     }
-    if (rounds && !has_quantized) {
+    if (rounds && (!has_bytes || has_nibbles)) {
         *rounds = false;
     }
 }

@@ -146,11 +146,28 @@ static const ulna_tensor *rotary_embedding(trial *t) {
                                      &desc);
 }
 
+static const ulna_tensor *linear_attention(trial *t) {
+    const int32_t tokens = draw(t, 1, 3);
+    const int32_t heads = draw(t, 1, 3);
+    const int32_t depth = draw(t, 1, 4);
+    const int32_t width = draw_channels(t, 128);
+    ulna_linear_operands all = {floats(t, *SHAPE(2, tokens, heads, draw(t, 1, 3), depth))};
+    all.keys = floats(t, *SHAPE(2, tokens, heads, depth));
+    all.values = floats(t, *SHAPE(2, tokens, heads, width));
+    all.state = floats(t, *SHAPE(2, heads, depth, width));
+    all.decay = t->round & 1 ? floats(t, *SHAPE(2, tokens, heads, depth)) : NULL;
+    all.beta = t->round & 2 ? floats(t, *SHAPE(2, tokens, heads)) : NULL;
+    const ulna_tensor *outputs[3];
+    ulna_add_linear_attention(t->network, NULL, &all, outputs, 3);
+    return outputs[t->round % 3];
+}
+
 int main(int argc, char **argv) {
     static const kernel_case cases[] = {
-        {"attention", attention, 48}, KERNEL_CASE(broadcasting_attention),
-        KERNEL_CASE(long_context),    {"windows", windows, 48},
-        KERNEL_CASE(hidden_nan),      KERNEL_CASE(rotary_embedding),
+        {"attention", attention, 48},  KERNEL_CASE(broadcasting_attention),
+        KERNEL_CASE(long_context),     {"windows", windows, 48},
+        KERNEL_CASE(hidden_nan),       KERNEL_CASE(rotary_embedding),
+        KERNEL_CASE(linear_attention),
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

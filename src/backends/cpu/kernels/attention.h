@@ -68,6 +68,13 @@ typedef struct cpu_attention_parts {
 
 enum { CPU_PART_LARGEST, CPU_PART_TOTAL, CPU_PART_OUTPUTS };
 
+// ---- Linear attention
+
+#define CPU_STRIP_VECTORS 4
+struct ulna_linear_head;
+
+// ---- The kernels
+
 typedef struct cpu_attention_kernels {
     size_t panel; // the queries that `prefill` has in registers at once
     void (*prefill)(const cpu_attention *job);

@@ -112,6 +112,9 @@ typedef struct cpu_kernels {
     // ---- Sequences
     cpu_attention_kernels attention;
     void (*rotate)(const cpu_rotation *job);
+    // One token, on those columns of the state, whose rows `strip` has as CPU_STRIP_VECTORS each.
+    void (*attend_linearly)(const struct ulna_linear_head *head, void *strip, size_t first,
+                            size_t columns);
     void (*svdf)(const cpu_svdf_row *row);
     void (*svdf_q16)(const cpu_svdf_row *row, float response_factor, float output_factor);
     void (*lstm_gates)(const cpu_gate_sums *sums, float cell_bound);
