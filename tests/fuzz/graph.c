@@ -6,6 +6,7 @@
 #include "fuzz/target.h"
 #include "ops/elements.h"
 #include "ops/ops.h"
+#include "semantics/dynamic.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -248,8 +249,11 @@ static bool add_layer(builder *b) {
         ulna_graph_roll_back(b->network, last);
         return false;
     }
+    // Rounding to 8 bits can make a whole step of an earlier layer's rounding error.
+    const ulna_layer *layer = outputs[0] ? outputs[0]->producer : NULL;
+    const bool jumps = layer && ulna_dynamic_scope_of(layer) && layer->inputs[0]->producer;
     for (size_t i = 0; i < spec.output_count; i++) {
-        use_result(b, outputs[i], r->is_gentle, is_tame);
+        use_result(b, outputs[i], r->is_gentle && !jumps, is_tame && !jumps);
     }
     return true;
 }

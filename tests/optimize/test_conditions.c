@@ -182,6 +182,15 @@ static void a_scale_stays_dropped_before_a_window_of_nothing_but_padding(void **
     expect_same_results(f, ulna_add_pool(f->network, NULL, x, &desc));
 }
 
+static void a_scale_stays_dropped_before_pooling_an_empty_image(void **state) {
+    fixture *f = *state;
+    const ulna_tensor *x = ulna_add_convert(f->network, NULL, open_input(f, SHAPE(1, 0, 2, 1)),
+                                            ULNA_UINT8, &(ulna_quantization){0.1F, 100});
+    x = ulna_add_bitcast(f->network, NULL, x, ULNA_UINT8, NULL);
+    expect_same_results(
+        f, ulna_add_pool(f->network, NULL, x, &(ulna_pool_desc){ULNA_POOL_MAX, .global = true}));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(weights_need_one_scale_for_each_sum),
@@ -194,6 +203,7 @@ int main(void) {
         FIXTURE_TEST(a_size_of_zero_in_a_target_copies),
         FIXTURE_TEST(a_stride_does_not_rise_through_scales_for_each_row),
         FIXTURE_TEST(a_scale_stays_dropped_before_a_window_of_nothing_but_padding),
+        FIXTURE_TEST(a_scale_stays_dropped_before_pooling_an_empty_image),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

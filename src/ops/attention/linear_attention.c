@@ -64,9 +64,9 @@ static void take_token(const ulna_linear_head *head, size_t column) {
             head->kept[at] = head->state[at];
         }
     }
-    for (size_t i = 0; i < head->group; i++) {
+    for (size_t i = 0; head->queries && head->output && i < head->group; i++) {
         head->output[(i * head->width) + column] =
-            head->depth ? times_column(head->queries + (i * head->depth), head, column) : 0;
+            times_column(head->queries + (i * head->depth), head, column);
     }
 }
 
@@ -77,10 +77,12 @@ static ulna_status run(const ulna_op_call *call) {
         memcpy(outputs[1]->data, call->inputs[ULNA_LINEAR_STATE]->data,
                ulna_tensor_bytes(outputs[1]));
     }
+    ulna_store_zeros(call->outputs[0]);
     for (size_t index = 0; index < ulna_count_between(shape, 0, 3); index++) {
         const ulna_linear_head head =
             ulna_linear_head_at(call->inputs, outputs, call->output_count, index);
-        for (size_t column = 0; column < head.width; column++) {
+        const bool is_empty = !head.state || !head.key || !head.value;
+        for (size_t column = 0; !is_empty && column < head.width; column++) {
             take_token(&head, column);
         }
     }

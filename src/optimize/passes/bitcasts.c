@@ -25,9 +25,14 @@ bool ulna_merge_bitcasts(ulna_network *network, ulna_node *node) {
 }
 
 // The maximum of such a window is 0, which a scale's zero point moves.
-static bool may_have_empty_window(const ulna_pool_desc *desc) {
+static bool may_have_empty_window(const ulna_layer *layer) {
+    const ulna_pool_desc *desc = layer->desc;
     const ulna_window *window = &desc->window;
-    bool may = false;
+    const ulna_shape *shape = &layer->inputs[0]->shape;
+    bool may = desc->global && shape->rank < 0;
+    for (int32_t axis = 1; desc->global && axis < shape->rank - 1; axis++) {
+        may = may || shape->dims[axis] <= 0;
+    }
     for (int axis = 0; axis < ULNA_MAX_SPATIAL_RANK; axis++) {
         const int64_t pad = ulna_max_int(window->pads_before[axis], window->pads_after[axis]);
         may = may || window->dilations[axis] > 1 || (pad > 0 && pad >= desc->size[axis]);
@@ -40,7 +45,7 @@ static bool may_have_empty_window(const ulna_pool_desc *desc) {
 static bool picks_elements(const ulna_layer *layer) {
     if (layer->op == ULNA_OP_POOL) {
         return ((const ulna_pool_desc *)layer->desc)->function == ULNA_POOL_MAX &&
-               !may_have_empty_window(layer->desc) && !ulna_value_of(layer->outputs[0])->is_encoded;
+               !may_have_empty_window(layer) && !ulna_value_of(layer->outputs[0])->is_encoded;
     }
     return ulna_has_trait(layer, ULNA_PICKS_ELEMENTS) && layer->op != ULNA_OP_TRANSPOSE &&
            !ulna_node_of(layer)->def->layout_inputs;
