@@ -49,9 +49,12 @@ def library_objects(build: Path) -> Iterator[tuple[Path, Path]]:
             yield Path(entry["file"]).resolve(), made
 
 
-def symbols(path: Path, *options: str) -> set[str]:
-    listing = subprocess.check_output(["nm", "--portability", *options, path], text=True)
-    return {line.split()[0] for line in listing.splitlines()}
+def symbols(paths: list[Path], which: str) -> Iterator[tuple[Path, str]]:
+    """In one call, since nm takes far longer to start than to read an object."""
+    command = ["nm", "--print-file-name", "--portability", "--extern-only", which, *map(str, paths)]
+    for line in subprocess.check_output(command, text=True).splitlines():
+        path, _, fields = line.rpartition(": ")
+        yield Path(path), fields.split()[0]
 
 
 def is_allowed(symbol: str) -> bool:
@@ -60,15 +63,14 @@ def is_allowed(symbol: str) -> bool:
 
 
 def violations(build: Path, src: Path) -> Iterator[str]:
-    objects = sorted(library_objects(build))
-    if not objects:
+    sources = {made: source for source, made in sorted(library_objects(build))}
+    if not sources:
         yield f"{build} compiles nothing of the library"
-    own = {name for _, path in objects for name in symbols(path, "--defined-only", "--extern-only")}
-    for source, path in objects:
-        if not source.is_relative_to(src / "os"):
-            for symbol in sorted(symbols(path, "--undefined-only") - own):
-                if not is_allowed(symbol):
-                    yield f"{source}: only src/os may use {symbol}"
+        return
+    own = {name for _, name in symbols(list(sources), "--defined-only")}
+    for path, name in symbols(list(sources), "--undefined-only"):
+        if not (name in own or is_allowed(name) or sources[path].is_relative_to(src / "os")):
+            yield f"{sources[path]}: only src/os may use {name}"
 
 
 def main() -> int:
