@@ -6,7 +6,7 @@
 #ifndef ULNA_FORMATS_TFLITE_MAPPING_H
 #define ULNA_FORMATS_TFLITE_MAPPING_H
 
-#include "formats/tflite/flatbuffer.h"
+#include "formats/flatbuffer.h"
 #include "graph/graph.h"
 
 // `inputs` can be read at least this far, whatever `input_count` is.

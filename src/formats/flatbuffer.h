@@ -1,7 +1,7 @@
 // Reads the FlatBuffers wire format in place, at any alignment. Whatever lies outside the file
 // reads as absent and marks the file as damaged, so that callers check once.
-#ifndef ULNA_FORMATS_TFLITE_FLATBUFFER_H
-#define ULNA_FORMATS_TFLITE_FLATBUFFER_H
+#ifndef ULNA_FORMATS_FLATBUFFER_H
+#define ULNA_FORMATS_FLATBUFFER_H
 
 #include <ulna/layer.h>
 

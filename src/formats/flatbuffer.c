@@ -1,4 +1,4 @@
-#include "formats/tflite/flatbuffer.h"
+#include "formats/flatbuffer.h"
 
 #include "base/half.h"
 #include "base/sizes.h"
