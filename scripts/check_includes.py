@@ -32,7 +32,9 @@ ALLOWED = {
     CPU_KERNELS: SEMANTICS,
     "src/backends/ref": OPS,
     "src": (*MODEL, "src/optimize", "src/runtime", "src/backends"),  # library.c
+    "adapters": (),
     "cli": (),
+    "delegate": ("adapters",),
     "examples": (),
     "nnapi": (),
     "python": (),

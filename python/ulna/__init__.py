@@ -6,6 +6,7 @@ from ulna._core import Error
 from ulna._loading import load
 from ulna._messages import PerformanceWarning
 from ulna._model import Model, Session
+from ulna._paths import delegate_path
 from ulna._records import Layer, LayerTime, Origin, Port, Report
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Port",
     "Report",
     "Session",
+    "delegate_path",
     "load",
 ]
 __version__ = _core.version
