@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from ulna import _core
 from ulna._arrays import Array, Outputs, arrange, conform, conform_all, output_arrays, outputs_class
 from ulna._messages import encode, issue_warnings
+from ulna._metadata import port_facts
 from ulna._records import LayerTime, Port, Report, layer_from, port_from
 from ulna._source import Source
 
@@ -52,7 +53,11 @@ class Model:
 
     def _port_list(self, index: int) -> tuple[Port, ...]:
         if index not in self._ports:
-            self._ports[index] = tuple(map(port_from, self._port_fields[index]))
+            side, metadata = ("input", "output", "state")[index], self.metadata
+            self._ports[index] = tuple(
+                port_from(fields, **port_facts(metadata, side, i, fields[0]))
+                for i, fields in enumerate(self._port_fields[index])
+            )
         return self._ports[index]
 
     @property

@@ -20,7 +20,8 @@ class Port:
     """An input, an output or a state.
 
     An open size in `shape` is its name in the file, or None; so is a shape of unknown rank. If
-    `scale` is not 0, a stored value stands for `scale * (value - zero_point)`.
+    `scale` is not 0, a stored value stands for `scale * (value - zero_point)`. The fields from
+    `meaning` on are what the file's metadata says.
     """
 
     name: str
@@ -30,6 +31,11 @@ class Port:
     scale: float
     zero_point: int
     dtype: np.dtype[Any] = field(repr=False)
+    meaning: str = field(default="", repr=False)
+    labels: tuple[str, ...] = field(default=(), repr=False)
+    mean: tuple[float, ...] = field(default=(), repr=False)
+    std: tuple[float, ...] = field(default=(), repr=False)
+    sample_rate: int | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +80,7 @@ class LayerTime:
     bytes: int
 
 
-def port_from(fields: tuple[Any, ...]) -> Port:
+def port_from(fields: tuple[Any, ...], **facts: Any) -> Port:
     name, type_name, sizes, typical, scale, zero_point, names = fields
     shape = sizes and tuple(names[i] if size is None else size for i, size in enumerate(sizes))
     return Port(
@@ -85,6 +91,7 @@ def port_from(fields: tuple[Any, ...]) -> Port:
         scale=scale,
         zero_point=zero_point,
         dtype=DTYPES[type_name],
+        **facts,
     )
 
 

@@ -80,7 +80,7 @@ static bool recognize(ulna_bytes bytes) {
            !damaged;
 }
 
-static void read_metadata(ulna_onnx_importer *importer, ulna_proto model) {
+static void read_metadata(ulna_onnx_importer *importer, ulna_proto model, ulna_proto graph) {
     static const char *const keys[] = {[MODEL_PRODUCER_NAME] = "producer_name",
                                        [MODEL_PRODUCER_VERSION] = "producer_version",
                                        [MODEL_DOMAIN] = "domain",
@@ -98,6 +98,13 @@ static void read_metadata(ulna_onnx_importer *importer, ulna_proto model) {
         const int length = snprintf(text, sizeof text, "%lld", version);
         ulna_add_metadata(importer->root, "model_version", text, (size_t)length);
     }
+    const ulna_bytes description = ulna_proto_child(graph, GRAPH_DOC_STRING).bytes;
+    if (description.size) {
+        ulna_add_metadata(importer->root, "graph_doc_string", description.data, description.size);
+    }
+    // Even if it is empty: it marks where the file's own keys start, which may be any of the above.
+    const ulna_bytes name = ulna_proto_child(graph, GRAPH_NAME).bytes;
+    ulna_add_metadata(importer->root, "graph_name", name.size ? name.data : "", name.size);
     for (ulna_proto entry; ulna_proto_next(&model, MODEL_METADATA, &entry);) {
         const char *key = ulna_onnx_text(importer, ulna_proto_child(entry, ENTRY_KEY));
         const ulna_bytes value = ulna_proto_child(entry, ENTRY_VALUE).bytes;
@@ -240,7 +247,7 @@ static ulna_status read_model(ulna_network *network, ulna_bytes bytes,
                                  .declared = empty};
         index_mappings(&importer);
         ulna_onnx_declare_functions(&importer, model);
-        read_metadata(&importer, model);
+        read_metadata(&importer, model, graph);
         read_graph(&scope, graph);
         erase_replaced(&importer);
     }

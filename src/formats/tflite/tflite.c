@@ -1,6 +1,7 @@
 // Reads a TFLite file: makes a network of the subgraph of each signature.
 #include "base/errors.h"
 #include "formats/format.h"
+#include "formats/tflite/metadata.h"
 #include "formats/tflite/reader.h"
 #include "formats/tflite/schema.h"
 #include "graph/signatures.h"
@@ -121,21 +122,25 @@ static void add_outputs(ulna_tflite_scope *scope, ulna_flat_vector aliases) {
 }
 
 static void add_metadata(ulna_tflite_reader *reader, ulna_flat_vector entries,
-                         ulna_flat_vector signatures) {
+                         ulna_flat_vector signatures, size_t subgraph) {
+    ulna_bytes description = {0};
     for (size_t i = 0; i < entries.count && ulna_tflite_ok(reader); i++) {
         const ulna_flat_table entry = ulna_flat_table_at(entries, i);
         ulna_tflite_check_fields(reader, entry, "Metadata", METADATA_FIELDS);
         const ulna_bytes value =
             ulna_tflite_buffer(reader, ulna_flat_int(entry, METADATA_BUFFER, 0));
         if (ulna_flat_spend(&reader->file, value.size)) {
-            ulna_add_metadata(reader->root, ulna_flat_text(entry, METADATA_NAME), value.data,
-                              value.size);
+            const char *name = ulna_flat_text(entry, METADATA_NAME);
+            ulna_add_metadata(reader->root, name, value.data, value.size);
+            description = strcmp(name, "TFLITE_METADATA") == 0 ? value : description;
         }
     }
     for (size_t i = 0; i < signatures.count && ulna_tflite_ok(reader); i++) {
         const char *key = key_of(signatures, i);
         ulna_add_metadata(reader->root, "tflite.signature", key, strlen(key));
     }
+    ulna_tflite_read_metadata(reader, description, subgraph);
+    ulna_tflite_read_archive(reader);
 }
 
 static void read_signature(ulna_tflite_reader *reader, ulna_flat_table model,
@@ -225,7 +230,8 @@ static ulna_status read_file(ulna_network *network, ulna_bytes bytes,
     ulna_tflite_sharing sharing = {{.arena = &reader.arena}, {.arena = &reader.arena}};
     reader.sharing = !options->signature && signatures.count > 1 ? &sharing : NULL;
     read_signature(&reader, model, signature);
-    add_metadata(&reader, ulna_flat_tables(model, MODEL_METADATA), signatures);
+    add_metadata(&reader, ulna_flat_tables(model, MODEL_METADATA), signatures,
+                 subgraph_of(signature));
     if (reader.sharing) {
         read_other_signatures(&reader, signatures);
     }

@@ -87,13 +87,16 @@ def test_tensors_and_layers_keep_their_names():
 def test_metadata_is_kept():
     proto = model([node("Neg", "x")], {"x": X}, producer_name="pytorch", model_version=7)
     helper.set_model_props(proto, {"names": "{0: 'person'}", "empty": ""})
+    proto.graph.name, proto.graph.doc_string = "main", "Negates"
     wanted = {
         "producer_name": b"pytorch",
         "model_version": b"7",
+        "graph_doc_string": b"Negates",
+        "graph_name": b"main",
         "names": b"{0: 'person'}",
         "empty": b"",
     }
-    assert load(proto).metadata == wanted
+    assert list(load(proto).metadata.items()) == list(wanted.items())
 
 
 def test_a_fixed_input_size_can_be_overridden():
