@@ -3,26 +3,47 @@
 #include "base/memory.h"
 #include "os/library.h"
 
-ulna_status ulna_opencl_load(opencl_api *api, ulna_error *error) {
-    // It is never closed: drivers leave threads and exit handlers behind.
-    void *loader = ulna_library_search("libOpenCL.so.1");
-    if (!loader) {
-        return ULNA_FAIL(error, ULNA_UNSUPPORTED, "no OpenCL loader is installed (%s)",
-                         ulna_library_failure());
-    }
-#define OPENCL_SYMBOL(name) {"cl" #name, (void **)&api->name},
+// Khronos's loader, then the names under which Android and boards with a Mali have their driver.
+static const char *const usual_libraries[] = {"libOpenCL.so.1", "libOpenCL.so", "libGLES_mali.so",
+                                              "libmali.so"};
+
+// The library is never closed: drivers leave threads and exit handlers behind.
+static ulna_status take_functions(void *library, const char *name, opencl_api *api,
+                                  ulna_error *error) {
+#define OPENCL_SYMBOL(function) {"cl" #function, (void **)&api->function},
     const struct {
         const char *name;
         void **address;
     } symbols[] = {OPENCL_FUNCTIONS(OPENCL_SYMBOL)};
     for (size_t i = 0; i < ULNA_COUNT_OF(symbols); i++) {
-        *symbols[i].address = ulna_library_symbol(loader, symbols[i].name);
+        *symbols[i].address = ulna_library_symbol(library, symbols[i].name);
         if (!*symbols[i].address) {
-            return ULNA_FAIL(error, ULNA_UNSUPPORTED, "the OpenCL loader has no %s",
-                             symbols[i].name);
+            return ULNA_FAIL(error, ULNA_UNSUPPORTED, "%s has no %s", name, symbols[i].name);
         }
     }
-    return ULNA_OK;
+    cl_uint count = 0;
+    return api->GetPlatformIDs(0, NULL, &count) == CL_SUCCESS && count
+               ? ULNA_OK
+               : ULNA_FAIL(error, ULNA_UNSUPPORTED, "%s finds no driver; install your GPU's", name);
+}
+
+ulna_status ulna_opencl_load(const char *library, opencl_api *api, ulna_error *error) {
+    const char *const *names = *library ? &library : usual_libraries;
+    const size_t count = *library ? 1 : ULNA_COUNT_OF(usual_libraries);
+    bool has_opened = false;
+    for (size_t i = 0; i < count; i++) {
+        // The complaint is about the first library that opens, or else the first of all.
+        void *opened = ulna_library_search(names[i]);
+        if (opened && take_functions(opened, names[i], api, has_opened ? NULL : error) == ULNA_OK) {
+            return ULNA_OK;
+        }
+        if (!opened && i == 0) {
+            ulna_error_set(error, ULNA_UNSUPPORTED, "no OpenCL library can be opened (%s)",
+                           ulna_library_failure());
+        }
+        has_opened = has_opened || opened;
+    }
+    return ULNA_UNSUPPORTED;
 }
 
 // The failures that are the machine's or the caller's. Any other code means a fault in Ulna.

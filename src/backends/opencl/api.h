@@ -1,4 +1,4 @@
-// The OpenCL functions that the backend calls. They are looked up in the system's loader when a
+// The OpenCL functions that the backend calls. They are looked up in a loader or driver when a
 // model first asks for `opencl`, so that Ulna starts on a machine that has none.
 #ifndef ULNA_OPENCL_API_H
 #define ULNA_OPENCL_API_H
@@ -43,8 +43,9 @@ typedef struct opencl_api {
 #undef OPENCL_MEMBER
 } opencl_api;
 
-// ULNA_UNSUPPORTED, and why, if there is no loader or it lacks a function.
-ulna_status ulna_opencl_load(opencl_api *api, ulna_error *error);
+// From `library`, a path or a name; if that is empty, from the first of the usual ones that has a
+// platform. ULNA_UNSUPPORTED, and why, if none will do.
+ulna_status ulna_opencl_load(const char *library, opencl_api *api, ulna_error *error);
 
 // ULNA_OK for CL_SUCCESS; otherwise "cannot <action>: <the code's name>".
 ulna_status ulna_opencl_check(cl_int code, const char *action, ulna_error *error);

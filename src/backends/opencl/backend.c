@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { DEVICE, CONTEXT, FAST_MATH, MATRIX_UNITS, TUNING, CACHE };
+enum { DEVICE, CONTEXT, FAST_MATH, MATRIX_UNITS, TUNING, CACHE, LIBRARY };
 
 static const ulna_option_spec options[] = {
     [DEVICE] = {{"device", ULNA_OPTION_TEXT, {.text = "auto"}},
@@ -26,21 +26,21 @@ static const ulna_option_spec options[] = {
     [CACHE] = {{"cache", ULNA_OPTION_TEXT, {.text = ""}},
                "a folder for compiled programs and tuning results; by default, the model's cache",
                .ignored_by_cache = true},
+    [LIBRARY] = {{"library", ULNA_OPTION_TEXT, {.text = ""}},
+                 "the path or name of the OpenCL loader or driver, if it is not a usual one",
+                 .ignored_by_cache = true},
 };
 
 typedef struct opencl_runtime {
     const ulna_host *host;
-    opencl_api cl;
     ulna_mutex lock;
     opencl_device *devices; // those in contexts of the backend's own
 } opencl_runtime;
 
 static ulna_status open_runtime(const ulna_host *host, void **runtime, ulna_error *error) {
-    opencl_api cl;
-    ULNA_TRY(ulna_opencl_load(&cl, error));
     opencl_runtime *self = ulna_allocate(&host->allocator, sizeof *self);
     ULNA_NEED_MEMORY(self, error);
-    *self = (opencl_runtime){host, cl};
+    *self = (opencl_runtime){host};
     ulna_mutex_init(&self->lock);
     *runtime = self;
     return ULNA_OK;
@@ -63,13 +63,15 @@ static ulna_status take_device(opencl_runtime *runtime, const ulna_option *value
     if (runtime->devices) {
         ULNA_TRY(ulna_opencl_check_process(runtime->devices, error));
     }
-    ULNA_TRY(ulna_opencl_find_device(&runtime->cl, values[DEVICE].value.text, context, &id, error));
+    opencl_api cl;
+    ULNA_TRY(ulna_opencl_load(values[LIBRARY].value.text, &cl, error));
+    ULNA_TRY(ulna_opencl_find_device(&cl, values[DEVICE].value.text, context, &id, error));
     for (*device = context ? NULL : runtime->devices; *device; *device = (*device)->next) {
         if ((*device)->id == id) {
             return ULNA_OK;
         }
     }
-    ULNA_TRY(ulna_opencl_open_device(&runtime->cl, &runtime->host->allocator, id, context, device,
+    ULNA_TRY(ulna_opencl_open_device(&cl, &runtime->host->allocator, id, context, device,
                                      error));
     if (!context) {
         (*device)->next = runtime->devices;

@@ -51,10 +51,8 @@ static ulna_status list_context(const opencl_api *cl, cl_context context, device
 static ulna_status list_all(const opencl_api *cl, device_list *list, ulna_error *error) {
     cl_platform_id platforms[MOST_DEVICES];
     cl_uint count = 0;
-    if (cl->GetPlatformIDs(MOST_DEVICES, platforms, &count) != CL_SUCCESS || !count) {
-        return ULNA_FAIL(error, ULNA_UNSUPPORTED,
-                         "the OpenCL loader finds no driver; install your GPU's");
-    }
+    ULNA_TRY(ulna_opencl_check(cl->GetPlatformIDs(MOST_DEVICES, platforms, &count),
+                               "list the platforms", error));
     for (cl_uint i = 0; i < count && i < MOST_DEVICES && list->count < MOST_DEVICES; i++) {
         const cl_uint room = MOST_DEVICES - list->count;
         cl_uint found = 0;
@@ -194,7 +192,8 @@ ulna_status ulna_opencl_open_device(const opencl_api *cl, const ulna_allocator *
                                     ulna_error *error) {
     opencl_device *self = ulna_allocate(allocator, sizeof *self);
     ULNA_NEED_MEMORY(self, error);
-    *self = (opencl_device){cl, id, context, ulna_process_id(), .arena.allocator = allocator};
+    *self = (opencl_device){&self->api, id, context, ulna_process_id(), .api = *cl,
+                            .arena.allocator = allocator};
     self->programs.arena = self->tunings.arena = &self->arena;
     cl_int code = CL_SUCCESS;
     if (context) {

@@ -7,10 +7,11 @@
 #include "os/thread.h"
 
 typedef struct opencl_device {
-    const opencl_api *cl;
+    const opencl_api *cl; // its `api`
     cl_device_id id;
     cl_context context;
     int64_t process; // that made the context
+    opencl_api api;
     char identity[200];
     size_t units;          // compute units
     size_t local_memory;   // bytes for one work-group

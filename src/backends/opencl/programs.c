@@ -85,9 +85,13 @@ static void append_log(const opencl_device *device, cl_program program, ulna_err
 static ulna_status compile(const opencl_model *model, const opencl_call *call, cl_program *program,
                            ulna_error *error) {
     const opencl_device *device = model->device;
-    const char *texts[] = {call->defines, call->source->text};
+    const char *texts[1 + OPENCL_MOST_PARTS] = {call->defines};
+    cl_uint count = 1;
+    for (; count <= OPENCL_MOST_PARTS && call->source->parts[count - 1]; count++) {
+        texts[count] = call->source->parts[count - 1];
+    }
     cl_int code = CL_SUCCESS;
-    *program = device->cl->CreateProgramWithSource(device->context, 2, texts, NULL, &code);
+    *program = device->cl->CreateProgramWithSource(device->context, count, texts, NULL, &code);
     ULNA_TRY(ulna_opencl_check(code, "make a program", error));
     const ulna_status status = ulna_opencl_check(build(model, call, *program), "compile it", error);
     if (status != ULNA_OK) {

@@ -1,5 +1,7 @@
-# Each kernels/NAME.cl that defines a kernel is embedded, with what it includes, as
-# ulna_opencl_NAME_cl. Only Khronos's headers are needed; the loader is opened at run time.
+# Each kernels/NAME.cl that defines a kernel is embedded as ulna_opencl_NAME_cl: a list of the files
+# that it includes, each stored once, without comments or indentation. So an #include counts as being
+# at the top of its file, whatever #if it is in. Only Khronos's headers are needed; the loader is
+# opened at run time.
 find_path(ULNA_OPENCL_HEADERS CL/cl.h CMAKE_FIND_ROOT_PATH_BOTH)
 if(NOT ULNA_OPENCL_HEADERS)
   message(NOTICE "The opencl backend is left out: CL/cl.h is missing (Debian's opencl-c-headers)")
@@ -12,47 +14,55 @@ file(GLOB_RECURSE opencl_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c
 file(GLOB opencl_texts CONFIGURE_DEPENDS ${opencl_kernels}/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${opencl_texts})
 
-# The file's text, with each file that it includes in place of the first line that does.
-function(opencl_expand file result)
-  file(READ ${opencl_kernels}/${file} text)
-  set(seen "")
-  while(text MATCHES "#include \"([a-z0-9_.]+)\"")
-    set(line "${CMAKE_MATCH_0}")
-    set(included "")
-    if(NOT CMAKE_MATCH_1 IN_LIST seen)
-      list(APPEND seen ${CMAKE_MATCH_1})
-      file(READ ${opencl_kernels}/${CMAKE_MATCH_1} included)
+# Appends the file to `parts`, after those that it includes and that are not there yet.
+function(opencl_list_parts file)
+  file(STRINGS ${opencl_kernels}/${file} lines REGEX "^#include ")
+  foreach(line ${lines})
+    string(REGEX MATCH "\"(.+)\"" quoted "${line}")
+    if(NOT CMAKE_MATCH_1 IN_LIST parts)
+      opencl_list_parts(${CMAKE_MATCH_1})
     endif()
-    string(FIND "${text}" "${line}" start)
-    string(LENGTH "${line}" length)
-    math(EXPR end "${start} + ${length}")
-    string(SUBSTRING "${text}" 0 ${start} before)
-    string(SUBSTRING "${text}" ${end} -1 after)
-    set(text "${before}${included}${after}")
-  endwhile()
-  set(${result} "${text}" PARENT_SCOPE)
+  endforeach()
+  set(parts ${parts} ${file} PARENT_SCOPE)
 endfunction()
 
 set(declarations "")
 set(definitions "")
 foreach(path ${opencl_texts})
+  get_filename_component(file ${path} NAME)
+  string(MAKE_C_IDENTIFIER ${file} identifier)
+  file(READ ${path} text)
+  string(REGEX REPLACE " *//[^\n]*|#include [^\n]*" "" text "${text}")
+  string(REGEX REPLACE "  +" " " text "${text}")
+  string(REGEX REPLACE "\n[ \n]+" "\n" text "${text}")
+  string(SHA1 checksum_of_${file} "${text}")
+  string(REGEX REPLACE "([\\\"?])" "\\\\\\1" text "${text}")
+  string(REPLACE "\n" "\\n\"\n\"" text "${text}")
+  string(APPEND definitions "static const char ${identifier}[] = \"${text}\";\n")
+endforeach()
+foreach(path ${opencl_texts})
   get_filename_component(name ${path} NAME_WE)
   file(STRINGS ${path} defines_kernel REGEX "^kernel ")
   if(defines_kernel)
-    opencl_expand(${name}.cl text)
-    string(REGEX REPLACE " *//[^\n]*" "" text "${text}")
-    string(REGEX REPLACE "  +" " " text "${text}")
-    string(SHA1 checksum "${text}")
-    string(REGEX REPLACE "([\\\"?])" "\\\\\\1" text "${text}")
-    string(REPLACE "\n" "\\n\"\n\"" text "${text}")
+    set(parts "")
+    opencl_list_parts(${name}.cl)
+    set(checksums "")
+    foreach(part ${parts})
+      string(APPEND checksums ${checksum_of_${part}})
+    endforeach()
+    string(SHA1 checksum ${checksums})
+    list(JOIN parts ", " identifiers)
+    string(REPLACE . _ identifiers "${identifiers}")
     string(APPEND declarations "extern const opencl_source ulna_opencl_${name}_cl;\n")
-    string(APPEND definitions
-           "const opencl_source ulna_opencl_${name}_cl = {\"${name}\", \"${checksum}\", \"${text}\"};\n")
+    string(APPEND definitions "const opencl_source ulna_opencl_${name}_cl = "
+                              "{\"${name}\", \"${checksum}\", {${identifiers}}};\n")
   endif()
 endforeach()
 file(CONFIGURE OUTPUT ${opencl_generated}/opencl_sources.h @ONLY CONTENT [[
+#define OPENCL_MOST_PARTS 14
 typedef struct opencl_source {
-    const char *name, *checksum, *text;
+    const char *name, *checksum;
+    const char *parts[OPENCL_MOST_PARTS]; // the texts of its files, in order, and then NULLs
 } opencl_source;
 @declarations@]])
 file(CONFIGURE OUTPUT ${opencl_generated}/opencl_sources.c @ONLY CONTENT [[

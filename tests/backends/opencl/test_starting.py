@@ -1,5 +1,8 @@
 """Starting with no usable OpenCL, choosing a device, the cache of programs, and tuning."""
 
+import sysconfig
+from pathlib import Path
+
 import pytest
 
 from backends.opencl import drivers
@@ -11,14 +14,29 @@ def model(tmp_path):
     return chain_model(tmp_path)
 
 
+LIBRARIES = ["libOpenCL.so.1", "libOpenCL.so", "libGLES_mali.so", "libmali.so"]
+
+
+def with_libraries(folder, targets):
+    """An environment in which the usual names lead to those files, and the others do not open."""
+    for name in LIBRARIES:
+        if name in targets:
+            (folder / name).symlink_to(targets[name])
+        else:
+            (folder / name).touch()
+    return drivers.pocl(LD_LIBRARY_PATH=str(folder))
+
+
 def no_loader(folder):
-    (folder / "libOpenCL.so.1").touch()
-    return drivers.pocl(LD_LIBRARY_PATH=str(folder)), [], "no OpenCL loader is installed"
+    return with_libraries(folder, {}), [], "no OpenCL library can be opened"
 
 
 def half_a_loader(folder):
-    (folder / "libOpenCL.so.1").symlink_to(drivers.SPY)
-    return drivers.pocl(LD_LIBRARY_PATH=str(folder)), [], "the OpenCL loader has no cl"
+    return with_libraries(folder, {"libmali.so": drivers.SPY}), [], "libmali.so has no cl"
+
+
+def wrong_path(folder):
+    return drivers.pocl(), ["--option", f"opencl.library={folder}/absent.so"], "absent.so"
 
 
 def no_platform(folder):
@@ -33,13 +51,26 @@ def no_gpu(folder):
     return drivers.pocl(), ["--option", "opencl.device=gpu"], "matches 'gpu'; found 0: "
 
 
-@pytest.mark.parametrize("lack", [no_loader, half_a_loader, no_platform, no_device, no_gpu])
+@pytest.mark.parametrize(
+    "lack", [no_loader, half_a_loader, wrong_path, no_platform, no_device, no_gpu]
+)
 def test_what_is_missing_is_said_once_and_the_next_backend_runs(model, tmp_path, lack):
     environment, flags, reason = lack(tmp_path)
     result = ulna("compare", model, "--backends", "opencl,cpu", *flags, env=environment)
     assert result.stderr.count(reason) == 1
     alone = ulna("run", model, "--backends", "opencl", *flags, env=environment, code=1)
     assert reason in alone.stderr
+
+
+@pytest.mark.parametrize("name", [*LIBRARIES[1:], "libvendor.so"])
+def test_a_driver_is_found_under_another_name(model, tmp_path, name):
+    loader = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"), "libOpenCL.so.1")
+    environment = with_libraries(tmp_path, {"libOpenCL.so.1": drivers.SPY, name: loader})
+    flags = ["--backends", "opencl"]
+    if name not in LIBRARIES:
+        (tmp_path / name).symlink_to(loader)
+        flags += ["--option", f"opencl.library={tmp_path / name}"]
+    assert ulna("explain", model, *flags, env=environment).stderr == ""
 
 
 def test_the_loader_is_only_opened_when_opencl_is_asked_for(model):

@@ -1,4 +1,5 @@
 // Halves on NVIDIA's GPUs: moved as whole words, and converted in pairs.
+#if NVIDIA
 
 static inline float2 widen_pair(uint pair) {
     float low, high;
@@ -48,3 +49,5 @@ static inline uint4 narrow_8(float8 values) {
     JOIN(widen_, width)((condition) ? HALVES_AT(width, tensor, index) : (JOIN(HALVES_, width))0)
 #define STORE_half(type, width, tensor, index, value)                                              \
     (HALVES_AT(width, tensor, index) = JOIN(narrow_, width)(value))
+
+#endif

@@ -4,6 +4,7 @@
 // `ref` does.
 #pragma OPENCL FP_CONTRACT OFF
 #include "indexing.h"
+#include "nvidia_halves.cl"
 
 #define JOIN(a, b) JOIN_EXPANDED(a, b)
 #define JOIN_EXPANDED(a, b) a##b
@@ -78,9 +79,7 @@ static inline long load_integer(global const char *tensor, int size, int index) 
     STORE_PLAIN(uchar, width, tensor, index, value)
 
 // Halves are only stored, so a device needs no extension for them.
-#if NVIDIA
-#include "nvidia_halves.cl"
-#else
+#if !NVIDIA
 #define HALF_FUNCTION_1(verb) verb##_half
 #define HALF_FUNCTION_4(verb) verb##a_half4
 #define HALF_FUNCTION_8(verb) verb##a_half8
