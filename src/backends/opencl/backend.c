@@ -71,8 +71,7 @@ static ulna_status take_device(opencl_runtime *runtime, const ulna_option *value
             return ULNA_OK;
         }
     }
-    ULNA_TRY(ulna_opencl_open_device(&cl, &runtime->host->allocator, id, context, device,
-                                     error));
+    ULNA_TRY(ulna_opencl_open_device(&cl, &runtime->host->allocator, id, context, device, error));
     if (!context) {
         (*device)->next = runtime->devices;
         runtime->devices = *device;

@@ -192,8 +192,8 @@ ulna_status ulna_opencl_open_device(const opencl_api *cl, const ulna_allocator *
                                     ulna_error *error) {
     opencl_device *self = ulna_allocate(allocator, sizeof *self);
     ULNA_NEED_MEMORY(self, error);
-    *self = (opencl_device){&self->api, id, context, ulna_process_id(), .api = *cl,
-                            .arena.allocator = allocator};
+    *self = (opencl_device){&self->api,        id,         context,
+                            ulna_process_id(), .api = *cl, .arena.allocator = allocator};
     self->programs.arena = self->tunings.arena = &self->arena;
     cl_int code = CL_SUCCESS;
     if (context) {

@@ -100,18 +100,21 @@ static bool is_worth_its_copies(ulna_optimizer *optimizer, const ulna_subgraph *
                                 const ulna_provider *provider) {
     double bytes = 0;
     bool has_neighbour = false;
+    bool is_open = false; // its work is then unknown, rather than none
     for (size_t i = 0; i < partition->input_count + partition->output_count; i++) {
         const bool is_input = i < partition->input_count;
         const ulna_tensor *tensor =
             is_input ? partition->inputs[i] : partition->outputs[i - partition->input_count];
         bytes += typical_bytes(tensor);
+        is_open = is_open || !ulna_shape_is_known(&tensor->typical_shape);
         has_neighbour = has_neighbour || (is_input ? tensor->producer : tensor->reader);
     }
     double macs = 0;
     for (size_t i = 0; i < partition->layer_count; i++) {
         macs += (double)ulna_layer_macs(partition->layers[i]);
     }
-    bool is_worth = !has_neighbour || macs >= bytes * provider->device.macs_per_copied_byte;
+    bool is_worth =
+        !has_neighbour || is_open || macs >= bytes * provider->device.macs_per_copied_byte;
     for (size_t i = 0; !is_worth && i < partition->layer_count; i++) {
         const ulna_node *node = ulna_node_of(partition->layers[i]);
         const uint32_t without =

@@ -60,9 +60,10 @@ static cl_program compile(cl_context context, cl_uint count, const char **texts,
     enum { MOST_TEXTS = 30 };
 #define VECTORS_OF(name) BAN(name "2") BAN(name "3") BAN(name "4") BAN(name "8") BAN(name "16")
 #define BAN(name) "#define " name " @\n"
-    const char *all[2 + MOST_TEXTS] = {BAN("quad") BAN("complex") BAN("imaginary") BAN("uniform") BAN("pipe")
-                              VECTORS_OF("quad") VECTORS_OF("bool") BAN("float1") BAN("int1"),
-                          ""};
+    const char *all[2 + MOST_TEXTS] = {BAN("quad") BAN("complex") BAN("imaginary") BAN("uniform")
+                                           BAN("pipe") VECTORS_OF("quad") VECTORS_OF("bool")
+                                               BAN("float1") BAN("int1"),
+                                       ""};
     note(SPY_COMPILE);
     if (lengths || count > MOST_TEXTS) {
         *code = CL_INVALID_VALUE;
