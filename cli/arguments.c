@@ -51,6 +51,8 @@ static const flag flags[] = {
      "relative L2 error allowed (1e-4; 0 for integers)"},
     {"conform", 0, "tolerance", "X", FIELD(OPTIONAL_NUMBER, tolerance),
      "relative L2 error allowed (1e-4; 0 for integers)"},
+    {"conform", 0, "steps", "N", FIELD(COUNT, steps),
+     "let each quantised element be off by up to N steps"},
     {"conform", 0, "rounds", "N", FIELD(COUNT, rounds), "networks for each variant and type (4)"},
     {"conform", 0, "sample", "N", FIELD(COUNT, sample), "run only N of each case's networks"},
     {"conform", 0, "claims", NULL, FIELD(BOOL, claims), "list what it claims, and run nothing"},

@@ -50,7 +50,7 @@ typedef struct arguments {
     double seconds;
 
     const char *output, *labels, *dot, *trace, *against, *only;
-    int64_t top, rounds, sample;
+    int64_t top, rounds, sample, steps;
     optional_number tolerance;
     bool portable, claims;
 } arguments;

@@ -9,8 +9,9 @@
 
 enum { RUNS = 5, SPOILED_RUN = 1, SESSIONS = 4 };
 
-// What open dimensions are in each run: the first size comes back, and one run is empty.
-static const int64_t open_sizes[RUNS] = {6, 3, 11, 0, 6};
+// What open dimensions are in each run: the first size comes back, one run is empty, and one has
+// the batch of 1 that a backend with static shapes gets.
+static const int64_t open_sizes[RUNS] = {6, 1, 11, 0, 6};
 
 // The inputs of one run, and what `ref` made of them.
 typedef struct sample {
@@ -78,6 +79,20 @@ static double distance(const array *found, const array *expected) {
     return error == 0 ? 0 : sqrt(error / fmax(size, (double)count / 64));
 }
 
+static ulna_status compare_steps(const array *found, const array *expected, int64_t allowed,
+                                 ulna_error *fault) {
+    double most = 0;
+    for (size_t i = 0; i < array_count(expected); i++) {
+        most = fmax(most, fabs(array_stored(found, i) - array_stored(expected, i)));
+    }
+    return most <= (double)allowed
+               ? ULNA_OK
+               : ULNA_FAIL(fault, ULNA_BACKEND_ERROR,
+                           "an output of %s%s is off by %.0f steps, above %lld",
+                           ulna_type_name(found->type), ulna_shape_text(&found->shape).text, most,
+                           (long long)allowed);
+}
+
 static ulna_status compare_output(runner *r, const ulna_tensor *found,
                                   const ulna_tensor *expected) {
     const optional_number given = r->shared->work->given->tolerance;
@@ -94,6 +109,10 @@ static ulna_status compare_output(runner *r, const ulna_tensor *found,
     const array theirs = array_of(expected);
     const double error = distance(&ours, &theirs);
     r->result.error = fmax(r->result.error, error);
+    const int64_t steps = r->shared->work->given->steps;
+    if (steps && ulna_is_quantized(found)) {
+        return compare_steps(&ours, &theirs, steps, fault);
+    }
     if (!(error <= tolerance)) {
         return ULNA_FAIL(fault, ULNA_BACKEND_ERROR, "an output of %s%s is off by %.3g, above %g",
                          ulna_type_name(found->type), ulna_shape_text(&found->shape).text, error,

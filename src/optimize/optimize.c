@@ -52,8 +52,18 @@ static void simplify(ulna_optimizer *optimizer) {
     ulna_simplify(optimizer, optimizer->network);
 }
 
+// Shapes come first, since a backend that needs them static says nothing of types without them.
+static void adapt_to_backends(ulna_optimizer *optimizer) {
+    ulna_branch_on_usual_shapes(optimizer);
+    ulna_reduce_precision(optimizer);
+    if (ulna_has_plug_ins(optimizer)) {
+        ulna_reencode_bytes(optimizer, optimizer->network);
+    }
+}
+
 static void place(ulna_optimizer *optimizer) {
     ulna_mark_denormals(optimizer);
+    ulna_drop_idle_branch(optimizer);
     ulna_place(optimizer);
     ulna_warn_of_slow_path(optimizer);
 }
@@ -69,7 +79,7 @@ static const struct {
     [ULNA_PHASE_OPEN] = {"open backends", ulna_open_providers},
     [ULNA_PHASE_VERIFY] = {"verify", ulna_verify},
     [ULNA_PHASE_SIMPLIFY] = {"simplify", simplify},
-    [ULNA_PHASE_PRECISION] = {"reduce precision", ulna_reduce_precision},
+    [ULNA_PHASE_PRECISION] = {"reduce precision", adapt_to_backends},
     [ULNA_PHASE_PLACE] = {"assign, rewrite and prepare", place},
     [ULNA_PHASE_JOIN] = {"join edges", join_edges},
     [ULNA_PHASE_FINISH] = {"finish", ulna_finish},
@@ -197,6 +207,7 @@ ulna_status ulna_check_support_sized(const ulna_network *network, const ulna_mod
     ulna_optimizer optimizer = {0};
     ULNA_TRY(ulna_begin_on_copy(&optimizer, network, options, size, error));
     ulna_run_phases(&optimizer, ULNA_PHASE_OPEN, ULNA_PHASE_PRECISION);
+    ulna_drop_idle_branch(&optimizer);
     ulna_assign(&optimizer, optimizer.network, refuse, user);
     ulna_warn_of_slow_path(&optimizer);
     return ulna_end_optimizing(&optimizer, NULL, error);

@@ -30,6 +30,7 @@ typedef struct ulna_optimizer {
     uint64_t fold_credit; // bytes for rearranged and widened copies of weights, before that
     uint64_t fold_work;   // that folding may still do
     ulna_list warnings, phases;
+    ulna_node *usual_shapes;   // the If that was added for backends with static shapes, or NULL
     size_t *packed_readers;    // by tensor id: how many of its readers no longer need its data
     size_t counted_ids;        // the length of that
     ulna_saved saved;          // the network's .ulna file, if it has one
@@ -45,6 +46,14 @@ typedef struct ulna_optimizer {
 
 static inline bool ulna_optimizer_ok(const ulna_optimizer *optimizer) {
     return optimizer->error->status == ULNA_OK;
+}
+
+// After trying a layer in another form: takes back an error that only says it cannot have that.
+static inline void ulna_forget_refusal(ulna_optimizer *optimizer) {
+    ulna_error *error = optimizer->error;
+    if (error->status == ULNA_UNSUPPORTED || error->status == ULNA_INVALID_MODEL) {
+        error->status = ULNA_OK;
+    }
 }
 
 #define ULNA_SCRATCH_NEW(optimizer, type, count)                                                   \

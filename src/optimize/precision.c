@@ -110,9 +110,8 @@ static ulna_node *add_narrow(reducer *reduce, const ulna_node *node, uint64_t ma
     if (ulna_add_layer(network, &spec, NULL)) {
         return node->previous;
     }
-    ulna_error *error = reduce->optimizer->error;
-    if (error->status == ULNA_UNSUPPORTED || error->status == ULNA_INVALID_MODEL) {
-        error->status = ULNA_OK;
+    ulna_forget_refusal(reduce->optimizer);
+    if (ulna_graph_ok(network)) {
         ulna_graph_erase_unread(node->previous != before ? node->previous : NULL);
     }
     return NULL;

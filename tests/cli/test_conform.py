@@ -58,6 +58,15 @@ def test_the_author_sets_the_tolerance():
     assert flawed("gain", "unary", "--tolerance", 2e-3, code=0)["failed"] == 0
 
 
+def test_the_author_may_allow_some_steps():
+    plugin = ("--plugin", BUILD / "tests/plugins/strict.so", "--option", "strict.error=2")
+    words = ("conform", "strict", *plugin, "--only", "matmul", "--rounds", 1)
+    assert ulna_json(*words, code=1)["failed"] > 0
+    failures = ulna_json(*words, "--steps", 1, code=1)["failures"]
+    assert "off by 2 steps, above 1" in failures[0]["message"]
+    assert ulna_json(*words, "--steps", 2)["failed"] == 0
+
+
 def test_a_size_that_is_kept_from_an_earlier_run_is_found():
     assert flawed("stale_size", "unary", "--rounds", 2, code=0)["networks"] > 0
     assert "?" in "".join(flawed("stale_size", "unary", code=1)["failures"][0]["network"])

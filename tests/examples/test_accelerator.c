@@ -82,10 +82,7 @@ static void a_device_that_cannot_import_gets_copies(void **state) {
     assert_non_null(ulna_session_input_copy_reason(f->session, 0));
 }
 
-static void a_failed_allocation_leaks_nothing(void **state) {
-    fixture *f = *state;
-    load(f, true);
-    f->options.backend_option_count = 0;
+static void fail_each_allocation(fixture *f) {
     ulna_status status = ULNA_OUT_OF_MEMORY;
     for (size_t spared = 0; status != ULNA_OK; spared++) {
         ulna_model *model = NULL;
@@ -98,11 +95,35 @@ static void a_failed_allocation_leaks_nothing(void **state) {
     }
 }
 
+static void a_failed_allocation_leaks_nothing(void **state) {
+    fixture *f = *state;
+    load(f, true);
+    f->options.backend_option_count = 0;
+    fail_each_allocation(f);
+}
+
+static void nor_does_one_while_a_network_is_adapted(void **state) {
+    fixture *f = *state;
+    expect_ok(f, ulna_runtime_load_plugin(f->runtime, ULNA_BUILD_FOLDER "/tests/plugins/strict.so",
+                                          &f->error));
+    const ulna_tensor *x = ulna_add_input(f->network, ULNA_AUTO_ID, "x",
+                                          QUANTIZED(ULNA_UINT8, 1, 9, ULNA_UNKNOWN, 8, 8, 1));
+    const ulna_tensor *weights =
+        fixture_constant(f, QUANTIZED(ULNA_UINT8, 1, 7, 1, 1, 1, 1), ARRAY(uint8_t, 2));
+    x = ulna_add_conv(f->network, NULL, x, weights, NULL, NULL);
+    fixture_output(f, ulna_add_unary(f->network, NULL, x, &(ulna_unary_desc){ULNA_TANH}));
+    const ulna_option option = {"strict.static_shapes", ULNA_OPTION_FLAG, {.flag = true}};
+    f->options = (ulna_model_options){"strict,ref", &option, 1};
+    fixture_optimize(f);
+    fail_each_allocation(f);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(a_ring_of_buffers_needs_no_copy_plan_or_allocation),
         FIXTURE_TEST(a_device_that_cannot_import_gets_copies),
         FIXTURE_TEST(a_failed_allocation_leaks_nothing),
+        FIXTURE_TEST(nor_does_one_while_a_network_is_adapted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

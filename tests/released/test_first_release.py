@@ -13,6 +13,7 @@ import pytest
 from released.networks import NETWORKS, WAYS, model
 
 import ulna
+from harness import data
 from harness.build import BUILD
 from harness.command import DIGITS
 from harness.shell import run
@@ -96,6 +97,12 @@ def test_its_accelerator_plugs_in(npu, saved, shared_memory):
         loaded = ulna.load(source, plugins=[npu], backends="npu,cpu,ref", options=options)
         assert "npu" in {layer.backend for layer in loaded.explain().layers}
         expect_right(loaded, "integers")
+
+
+def test_its_accelerator_gets_only_what_it_got(npu):
+    with pytest.warns(ulna.PerformanceWarning):
+        loaded = ulna.load(data.model("mlperf_kws_int8.tflite"), plugins=[npu], backends="npu,cpu")
+    assert {layer.backend for layer in loaded.explain().layers} == {"cpu"}
 
 
 def test_its_custom_operator_plugs_in(compile_c):

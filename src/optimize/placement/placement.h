@@ -9,6 +9,20 @@ ulna_assignment *ulna_need_assignment(ulna_optimizer *optimizer, ulna_node *node
 
 bool ulna_is_hinted(const ulna_node *node, const ulna_provider *provider);
 
+// Whether a network is reshaped and re-encoded to suit it. Older plug-ins get what they always got.
+static inline bool ulna_adapts_for(const ulna_provider *provider) {
+    return !provider->registered->is_built_in && provider->table->minor >= 4;
+}
+
+// Before precision is settled: adds a branch with static shapes, if a backend may want one.
+void ulna_branch_on_usual_shapes(ulna_optimizer *optimizer);
+
+// After that: turns uint8 layers into int8 or the reverse, for plug-ins that only take them so.
+void ulna_reencode_bytes(ulna_optimizer *optimizer, ulna_network *network);
+
+// Before placing: keeps only one of those branches, unless both can run and the new one gains.
+void ulna_drop_idle_branch(ulna_optimizer *optimizer);
+
 // Asks one provider, after the checks that the host makes for it.
 bool ulna_is_supported(ulna_optimizer *optimizer, const ulna_provider *provider,
                        const ulna_node *node, ulna_error *reason);
