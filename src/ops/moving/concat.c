@@ -11,13 +11,31 @@ static bool adds_nothing(const ulna_tensor *x, int32_t axis) {
     return axis >= -x->shape.rank && axis < x->shape.rank && ulna_dim(x, axis) == 0;
 }
 
-// The other sizes of an input that adds nothing do not count, unless it is the first and all do.
-static ulna_status infer(const ulna_op_call *call) {
-    const ulna_axis_desc *desc = call->desc;
+static bool is_empty_beside(const ulna_tensor *x, int32_t axis) {
+    bool is_empty = false;
+    for (int32_t other = 0; other < x->shape.rank; other++) {
+        const bool is_joined = other == axis || other - x->shape.rank == axis;
+        is_empty = is_empty || (!is_joined && x->shape.dims[other] == 0);
+    }
+    return is_empty;
+}
+
+// Whether all the inputs are empty, and so is an output that has the first one's other sizes.
+static bool joins_nothing(const ulna_op_call *call, int32_t axis) {
+    const bool stays_empty = is_empty_beside(call->inputs[0], axis);
     bool is_empty = true;
     for (size_t i = 0; i < call->input_count; i++) {
-        is_empty = is_empty && adds_nothing(call->inputs[i], desc->axis);
+        const ulna_tensor *x = call->inputs[i];
+        is_empty = is_empty && (adds_nothing(x, axis) || (stays_empty && is_empty_beside(x, axis)));
     }
+    return is_empty;
+}
+
+// As in ONNX Runtime, the other sizes of an input that adds nothing do not count, and if all the
+// inputs are empty, only the first one's do.
+static ulna_status infer(const ulna_op_call *call) {
+    const ulna_axis_desc *desc = call->desc;
+    const bool is_empty = joins_nothing(call, desc->axis);
     ulna_shape shape = ulna_unknown_shape(ULNA_UNKNOWN); // but for the joined axis
     int32_t axis = 0;
     int64_t total = 0;

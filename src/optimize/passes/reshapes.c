@@ -30,18 +30,40 @@ bool ulna_only_reshapes(const ulna_layer *layer) {
                      layer->op == ULNA_OP_UNSQUEEZE);
 }
 
-// Whether a Reshape's result depends on nothing but the number of its input's elements.
+static bool may_hold(const ulna_tensor *dims, int64_t value) {
+    bool may = !ulna_has_values(dims);
+    for (size_t i = 0; !may && i < ulna_tensor_count(dims); i++) {
+        may = ulna_parameter_at(dims, i) == value;
+    }
+    return may;
+}
+
+// Whether a target may have a -1. One that is put together from tensors' sizes has none.
+static bool may_be_open(const ulna_tensor *dims, int steps_left) {
+    const ulna_layer *source = dims->producer;
+    if (ulna_has_values(dims) || !source || !steps_left) {
+        return may_hold(dims, -1);
+    }
+    if (ulna_has_trait(source, ULNA_PICKS_ELEMENTS)) {
+        return may_be_open(source->inputs[0], steps_left - 1);
+    }
+    bool may = source->op != ULNA_OP_SHAPE && source->op != ULNA_OP_CONCAT;
+    for (size_t i = 0; !may && source->op == ULNA_OP_CONCAT && i < source->input_count; i++) {
+        may = source->input_count > ULNA_MAX_RANK || may_be_open(source->inputs[i], steps_left - 1);
+    }
+    return may;
+}
+
+// Whether a Reshape's result depends on nothing but the number of its input's elements. A 0 may
+// copy a size, and a -1 beside a 0 is worked out from the input's sizes that are not 0.
 static bool ignores_input_shape(const ulna_layer *layer) {
+    enum { MOST_STEPS = 4 }; // a Concat, an Unsqueeze and a Gather, with one to spare
     if (layer->op != ULNA_OP_RESHAPE) {
         return false;
     }
     const ulna_reshape_desc *desc = layer->desc;
     const ulna_tensor *dims = layer->inputs[1];
-    bool may_copy = !ulna_has_values(dims);
-    for (size_t i = 0; !may_copy && i < ulna_tensor_count(dims); i++) {
-        may_copy = ulna_parameter_at(dims, i) == 0;
-    }
-    return !desc->zero_copies || !may_copy;
+    return !may_hold(dims, 0) || !(desc->zero_copies || may_be_open(dims, MOST_STEPS));
 }
 
 static const ulna_tensor *simpler_reshape(ulna_network *network, ulna_node *node) {

@@ -119,6 +119,26 @@ def test_concat_ignores_the_other_sizes_of_an_empty_input(axis):
     check_open([node("Concat", "a b", axis=axis)], *feeds)
 
 
+@pytest.mark.parametrize("axis", [2, -1])
+def test_a_concat_of_empty_inputs_has_the_other_sizes_of_the_first(axis):
+    pairs = [((3, 0, 9), (1, 0, 2)), ((0, 2, 1), (5, 0, 4)), ((1, 0, 0), (2, 0, 3))]
+    feeds = [{"a": random(*a), "b": random(*b)} for a, b in pairs]
+    check_open([node("Concat", "a b", axis=axis)], *feeds)
+
+
+def test_a_concat_that_would_leave_elements_unset_is_refused():
+    inputs = [value(name, shape=[None, None]) for name in "ab"]
+    loaded = load(model([node("Concat", "a b", axis=1)], inputs))
+    with pytest.raises(UlnaError, match="must have shape"):
+        loaded.run([random(2, 3), random(0, 3)])
+
+
+def test_a_size_left_open_beside_a_zero_follows_the_reshape_before():
+    nodes = [node("Reshape", "x first", "t", allowzero=1), node("Reshape", "t second", allowzero=1)]
+    feed = {"x": random(0, 1), "first": np.int64([0, 17, 7]), "second": np.int64([7, 0, -1])}
+    check_open(nodes, feed)
+
+
 def test_a_concat_is_not_taken_to_have_the_sizes_of_an_empty_input():
     nodes = [node("Concat", "a b", "c", axis=0), node("Shape", "a", "s", start=1)]
     nodes += [node("Shape", "c", "t", start=1), node("Equal", "s t")]
