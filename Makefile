@@ -11,6 +11,7 @@
 #   make fuzz   each of FUZZ_TARGETS for FUZZ_SECONDS, under ASan and UBSan
 #   make test-long   endurance, damaged files and ThreadSanitizer, at full length
 #   make bench  Ulna beside its peers; BENCH_FLAGS is passed to bench/measure.py
+#   make bench-clients   packages that are written for ONNX Runtime, on it and on ulna.onnxruntime
 #   make bench-gpu   opencl beside PyTorch, on an NVIDIA GPU
 #   make test-nnapi-pytorch   PyTorch as a client of the NNAPI library
 #   make test-packages   wheels, packing for a board, musl and 32-bit Arm; each compiles all anew
@@ -39,7 +40,7 @@ endif
 CI_PACKAGES := libsimde-dev qemu-user libcmocka-dev:arm64
 
 .PHONY: all demo test test-exported test-packages test-nnapi-pytorch bench bench-gpu coverage lint abi clean \
-    test-long test-opencl fuzz test-tools configure-tests ci-tools ci-packages venv-package
+    bench-clients test-long test-opencl fuzz test-tools configure-tests ci-tools ci-packages venv-package
 # Only ci-tools has parts that can run side by side.
 ifneq ($(MAKECMDGOALS),ci-tools)
 .NOTPARALLEL:
@@ -57,14 +58,14 @@ demo: all
 test-tools: $(PYTHON_READY)
 	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES)
 
-ci-tools: $(PYTHON_READY) ci-packages
+ci-tools: $(PYTHON_READY) build/clients/small/ready ci-packages
 ci-packages: venv-package
 	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES) $(CI_PACKAGES)
 
 configure-tests: test-tools
 	$(CONFIGURE) tests
 
-test: configure-tests
+test: configure-tests build/clients/small/ready
 	cmake --build build
 	ctest --preset tests -j $$(nproc)
 	$(PYTHON) -m pytest -q
@@ -137,6 +138,10 @@ bench: configure-tests $(BENCH_READY)
 	$(BENCH_PYTHON) bench/python_overhead.py
 	build/bench/scaling
 
+bench-clients: configure-tests build/clients/onnxruntime/ready
+	cmake --build build --target ulna_python
+	PYTHONPATH=build/python build/clients/venv/bin/python bench/clients.py --models $(EXPORTED_MODELS)
+
 bench-gpu: $(BENCH_READY)
 	@$(INSTALL) ocl-icd-opencl-dev
 	$(MAKE) configure-tests
@@ -174,11 +179,23 @@ clean:
 venv-package:
 	@python3 -c 'import ensurepip' 2>/dev/null || $(INSTALL) python3-venv
 
+INSTALL_INTO := -m pip install --quiet --no-compile --no-deps --upgrade --target
+build/clients/small/ready: tests/python/ort/requirements.txt $(PYTHON_READY)
+	$(PYTHON) $(INSTALL_INTO) $(@D) --requirement $<
+	touch $@
+
+# Moves ONNX Runtime out of the clients' environment.
+build/clients/onnxruntime/ready: build/clients/venv/ready
+	$(<D)/bin/python -m pip uninstall --quiet --yes onnxruntime
+	$(<D)/bin/python $(INSTALL_INTO) $(@D) onnxruntime
+	touch $@
+
 .venv/ready: requirements-dev.txt
+build/clients/venv/ready: bench/requirements-clients.txt
 build/bench/venv/ready: bench/requirements.txt
 # pip compiles llama.cpp, for this processor.
 build/bench/venv/ready: export CMAKE_ARGS = -DLLAVA_BUILD=OFF
-.venv/ready build/bench/venv/ready: | venv-package
+.venv/ready build/bench/venv/ready build/clients/venv/ready: | venv-package
 	@echo "Installing the Python packages of $^ into $(@D)"
 	python3 -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --no-compile --requirement $^

@@ -12,7 +12,7 @@ set_target_properties(ulna_python PROPERTIES PREFIX "" OUTPUT_NAME _core SUFFIX 
 # With links to the rest of it, the package can be imported from this folder of the build tree.
 file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ulna/*.py)
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/ulna)
-foreach(module ${modules})
+foreach(module ${modules} ulna/onnxruntime)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${CMAKE_CURRENT_BINARY_DIR}/${module} SYMBOLIC)
 endforeach()
 

@@ -21,7 +21,7 @@ def snippets(guide, language):
     return found
 
 
-@pytest.mark.parametrize("guide", ["python.md", "migrating.md"])
+@pytest.mark.parametrize("guide", ["python.md", "migrating.md", "onnxruntime.md"])
 def test_python_snippets_print_what_the_guide_shows(guide, capsys, monkeypatch):
     monkeypatch.chdir(DIGITS)
     names = {}
