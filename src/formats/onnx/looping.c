@@ -15,6 +15,7 @@ typedef struct loop {
     size_t scan_input_count;
     const ulna_tensor *const *inputs; // the states, then any scan inputs
     scan_orders in, out;
+    const bool *is_invariant; // for each of a Loop's states
 } loop;
 
 static void need_inputs(ulna_onnx_node *node, size_t first) {
@@ -72,6 +73,61 @@ static const ulna_tensor *as_declared(ulna_onnx_node *inner, const ulna_tensor *
     return is_list ? as_list(inner, x) : x;
 }
 
+// From the output of each Identity node of a graph to the name of its input.
+static ulna_map read_identities(ulna_onnx_node *node, ulna_proto graph) {
+    ulna_map sources = {.arena = node->scratch};
+    for (ulna_proto each; ulna_proto_next(&graph, GRAPH_NODES, &each);) {
+        const ulna_bytes output = ulna_proto_child(each, NODE_OUTPUTS).bytes;
+        if (ulna_proto_equals(ulna_proto_child(each, NODE_OP_TYPE), "Identity") && output.size &&
+            !ulna_proto_child(each, NODE_DOMAIN).bytes.size) {
+            const ulna_bytes input = ulna_proto_child(each, NODE_INPUTS).bytes;
+            ulna_onnx_store(node->scope->importer, &sources, output, &input, sizeof input);
+        }
+    }
+    return sources;
+}
+
+static bool is_copy_of(ulna_bytes name, ulna_bytes source, const ulna_map *identities) {
+    enum { MOST_HOPS = 4 };
+    const ulna_bytes *at = &name;
+    for (int hop = 0; at && at->size && hop <= MOST_HOPS; hop++) {
+        if (at->size == source.size && memcmp(at->data, source.data, source.size) == 0) {
+            return true;
+        }
+        at = ulna_map_get(identities, *at);
+    }
+    return false;
+}
+
+// The states that each turn hands on as it got them, as tf2onnx does with a recurrent layer's
+// weights. The body reads those from outside, so that constants stay constants and are packed once.
+static const bool *find_invariants(ulna_onnx_node *node, const loop *l) {
+    bool *is_invariant = ULNA_ONNX_NEW(node, bool, l->state_count);
+    const ulna_map identities = read_identities(node, l->graph);
+    ulna_proto inputs = l->graph;
+    ulna_proto outputs = l->graph;
+    ulna_proto input;
+    ulna_proto output;
+    // The step and the condition come before the states, and only the condition is handed on.
+    ulna_proto_next(&inputs, GRAPH_INPUTS, &input);
+    ulna_proto_next(&inputs, GRAPH_INPUTS, &input);
+    ulna_proto_next(&outputs, GRAPH_OUTPUTS, &output);
+    for (size_t i = 0;
+         is_invariant && i < l->state_count && ulna_proto_next(&inputs, GRAPH_INPUTS, &input) &&
+         ulna_proto_next(&outputs, GRAPH_OUTPUTS, &output);
+         i++) {
+        is_invariant[i] = !ulna_onnx_container_of(l->inputs[i]) &&
+                          is_copy_of(ulna_proto_child(output, VALUE_NAME).bytes,
+                                     ulna_proto_child(input, VALUE_NAME).bytes, &identities);
+    }
+    return is_invariant;
+}
+
+// Among a Loop's states and then its scan outputs. The others are the While layer's.
+static bool is_invariant_at(const loop *l, size_t index) {
+    return index < l->state_count && l->is_invariant[index];
+}
+
 static void add_loop_turn(ulna_onnx_node *inner, ulna_onnx_turn *turn, const void *context) {
     const loop *l = context;
     const size_t value_count = l->state_count + l->scan_output_count;
@@ -83,25 +139,46 @@ static void add_loop_turn(ulna_onnx_node *inner, ulna_onnx_turn *turn, const voi
     ulna_proto inputs = l->graph;
     arguments[0] = as_declared(inner, turn->step, &inputs);
     arguments[1] = as_declared(inner, turn->goes_on, &inputs);
-    memcpy(arguments + 2, turn->values, l->state_count * sizeof *arguments);
+    const ulna_tensor **value = turn->values;
+    for (size_t i = 0; i < l->state_count; i++) {
+        arguments[2 + i] =
+            is_invariant_at(l, i) ? ulna_onnx_capture(inner->scope, l->inputs[i]) : *value++;
+    }
     ulna_onnx_import_subgraph(inner->scope, l->graph, arguments, 2 + l->state_count, results,
                               1 + value_count);
     turn->goes_on = results[0];
-    memcpy(turn->values, results + 1, value_count * sizeof *results);
+    value = turn->values;
+    for (size_t i = 0; i < value_count; i++) {
+        if (!is_invariant_at(l, i)) {
+            *value++ = results[1 + i];
+        }
+    }
 }
 
 static const ulna_tensor *map_loop(ulna_onnx_node *node) {
-    const loop l = read_loop(node, 2, 0);
-    const ulna_onnx_repetition repetition = {.limit = node->inputs[0],
-                                             .goes_on = node->inputs[1],
-                                             .states = l.inputs,
-                                             .state_count = l.state_count,
-                                             .scan_output_count = l.scan_output_count,
-                                             .declared =
-                                                 declared_items(node, &l, 1 + l.state_count),
-                                             .add_turn = add_loop_turn,
-                                             .context = &l};
-    return give_outputs(node, ulna_onnx_repeat(node, &repetition));
+    loop l = read_loop(node, 2, 0);
+    l.is_invariant = find_invariants(node, &l);
+    const ulna_tensor **carried = ULNA_ONNX_NEW(node, const ulna_tensor *, l.state_count);
+    if (!l.is_invariant || !carried) {
+        return NULL;
+    }
+    ulna_onnx_repetition repetition = {.limit = node->inputs[0],
+                                       .goes_on = node->inputs[1],
+                                       .states = carried,
+                                       .scan_output_count = l.scan_output_count,
+                                       .declared = declared_items(node, &l, 1 + l.state_count),
+                                       .add_turn = add_loop_turn,
+                                       .context = &l};
+    for (size_t i = 0; i < l.state_count; i++) {
+        if (!is_invariant_at(&l, i)) {
+            carried[repetition.state_count++] = l.inputs[i];
+        }
+    }
+    const ulna_tensor **result = ulna_onnx_repeat(node, &repetition);
+    for (size_t i = 0; result && i < node->output_count; i++) {
+        node->outputs[i] = is_invariant_at(&l, i) ? l.inputs[i] : *result++;
+    }
+    return node->outputs[0];
 }
 
 // ---- Scan

@@ -66,6 +66,27 @@ def test_a_loop_stacks_grows_and_stops_either_way():
     check(model(nodes, feeds[0], "all stack"), *feeds)
 
 
+def test_weights_that_a_loop_hands_on_unchanged_stay_constants():
+    """`left` and `right` only look unchanged: they trade places."""
+    body = graph(
+        [
+            node("MatMul", "state weights", "product"),
+            node("Add", "product bias", "sum"),
+            node("Mul", "sum left", "next"),
+            node("Identity", "weights", "same"),
+        ],
+        [*STEP_AND_FLAG, *map(value, ["weights", "state", "bias", "left", "right"])],
+        [value("flag", bool), *map(value, ["same", "next", "bias", "right", "left"]), value("sum")],
+    )
+    nodes = [node("Loop", "limit - w x b one two", "last_w y last_b l r sums", body=body)]
+    constants = {"w": random(3, 3), "one": np.float32(1), "two": np.float32(2)}
+    feeds = [{"x": X, "b": random(3), "limit": np.array(limit)} for limit in (3, 1)]
+    proto = model(nodes, feeds[0], "last_w y last_b l r sums", constants)
+    check(proto, *feeds)
+    kernels = [p.kernel for p in load(proto).placements if p.kind == "matmul"]
+    assert [kernel.split(".")[0] for kernel in kernels] == ["gemm_f32"]
+
+
 def test_a_loop_with_no_limit_and_a_state_that_changes_rank():
     body = graph(
         [node("Unsqueeze", "state axes", "deeper"), node("Less", "i two", "goes_on")],
