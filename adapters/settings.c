@@ -28,7 +28,7 @@ static char *keep(settings *self, const char *text) {
     return memcpy(kept->text, text, size);
 }
 
-static bool is_word(const char *text, const char *lower_case) {
+bool settings_is_word(const char *text, const char *lower_case) {
     while (*lower_case && tolower((unsigned char)*text) == *lower_case) {
         text++;
         lower_case++;
@@ -39,7 +39,7 @@ static bool is_word(const char *text, const char *lower_case) {
 ulna_status settings_parse_flag(const char *key, const char *value, bool *flag, ulna_error *error) {
     static const char *const words[] = {"false", "true", "off", "on", "no", "yes", "0", "1"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (is_word(value, words[i])) {
+        if (settings_is_word(value, words[i])) {
             *flag = i % 2;
             return ULNA_OK;
         }
@@ -76,8 +76,8 @@ static ulna_status set_backend_option(settings *self, const char *key, const cha
     }
     model->backend_options = longer;
     // Python writes its flags with capitals.
-    const char *text = is_word(value, "true") ? "true" : value;
-    text = is_word(value, "false") ? "false" : text;
+    const char *text = settings_is_word(value, "true") ? "true" : value;
+    text = settings_is_word(value, "false") ? "false" : text;
     longer[model->backend_option_count++] = (ulna_option){name, ULNA_OPTION_TEXT, {.text = text}};
     return ULNA_OK;
 }
@@ -87,7 +87,7 @@ static ulna_status set_precision(settings *self, const char *value, ulna_error *
                                         [ULNA_PRECISION_FP16] = "fp16",
                                         [ULNA_PRECISION_BF16] = "bf16"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (is_word(value, names[i])) {
+        if (settings_is_word(value, names[i])) {
             self->model.precision = (ulna_precision)i;
             return ULNA_OK;
         }
@@ -142,6 +142,8 @@ ulna_status settings_set(settings *self, const char *key, const char *value, uln
         model->backends = text;
     } else if (strcmp(key, "cache") == 0) {
         model->cache_folder = *text ? text : NULL;
+    } else if (strcmp(key, "debug_dir") == 0) {
+        model->debug_folder = *text ? text : NULL;
     } else if (strcmp(key, "simplify") == 0) {
         bool simplify = true;
         ULNA_TRY(settings_parse_flag(key, text, &simplify, error));
@@ -160,11 +162,12 @@ ulna_status settings_set(settings *self, const char *key, const char *value, uln
     } else if (limit) {
         return set_limit(limit, key, text, error);
     } else {
-        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
-                         "there is no option '%s'; Ulna's are backends, threads, precision, "
-                         "plugin, exclude, cache, simplify, BACKEND.KEY and the limits, such as "
-                         "max_session_bytes",
-                         key);
+        return ULNA_FAIL(
+            error, ULNA_INVALID_ARGUMENT,
+            "there is no option '%s'; Ulna's are backends, threads, precision, "
+            "plugin, exclude, cache, simplify, debug_dir, BACKEND.KEY and the limits, such as "
+            "max_session_bytes",
+            key);
     }
     return ULNA_OK;
 }
@@ -176,14 +179,13 @@ static void ignore_refusal(void *user, const ulna_layer *layer, const char *reas
 }
 
 // Asks about a network that does nothing, so that only the options can be at fault.
-static ulna_status check_options(const settings *self, ulna_runtime *runtime, ulna_error *error) {
+ulna_status settings_check(const settings *self, ulna_runtime *runtime, ulna_error *error) {
     const ulna_tensor_info scalar = {.type = ULNA_FLOAT32};
     ulna_network *network = NULL;
     ULNA_TRY(ulna_network_create(runtime, NULL, &network, error));
     ulna_add_output(network, 0, "y", ulna_add_input(network, 0, "x", &scalar));
-    ulna_model_options options = self->model;
-    options.exclusion_count = 0;
-    const ulna_status status = ulna_check_support(network, &options, ignore_refusal, NULL, error);
+    const ulna_status status =
+        ulna_check_support(network, &self->model, ignore_refusal, NULL, error);
     ulna_network_free(network);
     return status;
 }
@@ -195,7 +197,7 @@ ulna_status settings_create_runtime(const settings *self, ulna_runtime **runtime
         status = ulna_runtime_load_plugin(*runtime, self->plugins[i], error);
     }
     if (status == ULNA_OK) {
-        status = check_options(self, *runtime, error);
+        status = settings_check(self, *runtime, error);
     }
     if (status != ULNA_OK) {
         ulna_runtime_free(*runtime);

@@ -4,6 +4,7 @@
 //   backends   cpu,ref        plugin     a path             threads   a number
 //   precision  fp32|fp16|bf16 exclude    cpu:softmax        cache     a folder
 //   simplify   true|false     BACKEND.KEY  as for --option  max_...   a limit of the runtime
+//   debug_dir  a folder
 //
 // `plugin` and `exclude` take lists with commas, and add up. Otherwise the later value holds.
 #ifndef ULNA_ADAPTERS_SETTINGS_H
@@ -29,7 +30,13 @@ ulna_status settings_set(settings *self, const char *key, const char *value, uln
 ulna_status settings_create_runtime(const settings *self, ulna_runtime **runtime,
                                     ulna_error *error);
 
+// The same check, for settings that have changed since.
+ulna_status settings_check(const settings *self, ulna_runtime *runtime, ulna_error *error);
+
 void settings_free(settings *self);
+
+// Whether `text` is that word, in either case of letters.
+bool settings_is_word(const char *text, const char *lower_case);
 
 // True, on, yes or 1; false, off, no or 0; in either case of letters.
 ulna_status settings_parse_flag(const char *key, const char *value, bool *flag, ulna_error *error);

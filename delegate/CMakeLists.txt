@@ -1,5 +1,3 @@
 # libulna_delegate.so, the external delegate for LiteRT and TensorFlow Lite.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-if(sources)
-  ulna_add_adapter(ulna_delegate ${sources})
-endif()
+ulna_add_adapter(ulna_delegate ${sources})

@@ -62,6 +62,10 @@ ulna_flat_table ulna_flat_open(ulna_flat_file *file, ulna_bytes bytes) {
     return table_from(file, 0);
 }
 
+void ulna_flat_allow(ulna_flat_file *file, size_t size) {
+    file->allowance = ulna_size_add(file->allowance, ulna_size_mul(size, VISITS_PER_BYTE));
+}
+
 // 0 if the field is absent.
 static uint64_t locate(ulna_flat_table table, size_t field) {
     if (field >= table.field_count) {

@@ -29,6 +29,9 @@ typedef struct ulna_flat_vector {
 
 ulna_flat_table ulna_flat_open(ulna_flat_file *file, ulna_bytes bytes);
 
+// Adds to the allowance, for that many bytes that belong to the file but lie outside it.
+void ulna_flat_allow(ulna_flat_file *file, size_t size);
+
 // Takes from the allowance. Returns whether the file is still sound.
 bool ulna_flat_spend(ulna_flat_file *file, size_t size);
 

@@ -5,6 +5,8 @@
 #include "base/hash.h"
 #include "formats/tflite/mapping.h"
 
+#include <ulna/formats.h>
+
 // A resource variable or a variable tensor. Reading follows its value from operator to operator.
 typedef struct ulna_tflite_variable {
     const char *name;
@@ -35,6 +37,7 @@ typedef struct ulna_tflite_reader {
     ulna_arena arena;             // for what only the reading needs
     ulna_tflite_sharing *sharing; // NULL if it is the only one
     ulna_flat_vector codes, subgraphs, buffers;
+    ulna_map externals;               // the data of external buffers, by their ids
     ulna_list resources;              // the variables that have handles
     ulna_map handles;                 // the same, by container and name
     ulna_list variables;              // all of them
@@ -104,6 +107,7 @@ const ulna_tensor *ulna_tflite_encode(ulna_network *network, const ulna_tensor *
 // ---- tensors.c
 
 ulna_bytes ulna_tflite_buffer(ulna_tflite_reader *reader, int32_t index);
+ulna_bytes ulna_tflite_data(ulna_tflite_reader *reader, ulna_flat_table tensor);
 ulna_tflite_tensor ulna_tflite_describe(ulna_tflite_scope *scope, int64_t index);
 
 // Describes a tensor again, as if the file gave it that type.
@@ -111,6 +115,14 @@ void ulna_tflite_retype(ulna_tflite_scope *scope, ulna_tflite_tensor *tensor, ul
 
 // NULL, and no error, if the file holds no data for it.
 const ulna_tensor *ulna_tflite_constant(ulna_tflite_scope *scope, const ulna_tflite_tensor *tensor);
+
+// ---- external.c
+
+void ulna_tflite_find_externals(ulna_tflite_reader *reader, ulna_flat_table model,
+                                const ulna_read_options *options);
+
+// Its `data` is NULL if it was not found.
+ulna_bytes ulna_tflite_external(const ulna_tflite_reader *reader, int32_t id);
 
 // ---- sparse.c
 

@@ -14,8 +14,7 @@ static void mark(bool *is_scratch, size_t count, ulna_flat_vector tensors, bool 
 
 static bool lacks_data(ulna_tflite_scope *scope, size_t index) {
     const ulna_tflite_tensor tensor = ulna_tflite_describe(scope, (int64_t)index);
-    const int32_t buffer = ulna_flat_int(tensor.table, TENSOR_BUFFER, 0);
-    return !ulna_tflite_buffer(scope->reader, buffer).size &&
+    return !ulna_tflite_data(scope->reader, tensor.table).size &&
            !ulna_flat_child(tensor.table, TENSOR_SPARSITY).start &&
            ulna_shape_count(&tensor.stored_shape) > 0;
 }

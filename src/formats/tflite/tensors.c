@@ -32,8 +32,10 @@ ulna_bytes ulna_tflite_buffer(ulna_tflite_reader *reader, int32_t index) {
                       : ulna_flat_bytes(buffer, BUFFER_DATA);
 }
 
-static ulna_bytes data_of(ulna_tflite_reader *reader, ulna_flat_table tensor) {
-    return ulna_tflite_buffer(reader, ulna_flat_int(tensor, TENSOR_BUFFER, 0));
+ulna_bytes ulna_tflite_data(ulna_tflite_reader *reader, ulna_flat_table tensor) {
+    const int32_t external = ulna_flat_int(tensor, TENSOR_EXTERNAL_BUFFER, 0);
+    return external ? ulna_tflite_external(reader, external)
+                    : ulna_tflite_buffer(reader, ulna_flat_int(tensor, TENSOR_BUFFER, 0));
 }
 
 // ---- Quantisation
@@ -80,13 +82,17 @@ static ulna_quantization affine(ulna_tflite_reader *reader, ulna_flat_table tabl
 static ulna_flat_vector elements_of(ulna_tflite_scope *scope, int32_t index, ulna_type type) {
     ulna_flat_file *file = &scope->reader->file;
     const ulna_flat_table tensor = ulna_flat_table_at(scope->tensors, (uint32_t)index);
-    const ulna_bytes data = data_of(scope->reader, tensor);
+    const ulna_bytes data = ulna_tflite_data(scope->reader, tensor);
     const size_t size = ulna_type_bits(type) / 8;
     if (stored_type(tensor) != type || !data.size || !ulna_flat_spend(file, data.size)) {
         return (ulna_flat_vector){file};
     }
-    const size_t start = (size_t)((const char *)data.data - (const char *)file->bytes.data);
-    return (ulna_flat_vector){file, start, data.size / size, size};
+    ulna_flat_file *own = ULNA_TFLITE_NEW(scope->reader, ulna_flat_file, 1);
+    if (!own) {
+        return (ulna_flat_vector){file};
+    }
+    own->bytes = data; // which need not lie within the file
+    return (ulna_flat_vector){own, 0, data.size / size, size};
 }
 
 // The size of a block on each axis: `block_shape`, or else `block_size` on the last alone.
@@ -133,8 +139,8 @@ static int32_t zero_points_of(ulna_tflite_scope *scope, ulna_flat_table table, i
     const ulna_flat_vector shape = ulna_flat_ints(first, TENSOR_SHAPE);
     const ulna_flat_vector wanted =
         ulna_flat_ints(ulna_flat_table_at(scope->tensors, (uint32_t)scales), TENSOR_SHAPE);
-    const bool fits = stored_type(first) == ULNA_INT32 && data_of(scope->reader, first).size &&
-                      shape.count == wanted.count &&
+    const bool fits = stored_type(first) == ULNA_INT32 &&
+                      ulna_tflite_data(scope->reader, first).size && shape.count == wanted.count &&
                       memcmp(bytes_of(shape), bytes_of(wanted), shape.count * sizeof(int32_t)) == 0;
     return fits ? 0 : -1;
 }
@@ -254,7 +260,8 @@ ulna_tflite_tensor ulna_tflite_describe(ulna_tflite_scope *scope, int64_t index)
         tensor.obstacle = type_obstacle(type_code(tensor.table));
     } else if (!read_shapes(&tensor)) {
         tensor.obstacle = "has more than 8 dimensions";
-    } else if (ulna_flat_int(tensor.table, TENSOR_EXTERNAL_BUFFER, 0)) {
+    } else if (ulna_flat_int(tensor.table, TENSOR_EXTERNAL_BUFFER, 0) &&
+               !ulna_tflite_data(scope->reader, tensor.table).data) {
         tensor.obstacle = "has its data in another file";
     } else {
         tensor.obstacle =
@@ -287,7 +294,7 @@ static const ulna_tensor *widen_int2(ulna_network *network, const char *name,
 const ulna_tensor *ulna_tflite_constant(ulna_tflite_scope *scope,
                                         const ulna_tflite_tensor *tensor) {
     ulna_network *network = scope->network;
-    const ulna_bytes data = data_of(scope->reader, tensor->table);
+    const ulna_bytes data = ulna_tflite_data(scope->reader, tensor->table);
     ulna_tensor_info info = {tensor->info.type, tensor->stored_shape, tensor->info.quantization};
     if (tensor->obstacle) {
         info.shape.dims[0] = (int64_t)data.size;

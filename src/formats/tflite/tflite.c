@@ -202,6 +202,7 @@ static void read_other_signatures(ulna_tflite_reader *first, ulna_flat_vector si
         const ulna_flat_table model = open_reader(&reader, signature->network, first->file.bytes);
         reader.file.allowance = allowance;
         reader.sharing = first->sharing;
+        reader.externals = first->externals;
         read_signature(&reader, model,
                        ulna_flat_table_at(ulna_flat_tables(model, MODEL_SIGNATURES), i));
         allowance = reader.file.allowance;
@@ -229,6 +230,7 @@ static ulna_status read_file(ulna_network *network, ulna_bytes bytes,
     }
     ulna_tflite_sharing sharing = {{.arena = &reader.arena}, {.arena = &reader.arena}};
     reader.sharing = !options->signature && signatures.count > 1 ? &sharing : NULL;
+    ulna_tflite_find_externals(&reader, model, options);
     read_signature(&reader, model, signature);
     add_metadata(&reader, ulna_flat_tables(model, MODEL_METADATA), signatures,
                  subgraph_of(signature));

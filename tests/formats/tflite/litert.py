@@ -1,8 +1,12 @@
 """LiteRT as the oracle, and how near to it a result must be."""
 
-import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+import functools
 
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegate
+from ai_edge_litert.schema_py_generated import BuiltinOperator
+
+import ulna
 from harness.engine import Model
 
 KERNELS = {
@@ -10,16 +14,33 @@ KERNELS = {
     "reference": OpResolverType.BUILTIN_REF,
     "xnnpack": OpResolverType.AUTO,
 }
+# The operators that the delegate leaves to LiteRT, though the importer reads them.
+LEFT_TO_LITERT = {
+    getattr(BuiltinOperator, name)
+    for name in (
+        *("IF", "WHILE", "CALL_ONCE", "STABLEHLO_COMPOSITE"),
+        *("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"),
+        *("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"),
+    )
+}
+
+
+@functools.cache
+def shared_delegate(may_fall_back):
+    return load_delegate(
+        ulna.delegate_path(), {"disable-tflite-runtime-fallback": not may_fall_back}
+    )
 
 
 class LiteRT:
     """Runs a model's bytes as harness.engine.Model does."""
 
-    def __init__(self, model, kernels="builtin", keep_tensors=False):
+    def __init__(self, model, kernels="builtin", keep_tensors=False, delegate=None):
         self.interpreter = Interpreter(
             model_content=model,
             experimental_op_resolver_type=KERNELS[kernels],
             experimental_preserve_all_tensors=keep_tensors,
+            experimental_delegates=delegate and [delegate],
             num_threads=1,
         )
         self.inputs = self.interpreter.get_input_details()
@@ -62,17 +83,30 @@ def assert_agrees(found, expected, steps=0):
         np.testing.assert_array_equal(found, expected)
 
 
-def check(graph, runs=None, kernels="builtin", steps=1, expected=None):
-    """Runs a writer.Graph on `ref` alone and as by default, for each list of inputs in `runs`.
+def through_the_delegate(graph, model, may_fall_back):
+    """Ulna must take every node, but for those that it is known to leave."""
+    codes = {code.builtinCode for code in graph.model.operatorCodes}
+    return LiteRT(model, delegate=shared_delegate(may_fall_back or bool(codes & LEFT_TO_LITERT)))
 
-    Both must agree with LiteRT, or with the outputs `expected` of a single run; `steps` applies to
-    quantised outputs. Their integers must be equal to each other.
+
+def check(graph, runs=None, kernels="builtin", steps=1, expected=None, delegated="wholly"):
+    """Runs a writer.Graph on `ref` alone, as by default, and in LiteRT through the delegate, for
+    each list of inputs in `runs`.
+
+    All must agree with LiteRT, or with the outputs `expected` of a single run; `steps` applies to
+    quantised outputs. Their integers must be equal to each other. `delegated` may be "partly", or
+    None for a file that LiteRT cannot run.
     """
     model = graph.bytes()
     peer = None if expected else LiteRT(model, kernels)
-    plain, tuned = Model(model, backends="ref", simplify=False), Model(model)
+    plain, others = Model(model, backends="ref", simplify=False), [Model(model)]
+    if delegated:
+        others.append(through_the_delegate(graph, model, delegated == "partly"))
     for inputs in runs or [graph.feeds]:
-        results = plain.outputs, expected or peer.run(inputs), plain.run(inputs), tuned.run(inputs)
-        for port, wanted, by_ref, by_cpu in zip(*results, strict=True):
+        results = [engine.run(inputs) for engine in (plain, *others)]
+        for port, wanted, by_ref, *by_others in zip(
+            plain.outputs, expected or peer.run(inputs), *results, strict=True
+        ):
             assert_agrees(by_ref, wanted, steps if port.scale else 0)
-            assert_agrees(by_cpu, wanted if by_cpu.dtype.kind == "f" else by_ref)
+            for found in by_others:
+                assert_agrees(found, wanted if found.dtype.kind == "f" else by_ref)

@@ -107,7 +107,7 @@ def test_basic_lstm(seed):
     weights = constants(graph, [floats(rng, 4 * units, features + units), floats(rng, 4 * units)])
     options = {"kernel_type": 1, "fused_activation_function": TANH}
     graph.output(*graph.op("LSTM", x, hidden, *weights, cell, out=["float32"] * 4, **options))
-    check(graph)
+    check(graph, delegated="partly")
 
 
 def float64_step(weights, x, hidden, cell):
@@ -226,7 +226,7 @@ def test_nnapi_quantized_lstm(name):
     working = [*(Encoding("int16", s) for s in scales), Encoding("int8", scale, zero_point)]
     options = {"intermediates": [graph.tensor(like, [0]) for like in working], "out": inputs[18]}
     graph.output(inputs[19], graph.op("LSTM", *inputs, fused_activation_function=TANH, **options))
-    check(graph, expected=[nnapi_tensor(operand)[0] for operand in operands[33:]])
+    check(graph, expected=[nnapi_tensor(operand)[0] for operand in operands[33:]], delegated=None)
 
 
 def test_nnapi_quantized_16bit_lstm():
@@ -239,7 +239,7 @@ def test_nnapi_quantized_16bit_lstm():
     inputs = x, hidden, graph.constant(weights, tensors[1][1]), graph.constant(bias, tensors[9][1])
     out = [hidden, cell, x, Encoding("int16", 2**-12)]
     graph.output(*graph.op("LSTM", *inputs, cell, out=out, kernel_type=1)[:2])
-    check(graph, expected=[arrays[16], arrays[15]])
+    check(graph, expected=[arrays[16], arrays[15]], delegated=None)
 
 
 def test_diagonal_weights_are_refused_by_name():

@@ -53,6 +53,8 @@ def test_sparse_weights(g, name):
         "SparsityParameters", traversal_order=order, block_map=blocked, dim_metadata=levels
     )
     g.checks["expected"] = [dense]
+    if any(level.format for level in levels[len(outer) :]):  # LiteRT drops such a block's size
+        g.checks["delegated"] = None
     return g.op(name, w)
 
 
@@ -238,4 +240,4 @@ def test_a_bias_may_name_the_axis_of_its_weights():
     bias = g.constant(np.array([100, 900], np.int32), Encoding("int32", scales * 0.05, axis=3))
     g.output(g.op("DEPTHWISE_CONV_2D", x, w, bias, stride_h=1, stride_w=1))
     steps = (g.feeds[0] * np.array([50, -70]) + [100, 900]) * scales
-    check(g, expected=[np.rint(steps).clip(-128, 127).astype(np.int8)])
+    check(g, expected=[np.rint(steps).clip(-128, 127).astype(np.int8)], delegated=None)

@@ -29,6 +29,8 @@ OPTIONS = {
     "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
     **{f"REDUCE_{name}": "Reducer" for name in ("ALL", "ANY", "MAX", "MIN", "PROD")},
 }
+# The first that LiteRT takes, or that has all of the operator's options.
+VERSIONS = {"BROADCAST_TO": 2, "STRIDED_SLICE": 8, "TRANSPOSE_CONV": 4}
 CLASSES = {name.lower(): name for name in dir(schema) if name.endswith("Options")}
 
 
@@ -158,7 +160,7 @@ class Graph:
     def opcode(self, name):
         code = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
         entry = table("OperatorCode", builtin_code=code, deprecated_builtin_code=min(code, 127))
-        entry.version = 2 if name == "BROADCAST_TO" else 1  # the first that LiteRT takes
+        entry.version = VERSIONS.get(name, 1)
         if code == schema.BuiltinOperator.CUSTOM:
             entry.customCode = name
         self.model.operatorCodes.append(entry)
