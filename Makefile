@@ -14,6 +14,7 @@
 #   make bench-clients   packages that are written for ONNX Runtime, on it and on ulna.onnxruntime
 #   make bench-gpu   opencl beside PyTorch, on an NVIDIA GPU
 #   make test-nnapi-pytorch   PyTorch as a client of the NNAPI library
+#   make onnxruntime-headers   adds the provider's tests in C to `make test`; needs micromamba
 #   make test-packages   wheels, packing for a board, musl and 32-bit Arm; each compiles all anew
 #
 # Python tools go in ./.venv, unless PYTHON_ENV names an environment that has them already.
@@ -37,10 +38,13 @@ LINT_PACKAGES := git g++ clang-format clang-tidy abigail-tools
 ifneq ($(shell uname -m),aarch64)
 LINT_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 endif
+# For the provider's tests alone: the oldest ONNX Runtime that it supports.
+ORT_HEADERS := build/onnxruntime/include/onnxruntime/core/session/onnxruntime_c_api.h
 CI_PACKAGES := libsimde-dev qemu-user libcmocka-dev:arm64
 
 .PHONY: all demo test test-exported test-packages test-nnapi-pytorch bench bench-gpu coverage lint abi clean \
-    bench-clients test-long test-opencl fuzz test-tools configure-tests ci-tools ci-packages venv-package
+    bench-clients test-long test-opencl fuzz test-tools configure-tests ci-tools ci-packages venv-package \
+    onnxruntime-headers
 # Only ci-tools has parts that can run side by side.
 ifneq ($(MAKECMDGOALS),ci-tools)
 .NOTPARALLEL:
@@ -55,10 +59,15 @@ demo: all
 	build/ulna run examples/digits/digits.onnx -i examples/digits/three.png \
 	    --labels examples/digits/labels.txt
 
+onnxruntime-headers: $(ORT_HEADERS)
+$(ORT_HEADERS):
+	micromamba create --quiet --yes --no-deps --prefix $(CURDIR)/build/onnxruntime \
+	    --channel conda-forge 'onnxruntime-cpp=1.24.*=*_cpu'
+
 test-tools: $(PYTHON_READY)
 	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES)
 
-ci-tools: $(PYTHON_READY) build/clients/small/ready ci-packages
+ci-tools: $(PYTHON_READY) build/clients/small/ready ci-packages $(ORT_HEADERS)
 ci-packages: venv-package
 	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES) $(CI_PACKAGES)
 
@@ -135,6 +144,7 @@ bench: configure-tests $(BENCH_READY)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/operators.py)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/forms.py)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/decoding.py)
+	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/provider.py)
 	$(BENCH_PYTHON) bench/python_overhead.py
 	build/bench/scaling
 

@@ -51,7 +51,7 @@ class Worker:
     def pin(self) -> None:
         """Gives all that have one thread the same core: a shared machine's differ in speed."""
         threads = Path(f"/proc/{self.process.pid}/task").iterdir()
-        for thread in threads if self.setup.threads == 1 else ():
+        for thread in threads if self.setup.threads * self.setup.callers == 1 else ():
             with suppress(ProcessLookupError):
                 os.sched_setaffinity(int(thread.name), {max(os.sched_getaffinity(0))})
 
@@ -145,7 +145,7 @@ def paired_medians(times: dict[str, list[float]]) -> dict[str, float]:
 def race(workers: dict[str, Worker], rounds: int, seconds: float) -> dict[str, float]:
     """Each worker's time for a run."""
     times: dict[str, list[float]] = {name: [] for name in workers}
-    peers = [name for name, worker in workers.items() if worker.setup.engine != "ulna"]
+    peers = [name for name, worker in workers.items() if "ulna" not in worker.setup.engine]
     behind = []
     for number in range(rounds):
         if number == HEATS and peers:

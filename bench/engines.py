@@ -24,6 +24,7 @@ class Setup:
     shapes: dict[str, Sequence[int]] = field(default_factory=dict)  # in place of a TFLite file's
     options: dict[str, Any] = field(default_factory=dict)  # Ulna's
     cap: Path | None = None  # the library made from cap_at_avx2.c, to load before the engine
+    callers: int = 1  # threads that each make all the calls, at once
 
 
 Loader = Callable[[Setup], Run]
@@ -73,6 +74,28 @@ def open_onnxruntime() -> Loader:
         options.intra_op_num_threads = setup.threads
         options.log_severity_level = 3
         session = onnxruntime.InferenceSession(setup.path, options, ["CPUExecutionProvider"])
+        return lambda inputs: session.run(None, inputs)
+
+    return load
+
+
+def open_provider() -> Loader:
+    """ONNX Runtime, with Ulna as its execution provider."""
+    import onnxruntime
+
+    import ulna
+
+    onnxruntime.disable_telemetry_events()
+    onnxruntime.register_execution_provider_library("ulna", ulna.provider_path())
+    devices = [d for d in onnxruntime.get_ep_devices() if d.ep_name == "UlnaExecutionProvider"]
+
+    def load(setup: Setup) -> Run:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = setup.threads
+        options.log_severity_level = 3
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        options.add_provider_for_devices(devices, {"threads": str(setup.threads)})
+        session = onnxruntime.InferenceSession(setup.path, options, enable_fallback=False)
         return lambda inputs: session.run(None, inputs)
 
     return load
@@ -155,6 +178,7 @@ def open_mnn() -> Loader:
 
 OPENERS: dict[str, Callable[[], Loader]] = {
     "ulna": open_ulna,
+    "ulna-provider": open_provider,
     "litert": open_litert,
     "onnxruntime": open_onnxruntime,
     "openvino": open_openvino,

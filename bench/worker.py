@@ -14,6 +14,7 @@ import pickle
 import statistics
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,15 @@ def median_time(run: Run, calls: list[Inputs], seconds: float) -> float:
     return statistics.median(times) / len(calls)
 
 
+def shared_time(run: Run, setup: Setup, seconds: float) -> float:
+    """How long a call takes while other threads make theirs."""
+    if setup.callers == 1:
+        return median_time(run, setup.calls, seconds)
+    with ThreadPoolExecutor(setup.callers) as pool:
+        jobs = [pool.submit(median_time, run, setup.calls, seconds) for _ in range(setup.callers)]
+    return statistics.mean(job.result() for job in jobs)
+
+
 def main() -> None:
     setup_path, outputs_path = sys.argv[1:]
     answers = os.fdopen(os.dup(1), "w", buffering=1)
@@ -55,7 +65,7 @@ def main() -> None:
     np.savez(outputs_path, *outputs)
     print(json.dumps({"first_result": first, "peak_bytes": peak}), file=answers)
     for line in sys.stdin:
-        print(median_time(run, setup.calls, float(line)), file=answers)
+        print(shared_time(run, setup, float(line)), file=answers)
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ ALLOWED = {
     "delegate": ("adapters",),
     "examples": (),
     "nnapi": (),
+    "provider": ("adapters",),
     "python": (),
 }
 

@@ -6,7 +6,7 @@ from ulna._core import Error
 from ulna._loading import load
 from ulna._messages import PerformanceWarning
 from ulna._model import Model, Session
-from ulna._paths import delegate_path
+from ulna._paths import delegate_path, provider_path
 from ulna._records import Layer, LayerTime, Origin, Port, Report
 
 __all__ = [
@@ -22,5 +22,6 @@ __all__ = [
     "Session",
     "delegate_path",
     "load",
+    "provider_path",
 ]
 __version__ = _core.version

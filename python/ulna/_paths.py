@@ -10,3 +10,8 @@ def adapter_path(name: str) -> str:
 def delegate_path() -> str:
     """The LiteRT and TensorFlow Lite delegate: `load_delegate(ulna.delegate_path())`."""
     return adapter_path("delegate")
+
+
+def provider_path() -> str:
+    """The ONNX Runtime plug-in, for `register_execution_provider_library()`."""
+    return adapter_path("provider")

@@ -132,8 +132,14 @@ static ulna_status find_data(ulna_onnx_importer *importer, ulna_proto tensor, si
     place where = {0};
     ULNA_TRY(read_place(importer, tensor, &where, error));
     const char *location = ulna_onnx_text(importer, where.location);
+    const ulna_read_options *options = importer->options;
     ulna_bytes file = {0};
-    ULNA_TRY(map_file(importer, location, &file, error));
+    if (options->find_external_data) {
+        file = options->find_external_data(options->user, location);
+    }
+    if (!file.data) {
+        ULNA_TRY(map_file(importer, location, &file, error));
+    }
     const uint64_t length = where.length ? where.length : size;
     if (where.offset > file.size || length > file.size - where.offset) {
         return ULNA_FAIL(error, ULNA_INVALID_MODEL,

@@ -3,6 +3,7 @@
 import contextlib
 import warnings
 from collections import Counter
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -50,16 +51,25 @@ def plain_arrays(values):
     return [np.asarray(v) for v in values] if is_plain else None
 
 
-@pytest.fixture(scope="module")
-def cases():
+@cache
+def collected():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        published = collect_testcases()
+        return collect_testcases()
+
+
+@cache
+def plain_cases():
     found = [
         Case(case.name, case.model, *map(plain_arrays, case.data_sets[0]), case.rtol, case.atol)
-        for case in published
+        for case in collected()
     ]
     return [case for case in found if case.inputs is not None and case.outputs is not None]
+
+
+@pytest.fixture(scope="module")
+def cases():
+    return plain_cases()
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +120,10 @@ def verdict(case, settings, peer):
     except engine.UlnaError as error:
         is_named = any(name in error.message for name in names_in(case.model.graph))
         return "refused" if error.status == "UNSUPPORTED" and is_named else str(error)
+    return judge(case, outputs, peer)
+
+
+def judge(case, outputs, peer):
     if case.accepts(outputs):
         return "passed"
     if case.name in ROUNDED:

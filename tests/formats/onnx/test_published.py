@@ -21,16 +21,16 @@ def picture(name, shape):
     return pixels.transpose(2, 0, 1)[None].astype(np.float32) / 255
 
 
+FLOAT_MODELS = [
+    ("mnist_float32.onnx", "digit_nine.bmp", 1),
+    ("fastestdet_coco_float32.onnx", "cat_224.bmp", 1),
+    ("ultraface_rfb_320_float32.onnx", "grace_hopper.bmp", 1),
+    ("yunet_n_320_float32.onnx", "grace_hopper.bmp", 255),
+]
+
+
 @each_setting
-@pytest.mark.parametrize(
-    ("name", "sample", "scale"),
-    [
-        ("mnist_float32.onnx", "digit_nine.bmp", 1),
-        ("fastestdet_coco_float32.onnx", "cat_224.bmp", 1),
-        ("ultraface_rfb_320_float32.onnx", "grace_hopper.bmp", 1),
-        ("yunet_n_320_float32.onnx", "grace_hopper.bmp", 255),
-    ],
-)
+@pytest.mark.parametrize(("name", "sample", "scale"), FLOAT_MODELS)
 def test_float_models_agree(name, sample, scale, settings):
     loaded, peer = engine.Model(data.model(name), **settings), graphs.oracle(data.model(name))
     (port,) = loaded.inputs
