@@ -9,6 +9,7 @@ project(ulna VERSION ${version} LANGUAGES C
 option(ULNA_CLI "Build the ulna command" ${PROJECT_IS_TOP_LEVEL})
 option(ULNA_TFLITE "Read TFLite files" ON)
 option(ULNA_ONNX "Read ONNX files" ON)
+option(ULNA_ARMNN "Read Arm NN's files" ON)
 option(ULNA_CPU "Build the cpu backend; without it, layers run on ref" ON)
 option(ULNA_OPENCL "Build the opencl backend, if Khronos's headers are there" ON)
 option(ULNA_INSTALL "Add Ulna's files to cmake --install and CPack" ${PROJECT_IS_TOP_LEVEL})

@@ -13,6 +13,7 @@
 #   make bench  Ulna beside its peers; BENCH_FLAGS is passed to bench/measure.py
 #   make bench-clients   packages that are written for ONNX Runtime, on it and on ulna.onnxruntime
 #   make bench-gpu   opencl beside PyTorch, on an NVIDIA GPU
+#   make test-armnn   files that Debian's Arm NN writes, against its CpuRef backend
 #   make test-nnapi-pytorch   PyTorch as a client of the NNAPI library
 #   make onnxruntime-headers   adds the provider's tests in C to `make test`; needs micromamba
 #   make test-packages   wheels, packing for a board, musl and 32-bit Arm; each compiles all anew
@@ -44,7 +45,7 @@ CI_PACKAGES := libsimde-dev qemu-user libcmocka-dev:arm64
 
 .PHONY: all demo test test-exported test-packages test-nnapi-pytorch bench bench-gpu coverage lint abi clean \
     bench-clients test-long test-opencl fuzz test-tools configure-tests ci-tools ci-packages venv-package \
-    onnxruntime-headers
+    onnxruntime-headers test-armnn
 # Only ci-tools has parts that can run side by side.
 ifneq ($(MAKECMDGOALS),ci-tools)
 .NOTPARALLEL:
@@ -90,7 +91,7 @@ test-opencl: configure-tests
 	ctest --preset tests -R opencl
 	ULNA_ALL_OF_OPENCL=1 $(PYTHON) -m pytest -q tests/backends/opencl
 
-FUZZ_TARGETS ?= tflite onnx ulna nnapi npy graph
+FUZZ_TARGETS ?= tflite onnx armnn ulna nnapi npy graph
 FUZZ_SECONDS ?= 900
 fuzz: test-tools
 	@$(INSTALL) clang libclang-rt-dev llvm
@@ -128,6 +129,15 @@ coverage: test-tools
 	gcovr --gcov-ignore-parse-errors --root . --filter src/ -j $$(nproc) --print-summary \
 	    --output build/coverage/lines.txt build/coverage/src
 	@echo "build/coverage/lines.txt lists the lines that no test ran"
+
+# The backend's package is named for the library's version: 22 in Debian 12, and 33 in Debian 13.
+test-armnn: configure-tests
+	@$(INSTALL) g++ libarmnn-dev libarmnntfliteparser-dev
+	$(CXX) -std=c++20 tests/formats/armnn/oracle.cpp -o build/armnn_oracle \
+	    -larmnn -larmnnSerializer -larmnnTfLiteParser
+	@$(INSTALL) libarmnn-cpuref-backend$$(build/armnn_oracle)
+	cmake --build build
+	ULNA_ARMNN_ORACLE=build/armnn_oracle $(PYTHON) -m pytest -q tests/formats/armnn/test_cpuref.py
 
 # PyPI's build of PyTorch leaves out its NNAPI loader.
 test-nnapi-pytorch: all

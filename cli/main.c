@@ -20,7 +20,7 @@ static const command *const commands[] = {
 
 static void print_overview(FILE *stream) {
     print_line(stream, "Usage: ulna COMMAND [MODEL] [FLAG]...");
-    print_line(stream, "Runs, explains and measures .tflite and .onnx models.");
+    print_line(stream, "Runs, explains and measures .tflite, .onnx and .armnn models.");
     print_gap(stream);
     for (const command *const *each = commands; *each; each++) {
         print_line(stream, "  %-10s%s", (*each)->name, (*each)->summary);

@@ -32,7 +32,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS os/*.c base/*.c semantics/*.c graph/
 ulna_add_part(ulna_running ${sources} backends/builtin.c)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS inspect/*.c model/*.c formats/*.c optimize/*.c)
-foreach(format tflite onnx)
+foreach(format tflite onnx armnn)
   string(TOUPPER ${format} upper)
   if(NOT ULNA_${upper})
     file(GLOB_RECURSE reader formats/${format}/*.c)

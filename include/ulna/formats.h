@@ -53,7 +53,7 @@ static inline ulna_status ulna_network_read_memory(ulna_runtime *runtime, ulna_b
 ULNA_API ulna_status ulna_network_save(const ulna_network *network, const char *path,
                                        ulna_error *error);
 
-// "tflite", "onnx" or "ulna"; NULL for a network that was built in code.
+// "tflite", "onnx", "armnn" or "ulna"; NULL for a network that was built in code.
 ULNA_API const char *ulna_network_format(const ulna_network *network);
 
 ULNA_END_DECLS

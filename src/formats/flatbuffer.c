@@ -102,8 +102,9 @@ uint64_t ulna_flat_ulong(ulna_flat_table table, size_t field) {
     return scalar(table, field, sizeof(uint64_t), 0);
 }
 
-float ulna_flat_float(ulna_flat_table table, size_t field) {
-    return ulna_bits_float((uint32_t)scalar(table, field, sizeof(float), 0));
+float ulna_flat_float_or(ulna_flat_table table, size_t field, float fallback) {
+    return ulna_bits_float(
+        (uint32_t)scalar(table, field, sizeof(float), ulna_float_bits(fallback)));
 }
 
 ulna_flat_table ulna_flat_child(ulna_flat_table table, size_t field) {

@@ -42,7 +42,7 @@ ulna_bytes ulna_flat_span(ulna_flat_file *file, uint64_t offset, uint64_t size);
 int ulna_flat_byte(ulna_flat_table table, size_t field, int fallback); // also a bool or byte enum
 int32_t ulna_flat_int(ulna_flat_table table, size_t field, int32_t fallback);
 uint64_t ulna_flat_ulong(ulna_flat_table table, size_t field);
-float ulna_flat_float(ulna_flat_table table, size_t field);
+float ulna_flat_float_or(ulna_flat_table table, size_t field, float fallback);
 const char *ulna_flat_text(ulna_flat_table table, size_t field); // "" if absent
 ulna_bytes ulna_flat_bytes(ulna_flat_table table, size_t field); // costs no allowance
 ulna_flat_table ulna_flat_child(ulna_flat_table table, size_t field);
@@ -50,6 +50,10 @@ ulna_flat_vector ulna_flat_list(ulna_flat_table table, size_t field, size_t elem
 
 // The first field from `first` on that the table has; SIZE_MAX if there is none.
 size_t ulna_flat_next_field(ulna_flat_table table, size_t first);
+
+static inline float ulna_flat_float(ulna_flat_table table, size_t field) {
+    return ulna_flat_float_or(table, field, 0);
+}
 
 static inline ulna_flat_vector ulna_flat_tables(ulna_flat_table table, size_t field) {
     return ulna_flat_list(table, field, sizeof(uint32_t));

@@ -18,6 +18,7 @@ typedef struct ulna_format {
 
 extern const ulna_format ulna_saved_format;
 extern const ulna_format ulna_tflite_format;
+extern const ulna_format ulna_armnn_format;
 extern const ulna_format ulna_onnx_format;
 
 #endif

@@ -1,9 +1,10 @@
 // Stands in for each reader that was left out at build time, so that its files get a clear error.
+#include "formats/armnn/recognize.h"
 #include "formats/format.h"
 
 #include <string.h>
 
-#if defined(ULNA_WITHOUT_TFLITE) || defined(ULNA_WITHOUT_ONNX)
+#if defined(ULNA_WITHOUT_TFLITE) || defined(ULNA_WITHOUT_ONNX) || defined(ULNA_WITHOUT_ARMNN)
 static ulna_status refuse(ulna_network *network, ulna_bytes bytes, const ulna_read_options *options,
                           ulna_error *error) {
     (void)bytes;
@@ -27,6 +28,13 @@ const ulna_format ulna_tflite_format = {.name = "tflite",
                                         .recognize = has_tflite_identifier,
                                         .read = refuse,
                                         .list_operators = list_nothing};
+#endif
+
+#ifdef ULNA_WITHOUT_ARMNN
+const ulna_format ulna_armnn_format = {.name = "armnn",
+                                       .recognize = ulna_armnn_recognize,
+                                       .read = refuse,
+                                       .list_operators = list_nothing};
 #endif
 
 #ifdef ULNA_WITHOUT_ONNX

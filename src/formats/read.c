@@ -7,9 +7,9 @@
 #include <string.h>
 #include <strings.h>
 
-// ONNX has no magic number, so it is tried last.
+// Arm NN's files and ONNX's have no magic number, so they are tried last.
 static const ulna_format *const formats[] = {&ulna_saved_format, &ulna_tflite_format,
-                                             &ulna_onnx_format};
+                                             &ulna_armnn_format, &ulna_onnx_format};
 
 #define SMALLEST_MODEL 8 // bytes
 #define WEB_PAGE "is a web page, not a model: download the raw file instead"
@@ -89,7 +89,7 @@ static ulna_status read_bytes(ulna_network *network, ulna_bytes bytes, ulna_read
         }
     }
     return ULNA_FAIL(error, ULNA_INVALID_MODEL, "the file %s",
-                     diagnosis ? diagnosis : "is not a TFLite or ONNX model");
+                     diagnosis ? diagnosis : "is not a TFLite, ONNX or Arm NN model");
 }
 
 static ulna_status read_path(ulna_network *network, const char *path, ulna_read_options *options,

@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-static const ulna_format *const formats[] = {&ulna_tflite_format, &ulna_onnx_format};
+static const ulna_format *const formats[] = {&ulna_tflite_format, &ulna_onnx_format,
+                                             &ulna_armnn_format};
 
 typedef struct names {
     const char *items[512];

@@ -14,6 +14,6 @@ add_executable(fuzz ${sources} ${cli}/memory.c ${cli}/data/array.c ${cli}/data/f
                     ${cli}/data/npy.c)
 target_include_directories(fuzz PRIVATE ${cli})
 target_link_libraries(fuzz PRIVATE ulna_test_support ${engine})
-foreach(target tflite onnx ulna nnapi npy graph)
+foreach(target tflite onnx armnn ulna nnapi npy graph)
   file(CREATE_LINK fuzz ${CMAKE_CURRENT_BINARY_DIR}/fuzz_${target} SYMBOLIC)
 endforeach()

@@ -26,8 +26,9 @@ void report_finding(const char *format, ...) {
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
-    static const fuzz_target *const targets[] = {&tflite_target, &onnx_target, &ulna_target,
-                                                 &nnapi_target,  &npy_target,  &graph_target};
+    static const fuzz_target *const targets[] = {&tflite_target, &onnx_target,  &armnn_target,
+                                                 &ulna_target,   &nnapi_target, &npy_target,
+                                                 &graph_target};
     const char *name = *argc ? strrchr((*argv)[0], '_') : NULL;
     for (size_t i = 0; name && i < ULNA_COUNT_OF(targets); i++) {
         target = strcmp(name + 1, targets[i]->name) == 0 ? targets[i] : target;

@@ -66,4 +66,5 @@ static size_t change_saved(uint8_t *data, size_t size, size_t room, uint64_t *se
 
 const fuzz_target tflite_target = {"tflite", read_file, change_number};
 const fuzz_target onnx_target = {"onnx", read_file, change_protobuf};
+const fuzz_target armnn_target = {"armnn", read_file, change_number};
 const fuzz_target ulna_target = {"ulna", read_file, change_saved, .keeps_options = true};

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from formats.armnn.cases import CASES
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
@@ -54,6 +55,14 @@ def keep_node_cases(folder):
             keep(folder, case.model.SerializeToString())
 
 
+def keep_armnn_cases(folder, every_form=True):
+    """Or else one for each layer's case: of each type in turn, and old and new in turn."""
+    for number, case in enumerate(CASES.values()):
+        forms = list(itertools.product(case.types, (False, True)))
+        for type, old in forms if every_form else [forms[number % len(forms)]]:
+            keep(folder, case.graph(type, old).bytes(), "armnn")
+
+
 def keep_arrays(folder):
     for dtype, order, version in itertools.product(["<f4", ">i2", "?", ">c8"], "CF", (1, 2, 3)):
         stream = io.BytesIO()
@@ -65,7 +74,7 @@ def keep_compiled(folder):
     """Whatever the other targets run, compiled by the build that will read it."""
     (folder / "ulna").mkdir(parents=True, exist_ok=True)
     settings = {**os.environ, "ULNA_FUZZ_COMPILE_INTO": str(folder / "ulna")}
-    for target, runs in (("tflite", 0), ("onnx", 0), ("graph", 3000)):
+    for target, runs in (("tflite", 0), ("onnx", 0), ("armnn", 0), ("graph", 3000)):
         (folder / target).mkdir(exist_ok=True)
         command = [BUILD / f"tests/fuzz/fuzz_{target}", f"-runs={runs}", folder / target]
         subprocess.run(command, env=settings, check=True)
@@ -76,5 +85,6 @@ if __name__ == "__main__":
     keep_test_models(destination, "tflite")
     keep_test_models(destination, "onnx")
     keep_node_cases(destination)
+    keep_armnn_cases(destination)
     keep_arrays(destination)
     keep_compiled(destination)

@@ -18,8 +18,8 @@ typedef struct fuzz_target {
 // The name of an output that `cpu` and `ref` may differ in after all.
 #define UNCOMPARED "uncompared"
 
-extern const fuzz_target tflite_target, onnx_target, ulna_target, nnapi_target, npy_target,
-    graph_target;
+extern const fuzz_target tflite_target, onnx_target, armnn_target, ulna_target, nnapi_target,
+    npy_target, graph_target;
 
 // A finding: says what is wrong, and aborts.
 ULNA_PRINTF(1, 2) _Noreturn void report_finding(const char *format, ...);

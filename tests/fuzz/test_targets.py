@@ -9,7 +9,7 @@ from fuzz import seeds
 
 from harness.build import BUILD
 
-FILES = ["tflite", "onnx", "npy"]
+FILES = ["tflite", "onnx", "armnn", "npy"]
 # A NodeProto's field 4, its operator; any attributes; and field 7, its domain.
 NODE = rb"\x22.([A-Z][A-Za-z0-9]+)(?:\x2a.*?)?\x3a."
 # Operators that a sample of the seeds would miss.
@@ -40,6 +40,7 @@ def some_seeds(tmp_path_factory):
     """Gives the first `count` seeds of a target, and writes them when first asked."""
     folder = tmp_path_factory.mktemp("seeds")
     seeds.keep_arrays(folder)
+    seeds.keep_armnn_cases(folder, every_form=False)
 
     def first(target, count):
         if not (folder / target).exists():
@@ -66,13 +67,13 @@ def test_built_networks(tmp_path, target, runs):
     fuzz(tmp_path, target, runs)
 
 
-@pytest.mark.parametrize("target", ["tflite", "onnx", "nnapi", "graph"])
+@pytest.mark.parametrize("target", ["tflite", "onnx", "armnn", "nnapi", "graph"])
 def test_no_output_depends_on_unwritten_memory(tmp_path, some_seeds, target):
     inputs = some_seeds(target, 100) if target in FILES else []
     fuzz(tmp_path, target, 0 if inputs else 100, inputs, ULNA_FUZZ_FILLERS="1")
 
 
-@pytest.mark.parametrize("target", ["tflite", "onnx", "ulna", "nnapi"])
+@pytest.mark.parametrize("target", ["tflite", "onnx", "armnn", "ulna", "nnapi"])
 def test_each_allocation_failing(tmp_path, some_seeds, target):
     inputs = some_seeds(target, 12) if target in FILES else []
     if target == "ulna":

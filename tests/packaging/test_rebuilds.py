@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from formats.armnn.cases import CASES
 
 from harness.build import BUILD
 from harness.command import DIGITS, ROOT
@@ -78,7 +79,9 @@ def test_ulna_builds_as_a_subdirectory_and_parts_can_be_left_out(tmp_path):
     (tmp_path / "model").write_bytes(b"\x1c\0\0\0TFL3" + bytes(32))
     assert "leaves out the tflite reader" in complaint(program, tmp_path / "model")
 
-    build_consumer(tmp_path, "-DULNA_ONNX=OFF")
+    build_consumer(tmp_path, "-DULNA_ONNX=OFF", "-DULNA_ARMNN=OFF")
+    (tmp_path / "model").write_bytes(CASES["plain_tanh"].graph("float32").bytes())
+    assert "leaves out the armnn reader" in complaint(program, tmp_path / "model")
     assert "leaves out the onnx reader" in complaint(program, MODEL)
     run(BUILD / "ulna", "compile", MODEL, "--portable", "-o", tmp_path / "digits.ulna")
     assert "7: 1.00" in run(program, tmp_path / "digits.ulna")

@@ -199,7 +199,7 @@ def test_a_custom_operator_is_not_taken_for_a_built_in_one():
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n", "Git LFS"),
         (b"\xef\xbb\xbf\r\n\n<!DOCTYPE html>\n<html>", "web page"),
         (b"PK\3\4" + bytes(30), "zip"),
-        (b"\xff\xd8\xff\xe0" + bytes(30), "not a TFLite or ONNX model"),
+        (b"\xff\xd8\xff\xe0" + bytes(30), "not a TFLite, ONNX or Arm NN model"),
     ],
 )
 def test_a_file_that_is_no_model_is_explained(tmp_path, content, words):
