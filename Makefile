@@ -31,7 +31,7 @@ BENCH_READY := $(if $(filter build/bench/venv,$(BENCH_ENV)),build/bench/venv/rea
 CONFIGURE := cmake --log-level=WARNING $(CMAKE_FLAGS) --preset
 INSTALL := scripts/install-packages
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libexif-dev libstb-dev \
-    opencl-headers
+    libsndfile1-dev libsoxr-dev libwebp-dev libzip-dev opencl-headers
 TEST_PACKAGES := libcmocka-dev espeak-ng graphviz dpkg-dev file python3-dev \
     pocl-opencl-icd ocl-icd-libopencl1 oclgrind
 LINT_PACKAGES := git g++ clang-format clang-tidy abigail-tools

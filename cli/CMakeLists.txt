@@ -16,5 +16,20 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(ulna_cli ${sources})
 target_include_directories(ulna_cli PRIVATE .)
 target_link_libraries(ulna_cli PRIVATE ulna_static PkgConfig::CLI_LIBRARIES m)
+
+# A format whose libraries are missing is refused when the command meets it.
+function(add_optional_format name what)
+  pkg_check_modules(CLI_${name} QUIET IMPORTED_TARGET ${ARGN})
+  if(CLI_${name}_FOUND)
+    target_link_libraries(ulna_cli PRIVATE PkgConfig::CLI_${name})
+    target_compile_definitions(ulna_cli PRIVATE HAS_${name})
+  else()
+    message(NOTICE "The ulna command will not read ${what}.")
+  endif()
+endfunction()
+add_optional_format(SOUND "sound: that needs libsndfile1-dev and libsoxr-dev" sndfile soxr)
+add_optional_format(WEBP "WebP: that needs libwebp-dev" libwebp libwebpdemux)
+add_optional_format(ZIP ".npz files: that needs libzip-dev" libzip)
+
 set_target_properties(ulna_cli PROPERTIES OUTPUT_NAME ulna
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -37,8 +37,13 @@ typedef struct flag {
 static const flag flags[] = {
     {"run", 'o', "output", "DIR", FIELD(TEXT, output),
      "write the outputs as DIR/0.npy, 1.npy, ..."},
-    {"run", 0, "labels", "FILE", FIELD(TEXT, labels), "show the top classes, named by this file"},
-    {"run", 0, "top", "N", FIELD(COUNT, top), "how many classes to show (5 with --labels)"},
+    {"run", 0, "labels", "FILE", FIELD(TEXT, labels),
+     "name the classes by this file, not by the model's own"},
+    {"run", 0, "top", "N", FIELD(COUNT, top), "how many classes (5) or objects to show"},
+    {"run", 0, "threshold", "SCORE", FIELD(OPTIONAL_NUMBER, threshold),
+     "the lowest score of an object or class to show"},
+    {"run", 0, "draw", "FILE.png", FIELD(TEXT, draw),
+     "draw the boxes or the mask; a folder for several pictures"},
     {"compile", 'o', "output", "FILE", FIELD(TEXT, output), "the .ulna file to write"},
     {"compile", 0, "portable", NULL, FIELD(BOOL, portable),
      "save the network alone, with no weights packed for this machine"},
@@ -62,10 +67,12 @@ static const flag flags[] = {
     {"timing", 0, "seconds", "S", FIELD(SECONDS, seconds), "time runs for this long (2)"},
 
     {"session", 'i', "input", "[NAME=]FILE", FIELD(WORD_LIST, inputs),
-     "a .npy file or a picture; unnamed ones bind in order"},
+     "an array, a picture or sound; unnamed ones bind in order"},
     {"session", 0, "mean", "M[,M,M]", FIELD(CHANNEL_VALUES, mean),
      "a pixel of 0 to 255 becomes (pixel - mean) / std"},
     {"session", 0, "std", "S[,S,S]", FIELD(CHANNEL_VALUES, std), "see --mean"},
+    {"session", 0, "sample-rate", "HZ", FIELD(COUNT, sample_rate),
+     "resample sound to this (the model's own, or 16000)"},
     {"session", 0, "time-limit", "SECONDS", FIELD(SECONDS, time_limit),
      "fail a run that takes longer"},
     {"session", 0, "seed", "N", FIELD(OPTIONAL_SEED, seed),
@@ -126,7 +133,7 @@ static int code_of(size_t index) {
     return flags[index].letter ? flags[index].letter : FIRST_LONG_CODE + (int)index;
 }
 
-static bool parse_numbers(const char *text, double *numbers, size_t most, size_t *count) {
+bool parse_numbers(const char *text, double *numbers, size_t most, size_t *count) {
     for (*count = 0; *count < most;) {
         char *end = NULL;
         const double number = strtod(text, &end);
@@ -187,6 +194,10 @@ static const char *store(flag_kind kind, void *field, const char *text) {
 
 static ulna_status take_operand(const command *chosen, const char *word, arguments *given,
                                 ulna_error *error) {
+    if (given->operand && given->inputs.count && chosen == &run_command) { // as from -i *.jpg
+        (void)store(FLAG_WORD_LIST, &given->inputs, word);
+        return ULNA_OK;
+    }
     if (given->operand || !chosen->operand) {
         const bool has_inputs = takes(chosen, &(flag){.group = "session"});
         return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "unexpected '%s'; %ssee 'ulna %s --help'",

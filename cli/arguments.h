@@ -42,6 +42,7 @@ typedef struct arguments {
 
     word_list inputs;
     channel_values mean, std;
+    int64_t sample_rate;
     const char *debug_dir;
     double time_limit;
     optional_seed seed;
@@ -49,9 +50,9 @@ typedef struct arguments {
     int64_t runs;
     double seconds;
 
-    const char *output, *labels, *dot, *trace, *against, *only;
+    const char *output, *labels, *draw, *dot, *trace, *against, *only;
     int64_t top, rounds, sample, steps;
-    optional_number tolerance;
+    optional_number tolerance, threshold;
     bool portable, claims;
 } arguments;
 
@@ -59,6 +60,9 @@ typedef struct arguments {
 ulna_status arguments_parse(const command *chosen, int count, char **words, arguments *given,
                             ulna_error *error);
 void arguments_free(arguments *given);
+
+// Up to `most` finite numbers with commas between, and nothing else.
+bool parse_numbers(const char *text, double *numbers, size_t most, size_t *count);
 
 void arguments_print_help(const command *chosen);
 

@@ -34,7 +34,10 @@ const char *bounds_set(bound_values *limits, const char *text) {
     const struct {
         const char *prefix;
         uint64_t *value;
-    } fields[] = {{"max_picture_pixels=", &limits->max_picture_pixels}, RUNTIME_LIMITS(FIELD)};
+    } fields[] = {{"max_picture_pixels=", &limits->max_picture_pixels},
+                  {"max_sound_samples=", &limits->max_sound_samples},
+                  {"max_array_bytes=", &limits->max_array_bytes},
+                  RUNTIME_LIMITS(FIELD)};
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
         const size_t length = strlen(fields[i].prefix);
         if (strncmp(text, fields[i].prefix, length) == 0) {
@@ -43,5 +46,19 @@ const char *bounds_set(bound_values *limits, const char *text) {
                        : "a value from 1 up, such as 500, 1e9, 2G or inf";
         }
     }
-    return "NAME=VALUE, where NAME is " RUNTIME_LIMITS(LISTED) "or max_picture_pixels";
+    return "NAME=VALUE, where NAME is " RUNTIME_LIMITS(
+        LISTED) "max_sound_samples, max_array_bytes or max_picture_pixels";
+}
+
+uint64_t max_picture_pixels(const bound_values *limits) {
+    const uint64_t limit = limits->max_picture_pixels ? limits->max_picture_pixels : 250000000;
+    return limit < INT32_MAX ? limit : INT32_MAX; // the decoder and the resizer count in an int
+}
+
+uint64_t max_sound_samples(const bound_values *limits) {
+    return limits->max_sound_samples ? limits->max_sound_samples : 100000000;
+}
+
+uint64_t max_array_bytes(const bound_values *limits) {
+    return limits->max_array_bytes ? limits->max_array_bytes : (uint64_t)512 << 20;
 }

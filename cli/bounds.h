@@ -7,10 +7,15 @@
 // A limit that was not given is zero.
 typedef struct bound_values {
     ulna_runtime_options runtime;
-    uint64_t max_picture_pixels;
+    uint64_t max_picture_pixels, max_sound_samples, max_array_bytes;
 } bound_values;
 
 // Takes "NAME=VALUE". Returns NULL, or what it needs instead.
 const char *bounds_set(bound_values *limits, const char *text);
+
+// The command's own, with their defaults filled in.
+uint64_t max_picture_pixels(const bound_values *limits);
+uint64_t max_sound_samples(const bound_values *limits);
+uint64_t max_array_bytes(const bound_values *limits);
 
 #endif

@@ -133,6 +133,7 @@ ulna_status job_start(job *work, ulna_error *error) {
 }
 
 void job_unload(job *work) {
+    metadata_free(&work->said);
     ulna_session_free(work->session);
     ulna_model_free(work->model);
     work->session = NULL;
@@ -183,6 +184,7 @@ ulna_status job_load(job *work, ulna_error *error) {
         ULNA_TRY(
             ulna_model_load(work->runtime, given->operand, &work->options, &work->model, error));
     }
+    work->said = metadata_of_model(work->model);
     ULNA_TRY(ulna_session_create(work->model, &work->session, error));
     if (given->seed.given || work->needs_seed) {
         ulna_session_set_seed(work->session, given->seed.value);

@@ -3,6 +3,7 @@
 #define CLI_JOB_H
 
 #include "arguments.h"
+#include "metadata.h"
 
 #include <ulna/ulna.h>
 
@@ -14,6 +15,7 @@ typedef struct job {
     ulna_model *model;          // after job_load()
     ulna_session *session;
     bool needs_seed; // 0, unless the flags give one
+    metadata said;   // by the model
 } job;
 
 // Makes the runtime, with its plug-ins, and the options. Finish the job even if this fails.

@@ -43,7 +43,7 @@ static void print_version(void) {
 }
 
 static ulna_status spare_the_model(const arguments *given, ulna_error *error) {
-    const char *const targets[] = {given->output, given->dot, given->trace};
+    const char *const targets[] = {given->output, given->draw, given->dot, given->trace};
     for (size_t i = 0; i < sizeof targets / sizeof *targets; i++) {
         if (given->operand && targets[i] && is_same_file(given->operand, targets[i])) {
             return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
@@ -73,9 +73,7 @@ static ulna_status execute(const command *chosen, const arguments *given, ulna_e
                                   : chosen->execute(&work, result, error);
     }
     if (json_object_size(result) > 0 && given->json) {
-        (void)json_dumpf(result, stdout,
-                         JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
-        print_gap(stdout);
+        print_json(result, true);
     } else if (json_object_size(result) > 0) {
         chosen->show(result);
     }

@@ -6,10 +6,31 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAX_PADDED_WIDTH = 64 }; // one very long name must not push every row off the screen
 
+static bool are_notes_muted;
+static int progress_width; // of the bar that is on the screen now
+
+void progress_show(size_t done, size_t total) {
+    static const char full[] = "##############################";
+    const int width = (int)strlen(full);
+    if (isatty(STDERR_FILENO)) {
+        progress_width = fprintf(stderr, "\r[%-*.*s] %zu of %zu", width,
+                                 (int)((double)done / (double)total * width), full, done, total);
+    }
+}
+
+void progress_clear(void) {
+    if (progress_width > 0) {
+        (void)fprintf(stderr, "\r%*s\r", progress_width, "");
+    }
+    progress_width = 0;
+}
+
 static void print_escaped(FILE *stream, const char *prefix, const char *format, va_list values) {
+    progress_clear();
     char *text = format_text_from(format, values);
     char *escaped = escape_for_terminal(text);
     (void)fprintf(stream, "%s%s\n", prefix, escaped);
@@ -28,7 +49,20 @@ void print_gap(FILE *stream) {
     (void)fputc('\n', stream);
 }
 
+void print_json(const json_t *result, bool is_indented) {
+    (void)json_dumpf(result, stdout,
+                     JSON_INDENT(is_indented ? 2 : 0) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+    print_gap(stdout);
+}
+
+void mute_notes(void) {
+    are_notes_muted = true;
+}
+
 void print_note(const char *format, ...) {
+    if (are_notes_muted) {
+        return;
+    }
     va_list values;
     va_start(values, format);
     print_escaped(stderr, "ulna: ", format, values);
@@ -37,7 +71,7 @@ void print_note(const char *format, ...) {
 
 void print_message(const char *heading, const char *message) {
     const char *end = strchrnul(message, '\n');
-    print_note("%s: %.*s", heading, (int)(end - message), message);
+    print_line(stderr, "ulna: %s: %.*s", heading, (int)(end - message), message);
     while (*end) {
         const char *start = end + 1;
         end = strchrnul(start, '\n');

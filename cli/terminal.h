@@ -10,6 +10,14 @@ void print_gap(FILE *stream);
 
 // To standard error: what the command did or assumed.
 ULNA_PRINTF(1, 2) void print_note(const char *format, ...);
+void mute_notes(void);
+
+// To standard output; unless it is indented, on one line.
+void print_json(const json_t *result, bool is_indented);
+
+// A bar on standard error, if that is a terminal. Printing a line clears it.
+void progress_show(size_t done, size_t total);
+void progress_clear(void);
 
 // To standard error, under a heading such as "warning". Further lines are indented.
 void print_message(const char *heading, const char *message);

@@ -1,5 +1,6 @@
 // ulna inspect: what is in a model's file, and every operator in it that cannot run.
 #include "command.h"
+#include "data/labels.h"
 #include "memory.h"
 #include "records.h"
 #include "terminal.h"
@@ -10,7 +11,41 @@
 
 typedef const ulna_port *port_list(const ulna_network *network, size_t index);
 
-static json_t *describe_ports(const ulna_network *network, port_list *port_at) {
+static void describe_input(const metadata *said, const ulna_port *port, json_t *record) {
+    static const char *const keys[] = {"mean", "std", "sample_rate"};
+    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
+        double numbers[4];
+        size_t count = 0;
+        if (!parse_numbers(input_fact(said, port, keys[i]), numbers, 4, &count)) {
+            continue;
+        }
+        json_t *list = json_array();
+        for (size_t j = 0; j < count; j++) {
+            append(list, number_record(numbers[j]));
+        }
+        const bool is_one = strcmp(keys[i], "sample_rate") == 0;
+        put(record, keys[i], json_incref(is_one ? json_array_get(list, 0) : list));
+        json_decref(list);
+    }
+}
+
+static void describe_output(const metadata *said, const ulna_port *port, size_t index,
+                            json_t *record) {
+    enum { SHOWN_LABELS = 4 };
+    label_file labels = labels_of_output(said, port, index);
+    if (labels.given.count) {
+        json_t *first = json_array();
+        for (size_t i = 0; i < labels.given.count && i < SHOWN_LABELS; i++) {
+            append(first, text_record(labels.given.items[i].name));
+        }
+        put_count(record, "label_count", labels.given.count);
+        put(record, "first_labels", first);
+    }
+    labels_free(&labels);
+}
+
+static json_t *describe_ports(const ulna_network *network, const metadata *said, bool are_outputs) {
+    port_list *port_at = are_outputs ? ulna_network_output : ulna_network_input;
     json_t *ports = json_array();
     const ulna_port *port = NULL;
     for (size_t i = 0; (port = port_at(network, i)); i++) {
@@ -22,6 +57,15 @@ static json_t *describe_ports(const ulna_network *network, port_list *port_at) {
                 append(names, text_record(tensor->dim_names[axis]));
             }
             put(record, "dim_names", names);
+        }
+        const char *meaning = (are_outputs ? output_fact : input_fact)(said, port, "meaning");
+        if (*meaning) {
+            put_text(record, "meaning", meaning);
+        }
+        if (are_outputs) {
+            describe_output(said, port, i, record);
+        } else {
+            describe_input(said, port, record);
         }
         append(ports, record);
     }
@@ -127,8 +171,10 @@ static ulna_status execute(job *work, json_t *result, ulna_error *error) {
     } else {
         put_count(result, "macs", totals.macs);
     }
-    put(result, "inputs", describe_ports(network, ulna_network_input));
-    put(result, "outputs", describe_ports(network, ulna_network_output));
+    metadata said = metadata_of_network(network);
+    put(result, "inputs", describe_ports(network, &said, false));
+    put(result, "outputs", describe_ports(network, &said, true));
+    metadata_free(&said);
     put(result, "operators", totals.operators);
     put(result, "metadata", describe_metadata(network));
     put(result, "unsupported", unsupported);
@@ -150,6 +196,12 @@ static void show_ports(const char *heading, const json_t *ports) {
         {"named sizes", "dim_names", CELL_SHAPE},
         {"scale", "scale", CELL_NUMBER},
         {"zero point", "zero_point", CELL_NUMBER},
+        {"meaning", "meaning"},
+        {"mean", "mean"},
+        {"std", "std"},
+        {"Hz", "sample_rate", CELL_NUMBER},
+        {"labels", "label_count", CELL_NUMBER},
+        {"starting with", "first_labels"},
         {0},
     };
     show_section(columns, ports);
@@ -171,7 +223,7 @@ static void show_operators(json_t *operators) {
 static void show(const json_t *result) {
     static const column facts[] = {
         {"format", "format"}, {"size", "file_bytes", CELL_BYTES}, {"multiply-adds", "macs"}, {0}};
-    static const column metadata[] = {
+    static const column entries[] = {
         {"metadata", "key"}, {"size", "bytes", CELL_BYTES}, {"value", "value"}, {0}};
     static const column refusals[] = {{"cannot run", "from"}, {"reason", "reason"}, {0}};
     print_fields(facts, result);
@@ -181,7 +233,7 @@ static void show(const json_t *result) {
     show_ports("input", json_object_get(result, "inputs"));
     show_ports("output", json_object_get(result, "outputs"));
     show_operators(json_object_get(result, "operators"));
-    show_section(metadata, json_object_get(result, "metadata"));
+    show_section(entries, json_object_get(result, "metadata"));
     json_t *unsupported = with_origin_summaries(json_object_get(result, "unsupported"));
     show_section(refusals, unsupported);
     if (json_array_size(unsupported) == 0) {

@@ -109,3 +109,8 @@ int exif_orientation(const file_content *file) {
                                 : from_jpeg_or_marked(file->bytes, file->size);
     return orientation ? orientation : 1;
 }
+
+int exif_block_orientation(const char *bytes, size_t size) {
+    const int orientation = from_block(bytes, size);
+    return orientation ? orientation : 1;
+}

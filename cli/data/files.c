@@ -1,12 +1,23 @@
 #include "data/files.h"
 
+#include "memory.h"
+
+#include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 ulna_status fail_to(const char *action, const char *path, ulna_error *error) {
     return ULNA_FAIL(error, ULNA_IO_ERROR, "cannot %s '%s': %s", action, path, strerror(errno));
+}
+
+ulna_status fail_for_library(const file_content *file, const char *kind, const char *library,
+                             ulna_error *error) {
+    return ULNA_FAIL(error, ULNA_UNSUPPORTED, "'%s' is %s, but this command was built without %s",
+                     file->path, kind, library);
 }
 
 static ulna_status read_stream(FILE *stream, size_t limit, file_content *file, ulna_error *error) {
@@ -63,6 +74,22 @@ bool file_starts_with(const file_content *file, const char *magic) {
     return strncmp(file->bytes, magic, strlen(magic)) == 0;
 }
 
+bool file_has_at(const file_content *file, size_t offset, const char *magic) {
+    return offset <= file->size && strncmp(file->bytes + offset, magic, strlen(magic)) == 0;
+}
+
+bool has_extension(const char *path, const char *extensions) {
+    const char *dot = strrchr(path, '.');
+    while (dot && *extensions) {
+        const size_t length = strcspn(extensions, " ");
+        if (strlen(dot + 1) == length && strncasecmp(dot + 1, extensions, length) == 0) {
+            return true;
+        }
+        extensions += length + (extensions[length] == ' ');
+    }
+    return false;
+}
+
 bool is_same_file(const char *path, const char *other) {
     struct stat a;
     struct stat b;
@@ -73,4 +100,39 @@ bool is_same_file(const char *path, const char *other) {
 bool folder_exists(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
+bool is_special_file(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && !S_ISREG(facts.st_mode);
+}
+
+int compare_names(const void *left, const void *right) {
+    return strverscmp(*(char *const *)left, *(char *const *)right);
+}
+
+listing list_folder(const char *folder, const char *pattern) {
+    listing found = {0};
+    DIR *stream = opendir(folder);
+    if (!stream) {
+        return found;
+    }
+    for (const struct dirent *entry = readdir(stream); entry; entry = readdir(stream)) {
+        if (fnmatch(pattern, entry->d_name, FNM_EXTMATCH) == 0) {
+            found.names = grow_list(found.names, found.count, sizeof *found.names);
+            found.names[found.count++] = format_text("%s", entry->d_name);
+        }
+    }
+    closedir(stream);
+    if (found.names) {
+        qsort(found.names, found.count, sizeof *found.names, compare_names);
+    }
+    return found;
+}
+
+void listing_free(listing *files) {
+    for (size_t i = 0; i < files->count; i++) {
+        free(files->names[i]);
+    }
+    free(files->names);
 }

@@ -1,4 +1,4 @@
-// Reading whole files, with messages that say what is wrong with one.
+// Reading whole files and listing folders, with messages that say what is wrong with one.
 #ifndef CLI_DATA_FILES_H
 #define CLI_DATA_FILES_H
 
@@ -14,12 +14,33 @@ typedef struct file_content {
 ulna_status file_read(const char *path, size_t limit, file_content *file, ulna_error *error);
 
 bool file_starts_with(const file_content *file, const char *magic);
+bool file_has_at(const file_content *file, size_t offset, const char *magic);
+
+// `extensions` have spaces between them and no dots. Case does not matter.
+bool has_extension(const char *path, const char *extensions);
 
 bool is_same_file(const char *path, const char *other);
 
 bool folder_exists(const char *path);
 
+// A folder, a pipe or a device.
+bool is_special_file(const char *path);
+
+typedef struct listing {
+    char **names;
+    size_t count;
+} listing;
+
+// The names that match an fnmatch() pattern, sorted by compare_names(): with numbers in order.
+listing list_folder(const char *folder, const char *pattern);
+int compare_names(const void *left, const void *right);
+void listing_free(listing *files);
+
 // "cannot <action> '<path>': <what errno says>"
 ulna_status fail_to(const char *action, const char *path, ulna_error *error);
+
+// For a `kind` of file whose library was missing when the command was built.
+ulna_status fail_for_library(const file_content *file, const char *kind, const char *library,
+                             ulna_error *error);
 
 #endif

@@ -1,79 +1,16 @@
-// Matches files to inputs, and brings each to the type and shape that its input wants.
+// Reads each input's file, and brings it to the type and shape that the input wants.
 #include "data/inputs.h"
 
+#include "data/flat_input.h"
 #include "data/npy.h"
-#include "data/picture.h"
-#include "data/picture_input.h"
+#include "data/npz.h"
+#include "data/onnx_tensor.h"
 #include "memory.h"
 #include "terminal.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-// Ends the error's message with the inputs that the model has.
-static ulna_status list_inputs(const ulna_model *model, ulna_error *error) {
-    const ulna_port *port = NULL;
-    for (size_t i = 0; (port = ulna_model_input(model, i)); i++) {
-        const size_t used = strlen(error->message);
-        (void)snprintf(error->message + used, sizeof error->message - used, "%s '%s' %s%s",
-                       i ? "," : "; the model takes", port->name,
-                       ulna_type_name(port->tensor->type),
-                       ulna_shape_text(&port->tensor->shape).text);
-    }
-    return ULNA_INVALID_ARGUMENT;
-}
-
-// The input that `word` starts by naming, or SIZE_MAX. Names and paths may both contain '='.
-static size_t named_input(const ulna_model *model, const char *word, const char **path) {
-    const ulna_port *port = NULL;
-    for (size_t i = 0; (port = ulna_model_input(model, i)); i++) {
-        const size_t length = strlen(port->name);
-        if (strncmp(word, port->name, length) == 0 && word[length] == '=') {
-            *path = word + length + 1;
-            return i;
-        }
-    }
-    return SIZE_MAX;
-}
-
-static ulna_status assign_paths(const ulna_model *model, const word_list *words, const char **paths,
-                                ulna_error *error) {
-    const char *path = NULL;
-    for (size_t i = 0; i < words->count; i++) {
-        const char *word = words->items[i];
-        const size_t index = named_input(model, word, &path);
-        if (index == SIZE_MAX && strchr(word, '=') && access(word, F_OK) != 0) {
-            ulna_error_set(error, ULNA_INVALID_ARGUMENT,
-                           "there is no input '%.*s', and no file '%s'", (int)strcspn(word, "="),
-                           word, word);
-            return list_inputs(model, error);
-        }
-        if (index != SIZE_MAX && paths[index]) {
-            return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "input '%s' is given twice",
-                             ulna_model_input(model, index)->name);
-        }
-        if (index != SIZE_MAX) {
-            paths[index] = path;
-        }
-    }
-    for (size_t i = 0, next = 0; i < words->count; i++) {
-        if (named_input(model, words->items[i], &path) != SIZE_MAX) {
-            continue;
-        }
-        while (next < ulna_model_input_count(model) && paths[next]) {
-            next++;
-        }
-        if (next == ulna_model_input_count(model)) {
-            ulna_error_set(error, ULNA_INVALID_ARGUMENT, "no input is left for '%s'",
-                           words->items[i]);
-            return list_inputs(model, error);
-        }
-        paths[next] = words->items[i];
-    }
-    return ULNA_OK;
-}
 
 // Puts a batch of 1 in front if that is all that is missing.
 static bool fit_shape(ulna_shape *shape, const ulna_shape *wanted) {
@@ -104,10 +41,9 @@ static bool can_convert(const array *values, const ulna_tensor *input) {
     return fits;
 }
 
-static ulna_status array_to_input(const file_content *file, const ulna_port *port, array *values,
-                                  ulna_error *error) {
+static ulna_status fit_array(const file_content *file, const ulna_port *port, array *values,
+                             ulna_error *error) {
     const ulna_tensor *input = port->tensor;
-    ULNA_TRY(npy_parse(file, values, error));
     array fitted = {input->type, values->shape, input->quantization, NULL};
     if (!fit_shape(&fitted.shape, &input->shape) ||
         (values->type != input->type && !can_convert(values, input))) {
@@ -132,25 +68,102 @@ static ulna_status array_to_input(const file_content *file, const ulna_port *por
     return ULNA_OK;
 }
 
-static ulna_status read_input(const char *path, const ulna_port *port, const arguments *given,
-                              array *values, ulna_error *error) {
-    file_content file;
-    ULNA_TRY(file_read(path, NPY_MAX_BYTES, &file, error));
-    ulna_status status = ULNA_OK;
-    if (file_starts_with(&file, NPY_MAGIC)) {
-        if (given->mean.count || given->std.count) {
-            print_note("input '%s' is an array; --mean and --std only scale pictures", port->name);
-        }
-        status = array_to_input(&file, port, values, error);
-    } else if (picture_format(&file)) {
-        status = picture_to_input(&file, port, given, values, error);
-    } else {
-        status = ULNA_FAIL(error, ULNA_INVALID_DATA, "'%s' is %s", path,
-                           file_starts_with(&file, "PK")
-                               ? "a zip archive such as .npz; save each array with numpy.save"
-                               : "neither a .npy file nor a JPEG, PNG or BMP picture");
+typedef enum file_kind { UNKNOWN, NPY, NPZ, ONNX_TENSOR, RAW, TEXT, PICTURE, SOUND } file_kind;
+
+// Raw bytes and text have no mark of their own, so a file's name has a say in those.
+static file_kind kind_of(const file_content *file, const ulna_port *port) {
+    const bool is_named_raw = has_extension(file->path, "raw bin");
+    if (file_starts_with(file, NPY_MAGIC)) {
+        return NPY;
     }
-    free(file.bytes);
+    if (is_named_raw && has_size_of(file, port)) {
+        return RAW;
+    }
+    if (file_starts_with(file, "PK\3\4") || file_starts_with(file, "PK\5\6")) {
+        return NPZ;
+    }
+    if (picture_format(file) || sound_format(file)) {
+        return picture_format(file) ? PICTURE : SOUND;
+    }
+    if (has_extension(file->path, "npy npz " PICTURE_EXTENSIONS " " SOUND_EXTENSIONS)) {
+        return UNKNOWN;
+    }
+    if (is_named_raw || has_extension(file->path, "pb")) {
+        return is_named_raw ? RAW : ONNX_TENSOR;
+    }
+    if (is_text(file)) {
+        return TEXT;
+    }
+    if (is_onnx_tensor(file)) {
+        return ONNX_TENSOR;
+    }
+    return has_size_of(file, port) && !has_extension(file->path, "txt csv tsv") ? RAW : UNKNOWN;
+}
+
+static ulna_status read_array(const job *work, const file_content *file, file_kind kind,
+                              const npz_request *wanted, array *values, ulna_error *error) {
+    const ulna_port *port = ulna_model_input(work->model, wanted->position);
+    if (work->given->mean.count || work->given->std.count) {
+        print_note("input '%s' is an array; --mean and --std only scale pictures", port->name);
+    }
+    switch (kind) {
+    case RAW:
+        return raw_to_input(file, port, values, error);
+    case TEXT:
+        return text_to_input(file, port, values, error);
+    case NPZ:
+        ULNA_TRY(npz_parse(file, wanted, values, error));
+        break;
+    case ONNX_TENSOR:
+        ULNA_TRY(onnx_tensor_parse(file, wanted->max_bytes, values, error));
+        break;
+    default:
+        ULNA_TRY(npy_parse(file, values, error));
+    }
+    return fit_array(file, port, values, error);
+}
+
+static void input_free(fed_input *each) {
+    free(each->values.data);
+    free(each->picture.bytes);
+    free(each->sound.clip.samples);
+    *each = (fed_input){0};
+}
+
+static ulna_status decode(const job *work, size_t index, const input_path *source,
+                          const file_content *file, fed_input *result, ulna_error *error) {
+    const ulna_port *port = ulna_model_input(work->model, index);
+    const file_kind kind = kind_of(file, port);
+    if (kind == UNKNOWN) {
+        return ULNA_FAIL(error, ULNA_INVALID_DATA,
+                         "'%s' is neither a .npy file nor any other that can be read: .npz, an "
+                         "ONNX tensor, a JPEG, PNG, BMP, GIF or WebP picture, WAV, FLAC or Ogg "
+                         "sound, numbers in UTF-8 text, or raw bytes in a .raw or .bin file",
+                         file->path);
+    }
+    if (kind == PICTURE) {
+        result->picture = *file;
+        return picture_to_input(file, port, work, &result->values, &result->placement, error);
+    }
+    if (kind == SOUND) {
+        return sound_to_input(file, port, work, &result->values, &result->sound, error);
+    }
+    const npz_request wanted = {port->name, index, !source->is_shared,
+                                max_array_bytes(&work->given->limits)};
+    ULNA_TRY(read_array(work, file, kind, &wanted, &result->values, error));
+    result->placement = placement_of_array(&result->values.shape);
+    return ULNA_OK;
+}
+
+ulna_status input_read(const job *work, size_t index, const input_path *source, fed_input *result,
+                       ulna_error *error) {
+    input_free(result);
+    file_content file;
+    ULNA_TRY(file_read(source->path, NPY_MAX_BYTES, &file, error));
+    const ulna_status status = decode(work, index, source, &file, result, error);
+    if (!result->picture.bytes) {
+        free(file.bytes);
+    }
     return status;
 }
 
@@ -190,32 +203,53 @@ static ulna_status make_random(const ulna_port *port, unsigned short seed[3], ar
     return ULNA_OK;
 }
 
-ulna_status inputs_read(const job *work, missing_inputs missing, input_set *inputs,
-                        ulna_error *error) {
+ulna_status inputs_read_paths(const job *work, const input_paths *paths, missing_inputs missing,
+                              input_set *inputs, ulna_error *error) {
     const size_t count = ulna_model_input_count(work->model);
     *inputs = (input_set){allocate_list(count, sizeof *inputs->items), count};
-    const char **paths = allocate_list(count, sizeof *paths);
     unsigned short seed[3] = {1, 2, 3};
-    ulna_status status = assign_paths(work->model, &work->given->inputs, paths, error);
-    for (size_t i = 0; i < count && status == ULNA_OK; i++) {
+    for (size_t i = 0; i < count; i++) {
         const ulna_port *port = ulna_model_input(work->model, i);
-        if (paths[i]) {
-            status = read_input(paths[i], port, work->given, &inputs->items[i], error);
+        if (paths->series.count && i == paths->series_input) {
+            continue;
+        }
+        if (paths->items[i].path) {
+            ULNA_TRY(input_read(work, i, &paths->items[i], &inputs->items[i], error));
         } else if (missing == MISSING_ARE_RANDOM) {
-            status = make_random(port, seed, &inputs->items[i], error);
+            ULNA_TRY(make_random(port, seed, &inputs->items[i].values, error));
         } else {
             ulna_error_set(error, ULNA_INVALID_ARGUMENT, "input '%s' needs a file, given with -i",
                            port->name);
-            status = list_inputs(work->model, error);
+            return list_inputs(work->model, error);
         }
     }
-    free(paths);
+    return ULNA_OK;
+}
+
+ulna_status inputs_read(const job *work, missing_inputs missing, input_set *inputs,
+                        ulna_error *error) {
+    *inputs = (input_set){0};
+    input_paths paths;
+    ulna_status status = input_paths_assign(work, &paths, error);
+    if (status == ULNA_OK && paths.series.count) {
+        status = ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
+                           "only 'ulna run' takes a folder, or several files for one input");
+    }
+    if (status == ULNA_OK) {
+        status = inputs_read_paths(work, &paths, missing, inputs, error);
+    }
+    for (size_t i = 0; status == ULNA_OK && i < inputs->count; i++) {
+        if (inputs->items[i].sound.count > 1) {
+            print_note("only the first window is used");
+        }
+    }
+    input_paths_free(&paths);
     return status;
 }
 
 ulna_status inputs_set(const input_set *inputs, ulna_session *session, ulna_error *error) {
     for (size_t i = 0; i < inputs->count; i++) {
-        const array *values = &inputs->items[i];
+        const array *values = &inputs->items[i].values;
         ULNA_TRY(blame_data(ulna_session_set_input(session, i, values->data, array_bytes(values),
                                                    &values->shape, error)));
     }
@@ -224,7 +258,7 @@ ulna_status inputs_set(const input_set *inputs, ulna_session *session, ulna_erro
 
 void inputs_free(input_set *inputs) {
     for (size_t i = 0; i < inputs->count; i++) {
-        free(inputs->items[i].data);
+        input_free(&inputs->items[i]);
     }
     free(inputs->items);
 }

@@ -2,12 +2,21 @@
 #ifndef CLI_DATA_INPUTS_H
 #define CLI_DATA_INPUTS_H
 
-#include "data/array.h"
-#include "job.h"
+#include "data/input_paths.h"
+#include "data/picture_input.h"
+#include "data/sound_input.h"
 
-// One array for each input of the model, in its own type. The model owns their quantisation.
+// What does not apply to its kind of file is zero.
+typedef struct fed_input {
+    array values; // in the input's own type; the model owns their quantisation
+    file_content picture;
+    picture_placement placement; // also for an array that has the shape of a picture
+    sound_windows sound;
+} fed_input;
+
+// One for each input of the model.
 typedef struct input_set {
-    array *items;
+    fed_input *items;
     size_t count;
 } input_set;
 
@@ -19,7 +28,13 @@ ulna_status inputs_read(const job *work, missing_inputs missing, input_set *inpu
 ulna_status inputs_set(const input_set *inputs, ulna_session *session, ulna_error *error);
 void inputs_free(input_set *inputs);
 
-// All three, for the job's own session.
+// The same reading in parts, for a series: all other inputs, and then one in place of what it was.
+ulna_status inputs_read_paths(const job *work, const input_paths *paths, missing_inputs missing,
+                              input_set *inputs, ulna_error *error);
+ulna_status input_read(const job *work, size_t index, const input_path *source, fed_input *result,
+                       ulna_error *error);
+
+// Reads, sets and frees, for the job's own session.
 ulna_status inputs_feed(job *work, missing_inputs missing, ulna_error *error);
 
 #endif

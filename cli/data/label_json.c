@@ -2,7 +2,6 @@
 
 #include "memory.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -39,13 +38,30 @@ static const char *requote(const char *from, char **to) {
     return from + (*from != '\0');
 }
 
-// Python differs in its quotes, in numbers as keys, and in a comma after the last item. JSON
-// passes unchanged.
+// Returns the length of Python's constant at `from`, or 0, and writes JSON's, which is as long.
+static size_t respell(const char *from, char *to) {
+    static const char *const words[][2] = {{"True", "true"}, {"False", "false"}, {"None", "null"}};
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
+        const size_t length = strlen(words[i][0]);
+        if (strncmp(from, words[i][0], length) == 0) {
+            memcpy(to, words[i][1], length);
+            return length;
+        }
+    }
+    return 0;
+}
+
+// Python differs in its quotes and constants, in numbers as keys, and in a comma after the last
+// item. JSON passes unchanged.
 static char *python_as_json(const char *from) {
     char *json = allocate_list(strlen(from) + 2, 2);
     for (char *to = json; *from;) {
         const size_t digits = strspn(from, DIGITS);
-        if (*from == '"' || *from == '\'') {
+        const size_t respelt = respell(from, to);
+        if (respelt) {
+            from += respelt;
+            to += respelt;
+        } else if (*from == '"' || *from == '\'') {
             from = requote(from, &to);
         } else if (digits) {
             const char *quote = from[digits] == ':' ? "\"" : "";
@@ -58,6 +74,13 @@ static char *python_as_json(const char *from) {
         }
     }
     return json;
+}
+
+json_t *json_from_python(const char *text) {
+    char *json = python_as_json(text);
+    json_t *root = json_loads(json, 0, NULL);
+    free(json);
+    return root;
 }
 
 static json_t *first_member(const json_t *object, const char *const *keys) {

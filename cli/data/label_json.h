@@ -4,6 +4,11 @@
 
 #include "data/label_list.h"
 
+#include <jansson.h>
+
+// A list or a map, in JSON or as Python writes it; otherwise NULL.
+json_t *json_from_python(const char *text);
+
 // Succeeds with no labels if the text is of another form. Free the labels even on failure.
 ulna_status label_json_read(const char *path, const char *text, label_list *labels,
                             ulna_error *error);

@@ -2,7 +2,7 @@
 #ifndef CLI_DATA_LABEL_LIST_H
 #define CLI_DATA_LABEL_LIST_H
 
-#include <ulna/status.h>
+#include <ulna/tensor.h>
 
 #define LABEL_BLANKS " \t"
 

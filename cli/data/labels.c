@@ -9,8 +9,15 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
-enum { MAX_FILE_BYTES = 64 << 20 };
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+enum { MAX_FILE_BYTES = 64 << 20, MOST_LABELLED_OUTPUTS = 16 };
+
+// COCO numbers 90 classes, and left these ten of them, counted from 0, out of its data.
+enum { COCO_NUMBERED = 90, COCO_USED = 80 };
+static const size_t coco_unused[] = {11, 25, 28, 29, 44, 65, 67, 68, 70, 82};
 
 static label_list split_lines(const char *text) {
     label_list lines = {0};
@@ -25,15 +32,18 @@ static label_list split_lines(const char *text) {
     return lines;
 }
 
+static const char *past_mark(const char *text) {
+    const size_t length = strlen(BYTE_ORDER_MARK);
+    return text + (strncmp(text, BYTE_ORDER_MARK, length) == 0 ? length : 0);
+}
+
 static ulna_status parse(const file_content *file, label_file *labels, ulna_error *error) {
-    static const char byte_order_mark[] = "\xEF\xBB\xBF";
     if (strlen(file->bytes) != file->size) {
         return ULNA_FAIL(error, ULNA_INVALID_DATA,
                          "'%s' is not UTF-8 text (it may be UTF-16); save the labels as UTF-8",
                          file->path);
     }
-    const char *text =
-        file->bytes + (file_starts_with(file, byte_order_mark) ? strlen(byte_order_mark) : 0);
+    const char *text = past_mark(file->bytes);
     ULNA_TRY(label_json_read(file->path, text, &labels->given, error));
     if (labels->given.count) {
         return ULNA_OK;
@@ -59,41 +69,149 @@ void labels_free(label_file *labels) {
     label_list_free(&labels->given);
 }
 
-// How far ahead of the classes the labels are numbered. ImageNet models come with and without a
-// first class for the background, and so do their label files.
-static size_t numbering_offset(const label *entries, size_t count, size_t classes,
-                               const char *output) {
-    const size_t named = entries[count - 1].number + 1;
-    if (named == classes + 1 && entries[0].number == 1) {
-        print_note("the labels are taken to start at 1, for class 0");
-        return 1;
+label_list labels_by_key(const metadata *said) {
+    static const char *const keys[] = {"names", "class_names", "classes", "labels", "id2label"};
+    label_list names = {0};
+    for (size_t i = 0; i < sizeof keys / sizeof *keys && !names.count; i++) {
+        ulna_error ignored;
+        if (label_json_read(keys[i], metadata_text(said, keys[i]), &names, &ignored) != ULNA_OK) {
+            label_list_free(&names);
+        }
     }
-    if ((classes == 1000 && named == 1001) || (classes == 1001 && named == 1000)) {
+    return names;
+}
+
+label_file labels_of_output(const metadata *said, const ulna_port *port, size_t index) {
+    const char *name = output_fact(said, port, "labels");
+    name = *name ? name : output_fact(said, port, "value_labels");
+    char *text = *name && index < MOST_LABELLED_OUTPUTS ? metadata_file(said, name) : NULL;
+    label_file labels = {.given = text ? split_lines(past_mark(text)) : (label_list){0}};
+    free(text);
+    if (!labels.given.count && index == 0) {
+        labels.given = labels_by_key(said);
+    }
+    return labels;
+}
+
+bool has_labels(const label_file *labels) {
+    return labels->given.count || labels->lines.count;
+}
+
+// The reading for that many classes, which may be the one that it leaves in `chosen`.
+static const label_list *read_for(const label_file *labels, size_t classes, label_list *chosen) {
+    *chosen = (label_list){0};
+    if (labels->given.count) {
+        return &labels->given;
+    }
+    *chosen = labels_by_number(&labels->lines, classes);
+    *chosen = chosen->count ? *chosen : labels_by_place(&labels->lines, classes);
+    return chosen;
+}
+
+static size_t span_of(const label_list *list) {
+    return list->count ? list->items[list->count - 1].number + 1 : 0;
+}
+
+size_t labels_span(const label_file *labels, size_t classes) {
+    label_list chosen;
+    const size_t span = span_of(read_for(labels, classes, &chosen));
+    label_list_free(&chosen);
+    return span;
+}
+
+// How the labels' numbers differ from the classes'. Models come with and without a first class
+// for the background, and so do their label files.
+typedef enum numbering {
+    SAME,
+    FROM_ONE,
+    BACKGROUND_LABEL,
+    BACKGROUND_CLASS,
+    COCO_WITHOUT_GAPS,
+    COCO_WITH_GAPS,
+    MISMATCH,
+} numbering;
+
+bool is_background(const char *name) {
+    return strcmp(name, "???") == 0 || strcasecmp(name, "unlabeled") == 0 ||
+           strncasecmp(name + strspn(name, "_"), "background", strlen("background")) == 0;
+}
+
+static numbering numbering_of(const label_list *list, size_t classes) {
+    const size_t named = span_of(list);
+    if (named == classes || !list->count) {
+        return SAME;
+    }
+    const label *first = list->items;
+    if (named == classes + 1 && first->number == 1) {
+        return FROM_ONE;
+    }
+    if (named == classes + 1 && (classes == 1000 || is_background(first->name))) {
+        return BACKGROUND_LABEL;
+    }
+    if (classes == 1001 && named == 1000) {
+        return BACKGROUND_CLASS;
+    }
+    if (strcasecmp(first->name, "person") != 0) {
+        return MISMATCH;
+    }
+    if (classes == COCO_NUMBERED && list->count == COCO_USED &&
+        named == first->number + COCO_USED) {
+        return COCO_WITHOUT_GAPS;
+    }
+    return classes == COCO_USED && named == first->number + COCO_NUMBERED ? COCO_WITH_GAPS
+                                                                          : MISMATCH;
+}
+
+bool labels_suit(const label_file *labels, size_t classes) {
+    label_list chosen;
+    const label_list *list = read_for(labels, classes, &chosen);
+    const bool suit = list->count && numbering_of(list, classes) != MISMATCH;
+    label_list_free(&chosen);
+    return suit;
+}
+
+// Past the last class if it has none: -1 wraps round.
+static size_t class_of(size_t number, size_t first_number, numbering form) {
+    if (form != COCO_WITHOUT_GAPS && form != COCO_WITH_GAPS) {
+        return number + (form == BACKGROUND_CLASS) - (form == FROM_ONE || form == BACKGROUND_LABEL);
+    }
+    number -= first_number;
+    size_t index = number;
+    for (size_t i = 0; i < sizeof coco_unused / sizeof *coco_unused; i++) {
+        if (form == COCO_WITHOUT_GAPS) {
+            index += coco_unused[i] <= index;
+        } else if (coco_unused[i] == number) {
+            return SIZE_MAX;
+        } else {
+            index -= coco_unused[i] < number;
+        }
+    }
+    return index;
+}
+
+static void explain_numbering(numbering form, size_t named, size_t classes, const char *output) {
+    if (form == FROM_ONE) {
+        print_note("the labels are taken to start at 1, for class 0");
+    } else if (form == BACKGROUND_LABEL || form == BACKGROUND_CLASS) {
         print_note("%zu labels for %zu classes: the first %s is taken to be the background", named,
                    classes, named > classes ? "label" : "class");
-        return named - classes; // -1 wraps round, and back again when it is subtracted
-    }
-    if (named != classes) {
+    } else if (form == MISMATCH) {
         print_note("warning: the file names %zu classes and output '%s' has %zu, so the labels may "
                    "be wrong: it needs one name for each class",
                    named, output, classes);
+    } else if (form != SAME) {
+        print_note("the labels are taken to be COCO's, which uses 80 of its 90 numbers");
     }
-    return 0;
 }
 
 const char **labels_for(const label_file *labels, size_t classes, const char *output,
                         label_list *chosen) {
     const char **names = allocate_list(classes, sizeof *names);
-    *chosen = (label_list){0};
-    if (!labels->given.count) {
-        *chosen = labels_by_number(&labels->lines, classes);
-        *chosen = chosen->count ? *chosen : labels_by_place(&labels->lines, classes);
-    }
-    const label_list *list = labels->given.count ? &labels->given : chosen;
-    const size_t offset =
-        list->count ? numbering_offset(list->items, list->count, classes, output) : 0;
+    const label_list *list = read_for(labels, classes, chosen);
+    const numbering form = numbering_of(list, classes);
+    explain_numbering(form, span_of(list), classes, output);
     for (size_t i = 0; i < list->count; i++) {
-        const size_t index = list->items[i].number - offset;
+        const size_t index = class_of(list->items[i].number, list->items[0].number, form);
         if (index < classes) {
             names[index] = list->items[i].name;
         }

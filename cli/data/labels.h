@@ -1,8 +1,9 @@
-// A file that names a classifier's classes.
+// The names of a model's classes, from a file or from the model's own metadata.
 #ifndef CLI_DATA_LABELS_H
 #define CLI_DATA_LABELS_H
 
 #include "data/label_list.h"
+#include "metadata.h"
 
 // Much text can be read in several ways, and only the number of classes tells which is meant.
 typedef struct label_file {
@@ -13,6 +14,23 @@ typedef struct label_file {
 // Free the labels even on failure.
 ulna_status labels_read(const char *path, label_file *labels, ulna_error *error);
 void labels_free(label_file *labels);
+
+// The names under a key such as `names`, in order of their numbers.
+label_list labels_by_key(const metadata *said);
+
+// Those of an output: from the embedded file that it names, or for the first output from a key.
+label_file labels_of_output(const metadata *said, const ulna_port *port, size_t index);
+
+// Whether it is one of the usual names for the class of everything else.
+bool is_background(const char *name);
+
+bool has_labels(const label_file *labels);
+
+// One more than the highest number, if they are read for that many classes.
+size_t labels_span(const label_file *labels, size_t classes);
+
+// Whether they are meant for that many classes.
+bool labels_suit(const label_file *labels, size_t classes);
 
 // The name, or NULL, of each of an output's classes. Says on standard error what it had to assume.
 // The names belong to `chosen`; free() the list, and then label_list_free() that.

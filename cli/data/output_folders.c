@@ -5,8 +5,6 @@
 #include "memory.h"
 #include "terminal.h"
 
-#include <dirent.h>
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,48 +15,13 @@
 
 enum { MOST_NAMED = 8 };
 
-typedef struct listing {
-    char **names; // with numbers in order
-    size_t count;
-} listing;
-
-static int by_name(const void *left, const void *right) {
-    return strverscmp(*(char *const *)left, *(char *const *)right);
-}
-
-static listing list_folder(const char *folder, const char *pattern) {
-    listing found = {0};
-    DIR *stream = opendir(folder);
-    if (!stream) {
-        return found;
-    }
-    for (const struct dirent *entry = readdir(stream); entry; entry = readdir(stream)) {
-        if (fnmatch(pattern, entry->d_name, FNM_EXTMATCH) == 0) {
-            found.names = grow_list(found.names, found.count, sizeof *found.names);
-            found.names[found.count++] = format_text("%s", entry->d_name);
-        }
-    }
-    closedir(stream);
-    if (found.names) {
-        qsort(found.names, found.count, sizeof *found.names, by_name);
-    }
-    return found;
-}
-
-static void listing_free(listing *files) {
-    for (size_t i = 0; i < files->count; i++) {
-        free(files->names[i]);
-    }
-    free(files->names);
-}
-
 static void warn_of_others(const char *folder, const char *pattern, const listing *written) {
     listing all = list_folder(folder, pattern);
     char *names = format_text("%s", "");
     size_t others = 0;
     for (size_t i = 0; i < all.count; i++) {
         const bool is_new = written->count && bsearch(&all.names[i], written->names, written->count,
-                                                      sizeof *written->names, by_name);
+                                                      sizeof *written->names, compare_names);
         if (!is_new && ++others <= MOST_NAMED) {
             char *longer = format_text("%s%s %s", names, others > 1 ? "," : "", all.names[i]);
             free(names);
@@ -73,15 +36,14 @@ static void warn_of_others(const char *folder, const char *pattern, const listin
     listing_free(&all);
 }
 
-static ulna_status write_output(const ulna_tensor *output, const char *path, draft *file,
+static ulna_status write_output(const array *values, const char *path, draft *file,
                                 ulna_error *error) {
-    const array values = array_of(output);
     ULNA_TRY(draft_open(path, file, error));
-    ULNA_TRY(npy_write(file->stream, &values, error));
+    ULNA_TRY(npy_write(file->stream, values, error));
     return draft_close(file, error);
 }
 
-ulna_status outputs_save(const ulna_session *session, size_t count, const char *folder,
+ulna_status outputs_save(const array *outputs, size_t count, const char *folder,
                          ulna_error *error) {
     draft *files = allocate_list(count, sizeof *files);
     listing written = {allocate_list(count, sizeof *written.names), count};
@@ -89,7 +51,7 @@ ulna_status outputs_save(const ulna_session *session, size_t count, const char *
     for (size_t i = 0; i < count && status == ULNA_OK; i++) {
         written.names[i] = format_text("%zu.npy", i);
         char *path = format_text("%s/%s", folder, written.names[i]);
-        status = write_output(ulna_session_output(session, i), path, &files[i], error);
+        status = write_output(&outputs[i], path, &files[i], error);
         free(path);
     }
     if (status == ULNA_OK) {

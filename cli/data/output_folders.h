@@ -3,11 +3,12 @@
 #ifndef CLI_DATA_OUTPUT_FOLDERS_H
 #define CLI_DATA_OUTPUT_FOLDERS_H
 
-#include <ulna/ulna.h>
+#include "data/array.h"
 
-// Writes the session's first `count` outputs as 0.npy, 1.npy and so on.
-ulna_status outputs_save(const ulna_session *session, size_t count, const char *folder,
-                         ulna_error *error);
+#include <ulna/status.h>
+
+// Writes them as 0.npy, 1.npy and so on.
+ulna_status outputs_save(const array *outputs, size_t count, const char *folder, ulna_error *error);
 
 // Makes a folder inside `folder` for the library to write layers' outputs to.
 ulna_status debug_folder_begin(const char *folder, char **staging, ulna_error *error);

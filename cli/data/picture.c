@@ -1,7 +1,8 @@
-// Pictures, through stb_image.
+// Pictures, through stb_image and libwebp.
 #include "data/picture.h"
 
 #include "data/exif.h"
+#include "data/webp.h"
 #include "memory.h"
 
 #include <limits.h>
@@ -23,6 +24,12 @@ const char *picture_format(const file_content *file) {
     }
     if (file_starts_with(file, "\x89PNG")) {
         return "PNG";
+    }
+    if (file_starts_with(file, "GIF8")) {
+        return "GIF";
+    }
+    if (file_starts_with(file, "RIFF") && file_has_at(file, 8, "WEBP")) {
+        return "WebP";
     }
     return file_starts_with(file, "BM") ? "BMP" : NULL;
 }
@@ -59,9 +66,20 @@ static bool is_transposed(const picture *image) {
     return image->orientation >= 5;
 }
 
+// From RGBA to grey and alpha, with stb_image's weights.
+static void turn_grey(picture *image) {
+    for (size_t i = 0; i < (size_t)image->width * (size_t)image->height; i++) {
+        const uint8_t *from = image->pixels + (i * 4);
+        const uint8_t alpha = from[3];
+        image->pixels[2 * i] = (uint8_t)(((77 * from[0]) + (150 * from[1]) + (29 * from[2])) >> 8);
+        image->pixels[(2 * i) + 1] = alpha;
+    }
+    image->channels = 2;
+}
+
 // Drops the alpha that follows each pixel's channels, by laying the picture on white.
 static void flatten(picture *image) {
-    const size_t channels = (size_t)image->channels;
+    const size_t channels = (size_t)--image->channels;
     for (size_t i = 0; i < (size_t)image->width * (size_t)image->height; i++) {
         const uint8_t *from = image->pixels + (i * (channels + 1));
         const int alpha = from[channels];
@@ -73,16 +91,9 @@ static void flatten(picture *image) {
     }
 }
 
-static ulna_status check_size(const file_content *file, uint64_t max_pixels, ulna_error *error) {
-    int width = 0;
-    int height = 0;
-    if (file->size > INT_MAX) {
-        return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED, "'%s' is above a picture's limit of 2 GiB",
-                         file->path);
-    }
-    if (stbi_info_from_memory((const stbi_uc *)file->bytes, (int)file->size, &width, &height,
-                              NULL) &&
-        (uint64_t)llabs((long long)width * height) > max_pixels) {
+ulna_status picture_check_size(const file_content *file, int width, int height, uint64_t max_pixels,
+                               ulna_error *error) {
+    if ((uint64_t)llabs((long long)width * height) > max_pixels) {
         return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED,
                          "'%s' is %dx%lld, past the limit of %llu pixels (max_picture_pixels); "
                          "scale it down first",
@@ -91,17 +102,20 @@ static ulna_status check_size(const file_content *file, uint64_t max_pixels, uln
     return ULNA_OK;
 }
 
-ulna_status picture_decode(const file_content *file, int channels, uint64_t max_pixels,
-                           picture *image, ulna_error *error) {
+// Gives the sizes as they are stored.
+static ulna_status decode_with_stb(const file_content *file, int channels, uint64_t max_pixels,
+                                   picture *image, ulna_error *error) {
     static const stbi_io_callbacks callbacks = {feed_read, feed_skip, feed_is_over};
-    ULNA_TRY(check_size(file, max_pixels, error));
-    const bool drop_alpha = channels < 4 && strcmp(picture_format(file), "JPEG") != 0;
-    feed source = {file};
     int width = 0;
     int height = 0;
+    if (stbi_info_from_memory((const stbi_uc *)file->bytes, (int)file->size, &width, &height,
+                              NULL)) {
+        ULNA_TRY(picture_check_size(file, width, height, max_pixels, error));
+    }
+    feed source = {file};
     int stored_channels = 0;
-    uint8_t *pixels = stbi_load_from_callbacks(&callbacks, &source, &width, &height,
-                                               &stored_channels, channels + drop_alpha);
+    uint8_t *pixels =
+        stbi_load_from_callbacks(&callbacks, &source, &width, &height, &stored_channels, channels);
     if (source.ran_out ||
         (!pixels && feed_is_over(&source) && strcmp(stbi_failure_reason(), "outofdata") == 0)) {
         free(pixels);
@@ -115,9 +129,27 @@ ulna_status picture_decode(const file_content *file, int channels, uint64_t max_
                          file->path, picture_format(file), stbi_failure_reason());
     }
     *image = (picture){width, height, channels, exif_orientation(file), false, pixels};
+    return ULNA_OK;
+}
+
+ulna_status picture_decode(const file_content *file, int channels, uint64_t max_pixels,
+                           picture *image, ulna_error *error) {
+    if (file->size > INT_MAX) {
+        return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED, "'%s' is above a picture's limit of 2 GiB",
+                         file->path);
+    }
+    const char *format = picture_format(file);
+    const bool drop_alpha = channels < 4 && strcmp(format, "JPEG") != 0;
+    ULNA_TRY(strcmp(format, "WebP") == 0
+                 ? webp_decode(file, max_pixels, image, error)
+                 : decode_with_stb(file, channels + drop_alpha, max_pixels, image, error));
+    if (channels == 1 && image->channels == 4) {
+        turn_grey(image);
+    }
     if (is_transposed(image)) {
-        image->width = height;
-        image->height = width;
+        const int height = image->width;
+        image->width = image->height;
+        image->height = height;
     }
     if (drop_alpha) {
         flatten(image);

@@ -1,9 +1,10 @@
 // Works out from an input's shape and type how it wants a picture.
 #include "data/picture_input.h"
 
-#include "data/picture.h"
 #include "terminal.h"
+#include "ultralytics.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 typedef struct picture_layout {
@@ -18,6 +19,10 @@ typedef struct pixel_scaling {
     bool stored; // the value is stored as it is, not quantised
     const char *description;
 } pixel_scaling;
+
+typedef enum picture_fit { FIT_STRETCH, FIT_LETTERBOX, FIT_CROP } picture_fit;
+
+enum { LETTERBOX_GREY = 114 }; // as in Ultralytics' training
 
 static bool is_channel_count(int64_t size) {
     return size == 1 || size == 3 || size == 4;
@@ -47,9 +52,30 @@ static bool find_layout(ulna_shape *shape, picture_layout *layout) {
     return is_channel_count(dims[first]);
 }
 
-// A file does not say how its model was trained, so this goes by the commonest practice. An 8-bit
-// input was calibrated on pictures, so their range is its range. Colour models from Keras, which
-// are channels last, take -1 to 1, and those from PyTorch, channels first, ImageNet's statistics.
+bool takes_picture(const ulna_tensor *input) {
+    ulna_shape shape = input->shape;
+    picture_layout layout;
+    // Sound comes as [1, samples, 1] or [1, 1, samples].
+    return find_layout(&shape, &layout) && shape.dims[layout.height_axis] != 1 &&
+           shape.dims[layout.height_axis + 1] != 1;
+}
+
+picture_placement placement_of_array(const ulna_shape *shape) {
+    ulna_shape copy = *shape;
+    picture_layout layout;
+    if (!find_layout(&copy, &layout) || ulna_shape_count(shape) == 0 ||
+        ulna_shape_count(shape) > INT32_MAX) {
+        return (picture_placement){0};
+    }
+    const int width = (int)shape->dims[layout.height_axis + 1];
+    const int height = (int)shape->dims[layout.height_axis];
+    return (picture_placement){{width, height}, {width, height}, {0, 0}, {width, height}};
+}
+
+// Where a file does not say how its model was trained, this goes by the commonest practice. An
+// 8-bit input was calibrated on pictures, so their range is its range. Colour models from Keras,
+// which are channels last, take -1 to 1, and those from PyTorch, channels first, ImageNet's
+// statistics.
 static pixel_scaling default_scaling(const ulna_tensor *input, const picture_layout *layout) {
     if (input->type == ULNA_INT8) {
         return (pixel_scaling){{{128}, 1}, {{1}, 1}, true, "pixels stored as -128 to 127"};
@@ -77,6 +103,44 @@ static double for_channel(const channel_values *values, int channel) {
     return values->items[values->count > 1 ? channel : 0];
 }
 
+static bool read_channels(const char *text, int channels, channel_values *values) {
+    if (!parse_numbers(text, values->items, 4, &values->count)) {
+        return false;
+    }
+    return values->count == 1 || values->count == (size_t)channels;
+}
+
+// A uint8 input takes pixels as they are whatever is said, as in TFLite's own Task Library.
+static void apply_metadata(const job *work, const ulna_port *port, int channels,
+                           pixel_scaling *scaling) {
+    const ulna_tensor *input = port->tensor;
+    if (input->type == ULNA_UINT8 ||
+        (ulna_type_is_integer(input->type) && !ulna_is_quantized(input))) {
+        return;
+    }
+    const char *mean = input_fact(&work->said, port, "mean");
+    const char *std = input_fact(&work->said, port, "std");
+    if (!*mean && !*std) {
+        if (ultralytics_kind_of(work) != NOT_ULTRALYTICS) {
+            *scaling = (pixel_scaling){
+                {{0}, 1}, {{255}, 1}, false, "pixels scaled to 0 to 1, as for Ultralytics' models"};
+        }
+        return;
+    }
+    pixel_scaling stated = {.description = "pixels scaled as the model's metadata says"};
+    bool is_usable = read_channels(*mean ? mean : "0", channels, &stated.mean) &&
+                     read_channels(*std ? std : "1", channels, &stated.std);
+    for (int channel = 0; is_usable && channel < channels; channel++) {
+        is_usable = for_channel(&stated.std, channel) != 0;
+    }
+    if (is_usable) {
+        *scaling = stated;
+    } else {
+        print_note("warning: the metadata's mean '%s' and std '%s' do not suit input '%s'", mean,
+                   std, port->name);
+    }
+}
+
 static ulna_status given_scaling(const arguments *given, int channels, pixel_scaling *scaling,
                                  ulna_error *error) {
     *scaling =
@@ -101,14 +165,19 @@ static ulna_status given_scaling(const arguments *given, int channels, pixel_sca
     return ULNA_OK;
 }
 
-static void fill(array *values, const picture *image, const picture_layout *layout,
-                 const pixel_scaling *scaling) {
-    const size_t area = (size_t)image->width * (size_t)image->height;
+static void fill(array *values, const picture *image, const picture_placement *placement,
+                 const picture_layout *layout, const pixel_scaling *scaling) {
+    static const uint8_t margin[] = {LETTERBOX_GREY, LETTERBOX_GREY, LETTERBOX_GREY, 255};
+    const int width = placement->input_size[0];
+    const size_t area = (size_t)width * (size_t)placement->input_size[1];
     const size_t pixel_stride = layout->channels_first ? 1 : (size_t)layout->channels;
     const size_t channel_stride = layout->channels_first ? area : 1;
     for (size_t i = 0; i < area; i++) {
-        const uint8_t *pixel = picture_pixel(image, (int)i % image->width, (int)i / image->width);
-        for (int c = 0; c < layout->channels; c++) {
+        const int x = ((int)i % width) - placement->start[0];
+        const int y = ((int)i / width) - placement->start[1];
+        const bool is_inside = x >= 0 && x < image->width && y >= 0 && y < image->height;
+        const uint8_t *pixel = is_inside ? picture_pixel(image, x, y) : margin;
+        for (int c = 0; c < layout->channels && c < 4; c++) {
             const double value =
                 (pixel[c] - for_channel(&scaling->mean, c)) / for_channel(&scaling->std, c);
             const size_t index = (i * pixel_stride) + ((size_t)c * channel_stride);
@@ -117,24 +186,62 @@ static void fill(array *values, const picture *image, const picture_layout *layo
     }
 }
 
-// Sizes that the model leaves open are the picture's own.
-static ulna_status resize_for(array *values, const picture_layout *layout, uint64_t max_pixels,
-                              picture *image, ulna_error *error) {
-    int64_t *size = &values->shape.dims[layout->height_axis];
-    size[0] = size[0] < 0 ? image->height : size[0];
-    size[1] = size[1] < 0 ? image->width : size[1];
-    if (size[0] == 0 || size[1] == 0 || (uint64_t)size[0] > max_pixels / (uint64_t)size[1]) {
-        return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED,
-                         "a picture cannot be resized for the shape %s: it must have 1 to %llu "
-                         "pixels (max_picture_pixels)",
-                         ulna_shape_text(&values->shape).text, (unsigned long long)max_pixels);
-    }
-    ULNA_TRY(picture_resize(image, (int)size[1], (int)size[0], error));
-    return array_allocate(values, error);
+static picture_fit default_fit(const job *work) {
+    static const picture_fit fits[] = {[NOT_ULTRALYTICS] = FIT_STRETCH,
+                                       [ULTRALYTICS_YOLO] = FIT_LETTERBOX,
+                                       [ULTRALYTICS_DETR] = FIT_STRETCH,
+                                       [ULTRALYTICS_CLASSIFIER] = FIT_CROP};
+    return fits[ultralytics_kind_of(work)];
 }
 
-ulna_status picture_to_input(const file_content *file, const ulna_port *port,
-                             const arguments *given, array *values, ulna_error *error) {
+// `size` is the input's height and width. Those that the model leaves open become the ones that
+// it was exported for, or else the picture's own.
+static ulna_status place(const job *work, const picture *image, picture_fit fit, int64_t size[2],
+                         picture_placement *placement, ulna_error *error) {
+    int64_t usual[2] = {image->height, image->width};
+    ultralytics_size(work, usual);
+    size[0] = size[0] < 0 ? usual[0] : size[0];
+    size[1] = size[1] < 0 ? usual[1] : size[1];
+    double extent[2] = {(double)size[1], (double)size[0]};
+    if (fit != FIT_STRETCH) {
+        const double scale =
+            (fit == FIT_CROP ? fmax : fmin)(extent[0] / image->width, extent[1] / image->height);
+        extent[0] = fmax(nearbyint(image->width * scale), 1);
+        extent[1] = fmax(nearbyint(image->height * scale), 1);
+    }
+    const uint64_t most = max_picture_pixels(&work->given->limits);
+    if (size[0] == 0 || size[1] == 0 || (uint64_t)size[0] > most / (uint64_t)size[1] ||
+        extent[0] * extent[1] > (double)most) {
+        return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED,
+                         "a picture cannot be resized for an input of %lldx%lld: it must have 1 to "
+                         "%llu pixels (max_picture_pixels)",
+                         (long long)size[1], (long long)size[0], (unsigned long long)most);
+    }
+    *placement = (picture_placement){
+        .picture_size = {image->width, image->height},
+        .input_size = {(int)size[1], (int)size[0]},
+        .start = {((int)size[1] - (int)extent[0]) / 2, ((int)size[0] - (int)extent[1]) / 2},
+        .extent = {(int)extent[0], (int)extent[1]},
+    };
+    return ULNA_OK;
+}
+
+static const char *describe_fit(const picture_placement *placement) {
+    const int *size = placement->input_size;
+    if (placement->extent[0] < size[0] || placement->extent[1] < size[1]) {
+        return "letterboxed to";
+    }
+    if (placement->extent[0] > size[0] || placement->extent[1] > size[1]) {
+        return "cropped to";
+    }
+    return placement->picture_size[0] == size[0] && placement->picture_size[1] == size[1]
+               ? "kept at"
+               : "resized to";
+}
+
+ulna_status picture_to_input(const file_content *file, const ulna_port *port, const job *work,
+                             array *values, picture_placement *placement, ulna_error *error) {
+    const arguments *given = work->given;
     const ulna_tensor *input = port->tensor;
     *values = (array){input->type, input->shape, input->quantization, NULL};
     picture_layout layout = {0};
@@ -149,24 +256,28 @@ ulna_status picture_to_input(const file_content *file, const ulna_port *port,
     pixel_scaling scaling = default_scaling(input, &layout);
     if (given->mean.count || given->std.count) {
         ULNA_TRY(given_scaling(given, layout.channels, &scaling, error));
+    } else {
+        apply_metadata(work, port, layout.channels, &scaling);
     }
-    const uint64_t limit = given->limits.max_picture_pixels;
-    // The decoder and the resizer count pixels in an int.
-    const uint64_t max_pixels =
-        !limit ? PICTURE_MAX_PIXELS : (limit < INT32_MAX ? limit : INT32_MAX);
     picture image = {0};
-    ULNA_TRY(picture_decode(file, layout.channels, max_pixels, &image, error));
-    const int width = image.width;
-    const int height = image.height;
-    const ulna_status status = resize_for(values, &layout, max_pixels, &image, error);
+    ULNA_TRY(
+        picture_decode(file, layout.channels, max_picture_pixels(&given->limits), &image, error));
+    ulna_status status = place(work, &image, default_fit(work),
+                               &values->shape.dims[layout.height_axis], placement, error);
+    if (status == ULNA_OK) {
+        status = picture_resize(&image, placement->extent[0], placement->extent[1], error);
+    }
+    if (status == ULNA_OK) {
+        status = array_allocate(values, error);
+    }
     if (status == ULNA_OK) {
         static const char *const colours[] = {[1] = "grey", [3] = "RGB", [4] = "RGBA"};
-        fill(values, &image, &layout, &scaling);
-        print_note("input '%s': %dx%d %s%s%s, %s %dx%d %s%s, %s", port->name, width, height,
-                   picture_format(file), image.orientation > 1 ? ", turned upright" : "",
-                   image.flattened ? ", laid on white" : "",
-                   width == image.width && height == image.height ? "kept at" : "resized to",
-                   image.width, image.height, colours[layout.channels],
+        fill(values, &image, placement, &layout, &scaling);
+        print_note("input '%s': %dx%d %s%s%s, %s %dx%d %s%s, %s", port->name,
+                   placement->picture_size[0], placement->picture_size[1], picture_format(file),
+                   image.orientation > 1 ? ", turned upright" : "",
+                   image.flattened ? ", laid on white" : "", describe_fit(placement),
+                   placement->input_size[0], placement->input_size[1], colours[layout.channels],
                    layout.channels_first && layout.channels > 1 ? ", channels first" : "",
                    scaling.description);
     }

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
-_LONGEST_FILE = 16 << 20
+_LONGEST_FILE = 4 << 20
 _LONGEST_LITERAL = 1 << 20  # Python's parser takes a few hundred bytes for each one that it reads
 _MOST_CLASSES = 1 << 20
 
@@ -32,9 +32,12 @@ def _parsed(text: str) -> Any:
 
 
 def _class_names(metadata: Mapping[str, bytes]) -> tuple[str, ...]:
-    """The `names` that Ultralytics writes: a list, or a mapping from indices."""
-    names = _parsed(metadata["names"].decode(errors="replace")) if "names" in metadata else None
-    for file in ("metadata.json", "temp_meta.txt"):
+    """Names as Ultralytics and others write them: a list, or a mapping from indices."""
+    names = None
+    for key in ("names", "class_names", "classes", "labels", "id2label"):
+        if key in metadata and not isinstance(names, dict | list):
+            names = _parsed(metadata[key].decode(errors="replace"))
+    for file in ("metadata.json", "temp_meta.txt", "meta.txt"):
         text = _embedded_text(metadata, file)
         if text and isinstance(record := _parsed(text), dict):
             names = names or record.get("names")

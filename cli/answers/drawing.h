@@ -1,0 +1,11 @@
+// Draws a result on its picture, upright and at its own size, and saves that as a PNG.
+#ifndef CLI_ANSWERS_DRAWING_H
+#define CLI_ANSWERS_DRAWING_H
+
+#include "answers/mask.h"
+
+// `objects` are as find_objects() gives them. Either they or the mask may be absent.
+ulna_status draw_result(const outcome *ran, const json_t *objects, const mask *regions,
+                        const char *path, ulna_error *error);
+
+#endif
