@@ -32,7 +32,11 @@ static const char *requote(const char *from, char **to) {
         if (*from == '"' || (is_escape && *from != '\'')) {
             *(*to)++ = '\\';
         }
-        *(*to)++ = *from;
+        if (is_escape && *from == 'x') { // Python's \xa0 is JSON's \u00a0
+            *to = stpcpy(*to, "u00");
+        } else {
+            *(*to)++ = *from;
+        }
     }
     *(*to)++ = '"';
     return from + (*from != '\0');

@@ -8,7 +8,15 @@ import pytest
 from PIL import Image, ImageOps
 
 from harness import data
-from harness.command import DIGITS, echo_model, failure, first_output, ulna, ulna_json
+from harness.command import (
+    DIGITS,
+    capped_failure,
+    echo_model,
+    failure,
+    first_output,
+    ulna,
+    ulna_json,
+)
 
 DOWN, ACROSS = np.mgrid[:24, :40]
 PIXELS = np.dstack([ACROSS * 6, DOWN * 10, 250 - ACROSS * 3 - DOWN * 4]).astype(np.uint8)
@@ -32,6 +40,10 @@ def fed(folder, path, *words, dtype="uint8", shape=(1, "height", "width", 3)):
         *(("BMP", mode, {}) for mode in ("RGB", "RGBA", "L", "P", "1")),
         *(("JPEG", mode, {}) for mode in ("RGB", "L", "CMYK")),
         ("JPEG", "RGB", {"progressive": True}),
+        ("GIF", "P", {"save_all": True, "append_images": [PICTURE.rotate(180)]}),
+        ("WEBP", "RGB", {}),
+        ("WEBP", "RGBA", {"lossless": True}),
+        ("WEBP", "RGB", {"save_all": True, "append_images": [PICTURE.rotate(180)]}),
     ],
 )
 def test_each_kind_of_picture_is_decoded(tmp_path, format, mode, options):
@@ -175,3 +187,30 @@ def test_published_models_classify_real_pictures_without_flags(model, picture, l
     words = ["-i", data.sample(picture), "--labels", data.sample("imagenet_labels_1001.txt")]
     (output,) = ulna_json("run", data.model(model), *words)["outputs"]
     assert output["top"][0]["label"].startswith(label)
+
+
+def test_a_webp_is_turned_upright_laid_on_white_and_made_grey(tmp_path):
+    exif, picture = Image.Exif(), PICTURE.convert("RGBA")
+    exif[0x0112] = 8
+    picture.putpixel((39, 0), (0, 0, 0, 0))
+    path = saved(tmp_path, picture, "WEBP", lossless=True, exif=exif)
+    wanted = np.rot90(np.array(PICTURE.convert("L"), int)).copy()
+    wanted[0, 0] = 255
+    found, _ = fed(tmp_path, path, shape=(1, "height", "width", 1))
+    np.testing.assert_allclose(found[..., 0], wanted, atol=1)
+
+
+@pytest.mark.parametrize(
+    ("format", "damage", "message"),
+    [
+        ("GIF", lambda raw: raw[:-100], "cut off"),
+        ("GIF", lambda raw: raw[:6] + b"\xff" * 4 + raw[10:], "max_picture_pixels"),
+        ("WEBP", lambda raw: raw[:-20], "cut off"),
+        ("WEBP", lambda raw: raw[:26] + b"\xff\x3f" * 2 + raw[30:], "max_picture_pixels"),
+        ("WEBP", lambda raw: raw[:26] + b"\x00\x3c" * 2 + raw[30:], "damaged"),
+    ],
+)
+def test_damaged_and_oversized_gif_and_webp(tmp_path, format, damage, message):
+    path = saved(tmp_path, PICTURE, format)
+    path.write_bytes(damage(path.read_bytes()))
+    assert message in capped_failure("run", echo_model(tmp_path, "uint8", [8, 8]), "-i", path)

@@ -1,6 +1,7 @@
 """Runs the ulna command, and writes the small ONNX models that its tests give it."""
 
 import json
+import resource
 import subprocess
 from pathlib import Path
 
@@ -86,3 +87,29 @@ def chain_model(folder):
         previous = f"{name}_out"
     port = ("float32", [4, 16])
     return save_model(folder / "chain.onnx", nodes, {"x": port}, {previous: port}, weights)
+
+
+def constant_model(folder, outputs, input_shape=(1, 3, 64, 64), **metadata):
+    """An ONNX model that takes a picture and gives these arrays, by name, whatever it shows."""
+    arrays = {f"{name}_value": np.asarray(values) for name, values in outputs.items()}
+    nodes = [helper.make_node("Identity", [f"{name}_value"], [name]) for name in outputs]
+    ports = {name: (a.dtype, a.shape) for name, a in zip(outputs, arrays.values(), strict=True)}
+    path = save_model(folder / "m.onnx", nodes, {"x": ("float32", input_shape)}, ports, arrays)
+    return with_metadata(path, **metadata)
+
+
+def with_metadata(path, **metadata):
+    model = onnx.load(path)
+    helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
+    onnx.save(model, path)
+    return path
+
+
+def capped_failure(*words):
+    """The message for a bad file, which must come within 10 seconds and 2 GiB."""
+
+    def cap():
+        if "sanitize" not in BUILD.name:  # ASan reserves far more address space than that
+            resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+
+    return ulna(*words, "--threads", 1, code=1, timeout=10, preexec_fn=cap).stderr
