@@ -20,7 +20,8 @@ struct ulna_thread_pool {
     size_t offset;
 
     atomic_size_t batch_threads;
-    _Atomic uint64_t unfinished;
+
+    alignas(ULNA_CACHE_LINE) _Atomic uint64_t unfinished;
 };
 
 static uint64_t make_range(uint64_t first, uint64_t end) {
@@ -94,27 +95,31 @@ void ulna_thread_pool_keep_denormals(ulna_thread_pool *pool, bool keep) {
     follow_float_mode(pool, &pool->callers_mode);
 }
 
+// Each seat's line has to be taken from a core that spins on it. With one fence for all, those
+// journeys overlap.
 static void run_batch(ulna_thread_pool *pool, uint64_t count, uint64_t threads) {
     atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
     atomic_store_explicit(&pool->batch_threads, threads, memory_order_relaxed);
     for (uint64_t i = threads; i-- > 0;) {
         const uint64_t first = ((count * i) + threads - 1) / threads;
         const uint64_t end = ((count * (i + 1)) + threads - 1) / threads;
-        atomic_store(&pool->team.seats[i].tasks, make_range(first, end));
+        atomic_store_explicit(&pool->team.seats[i].tasks, make_range(first, end),
+                              memory_order_release);
     }
+    atomic_thread_fence(memory_order_seq_cst);
     ulna_wake_workers(pool->team.workers);
     work_and_steal(pool->team.seats, &pool->callers_mode);
     ulna_wait_for_zero(pool->team.workers, &pool->unfinished);
 }
 
 void ulna_parallel_for(ulna_thread_pool *pool, ulna_parallel_work *work, const void *job,
-                       size_t count) {
+                       size_t count, size_t threads) {
     if (!pool->has_workers && pool->team.seat_count > 1) {
         pool->has_workers = true;
         ulna_team_set_running(&pool->team, true);
     }
-    const size_t threads = pool->has_workers ? atomic_load(&pool->team.seated) : 1;
-    if (threads == 1) {
+    threads = ulna_min_size(threads, pool->has_workers ? atomic_load(&pool->team.seated) : 1);
+    if (threads <= 1) {
         work(job, 0, 0, count);
         return;
     }

@@ -26,7 +26,7 @@ static bool does_each_task_once(ulna_thread_pool *pool) {
     ulna_thread_pool_enter(pool);
     for (size_t count = 0; count <= MOST_TASKS; count++) {
         uint8_t visits[MOST_TASKS] = {0};
-        ulna_parallel_for(pool, count_visits, visits, count);
+        ulna_parallel_for(pool, count_visits, visits, count, SIZE_MAX);
         for (size_t task = 0; task < MOST_TASKS; task++) {
             once &= visits[task] == (task < count);
         }
@@ -51,6 +51,28 @@ static ulna_thread_pool *make_pool(ulna_workers_options options) {
 static void free_pool(ulna_thread_pool *pool) {
     ulna_thread_pool_close(pool);
     ulna_workers_free(workers);
+}
+
+static void note_each_thread(const void *job, size_t thread, size_t first, size_t end) {
+    for (size_t task = first; task < end; task++) {
+        ((size_t *)job)[task] = thread;
+    }
+}
+
+static void no_more_threads_take_part_than_are_asked_for(void **state) {
+    (void)state;
+    ulna_thread_pool *pool = make_pool((ulna_workers_options){.threads = 6});
+    ulna_thread_pool_enter(pool);
+    for (size_t most = 1; most <= 6; most++) {
+        size_t threads[MOST_TASKS];
+        memset(threads, 0xFF, sizeof threads);
+        ulna_parallel_for(pool, note_each_thread, threads, MOST_TASKS, most);
+        for (size_t task = 0; task < MOST_TASKS; task++) {
+            assert_in_range(threads[task], 0, most - 1);
+        }
+    }
+    ulna_thread_pool_leave(pool);
+    free_pool(pool);
 }
 
 static void tasks_are_done_once_by_any_number_of_threads(void **state) {
@@ -100,7 +122,7 @@ static void *call_again_and_again(void *is_right) {
         ulna_thread_pool *pool = ulna_thread_pool_open(workers);
         ulna_thread_pool_enter(pool);
         for (int batch = 0; batch <= round % 4; batch++) {
-            ulna_parallel_for(pool, check_seat_is_own, counts, 7);
+            ulna_parallel_for(pool, check_seat_is_own, counts, 7, SIZE_MAX);
         }
         ulna_thread_pool_leave(pool);
         ulna_thread_pool_close(pool);
@@ -138,7 +160,7 @@ static void note_thread(const void *job, size_t thread, size_t first, size_t end
 // It returns only once that many threads have taken part.
 static void expect_threads(ulna_thread_pool *pool, size_t threads) {
     for (atomic_uint missing = (1U << threads) - 1; missing;) {
-        ulna_parallel_for(pool, note_thread, &missing, MOST_TASKS);
+        ulna_parallel_for(pool, note_thread, &missing, MOST_TASKS, SIZE_MAX);
     }
     assert_int_equal(((ulna_team *)pool)->seated, threads);
 }
@@ -241,7 +263,7 @@ static void tasks_have_one_float_mode_and_the_caller_keeps_its_own(void **state)
     ulna_thread_pool *pool = make_pool((ulna_workers_options){NULL, 3, 0, 50});
     (void)fesetround(FE_UPWARD);
     ulna_thread_pool_enter(pool);
-    ulna_parallel_for(pool, check_mode, right, MOST_TASKS);
+    ulna_parallel_for(pool, check_mode, right, MOST_TASKS, SIZE_MAX);
     ulna_thread_pool_leave(pool);
     const int rounding = fegetround();
     const bool kept = keeps_denormals();
@@ -254,6 +276,7 @@ static void tasks_have_one_float_mode_and_the_caller_keeps_its_own(void **state)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_more_threads_take_part_than_are_asked_for),
         cmocka_unit_test(tasks_are_done_once_by_any_number_of_threads),
         cmocka_unit_test(workers_start_once_and_only_when_needed),
         cmocka_unit_test(callers_share_as_many_workers_as_there_are_cores),
