@@ -17,7 +17,7 @@ typedef struct product {
 static product draw_product(trial *t) {
     t->hides_rows = t->round % 4 == 1;
     return (product){t->round % 4 == 1 ? 1 : draw(t, 33, 66),
-                     t->round % 4 ? draw(t, 130, 200) : 192, draw(t, 33, 70), draw_flag(t)};
+                     t->round % 4 ? draw(t, 260, 330) : 320, draw(t, 33, 70), draw_flag(t)};
 }
 
 static ulna_shape weights_of(product p) {
@@ -35,7 +35,7 @@ static convolution draw_convolution(trial *t) {
     const int64_t taps = t->round % 3 ? 3 : 7;
     const int64_t channels = t->round % 3 ? draw(t, 22, 35) : 3;
     convolution c = {*SHAPE(2, taps + 10, taps + 8, groups * channels),
-                     *SHAPE(groups * draw(t, 33, 40), taps, taps, channels),
+                     *SHAPE(groups * ((taps == 7 ? 64 : 32) + draw(t, 1, 8)), taps, taps, channels),
                      {.window = {{2, 2}, .padding = ULNA_PADDING_SAME}, .groups = (int32_t)groups}};
     c.desc.window.dilations[1] = t->round % 6 == 2 ? 2 : 1;
     return c;

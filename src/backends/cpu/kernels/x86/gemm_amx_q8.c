@@ -18,6 +18,11 @@ typedef struct panel_header {
 #define DOT AMX_DOT_BYTES
 #include "backends/cpu/kernels/x86/amx_squares.h"
 
+// Whether the weights, as signed bytes, have a zero point of 0.
+VEC_INLINE bool is_symmetric(cpu_block_format format) {
+    return !format.has_zero_points && format.zero_point == cpu_code_offset(ULNA_INT8);
+}
+
 // ---- Running
 
 // A staged row's sum, by which the weights' zero points are taken out, is in its spare chunk.
@@ -29,7 +34,7 @@ VEC_INLINE uint32_t *row_sum(const cpu_gemm_call *call, size_t row) {
 
 static void stage_square(const cpu_gemm_call *call, size_t first, size_t end) {
     stage_rows(STAGED, call, first, end);
-    if (!call->blocks.has_zero_points && call->blocks.zero_point == cpu_code_offset(ULNA_INT8)) {
+    if (is_symmetric(call->blocks)) {
         return;
     }
     const staged_layout layout = staged_layout_of(STAGED, whole_depth(&call->a));
@@ -133,11 +138,22 @@ VEC_INLINE void store_two_rows(const cpu_gemm_call *call, const summed *done, bo
 
 // ---- Packing
 
+// What a row takes more than in VNNI's kernel, as measured on Emerald Rapids: to be staged, and,
+// with zero points in the weights, to be summed and for each vector that is stored.
+#define ROW_CYCLES 24.0
+#define ROW_SUM_CYCLES 25.0
+#define ZERO_POINT_CYCLES 3.0
+
 static double cost(const cpu_gemm_problem *problem) {
     const cpu_weights *weights = &problem->weights;
-    const bool can = weights->type == ULNA_INT8 || weights->type == ULNA_UINT8;
-    return can && weights->depth && weights->depth <= CPU_MOST_BYTE_DEPTH ? squares_cost(problem)
-                                                                          : INFINITY;
+    const bool has_bytes = weights->type == ULNA_INT8 || weights->type == ULNA_UINT8;
+    if (!has_bytes || !weights->depth || weights->depth > CPU_MOST_BYTE_DEPTH) {
+        return INFINITY;
+    }
+    const double zero_points =
+        ROW_SUM_CYCLES + ((double)tiles_across(weights->columns) * ZERO_POINT_CYCLES);
+    return squares_cost(problem) + ROW_CYCLES +
+           (is_symmetric(cpu_block_format_of(weights)) ? 0 : zero_points);
 }
 
 // Of the four signed bytes in each lane.
