@@ -9,7 +9,7 @@
 // clang-format off
 #define CPU_IMPLEMENTATIONS(X)                                                                     \
     /* conv/ and gemm/ */                                                                          \
-    X(depthwise_f32) X(depthwise_q8) X(depthwise_wide) X(depthwise_f16)                            \
+    X(depthwise_f32) X(depthwise_dots) X(depthwise_q8) X(depthwise_wide) X(depthwise_f16)          \
     X(winograd_f32) X(winograd_lean_f32) X(winograd_q8) X(winograd_1d)                             \
     X(gemm_plain) X(transposed_depthwise) X(gemm_shared)                                           \
     X(gemm) X(gemm_wide) X(gemm_dynamic) X(gemm_batched_constant) X(gemm_batched)                  \

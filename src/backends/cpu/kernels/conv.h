@@ -34,20 +34,64 @@ typedef struct cpu_patch_axis {
     size_t input_step, output_step; // in bytes
 } cpu_patch_axis;
 
-// A rectangle of outputs. For each vector of channels, the weights are whole numbers in float32:
-// the low part of the bias, its high part, the factor, and each tap.
+static inline size_t cpu_patch_cells(const cpu_patch_axis *axis) {
+    return ((axis->outputs - 1) * axis->stride) + axis->taps;
+}
+
+// A rectangle of outputs. To compute it in float32, the weights of each vector of channels are the
+// low part of the bias, its high part, the factor, and each tap.
 #define CPU_PATCH_EXTRAS 3
 #define CPU_PATCH_TILE 4 // outputs of a row are computed in multiples of this
 typedef struct cpu_patch {
     cpu_patch_axis y, x;
     const uint8_t *input; // at channel 0, as `weights` and `output` are
     uint8_t *output;
-    const float *weights;
+    const void *weights;
     size_t first_channel, end_channel, multiplier;
     cpu_rounding encoding, rounding; // of the input and of the output
-    float *cells;                    // scratch
-    uintptr_t prefetch;              // input to fetch meanwhile; it need not exist
+    void *scratch;
+    uintptr_t prefetch; // input to fetch meanwhile; it need not exist
 } cpu_patch;
+
+// To compute it by dot products, the weights come in slabs of as many channels as a vector has
+// bytes, in the order of vu8_interleave(). A slab has four vectors of biases, four of factors, one
+// that starts with the number of parts in use, and four for each [variant][part][level][column].
+typedef struct cpu_quad_window {
+    size_t columns;
+    size_t levels;   // of four rows
+    size_t parts;    // of int8, which add up to a weight less its zero point
+    size_t variants; // the second is a row lower, so that two rows of outputs share their quads
+} cpu_quad_window;
+
+enum { CPU_QUAD_BIASES = 0, CPU_QUAD_FACTORS = 4, CPU_QUAD_PARTS = 8, CPU_QUAD_DOTS = 9 };
+enum {
+    CPU_LEAST_SLAB = 16,     // channels
+    CPU_QUAD_MOST_TAPS = 8,  // along an axis
+    CPU_QUAD_MOST_PARTS = 3, // 255 is 127 + 127 + 1
+    CPU_QUAD_MOST_DOTS = CPU_QUAD_MOST_PARTS * CPU_QUAD_MOST_TAPS * CPU_QUAD_MOST_TAPS / 4,
+    CPU_QUAD_ROW_PIXELS = 39, // a patch's row has fewer, even with a stride of 2
+};
+
+// The vectors of a slab before that variant.
+static inline size_t cpu_quad_dots_at(const cpu_quad_window *window, size_t variant) {
+    return CPU_QUAD_DOTS + (4 * variant * window->parts * window->levels * window->columns);
+}
+
+// A slab with few channels repeats them, for two or four pixels.
+static inline size_t cpu_slab_width(size_t channels) {
+    size_t width = CPU_LEAST_SLAB;
+    while (width < channels) {
+        width *= 2;
+    }
+    return width;
+}
+
+// Its scratch has four rows of CPU_QUAD_ROW_PIXELS vectors for each level, and the patch's cells.
+typedef struct cpu_quad_kernel {
+    void (*run)(const cpu_patch *patch, const cpu_quad_window *window); // x.stride is 1 or 2
+    size_t bytes;                                                       // in a vector
+    uint8_t sign; // it takes unsigned inputs as this much lower
+} cpu_quad_kernel;
 
 // ---- Float16 depthwise
 

@@ -49,6 +49,7 @@ typedef struct cpu_kernels {
     void (*depthwise_f32)(const cpu_depthwise_band *band);
     void (*max_pool_rows)(const cpu_depthwise_band *band); // of up to 64 taps; it takes no weights
     void (*depthwise_q8)(const cpu_patch *patch);
+    cpu_quad_kernel depthwise_dots; // only on targets with dot products of bytes
     void (*depthwise_f16)(const cpu_half_tile *tile);
     void (*add_tap_products)(const cpu_tap_products *products);
     cpu_winograd_f32_kernels winograd_f32;

@@ -19,14 +19,14 @@ typedef struct slice {
     uintptr_t prefetch;
 } slice;
 
-static size_t cell_count(const cpu_patch_axis *axis, size_t multiple) {
-    return ((((axis->outputs + multiple - 1) & ~(multiple - 1)) - 1) * axis->stride) + axis->taps;
+static size_t tiled_cells(const cpu_patch_axis *axis) {
+    return ((ulna_round_up(axis->outputs, CPU_PATCH_TILE) - 1) * axis->stride) + axis->taps;
 }
 
 static void fill_padding(const cpu_patch *patch, size_t pitch) {
     const vf32 zero = vf32_splat((float)(patch->encoding.zero_point - patch->encoding.flip));
-    vf32 *row = (vf32 *)patch->cells;
-    for (size_t y = 0, rows = cell_count(&patch->y, 1); y < rows; y++, row += pitch) {
+    vf32 *row = (vf32 *)patch->scratch;
+    for (size_t y = 0, rows = cpu_patch_cells(&patch->y); y < rows; y++, row += pitch) {
         const bool has_inputs = y - patch->y.before < patch->y.inputs;
         const size_t before = has_inputs ? patch->x.before : 0;
         for (size_t x = 0; x < before; x++) {
@@ -57,7 +57,7 @@ VEC_INLINE vi32 load_pixel(const cpu_patch *patch, loading how, const uint8_t *p
 
 VEC_INLINE void convert_inputs(const cpu_patch *patch, loading how, size_t pitch, size_t channel,
                                size_t count) {
-    vf32 *row = (vf32 *)patch->cells + (patch->y.before * pitch) + patch->x.before;
+    vf32 *row = (vf32 *)patch->scratch + (patch->y.before * pitch) + patch->x.before;
     for (size_t y = 0; y < patch->y.inputs; y++, row += pitch) {
         const uint8_t *pixel = patch->input + (y * patch->y.input_step);
 #pragma GCC unroll 4
@@ -131,7 +131,7 @@ VEC_INLINE uintptr_t slide(cpu_patch patch, slice s, uint8_t *output, size_t col
                            size_t stride) {
     s.columns = columns;
     s.stride = stride;
-    const vf32 *cells = (const vf32 *)patch.cells;
+    const vf32 *cells = (const vf32 *)patch.scratch;
     for (size_t y = 0; y < patch.y.outputs; y++) {
         size_t x = 0;
         for (; x + 4 < patch.x.outputs; x = vec_advance(x, 8)) {
@@ -165,7 +165,7 @@ static void depthwise(const cpu_patch *given) {
     const cpu_patch *patch = &copy;
     const size_t vectors = CPU_PATCH_EXTRAS + (patch->y.taps * patch->x.taps);
     slice s = {.rows = patch->y.taps,
-               .pitch = cell_count(&patch->x, CPU_PATCH_TILE),
+               .pitch = tiled_cells(&patch->x),
                .output_step = patch->x.output_step,
                .rounding = vec_rounding_of(patch->rounding),
                .prefetch = patch->prefetch};

@@ -3,36 +3,52 @@
 #include "backends/cpu/kernels/simd/bytes.h"
 #include "backends/cpu/kernels/table.h"
 
+// A byte in the lowest bits of this float is added to it.
+#define COUNTING_BASE 0x1p23F
+
 typedef struct vec_arithmetic {
-    vec_centring operands[2];
+    vu8 flips[2];
+    vf32 centres[2]; // the zero points, as they count up from the base
     vf32 factors[3];
     vec_rounding result;
 } vec_arithmetic;
 
-VEC_INLINE vf32 combine_lanes(const vf32 factors[3], ulna_binary_function function, vf32 a,
-                              vf32 b) {
-    if (function == ULNA_PRELU) {
+// A sum's second operand often has a zero point of 0, as after a ReLU. One multiply-add then takes
+// the base away and scales it, and rounds only once, since the base times a factor is exact.
+typedef enum formula { PRELU, MUL, ADD, ADD_UNSIGNED } formula;
+
+VEC_INLINE vf32 combine_lanes(const vec_arithmetic *how, formula kind, vf32 first, vf32 second) {
+    const vf32 *factors = how->factors;
+    const vf32 a = first - how->centres[0];
+    const vf32 b = second - how->centres[1];
+    switch (kind) {
+    case PRELU: {
         const vf32 x = a * factors[0];
         return vf32_scaled_within_range(vf32_if_less(x, (vf32){0}, x * (b * factors[1]), x),
                                         factors[2]);
     }
-    return function == ULNA_MUL ? a * b * factors[0] : (a * factors[0]) + (b * factors[1]);
+    case MUL:
+        return a * b * factors[0];
+    case ADD:
+        return (a * factors[0]) + (b * factors[1]);
+    default:
+        return (a * factors[0]) + vf32_fma(second, factors[1], factors[1] * -COUNTING_BASE);
+    }
 }
 
-VEC_INLINE vu8 combine_vector(const vec_arithmetic *how, ulna_binary_function function,
-                              const uint8_t *a, const uint8_t *b) {
+VEC_INLINE vu8 combine_vector(const vec_arithmetic *how, formula kind, vu8 a, vu8 b) {
+    const vu8 top = vu8_splat(0x4B); // of COUNTING_BASE, whose other bytes are 0
+    vu8 counts[2][4];
+    vu8_interleave((vu8[]){a ^ how->flips[0], {0}, {0}, top}, counts[0]);
+    vu8_interleave((vu8[]){b ^ how->flips[1], {0}, {0}, top}, counts[1]);
     vf32 scaled[4];
     VEC_EACH(i, 4) {
-        scaled[i] =
-            combine_lanes(how->factors, function,
-                          vf32_centre(vi32_load_u8(a + (i * VEC_LANES)), &how->operands[0]),
-                          vf32_centre(vi32_load_u8(b + (i * VEC_LANES)), &how->operands[1]));
+        scaled[i] = combine_lanes(how, kind, (vf32)counts[0][i], (vf32)counts[1][i]);
     }
-    return vu8_round(scaled, &how->result);
+    return vu8_round_quads(scaled, &how->result);
 }
 
-VEC_INLINE void combine_rows(const vec_arithmetic *how, ulna_binary_function function,
-                             cpu_pairs pairs) {
+VEC_INLINE void combine_rows(const vec_arithmetic *how, formula kind, cpu_pairs pairs) {
     const cpu_operand operands[2] = {pairs.a, pairs.b};
     const size_t rest = pairs.y.columns % VEC_BYTES;
     for (size_t row = 0; row < pairs.y.rows; row++) {
@@ -47,30 +63,43 @@ VEC_INLINE void combine_rows(const vec_arithmetic *how, ulna_binary_function fun
         }
         uint8_t *to = (uint8_t *)pairs.y.data + (row * pairs.y.stride);
         for (size_t left = pairs.y.columns / VEC_BYTES; left; left--, to += VEC_BYTES) {
-            vu8_store(to, combine_vector(how, function, from[0], from[1]));
+            vu8_store(to, combine_vector(how, kind, vu8_load(from[0]), vu8_load(from[1])));
             from[0] += pairs.a.step * VEC_BYTES;
             from[1] += pairs.b.step * VEC_BYTES;
         }
         if (rest) {
-            vu8_store(copies[0], vu8_load_part(from[0], rest));
-            vu8_store(copies[1], vu8_load_part(from[1], rest));
-            vu8_store_part(to, combine_vector(how, function, copies[0], copies[1]), rest);
+            const vu8 a = vu8_load_part(from[0], rest);
+            vu8_store_part(to, combine_vector(how, kind, a, vu8_load_part(from[1], rest)), rest);
         }
     }
 }
 
-static void arithmetic(const cpu_arithmetic *given, const cpu_pairs *pairs) {
-    const vec_arithmetic how = {
-        .operands = {vec_centring_of(given->operands[0]), vec_centring_of(given->operands[1])},
-        .factors = {vf32_splat(given->factors[0]), vf32_splat(given->factors[1]),
-                    vf32_splat(given->factors[2])},
-        .result = vec_rounding_of(given->result)};
+static void arithmetic(const cpu_arithmetic *given, const cpu_pairs *operands) {
+    const bool adds = given->function != ULNA_PRELU && given->function != ULNA_MUL;
+    const size_t swaps = adds && given->operands[0].zero_point == 0;
+    cpu_pairs pairs = swaps ? (cpu_pairs){operands->b, operands->a, operands->y} : *operands;
+    vec_arithmetic how = {.factors[2] = vf32_splat(given->factors[2]),
+                          .result = vec_rounding_of(given->result)};
+    VEC_EACH(i, 2) {
+        const cpu_rounding encoding = given->operands[i ^ swaps];
+        how.flips[i] = vu8_splat(encoding.flip);
+        how.centres[i] = vf32_splat(COUNTING_BASE + (float)encoding.zero_point);
+        how.factors[i] = vf32_splat(given->factors[i ^ swaps]);
+    }
+    // Rows with no gaps are one, which has only one remainder.
+    const size_t columns = pairs.y.columns;
+    if (pairs.y.stride == columns && pairs.a.stride == columns * pairs.a.step &&
+        pairs.b.stride == columns * pairs.b.step && pairs.y.rows) {
+        pairs.y = (cpu_block){pairs.y.data, 1, pairs.y.rows * columns};
+    }
     if (given->function == ULNA_PRELU) {
-        combine_rows(&how, ULNA_PRELU, *pairs);
-    } else if (given->function == ULNA_MUL) {
-        combine_rows(&how, ULNA_MUL, *pairs);
+        combine_rows(&how, PRELU, pairs);
+    } else if (!adds) {
+        combine_rows(&how, MUL, pairs);
+    } else if (VEC_TUNED && given->operands[1 ^ swaps].zero_point == 0) {
+        combine_rows(&how, ADD_UNSIGNED, pairs);
     } else {
-        combine_rows(&how, ULNA_ADD, *pairs);
+        combine_rows(&how, ADD, pairs);
     }
 }
 

@@ -5,6 +5,8 @@
 //   vi32_load_u8, _i8, _i16         VEC_LANES values, widened
 //   vi32_load_u8_part               the first n of them
 //   vu8_narrow(four, zero_point)    adds the zero point and saturates to 0..255, keeping the order
+//   vu8_narrow_each_16              the same, but each 16 bytes take four values of each vector
+//   vu8_zip, vi16_zip(a, b, two)    a0 b0 a1 b1 ..., within each 16 bytes
 //   vi16_load_u8                    twice as many
 //   vu8_min, vu8_max, vi16_min, vi16_max
 //   vu8_exceeds(a, b)               whether any byte of `a` is above that of `b`
@@ -64,6 +66,25 @@ VEC_INLINE vi32 vi32_add(vi32 a, vi32 b) {
 #include "backends/cpu/kernels/simd/bytes/portable.h"
 #endif
 
+#if VEC_LANES == 4
+#define vu8_narrow_each_16 vu8_narrow
+#endif
+
+// Makes *quads*: lanes that have one byte of each row. Vector j gets the bytes 4j to 4j + 3 of
+// every 16, which takes only the cheapest shuffles. vu8_narrow_each_16() restores their order.
+VEC_INLINE void vu8_interleave(const vu8 rows[4], vu8 quads[4]) {
+    vu8 upper[2];
+    vu8 lower[2];
+    vu8_zip(rows[0], rows[1], upper);
+    vu8_zip(rows[2], rows[3], lower);
+    VEC_EACH(i, 2) {
+        vi16 two[2];
+        vi16_zip((vi16)upper[i], (vi16)lower[i], two);
+        quads[2 * i] = (vu8)two[0];
+        quads[(2 * i) + 1] = (vu8)two[1];
+    }
+}
+
 // A cpu_rounding, in every lane.
 typedef struct vec_rounding {
     vi16 zero_point;
@@ -75,12 +96,23 @@ VEC_INLINE vec_rounding vec_rounding_of(cpu_rounding rounding) {
                           vu8_splat(rounding.high), vu8_splat(rounding.flip)};
 }
 
+// Clamps unsigned bytes that have their zero point, and gives them the output's sign.
+VEC_INLINE vu8 vu8_encode(vu8 bytes, const vec_rounding *rounding) {
+    return vu8_min(vu8_max(bytes, rounding->low), rounding->high) ^ rounding->flip;
+}
+
 // The end of every formula, for four vectors of scaled sums that are within the range of int32.
 VEC_INLINE vu8 vu8_round(const vf32 scaled[4], const vec_rounding *rounding) {
     const vi32 whole[4] = {vf32_to_nearest(scaled[0]), vf32_to_nearest(scaled[1]),
                            vf32_to_nearest(scaled[2]), vf32_to_nearest(scaled[3])};
-    const vu8 bytes = vu8_narrow(whole, rounding->zero_point);
-    return vu8_min(vu8_max(bytes, rounding->low), rounding->high) ^ rounding->flip;
+    return vu8_encode(vu8_narrow(whole, rounding->zero_point), rounding);
+}
+
+// The same, for sums in the order of quads.
+VEC_INLINE vu8 vu8_round_quads(const vf32 scaled[4], const vec_rounding *rounding) {
+    const vi32 whole[4] = {vf32_to_nearest(scaled[0]), vf32_to_nearest(scaled[1]),
+                           vf32_to_nearest(scaled[2]), vf32_to_nearest(scaled[3])};
+    return vu8_encode(vu8_narrow_each_16(whole, rounding->zero_point), rounding);
 }
 
 // A real number in units of the output's scale, within what any zero point can bring into range.

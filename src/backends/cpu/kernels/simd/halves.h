@@ -5,7 +5,13 @@
 #include "backends/cpu/kernels/simd/vector.h"
 #include "base/half.h"
 
-VEC_INLINE vf32 vf32_load_halves(const void *from) {
+#if defined(VEC_PORTABLE)
+#define HALVES_FUNCTION VEC_OUT_OF_LINE
+#else
+#define HALVES_FUNCTION VEC_INLINE
+#endif
+
+HALVES_FUNCTION vf32 vf32_load_halves(const void *from) {
 #if defined(VEC_AVX512)
     return _mm512_cvtph_ps(_mm256_loadu_si256(from));
 #elif defined(VEC_AVX2)
@@ -19,7 +25,7 @@ VEC_INLINE vf32 vf32_load_halves(const void *from) {
 #endif
 }
 
-VEC_INLINE void vf32_store_halves(void *to, vf32 value) {
+HALVES_FUNCTION void vf32_store_halves(void *to, vf32 value) {
 #if defined(VEC_AVX512)
     _mm256_storeu_si256(to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 #elif defined(VEC_AVX2)

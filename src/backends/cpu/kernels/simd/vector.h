@@ -30,6 +30,9 @@
 #define VEC_UNROLL _Pragma("GCC unroll 64")
 #endif
 
+// For the rare paths of inlined kernels, which would otherwise be most of their code.
+#define VEC_OUT_OF_LINE static __attribute__((noinline, unused))
+
 #define VEC_ROLLED _Pragma("GCC unroll 1")
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define VEC_EACH(i, count) VEC_UNROLL for (size_t i = 0; i < (count); i++)
@@ -46,6 +49,10 @@
 #else
 #define VEC_PORTABLE 1
 #define VEC_LANES 4
+#if defined(__SSE2__) // which every x86-64 has
+#define VEC_SSE2 1
+#include <emmintrin.h>
+#endif
 #endif
 
 // Whether speed is worth more code: processors without a set of their own are rare.

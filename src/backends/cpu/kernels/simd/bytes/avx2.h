@@ -29,7 +29,8 @@ VEC_INLINE vi16 vi16_load_u8(const void *from) {
 
 VEC_INLINE vu8 vu8_narrow(const vi32 four[4], vi16 zero_point) {
     const vi32 order = {0, 4, 1, 5, 2, 6, 3, 7};
-    return (vu8)_mm256_permutevar8x32_epi32(narrow_each_16(four, zero_point), (__m256i)order);
+    return (vu8)_mm256_permutevar8x32_epi32((__m256i)vu8_narrow_each_16(four, zero_point),
+                                            (__m256i)order);
 }
 
 VEC_INLINE bool vu8_exceeds(vu8 a, vu8 b) {

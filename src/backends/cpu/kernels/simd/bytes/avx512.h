@@ -79,7 +79,8 @@ VEC_INLINE vi16 vi16_load_u8(const void *from) {
 
 VEC_INLINE vu8 vu8_narrow(const vi32 four[4], vi16 zero_point) {
     const vi32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-    return (vu8)_mm512_permutexvar_epi32((__m512i)order, narrow_each_16(four, zero_point));
+    return (vu8)_mm512_permutexvar_epi32((__m512i)order,
+                                         (__m512i)vu8_narrow_each_16(four, zero_point));
 }
 
 VEC_INLINE bool vu8_exceeds(vu8 a, vu8 b) {

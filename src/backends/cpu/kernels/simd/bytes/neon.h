@@ -30,6 +30,16 @@ VEC_INLINE vu8 vu8_narrow(const vi32 four[4], vi16 zero_point) {
     return vqmovun_high_s16(vqmovun_s16(low), high);
 }
 
+VEC_INLINE void vu8_zip(vu8 a, vu8 b, vu8 two[2]) {
+    two[0] = vzip1q_u8(a, b);
+    two[1] = vzip2q_u8(a, b);
+}
+
+VEC_INLINE void vi16_zip(vi16 a, vi16 b, vi16 two[2]) {
+    two[0] = vzip1q_s16(a, b);
+    two[1] = vzip2q_s16(a, b);
+}
+
 VEC_INLINE vu8 vu8_min(vu8 a, vu8 b) {
     return vminq_u8(a, b);
 }

@@ -23,12 +23,21 @@ VEC_INLINE vu8 vu8_shuffle(vu8 value, vu8 indexes) {
     return (vu8)X86(shuffle_epi8)((x86_vector)value, (x86_vector)indexes);
 }
 
-// Each 16 bytes of the result have four values of each vector.
-VEC_INLINE x86_vector narrow_each_16(const vi32 four[4], vi16 zero_point) {
+VEC_INLINE void vu8_zip(vu8 a, vu8 b, vu8 two[2]) {
+    two[0] = (vu8)X86(unpacklo_epi8)((x86_vector)a, (x86_vector)b);
+    two[1] = (vu8)X86(unpackhi_epi8)((x86_vector)a, (x86_vector)b);
+}
+
+VEC_INLINE void vi16_zip(vi16 a, vi16 b, vi16 two[2]) {
+    two[0] = (vi16)X86(unpacklo_epi16)((x86_vector)a, (x86_vector)b);
+    two[1] = (vi16)X86(unpackhi_epi16)((x86_vector)a, (x86_vector)b);
+}
+
+VEC_INLINE vu8 vu8_narrow_each_16(const vi32 four[4], vi16 zero_point) {
     const x86_vector low = X86(packs_epi32)((x86_vector)four[0], (x86_vector)four[1]);
     const x86_vector high = X86(packs_epi32)((x86_vector)four[2], (x86_vector)four[3]);
-    return X86(packus_epi16)(X86(adds_epi16)(low, (x86_vector)zero_point),
-                             X86(adds_epi16)(high, (x86_vector)zero_point));
+    return (vu8)X86(packus_epi16)(X86(adds_epi16)(low, (x86_vector)zero_point),
+                                  X86(adds_epi16)(high, (x86_vector)zero_point));
 }
 
 // In each half of the table, an index meets every row of 16 up to its own before it turns

@@ -2,10 +2,6 @@
 #ifndef ULNA_CPU_SIMD_DOT_BROADCAST_H
 #define ULNA_CPU_SIMD_DOT_BROADCAST_H
 
-#if defined(VEC_PORTABLE) && defined(__SSE2__)
-#include <emmintrin.h>
-#endif
-
 #define DOT_ROWS (VEC_REGISTERS / 4)
 #define DOT_PITCH 4
 #define DOT_PLAIN_TILES 1
@@ -37,7 +33,7 @@ VEC_INLINE vi32 dot_broadcast(const uint8_t *dot, size_t row) {
 VEC_INLINE vi32 vi32_add_word_products(vi32 sum, vi32 x, vi32 weights) {
 #if !defined(VEC_PORTABLE)
     return vi32_add(sum, (vi32)X86(madd_epi16)((x86_vector)x, (x86_vector)weights));
-#elif defined(__SSE2__)
+#elif defined(VEC_SSE2)
     return vi32_add(sum, (vi32)_mm_madd_epi16((__m128i)x, (__m128i)weights));
 #else
     const vi32 low = ((vi32)((vu32)x << 16) >> 16) * ((vi32)((vu32)weights << 16) >> 16);
