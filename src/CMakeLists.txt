@@ -21,17 +21,25 @@ function(ulna_add_part name)
   add_library(${name} OBJECT ${ARGN})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(${name} PRIVATE -ffunction-sections -fno-semantic-interposition)
+  # Nothing unwinds through the library. A build with -g still has the tables, for debuggers.
+  if(NOT ULNA_SANITIZE)
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release,MinSizeRel>:-fno-asynchronous-unwind-tables>
+                                           $<$<CONFIG:Release,MinSizeRel>:-fno-unwind-tables>)
+  endif()
   target_precompile_headers(${name} PRIVATE <math.h> <string.h> <ulna/ulna.h> <ulna/backend.h>)
   target_link_libraries(ulna PRIVATE $<BUILD_INTERFACE:${name}>)
   target_link_libraries(ulna_static PRIVATE $<BUILD_INTERFACE:${name}>)
   set_property(GLOBAL APPEND PROPERTY ULNA_OBJECTS $<TARGET_OBJECTS:${name}>)
 endfunction()
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS os/*.c base/*.c semantics/*.c graph/*.c ops/*.c
-     runtime/*.c backends/ref/*.c)
-ulna_add_part(ulna_running ${sources} backends/builtin.c)
+# Of the reference kernels, these fold the large constants, and are most of the time of `ref`.
+file(GLOB_RECURSE running CONFIGURE_DEPENDS os/*.c base/*.c semantics/*.c runtime/*.c
+     ops/elementwise/*.c ops/matrix/*.c ops/pooling/*.c ops/elements.c ops/runs.c ops/widen.c)
+ulna_add_part(ulna_running ${running})
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS inspect/*.c model/*.c formats/*.c optimize/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS graph/*.c ops/*.c inspect/*.c model/*.c formats/*.c
+     optimize/*.c backends/ref/*.c backends/builtin.c)
+list(REMOVE_ITEM sources ${running})
 foreach(format tflite onnx armnn)
   string(TOUPPER ${format} upper)
   if(NOT ULNA_${upper})
@@ -40,7 +48,7 @@ foreach(format tflite onnx armnn)
     set_property(SOURCE formats/omitted.c APPEND PROPERTY COMPILE_DEFINITIONS ULNA_WITHOUT_${upper})
   endif()
 endforeach()
-# What runs once for each model is compiled for size, which halves it and is quicker to compile.
+# What runs once for each model or plan is compiled for size, which halves it.
 ulna_add_part(ulna_loading ${sources} library.c)
 if(NOT ULNA_SANITIZE)
   target_compile_options(ulna_loading PRIVATE $<$<CONFIG:Release>:-Os>)

@@ -46,7 +46,8 @@ typedef struct ulna_error {
 } ulna_error;
 
 ULNA_PRINTF(3, 4)
-static inline void ulna_error_set(ulna_error *error, ulna_status status, const char *format, ...) {
+__attribute__((cold)) static inline void ulna_error_set(ulna_error *error, ulna_status status,
+                                                        const char *format, ...) {
     if (error) {
         va_list arguments;
         va_start(arguments, format);

@@ -86,8 +86,9 @@ typedef struct cpu_plan {
     size_t weight_passes; // how often its tasks go through the packed bytes, in order; or 0
 } cpu_plan;
 
-// Zeroed memory, aligned to 64 bytes, or NULL. It also sets `plan->state`.
-static inline void *ulna_cpu_reserve_state(cpu_plan *plan, size_t size) {
+// Zeroed memory, aligned to 64 bytes, or NULL. It also sets `plan->state`. Being cold, it has its
+// callers compiled for size.
+__attribute__((cold)) static inline void *ulna_cpu_reserve_state(cpu_plan *plan, size_t size) {
     plan->state = plan->model->host->reserve_step(plan->step, size);
     return plan->state;
 }

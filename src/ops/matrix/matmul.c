@@ -38,7 +38,7 @@ static operand operand_of(const ulna_op_call *call, size_t index) {
     result.batch.rank -= 2;
     result.depth_last = index == 0 ? !desc->transpose_a : desc->transpose_b;
     result.line_axis = result.depth_last ? rank - 2 : rank - 1;
-    result.lines = ulna_dim(tensor, result.line_axis);
+    result.lines = ulna_dim(tensor, result.depth_last ? -2 : -1);
     result.depth = ulna_dim(tensor, result.depth_last ? -1 : -2);
     return result;
 }

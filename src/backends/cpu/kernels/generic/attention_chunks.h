@@ -19,7 +19,7 @@ VEC_INLINE const char *token_at(const cpu_tokens *tokens, size_t index) {
     return (const char *)tokens->data + (index * tokens->stride * element_size(tokens->is_half));
 }
 
-__attribute__((noinline, unused)) static vf32 load_few_halves(const char *from, size_t count) {
+VEC_OUT_OF_LINE vf32 load_few_halves(const char *from, size_t count) {
     const vu8 part = vu8_load_part(from, count * sizeof(cpu_half));
     return vf32_load_halves(&part);
 }

@@ -1,5 +1,5 @@
 // Casts between plain types. Each type has those that are common and those that lead to the rest.
-// Targets: portable avx2 avx512 neon
+// Targets: portable avx2 neon
 #include "backends/cpu/kernels/simd/doubles.h"
 #include "backends/cpu/kernels/simd/gather.h"
 #include "backends/cpu/kernels/simd/halves.h"

@@ -1,5 +1,5 @@
 // Float64 functions, and those of float32 that give bool.
-// Targets: portable avx2 avx512 neon
+// Targets: portable avx2 neon
 #include "backends/cpu/kernels/simd/doubles.h"
 #include "backends/cpu/kernels/simd/loops.h"
 #include "backends/cpu/kernels/table.h"

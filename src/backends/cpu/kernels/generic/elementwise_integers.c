@@ -1,5 +1,5 @@
 // Arithmetic, comparisons and logic on plain integers and bool, and selection.
-// Targets: portable avx2 avx512 neon
+// Targets: portable avx2 neon
 #include "backends/cpu/kernels/simd/loops.h"
 #include "backends/cpu/kernels/table.h"
 

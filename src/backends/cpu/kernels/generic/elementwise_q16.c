@@ -1,5 +1,5 @@
 // Arithmetic and pooling on int16 with a zero point of 0, as loops for the compiler to vectorise.
-// Targets: portable avx2 avx512 neon
+// Targets: portable avx2 neon
 #include "backends/cpu/kernels/simd/vector.h"
 #include "backends/cpu/kernels/table.h"
 #include "base/sizes.h"

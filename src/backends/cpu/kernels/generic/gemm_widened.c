@@ -14,8 +14,6 @@ DOT_FUNCTION(dot_words, vi32_add_word_products)
 
 #include <math.h>
 
-enum { FROM_WORDS, FROM_BYTES };
-
 #define MANY_WEIGHTS (256 * 1024) // as words they would fill a level-2 cache
 #define MANY_ROWS (2 * DOT_ROWS)
 
@@ -52,8 +50,8 @@ VEC_INLINE void stage_tile(tile_loop *loop, dot_shape shape, size_t row, uint8_t
 }
 
 // A chunk has a dot for each lane.
-VEC_INLINE void add_narrow_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_loop *loop,
-                                const uint8_t *tile) {
+VEC_INLINE void add_products(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_loop *loop,
+                             const uint8_t *tile) {
     const widened_panel *panel = loop->context;
     const vi16 zero_points[] = {panel->zero_points[0], panel->zero_points[1]};
     const narrow_vector *from = panel->weights;
@@ -74,17 +72,7 @@ VEC_INLINE void add_narrow_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_lo
     }
 }
 
-VEC_INLINE void add_products(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_loop *loop,
-                             const uint8_t *tile) {
-    if (shape.variant == FROM_WORDS) {
-        add_word_dots(sums, shape, loop, tile);
-    } else {
-        add_narrow_dots(sums, shape, loop, tile);
-    }
-}
-
-TILES_FUNCTION(multiply_words, FROM_WORDS)
-TILES_FUNCTION(multiply_bytes, FROM_BYTES)
+TILES_FUNCTION(multiply_bytes, 0)
 
 static void run(const cpu_gemm_call *call) {
     const widened_panel *panel = call->panel;
@@ -107,7 +95,7 @@ static void run(const cpu_gemm_call *call) {
         widen_panel(panel, loop.dots, 1, words);
     }
     loop.weights = words;
-    multiply_words(call, &loop);
+    CPU_FOR_TARGET(ulna_cpu_multiply_words)(call, &loop);
 }
 
 static size_t scratch_size(size_t depth, size_t rows) {

@@ -17,3 +17,7 @@ VEC_INLINE vi32 add_in_turn(vi32 sum, vi32 x, vi32 weights) {
 DOT_FUNCTION(dot_words, add_in_turn)
 
 #include "backends/cpu/kernels/generic/dot_gemm.h"
+
+void CPU_FOR_TARGET(ulna_cpu_multiply_words)(const cpu_gemm_call *call, const tile_loop *loop) {
+    multiply_words(call, loop);
+}

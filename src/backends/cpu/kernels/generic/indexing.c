@@ -1,5 +1,5 @@
 // The arithmetic of gathers, scatters and NMS, mostly as loops for the compiler to vectorise.
-// Targets: portable avx2 avx512 neon
+// Targets: portable avx2 neon
 #include "backends/cpu/kernels/simd/gather.h"
 #include "backends/cpu/kernels/table.h"
 #include "base/memory.h"

@@ -72,45 +72,58 @@ VEC_INLINE void store_bytes(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_g
     }
 }
 
-VEC_INLINE void store_floats(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_gemm_call *call,
+VEC_INLINE void store_floats(const int32_t *sums, dot_shape shape, cpu_store store, cpu_block out,
                              tile_place place) {
-    const cpu_row_encoding *encodings = call->store.row_encodings;
-    size_t at = (place.row * call->out.stride) + place.column;
+    const cpu_row_encoding *encodings = store.row_encodings;
+    size_t at = (place.row * out.stride) + place.column;
     vf32 scales[2];
     vf32 offsets[2];
     VEC_EACH(v, shape.vectors) {
-        scales[v] = vf32_load(call->store.scales + place.column + (v * VEC_LANES)) *
-                    call->store.input_scale;
-        offsets[v] = vf32_load(call->store.offsets + place.column + (v * VEC_LANES));
+        scales[v] = vf32_load(store.scales + place.column + (v * VEC_LANES)) * store.input_scale;
+        offsets[v] = vf32_load(store.offsets + place.column + (v * VEC_LANES));
     }
-    VEC_EACH(r, shape.rows) {
+    VEC_ROLLED
+    for (size_t r = 0; r < shape.rows; r++, sums += NR) {
         vf32 values[2];
         if (encodings) {
             VEC_EACH(v, shape.vectors) {
                 const vu32 weights =
-                    (vu32)vi32_load(call->store.column_sums + place.column + (v * VEC_LANES));
+                    (vu32)vi32_load(store.column_sums + place.column + (v * VEC_LANES));
                 const vu32 excess = weights * (uint32_t)encodings[place.row + r].zero_point;
-                values[v] = vi32_to_float((vi32)((vu32)sums[r][v] - excess)) *
-                            (scales[v] * encodings[place.row + r].scale);
+                values[v] =
+                    vi32_to_float((vi32)((vu32)vi32_load(sums + (v * VEC_LANES)) - excess)) *
+                    (scales[v] * encodings[place.row + r].scale);
             }
         } else {
             VEC_EACH(v, shape.vectors) {
-                values[v] = vi32_to_float(sums[r][v]) * scales[v];
+                values[v] = vi32_to_float(vi32_load(sums + (v * VEC_LANES))) * scales[v];
             }
         }
         VEC_EACH(v, shape.vectors) {
-            store_float_sums(&call->store, call->out.data, at + (v * VEC_LANES),
+            store_float_sums(&store, out.data, at + (v * VEC_LANES),
                              v + 1 < shape.vectors ? VEC_LANES : place.columns - (v * VEC_LANES),
                              values[v] + offsets[v]);
         }
-        at = vec_advance(at, call->out.stride);
+        at = vec_advance(at, out.stride);
+    }
+}
+
+// From rows of NR sums. One copy serves every tile.
+VEC_OUT_OF_LINE void store_float_rows(const int32_t *sums, size_t rows, cpu_store store,
+                                      cpu_block out, tile_place place) {
+    if (place.columns > VEC_LANES) {
+        store_floats(sums, (dot_shape){rows, 2}, store, out, place);
+    } else {
+        store_floats(sums, (dot_shape){rows, 1}, store, out, place);
     }
 }
 
 VEC_INLINE void store_tile(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_gemm_call *call,
                            tile_place place) {
     if (call->store.type == ULNA_FLOAT32) {
-        store_floats(sums, shape, call, place);
+        _Alignas(VEC_BYTES) int32_t rows[DOT_ROWS * NR];
+        store_sums(sums, shape, rows, NR);
+        store_float_rows(rows, shape.rows, call->store, call->out, place);
     } else if (call->store.type == ULNA_INT32) {
         int32_t *to = (int32_t *)call->out.data + (place.row * call->out.stride) + place.column;
         store_sums(sums, shape, to, call->out.stride);

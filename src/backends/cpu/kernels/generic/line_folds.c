@@ -1,5 +1,5 @@
 // Sums, products and extremes of plain numbers, down columns or along rows.
-// Targets: portable avx2 avx512 neon
+// Targets: portable avx2 neon
 #include "backends/cpu/kernels/simd/typed.h"
 #include "backends/cpu/kernels/table.h"
 

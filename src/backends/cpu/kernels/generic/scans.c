@@ -1,5 +1,5 @@
 // Running sums and products. Float32's are kept in float64, as those of `ref` are.
-// Targets: portable avx2 avx512 neon
+// Targets: portable avx2 neon
 #include "backends/cpu/kernels/simd/loops.h"
 #include "backends/cpu/kernels/table.h"
 

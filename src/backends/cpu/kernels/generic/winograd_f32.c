@@ -149,7 +149,8 @@ static bool transform_input(const cpu_winograd_input *given) {
     for (size_t slice = 0; slice < given->slices; slice++) {
         const cpu_winograd_input tile = slice_of(given, slice);
         size_t channel = 0;
-        for (; (tile.rows & tile.columns) == all && channel + VEC_LANES <= tile.channels;
+        for (;
+             VEC_TUNED && (tile.rows & tile.columns) == all && channel + VEC_LANES <= tile.channels;
              channel += VEC_LANES) {
             transform_vector(&tile, channel, VEC_LANES, all, all, energies);
         }
@@ -234,7 +235,8 @@ static void transform_output(const cpu_winograd_output *given) {
     const cpu_winograd_output tile = *given;
     const size_t columns = tile.out.columns;
     size_t column = 0;
-    for (; tile.height == TILE && tile.out.rows == TILE && column + VEC_LANES <= columns;
+    for (;
+         VEC_TUNED && tile.height == TILE && tile.out.rows == TILE && column + VEC_LANES <= columns;
          column += VEC_LANES) {
         output_vector(&tile, column, VEC_LANES, TILE, TILE);
     }

@@ -29,12 +29,7 @@ VEC_INLINE void spread_inputs(size_t side, const vi16 d[MAX_SIDE], vi16 *to, siz
     to[5 * step] = d[5] - d[3] - (odd * 4);
 }
 
-// Without masks, inlining this at each of a tile's inputs would make most of the file's code.
-#if !defined(VEC_AVX512)
-__attribute__((noinline))
-#endif
-static vi16
-load_few(const uint8_t *from, size_t count) {
+VEC_INLINE vi16 load_few(const uint8_t *from, size_t count) {
     const vu8 part = vu8_load_part(from, count);
     return vi16_load_u8(&part);
 }
@@ -68,7 +63,7 @@ VEC_INLINE void transform_input_vector(const cpu_winograd_input *job, size_t sid
                                        size_t count) {
     const vi16 padding = vi16_splat((int16_t)(job->encoding.zero_point - 128));
     vi16 half_done[MAX_SIDE * MAX_SIDE];
-    VEC_UNROLL
+    VEC_ROLLED
     for (size_t y = 0; y < side + 2; y++) {
         vi16 row[MAX_SIDE];
         const unsigned present = job->rows >> y & 1 ? job->columns : 0;

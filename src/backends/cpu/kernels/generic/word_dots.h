@@ -6,6 +6,9 @@
 
 #define WORD_DOT_SIZE 4 // bytes of a row
 
+// The tiles of gemm_words.c. A `context` says that the rows are bytes.
+void CPU_FOR_TARGET(ulna_cpu_multiply_words)(const cpu_gemm_call *call, const tile_loop *loop);
+
 VEC_INLINE void stage_words(const tile_loop *loop, bool widens, size_t row, size_t rows,
                             uint8_t *tile) {
     const uint8_t *first = loop->rows + (row * loop->row_stride);
