@@ -47,10 +47,11 @@ void ulna_onnx_read_attributes(ulna_onnx_node *node) {
     node->attributes = ULNA_ONNX_NEW(node, ulna_onnx_attribute, count);
     ulna_proto rest = node->message;
     for (ulna_proto each; node->attributes && ulna_proto_next(&rest, NODE_ATTRIBUTES, &each);) {
-        const ulna_onnx_attribute attribute = {ulna_proto_child(each, ATTRIBUTE_NAME),
-                                               resolve(node->scope, each)};
-        if (attribute.message.bytes.data) {
-            node->attributes[node->attribute_count++] = attribute;
+        const ulna_proto name = ulna_proto_child(each, ATTRIBUTE_NAME);
+        const ulna_proto message = resolve(node->scope, each);
+        if (message.bytes.data) {
+            node->attributes[node->attribute_count++] = (ulna_onnx_attribute){
+                name, message, ulna_proto_integer(message, ATTRIBUTE_TYPE, 0)};
         }
     }
 }
@@ -83,7 +84,7 @@ void ulna_onnx_ignore(ulna_onnx_node *node, const char *name) {
 }
 
 static int64_t attribute_type(const ulna_onnx_attribute *attribute) {
-    return attribute ? ulna_proto_integer(attribute->message, ATTRIBUTE_TYPE, 0) : 0;
+    return attribute ? attribute->type : 0;
 }
 
 // The attribute's message, which is absent if the attribute is, or has another type.

@@ -14,6 +14,7 @@ typedef struct ulna_onnx_scope ulna_onnx_scope;
 
 typedef struct ulna_onnx_attribute {
     ulna_proto name, message;
+    int64_t type; // found once, since it follows all the values
     bool is_used;
 } ulna_onnx_attribute;
 

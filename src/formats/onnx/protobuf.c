@@ -66,6 +66,25 @@ static bool take_payload(ulna_proto *rest, record *found) {
     }
 }
 
+// ONNX does not pack an attribute's list, so a forest has millions of records with one tag in a
+// row. This passes over those that are floats or short varints, and gives their number.
+static size_t skip_numbers(ulna_proto *rest, uint64_t tag) {
+    const bool is_float = (tag & 7) == ULNA_WIRE_FIXED32;
+    if (tag >= 0x80 || (!is_float && (tag & 7) != ULNA_WIRE_VARINT)) {
+        return 0;
+    }
+    const uint8_t *at = rest->bytes.data;
+    size_t left = rest->bytes.size;
+    size_t count = 0;
+    for (; left >= 5 && at[0] == tag && (is_float || (at[1] & at[2]) < 0x80); count++) {
+        const size_t size = is_float ? 5 : 2 + (size_t)(at[1] >> 7);
+        at += size;
+        left -= size;
+    }
+    rest->bytes = (ulna_bytes){at, left};
+    return count;
+}
+
 static bool find_record(ulna_proto *rest, uint32_t field, record *found) {
     uint64_t tag = 0;
     while (rest->bytes.size && take_number(rest, ULNA_WIRE_VARINT, &tag)) {
@@ -77,6 +96,7 @@ static bool find_record(ulna_proto *rest, uint32_t field, record *found) {
             *found = next;
             return true;
         }
+        skip_numbers(rest, tag);
     }
     return false;
 }
@@ -145,7 +165,7 @@ bool ulna_proto_next_number(ulna_proto_numbers *numbers, uint64_t *value) {
 size_t ulna_proto_count_numbers(ulna_proto_numbers numbers) {
     size_t count = 0;
     for (uint64_t value = 0; ulna_proto_next_number(&numbers, &value);) {
-        count++;
+        count += 1 + skip_numbers(&numbers.rest, ((uint64_t)numbers.field << 3) | numbers.type);
     }
     return count;
 }
