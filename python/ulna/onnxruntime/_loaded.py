@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-import numpy as np
-
 import ulna
 from ulna._arrays import Array
 from ulna.onnxruntime import _errors
@@ -18,6 +16,17 @@ from ulna.onnxruntime._profile import Profile
 from ulna.onnxruntime._protobuf import Message
 from ulna.onnxruntime._values import ELEMENT_OF_PORT, OrtValue
 from ulna.onnxruntime._weights import with_weights
+
+
+def zip_map(scores: Array, columns: list[tuple[Any, int]]) -> list[dict[Any, float]]:
+    """This takes longer than most classifiers, and plain loops are the quickest way."""
+    maps = []
+    for row in scores.tolist():
+        scored = {}
+        for label, column in columns:
+            scored[label] = row[column]
+        maps.append(scored)
+    return maps
 
 
 class LoadedModel:
@@ -79,7 +88,8 @@ class LoadedModel:
         self.output_ports = {port.name: port for port in model.outputs}
         # ONNX Runtime's dictionaries have their keys in order.
         self._maps = {
-            name: (sorted(labels), np.argsort(labels)) for name, labels in interface.labels.items()
+            name: sorted((label, column) for column, label in enumerate(labels))
+            for name, labels in interface.labels.items()
         }
 
     def _engine_for(self, feed: Mapping[str, Any]) -> Engine:
@@ -131,10 +141,9 @@ class LoadedModel:
         if not names and not self._maps:
             return results
         wanted = self.need_outputs(names)
-        for name, (keys, columns) in self._maps.items():
+        for name, columns in self._maps.items():
             if name in wanted:
-                rows = results[self.positions[name]].take(columns, 1).tolist()
-                results[self.positions[name]] = [dict(zip(keys, row, strict=True)) for row in rows]
+                results[self.positions[name]] = zip_map(results[self.positions[name]], columns)
         return [results[self.positions[name]] for name in wanted]
 
     def value_of(self, name: str, array: Array) -> OrtValue:
