@@ -6,23 +6,11 @@ Ulna's own ports will not do, for they have inferred shapes, no maps, and no ini
 from dataclasses import dataclass, field
 
 from ulna.onnxruntime import _errors
+from ulna.onnxruntime import _schema as onnx
 from ulna.onnxruntime._protobuf import Message
 from ulna.onnxruntime._types import ELEMENTS, tensor_type
 
 Shape = list[int | str | None]
-
-# Fields of onnx.proto
-MODEL_IR_VERSION, MODEL_PRODUCER, MODEL_DOMAIN, MODEL_VERSION, MODEL_DOC = 1, 2, 4, 5, 6
-MODEL_GRAPH, MODEL_METADATA = 7, 14
-GRAPH_NODES, GRAPH_NAME, GRAPH_INITIALIZERS, GRAPH_DOC = 1, 2, 5, 10
-GRAPH_INPUTS, GRAPH_OUTPUTS = 11, 12
-NODE_INPUTS, NODE_OUTPUTS, NODE_OP, NODE_ATTRIBUTES = 1, 2, 4, 5
-ATTRIBUTE_INTS, ATTRIBUTE_STRINGS = 8, 9
-ENTRY_KEY, ENTRY_VALUE = 1, 2
-VALUE_NAME, VALUE_TYPE = 1, 2
-TYPE_TENSOR, TYPE_SEQUENCE, TYPE_MAP, TYPE_OPTIONAL = 1, 4, 5, 9
-TYPE_ELEMENT, TYPE_SHAPE, MAP_KEY, MAP_VALUE = 1, 2, 1, 2  # within those
-SHAPE_DIMS, DIM_VALUE, DIM_NAME, DIM_DENOTATION = 1, 1, 2, 3
 
 
 @dataclass(frozen=True)
@@ -65,22 +53,26 @@ class FreeDimensions:
 
 
 def read_entries(message: Message, number: int) -> dict[str, str]:
-    return {entry.text(ENTRY_KEY): entry.text(ENTRY_VALUE) for entry in message.children(number)}
+    return {
+        entry.text(onnx.ENTRY_KEY): entry.text(onnx.ENTRY_VALUE)
+        for entry in message.children(number)
+    }
 
 
 def read_type(declared: Message) -> str:
-    if TYPE_MAP in declared:
-        pair = declared.child(TYPE_MAP)
-        return f"map({ELEMENTS.get(pair.integer(MAP_KEY))},{read_type(pair.child(MAP_VALUE))})"
-    for kind, name in (TYPE_SEQUENCE, "seq"), (TYPE_OPTIONAL, "optional"):
+    if onnx.TYPE_MAP in declared:
+        pair = declared.child(onnx.TYPE_MAP)
+        key = ELEMENTS.get(pair.integer(onnx.MAP_KEY))
+        return f"map({key},{read_type(pair.child(onnx.MAP_VALUE))})"
+    for kind, name in (onnx.TYPE_SEQUENCE, "seq"), (onnx.TYPE_OPTIONAL, "optional"):
         if kind in declared:
-            return f"{name}({read_type(declared.child(kind).child(TYPE_ELEMENT))})"
-    return tensor_type(declared.child(TYPE_TENSOR).integer(TYPE_ELEMENT))
+            return f"{name}({read_type(declared.child(kind).child(onnx.TYPE_ELEMENT))})"
+    return tensor_type(declared.child(onnx.TYPE_TENSOR).integer(onnx.TYPE_ELEMENT))
 
 
 def read_size(dim: Message, free: FreeDimensions) -> int | str | None:
-    name, size = dim.text(DIM_NAME), dim.integer(DIM_VALUE, -1)
-    given = free.by_name.get(name, free.by_denotation.get(dim.text(DIM_DENOTATION).lower()))
+    name, size = dim.text(onnx.DIM_NAME), dim.integer(onnx.DIM_VALUE, -1)
+    given = free.by_name.get(name, free.by_denotation.get(dim.text(onnx.DIM_DENOTATION).lower()))
     if given is not None and size not in (-1, given):
         raise _errors.InvalidArgument(
             f"a dimension that is fixed at {size} cannot be set to {given}"
@@ -89,53 +81,57 @@ def read_size(dim: Message, free: FreeDimensions) -> int | str | None:
 
 
 def read_port(value: Message, free: FreeDimensions) -> NodeArg:
-    declared = value.child(VALUE_TYPE)
-    tensor = declared.child(TYPE_TENSOR)
-    dims = tensor.child(TYPE_SHAPE).children(SHAPE_DIMS)
-    shape = tuple(read_size(dim, free) for dim in dims) if TYPE_SHAPE in tensor else None
-    return NodeArg(value.text(VALUE_NAME), read_type(declared), shape)
+    declared = value.child(onnx.VALUE_TYPE)
+    tensor = declared.child(onnx.TYPE_TENSOR)
+    dims = tensor.child(onnx.TYPE_SHAPE).children(onnx.SHAPE_DIMS)
+    shape = tuple(read_size(dim, free) for dim in dims) if onnx.TYPE_SHAPE in tensor else None
+    return NodeArg(value.text(onnx.VALUE_NAME), read_type(declared), shape)
 
 
 def read_labels(graph: Message, output: str) -> list[int] | list[str]:
     """The keys of the dictionaries that a ZipMap gives to this output."""
-    nodes = {name: n for n in graph.children(GRAPH_NODES) for name in n.texts(NODE_OUTPUTS)}
+    nodes = {
+        name: n for n in graph.children(onnx.GRAPH_NODES) for name in n.texts(onnx.NODE_OUTPUTS)
+    }
     node = nodes.pop(output, None)
-    while node and node.text(NODE_OP) == "Identity":
-        node = nodes.pop(node.text(NODE_INPUTS), None)
-    if not node or node.text(NODE_OP) != "ZipMap":
+    while node and node.text(onnx.NODE_OP) == "Identity":
+        node = nodes.pop(node.text(onnx.NODE_INPUTS), None)
+    if not node or node.text(onnx.NODE_OP) != "ZipMap":
         raise _errors.NotImplemented(f"output {output!r} has maps, and does not come from a ZipMap")
-    lists = node.children(NODE_ATTRIBUTES)
-    strings = [label for labels in lists for label in labels.texts(ATTRIBUTE_STRINGS)]
-    return strings or [label for labels in lists for label in labels.integers(ATTRIBUTE_INTS)]
+    lists = node.children(onnx.NODE_ATTRIBUTES)
+    strings = [label for labels in lists for label in labels.texts(onnx.ATTRIBUTE_STRINGS)]
+    return strings or [label for labels in lists for label in labels.integers(onnx.ATTRIBUTE_INTS)]
 
 
 class Interface:
     """It keeps nothing of the file, which may therefore be mapped."""
 
     def __init__(self, model: Message, free: FreeDimensions) -> None:
-        if MODEL_GRAPH not in model:
+        if onnx.MODEL_GRAPH not in model:
             raise _errors.InvalidArgument("No graph was found in the protobuf.")
-        graph = model.child(MODEL_GRAPH)
-        self.initializers_are_defaults = model.integer(MODEL_IR_VERSION) >= 4
-        self.inputs = [read_port(value, free) for value in graph.children(GRAPH_INPUTS)]
+        graph = model.child(onnx.MODEL_GRAPH)
+        self.initializers_are_defaults = model.integer(onnx.MODEL_IR_VERSION) >= 4
+        self.inputs = [read_port(value, free) for value in graph.children(onnx.GRAPH_INPUTS)]
         self.overridden_shapes: dict[str, Shape] = {}
         if free != FreeDimensions():
-            plain = [read_port(value, FreeDimensions()) for value in graph.children(GRAPH_INPUTS)]
+            plain = [
+                read_port(value, FreeDimensions()) for value in graph.children(onnx.GRAPH_INPUTS)
+            ]
             self.overridden_shapes = {p.name: p.shape for p in self.inputs if p not in plain}
-        self.outputs = [read_port(v, FreeDimensions()) for v in graph.children(GRAPH_OUTPUTS)]
+        self.outputs = [read_port(v, FreeDimensions()) for v in graph.children(onnx.GRAPH_OUTPUTS)]
         self.labels = {
             port.name: read_labels(graph, port.name)
             for port in self.outputs
             if port.type.startswith("seq(map(")
         }
         self.metadata = ModelMetadata(
-            producer_name=model.text(MODEL_PRODUCER),
-            graph_name=graph.text(GRAPH_NAME),
-            domain=model.text(MODEL_DOMAIN),
-            description=model.text(MODEL_DOC),
-            graph_description=graph.text(GRAPH_DOC),
-            version=model.integer(MODEL_VERSION, 2**63 - 1),
-            _entries=read_entries(model, MODEL_METADATA),
+            producer_name=model.text(onnx.MODEL_PRODUCER),
+            graph_name=graph.text(onnx.GRAPH_NAME),
+            domain=model.text(onnx.MODEL_DOMAIN),
+            description=model.text(onnx.MODEL_DOC),
+            graph_description=graph.text(onnx.GRAPH_DOC),
+            version=model.integer(onnx.MODEL_VERSION, 2**63 - 1),
+            _entries=read_entries(model, onnx.MODEL_METADATA),
         )
 
 

@@ -5,12 +5,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
+
 import ulna
 from ulna._arrays import Array
 from ulna.onnxruntime import _errors
 from ulna.onnxruntime._engine import Engine
 from ulna.onnxruntime._files import save_model, view_file
 from ulna.onnxruntime._interface import Interface, with_inferred
+from ulna.onnxruntime._labels import with_numbered_labels
 from ulna.onnxruntime._options import DATA_FOLDER, SPINNING, RunOptions, SessionOptions
 from ulna.onnxruntime._profile import Profile
 from ulna.onnxruntime._protobuf import Message
@@ -42,6 +45,10 @@ class LoadedModel:
             source = with_weights(Message(content), options._initializers, options._files)
             content = memoryview(source)
         interface = Interface(Message(content), options._free)
+        self._strings = {port.name for port in interface.outputs if port.type == "tensor(string)"}
+        self._labels = np.empty(0, object)  # by their numbers, which those outputs have in Ulna
+        if self._strings and (numbered := with_numbered_labels(Message(content), self._strings)):
+            source, self._labels = numbered
         self._folder = os.path.abspath(folder)
         self._options: dict[str, Any] = {
             "threads": max(options.intra_op_num_threads, 0),
@@ -136,19 +143,19 @@ class LoadedModel:
             return engine.run(arrays, options, out)
 
     def select(self, outputs: ulna.Outputs, names: Iterable[str] | None) -> list[Any]:
-        """Those outputs, with a ZipMap's as a dictionary for each row."""
+        """Those outputs, with a ZipMap's as a dictionary for each row, and labels as strings."""
         results: list[Any] = list(outputs)
-        if not names and not self._maps:
+        if not (names or self._maps or self._strings):
             return results
         wanted = self.need_outputs(names)
         for name, columns in self._maps.items():
             if name in wanted:
                 results[self.positions[name]] = zip_map(results[self.positions[name]], columns)
+        for name in self._strings:
+            results[self.positions[name]] = self._labels[results[self.positions[name]], ...]
         return [results[self.positions[name]] for name in wanted]
 
     def value_of(self, name: str, array: Array) -> OrtValue:
-        if name in self._maps:
-            raise _errors.NotImplemented(
-                f"output {name!r} has dictionaries, which only run() gives"
-            )
+        if name in self._maps or name in self._strings:
+            raise _errors.NotImplemented(f"only run() gives the maps or strings of output {name!r}")
         return OrtValue(array, ELEMENT_OF_PORT[self.output_ports[name].type])

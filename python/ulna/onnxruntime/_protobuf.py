@@ -1,6 +1,6 @@
 """Enough of protobuf's wire format to read what a model declares, and to replace its weights."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from ulna.onnxruntime._errors import InvalidProtobuf
 
@@ -93,7 +93,7 @@ def write_varint(value: int) -> bytes:
     return bytes([group | 128 for group in groups[:-1]] + groups[-1:])
 
 
-def write_fields(fields: dict[int, list[int | memoryview]]) -> memoryview:
+def write_fields(fields: Mapping[int, Sequence[int | memoryview]]) -> memoryview:
     pieces: list[bytes | memoryview] = []
     for number, values in fields.items():
         for value in values:

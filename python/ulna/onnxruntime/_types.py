@@ -14,13 +14,13 @@ ELEMENTS = dict(
         start=1,
     )
 )
-BFLOAT16 = 16
+INT64, STRING, BFLOAT16 = 7, 8, 16
 
 # Those that NumPy has.
 DTYPES: dict[int, np.dtype[Any]] = {
     element: np.dtype("float32" if name == "float" else name)
     for element, name in ELEMENTS.items()
-    if element < BFLOAT16 and name != "string"
+    if element < BFLOAT16 and element != STRING
 }
 ELEMENT_OF_DTYPE = {dtype: element for element, dtype in DTYPES.items()}
 # The arrays that an OrtValue can hold.

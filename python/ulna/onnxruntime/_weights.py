@@ -2,37 +2,35 @@
 
 from collections.abc import Mapping
 
+from ulna.onnxruntime import _schema as onnx
 from ulna.onnxruntime._errors import InvalidArgument
-from ulna.onnxruntime._interface import GRAPH_INITIALIZERS, MODEL_GRAPH, read_entries
+from ulna.onnxruntime._interface import read_entries
 from ulna.onnxruntime._protobuf import Message, write_fields
 from ulna.onnxruntime._types import tensor_type
 from ulna.onnxruntime._values import OrtValue
 
-# Fields of TensorProto
-TENSOR_DIMS, TENSOR_TYPE, TENSOR_NAME, TENSOR_RAW_DATA, TENSOR_EXTERNAL_DATA = 1, 2, 8, 9, 13
-
 
 def initializers(model: Message) -> list[Message]:
-    return model.child(MODEL_GRAPH).children(GRAPH_INITIALIZERS)
+    return model.child(onnx.MODEL_GRAPH).children(onnx.GRAPH_INITIALIZERS)
 
 
 def data_files(model: Message) -> set[str]:
     """Relative to the model's folder."""
-    places = (read_entries(tensor, TENSOR_EXTERNAL_DATA) for tensor in initializers(model))
+    places = (read_entries(tensor, onnx.TENSOR_EXTERNAL_DATA) for tensor in initializers(model))
     return {place["location"] for place in places if "location" in place}
 
 
 def bytes_of_value(tensor: Message, value: OrtValue) -> memoryview:
-    declared = tensor_type(tensor.integer(TENSOR_TYPE)), tensor.integers(TENSOR_DIMS)
+    declared = tensor_type(tensor.integer(onnx.TENSOR_TYPE)), tensor.integers(onnx.TENSOR_DIMS)
     given = value.data_type(), value.shape()
     if given != declared:
-        name = tensor.text(TENSOR_NAME)
+        name = tensor.text(onnx.TENSOR_NAME)
         raise InvalidArgument(f"the initializer {name!r} is {declared}, but was given {given}")
     return memoryview(value._array.tobytes())
 
 
 def bytes_in_files(tensor: Message, files: Mapping[str, memoryview]) -> memoryview | None:
-    place = read_entries(tensor, TENSOR_EXTERNAL_DATA)
+    place = read_entries(tensor, onnx.TENSOR_EXTERNAL_DATA)
     file = files.get(place.get("location", "").removeprefix("./"))
     if file is None:
         return None
@@ -44,13 +42,18 @@ def with_weights(
     model: Message, values: Mapping[str, OrtValue], files: Mapping[str, memoryview]
 ) -> bytes:
     """The model with those initialisers, and those that lie in those files, written into it."""
-    graph = model.child(MODEL_GRAPH)
+    graph = model.child(onnx.MODEL_GRAPH)
     tensors: list[int | memoryview] = []
-    for blob in graph.blobs(GRAPH_INITIALIZERS):
+    for blob in graph.blobs(onnx.GRAPH_INITIALIZERS):
         tensor = Message(blob)
-        value = values.get(tensor.text(TENSOR_NAME))
+        value = values.get(tensor.text(onnx.TENSOR_NAME))
         data = bytes_in_files(tensor, files) if value is None else bytes_of_value(tensor, value)
-        kept = {n: tensor.fields.get(n, []) for n in (TENSOR_DIMS, TENSOR_TYPE, TENSOR_NAME)}
-        tensors.append(blob if data is None else write_fields(kept | {TENSOR_RAW_DATA: [data]}))
-    new_graph = write_fields(graph.fields | {GRAPH_INITIALIZERS: tensors})
-    return bytes(write_fields(model.fields | {MODEL_GRAPH: [new_graph]}))
+        kept = {
+            n: tensor.fields.get(n, [])
+            for n in (onnx.TENSOR_DIMS, onnx.TENSOR_TYPE, onnx.TENSOR_NAME)
+        }
+        tensors.append(
+            blob if data is None else write_fields(kept | {onnx.TENSOR_RAW_DATA: [data]})
+        )
+    new_graph = write_fields(graph.fields | {onnx.GRAPH_INITIALIZERS: tensors})
+    return bytes(write_fields(model.fields | {onnx.MODEL_GRAPH: [new_graph]}))

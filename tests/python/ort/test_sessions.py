@@ -271,3 +271,32 @@ def test_only_a_subclass_can_be_pickled(ort, parse, tmp_path):
     assert session.run(None, {"x": [1, 2]})[0].tolist() == [1, 2]
     with pytest.raises(TypeError, match="cannot pickle"):
         pickle.dumps(session)
+
+
+@pytest.mark.parametrize(
+    "labelling",
+    [
+        """chosen, scores = ai.onnx.ml.LinearClassifier
+            <classlabels_strings = ["née", "b"], coefficients = [1.0, 0.0, 0.0, 1.0],
+             intercepts = [0.0, 0.0]> (x)""",
+        """best = ArgMax <axis = 1, keepdims = 0> (x)
+            chosen = Gather(classes, best)""",
+    ],
+)
+def test_labels_may_be_strings(load, labelling):
+    session = load(f"""g (float[N,2] x) => (string[N] y) <string[2] classes = {{"née", "b"}}> {{
+        {labelling}
+        y = Cast <to = 8> (chosen)
+    }}""")
+    assert described(session.get_outputs()) == [("y", "tensor(string)", ["N"])]
+    (labels,) = session.run(None, {"x": [[0, 1], [1, 0], [2, 3]]})
+    assert_array_equal(labels, np.array(["b", "née", "b"], object), strict=True)
+
+
+def test_strings_that_are_more_than_labels_are_refused(parse):
+    model = parse("""g (int64[1] at) => (string[1] y, float[1] z) <string[2] texts = {"5", "7"}> {
+        y = Gather(texts, at)
+        z = Cast <to = 1> (y)
+    }""")
+    with pytest.raises(ulna.onnxruntime.capi._pybind_state.NotImplemented, match="string"):
+        ulna.onnxruntime.InferenceSession(model.SerializeToString())
