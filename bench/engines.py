@@ -42,11 +42,15 @@ def open_ulna() -> Loader:
     return load
 
 
-def open_litert() -> Loader:
-    from ai_edge_litert.interpreter import Interpreter
+def open_litert(delegate_path: str | None = None) -> Loader:
+    """With XNNPACK, for all that the delegate does not take."""
+    from ai_edge_litert.interpreter import Interpreter, load_delegate
 
     def load(setup: Setup) -> Run:
-        interpreter = Interpreter(str(setup.path), num_threads=setup.threads)  # with XNNPACK
+        delegates = [load_delegate(delegate_path, setup.options)] if delegate_path else None
+        interpreter = Interpreter(
+            str(setup.path), experimental_delegates=delegates, num_threads=setup.threads
+        )
         feeds = {d["name"]: d["index"] for d in interpreter.get_input_details()}
         for name, shape in setup.shapes.items():
             interpreter.resize_tensor_input(feeds[name], shape)
@@ -62,6 +66,12 @@ def open_litert() -> Loader:
         return run
 
     return load
+
+
+def open_delegate() -> Loader:
+    import ulna
+
+    return open_litert(ulna.delegate_path())
 
 
 def open_onnxruntime() -> Loader:
@@ -180,6 +190,7 @@ OPENERS: dict[str, Callable[[], Loader]] = {
     "ulna": open_ulna,
     "ulna-provider": open_provider,
     "litert": open_litert,
+    "delegate": open_delegate,
     "onnxruntime": open_onnxruntime,
     "openvino": open_openvino,
     "ncnn": open_ncnn,

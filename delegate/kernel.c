@@ -150,10 +150,18 @@ static void find_states(kernel *self) {
     }
 }
 
-static ulna_status load(kernel *self, const litert_context *context, bool is_open,
+static bool is_open(const kernel *self) {
+    bool has_open_size = false;
+    for (size_t i = 0; i < self->part.inputs.count; i++) {
+        has_open_size |= !ulna_shape_is_known(&self->input_shapes[i]);
+    }
+    return has_open_size;
+}
+
+static ulna_status load(kernel *self, const litert_context *context, bool may_open,
                         ulna_error *error) {
     for (size_t i = 0; i < self->part.inputs.count; i++) {
-        self->input_shapes[i] = is_open ? self->operands[i].widest : self->operands[i].shape;
+        self->input_shapes[i] = may_open ? self->operands[i].widest : self->operands[i].shape;
     }
     translation source;
     ULNA_TRY(
@@ -166,7 +174,7 @@ static ulna_status load(kernel *self, const litert_context *context, bool is_ope
         return status;
     }
     delegate_log(self->owner, LOG_DEBUG, "compiled %zu nodes for %s shapes",
-                 self->part.operation_count, is_open ? "open" : "exact");
+                 self->part.operation_count, is_open(self) ? "open" : "exact");
     self->compilations++;
     self->has_logged_copies = false;
     find_states(self);
@@ -202,14 +210,10 @@ static ulna_status get_ready(kernel *self, const litert_context *context, ulna_e
     if (!self->model && (!may_open || load(self, context, true, error) != ULNA_OK)) {
         ULNA_TRY(load(self, context, false, error));
     }
-    bool is_open = false;
-    for (size_t i = 0; i < self->part.inputs.count; i++) {
-        is_open |= !ulna_shape_is_known(&self->input_shapes[i]);
-    }
     for (size_t i = 0; i < self->part.outputs.count; i++) {
         self->outputs[i].shape = ulna_model_output(self->model, i)->tensor->shape;
     }
-    ULNA_TRY(is_open ? infer_outputs(self, context, error) : ULNA_OK);
+    ULNA_TRY(is_open(self) ? infer_outputs(self, context, error) : ULNA_OK);
     self->is_ready = true;
     return ULNA_OK;
 }

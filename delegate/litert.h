@@ -36,6 +36,7 @@ enum {
     LITERT_NO_QUANTIZATION = 0,
     LITERT_AFFINE_QUANTIZATION = 1,
     LITERT_BLOCKWISE_QUANTIZATION = 2,
+    LITERT_BLOCKWISE_QUANTIZATION_V2 = 4,
 };
 enum { LITERT_DELEGATE_FLAGS_ALLOW_DYNAMIC_TENSORS = 1 };
 enum { LITERT_OPTIONAL_TENSOR = -1 };
@@ -72,7 +73,17 @@ typedef struct litert_blockwise_quantization {
     int32_t scale;
     int32_t zero_point;
     int32_t blocksize;
+    int32_t quantized_dimension;
 } litert_blockwise_quantization;
+
+// It begins like the first version.
+typedef struct litert_blockwise_quantization_v2 {
+    int32_t scale;
+    int32_t zero_point;
+    int32_t blocksize;
+    int32_t quantized_dimension;
+    litert_int_array *block_shape;
+} litert_blockwise_quantization_v2;
 
 typedef struct litert_quantization {
     int type;

@@ -66,18 +66,24 @@ ulna_shape tensor_signature(const litert_tensor *tensor) {
     return shape;
 }
 
-// Blocks that span several rows are described by a member that older releases lack. They show in
-// the shape of the scales.
-static bool has_blocks_within_rows(const litert_context *context, const litert_tensor *tensor) {
+static bool is_loaded_constant(const litert_context *context, int index) {
+    return (size_t)index < context->tensors_size && tensor_is_constant(&context->tensors[index]) &&
+           context->tensors[index].data;
+}
+
+static bool has_known_quantization(const litert_context *context, const litert_tensor *tensor) {
     const litert_blockwise_quantization *blocks = tensor->quantization.params;
-    if ((size_t)blocks->scale >= context->tensors_size || tensor->dims->size == 0 ||
-        (blocks->zero_point >= 0 && (size_t)blocks->zero_point >= context->tensors_size)) {
+    switch (tensor->quantization.type) {
+    case LITERT_NO_QUANTIZATION:
+    case LITERT_AFFINE_QUANTIZATION:
+        return true;
+    case LITERT_BLOCKWISE_QUANTIZATION:
+    case LITERT_BLOCKWISE_QUANTIZATION_V2: // zero points of 0 may mean none; the importer decides
+        return is_loaded_constant(context, blocks->scale) &&
+               (blocks->zero_point <= 0 || is_loaded_constant(context, blocks->zero_point));
+    default:
         return false;
     }
-    const litert_tensor *scales = &context->tensors[blocks->scale];
-    const ulna_shape shape = tensor_shape(scales);
-    return tensor_is_constant(scales) && scales->data &&
-           (shape.rank == 1 || shape.dims[0] == tensor->dims->data[0]);
 }
 
 const char *tensor_objection(const litert_context *context, const litert_tensor *tensor) {
@@ -91,9 +97,7 @@ const char *tensor_objection(const litert_context *context, const litert_tensor 
     if (is_constant && tensor->bytes && !tensor->data) {
         return "a constant has not been loaded";
     }
-    const int scheme = tensor->quantization.type;
-    if (scheme == LITERT_BLOCKWISE_QUANTIZATION ? !has_blocks_within_rows(context, tensor)
-                                                : scheme > LITERT_AFFINE_QUANTIZATION) {
+    if (!has_known_quantization(context, tensor)) {
         return "a tensor has a kind of quantisation that the delegate lacks";
     }
     return NULL;

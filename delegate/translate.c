@@ -46,7 +46,7 @@ enum {
     QUANTIZATION_AXIS,
     QUANTIZATION_FIELDS
 };
-enum { BLOCKWISE_SCALES, BLOCKWISE_ZERO_POINTS, BLOCKWISE_SIZE, BLOCKWISE_FIELDS };
+enum { BLOCKWISE_SCALES, BLOCKWISE_ZERO_POINTS, BLOCKWISE_SIZE, BLOCKWISE_SHAPE, BLOCKWISE_FIELDS };
 enum { SPARSITY_ORDER, SPARSITY_BLOCK_AXES, SPARSITY_LEVELS, SPARSITY_FIELDS };
 enum { LEVEL_FORMAT, LEVEL_DENSE_SIZE, LEVEL_SEGMENTS, LEVEL_INDICES = 4, LEVEL_FIELDS = 6 };
 
@@ -100,13 +100,17 @@ static void write_affine(flat_table table, const litert_affine_quantization *aff
     flat_set(table, QUANTIZATION_AXIS, affine->quantized_dimension);
 }
 
-static void write_blockwise(translator *self, flat_table table,
-                            const litert_blockwise_quantization *blocks) {
+static void write_blockwise(translator *self, flat_table table, const litert_quantization *given) {
+    const litert_blockwise_quantization *blocks = given->params;
     flat_set(table, QUANTIZATION_DETAILS_TYPE, DETAILS_BLOCKWISE);
     const flat_table details = flat_set_table(table, QUANTIZATION_DETAILS, BLOCKWISE_FIELDS);
     flat_set(details, BLOCKWISE_SCALES, blocks->scale);
     flat_set(details, BLOCKWISE_ZERO_POINTS, blocks->zero_point);
     flat_set(details, BLOCKWISE_SIZE, blocks->blocksize);
+    if (given->type == LITERT_BLOCKWISE_QUANTIZATION_V2) {
+        const litert_blockwise_quantization_v2 *shaped = given->params;
+        write_ints(details, BLOCKWISE_SHAPE, shaped->block_shape);
+    }
     const int sources[] = {blocks->scale, blocks->zero_point};
     for (size_t i = 0; i < 2; i++) {
         const litert_tensor *source = sources[i] < 0 ? NULL : &self->context->tensors[sources[i]];
@@ -125,7 +129,7 @@ static void write_quantization(translator *self, flat_table tensor,
     if (given->type == LITERT_AFFINE_QUANTIZATION) {
         write_affine(table, given->params);
     } else {
-        write_blockwise(self, table, given->params);
+        write_blockwise(self, table, given);
     }
 }
 
