@@ -282,7 +282,7 @@ static ulna_status bind(const kernel *self, litert_context *context, ulna_error 
     }
     for (size_t i = 0; i < part->outputs.count; i++) {
         const litert_tensor *tensor = &context->tensors[part->outputs.indices[i]];
-        void *data = ulna_shape_is_known(&self->outputs[i].shape) ? tensor->data : NULL;
+        void *data = output_place(&self->outputs[i], context, part->inputs);
         ULNA_TRY(ulna_session_bind_output(self->session, i, data, tensor->bytes, error));
     }
     return ULNA_OK;
@@ -310,8 +310,8 @@ static void log_copies(kernel *self) {
         const size_t port = is_input ? i : i - self->part.inputs.count;
         const char *reason = is_input ? ulna_session_input_copy_reason(self->session, port)
                                       : ulna_session_output_copy_reason(self->session, port);
-        if (!is_input && !ulna_shape_is_known(&self->outputs[port].shape)) {
-            reason = "only a run tells its size";
+        if (!is_input && !self->outputs[port].is_in_place) {
+            reason = "the run sizes it, or it shares an input's memory";
         }
         if (reason) {
             const ulna_port *copied = is_input ? ulna_model_input(self->model, port)

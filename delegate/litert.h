@@ -31,7 +31,8 @@ enum {
     LITERT_UINT4 = 21,
 };
 
-enum { LITERT_MMAP_RO = 1, LITERT_DYNAMIC = 4, LITERT_PERSISTENT_RO = 5 }; // allocation types
+// Types of allocation.
+enum { LITERT_MMAP_RO = 1, LITERT_DYNAMIC = 4, LITERT_PERSISTENT_RO = 5, LITERT_CUSTOM = 6 };
 enum {
     LITERT_NO_QUANTIZATION = 0,
     LITERT_AFFINE_QUANTIZATION = 1,

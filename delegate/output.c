@@ -61,10 +61,26 @@ ulna_status output_declare(output_tensor *self, litert_context *context, ulna_ty
     return ULNA_OK;
 }
 
+static bool overlap(const litert_tensor *a, const litert_tensor *b) {
+    const uintptr_t first = (uintptr_t)a->data;
+    const uintptr_t second = (uintptr_t)b->data;
+    return first < second + b->bytes && second < first + a->bytes;
+}
+
+// A program may give one buffer to an input and an output, as to a language model's cache.
+void *output_place(output_tensor *self, const litert_context *context, tensor_list inputs) {
+    const litert_tensor *tensor = &context->tensors[self->index];
+    self->is_in_place = tensor->data && ulna_shape_is_known(&self->shape);
+    for (size_t i = 0; tensor->allocation_type == LITERT_CUSTOM && i < inputs.count; i++) {
+        self->is_in_place &= !overlap(tensor, &context->tensors[inputs.indices[i]]);
+    }
+    return self->is_in_place ? tensor->data : NULL;
+}
+
 ulna_status output_deliver(output_tensor *self, litert_context *context, const ulna_tensor *result,
                            ulna_error *error) {
     litert_tensor *tensor = &context->tensors[self->index];
-    if (ulna_shape_is_known(&self->shape) && tensor->data) {
+    if (self->is_in_place) {
         return ULNA_OK;
     }
     if (tensor->allocation_type == LITERT_DYNAMIC) {
@@ -79,7 +95,7 @@ ulna_status tensor_fill(litert_tensor *to, const ulna_tensor *from, ulna_error *
         return ULNA_FAIL(error, ULNA_BUFFER_TOO_SMALL, "LiteRT has no room for '%s'", from->name);
     }
     if (size) {
-        memcpy(to->data, from->data, size);
+        memmove(to->data, from->data, size);
     }
     return ULNA_OK;
 }

@@ -16,9 +16,9 @@ typedef struct ulna_read_options {
     // run must be given them.
     const char *const *fed_initializers;
     size_t fed_initializer_count;
-    // Asked first for each file of external data, by the name that the model gives it. Bytes whose
-    // `data` is NULL leave it to the folder. Others must stay as they are until the network is
-    // freed.
+    // Asked first for each file of external data, by the name that the model gives it; in TFLite,
+    // that of an ExternalBufferGroup. Bytes whose `data` is NULL leave an ONNX file to the folder.
+    // Others must stay as they are until the network is freed.
     ulna_bytes (*find_external_data)(void *user, const char *location);
     void *user;
 } ulna_read_options;

@@ -1,4 +1,4 @@
-"""Sharing one delegate, and giving everything back."""
+"""Sharing one delegate and memory, and giving everything back."""
 
 import ctypes
 import gc
@@ -45,6 +45,53 @@ def test_a_second_delegate_gets_what_the_first_leaves():
     assert_agrees(interpreter.get_tensor(5), np.exp(ROW @ WEIGHTS.T) @ WEIGHTS.T)
 
 
+class Tensor(ctypes.Structure):
+    """The beginning of TfLiteTensor."""
+
+    _fields_ = [
+        ("type", ctypes.c_int),
+        ("data", ctypes.c_void_p),
+        ("dims", ctypes.c_void_p),
+        ("params", ctypes.c_int * 2),
+        ("allocation_type", ctypes.c_int),
+    ]
+
+
+class Spy:
+    """A delegate that takes nothing, and keeps the context: Python cannot set an allocation."""
+
+    def __init__(self):
+        self.prepare = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(self.keep)
+        self.fields = (ctypes.c_void_p * 7)(
+            0, ctypes.cast(self.prepare, ctypes.c_void_p), 0, 0, 0, 1
+        )
+
+    def keep(self, context, _):
+        self.context = context
+        return 0
+
+    def _get_native_delegate_pointer(self):
+        return ctypes.addressof(self.fields)
+
+    def first_tensor(self):
+        return Tensor.from_address((ctypes.c_void_p * 3).from_address(self.context)[2])
+
+
+def test_an_output_may_be_given_the_memory_of_an_input():
+    g, x = Graph(), np.arange(4096, dtype=np.float32)
+    g.op("REVERSE_V2", out="float32")  # so that the output is the first tensor
+    g.table.operators[0].inputs = [g.input(x).index, g.ints([0]).index]
+    g.table.outputs = [0]
+    spy = Spy()
+    interpreter = Interpreter(model_content=g.bytes(), experimental_delegates=[spy, load(STRICT)])
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(1, x)
+    output = spy.first_tensor()
+    output.data, output.allocation_type = interpreter.tensor(1)().ctypes.data, 6  # kTfLiteCustom
+    interpreter.invoke()
+    np.testing.assert_array_equal(interpreter.get_tensor(1), x[::-1])
+
+
 class MallocInfo(ctypes.Structure):
     _fields_ = [
         (name, ctypes.c_size_t)
@@ -57,7 +104,9 @@ def resources():
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = MallocInfo
     info = mallinfo()
-    return info.uordblks + info.hblkhd, *(len(os.listdir(f"/proc/self/{x}")) for x in ("task", "fd"))
+    return info.uordblks + info.hblkhd, *(
+        len(os.listdir(f"/proc/self/{x}")) for x in ("task", "fd")
+    )
 
 
 def test_a_thousand_cycles_leak_nothing():

@@ -1,11 +1,21 @@
 """Published models in LiteRT, through the delegate."""
 
+import os
+
 import numpy as np
 import pytest
 from delegate.running import STRICT, Log, delegated
 from formats.tflite.litert import LiteRT, relative_error
-from formats.tflite.test_models import FLOAT, FOR_AN_ACCELERATOR, HYBRID, QUANTIZED, content, inputs_for
+from formats.tflite.test_models import (
+    FLOAT,
+    FOR_AN_ACCELERATOR,
+    HYBRID,
+    QUANTIZED,
+    content,
+    inputs_for,
+)
 
+import ulna
 from harness.build import BUILD
 from harness.engine import Model
 
@@ -115,3 +125,17 @@ def test_the_sample_accelerator_alone_shares_a_model_with_litert(capfd):
     assert {backend for _, backend in log.layers} - {"engine"} == {"npu"}
     assert log.warnings == []
     assert_near_litert(name, found, LiteRT(content(name)).run(inputs_for(name)))
+
+
+@pytest.mark.skipif("ULNA_LONG_TESTS" not in os.environ, reason="TensorFlow is slow to import")
+@pytest.mark.parametrize("name", QUANTIZED)
+def test_tensorflows_own_interpreter(name):
+    lite = pytest.importorskip("tensorflow").lite
+    delegates = [lite.experimental.load_delegate(ulna.delegate_path(), STRICT)]
+    interpreter = lite.Interpreter(model_content=content(name), experimental_delegates=delegates)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], *inputs_for(name))
+    interpreter.invoke()
+    expected = Model(content(name)).run(inputs_for(name))
+    for port, alone in zip(interpreter.get_output_details(), expected, strict=True):
+        np.testing.assert_array_equal(interpreter.get_tensor(port["index"]), alone)

@@ -9,12 +9,12 @@ import sys
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
-from backends.opencl import drivers
 from delegate.running import Log, delegated, load
 from formats.tflite.litert import relative_error
 from formats.tflite.writer import Graph
 
 import ulna
+from backends.opencl import drivers
 from harness.build import BUILD
 from harness.command import ROOT
 
@@ -81,7 +81,9 @@ def test_with_no_callback_the_error_is_printed(capfd):
 
 def test_the_manual_has_each_of_arm_nns_options_and_those_without_effect_say_so(capfd):
     manual = (ROOT / "docs/delegate.md").read_text()
-    listed = re.findall(r'^    \{"([a-z0-9-]+-[a-z0-9]+)", ', (ROOT / "delegate/options.c").read_text(), re.M)
+    listed = re.findall(
+        r'^    \{"([a-z0-9-]+-[a-z0-9]+)", ', (ROOT / "delegate/options.c").read_text(), re.M
+    )
     assert set(re.findall(r"`([a-z0-9]+(?:-[a-z0-9]+)+)`", manual)) >= set(listed)
     idle = re.findall(r"`([a-z-]+)`", "".join(re.findall(r"^\| (.*) \| None", manual, re.M)))
     assert len(idle) == 17
@@ -91,7 +93,9 @@ def test_the_manual_has_each_of_arm_nns_options_and_those_without_effect_say_so(
 
 def test_it_is_silent_by_default_and_can_be_silenced(capfd):
     for options in {}, {"debug-data": True, "logging-severity": "Error"}:
-        Interpreter(model_content=product(), experimental_delegates=[load(options)]).allocate_tensors()
+        Interpreter(
+            model_content=product(), experimental_delegates=[load(options)]
+        ).allocate_tensors()
         assert "ulna" not in capfd.readouterr().err
 
 
@@ -136,7 +140,12 @@ def test_float16_is_offered_to_the_backend():
 
 def test_fast_math_is_cpus():
     g = Graph()
-    g.output(g.op("LOGISTIC", g.op("FULLY_CONNECTED", g.input(X), g.constant(WEIGHTS - np.float32(0.5)), None)))
+    g.output(
+        g.op(
+            "LOGISTIC",
+            g.op("FULLY_CONNECTED", g.input(X), g.constant(WEIGHTS - np.float32(0.5)), None),
+        )
+    )
     results = [
         delegated(g.bytes(), {"enable-fast-math": is_on}).run(g.feeds)[0] for is_on in (0, "True")
     ]
@@ -164,7 +173,8 @@ import sys, numpy, ulna
 from ai_edge_litert.interpreter import Interpreter, load_delegate
 options = {"backends": "GpuAcc,CpuAcc", "logging-severity": "debug", "save-cached-network": True}
 options |= {"cached-network-filepath": sys.argv[2], "gpu-tuning-level": 0}
-interpreter = Interpreter(sys.argv[1], experimental_delegates=[load_delegate(ulna.delegate_path(), options)])
+delegate = load_delegate(ulna.delegate_path(), options)
+interpreter = Interpreter(sys.argv[1], experimental_delegates=[delegate])
 interpreter.allocate_tensors()
 interpreter.set_tensor(0, numpy.float32([-1, 2]))
 interpreter.invoke()

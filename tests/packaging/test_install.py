@@ -87,6 +87,7 @@ def test_the_debian_package_has_it_all(tmp_path):
     for name in (
         "usr/bin/ulna",
         "libulna.so.0",
+        "libulna_delegate.so",
         "libulna_provider.so",
         "usr/include/ulna/ulna.h",
         "man1/ulna.1",

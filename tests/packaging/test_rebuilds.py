@@ -28,6 +28,7 @@ def install_and_run(folder, requirement, env=None):
     run(folder / "env/bin/pip", "install", "--log", log, requirement, env=env, cwd=folder)
     assert run(folder / "env/bin/python", "-c", SCRIPT, cwd=folder) == "1.0\n"
     assert list(folder.glob("env/lib/*/site-packages/ulna/py.typed"))
+    assert list(folder.glob("env/lib/*/site-packages/ulna/libulna_delegate.so"))
     assert list(folder.glob("env/lib/*/site-packages/ulna/libulna_provider.so"))
     return folder / "env/bin", log.read_text()
 
