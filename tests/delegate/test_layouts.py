@@ -61,7 +61,7 @@ def structs_in(text):
 
 
 def conditions(ours, theirs):
-    """Pairs of the name that is checked, and C that is true if it is right. None if it is absent."""
+    """Each name, with C that is true if it is right, or None if the headers lack it."""
     names = {plain(name): name for name in re.findall(r"\bk?TfLite\w+", theirs)}
     names["ktfliteoptionaltensor"] = "kTfLiteOptionalTensor"  # a macro
     for name in dict.fromkeys(re.findall(r"\bLITERT_\w+(?= =)", ours)):

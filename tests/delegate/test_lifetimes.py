@@ -93,9 +93,14 @@ def test_an_output_may_be_given_the_memory_of_an_input():
 
 
 class MallocInfo(ctypes.Structure):
+    """glibc's struct mallinfo2."""
+
     _fields_ = [
-        (name, ctypes.c_size_t)
-        for name in "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost".split()  # noqa: SIM905
+        ("before", ctypes.c_size_t * 4),
+        ("hblkhd", ctypes.c_size_t),
+        ("between", ctypes.c_size_t * 2),
+        ("uordblks", ctypes.c_size_t),
+        ("after", ctypes.c_size_t * 2),
     ]
 
 

@@ -1,0 +1,1 @@
+"""A regular package, so that bench/delegate.py cannot hide it."""
