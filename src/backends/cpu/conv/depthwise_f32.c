@@ -13,6 +13,9 @@
 #include <string.h>
 
 #define BAND_ROWS 8 // whose inputs, for one vector of channels, stay in the level-1 cache
+// Pixels a multiple of 1 KiB apart share four of that cache's sets, so no rows would stay there.
+// One row at a time at least reads each pixel in order.
+#define ALIASING_CHANNELS 256
 
 enum { PACK, CONVOLVE = CPU_DYNAMIC_PHASES };
 
@@ -94,9 +97,10 @@ static void pack_computed(const cpu_tasks *tasks, const cpu_geometry *g) {
 }
 
 // As many as the kernel's table holds. A dilated window has rows of its own for each output row.
-static size_t rows_at_once(const cpu_conv_axis *y) {
+static size_t rows_at_once(const cpu_geometry *g) {
+    const cpu_conv_axis *y = &g->y;
     const size_t most = ((CPU_DEPTHWISE_MAX_ROWS - y->taps) / y->stride) + 1;
-    return y->dilation == 1 ? ulna_min_size(most, BAND_ROWS) : 1;
+    return y->dilation == 1 && g->channels % ALIASING_CHANNELS ? ulna_min_size(most, BAND_ROWS) : 1;
 }
 
 // One row of the output. The rows of all the window's slices count as its taps.
@@ -122,7 +126,7 @@ static void aim_band(cpu_depthwise_band *band, const cpu_window_rows *rows, size
     band->y = *y;
     band->x = geometry->x;
     band->channels = geometry->channels;
-    band->rows = geometry->is_volume ? 1 : ulna_min_size(rows_at_once(y), rows->end - first);
+    band->rows = geometry->is_volume ? 1 : ulna_min_size(rows_at_once(geometry), rows->end - first);
     band->out =
         (float *)rows->output->data + ((first - rows->first) * band->x.output * band->channels);
     if (geometry->is_volume) {
