@@ -164,13 +164,13 @@ static void write_member(const operation *op, member from, flat_table options, s
     }
 }
 
-void write_builtin_options(const operation *op, flat_table operator, size_t field) {
+void write_builtin_options(const operation *op, flat_table parent, size_t field) {
     const options_layout *layout = op->node.builtin_data ? find_layout(op->code) : NULL;
     if (!layout || !layout->table) {
         return;
     }
-    flat_set(operator, field, layout->table);
-    const flat_table options = flat_set_table(operator, field + 1, MAX_FIELDS);
+    flat_set(parent, field, layout->table);
+    const flat_table options = flat_set_table(parent, field + 1, MAX_FIELDS);
     for (size_t i = 0; i < MAX_FIELDS; i++) {
         write_member(op, layout->fields[i], options, i);
     }

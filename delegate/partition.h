@@ -76,6 +76,6 @@ int litert_type_of(ulna_type type);
 const char *operation_objection(const litert_context *context, const operation *op);
 
 // Writes the operator's `builtin_data` as the union of options that begins at that field.
-void write_builtin_options(const operation *op, flat_table operator, size_t field);
+void write_builtin_options(const operation *op, flat_table parent, size_t field);
 
 #endif

@@ -6,14 +6,15 @@ The tests of the importer take each operator, loops, branches and variables thro
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from delegate.running import STRICT, Log, delegated, load
-from delegate.test_models import NPU
 from flatbuffers import flexbuffers
 from formats.tflite.litert import LiteRT, assert_agrees
 from formats.tflite.test_control import ZERO, repeat
 from formats.tflite.test_scales import in_blocks
 from formats.tflite.test_signatures import entry, initializer_of, total, write
 from formats.tflite.writer import RELU, VALID, Encoding, Graph
+
+from delegate.running import STRICT, Log, delegated, load
+from delegate.test_models import NPU
 
 ROW = np.float32([[1, -2, 3]])
 WEIGHTS = np.linspace(-1, 1, 9, dtype=np.float32).reshape(3, 3)

@@ -4,7 +4,6 @@ import os
 
 import numpy as np
 import pytest
-from delegate.running import STRICT, Log, delegated
 from formats.tflite.litert import LiteRT, relative_error
 from formats.tflite.test_models import (
     FLOAT,
@@ -16,6 +15,7 @@ from formats.tflite.test_models import (
 )
 
 import ulna
+from delegate.running import STRICT, Log, delegated
 from harness.build import BUILD
 from harness.engine import Model
 

@@ -9,12 +9,12 @@ import sys
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
-from delegate.running import Log, delegated, load
 from formats.tflite.litert import relative_error
 from formats.tflite.writer import Graph
 
 import ulna
 from backends.opencl import drivers
+from delegate.running import Log, delegated, load
 from harness.build import BUILD
 from harness.command import ROOT
 
