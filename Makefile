@@ -151,6 +151,7 @@ bench: configure-tests $(BENCH_READY)
 	$(BENCH_PYTHON) bench/models.py build/bench/models
 	$(BENCH_PYTHON) bench/measure.py $(BENCH_FLAGS)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/report.py build/bench/results.json)
+	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/cores.py)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/operators.py)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/forms.py)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/decoding.py)

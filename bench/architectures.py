@@ -120,7 +120,7 @@ class VolumeUNet(nn.Module):
 
 
 class Encoder(nn.Module):
-    """One of the transformers package's models, as a function from pictures to features."""
+    """One of the transformers package's models, as a function from its input to features."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()

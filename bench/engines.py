@@ -24,6 +24,7 @@ class Setup:
     shapes: dict[str, Sequence[int]] = field(default_factory=dict)  # in place of a TFLite file's
     options: dict[str, Any] = field(default_factory=dict)  # Ulna's
     cap: Path | None = None  # the library made from cap_at_avx2.c, to load before the engine
+    precision: str = "fp32"  # with "bf16", OpenVINO is left to its default
     callers: int = 1  # threads that each make all the calls, at once
 
 
@@ -35,7 +36,11 @@ def open_ulna() -> Loader:
 
     def load(setup: Setup) -> Run:
         model = ulna.load(
-            setup.path, threads=setup.threads, shapes=setup.shapes, options=setup.options
+            setup.path,
+            threads=setup.threads,
+            shapes=setup.shapes,
+            options=setup.options,
+            precision=setup.precision,
         )
         return lambda inputs: model.run(*inputs.values())
 
@@ -121,9 +126,10 @@ def open_openvino() -> Loader:
         model.reshape({index: list(array.shape) for index, array in enumerate(arrays)})
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "f32",
             "INFERENCE_NUM_THREADS": setup.threads,
         }
+        if setup.precision == "fp32":
+            settings["INFERENCE_PRECISION_HINT"] = "f32"
         request = core.compile_model(model, "CPU", settings).create_infer_request()
         sharing = {"share_inputs": True, "share_outputs": True}
         return lambda inputs: request.infer(list(inputs.values()), **sharing).to_tuple()

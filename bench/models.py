@@ -93,6 +93,8 @@ def settle(model: Any) -> Any:
             module.train()
         elif hasattr(module, "layer_scale"):  # ConvNeXt's blocks start all but switched off
             torch.nn.init.normal_(module.layer_scale, 0.5, 0.1)
+        elif isinstance(module, torch.nn.Linear) and not module.weight.any():  # as ViT's head does
+            torch.nn.init.normal_(module.weight, 0, 0.02)
     with torch.no_grad():
         model(torch.from_numpy(pictures(4)).permute(0, 3, 1, 2))
     return model.eval()
@@ -111,6 +113,22 @@ def export(model: Any, shape: tuple[int, ...], path: Path, open_axes: tuple[int,
 def write_torchvision(name: str, size: tuple[int, int] | None, path: Path) -> None:
     """Without a size, the batch, height and width are left open."""
     export(torchvision_model(name), (1, 3, *(size or SQUARE)), path, () if size else (0, 2, 3))
+
+
+def write_batch(name: str, batch: int, path: Path) -> None:
+    export(torchvision_model(name), (batch, 3, *SQUARE), path)
+
+
+def write_bert(path: Path) -> None:
+    """BERT base, for 128 tokens with no mask."""
+    import torch
+    from architectures import Encoder
+    from transformers import BertConfig, BertModel
+
+    torch.manual_seed(0)
+    model = Encoder(BertModel(BertConfig(attn_implementation="eager"))).eval()
+    tokens = (torch.zeros(1, 128, dtype=torch.int64),)
+    torch.onnx.export(model, tokens, path, input_names=["input_ids"], dynamo=False)
 
 
 def write_detector(path: Path) -> None:
@@ -204,6 +222,9 @@ WRITERS: dict[str, Callable[[Path], None]] = {
     "regnet_y_800mf_float32.onnx": partial(write_torchvision, "regnet_y_800mf", SQUARE),
     "shufflenet_v2_float32.onnx": partial(write_torchvision, "shufflenet_v2_x1_0", SQUARE),
     "mnasnet_193x261_float32.onnx": partial(write_torchvision, "mnasnet1_0", (193, 261)),
+    "resnet50_batch_16_float32.onnx": partial(write_batch, "resnet50", 16),
+    "vit_b_16_float32.onnx": partial(write_torchvision, "vit_b_16", SQUARE),
+    "bert_base_float32.onnx": write_bert,
     "detector_float32.onnx": write_detector,
     "dinov2_small_float32.onnx": write_dinov2,
     "unet_3d_float32.onnx": write_volume_unet,
