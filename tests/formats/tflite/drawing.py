@@ -1,5 +1,6 @@
 """Random one-operator models, and the decorator that makes seeded tests of them."""
 
+import os
 import zlib
 
 import numpy as np
@@ -8,6 +9,7 @@ from formats.tflite.litert import check
 from formats.tflite.writer import Encoding, Graph
 
 DRAWS = 8  # for each operator and kind
+DELEGATED_DRAWS = DRAWS if "ULNA_LONG_TESTS" in os.environ else 3  # also go through the delegate
 
 # A kind is a NumPy type, or a quantised one with "q" in front.
 FLOAT = ["float32"]
@@ -105,6 +107,8 @@ def cases(names, kinds):
                 drawing = Drawing(kind, zlib.crc32(f"{name} {kind} {draw}".encode()))
                 outputs = build(drawing, name)
                 drawing.output(*(outputs if isinstance(outputs, list) else [outputs]))
+                if draw >= DELEGATED_DRAWS:
+                    drawing.checks["delegated"] = None
                 check(drawing, **drawing.checks)
 
         return test

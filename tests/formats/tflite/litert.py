@@ -95,7 +95,7 @@ def check(graph, runs=None, kernels="builtin", steps=1, expected=None, delegated
 
     All must agree with LiteRT, or with the outputs `expected` of a single run; `steps` applies to
     quantised outputs. Their integers must be equal to each other. `delegated` may be "partly", or
-    None for a file that LiteRT cannot run.
+    None to leave the delegate out.
     """
     model = graph.bytes()
     peer = None if expected else LiteRT(model, kernels)
