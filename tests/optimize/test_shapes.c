@@ -129,6 +129,13 @@ static void every_other_channel_is_a_slice(void **state) {
     fixture *f = *state;
     expect_layers(f, odd_part(f, 6), "slice");
     expect_layers(f, odd_part(f, 3), "reshape gather");
+    for (int32_t axis = 1; axis <= 2; axis++) { // the halves, and then every other
+        const ulna_tensor *x = RESHAPE(f, open_input(f, SHAPE(-2, 4, 2, 3)), -1, 2, 2, 2, 3);
+        const ulna_tensor *one =
+            fixture_constant(f, &(ulna_tensor_info){ULNA_INT64}, &(int64_t){1});
+        expect_layers(f, ulna_add_gather(f->network, NULL, x, one, &(ulna_gather_desc){axis}),
+                      axis == 2 ? "slice" : "reshape gather");
+    }
 }
 
 static const ulna_tensor *without_scale(fixture *f, const ulna_quantization *steps) {

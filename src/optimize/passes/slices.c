@@ -159,26 +159,48 @@ static int32_t strided_axis(const ulna_shape *x, const ulna_shape *y, int64_t st
     return -1;
 }
 
+// A tensor seen as [outer, stride, inner], of which a Gather picks along the middle axis.
+typedef struct strided_view {
+    const ulna_tensor *x;
+    int64_t stride, inner;
+} strided_view;
+
 // ShuffleNet's mobile variants take every n-th channel by reshaping to [outer, n, inner], bringing
-// that axis to the front, reshaping again, and picking one index.
+// that axis to the front, reshaping again, and picking one index. ONNX Runtime's optimiser leaves
+// one reshape of those three layers.
+static strided_view find_view(const ulna_layer *gather) {
+    const ulna_tensor *table = gather->inputs[0];
+    const ulna_tensor *source = table->producer->inputs[0];
+    const int32_t given = ((const ulna_gather_desc *)gather->desc)->axis;
+    const int32_t axis = given < 0 ? given + table->shape.rank : given;
+    const int64_t stride = table->shape.dims[axis];
+    const ulna_node *front = ulna_node_of(source->producer);
+    ulna_permutation order;
+    if (axis == 0 && front && ulna_permutation_of(front, &order) && order.rank == 3 &&
+        order.sources[0] == 1 && order.sources[1] == 0 &&
+        ulna_producer_if(front->layer.inputs[0], ULNA_OP_RESHAPE)) {
+        const ulna_tensor *cut = front->layer.inputs[0];
+        if (cut->shape.dims[1] == stride) {
+            return (strided_view){cut->producer->inputs[0], stride, cut->shape.dims[2]};
+        }
+    }
+    return (strided_view){source, stride,
+                          ulna_dims_product(&table->shape, axis + 1, table->shape.rank)};
+}
+
 bool ulna_gather_to_slice(ulna_network *network, ulna_node *node) {
     const ulna_layer *layer = &node->layer;
-    const ulna_node *restore =
-        layer->op == ULNA_OP_GATHER ? ulna_producer_if(layer->inputs[0], ULNA_OP_RESHAPE) : NULL;
-    const ulna_node *front = restore ? ulna_node_of(restore->layer.inputs[0]->producer) : NULL;
-    ulna_permutation order;
-    if (!front || !ulna_permutation_of(front, &order) || order.rank != 3 || order.sources[0] != 1 ||
-        order.sources[1] != 0 || !ulna_producer_if(front->layer.inputs[0], ULNA_OP_RESHAPE)) {
+    if (layer->op != ULNA_OP_GATHER || !ulna_producer_if(layer->inputs[0], ULNA_OP_RESHAPE) ||
+        layer->inputs[0]->shape.rank < 1) {
         return false;
     }
-    const ulna_shape *cut = &front->layer.inputs[0]->shape;
-    const ulna_tensor *x = front->layer.inputs[0]->producer->inputs[0];
+    const strided_view view = find_view(layer);
+    const ulna_tensor *x = view.x;
     const ulna_tensor *index = layer->inputs[1];
     const ulna_tensor *y = layer->outputs[0];
-    const int64_t stride = cut->dims[1];
-    const int64_t axis = strided_axis(&x->shape, &y->shape, stride, cut->dims[2]);
-    if (axis < 0 || !ulna_can_reshape_like(x, y) || ((const ulna_gather_desc *)layer->desc)->axis ||
-        ulna_dim(layer->inputs[0], 0) != stride || index->shape.rank != 0 || !index->data) {
+    const int64_t stride = view.stride;
+    const int64_t axis = strided_axis(&x->shape, &y->shape, stride, view.inner);
+    if (axis < 0 || !ulna_can_reshape_like(x, y) || index->shape.rank != 0 || !index->data) {
         return false;
     }
     const int64_t first = ulna_load_integer(index, 0);

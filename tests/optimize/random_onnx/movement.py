@@ -182,6 +182,9 @@ def dealt_channels(g):
     """Every other channel, as ShuffleNet's mobile variants take them."""
     x = g.image()
     half, height, width = x.size(1) // 2, x.size(2), x.size(3)
+    if g.chance(0.5):
+        y = g.op("Reshape", x, [-1, *g.mostly([half, 2], [2, half]), height, width])
+        return g.op("Gather", y, g.between(-2, 1), axis=g.mostly(2, -3, 1, 3, 4))
     y = g.op("Reshape", x, [-1, 2, g.mostly(height * width, width)])
     y = g.op("Reshape", g.op("Transpose", y, perm=[1, 0, 2]), [2, -1, half, height, width])
     return g.op("Gather", y, g.between(-2, 1))
