@@ -67,7 +67,8 @@ def test_tangled_graphs(seed):
     model = graphs.model(nodes, {"x": WHOLE}, outputs, {"c": WHOLE[::-1]})
     options = sessions.session_options()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session, peer = sessions.start(model, options), graphs.oracle(model.SerializeToString())
+    peer = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = sessions.start(model, options)
     graphs.assert_same(session.run(None, {"x": WHOLE}), peer.run(None, {"x": WHOLE}))
     assert sessions.partitions(session)
 
