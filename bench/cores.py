@@ -58,6 +58,7 @@ def measure(title: str, arguments: argparse.Namespace) -> Iterator[Result]:
     forms.make(row, arguments.models)
     original = arguments.models / (row.original or row.name)
     setup = Setup(arguments.models / row.name, [suite.inputs_of(original)])
+    precisions = [each for each in arguments.precisions if each == "fp32" or not row.form]
     counts = arguments.threads[-1:] if "batch" in title else arguments.threads
     with ExitStack() as stack:
         contests = {
@@ -67,7 +68,7 @@ def measure(title: str, arguments: argparse.Namespace) -> Iterator[Result]:
                 )
                 for engine in ["ulna", *PEERS[precision]]
             }
-            for precision in (["fp32"] if row.form else arguments.precisions)
+            for precision in precisions
             for threads in counts
         }
         exact = forms.float32_result(original, row.inputs)

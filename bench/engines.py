@@ -7,7 +7,7 @@ runs once, from NumPy arrays to NumPy arrays.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Setup:
     shapes: dict[str, Sequence[int]] = field(default_factory=dict)  # in place of a TFLite file's
     options: dict[str, Any] = field(default_factory=dict)  # Ulna's
     cap: Path | None = None  # the library made from cap_at_avx2.c, to load before the engine
-    precision: str = "fp32"  # with "bf16", OpenVINO is left to its default
+    precision: Literal["fp32", "bf16"] = "fp32"  # with "bf16", OpenVINO is left to its default
     callers: int = 1  # threads that each make all the calls, at once
 
 
