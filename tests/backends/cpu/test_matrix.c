@@ -397,6 +397,15 @@ static const ulna_tensor *fully_connected(trial *t) {
     return finish(t, ulna_add_matmul(t->network, NULL, a, b, draw_bias(t, columns), &desc));
 }
 
+// Wide enough for several sets of panels, and some that are left over.
+static const ulna_tensor *lone_row(trial *t) {
+    const int32_t depth = draw(t, 1, 40);
+    const int32_t columns = draw(t, 100, 900);
+    const ulna_tensor *a = floats(t, false, *SHAPE(1, depth));
+    const ulna_tensor *b = floats(t, true, *SHAPE(depth, columns));
+    return finish(t, ulna_add_matmul(t->network, NULL, a, b, draw_bias(t, columns), NULL));
+}
+
 // Up to two leading axes, each of 1 or as in `batch`.
 static ulna_shape draw_operand(trial *t, const int64_t *batch, int64_t free, int64_t depth,
                                bool depth_first) {
@@ -441,6 +450,7 @@ int main(int argc, char **argv) {
         {"narrow_weights", narrow_weights, 8},
         KERNEL_CASE(transposed),
         KERNEL_CASE(fully_connected),
+        KERNEL_CASE(lone_row),
         KERNEL_CASE(batched),
         {"winograd", winograd, 8},
         {"winograd_with_outliers", winograd_with_outliers, 10},

@@ -60,6 +60,7 @@ void ulna_cpu_multiply(const cpu_model *model, const cpu_gemm_block *block) {
                                    ? cpu_panel_at(panels, block->matrix, block->end_panel)
                                    : panels->data + panels->size;
     const bool takes_all = panels->microkernel->takes_many_panels &&
+                           panels->width == panels->microkernel->nr &&
                            panels->microkernel->takes_many_panels(&block->a, block->rows);
     const size_t step = takes_all ? panels->count : 1;
     for (size_t panel = block->first_panel; panel < block->end_panel; panel += step) {

@@ -12,6 +12,7 @@
 // Targets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/generic/gemm_f32.h"
 
+#include "backends/cpu/kernels/generic/gemm_f32_row.h"
 #include "backends/cpu/kernels/generic/gemm_f32_thin.h"
 #include "backends/cpu/kernels/generic/panel_copy.h"
 
@@ -434,6 +435,11 @@ void CPU_FOR_TARGET(ulna_cpu_multiply_f32)(const cpu_gemm_call *call) {
     }
 }
 
+static void run(const cpu_gemm_call *call) {
+    (call->out.columns > PANEL_COLUMNS ? multiply_lone_row
+                                       : CPU_FOR_TARGET(ulna_cpu_multiply_f32))(call);
+}
+
 static size_t packed_size(const cpu_weights *panel) {
     return ulna_size_mul(panel->depth, ulna_round_up(panel->columns, VEC_LANES) * sizeof(float));
 }
@@ -471,6 +477,7 @@ const cpu_microkernel CPU_MICROKERNELS[] = {
      .packed_size = packed_size,
      .pack = pack,
      .unpack_column = unpack_column,
-     .run = CPU_FOR_TARGET(ulna_cpu_multiply_f32)},
+     .run = run,
+     .takes_many_panels = is_lone_row},
     {0},
 };
