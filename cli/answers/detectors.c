@@ -9,6 +9,7 @@
 void add_object(object_list *found, object next) {
     if (isfinite(next.box[LEFT] + next.box[TOP] + next.box[RIGHT] + next.box[BOTTOM])) {
         found->items = grow_list(found->items, found->count, sizeof *found->items);
+        next.position = found->count;
         found->items[found->count++] = next;
     }
 }

@@ -12,7 +12,8 @@ enum { LEFT, TOP, RIGHT, BOTTOM };
 typedef struct object {
     double box[4];
     double score;
-    size_t index; // of its class
+    size_t index;    // of its class
+    size_t position; // in the list, as it was added
 } object;
 
 typedef struct object_list {

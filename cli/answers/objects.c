@@ -9,17 +9,12 @@
 
 enum { DEFAULT_MOST_OBJECTS = 300 };
 
-// Higher scores first, and equals in an order that is the same everywhere.
+// Higher scores first, and equals in the model's order.
 static int by_score(const void *left, const void *right) {
     const object *a = left;
     const object *b = right;
-    for (int side = 0; a->score == b->score && side < 4; side++) {
-        if (a->box[side] != b->box[side]) {
-            return a->box[side] < b->box[side] ? -1 : 1;
-        }
-    }
     return a->score != b->score ? (a->score < b->score) - (a->score > b->score)
-                                : (a->index > b->index) - (a->index < b->index);
+                                : (a->position > b->position) - (a->position < b->position);
 }
 
 static double area_of(const double box[4]) {

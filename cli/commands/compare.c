@@ -2,6 +2,7 @@
 #include "command.h"
 #include "data/inputs.h"
 #include "data/npy.h"
+#include "data/onnx_tensor.h"
 #include "data/snapshots.h"
 #include "memory.h"
 #include "records.h"
@@ -11,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <ulna/backend.h>
+#include <unistd.h>
 
 typedef struct comparison {
     job *tested;
@@ -122,14 +124,18 @@ static ulna_status compare_with_file(comparison *both, size_t index, const char 
     const ulna_tensor *output = ulna_session_output(both->tested->session, index);
     file_content file;
     ULNA_TRY(file_read(path, NPY_MAX_BYTES, &file, error));
-    array expected;
-    ulna_status status = npy_parse(&file, &expected, error);
+    array expected = {0};
+    const uint64_t max_bytes = max_array_bytes(&both->tested->given->limits);
+    ulna_status status = has_extension(path, "pb")
+                             ? onnx_tensor_parse(&file, max_bytes, &expected, error)
+                             : npy_parse(&file, &expected, error);
     free(file.bytes);
-    ULNA_TRY(status);
     if (expected.type == output->type) {
         expected.quantization = output->quantization;
     }
-    status = compare_output(both, index, &expected, error);
+    if (status == ULNA_OK) {
+        status = compare_output(both, index, &expected, error);
+    }
     free(expected.data);
     return status;
 }
@@ -138,7 +144,10 @@ static ulna_status compare_with_folder(comparison *both, const char *folder, uln
     ulna_status status = ULNA_OK;
     for (size_t i = 0; i < ulna_model_output_count(both->tested->model) && status == ULNA_OK; i++) {
         char *path = format_text("%s/%zu.npy", folder, i);
-        status = compare_with_file(both, i, path, error);
+        char *tensor = format_text("%s/output_%zu.pb", folder, i); // as in ONNX's test data
+        const bool is_onnx = access(path, F_OK) != 0 && access(tensor, F_OK) == 0;
+        status = compare_with_file(both, i, is_onnx ? tensor : path, error);
+        free(tensor);
         free(path);
     }
     return status;

@@ -81,7 +81,7 @@ typedef struct scanner {
     const file_content *file;
     const char *word; // of the last number
     const char *end;
-    const char *stops; // what ends a word
+    bool commas_join; // the parts of a word, and do not end it
     bool follows_empty_cell;
 } scanner;
 
@@ -94,22 +94,30 @@ static scanner scanner_of(const file_content *file) {
         start += first;
     }
     // Beside semicolons, or a spreadsheet's tabs, a comma may well be a decimal mark.
-    const bool has_decimal_commas = strpbrk(start, ";\t") && !strchr(start, '.') &&
-                                    !strstr(start, ", ") && !strstr(start, ",\t");
-    return (scanner){file, start, start, has_decimal_commas ? BLANKS ";:#" : BLANKS DELIMITERS "#",
-                     false};
+    const bool commas_join = strpbrk(start, ";\t") && !strstr(start, ", ") && !strstr(start, ",\t");
+    return (scanner){file, start, start, commas_join, false};
+}
+
+// A spreadsheet's errors, such as #N/A and #DIV/0!, start as comments do.
+static bool is_comment(const char *at) {
+    if (*at != '#') {
+        return false;
+    }
+    const char last = at[strcspn(at, BLANKS DELIMITERS) - 1];
+    return last != '!' && last != '?' && strncmp(at, "#N/A", strlen("#N/A")) != 0;
 }
 
 static bool next_word(scanner *from) {
-    int delimiters = 0;
+    int delimiters = from->word == from->end; // the start of a line counts as one
     const char *at = from->end;
-    for (; *at && (strchr(from->stops, *at) || *at == ','); at++) {
+    for (; *at && (strchr(BLANKS DELIMITERS, *at) || is_comment(at)); at++) {
         at += *at == '#' ? strcspn(at, "\r\n") - 1 : 0;
-        delimiters = *at == '\n' || *at == '\r' ? 0 : delimiters + (*at == ',' || *at == ';');
+        delimiters = *at == '\n' || *at == '\r' ? 1 : delimiters + (*at == ',' || *at == ';');
     }
+    const bool is_quoted = at > from->end && at[-1] == '"'; // as in "4,000.5"
     from->follows_empty_cell = delimiters > 1;
     from->word = at;
-    from->end = at + strcspn(at, from->stops);
+    from->end = at + strcspn(at, from->commas_join || is_quoted ? BLANKS ";:" : BLANKS DELIMITERS);
     return *at != '\0';
 }
 
@@ -136,10 +144,12 @@ static ulna_status survey_numbers(const file_content *file, survey *found, ulna_
         char *end = NULL;
         const double number = strtod(from.word, &end);
         if (end != from.end) {
-            return fail_at(&from,
-                           *end == ',' ? "is not a number; write decimals with a point"
-                                       : "is not a number; start a heading with #",
-                           error);
+            return fail_at(
+                &from,
+                *end == ','
+                    ? "is not a number; write decimals with a point, and no mark for thousands"
+                    : "is not a number; start a heading with '# '",
+                error);
         }
         if (from.follows_empty_cell) {
             return fail_at(&from, "follows an empty cell", error);

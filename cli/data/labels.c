@@ -81,14 +81,15 @@ label_list labels_by_key(const metadata *said) {
     return names;
 }
 
+// The key comes first: the file that some of Ultralytics' exports name as labels is their record.
 label_file labels_of_output(const metadata *said, const ulna_port *port, size_t index) {
+    label_file labels = {.given = index == 0 ? labels_by_key(said) : (label_list){0}};
     const char *name = output_fact(said, port, "labels");
     name = *name ? name : output_fact(said, port, "value_labels");
-    char *text = *name && index < MOST_LABELLED_OUTPUTS ? metadata_file(said, name) : NULL;
-    label_file labels = {.given = text ? split_lines(past_mark(text)) : (label_list){0}};
-    free(text);
-    if (!labels.given.count && index == 0) {
-        labels.given = labels_by_key(said);
+    if (!labels.given.count && *name && index < MOST_LABELLED_OUTPUTS) {
+        char *text = metadata_file(said, name);
+        labels.given = split_lines(text ? past_mark(text) : "");
+        free(text);
     }
     return labels;
 }

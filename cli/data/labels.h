@@ -18,7 +18,7 @@ void labels_free(label_file *labels);
 // The names under a key such as `names`, in order of their numbers.
 label_list labels_by_key(const metadata *said);
 
-// Those of an output: from the embedded file that it names, or for the first output from a key.
+// Those of an output: for the first from a key, or else from the embedded file that it names.
 label_file labels_of_output(const metadata *said, const ulna_port *port, size_t index);
 
 // Whether it is one of the usual names for the class of everything else.

@@ -62,12 +62,13 @@ def port_facts(metadata: Mapping[str, bytes], side: str, index: int, name: str) 
     def said(key: str) -> str:
         return metadata.get(f"{side}.{name}.{key}", b"").decode(errors="backslashreplace")
 
-    label_file = said("labels") or said("value_labels")
-    labels = tuple(_embedded_text(metadata, label_file).splitlines()) if label_file else ()
+    labels = _class_names(metadata) if (side, index) == ("output", 0) else ()
+    if not labels and (label_file := said("labels") or said("value_labels")):
+        labels = tuple(_embedded_text(metadata, label_file).splitlines())
     rate = _numbers(said("sample_rate"))
     return {
         "meaning": said("meaning"),
-        "labels": labels or (_class_names(metadata) if (side, index) == ("output", 0) else ()),
+        "labels": labels,
         "mean": _numbers(said("mean")),
         "std": _numbers(said("std")),
         "sample_rate": int(rate[0]) if rate and 1 <= rate[0] < 2**32 else None,

@@ -106,7 +106,8 @@ def test_yolo_without_metadata_is_known_by_its_anchors(tmp_path, photo, rows):
 def test_ultralytics_tflite_gives_fractions(tmp_path, photo, name, write):
     rows = ROWS / [64, 64, 64, 64, 1, 1, 1]
     files = {name: write({**ULTRALYTICS, "end2end": False, "args": {"data": None}})}
-    model = tflite(tmp_path, [rows.T[None]], files=files, method=zipfile.ZIP_DEFLATED)
+    described = [m.port("output", files=[("temp_meta.txt", m.AXIS_LABELS)])]
+    model = tflite(tmp_path, [rows.T[None]], described, files, method=zipfile.ZIP_DEFLATED)
     assert found(model, photo) == WANTED
     ulna("compile", model, "-o", tmp_path / "m.ulna")
     assert found(tmp_path / "m.ulna", photo) == WANTED

@@ -9,7 +9,7 @@ import pytest
 from formats.tflite.writer import Encoding, Graph
 from onnx import helper, numpy_helper
 
-from harness.command import capped_failure, echo_model, failure, first_output, save_model
+from harness.command import capped_failure, echo_model, failure, first_output, save_model, ulna
 
 VALUES = np.float32([[1.5, -2, 3e-3], [4, 50, -600]])
 
@@ -71,6 +71,14 @@ def test_onnx_tensors_with_typed_fields(tmp_path, dtype):
     np.testing.assert_array_equal(found, values, strict=True)
 
 
+def test_onnx_test_data_can_be_compared_with(tmp_path):
+    (tmp_path / "input_0.pb").write_bytes(tensor(VALUES))
+    model = echo_model(tmp_path, "float32", [2, 3])
+    for wanted, code in ((VALUES, 0), (VALUES + 1, 1)):
+        (tmp_path / "output_0.pb").write_bytes(tensor(wanted))
+        ulna("compare", model, "-i", tmp_path / "input_0.pb", "--against", tmp_path, code=code)
+
+
 def test_flat_files_set_one_open_size(tmp_path):
     assert fed(tmp_path, "x.bin", b"BM\0\1\2\3", "uint8", [6]).tobytes() == b"BM\0\1\2\3"
     assert fed(tmp_path, "x.raw", VALUES.tobytes(), shape=["n", 3]).shape == (2, 3)
@@ -117,7 +125,10 @@ def bare(**fields):
         ("x.txt", b"1 2\r\n3 O\r\n", "line 2: 'O' is not a number"),
         ("x.txt", b"1 128", "'128' is not a value of int8"),
         ("x.csv", b"1,5;2,5", "write decimals with a point"),
+        ("x.csv", b'1,"4,000"', "no mark for thousands"),
         ("x.csv", b"1,,2", "empty cell"),
+        ("x.csv", b"1,2\n,3\n,4", "line 2: '3' follows an empty cell"),
+        ("x.csv", b"1,2\n#DIV/0!,3", "'#DIV/0!' is not a number"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )

@@ -80,7 +80,8 @@ def test_ports_have_what_is_said_of_them(method, made_apart):
 @pytest.mark.parametrize(("name", "write"), [("metadata.json", json.dumps), ("temp_meta.txt", str)])
 def test_ultralytics_names_are_labels(name, write):
     record = write({"names": {0: "it's", 2: "c"}, "end2end": False})
-    source = m.with_files(model(), {name: record}, zipfile.ZIP_DEFLATED)
+    described = m.described([], [m.port("output", files=[(name, m.AXIS_LABELS)])])
+    source = m.with_files(model(described), {name: record}, zipfile.ZIP_DEFLATED)
     assert ulna.load(source).outputs[0].labels == ("it's", "", "c")
 
 
