@@ -117,23 +117,14 @@ def optimum_embeddings(folder: Path, use_io_binding: bool) -> Work:
     return work
 
 
-@functools.cache
-def decoder_folder(folder: Path) -> Path:
-    """The exported model beside its configuration, as Optimum wants it."""
-    links = folder.resolve() / "smollm2_for_optimum"
-    links.mkdir(parents=True, exist_ok=True)
-    files = {name: hub_file(SMOLLM2, name) for name in ("config.json", "generation_config.json")}
-    for name, target in {**files, "model.onnx": make("smollm2_optimum.onnx", folder)}.items():
-        if not (links / name).exists():
-            (links / name).symlink_to(target.resolve())
-    return links
-
-
 def optimum_generation(folder: Path, use_io_binding: bool) -> Work:
     from optimum.onnxruntime import ORTModelForCausalLM
 
-    links = decoder_folder(folder)
-    model = ORTModelForCausalLM.from_pretrained(links, use_io_binding=use_io_binding)
+    exported, draft = folder / "smollm2_for_optimum", folder / "smollm2_for_optimum.draft"
+    if not exported.exists():
+        ORTModelForCausalLM.from_pretrained(SMOLLM2, export=True).save_pretrained(draft)
+        draft.rename(exported)
+    model = ORTModelForCausalLM.from_pretrained(exported, use_io_binding=use_io_binding)
     prompt = tokenizer_of(SMOLLM2)(SPEECH, return_tensors="pt")
 
     def work() -> dict[str, Any]:

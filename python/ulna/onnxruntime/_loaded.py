@@ -18,7 +18,7 @@ from ulna.onnxruntime._options import DATA_FOLDER, SPINNING, RunOptions, Session
 from ulna.onnxruntime._profile import Profile
 from ulna.onnxruntime._protobuf import Message
 from ulna.onnxruntime._values import ELEMENT_OF_PORT, OrtValue
-from ulna.onnxruntime._weights import with_weights
+from ulna.onnxruntime._weights import initializer_names, with_weights
 
 
 def zip_map(scores: Array, columns: list[tuple[Any, int]]) -> list[dict[Any, float]]:
@@ -55,6 +55,7 @@ class LoadedModel:
             "options": {"cpu.spin_us": 0} if options._entries.get(SPINNING) == "0" else None,
         }
         self._shapes = interface.overridden_shapes
+        self._constants = initializer_names(Message(content)) if self._shapes else set()
         self._engine = self._load(source, ())
         self._describe(interface)
         # Overridable initialisers are constants until a run feeds them, which takes another load.
@@ -72,8 +73,10 @@ class LoadedModel:
 
     def _load(self, source: str | bytes, fed: tuple[str, ...]) -> Engine:
         folder = self._folder if isinstance(source, bytes) else None
+        constants = self._constants.difference(fed)
+        shapes = {name: shape for name, shape in self._shapes.items() if name not in constants}
         return Engine(
-            source, data_folder=folder, feed_initializers=fed, shapes=self._shapes, **self._options
+            source, data_folder=folder, feed_initializers=fed, shapes=shapes, **self._options
         )
 
     def _describe(self, interface: Interface) -> None:

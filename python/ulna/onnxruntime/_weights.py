@@ -14,6 +14,10 @@ def initializers(model: Message) -> list[Message]:
     return model.child(onnx.MODEL_GRAPH).children(onnx.GRAPH_INITIALIZERS)
 
 
+def initializer_names(model: Message) -> set[str]:
+    return {tensor.text(onnx.TENSOR_NAME) for tensor in initializers(model)}
+
+
 def data_files(model: Message) -> set[str]:
     """Relative to the model's folder."""
     places = (read_entries(tensor, onnx.TENSOR_EXTERNAL_DATA) for tensor in initializers(model))

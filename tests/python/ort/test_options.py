@@ -88,6 +88,15 @@ def test_free_dimensions_are_fixed_by_name_or_denotation(ort, errors, parse):
         session.run(None, {"x": [[1, 2, 3]]})
 
 
+def test_a_free_dimension_may_be_an_overridable_initializers(ort, load):
+    options = ort.SessionOptions()
+    options.add_free_dimension_override_by_name("N", 2)
+    graph = "g (float[N] x, float[N] w) => (float[N] y) <float[2] w = {1, 2}> { y = Add(x, w) }"
+    session, x = load(graph, options), np.ones(2, np.float32)
+    assert session.run(None, {"x": x})[0].tolist() == [2, 3]
+    assert session.run(None, {"x": x, "w": x})[0].tolist() == [2, 2]
+
+
 def test_external_data_lies_beside_the_model_or_in_a_given_folder(ort, external):
     assert weights_of(ort.InferenceSession(external)) == WEIGHTS.tolist()
     options = ort.SessionOptions()
