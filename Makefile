@@ -75,7 +75,7 @@ ci-packages: venv-package
 configure-tests: test-tools
 	$(CONFIGURE) tests
 
-test: configure-tests build/clients/small/ready build/tflite-headers/ready
+test: configure-tests build/clients/small/ready
 	cmake --build build
 	ctest --preset tests -j $$(nproc)
 	$(PYTHON) -m pytest -q

@@ -179,7 +179,7 @@ VEC_INLINE void add_segment(tile *t, size_t depth, lookahead *ahead) {
     // Low tiles are too rare to be worth more code.
     const bool unrolls = VEC_TUNED && t->rows + 1 >= TILE_ROWS(t->vectors);
     const float *const end = t->b + (depth * width);
-    for (const float *stop = end - (depth % unroll * width); unrolls && t->b != stop;) {
+    while (unrolls && t->b != end - (depth % unroll * width)) {
         look_ahead(ahead);
         add_unrolled(t);
         if (LOOKS(t->vectors) == 2) {
