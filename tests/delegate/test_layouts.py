@@ -37,7 +37,7 @@ def headers(tmp_path):
         return Path(source), "tflite"
     wheels = list((ROOT / "build/tflite-headers").glob("*.whl"))
     if not wheels:
-        pytest.skip("`make test` downloads the headers")
+        pytest.skip("`make ci-tools` downloads the headers")
     with zipfile.ZipFile(wheels[0]) as wheel:
         wanted = [name for name in wheel.namelist() if re.search(r"/tensorflow/lite/.*\.h$", name)]
         wheel.extractall(tmp_path, wanted)
