@@ -15,6 +15,16 @@ endforeach()
 set_target_properties(ulna PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_options(ulna PRIVATE -Wl,--gc-sections)
 
+# The tables' pointers would take 130 KB of plain relocations. glibc reads packed ones from 2.36.
+include(CheckCSourceCompiles)
+set(CMAKE_REQUIRED_LINK_OPTIONS -Wl,-z,pack-relative-relocs -Wl,--fatal-warnings)
+check_c_source_compiles("#include <features.h>
+  int main(void) { _Static_assert(__GLIBC_PREREQ(2, 36), \"\"); }" ULNA_PACKS_RELOCATIONS)
+unset(CMAKE_REQUIRED_LINK_OPTIONS)
+if(ULNA_PACKS_RELOCATIONS)
+  target_link_options(ulna PRIVATE -Wl,-z,pack-relative-relocs)
+endif()
+
 # A part is the sources that share their flags, and so can share a precompiled header. Reading the
 # same headers for each small file would be a quarter of the build.
 function(ulna_add_part name)
