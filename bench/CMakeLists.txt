@@ -8,7 +8,7 @@ endforeach()
 
 if(NOT CMAKE_CROSSCOMPILING)
   foreach(program bandwidth peak)
-    add_executable(${program} ${program}.c ${PROJECT_SOURCE_DIR}/src/os/clock.c)
+    add_executable(${program} ${program}.c ${PROJECT_SOURCE_DIR}/src/os/posix/clock.c)
     target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/src)
     target_compile_options(${program} PRIVATE -march=native -ffp-contract=fast)
   endforeach()

@@ -42,10 +42,12 @@ function(ulna_add_part name)
   set_property(GLOBAL APPEND PROPERTY ULNA_OBJECTS $<TARGET_OBJECTS:${name}>)
 endfunction()
 
+include(os/sources.cmake)
+
 # Of the reference kernels, these fold the large constants, and are most of the time of `ref`.
-file(GLOB_RECURSE running CONFIGURE_DEPENDS os/*.c base/*.c semantics/*.c runtime/*.c
+file(GLOB_RECURSE running CONFIGURE_DEPENDS base/*.c semantics/*.c runtime/*.c
      ops/elementwise/*.c ops/matrix/*.c ops/pooling/*.c ops/elements.c ops/runs.c ops/widen.c)
-ulna_add_part(ulna_running ${running})
+ulna_add_part(ulna_running ${os_sources} ${running})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS graph/*.c ops/*.c inspect/*.c model/*.c formats/*.c
      optimize/*.c backends/ref/*.c backends/builtin.c)

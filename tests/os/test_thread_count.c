@@ -1,6 +1,6 @@
 // The default thread count: its variable, the CPU set, and quotas in a made-up /proc and /sys.
 #include "os/file.h"
-#include "os/thread_count.h"
+#include "os/linux/cores.h"
 #include "support/fixture.h"
 
 #include <ftw.h>

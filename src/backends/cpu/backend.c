@@ -1,6 +1,7 @@
 // The cpu backend's table, options and contexts.
 #include "backends/cpu/stages.h"
 #include "backends/cpu/targets.h"
+#include "os/cores.h"
 #include "os/thread_count.h"
 
 #include <string.h>
