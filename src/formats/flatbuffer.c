@@ -12,7 +12,7 @@
 #define VTABLE_HEADER 4
 
 ulna_bytes ulna_flat_span(ulna_flat_file *file, uint64_t offset, uint64_t size) {
-    if (offset > file->bytes.size || size > file->bytes.size - offset) {
+    if (!file->bytes.data || offset > file->bytes.size || size > file->bytes.size - offset) {
         file->is_damaged = true;
         return (ulna_bytes){0};
     }
