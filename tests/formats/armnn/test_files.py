@@ -1,5 +1,6 @@
 """What lies around the layers of an Arm NN file: order, ports, shapes, versions and damage."""
 
+import ctypes
 import json
 import re
 import subprocess
@@ -80,6 +81,29 @@ def test_ports_with_one_name_or_none_can_be_told_apart():
         f"x_{graph.input_ids[1]}",
         "output_0",
     ]
+
+
+class Port(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("id", ctypes.c_int32))
+
+
+def test_in_c_a_port_has_its_binding_id(tmp_path):
+    graph = difference()
+    graph.table(1)["base"]["layerBindingId"] = graph.input_ids[1] = -1
+    (tmp_path / "model").write_bytes(graph.bytes())
+    library, no_size = ctypes.CDLL(str(BUILD / "libulna.so")), ctypes.c_size_t(0)
+    runtime, network = ctypes.c_void_p(), ctypes.c_void_p()
+    assert library.ulna_runtime_create_sized(None, no_size, ctypes.byref(runtime), None) == 0
+    arguments = runtime, bytes(tmp_path / "model"), None, no_size, ctypes.byref(network), None
+    assert library.ulna_network_read_file_sized(*arguments) == 0
+    for port_at, ids in [
+        (library.ulna_network_input, graph.input_ids),
+        (library.ulna_network_output, graph.output_ids),
+    ]:
+        port_at.restype = ctypes.POINTER(Port)
+        assert [port_at(network, ctypes.c_size_t(i))[0].id for i in range(len(ids))] == ids
+    library.ulna_network_free(network)
+    library.ulna_runtime_free(runtime)
 
 
 def test_an_input_and_a_constant_may_be_outputs():
