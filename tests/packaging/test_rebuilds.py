@@ -15,8 +15,10 @@ pytestmark = pytest.mark.rebuilds
 
 MODEL = DIGITS / "digits.onnx"
 SCRIPT = f"""
-import importlib.metadata, numpy, ulna
+import importlib.metadata, numpy, ulna.onnxruntime
 assert ulna.__version__ == importlib.metadata.version("ulna")
+ulna.onnxruntime.install()
+assert ulna.onnxruntime.__version__ == importlib.metadata.version("onnxruntime")
 print(ulna.load({str(MODEL)!r}).run(numpy.zeros((1, 1, 8, 8)))[0].sum().round(3))
 """
 
