@@ -6,11 +6,15 @@ It needs PyTorch with CUDA, torchvision and onnx, and prints the tables of docs/
 import argparse
 import copy
 import json
+import multiprocessing
+import os
 import statistics
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -20,14 +24,16 @@ import torch
 from models import pictures, torchvision_model
 from torch.fx.experimental.optimization import fuse
 
-MODELS = {"mobilenet_v2": "MobileNet v2", "resnet50": "ResNet-50"}
+MODELS = {
+    "mobilenet_v2": "MobileNet v2",
+    "resnet50": "ResNet-50",
+    "efficientnet_b0": "EfficientNet-B0",
+    "convnext_tiny": "ConvNeXt-T",
+    "vit_b_16": "ViT-B/16",
+}
 TYPES = {"fp32": torch.float32, "fp16": torch.float16}
 BATCHES = (1, 32)
-SETTINGS = {
-    "Ulna": [],
-    "Tuned": ["opencl.tuning=full"],
-    "Portable": ["opencl.matrix_units=false"],
-}
+SETTINGS = {"Ulna": [], "Portable": ["opencl.matrix_units=false"]}
 
 
 @dataclass
@@ -39,14 +45,25 @@ class Row:
     errors: dict[str, float] = field(default_factory=dict)
 
 
-def export(name: str, folder: Path) -> Any:
-    """Writes the model with an open batch, and returns it with its batch norms folded."""
+def export(name: str, folder: Path) -> None:
+    """Writes the model with an open batch, and for PyTorch. It runs in a process of its own."""
+    torch.set_num_threads(2)
+    torch.backends.mha.set_fastpath_enabled(False)  # whose fused attention cannot be exported
     model = torchvision_model(name, download=False)
+    if hasattr(model, "heads"):  # ViT's classifier starts as zeros
+        torch.nn.init.normal_(model.heads.head.weight, std=0.02)
     example = (torch.zeros(1, 3, 224, 224),)
     axes = {"input": {0: "batch"}}
     path = folder / f"{name}.onnx"
     torch.onnx.export(model, example, path, input_names=["input"], dynamic_axes=axes, dynamo=False)
-    return fuse(model).cuda()
+    torch.save(model, folder / f"{name}.pt")
+
+
+def load(name: str, folder: Path) -> Any:
+    """The model on the GPU, with any batch norms folded."""
+    model = torch.load(folder / f"{name}.pt", weights_only=False)
+    has_batch_norms = any(isinstance(each, torch.nn.BatchNorm2d) for each in model.modules())
+    return (fuse(model) if has_batch_norms else model).cuda()
 
 
 def distance(found: Any, exact: Any) -> float:
@@ -72,15 +89,26 @@ def time_pytorch(model: Any, x: Any, dtype: Any, layout: Any) -> tuple[float, An
 
 def run_ulna(runner: Path, folder: Path, row: Row, options: list[str]) -> tuple[Any, Any]:
     """The runner's figures, and the model's output."""
-    model, x, y = folder / f"{row.name}.onnx", folder / f"input{row.batch}", folder / "output"
+    model, x = folder / f"{row.name}.onnx", folder / f"input{row.batch}"
     cache = f"opencl.cache={folder}/cache"
-    printed = subprocess.check_output([runner, model, row.precision, x, y, cache, *options])
-    return json.loads(printed), np.fromfile(y, np.float32)
+    with tempfile.NamedTemporaryFile(dir=folder) as y:
+        words: list[str | Path] = [runner, model, row.precision, x, y.name, cache, *options]
+        return json.loads(subprocess.check_output(words)), np.fromfile(y.name, np.float32)
+
+
+def prepare(runner: Path, folder: Path, rows: list[Row]) -> None:
+    """Writes the inputs and models, and fills the cache of programs, on all the processors."""
+    for batch in BATCHES:
+        pictures(batch, seed=1).transpose(0, 3, 1, 2).tofile(folder / f"input{batch}")
+    with ProcessPoolExecutor(len(MODELS), multiprocessing.get_context("spawn")) as exporters:
+        list(exporters.map(partial(export, folder=folder), MODELS))
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as runners:
+        jobs = product(rows, SETTINGS.values())
+        list(runners.map(lambda job: run_ulna(runner, folder, *job), jobs))
 
 
 def measure(runner: Path, folder: Path, model: Any, row: Row) -> None:
-    x = np.ascontiguousarray(pictures(row.batch, seed=1).transpose(0, 3, 1, 2))
-    x.tofile(folder / f"input{row.batch}")
+    x = np.fromfile(folder / f"input{row.batch}", np.float32).reshape(row.batch, 3, 224, 224)
     on_card = torch.from_numpy(x).cuda()
     exact = copy.deepcopy(model).double()(on_card.double()).cpu().numpy()
     layouts = (torch.contiguous_format, torch.channels_last)
@@ -143,9 +171,11 @@ def main() -> None:
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        models = {name: export(name, folder) for name in MODELS}
+        all_rows = [Row(*each) for each in product(MODELS, TYPES, BATCHES)]
+        prepare(runner, folder, all_rows)
+        models = {name: load(name, folder) for name in MODELS}
         for precision in TYPES:
-            rows = [Row(name, precision, batch) for name, batch in product(MODELS, BATCHES)]
+            rows = [row for row in all_rows if row.precision == precision]
             for row in rows:
                 measure(runner, folder, models[row.name], row)
             print_speed(rows)

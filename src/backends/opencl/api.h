@@ -20,6 +20,7 @@
     X(EnqueueReadBuffer)                                                                           \
     X(EnqueueWriteBuffer)                                                                          \
     X(Finish)                                                                                      \
+    X(Flush)                                                                                       \
     X(GetContextInfo)                                                                              \
     X(GetDeviceIDs)                                                                                \
     X(GetDeviceInfo)                                                                               \

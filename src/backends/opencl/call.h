@@ -30,9 +30,14 @@ typedef struct opencl_place {
 typedef struct opencl_call {
     const opencl_source *source; // its kernel is named as its file is
     // What the source is compiled with. Programs are kept by it, so sizes belong in `parameters`.
-    char defines[4096];
+    char defines[6144];
     size_t defines_length;
     bool divides_exactly;
+    bool is_for_hopper; // see hopper.h
+    // The kernel has an epilogue, and its loads come before its stores, so it loses nothing if the
+    // compiler cannot tell its tensors apart. See SHARES_BUFFERS in kernels/prelude.cl.
+    bool stores_last;
+    bool shares_buffers; // which ulna_opencl_add_epilogue() decides
 
     // The grid has one dimension. Give `items`, which is rounded up to whole groups, or `groups`.
     size_t items, groups;

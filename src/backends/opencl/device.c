@@ -10,6 +10,7 @@ enum { MOST_DEVICES = 64, FULL_PROFILE_ARGUMENT_BYTES = 1024 };
 
 // From the extension cl_nv_device_attribute_query.
 #define NVIDIA_COMPUTE_CAPABILITY_MAJOR 0x4000
+#define FIRST_DRIVER_FOR_HOPPER 580 // the oldest on which its kernel has run
 
 typedef struct device_list {
     cl_uint count;
@@ -168,6 +169,9 @@ static void describe(opencl_device *device) {
         device->host_alignment = number_of(cl, id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8;
     }
     device->is_gpu = wide_number_of(cl, id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU;
+    const bool is_mali = ulna_contains_ignoring_case(device->identity, "Mali");
+    device->has_fast_local_memory = device->is_gpu && !is_mali;
+    device->is_mobile = is_mali || ulna_contains_ignoring_case(device->identity, "Adreno");
     device->divides_exactly =
         wide_number_of(cl, id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     // PoCL 3.1 can abort when two queues run one kernel on grids of different sizes.
@@ -175,6 +179,9 @@ static void describe(opencl_device *device) {
         ulna_contains_ignoring_case(text_of(cl, id, CL_DEVICE_VERSION).text, "PoCL");
     device->has_matrix_units = strstr(text_of(cl, id, CL_DEVICE_VERSION).text, "CUDA") &&
                                number_of(cl, id, NVIDIA_COMPUTE_CAPABILITY_MAJOR) >= 8;
+    device->is_hopper =
+        device->has_matrix_units && number_of(cl, id, NVIDIA_COMPUTE_CAPABILITY_MAJOR) == 9 &&
+        strtoul(text_of(cl, id, CL_DRIVER_VERSION).text, NULL, 10) >= FIRST_DRIVER_FOR_HOPPER;
     device->has_half_arithmetic = strstr(text_of(cl, id, CL_DEVICE_EXTENSIONS).text, "cl_khr_fp16");
 }
 

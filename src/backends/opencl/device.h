@@ -18,10 +18,15 @@ typedef struct opencl_device {
     size_t largest_buffer; // bytes, in whole cache lines
     size_t host_alignment; // at which it works in host memory; 0 if it has memory of its own
     bool is_gpu;
+    // A Mali or an Adreno: a work-item should keep to some 64 registers, and work starts only when
+    // its queue is flushed.
+    bool is_mobile;
+    bool has_fast_local_memory; // a Mali's is only global memory by another name
     bool has_half_arithmetic;
     bool divides_exactly;
     bool one_run_at_a_time;
     bool has_matrix_units; // NVIDIA's, from compute capability 8.0
+    bool is_hopper;        // 9.0, with a driver that is known to take its own instructions
 
     ulna_mutex lock; // over all that follows
     ulna_arena arena;

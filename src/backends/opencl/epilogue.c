@@ -20,7 +20,7 @@ static size_t epilogue_length(const opencl_planner *planner) {
     return runs_head_alone(planner) ? 0 : planner->fused.epilogue_count;
 }
 
-static const ulna_tensor *result_of(const opencl_planner *planner) {
+const ulna_tensor *ulna_opencl_result(const opencl_planner *planner) {
     return (runs_head_alone(planner) ? planner->layer : planner->step->layer)->outputs[0];
 }
 
@@ -63,7 +63,7 @@ static run innermost_run(const ulna_shape *operand, const ulna_shape *result) {
 }
 
 int ulna_opencl_lanes(const opencl_planner *planner, size_t length, int most) {
-    const ulna_shape *result = &result_of(planner)->shape;
+    const ulna_shape *result = &ulna_opencl_result(planner)->shape;
     size_t lengths = length; // a power of two divides them all if it divides their bits together
     for (size_t i = 0; i < epilogue_length(planner); i++) {
         const ulna_layer *layer = planner->fused.epilogue[i];
@@ -184,9 +184,13 @@ static void write_layer(writer *out, size_t position) {
 }
 
 void ulna_opencl_add_epilogue(const opencl_planner *planner, opencl_call *call, int lanes) {
-    writer out = {planner, call, result_of(planner)};
+    writer out = {planner, call, ulna_opencl_result(planner)};
     opencl_pass_output(call, runs_head_alone(planner) ? planner->interim
                                                       : ulna_opencl_output(planner, 0));
+    call->shares_buffers = call->stores_last && planner->model->matrix_units;
+    if (call->shares_buffers) {
+        ulna_opencl_define(call, "SHARES_BUFFERS", true);
+    }
     ulna_opencl_define(call, "LANES", lanes);
     ulna_opencl_define_type(call, "OUTPUT", out.result->type);
     ulna_opencl_write(call, "#define EPILOGUE");

@@ -47,8 +47,16 @@ static const char *const unary_formulas[] = {
     [ULNA_HARD_SWISH] = "a * (limit(a + 3.0f, zero, one * 6.0f) * (1.0f / 6))",
     [ULNA_SILU] = "a * sigmoid(a)",
     [ULNA_MISH] = "a * safe_tanh(softplus(a))",
-    [ULNA_GELU] = "0.5f * a * erfc(a * -M_SQRT1_2_F)",
+    [ULNA_GELU] = "gelu(a)",
     [ULNA_GELU_TANH] = "a * sigmoid(1.59576912f * (a + 0.044715f * a * a * a))",
+};
+
+// Quicker ones that are as good once the result is a half.
+static const char *const half_formulas[] = {
+    [ULNA_SIGMOID] = "sigmoid_for_half(a)",
+    [ULNA_SILU] = "a * sigmoid_for_half(a)",
+    [ULNA_GELU] = "gelu_for_half(a)",
+    [ULNA_GELU_TANH] = "a * sigmoid_for_half(a * mad(a * a, 0.07135481f * one, 1.59576912f * one))",
 };
 
 static const char *const binary_formulas[] = {
@@ -98,8 +106,9 @@ static opencl_formula unary(const ulna_layer *layer) {
         return (opencl_formula){"one - a"};
     }
     const bool is_real = opencl_is_float(layer->inputs[0]) && (opencl_is_float(y) || is_bool(y));
-    return (opencl_formula){is_real ? FORMULA(unary_formulas, desc->function) : NULL, desc->alpha,
-                            desc->beta};
+    const char *quick = y->type == ULNA_FLOAT16 ? FORMULA(half_formulas, desc->function) : NULL;
+    const char *text = quick ? quick : FORMULA(unary_formulas, desc->function);
+    return (opencl_formula){is_real ? text : NULL, desc->alpha, desc->beta};
 }
 
 static opencl_formula quantized_binary(const ulna_layer *layer, ulna_binary_function function) {

@@ -24,7 +24,9 @@ opencl_piece ulna_opencl_first_piece(const opencl_model *model, const opencl_fus
 
 static size_t size_of(const opencl_fused_group *fused, const opencl_piece *piece) {
     const ulna_layer *layer = piece->layer;
-    if (piece->position < fused->prologue_count) {
+    // The other layers of a prologue have only parameters.
+    if (piece->position < fused->prologue_count && layer->op != ULNA_OP_CONV &&
+        layer->op != ULNA_OP_GATHER) {
         return 0;
     }
     if (piece->index == layer->input_count) {

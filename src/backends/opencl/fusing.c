@@ -1,9 +1,11 @@
-// Joins each layer with the element-wise layers after it, to save launches and trips to memory.
+// Joins each layer with the element-wise layers after it, and with some before it, to save launches
+// and trips to memory.
 #include "backends/opencl/formulas.h"
 #include "backends/opencl/kinds/kinds.h"
+#include "backends/opencl/kinds/views.h"
 #include "backends/opencl/stages.h"
 
-enum { MOST_PROLOGUE_LAYERS = 2 };
+enum { MOST_PROLOGUE_LAYERS = 6 };
 
 typedef struct fuser {
     const opencl_model *model;
@@ -46,11 +48,72 @@ static void add_prologue(const fuser *fuse, const ulna_layer *conv, chain *made)
     }
 }
 
+// Whether the tensor goes nowhere but to the attention's queries, keys or values, as it is or with
+// axes of 1 moved.
+static bool is_operand_alone(const fuser *fuse, const ulna_layer *attention,
+                             const ulna_tensor *tensor) {
+    if (tensor->reader_count == 1 && is_free(fuse, tensor->reader) &&
+        ulna_opencl_moves_unit_axes(tensor->reader)) {
+        tensor = tensor->reader->outputs[0];
+    }
+    const ulna_tensor *const *inputs = attention->inputs;
+    return tensor->reader_count == 1 &&
+           (tensor == inputs[0] || tensor == inputs[1] || tensor == inputs[2]);
+}
+
+static void take(const fuser *fuse, const ulna_layer *layer, chain *made) {
+    made->layers[made->count++] = layer;
+    fuse->taken[layer->index] = true;
+}
+
+// Attention reads its queries, keys and values where one product left all three.
+static void add_views(const fuser *fuse, const ulna_layer *attention, chain *made) {
+    for (size_t i = 0; i < 3; i++) {
+        const ulna_layer *source = attention->inputs[i]->producer;
+        if (is_free(fuse, source) && ulna_opencl_moves_unit_axes(source)) {
+            source = source->inputs[0]->producer;
+        }
+        bool joins =
+            is_free(fuse, source) && ulna_opencl_is_view(source) && !source->inputs[0]->is_constant;
+        for (size_t j = 0; joins && j < source->output_count; j++) {
+            joins = is_operand_alone(fuse, attention, source->outputs[j]);
+        }
+        if (joins) {
+            take(fuse, source, made);
+        }
+        for (size_t j = 0; joins && j < source->output_count; j++) {
+            if (source->outputs[j]->reader != attention) {
+                take(fuse, source->outputs[j]->reader, made);
+            }
+        }
+    }
+}
+
+static const ulna_layer *sole_reader(const fuser *fuse, const ulna_layer *layer, ulna_op op) {
+    const ulna_tensor *result = layer->outputs[0];
+    const bool is_sole = result->reader_count == 1 && is_free(fuse, result->reader) &&
+                         result->reader->op == op && result->reader->inputs[0] == result;
+    return is_sole ? result->reader : NULL;
+}
+
+// If the convolution is the first of a squeeze-and-excite block, adds it and its activation, and
+// returns the second.
+static const ulna_layer *add_excitation(const fuser *fuse, const ulna_layer *first, chain *made) {
+    const ulna_layer *activation = sole_reader(fuse, first, ULNA_OP_UNARY);
+    const ulna_layer *second = activation ? sole_reader(fuse, activation, ULNA_OP_CONV) : NULL;
+    if (!second || !ulna_opencl_can_excite(first, activation, second)) {
+        return NULL;
+    }
+    made->layers[made->count++] = first;
+    made->layers[made->count++] = activation;
+    return second;
+}
+
 static bool is_likely_to_grow(const ulna_tensor *before, const ulna_tensor *after) {
     return ulna_shape_count(&before->typical_shape) != ulna_shape_count(&after->typical_shape);
 }
 
-static void add_epilogue(const fuser *fuse, chain *made) {
+static void add_epilogue(const fuser *fuse, const opencl_kind *kind, chain *made) {
     const ulna_layer *last = made->layers[made->count - 1];
     size_t layers = opencl_is_elementwise(last);
     size_t operands = layers ? ulna_opencl_operand_count(last) : 0;
@@ -58,7 +121,7 @@ static void add_epilogue(const fuser *fuse, chain *made) {
         const ulna_tensor *result = last->outputs[0];
         last = result->reader;
         if (result->reader_count != 1 || !is_free(fuse, last) || !opencl_is_elementwise(last) ||
-            is_likely_to_grow(result, last->outputs[0])) {
+            (!kind->repeats_over_pixels && is_likely_to_grow(result, last->outputs[0]))) {
             return;
         }
         operands += ulna_opencl_operand_count(last) - 1;
@@ -75,11 +138,18 @@ static void fuse_from(const fuser *fuse, const ulna_layer *layer) {
         return;
     }
     chain made = {0};
-    if (kind == &ulna_opencl_conv && ulna_opencl_conv_copies_input(fuse->model, layer)) {
+    const ulna_layer *second =
+        layer->op == ULNA_OP_CONV ? add_excitation(fuse, layer, &made) : NULL;
+    if (second) {
+        kind = &ulna_opencl_excite;
+        layer = second;
+    } else if (kind == &ulna_opencl_attention) {
+        add_views(fuse, layer, &made);
+    } else if (kind == &ulna_opencl_conv && ulna_opencl_conv_copies_input(fuse->model, layer)) {
         add_prologue(fuse, layer, &made);
     }
     made.layers[made.count++] = layer;
-    add_epilogue(fuse, &made);
+    add_epilogue(fuse, kind, &made);
     for (size_t i = 0; i < made.count; i++) {
         fuse->taken[made.layers[i]->index] = true;
     }

@@ -6,7 +6,7 @@
 #include "semantics/axes.h"
 
 // Raise it whenever the bytes that any kind packs change their meaning.
-#define OPENCL_PACKED_LAYOUT 1
+#define OPENCL_PACKED_LAYOUT 2
 
 #define OPENCL_MOST_EPILOGUE_LAYERS 6
 #define OPENCL_MOST_EPILOGUE_OPERANDS 4
@@ -18,7 +18,7 @@
 typedef struct opencl_fused_group {
     const struct opencl_kind *kind;
     const ulna_layer *head;            // NULL if there are only element-wise layers
-    const ulna_layer *const *prologue; // before it: a conversion, a transposition, or both
+    const ulna_layer *const *prologue; // before it: those that fusing.c finds for its kind
     const ulna_layer *const *epilogue; // after it: element-wise layers, each reading the one before
     size_t prologue_count, epilogue_count;
 } opencl_fused_group;
@@ -40,6 +40,8 @@ typedef struct opencl_kind {
     ulna_op op; // 0 if `supports` is to be asked about every layer
     // Its last kernel ends in store_results(), so element-wise layers can join it.
     bool has_epilogue;
+    // Its epilogue may broadcast the result, which has one pixel, to any number of them.
+    bool repeats_over_pixels;
     // Bit i: the kernels do not read input i as it is, since it is a parameter or has been packed.
     // Other constants go to the device unchanged.
     uint64_t (*host_inputs)(const ulna_layer *layer);
@@ -90,6 +92,9 @@ opencl_place ulna_opencl_output(const opencl_planner *planner, size_t index);
 opencl_place ulna_opencl_packed(const opencl_planner *planner, size_t offset);
 // New bytes that last through the step.
 opencl_place ulna_opencl_scratch(opencl_planner *planner, size_t size);
+
+// The tensor that store_results() fills.
+const ulna_tensor *ulna_opencl_result(const opencl_planner *planner);
 
 // How many adjacent results a kernel may give to store_results() at once, if it works along rows of
 // `length`: `most` (4 or 8), 4 or 1.

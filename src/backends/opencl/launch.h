@@ -11,6 +11,7 @@ typedef struct opencl_launch {
     ulna_bytes parameters, epilogue;
     const opencl_place *places;
     size_t place_count;
+    bool shares_buffers;
     cl_event event; // while a timed run lasts
     struct opencl_launch *next;
 } opencl_launch;

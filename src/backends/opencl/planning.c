@@ -74,6 +74,14 @@ static ulna_status plan_apart(opencl_planner *planner) {
     return ulna_opencl_elementwise.plan(planner);
 }
 
+static bool must_run_apart(const opencl_fused_group *fused, const ulna_tensor *result) {
+    const ulna_tensor *own = fused->head ? fused->head->outputs[0] : result;
+    const bool is_repeated =
+        fused->kind->repeats_over_pixels && own->shape.rank == result->shape.rank &&
+        own->shape.dims[0] == result->shape.dims[0] && ulna_last_dim(own) == ulna_last_dim(result);
+    return ulna_tensor_count(own) != ulna_tensor_count(result) && !is_repeated;
+}
+
 ulna_status ulna_opencl_plan(void *session, ulna_step *step, ulna_error *error) {
     opencl_session *self = session;
     const opencl_prepared *prepared = step->prepared->handle;
@@ -84,13 +92,13 @@ ulna_status ulna_opencl_plan(void *session, ulna_step *step, ulna_error *error) 
                               ulna_opencl_fused_group(&step->layer),
                               .next_launch = &first,
                               .error = error};
-    const ulna_layer *head = planner.layer = planner.fused.head;
+    planner.layer = planner.fused.head;
     planner.fused.kind = prepared->kind;
     ULNA_TRY(ulna_opencl_check_process(self->model->device, error));
     ULNA_TRY(ulna_opencl_check_sizes(self->model, step->layer, error));
-    const bool grows =
-        head && ulna_tensor_count(head->outputs[0]) != ulna_tensor_count(step->layer->outputs[0]);
-    ULNA_TRY(grows ? plan_apart(&planner) : prepared->kind->plan(&planner));
+    ULNA_TRY(must_run_apart(&planner.fused, step->layer->outputs[0])
+                 ? plan_apart(&planner)
+                 : prepared->kind->plan(&planner));
     step->state = first;
     return ulna_opencl_check_fit(self->model->device, "its working memory", step->scratch_size,
                                  error);

@@ -1,6 +1,7 @@
 // Finds the kind of a layer, and takes its constants to the device.
 #include "backends/opencl/formulas.h"
 #include "backends/opencl/fused_group.h"
+#include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/stages.h"
 #include "semantics/refusal.h"
 
@@ -52,8 +53,10 @@ ulna_status ulna_opencl_supports(void *model, const ulna_layer *layer, ulna_erro
 static ulna_status fused_group_of(const opencl_model *model, const ulna_layer *const *layer,
                                   opencl_fused_group *fused, ulna_error *error) {
     *fused = ulna_opencl_fused_group(layer);
-    fused->kind =
-        ulna_opencl_find_kind(model, fused->head ? fused->head : fused->epilogue[0], error);
+    const ulna_layer *first = fused->head ? fused->head : fused->epilogue[0];
+    fused->kind = fused->prologue_count && fused->prologue[0]->op == ULNA_OP_CONV
+                      ? &ulna_opencl_excite
+                      : ulna_opencl_find_kind(model, first, error);
     return fused->kind ? ULNA_OK : ULNA_UNSUPPORTED;
 }
 
@@ -89,7 +92,7 @@ ulna_status ulna_opencl_prepare(void *model, const ulna_layer *layer, ulna_prepa
     return ULNA_OK;
 }
 
-// Kernels take no size or index from the bytes, so any of the right length are safe.
+// No size or unchecked index is taken from the bytes, so any of the right length are safe.
 ulna_status ulna_opencl_adopt(void *model, const ulna_layer *layer, ulna_prepared *prepared,
                               ulna_error *error) {
     const opencl_model *self = model;

@@ -1,7 +1,10 @@
 #include "backends/opencl/programs.h"
 
 #include "backends/opencl/cache.h"
+#include "backends/opencl/hopper.h"
 #include "base/errors.h"
+
+#include <string.h>
 
 typedef struct build_options {
     char text[96];
@@ -30,45 +33,61 @@ static cl_int build(const opencl_model *model, const opencl_call *call, cl_progr
                                     NULL);
 }
 
-// NULL if there is none, or the driver refuses it.
-static cl_program load(const opencl_model *model, const opencl_call *call, ulna_hash key) {
+// NULL if the driver refuses it.
+static cl_program from_binary(const opencl_model *model, const opencl_call *call,
+                              ulna_bytes binary) {
     const opencl_device *device = model->device;
-    ulna_bytes binary;
-    ulna_blob *file = ulna_opencl_cache_load(model, key, &binary);
-    if (!file) {
-        return NULL;
-    }
     const unsigned char *data = binary.data;
     cl_program program = device->cl->CreateProgramWithBinary(device->context, 1, &device->id,
                                                              &binary.size, &data, NULL, NULL);
     if (program && build(model, call, program) != CL_SUCCESS) {
         device->cl->ReleaseProgram(program);
-        program = NULL;
+        return NULL;
     }
+    return program;
+}
+
+// NULL if there is none, or the driver refuses it.
+static cl_program load(const opencl_model *model, const opencl_call *call, ulna_hash key) {
+    ulna_bytes binary;
+    ulna_blob *file = ulna_opencl_cache_load(model, key, &binary);
+    cl_program program = file ? from_binary(model, call, binary) : NULL;
     ulna_blob_release(file);
     return program;
 }
 
-// A program has an entry for each device of its context, but was built for one.
-static void store(const opencl_model *model, ulna_hash key, cl_program program) {
+// New memory with two zeros after its `size` bytes, or NULL. A program has an entry for each device
+// of its context, but was built for one.
+static char *binary_of(const opencl_model *model, cl_program program, size_t *size) {
     enum { MOST_DEVICES = 64 };
     const opencl_api *cl = model->device->cl;
     size_t sizes[MOST_DEVICES] = {0};
-    void *binaries[MOST_DEVICES] = {0};
+    char *binaries[MOST_DEVICES] = {0};
     size_t used = 0;
     if (cl->GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes, &used)) {
-        return;
+        return NULL;
     }
     size_t built = 0;
     while (built + 1 < MOST_DEVICES && !sizes[built]) {
         built++;
     }
-    binaries[built] = ulna_allocate(&model->host->allocator, sizes[built]);
-    if (binaries[built] && cl->GetProgramInfo(program, CL_PROGRAM_BINARIES, used, (void *)binaries,
-                                              NULL) == CL_SUCCESS) {
-        ulna_opencl_cache_store(model, key, (ulna_bytes){binaries[built], sizes[built]});
+    *size = sizes[built];
+    binaries[built] = ulna_allocate_zeroed(&model->host->allocator, *size + 2, 1);
+    if (binaries[built] &&
+        cl->GetProgramInfo(program, CL_PROGRAM_BINARIES, used, (void *)binaries, NULL)) {
+        ulna_release(&model->host->allocator, binaries[built]);
+        return NULL;
     }
-    ulna_release(&model->host->allocator, binaries[built]);
+    return binaries[built];
+}
+
+static void store(const opencl_model *model, ulna_hash key, cl_program program) {
+    size_t size = 0;
+    char *binary = binary_of(model, program, &size);
+    if (binary) {
+        ulna_opencl_cache_store(model, key, (ulna_bytes){binary, size});
+    }
+    ulna_release(&model->host->allocator, binary);
 }
 
 static void append_log(const opencl_device *device, cl_program program, ulna_error *error) {
@@ -101,6 +120,24 @@ static ulna_status compile(const opencl_model *model, const opencl_call *call, c
     return status;
 }
 
+// Any failure is ULNA_UNSUPPORTED, so that the layer takes another kernel.
+static ulna_status compile_for_hopper(const opencl_model *model, const opencl_call *call,
+                                      cl_program *program, ulna_error *error) {
+    cl_program plain = NULL;
+    if (compile(model, call, &plain, error) != ULNA_OK) {
+        return error->status = ULNA_UNSUPPORTED;
+    }
+    size_t size = 0;
+    char *ptx = binary_of(model, plain, &size);
+    model->device->cl->ReleaseProgram(plain);
+    *program = ptx && ulna_opencl_retarget_to_hopper(ptx)
+                   ? from_binary(model, call, (ulna_bytes){ptx, strlen(ptx) + 1})
+                   : NULL;
+    ulna_release(&model->host->allocator, ptx);
+    return *program ? ULNA_OK
+                    : ULNA_FAIL(error, ULNA_UNSUPPORTED, "the driver takes no code for sm_90a");
+}
+
 static bool remember(ulna_map *map, ulna_hash key, const void *value) {
     const void *copy = ulna_arena_copy(map->arena, &key, sizeof key);
     return copy && ulna_map_set(map, (ulna_bytes){copy, sizeof key}, value);
@@ -115,7 +152,7 @@ static ulna_status find_program(const opencl_model *model, const opencl_call *ca
     }
     *program = load(model, call, key);
     if (!*program) {
-        ULNA_TRY(compile(model, call, program, error));
+        ULNA_TRY((call->is_for_hopper ? compile_for_hopper : compile)(model, call, program, error));
         if (*model->cache) {
             store(model, key, *program);
         }

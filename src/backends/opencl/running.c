@@ -2,6 +2,9 @@
 #include "backends/opencl/launch.h"
 #include "backends/opencl/stages.h"
 
+// So that a mobile GPU works while the rest is enqueued. Each flush is a call to its kernel driver.
+enum { STEPS_IN_A_FLUSH = 16 };
+
 typedef struct runner {
     opencl_session *session;
     cl_command_queue queue;
@@ -120,6 +123,9 @@ ulna_status ulna_opencl_run(void *session, ulna_run *run, ulna_error *error) {
     cl_int code = CL_SUCCESS;
     for (size_t i = 0; i < run->step_count && code == CL_SUCCESS; i++) {
         code = enqueue_step(&state, run->steps[i]);
+        if (self->model->device->is_mobile && i % STEPS_IN_A_FLUSH == 0 && code == CL_SUCCESS) {
+            code = self->cl->Flush(state.queue);
+        }
         run->failed_step = code == CL_SUCCESS ? SIZE_MAX : i;
     }
     const cl_int taken_back = take_back(&state);

@@ -165,6 +165,24 @@ static const ulna_tensor *match_heads_last(const ulna_tensor *tensor) {
     return is && !tensor->quantization.count ? node->layer.inputs[0] : NULL;
 }
 
+// The same as [sequence, heads, depth], where a batch of 1 is added only afterwards; or NULL.
+static const ulna_tensor *match_unbatched_heads_last(const ulna_tensor *tensor) {
+    const ulna_shape *shape = &tensor->shape;
+    if (!ulna_only_reshapes(tensor->producer) || !ulna_shape_is_known(shape) || shape->rank != 4 ||
+        shape->dims[0] != 1 || ulna_tensor_count(tensor) == 0 || shape->dims[1] > INT32_MAX ||
+        tensor->quantization.count) {
+        return NULL;
+    }
+    const ulna_tensor *moved = tensor->producer->inputs[0];
+    const ulna_node *node = ulna_producer_if(moved, ULNA_OP_TRANSPOSE);
+    const ulna_shape unbatched = ULNA_SHAPE(shape->dims[1], shape->dims[2], shape->dims[3]);
+    ulna_permutation permutation;
+    const bool is = ulna_shape_equal(&moved->shape, &unbatched) &&
+                    ulna_permutation_of(node, &permutation) && permutation.sources[0] == 1 &&
+                    permutation.sources[1] == 0;
+    return is ? node->layer.inputs[0] : NULL;
+}
+
 static const ulna_tensor *reshape_last(ulna_network *network, const ulna_tensor *x, int64_t heads,
                                        int64_t depth) {
     const int64_t dims[] = {0, 0, heads ? heads : depth, depth};
@@ -198,12 +216,15 @@ bool ulna_pack_heads(ulna_network *network, ulna_node *node) {
     bool packs = false;
     for (size_t i = 0; i < INPUT_COUNT; i++) {
         const ulna_tensor *split = i <= VALUES ? match_heads_last(layer->inputs[i]) : NULL;
+        const ulna_tensor *lone = i <= VALUES ? match_unbatched_heads_last(layer->inputs[i]) : NULL;
         inputs[i] = layer->inputs[i];
-        if (split && can_pack(layer, i)) {
-            inputs[i] =
-                reshape_last(network, split, 0, split->shape.dims[2] * split->shape.dims[3]);
+        if ((split || lone) && can_pack(layer, i)) {
+            const int64_t *dims = layer->inputs[i]->shape.dims;
+            const ulna_shape packed = ULNA_SHAPE(1, dims[2], dims[1] * dims[3]);
+            inputs[i] = split ? reshape_last(network, split, 0, packed.dims[2])
+                              : ulna_add_reshaped(network, lone, &packed);
             int32_t *heads = i == QUERIES ? &desc.query_heads : &desc.key_value_heads;
-            *heads = (int32_t)split->shape.dims[2];
+            *heads = (int32_t)dims[1];
             packs = true;
         }
     }

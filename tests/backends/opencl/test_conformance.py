@@ -18,7 +18,8 @@ HOURS = 6 * 3600
 CLAIMED = """unary binary select cast convert conv conv_transpose matmul pool softmax normalize
     group_norm local_response_norm reduce arg_reduce resize transpose concat split slice pad tile
     broadcast reverse channel_shuffle space_to_batch batch_to_space space_to_depth depth_to_space
-    strided_slice gather attention subgraphs concurrent_sessions failure_in_a_run"""
+    strided_slice gather attention rotary_embedding grid_sample
+    subgraphs concurrent_sessions failure_in_a_run"""
 
 only_in_full = pytest.mark.skipif(not IS_FULL, reason="`make test-opencl` runs it")
 
@@ -49,10 +50,11 @@ def test_every_formula_is_right(tmp_path, case):
 def test_every_portable_kernel_is_clean_under_oclgrind(tmp_path, uninitialized):
     loaded = tmp_path / "kernels"
     environment = drivers.oclgrind(tmp_path / "log", uninitialized) | {"SPY_KERNELS": str(loaded)}
-    program = BUILD / "tests/test_backends_opencl_kernels"
-    result = subprocess.run([program], env=environment, capture_output=True, text=True)
-    assert (tmp_path / "log").read_text() == ""
-    assert result.returncode == 0, result.stderr
+    for name in ("kernels", "transformers"):
+        program = BUILD / f"tests/test_backends_opencl_{name}"
+        result = subprocess.run([program], env=environment, capture_output=True, text=True)
+        assert (tmp_path / "log").read_text() == ""
+        assert result.returncode == 0, result.stderr
     sources = (ROOT / "src/backends/opencl/kernels").glob("*.cl")
     kernels = {path.stem for path in sources if re.search("^kernel ", path.read_text(), re.M)}
     assert set(loaded.read_text().split()) == {name for name in kernels if "nvidia" not in name}

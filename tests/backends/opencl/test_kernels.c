@@ -1,6 +1,8 @@
 // The kernels' paths and values that the conformance run's small, ordinary tensors do not reach.
 #include "harness.h"
 
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
 #include <math.h>
 #include <string.h>
 
@@ -308,6 +310,75 @@ static void an_index_outside_its_axis_fails_the_run(void **state) {
     }
 }
 
+static const ulna_tensor *dense(fixture *f, const ulna_tensor *x, int64_t outputs) {
+    const ulna_tensor *w = random_constant(f, FLOAT(outputs, 1, 1, x->shape.dims[3]));
+    return ulna_add_conv(f->network, NULL, x, w, random_constant(f, FLOAT(outputs)), NULL);
+}
+
+// In the last form one gate serves two images, so the scaling runs apart.
+static void squeezed_channels_excite_an_image_in_one_launch(void **state) {
+    fixture *f = *state;
+    for (int form = 0; form < 3; form++) {
+        watched->largest_group = form == 1 ? 4 : 0;
+        watched->counts[SPY_LAUNCH] = 0;
+        const ulna_tensor *x = random_input(f, FLOAT(2, 11, 13, 132));
+        const ulna_tensor *pooled = random_input(f, FLOAT(form == 2 ? 1 : 2, 1, 1, 132));
+        const ulna_tensor *hidden = unary(f, ULNA_SILU, dense(f, pooled, 5));
+        const ulna_tensor *gate = unary(f, ULNA_SIGMOID, dense(f, hidden, 132));
+        fixture_run(f, ulna_add_binary(f->network, NULL, ULNA_MUL, x, gate));
+        assert_int_equal(watched->counts[SPY_LAUNCH], form == 2 ? 2 : 1);
+        expect_outputs_of_ref(f, NULL, CLOSE);
+        fixture_restart(f);
+    }
+}
+
+static void windows_slide_through_a_volume(void **state) {
+    fixture *f = *state;
+    const ulna_window window = {.strides = {2, 1, 2}, .dilations = {1, 2}, .pads_before = {1, 2}};
+    const ulna_tensor *x = random_input(f, FLOAT(2, 4, 3, 5, 4));
+    const ulna_tensor *w = random_constant(f, FLOAT(4, 3, 2, 2, 4));
+    const ulna_pool_desc average = {ULNA_POOL_AVERAGE, .size = {3, 2, 2}, .window = window};
+    fixture_output(f, ulna_add_pool(f->network, NULL, x, &average));
+    fixture_output(
+        f, ulna_add_conv(f->network, NULL, x, w, NULL, &(ulna_conv_desc){.window = window}));
+    const ulna_conv_transpose_desc desc = {.window = window};
+    expect_like_ref(f, ulna_add_conv_transpose(f->network, NULL, x, w, NULL, NULL, &desc), CLOSE);
+}
+
+static void a_grid_may_point_anywhere(void **state) {
+    fixture *f = *state;
+    const ulna_tensor *x = random_input(f, FLOAT(1, 3, 4, 4));
+    const ulna_tensor *grid = fixture_input(
+        f, FLOAT(1, 1, 5, 2), FLOATS(0.3F, -0.9F, 1.2F, -7.5F, NAN, 0, INFINITY, 0.5F, -1, 3e9F));
+    for (int form = 0; form < 6; form++) {
+        const ulna_grid_sample_desc desc = {
+            .interpolation = ULNA_SAMPLE_LINEAR, .padding = form / 2, .align_corners = form % 2};
+        fixture_output(f, ulna_add_grid_sample(f->network, NULL, x, grid, &desc));
+    }
+    expect_like_ref(f, NULL, CLOSE);
+}
+
+// The device is posed in a runtime of its own, since a runtime asks about it only once.
+static void a_mobile_gpu_keeps_to_small_tiles(void **state) {
+    (void)state;
+    void *own = NULL;
+    assert_int_equal(fixture_setup(&own), 0);
+    start_opencl_test(&own);
+    fixture *f = own;
+    watched->posed_query = CL_DEVICE_NAME;
+    watched->posed_answer = "Mali-G610";
+    watched->posed_size = sizeof "Mali-G610";
+    f->options.backend_options = &(ulna_option){"opencl.tuning", .value.text = "full"};
+    f->options.backend_option_count = 1;
+    watched->quickest_finish = 1;
+    fixture_output(f, ulna_add_transpose(f->network, NULL, random_input(f, FLOAT(17, 35)), NULL));
+    expect_like_ref(f, add_conv(f, random_input(f, FLOAT(1, 5, 3, 4)), 4, 4), CLOSE);
+    // Tuning waits for each of the three tiles of up to four pixels, and a first run for each
+    // layer.
+    assert_int_equal(watched->counts[SPY_FINISH], 3 + 2);
+    fixture_teardown(&own);
+}
+
 // Each choice has padding of its own, so that no earlier result is recalled for it.
 static void run_tuned(fixture *f, int32_t groups, bool in_bytes, size_t choice) {
     enum { CHANNELS = 8, PADDING = 5 };
@@ -375,6 +446,10 @@ int main(int argc, char **argv) {
         OPENCL_TEST(an_empty_axis_or_a_scalar_is_reduced),
         OPENCL_TEST(many_parts_are_joined_and_cut),
         OPENCL_TEST(an_index_outside_its_axis_fails_the_run),
+        OPENCL_TEST(squeezed_channels_excite_an_image_in_one_launch),
+        OPENCL_TEST(windows_slide_through_a_volume),
+        OPENCL_TEST(a_grid_may_point_anywhere),
+        OPENCL_TEST(a_mobile_gpu_keeps_to_small_tiles),
         OPENCL_TEST(every_tile_is_right),
     };
     return run_opencl_tests(argc, argv, tests, sizeof tests / sizeof *tests);

@@ -139,7 +139,7 @@ static application open_application(fixture *f) {
     application app;
     cl_platform_id platform = NULL;
     cl_device_id device = NULL;
-    expect_ok(f, ulna_opencl_load(&app.cl, &f->error));
+    expect_ok(f, ulna_opencl_load("", &app.cl, &f->error));
     assert_int_equal(app.cl.GetPlatformIDs(1, &platform, NULL), CL_SUCCESS);
     assert_int_equal(app.cl.GetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL), 0);
     app.context = app.cl.CreateContext(NULL, 1, &device, NULL, NULL, NULL);

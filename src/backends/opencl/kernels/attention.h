@@ -8,6 +8,7 @@ typedef struct head_strides {
 } head_strides;
 
 // A task is one slice of one query's output. Tasks are ordered [batch][head][slice][query].
+// On matrix units a group has a task, and its slice is a run of queries.
 typedef struct attention_parameters {
     sharing sharing;
     fast_divisor query_count, slices, heads;

@@ -55,13 +55,14 @@ kernel void depthwise(const depthwise_parameters p, TENSOR(input), TENSOR(weight
 
 #pragma unroll
     for (int i = 0; i < ROWS * COLUMNS; i++) {
+        // Outside the branch, so that the bias is loaded once.
+        const reals result =
+            add_bias(found[i / COLUMNS][i % COLUMNS], AT(bias), channel, p.bias_count);
         const int y = first_row + i / COLUMNS;
         const int x = first_column + i % COLUMNS;
         if (y < p.y.output.value && x < p.x.output.value) {
             const int pixel = (image * p.y.output.value + y) * p.x.output.value + x;
-            store_results(
-                &last, add_bias(found[i / COLUMNS][i % COLUMNS], AT(bias), channel, p.bias_count),
-                pixel * p.channels + channel);
+            store_results(&last, result, pixel * p.channels + channel);
         }
     }
 }

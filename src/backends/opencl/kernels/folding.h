@@ -22,8 +22,8 @@ typedef struct counted_span {
 
 typedef struct pool_parameters {
     folding folding;
-    window_axis y, x;
-    counted_span counted_y, counted_x;
+    window_axis z, y, x;
+    counted_span counted_z, counted_y, counted_x;
     fast_divisor channel_tiles;
     int images, channels;
     int is_mean;

@@ -6,7 +6,7 @@
 #include "indexing.h"
 
 typedef struct gemm_parameters {
-    window_axis y, x;
+    window_axis z, y, x;
     int rows, columns;
     int depth; // in packs
     fast_divisor tap_packs;

@@ -21,6 +21,36 @@ static inline uint4 load_fragments(uint address) {
     return (uint4)(a, b, c, d);
 }
 
+// The same for squares of halves, each transposed.
+static inline uint4 load_transposed_fragments(uint address) {
+    uint a, b, c, d;
+    __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+                     : "r"(address));
+    return (uint4)(a, b, c, d);
+}
+
+// Local memory by its address. Like the copies, these keep their order.
+static inline uint load_word(uint address) {
+    uint word;
+    __asm__ volatile("ld.shared.b32 %0, [%1];" : "=r"(word) : "r"(address));
+    return word;
+}
+
+static inline uint4 load_pack(uint address) {
+    uint a, b, c, d;
+    __asm__ volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+                     : "r"(address));
+    return (uint4)(a, b, c, d);
+}
+
+static inline void store_pack(uint address, uint4 pack) {
+    __asm__ volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};"
+                     :
+                     : "r"(address), "r"(pack.x), "r"(pack.y), "r"(pack.z), "r"(pack.w));
+}
+
 #define DEFINE_MULTIPLY(name, shape_and_types)                                                     \
     static inline float4 name(uint4 rows, uint2 columns, float4 sums) {                            \
         float a, b, c, d;                                                                          \

@@ -4,7 +4,7 @@
 // `ref` does.
 #pragma OPENCL FP_CONTRACT OFF
 #include "indexing.h"
-#include "nvidia_halves.cl"
+#include "nvidia_prelude.cl"
 
 #define JOIN(a, b) JOIN_EXPANDED(a, b)
 #define JOIN_EXPANDED(a, b) a##b
@@ -19,7 +19,21 @@
 // Tensors share buffers, so each is two arguments. AT(name) is its first byte.
 #define TENSOR(name) global const char *restrict name##_buffer, const ulong name##_offset
 #define OUTPUT_TENSOR(name) global char *restrict name##_buffer, const ulong name##_offset
+
+// NVIDIA's driver spends a tenth of a launch's time on each buffer, even one that it is given
+// again. So there the output's buffer and that of the constants are passed once. A tensor in either
+// has no buffer of its own, and the top bit of its offset is set for the second.
+#ifdef SHARES_BUFFERS
+#define AND_CONSTANTS , global const char *restrict constants
+#define AT(name)                                                                                   \
+    ((global char *)(name##_buffer         ? name##_buffer                                         \
+                     : name##_offset >> 63 ? constants                                             \
+                                           : output_buffer) +                                      \
+     (name##_offset << 1 >> 1))
+#else
+#define AND_CONSTANTS
 #define AT(name) (name##_buffer + name##_offset)
+#endif
 
 // For numbers from 0 to 2^31 - 1.
 static inline int divide(int number, fast_divisor by) {

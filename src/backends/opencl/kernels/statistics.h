@@ -21,6 +21,8 @@ typedef struct spread_operand {
     fast_divisor inner, length;
 } spread_operand;
 
+#define ROW_VECTORS 4
+
 typedef struct normalize_parameters {
     line_layout lines;
     spread_operand scale, bias;

@@ -2,12 +2,17 @@
 #include "backends/opencl/kernels/attention.h"
 #include "backends/opencl/kinds/kinds.h"
 #include "backends/opencl/kinds/sharing.h"
+#include "backends/opencl/kinds/views.h"
 
 #include <math.h>
 #include <ulna/ops/attention.h>
 
 enum { QUERIES, KEYS, VALUES, MASK, OFFSET };
 enum { SHORT_SLICE = 8, LONG_SLICE = 16 };
+
+// A warp on the matrix units has 16 queries, and all their channels in registers. Fewer queries do
+// better to share out the keys.
+enum { FEWEST_TILED_QUERIES = 4, MOST_TILED_DEPTH = 128 };
 
 static ulna_status supports(const opencl_model *model, const ulna_layer *layer,
                             ulna_error *reason) {
@@ -31,18 +36,20 @@ typedef struct headed {
     head_strides strides;
 } headed;
 
-static headed headed_of(const ulna_tensor *tensor, int32_t packed_heads) {
+// `strides` are those of the tensor's axes.
+static headed headed_of(const ulna_tensor *tensor, int32_t packed_heads, const int64_t *strides) {
     const ulna_shape *shape = &tensor->shape;
     const bool is_packed = shape->rank == 3;
     const size_t heads = (size_t)(is_packed ? packed_heads : shape->dims[1]);
     const size_t length = (size_t)shape->dims[shape->rank - 2];
-    const size_t row = ulna_row_length(tensor);
-    const size_t depth = is_packed ? row / heads : row;
-    const size_t head_stride = is_packed ? depth : length * depth;
+    const size_t depth = ulna_row_length(tensor) / (is_packed ? heads : 1);
+    const int head_stride = is_packed ? (int)depth : (int)strides[1];
     // A size of 1 may stretch.
-    const head_strides strides = {shape->dims[0] == 1 ? 0 : (int)(heads * length * depth),
-                                  heads == 1 ? 0 : (int)head_stride, length == 1 ? 0 : (int)row};
-    return (headed){heads, length, depth, strides};
+    return (headed){heads,
+                    length,
+                    depth,
+                    {shape->dims[0] == 1 ? 0 : (int)strides[0], heads == 1 ? 0 : head_stride,
+                     length == 1 ? 0 : (int)strides[shape->rank - 2]}};
 }
 
 static void describe_masking(const ulna_layer *layer, attention_parameters *p) {
@@ -64,48 +71,148 @@ static void describe_masking(const ulna_layer *layer, attention_parameters *p) {
     p->offset_stride = offset && ulna_tensor_count(offset) > 1;
 }
 
-static ulna_status plan(opencl_planner *planner) {
+// A layer at known shapes. The parameters lack the division of the work.
+typedef struct problem {
+    attention_parameters p;
+    opencl_place places[VALUES + 1];
+    size_t batch_heads;
+    size_t alignment; // the depths, starts and strides of queries, keys and values, or-ed together
+} problem;
+
+static ulna_status pose(const opencl_planner *planner, problem *posed) {
     const ulna_layer *layer = planner->layer;
     const ulna_attention_desc *desc = layer->desc;
-    const ulna_tensor *const *inputs = layer->inputs;
-    const headed queries = headed_of(inputs[QUERIES], desc->query_heads);
-    const headed keys = headed_of(inputs[KEYS], desc->key_value_heads);
-    const headed values = headed_of(inputs[VALUES], desc->key_value_heads);
-    const headed output = headed_of(layer->outputs[0], desc->query_heads);
-    const int lanes = ulna_opencl_lanes(planner, keys.depth | values.depth, 4);
-    const size_t vectors = values.depth / (size_t)lanes;
-    const size_t slice = lanes > 1 && vectors > SHORT_SLICE ? LONG_SLICE : SHORT_SLICE;
-    const size_t slices = ulna_divide_up(vectors, slice);
-    const size_t tasks = ulna_tensor_count(layer->outputs[0]) / values.depth * slices;
-    opencl_call call = {&ulna_opencl_attention_cl};
-    attention_parameters p = {
-        // A part should have a few blocks of keys, as it has a whole slice to combine.
-        .sharing = ulna_opencl_share(planner, &call, tasks, values.length / 2, false),
+    headed operands[VALUES + 1];
+    opencl_view view;
+    for (size_t i = QUERIES; i <= VALUES; i++) {
+        ULNA_TRY(ulna_opencl_view(planner, i, &view));
+        operands[i] =
+            headed_of(layer->inputs[i], i == QUERIES ? desc->query_heads : desc->key_value_heads,
+                      view.strides);
+        const head_strides strides = operands[i].strides;
+        posed->places[i] = view.place;
+        posed->alignment |= operands[i].depth | (size_t)view.start |
+                            (size_t)(strides.batch | strides.head | strides.token);
+    }
+    const ulna_shape *shape = &layer->outputs[0]->shape;
+    for (int32_t axis = 0; axis < shape->rank; axis++) {
+        view.strides[axis] = (int64_t)ulna_count_between(shape, axis + 1, shape->rank);
+    }
+    const headed output = headed_of(layer->outputs[0], desc->query_heads, view.strides);
+    const size_t depth = operands[KEYS].depth;
+    posed->batch_heads = (size_t)shape->dims[0] * output.heads;
+    posed->p = (attention_parameters){
         .query_count = ulna_opencl_divisor(output.length),
-        .slices = ulna_opencl_divisor(slices),
         .heads = ulna_opencl_divisor(output.heads),
-        .heads_per_key =
-            ulna_opencl_divisor(output.heads / ulna_max_size(keys.heads, values.heads)),
-        .queries = queries.strides,
-        .keys = keys.strides,
-        .values = values.strides,
+        .heads_per_key = ulna_opencl_divisor(
+            output.heads / ulna_max_size(operands[KEYS].heads, operands[VALUES].heads)),
+        .queries = operands[QUERIES].strides,
+        .keys = operands[KEYS].strides,
+        .values = operands[VALUES].strides,
         .output = output.strides,
-        .key_count = (int)values.length,
-        .depth = (int)keys.depth,
-        .value_depth = (int)values.depth,
-        .scale = desc->scale != 0 ? desc->scale : 1 / sqrtf(fmaxf((float)keys.depth, 1)),
+        .key_count = (int)operands[VALUES].length,
+        .depth = (int)depth,
+        .value_depth = (int)operands[VALUES].depth,
+        .scale = desc->scale != 0 ? desc->scale : 1 / sqrtf(fmaxf((float)depth, 1)),
         .softcap = desc->softcap,
     };
-    describe_masking(layer, &p);
-    ulna_opencl_define(&call, "SLICE", (int64_t)slice);
-    ulna_opencl_define_type(&call, "INPUT", inputs[QUERIES]->type);
-    ulna_opencl_define_type(&call, "MASK", inputs[inputs[MASK] ? MASK : QUERIES]->type);
-    ulna_opencl_set_parameters(&call, &p, sizeof p);
-    for (size_t input = QUERIES; input <= OFFSET; input++) {
-        opencl_pass(&call, ulna_opencl_input(planner, layer, input));
+    describe_masking(layer, &posed->p);
+    return ULNA_OK;
+}
+
+static void share_queries(const opencl_planner *planner, const problem *posed, int lanes,
+                          attention_parameters *p, opencl_call *call) {
+    const size_t vectors = (size_t)(p->value_depth / lanes);
+    const bool has_room = lanes > 1 && !planner->model->device->is_mobile;
+    const size_t slice = has_room && vectors > SHORT_SLICE ? LONG_SLICE : SHORT_SLICE;
+    const size_t slices = ulna_divide_up(vectors, slice);
+    const size_t tasks = posed->batch_heads * (size_t)p->query_count.value * slices;
+    call->source = &ulna_opencl_attention_cl;
+    // A part should have a few blocks of keys, as it has a whole slice to combine.
+    p->sharing = ulna_opencl_share(planner, call, tasks, (size_t)p->key_count / 2, false);
+    p->slices = ulna_opencl_divisor(slices);
+    ulna_opencl_define(call, "SLICE", (int64_t)slice);
+}
+
+// The first choice is the portable kernel. The others are for matrix units.
+static const struct tile {
+    size_t warps, keys;
+} tiles[] = {{0}, {4, 64}, {4, 32}, {4, 16}, {8, 32}};
+
+static size_t pack_of(const opencl_planner *planner) {
+    return planner->layer->inputs[QUERIES]->type == ULNA_FLOAT16 ? 8 : 4;
+}
+
+static size_t padded_packs(const opencl_planner *planner, int depth) {
+    return ulna_round_up((size_t)depth / pack_of(planner), 4);
+}
+
+static void tile_queries(const opencl_planner *planner, const problem *posed, struct tile tile,
+                         attention_parameters *p, opencl_call *call) {
+    const size_t slices = ulna_divide_up((size_t)p->query_count.value, 16 * tile.warps);
+    p->slices = ulna_opencl_divisor(slices);
+    call->source = &ulna_opencl_nvidia_attention_cl;
+    call->groups = posed->batch_heads * slices;
+    call->group_size = 32 * tile.warps;
+    call->needs_whole_group = true;
+    ulna_opencl_define(call, "WARPS", (int64_t)tile.warps);
+    ulna_opencl_define(call, "KEYS", (int64_t)tile.keys);
+    ulna_opencl_define(call, "KEY_PACKS", (int64_t)padded_packs(planner, p->depth));
+    ulna_opencl_define(call, "VALUE_PACKS", (int64_t)padded_packs(planner, p->value_depth));
+    ulna_opencl_define(call, "WEIGHT_SIZE", (int64_t)(16 / pack_of(planner)));
+    ulna_opencl_define(call, "ADJUSTED", p->has_mask || p->softcap != 0);
+}
+
+static void describe(const opencl_planner *planner, const void *described, size_t choice,
+                     opencl_call *call) {
+    const problem *posed = described;
+    const ulna_tensor *const *inputs = planner->layer->inputs;
+    const int lanes = ulna_opencl_lanes(planner, posed->alignment, 4);
+    attention_parameters p = posed->p;
+    call->stores_last = true;
+    if (choice) {
+        tile_queries(planner, posed, tiles[choice], &p, call);
+    } else {
+        share_queries(planner, posed, lanes, &p, call);
     }
-    ulna_opencl_add_epilogue(planner, &call, lanes);
-    return ulna_opencl_launch(planner, &call);
+    ulna_opencl_define_type(call, "INPUT", inputs[QUERIES]->type);
+    ulna_opencl_define_type(call, "MASK", inputs[inputs[MASK] ? MASK : QUERIES]->type);
+    ulna_opencl_set_parameters(call, &p, sizeof p);
+    for (size_t input = QUERIES; input <= OFFSET; input++) {
+        opencl_pass(call, input <= VALUES ? posed->places[input]
+                                          : ulna_opencl_input(planner, planner->layer, input));
+    }
+    ulna_opencl_add_epilogue(planner, call, lanes);
+}
+
+// Less than the portable kernel's 1 for any tile that can be used.
+static double tile_cost(const opencl_planner *planner, const problem *posed, struct tile tile) {
+    const attention_parameters *p = &posed->p;
+    const size_t pack = pack_of(planner);
+    const size_t line = padded_packs(planner, p->depth) + padded_packs(planner, p->value_depth) + 2;
+    const bool fits =
+        planner->model->matrix_units && p->query_count.value >= FEWEST_TILED_QUERIES &&
+        p->depth > 0 && ulna_max_int(p->depth, p->value_depth) <= MOST_TILED_DEPTH &&
+        posed->alignment % pack == 0 && ulna_opencl_lanes(planner, posed->alignment, 4) == 4 &&
+        tile.keys >= 4 * pack && 2 * tile.keys * line * 16 <= planner->model->device->local_memory;
+    // As timed on an H200: while the device has room, long steps do best, as they wait least often.
+    // Once it is full, halves do best to share a step between many warps, and float32 to save
+    // registers.
+    const size_t queries = (size_t)p->query_count.value;
+    const bool is_full =
+        posed->batch_heads * ulna_divide_up(queries, 64) > 4 * planner->model->device->units;
+    const bool is_best = is_full && (pack == 8 ? tile.warps == 8 && queries > 64 : tile.keys == 16);
+    return !fits ? INFINITY : (is_best ? 0 : (double)tile.warps / (double)tile.keys);
+}
+
+static ulna_status plan(opencl_planner *planner) {
+    problem posed = {0};
+    ULNA_TRY(pose(planner, &posed));
+    opencl_choices choices = {describe, &posed, ULNA_COUNT_OF(tiles), {1}};
+    for (size_t i = 1; i < choices.count; i++) {
+        choices.costs[i] = tile_cost(planner, &posed, tiles[i]);
+    }
+    return ulna_opencl_launch_best(planner, &choices);
 }
 
 const opencl_kind ulna_opencl_attention = {"attention", ULNA_OP_ATTENTION, true,

@@ -19,7 +19,7 @@ static opencl_weights weights_of(const opencl_model *model, const ulna_layer *la
     opencl_weights weights = {
         .groups = (size_t)desc->groups,
         .columns = (size_t)(shape->dims[0] / desc->groups),
-        .taps = (size_t)(shape->dims[1] * (shape->rank == 4 ? shape->dims[2] : 1)),
+        .taps = ulna_count_between(shape, 1, shape->rank - 1),
         .channels = (size_t)shape->dims[shape->rank - 1],
         .channel_stride = 1,
     };

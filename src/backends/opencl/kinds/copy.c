@@ -89,7 +89,7 @@ static void describe(const opencl_planner *planner, const ulna_strided_copy *cop
                      opencl_call *call) {
     nest loops = nest_of(copy);
     count_in_words(&loops, call);
-    const bool is_tiled = planner->model->device->is_gpu && arrange_tiles(&loops);
+    const bool is_tiled = planner->model->device->has_fast_local_memory && arrange_tiles(&loops);
     const size_t rank = loops.rank <= FEW_AXES ? FEW_AXES : COPY_AXES;
     copy_parameters p = {1, (int)loops.to, (int)loops.from, (int)loops.axes[0].length,
                          (int)loops.axes[1].length};

@@ -28,7 +28,9 @@ static ulna_status supports(const opencl_model *model, const ulna_layer *layer,
     const ulna_tensor *w = layer->inputs[OPENCL_WEIGHTS];
     ULNA_TRY(ulna_opencl_conv.supports(model, layer, reason));
     const bool is_depthwise = w->shape.dims[0] == desc->groups && ulna_last_dim(w) == 1;
-    return is_depthwise && weights_of(layer).taps <= MOST_TAPS ? ULNA_OK : ULNA_UNSUPPORTED;
+    return is_depthwise && w->shape.rank <= 4 && weights_of(layer).taps <= MOST_TAPS
+               ? ULNA_OK
+               : ULNA_UNSUPPORTED;
 }
 
 static size_t packed_size(const opencl_model *model, const ulna_layer *layer) {
@@ -43,7 +45,9 @@ static ulna_status pack(const opencl_model *model, const ulna_layer *layer, void
     return ulna_opencl_pack_weights(model, layer, &weights, packed, error);
 }
 
-static const struct tile { size_t rows, columns; } tiles[] = {{1, 1}, {1, 4}, {2, 2}, {4, 2}};
+static const struct tile {
+    size_t rows, columns;
+} tiles[] = {{1, 1}, {1, 4}, {2, 2}, {4, 2}, {1, 7}, {2, 4}};
 
 // The parameters, but for the bias. Returns the number of work-items.
 static size_t divide_work(const opencl_planner *planner, const opencl_window *window,
@@ -76,6 +80,7 @@ static void describe(const opencl_planner *planner, const void *problem, size_t 
     call->source = &ulna_opencl_depthwise_cl;
     call->items = divide_work(planner, window, tile, &p);
     call->group_size = 128;
+    call->stores_last = true;
     opencl_pass(call, ulna_opencl_input(planner, planner->layer, OPENCL_INPUT));
     opencl_pass(call, ulna_opencl_packed(planner, 0));
     p.bias_count = ulna_opencl_pass_bias(planner, &weights, call);
@@ -104,13 +109,17 @@ static double cost(const opencl_planner *planner, const opencl_window *window, s
     const double items = (double)divide_work(planner, window, tile, &p);
     const double taps = window->y.taps.value * window->x.taps.value;
     const double pixels = (double)(tile.rows * tile.columns);
-    if (tile.rows > 1 && taps > 25) { // the weights would not fit in registers
+    const opencl_device *device = planner->model->device;
+    const bool is_wide = taps > 25;
+    const size_t most_rows = device->is_mobile ? 1 : 2; // of wide weights, in registers
+    if ((is_wide && tile.rows > most_rows) || (device->is_mobile && pixels > 4)) {
         return INFINITY;
     }
+    // On an H200, small tiles of a wide window take about twice as long as their count suggests.
+    const double penalty = is_wide && pixels <= 4 ? 2 : 1;
     const double each = (reach(window->y, tile.rows) * reach(window->x, tile.columns)) + taps +
                         (pixels * (2 + (taps / 4)));
-    return each *
-           fmax(1, items / (double)(planner->model->device->units * OPENCL_BUSY_ITEMS_PER_UNIT));
+    return penalty * each * fmax(1, items / (double)(device->units * OPENCL_BUSY_ITEMS_PER_UNIT));
 }
 
 static ulna_status plan(opencl_planner *planner) {

@@ -49,7 +49,7 @@ static ulna_status launch(opencl_planner *planner, const pass *how) {
                            .chunk_length = (int)chunk_length,
                            .is_partial = how->chunks > 1,
                            .factor = how->factor};
-    opencl_call call = {&ulna_opencl_reduce_cl};
+    opencl_call call = {&ulna_opencl_reduce_cl, .stores_last = true};
     p.lines.sharing =
         ulna_opencl_share(planner, &call, tiles * how->chunks, chunk_length, how->lines.inner == 1);
     ulna_opencl_define_type(&call, "INPUT", planner->layer->inputs[0]->type);
@@ -67,9 +67,10 @@ ulna_status ulna_opencl_fold_lines(opencl_planner *planner, const opencl_fold *f
                                    const opencl_lines *lines) {
     const size_t count = opencl_line_count(lines);
     const size_t length = opencl_line_length(lines);
+    const bool is_half = planner->layer->inputs[0]->type == ULNA_FLOAT16;
     pass how = {.fold = fold,
                 .lines = *lines,
-                .lanes = ulna_opencl_lanes(planner, lines->inner, 4),
+                .lanes = ulna_opencl_lanes(planner, lines->inner, is_half ? 8 : 4),
                 .factor = ulna_opencl_fold_factor(planner->layer, fold, length),
                 .chunks = 1,
                 .input = ulna_opencl_input(planner, planner->layer, 0)};

@@ -17,9 +17,11 @@ size_t ulna_opencl_describe_gemm(const opencl_planner *planner, const opencl_gem
     const size_t tap_packs = opencl_tap_depth(w) / w->pack;
     const size_t row_tiles = ulna_divide_up(gemm->rows, rows);
     const size_t column_tiles = ulna_divide_up(w->columns, columns);
+    call->stores_last = true;
     opencl_pass(call, gemm->input);
     opencl_pass(call, gemm->packed_weights);
     const gemm_parameters p = {
+        .z = gemm->window.z,
         .y = gemm->window.y,
         .x = gemm->window.x,
         .rows = (int)gemm->rows,
@@ -40,6 +42,7 @@ size_t ulna_opencl_describe_gemm(const opencl_planner *planner, const opencl_gem
     };
     ulna_opencl_set_parameters(call, &p, sizeof p);
     ulna_opencl_define(call, "TRANSPOSED", planner->layer->op == ULNA_OP_CONV_TRANSPOSE);
+    ulna_opencl_define(call, "VOLUME", gemm->window.is_volume);
     ulna_opencl_define(call, "ROWS", (int64_t)rows);
     ulna_opencl_add_epilogue(planner, call, lanes);
     return w->groups * row_tiles * column_tiles;
@@ -68,6 +71,10 @@ static void describe_portable(const opencl_planner *planner, const void *problem
 static double portable_cost(const opencl_device *device, const opencl_gemm *gemm,
                             struct portable_tile tile) {
     const opencl_weights *w = &gemm->weights;
+    if (device->is_mobile &&
+        tile.rows > 4) { // 32 sums, 16 weights and the rows' places would spill
+        return INFINITY;
+    }
     const double items = (double)w->groups * (double)ulna_divide_up(gemm->rows, tile.rows) *
                          (double)ulna_divide_up(w->columns, QUAD) * (double)tile.slices;
     const double steps = (double)ulna_divide_up(opencl_depth(w) / QUAD, tile.slices);

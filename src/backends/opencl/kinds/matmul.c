@@ -128,7 +128,7 @@ static ulna_status plan(opencl_planner *planner) {
     const size_t all_rows = ulna_tensor_count(layer->outputs[0]) / gemm.weights.columns;
     gemm.rows = batch_count(layer->inputs[OPENCL_WEIGHTS]) == 1 ? all_rows : a.width;
     gemm.weights.groups = all_rows / ulna_max_size(gemm.rows, 1);
-    gemm.window = (opencl_window){ulna_opencl_plain_axis(1), ulna_opencl_plain_axis(gemm.rows)};
+    gemm.window = ulna_opencl_plain_window(gemm.rows);
     if (a.depth_stride != 1 || a.depth % gemm.weights.pack ||
         batch_count(layer->inputs[OPENCL_INPUT]) * a.width != all_rows) {
         ULNA_TRY(copy_operand(planner, &gemm.weights, OPENCL_INPUT, true, &gemm.input));

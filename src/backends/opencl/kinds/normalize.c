@@ -74,18 +74,61 @@ static spread_operand pass_operand(const opencl_planner *planner, opencl_call *c
                             ulna_opencl_divisor(ulna_tensor_count(operand))};
 }
 
+// Its grid is set and its input passed.
+static void finish_call(const opencl_planner *planner, normalize_parameters p, int lanes,
+                        opencl_call *call) {
+    p.scale = pass_operand(planner, call, SCALE);
+    p.bias = pass_operand(planner, call, BIAS);
+    ulna_opencl_set_parameters(call, &p, sizeof p);
+    ulna_opencl_add_epilogue(planner, call, lanes);
+}
+
+static bool is_along_rows(const ulna_tensor *operand, const opencl_lines *lines) {
+    return !operand || (ulna_tensor_count(operand) == lines->columns &&
+                        spanned_axes(&operand->shape).end == operand->shape.rank);
+}
+
+// ULNA_UNSUPPORTED unless the lines are rows that a group of this device can hold in registers.
+static ulna_status launch_rows(opencl_planner *planner, const opencl_lines *lines,
+                               normalize_parameters p) {
+    enum { WARP = 32, SMALLEST_GROUP = 64 };
+    const ulna_tensor *const *inputs = planner->layer->inputs;
+    const int lanes = ulna_opencl_lanes(planner, lines->columns, 8);
+    size_t parts = 1;
+    while (parts * ROW_VECTORS * (size_t)lanes < lines->columns) {
+        parts *= 2;
+    }
+    if (!p.is_mean || lines->inner != 1 || lines->rows != 1 || lanes == 1 ||
+        parts > SHARING_GROUP || !is_along_rows(inputs[SCALE], lines) ||
+        !is_along_rows(inputs[BIAS], lines)) {
+        return ULNA_UNSUPPORTED;
+    }
+    opencl_call call = {&ulna_opencl_normalize_rows_cl, .items = opencl_line_count(lines) * parts,
+                        .group_size = ulna_max_size(parts, SMALLEST_GROUP),
+                        .needs_whole_group = true, .stores_last = true};
+    p.lines = ulna_opencl_lay_out_lines(lines);
+    p.lines.sharing = (sharing){(int)opencl_line_count(lines), (int)parts, true};
+    ulna_opencl_define(&call, "SHARED", true);
+    ulna_opencl_define(&call, "IN_A_WARP", planner->model->matrix_units && parts <= WARP);
+    ulna_opencl_define_type(&call, "INPUT", inputs[INPUT]->type);
+    opencl_pass(&call, ulna_opencl_input(planner, planner->layer, INPUT));
+    finish_call(planner, p, lanes, &call);
+    return ulna_opencl_launch(planner, &call);
+}
+
 static ulna_status launch(opencl_planner *planner, opencl_lines lines, ulna_norm norm,
                           float epsilon) {
-    opencl_call call = {&ulna_opencl_normalize_lines_cl};
-    normalize_parameters p = {.lines = ulna_opencl_share_lines(planner, &call, &lines),
-                              .epsilon = epsilon,
+    normalize_parameters p = {.epsilon = epsilon,
                               .is_centred = norm == ULNA_NORM_MEAN_VARIANCE,
                               .is_squared = norm != ULNA_NORM_L1,
                               .is_mean = norm == ULNA_NORM_MEAN_VARIANCE || norm == ULNA_NORM_RMS};
-    p.scale = pass_operand(planner, &call, SCALE);
-    p.bias = pass_operand(planner, &call, BIAS);
-    ulna_opencl_set_parameters(&call, &p, sizeof p);
-    ulna_opencl_add_epilogue(planner, &call, 1);
+    const ulna_status status = launch_rows(planner, &lines, p);
+    if (status != ULNA_UNSUPPORTED) {
+        return status;
+    }
+    opencl_call call = {&ulna_opencl_normalize_lines_cl};
+    p.lines = ulna_opencl_share_lines(planner, &call, &lines);
+    finish_call(planner, p, 1, &call);
     return ulna_opencl_launch(planner, &call);
 }
 

@@ -20,7 +20,11 @@ static opencl_fold fold_of(const ulna_layer *layer) {
 }
 
 static size_t tap_count(const ulna_pool_desc *desc) {
-    return ulna_size_mul((size_t)desc->size[0], ulna_max_size((size_t)desc->size[1], 1));
+    size_t count = 1;
+    for (size_t axis = 0; axis < ULNA_MAX_SPATIAL_RANK; axis++) {
+        count = ulna_size_mul(count, ulna_max_size((size_t)desc->size[axis], 1));
+    }
+    return count;
 }
 
 static ulna_status supports(const opencl_model *model, const ulna_layer *layer,
@@ -32,7 +36,7 @@ static ulna_status supports(const opencl_model *model, const ulna_layer *layer,
     if (tap_count(desc) > MOST_TAPS) {
         return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "its window has more than %d taps", MOST_TAPS);
     }
-    const int64_t taps[] = {desc->size[0], desc->size[1]};
+    const int64_t taps[] = {desc->size[0], desc->size[1], desc->size[2]};
     return desc->global ? ULNA_OK
                         : ulna_opencl_check_window(&desc->window, layer->inputs[0]->shape.rank,
                                                    taps, reason);
@@ -88,25 +92,28 @@ static ulna_status plan(opencl_planner *planner) {
     if (desc->global) {
         return plan_whole(planner, fold);
     }
-    const opencl_window window =
-        ulna_opencl_window(layer, &desc->window, (const int64_t[]){desc->size[0], desc->size[1]});
-    if (is_whole(window.y) && is_whole(window.x)) {
+    const opencl_window window = ulna_opencl_window(
+        layer, &desc->window, (const int64_t[]){desc->size[0], desc->size[1], desc->size[2]});
+    if (is_whole(window.z) && is_whole(window.y) && is_whole(window.x)) {
         return plan_whole(planner, fold);
     }
     const size_t channels = ulna_row_length(x);
     const int lanes = ulna_opencl_lanes(planner, channels, x->type == ULNA_FLOAT16 ? 8 : 4);
     const pool_parameters p = {.folding = fold.folding,
+                               .z = window.z,
                                .y = window.y,
                                .x = window.x,
+                               .counted_z = counted(desc, window.z, x->shape.rank - 5),
                                .counted_y = counted(desc, window.y, x->shape.rank - 4),
                                .counted_x = counted(desc, window.x, x->shape.rank - 3),
                                .channel_tiles = ulna_opencl_divisor(channels / (size_t)lanes),
                                .images = (int)x->shape.dims[0],
                                .channels = (int)channels,
                                .is_mean = fold.is_mean};
-    opencl_call call = {&ulna_opencl_pool_cl, .group_size = 128,
+    opencl_call call = {&ulna_opencl_pool_cl, .group_size = 128, .stores_last = true,
                         .items = ulna_tensor_count(layer->outputs[0]) / (size_t)lanes};
     ulna_opencl_define_type(&call, "INPUT", x->type);
+    ulna_opencl_define(&call, "VOLUME", window.is_volume);
     ulna_opencl_define(&call, "FOLD", fold.function);
     ulna_opencl_set_parameters(&call, &p, sizeof p);
     opencl_pass(&call, ulna_opencl_input(planner, layer, 0));

@@ -4,8 +4,8 @@
 
 ulna_status ulna_opencl_check_window(const ulna_window *window, int32_t rank, const int64_t *taps,
                                      ulna_error *reason) {
-    if (rank != 3 && rank != 4) {
-        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "it takes one or two spatial axes");
+    if (rank < 3) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "its rank is not known before the run");
     }
     for (int32_t axis = 0; axis < rank - 2; axis++) {
         const int64_t pad = ulna_max_int(window->pads_before[axis], window->pads_after[axis]);
@@ -17,12 +17,20 @@ ulna_status ulna_opencl_check_window(const ulna_window *window, int32_t rank, co
     return ULNA_OK;
 }
 
-window_axis ulna_opencl_plain_axis(size_t length) {
+static window_axis plain_axis(size_t length) {
     return (window_axis){(int)length, ulna_opencl_divisor(length), ulna_opencl_divisor(1), 1, 1};
 }
 
+opencl_window ulna_opencl_plain_window(size_t length) {
+    return (opencl_window){plain_axis(1), plain_axis(1), plain_axis(length)};
+}
+
 static window_axis axis_of(const ulna_layer *layer, const ulna_window *window, int axis,
-                           int64_t taps) {
+                           const int64_t *all_taps) {
+    if (axis < 0) {
+        return plain_axis(1);
+    }
+    const int64_t taps = all_taps[axis];
     const int64_t input = layer->inputs[0]->shape.dims[axis + 1];
     const int64_t output = layer->outputs[0]->shape.dims[axis + 1];
     const int64_t padded = layer->op == ULNA_OP_CONV_TRANSPOSE ? output : input;
@@ -39,6 +47,6 @@ static window_axis axis_of(const ulna_layer *layer, const ulna_window *window, i
 opencl_window ulna_opencl_window(const ulna_layer *layer, const ulna_window *window,
                                  const int64_t *taps) {
     const int x = layer->inputs[0]->shape.rank - 3;
-    return (opencl_window){x ? axis_of(layer, window, 0, taps[0]) : ulna_opencl_plain_axis(1),
-                           axis_of(layer, window, x, taps[x])};
+    return (opencl_window){axis_of(layer, window, x - 2, taps), axis_of(layer, window, x - 1, taps),
+                           axis_of(layer, window, x, taps), x == 2};
 }

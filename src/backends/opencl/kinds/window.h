@@ -1,4 +1,5 @@
-// Sliding windows over one or two spatial axes. With one, it is `x`.
+// Sliding windows over up to three spatial axes. The last is `x`, and those that are lacking are
+// plain.
 #ifndef ULNA_OPENCL_WINDOW_H
 #define ULNA_OPENCL_WINDOW_H
 
@@ -7,10 +8,11 @@
 #include <ulna/ops/window.h>
 
 typedef struct opencl_window {
-    window_axis y, x;
+    window_axis z, y, x;
+    bool is_volume; // it has all three
 } opencl_window;
 
-// `taps` has an entry for each spatial axis of a tensor of that rank. It refuses three axes, and
+// `taps` has an entry for each spatial axis of a tensor of that rank. It refuses
 // windows so wide that positions could overflow.
 ulna_status ulna_opencl_check_window(const ulna_window *window, int32_t rank, const int64_t *taps,
                                      ulna_error *reason);
@@ -19,7 +21,7 @@ ulna_status ulna_opencl_check_window(const ulna_window *window, int32_t rank, co
 opencl_window ulna_opencl_window(const ulna_layer *layer, const ulna_window *window,
                                  const int64_t *taps);
 
-// An axis on which each output reads its own input.
-window_axis ulna_opencl_plain_axis(size_t length);
+// One axis, on which each output reads its own input.
+opencl_window ulna_opencl_plain_window(size_t length);
 
 #endif

@@ -1,5 +1,26 @@
-// Halves on NVIDIA's GPUs: moved as whole words, and converted in pairs.
+// What any kernel may use on NVIDIA's GPUs. Halves are moved as whole words, and converted in
+// pairs.
 #if NVIDIA
+
+// The value of the warp's lane whose number differs from this one's in those bits.
+static inline float exchange(float value, int bits) {
+    float other;
+    __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;"
+                     : "=f"(other)
+                     : "f"(value), "r"(bits));
+    return other;
+}
+
+// Both are good to 2 last places, and flush denormals to 0.
+static inline float nvidia_exp2(float x) {
+    __asm__("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+static inline float nvidia_reciprocal(float x) {
+    __asm__("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
 
 static inline float2 widen_pair(uint pair) {
     float low, high;
