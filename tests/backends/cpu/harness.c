@@ -217,13 +217,32 @@ static void check_target(trial *t, const cpu_target *target, const result *expec
     }
 }
 
+static bool note_narrow_tensors(void *found, const ulna_layer *layer, size_t depth) {
+    (void)depth;
+    for (size_t i = 0; i < layer->input_count + layer->output_count; i++) {
+        const ulna_tensor *tensor =
+            i < layer->input_count ? layer->inputs[i] : layer->outputs[i - layer->input_count];
+        *(bool *)found |= tensor && tensor->type != ULNA_BOOL && ulna_type_bits(tensor->type) < 32;
+    }
+    return true;
+}
+
+// Targets with dot products add nothing for types of 32 bits or more, so those would only run the
+// same kernels again.
+static bool repeats_a_target(const trial *t, const cpu_target *target) {
+    bool is_narrow = precision_of(t) != ULNA_PRECISION_FP32;
+    ulna_network_visit(t->network, note_narrow_tensors, &is_narrow);
+    return !is_narrow &&
+           (target->features & (ULNA_CPU_AVX_VNNI | ULNA_CPU_AVX512_VNNI | ULNA_CPU_NEON_DOT));
+}
+
 static bool suits(const job *j, const trial *t, const cpu_target *target) {
     if (!target->is_usable || (j->isa && strcmp(j->isa, target->name) != 0) ||
         (t->needs_fp16 && !(target->features & ULNA_CPU_NEON_FP16))) {
         return false;
     }
     return t->microkernel ? wanted_microkernel(t, target) != NULL
-                          : j->isa || !target->is_on_request;
+                          : j->isa || !(target->is_on_request || repeats_a_target(t, target));
 }
 
 static void check_targets(const job *j, trial *t) {
