@@ -24,7 +24,8 @@ static char *escape(const char *text, bool (*keep)(wchar_t)) {
         wchar_t character = 0;
         size_t length = mbrtowc(&character, text, left, &state);
         if (length <= left && keep(character)) {
-            end = mempcpy(end, text, length);
+            memcpy(end, text, length);
+            end += length;
         } else {
             length = 1;
             end += sprintf(end, "\\x%02x", (unsigned char)*text);

@@ -116,7 +116,9 @@ static ulna_status dispatch(int count, char **words, ulna_error *error) {
 }
 
 int main(int count, char **words) {
-    (void)setlocale(LC_CTYPE, "C.UTF-8");
+    if (!setlocale(LC_CTYPE, "C.UTF-8")) {
+        (void)setlocale(LC_CTYPE, "UTF-8"); // as macOS calls it
+    }
     (void)signal(SIGXFSZ, SIG_IGN); // so that a write past `ulimit -f` fails like any other
     json_set_alloc_funcs(allocate, free);
     if (count < 2) {

@@ -1,6 +1,7 @@
 // Allocation that either succeeds or ends the command with a message.
 #include "memory.h"
 
+#include <stdint.h>
 #include <stdlib.h>
 
 static void *checked(void *memory) {
@@ -21,7 +22,11 @@ void *allocate_list(size_t count, size_t size) {
 
 void *grow_list(void *items, size_t count, size_t size) {
     const bool full = (count & (count - 1)) == 0; // the capacity is the next power of two
-    return checked(full ? reallocarray(items, count ? count * 2 : 1, size) : items);
+    if (!full) {
+        return items;
+    }
+    return checked(count > SIZE_MAX / 2 / size ? NULL
+                                               : realloc(items, count ? 2 * count * size : size));
 }
 
 char *format_text_from(const char *format, va_list values) {

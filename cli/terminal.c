@@ -70,11 +70,11 @@ void print_note(const char *format, ...) {
 }
 
 void print_message(const char *heading, const char *message) {
-    const char *end = strchrnul(message, '\n');
+    const char *end = message + strcspn(message, "\n");
     print_line(stderr, "ulna: %s: %.*s", heading, (int)(end - message), message);
     while (*end) {
         const char *start = end + 1;
-        end = strchrnul(start, '\n');
+        end = start + strcspn(start, "\n");
         print_line(stderr, "  %.*s", (int)(end - start), start);
     }
 }

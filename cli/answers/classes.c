@@ -55,12 +55,12 @@ static bool follows_other_rows(const outcome *ran, size_t output) {
     return false;
 }
 
-// Higher scores first, NaN last, and equals by their index.
-static int by_score(const void *left, const void *right, void *scores) {
-    const size_t a = *(const size_t *)left;
-    const size_t b = *(const size_t *)right;
-    const double x = fmax(((const double *)scores)[a], -INFINITY);
-    const double y = fmax(((const double *)scores)[b], -INFINITY);
+// Of pointers into one list of scores: higher ones first, NaN last, and equals by their place.
+static int by_score(const void *left, const void *right) {
+    const double *a = *(const double *const *)left;
+    const double *b = *(const double *const *)right;
+    const double x = fmax(*a, -INFINITY);
+    const double y = fmax(*b, -INFINITY);
     return x != y ? (x < y) - (x > y) : (a > b) - (a < b);
 }
 
@@ -76,14 +76,14 @@ static json_t *top_classes(const outcome *ran, size_t output, const naming *name
     const size_t top = given->top ? (size_t)given->top : DEFAULT_TOP;
     const bool is_count_asked = given->top && !given->threshold.given;
     const double lowest = is_count_asked ? -INFINITY : score_threshold(ran, output, -INFINITY);
-    size_t *order = allocate_list(classes, sizeof *order);
+    const double **order = allocate_list(classes, sizeof *order);
     for (size_t i = 0; i < classes; i++) {
-        order[i] = i;
+        order[i] = &scores[i];
     }
-    qsort_r(order, classes, sizeof *order, by_score, scores);
+    qsort(order, classes, sizeof *order, by_score);
     json_t *list = json_array();
-    for (size_t i = 0; i < top && i < classes && !(scores[order[i]] < lowest); i++) {
-        append(list, score_record(names, scores, order[i]));
+    for (size_t i = 0; i < top && i < classes && !(*order[i] < lowest); i++) {
+        append(list, score_record(names, scores, (size_t)(order[i] - scores)));
     }
     free(order);
     return list;
@@ -91,12 +91,12 @@ static json_t *top_classes(const outcome *ran, size_t output, const naming *name
 
 static json_t *window_record(const sound_windows *sound, size_t window, const naming *names,
                              double *scores, size_t classes) {
-    size_t best = 0;
-    for (size_t i = 1; i < classes; i++) {
-        best = by_score(&i, &best, scores) < 0 ? i : best;
+    const double *best = scores;
+    for (const double *score = scores + 1; score < scores + classes; score++) {
+        best = by_score(&score, &best) < 0 ? score : best;
     }
     const size_t start = window * sound->length;
-    json_t *record = score_record(names, scores, best);
+    json_t *record = score_record(names, scores, (size_t)(best - scores));
     put_number(record, "start", (double)start / sound->clip.rate);
     put_number(record, "end", (double)(start + window_frames(sound, window)) / sound->clip.rate);
     return record;

@@ -9,7 +9,18 @@
 
 enum { MOST_RUNS = 1000000 };
 
-// getrusage() would count the memory of whichever process started this one.
+#ifdef __APPLE__
+
+#include <sys/resource.h>
+
+static uint64_t peak_resident_bytes(void) {
+    struct rusage usage;
+    return getrusage(RUSAGE_SELF, &usage) == 0 ? (uint64_t)usage.ru_maxrss : 0; // not in KiB, here
+}
+
+#else
+
+// On Linux, getrusage() would count the memory of whichever process started this one.
 static uint64_t peak_resident_bytes(void) {
     FILE *status = fopen("/proc/self/status", "r");
     unsigned long long kibibytes = 0;
@@ -22,6 +33,8 @@ static uint64_t peak_resident_bytes(void) {
     }
     return kibibytes * 1024;
 }
+
+#endif
 
 static bool has_fixed_inputs(const ulna_model *model) {
     bool fixed = true;

@@ -4,7 +4,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -107,18 +106,43 @@ bool is_special_file(const char *path) {
     return stat(path, &facts) == 0 && !S_ISREG(facts.st_mode);
 }
 
-int compare_names(const void *left, const void *right) {
-    return strverscmp(*(char *const *)left, *(char *const *)right);
+size_t count_digits(const char *text) {
+    return strspn(text, "0123456789");
 }
 
-listing list_folder(const char *folder, const char *pattern) {
+// Runs of digits count by their values. Names that differ only in leading zeros are still unequal.
+int compare_names(const void *left, const void *right) {
+    const char *a = *(char *const *)left;
+    const char *b = *(char *const *)right;
+    const int as_text = strcmp(a, b);
+    while (*a && *b) {
+        size_t length = 1;
+        if (count_digits(a) && count_digits(b)) {
+            a += strspn(a, "0");
+            b += strspn(b, "0");
+            length = count_digits(a);
+            if (length != count_digits(b)) {
+                return length < count_digits(b) ? -1 : 1;
+            }
+        }
+        const int order = memcmp(a, b, length);
+        if (order) {
+            return order;
+        }
+        a += length;
+        b += length;
+    }
+    return *a || *b ? strcmp(a, b) : as_text;
+}
+
+listing list_folder(const char *folder, name_filter *is_wanted) {
     listing found = {0};
     DIR *stream = opendir(folder);
     if (!stream) {
         return found;
     }
     for (const struct dirent *entry = readdir(stream); entry; entry = readdir(stream)) {
-        if (fnmatch(pattern, entry->d_name, FNM_EXTMATCH) == 0) {
+        if (is_wanted(entry->d_name)) {
             found.names = grow_list(found.names, found.count, sizeof *found.names);
             found.names[found.count++] = format_text("%s", entry->d_name);
         }

@@ -31,8 +31,11 @@ typedef struct listing {
     size_t count;
 } listing;
 
-// The names that match an fnmatch() pattern, sorted by compare_names(): with numbers in order.
-listing list_folder(const char *folder, const char *pattern);
+typedef bool name_filter(const char *name);
+
+// Sorted by compare_names(): with numbers in order.
+listing list_folder(const char *folder, name_filter *is_wanted);
+size_t count_digits(const char *text); // at its start
 int compare_names(const void *left, const void *right);
 void listing_free(listing *files);
 

@@ -91,6 +91,10 @@ static void add_to_series(listing *series, char *path) {
     series->names[series->count++] = path;
 }
 
+static bool is_shown(const char *name) {
+    return name[0] != '.';
+}
+
 static ulna_status add_folder(const char *folder, bool wants_pictures, listing *series,
                               ulna_error *error) {
     if (access(folder, R_OK) != 0) {
@@ -99,7 +103,7 @@ static ulna_status add_folder(const char *folder, bool wants_pictures, listing *
     const char *kind = wants_pictures ? "pictures" : "sounds";
     const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
     const size_t before = series->count;
-    listing all = list_folder(folder, "[!.]*");
+    listing all = list_folder(folder, is_shown);
     for (size_t i = 0; i < all.count; i++) {
         char *path = format_text("%s%s%s", folder, slash, all.names[i]);
         if (has_extension(path, wants_pictures ? PICTURE_EXTENSIONS : SOUND_EXTENSIONS) &&

@@ -69,7 +69,7 @@ static char *python_as_json(const char *from) {
             from = requote(from, &to);
         } else if (digits) {
             const char *quote = from[digits] == ':' ? "\"" : "";
-            to = stpcpy(mempcpy(stpcpy(to, quote), from, digits), quote);
+            to += sprintf(to, "%s%.*s%s", quote, (int)digits, from, quote);
             from += digits;
         } else {
             const bool is_spare = *from == ',' && strspn(from + 1 + strspn(from + 1, SPACE), "]}");

@@ -10,13 +10,27 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define OUTPUT_NAMES "+([0-9]).npy"
-#define LAYER_NAMES "+([0-9]).+([0-9]).*.npy"
-
 enum { MOST_NAMED = 8 };
 
-static void warn_of_others(const char *folder, const char *pattern, const listing *written) {
-    listing all = list_folder(folder, pattern);
+// What follows a number and a dot, or "" if the name does not begin with those.
+static const char *after_number(const char *name) {
+    const size_t digits = count_digits(name);
+    return digits && name[digits] == '.' ? name + digits + 1 : "";
+}
+
+// As in 0.npy.
+static bool is_output_name(const char *name) {
+    return strcmp(after_number(name), "npy") == 0;
+}
+
+// As in 12.0.conv.npy.
+static bool is_layer_name(const char *name) {
+    const char *extension = strrchr(after_number(after_number(name)), '.');
+    return extension && strcmp(extension, ".npy") == 0;
+}
+
+static void warn_of_others(const char *folder, name_filter *is_ours, const listing *written) {
+    listing all = list_folder(folder, is_ours);
     char *names = format_text("%s", "");
     size_t others = 0;
     for (size_t i = 0; i < all.count; i++) {
@@ -58,7 +72,7 @@ ulna_status outputs_save(const array *outputs, size_t count, const char *folder,
         status = drafts_commit(files, count, error);
     }
     if (status == ULNA_OK) {
-        warn_of_others(folder, OUTPUT_NAMES, &written);
+        warn_of_others(folder, is_output_name, &written);
     }
     drafts_discard(files, count);
     free(files);
@@ -91,7 +105,7 @@ static ulna_status check_replaceable(const char *folder, const char *name, ulna_
 
 ulna_status debug_folder_end(const char *folder, char *staging, ulna_status outcome,
                              ulna_error *error) {
-    listing written = list_folder(staging, LAYER_NAMES);
+    listing written = list_folder(staging, is_layer_name);
     ulna_status status = outcome == ULNA_IO_ERROR ? outcome : ULNA_OK;
     for (size_t i = 0; i < written.count && status == ULNA_OK; i++) {
         status = check_replaceable(folder, written.names[i], error);
@@ -110,7 +124,7 @@ ulna_status debug_folder_end(const char *folder, char *staging, ulna_status outc
     }
     rmdir(staging);
     if (status == ULNA_OK && written.count) {
-        warn_of_others(folder, LAYER_NAMES, &written);
+        warn_of_others(folder, is_layer_name, &written);
     }
     listing_free(&written);
     free(staging);

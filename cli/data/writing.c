@@ -108,7 +108,7 @@ void drafts_discard(draft *files, size_t count) {
 ulna_status folder_create(const char *path, ulna_error *error) {
     ulna_status status = ULNA_OK;
     for (const char *end = path; *end && status == ULNA_OK;) {
-        end = strchrnul(end + 1, '/');
+        end += 1 + strcspn(end + 1, "/");
         char *folder = format_text("%.*s", (int)(end - path), path);
         if (mkdir(folder, 0777) != 0 && errno != EEXIST) {
             status = fail_to("make the folder", folder, error);

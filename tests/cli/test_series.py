@@ -70,3 +70,12 @@ def test_a_terminal_gets_a_progress_bar(tmp_path, folder):
     os.close(reader)
     os.close(writer)
     assert b"] 1 of 2" in shown and shown.endswith(b" \rEND")
+
+
+def test_numbers_in_names_are_ordered_by_value(tmp_path):
+    names = ["0", "00a", "1", "09", "010", "10", "a1b2", "a1b10", "a02", "a" + "9" * 30, "ab", "b"]
+    (tmp_path / "in").mkdir()
+    for name in names:
+        Image.new("L", (2, 2)).save(tmp_path / "in" / f"{name}.png")
+    found = lines(echo_model(tmp_path, "uint8", [1, 2, 2, 1]), "-i", tmp_path / "in")
+    assert [line["file"] for line in found] == [f"{tmp_path}/in/{name}.png" for name in names]
