@@ -18,6 +18,7 @@ option(ULNA_WERROR "Treat warnings as errors" OFF)
 set(ULNA_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 include(GNUInstallDirs)
+include(cmake/systems.cmake)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

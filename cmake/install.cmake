@@ -10,6 +10,9 @@ install(FILES cmake/ulna-config.cmake ${PROJECT_BINARY_DIR}/ulna-config-version.
         DESTINATION ${package_folder})
 
 file(RELATIVE_PATH library_to_headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+if(APPLE) # the library is named by @rpath, and there is no ldconfig
+  set(rpath_option " -Wl,-rpath,\${libdir}")
+endif()
 configure_file(cmake/ulna.pc.in ulna.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/ulna.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
@@ -28,7 +31,7 @@ if(ULNA_CLI)
           DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 endif()
 
-if(PROJECT_IS_TOP_LEVEL)
+if(PROJECT_IS_TOP_LEVEL AND CMAKE_SYSTEM_NAME STREQUAL Linux)
   set(CPACK_GENERATOR DEB)
   set(CPACK_PACKAGE_CONTACT "The Ulna project")
   set(CPACK_STRIP_FILES ON)

@@ -21,7 +21,10 @@ static void *keep(ANeuralNetworksModel *model, const void *data, size_t count, s
 
 // The array with room for one more, or NULL. It doubles whenever its length is a power of two.
 static void *grow(void *array, size_t count, size_t size) {
-    return count & (count - 1) ? array : reallocarray(array, count ? 2 * count : 1, size);
+    if (count & (count - 1)) {
+        return array;
+    }
+    return count > SIZE_MAX / 2 / size ? NULL : realloc(array, count ? 2 * count * size : size);
 }
 
 static int check_open(const ANeuralNetworksModel *model) {

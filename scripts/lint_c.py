@@ -16,7 +16,7 @@ ANALYSER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=25000"]
 TIDY = ["clang-tidy", "--quiet", "--config-file=.clang-tidy"]
 TIDY += [f"--extra-arg={word}" for word in ANALYSER]
 # For files that no configured build compiles, such as examples that are built outside the tree.
-PLAIN_FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-Iinclude", "-Isrc"]
+PLAIN_FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-Iinclude", "-Isrc", "-Itests/os/mock"]
 
 Command = list[str]
 

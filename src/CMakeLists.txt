@@ -13,7 +13,7 @@ foreach(library ulna ulna_static)
   add_library(ulna::${library} ALIAS ${library})
 endforeach()
 set_target_properties(ulna PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-target_link_options(ulna PRIVATE -Wl,--gc-sections)
+target_link_options(ulna PRIVATE ${ULNA_DROP_UNUSED})
 
 # The tables' pointers would take 130 KB of plain relocations. glibc reads packed ones from 2.36.
 include(CheckCSourceCompiles)
@@ -30,7 +30,7 @@ endif()
 function(ulna_add_part name)
   add_library(${name} OBJECT ${ARGN})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-  target_compile_options(${name} PRIVATE -ffunction-sections -fno-semantic-interposition)
+  target_compile_options(${name} PRIVATE ${ULNA_PART_OPTIONS})
   # Nothing unwinds through the library. A build with -g still has the tables, for debuggers.
   if(NOT ULNA_SANITIZE)
     target_compile_options(${name} PRIVATE $<$<CONFIG:Release,MinSizeRel>:-fno-asynchronous-unwind-tables>

@@ -31,6 +31,7 @@ foreach(source ${programs})
   target_compile_options(test_${name} PRIVATE -O0) # which builds in a third of the time
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
+target_include_directories(test_os_macos PRIVATE os/mock)
 target_compile_definitions(test_formats_ulna_files PRIVATE
                            ULNA_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/formats/ulna")
 

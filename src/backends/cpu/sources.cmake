@@ -3,6 +3,7 @@
 # The rest of the backend is compiled once, for the architecture's baseline.
 include(CheckCCompilerFlag)
 option(ULNA_EMULATE_VNNI "For tests: run the VNNI, bfloat16 and AMX kernels on x86 processors without them" OFF)
+option(ULNA_COMPACT_KERNELS "For checks: kernels that compile quickly and run slowly" OFF)
 
 set(cpu_folder ${CMAKE_CURRENT_LIST_DIR})
 set(cpu_generated ${CMAKE_CURRENT_BINARY_DIR}/cpu)
@@ -56,6 +57,8 @@ function(cpu_target name features flags)
   target_compile_options(${part} PRIVATE ${flags})
   if(ULNA_SANITIZE)
     target_compile_options(${part} PRIVATE -O1 -DCPU_COMPACT_KERNELS)
+  elseif(ULNA_COMPACT_KERNELS)
+    target_compile_options(${part} PRIVATE -DCPU_COMPACT_KERNELS)
   elseif(features)
     target_compile_options(${part} PRIVATE -O3)
   endif()

@@ -1,11 +1,10 @@
 #include "backends/opencl/api.h"
 
 #include "base/memory.h"
+#include "os/drivers.h"
 #include "os/library.h"
 
-// Khronos's loader, then the names under which Android and boards with a Mali have their driver.
-static const char *const usual_libraries[] = {"libOpenCL.so.1", "libOpenCL.so", "libGLES_mali.so",
-                                              "libmali.so"};
+static const char *const usual_libraries[] = {ULNA_OPENCL_LIBRARIES};
 
 // The library is never closed: drivers leave threads and exit handlers behind.
 static ulna_status take_functions(void *library, const char *name, opencl_api *api,

@@ -2,7 +2,8 @@
 # that it includes, each stored once, without comments or indentation. So an #include counts as being
 # at the top of its file, whatever #if it is in. Only Khronos's headers are needed; the loader is
 # opened at run time.
-find_path(ULNA_OPENCL_HEADERS CL/cl.h CMAKE_FIND_ROOT_PATH_BOTH)
+find_path(ULNA_OPENCL_HEADERS CL/cl.h CMAKE_FIND_ROOT_PATH_BOTH
+          PATHS /usr/include /opt/homebrew/opt/opencl-headers/include /usr/local/opt/opencl-headers/include)
 if(NOT ULNA_OPENCL_HEADERS)
   message(NOTICE "The opencl backend is left out: CL/cl.h is missing (Debian's opencl-c-headers)")
   return()

@@ -261,8 +261,7 @@ static ulna_saved_header header_for(const encoder *out, const ulna_family *famil
     const size_t data_offset =
         ulna_round_up(sizeof(ulna_saved_header) + out->graph_size, ULNA_CACHE_LINE);
     const size_t data_size = ulna_round_up(out->data_size, ULNA_CACHE_LINE);
-    return (ulna_saved_header){
-        .magic = ULNA_SAVED_MAGIC,
+    ulna_saved_header header = {
         .version = ULNA_SAVED_VERSION,
         .flags = (source->is_specialized ? ULNA_SAVED_SPECIALIZED : 0) |
                  (family->options.allow_expanded_dims ? ULNA_SAVED_EXPANDED_DIMS : 0) |
@@ -272,6 +271,8 @@ static ulna_saved_header header_for(const encoder *out, const ulna_family *famil
         .data_offset = data_offset,
         .data_size = data_size,
     };
+    memcpy(header.magic, ULNA_SAVED_MAGIC, sizeof header.magic);
+    return header;
 }
 
 static void put_file(encoder *out, const ulna_network *network, ulna_saved_header header,

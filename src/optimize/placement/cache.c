@@ -16,7 +16,7 @@ typedef struct header {
 
 _Static_assert(sizeof(header) % ULNA_CACHE_LINE == 0, "the bytes after it must stay aligned");
 
-static const char magic[8] = "ULNACCH3";
+static const char magic[8] = {'U', 'L', 'N', 'A', 'C', 'C', 'H', '3'};
 
 static void entry_path(const ulna_optimizer *optimizer, ulna_hash key, char path[ULNA_PATH_MAX]) {
     (void)snprintf(path, ULNA_PATH_MAX, "%s/%016" PRIx64 "%016" PRIx64 ".prepared",

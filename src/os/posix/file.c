@@ -39,14 +39,26 @@ ulna_status ulna_make_folder(const char *path, ulna_error *error) {
 }
 
 static bool write_all(int fd, ulna_bytes bytes) {
+    const size_t most = (size_t)1 << 30; // macOS refuses a count that is more than INT_MAX
     for (size_t done = 0; done < bytes.size;) {
-        const ssize_t written = write(fd, (const char *)bytes.data + done, bytes.size - done);
+        const size_t count = bytes.size - done < most ? bytes.size - done : most;
+        const ssize_t written = write(fd, (const char *)bytes.data + done, count);
         if (written < 0 && errno != EINTR) {
             return false;
         }
         done += written < 0 ? 0 : (size_t)written;
     }
     return true;
+}
+
+// On macOS, fsync() leaves the data in the drive's cache. Not every file system can do better.
+static bool sync_to_disk(int fd) {
+#ifdef F_FULLFSYNC
+    if (fcntl(fd, F_FULLFSYNC) == 0) {
+        return true;
+    }
+#endif
+    return fsync(fd) == 0;
 }
 
 // Where a write ends up.
@@ -122,7 +134,7 @@ static bool sync_folder_of(const char *path) {
     if (fd < 0) {
         return errno == EACCES;
     }
-    const bool is_synced = fsync(fd) == 0 || errno == EINVAL;
+    const bool is_synced = sync_to_disk(fd) || errno == EINVAL || errno == ENOTSUP;
     close(fd);
     return is_synced;
 }
@@ -152,7 +164,7 @@ ulna_status ulna_write_file(const char *path, const ulna_bytes *parts, size_t pa
     for (size_t i = 0; written && i < part_count; i++) {
         written = write_all(fd, parts[i]);
     }
-    written = written && (!durable || fsync(fd) == 0);
+    written = written && (!durable || sync_to_disk(fd));
     written = close(fd) == 0 && written;
     if (!written || rename(temporary, to.path) != 0) {
         const ulna_status status = ulna_file_error(error, "write", path);

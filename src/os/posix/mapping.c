@@ -11,9 +11,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// From the kernel's dma-buf interface, whose header not every toolchain has.
-#define DMA_BUF_SYNC _IOW('b', 0, uint64_t)
-enum { SYNC_READ = 1, SYNC_WRITE = 2, SYNC_END = 4 };
+#ifdef __APPLE__
+#define MODIFIED st_mtimespec
+#define DISCARD MADV_FREE // MADV_DONTNEED would keep what the pages hold
+#else
+#define MODIFIED st_mtim
+#define DISCARD MADV_DONTNEED
+#endif
 
 static size_t offset_in_page(uint64_t position) {
     return (size_t)(position % (uint64_t)sysconf(_SC_PAGESIZE));
@@ -40,7 +44,7 @@ void ulna_discard_pages(const void *data, size_t size) {
     const size_t before = offset_in_page(0 - (uint64_t)(uintptr_t)data);
     const size_t after = offset_in_page((uintptr_t)data + size);
     if (size > before + after) {
-        madvise((char *)data + before, size - before - after, MADV_DONTNEED);
+        madvise((char *)data + before, size - before - after, DISCARD);
     }
 }
 
@@ -49,9 +53,9 @@ void *ulna_mmap_zeros(size_t size) {
 }
 
 static ulna_file_stamp stamp_of(const struct stat *facts) {
-    const uint64_t seconds = (uint64_t)facts->st_mtim.tv_sec;
+    const uint64_t seconds = (uint64_t)facts->MODIFIED.tv_sec;
     return (ulna_file_stamp){facts->st_dev, facts->st_ino, (uint64_t)facts->st_size,
-                             (seconds * 1000000000U) + (uint64_t)facts->st_mtim.tv_nsec};
+                             (seconds * 1000000000U) + (uint64_t)facts->MODIFIED.tv_nsec};
 }
 
 static ulna_status map_open_file(int fd, const char *path, ulna_bytes *bytes,
@@ -123,6 +127,12 @@ ulna_status ulna_mmap_descriptor(int fd, uint64_t offset, size_t size, void **da
     return *data ? ULNA_OK : descriptor_error(fd, error);
 }
 
+#ifdef __linux__
+
+// From the kernel's dma-buf interface, whose header not every toolchain has.
+#define DMA_BUF_SYNC _IOW('b', 0, uint64_t)
+enum { SYNC_READ = 1, SYNC_WRITE = 2, SYNC_END = 4 };
+
 static bool sync_dma_buf(const ulna_shared_memory *memory, int fd, bool is_start) {
     uint64_t flags =
         SYNC_READ | (memory->is_read_only ? 0 : SYNC_WRITE) | (is_start ? 0 : SYNC_END);
@@ -132,6 +142,15 @@ static bool sync_dma_buf(const ulna_shared_memory *memory, int fd, bool is_start
     } while (result != 0 && (errno == EINTR || errno == EAGAIN));
     return result == 0;
 }
+
+#else
+
+static bool sync_dma_buf(const ulna_shared_memory *memory, int fd, bool is_start) {
+    (void)memory, (void)fd, (void)is_start;
+    return false;
+}
+
+#endif
 
 ulna_status ulna_shared_memory_open(ulna_shared_memory *memory, int fd, uint64_t offset,
                                     size_t size, ulna_error *error) {

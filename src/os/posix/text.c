@@ -3,6 +3,9 @@
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
 
 double ulna_parse_real(const char *text, char **end) {
     const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
