@@ -1,5 +1,7 @@
 // What the files of the extension module ulna._core share. _core.pyi has its functions' signatures.
 // Models and sessions are capsules; the Python layer keeps a session to one thread at a time.
+// Nothing relies on the GIL: static variables are set only during the import and after a fork, and
+// no reference is borrowed from a list or dict that another thread can reach.
 #ifndef ULNA_PYTHON_CORE_H
 #define ULNA_PYTHON_CORE_H
 

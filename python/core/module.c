@@ -89,5 +89,10 @@ PyMODINIT_FUNC PyInit__core(void) {
                    PyModule_AddStringConstant(module, "version", ulna_version()) != 0)) {
         Py_CLEAR(module);
     }
+#ifdef Py_GIL_DISABLED
+    if (module && PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED) != 0) {
+        Py_CLEAR(module);
+    }
+#endif
     return module;
 }

@@ -167,8 +167,11 @@ static PyObject *unwrap_inputs(const ulna_model *model, PyObject *given) {
     PyObject *arrays = PyTuple_New(count);
     for (Py_ssize_t i = 0; arrays && i < count; i++) {
         const char *name = ulna_model_input(model, (size_t)i)->name;
-        PyObject *array = name ? PyDict_GetItemString(lone, name) : NULL;
-        PyTuple_SetItem(arrays, i, Py_NewRef(array ? array : Py_None));
+        PyObject *array = name ? PyMapping_GetItemString(lone, name) : NULL;
+        if (!array) {
+            PyErr_Clear(); // the Model will say which are missing
+        }
+        PyTuple_SetItem(arrays, i, array ? array : Py_NewRef(Py_None));
     }
     return arrays;
 }

@@ -2,7 +2,11 @@
 // so a long run on that thread takes it now and then.
 #include "core.h"
 
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <time.h>
+#endif
 
 // Taking the GIL from a busy thread costs up to its switch interval, 5 ms.
 enum { MILLISECONDS_BETWEEN_LOOKS = 100 };
@@ -16,9 +20,17 @@ PyObject *set_main_thread(PyObject *module, PyObject *ident) {
 }
 
 static uint64_t milliseconds(void) {
+#ifdef _WIN32
+    return GetTickCount64();
+#else
     struct timespec now;
+#ifdef __APPLE__
+    clock_gettime(CLOCK_UPTIME_RAW_APPROX, &now);
+#else
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+#endif
     return ((uint64_t)now.tv_sec * 1000) + ((uint64_t)now.tv_nsec / 1000000);
+#endif
 }
 
 static bool has_handler_raised(stopper *stop) {
@@ -51,7 +63,7 @@ ulna_status run_until_stopped(ulna_session *session, stopper *stop) {
     stop->thread = PyEval_SaveThread();
     const ulna_status status = ulna_session_run(session, &error);
     PyEval_RestoreThread(stop->thread);
-    // To other threads the run lasts until it has the GIL again, so their cancels were for it.
+    // To other threads the run lasts until here, so their cancels were for it.
     atomic_store_explicit(&stop->is_cancelled, false, memory_order_relaxed);
     if (status != ULNA_OK && !PyErr_Occurred()) {
         raise_error(&error);

@@ -26,7 +26,7 @@ def is_path(value: object) -> TypeGuard[AnyPath]:
 
 def encode_path(path: AnyPath) -> bytes:
     name = os.fsencode(path)
-    return name if name.startswith(b"/") else os.getcwdb().rstrip(b"/") + b"/" + name
+    return name if os.path.isabs(name) else os.path.join(os.getcwdb(), name)
 
 
 def encode_option(value: object) -> bytes:

@@ -17,7 +17,8 @@ from ulna._records import LayerTime, Port, Report, layer_from, port_from
 from ulna._source import Source
 
 _core.set_main_thread(threading.main_thread().ident)
-os.register_at_fork(after_in_child=lambda: _core.set_main_thread(threading.get_ident()))
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _core.set_main_thread(threading.get_ident()))
 
 
 class Model:
@@ -95,7 +96,7 @@ class Model:
             model._stand_for(self._source, _core.signature(self._handle, encode(name)), name)
             if name not in (self._name, self.signatures[0]):
                 issue_warnings(model._handle, stacklevel=2, prefix=f"signature {name!r}: ")
-            self._signatures[name] = model
+            self._signatures.setdefault(name, model)  # another thread may have been first
         return self._signatures[name]
 
     def run(

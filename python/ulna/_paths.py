@@ -1,10 +1,14 @@
 """Where the package keeps the libraries that other engines load."""
 
+import sys
 from pathlib import Path
+
+FILE_NAMES = {"darwin": "libulna_{}.dylib", "win32": "libulna_{}.dll"}
 
 
 def adapter_path(name: str) -> str:
-    return str(Path(__file__).absolute().with_name(f"libulna_{name}.so"))
+    file = FILE_NAMES.get(sys.platform, "libulna_{}.so").format(name)
+    return str(Path(__file__).absolute().with_name(file))
 
 
 def delegate_path() -> str:

@@ -1,6 +1,7 @@
 """Ways to get Ulna that compile it again."""
 
 import re
+import shutil
 import subprocess
 import sys
 
@@ -14,24 +15,14 @@ from harness.shell import run
 pytestmark = pytest.mark.rebuilds
 
 MODEL = DIGITS / "digits.onnx"
-SCRIPT = f"""
-import importlib.metadata, numpy, ulna.onnxruntime
-assert ulna.__version__ == importlib.metadata.version("ulna")
-ulna.onnxruntime.install()
-assert ulna.onnxruntime.__version__ == importlib.metadata.version("onnxruntime")
-print(ulna.load({str(MODEL)!r}).run(numpy.zeros((1, 1, 8, 8)))[0].sum().round(3))
-"""
 
 
-def install_and_run(folder, requirement, env=None):
+def install_and_run(folder, requirement, env=None, python=sys.executable):
     """Returns the new environment's folder of commands, and all that pip said."""
-    run(sys.executable, "-m", "venv", folder / "env")
+    run(python, "-m", "venv", folder / "env")
     log = folder / "pip.log"
     run(folder / "env/bin/pip", "install", "--log", log, requirement, env=env, cwd=folder)
-    assert run(folder / "env/bin/python", "-c", SCRIPT, cwd=folder) == "1.0\n"
-    assert list(folder.glob("env/lib/*/site-packages/ulna/py.typed"))
-    assert list(folder.glob("env/lib/*/site-packages/ulna/libulna_delegate.so"))
-    assert list(folder.glob("env/lib/*/site-packages/ulna/libulna_provider.so"))
+    run(folder / "env/bin/python", ROOT / "tests/packaging/installed.py", cwd=folder)
     return folder / "env/bin", log.read_text()
 
 
@@ -57,6 +48,17 @@ def test_the_sdist_builds_without_the_commands_libraries(tmp_path):
 def test_pip_installs_from_git(tmp_path):
     commands, _ = install_and_run(tmp_path, f"git+file://{ROOT}")
     assert "ref" in run(commands / "ulna", "backends")
+
+
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="micromamba installs that Python")
+def test_a_free_threaded_python_stays_without_its_gil(tmp_path):
+    prefix = tmp_path / "python"
+    run("micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", "python-freethreading")
+    commands, said = install_and_run(tmp_path, ROOT, python=prefix / "bin/python")
+    assert re.search(r"ulna-[\d.]+-cp3\d+-cp3\d+t-", said)
+    run(commands / "pip", "install", "pytest", "onnx")
+    tests = ROOT / "tests/python/test_threads.py"
+    run(commands / "pytest", tests, env={"ULNA_BUILD": tmp_path, "PYTHON_GIL": 0})
 
 
 def build_consumer(folder, *flags):

@@ -1,5 +1,6 @@
 """A loaded model with its idle sessions, which takes feeds and fails as ONNX Runtime does."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -39,7 +40,8 @@ class Engine:
             self.model = ulna.load(source, **options)
         except ulna.Error as error:
             raise LOADING_ERRORS.get(error.status, _errors.Fail)(str(error)) from None
-        self.seed = Engine.next_seed
+        seed = Engine.next_seed
+        self._seeds = None if seed is None else itertools.count(seed)  # which threads may share
         self._inputs = [(p.name, p.dtype, p.shape == (), p) for p in self.model.inputs]
         # A run takes a session from here and puts it back, so threads need not wait for each other.
         self._idle: list[ulna.Session] = []
@@ -78,7 +80,6 @@ class Engine:
 
     def _new_session(self) -> ulna.Session:
         session = self.model.session()
-        if self.seed is not None:
-            seed, self.seed = self.seed, (self.seed + 1) % 2**64
-            session.set_seed(seed)
+        if self._seeds is not None:
+            session.set_seed(next(self._seeds) % 2**64)
         return session

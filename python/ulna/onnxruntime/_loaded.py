@@ -140,9 +140,10 @@ class LoadedModel:
         except KeyError:
             self.need_inputs(feed)
             raise
-        if self.profile is None:
+        profile = self.profile  # which another thread may end
+        if profile is None:
             return engine.run(arrays, options, out)
-        with self.profile.timing("model_run"):
+        with profile.timing("model_run"):
             return engine.run(arrays, options, out)
 
     def select(self, outputs: ulna.Outputs, names: Iterable[str] | None) -> list[Any]:

@@ -171,9 +171,10 @@ class RunOptions:
         return entry(self._entries, key)
 
     def _watch(self, session: ulna.Session) -> None:
-        self._running.add(session)
-        if self._terminate:
-            raise _errors.Fail("Exiting due to terminate flag being set to true.")
+        with self._lock:
+            self._running.add(session)
+            if self._terminate:
+                raise _errors.Fail("Exiting due to terminate flag being set to true.")
 
     def _release(self, session: ulna.Session) -> bool:
         """False if it was cancelled. If that came too late, it would end the next run."""

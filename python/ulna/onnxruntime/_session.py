@@ -155,7 +155,8 @@ class InferenceSession:
         """There is no other provider to fall back from."""
 
     def get_profiling_start_time_ns(self) -> int:
-        return self._sess.profile.start if self._sess.profile else 0
+        profile = self._sess.profile
+        return profile.start if profile else 0
 
     def end_profiling(self) -> str:
         """Writes the trace and gives its path, or "" if the session is not profiled."""
