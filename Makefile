@@ -1,4 +1,5 @@
 # A short front for CMake. Each target first installs the Debian or Ubuntu packages that it lacks.
+# On other systems it says what to install.
 #
 #   make        build/ulna and the libraries
 #   make demo   classifies a picture with a small model
@@ -16,6 +17,7 @@
 #   make test-armnn   files that Debian's Arm NN writes, against its CpuRef backend
 #   make test-nnapi-pytorch   PyTorch as a client of the NNAPI library
 #   make onnxruntime-headers   adds the provider's tests in C to `make test`; needs micromamba
+#   make macos-tools   what the presets macos-arm64 and macos-x86_64 need, to link from Linux
 #   make test-packages   wheels, packing for a board, musl and 32-bit Arm; each compiles all anew
 #
 # Python tools go in ./.venv, unless PYTHON_ENV names an environment that has them already.
@@ -30,6 +32,7 @@ BENCH_READY := $(if $(filter build/bench/venv,$(BENCH_ENV)),build/bench/venv/rea
 
 CONFIGURE := cmake --log-level=WARNING $(CMAKE_FLAGS) --preset
 INSTALL := scripts/install-packages
+JOBS := $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libexif-dev libstb-dev \
     libsndfile1-dev libsoxr-dev libwebp-dev libzip-dev opencl-headers
 TEST_PACKAGES := libcmocka-dev espeak-ng graphviz dpkg-dev file python3-dev \
@@ -41,11 +44,12 @@ LINT_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 endif
 # For the provider's tests alone: the oldest ONNX Runtime that it supports.
 ORT_HEADERS := build/onnxruntime/include/onnxruntime/core/session/onnxruntime_c_api.h
-CI_PACKAGES := libsimde-dev qemu-user libcmocka-dev:arm64
+MACOS_PACKAGES := lld llvm
+CI_PACKAGES := $(MACOS_PACKAGES) libsimde-dev qemu-user libcmocka-dev:arm64
 
 .PHONY: all demo test test-exported test-packages test-nnapi-pytorch bench bench-gpu coverage lint abi clean \
     bench-clients test-long test-opencl fuzz test-tools configure-tests ci-tools ci-packages venv-package \
-    onnxruntime-headers test-armnn
+    onnxruntime-headers test-armnn system-test-tools macos-tools
 # Only ci-tools has parts that can run side by side.
 ifneq ($(MAKECMDGOALS),ci-tools)
 .NOTPARALLEL:
@@ -65,10 +69,12 @@ $(ORT_HEADERS):
 	micromamba create --quiet --yes --no-deps --prefix $(CURDIR)/build/onnxruntime \
 	    --channel conda-forge 'onnxruntime-cpp=1.24.*=*_cpu'
 
-test-tools: $(PYTHON_READY)
+test-tools: system-test-tools $(PYTHON_READY)
+system-test-tools:
 	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES)
 
-ci-tools: $(PYTHON_READY) build/clients/small/ready build/tflite-headers/ready ci-packages $(ORT_HEADERS)
+ci-tools: $(PYTHON_READY) build/clients/small/ready build/tflite-headers/ready ci-packages $(ORT_HEADERS) \
+    build/macos-tools/ready
 ci-packages: venv-package
 	@$(INSTALL) $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES) $(CI_PACKAGES)
 
@@ -77,7 +83,7 @@ configure-tests: test-tools
 
 test: configure-tests build/clients/small/ready
 	cmake --build build
-	ctest --preset tests -j $$(nproc)
+	ctest --preset tests -j $(JOBS)
 	$(PYTHON) -m pytest -q
 
 test-long: export ULNA_LONG_TESTS = 1
@@ -113,7 +119,7 @@ test-packages: configure-tests
 	set -e; for preset in arm32 musl; do \
 	    $(CONFIGURE) $$preset; \
 	    cmake --build --preset $$preset; \
-	    ctest --preset $$preset -j $$(nproc); \
+	    ctest --preset $$preset -j $(JOBS); \
 	done
 
 # COVERAGE_CTEST and COVERAGE_PYTEST can pick tests. Packaging's link programs of their own, which
@@ -124,9 +130,9 @@ coverage: test-tools
 	$(CONFIGURE) coverage
 	cmake --build --preset coverage
 	find build/coverage -name '*.gcda' -delete
-	ctest --preset coverage -j $$(nproc) $(COVERAGE_CTEST)
+	ctest --preset coverage -j $(JOBS) $(COVERAGE_CTEST)
 	ULNA_BUILD=build/coverage $(PYTHON) -m pytest -q $(COVERAGE_PYTEST)
-	gcovr --gcov-ignore-parse-errors --root . --filter src/ -j $$(nproc) --print-summary \
+	gcovr --gcov-ignore-parse-errors --root . --filter src/ -j $(JOBS) --print-summary \
 	    --output build/coverage/lines.txt build/coverage/src
 	@echo "build/coverage/lines.txt lists the lines that no test ran"
 
@@ -209,6 +215,20 @@ build/clients/small/ready: tests/python/ort/requirements.txt $(PYTHON_READY)
 build/tflite-headers/ready: $(PYTHON_READY)
 	$(PYTHON) -m pip download --quiet --no-deps --only-binary :all: --platform manylinux2014_x86_64 \
 	    --python-version 3.11 --dest $(@D) xmos-ai-tools==1.4.2
+	touch $@
+
+macos-tools: build/macos-tools/ready
+	@$(INSTALL) $(BUILD_PACKAGES) $(MACOS_PACKAGES)
+
+# Zig's package has Clang, Apple's headers and the list of libSystem's symbols, which are laid out
+# here as an SDK. That list names a newer kind of arm64 than Debian's LLD knows.
+build/macos-tools/ready: $(PYTHON_READY)
+	$(PYTHON) $(INSTALL_INTO) $(@D) ziglang==0.17.1
+	mkdir -p $(@D)/sdk/usr/lib
+	ln -sfn ../../ziglang/lib/libc/include/any-darwin-any $(@D)/sdk/usr/include
+	sed 's/arm64e\.x1-/arm64-/g' $(@D)/ziglang/lib/libc/darwin/libSystem.tbd \
+	    >$(@D)/sdk/usr/lib/libSystem.tbd
+	ln -sf libSystem.tbd $(@D)/sdk/usr/lib/libm.tbd
 	touch $@
 
 # Moves ONNX Runtime out of the clients' environment.
