@@ -27,8 +27,8 @@ static ulna_rule *const rewriting_rules[] = {
     ulna_sink_through_dense, ulna_sink_through_gather, ulna_transpose_to_reshape,
     ulna_transpose_into_matmul,
     // Quantisation
-    ulna_simplify_conversion, ulna_quantize_before_clamp, ulna_fuse_qdq, ulna_sink_dequantize,
-    ulna_keep_weights_quantized,
+    ulna_simplify_conversion, ulna_quantize_apart, ulna_quantize_before_clamp, ulna_fuse_qdq,
+    ulna_sink_dequantize, ulna_keep_weights_quantized,
     // Arithmetic
     ulna_simplify_clamp, ulna_fold_pad, ulna_recognize_activation, ulna_recognize_norm,
     ulna_recognize_instance_norm, ulna_fold_affine, ulna_hoist_stride,

@@ -36,7 +36,7 @@
     X(transpose) X(concat) X(split) X(slice) X(strided_slice) X(mirror) X(pad)                     \
     X(reverse) X(tile) X(broadcast) X(channel_shuffle) X(interleave) X(space_to_depth)             \
     X(depth_to_space) X(identity) X(reshape) X(squeeze) X(unsqueeze) X(bitcast) X(deform_sample) \
-    X(depth_blocks)
+    X(depth_blocks) X(preprocess)
 // clang-format on
 
 #define CPU_DECLARE(name) extern const cpu_implementation ulna_cpu_##name;

@@ -22,10 +22,11 @@ static void fuse_around_head(cpu_fuser *fuser, const ulna_layer *layer) {
 }
 
 // Each list ends with NULL, and has a pass in which its rules are shown every layer that is still
-// free, in running order. Heads go first, so that they have the first claim on the layers around
-// them.
-enum { PASSES = 2, MOST_RULES = 8 };
+// free, in running order. Preprocessing and then heads go first, so that they have the first claim
+// on the layers around them.
+enum { PASSES = 3, MOST_RULES = 8 };
 static fusion_rule *const rules[PASSES][MOST_RULES] = {
+    {ulna_cpu_fuse_preprocessing},
     {ulna_cpu_fuse_sharers, fuse_around_head, ulna_cpu_fuse_table, ulna_cpu_fuse_resize,
      ulna_cpu_fuse_indexes},
     {ulna_cpu_fuse_window, ulna_cpu_fuse_interleave, ulna_cpu_fuse_planes,

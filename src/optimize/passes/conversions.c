@@ -59,3 +59,22 @@ bool ulna_sink_dequantize(ulna_network *network, ulna_node *node) {
     }
     return true;
 }
+
+// Element-wise arithmetic on floats with a quantised output is defined as these two layers, and
+// backends have kernels for each.
+bool ulna_quantize_apart(ulna_network *network, ulna_node *node) {
+    const ulna_layer *layer = &node->layer;
+    bool applies = (layer->op == ULNA_OP_UNARY || layer->op == ULNA_OP_BINARY) &&
+                   ulna_is_quantized(layer->outputs[0]);
+    for (size_t i = 0; applies && i < layer->input_count; i++) {
+        applies = layer->inputs[i]->type == ULNA_FLOAT32;
+    }
+    if (!applies) {
+        return false;
+    }
+    const ulna_tensor *y = layer->outputs[0];
+    const ulna_tensor *real = ulna_add_op(network, layer->op, NULL, layer->desc,
+                                          node->def->desc_size, layer->inputs, layer->input_count);
+    return ulna_replace_layer(node,
+                              ulna_add_convert(network, NULL, real, y->type, &y->quantization));
+}

@@ -22,7 +22,7 @@ ulna_rule ulna_unflatten_dense, ulna_sink_through_dense, ulna_sink_through_gathe
 ulna_rule ulna_transpose_weights, ulna_transpose_to_reshape, ulna_transpose_into_matmul;
 
 // Layers that compute
-ulna_rule ulna_simplify_conversion, ulna_sink_dequantize;
+ulna_rule ulna_simplify_conversion, ulna_quantize_apart, ulna_sink_dequantize;
 ulna_rule ulna_fuse_qdq, ulna_keep_weights_quantized;
 ulna_rule ulna_simplify_clamp, ulna_quantize_before_clamp;
 ulna_rule ulna_drop_unit_factor, ulna_keep_reduced_axes;

@@ -36,6 +36,7 @@ void ulna_cpu_fuse_depth_blocks(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_rotate_half(cpu_fuser *fuser, const ulna_layer *last);
 void ulna_cpu_fuse_indexes(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_scatter(cpu_fuser *fuser, const ulna_layer *layer);
+void ulna_cpu_fuse_preprocessing(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_resize(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_window(cpu_fuser *fuser, const ulna_layer *layer);
 void ulna_cpu_fuse_table(cpu_fuser *fuser, const ulna_layer *layer);

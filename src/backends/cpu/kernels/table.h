@@ -10,6 +10,7 @@
 #include "backends/cpu/kernels/indexing.h"
 #include "backends/cpu/kernels/microkernel.h"
 #include "backends/cpu/kernels/moving.h"
+#include "backends/cpu/kernels/pixels.h"
 #include "backends/cpu/kernels/recurrent.h"
 #include "backends/cpu/kernels/reducing.h"
 #include "backends/cpu/kernels/rotary.h"
@@ -103,6 +104,7 @@ typedef struct cpu_kernels {
     void (*join_segments)(const cpu_rows *from, size_t size, const cpu_block *to);
     cpu_indexing_kernels indexing;
     cpu_sampling_kernels sampling;
+    cpu_pixel_kernels pixels;
     // Blends the pixels of one row, less their zero point. It writes up to 16 floats too many.
     void (*blend_pixels)(const uint8_t *x, cpu_rounding encoding, const cpu_blend *blends,
                          size_t count, size_t channels, float *y);
