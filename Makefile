@@ -162,6 +162,7 @@ bench: configure-tests $(BENCH_READY)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/forms.py)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/decoding.py)
 	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/provider.py)
+	$(if $(BENCH_FLAGS),,$(BENCH_PYTHON) bench/camera.py)
 	$(BENCH_PYTHON) bench/python_overhead.py
 	build/bench/scaling
 

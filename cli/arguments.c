@@ -68,9 +68,6 @@ static const flag flags[] = {
 
     {"session", 'i', "input", "[NAME=]FILE", FIELD(WORD_LIST, inputs),
      "an array, a picture or sound; unnamed ones bind in order"},
-    {"session", 0, "mean", "M[,M,M]", FIELD(CHANNEL_VALUES, mean),
-     "a pixel of 0 to 255 becomes (pixel - mean) / std"},
-    {"session", 0, "std", "S[,S,S]", FIELD(CHANNEL_VALUES, std), "see --mean"},
     {"session", 0, "sample-rate", "HZ", FIELD(COUNT, sample_rate),
      "resample sound to this (the model's own, or 16000)"},
     {"session", 0, "time-limit", "SECONDS", FIELD(SECONDS, time_limit),
@@ -82,6 +79,11 @@ static const flag flags[] = {
 
     {"model", 0, "shape", "NAME=1x3x224x224", FIELD(WORD_LIST, shapes),
      "set an input's shape; ? leaves a size open"},
+    {"model", 0, "frame", "1280x720[,nv12,...]", FIELD(TEXT, frame),
+     "take a camera's frames, and resize them in the model"},
+    {"model", 0, "mean", "M[,M,M]", FIELD(CHANNEL_VALUES, mean),
+     "a pixel of 0 to 255 becomes (pixel - mean) / std"},
+    {"model", 0, "std", "S[,S,S]", FIELD(CHANNEL_VALUES, std), "see --mean"},
     {"model", 0, "precision", "fp32|fp16|bf16", FIELD(TEXT, precision),
      "run float layers in this precision"},
     {"model", 0, "state", "auto|OUTPUT=INPUT", FIELD(WORD_LIST, states),

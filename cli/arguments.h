@@ -37,7 +37,7 @@ typedef struct arguments {
     bound_values limits;
 
     word_list shapes, exclusions, fed_initializers, states;
-    const char *precision, *state_type, *signature, *data_folder, *cache;
+    const char *frame, *precision, *state_type, *signature, *data_folder, *cache;
     bool no_simplify, keep_mapped, last_token;
 
     word_list inputs;

@@ -1,6 +1,7 @@
 // From flags to the library's options, and from a file to a session.
 #include "job.h"
 
+#include "frames.h"
 #include "memory.h"
 #include "terminal.h"
 
@@ -162,15 +163,19 @@ ulna_status job_read(job *work, ulna_error *error) {
                                        .data_folder = given->data_folder,
                                        .fed_initializers = given->fed_initializers.items,
                                        .fed_initializer_count = given->fed_initializers.count};
-    return work->network ? ULNA_OK
-                         : ulna_network_read_file(work->runtime, work->given->operand, &options,
-                                                  &work->network, error);
+    if (work->network) {
+        return ULNA_OK;
+    }
+    ULNA_TRY(
+        ulna_network_read_file(work->runtime, given->operand, &options, &work->network, error));
+    return given->frame ? frames_apply(work, error) : ULNA_OK;
 }
 
 // A pipe can be read only once, and a job may load its model again.
 static bool needs_network(const arguments *given) {
     struct stat facts;
-    return given->signature || given->data_folder || given->fed_initializers.count ||
+    return given->frame || given->signature || given->data_folder ||
+           given->fed_initializers.count ||
            (stat(given->operand, &facts) == 0 && S_ISFIFO(facts.st_mode));
 }
 

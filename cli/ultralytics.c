@@ -51,10 +51,15 @@ static yolo_form form_by_classes(const job *work, const int64_t *dims, int64_t c
 // There is a grid of cells for each stride of 8, 16, 32 and perhaps 64.
 static yolo_head head_by_anchors(const ulna_model *model, const int64_t *dims) {
     const ulna_port *input = ulna_model_input(model, 0);
-    if (!input || input->tensor->shape.rank != 4 || ulna_model_output_count(model) != 1) {
+    ulna_shape shape = input ? input->tensor->shape : (ulna_shape){0};
+    ulna_frame_info frame;
+    if (ulna_model_frame(model, 0, &frame)) {
+        shape = (ulna_shape)ULNA_SHAPE(1, 3, frame.input_height, frame.input_width);
+    }
+    if (shape.rank != 4 || ulna_model_output_count(model) != 1) {
         return (yolo_head){0};
     }
-    const int64_t *size = input->tensor->shape.dims + (input->tensor->shape.dims[1] == 3 ? 2 : 1);
+    const int64_t *size = shape.dims + (shape.dims[1] == 3 ? 2 : 1);
     int64_t cells = 0;
     for (int64_t stride = 8; stride <= 64 && size[0] >= stride && size[1] >= stride &&
                              size[0] <= INT32_MAX && size[1] <= INT32_MAX;

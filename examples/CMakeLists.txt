@@ -28,3 +28,8 @@ set_target_properties(example_similar_sentences PROPERTIES OUTPUT_NAME similar_s
 add_executable(example_generate generate.c)
 target_link_libraries(example_generate PRIVATE ulna::ulna)
 set_target_properties(example_generate PROPERTIES OUTPUT_NAME generate)
+
+# tests/examples/ gives it frames.
+add_executable(example_camera camera.c)
+target_link_libraries(example_camera PRIVATE ulna::ulna)
+set_target_properties(example_camera PROPERTIES OUTPUT_NAME camera)

@@ -18,6 +18,10 @@ static ulna_status execute(job *work, json_t *result, ulna_error *error) {
                          "--precision, --backends, --exclude, --state, --state-type or "
                          "--last-token");
     }
+    if (!given->frame && (given->mean.count || given->std.count)) {
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
+                         "--mean and --std are saved only with --frame");
+    }
     ULNA_TRY(job_read(work, error));
     ULNA_TRY(given->portable ? ulna_network_save(work->network, given->output, error)
                              : ulna_compile(work->network, &work->options, given->output, error));

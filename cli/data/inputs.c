@@ -2,6 +2,7 @@
 #include "data/inputs.h"
 
 #include "data/flat_input.h"
+#include "data/frame_input.h"
 #include "data/npy.h"
 #include "data/npz.h"
 #include "data/onnx_tensor.h"
@@ -103,7 +104,7 @@ static file_kind kind_of(const file_content *file, const ulna_port *port) {
 static ulna_status read_array(const job *work, const file_content *file, file_kind kind,
                               const npz_request *wanted, array *values, ulna_error *error) {
     const ulna_port *port = ulna_model_input(work->model, wanted->position);
-    if (work->given->mean.count || work->given->std.count) {
+    if (!work->given->frame && (work->given->mean.count || work->given->std.count)) {
         print_note("input '%s' is an array; --mean and --std only scale pictures", port->name);
     }
     switch (kind) {
@@ -141,9 +142,20 @@ static ulna_status decode(const job *work, size_t index, const input_path *sourc
                          "sound, numbers in UTF-8 text, or raw bytes in a .raw or .bin file",
                          file->path);
     }
+    ulna_frame_info frame;
+    const bool takes_frames = ulna_model_frame(work->model, index, &frame);
+    if (takes_frames && !work->given->frame &&
+        (work->given->mean.count || work->given->std.count)) {
+        return ULNA_FAIL(
+            error, ULNA_INVALID_ARGUMENT,
+            "input '%s' takes frames, and the model scales them: drop --mean and --std",
+            port->name);
+    }
     if (kind == PICTURE) {
         result->picture = *file;
-        return picture_to_input(file, port, work, &result->values, &result->placement, error);
+        return takes_frames
+                   ? picture_to_frame(file, index, work, &result->values, &result->placement, error)
+                   : picture_to_input(file, port, work, &result->values, &result->placement, error);
     }
     if (kind == SOUND) {
         return sound_to_input(file, port, work, &result->values, &result->sound, error);
@@ -151,7 +163,8 @@ static ulna_status decode(const job *work, size_t index, const input_path *sourc
     const npz_request wanted = {port->name, index, !source->is_shared,
                                 max_array_bytes(&work->given->limits)};
     ULNA_TRY(read_array(work, file, kind, &wanted, &result->values, error));
-    result->placement = placement_of_array(&result->values.shape);
+    result->placement =
+        takes_frames ? placement_of_frame(&frame) : placement_of_array(&result->values.shape);
     return ULNA_OK;
 }
 

@@ -20,8 +20,6 @@ typedef struct pixel_scaling {
     const char *description;
 } pixel_scaling;
 
-typedef enum picture_fit { FIT_STRETCH, FIT_LETTERBOX, FIT_CROP } picture_fit;
-
 enum { LETTERBOX_GREY = 114 }; // as in Ultralytics' training
 
 static bool is_channel_count(int64_t size) {
@@ -165,6 +163,17 @@ static ulna_status given_scaling(const arguments *given, int channels, pixel_sca
     return ULNA_OK;
 }
 
+static ulna_status choose_scaling(const job *work, const ulna_port *port,
+                                  const picture_layout *layout, pixel_scaling *scaling,
+                                  ulna_error *error) {
+    if (work->given->mean.count || work->given->std.count) {
+        return given_scaling(work->given, layout->channels, scaling, error);
+    }
+    *scaling = default_scaling(port->tensor, layout);
+    apply_metadata(work, port, layout->channels, scaling);
+    return ULNA_OK;
+}
+
 static void fill(array *values, const picture *image, const picture_placement *placement,
                  const picture_layout *layout, const pixel_scaling *scaling) {
     static const uint8_t margin[] = {LETTERBOX_GREY, LETTERBOX_GREY, LETTERBOX_GREY, 255};
@@ -186,26 +195,26 @@ static void fill(array *values, const picture *image, const picture_placement *p
     }
 }
 
-static picture_fit default_fit(const job *work) {
-    static const picture_fit fits[] = {[NOT_ULTRALYTICS] = FIT_STRETCH,
-                                       [ULTRALYTICS_YOLO] = FIT_LETTERBOX,
-                                       [ULTRALYTICS_DETR] = FIT_STRETCH,
-                                       [ULTRALYTICS_CLASSIFIER] = FIT_CROP};
+static ulna_fit default_fit(const job *work) {
+    static const ulna_fit fits[] = {[NOT_ULTRALYTICS] = ULNA_FIT_STRETCH,
+                                    [ULTRALYTICS_YOLO] = ULNA_FIT_LETTERBOX,
+                                    [ULTRALYTICS_DETR] = ULNA_FIT_STRETCH,
+                                    [ULTRALYTICS_CLASSIFIER] = ULNA_FIT_CROP};
     return fits[ultralytics_kind_of(work)];
 }
 
 // `size` is the input's height and width. Those that the model leaves open become the ones that
 // it was exported for, or else the picture's own.
-static ulna_status place(const job *work, const picture *image, picture_fit fit, int64_t size[2],
+static ulna_status place(const job *work, const picture *image, ulna_fit fit, int64_t size[2],
                          picture_placement *placement, ulna_error *error) {
     int64_t usual[2] = {image->height, image->width};
     ultralytics_size(work, usual);
     size[0] = size[0] < 0 ? usual[0] : size[0];
     size[1] = size[1] < 0 ? usual[1] : size[1];
     double extent[2] = {(double)size[1], (double)size[0]};
-    if (fit != FIT_STRETCH) {
-        const double scale =
-            (fit == FIT_CROP ? fmax : fmin)(extent[0] / image->width, extent[1] / image->height);
+    if (fit != ULNA_FIT_STRETCH) {
+        const double scale = (fit == ULNA_FIT_CROP ? fmax : fmin)(extent[0] / image->width,
+                                                                  extent[1] / image->height);
         extent[0] = fmax(nearbyint(image->width * scale), 1);
         extent[1] = fmax(nearbyint(image->height * scale), 1);
     }
@@ -253,12 +262,8 @@ ulna_status picture_to_input(const file_content *file, const ulna_port *port, co
                          file->path, port->name, ulna_type_name(input->type),
                          ulna_shape_text(&input->shape).text);
     }
-    pixel_scaling scaling = default_scaling(input, &layout);
-    if (given->mean.count || given->std.count) {
-        ULNA_TRY(given_scaling(given, layout.channels, &scaling, error));
-    } else {
-        apply_metadata(work, port, layout.channels, &scaling);
-    }
+    pixel_scaling scaling;
+    ULNA_TRY(choose_scaling(work, port, &layout, &scaling, error));
     picture image = {0};
     ULNA_TRY(
         picture_decode(file, layout.channels, max_picture_pixels(&given->limits), &image, error));
@@ -283,4 +288,28 @@ ulna_status picture_to_input(const file_content *file, const ulna_port *port, co
     }
     free(image.pixels);
     return status;
+}
+
+ulna_status picture_defaults(const job *work, ulna_frame_options *frame, ulna_error *error) {
+    const ulna_port *port = ulna_model_input(work->model, 0);
+    ulna_shape shape = port ? port->tensor->shape : (ulna_shape){0};
+    picture_layout layout;
+    if (!port || !find_layout(&shape, &layout) || *input_fact(&work->said, port, "frame")) {
+        return ULNA_OK; // the library says why it refuses
+    }
+    pixel_scaling scaling;
+    ULNA_TRY(choose_scaling(work, port, &layout, &scaling, error));
+    for (int channel = 0; !scaling.stored && channel < 3; channel++) {
+        frame->mean[channel] = (float)for_channel(&scaling.mean, channel);
+        frame->std[channel] = (float)for_channel(&scaling.std, channel);
+    }
+    frame->fit = default_fit(work);
+    frame->fill = frame->fit == ULNA_FIT_LETTERBOX ? LETTERBOX_GREY : 0;
+    int64_t usual[2] = {0};
+    ultralytics_size(work, usual);
+    const int64_t *size = &shape.dims[layout.height_axis];
+    frame->input_height = size[0] < 0 && usual[0] <= INT32_MAX ? (int32_t)usual[0] : 0;
+    frame->input_width = size[1] < 0 && usual[1] <= INT32_MAX ? (int32_t)usual[1] : 0;
+    print_note("input '%s' takes frames, with %s", port->name, scaling.description);
+    return ULNA_OK;
 }

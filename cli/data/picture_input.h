@@ -19,6 +19,9 @@ bool takes_picture(const ulna_tensor *input);
 // That of an array which is its own picture.
 picture_placement placement_of_array(const ulna_shape *shape);
 
+// Scales and fits the frames of the first input as a picture would be. Says how on standard error.
+ulna_status picture_defaults(const job *work, ulna_frame_options *frame, ulna_error *error);
+
 // Says on standard error what it did. The caller frees the array's data.
 ulna_status picture_to_input(const file_content *file, const ulna_port *port, const job *work,
                              array *values, picture_placement *placement, ulna_error *error);

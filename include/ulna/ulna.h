@@ -3,6 +3,7 @@
 #define ULNA_ULNA_H
 
 #include <ulna/formats.h>
+#include <ulna/frame.h>
 #include <ulna/model.h>
 #include <ulna/network.h>
 #include <ulna/ops.h>

@@ -61,6 +61,17 @@ const ulna_model *model_of(PyObject *capsule);
 PyObject *load_model(PyObject *module, PyObject *arguments, PyObject *keywords);
 PyObject *find_signature(PyObject *module, PyObject *arguments);
 
+// ---- frames.c
+
+typedef struct frame_request {
+    const char *input; // NULL for the first
+    ulna_frame_options options;
+} frame_request;
+
+int to_frame_request(PyObject *fields, void *result); // for "O&"
+ulna_status add_frame(ulna_network *network, const frame_request *wanted, ulna_error *error);
+PyObject *describe_frames(PyObject *module, PyObject *capsule);
+
 // ---- reports.c
 
 PyObject *describe_ports(PyObject *module, PyObject *model);

@@ -18,6 +18,8 @@ typedef struct request {
     const char *target; // a file to save the model as, in place of making it
     int portable;
     text_list plugins, extra_outputs, exclusions, fed_initializers;
+    frame_request *frames;
+    size_t frame_count;
 } request;
 
 const ulna_model *model_of(PyObject *capsule) {
@@ -98,6 +100,13 @@ static int to_input_shapes(PyObject *pairs, void *result) {
     return options->input_shapes != NULL;
 }
 
+static int to_frames(PyObject *tuple, void *result) {
+    request *wanted = result;
+    wanted->frames =
+        convert_each(tuple, to_frame_request, sizeof *wanted->frames, &wanted->frame_count);
+    return wanted->frames != NULL;
+}
+
 // In the order of LIMITS in _loading.py.
 static int to_limits(PyObject *values, void *result) {
     ulna_runtime_options *options = result;
@@ -118,7 +127,8 @@ static bool parse_request(PyObject *arguments, PyObject *keywords, request *want
         "path",       "content",  "signature",   "data_folder",       "plugins", "extra_outputs",
         "exclude",    "backends", "cache",       "options",           "shapes",  "limits",
         "precision",  "simplify", "keep_mapped", "feed_initializers", "states",  "narrow_states",
-        "last_token", "profile",  "target",      "portable",          "origin",  NULL,
+        "last_token", "profile",  "target",      "portable",          "origin",  "frames",
+        NULL,
     };
     ulna_model_options *options = &wanted->options;
     const char *content = NULL;
@@ -130,15 +140,15 @@ static bool parse_request(PyObject *arguments, PyObject *keywords, request *want
     int last_token = 0;
     int profile = 0;
     if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "O&y#O&O&O&O&O&O&O&O&O&O&ippO&O&pp|pO&pO&", names, to_text,
+            arguments, keywords, "O&y#O&O&O&O&O&O&O&O&O&O&ippO&O&pp|pO&pO&O&", names, to_text,
             &wanted->path, &content, &size, to_text, &wanted->reading.signature, to_text,
             &wanted->reading.data_folder, to_text_list, &wanted->plugins, to_text_list,
             &wanted->extra_outputs, to_text_list, &wanted->exclusions, to_text, &options->backends,
             to_text, &options->cache_folder, to_backend_options, options, to_input_shapes, options,
             to_limits, &wanted->limits, &precision, &simplify, &keep_mapped, to_text_list,
             &wanted->fed_initializers, to_text, &options->states, &narrow_states, &last_token,
-            &profile, to_text, &wanted->target, &wanted->portable, to_text,
-            &wanted->reading.origin)) {
+            &profile, to_text, &wanted->target, &wanted->portable, to_text, &wanted->reading.origin,
+            to_frames, wanted)) {
         return false;
     }
     wanted->content = (ulna_bytes){content, (size_t)size};
@@ -156,6 +166,7 @@ static bool parse_request(PyObject *arguments, PyObject *keywords, request *want
 }
 
 static void free_request(request *wanted) {
+    PyMem_Free(wanted->frames);
     PyMem_Free(wanted->plugins.items);
     PyMem_Free(wanted->extra_outputs.items);
     PyMem_Free(wanted->exclusions.items);
@@ -177,6 +188,9 @@ static ulna_status read_network(const request *wanted, products *made, ulna_erro
                                                    &made->network, error)
                           : ulna_network_read_memory(made->runtime, wanted->content,
                                                      &wanted->reading, &made->network, error));
+    for (size_t i = 0; i < wanted->frame_count; i++) {
+        ULNA_TRY(add_frame(made->network, &wanted->frames[i], error));
+    }
     for (size_t i = 0; i < wanted->extra_outputs.count; i++) {
         const char *name = wanted->extra_outputs.items[i];
         const ulna_tensor *tensor = ulna_network_find_tensor(made->network, name);
@@ -200,7 +214,8 @@ static ulna_status make_model(const request *wanted, products *made, ulna_error 
                    : ulna_compile(made->network, &wanted->options, wanted->target, error);
     }
     if (wanted->path && !wanted->reading.signature && !wanted->reading.data_folder &&
-        wanted->extra_outputs.count == 0 && wanted->fed_initializers.count == 0) {
+        wanted->extra_outputs.count == 0 && wanted->fed_initializers.count == 0 &&
+        wanted->frame_count == 0) {
         return ulna_model_load(made->runtime, wanted->path, &wanted->options, &made->model, error);
     }
     ULNA_TRY(read_network(wanted, made, error));

@@ -58,6 +58,7 @@ static PyMethodDef functions[] = {
     {"load", ANY_FUNCTION(load_model), METH_VARARGS | METH_KEYWORDS, NULL},
     {"ports", describe_ports, METH_O, NULL},
     {"metadata", describe_metadata, METH_O, NULL},
+    {"frames", describe_frames, METH_O, NULL},
     {"signatures", describe_signatures, METH_O, NULL},
     {"signature", find_signature, METH_VARARGS, NULL},
     {"data_files", describe_data_files, METH_O, NULL},

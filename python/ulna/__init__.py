@@ -3,6 +3,7 @@
 from ulna import _core
 from ulna._arrays import Outputs
 from ulna._core import Error
+from ulna._frames import Frame
 from ulna._loading import load
 from ulna._messages import PerformanceWarning
 from ulna._model import Model, Session
@@ -11,6 +12,7 @@ from ulna._records import Layer, LayerTime, Origin, Port, Report
 
 __all__ = [
     "Error",
+    "Frame",
     "Layer",
     "LayerTime",
     "Model",

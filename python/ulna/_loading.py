@@ -7,6 +7,7 @@ from typing import Any, BinaryIO, Literal, TypeGuard, cast
 
 import numpy as np
 
+from ulna._frames import Frame, encode_frames
 from ulna._messages import encode, issue_warnings
 from ulna._model import Model
 from ulna._source import Source
@@ -95,6 +96,7 @@ def load(
     threads: int | None = None,
     options: Mapping[str, str | bool | int | float] | None = None,
     shapes: Mapping[str, Shape] | None = None,
+    frame: Frame | Mapping[str, Frame] | None = None,
     precision: Literal["fp32", "fp16", "bf16"] = "fp32",
     states: Literal["auto"] | Mapping[str, str] | None = None,
     state_type: Literal["float16"] | None = None,
@@ -117,6 +119,8 @@ def load(
         threads: For each run on the cpu backend; short for the option "cpu.threads".
         options: For backends, as in {"cpu.fast_math": True}.
         shapes: Replace those of inputs, by name. None, or a name, leaves a size open.
+        frame: Makes the first input, or those named, take a camera's frames, as in
+            Frame(1280, 720, "bgr"). The model then converts, resizes and scales them.
         precision: Of float layers.
         states: Outputs that a session carries over to inputs, as {"stateN": "state"}; runs then
             take and give only the other ports. "auto" pairs the usual names, as of a cache.
@@ -156,6 +160,7 @@ def load(
         "cache": None if cache is None else encode_path(cache),
         "options": tuple((encode(name), encode_option(value)) for name, value in settings.items()),
         "shapes": () if shapes is None else encode_shapes(shapes),
+        "frames": () if frame is None else encode_frames(frame),
         "limits": encode_limits(limits) if limits else (0,) * len(LIMITS),
         "precision": PRECISIONS.index(precision),
         "states": encode_states(states) if states else None,

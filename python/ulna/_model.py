@@ -9,8 +9,20 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
+from numpy.typing import ArrayLike
+
 from ulna import _core
-from ulna._arrays import Array, Outputs, arrange, conform, conform_all, output_arrays, outputs_class
+from ulna._arrays import (
+    Array,
+    Outputs,
+    arrange,
+    conform,
+    conform_all,
+    in_order,
+    output_arrays,
+    outputs_class,
+)
+from ulna._frames import FrameInput
 from ulna._messages import encode, issue_warnings
 from ulna._metadata import port_facts
 from ulna._records import LayerTime, Port, Report, layer_from, port_from
@@ -35,8 +47,12 @@ class Model:
         self._name = name  # if it came from `signature`
         self._signatures: dict[str, Model] = {}
         # Ports are made when first asked for: they would be a tenth of a small model's start.
-        self._port_fields = _, outputs, states = _core.ports(self._handle)
+        self._port_fields = inputs, outputs, states = _core.ports(self._handle)
         self._ports: dict[int, tuple[Port, ...]] = {}
+        self._frames = {
+            index: FrameInput(inputs[index][0], inputs[index][2], info)
+            for index, *info in _core.frames(handle)
+        }
         self._has_state = bool(states)
         self._outputs_class = outputs_class(tuple([name for name, *_ in outputs]))
         # A run takes a session from here and puts it back. With no lock, fork cannot catch one.
@@ -110,6 +126,7 @@ class Model:
         if signature is not None:
             return self.signature(signature).run(*inputs, out=out)
         arrays = None if out is None else output_arrays(out, self._outputs_class.names)
+        inputs = self._take_frames(inputs) if self._frames else inputs
         try:
             session = self._idle.pop()
         except IndexError:
@@ -124,6 +141,24 @@ class Model:
     def _arrange(self, inputs: tuple[Any, ...]) -> tuple[Array, ...]:
         """_core.run calls this for inputs that it cannot use as they are."""
         return arrange(self.inputs, inputs)
+
+    def _take_frames(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        is_lone = len(inputs) == 1 and not hasattr(inputs[0], "shape")
+        values = list(in_order(inputs[0], self.inputs) if is_lone else inputs)
+        for index, frame in self._frames.items():
+            if index < len(values):
+                values[index] = frame.conform(values[index])
+        return tuple(values)
+
+    def to_frame(self, points: ArrayLike, *, pixels: bool = False, input: int = 0) -> Array:
+        """Moves boxes or points from the model's own input into the frame's pixels.
+
+        The last axis has pairs of x and y, such as left, top, right and bottom. They are fractions
+        of the input, or with `pixels` its pixels. Those outside the frame move to its edge.
+        """
+        if input not in self._frames:
+            raise ValueError(f"input {input} takes no frames; load the model with frame=")
+        return self._frames[input].to_frame(points, pixels)
 
     def session(self) -> Session:
         """A new session, in the initial state."""
@@ -153,6 +188,7 @@ class Model:
         if self._name is not None:
             timed = _core.signature(timed, encode(self._name))
         session = _core.create_session(timed, self._outputs_class)
+        inputs = self._take_frames(inputs) if self._frames else inputs
         for _ in range(2):
             _core.reset(session)
             _core.run(session, inputs, self, None)
@@ -189,6 +225,7 @@ class Session:
         """
         model = self.model if signature is None else self.model.signature(signature)
         arrays = None if out is None else output_arrays(out, model._outputs_class.names)
+        inputs = model._take_frames(inputs) if model._frames else inputs
         with self._lock:
             part = self._handle if signature is None else self._part(signature, model)
             return _core.run(part, inputs, model, arrays)
