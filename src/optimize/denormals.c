@@ -148,6 +148,16 @@ static bool magnifies_within(const ulna_node *node) {
     return found;
 }
 
+// Flushed, such a scale would be 0, and its tensor would pass for one that is not quantised.
+static bool has_denormal_scale(const ulna_tensor *const *tensors, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (tensors[i] && fpclassify(tensors[i]->quantization.scale) == FP_SUBNORMAL) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void mark(const ulna_tensor *tensor, size_t stamp) {
     if (holds_floats(tensor)) {
         ulna_value_of(tensor)->mark = stamp;
@@ -166,6 +176,8 @@ static void walk_back(ulna_network *network, size_t stamp) {
         is_magnified = is_magnified && !adds_offset(layer);
         const ulna_tensor *input = magnified_input(layer);
         layer->keeps_denormals |= is_magnified || holds_floats(input) || magnifies_own_sum(layer);
+        layer->keeps_denormals |= has_denormal_scale(layer->inputs, layer->input_count) ||
+                                  has_denormal_scale(layer->outputs, layer->output_count);
         mark(input, stamp);
         keep_product(dividend_of(layer), MOST_LOOKED_THROUGH);
         for (size_t i = 0; is_magnified && !is_square(layer) && i < layer->input_count; i++) {

@@ -56,11 +56,20 @@ static void a_root_with_an_epsilon_flushes_them(void **state) {
     expect_kept(f, apply(f, ULNA_SQRT, sum), "");
 }
 
+static void a_denormal_scale_keeps_them(void **state) {
+    fixture *f = *state;
+    static const float values[] = {0x1p-140F, -0x3p-140F};
+    const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 2), values);
+    const ulna_quantization tiny = {0x1p-140F};
+    expect_kept(f, ulna_add_convert(f->network, NULL, x, ULNA_INT8, &tiny), "convert ");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(only_a_norm_without_epsilon_keeps_them),
         FIXTURE_TEST(the_layers_before_a_square_flush_them),
         FIXTURE_TEST(a_root_with_an_epsilon_flushes_them),
+        FIXTURE_TEST(a_denormal_scale_keeps_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

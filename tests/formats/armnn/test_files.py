@@ -182,6 +182,14 @@ def test_a_scale_is_one_by_default():
     check(graph)
 
 
+def test_a_scale_may_be_denormal():
+    graph = Graph("float16")
+    x = graph.feed(graph.tensor([-1, 0, 1]))
+    y = graph.layer("Quantize", x, gives=x.real, encoding=Encoding("int8", 2.0**-140, 5))
+    assert y.stored.tolist() == [-128, 5, 127]
+    check(graph)
+
+
 def test_a_constant_that_names_no_member_of_its_union():
     """As Arm NN 20.08 writes QAsymmS8."""
     graph = CASES["binary_layer-Addition"].graph("int8", old=True)
