@@ -89,7 +89,7 @@ static void add_move(trial *t, picture *p) {
     const int32_t axis = draw_flag(t) ? p->channels : draw(t, 0, 3);
     const int32_t last = (int32_t)dims[axis] - 1;
     const bool is_first = p->channels == 1;
-    switch (draw(t, 0, 8)) {
+    switch (draw(t, 0, 7)) {
     case 0:
         p->x = ulna_add_reverse(network, NULL, p->x, INTEGERS(t->f, axis));
         break;
@@ -103,22 +103,17 @@ static void add_move(trial *t, picture *p) {
                                is_first ? INTEGERS(t->f, 0, 2, 3, 1) : INTEGERS(t->f, 0, 3, 1, 2)),
             is_first ? 1 : 2, is_first ? 3 : 1};
         break;
-    case 3: // a quarter turn, with a Reverse
-        p->x =
-            ulna_add_transpose(network, NULL, p->x,
-                               is_first ? INTEGERS(t->f, 0, 1, 3, 2) : INTEGERS(t->f, 0, 2, 1, 3));
-        break;
-    case 4:
+    case 3:
         p->x = ulna_add_resize(network, NULL, p->x, INTEGERS(t->f, draw(t, 1, (2 * last) + 2)),
                                NULL, NULL, &(ulna_resize_desc){{1, {axis}}});
         break;
-    case 5:
+    case 4:
         p->x = ulna_add_reshape(network, NULL, p->x,
                                 is_first ? INTEGERS(t->f, dims[0], dims[1], -1, 1)
                                          : INTEGERS(t->f, dims[0], dims[2], dims[1], dims[3]),
                                 NULL);
         break;
-    case 6: {
+    case 5: {
         const ulna_tensor *other = draw_input(t, &(ulna_tensor_info){p->x->type, p->x->shape});
         p->x = ulna_add_concat(network, NULL, (const ulna_tensor *[]){p->x, other}, 2, axis);
         break;
@@ -190,6 +185,15 @@ static const ulna_tensor *random_layers(trial *t) {
     return p.x;
 }
 
+// The optimiser may move the Transpose past the Resize, which changes the order of the blends.
+static const ulna_tensor *quarter_turn(trial *t) {
+    const int32_t height = draw_size(t, 12, 60);
+    const ulna_tensor *x = draw_input(t, INFO(ULNA_UINT8, 1, height, draw_size(t, 30, 90), 3));
+    x = ulna_add_reverse(t->network, NULL, x, INTEGERS(t->f, 1));
+    x = ulna_add_transpose(t->network, NULL, x, INTEGERS(t->f, 0, 2, 1, 3));
+    return add_bilinear(t, ulna_add_cast(t->network, NULL, x, ULNA_FLOAT32), 1);
+}
+
 // Between any numbers of channels, on either side of the Resize, with a batch that is not known.
 static const ulna_tensor *mixed_channels(trial *t) {
     const int32_t height = draw_size(t, 12, 60);
@@ -215,6 +219,7 @@ int main(int argc, char **argv) {
         {"frames", frames, 72},
         {"camera_loop", camera_loop, 6},
         {"random_layers", random_layers, 150},
+        {"quarter_turn", quarter_turn, 6},
         {"mixed_channels", mixed_channels, 16},
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);

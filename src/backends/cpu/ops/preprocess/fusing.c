@@ -196,6 +196,16 @@ static void take_later(growth *g, const ulna_tensor *y, cpu_picture_axes axes) {
     }
 }
 
+// Where a picture grows, `resize` is several times as fast, since it blends each row of the input
+// only once. It takes a Cast before the layer, and two layers after it. Only the kernel for three
+// interleaved channels makes up for that by the passes that it saves.
+static bool is_worthwhile(const ulna_layer *resize, size_t earlier, size_t later) {
+    const ulna_tensor *x = resize->inputs[0];
+    const int64_t count = ulna_shape_count(&x->typical_shape);
+    const bool grows = count >= 0 && ulna_shape_count(&resize->outputs[0]->typical_shape) > count;
+    return !grows || earlier > (x->type == ULNA_FLOAT32) || (ulna_last_dim(x) == 3 && later > 2);
+}
+
 void ulna_cpu_fuse_preprocessing(cpu_fuser *fuser, const ulna_layer *layer) {
     const ulna_resize_desc *desc = layer->desc;
     growth g = {fuser, {layer}, 1};
@@ -208,9 +218,13 @@ void ulna_cpu_fuse_preprocessing(cpu_fuser *fuser, const ulna_layer *layer) {
     }
     cpu_picture_axes source_axes = axes;
     const ulna_tensor *bytes = take_earlier(&g, layer->inputs[0], &source_axes);
-    if (bytes) {
-        take_later(&g, layer->outputs[0], axes);
-        take_moves(&g, bytes, source_axes);
+    if (!bytes) {
+        return;
+    }
+    take_moves(&g, bytes, source_axes);
+    const size_t up_to_resize = g.count;
+    take_later(&g, layer->outputs[0], axes);
+    if (is_worthwhile(layer, up_to_resize - 1, g.count - up_to_resize)) {
         ulna_cpu_fuse(fuser, g.layers, g.count, &ulna_cpu_preprocess);
     }
 }
