@@ -80,6 +80,22 @@ static void an_island_not_worth_its_copies_is_given_up(void **state) {
     assert_int_equal(ulna_model_report(f->model)->partition_count, 2);
 }
 
+// Its one input of known size would otherwise outweigh work that counts as none.
+static void an_island_of_open_size_is_kept(void **state) {
+    static const float zeros[64 * 64];
+    fixture *f = *state;
+    add_device(f);
+    device.supports = has_no_sigmoid;
+    device.facts.macs_per_copied_byte = 4;
+    const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, ULNA_UNKNOWN, 64), zeros);
+    const ulna_tensor *bias = fixture_input(f, INFO(ULNA_FLOAT32, 64), zeros);
+    x = ulna_add_fully_connected(f->network, "heavy", unary(f, NULL, x, ULNA_SIGMOID),
+                                 fixture_constant(f, INFO(ULNA_FLOAT32, 64, 64), zeros), bias);
+    fixture_output(f, x);
+    fixture_optimize(f);
+    assert_string_equal(placement_of(f, "heavy")->backend, "device");
+}
+
 static bool prepares_no_abs(const ulna_layer *layer) {
     return strcmp(ulna_layer_kind(layer), "abs") != 0;
 }
@@ -112,6 +128,7 @@ int main(void) {
         FIXTURE_TEST(one_copy_serves_all_readers),
         FIXTURE_TEST(memory_that_both_can_see_is_exported),
         FIXTURE_TEST(an_island_not_worth_its_copies_is_given_up),
+        FIXTURE_TEST(an_island_of_open_size_is_kept),
         FIXTURE_TEST(a_layer_that_cannot_be_prepared_moves_on),
         FIXTURE_TEST(a_ladder_of_diamonds_loads_at_once),
     };

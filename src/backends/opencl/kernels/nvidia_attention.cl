@@ -1,6 +1,7 @@
 // Attention on NVIDIA's matrix units, in one pass over the keys. Each of a group's WARPS has 16
 // queries of one head, and keeps them, their scores for KEYS keys and their output in registers.
-// Keys and values take turns in two buffers of local memory.
+// Keys and values take turns in two buffers of local memory. Where queries are few, SPLITS warps
+// have the same ones, take turns at the keys, and merge their sums at the end.
 //
 // The host also defines KEY_PACKS and VALUE_PACKS, the depths in packs, each padded to a multiple
 // of 4; and ADJUSTED if scores are masked or capped. LANES is 4.
@@ -8,6 +9,8 @@
 #include "scores.cl"
 
 #define GROUP_SIZE (32 * WARPS)
+#define QUERIES (16 * WARPS / SPLITS)
+#define STAGE_KEYS (KEYS * SPLITS)
 #define PACK (16 / WEIGHT_SIZE)
 #define SCORE_FRAGMENTS (KEYS / 8)
 #define OUTPUT_FRAGMENTS (VALUE_PACKS * PACK / 8)
@@ -15,7 +18,7 @@
 // With an odd number of packs, eight lines fall in different banks.
 #define KEY_PITCH ((KEY_PACKS + 1) * 16)
 #define VALUE_PITCH ((VALUE_PACKS + 1) * 16)
-#define STAGE_BYTES (KEYS * (KEY_PITCH + VALUE_PITCH))
+#define STAGE_BYTES (STAGE_KEYS * (KEY_PITCH + VALUE_PITCH))
 
 #if WEIGHT_SIZE == 2
 typedef ushort element;
@@ -32,10 +35,10 @@ typedef struct matrix {
 // What is past the last key or the depth becomes zeros.
 static inline void fetch(matrix from, int packs, int first, int count, uint to) {
 #pragma unroll
-    for (int i = 0; i < (KEYS * packs + GROUP_SIZE - 1) / GROUP_SIZE; i++) {
+    for (int i = 0; i < (STAGE_KEYS * packs + GROUP_SIZE - 1) / GROUP_SIZE; i++) {
         const uint number = i * GROUP_SIZE + (uint)get_local_id(0);
         const int line = number / packs, pack = number % packs;
-        if (KEYS * packs % GROUP_SIZE == 0 || line < KEYS) {
+        if (STAGE_KEYS * packs % GROUP_SIZE == 0 || line < STAGE_KEYS) {
             START_COPY("cg", to + (line * (packs + 1) + pack) * 16,
                        from.first + (uint)((first + line) * from.stride + pack * PACK),
                        first + line < count && pack * PACK < from.depth);
@@ -160,6 +163,31 @@ static inline void multiply_values(warp_state *own, uint values, const float4 *w
     }
 }
 
+// Leaves the whole sums with the first of the warps that have the same queries.
+static inline void merge_splits(warp_state *own, local float4 *memory) {
+    local float4 *room = memory + get_local_id(0);
+    const bool is_first = (uint)get_local_id(0) / 32 % SPLITS == 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+#pragma unroll
+    for (int j = 0; j <= OUTPUT_FRAGMENTS && !is_first; j++) {
+        room[j * GROUP_SIZE] = j ? own->sums[j - 1] : (float4)(own->top, own->total);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+#pragma unroll
+    for (int other = 32; other < SPLITS * 32 && is_first; other += 32) {
+        const float2 top = fmax(own->top, room[other].lo);
+        const float4 rescale =
+            quick_exp2(((float4)(own->top, room[other].lo) - top.xyxy) * M_LOG2E_F);
+        own->top = top;
+        own->total = own->total * rescale.lo + room[other].hi * rescale.hi;
+#pragma unroll
+        for (int j = 0; j < OUTPUT_FRAGMENTS; j++) {
+            own->sums[j] =
+                mad(own->sums[j], rescale.xxyy, room[other + (j + 1) * GROUP_SIZE] * rescale.zzww);
+        }
+    }
+}
+
 // A hidden key's value is multiplied by 0, which spoils the sum if it is not finite. So sums that
 // come out as NaN are worked out again, without those keys.
 static float4 sum_visible(const attention_parameters *p, global const char *mask,
@@ -198,7 +226,7 @@ nvidia_attention(const attention_parameters p, TENSOR(queries), TENSOR(keys), TE
     const uint ring = (uint)(size_t)memory;
     const uint item = get_local_id(0);
     int batch = get_group_id(0);
-    const int first_query = peel(&batch, p.slices) * 16 * WARPS;
+    const int first_query = peel(&batch, p.slices) * QUERIES;
     const int head = peel(&batch, p.heads);
     const int last_query = p.query_count.value - 1;
     const matrix keys = {(global const element *)AT(keys) +
@@ -208,13 +236,14 @@ nvidia_attention(const attention_parameters p, TENSOR(queries), TENSOR(keys), TE
                                start_of(p.values, batch, divide(head, p.heads_per_key), 0),
                            p.values.token, p.value_depth};
     const int count =
-        count_visible(&p, AT(offsets), batch, min(first_query + 16 * WARPS - 1, last_query));
+        count_visible(&p, AT(offsets), batch, min(first_query + QUERIES - 1, last_query));
     fetch(keys, KEY_PACKS, 0, count, ring);
-    fetch(values, VALUE_PACKS, 0, count, ring + KEYS * KEY_PITCH);
+    fetch(values, VALUE_PACKS, 0, count, ring + STAGE_KEYS * KEY_PITCH);
     END_BATCH_OF_COPIES();
 
     // Queries past the end repeat the last.
-    const int warp_query = first_query + item / 32 * 16;
+    const int warp_query = first_query + item / 32 / SPLITS * 16;
+    const int own_keys = item / 32 % SPLITS * KEYS; // within a stage
     const int2 query = min(warp_query + (int)(item % 32 / 4) + (int2)(0, 8), (int2)last_query);
     const int2 query_start = start_of(p.queries, batch, head, 0) + query * p.queries.token;
     warp_state own = {.top = (float2)-FLT_MAX};
@@ -225,26 +254,29 @@ nvidia_attention(const attention_parameters p, TENSOR(queries), TENSOR(keys), TE
 
     uint stage = ring;
 #pragma unroll 1
-    for (int first = 0; first < count; first += KEYS) {
+    for (int first = 0; first < count; first += STAGE_KEYS) {
         const uint next = 2 * ring + STAGE_BYTES - stage;
         AWAIT_ALL_BATCHES_BUT(0);
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (first + KEYS < count) {
-            fetch(keys, KEY_PACKS, first + KEYS, count, next);
-            fetch(values, VALUE_PACKS, first + KEYS, count, next + KEYS * KEY_PITCH);
+        if (first + STAGE_KEYS < count) {
+            fetch(keys, KEY_PACKS, first + STAGE_KEYS, count, next);
+            fetch(values, VALUE_PACKS, first + STAGE_KEYS, count, next + STAGE_KEYS * KEY_PITCH);
         }
         END_BATCH_OF_COPIES();
-        if (warp_query <= last_query) {
+        if (warp_query <= last_query && first + own_keys < count) {
             float4 scores[SCORE_FRAGMENTS];
-            multiply_keys(&own, stage, scores);
-            adjust_all(&p, AT(mask), &own, first, scores);
+            multiply_keys(&own, stage + own_keys * KEY_PITCH, scores);
+            adjust_all(&p, AT(mask), &own, first + own_keys, scores);
             weigh(&own, scores);
-            multiply_values(&own, stage + KEYS * KEY_PITCH, scores);
+            multiply_values(&own, stage + STAGE_KEYS * KEY_PITCH + own_keys * VALUE_PITCH, scores);
         }
         stage = next;
     }
     AWAIT_ALL_BATCHES_BUT(0);
-    if (warp_query > last_query) {
+    if (SPLITS > 1) {
+        merge_splits(&own, memory);
+    }
+    if (warp_query > last_query || own_keys) {
         return;
     }
 

@@ -3,9 +3,9 @@
 // operands go through a ring of STAGES buffers in local memory, each STAGE_DEPTH packs deep, which
 // fill while earlier ones are used.
 //
-// A pack is 16 bytes. Weights are [group][column][depth]. A tile that overhangs repeats the last
-// row or the last lanes of columns, and stores the same results again, so nothing branches on its
-// edges. The host defines POINTWISE if each row reads one pixel, which is never padding.
+// A pack is 16 bytes. Weights are [group][column][depth]. A tile that overhangs has rows of zeros,
+// and repeats the last lanes of columns; it stores neither. The host defines POINTWISE if each row
+// reads one pixel, which is never padding.
 #include "im2col.cl"
 #include "nvidia_matrix.cl"
 #include "sums.cl"
@@ -42,6 +42,7 @@ typedef struct fetcher {
     patch patches[OWN_ROWS];
     uint columns[OWN_COLUMNS]; // their offsets
     int line, pack;
+    int rows; // from its first to the end of all
 } fetcher;
 
 static inline void fetch(const gemm_parameters *p, const fetcher *own, int step, uint stage) {
@@ -52,7 +53,8 @@ static inline void fetch(const gemm_parameters *p, const fetcher *own, int step,
 #pragma unroll
     for (int i = 0; i < OWN_ROWS; i++) {
         uint offset = own->patches[i].offset + depth;
-        const bool is_inside = (POINTWISE || find_pack(p, own->patches[i], at, &offset)) & exists;
+        const bool is_inside = (POINTWISE || find_pack(p, own->patches[i], at, &offset)) & exists &
+                               (i * LINES_AT_ONCE < own->rows);
         START_COPY(INPUT_POLICY, to + i * GROUP_SIZE * 16, own->input + offset, is_inside);
     }
 #pragma unroll
@@ -84,6 +86,7 @@ static inline void start_fetching(const gemm_parameters *p, fetcher *own, tile_o
                                   uint ring, int ahead) {
     own->line = (uint)get_local_id(0) / STAGE_DEPTH;
     own->pack = (uint)get_local_id(0) % STAGE_DEPTH;
+    own->rows = p->rows - origin.row - own->line;
 #pragma unroll
     for (int i = 0; i < OWN_ROWS; i++) {
         own->patches[i] = find_patch(p, origin.group, origin.row + own->line + i * LINES_AT_ONCE);
@@ -113,8 +116,12 @@ typedef struct warp_tile {
 } warp_tile;
 
 // Where a lane's sums from the `first` on belong, if its first of all is in `column`.
+static inline int column_in_tile(int column, int first) {
+    return column + first / RUN * 4 * RUN + first % RUN;
+}
+
 static inline int column_of_sums(const gemm_parameters *p, int column, int first) {
-    return min(column + first / RUN * 4 * RUN + first % RUN, p->columns - LANES);
+    return min(column_in_tile(column, first), p->columns - LANES);
 }
 
 static inline void start_from_biases(const gemm_parameters *p, global const char *bias,
@@ -166,6 +173,8 @@ static inline void conclude(const gemm_parameters *p, const epilogue *last, cons
     }
 #pragma unroll
     for (int n = 0; n < COUNT; n++) {
-        STORE(OUTPUT, LANES, last->output, indexes[n], results[n]);
+        if (row + n % DOWN * 8 < p->rows && column_in_tile(column, n / DOWN * LANES) < p->columns) {
+            STORE(OUTPUT, LANES, last->output, indexes[n], results[n]);
+        }
     }
 }

@@ -136,8 +136,8 @@ static void share_queries(const opencl_planner *planner, const problem *posed, i
 
 // The first choice is the portable kernel. The others are for matrix units.
 static const struct tile {
-    size_t warps, keys;
-} tiles[] = {{0}, {4, 64}, {4, 32}, {4, 16}, {8, 32}};
+    size_t warps, keys, splits;
+} tiles[] = {{0}, {4, 64, 1}, {4, 32, 1}, {4, 16, 1}, {8, 32, 1}, {4, 32, 2}, {4, 16, 2}};
 
 static size_t pack_of(const opencl_planner *planner) {
     return planner->layer->inputs[QUERIES]->type == ULNA_FLOAT16 ? 8 : 4;
@@ -149,13 +149,15 @@ static size_t padded_packs(const opencl_planner *planner, int depth) {
 
 static void tile_queries(const opencl_planner *planner, const problem *posed, struct tile tile,
                          attention_parameters *p, opencl_call *call) {
-    const size_t slices = ulna_divide_up((size_t)p->query_count.value, 16 * tile.warps);
+    const size_t slices =
+        ulna_divide_up((size_t)p->query_count.value, 16 * tile.warps / tile.splits);
     p->slices = ulna_opencl_divisor(slices);
     call->source = &ulna_opencl_nvidia_attention_cl;
     call->groups = posed->batch_heads * slices;
     call->group_size = 32 * tile.warps;
     call->needs_whole_group = true;
     ulna_opencl_define(call, "WARPS", (int64_t)tile.warps);
+    ulna_opencl_define(call, "SPLITS", (int64_t)tile.splits);
     ulna_opencl_define(call, "KEYS", (int64_t)tile.keys);
     ulna_opencl_define(call, "KEY_PACKS", (int64_t)padded_packs(planner, p->depth));
     ulna_opencl_define(call, "VALUE_PACKS", (int64_t)padded_packs(planner, p->value_depth));
@@ -194,15 +196,22 @@ static double tile_cost(const opencl_planner *planner, const problem *posed, str
         planner->model->matrix_units && p->query_count.value >= FEWEST_TILED_QUERIES &&
         p->depth > 0 && ulna_max_int(p->depth, p->value_depth) <= MOST_TILED_DEPTH &&
         posed->alignment % pack == 0 && ulna_opencl_lanes(planner, posed->alignment, 4) == 4 &&
-        tile.keys >= 4 * pack && 2 * tile.keys * line * 16 <= planner->model->device->local_memory;
-    // As timed on an H200: while the device has room, long steps do best, as they wait least often.
-    // Once it is full, halves do best to share a step between many warps, and float32 to save
-    // registers.
+        tile.keys >= 4 * pack &&
+        2 * tile.keys * tile.splits * line * 16 <= planner->model->device->local_memory;
+    if (!fits) {
+        return INFINITY;
+    }
+    // As timed on Hopper: while compute units are idle, it is best to split the keys. Once all are
+    // full, halves do best to share a step between many warps, and float32 to save registers. In
+    // between, long steps wait least often.
     const size_t queries = (size_t)p->query_count.value;
-    const bool is_full =
-        posed->batch_heads * ulna_divide_up(queries, 64) > 4 * planner->model->device->units;
-    const bool is_best = is_full && (pack == 8 ? tile.warps == 8 && queries > 64 : tile.keys == 16);
-    return !fits ? INFINITY : (is_best ? 0 : (double)tile.warps / (double)tile.keys);
+    const size_t groups = posed->batch_heads * ulna_divide_up(queries, 64);
+    const size_t units = planner->model->device->units;
+    if (tile.splits > 1) {
+        return 2 * groups <= units ? 0 : 0.5;
+    }
+    const bool suits_full = pack == 8 ? tile.warps == 8 && queries > 64 : tile.keys == 16;
+    return groups > 4 * units && suits_full ? 0 : (double)tile.warps / (double)tile.keys;
 }
 
 static ulna_status plan(opencl_planner *planner) {

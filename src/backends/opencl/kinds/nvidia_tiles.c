@@ -25,7 +25,7 @@ static const tile tiles[] = {
     HOPPER_TILE(128, 256, 4, 1), HOPPER_TILE(128, 128, 3, 0), HOPPER_TILE(128, 96, 2, 0),
     HOPPER_TILE(128, 96, 4, 1),  HOPPER_TILE(64, 128, 3, 0),  HOPPER_TILE(64, 96, 5, 1),
     HOPPER_TILE(64, 64, 8, 1),   HOPPER_TILE(64, 64, 4, 1),   HOPPER_TILE(64, 32, 12, 1),
-    HOPPER_TILE(256, 64, 3, 0),
+    HOPPER_TILE(256, 64, 3, 0),  HOPPER_TILE(64, 96, 9, 1),
 };
 
 static size_t group_size(const tile *t) {
