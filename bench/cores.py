@@ -17,13 +17,14 @@ import forms
 import suite
 from contest import Worker, distance, race
 from engines import Setup
+from onnx_forms import FASTEST_QDQ
 
 ROWS = {
     "MobileNet v2": forms.Row("mobilenet_v2_float32.onnx"),
     "ResNet-50": forms.Row("resnet50_float32.onnx"),
     "ResNet-50, batch 16": forms.Row("resnet50_batch_16_float32.onnx"),
     "ResNet-50, QDQ int8": forms.Row(
-        "resnet50_qdq_int8.onnx", "resnet50_float32.onnx", form="qdq_int8"
+        "resnet50_qdq_uint8.onnx", "resnet50_float32.onnx", form=FASTEST_QDQ
     ),
     "ViT-B/16": forms.Row("vit_b_16_float32.onnx"),
     "BERT base, 128 tokens": forms.Row("bert_base_float32.onnx"),

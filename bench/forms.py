@@ -21,7 +21,7 @@ import speech
 import suite
 from contest import ContestError, Worker, distance, race
 from engines import Inputs, Setup
-from onnx_forms import FORMS
+from onnx_forms import FORMS, Writer
 
 # Activations that round the other way move a quantised result by about a tenth of its error.
 MOST_ERROR_RATIO = 1.25
@@ -46,7 +46,7 @@ class Row:
     name: str
     original: str = ""  # the float32 file, if this is not it
     inputs: Callable[[Path], Inputs] = suite.inputs_of
-    form: str = ""  # of FORMS, if it is made from the original
+    form: Writer | None = None  # if it is made from the original
     compare: Callable[[list[Any], list[Any]], float] = distance
     slack: float = FLOAT_ERROR  # by which rounding alone may move that
     is_against_twin: bool = False  # the peer is Ulna, on the original
@@ -55,7 +55,7 @@ class Row:
 def converted_rows() -> Iterator[Row]:
     for model, forms in ARCHITECTURES.items():
         for form in forms:
-            yield Row(f"{model}_{form}.onnx", f"{model}_float32.onnx", form=form)
+            yield Row(f"{model}_{form}.onnx", f"{model}_float32.onnx", form=FORMS[form])
 
 
 def keras_rows() -> Iterator[Row]:
@@ -91,7 +91,7 @@ PARTS = {
     "twins": [
         replace(row, is_against_twin=True, slack=FLOAT16_ERROR)
         for row in converted_rows()
-        if row.form == "float16"
+        if row.form is FORMS["float16"]
     ],
 }
 
@@ -102,7 +102,7 @@ def make(row: Row, folder: Path) -> None:
         models.make(row.name, folder)
     elif suite.is_stale(folder / row.name, original := folder / row.original):
         draft = folder / f"draft-{row.name}"
-        FORMS[row.form](original, draft, [row.inputs(original)])
+        row.form(original, draft, [row.inputs(original)])
         draft.rename(folder / row.name)
 
 

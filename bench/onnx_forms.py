@@ -29,16 +29,27 @@ def quantize_dynamic(source: Path, target: Path, samples: list[Inputs]) -> None:
     quantization.quantize_dynamic(source, target)
 
 
-def quantize_static(form: str, source: Path, target: Path, samples: list[Inputs]) -> None:
+def quantize_static(
+    form: str,
+    activations: str,
+    source: Path,
+    target: Path,
+    samples: list[Inputs],
+    per_channel: bool = False,
+) -> None:
     from onnxruntime import quantization
 
     logging.disable(logging.WARNING)
     remaining = iter(samples)
     reader: Any = SimpleNamespace(get_next=lambda: next(remaining, None))
-    activations = quantization.QuantType["QInt8" if form == "QDQ" else "QUInt8"]
     quantization.quant_pre_process(source, target, skip_symbolic_shape=True)
     quantization.quantize_static(
-        target, target, reader, quantization.QuantFormat[form], activation_type=activations
+        target,
+        target,
+        reader,
+        quantization.QuantFormat[form],
+        activation_type=quantization.QuantType[activations],
+        per_channel=per_channel,
     )
 
 
@@ -69,9 +80,12 @@ def optimize(source: Path, target: Path, samples: list[Inputs]) -> None:
 FORMS: dict[str, Writer] = {
     "float16": to_float16,
     "dynamic_int8": quantize_dynamic,
-    "qdq_int8": partial(quantize_static, "QDQ"),
-    "qoperator_int8": partial(quantize_static, "QOperator"),
+    "qdq_int8": partial(quantize_static, "QDQ", "QInt8"),
+    "qoperator_int8": partial(quantize_static, "QOperator", "QUInt8"),
     "int4": quantize_to_4_bits,
     "int4_float16": to_4_bits_and_float16,
     "optimized": optimize,
 }
+
+# With the tool's default of signed activations, the peers are several times slower on AMX.
+FASTEST_QDQ: Writer = partial(quantize_static, "QDQ", "QUInt8", per_channel=True)

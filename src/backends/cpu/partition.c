@@ -1,7 +1,23 @@
 #include "backends/cpu/partition.h"
 
+#include <math.h>
+
+// Handing out tasks, and moving their data between cores, takes about a microsecond: 3,000 cycles.
+// Two threads earn that back on twice as much. Where cores are many, they are twice as far apart.
+#define CYCLES_WORTH_SHARING 6000
+// What each thread adds to that, as it best predicts sixteen cores of a Xeon.
+#define CYCLES_FOR_A_THREAD 150
 // With this many blocks for each thread, one more or fewer is within a sixth of its time.
 #define BLOCKS_THAT_BALANCE 6
+
+// With n threads a phase takes cycles / n + n * CYCLES_FOR_A_THREAD, which is least at this n.
+size_t ulna_cpu_threads_that_pay(const cpu_model *model, uint64_t cycles) {
+    if (cycles < (model->threads > 4 ? 2 * CYCLES_WORTH_SHARING : CYCLES_WORTH_SHARING)) {
+        return 1;
+    }
+    const float best = sqrtf((float)cycles / CYCLES_FOR_A_THREAD);
+    return best < (float)model->threads ? (size_t)best : model->threads;
+}
 
 // For the slowest thread. One whose share is not whole blocks may lie across one more.
 static double grid_cycles(const cpu_matrix_work *work, size_t threads, size_t count) {

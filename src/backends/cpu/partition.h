@@ -5,6 +5,9 @@
 
 #include "backends/cpu/implementation.h"
 
+// How many share a phase that takes so long on one.
+size_t ulna_cpu_threads_that_pay(const cpu_model *model, uint64_t cycles);
+
 // ---- Runs of elements
 
 #define CPU_TASK_ELEMENTS 2048

@@ -1,15 +1,9 @@
 // Plans steps as phases of tasks, and runs them on the thread pool.
+#include "backends/cpu/partition.h"
 #include "backends/cpu/registry.h"
 #include "backends/cpu/stages.h"
 #include "os/clock.h"
 
-#include <math.h>
-
-// Handing out tasks, and moving their data between cores, takes about a microsecond: 3,000 cycles.
-// Two threads earn that back on twice as much. Where cores are many, they are twice as far apart.
-#define CYCLES_WORTH_SHARING 6000
-// What each thread adds to that, as it best predicts sixteen cores of a Xeon.
-#define CYCLES_FOR_A_THREAD 150
 // Smaller weights arrive within a page, by the processor's own prefetching.
 #define WEIGHTS_WORTH_PREFETCHING 4096
 #define STEPS_AHEAD 3
@@ -120,19 +114,10 @@ static void run_share(const void *job, size_t thread, size_t first, size_t end) 
     phase->run(&tasks);
 }
 
-// With n threads a phase takes cycles / n + n * CYCLES_FOR_A_THREAD, which is least at this n.
-static size_t threads_that_pay(const cpu_model *model, cpu_phase phase) {
-    const uint64_t least = model->threads > 4 ? 2 * CYCLES_WORTH_SHARING : CYCLES_WORTH_SHARING;
-    if (phase.tasks == 1 || phase.cycles < least) {
-        return 1;
-    }
-    const float best = sqrtf((float)phase.cycles / CYCLES_FOR_A_THREAD);
-    return best < (float)model->threads ? (size_t)best : model->threads;
-}
-
 static void run_phase(cpu_session *session, shared_phase *job, cpu_phase phase) {
     job->number = ++session->phases_run;
-    const size_t threads = phase.tasks ? threads_that_pay(session->model, phase) : 0;
+    const size_t threads =
+        phase.tasks > 1 ? ulna_cpu_threads_that_pay(session->model, phase.cycles) : phase.tasks;
     if (threads > 1) {
         ulna_parallel_for(session->pool, run_share, job, phase.tasks, threads);
     } else if (threads) {

@@ -111,11 +111,10 @@ static ulna_status plan_step(cpu_plan *plan) {
     patches->x = ulna_cpu_divide_axis(&g->x, PATCH_COLUMNS, CPU_PATCH_TILE);
     const size_t row_size = (patches->x.cells + 1) * bytes;
     patches->y = ulna_cpu_divide_axis(&g->y, COPY_BYTES / row_size, self->window.variants);
-    ulna_cpu_share_patches(plan->model, patches, self->window.variants);
     const size_t vectors = cpu_output_pixels(g) * ulna_divide_up(g->outputs, bytes / 4);
     const size_t dots = self->window.levels * self->window.columns;
-    plan->phases[0] =
-        (cpu_phase){ulna_cpu_count_patch_tasks(patches), vectors * (ROUNDING_CYCLES + (dots / 2))};
+    plan->phases[0] = ulna_cpu_share_patches(plan->model, patches, self->window.variants,
+                                             vectors * (ROUNDING_CYCLES + (dots / 2)));
     plan->thread_scratch =
         (self->window.levels * 4 * CPU_QUAD_ROW_PIXELS * bytes) + (patches->y.cells * row_size);
     return ULNA_OK;

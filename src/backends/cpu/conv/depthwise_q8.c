@@ -61,10 +61,9 @@ static ulna_status plan_step(cpu_plan *plan) {
     self->x = ulna_cpu_divide_axis(&g->x, PATCH_COLUMNS, CPU_PATCH_TILE);
     const size_t row_size = self->x.cells * lanes * sizeof(float);
     self->y = ulna_cpu_divide_axis(&g->y, PATCH_BYTES / row_size, 1);
-    ulna_cpu_share_patches(plan->model, self, 1);
     const size_t vectors = cpu_output_pixels(g) * ulna_divide_up(g->outputs, lanes);
     plan->phases[0] =
-        (cpu_phase){ulna_cpu_count_patch_tasks(self), vectors * (8 + (g->y.taps * g->x.taps / 2))};
+        ulna_cpu_share_patches(plan->model, self, 1, vectors * (8 + (g->y.taps * g->x.taps / 2)));
     plan->thread_scratch = self->y.cells * row_size;
     return ULNA_OK;
 }

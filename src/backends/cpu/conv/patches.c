@@ -1,6 +1,7 @@
 #include "backends/cpu/conv/patches.h"
 
 #include "backends/cpu/fusion/output.h"
+#include "backends/cpu/partition.h"
 
 #define TASK_CHANNELS 64 // a cache line of a pixel
 
@@ -15,19 +16,22 @@ cpu_patch_grid ulna_cpu_divide_axis(const cpu_conv_axis *axis, size_t cells, siz
                             .cells = ((each - 1) * axis->stride) + axis->taps};
 }
 
-size_t ulna_cpu_count_patch_tasks(const cpu_patches *patches) {
+static size_t count_tasks(const cpu_patches *patches) {
     const cpu_geometry *g = &patches->geometry;
     return g->batch * patches->y.phases * patches->y.patches * patches->x.phases *
            patches->x.patches * ulna_divide_up(g->outputs, TASK_CHANNELS);
 }
 
-void ulna_cpu_share_patches(const cpu_model *model, cpu_patches *patches, size_t multiple) {
+cpu_phase ulna_cpu_share_patches(const cpu_model *model, cpu_patches *patches, size_t multiple,
+                                 uint64_t cycles) {
     const cpu_conv_axis *y = &patches->geometry.y;
-    const size_t tasks = ulna_cpu_count_patch_tasks(patches);
-    if (tasks && tasks < model->threads) {
-        const size_t rows = ulna_divide_up(patches->y.outputs, model->threads / tasks);
+    const size_t tasks = count_tasks(patches);
+    const size_t threads = ulna_cpu_threads_that_pay(model, cycles);
+    if (tasks && tasks < threads) {
+        const size_t rows = ulna_divide_up(patches->y.outputs, threads / tasks);
         patches->y = ulna_cpu_divide_axis(y, ((rows - 1) * y->stride) + y->taps, multiple);
     }
+    return (cpu_phase){count_tasks(patches), cycles};
 }
 
 // Takes this axis's part off `*index`. `steps` are the bytes from one input and one output to the

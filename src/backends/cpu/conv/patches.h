@@ -20,10 +20,9 @@ typedef struct cpu_patches {
 // Patches of equal size, each with about `cells` at most, and a multiple of so many outputs.
 cpu_patch_grid ulna_cpu_divide_axis(const cpu_conv_axis *axis, size_t cells, size_t multiple);
 
-// Makes them lower, if they are too few for the threads.
-void ulna_cpu_share_patches(const cpu_model *model, cpu_patches *patches, size_t multiple);
-
-size_t ulna_cpu_count_patch_tasks(const cpu_patches *patches);
+// Their phase. It makes them lower, if they are too few for the threads.
+cpu_phase ulna_cpu_share_patches(const cpu_model *model, cpu_patches *patches, size_t multiple,
+                                 uint64_t cycles);
 
 void ulna_cpu_run_patches(const cpu_tasks *tasks, const cpu_patches *patches,
                           void (*convolve)(const cpu_tasks *tasks, const cpu_patch *patch));
