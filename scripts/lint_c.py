@@ -15,6 +15,7 @@ STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only", "-Iinclud
 ANALYSER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=25000"]
 TIDY = ["clang-tidy", "--quiet", "--config-file=.clang-tidy"]
 TIDY += [f"--extra-arg={word}" for word in ANALYSER]
+TIDY += ["--extra-arg=-Wno-ignored-optimization-argument"]  # the commands are GCC's
 # For files that no configured build compiles, such as examples that are built outside the tree.
 PLAIN_FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-Iinclude", "-Isrc", "-Itests/os/mock"]
 

@@ -11,7 +11,7 @@
 #include <ulna/backend.h>
 
 // Raise it whenever any packed bytes change their meaning.
-#define CPU_PACKED_LAYOUT 8
+#define CPU_PACKED_LAYOUT 9
 
 #define CPU_MAX_MICROKERNELS 32
 

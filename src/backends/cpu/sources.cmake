@@ -66,6 +66,10 @@ function(cpu_target name features flags)
     target_precompile_headers(${part} PRIVATE <immintrin.h>)
   elseif(features MATCHES "NEON")
     target_precompile_headers(${part} PRIVATE <arm_neon.h>)
+    # GCC keeps the source's order until it has allocated registers, or it hoists loads until sums
+    # spill. Afterwards it may use the free ones to schedule, for cores that keep to the order.
+    target_compile_options(${part} PRIVATE
+      $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns -frename-registers>)
   endif()
 
   string(REGEX REPLACE "([A-Z0-9_]+) ?" "ULNA_CPU_\\1 | " bits "${features}")

@@ -348,6 +348,25 @@ static const ulna_tensor *winograd_extremes(trial *t) {
     return ulna_encode_as(t->network, y, ULNA_INT8, &(ulna_quantization){.scale = 270000});
 }
 
+// Two products of -128 and -128 do not fit in 16 bits.
+static const ulna_tensor *least_bytes(trial *t) {
+    enum { SIDE = 5, CHANNELS = 32 };
+    const bool is_depthwise = t->round % 2;
+    const int64_t taps = is_depthwise ? 3 : 1;
+    const int64_t depth = is_depthwise ? 1 : CHANNELS;
+    int8_t weights[CHANNELS * CHANNELS];
+    for (size_t i = 0; i < sizeof weights; i++) {
+        weights[i] = is_depthwise || i % CHANNELS < 4 ? INT8_MIN : 1;
+    }
+    const ulna_tensor *w =
+        fixture_constant(t->f, QUANTIZED(ULNA_INT8, 1, 0, CHANNELS, taps, taps, depth), weights);
+    const ulna_tensor *x = draw_input(t, QUANTIZED(ULNA_INT8, 1, 0, 1, SIDE, SIDE, CHANNELS));
+    memset(t->inputs[0].data, INT8_MIN, t->inputs[0].size);
+    const ulna_conv_desc desc = {.groups = is_depthwise ? CHANNELS : 1};
+    const ulna_tensor *y = ulna_add_conv(t->network, NULL, x, w, NULL, &desc);
+    return ulna_encode_as(t->network, y, ULNA_INT8, &(ulna_quantization){.scale = 2048});
+}
+
 static const ulna_tensor *to_any_type(trial *t, const ulna_tensor *y) {
     t->tolerance = 0;
     switch (draw(t, 0, 3)) {
@@ -466,6 +485,7 @@ int main(int argc, char **argv) {
         KERNEL_CASE(parallel_to_the_weights),
         KERNEL_CASE(winograd),
         {"winograd_extremes", winograd_extremes, 4},
+        {"least_bytes", least_bytes, 2},
         KERNEL_CASE(int16_conv),
         KERNEL_CASE(wide_matmul),
         KERNEL_CASE(plain_integers),

@@ -91,6 +91,9 @@ typedef struct cpu_quad_kernel {
     void (*run)(const cpu_patch *patch, const cpu_quad_window *window); // x.stride is 1 or 2
     size_t bytes;                                                       // in a vector
     uint8_t sign; // it takes unsigned inputs as this much lower
+    // A vector has the first two rows of each of its quads, and then the last two. Products are
+    // added in 16 bits, two at a time, so no weight may be -128.
+    bool in_pairs;
 } cpu_quad_kernel;
 
 // ---- Float16 depthwise

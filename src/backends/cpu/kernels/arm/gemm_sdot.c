@@ -1,22 +1,60 @@
-// 8-bit GEMM by sdot, which adds four products to each lane.
+// 8-bit GEMM by sdot, which adds four products to each lane. A tile is [chunk][row][byte].
 // Targets: neondot
-#include "backends/cpu/kernels/simd/dot.h"
-#include "backends/cpu/kernels/simd/dot/sdot.h"
+#define KR 4
+#define DOT_CYCLES 0.5 // a Cortex-A76 starts two a cycle
+#define LEAST_WEIGHT INT8_MIN
+#define STAGED_SIZE 1
+#define DOT_STEP KR
+#define ROW_STEP VEC_BYTES
 
-#define DOT_BYTE_DEPTH 4
-#define DOT_BYTE_INPUT ULNA_INT8
-#define DOT_BYTE_CYCLES 0.5 // a Cortex-A76 starts two a cycle
+#include "backends/cpu/kernels/arm/byte_gemm.h"
 
-VEC_INLINE void dot_bytes(vi32 sums[DOT_ROWS][2], dot_shape shape, const uint8_t *dot,
-                          const vi32 *weights) {
-    VEC_UNROLL
-    for (size_t r = 0; r < shape.rows; r++) {
-        const int8x16_t rows = (int8x16_t)vu8_load(dot + (r / 4 * 4 * VEC_BYTES));
-        VEC_UNROLL
-        for (size_t v = 0; v < shape.vectors; v++) {
-            sums[r][v] = add_lane_products(sums[r][v], (int8x16_t)weights[v], rows, r % 4);
-        }
+VEC_INLINE void pack_vector(vi32 *to, const vi32 *fours) {
+    *to = *fours;
+}
+
+VEC_INLINE void stage_chunk(uint8_t *to, const vu8 rows[MR]) {
+    VEC_EACH(r, MR) {
+        vu8_store(to + (r * ROW_STEP), rows[r]);
     }
 }
 
-#include "backends/cpu/kernels/generic/dot_gemm.h"
+VEC_INLINE void arrange_sums(tile_sums sums, tile_shape shape) {
+    (void)sums;
+    (void)shape;
+}
+
+// A chunk's dots are its lanes. Those that a lone dot does not use may be past the last tile.
+VEC_INLINE void load_rows(int8x16_t values[MR], tile_shape shape, const uint8_t *rows, size_t dot) {
+    if (dot == 0) {
+        load_vectors(values, rows, shape.rows);
+    }
+}
+
+#define SDOT(lane)                                                                                 \
+    __asm__ volatile("sdot %0.4s, %1.16b, %2.4b[" #lane "]" : "+w"(*sum) : "w"(weights), "w"(row))
+
+VEC_INLINE void add_lane(vi32 *sum, int8x16_t weights, int8x16_t row, size_t lane) {
+    switch (lane) {
+    case 0:
+        SDOT(0);
+        break;
+    case 1:
+        SDOT(1);
+        break;
+    case 2:
+        SDOT(2);
+        break;
+    default:
+        SDOT(3);
+    }
+}
+
+VEC_INLINE void add_part(tile_sums sums, tile_shape shape, const int8x16_t values[MR],
+                         const int8x16_t *weights, dot_part part) {
+    VEC_EACH(r, shape.rows) {
+        VEC_EACH(v, part.count) {
+            add_lane(&sums[r][part.first + v], weights[v], values[r], part.dot);
+        }
+    }
+}

@@ -6,7 +6,7 @@
 //
 // A slab with too few channels to fill a vector is first copied, with its padding. It can then have
 // two or four adjacent pixels in each vector.
-// Targets: avxvnni avx512vnni neondot
+// Targets: avxvnni avx512vnni neon neondot
 #include "backends/cpu/kernels/simd/bytes.h"
 #include "backends/cpu/kernels/table.h"
 #include "base/memory.h"
@@ -20,12 +20,25 @@
 #define SPREAD 4
 #define PLANE VEC_BYTES
 #define SIGN 0x80
-#define DOT(sum, quads, weights) vdotq_s32(sum, (int8x16_t)(quads), (int8x16_t)(weights))
 #else
-#include "backends/cpu/kernels/simd/dot/vnni.h"
 #define SPREAD 1
 #define PLANE (LEVEL / 4)
 #define SIGN 0
+#endif
+
+#if defined(CPU_HAS_NEON_DOT)
+#define IN_PAIRS false
+#define INTERLEAVE vu8_interleave
+#define DOT(sum, quads, weights) vdotq_s32(sum, (int8x16_t)(quads), (int8x16_t)(weights))
+#elif defined(VEC_NEON)
+#include "backends/cpu/kernels/simd/dot/smull.h"
+#define IN_PAIRS true
+#define INTERLEAVE interleave_in_pairs
+#define DOT(sum, quads, weights) add_paired_products(sum, (int8x16_t)(quads), (int8x16_t)(weights))
+#else
+#include "backends/cpu/kernels/simd/dot/vnni.h"
+#define IN_PAIRS false
+#define INTERLEAVE vu8_interleave
 #define DOT DPBUSD
 #endif
 
@@ -107,7 +120,7 @@ VEC_INLINE void interleave(four_rows from, size_t count, vu8 flip, uint8_t *to) 
         VEC_EACH(i, 4) {
             rows[i] = vu8_load(from.starts[i] + (x * from.steps[i])) ^ flip;
         }
-        vu8_interleave(rows, quads);
+        INTERLEAVE(rows, quads);
         VEC_EACH(i, 4) {
             vu8_store(to + (i * PLANE), quads[i]);
         }
@@ -218,6 +231,61 @@ VEC_INLINE void multiply_tile(const row_job *row, size_t vectors, size_t pixels,
     }
 }
 
+#if defined(VEC_NEON)
+// The weights of a 3x3 window stay in twelve registers, and outputs go by one at a time. That saves
+// a third of the instructions.
+__attribute__((noinline)) static void multiply_three_dots(const row_job *row) {
+    vi32 weights[3][4];
+    vf32 factors[4];
+    const uint8_t *quads[3];
+    VEC_EACH(dot, 3) {
+        VEC_EACH(i, 4) {
+            weights[dot][i] = row->weights[(4 * dot) + i];
+        }
+        quads[dot] = row->quads + row->offsets[dot];
+    }
+    VEC_EACH(i, 4) {
+        factors[i] = (vf32)row->header[CPU_QUAD_FACTORS + i];
+    }
+    const vi32 *biases = row->header + CPU_QUAD_BIASES;
+    const vec_rounding rounding = row->rounding;
+    const size_t step = row->output_step;
+    uint8_t *to = row->output;
+    VEC_ROLLED
+    for (size_t left = row->outputs; left; left--, to += step) {
+        vi32 sums[4] = {biases[0], biases[1], biases[2], biases[3]};
+        VEC_EACH(dot, 3) {
+            const uint8x16x4_t values = vld1q_u8_x4(quads[dot]);
+            quads[dot] += VEC_BYTES * SPREAD;
+            VEC_EACH(i, 4) {
+                sums[i] = DOT(sums[i], values.val[i], weights[dot][i]);
+            }
+        }
+        vf32 scaled[4];
+        VEC_EACH(i, 4) {
+            scaled[i] = vi32_to_float(sums[i]) * factors[i];
+        }
+        vu8_store(to, vu8_round_quads(scaled, &rounding));
+    }
+}
+#endif
+
+VEC_INLINE void multiply_row(const row_job *row, size_t pixels) {
+#if defined(VEC_NEON)
+    if (row->dots == 3 && row->channels == VEC_BYTES) {
+        multiply_three_dots(row);
+        return;
+    }
+#endif
+    size_t x = 0;
+    for (; x + ((TILE - 1) * pixels) < row->outputs; x += TILE * pixels) {
+        multiply_tile(row, TILE, pixels, x);
+    }
+    for (; x < row->outputs; x += pixels) {
+        multiply_tile(row, 1, pixels, x);
+    }
+}
+
 // Keeps pace with a row of outputs.
 VEC_INLINE void prefetch_inputs(slab *s, size_t width) {
     const size_t consumed = s->patch->x.inputs * s->patch->y.stride * width;
@@ -269,13 +337,7 @@ VEC_INLINE void convolve_slab(slab *s, size_t pixels) {
         }
         prefetch_inputs(s, width);
         row.weights = s->weights + cpu_quad_dots_at(&s->window, variant);
-        size_t x = 0;
-        for (; x + ((TILE - 1) * pixels) < row.outputs; x += TILE * pixels) {
-            multiply_tile(&row, TILE, pixels, x);
-        }
-        for (; x < row.outputs; x += pixels) {
-            multiply_tile(&row, 1, pixels, x);
-        }
+        multiply_row(&row, pixels);
     }
 }
 
@@ -303,5 +365,5 @@ static void depthwise(const cpu_patch *patch, const cpu_quad_window *window) {
 }
 
 void CPU_INSTALLER(cpu_kernels *kernels) {
-    kernels->depthwise_dots = (cpu_quad_kernel){depthwise, VEC_BYTES, SIGN};
+    kernels->depthwise_dots = (cpu_quad_kernel){depthwise, VEC_BYTES, SIGN, IN_PAIRS};
 }

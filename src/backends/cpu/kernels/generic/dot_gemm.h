@@ -2,7 +2,7 @@
 // either or both of these, and gets their records. Cycles are those of a dot for a vector of sums.
 //
 //   DOT_WORD_CYCLES, dot_words()   two products of int16
-//   DOT_BYTE_CYCLES, dot_bytes()   DOT_BYTE_DEPTH products of DOT_BYTE_INPUT and int8
+//   DOT_BYTE_CYCLES, dot_bytes()   four products of uint8 and int8
 //
 // A weight less its zero point may need nine bits. What int8 cannot hold of it goes into extra
 // dots, which follow the others and are listed with their offsets.
@@ -108,12 +108,8 @@ static cpu_packed_panel pack_q16(const cpu_weights *panel, void *to, void *scrat
 
 #ifdef DOT_BYTE_CYCLES
 
-#define KR DOT_BYTE_DEPTH
+#define KR 4
 #define MOST_DOTS 3 // for each of the depth: 255 is 127 + 127 + 1
-
-VEC_INLINE size_t dot_vectors(size_t vectors) {
-    return vectors * KR / 4;
-}
 
 VEC_INLINE void stage_bytes(const tile_loop *loop, size_t row, size_t rows, uint8_t *tile) {
     const uint8_t *first = loop->rows + (row * loop->row_stride);
@@ -124,11 +120,7 @@ VEC_INLINE void stage_bytes(const tile_loop *loop, size_t row, size_t rows, uint
             values[r] = vu8_load(first + offset) ^ loop->flip;
             offset = vec_advance(offset, loop->row_stride);
         }
-#if KR == 8
-        dot_stage_eights(tile, values, rows);
-#else
         dot_stage(tile, values, rows);
-#endif
     }
 }
 
@@ -155,14 +147,11 @@ VEC_INLINE size_t add_lone_row_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, til
 
 VEC_INLINE void add_byte_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_loop *loop,
                               const uint8_t *tile) {
-    const size_t vectors = dot_vectors(shape.vectors);
+    const size_t vectors = shape.vectors;
     const vi32 *weights = loop->weights;
     const vi32 *const end = weights + (loop->dots * vectors);
-#if KR == 8
-    dot_arrange(sums, shape);
-#endif
     size_t offset = 0;
-    if (DOT_PLAIN_TILES && shape.rows == 1) {
+    if (shape.rows == 1) {
         offset = add_lone_row_dots(sums, shape, loop, tile);
         weights += (loop->dots - (loop->dots % LONE_ROW_DOTS)) * vectors;
     }
@@ -175,22 +164,16 @@ VEC_INLINE void add_byte_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_loop
         prefetch_dots(loop, 1);
         dot_bytes(sums, shape, tile + loop->offsets[i], weights);
     }
-#if KR == 8
-    dot_arrange(sums, shape);
-#endif
 }
 
 TILES_FUNCTION(multiply_bytes, BYTES)
 
 static void run_q8_bytes(const cpu_gemm_call *call) {
     const panel_header *header = call->panel;
-    const ulna_type input = DOT_BYTE_INPUT;
-    const uint8_t sign = input == ULNA_INT8 ? 0x80 : 0;
     vi32 bias[2];
-    find_bias(call, header, call->encoding.zero_point - sign, bias);
-    tile_loop loop = begin_tiles(call, call->a.depth, dot_vectors(2) * VEC_BYTES);
-    const size_t vectors = dot_vectors(vectors_for(call->out.columns));
-    loop.flip ^= sign;
+    find_bias(call, header, call->encoding.zero_point, bias);
+    tile_loop loop = begin_tiles(call, call->a.depth, 2 * VEC_BYTES);
+    const size_t vectors = vectors_for(call->out.columns);
     loop.bias = bias;
     loop.weights = (const vi32 *)(header + 1);
     loop.dots = ulna_divide_up(call->a.depth, KR);
@@ -202,7 +185,7 @@ static void run_q8_bytes(const cpu_gemm_call *call) {
 
 // Where the offsets start in a panel with that many extra dots.
 static uint64_t offsets_start(const cpu_weights *panel, uint64_t extra) {
-    const size_t dot_size = dot_vectors(vectors_for(panel->columns)) * VEC_BYTES;
+    const size_t dot_size = vectors_for(panel->columns) * VEC_BYTES;
     return sizeof(panel_header) + ((ulna_divide_up(panel->depth, KR) + extra) * dot_size);
 }
 
@@ -228,11 +211,7 @@ VEC_INLINE bool write_dot(vi16 *lines, size_t vectors, vi32 *to) {
         left |= lines[k];
     }
     for (size_t v = 0; v < vectors; v++) {
-#if KR == 8
-        dot_pack_eights(to + (2 * v), join_bytes(taken, v), join_bytes(taken + 4, v));
-#else
         to[v] = join_bytes(taken, v);
-#endif
     }
     return vu8_exceeds((vu8)left, (vu8){0});
 }
@@ -244,11 +223,10 @@ static cpu_packed_panel pack_q8_bytes(const cpu_weights *panel, void *to, void *
     const size_t vectors = vectors_for(panel->columns);
     const size_t dots = ulna_divide_up(panel->depth, KR);
     vi32 *weights = (vi32 *)(header + 1);
-    vi32 *extra = weights + (dots * dot_vectors(vectors));
+    vi32 *extra = weights + (dots * vectors);
     for (size_t dot = 0; dot < dots; dot++) {
-        bool has_more =
-            write_dot(lines + (dot * KR), vectors, weights + (dot * dot_vectors(vectors)));
-        for (; has_more; extra += dot_vectors(vectors)) {
+        bool has_more = write_dot(lines + (dot * KR), vectors, weights + (dot * vectors));
+        for (; has_more; extra += vectors) {
             offsets[header->listed++] = dot_offset(dot, KR);
             has_more = write_dot(lines + (dot * KR), vectors, extra);
         }

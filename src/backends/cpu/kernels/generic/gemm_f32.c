@@ -38,6 +38,13 @@
 #define FREE_MASKS false
 #endif
 
+// Whether a load can move its pointer on at no cost.
+#if defined(VEC_NEON)
+#define LOADS_ADVANCE true
+#else
+#define LOADS_ADVANCE false
+#endif
+
 // What the rows are made of. The last two have kernels of their own, since a tile of little depth
 // would otherwise spend a third of its time on finding its operands.
 typedef enum reading {
@@ -106,7 +113,11 @@ VEC_INLINE void find_rows(tile *t, const cpu_rows *a, size_t row) {
 // On x86 a value that is used once goes straight from memory into its multiplication, which takes
 // one operation less if its address has no index.
 VEC_INLINE void move_along(tile *t, size_t floats) {
-    if (t->vectors == 1) {
+    if (LOADS_ADVANCE) {
+        VEC_EACH(r, t->rows) {
+            t->a[r] += (ptrdiff_t)floats;
+        }
+    } else if (t->vectors == 1) {
         VEC_EACH(r, t->rows) {
             t->a[r] = vec_opaque(t->a[r] + (ptrdiff_t)floats);
         }
@@ -135,20 +146,25 @@ VEC_INLINE void add_depth(tile *t, size_t k) {
 #define UNROLL(vectors) 4
 
 // NEON multiplies by one lane of a register, so one load of a row serves four of the depth.
+// Weights are loaded in pairs, a pair ahead, so that a core which keeps to the order never waits.
 VEC_INLINE void add_unrolled(tile *t) {
     vf32 values[MAX_ROWS];
     VEC_EACH(r, t->rows) {
         values[r] = vf32_load(t->a[r] + t->k);
     }
-    VEC_EACH(lane, 4) {
-        VEC_EACH(v, t->vectors) {
-            const vf32 weights = vf32_load(t->b + (v * VEC_LANES));
-            VEC_EACH(r, t->rows) {
-                t->sums[r][v] = vf32_fma(weights, vf32_splat(values[r][lane]), t->sums[r][v]);
-            }
+    const size_t count = 4 * t->vectors;
+    vf32 weights[4 * MAX_VECTORS] = {vf32_load(t->b), vf32_load(t->b + VEC_LANES)};
+    VEC_EACH(i, count) {
+        if (i % 2 == 0 && i + 2 < count) {
+            weights[i + 2] = vf32_load(t->b + ((i + 2) * VEC_LANES));
+            weights[i + 3] = vf32_load(t->b + ((i + 3) * VEC_LANES));
         }
-        t->b += t->vectors * VEC_LANES;
+        VEC_EACH(r, t->rows) {
+            vf32 *sum = &t->sums[r][i % t->vectors];
+            *sum = vf32_fma(weights[i], vf32_splat(values[r][i / t->vectors]), *sum);
+        }
     }
+    t->b += count * VEC_LANES;
 }
 #else
 #define UNROLL(vectors) ((vectors) == 1 ? 8 : 4)
@@ -162,22 +178,30 @@ VEC_INLINE void add_unrolled(tile *t) {
 }
 #endif
 
-// Wide tiles look ahead twice in an unrolled pass, which is as fast as memory can deliver.
+// Wide tiles look ahead twice in an unrolled pass, which is as fast as memory can deliver. NEON's
+// passes take a quarter of the bytes.
+#if defined(VEC_NEON)
+#define LOOKS(vectors) 1
+#define LOOK_BYTES 64
+#else
 #define LOOKS(vectors) ((vectors) > 2 ? 2 : 1)
-#define LOOK_BYTES 128    // two cache lines
+#define LOOK_BYTES 128 // two cache lines
+#endif
 #define SCATTERED_LOOKS 4 // in a whole tile
 
 VEC_INLINE void look_ahead(lookahead *ahead) {
     vec_prefetch(ahead->address);
-    vec_prefetch(ahead->address + 64);
+    if (LOOK_BYTES > 64) {
+        vec_prefetch(ahead->address + 64);
+    }
     ahead->address = vec_advance(ahead->address, ahead->step);
 }
 
 VEC_INLINE void add_segment(tile *t, size_t depth, lookahead *ahead) {
     const size_t width = t->vectors * VEC_LANES;
     const size_t unroll = UNROLL(t->vectors);
-    // Low tiles are too rare to be worth more code.
-    const bool unrolls = VEC_TUNED && t->rows + 1 >= TILE_ROWS(t->vectors);
+    // Low tiles are too rare to be worth more code, except where it saves most of their loads.
+    const bool unrolls = VEC_TUNED && (LOADS_ADVANCE || t->rows + 1 >= TILE_ROWS(t->vectors));
     const float *const end = t->b + (depth * width);
     while (unrolls && t->b != end - (depth % unroll * width)) {
         look_ahead(ahead);

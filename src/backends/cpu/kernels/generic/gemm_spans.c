@@ -88,9 +88,9 @@ VEC_INLINE void multiply_tile(span_shape shape, const span_weights *weights, con
     add_to_totals(sums, weights, x, rows, totals);
 }
 
-// Unless they fit half the registers. The compiler would keep some there, and spill sums instead.
+// Unless they fit their registers. The compiler would keep some there, and spill sums instead.
 VEC_INLINE void keep_in_memory(span_shape shape, void *unpacked) {
-    if (code_parts(shape) * shape.length / DOT * VECTORS > VEC_REGISTERS / 2) {
+    if (code_parts(shape) * shape.length / DOT * VECTORS > SPAN_WEIGHT_REGISTERS(shape.bits)) {
         __asm__ volatile("" : "+m"(*(vu8(*)[2 * MOST_DOTS * VECTORS]) unpacked));
     }
 }

@@ -29,8 +29,7 @@ VEC_INLINE void add_word_dots(vi32 sums[DOT_ROWS][2], dot_shape shape, tile_loop
     const vi32 *weights = loop->weights;
     const vi32 *const end = weights + (loop->dots * shape.vectors);
     size_t offset = 0;
-    for (; DOT_PLAIN_TILES && VEC_TUNED && weights + shape.vectors < end;
-         weights += 2 * shape.vectors) {
+    for (; VEC_TUNED && weights + shape.vectors < end; weights += 2 * shape.vectors) {
         prefetch_dots(loop, 2);
         dot_words(sums, shape, tile + offset, weights);
         dot_words(sums, shape, tile + offset + DOT_PITCH, weights + shape.vectors);

@@ -4,8 +4,6 @@
 #include "backends/cpu/kernels/simd/dot.h"
 #include "backends/cpu/kernels/simd/dot/vnni.h"
 
-#define DOT_BYTE_DEPTH 4
-#define DOT_BYTE_INPUT ULNA_UINT8
 // Between the two a cycle of servers and the one of laptops.
 #define DOT_BYTE_CYCLES 0.75
 #define DOT_WORD_CYCLES 0.75

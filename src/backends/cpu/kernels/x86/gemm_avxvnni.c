@@ -3,8 +3,6 @@
 #include "backends/cpu/kernels/simd/dot.h"
 #include "backends/cpu/kernels/simd/dot/vnni.h"
 
-#define DOT_BYTE_DEPTH 4
-#define DOT_BYTE_INPUT ULNA_UINT8
 // A tile's eight sums each wait five cycles for their last dot.
 #define DOT_BYTE_CYCLES 0.625
 #define DOT_WORD_CYCLES 0.625

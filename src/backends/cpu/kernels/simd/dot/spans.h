@@ -35,11 +35,19 @@
 #if defined(VEC_PORTABLE)
 #define SPAN_TILE_ROWS 1
 #elif defined(VEC_NEON) && SPAN_CODE_BITS == 4
+#include "backends/cpu/kernels/simd/dot/smull.h"
 #define SPAN_TILE_ROWS 2 // smlal takes each pair of a row's bytes in a register of its own
 #elif VEC_REGISTERS == 16
 #define SPAN_TILE_ROWS 5
 #else
 #define SPAN_TILE_ROWS 4
+#endif
+
+// The most that unpacked weights may take. With sdot, GCC has too few left beside those of 8 bits.
+#if defined(CPU_HAS_NEON_DOT)
+#define SPAN_WEIGHT_REGISTERS(bits) ((bits) == 4 ? 16U : 8U)
+#else
+#define SPAN_WEIGHT_REGISTERS(bits) (VEC_REGISTERS / 2)
 #endif
 
 // For smlal, each lane's first two codes go to the lower half, and its last two to the upper.
@@ -121,11 +129,11 @@ VEC_INLINE vi32 span_add(vi32 partial, vu8 codes, const int8_t *row, size_t dot)
 #if defined(CPU_HAS_NEON_DOT)
     return add_lane_products(partial, (int8x16_t)codes, vld1q_s8(row + (dot / 4 * 16)), dot % 4);
 #elif defined(VEC_NEON)
-    int16_t pairs[2];
-    memcpy(pairs, row + (4 * dot), sizeof pairs);
-    const int16x8_t lower =
-        vmlal_s8((int16x8_t)partial, vget_low_s8((int8x16_t)codes), (int8x8_t)vdup_n_s16(pairs[0]));
-    return (vi32)vmlal_high_s8(lower, (int8x16_t)codes, (int8x16_t)vdupq_n_s16(pairs[1]));
+    const int16x8_t pairs = (int16x8_t)vld1q_s8(row + (dot / 4 * 16));
+    const int8x16_t first = (int8x16_t)vdupq_n_s16(pairs[dot % 4 * 2]);
+    const int8x16_t second = (int8x16_t)vdupq_n_s16(pairs[(dot % 4 * 2) + 1]);
+    const int16x8_t lower = add_low_products((int16x8_t)partial, (int8x16_t)codes, first);
+    return (vi32)vmlal_high_s8(lower, (int8x16_t)codes, second);
 #else
     int32_t four = 0;
     memcpy(&four, row + (4 * dot), sizeof four);
