@@ -13,6 +13,7 @@
 #   make test-long   endurance, damaged files and ThreadSanitizer, at full length
 #   make bench  Ulna beside its peers; BENCH_FLAGS is passed to bench/measure.py
 #   make bench-clients   packages that are written for ONNX Runtime, on it and on ulna.onnxruntime
+#   make bench-arm   instructions executed under qemu, beside LiteRT
 #   make bench-gpu   opencl beside PyTorch, on an NVIDIA GPU
 #   make test-armnn   files that Debian's Arm NN writes, against its CpuRef backend
 #   make test-nnapi-pytorch   PyTorch as a client of the NNAPI library
@@ -49,7 +50,7 @@ CI_PACKAGES := $(MACOS_PACKAGES) libsimde-dev qemu-user libcmocka-dev:arm64
 
 .PHONY: all demo test test-exported test-packages test-nnapi-pytorch bench bench-gpu coverage lint abi clean \
     bench-clients test-long test-opencl fuzz test-tools configure-tests ci-tools ci-packages venv-package \
-    onnxruntime-headers test-armnn system-test-tools macos-tools
+    onnxruntime-headers test-armnn system-test-tools macos-tools bench-arm
 # Only ci-tools has parts that can run side by side.
 ifneq ($(MAKECMDGOALS),ci-tools)
 .NOTPARALLEL:
@@ -169,6 +170,19 @@ bench: configure-tests $(BENCH_READY)
 bench-clients: configure-tests build/clients/onnxruntime/ready
 	cmake --build build --target ulna_python
 	PYTHONPATH=build/python build/clients/venv/bin/python bench/clients.py --models $(EXPORTED_MODELS)
+
+bench-arm: configure-tests $(BENCH_READY)
+	@$(INSTALL) qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross libstdc++6-arm64-cross \
+	    libcmocka-dev:arm64
+	cmake --build build --target all arm_counter
+	cmake --log-level=WARNING --preset aarch64 $(CMAKE_FLAGS)
+	cmake --build build/aarch64 --target arm_runner
+	$(BENCH_PYTHON) -m pip install --quiet --upgrade --no-deps --only-binary=:all: \
+	    --platform manylinux_2_27_aarch64 --target build/bench/aarch64 ai-edge-litert
+	$(BENCH_PYTHON) bench/models.py build/bench/models mobilenet_v2_float32.tflite \
+	    mobilenet_v2_int8.tflite mobilenet_v3_small_float32.tflite
+	$(BENCH_PYTHON) bench/arm_instructions.py $(BENCH_FLAGS) \
+	    --litert build/bench/aarch64/ai_edge_litert/libLiteRt.so
 
 bench-gpu: $(BENCH_READY)
 	@$(INSTALL) ocl-icd-opencl-dev

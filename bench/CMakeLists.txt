@@ -25,3 +25,12 @@ if(OpenCL_FOUND AND NOT CMAKE_CROSSCOMPILING)
   target_include_directories(gpu_runner PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(gpu_runner PRIVATE ulna_static OpenCL::OpenCL)
 endif()
+
+# For arm_instructions.py.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  add_executable(arm_runner EXCLUDE_FROM_ALL arm/runner.c)
+  target_link_libraries(arm_runner PRIVATE ulna_static ${CMAKE_DL_LIBS})
+endif()
+if(NOT CMAKE_CROSSCOMPILING)
+  add_library(arm_counter MODULE EXCLUDE_FROM_ALL arm/counter.c)
+endif()
