@@ -93,7 +93,8 @@ VEC_INLINE void vf32_store_interleaved(float *to, const vf32 three[3]) {
     vf32_store(to + VEC_LANES, _mm256_blend_ps(parts[2], parts[0], 0xF0));
     vf32_store(to + (2 * VEC_LANES), _mm256_permute2f128_ps(parts[1], parts[2], 0x31));
 #elif defined(VEC_NEON)
-    vst3q_f32(to, (float32x4x3_t){{three[0], three[1], three[2]}});
+    const float32x4x3_t channels = {{three[0], three[1], three[2]}};
+    vst3q_f32(to, channels); // a macro in Clang, which cannot take a literal with commas
 #else
     for (size_t i = 0; i < 3 * VEC_LANES; i++) {
         to[i] = three[i % 3][i / 3];
