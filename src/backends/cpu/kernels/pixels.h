@@ -87,8 +87,8 @@ typedef struct cpu_pixel_kernels {
     void (*blend)(const cpu_planes *corners, const cpu_blending *blending, const cpu_planes *to);
     void (*mix)(const cpu_mixing *mixing, const cpu_planes *planes); // in place
     void (*store)(const cpu_pixel_store *store, const cpu_planes *planes, void *to);
-    // All of those at once, for three channels that have one source or a `mixing`. It may write
-    // CPU_PIXEL_MULTIPLE outputs too many.
+    // All of those at once, for three channels that have one source, or up to two and a `mixing`.
+    // It may write CPU_PIXEL_MULTIPLE outputs too many.
     void (*sample_three)(const cpu_pixel_sources *sources, const cpu_blending *blending,
                          const cpu_pixel_store *store, void *to);
 } cpu_pixel_kernels;

@@ -257,7 +257,10 @@ VEC_INLINE void sample_row(const cpu_pixel_source *sources, size_t source_count,
 VEC_OUT_OF_LINE void sample_mixed(const cpu_pixel_sources *sources, const cpu_blending *job,
                                   const cpu_pixel_store *storing, void *to) {
     const cpu_mixing mixing = job->mixing ? *job->mixing : (cpu_mixing){0};
-    sample_row(sources->items, sources->count, *job, VEC_TUNED || job->mixing ? &mixing : NULL,
+    const cpu_pixel_source two[] = {sources->items[0], sources->items[1]};
+    cpu_blending own = *job;
+    own.rounds = !VEC_TUNED && job->rounds; // mixed colours are floats
+    sample_row(two, 1 + (sources->count > 1), own, VEC_TUNED || job->mixing ? &mixing : NULL,
                *storing, to);
 }
 

@@ -20,8 +20,8 @@ static bool stays_within_bytes(const cpu_pixel_ops *ops) {
 static void plan_colours(cpu_preprocessing *self) {
     const cpu_pixel_op *first = self->before.items;
     const cpu_pixel_op *mix = cpu_last_op_if(&self->before, CPU_PIXELS_MIX);
-    bool can = mix && mix <= first + 1 && self->source_channels == 3 && mix->channels == 3 &&
-               mix->mixing.outputs == 3 && self->sampled_channels == 3 &&
+    bool can = mix && self->group_count <= 2 && mix <= first + 1 && self->source_channels == 3 &&
+               mix->channels == 3 && mix->mixing.outputs == 3 && self->sampled_channels == 3 &&
                is_byte(mix->mixing.low) && is_byte(mix->mixing.high);
     for (size_t i = 0; can && i < 9; i++) { // so that no sum is NaN
         can = fabsf(mix->mixing.weights[i / 3][i % 3]) + fabsf(mix->mixing.biases[i / 3]) < 0x1p64F;

@@ -234,6 +234,7 @@ static void run(const cpu_tasks *tasks) {
     const size_t size = cpu_element_size(y);
     float *scratch = tasks->thread_scratch;
     cpu_blending blending = self->blending;
+    cpu_pixel_sources sources = {0};
     for (size_t task = tasks->first; task < tasks->end; task++) {
         const size_t image = task / self->sizes[CPU_ROW];
         const size_t row = task % self->sizes[CPU_ROW];
@@ -243,7 +244,6 @@ static void run(const cpu_tasks *tasks) {
                        row < self->top || row >= self->top + self->height};
         if (!job.is_border) {
             const size_t sampled = (image * self->height) + row - self->top;
-            cpu_pixel_sources sources;
             find_sources(self, sampled, (uint8_t *)(scratch + (2 * self->bank)), &sources);
             blending.down = self->downs[sampled];
             if (self->is_direct && task + 1 < tasks->end && row + 1 < self->sizes[CPU_ROW]) {
