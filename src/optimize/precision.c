@@ -52,6 +52,23 @@ static bool is_data(const ulna_node *node, size_t index) {
            !ulna_has_bit(node->def->parameter_inputs, index);
 }
 
+// Whether it is one of a few layers on the way from bytes to a Resize, as a camera's colours are.
+// `cpu` does those for just the pixels that are sampled, but only in float32.
+static bool is_before_resize(const ulna_layer *layer) {
+    enum { REACH = 4 };
+    const ulna_layer *first = layer;
+    const ulna_layer *last = layer;
+    for (size_t i = 0; i < REACH; i++) {
+        first = first && first->op != ULNA_OP_CAST && first->input_count && first->inputs[0]
+                    ? first->inputs[0]->producer
+                    : first;
+        last = last && last->op != ULNA_OP_RESIZE && last->output_count ? last->outputs[0]->reader
+                                                                        : last;
+    }
+    return first && first->op == ULNA_OP_CAST && first->inputs[0]->type == ULNA_UINT8 && last &&
+           last->op == ULNA_OP_RESIZE && layer->op != ULNA_OP_CONV;
+}
+
 // Conversions, casts and what computes on shapes keep their range.
 static bool can_run_in_fp16(const ulna_node *node) {
     const ulna_layer *layer = &node->layer;
@@ -62,7 +79,7 @@ static bool can_run_in_fp16(const ulna_node *node) {
     for (size_t i = 0; i < layer->input_count; i++) {
         has_data = has_data || is_data(node, i);
     }
-    return has_data && !is_exempt && ulna_has_trait(layer, ULNA_PURE);
+    return has_data && !is_exempt && ulna_has_trait(layer, ULNA_PURE) && !is_before_resize(layer);
 }
 
 static bool has_narrow_weights(const ulna_node *node) {
