@@ -102,10 +102,26 @@ static void a_failed_allocation_leaks_nothing(void **state) {
     fail_each_allocation(f);
 }
 
-static void nor_does_one_while_a_network_is_adapted(void **state) {
-    fixture *f = *state;
+static void load_strict(fixture *f) {
     expect_ok(f, ulna_runtime_load_plugin(f->runtime, ULNA_BUILD_FOLDER "/tests/plugins/strict.so",
                                           &f->error));
+}
+
+static void a_plain_byte_pads_as_it_is_beside_an_int8_device(void **state) {
+    fixture *f = *state;
+    load_strict(f);
+    const ulna_tensor *x = fixture_input(f, QUANTIZED(ULNA_UINT8, 0.5F, 9, 1), ARRAY(uint8_t, 20));
+    const ulna_tensor *pads = ulna_add_integers(f->network, (const int64_t[]){1, 0}, 2);
+    const ulna_tensor *value = fixture_constant(f, INFO(ULNA_UINT8, 1), ARRAY(uint8_t, 200));
+    fixture_output(f, ulna_add_pad(f->network, NULL, x, pads, value, NULL, ULNA_PAD_CONSTANT));
+    f->options.backends = "strict,ref";
+    const uint8_t expected[] = {200, 20};
+    assert_memory_equal(fixture_run(f, NULL)->data, expected, sizeof expected);
+}
+
+static void nor_does_one_while_a_network_is_adapted(void **state) {
+    fixture *f = *state;
+    load_strict(f);
     const ulna_tensor *x = ulna_add_input(f->network, ULNA_AUTO_ID, "x",
                                           QUANTIZED(ULNA_UINT8, 1, 9, ULNA_UNKNOWN, 8, 8, 1));
     const ulna_tensor *weights =
@@ -124,6 +140,7 @@ int main(void) {
         FIXTURE_TEST(a_device_that_cannot_import_gets_copies),
         FIXTURE_TEST(a_failed_allocation_leaks_nothing),
         FIXTURE_TEST(nor_does_one_while_a_network_is_adapted),
+        FIXTURE_TEST(a_plain_byte_pads_as_it_is_beside_an_int8_device),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

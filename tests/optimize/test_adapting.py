@@ -81,13 +81,22 @@ def test_a_refusal_gives_the_reason_in_both_types():
 def test_no_operator_changes_its_result(type_):
     words = ("--plugin", STRICT, "--option", f"strict.bytes={type_}", "--rounds", 1)
     for case in ulna_json("conform", "strict", *words)["cases"]:
-        assert ("qint8" in case["types"]) == ("quint8" in case["types"]), case["name"]
+        takes_both = ("qint8" in case["types"]) == ("quint8" in case["types"])
+        assert takes_both or case["name"] == "lstm", case["name"]
+
+
+@pytest.mark.parametrize("type_", ["uint8", "mixed"])
+def test_an_lstm_keeps_its_type(type_):
+    path = data.model("mnist_lstm_int8.tflite")
+    model = on_strict(path, bytes=type_)
+    assert backends_of(model, "lstm") == {"cpu"} and backends_of(model, "matmul") == {"strict"}
+    expect_bits_of_ref(model, path)
 
 
 @pytest.mark.parametrize("type_", ["int8", "uint8"])
 def test_static_shapes_serve_the_stored_batch_and_cpu_the_others(type_, tmp_path):
     path = data.model(OPEN_INT8_MODEL)
-    ulna.load(path).save(tmp_path / "saved.ulna")
+    ulna.load(path).save(tmp_path / "saved.ulna", portable=True)
     for source in path, tmp_path / "saved.ulna":
         model = on_strict(source, bytes=type_, static_shapes=True)
         expect_bits_of_ref(model, path, batches=(1, 3, 0, 1))

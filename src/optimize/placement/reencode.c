@@ -41,6 +41,17 @@ static const ulna_tensor *tensor_at(const ulna_layer *layer, size_t index) {
                                       : layer->outputs[index - layer->input_count];
 }
 
+// Whether stored integers matter to it. An LSTM's descriptor has a zero point of its own, and a Pad
+// stores a plain byte as it is.
+static bool depends_on_encoding(const ulna_layer *layer) {
+    enum { PAD_VALUE = 2 };
+    if (layer->op == ULNA_OP_PAD) {
+        const ulna_tensor *value = layer->inputs[PAD_VALUE];
+        return value && ulna_type_bits(value->type) == 8 && !ulna_is_quantized(value);
+    }
+    return layer->op == ULNA_OP_BITCAST || layer->op == ULNA_OP_CAST || layer->op == ULNA_OP_LSTM;
+}
+
 // Whether it computes on real values alone, and some of those come in bytes.
 static bool can_reencode(const ulna_layer *layer) {
     bool has_bytes = false;
@@ -57,7 +68,7 @@ static bool can_reencode(const ulna_layer *layer) {
                               is_byte(layer->outputs[0]) &&
                               layer->inputs[0]->type != layer->outputs[0]->type;
     return has_bytes && ulna_has_trait(layer, ULNA_PURE) && !changes_sign &&
-           layer->op != ULNA_OP_BITCAST && layer->op != ULNA_OP_CAST;
+           !depends_on_encoding(layer);
 }
 
 static bool changes(const ulna_tensor *tensor, byte_types types) {
