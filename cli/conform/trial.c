@@ -204,6 +204,21 @@ static bool has_layer_on(const ulna_model *model, const char *backend) {
     return found;
 }
 
+static void note_refusal(void *is_refused, const ulna_layer *layer, const char *reasons) {
+    (void)layer;
+    (void)reasons;
+    *(bool *)is_refused = true;
+}
+
+// It only asks, and so spares the backend's compiler.
+static bool claims_all(const maker *m, ulna_model_options options, const char *backend) {
+    options.backends = backend;
+    options.no_simplify = true; // or a layer that does nothing would pass for claimed
+    bool is_refused = false;
+    return ulna_check_support(m->network, &options, note_refusal, &is_refused, NULL) == ULNA_OK &&
+           !is_refused;
+}
+
 // Simplifying would offer the layers in float32 too, and taking those is no claim on these.
 static bool claims_halves(const maker *m, ulna_model_options options, const char *backend) {
     options.precision = ULNA_PRECISION_FP16;
@@ -233,7 +248,8 @@ verdict run_trial(const job *work, const maker *m, bool simplify, bool is_concur
     }
     trial t = {work, m};
     verdict result = {.is_claimed = true};
-    if (ulna_optimize(m->network, &options, &t.model, &result.fault) == ULNA_OK) {
+    if (!(work->given->claims && claims_all(m, options, backend)) &&
+        ulna_optimize(m->network, &options, &t.model, &result.fault) == ULNA_OK) {
         result.is_claimed = has_layer_on(t.model, backend);
         const bool is_refused = strcmp(backend, "ref") != 0 && has_layer_on(t.model, "ref");
         if (result.is_claimed && !work->given->claims &&
