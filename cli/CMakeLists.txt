@@ -14,9 +14,17 @@ if(NOT CLI_LIBRARIES_FOUND OR NOT ULNA_STB_HEADERS)
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+if(WIN32)
+  enable_language(RC)
+  list(FILTER sources EXCLUDE REGEX "/system/posix.c$")
+  list(APPEND sources system/windows.rc)
+else()
+  list(FILTER sources EXCLUDE REGEX "/system/windows.c$")
+endif()
+find_package(Threads REQUIRED)
 add_executable(ulna_cli ${sources})
 target_include_directories(ulna_cli PRIVATE .)
-target_link_libraries(ulna_cli PRIVATE ulna_static PkgConfig::CLI_LIBRARIES m)
+target_link_libraries(ulna_cli PRIVATE ulna_static PkgConfig::CLI_LIBRARIES Threads::Threads m)
 
 # Debian has stb as a library. Most systems have only its headers, which hold the code too.
 target_include_directories(ulna_cli SYSTEM PRIVATE ${ULNA_STB_HEADERS})

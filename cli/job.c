@@ -3,11 +3,11 @@
 
 #include "frames.h"
 #include "memory.h"
+#include "system/system.h"
 #include "terminal.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static void print_warning(void *user, ulna_severity severity, const char *message) {
     (void)user;
@@ -173,10 +173,8 @@ ulna_status job_read(job *work, ulna_error *error) {
 
 // A pipe can be read only once, and a job may load its model again.
 static bool needs_network(const arguments *given) {
-    struct stat facts;
     return given->frame || given->signature || given->data_folder ||
-           given->fed_initializers.count ||
-           (stat(given->operand, &facts) == 0 && S_ISFIFO(facts.st_mode));
+           given->fed_initializers.count || is_pipe(given->operand);
 }
 
 ulna_status job_load(job *work, ulna_error *error) {

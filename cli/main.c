@@ -3,11 +3,10 @@
 #include "data/files.h"
 #include "data/output_folders.h"
 #include "memory.h"
+#include "system/system.h"
 #include "terminal.h"
 
 #include <errno.h>
-#include <locale.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -116,10 +115,7 @@ static ulna_status dispatch(int count, char **words, ulna_error *error) {
 }
 
 int main(int count, char **words) {
-    if (!setlocale(LC_CTYPE, "C.UTF-8")) {
-        (void)setlocale(LC_CTYPE, "UTF-8"); // as macOS calls it
-    }
-    (void)signal(SIGXFSZ, SIG_IGN); // so that a write past `ulimit -f` fails like any other
+    prepare_process();
     json_set_alloc_funcs(allocate, free);
     if (count < 2) {
         print_overview(stderr);

@@ -124,12 +124,12 @@ char *format_cell(const json_t *value, cell_style style) {
         size += strlen(items[i]) + strlen(", ");
     }
     char *text = allocate(size);
-    char *end = stpcpy(text, shape ? "[" : "");
+    char *end = text + sprintf(text, "%s", shape ? "[" : "");
     for (size_t i = 0; i < count; i++) {
-        end = stpcpy(stpcpy(end, i == 0 ? "" : shape ? "," : ", "), items[i]);
+        end += sprintf(end, "%s%s", i == 0 ? "" : shape ? "," : ", ", items[i]);
         free(items[i]);
     }
-    stpcpy(end, shape ? "]" : "");
+    (void)sprintf(end, "%s", shape ? "]" : "");
     free(items);
     return text;
 }
@@ -141,7 +141,11 @@ static char *cell_of(const column *field, const json_t *row) {
 }
 
 static int width_of(const char *text) {
-    return (int)mbstowcs(NULL, text, 0);
+    int characters = 0;
+    for (; *text; text++) {
+        characters += !continues_character(*text);
+    }
+    return characters;
 }
 
 // 0 if every cell is empty.

@@ -4,15 +4,11 @@
 #include "data/writing.h"
 #include "memory.h"
 #include "records.h"
+#include "system/system.h"
 #include "terminal.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static const char *base_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
 
 // What is written for a file is named after it.
 static ulna_status check_names_differ(const listing *series, ulna_error *error) {

@@ -26,8 +26,8 @@ static json_t *describe_default(const ulna_option *initial) {
 static json_t *split_choices(const char *choices) {
     json_t *list = json_array();
     char *copy = format_text("%s", choices);
-    for (char *rest = copy; rest;) {
-        append(list, text_record(strsep(&rest, "|")));
+    for (const char *choice = strtok(copy, "|"); choice; choice = strtok(NULL, "|")) {
+        append(list, text_record(choice));
     }
     free(copy);
     return list;

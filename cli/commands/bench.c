@@ -2,39 +2,13 @@
 #include "command.h"
 #include "data/inputs.h"
 #include "records.h"
+#include "system/system.h"
 #include "terminal.h"
 #include "timing.h"
 
 #include <stdlib.h>
 
 enum { MOST_RUNS = 1000000 };
-
-#ifdef __APPLE__
-
-#include <sys/resource.h>
-
-static uint64_t peak_resident_bytes(void) {
-    struct rusage usage;
-    return getrusage(RUSAGE_SELF, &usage) == 0 ? (uint64_t)usage.ru_maxrss : 0; // not in KiB, here
-}
-
-#else
-
-// On Linux, getrusage() would count the memory of whichever process started this one.
-static uint64_t peak_resident_bytes(void) {
-    FILE *status = fopen("/proc/self/status", "r");
-    unsigned long long kibibytes = 0;
-    char line[256];
-    while (status && fgets(line, sizeof line, status)) {
-        (void)sscanf(line, "VmHWM: %llu", &kibibytes);
-    }
-    if (status) {
-        (void)fclose(status);
-    }
-    return kibibytes * 1024;
-}
-
-#endif
 
 static bool has_fixed_inputs(const ulna_model *model) {
     bool fixed = true;

@@ -6,6 +6,7 @@
 #include "data/snapshots.h"
 #include "memory.h"
 #include "records.h"
+#include "system/system.h"
 #include "terminal.h"
 
 #include <math.h>
@@ -161,7 +162,7 @@ static bool names_folder(const ulna_runtime *runtime, const char *against) {
             return false;
         }
     }
-    return strchr(against, '/') || folder_exists(against);
+    return strpbrk(against, PATH_SEPARATORS) || folder_exists(against);
 }
 
 static ulna_status compare(comparison *both, const char *against, ulna_error *error) {

@@ -43,19 +43,17 @@ typedef struct tally {
 } tally;
 
 static void add_text(void *user, const char *text, size_t length) {
-    (void)fwrite(text, 1, length, user);
+    char **whole = user;
+    char *longer = format_text("%s%.*s", *whole, (int)length, text);
+    free(*whole);
+    *whole = longer;
 }
 
 static json_t *network_record(const ulna_network *network) {
-    char *text = NULL;
-    size_t size = 0;
+    char *text = format_text("%s", "");
+    ulna_network_print(network, add_text, &text);
     json_t *lines = json_array();
-    FILE *stream = open_memstream(&text, &size);
-    if (stream) {
-        ulna_network_print(network, add_text, stream);
-        (void)fclose(stream);
-    }
-    for (char *rest = text, *line = NULL; (line = strsep(&rest, "\n")) && *line;) {
+    for (const char *line = strtok(text, "\n"); line; line = strtok(NULL, "\n")) {
         append(lines, text_record(line));
     }
     free(text);

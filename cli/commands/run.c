@@ -2,6 +2,7 @@
 #include "answers/answer.h"
 #include "answers/series.h"
 #include "command.h"
+#include "system/system.h"
 
 typedef struct sources {
     label_file labels;

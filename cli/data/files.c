@@ -1,6 +1,7 @@
 #include "data/files.h"
 
 #include "memory.h"
+#include "system/system.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -89,16 +90,12 @@ bool has_extension(const char *path, const char *extensions) {
     return false;
 }
 
-bool is_same_file(const char *path, const char *other) {
-    struct stat a;
-    struct stat b;
-    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
-bool folder_exists(const char *path) {
-    struct stat facts;
-    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+const char *base_name(const char *path) {
+    const char *name = path + strlen(path);
+    while (name > path && !strchr(PATH_SEPARATORS, name[-1])) {
+        name--;
+    }
+    return name;
 }
 
 bool is_special_file(const char *path) {

@@ -19,9 +19,8 @@ bool file_has_at(const file_content *file, size_t offset, const char *magic);
 // `extensions` have spaces between them and no dots. Case does not matter.
 bool has_extension(const char *path, const char *extensions);
 
-bool is_same_file(const char *path, const char *other);
-
-bool folder_exists(const char *path);
+// What follows the last separator.
+const char *base_name(const char *path);
 
 // A folder, a pipe or a device.
 bool is_special_file(const char *path);

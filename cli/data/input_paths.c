@@ -3,6 +3,7 @@
 #include "data/picture_input.h"
 #include "data/sound.h"
 #include "memory.h"
+#include "system/system.h"
 #include "terminal.h"
 
 #include <stdlib.h>
@@ -101,7 +102,7 @@ static ulna_status add_folder(const char *folder, bool wants_pictures, listing *
         return fail_to("read", folder, error);
     }
     const char *kind = wants_pictures ? "pictures" : "sounds";
-    const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
+    const char *slash = *base_name(folder) ? "/" : "";
     const size_t before = series->count;
     listing all = list_folder(folder, is_shown);
     for (size_t i = 0; i < all.count; i++) {

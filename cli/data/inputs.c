@@ -181,7 +181,13 @@ ulna_status input_read(const job *work, size_t index, const input_path *source, 
 }
 
 // Wide plain integers are likely to be indexes or counts, so they get only 0 and 1.
-static ulna_status make_random(const ulna_port *port, unsigned short seed[3], array *values,
+// From 0 up to 1, as erand48() gives them, which not every system has.
+static double next_random(uint64_t *seed) {
+    *seed = ((*seed * 0x5DEECE66DU) + 0xBU) & 0xFFFFFFFFFFFFU;
+    return (double)*seed * 0x1p-48;
+}
+
+static ulna_status make_random(const ulna_port *port, uint64_t *seed, array *values,
                                ulna_error *error) {
     const ulna_tensor *input = port->tensor;
     const ulna_shape *typical = &input->typical_shape;
@@ -211,7 +217,7 @@ static ulna_status make_random(const ulna_port *port, unsigned short seed[3], ar
         whole_range ? type_lowest(input->type) : (integer || input->type == ULNA_BOOL ? 0 : -1);
     const double high = whole_range ? type_highest(input->type) : 1;
     for (size_t i = 0, count = array_numbers(values); i < count; i++) {
-        array_store(values, i, low + ((high - low) * erand48(seed)));
+        array_store(values, i, low + ((high - low) * next_random(seed)));
     }
     return ULNA_OK;
 }
@@ -220,7 +226,7 @@ ulna_status inputs_read_paths(const job *work, const input_paths *paths, missing
                               input_set *inputs, ulna_error *error) {
     const size_t count = ulna_model_input_count(work->model);
     *inputs = (input_set){allocate_list(count, sizeof *inputs->items), count};
-    unsigned short seed[3] = {1, 2, 3};
+    uint64_t seed = 0x300020001U;
     for (size_t i = 0; i < count; i++) {
         const ulna_port *port = ulna_model_input(work->model, i);
         if (paths->series.count && i == paths->series_input) {
@@ -229,7 +235,7 @@ ulna_status inputs_read_paths(const job *work, const input_paths *paths, missing
         if (paths->items[i].path) {
             ULNA_TRY(input_read(work, i, &paths->items[i], &inputs->items[i], error));
         } else if (missing == MISSING_ARE_RANDOM) {
-            ULNA_TRY(make_random(port, seed, &inputs->items[i].values, error));
+            ULNA_TRY(make_random(port, &seed, &inputs->items[i].values, error));
         } else {
             ulna_error_set(error, ULNA_INVALID_ARGUMENT, "input '%s' needs a file, given with -i",
                            port->name);

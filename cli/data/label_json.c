@@ -33,7 +33,7 @@ static const char *requote(const char *from, char **to) {
             *(*to)++ = '\\';
         }
         if (is_escape && *from == 'x') { // Python's \xa0 is JSON's \u00a0
-            *to = stpcpy(*to, "u00");
+            *to += sprintf(*to, "u00");
         } else {
             *(*to)++ = *from;
         }

@@ -3,6 +3,7 @@
 #include "data/npy.h"
 #include "data/writing.h"
 #include "memory.h"
+#include "system/system.h"
 #include "terminal.h"
 
 #include <stdlib.h>
@@ -84,8 +85,8 @@ ulna_status debug_folder_begin(const char *folder, char **staging, ulna_error *e
     ULNA_TRY(folder_create(folder, error));
     // In plain sight, since after a crash it holds what the user wanted to see.
     char *name = format_text("%s/unfinished-XXXXXX", folder);
-    *staging = mkdtemp(name);
-    if (*staging) {
+    if (make_unique_folder(name)) {
+        *staging = name;
         return ULNA_OK;
     }
     const ulna_status status = fail_to("write in", folder, error);
@@ -96,7 +97,7 @@ ulna_status debug_folder_begin(const char *folder, char **staging, ulna_error *e
 static ulna_status check_replaceable(const char *folder, const char *name, ulna_error *error) {
     char *path = format_text("%s/%s", folder, name);
     struct stat facts;
-    const bool is_other = lstat(path, &facts) == 0 && !S_ISREG(facts.st_mode);
+    const bool is_other = stat_unfollowed(path, &facts) && !S_ISREG(facts.st_mode);
     free(path);
     return is_other ? ULNA_FAIL(error, ULNA_IO_ERROR,
                                 "cannot replace '%s/%s': it is not a plain file", folder, name)
@@ -113,7 +114,7 @@ ulna_status debug_folder_end(const char *folder, char *staging, ulna_status outc
     for (size_t i = 0; i < written.count; i++) {
         char *from = format_text("%s/%s", staging, written.names[i]);
         char *to = format_text("%s/%s", folder, written.names[i]);
-        if (status == ULNA_OK && rename(from, to) != 0) {
+        if (status == ULNA_OK && !replace_file(from, to)) {
             status = fail_to("replace", to, error);
         }
         if (status != ULNA_OK) {

@@ -2,6 +2,7 @@
 
 #include "data/files.h"
 #include "memory.h"
+#include "system/system.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -9,20 +10,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static mode_t default_mode(void) {
-    const mode_t mask = umask(0);
-    umask(mask);
-    return 0666 & ~mask;
-}
-
 // `earlier` is the file that it is to replace, or NULL.
 static FILE *open_temporary(draft *file, const struct stat *earlier) {
-    file->target = earlier ? realpath(file->path, NULL) : format_text("%s", file->path);
+    file->target = earlier ? real_path(file->path) : format_text("%s", file->path);
     if (!file->target || (earlier && access(file->target, W_OK) != 0)) {
         return NULL;
     }
-    const char *slash = strrchr(file->target, '/');
-    const int folder_length = slash ? (int)(slash + 1 - file->target) : 0;
+    const int folder_length = (int)(base_name(file->target) - file->target);
     char *name = format_text("%.*s.ulna-XXXXXX", folder_length, file->target);
     const int descriptor = mkstemp(name);
     if (descriptor < 0) {
@@ -30,14 +24,13 @@ static FILE *open_temporary(draft *file, const struct stat *earlier) {
         return NULL;
     }
     file->temporary = name;
-    // Some file systems have no modes.
-    (void)fchmod(descriptor, earlier ? earlier->st_mode & 0777 : default_mode());
+    inherit_mode(descriptor, earlier);
     return fdopen(descriptor, "wb");
 }
 
 static FILE *open_stream(draft *file) {
     struct stat facts;
-    if (lstat(file->path, &facts) != 0) {
+    if (!stat_unfollowed(file->path, &facts)) {
         return errno == ENOENT ? open_temporary(file, NULL) : NULL;
     }
     if (is_same_file(file->path, "/dev/stdout")) {
@@ -65,7 +58,7 @@ ulna_status draft_close(draft *file, ulna_error *error) {
     }
     file->stream = NULL;
     const bool failed =
-        fflush(stream) != 0 || ferror(stream) || (file->temporary && fsync(fileno(stream)) != 0);
+        fflush(stream) != 0 || ferror(stream) || (file->temporary && !sync_to_disk(stream));
     return fclose(stream) != 0 || failed ? fail_to("write", file->path, error) : ULNA_OK;
 }
 
@@ -74,7 +67,7 @@ static ulna_status put_in_place(draft *files, size_t count, ulna_error *error) {
         ULNA_TRY(draft_close(&files[i], error));
     }
     for (size_t i = 0; i < count; i++) {
-        if (files[i].temporary && rename(files[i].temporary, files[i].target) != 0) {
+        if (files[i].temporary && !replace_file(files[i].temporary, files[i].target)) {
             return ULNA_FAIL(error, ULNA_IO_ERROR, "cannot replace '%s': %s%s", files[i].path,
                              strerror(errno), i ? "; the files before it are new" : "");
         }
@@ -107,13 +100,13 @@ void drafts_discard(draft *files, size_t count) {
 
 ulna_status folder_create(const char *path, ulna_error *error) {
     ulna_status status = ULNA_OK;
-    for (const char *end = path; *end && status == ULNA_OK;) {
-        end += 1 + strcspn(end + 1, "/");
+    for (const char *end = path; *end;) {
+        end += 1 + strcspn(end + 1, PATH_SEPARATORS);
         char *folder = format_text("%.*s", (int)(end - path), path);
-        if (mkdir(folder, 0777) != 0 && errno != EEXIST) {
+        if (!make_folder(folder) && errno != EEXIST && status == ULNA_OK) {
             status = fail_to("make the folder", folder, error);
         }
         free(folder);
     }
-    return status;
+    return folder_exists(path) ? ULNA_OK : status; // a drive or a share on the way cannot be made
 }
