@@ -34,6 +34,9 @@ add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wv
                     -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers
                     $<$<BOOL:${ULNA_WERROR}>:-Werror>)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+if(WIN32)
+  include(cmake/windows.cmake)
+endif()
 if(ULNA_SANITIZE)
   add_compile_options(-fsanitize=${ULNA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ULNA_SANITIZE})
@@ -43,7 +46,9 @@ if(ULNA_SANITIZE)
 endif()
 
 add_subdirectory(src)
-add_subdirectory(nnapi)
+if(NOT WIN32) # its interface is made of file descriptors
+  add_subdirectory(nnapi)
+endif()
 add_subdirectory(adapters)
 if(ULNA_TFLITE)
   add_subdirectory(delegate)
@@ -59,11 +64,12 @@ if(SKBUILD OR (ULNA_TESTS AND NOT CMAKE_CROSSCOMPILING))
 endif()
 if(ULNA_TESTS)
   enable_testing()
-  if(CMAKE_EXE_LINKER_FLAGS MATCHES "-static( |$)")
-    # There is no static cmocka. The examples need the shared library, and the benchmarks glibc.
+  string(REGEX MATCH "-static( |$)" is_static "${CMAKE_EXE_LINKER_FLAGS}")
+  if(is_static OR WIN32) # Debian has no cmocka for these
     include_directories(SYSTEM tests/packaging/static)
     set(CMOCKA_LIBRARY "")
-  else()
+  endif()
+  if(NOT is_static) # the examples need the shared library, and the benchmarks glibc
     add_subdirectory(examples)
     add_subdirectory(bench)
   endif()

@@ -19,6 +19,7 @@
 #   make test-nnapi-pytorch   PyTorch as a client of the NNAPI library
 #   make onnxruntime-headers   adds the provider's tests in C to `make test`; needs micromamba
 #   make macos-tools   what the presets macos-arm64 and macos-x86_64 need, to link from Linux
+#   make test-windows   the C tests under Wine, and MobileNet v2 there beside Linux
 #   make test-packages   wheels, packing for a board, musl and 32-bit Arm; each compiles all anew
 #
 # Python tools go in ./.venv, unless PYTHON_ENV names an environment that has them already.
@@ -38,7 +39,7 @@ BUILD_PACKAGES := gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libe
     libsndfile1-dev libsoxr-dev libwebp-dev libzip-dev opencl-headers
 TEST_PACKAGES := libcmocka-dev espeak-ng graphviz dpkg-dev file python3-dev \
     pocl-opencl-icd ocl-icd-libopencl1 oclgrind
-LINT_PACKAGES := git g++ clang-format clang-tidy abigail-tools
+LINT_PACKAGES := git g++ clang-format clang-tidy abigail-tools mingw-w64-x86-64-dev
 # Kernels for AArch64 are linted as the cross compiler sees them.
 ifneq ($(shell uname -m),aarch64)
 LINT_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross
@@ -46,11 +47,12 @@ endif
 # For the provider's tests alone: the oldest ONNX Runtime that it supports.
 ORT_HEADERS := build/onnxruntime/include/onnxruntime/core/session/onnxruntime_c_api.h
 MACOS_PACKAGES := lld llvm
-CI_PACKAGES := $(MACOS_PACKAGES) libsimde-dev qemu-user libcmocka-dev:arm64
+WINDOWS_PACKAGES := gcc-mingw-w64-x86-64-win32
+CI_PACKAGES := $(MACOS_PACKAGES) $(WINDOWS_PACKAGES) libsimde-dev qemu-user libcmocka-dev:arm64
 
 .PHONY: all demo test test-exported test-packages test-nnapi-pytorch bench bench-gpu coverage lint abi clean \
     bench-clients test-long test-opencl fuzz test-tools configure-tests ci-tools ci-packages venv-package \
-    onnxruntime-headers test-armnn system-test-tools macos-tools bench-arm
+    onnxruntime-headers test-armnn system-test-tools macos-tools bench-arm test-windows
 # Only ci-tools has parts that can run side by side.
 ifneq ($(MAKECMDGOALS),ci-tools)
 .NOTPARALLEL:
@@ -122,6 +124,19 @@ test-packages: configure-tests
 	    cmake --build --preset $$preset; \
 	    ctest --preset $$preset -j $(JOBS); \
 	done
+
+# Wine gets a folder of its own, and does not offer to download .NET or a browser.
+test-windows: export WINEPREFIX = $(CURDIR)/build/windows/wine
+test-windows: export WINEDEBUG = -all
+test-windows: export WINEDLLOVERRIDES = mscoree,mshtml=
+test-windows: configure-tests
+	@$(INSTALL) $(WINDOWS_PACKAGES) wine wine64
+	$(CONFIGURE) windows
+	cmake --build --preset windows
+	wine wineboot --init
+	ctest --preset windows -j $(JOBS)
+	cmake --build build --target fingerprint
+	$(PYTHON) bench/windows.py
 
 # COVERAGE_CTEST and COVERAGE_PYTEST can pick tests. Packaging's link programs of their own, which
 # would need gcov's library. Threads can race a count below zero; such a line is left out.

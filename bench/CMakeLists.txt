@@ -1,3 +1,10 @@
+add_executable(fingerprint fingerprint.c)
+target_link_libraries(fingerprint PRIVATE ulna)
+if(WIN32)
+  target_link_libraries(fingerprint PRIVATE pthread) # for clock_gettime()
+  return() # the rest are for Linux
+endif()
+
 find_package(Threads REQUIRED)
 
 foreach(program planning scaling)

@@ -10,6 +10,9 @@ install(FILES cmake/ulna-config.cmake ${PROJECT_BINARY_DIR}/ulna-config-version.
         DESTINATION ${package_folder})
 
 file(RELATIVE_PATH library_to_headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+if(NOT WIN32)
+  set(private_libraries "-pthread -lm -ldl")
+endif()
 if(APPLE) # the library is named by @rpath, and there is no ldconfig
   set(rpath_option " -Wl,-rpath,\${libdir}")
 endif()

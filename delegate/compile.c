@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef _WIN32
+#include <windows.h>
+#endif
+
 static void log_warning(void *user, ulna_severity severity, const char *message) {
     if (severity == ULNA_SEVERITY_WARNING) {
         delegate_log(user, LOG_WARNING, "%s", message);
@@ -15,8 +19,21 @@ static void write_to_file(void *file, const char *text, size_t length) {
     (void)fwrite(text, 1, length, file); // a failure shows when it is closed
 }
 
+// The path is UTF-8, which fopen() does not take on Windows.
+static FILE *open_to_append(const char *path) {
+#ifdef _WIN32
+    wchar_t wide[4096];
+    errno = EILSEQ;
+    return MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, wide, ARRAYSIZE(wide))
+               ? _wfopen(wide, L"ab")
+               : NULL;
+#else
+    return fopen(path, "a");
+#endif
+}
+
 static void draw(const delegate *owner, const ulna_model *model) {
-    FILE *file = fopen(owner->drawing_path, "a");
+    FILE *file = open_to_append(owner->drawing_path);
     if (file) {
         ulna_model_draw(model, write_to_file, file);
     }

@@ -4,10 +4,10 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-ULNA_API litert_delegate *tflite_plugin_create_delegate(const char *const *keys,
-                                                        const char *const *values, size_t count,
-                                                        void (*report_error)(const char *));
-ULNA_API void tflite_plugin_destroy_delegate(litert_delegate *base);
+ULNA_EXPORT litert_delegate *tflite_plugin_create_delegate(const char *const *keys,
+                                                           const char *const *values, size_t count,
+                                                           void (*report_error)(const char *));
+ULNA_EXPORT void tflite_plugin_destroy_delegate(litert_delegate *base);
 
 void delegate_log(const delegate *self, log_level level, const char *format, ...) {
     static const char *const names[] = {"debug", "info", "warning", "error"};

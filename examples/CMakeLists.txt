@@ -16,13 +16,17 @@ add_subdirectory(accelerator)
 add_library(swap_halves MODULE custom_operator/swap_halves.c)
 target_include_directories(swap_halves PRIVATE ${PROJECT_SOURCE_DIR}/include)
 set_target_properties(swap_halves PROPERTIES PREFIX "")
-ulna_example(nnapi_add "relu\\(a \\+ b\\) = \\(3, 0\\)")
-target_link_libraries(example_nnapi_add PRIVATE neuralnetworks)
+if(TARGET neuralnetworks)
+  ulna_example(nnapi_add "relu\\(a \\+ b\\) = \\(3, 0\\)")
+  target_link_libraries(example_nnapi_add PRIVATE neuralnetworks)
+endif()
 
-# It needs a model from a hub, so `make test-exported` tests it.
-add_executable(example_similar_sentences similar_sentences.c)
-target_link_libraries(example_similar_sentences PRIVATE ulna::ulna m)
-set_target_properties(example_similar_sentences PROPERTIES OUTPUT_NAME similar_sentences)
+# It needs a model from a hub, so `make test-exported` tests it. It uses POSIX's hash table.
+if(NOT WIN32)
+  add_executable(example_similar_sentences similar_sentences.c)
+  target_link_libraries(example_similar_sentences PRIVATE ulna::ulna m)
+  set_target_properties(example_similar_sentences PROPERTIES OUTPUT_NAME similar_sentences)
+endif()
 
 # tests/examples/ writes a small decoder for it.
 add_executable(example_generate generate.c)

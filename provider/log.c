@@ -7,7 +7,8 @@ void provider_log(const provider *self, OrtLoggingLevel level, const char *forma
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    OrtStatus *status = self->api->Logger_LogMessage(self->logger, level, text, "ulna", 0, "");
+    OrtStatus *status =
+        self->api->Logger_LogMessage(self->logger, level, text, ORT_TSTR("ulna"), 0, "");
     (void)ort_check(self->api, status, NULL);
 }
 

@@ -7,7 +7,13 @@
 
 #include <ulna/ulna.h>
 
+#ifdef _WIN32
+typedef wchar_t ORTCHAR_T;
+#define ORT_TSTR(text) L##text
+#else
 typedef char ORTCHAR_T;
+#define ORT_TSTR(text) text
+#endif
 
 typedef struct OrtApi OrtApi;
 typedef struct OrtApiBase OrtApiBase;

@@ -28,7 +28,7 @@ void partition_free(partition *self) {
         free(self->is_fed);
         free(self->weights);
         free(self->written.data);
-        (void)pthread_mutex_destroy(&self->lock);
+        mutex_destroy(&self->lock);
         free(self);
         self = next;
     }
@@ -225,7 +225,7 @@ ulna_status partition_create(const group *nodes, ulna_model *model, partition **
     }
     *self = (partition){.compute = {ORT_OLDEST_VERSION, create_state, compute, release_state},
                         .provider = nodes->graph->provider,
-                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .lock = MUTEX_INITIALIZER,
                         .model = model};
     ulna_status status = add_ports(self, nodes, error);
     if (status == ULNA_OK && self->default_count) {

@@ -7,8 +7,7 @@
 #define ULNA_PROVIDER_PARTITION_H
 
 #include "provider/group.h"
-
-#include <pthread.h>
+#include "provider/mutex.h"
 
 typedef struct port {
     char *name;
@@ -32,7 +31,7 @@ struct partition {
     ulna_bytes *weights;
     size_t weight_count;
 
-    pthread_mutex_t lock; // for the rest
+    mutex lock; // for the rest
     ulna_model *model;
     bool *is_fed; // for each input, whether the model has it
     size_t generation;

@@ -186,8 +186,8 @@ static bool is_stream_aware(const OrtEpFactory *table) {
     return false;
 }
 
-ULNA_API ORT_CREATE_FACTORIES(CreateEpFactories);
-ULNA_API ORT_RELEASE_FACTORY(ReleaseEpFactory);
+ULNA_EXPORT ORT_CREATE_FACTORIES(CreateEpFactories);
+ULNA_EXPORT ORT_RELEASE_FACTORY(ReleaseEpFactory);
 
 OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBase *base,
                              const OrtLogger *logger, OrtEpFactory **factories, size_t room,

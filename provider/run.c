@@ -57,7 +57,7 @@ static ulna_status set_up(runner *own, const partition *self, ulna_error *error)
 // Even after a failure, `own` is to be given back.
 static ulna_status take_runner(partition *self, runner **own, ulna_error *error) {
     ulna_status status = ULNA_OK;
-    (void)pthread_mutex_lock(&self->lock);
+    mutex_lock(&self->lock);
     *own = self->idle;
     if (*own) {
         self->idle = (*own)->next;
@@ -66,18 +66,18 @@ static ulna_status take_runner(partition *self, runner **own, ulna_error *error)
         *own = calloc(1, sizeof **own);
         status = *own ? set_up(*own, self, error) : OUT_OF_MEMORY(error);
     }
-    (void)pthread_mutex_unlock(&self->lock);
+    mutex_unlock(&self->lock);
     return status;
 }
 
 static void give_back(partition *self, runner *own) {
-    (void)pthread_mutex_lock(&self->lock);
+    mutex_lock(&self->lock);
     const bool is_of_use = own && own->session && own->generation == self->generation;
     if (is_of_use) {
         own->next = self->idle;
         self->idle = own;
     }
-    (void)pthread_mutex_unlock(&self->lock);
+    mutex_unlock(&self->lock);
     runner_free(is_of_use ? NULL : own);
 }
 
@@ -131,9 +131,9 @@ static ulna_status suit_overrides(partition *self, runner **own, OrtKernelContex
     if (!differs) {
         return ULNA_OK;
     }
-    (void)pthread_mutex_lock(&self->lock);
+    mutex_lock(&self->lock);
     const ulna_status status = feed_overridden(self, context, error);
-    (void)pthread_mutex_unlock(&self->lock);
+    mutex_unlock(&self->lock);
     ULNA_TRY(status);
     give_back(self, *own);
     return take_runner(self, own, error);

@@ -22,7 +22,7 @@ STABLE += ["--no-elf-needed", "--type-id-style", "hash"]
 def probe_source(include: Path) -> str:
     headers = sorted(include.rglob("*.h"))
     text = "\n".join(re.sub(r"//.*", "", header.read_text()) for header in headers)
-    functions = re.findall(r"^ULNA_API [^(]*?(\w+)\(", text, re.MULTILINE)
+    functions = re.findall(r"^ULNA_(?:API|EXPORT) [^(]*?(\w+)\(", text, re.MULTILINE)
     types = re.findall(r"^(?:typedef )?((?:struct|union|enum) (\w+)) \{", text, re.MULTILINE)
     nameless = re.findall(r"^enum \{\s*(\w+)([^}]*)\}", text, re.MULTILINE)
     lines = [f"#include <{header.relative_to(include)}>" for header in headers]

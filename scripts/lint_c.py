@@ -18,6 +18,10 @@ TIDY += [f"--extra-arg={word}" for word in ANALYSER]
 TIDY += ["--extra-arg=-Wno-ignored-optimization-argument"]  # the commands are GCC's
 # For files that no configured build compiles, such as examples that are built outside the tree.
 PLAIN_FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-Iinclude", "-Isrc", "-Itests/os/mock"]
+# Those that are named for Windows, or lie in a folder that is, are read with mingw-w64's headers.
+WINDOWS_FLAGS = ["--target=x86_64-w64-mingw32", "-D_WIN32_WINNT=0x0A00", "-DWIN32_LEAN_AND_MEAN"]
+WINDOWS_FLAGS += ["-Icli", "-Itests", "-isystem", "tests/packaging/static"]
+WINDOWS_FLAGS += ['-DULNA_BUILD_FOLDER="build"']
 
 Command = list[str]
 
@@ -61,7 +65,9 @@ def tidy_commands(sources: list[Path], builds: list[Path]) -> list[Command]:
     commands = []
     covered = {""}
     for source in sorted(sources, key=lambda path: path.stat().st_size):
-        choices = forms.get(source, {"": [*TIDY, str(source), "--", *PLAIN_FLAGS]})
+        path = source.relative_to(ROOT)
+        flags = PLAIN_FLAGS + (WINDOWS_FLAGS if "windows" in (path.stem, path.parent.name) else [])
+        choices = forms.get(source, {"": [*TIDY, str(source), "--", *flags]})
         chosen = (choices.keys() - covered) or {"avx2" if "avx2" in choices else min(choices)}
         covered |= chosen
         commands += [choices[name] for name in sorted(chosen)]

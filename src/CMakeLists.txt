@@ -24,6 +24,9 @@ unset(CMAKE_REQUIRED_LINK_OPTIONS)
 if(ULNA_PACKS_RELOCATIONS)
   target_link_options(ulna PRIVATE -Wl,-z,pack-relative-relocs)
 endif()
+if(WIN32)
+  ulna_export_interface(ulna)
+endif()
 
 # A part is the sources that share their flags, and so can share a precompiled header. Reading the
 # same headers for each small file would be a quarter of the build.
@@ -32,7 +35,8 @@ function(ulna_add_part name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(${name} PRIVATE ${ULNA_PART_OPTIONS})
   # Nothing unwinds through the library. A build with -g still has the tables, for debuggers.
-  if(NOT ULNA_SANITIZE)
+  # Windows demands them of every function that uses the stack.
+  if(NOT ULNA_SANITIZE AND NOT WIN32)
     target_compile_options(${name} PRIVATE $<$<CONFIG:Release,MinSizeRel>:-fno-asynchronous-unwind-tables>
                                            $<$<CONFIG:Release,MinSizeRel>:-fno-unwind-tables>)
   endif()

@@ -6,11 +6,18 @@ file(GLOB_RECURSE shared CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} 
 list(REMOVE_ITEM shared ${programs})
 list(FILTER shared EXCLUDE REGEX "^(plugins|fuzz|backends/opencl)/")
 list(FILTER programs EXCLUDE REGEX "^backends/opencl/")
+if(WIN32)
+  list(FILTER programs EXCLUDE REGEX "^os/(posix/|linux/|test_macos)")
+else()
+  list(FILTER programs EXCLUDE REGEX "^os/windows/")
+endif()
 
+find_package(Threads REQUIRED)
 add_library(ulna_test_support STATIC ${shared})
 target_include_directories(ulna_test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(ulna_test_support PUBLIC ulna_static ${CMOCKA_LIBRARY} m)
-target_compile_definitions(ulna_test_support PUBLIC ULNA_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
+target_link_libraries(ulna_test_support PUBLIC ulna_static ${CMOCKA_LIBRARY} Threads::Threads m)
+target_compile_definitions(ulna_test_support PUBLIC ULNA_BUILD_FOLDER="${PROJECT_BINARY_DIR}"
+                           ULNA_PLUGIN_SUFFIX="${CMAKE_SHARED_MODULE_SUFFIX}")
 
 # Each file in plugins/ is a plug-in, build/tests/plugins/<name>.so, that links against nothing.
 file(GLOB plugins CONFIGURE_DEPENDS plugins/*.c)
@@ -42,7 +49,7 @@ if(NOT CMAKE_CROSSCOMPILING)
            COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/scripts/check_calls.py ${CMAKE_NM} ${objects})
 endif()
 
-if(ULNA_CLI)
+if(ULNA_CLI AND NOT WIN32)
   add_subdirectory(fuzz)
 endif()
 

@@ -2,8 +2,11 @@
 #include "npu.h"
 
 #include <string.h>
+
+#ifndef _WIN32
 #include <sys/mman.h>
 #include <unistd.h>
+#endif
 
 typedef struct buffer {
     uint8_t *bytes;
@@ -41,13 +44,16 @@ static ulna_status create_private_buffer(void *session, size_t size, void **hand
 }
 
 static void release_buffer(void *session, void *handle) {
+#ifndef _WIN32
     const buffer *released = handle;
     if (released->mapping) {
         munmap(released->mapping, released->mapping_size);
     }
+#endif
     release(session, handle);
 }
 
+#ifndef _WIN32 // which has no descriptors to import
 // A real driver hands the descriptor to its kernel module.
 static ulna_status import_fd(void *session, int fd, uint64_t offset, size_t size, void **handle,
                              ulna_error *error) {
@@ -66,6 +72,7 @@ static ulna_status import_fd(void *session, int fd, uint64_t offset, size_t size
     *handle = imported;
     return ULNA_OK;
 }
+#endif
 
 uint8_t *device_address(const ulna_storage *storage) {
     return ((buffer *)storage->buffer)->bytes + storage->offset;
@@ -92,7 +99,9 @@ const ulna_memory_kind shared_memory = {
     .host_visible = true,
     .allocate = create_buffer,
     .release = release_buffer,
+#ifndef _WIN32
     .import_fd = import_fd,
+#endif
 };
 
 const ulna_memory_kind private_memory = {

@@ -229,7 +229,7 @@ struct ulna_backend {
     .major = ULNA_BACKEND_MAJOR, .minor = ULNA_BACKEND_MINOR, .size = sizeof(ulna_backend)
 
 // The one symbol that a plug-in defines.
-ULNA_API const ulna_backend *ulna_plugin(void);
+ULNA_EXPORT const ulna_backend *ulna_plugin(void);
 
 ULNA_END_DECLS
 

@@ -16,8 +16,29 @@
 #define ULNA_END_DECLS
 #endif
 
+// ULNA_API marks the library's functions, and ULNA_EXPORT those that a plug-in offers. On Windows
+// the first is empty, so that one header serves the DLL and the static library.
+#ifdef _WIN32
+#define ULNA_API
+#define ULNA_EXPORT __declspec(dllexport)
+#else
 #define ULNA_API __attribute__((visibility("default")))
+#define ULNA_EXPORT ULNA_API
+#endif
+
+#if defined(__MINGW32__)
+#define ULNA_PRINTF(text, first) __attribute__((format(__MINGW_PRINTF_FORMAT, text, first)))
+#elif defined(__GNUC__)
 #define ULNA_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#else
+#define ULNA_PRINTF(text, first)
+#endif
+
+#ifdef __GNUC__
+#define ULNA_COLD __attribute__((cold))
+#else
+#define ULNA_COLD
+#endif
 
 ULNA_BEGIN_DECLS
 
@@ -46,8 +67,8 @@ typedef struct ulna_error {
 } ulna_error;
 
 ULNA_PRINTF(3, 4)
-__attribute__((cold)) static inline void ulna_error_set(ulna_error *error, ulna_status status,
-                                                        const char *format, ...) {
+ULNA_COLD static inline void ulna_error_set(ulna_error *error, ulna_status status,
+                                            const char *format, ...) {
     if (error) {
         va_list arguments;
         va_start(arguments, format);

@@ -141,7 +141,7 @@ typedef struct ulna_shape_label {
     char text[(ULNA_MAX_RANK * 21) + 8];
 } ulna_shape_label;
 
-__attribute__((cold)) static inline ulna_shape_label ulna_shape_text(const ulna_shape *shape) {
+ULNA_COLD static inline ulna_shape_label ulna_shape_text(const ulna_shape *shape) {
     ulna_shape_label label = {"[..."};
     size_t length = shape->rank < 0 ? 4 : 1;
     for (int32_t axis = 0; axis < shape->rank && axis < ULNA_MAX_RANK; axis++) {

@@ -2,6 +2,7 @@
 #include "base/errors.h"
 #include "formats/format.h"
 #include "optimize/optimizer.h"
+#include "os/file.h"
 #include "os/pipe.h"
 
 #include <string.h>
@@ -53,12 +54,12 @@ static const char *diagnose(ulna_bytes bytes) {
 }
 
 static const char *folder_of(ulna_network *network, const char *path) {
-    const char *slash = strrchr(path, '/');
-    if (!slash) {
+    const size_t length = ulna_folder_length(path);
+    if (!length) {
         return ".";
     }
-    const size_t length = slash == path ? 1 : (size_t)(slash - path);
-    return ulna_arena_copy(ulna_graph_arena(network), path, length);
+    const bool is_root = length == 1 || path[length - 2] == ':'; // which keeps its separator
+    return ulna_arena_copy(ulna_graph_arena(network), path, is_root ? length : length - 1);
 }
 
 static ulna_status find_data_folder(ulna_network *network, ulna_read_options *options,

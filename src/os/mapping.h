@@ -28,7 +28,8 @@ void ulna_unmap(void *data, size_t size);
 // Gives back the pages that hold a range of a mapped file. Reading it again brings them back.
 void ulna_evict_pages(const void *data, size_t size);
 
-// Gives back the pages that lie wholly within some allocated bytes, which may then read as zeros.
+// Gives back the pages that lie wholly within some allocated bytes, whose values are then
+// undefined.
 void ulna_discard_pages(const void *data, size_t size);
 
 // A range of a descriptor, mapped for writing too if it allows that. `{0}` is a closed one.

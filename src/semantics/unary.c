@@ -1,13 +1,14 @@
 #include "semantics/unary.h"
 
+#include "os/trigonometry.h"
 #include "semantics/quantized.h"
 
 static double (*const library_functions[])(double) = {
-    [ULNA_ABS] = fabs,  [ULNA_SQRT] = sqrt,   [ULNA_EXP] = exp,     [ULNA_LOG] = log,
-    [ULNA_SIN] = sin,   [ULNA_COS] = cos,     [ULNA_TAN] = tan,     [ULNA_ASIN] = asin,
-    [ULNA_ACOS] = acos, [ULNA_ATAN] = atan,   [ULNA_SINH] = sinh,   [ULNA_COSH] = cosh,
-    [ULNA_TANH] = tanh, [ULNA_ASINH] = asinh, [ULNA_ACOSH] = acosh, [ULNA_ATANH] = atanh,
-    [ULNA_ERF] = erf,   [ULNA_FLOOR] = floor, [ULNA_CEIL] = ceil,   [ULNA_ROUND] = rint,
+    [ULNA_ABS] = fabs,     [ULNA_SQRT] = sqrt,    [ULNA_EXP] = exp,      [ULNA_LOG] = log,
+    [ULNA_SIN] = ulna_sin, [ULNA_COS] = ulna_cos, [ULNA_TAN] = ulna_tan, [ULNA_ASIN] = asin,
+    [ULNA_ACOS] = acos,    [ULNA_ATAN] = atan,    [ULNA_SINH] = sinh,    [ULNA_COSH] = cosh,
+    [ULNA_TANH] = tanh,    [ULNA_ASINH] = asinh,  [ULNA_ACOSH] = acosh,  [ULNA_ATANH] = atanh,
+    [ULNA_ERF] = erf,      [ULNA_FLOOR] = floor,  [ULNA_CEIL] = ceil,    [ULNA_ROUND] = rint,
 };
 
 // Unlike fmin and fmax, this passes NaN on.

@@ -9,8 +9,11 @@
 #include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
+
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 enum { MOST_TASKS = 100 };
 
@@ -220,6 +223,7 @@ static void the_caller_does_it_all_if_no_thread_can_start(void **state) {
     assert_int_equal(starts, 0);
 }
 
+#ifndef _WIN32
 static void a_forked_child_gets_workers_of_its_own(void **state) {
     (void)state;
     atomic_size_t starts = 0;
@@ -241,6 +245,7 @@ static void a_forked_child_gets_workers_of_its_own(void **state) {
     }
     free_pool(pool);
 }
+#endif
 
 #endif
 
@@ -285,7 +290,9 @@ int main(void) {
         cmocka_unit_test(tasks_have_one_float_mode_and_the_caller_keeps_its_own),
 #ifdef HAS_REAL_THREADS
         cmocka_unit_test(the_caller_does_it_all_if_no_thread_can_start),
+#ifndef _WIN32
         cmocka_unit_test(a_forked_child_gets_workers_of_its_own),
+#endif
 #endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

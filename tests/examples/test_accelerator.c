@@ -1,8 +1,10 @@
 // The sample accelerator on a camera's ring of buffers. Expected values are worked by hand.
 #include "support/fixture.h"
 
+#ifndef _WIN32
 #include <sys/mman.h>
 #include <unistd.h>
+#endif
 
 enum { PIXELS = 64, RING = 4, FRAME_AT = 128, RESULT_AT = 5120, FILE_SIZE = 8192 };
 
@@ -10,7 +12,8 @@ enum { PIXELS = 64, RING = 4, FRAME_AT = 128, RESULT_AT = 5120, FILE_SIZE = 8192
 static void load(fixture *f, bool shared_memory) {
     const ulna_option option = {"npu.shared_memory", ULNA_OPTION_FLAG, {.flag = shared_memory}};
     expect_ok(f, ulna_runtime_load_plugin(
-                     f->runtime, ULNA_BUILD_FOLDER "/examples/accelerator/npu.so", &f->error));
+                     f->runtime, ULNA_BUILD_FOLDER "/examples/accelerator/npu" ULNA_PLUGIN_SUFFIX,
+                     &f->error));
     const ulna_tensor *x = fixture_input(f, QUANTIZED(ULNA_INT8, 1, 0, 1, 8, 8, 1), NULL);
     x = ulna_add_conv(f->network, NULL, x,
                       fixture_constant(f, QUANTIZED(ULNA_INT8, 1, 0, 1, 1, 1, 1), ARRAY(int8_t, 2)),
@@ -21,6 +24,7 @@ static void load(fixture *f, bool shared_memory) {
     f->options.backend_options = NULL;
 }
 
+#ifndef _WIN32 // where descriptors are refused
 typedef struct slot {
     int8_t *bytes;
     ulna_buffer *frame, *result;
@@ -81,6 +85,7 @@ static void a_device_that_cannot_import_gets_copies(void **state) {
     run_ring(f, 2);
     assert_non_null(ulna_session_input_copy_reason(f->session, 0));
 }
+#endif
 
 static void fail_each_allocation(fixture *f) {
     ulna_status status = ULNA_OUT_OF_MEMORY;
@@ -103,8 +108,9 @@ static void a_failed_allocation_leaks_nothing(void **state) {
 }
 
 static void load_strict(fixture *f) {
-    expect_ok(f, ulna_runtime_load_plugin(f->runtime, ULNA_BUILD_FOLDER "/tests/plugins/strict.so",
-                                          &f->error));
+    expect_ok(f, ulna_runtime_load_plugin(
+                     f->runtime, ULNA_BUILD_FOLDER "/tests/plugins/strict" ULNA_PLUGIN_SUFFIX,
+                     &f->error));
 }
 
 static void a_plain_byte_pads_as_it_is_beside_an_int8_device(void **state) {
@@ -136,8 +142,10 @@ static void nor_does_one_while_a_network_is_adapted(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+#ifndef _WIN32
         FIXTURE_TEST(a_ring_of_buffers_needs_no_copy_plan_or_allocation),
         FIXTURE_TEST(a_device_that_cannot_import_gets_copies),
+#endif
         FIXTURE_TEST(a_failed_allocation_leaks_nothing),
         FIXTURE_TEST(nor_does_one_while_a_network_is_adapted),
         FIXTURE_TEST(a_plain_byte_pads_as_it_is_beside_an_int8_device),

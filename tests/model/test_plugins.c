@@ -5,7 +5,8 @@
 
 static ulna_status load(fixture *f, const char *name) {
     char path[4096];
-    (void)snprintf(path, sizeof path, ULNA_BUILD_FOLDER "/tests/plugins/%s.so", name);
+    (void)snprintf(path, sizeof path, ULNA_BUILD_FOLDER "/tests/plugins/%s" ULNA_PLUGIN_SUFFIX,
+                   name);
     return ulna_runtime_load_plugin(f->runtime, path, &f->error);
 }
 
@@ -65,10 +66,16 @@ static void load_errors_say_what_is_wrong(void **state) {
     expect_error(f, load(f, "newer_major"), ULNA_UNSUPPORTED,
                  "built for backend interface 2.0, but this library has 1.");
     expect_error(f, load(f, "no_entry"), ULNA_INVALID_ARGUMENT,
-                 "no_entry.so': it does not define ulna_plugin()");
+                 "no_entry" ULNA_PLUGIN_SUFFIX "': it does not define ulna_plugin()");
     expect_error(f, load(f, "missing"), ULNA_IO_ERROR, "cannot load plug-in");
+    // A bare name is a file of the current folder, and is not searched for.
+#ifdef _WIN32
+    expect_error(f, ulna_runtime_load_plugin(f->runtime, "version.dll", &f->error), ULNA_IO_ERROR,
+                 "was not found");
+#else
     expect_error(f, ulna_runtime_load_plugin(f->runtime, "libm.so.6", &f->error), ULNA_IO_ERROR,
                  "./libm.so.6");
+#endif
 }
 
 // An older table is a shorter one: what lies past its size is not read.

@@ -1,4 +1,5 @@
 // The effect of each of the optimiser's options.
+#include "os/file.h"
 #include "support/device.h"
 #include "support/layers.h"
 
@@ -179,14 +180,16 @@ static void add_up_outputs(void *user, const ulna_layer *layer, const ulna_tenso
     *(float *)user = (*(float *)user * 10) + ((const float *)output->data)[1];
 }
 
-// Empties and removes it, and returns how many files it had.
+// Empties and removes it, if it is there, and returns how many files it had.
 static int remove_folder(const char *path) {
     DIR *folder = opendir(path);
     int count = 0;
     for (const struct dirent *entry = NULL; folder && (entry = readdir(folder));) {
-        count += unlinkat(dirfd(folder), entry->d_name, 0) == 0;
+        char name[ULNA_PATH_MAX];
+        (void)snprintf(name, sizeof name, "%s/%s", path, entry->d_name);
+        count += unlink(name) == 0;
     }
-    assert_true(folder && closedir(folder) == 0 && rmdir(path) == 0);
+    assert_true(!folder || (closedir(folder) == 0 && rmdir(path) == 0));
     return count;
 }
 
@@ -195,14 +198,15 @@ static void debugging_shows_every_output(void **state) {
     add_device(f);
     isolate_device(&device_memory);
     build_pair(f);
-    char folder[] = "/tmp/ulna-debug-XXXXXX";
+    const char *folder = ULNA_BUILD_FOLDER "/tests/debug_folder";
+    remove_folder(folder);
     float digits = 0;
-    f->options.debug_folder = mkdtemp(folder);
+    f->options.debug_folder = folder;
     f->options.on_layer_output = add_up_outputs;
     f->options.user = &digits;
     fixture_run(f, NULL);
     assert_true(digits == 24);
-    char bytes[400] = {0};
+    char bytes[ULNA_PATH_MAX] = {0};
     (void)snprintf(bytes, sizeof bytes, "%s/0001.0.first____1.npy", folder);
     FILE *file = fopen(bytes, "rb");
     assert_non_null(file);
@@ -259,7 +263,7 @@ static void backend_options_reach_the_support_query(void **state) {
 static void damage_files(const char *path) {
     DIR *folder = opendir(path);
     for (const struct dirent *entry = NULL; folder && (entry = readdir(folder));) {
-        char name[400];
+        char name[ULNA_PATH_MAX];
         (void)snprintf(name, sizeof name, "%s/%s", path, entry->d_name);
         FILE *file = entry->d_name[0] == '.' ? NULL : fopen(name, "r+b");
         assert_true(!file || (fseek(file, 30, SEEK_SET) == 0 && fputc('!', file) == '!' &&
@@ -272,8 +276,9 @@ static void the_cache_spares_preparing_and_is_rebuilt_when_stale(void **state) {
     fixture *f = *state;
     add_device(f);
     build_pair(f);
-    char folder[] = "/tmp/ulna-cache-XXXXXX";
-    f->options.cache_folder = mkdtemp(folder);
+    const char *folder = ULNA_BUILD_FOLDER "/tests/cache_folder";
+    remove_folder(folder);
+    f->options.cache_folder = folder;
     static const size_t prepared[] = {2, 2, 4, 4, 6, 8};
     for (size_t start = 0; start < 6; start++) {
         if (start == 2) {

@@ -26,6 +26,7 @@ static bool doubles_on_tiles(fixture *f, const char *isa) {
     return strstr(ulna_model_report(f->model)->placements[0]->kernel, "tiles") != NULL;
 }
 
+#ifdef __linux__
 // The tiles alone would fill this stack. It must come first, as a permission is never taken back.
 static void a_model_does_without_tiles_that_are_refused(void **state) {
     static char memory[8192];
@@ -36,6 +37,7 @@ static void a_model_does_without_tiles_that_are_refused(void **state) {
     assert_false(doubles_on_tiles(*state, "auto"));
     assert_int_equal(sigaltstack(&earlier, NULL), 0);
 }
+#endif
 
 static void the_callers_configuration_of_the_tiles_is_kept(void **state) {
     if (!ulna_cpu_features(ULNA_CPU_AMX)) {
@@ -59,7 +61,9 @@ static void the_callers_configuration_of_the_tiles_is_kept(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+#ifdef __linux__
         FIXTURE_TEST(a_model_does_without_tiles_that_are_refused),
+#endif
         FIXTURE_TEST(the_callers_configuration_of_the_tiles_is_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -59,7 +59,7 @@ def test_every_global_symbol_starts_with_ulna(prefix, library, flag):
 
 def test_the_shared_library_exports_just_what_the_headers_declare(prefix):
     headers = "".join(path.read_text() for path in prefix.rglob("ulna/**/*.h"))
-    declared = set(re.findall(r"^ULNA_API [^(]*?(\w+)\(", headers, re.MULTILINE)) - {"ulna_plugin"}
+    declared = set(re.findall(r"^ULNA_API [^(]*?(\w+)\(", headers, re.MULTILINE))
     names = run("nm", "-D", "--defined-only", "--format=just-symbols", *prefix.rglob("libulna.so"))
     assert set(names.split()) == declared
 

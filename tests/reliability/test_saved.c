@@ -103,9 +103,11 @@ static void sums_of_impossible_weights_wrap_around(void **state) {
         f, ulna_add_conv(f->network, NULL, x, weights, NULL, &(ulna_conv_desc){.groups = 2}));
     compile_and_read(f, &file);
     for (size_t i = 0; i < 3; i++) {
-        void *place = memmem(file.bytes, file.size, taps[i], sizeof taps[i]);
-        assert_non_null(place);
-        memcpy(place, most, sizeof taps[i]);
+        size_t place = 0;
+        while (memcmp(file.bytes + place, taps[i], sizeof taps[i]) != 0) {
+            assert_true(++place + sizeof taps[i] <= file.size);
+        }
+        memcpy(file.bytes + place, most, sizeof taps[i]);
     }
     open_changed(f, &file);
     f->feeds[0] = most;

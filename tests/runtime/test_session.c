@@ -4,8 +4,11 @@
 
 #include <pthread.h>
 #include <string.h>
+
+#ifndef _WIN32
 #include <sys/mman.h>
 #include <unistd.h>
+#endif
 
 enum { SIDE = 24, CHANNELS = 16, PICTURE = SIDE * SIDE * CHANNELS };
 
@@ -238,6 +241,7 @@ static void a_backends_own_handles_need_no_transfer(void **state) {
     assert_int_equal(device.transfers, 0);
 }
 
+#ifndef _WIN32 // where descriptors are refused
 static void descriptors_are_checked_and_swapped_freely(void **state) {
     fixture *f = *state;
     build_two_layers(f);
@@ -264,6 +268,7 @@ static void descriptors_are_checked_and_swapped_freely(void **state) {
     expect_error(f, ulna_session_run(f->session, &f->error), ULNA_INVALID_ARGUMENT,
                  "has not been set");
 }
+#endif
 
 static void a_session_runs_again_after_a_failure(void **state) {
     fixture *f = *state;
@@ -367,7 +372,9 @@ int main(void) {
         FIXTURE_TEST(kernels_use_the_callers_own_pointers),
         FIXTURE_TEST(a_copy_comes_with_its_reason),
         FIXTURE_TEST(a_backends_own_handles_need_no_transfer),
+#ifndef _WIN32
         FIXTURE_TEST(descriptors_are_checked_and_swapped_freely),
+#endif
         FIXTURE_TEST(a_session_runs_again_after_a_failure),
         FIXTURE_TEST(threads_share_a_network_and_a_model),
         FIXTURE_TEST(any_failed_allocation_is_a_clean_error),

@@ -123,6 +123,7 @@ static void what_is_done_to_one_part_is_done_to_the_session(void **state) {
     expect_total(f, "prefill", 8);
 }
 
+#ifndef _WIN32 // where descriptors are refused
 static void a_buffer_serves_every_part(void **state) {
     fixture *f = *state;
     build(f);
@@ -146,6 +147,7 @@ static void a_buffer_serves_every_part(void **state) {
     }
     (void)fclose(file);
 }
+#endif
 
 static void a_session_of_a_later_signature_keeps_the_whole_model(void **state) {
     fixture *f = *state;
@@ -215,7 +217,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(signatures_share_state_and_weights),
         FIXTURE_TEST(runs_within_the_room_of_a_cache_allocate_nothing),
+#ifndef _WIN32
         FIXTURE_TEST(a_buffer_serves_every_part),
+#endif
         FIXTURE_TEST(what_is_done_to_one_part_is_done_to_the_session),
         FIXTURE_TEST(a_session_of_a_later_signature_keeps_the_whole_model),
         FIXTURE_TEST(any_allocation_may_fail),

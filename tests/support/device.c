@@ -1,5 +1,7 @@
 #include "support/device.h"
 
+#include "os/allocator.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,13 +12,13 @@ test_device device;
 static ulna_status allocate(void *session, size_t size, void **buffer, void **host_address,
                             ulna_error *error) {
     (void)session;
-    *buffer = *host_address = aligned_alloc(64, (size + 63) / 64 * 64);
+    *buffer = *host_address = ulna_default_allocator.allocate(NULL, (size + 63) / 64 * 64, 64);
     return *buffer ? ULNA_OK : ULNA_FAIL(error, ULNA_OUT_OF_MEMORY, "the device is full");
 }
 
 static void release(void *session, void *buffer) {
     (void)session;
-    free(buffer);
+    ulna_default_allocator.release(NULL, buffer);
 }
 
 static void invert(unsigned char *to, const unsigned char *from, size_t size) {

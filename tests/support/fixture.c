@@ -1,22 +1,24 @@
 #include "support/fixture.h"
 
+#include "os/allocator.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 static void *counting_allocate(void *user, size_t size, size_t alignment) {
     fixture *f = user;
-    void *pointer = NULL;
-    if (++f->allocations == f->failing || posix_memalign(&pointer, alignment, size) != 0) {
+    if (++f->allocations == f->failing) {
         return NULL;
     }
-    f->live++;
+    void *pointer = ulna_default_allocator.allocate(NULL, size, alignment);
+    f->live += pointer != NULL;
     return pointer;
 }
 
 static void counting_release(void *user, void *pointer) {
     ((fixture *)user)->live--;
-    free(pointer);
+    ulna_default_allocator.release(NULL, pointer);
 }
 
 static void free_model(fixture *f) {

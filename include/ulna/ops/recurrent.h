@@ -73,7 +73,7 @@ typedef struct ulna_gru_desc {
     // The reset gate scales the candidate's recurrent product and its bias, as in PyTorch and
     // Keras, and not the hidden state that goes into the product.
     bool reset_after;
-    int32_t : 0; // padding, which a program built with an earlier header leaves unset
+    uint8_t : 8, : 8, : 8; // padding, which a program built with an earlier header leaves unset
     bool quantize_rows;
 } ulna_gru_desc;
 

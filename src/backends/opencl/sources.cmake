@@ -71,7 +71,11 @@ file(CONFIGURE OUTPUT ${opencl_generated}/opencl_sources.c @ONLY CONTENT [[
 @definitions@]])
 
 # The headers' own folder may be the host's /usr/include, which a cross compiler must not search.
-file(CREATE_LINK ${ULNA_OPENCL_HEADERS}/CL ${opencl_generated}/CL SYMBOLIC)
+if(CMAKE_HOST_WIN32) # where making a link is a privilege
+  file(COPY ${ULNA_OPENCL_HEADERS}/CL DESTINATION ${opencl_generated})
+else()
+  file(CREATE_LINK ${ULNA_OPENCL_HEADERS}/CL ${opencl_generated}/CL SYMBOLIC)
+endif()
 target_sources(ulna_loading PRIVATE ${opencl_sources} ${opencl_generated}/opencl_sources.c)
 set_source_files_properties(${opencl_sources} PROPERTIES
                             COMPILE_OPTIONS "-isystem;${opencl_generated}")

@@ -41,8 +41,8 @@ static ulna_status read_place(ulna_onnx_importer *importer, ulna_proto tensor, p
 
 static bool climbs(const char *location) {
     size_t depth = 0;
-    for (const char *part = location; *part; part += strspn(part, "/")) {
-        const size_t length = strcspn(part, "/");
+    for (const char *part = location; *part; part += strspn(part, ULNA_PATH_SEPARATORS)) {
+        const size_t length = strcspn(part, ULNA_PATH_SEPARATORS);
         if (length == 2 && strncmp(part, "..", 2) == 0) {
             if (depth-- == 0) {
                 return true;
@@ -52,11 +52,12 @@ static bool climbs(const char *location) {
         }
         part += length;
     }
-    return location[0] == '/';
+    return strspn(location, ULNA_PATH_SEPARATORS) > 0;
 }
 
 static bool lies_within(const char *path, const char *folder) {
-    const size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+    const size_t whole = strlen(folder);
+    const size_t length = whole && folder[whole - 1] == '/' ? whole - 1 : whole; // for a root
     return strncmp(path, folder, length) == 0 && path[length] == '/';
 }
 

@@ -68,12 +68,6 @@ typedef struct destination {
     struct stat facts;
 } destination;
 
-// With its last slash.
-static size_t folder_length(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? (size_t)(slash + 1 - path) : 0;
-}
-
 // Unlike realpath(), it also follows a link to a file that is yet to be made.
 static bool follow_links(const char *path, char followed[PATH_MAX]) {
     enum { MOST_LINKS = 40 }; // as in Linux
@@ -89,7 +83,7 @@ static bool follow_links(const char *path, char followed[PATH_MAX]) {
             return true;
         }
         target[length] = '\0';
-        kept = target[0] == '/' ? 0 : folder_length(followed);
+        kept = target[0] == '/' ? 0 : ulna_folder_length(followed);
         path = target;
     }
     errno = ELOOP;
@@ -129,7 +123,7 @@ static void inherit_access(int fd, const struct stat *earlier) {
 // A folder that we may not read cannot be synced, nor can those of some file systems.
 static bool sync_folder_of(const char *path) {
     char folder[PATH_MAX + 1];
-    (void)snprintf(folder, sizeof folder, "%.*s.", (int)folder_length(path), path);
+    (void)snprintf(folder, sizeof folder, "%.*s.", (int)ulna_folder_length(path), path);
     const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0) {
         return errno == EACCES;
@@ -141,7 +135,7 @@ static bool sync_folder_of(const char *path) {
 
 // The file's own name is cut short where the suffix would make it too long.
 static int open_temporary(const destination *to, char name[PATH_MAX + SUFFIX_SIZE]) {
-    const size_t most = folder_length(to->path) + NAME_MAX - SUFFIX_SIZE;
+    const size_t most = ulna_folder_length(to->path) + NAME_MAX - SUFFIX_SIZE;
     (void)snprintf(name, PATH_MAX + SUFFIX_SIZE, "%.*s.%d-%" PRIx64 ".tmp", (int)most, to->path,
                    (int)getpid(), ulna_nanoseconds());
     const int fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, to->exists ? 0600 : 0666);

@@ -4,10 +4,9 @@
 #include "base/half.h"
 #include "base/sizes.h"
 #include "semantics/quantized.h"
+#include "support/pages.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 int32_t draw(trial *t, int32_t low, int32_t high) {
     return low + (int32_t)random_below(&t->seed, (uint32_t)(high - low) + 1);
@@ -92,16 +91,16 @@ const ulna_tensor *draw_input(trial *t, const ulna_tensor_info *info) {
 }
 
 guarded guarded_allocate(const trial *t, size_t size) {
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t page = page_size();
     const size_t usable = ulna_round_up(size, page);
     const size_t mapped = usable + (2 * page);
-    char *mapping = mmap(NULL, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert_true(mapping != MAP_FAILED);
+    char *mapping = pages_reserve(mapped);
+    assert_non_null(mapping);
     // qemu-user refuses an empty range.
-    assert_true(!usable || mprotect(mapping + page, usable, PROT_READ | PROT_WRITE) == 0);
+    assert_true(!usable || pages_open(mapping + page, usable));
     return (guarded){mapping, mapped, mapping + page + (t->round % 2 ? 0 : usable - size), size};
 }
 
 void guarded_release(guarded *memory) {
-    assert_int_equal(munmap(memory->mapping, memory->mapped), 0);
+    assert_true(pages_release(memory->mapping, memory->mapped));
 }

@@ -2,9 +2,12 @@
 #include "support/fixture.h"
 
 #include <string.h>
-#include <sys/mman.h>
 #include <ulna/nnapi.h>
+
+#ifndef _WIN32
+#include <sys/mman.h>
 #include <unistd.h>
+#endif
 
 enum { SCALAR_INT32 = 1, TENSOR_FLOAT32 = 3 };
 enum { ADD = 0, LSH_PROJECTION = 15, RELU = 19, NEG = 67 };
@@ -56,6 +59,7 @@ static void expect_only_the_middle_refused(fixture *f, sample *s, const char *re
     assert_non_null(strstr(s->verdicts[1].reason, reason));
 }
 
+#ifndef _WIN32 // where descriptors are refused
 static void a_pool_in_a_file_is_mapped_at_any_offset(void **state) {
     fixture *f = *state;
     sample s;
@@ -78,6 +82,7 @@ static void a_pool_that_cannot_be_mapped_fails_every_operation(void **state) {
     expect_error(*state, convert(*state, &s), ULNA_IO_ERROR, "has 0 bytes, so not");
     close(s.pool.fd);
 }
+#endif
 
 static void an_offset_past_a_pools_end_fails_its_reader(void **state) {
     const size_t offsets[] = {5, 13, SIZE_MAX};
@@ -132,8 +137,10 @@ static void every_failed_allocation_is_an_error(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+#ifndef _WIN32
         FIXTURE_TEST(a_pool_in_a_file_is_mapped_at_any_offset),
         FIXTURE_TEST(a_pool_that_cannot_be_mapped_fails_every_operation),
+#endif
         FIXTURE_TEST(an_offset_past_a_pools_end_fails_its_reader),
         FIXTURE_TEST(an_unsupported_operation_leaves_its_neighbours_supported),
         FIXTURE_TEST(an_operation_can_be_forced_to_be_unsupported),

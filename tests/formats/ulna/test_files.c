@@ -119,7 +119,12 @@ static void a_file_that_is_overwritten_under_a_network_is_not_used(void **state)
     expect_ok(f, ulna_network_save(f->network, SAVED, &f->error));
     ulna_network_free(f->network);
     expect_ok(f, ulna_network_read_file(f->runtime, SAVED, NULL, &f->network, &f->error));
+#ifdef _WIN32 // which lets a mapped file grow, but not shrink
+    FILE *file = fopen(SAVED, "ab");
+    assert_true(file && fputc('!', file) == '!' && fclose(file) == 0);
+#else
     assert_int_equal(truncate(SAVED, 0), 0);
+#endif
     expect_error(f, try_optimize(f), ULNA_IO_ERROR, "has changed");
     expect_error(f, ulna_network_save(f->network, SAVED, &f->error), ULNA_IO_ERROR, "has changed");
     expect_error(f, ulna_compile(f->network, NULL, SAVED, &f->error), ULNA_IO_ERROR, "has changed");

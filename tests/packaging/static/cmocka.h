@@ -1,5 +1,5 @@
-// The part of cmocka that the tests use, for the static musl build: Debian's cmocka is a shared
-// library for glibc. Here the first failure ends the program.
+// The part of cmocka that the tests use, for the static musl build and for Windows: Debian's cmocka
+// is a shared library for glibc. Here the first failure ends the program.
 #ifndef ULNA_TESTS_STATIC_CMOCKA_H
 #define ULNA_TESTS_STATIC_CMOCKA_H
 
@@ -44,8 +44,8 @@ struct CMUnitTest {
     void *initial_state;
 };
 
-// It is weak so that all of a program's files share it.
-__attribute__((weak)) jmp_buf end_of_test;
+// It is common so that all of a program's files share it.
+__attribute__((common)) jmp_buf end_of_test;
 #define skip() (print_error("skipped\n"), longjmp(end_of_test, 1))
 
 static inline void run_test_body(const struct CMUnitTest *test, void **state) {

@@ -68,9 +68,9 @@ static void add_tap_products(const cpu_tap_products *job) {
 // It is written to `*total`, as a vector of doubles is too wide to return.
 VEC_INLINE void find_total(const cpu_wide_sums *job, size_t row, size_t column,
                            lane_doubles *total) {
-    const vi32 sums = vi32_load(job->sums + (row * job->sums_stride) + column);
+    const int32_t *sums = job->sums + (row * job->sums_stride) + column;
     *total = *(const lane_doubles *)(job->totals + (row * job->totals_stride) + column) +
-             (__builtin_convertvector(sums, lane_doubles) * job->unit);
+             (__builtin_convertvector(vi32_load(sums), lane_doubles) * job->unit);
 }
 
 static void add_wide_sums(const cpu_wide_sums *given, double *totals) {

@@ -3,8 +3,7 @@
 #define ULNA_CPU_SINES_H
 
 #include "backends/cpu/kernels/simd/exponentials.h"
-
-#include <math.h>
+#include "os/trigonometry.h"
 
 // Up to this angle, 72 bits of pi / 2 leave an accurate remainder. The C library takes the others.
 #define VEC_LARGEST_ANGLE 0x1p20F
@@ -60,11 +59,11 @@ VEC_INLINE vf32 vf32_mend_large_angles(vf32 y, vf32 x, float (*function)(float))
 
 VEC_INLINE vf32 vf32_sin(vf32 x) {
     const vi32 y = (vi32)vf32_sine_ahead(vf32_abs(x), 0) ^ ((vi32)x & INT32_MIN);
-    return vf32_mend_large_angles((vf32)y, x, sinf);
+    return vf32_mend_large_angles((vf32)y, x, ulna_sinf);
 }
 
 VEC_INLINE vf32 vf32_cos(vf32 x) {
-    return vf32_mend_large_angles(vf32_sine_ahead(vf32_abs(x), 1), x, cosf);
+    return vf32_mend_large_angles(vf32_sine_ahead(vf32_abs(x), 1), x, ulna_cosf);
 }
 
 #endif

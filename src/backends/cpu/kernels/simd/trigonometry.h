@@ -10,7 +10,7 @@
 
 VEC_INLINE vf32 vf32_tan(vf32 x) {
     const vf32 ratio = vf32_sine_ahead(vf32_abs(x), 0) / vf32_sine_ahead(vf32_abs(x), 1);
-    return vf32_mend_large_angles((vf32)((vi32)ratio ^ ((vi32)x & INT32_MIN)), x, tanf);
+    return vf32_mend_large_angles((vf32)((vi32)ratio ^ ((vi32)x & INT32_MIN)), x, ulna_tanf);
 }
 
 // The polynomial is a minimax one from 0 to 1. Past that, atan x = pi / 2 - atan(1 / x).
