@@ -6,7 +6,6 @@
 #include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
-#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -186,18 +185,18 @@ static void workers_go_to_whoever_is_running(void **state) {
 
 static void wait_at_gate(void *gate, size_t worker) {
     (void)worker;
-    sem_wait(gate);
+    pthread_mutex_lock(gate);
+    pthread_mutex_unlock(gate);
 }
 
 static void a_worker_that_never_comes_holds_nobody_up(void **state) {
     (void)state;
-    sem_t gate;
-    sem_init(&gate, 0, 0);
+    static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&gate);
     ulna_thread_pool *pool = make_pool((ulna_workers_options){NULL, 2, 0, 0, wait_at_gate, &gate});
     assert_true(does_each_task_once(pool));
-    sem_post(&gate);
+    pthread_mutex_unlock(&gate);
     free_pool(pool);
-    sem_destroy(&gate);
 }
 
 // Emulators and ThreadSanitizer cannot start a thread after a fork.

@@ -1,5 +1,6 @@
 // The sample accelerator on a camera's ring of buffers. Expected values are worked by hand.
 #include "support/fixture.h"
+#include "support/nameless_file.h"
 
 #ifndef _WIN32
 #include <sys/mman.h>
@@ -31,7 +32,7 @@ typedef struct slot {
 } slot;
 
 static slot open_slot(fixture *f) {
-    const int fd = memfd_create("ring", 0);
+    const int fd = open_nameless_file();
     assert_int_equal(ftruncate(fd, FILE_SIZE), 0);
     slot opened = {mmap(NULL, FILE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)};
     assert_ptr_not_equal(opened.bytes, MAP_FAILED);

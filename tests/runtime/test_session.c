@@ -1,6 +1,7 @@
 // Sessions: plans and their memory, the caller's buffers, threads, and recovery from failure.
 #include "support/device.h"
 #include "support/layers.h"
+#include "support/nameless_file.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -245,7 +246,7 @@ static void a_backends_own_handles_need_no_transfer(void **state) {
 static void descriptors_are_checked_and_swapped_freely(void **state) {
     fixture *f = *state;
     build_two_layers(f);
-    const int fd = memfd_create("frames", 0);
+    const int fd = open_nameless_file();
     assert_int_equal(write(fd, FLOATS(1, 2, 3, 4), 16), 16);
     ulna_buffer *frames[2];
     expect_error(f, ulna_buffer_from_fd(f->session, fd, 12, 8, frames, &f->error),

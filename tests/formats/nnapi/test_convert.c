@@ -1,5 +1,6 @@
 // The converter's verdicts and pools, on y = neg(relu(x) + constant).
 #include "support/fixture.h"
+#include "support/nameless_file.h"
 
 #include <string.h>
 #include <ulna/nnapi.h>
@@ -64,7 +65,7 @@ static void a_pool_in_a_file_is_mapped_at_any_offset(void **state) {
     fixture *f = *state;
     sample s;
     describe(&s);
-    s.pool = (ulna_nnapi_pool){NULL, memfd_create("pool", 0), 4100, sizeof pooled};
+    s.pool = (ulna_nnapi_pool){NULL, open_nameless_file(), 4100, sizeof pooled};
     assert_int_equal(pwrite(s.pool.fd, pooled, sizeof pooled, 4100), sizeof pooled);
     expect_ok(f, convert(f, &s));
     close(s.pool.fd);
@@ -78,7 +79,7 @@ static void a_pool_that_cannot_be_mapped_fails_every_operation(void **state) {
     s.pool = (ulna_nnapi_pool){NULL, -1, 0, sizeof pooled};
     expect_error(*state, convert(*state, &s), ULNA_IO_ERROR, "pool 0: cannot map descriptor -1");
     assert_false(s.verdicts[0].supported || s.verdicts[1].supported || s.verdicts[2].supported);
-    s.pool.fd = memfd_create("empty", 0);
+    s.pool.fd = open_nameless_file();
     expect_error(*state, convert(*state, &s), ULNA_IO_ERROR, "has 0 bytes, so not");
     close(s.pool.fd);
 }
