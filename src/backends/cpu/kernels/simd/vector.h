@@ -25,6 +25,12 @@
 #if defined(CPU_COMPACT_KERNELS)
 #define VEC_INLINE static inline
 #define VEC_UNROLL
+#elif defined(__clang__)
+// Given a count, Clang makes that many copies of a loop whose length is not constant, and nested
+// ones then take minutes. Such a loop is meant to stay as it is, so that is no cause for a warning.
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define VEC_INLINE static inline __attribute__((always_inline))
+#define VEC_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define VEC_INLINE static inline __attribute__((always_inline))
 #define VEC_UNROLL _Pragma("GCC unroll 64")
