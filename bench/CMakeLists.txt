@@ -2,6 +2,8 @@ add_executable(fingerprint fingerprint.c)
 target_link_libraries(fingerprint PRIVATE ulna)
 if(WIN32)
   target_link_libraries(fingerprint PRIVATE pthread) # for clock_gettime()
+endif()
+if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
   return() # the rest are for Linux
 endif()
 

@@ -8,7 +8,7 @@
 enum { SIZE = 64 };
 
 // Doubles whole numbers by a product in bfloat16, and says whether that ran on the tiles.
-static bool doubles_on_tiles(fixture *f, const char *isa) {
+__attribute__((unused)) static bool doubles_on_tiles(fixture *f, const char *isa) {
     static float x[SIZE][SIZE];
     static float weights[SIZE][SIZE];
     static float doubled[SIZE][SIZE];
