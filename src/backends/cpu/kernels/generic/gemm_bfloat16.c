@@ -144,7 +144,9 @@ VEC_INLINE void multiply_tile(part *p, size_t rows, size_t vectors) {
     }
     for (size_t k = 0; k < depth; a += CHUNK_SIZE) {
         look_ahead(&ahead);
+#ifndef CPU_COMPACT_KERNELS // unoptimised, GCC cannot annotate a loop with two conditions
         VEC_ROLLED
+#endif
         for (size_t at = 0; at < CHUNK_SIZE && k < depth; at += 2 * STEP, k += STEP) {
             add_step(t, a + at, stride, weights);
             weights += STEP_DOTS * vectors;
