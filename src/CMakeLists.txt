@@ -17,7 +17,7 @@ target_link_options(ulna PRIVATE ${ULNA_DROP_UNUSED})
 
 # The tables' pointers would take 130 KB of plain relocations. glibc reads packed ones from 2.36.
 include(CheckCSourceCompiles)
-set(CMAKE_REQUIRED_LINK_OPTIONS -Wl,-z,pack-relative-relocs -Wl,--fatal-warnings)
+set(CMAKE_REQUIRED_LINK_OPTIONS -Wl,--fatal-warnings -Wl,-z,pack-relative-relocs)
 check_c_source_compiles("#include <features.h>
   int main(void) { _Static_assert(__GLIBC_PREREQ(2, 36), \"\"); }" ULNA_PACKS_RELOCATIONS)
 unset(CMAKE_REQUIRED_LINK_OPTIONS)
