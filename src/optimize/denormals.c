@@ -5,6 +5,7 @@
 #include "optimize/optimizer.h"
 #include "optimize/passes/match.h"
 
+#include <float.h>
 #include <math.h>
 
 // Adding a denormal number to one of this size changes nothing: 2^-126 is below its last place.
@@ -151,7 +152,8 @@ static bool magnifies_within(const ulna_node *node) {
 // Flushed, such a scale would be 0, and its tensor would pass for one that is not quantised.
 static bool has_denormal_scale(const ulna_tensor *const *tensors, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        if (tensors[i] && fpclassify(tensors[i]->quantization.scale) == FP_SUBNORMAL) {
+        const float scale = tensors[i] ? tensors[i]->quantization.scale : 0;
+        if (scale != 0 && fabsf(scale) < FLT_MIN) {
             return true;
         }
     }
