@@ -3,12 +3,19 @@
 #include "os/trigonometry.h"
 #include "semantics/quantized.h"
 
+// musl's gives a number for some inputs below -2.
+static double acosh_or_nan(double x) {
+    return x < 1 ? NAN : acosh(x);
+}
+
 static double (*const library_functions[])(double) = {
-    [ULNA_ABS] = fabs,     [ULNA_SQRT] = sqrt,    [ULNA_EXP] = exp,      [ULNA_LOG] = log,
-    [ULNA_SIN] = ulna_sin, [ULNA_COS] = ulna_cos, [ULNA_TAN] = ulna_tan, [ULNA_ASIN] = asin,
-    [ULNA_ACOS] = acos,    [ULNA_ATAN] = atan,    [ULNA_SINH] = sinh,    [ULNA_COSH] = cosh,
-    [ULNA_TANH] = tanh,    [ULNA_ASINH] = asinh,  [ULNA_ACOSH] = acosh,  [ULNA_ATANH] = atanh,
-    [ULNA_ERF] = erf,      [ULNA_FLOOR] = floor,  [ULNA_CEIL] = ceil,    [ULNA_ROUND] = rint,
+    [ULNA_ABS] = fabs,     [ULNA_SQRT] = sqrt,    [ULNA_EXP] = exp,
+    [ULNA_LOG] = log,      [ULNA_SIN] = ulna_sin, [ULNA_COS] = ulna_cos,
+    [ULNA_TAN] = ulna_tan, [ULNA_ASIN] = asin,    [ULNA_ACOS] = acos,
+    [ULNA_ATAN] = atan,    [ULNA_SINH] = sinh,    [ULNA_COSH] = cosh,
+    [ULNA_TANH] = tanh,    [ULNA_ASINH] = asinh,  [ULNA_ACOSH] = acosh_or_nan,
+    [ULNA_ATANH] = atanh,  [ULNA_ERF] = erf,      [ULNA_FLOOR] = floor,
+    [ULNA_CEIL] = ceil,    [ULNA_ROUND] = rint,
 };
 
 // Unlike fmin and fmax, this passes NaN on.
