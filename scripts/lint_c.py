@@ -16,8 +16,6 @@ ANALYSER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=25000"]
 TIDY = ["clang-tidy", "--quiet", "--config-file=.clang-tidy"]
 TIDY += [f"--extra-arg={word}" for word in ANALYSER]
 TIDY += ["--extra-arg=-Wno-ignored-optimization-argument"]  # the commands are GCC's
-# Tests run under the sanitizers, so the slow analyser is spared those.
-TEST_CHECKS = ["--checks=-clang-analyzer-*"]
 # For files that no configured build compiles, such as examples that are built outside the tree.
 PLAIN_FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-Iinclude", "-Isrc", "-Itests/os/mock"]
 # Those that are named for Windows, or lie in a folder that is, are read with mingw-w64's headers.
@@ -72,8 +70,7 @@ def tidy_commands(sources: list[Path], builds: list[Path]) -> list[Command]:
         choices = forms.get(source, {"": [*TIDY, str(source), "--", *flags]})
         chosen = (choices.keys() - covered) or {"avx2" if "avx2" in choices else min(choices)}
         covered |= chosen
-        checks = TEST_CHECKS if path.parts[0] == "tests" else []
-        commands += [[*TIDY, *checks, *choices[name][len(TIDY) :]] for name in sorted(chosen)]
+        commands += [choices[name] for name in sorted(chosen)]
     return commands[::-1]  # the longest first, so that all cores finish together
 
 
