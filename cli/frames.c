@@ -107,5 +107,5 @@ ulna_status frames_apply(job *work, ulna_error *error) {
     job_unload(&plain);
     ULNA_TRY(status);
     ULNA_TRY(parse_frame(work->given->frame, &frame, error)); // which overrides them
-    return ulna_preprocess(work->network, 0, &frame, error);
+    return ulna_add_preprocessing(work->network, 0, &frame, error);
 }

@@ -16,7 +16,7 @@ static ulna_status load(ulna_runtime *runtime, const char *path, ulna_model **mo
     const ulna_frame_options frame = {WIDTH, HEIGHT, ULNA_PIXELS_NV12, ULNA_FIT_LETTERBOX};
     ulna_network *network = NULL;
     ULNA_TRY(ulna_network_read_file(runtime, path, NULL, &network, error));
-    ulna_status status = ulna_preprocess(network, 0, &frame, error);
+    ulna_status status = ulna_add_preprocessing(network, 0, &frame, error);
     status = status ? status : ulna_optimize(network, NULL, model, error);
     ulna_network_free(network);
     return status;

@@ -125,7 +125,7 @@ static const ulna_tensor *linear_attention(maker *m) {
     const int64_t tokens = open_size(m, 1, 3);
     const int64_t depth = pick(m, 1, 3);
     const int64_t width = pick(m, 1, 70);
-    ulna_linear_operands all = {input(m, SHAPE(BATCH, tokens, 2, pick(m, 1, 3), depth))};
+    ulna_linear_attention_inputs all = {input(m, SHAPE(BATCH, tokens, 2, pick(m, 1, 3), depth))};
     all.keys = input(m, SHAPE(BATCH, tokens, 2, depth));
     all.values = input(m, SHAPE(BATCH, tokens, 2, width));
     all.state = input(m, SHAPE(BATCH, 2, depth, width));

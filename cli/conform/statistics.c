@@ -75,11 +75,12 @@ static const ulna_tensor *tree_ensemble(maker *m) {
     for (int32_t i = 0; i < tree_count; i++) {
         roots[i] = grow_tree(m, &grown, MOST_LEVELS);
     }
-    const ulna_trees trees = {table(m, ULNA_INT32, SHAPE(tree_count), roots),
-                              table(m, ULNA_INT32, SHAPE(grown.node_count, 5), grown.nodes),
-                              real_table(m, grown.node_count, grown.thresholds),
-                              table(m, ULNA_INT32, SHAPE(grown.weight_count), grown.targets),
-                              real_table(m, grown.weight_count, grown.weights)};
+    const ulna_tree_ensemble_tables trees = {
+        table(m, ULNA_INT32, SHAPE(tree_count), roots),
+        table(m, ULNA_INT32, SHAPE(grown.node_count, 5), grown.nodes),
+        real_table(m, grown.node_count, grown.thresholds),
+        table(m, ULNA_INT32, SHAPE(grown.weight_count), grown.targets),
+        real_table(m, grown.weight_count, grown.weights)};
     const ulna_tree_ensemble_desc desc = {functions[m->variant], grown.target_count,
                                           MOST_LEVELS + LEAF_WEIGHTS};
     const ulna_tensor *x = input(m, SHAPE(open_size(m, 1, 40), FEATURES));

@@ -16,7 +16,7 @@ ULNA_BEGIN_DECLS
 // inputs, enum values and types: a backend is never offered a layer that uses one newer than
 // itself.
 #define ULNA_BACKEND_MAJOR 1
-#define ULNA_BACKEND_MINOR 4
+#define ULNA_BACKEND_MINOR 1
 
 // Memory that a backend provides. `session` is that backend's session context. Fields that were
 // added after the backend's own minor version are not read.

@@ -58,13 +58,14 @@ typedef struct ulna_frame_options {
 // input keeps its name and position, and becomes uint8: [height, width, bytes of a pixel], or
 // [rows, stride] for grey, for NV12 and with a `stride`, or [bytes] if NV12's planes are not in
 // whole rows of one length. Options that do not suit the input leave the network as it was.
-ULNA_API ulna_status ulna_preprocess_sized(ulna_network *network, size_t index,
-                                           const ulna_frame_options *options, size_t size,
-                                           ulna_error *error);
+ULNA_API ulna_status ulna_add_preprocessing_sized(ulna_network *network, size_t index,
+                                                  const ulna_frame_options *options, size_t size,
+                                                  ulna_error *error);
 
-static inline ulna_status ulna_preprocess(ulna_network *network, size_t index,
-                                          const ulna_frame_options *options, ulna_error *error) {
-    return ulna_preprocess_sized(network, index, options, sizeof *options, error);
+static inline ulna_status ulna_add_preprocessing(ulna_network *network, size_t index,
+                                                 const ulna_frame_options *options,
+                                                 ulna_error *error) {
+    return ulna_add_preprocessing_sized(network, index, options, sizeof *options, error);
 }
 
 // The frames that an input takes, and where the model's own input lies in them: its pixel (x, y) is
@@ -76,7 +77,7 @@ typedef struct ulna_frame_info {
     float left, top, scale_x, scale_y;
 } ulna_frame_info;
 
-// False if ulna_preprocess() did not make that input. It also tells of a model that was saved.
+// False unless ulna_add_preprocessing() made that input, be it before the model was saved.
 ULNA_API bool ulna_model_frame_sized(const ulna_model *model, size_t index, ulna_frame_info *info,
                                      size_t size);
 

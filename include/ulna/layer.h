@@ -19,7 +19,7 @@ typedef enum ulna_op {
     ULNA_OP_CONV = 20,
     ULNA_OP_CONV_TRANSPOSE,
     ULNA_OP_MATMUL,
-    ULNA_OP_DETERMINANT,
+    ULNA_OP_DETERMINANT, // since backend version 1.1
     // ops/pooling.h
     ULNA_OP_POOL = 40,
     ULNA_OP_MAX_POOL_INDICES,
@@ -29,7 +29,7 @@ typedef enum ulna_op {
     ULNA_OP_GROUP_NORM,
     ULNA_OP_BATCH_NORM,
     ULNA_OP_LOCAL_RESPONSE_NORM,
-    ULNA_OP_PAIRWISE_COUPLING,
+    ULNA_OP_PAIRWISE_COUPLING, // since backend version 1.1
     // ops/reducing.h
     ULNA_OP_REDUCE = 70,
     ULNA_OP_ARG_REDUCE,
@@ -77,7 +77,7 @@ typedef enum ulna_op {
     ULNA_OP_RESIZE = 170,
     ULNA_OP_GRID_SAMPLE,
     ULNA_OP_ROI_ALIGN,
-    ULNA_OP_DEFORM_SAMPLE,
+    ULNA_OP_DEFORM_SAMPLE, // since backend version 1.1
     // ops/recurrent.h
     ULNA_OP_LSTM = 180,
     ULNA_OP_GRU,
@@ -86,7 +86,7 @@ typedef enum ulna_op {
     // ops/attention.h
     ULNA_OP_ATTENTION = 190,
     ULNA_OP_ROTARY_EMBEDDING,
-    ULNA_OP_LINEAR_ATTENTION,
+    ULNA_OP_LINEAR_ATTENTION, // since backend version 1.1
     // ops/detection.h
     ULNA_OP_NON_MAX_SUPPRESSION = 200,
     ULNA_OP_DETECTION_POSTPROCESS,
@@ -102,11 +102,11 @@ typedef enum ulna_op {
     ULNA_OP_FUSED,
     ULNA_OP_PRECOMPILED,
     ULNA_OP_COPY,
-    // ops/random.h
+    // ops/random.h, since backend version 1.1
     ULNA_OP_RANDOM_KEY = 240,
     ULNA_OP_RANDOM,
     ULNA_OP_MULTINOMIAL,
-    // ops/trees.h
+    // ops/trees.h, since backend version 1.1
     ULNA_OP_TREE_ENSEMBLE = 250,
 } ulna_op;
 

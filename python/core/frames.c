@@ -39,7 +39,7 @@ ulna_status add_frame(ulna_network *network, const frame_request *wanted, ulna_e
             break;
         }
     }
-    return ulna_preprocess(network, index, &wanted->options, error);
+    return ulna_add_preprocessing(network, index, &wanted->options, error);
 }
 
 PyObject *describe_frames(PyObject *module, PyObject *capsule) {

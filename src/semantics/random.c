@@ -77,12 +77,12 @@ static void make_floats(const blocks *from, ulna_distribution distribution,
                         float numbers[ULNA_RANDOM_BATCH]) {
     const uint32_t quarter_turn = 1U << (FRACTION_BITS - 2);
     float by_word[WORDS][LANES];
-    for (size_t word = 0; distribution != ULNA_NORMAL && word < WORDS; word++) {
+    for (size_t word = 0; distribution != ULNA_DISTRIBUTION_NORMAL && word < WORDS; word++) {
         for (size_t lane = 0; lane < LANES; lane++) {
             by_word[word][lane] = uniform_float(from->words[word][lane]);
         }
     }
-    for (size_t word = 0; distribution == ULNA_NORMAL && word < WORDS; word += 2) {
+    for (size_t word = 0; distribution == ULNA_DISTRIBUTION_NORMAL && word < WORDS; word += 2) {
         for (size_t lane = 0; lane < LANES; lane++) {
             const uint32_t bits = ulna_float_bits(uniform_float(from->words[word][lane]));
             const uint32_t least = bits ? 0 : ulna_float_bits((float)LEAST_UNIFORM);
@@ -110,7 +110,7 @@ static void make_doubles(const blocks *from, ulna_distribution distribution,
         double *pair = &numbers[2 * lane];
         pair[0] = uniform_double(from->words[0][lane], from->words[1][lane]);
         pair[1] = uniform_double(from->words[2][lane], from->words[3][lane]);
-        if (distribution == ULNA_NORMAL) {
+        if (distribution == ULNA_DISTRIBUTION_NORMAL) {
             const double radius = sqrt(-2 * log(fmax(pair[0], LEAST_UNIFORM)));
             const double angle = 2 * M_PI * pair[1];
             pair[0] = radius * sin(angle);

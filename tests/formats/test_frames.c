@@ -1,4 +1,4 @@
-// ulna_preprocess(), in what only C can ask of it.
+// ulna_add_preprocessing(), in what only C can ask of it.
 #include "support/fixture.h"
 
 static void add_echo(fixture *f) {
@@ -10,7 +10,7 @@ static void each_run_may_give_the_stride(void **state) {
     add_echo(f);
     const ulna_frame_options frame = {
         2, 2, ULNA_PIXELS_GREY, .stride = ULNA_UNKNOWN, .mean = {10}, .std = {2}};
-    expect_ok(f, ulna_preprocess(f->network, 0, &frame, &f->error));
+    expect_ok(f, ulna_add_preprocessing(f->network, 0, &frame, &f->error));
     fixture_optimize(f);
     assert_int_equal(ulna_model_input(f->model, 0)->id, 7);
     const uint8_t dense[] = {10, 20, 30, 40};
@@ -30,12 +30,12 @@ static void a_refusal_changes_nothing(void **state) {
     fixture *f = *state;
     add_echo(f);
     ulna_frame_options frame = {4, 4};
-    expect_error(f, ulna_preprocess(f->network, 0, &frame, &f->error), ULNA_INVALID_ARGUMENT,
+    expect_error(f, ulna_add_preprocessing(f->network, 0, &frame, &f->error), ULNA_INVALID_ARGUMENT,
                  "give a mean");
-    expect_error(f, ulna_preprocess(f->network, 1, &frame, &f->error), ULNA_INVALID_ARGUMENT,
+    expect_error(f, ulna_add_preprocessing(f->network, 1, &frame, &f->error), ULNA_INVALID_ARGUMENT,
                  "no input 1");
     frame.format = (ulna_pixel_format)99;
-    expect_error(f, ulna_preprocess(f->network, 0, &frame, &f->error), ULNA_INVALID_ARGUMENT,
+    expect_error(f, ulna_add_preprocessing(f->network, 0, &frame, &f->error), ULNA_INVALID_ARGUMENT,
                  "no such pixel format");
     fixture_optimize(f);
     ulna_frame_info info;
@@ -52,7 +52,7 @@ static void any_allocation_may_fail(void **state) {
         fixture_restart(f);
         add_echo(f);
         f->failing = f->allocations + nth;
-        status = ulna_preprocess(f->network, 0, &frame, &f->error);
+        status = ulna_add_preprocessing(f->network, 0, &frame, &f->error);
     }
     expect_ok(f, status);
 }

@@ -118,7 +118,7 @@ static void positions_pick_rows_and_are_checked(void **state) {
 // Decay leaves a state of (1, 1), the key recalls 3, and the update is (7 - 3) / 2.
 static void linear_attention_decays_and_then_corrects_its_state(void **state) {
     fixture *f = *state;
-    const ulna_linear_operands all = {
+    const ulna_linear_attention_inputs all = {
         fixture_input(f, INFO(ULNA_FLOAT32, 1, 1, 1, 2, 2), FLOATS(1, 0, 1, -1)),
         fixture_constant(f, INFO(ULNA_FLOAT32, 1, 1, 1, 2), FLOATS(1, 2)),
         fixture_constant(f, INFO(ULNA_FLOAT32, 1, 1, 1, 1), FLOATS(7)),

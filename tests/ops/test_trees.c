@@ -27,11 +27,12 @@ static const float rows[4][2] = {{1, 0}, {NAN, 0}, {1.5F, 2}, {1.5F, NAN}};
 static const char *const backend_lists[] = {"ref", "cpu,ref"};
 
 static const ulna_tensor *add_trees(fixture *f, const tables *given) {
-    const ulna_trees trees = {fixture_constant(f, INFO(ULNA_INT32, 2), given->roots),
-                              fixture_constant(f, INFO(ULNA_INT32, 5, 5), given->nodes),
-                              fixture_constant(f, INFO(ULNA_FLOAT32, 5), FLOATS(1, 0, 2, 0, 0)),
-                              fixture_constant(f, INFO(ULNA_INT32, 3), given->targets),
-                              fixture_constant(f, INFO(ULNA_FLOAT32, 3), FLOATS(10, 1, 2))};
+    const ulna_tree_ensemble_tables trees = {
+        fixture_constant(f, INFO(ULNA_INT32, 2), given->roots),
+        fixture_constant(f, INFO(ULNA_INT32, 5, 5), given->nodes),
+        fixture_constant(f, INFO(ULNA_FLOAT32, 5), FLOATS(1, 0, 2, 0, 0)),
+        fixture_constant(f, INFO(ULNA_INT32, 3), given->targets),
+        fixture_constant(f, INFO(ULNA_FLOAT32, 3), FLOATS(10, 1, 2))};
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 4, 2), rows);
     return ulna_add_tree_ensemble(f->network, NULL, x, &trees, &given->desc);
 }

@@ -13,8 +13,9 @@ typedef struct ulna_attention_desc {
     float scale;             // 0 means 1 / sqrt(depth)
     float softcap;           // unless 0, scores become softcap * tanh(score / softcap)
     bool causal;             // query i sees key j only if j <= i + offset
-    int32_t broadcasts;      // unless 0, sizes of 1 stretch; see below. Since backend version 1.1
-    float hidden_score;      // see below. Since backend version 1.3
+    // Since backend version 1.1; see below.
+    int32_t broadcasts; // unless 0, sizes of 1 stretch
+    float hidden_score;
 } ulna_attention_desc;
 
 // softmax(softcap(scale * queries . keys) + mask) . values. Each of the three may be packed or not,
@@ -54,14 +55,14 @@ ulna_add_rotary_embedding(ulna_network *network, const char *name, const ulna_te
     return ulna_add_op(network, ULNA_OP_ROTARY_EMBEDDING, name, desc, sizeof *desc, inputs, 4);
 }
 
-typedef struct ulna_linear_operands {
+typedef struct ulna_linear_attention_inputs {
     const ulna_tensor *queries; // [batch, tokens, heads, queries of each, depth]
     const ulna_tensor *keys;    // [batch, tokens, heads, depth]
     const ulna_tensor *values;  // [batch, tokens, heads, width]
     const ulna_tensor *state;   // [batch, heads, depth, width]
     const ulna_tensor *decay;   // as the keys, or NULL
     const ulna_tensor *beta;    // [batch, tokens, heads], or NULL
-} ulna_linear_operands;
+} ulna_linear_attention_inputs;
 
 // For each token in turn, and each head:
 //
@@ -73,7 +74,7 @@ typedef struct ulna_linear_operands {
 // The outputs are [batch, tokens, heads, queries of each, width] and the last state, and if `count`
 // is 3 the state after each token. Returns the first, and writes all unless `outputs` is NULL.
 static inline const ulna_tensor *ulna_add_linear_attention(ulna_network *network, const char *name,
-                                                           const ulna_linear_operands *all,
+                                                           const ulna_linear_attention_inputs *all,
                                                            const ulna_tensor **outputs,
                                                            size_t count) {
     const ulna_tensor *inputs[] = {all->queries, all->keys,  all->values,

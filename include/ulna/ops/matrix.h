@@ -17,7 +17,7 @@ typedef struct ulna_conv_desc {
     ulna_window window;
     int32_t groups; // 0 means 1; a depthwise convolution has one for each input channel
     // As MatMul's `quantize_a` and `quantize_rows`. A row is a pixel if the layer is pointwise and
-    // has one group, and else an image. Since backend version 1.2.
+    // has one group, and else an image. Since backend version 1.1.
     bool quantize_x, quantize_rows;
 } ulna_conv_desc;
 
@@ -57,7 +57,7 @@ typedef struct ulna_matmul_desc {
     // Allows the same with a range for each row, as TFLite's dynamic-range files do. If `b` has 4
     // bits, or is scaled in blocks of a multiple of 16 along K, every 16 or 32 values of a row have
     // a scale. A backend that refuses is offered the layer without it. It has no effect with other
-    // types, a transposed `a` or a batch of `b`. Since backend version 1.2.
+    // types, a transposed `a` or a batch of `b`. Since backend version 1.1.
     bool quantize_rows;
 } ulna_matmul_desc;
 

@@ -21,8 +21,8 @@ static inline const ulna_tensor *ulna_add_random_key(ulna_network *network, cons
 }
 
 typedef enum ulna_distribution {
-    ULNA_UNIFORM = 0, // from 0 up to, but not including, 1
-    ULNA_NORMAL = 1,  // mean 0 and variance 1
+    ULNA_DISTRIBUTION_UNIFORM = 0, // from 0 up to, but not including, 1
+    ULNA_DISTRIBUTION_NORMAL = 1,  // mean 0 and variance 1
 } ulna_distribution;
 
 typedef struct ulna_random_desc {

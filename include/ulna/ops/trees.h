@@ -31,20 +31,20 @@ typedef struct ulna_tree_ensemble_desc {
 } ulna_tree_ensemble_desc;
 
 // The floats have the type of the input, and the rest are int32.
-typedef struct ulna_trees {
+typedef struct ulna_tree_ensemble_tables {
     const ulna_tensor *roots;      // [trees]: nodes
     const ulna_tensor *nodes;      // [nodes, 5]
     const ulna_tensor *thresholds; // [nodes]
     const ulna_tensor *targets;    // [weights]: the column of the output that each weight goes to
     const ulna_tensor *weights;    // [weights]
-} ulna_trees;
+} ulna_tree_ensemble_tables;
 
 // Float32 or float64 [rows, features] to [rows, target_count]. A row goes down each tree in turn,
 // and the weights of the leaves that it reaches are combined in that order. A target that gets none
 // is 0. Tables that break a rule above fail the run with ULNA_INVALID_DATA.
 static inline const ulna_tensor *ulna_add_tree_ensemble(ulna_network *network, const char *name,
                                                         const ulna_tensor *x,
-                                                        const ulna_trees *trees,
+                                                        const ulna_tree_ensemble_tables *trees,
                                                         const ulna_tree_ensemble_desc *desc) {
     const ulna_tensor *inputs[] = {
         x, trees->roots, trees->nodes, trees->thresholds, trees->targets, trees->weights};

@@ -1,4 +1,4 @@
-// Checks the options of ulna_preprocess() against the input, and keeps what a model needs of them.
+// Checks a frame's options against the input, and keeps what a model needs of them.
 #include "formats/frames/frames.h"
 
 #include "base/sizes.h"
@@ -222,9 +222,9 @@ static void describe(ulna_network *network, const char *name, const ulna_frame_r
     ulna_add_metadata(network, key, text, text ? strlen(text) : 0);
 }
 
-ulna_status ulna_preprocess_sized(ulna_network *network, size_t index,
-                                  const ulna_frame_options *options, size_t size,
-                                  ulna_error *error) {
+ulna_status ulna_add_preprocessing_sized(ulna_network *network, size_t index,
+                                         const ulna_frame_options *options, size_t size,
+                                         ulna_error *error) {
     ulna_frame_recipe recipe = {0};
     ULNA_TRY(ulna_read_struct(&recipe.given, sizeof recipe.given, options, size, error));
     ULNA_TRY(ulna_network_status(network, error));

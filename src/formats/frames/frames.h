@@ -1,4 +1,4 @@
-// ulna_preprocess(): its options are settled into a recipe, from which layers are built.
+// ulna_add_preprocessing(): its options are settled into a recipe, from which layers are built.
 #ifndef ULNA_FORMATS_FRAMES_H
 #define ULNA_FORMATS_FRAMES_H
 

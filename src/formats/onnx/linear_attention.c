@@ -19,7 +19,7 @@ static const ulna_tensor *repeat_heads(ulna_onnx_node *node, const ulna_tensor *
                         2);
 }
 
-static bool read_operands(ulna_onnx_node *node, ulna_linear_operands *all) {
+static bool read_operands(ulna_onnx_node *node, ulna_linear_attention_inputs *all) {
     enum { GATED_DELTA, GATED, DELTA, LINEAR };
     static const char *const rules[] = {"gated_delta", "gated", "delta", "linear", NULL};
     const int rule = ulna_onnx_choice(node, "update_rule", rules);
@@ -58,7 +58,7 @@ static bool read_operands(ulna_onnx_node *node, ulna_linear_operands *all) {
 }
 
 static const ulna_tensor *scaled(ulna_onnx_node *node, const ulna_tensor *y,
-                                 const ulna_linear_operands *all) {
+                                 const ulna_linear_attention_inputs *all) {
     const float scale = ulna_onnx_float(node, "scale", 0);
     const ulna_tensor *depth = cast(node, length_of(node, all->keys, 3), ULNA_FLOAT32);
     return scale != 0 ? with_number(node, ULNA_MUL, y, scale)
@@ -66,7 +66,7 @@ static const ulna_tensor *scaled(ulna_onnx_node *node, const ulna_tensor *y,
 }
 
 static const ulna_tensor *map_linear_attention(ulna_onnx_node *node) {
-    ulna_linear_operands all = {0};
+    ulna_linear_attention_inputs all = {0};
     ulna_onnx_ignore(node, "chunk_size");
     if (!read_operands(node, &all)) {
         return NULL;

@@ -32,7 +32,7 @@ static const ulna_tensor *map_random(ulna_onnx_node *node) {
         return REJECT(node, "it makes floats, not %s", ulna_type_name(type));
     }
     const ulna_distribution distribution = (ulna_distribution)node->variant;
-    const bool is_normal = distribution == ULNA_NORMAL;
+    const bool is_normal = distribution == ULNA_DISTRIBUTION_NORMAL;
     const double start = ulna_onnx_float(node, is_normal ? "mean" : "low", 0);
     const double spread =
         is_normal ? ulna_onnx_float(node, "scale", 1) : ulna_onnx_float(node, "high", 1) - start;
@@ -44,8 +44,8 @@ static const ulna_tensor *map_random(ulna_onnx_node *node) {
 
 static const ulna_tensor *map_bernoulli(ulna_onnx_node *node) {
     const ulna_tensor *chances = at_least_float32(node, node->inputs[0]);
-    const ulna_tensor *drawn =
-        draw(node, new_key(node, false), ULNA_UNIFORM, shape_of(node, chances), type_of(chances));
+    const ulna_tensor *drawn = draw(node, new_key(node, false), ULNA_DISTRIBUTION_UNIFORM,
+                                    shape_of(node, chances), type_of(chances));
     return cast(node, binary(node, ULNA_LESS, drawn, chances),
                 ulna_onnx_type(node, "dtype", node->inputs[0]->type));
 }
@@ -64,7 +64,7 @@ const ulna_tensor *ulna_onnx_training_dropout(ulna_onnx_node *node) {
     ratio = keep_where(node, as_scalar(node, node->inputs[2]),
                        cast(node, as_scalar(node, ratio), type_of(x)), 0);
     const ulna_tensor *drawn =
-        draw(node, new_key(node, true), ULNA_UNIFORM, shape_of(node, x), type_of(x));
+        draw(node, new_key(node, true), ULNA_DISTRIBUTION_UNIFORM, shape_of(node, x), type_of(x));
     const ulna_tensor *kept = node->outputs[1] = binary(node, ULNA_GREATER_EQUAL, drawn, ratio);
     const ulna_tensor *share = binary(node, ULNA_SUB, scalar(node, type_of(x), 1), ratio);
     return cast(node, keep_where(node, kept, binary(node, ULNA_DIV, x, share), 0),
@@ -74,9 +74,9 @@ const ulna_tensor *ulna_onnx_training_dropout(ulna_onnx_node *node) {
 const ulna_onnx_mapping ulna_onnx_random[] = {
     {"Bernoulli", map_bernoulli, 1, 1},
     {"Multinomial", map_multinomial, 1, 1},
-    {"RandomNormal", map_random, 0, 0, ULNA_NORMAL},
-    {"RandomNormalLike", map_random, 1, 1, ULNA_NORMAL},
-    {"RandomUniform", map_random, 0, 0, ULNA_UNIFORM},
-    {"RandomUniformLike", map_random, 1, 1, ULNA_UNIFORM},
+    {"RandomNormal", map_random, 0, 0, ULNA_DISTRIBUTION_NORMAL},
+    {"RandomNormalLike", map_random, 1, 1, ULNA_DISTRIBUTION_NORMAL},
+    {"RandomUniform", map_random, 0, 0, ULNA_DISTRIBUTION_UNIFORM},
+    {"RandomUniformLike", map_random, 1, 1, ULNA_DISTRIBUTION_UNIFORM},
     {0},
 };

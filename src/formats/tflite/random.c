@@ -23,8 +23,8 @@ static void map_multinomial(ulna_tflite_op *op) {
 }
 
 const ulna_tflite_mapping ulna_tflite_random[] = {
-    {"RANDOM_UNIFORM", map_random, 1, 1, ULNA_UNIFORM},
-    {"RANDOM_STANDARD_NORMAL", map_random, 1, 1, ULNA_NORMAL},
+    {"RANDOM_UNIFORM", map_random, 1, 1, ULNA_DISTRIBUTION_UNIFORM},
+    {"RANDOM_STANDARD_NORMAL", map_random, 1, 1, ULNA_DISTRIBUTION_NORMAL},
     {"MULTINOMIAL", map_multinomial, 2, 1},
     {0},
 };

@@ -39,7 +39,7 @@ static inline bool ulna_states_groups(const ulna_attention_desc *desc) {
 
 // The minor version of the backend interface that has all that the descriptor uses.
 static inline uint32_t ulna_attention_minor(const ulna_attention_desc *desc) {
-    return desc->hidden_score != 0 || ulna_states_groups(desc) ? 3 : desc->broadcasts != 0;
+    return desc->broadcasts || desc->hidden_score != 0 ? 1 : 0;
 }
 
 #endif

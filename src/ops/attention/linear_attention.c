@@ -98,7 +98,7 @@ static uint64_t macs(const ulna_op_call *call) {
 
 const ulna_op_def ulna_op_linear_attention_def = {
     .flags = ULNA_PURE,
-    .since_minor = 3,
+    .since_minor = 1,
     .min_inputs = 4,
     .max_inputs = ULNA_LINEAR_INPUTS,
     .min_outputs = 2,

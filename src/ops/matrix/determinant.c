@@ -94,7 +94,7 @@ static uint64_t macs(const ulna_op_call *call) {
 
 const ulna_op_def ulna_op_determinant_def = {
     .flags = ULNA_PURE | ULNA_COMPUTES,
-    .since_minor = 2,
+    .since_minor = 1,
     .min_inputs = 1,
     .infer = infer,
     .run = run,

@@ -119,7 +119,7 @@ static const ulna_field fields[] = {
 
 const ulna_op_def ulna_op_pairwise_coupling_def = {
     .flags = ULNA_PURE | ULNA_COMPUTES,
-    .since_minor = 2,
+    .since_minor = 1,
     .desc_size = sizeof(ulna_pairwise_coupling_desc),
     .fields = fields,
     .min_inputs = 1,

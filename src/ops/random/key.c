@@ -27,7 +27,7 @@ static const ulna_field fields[] = {
 
 const ulna_op_def ulna_op_random_key_def = {
     .flags = ULNA_ENGINE_OP,
-    .since_minor = 2,
+    .since_minor = 1,
     .desc_size = sizeof(ulna_random_key_desc),
     .fields = fields,
     .infer = infer,

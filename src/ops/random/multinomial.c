@@ -57,7 +57,7 @@ static size_t first_above(const double *sums, size_t count, double value) {
 }
 
 static ulna_status run(const ulna_op_call *call) {
-    static const ulna_random_desc uniform = {ULNA_UNIFORM, ULNA_FLOAT64};
+    static const ulna_random_desc uniform = {ULNA_DISTRIBUTION_UNIFORM, ULNA_FLOAT64};
     const ulna_tensor *y = call->outputs[0];
     const size_t classes = (size_t)ulna_dim(call->inputs[LOGITS], 1);
     const size_t draws = (size_t)ulna_dim(y, 1);
@@ -79,7 +79,7 @@ static ulna_status run(const ulna_op_call *call) {
 }
 
 const ulna_op_def ulna_op_multinomial_def = {
-    .since_minor = 2,
+    .since_minor = 1,
     .min_inputs = 3,
     .parameter_inputs = ULNA_BIT(COUNT),
     .infer = infer,

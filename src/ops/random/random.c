@@ -30,7 +30,7 @@ static const ulna_field fields[] = {
 };
 
 const ulna_op_def ulna_op_random_def = {
-    .since_minor = 2,
+    .since_minor = 1,
     .desc_size = sizeof(ulna_random_desc),
     .fields = fields,
     .min_inputs = 2,

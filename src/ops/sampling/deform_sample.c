@@ -65,7 +65,7 @@ static const ulna_field fields[] = {
 
 const ulna_op_def ulna_op_deform_sample_def = {
     .flags = ULNA_PURE | ULNA_COMPUTES,
-    .since_minor = 2,
+    .since_minor = 1,
     .desc_size = sizeof(ulna_deform_sample_desc),
     .fields = fields,
     .min_inputs = 2,

@@ -125,7 +125,7 @@ static const ulna_field fields[] = {
 
 const ulna_op_def ulna_op_tree_ensemble_def = {
     .flags = ULNA_PURE,
-    .since_minor = 2,
+    .since_minor = 1,
     .desc_size = sizeof(ulna_tree_ensemble_desc),
     .fields = fields,
     .min_inputs = ULNA_TREES_INPUT_COUNT,

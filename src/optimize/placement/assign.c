@@ -90,7 +90,7 @@ static uint32_t minor_version_of(const ulna_layer *layer) {
         minor = ulna_attention_minor(layer->desc);
     }
     if (optional_rounding(layer) || (layer->op == ULNA_OP_CONV && ulna_dynamic_scope_of(layer))) {
-        minor = 2;
+        minor = 1;
     }
     for (size_t i = 0; layer->body && i < layer->body->layer_count; i++) {
         const uint32_t inner = minor_version_of(layer->body->layers[i]);

@@ -11,7 +11,7 @@ bool ulna_is_hinted(const ulna_node *node, const ulna_provider *provider);
 
 // Whether a network is reshaped and re-encoded to suit it. Older plug-ins get what they always got.
 static inline bool ulna_adapts_for(const ulna_provider *provider) {
-    return !provider->registered->is_built_in && provider->table->minor >= 4;
+    return !provider->registered->is_built_in && provider->table->minor >= 1;
 }
 
 // Before precision is settled: adds a branch with static shapes, if a backend may want one.

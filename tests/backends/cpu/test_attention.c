@@ -151,7 +151,7 @@ static const ulna_tensor *linear_attention(trial *t) {
     const int32_t heads = draw(t, 1, 3);
     const int32_t depth = draw(t, 1, 4);
     const int32_t width = draw_channels(t, 128);
-    ulna_linear_operands all = {floats(t, *SHAPE(2, tokens, heads, draw(t, 1, 3), depth))};
+    ulna_linear_attention_inputs all = {floats(t, *SHAPE(2, tokens, heads, draw(t, 1, 3), depth))};
     all.keys = floats(t, *SHAPE(2, tokens, heads, depth));
     all.values = floats(t, *SHAPE(2, tokens, heads, width));
     all.state = floats(t, *SHAPE(2, heads, depth, width));

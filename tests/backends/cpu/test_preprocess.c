@@ -1,4 +1,4 @@
-// A Resize of bytes with the layers around it, as ulna_preprocess() builds them and as people do.
+// A Resize of bytes with the layers around it, from ulna_add_preprocessing() or built by hand.
 #include "backends/cpu/harness.h"
 
 static const ulna_tensor *add_floats(trial *t, const ulna_shape *shape) {
@@ -35,7 +35,7 @@ static const ulna_tensor *frames(trial *t) {
         info.quantization = draw_quantization(t, info.type, 0.02F);
     }
     ulna_add_output(t->network, ULNA_AUTO_ID, NULL, ulna_add_input(t->network, 0, "x", &info));
-    expect_ok(t->f, ulna_preprocess(t->network, 0, &frame, &t->f->error));
+    expect_ok(t->f, ulna_add_preprocessing(t->network, 0, &frame, &t->f->error));
     const ulna_tensor *bytes = ulna_network_input(t->network, 0)->tensor;
     t->shapes[0] = bytes->shape;
     t->inputs[t->input_count++] = guarded_allocate(t, ulna_tensor_bytes(bytes));

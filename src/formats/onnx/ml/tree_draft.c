@@ -94,7 +94,7 @@ static size_t sort_nodes(const ulna_onnx_tree_draft *draft, uint32_t *waiting, u
 }
 
 static void copy_in_order(const ulna_onnx_tree_draft *draft, const uint32_t *places,
-                          const ulna_trees *tables) {
+                          const ulna_tree_ensemble_tables *tables) {
     ulna_tree_node *nodes = tables->nodes->data;
     for (size_t i = 0; i < draft->node_count; i++) {
         ulna_tree_node node = draft->nodes[i];
@@ -114,7 +114,7 @@ bool ulna_onnx_finish_trees(const ulna_onnx_tree_draft *draft, ulna_onnx_trees *
     const size_t count = draft->node_count;
     const ulna_tensor_info rows = {ULNA_INT32,
                                    {2, {(int64_t)count, sizeof(ulna_tree_node) / sizeof(int32_t)}}};
-    ulna_trees *tables = &trees->tables;
+    ulna_tree_ensemble_tables *tables = &trees->tables;
     tables->roots = new_list(draft, ULNA_INT32, draft->tree_count);
     tables->nodes = ulna_graph_new_constant(node->network, NULL, &rows);
     tables->thresholds = new_list(draft, draft->type, count);

@@ -5,7 +5,7 @@
 #include "formats/onnx/ml/scores.h"
 
 typedef struct ulna_onnx_trees {
-    ulna_trees tables; // constants
+    ulna_tree_ensemble_tables tables; // constants
     int32_t target_count, longest_walk;
 } ulna_onnx_trees;
 

@@ -190,7 +190,7 @@ static verdict judge_by_both(ulna_onnx_node *node, const classifier *model, bool
 // Weights that are all for one class, and none of them negative, are taken for chances. With
 // weights for both classes, the labels are 0 and 1 whatever the node lists.
 static const ulna_tensor *classify_two(ulna_onnx_node *node, classifier *model) {
-    const ulna_trees *tables = &model->trees.tables;
+    const ulna_tree_ensemble_tables *tables = &model->trees.tables;
     bool has_weights[2] = {false, false};
     for (size_t i = 0; i < list_length(tables->targets); i++) {
         has_weights[ulna_load_integer(tables->targets, i)] = true;
