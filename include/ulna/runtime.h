@@ -12,10 +12,10 @@
 ULNA_BEGIN_DECLS
 
 #define ULNA_VERSION_MAJOR 0
-#define ULNA_VERSION_MINOR 1
+#define ULNA_VERSION_MINOR 2
 #define ULNA_VERSION_PATCH 0
 
-// The version of the library that is running, as "0.1.0".
+// The version of the library that is running, as "0.2.0".
 ULNA_API const char *ulna_version(void);
 
 typedef struct ulna_runtime ulna_runtime;
