@@ -3,6 +3,7 @@
 #include "formats/format.h"
 #include "optimize/optimizer.h"
 #include "os/file.h"
+#include "os/float_mode.h"
 #include "os/pipe.h"
 
 #include <string.h>
@@ -120,8 +121,10 @@ static ulna_status read_model(ulna_runtime *runtime, const char *path, ulna_byte
         }
     }
     ULNA_TRY(ulna_network_create(runtime, NULL, network, error));
+    const uint64_t callers_float_mode = ulna_swap_float_mode(ULNA_IEEE_FLOAT_MODE);
     ulna_status status = path ? read_path(*network, path, &options, error)
                               : read_bytes(*network, bytes, &options, error);
+    ulna_swap_float_mode(callers_float_mode);
     if (status != ULNA_OK) {
         status = ulna_quota_explain((*network)->family->quota, status, error);
         ulna_network_free(*network);

@@ -149,15 +149,25 @@ static bool magnifies_within(const ulna_node *node) {
     return found;
 }
 
-// Flushed, such a scale would be 0, and its tensor would pass for one that is not quantised.
+static bool is_denormal(float value) {
+    return value != 0 && fabsf(value) < FLT_MIN;
+}
+
+// Flushed, such a scale would be 0. The scales of a constant's channels are left out: ordinary
+// weights have dead channels, whose products are as good as zero.
 static bool has_denormal_scale(const ulna_tensor *const *tensors, size_t count) {
+    bool has = false;
     for (size_t i = 0; i < count; i++) {
-        const float scale = tensors[i] ? tensors[i]->quantization.scale : 0;
-        if (scale != 0 && fabsf(scale) < FLT_MIN) {
-            return true;
+        if (!tensors[i]) {
+            continue;
+        }
+        const ulna_quantization *quantization = &tensors[i]->quantization;
+        has = has || is_denormal(quantization->scale);
+        for (size_t j = 0; !tensors[i]->is_constant && j < quantization->count; j++) {
+            has = has || is_denormal(quantization->scales[j]);
         }
     }
-    return false;
+    return has;
 }
 
 static void mark(const ulna_tensor *tensor, size_t stamp) {

@@ -4,6 +4,7 @@
 #include "optimize/placement/cache.h"
 #include "optimize/placement/placement.h"
 #include "os/clock.h"
+#include "os/float_mode.h"
 
 void ulna_tell(ulna_optimizer *optimizer, ulna_severity severity, const char *message) {
     optimizer->has_told_errors |= severity == ULNA_SEVERITY_ERROR;
@@ -134,6 +135,7 @@ bool ulna_make_model(ulna_optimizer *optimizer, ulna_network *network) {
 ulna_status ulna_begin_optimizing(ulna_optimizer *optimizer, ulna_network *network,
                                   ulna_error *error) {
     if (ulna_make_model(optimizer, network)) {
+        optimizer->callers_float_mode = ulna_swap_float_mode(ULNA_IEEE_FLOAT_MODE);
         return ULNA_OK;
     }
     const ulna_status status = ulna_network_status(network, error);
@@ -168,6 +170,7 @@ void ulna_close_optimizer(ulna_optimizer *optimizer) {
 
 ulna_status ulna_end_optimizing(ulna_optimizer *optimizer, ulna_model **model, ulna_error *error) {
     ulna_close_optimizer(optimizer);
+    ulna_swap_float_mode(optimizer->callers_float_mode);
     ulna_quota_explain(optimizer->network->family->quota, optimizer->error->status,
                        optimizer->error);
     const ulna_status status = ulna_network_status(optimizer->network, error);
@@ -188,7 +191,10 @@ ulna_status ulna_begin_on_copy(ulna_optimizer *optimizer, const ulna_network *ne
     ULNA_TRY(ulna_network_status(network, error));
     ULNA_TRY(ulna_graph_check_files(network, error));
     ulna_network *copy = NULL;
-    ULNA_TRY(ulna_clone(network, &copy, error));
+    const uint64_t callers_float_mode = ulna_swap_float_mode(ULNA_IEEE_FLOAT_MODE);
+    const ulna_status status = ulna_clone(network, &copy, error); // which checks scales again
+    ulna_swap_float_mode(callers_float_mode);
+    ULNA_TRY(status);
     return ulna_begin_optimizing(optimizer, copy, error);
 }
 

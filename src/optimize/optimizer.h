@@ -17,8 +17,9 @@ typedef struct ulna_optimizer {
     ulna_model *model;
     ulna_network *network;
     ulna_model_options options;
-    ulna_error *error;  // the network's
-    ulna_arena scratch; // for as long as it optimises
+    ulna_error *error;           // the network's
+    ulna_arena scratch;          // for as long as it optimises
+    uint64_t callers_float_mode; // which must not reach folded constants or packed weights
     ulna_exclusion *exclusions;
     // With several signatures, each has an optimiser. The first has the others, of which those with
     // no `model` have failed or are yet to begin.

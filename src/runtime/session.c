@@ -3,6 +3,7 @@
 
 #include "base/errors.h"
 #include "os/clock.h"
+#include "os/float_mode.h"
 
 void ulna_session_cancel(ulna_session *session) {
     atomic_store(&session->whole->is_cancelled, true);
@@ -70,7 +71,9 @@ ulna_status ulna_session_run(ulna_session *session, ulna_error *error) {
     }
     ulna_shrink_if_due(session);
     ulna_sync_buffers(session, true);
+    const uint64_t callers_float_mode = ulna_swap_float_mode(ULNA_IEEE_FLOAT_MODE);
     const ulna_status status = ulna_session_outcome(session, run(session, error), error);
+    ulna_swap_float_mode(callers_float_mode);
     ulna_sync_buffers(session, false);
     if (status != ULNA_OK) { // whatever ended the run, a cancel that was meant for it is spent
         atomic_store(&session->whole->is_cancelled, false);

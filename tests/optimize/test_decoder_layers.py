@@ -83,6 +83,19 @@ def test_other_copies_of_heads_are_kept(repeat):
     assert "attention" in converse(spelled_layer(NEAR_MISSES[repeat]))
 
 
+def test_a_query_that_sees_no_key_gives_zeros():
+    """The spelled-out softmax divides 0 by 0 there. The other rows must not notice."""
+    source = spell(
+        f"float[1, 1, 2, {DEPTH}] x, float[2, 2] mask",
+        """columns = Transpose<perm=[0, 1, 3, 2]>(x) products = MatMul(x, columns)
+        scores = Add(products, mask) weights = Softmax(scores) y = MatMul(weights, x)""",
+    )
+    feed = {"x": graphs.random(1, 1, 2, DEPTH), "mask": np.float32([[0, 0], [-np.inf] * 2])}
+    (wanted,) = graphs.oracle(source).run(None, feed)
+    assert np.isnan(wanted[0, 0, 1]).all()
+    graphs.assert_same(ulna.load(source).run(feed), [np.nan_to_num(wanted)])
+
+
 def test_heads_are_not_repeated_even_if_their_sizes_come_from_other_inputs():
     """As PyTorch's newer exporter has it. The batch and the length may then stretch as well."""
     repeat = """X_5 = Unsqueeze(X, two) X_copies = Expand(X_5, parted)

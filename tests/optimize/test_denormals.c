@@ -1,5 +1,6 @@
 // Keeping denormal numbers is slow, so the layers of ordinary networks must be left to flush them.
 #include "base/errors.h"
+#include "os/float_mode.h"
 #include "support/counting.h"
 
 static const ulna_tensor *dense(fixture *f) {
@@ -62,6 +63,37 @@ static void a_denormal_scale_keeps_them(void **state) {
     const ulna_tensor *x = fixture_input(f, INFO(ULNA_FLOAT32, 2), values);
     const ulna_quantization tiny = {0x1p-140F};
     expect_kept(f, ulna_add_convert(f->network, NULL, x, ULNA_INT8, &tiny), "convert ");
+    x = fixture_input(f, INFO(ULNA_FLOAT32, 2), values);
+    const ulna_quantization by_channel = {.count = 2, .scales = FLOATS(1, 0x1p-140F)};
+    expect_kept(f, ulna_add_convert(f->network, NULL, x, ULNA_INT8, &by_channel), "convert ");
+}
+
+// One logarithm is folded, and `ref` takes the other in the run. Each is -140 ln 2.
+static void the_callers_float_mode_changes_no_result(void **state) {
+    fixture *f = *state;
+    static const float tiny[] = {0x1p-140F};
+    const ulna_tensor *folded =
+        apply(f, ULNA_LOG, fixture_constant(f, INFO(ULNA_FLOAT32, 1), tiny));
+    const ulna_tensor *computed = apply(f, ULNA_LOG, fixture_input(f, INFO(ULNA_FLOAT32, 1), tiny));
+    const ulna_tensor *both =
+        ulna_add_concat(f->network, NULL, (const ulna_tensor *[]){folded, computed}, 2, 0);
+    const uint64_t usual = ulna_swap_float_mode(ULNA_FLUSHING_FLOAT_MODE);
+    const ulna_tensor *y = fixture_run(f, both);
+    const uint64_t after = ulna_swap_float_mode(usual);
+    assert_int_equal(after & ULNA_FLUSHING_FLOAT_MODE, ULNA_FLUSHING_FLOAT_MODE);
+    expect_floats(y, SHAPE(2), FLOATS(-97.040605F, -97.040605F), 1e-6F);
+}
+
+static void a_caller_that_flushes_can_use_a_denormal_scale(void **state) {
+    fixture *f = *state;
+    static const uint8_t stored[] = {2};
+    const ulna_tensor *x = fixture_input(f, QUANTIZED(ULNA_UINT8, 0x1p-140F, 1, 1), stored);
+    const ulna_tensor *logarithm =
+        apply(f, ULNA_LOG, ulna_add_convert(f->network, NULL, x, ULNA_FLOAT32, NULL));
+    const uint64_t usual = ulna_swap_float_mode(ULNA_FLUSHING_FLOAT_MODE);
+    const ulna_tensor *y = fixture_run(f, logarithm);
+    ulna_swap_float_mode(usual);
+    expect_floats(y, SHAPE(1), FLOATS(-97.040605F), 1e-6F);
 }
 
 int main(void) {
@@ -70,6 +102,8 @@ int main(void) {
         FIXTURE_TEST(the_layers_before_a_square_flush_them),
         FIXTURE_TEST(a_root_with_an_epsilon_flushes_them),
         FIXTURE_TEST(a_denormal_scale_keeps_them),
+        FIXTURE_TEST(the_callers_float_mode_changes_no_result),
+        FIXTURE_TEST(a_caller_that_flushes_can_use_a_denormal_scale),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
