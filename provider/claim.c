@@ -30,13 +30,13 @@ static standing standing_of(const graph *whole, const graph_node *node, const ma
     bool reads_wave = false;
     for (size_t i = 0; i < node->input_count; i++) {
         const graph_value *input = node->inputs[i];
-        const standing source =
+        const standing producer =
             input->producer ? marks[input->producer - whole->nodes].standing : EARLIER;
-        if (source == LATER) {
+        if (producer == LATER) {
             return LATER;
         }
-        reads_wave |= source == IN_WAVE;
-        is_floating &= source == FLOATING || input->is_constant || input->has_default;
+        reads_wave |= producer == IN_WAVE;
+        is_floating &= producer == FLOATING || input->is_constant || input->has_default;
     }
     if (node->fate != UNDECIDED) {
         return reads_wave ? LATER : EARLIER;
@@ -66,10 +66,10 @@ static void find_wave(group *wave, mark *marks) {
         for (size_t j = 0; j < node->input_count; j++) {
             const graph_node *producer = node->inputs[j]->producer;
             if (producer) {
-                mark *source = &marks[producer - whole->nodes];
-                source->has_reader = true;
-                source->has_reader_in_wave |= marks[i].standing == IN_WAVE;
-                source->has_reader_left |= node->fate == LEFT;
+                mark *earlier = &marks[producer - whole->nodes];
+                earlier->has_reader = true;
+                earlier->has_reader_in_wave |= marks[i].standing == IN_WAVE;
+                earlier->has_reader_left |= node->fate == LEFT;
             }
         }
     }
@@ -100,7 +100,8 @@ static ulna_status take(provider *self, const group *wave, ulna_model *model,
         wave->nodes[i]->fate = TAKEN;
         handles[i] = wave->nodes[i]->handle;
     }
-    const OrtNodeFusionOptions options = {ORT_OLDEST_VERSION, .drop_constant_initializers = true};
+    const OrtNodeFusionOptions options = {.ort_version_supported = ORT_OLDEST_VERSION,
+                                          .drop_constant_initializers = !made->supplied_count};
     OrtStatus *status =
         self->api->EpGraphSupportInfo_AddNodesToFuse(claims, handles, wave->count, &options);
     free(handles);

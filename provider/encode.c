@@ -115,9 +115,18 @@ static ulna_status encode_declared(encoder *self, field number, const OrtValueIn
     return ULNA_OK;
 }
 
+// A subgraph's own initialisers are not inputs of its node, so no run would show a supplied one.
 static ulna_status encode_own_constant(encoder *self, field number, const OrtValueInfo *value,
                                        ulna_error *error) {
     (void)number;
+    const char *name = NULL;
+    bool is_supplied = false;
+    ORT_TRY(self->api, GetValueInfoName(value, &name), error);
+    ULNA_TRY(supplied_names_find(self->supplied, name, &is_supplied, error));
+    if (is_supplied) {
+        return ULNA_FAIL(error, ULNA_UNSUPPORTED,
+                         "the program supplies its subgraph's initialiser '%s'", name);
+    }
     return encode_initializer(self, value, error);
 }
 

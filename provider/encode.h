@@ -5,11 +5,12 @@
 #ifndef ULNA_PROVIDER_ENCODE_H
 #define ULNA_PROVIDER_ENCODE_H
 
-#include "provider/ort.h"
+#include "provider/supplied.h"
 #include "provider/writer.h"
 
 typedef struct encoder {
     const ort_api *api;
+    const supplied_names *supplied;
     writer messages;
     ulna_bytes *weights;
     size_t weight_count, weight_capacity;

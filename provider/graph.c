@@ -1,3 +1,4 @@
+// Reads the nodes and values of a graph that ONNX Runtime offers.
 #include "provider/graph.h"
 
 #include <stdlib.h>
@@ -81,6 +82,10 @@ static ulna_status read_value(graph *self, graph_value *value, ulna_error *error
     ORT_TRY(api, ValueInfo_IsConstantInitializer(value->handle, &value->is_constant), error);
     ORT_TRY(api, ValueInfo_IsOptionalGraphInput(value->handle, &value->has_default), error);
     value->has_default &= !value->is_constant;
+    if (value->is_constant) {
+        ULNA_TRY(
+            supplied_names_find(self->encoder.supplied, value->name, &value->is_supplied, error));
+    }
     if (value->is_constant || value->has_default) {
         value->initializer = begin_encoding(&self->encoder);
         const ulna_status status = encode_initializer(&self->encoder, value->handle, error);
@@ -211,7 +216,8 @@ static ulna_status read_nodes(graph *self, const OrtGraph *offered, ort_nodes no
 
 ulna_status graph_read(graph *self, const provider *owner, const OrtGraph *offered,
                        ulna_error *error) {
-    *self = (graph){.provider = owner, .encoder.api = owner->api};
+    *self =
+        (graph){.provider = owner, .encoder = {.api = owner->api, .supplied = &owner->supplied}};
     ort_nodes nodes;
     ulna_status status = ort_graph_nodes(owner->api, offered, &nodes, error);
     if (status == ULNA_OK) {
@@ -223,6 +229,8 @@ ulna_status graph_read(graph *self, const provider *owner, const OrtGraph *offer
 
 ulna_status graph_read_parent(graph *self, const provider *owner, const OrtGraph *body,
                               const OrtNode *parent, ulna_error *error) {
-    *self = (graph){.provider = owner, .encoder = {.api = owner->api, .is_detached = true}};
+    *self =
+        (graph){.provider = owner,
+                .encoder = {.api = owner->api, .supplied = &owner->supplied, .is_detached = true}};
     return read_nodes(self, body, (ort_nodes){&parent, 1}, error);
 }

@@ -21,6 +21,7 @@ typedef struct graph_value {
     size_t reader_count;
     bool is_graph_output;
     bool is_constant;
+    bool is_supplied;   // a constant whose value here is the file's, and in a run the program's
     bool has_default;   // an initialiser that a run may override
     bool has_sure_size; // a run can give it only the sizes that are declared
     encoding initializer;

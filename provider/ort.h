@@ -28,6 +28,7 @@ typedef struct OrtHardwareDevice OrtHardwareDevice;
 typedef struct OrtKernelContext OrtKernelContext;
 typedef struct OrtKeyValuePairs OrtKeyValuePairs;
 typedef struct OrtLogger OrtLogger;
+typedef struct OrtMemoryInfo OrtMemoryInfo;
 typedef struct OrtNode OrtNode;
 typedef struct OrtNodeComputeContext OrtNodeComputeContext;
 typedef struct OrtNodeComputeInfo OrtNodeComputeInfo;
@@ -45,6 +46,8 @@ typedef enum { ORT_ERROR_CODES(ORT_ENUMERATOR) } OrtErrorCode;
 typedef enum { ORT_LOGGING_LEVELS(ORT_ENUMERATOR) } OrtLoggingLevel;
 typedef enum { ORT_DEVICE_TYPES(ORT_ENUMERATOR) } OrtHardwareDeviceType;
 typedef enum { ORT_ELEMENT_TYPES(ORT_ENUMERATOR) } ONNXTensorElementDataType;
+typedef enum { ORT_ALLOCATOR_TYPES(ORT_ENUMERATOR) } OrtAllocatorType;
+typedef enum { ORT_MEMORY_TYPES(ORT_ENUMERATOR) } OrtMemType;
 typedef enum { ORT_ATTRIBUTE_TYPES(ORT_ENUMERATOR) } OrtOpAttrType;
 typedef enum { ORT_VALUE_TYPES(ORT_ENUMERATOR) } ONNXType;
 

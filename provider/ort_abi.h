@@ -19,7 +19,11 @@
 #define ORT_DEVICE_TYPES(X) \
     X(OrtHardwareDeviceType_CPU, 0)
 #define ORT_ELEMENT_TYPES(X) \
-    X(ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED, 0)
+    X(ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED, 0) X(ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, 1)
+#define ORT_ALLOCATOR_TYPES(X) \
+    X(OrtInvalidAllocator, -1) X(OrtDeviceAllocator, 0)
+#define ORT_MEMORY_TYPES(X) \
+    X(OrtMemTypeCPU, -1) X(OrtMemTypeDefault, 0)
 #define ORT_ATTRIBUTE_TYPES(X) \
     X(ORT_OP_ATTR_UNDEFINED, 0) X(ORT_OP_ATTR_INT, 1) X(ORT_OP_ATTR_INTS, 2) \
     X(ORT_OP_ATTR_FLOAT, 3) X(ORT_OP_ATTR_FLOATS, 4) X(ORT_OP_ATTR_STRING, 5) \
@@ -32,6 +36,9 @@
 #define ORT_API_SLOTS(X) \
     X(0, OrtStatus *, CreateStatus, OrtErrorCode, const char *) \
     X(2, const char *, GetErrorMessage, const OrtStatus *) \
+    X(12, OrtStatus *, CloneSessionOptions, const OrtSessionOptions *, OrtSessionOptions **) \
+    X(49, OrtStatus *, CreateTensorWithDataAsOrtValue, const OrtMemoryInfo *, void *, size_t, \
+      const int64_t *, size_t, ONNXTensorElementDataType, OrtValue **) \
     X(51, OrtStatus *, GetTensorMutableData, OrtValue *, void **) \
     X(55, OrtStatus *, CastTypeInfoToTensorInfo, const OrtTypeInfo *, \
       const OrtTensorTypeAndShapeInfo **) \
@@ -41,13 +48,17 @@
     X(61, OrtStatus *, GetDimensionsCount, const OrtTensorTypeAndShapeInfo *, size_t *) \
     X(62, OrtStatus *, GetDimensions, const OrtTensorTypeAndShapeInfo *, int64_t *, size_t) \
     X(65, OrtStatus *, GetTensorTypeAndShape, const OrtValue *, OrtTensorTypeAndShapeInfo **) \
+    X(69, OrtStatus *, CreateCpuMemoryInfo, OrtAllocatorType, OrtMemType, OrtMemoryInfo **) \
     X(90, OrtStatus *, KernelContext_GetInput, const OrtKernelContext *, size_t, \
       const OrtValue **) \
     X(91, OrtStatus *, KernelContext_GetOutput, OrtKernelContext *, size_t, const int64_t *, \
       size_t, OrtValue **) \
     X(93, void, ReleaseStatus, OrtStatus *) \
+    X(94, void, ReleaseMemoryInfo, OrtMemoryInfo *) \
     X(96, void, ReleaseValue, OrtValue *) \
     X(99, void, ReleaseTensorTypeAndShapeInfo, OrtTensorTypeAndShapeInfo *) \
+    X(100, void, ReleaseSessionOptions, OrtSessionOptions *) \
+    X(150, OrtStatus *, AddInitializer, OrtSessionOptions *, const char *, const OrtValue *) \
     X(247, OrtStatus *, Logger_LogMessage, const OrtLogger *, OrtLoggingLevel, const char *, \
       const ORTCHAR_T *, int, const char *) \
     X(272, OrtStatus *, ReadOpAttr, const OrtOpAttr *, OrtOpAttrType, void *, size_t, size_t *) \

@@ -4,9 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void *copy_of(const void *data, size_t size) {
-    void *copy = malloc(size);
-    return copy ? memcpy(copy, data, size) : NULL;
+static void free_ports(port *ports, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        free(ports[i].name);
+    }
+    free(ports);
 }
 
 void partition_free(partition *self) {
@@ -14,20 +16,11 @@ void partition_free(partition *self) {
         partition *next = self->next;
         runner_free(self->idle);
         ulna_model_free(self->model);
-        for (size_t i = 0; i < self->input_count; i++) {
-            free(self->inputs[i].name);
-        }
-        for (size_t i = 0; i < self->output_count; i++) {
-            free(self->outputs[i].name);
-        }
-        for (size_t i = 0; i < self->weight_count; i++) {
-            free((void *)self->weights[i].data);
-        }
-        free(self->inputs);
-        free(self->outputs);
+        free_ports(self->inputs, self->input_count);
+        free_ports(self->outputs, self->output_count);
+        free_ports(self->supplied, self->supplied_count);
         free(self->is_fed);
-        free(self->weights);
-        free(self->written.data);
+        source_free(&self->source);
         mutex_destroy(&self->lock);
         free(self);
         self = next;
@@ -37,34 +30,68 @@ void partition_free(partition *self) {
 // ---- Ports
 
 static ulna_status name_port(port *self, const graph_value *value, ulna_error *error) {
-    self->name = copy_of(value->name, strlen(value->name) + 1);
-    return self->name ? ULNA_OK : OUT_OF_MEMORY(error);
+    const size_t size = strlen(value->name) + 1;
+    self->name = malloc(size);
+    if (!self->name) {
+        return OUT_OF_MEMORY(error);
+    }
+    memcpy(self->name, value->name, size);
+    return ULNA_OK;
 }
 
-static bool is_port(const group *nodes, const graph_value *value) {
-    return group_has_input(nodes, value) && !value->is_constant;
+// An initialiser's port also gets the file's value, whose bytes are the source's.
+static ulna_status set_up_input(partition *self, port *input, const group *nodes,
+                                const graph_value *value, ulna_error *error) {
+    ULNA_TRY(name_port(input, value, error));
+    if (!value->has_default && !value->is_supplied) {
+        return ULNA_OK;
+    }
+    if (!self->source.weights) {
+        ULNA_TRY(source_keep(&self->source, nodes, error));
+    }
+    const ort_api *api = self->provider->api;
+    const OrtValue *initial = NULL;
+    ORT_TRY(api, ValueInfo_GetInitializerValue(value->handle, &initial), error);
+    ULNA_TRY(ort_read_tensor(api, initial, &input->initial, error));
+    if (input->initial.bytes.size) {
+        input->initial.bytes = self->source.weights[value->initializer.weights.start];
+    }
+    input->has_default = value->has_default;
+    input->has_default_shape = value->has_sure_size && ulna_shape_is_known(&value->tensor.shape);
+    return ULNA_OK;
 }
 
-static ulna_status add_ports(partition *self, const group *nodes, ulna_error *error) {
-    const graph *whole = nodes->graph;
+static ulna_status allocate_ports(partition *self, const group *nodes, ulna_error *error) {
     size_t input_count = 0;
-    for (size_t i = 0; i < whole->value_count; i++) {
-        input_count += is_port(nodes, &whole->values[i]);
+    size_t supplied_count = 0;
+    for (size_t i = 0; i < nodes->graph->value_count; i++) {
+        const graph_value *value = &nodes->graph->values[i];
+        if (group_has_input(nodes, value)) {
+            input_count += !value->is_constant;
+            supplied_count += value->is_supplied;
+        }
     }
     self->inputs = calloc(input_count + 1, sizeof *self->inputs);
     self->is_fed = calloc(input_count + 1, sizeof *self->is_fed);
+    self->supplied = calloc(supplied_count + 1, sizeof *self->supplied);
     self->outputs = calloc(ulna_model_output_count(self->model), sizeof *self->outputs);
-    if (!self->inputs || !self->is_fed || !self->outputs) {
-        return OUT_OF_MEMORY(error);
-    }
-    for (size_t i = 0; i < whole->value_count; i++) {
-        const graph_value *value = &whole->values[i];
-        if (is_port(nodes, value)) {
+    return self->inputs && self->is_fed && self->supplied && self->outputs ? ULNA_OK
+                                                                           : OUT_OF_MEMORY(error);
+}
+
+static ulna_status add_ports(partition *self, const group *nodes, ulna_error *error) {
+    ULNA_TRY(allocate_ports(self, nodes, error));
+    for (size_t i = 0; i < nodes->graph->value_count; i++) {
+        const graph_value *value = &nodes->graph->values[i];
+        const bool is_input = group_has_input(nodes, value);
+        if (is_input && !value->is_constant) {
             self->is_fed[self->input_count] = !value->has_default;
-            port *input = &self->inputs[self->input_count++];
-            ULNA_TRY(name_port(input, value, error));
-            input->has_default = value->has_default;
             self->default_count += value->has_default;
+            ULNA_TRY(set_up_input(self, &self->inputs[self->input_count++], nodes, value, error));
+        } else if (is_input && value->is_supplied) {
+            self->awaits_supplied = true;
+            ULNA_TRY(
+                set_up_input(self, &self->supplied[self->supplied_count++], nodes, value, error));
         } else if (group_has_output(nodes, value)) {
             ULNA_TRY(name_port(&self->outputs[self->output_count++], value, error));
         }
@@ -90,15 +117,12 @@ static ulna_status find_positions(const ort_api *api, const ort_values *given, p
     return ULNA_OK;
 }
 
-static ulna_status connect_list(partition *self, const OrtNode *fused, ort_node_list which,
-                                ulna_error *error) {
-    const ort_api *api = self->provider->api;
+static ulna_status connect_ports(const ort_api *api, const OrtNode *fused, ort_node_list which,
+                                 port *ports, size_t count, ulna_error *error) {
     ort_values given;
     ulna_status status = ort_node_values(api, fused, which, &given, error);
     if (status == ULNA_OK) {
-        status = which == NODE_INPUTS
-                     ? find_positions(api, &given, self->inputs, self->input_count, error)
-                     : find_positions(api, &given, self->outputs, self->output_count, error);
+        status = find_positions(api, &given, ports, count, error);
     }
     free(given.items);
     return status;
@@ -106,93 +130,15 @@ static ulna_status connect_list(partition *self, const OrtNode *fused, ort_node_
 
 ulna_status partition_connect(partition *self, const OrtNode *fused, bool *is_its_node,
                               ulna_error *error) {
-    // No two nodes of a graph have an output of the same name.
-    *is_its_node = connect_list(self, fused, NODE_OUTPUTS, error) == ULNA_OK;
-    return *is_its_node ? connect_list(self, fused, NODE_INPUTS, error) : ULNA_OK;
-}
-
-// ---- Defaults
-
-static ulna_status copy_weights(partition *self, const encoder *from, span which,
-                                ulna_error *error) {
-    for (size_t i = which.start; i < which.end; i++) {
-        const ulna_bytes bytes = from->weights[i];
-        self->weights[i] = (ulna_bytes){copy_of(bytes.data, bytes.size), bytes.size};
-        if (!self->weights[i].data) {
-            return OUT_OF_MEMORY(error);
-        }
-    }
-    return ULNA_OK;
-}
-
-// Its bytes become the partition's copy, if there are any.
-static ulna_status read_default(partition *self, port *input, const graph_value *value,
-                                ulna_error *error) {
     const ort_api *api = self->provider->api;
-    const OrtValue *initial = NULL;
-    ORT_TRY(api, ValueInfo_GetInitializerValue(value->handle, &initial), error);
-    ULNA_TRY(ort_read_tensor(api, initial, &input->initial, error));
-    if (input->initial.bytes.size) {
-        input->initial.bytes = self->weights[value->initializer.weights.start];
+    // No two nodes of a graph have an output of the same name.
+    *is_its_node = connect_ports(api, fused, NODE_OUTPUTS, self->outputs, self->output_count,
+                                 error) == ULNA_OK;
+    if (!*is_its_node) {
+        return ULNA_OK;
     }
-    input->has_default_shape = value->has_sure_size && ulna_shape_is_known(&value->tensor.shape);
-    return ULNA_OK;
-}
-
-static ulna_status keep_source(partition *self, const group *nodes, ulna_error *error) {
-    const graph *whole = nodes->graph;
-    group_write(nodes, &self->written);
-    self->weights = calloc(whole->encoder.weight_count + 1, sizeof *self->weights);
-    if (!self->weights || self->written.has_failed) {
-        return OUT_OF_MEMORY(error);
-    }
-    self->weight_count = whole->encoder.weight_count;
-    for (size_t i = 0; i < nodes->count; i++) {
-        ULNA_TRY(copy_weights(self, &whole->encoder, nodes->nodes[i]->encoded.weights, error));
-    }
-    for (size_t i = 0, index = 0; i < whole->value_count; i++) {
-        const graph_value *value = &whole->values[i];
-        if (group_has_input(nodes, value)) {
-            ULNA_TRY(copy_weights(self, &whole->encoder, value->initializer.weights, error));
-        }
-        if (is_port(nodes, value) && value->has_default) {
-            ULNA_TRY(read_default(self, &self->inputs[index], value, error));
-        }
-        index += is_port(nodes, value);
-    }
-    return ULNA_OK;
-}
-
-ulna_status partition_feed(partition *self, const bool *is_fed, ulna_error *error) {
-    const char **names = calloc(self->input_count + 1, sizeof *names);
-    if (!names) {
-        return OUT_OF_MEMORY(error);
-    }
-    size_t count = 0;
-    for (size_t i = 0; i < self->input_count; i++) {
-        if (is_fed[i] && self->inputs[i].has_default) {
-            names[count++] = self->inputs[i].name;
-        }
-    }
-    const provider *owner = self->provider;
-    ulna_network *network = NULL;
-    ulna_model *model = NULL;
-    ulna_status status =
-        read_written(owner->runtime, &self->written, self->weights, names, count, &network, error);
-    if (status == ULNA_OK) {
-        status = ulna_optimize(network, &owner->settings.model, &model, error);
-    }
-    ulna_network_free(network);
-    free(names);
-    ULNA_TRY(status);
-    provider_log_warnings(owner, model);
-    ulna_model_free(self->model);
-    runner_free(self->idle);
-    self->model = model;
-    self->idle = NULL;
-    self->generation++;
-    memcpy(self->is_fed, is_fed, self->input_count * sizeof *is_fed);
-    return ULNA_OK;
+    ULNA_TRY(connect_ports(api, fused, NODE_INPUTS, self->inputs, self->input_count, error));
+    return connect_ports(api, fused, NODE_INPUTS, self->supplied, self->supplied_count, error);
 }
 
 // ---- ONNX Runtime's calls. The partition is all the state that there is.
@@ -227,10 +173,7 @@ ulna_status partition_create(const group *nodes, ulna_model *model, partition **
                         .provider = nodes->graph->provider,
                         .lock = MUTEX_INITIALIZER,
                         .model = model};
-    ulna_status status = add_ports(self, nodes, error);
-    if (status == ULNA_OK && self->default_count) {
-        status = keep_source(self, nodes, error);
-    }
+    const ulna_status status = add_ports(self, nodes, error);
     if (status != ULNA_OK) {
         partition_free(self);
         return status;

@@ -3,18 +3,21 @@
 // An initialiser that a run may override is a constant of the model, so that it is packed. Each run
 // compares it with its default, and the first to override it makes the model anew with that one as
 // an input.
+//
+// A constant that the program supplies has the file's value in the model until the first run, which
+// makes the model anew if the program's differs.
 #ifndef ULNA_PROVIDER_PARTITION_H
 #define ULNA_PROVIDER_PARTITION_H
 
-#include "provider/group.h"
 #include "provider/mutex.h"
+#include "provider/source.h"
 
 typedef struct port {
     char *name;
     size_t position; // among the fused node's inputs or outputs
     bool has_default;
     bool has_default_shape; // no override can have another
-    ort_tensor initial;     // the default
+    ort_tensor initial;     // an initialiser's value, in the source
 } port;
 
 typedef struct runner runner;
@@ -23,15 +26,14 @@ struct partition {
     OrtNodeComputeInfo compute;
     const provider *provider;
     partition *next;
-    port *inputs, *outputs;
-    size_t input_count, output_count, default_count;
+    port *inputs, *outputs, *supplied;
+    size_t input_count, output_count, supplied_count;
+    size_t default_count; // among the inputs
 
-    // With defaults: all that it takes to make the model again. The weights are copies.
-    writer written;
-    ulna_bytes *weights;
-    size_t weight_count;
-
-    mutex lock; // for the rest
+    mutex lock;    // for the rest
+    source source; // only while the model may have to be made again
+    bool awaits_supplied;
+    bool is_model_stale; // the source has other weights
     ulna_model *model;
     bool *is_fed; // for each input, whether the model has it
     size_t generation;
@@ -48,8 +50,16 @@ void partition_free(partition *self);
 ulna_status partition_connect(partition *self, const OrtNode *fused, bool *is_its_node,
                               ulna_error *error);
 
-// Replaces the model by one that has these inputs. The caller holds the lock.
-ulna_status partition_feed(partition *self, const bool *is_fed, ulna_error *error);
+// ---- overrides.c
+
+// Whether this run gives an input something other than its default.
+ulna_status port_is_overridden(const ort_api *api, const port *input, OrtKernelContext *context,
+                               bool *differs, ulna_error *error);
+
+// Each replaces the model if it does not suit this run. The caller holds the lock.
+ulna_status partition_feed_overridden(partition *self, OrtKernelContext *context,
+                                      ulna_error *error);
+ulna_status partition_take_supplied(partition *self, OrtKernelContext *context, ulna_error *error);
 
 // ---- run.c
 

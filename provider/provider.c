@@ -90,6 +90,7 @@ static ulna_status configure(provider *self, const OrtSessionOptions *options, u
     const ulna_status status = apply_entries(self, entries, error);
     self->api->ReleaseKeyValuePairs(entries);
     ULNA_TRY(status);
+    ULNA_TRY(supplied_names_read(&self->supplied, self->api, options, error));
     return settings_create_runtime(&self->settings, &self->runtime, error);
 }
 
@@ -106,6 +107,7 @@ static void release_provider(OrtEpFactory *table, OrtEp *ep) {
     partition_free(self->offered);
     partition_free(self->compiled);
     ulna_runtime_free(self->runtime);
+    supplied_names_free(&self->supplied);
     settings_free(&self->settings);
     free(self);
 }

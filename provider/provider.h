@@ -3,7 +3,7 @@
 #define ULNA_PROVIDER_PROVIDER_H
 
 #include "adapters/settings.h"
-#include "provider/ort.h"
+#include "provider/supplied.h"
 
 typedef struct partition partition;
 
@@ -12,6 +12,7 @@ typedef struct provider {
     const ort_api *api;
     const OrtLogger *logger;
     settings settings;
+    supplied_names supplied;
     ulna_runtime *runtime;
     partition *offered;  // of the graph last seen; ONNX Runtime has yet to ask for them
     partition *compiled; // those that it has asked for

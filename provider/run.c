@@ -54,18 +54,27 @@ static ulna_status set_up(runner *own, const partition *self, ulna_error *error)
     return ulna_session_create(self->model, &own->session, error);
 }
 
-// Even after a failure, `own` is to be given back.
-static ulna_status take_runner(partition *self, runner **own, ulna_error *error) {
-    ulna_status status = ULNA_OK;
-    mutex_lock(&self->lock);
+// The caller holds the lock.
+static ulna_status find_runner(partition *self, runner **own, OrtKernelContext *context,
+                               ulna_error *error) {
     *own = self->idle;
     if (*own) {
         self->idle = (*own)->next;
         (*own)->next = NULL;
-    } else {
-        *own = calloc(1, sizeof **own);
-        status = *own ? set_up(*own, self, error) : OUT_OF_MEMORY(error);
+        return ULNA_OK;
     }
+    if (self->awaits_supplied) {
+        ULNA_TRY(partition_take_supplied(self, context, error));
+    }
+    *own = calloc(1, sizeof **own);
+    return *own ? set_up(*own, self, error) : OUT_OF_MEMORY(error);
+}
+
+// Even after a failure, `own` is to be given back.
+static ulna_status take_runner(partition *self, runner **own, OrtKernelContext *context,
+                               ulna_error *error) {
+    mutex_lock(&self->lock);
+    const ulna_status status = find_runner(self, own, context, error);
     mutex_unlock(&self->lock);
     return status;
 }
@@ -81,62 +90,25 @@ static void give_back(partition *self, runner *own) {
     runner_free(is_of_use ? NULL : own);
 }
 
-// ---- Overridden initialisers
-
-// ONNX Runtime does not say whose value it passes, so the bytes must tell.
-static ulna_status is_overridden(const ort_api *api, const port *input, OrtKernelContext *context,
-                                 bool *differs, ulna_error *error) {
-    const ort_tensor *initial = &input->initial;
-    const OrtValue *value = NULL;
-    ort_tensor given = *initial;
-    ORT_TRY(api, KernelContext_GetInput(context, input->position, &value), error);
-    ULNA_TRY(input->has_default_shape ? ort_read_bytes(api, value, &given.bytes, error)
-                                      : ort_read_tensor(api, value, &given, error));
-    const size_t size = given.bytes.size;
-    *differs = size != initial->bytes.size || !ulna_shape_equal(&given.shape, &initial->shape) ||
-               (size && memcmp(given.bytes.data, initial->bytes.data, size) != 0);
-    return ULNA_OK;
-}
-
-// The caller holds the lock. Another run may have done it meanwhile.
-static ulna_status feed_overridden(partition *self, OrtKernelContext *context, ulna_error *error) {
-    bool *is_fed = calloc(self->input_count, sizeof *is_fed);
-    ulna_status status = is_fed ? ULNA_OK : OUT_OF_MEMORY(error);
-    bool has_grown = false;
-    for (size_t i = 0; status == ULNA_OK && i < self->input_count; i++) {
-        is_fed[i] = self->is_fed[i];
-        if (!is_fed[i]) {
-            status =
-                is_overridden(self->provider->api, &self->inputs[i], context, &is_fed[i], error);
-            has_grown |= is_fed[i];
-        }
-    }
-    if (status == ULNA_OK && has_grown) {
-        status = partition_feed(self, is_fed, error);
-    }
-    free(is_fed);
-    return status;
-}
-
 // Swaps the runner for another if its model has, as a constant, something that this run overrides.
 static ulna_status suit_overrides(partition *self, runner **own, OrtKernelContext *context,
                                   ulna_error *error) {
     bool differs = false;
     for (size_t i = 0; !differs && i < self->input_count; i++) {
         if (!(*own)->inputs[i].is_fed) {
-            ULNA_TRY(
-                is_overridden(self->provider->api, &self->inputs[i], context, &differs, error));
+            ULNA_TRY(port_is_overridden(self->provider->api, &self->inputs[i], context, &differs,
+                                        error));
         }
     }
     if (!differs) {
         return ULNA_OK;
     }
     mutex_lock(&self->lock);
-    const ulna_status status = feed_overridden(self, context, error);
+    const ulna_status status = partition_feed_overridden(self, context, error);
     mutex_unlock(&self->lock);
     ULNA_TRY(status);
     give_back(self, *own);
-    return take_runner(self, own, error);
+    return take_runner(self, own, context, error);
 }
 
 // ---- Inputs and outputs
@@ -225,7 +197,7 @@ static ulna_status copy_outputs(const partition *self, const runner *own, OrtKer
 
 static ulna_status run(partition *self, runner **own, OrtKernelContext *context,
                        ulna_error *error) {
-    ULNA_TRY(take_runner(self, own, error));
+    ULNA_TRY(take_runner(self, own, context, error));
     if (self->default_count) {
         ULNA_TRY(suit_overrides(self, own, context, error));
     }

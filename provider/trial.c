@@ -36,10 +36,10 @@ static void check_boundary_of(const group *nodes, graph_node *node) {
     for (size_t i = 0; i < node->input_count; i++) {
         const graph_value *value = node->inputs[i];
         const value_use *use = group_use(nodes, value);
+        const bool is_read_in_runs = !use->is_made && (!value->is_constant || value->is_supplied);
         if (!use->is_made && !value->tensor.type) {
             leave_for_value(nodes, node, value, no_tensor);
-        } else if (loses_captures && !use->is_made && !value->is_constant &&
-                   use->reads == use->captures) {
+        } else if (loses_captures && is_read_in_runs && use->reads == use->captures) {
             leave_for_value(nodes, node, value,
                             "is read only by a subgraph, so this ONNX Runtime would not pass it");
         }

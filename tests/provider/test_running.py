@@ -14,15 +14,7 @@ from formats.onnx import graphs
 from harness import shell
 from harness.build import BUILD
 from provider import sessions
-
-X, W, B = graphs.random(2, 16), graphs.random(16, 8), graphs.random(8)
-
-
-def dense(*overridable):
-    constants = {"w": W, "b": B}
-    inputs = [value("x", shape=["n", 16])]
-    inputs += [value(name, shape=constants[name].shape) for name in overridable]
-    return graphs.model([node("MatMul", "x w", "p"), node("Add", "p b")], inputs, "y", constants)
+from provider.dense import B, W, X, dense
 
 
 def test_the_package_knows_where_the_library_is():
