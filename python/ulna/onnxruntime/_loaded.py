@@ -18,7 +18,7 @@ from ulna.onnxruntime._options import DATA_FOLDER, SPINNING, RunOptions, Session
 from ulna.onnxruntime._profile import Profile
 from ulna.onnxruntime._protobuf import Message
 from ulna.onnxruntime._values import ELEMENT_OF_PORT, OrtValue
-from ulna.onnxruntime._weights import initializer_names, with_weights
+from ulna.onnxruntime._weights import initializer_names
 
 
 def zip_map(scores: Array, columns: list[tuple[Any, int]]) -> list[dict[Any, float]]:
@@ -41,9 +41,9 @@ class LoadedModel:
             content, folder = memoryview(source), options._entries.get(DATA_FOLDER, "")
         if bytes(content[4:8]) == b"ORTM":
             raise _errors.NotImplemented("Ulna reads .onnx files, not ONNX Runtime's .ort format")
-        if options._initializers or options._files:
-            source = with_weights(Message(content), options._initializers, options._files)
-            content = memoryview(source)
+        weights = options._weights
+        if (weights.values or weights.files) and (replaced := weights.write_into(Message(content))):
+            source, content = replaced, memoryview(replaced)
         interface = Interface(Message(content), options._free)
         self._strings = {port.name for port in interface.outputs if port.type == "tensor(string)"}
         self._labels = np.empty(0, object)  # by their numbers, which those outputs have in Ulna

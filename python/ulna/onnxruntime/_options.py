@@ -11,11 +11,12 @@ import ulna
 from ulna.onnxruntime import _errors
 from ulna.onnxruntime._interface import FreeDimensions
 from ulna.onnxruntime._values import OrtValue
+from ulna.onnxruntime._weights import SuppliedWeights
 
 CPU_PROVIDER = "CPUExecutionProvider"
 
-# A configuration key that does not start so is the program's own, and only stored.
-ONNX_RUNTIMES_KEYS = ("session.", "optimization.", "mlas.", "ep.", "memory.")
+# The starts of ONNX Runtime's configuration keys. Any other is the program's, and only stored.
+RESERVED_KEYS = ("session.", "optimization.", "mlas.", "ep.", "memory.")
 SPINNING = "session.intra_op.allow_spinning"
 DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 # The starts of keys that are honoured, or that cannot change a result by more than rounding.
@@ -91,8 +92,7 @@ class SessionOptions:
     logid: str = ""
     _entries: dict[str, str] = field(default_factory=dict, repr=False)
     _free: FreeDimensions = field(default_factory=FreeDimensions, repr=False)
-    _initializers: dict[str, OrtValue] = field(default_factory=dict, repr=False)
-    _files: dict[str, memoryview] = field(default_factory=dict, repr=False)
+    _weights: SuppliedWeights = field(default_factory=SuppliedWeights, repr=False)
 
     def __setattr__(self, name: str, value: Any) -> None:
         default = getattr(self, name, None)
@@ -102,7 +102,7 @@ class SessionOptions:
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         is_accepted = key.startswith(ACCEPTED_KEYS) or value in IDLE_VALUES
-        if key.startswith(ONNX_RUNTIMES_KEYS) and not is_accepted:
+        if key.startswith(RESERVED_KEYS) and not is_accepted:
             raise _errors.NotImplemented(f"Ulna cannot honour the configuration {key}={value}")
         self._entries[key] = value
 
@@ -116,16 +116,18 @@ class SessionOptions:
         self._free.by_denotation[denotation.lower()] = int(size)
 
     def add_initializer(self, name: str, value: OrtValue) -> None:
-        self._initializers[name] = value
+        self._weights.add_value(name, value)
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
-        self._initializers.update(zip(names, values, strict=True))
+        for name, value in zip(names, values, strict=True):
+            self._weights.add_value(name, value)
+            self._weights.required.add(name)
 
     def add_external_initializers_from_files_in_memory(
         self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
     ) -> None:
         for name, buffer, length in zip(names, buffers, lengths, strict=True):
-            self._files[name.removeprefix("./")] = memoryview(buffer).cast("B")[:length]
+            self._weights.files[name.removeprefix("./")] = memoryview(buffer).cast("B")[:length]
 
     def has_providers(self) -> bool:
         return False

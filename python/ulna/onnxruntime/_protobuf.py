@@ -23,7 +23,7 @@ def read_varint(data: memoryview, at: int) -> tuple[int, int]:
 
 
 def read_fields(data: memoryview) -> Iterator[tuple[int, int | memoryview]]:
-    """Numbers and values. No message that is read here has a field of a fixed width."""
+    """Numbers and values. Fields of a fixed width are skipped, as none is needed here."""
     at, end = 0, len(data)
     while at < end:
         # A graph has thousands of fields, and nearly all their tags and sizes take one byte.

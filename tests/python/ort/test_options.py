@@ -118,6 +118,60 @@ def test_the_callers_weights_replace_the_models(ort, external, way):
     assert weights_of(ort.InferenceSession(external, options)) == weights.tolist()
 
 
+BRANCHES = """g (bool c, float[2] x) => (float[2] y) {
+    y = If(c) <
+        then_branch = a () => (float[2] t) <float[2] inner = {1, 2}> { t = Mul(x, inner) },
+        else_branch = b () => (float[2] e) { k = Constant<value = float[2] {3, 4}>() e = Add(x, k) }
+    >
+}"""
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("inner", [[5, 6], [4, 5]]), ("k", [[1, 2], [6, 7]]), ("absent", [[1, 2], [4, 5]])],
+)
+def test_a_shared_weight_may_be_a_subgraphs_or_a_constants(ort, load, name, expected):
+    options, value = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(np.float32([5, 6]))
+    options.add_initializer(name, value)
+    with pytest.raises(RuntimeError, match="already been added"):
+        options.add_initializer(name, value)
+    session = load(BRANCHES, options)
+    feeds = [{"c": np.array(c), "x": [1, 1]} for c in (True, False)]
+    assert [session.run(None, feed)[0].tolist() for feed in feeds] == expected
+
+
+def test_an_external_weight_that_the_model_lacks_is_an_error(ort, errors, external):
+    options, value = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(WEIGHTS)
+    options.add_external_initializers(["misspelt"], [value])
+    with pytest.raises(errors.Fail, match="misspelt"):
+        ort.InferenceSession(external, options)
+
+
+def test_a_weight_that_cannot_be_replaced_is_refused(parse):
+    model = parse("g (float x) => (float y) { k = Constant<value_float = 1.0>() y = Add(x, k) }")
+    options = ulna.onnxruntime.SessionOptions()
+    options.add_initializer("k", ulna.onnxruntime.OrtValue.ortvalue_from_numpy(np.ones((), "f")))
+    with pytest.raises(REFUSAL, match="'k'"):
+        ulna.onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def test_a_subgraphs_external_data_is_replaced_and_saved(parse, tmp_path):
+    model, path = parse(BRANCHES), tmp_path / "model.onnx"
+    inner = model.graph.node[0].attribute[0].g.initializer[0]
+    inner.CopyFrom(onnx.numpy_helper.from_array(np.float32([1, 2]), "inner"))
+    onnx.save(model, path, save_as_external_data=True, location="data", size_threshold=0)
+    feed, file = {"c": np.array(True), "x": [1, 1]}, np.float32([7, 8]).tobytes()
+    options = ulna.onnxruntime.SessionOptions()
+    options.add_external_initializers_from_files_in_memory(["data"], [file], [len(file)])
+    assert ulna.onnxruntime.InferenceSession(path, options).run(None, feed)[0].tolist() == [7, 8]
+
+    (tmp_path / "other").mkdir()
+    options = ulna.onnxruntime.SessionOptions()
+    options.optimized_model_filepath = saved = str(tmp_path / "other/saved.onnx")
+    ulna.onnxruntime.InferenceSession(path, options)
+    assert onnxruntime.InferenceSession(saved).run(None, feed)[0].tolist() == [1, 2]
+
+
 def test_an_optimized_model_can_be_loaded_by_either_engine(ort, external):
     options = ort.SessionOptions()
     options.optimized_model_filepath = str(external.with_name("optimized.onnx"))
