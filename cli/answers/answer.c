@@ -61,8 +61,7 @@ static json_t *summarise_outputs(const outcome *ran) {
     return records;
 }
 
-static ulna_status interpret(const outcome *ran, const char *drawing, json_t *result,
-                             ulna_error *error) {
+static ulna_status interpret(const outcome *ran, json_t *result, ulna_error *error) {
     const arguments *given = ran->work->given;
     json_t *outputs = summarise_outputs(ran);
     put(result, "outputs", outputs);
@@ -74,25 +73,25 @@ static ulna_status interpret(const outcome *ran, const char *drawing, json_t *re
     const mask regions = objects ? (mask){0} : find_mask(ran, outputs);
     if (objects) {
         put(result, "detections", objects);
-    } else if (!rank_classes(ran, outputs) && !regions.classes && (given->labels || given->top)) {
+    } else if (!rank_classes(ran, outputs) && !regions.classes && are_classes_asked(given)) {
         print_note("warning: no output is one list of scores, so there are no top classes; nor "
                    "is any known to be boxes or a mask");
     }
     const ulna_status status =
-        drawing ? draw_result(ran, objects, &regions, drawing, error) : ULNA_OK;
+        given->draw ? draw_result(ran, objects, &regions, given->draw, error) : ULNA_OK;
     free(regions.classes);
     return status;
 }
 
 ulna_status answer(job *work, input_set *inputs, const label_file *labels,
-                   const answer_files *files, json_t *result, ulna_error *error) {
+                   const char *output_folder, json_t *result, ulna_error *error) {
     outcome ran;
     ulna_status status = outcome_run(work, inputs, labels, &ran, error);
-    if (status == ULNA_OK && files->outputs) {
-        status = outputs_save(ran.outputs, ran.output_count, files->outputs, error);
+    if (status == ULNA_OK && output_folder) {
+        status = outputs_save(ran.outputs, ran.output_count, output_folder, error);
     }
     if (status == ULNA_OK) {
-        status = interpret(&ran, files->drawing, result, error);
+        status = interpret(&ran, result, error);
     }
     outcome_free(&ran);
     return status;

@@ -5,14 +5,9 @@
 
 #include "answers/outcome.h"
 
-// Where to write; either may be NULL.
-typedef struct answer_files {
-    const char *outputs; // a folder
-    const char *drawing;
-} answer_files;
-
+// Runs the model. It saves the outputs in `output_folder`, unless that is NULL.
 ulna_status answer(job *work, input_set *inputs, const label_file *labels,
-                   const answer_files *files, json_t *result, ulna_error *error);
+                   const char *output_folder, json_t *result, ulna_error *error);
 
 void answer_show(const json_t *result);
 

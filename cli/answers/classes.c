@@ -140,6 +140,10 @@ static void rank(const outcome *ran, size_t output, const label_file *labels, si
     naming_close(&names);
 }
 
+bool are_classes_asked(const arguments *given) {
+    return given->labels || given->top || given->threshold.given;
+}
+
 bool rank_classes(const outcome *ran, json_t *records) {
     static const label_file none;
     bool *suits_given = allocate_list(ran->output_count, sizeof *suits_given);
@@ -149,7 +153,7 @@ bool rank_classes(const outcome *ran, json_t *records) {
         suits_any |= suits_given[i];
     }
     // Labels that suit no output are still used, with a warning, on what may be scores.
-    const bool is_asked = !suits_any && (has_labels(ran->labels) || ran->work->given->top);
+    const bool is_asked = !suits_any && are_classes_asked(ran->work->given);
     bool is_ranked = false;
     for (size_t i = 0; i < ran->output_count; i++) {
         label_file own = own_labels(ran, i);

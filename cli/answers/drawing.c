@@ -4,6 +4,7 @@
 #include "data/writing.h"
 #include "memory.h"
 #include "records.h"
+#include "system/system.h"
 
 #include <math.h>
 #include <stb_image_write.h>
@@ -248,7 +249,7 @@ static void write_bytes(void *stream, void *bytes, int size) {
     (void)fwrite(bytes, 1, (size_t)size, stream);
 }
 
-static ulna_status save(const canvas *sheet, const char *path, ulna_error *error) {
+static ulna_status save_png(const canvas *sheet, const char *path, ulna_error *error) {
     draft file;
     ULNA_TRY(draft_open(path, &file, error));
     if (!stbi_write_png_to_func(write_bytes, file.stream, sheet->width, sheet->height, RGB,
@@ -257,6 +258,24 @@ static ulna_status save(const canvas *sheet, const char *path, ulna_error *error
         return ULNA_FAIL(error, ULNA_OUT_OF_MEMORY, "not enough memory to write '%s'", path);
     }
     return drafts_commit(&file, 1, error);
+}
+
+ulna_status check_drawing_name(const char *path, ulna_error *error) {
+    if (has_extension(path, PICTURE_EXTENSIONS) && !has_extension(path, "png")) {
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
+                         "--draw writes a PNG file, so its name must end in .png: '%s'", path);
+    }
+    return ULNA_OK;
+}
+
+static ulna_status save_in_folder(const canvas *sheet, const char *folder, const char *picture_path,
+                                  ulna_error *error) {
+    ULNA_TRY(folder_create(folder, error));
+    const char *separator = *base_name(folder) ? "/" : "";
+    char *path = format_text("%s%s%s.png", folder, separator, base_name(picture_path));
+    const ulna_status status = save_png(sheet, path, error);
+    free(path);
+    return status;
 }
 
 ulna_status draw_result(const outcome *ran, const json_t *objects, const mask *regions,
@@ -274,7 +293,10 @@ ulna_status draw_result(const outcome *ran, const json_t *objects, const mask *r
         draw_mask(&sheet, regions, &ran->picture->placement);
     }
     draw_objects(&sheet, objects);
-    const ulna_status status = save(&sheet, path, error);
+    const bool is_folder = !*base_name(path) || folder_exists(path);
+    const ulna_status status = is_folder
+                                   ? save_in_folder(&sheet, path, ran->picture->picture.path, error)
+                                   : save_png(&sheet, path, error);
     free(sheet.pixels);
     return status;
 }

@@ -4,7 +4,11 @@
 
 #include "answers/mask.h"
 
-// `objects` are as find_objects() gives them. Either they or the mask may be absent.
+// Refuses a path that is named as another format of picture.
+ulna_status check_drawing_name(const char *path, ulna_error *error);
+
+// `objects` are as find_objects() gives them. Either they or the mask may be absent. If
+// `path` is a folder, or ends as one does, the drawing goes in it and is named after the picture.
 ulna_status draw_result(const outcome *ran, const json_t *objects, const mask *regions,
                         const char *path, ulna_error *error);
 

@@ -51,11 +51,8 @@ static ulna_status answer_file(job *work, const char *path, size_t index, input_
         ulna_session_set_seed(work->session, given->seed.value);
     }
     char *outputs = given->output ? format_text("%s/%s", given->output, base_name(path)) : NULL;
-    char *drawing = given->draw ? format_text("%s/%s.png", given->draw, base_name(path)) : NULL;
-    const ulna_status status =
-        answer(work, inputs, labels, &(answer_files){outputs, drawing}, result, error);
+    const ulna_status status = answer(work, inputs, labels, outputs, result, error);
     free(outputs);
-    free(drawing);
     return status;
 }
 

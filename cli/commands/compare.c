@@ -1,5 +1,6 @@
 // ulna compare: a model's numbers against another backend's, layer by layer, or against saved ones.
 #include "command.h"
+#include "data/difference.h"
 #include "data/inputs.h"
 #include "data/npy.h"
 #include "data/onnx_tensor.h"
@@ -23,37 +24,16 @@ typedef struct comparison {
     json_t *layers, *outputs;
 } comparison;
 
-static double tolerance_for(const job *work, ulna_type type) {
-    if (work->given->tolerance.given) {
-        return work->given->tolerance.value;
-    }
-    if (ulna_type_is_integer(type) || type == ULNA_BOOL) {
-        return 0;
-    }
-    const bool narrow =
-        work->options.precision != ULNA_PRECISION_FP32 || ulna_type_bits(type) == 16;
-    return narrow ? 2e-2 : 1e-4;
-}
-
-// Adds the distance between two arrays of one shape to `record`. A NaN or an infinity equals its
-// like, and is infinitely far from anything else.
+// Adds the distance between two arrays of one shape to `record`.
 static void measure(const job *work, const array *found, const array *expected, json_t *record) {
-    double squared_error = 0;
-    double squared_size = 0;
-    double largest = 0;
-    for (size_t i = 0, count = array_numbers(found); i < count; i++) {
-        const double a = array_real(found, i);
-        const double b = array_real(expected, i);
-        const bool same = a == b || (isnan(a) && isnan(b));
-        const double distance = same ? 0 : fmin(fabs(a - b), INFINITY);
-        largest = fmax(largest, distance);
-        squared_error += distance * distance;
-        squared_size += isfinite(b) ? b * b : 0;
-    }
-    const double relative = squared_error == 0 ? 0 : sqrt(squared_error / squared_size);
-    const double tolerance = tolerance_for(work, expected->type);
+    const difference total = difference_between(found, expected);
+    const double relative =
+        total.squared_error == 0 ? 0 : sqrt(total.squared_error / total.squared_size);
+    const double tolerance = work->given->tolerance.given
+                                 ? work->given->tolerance.value
+                                 : default_tolerance(expected->type, work->options.precision);
     put_number(record, "relative_error", relative);
-    put_number(record, "max_difference", largest);
+    put_number(record, "max_difference", total.largest);
     put_number(record, "tolerance", tolerance);
     put(record, "diverges", json_boolean(!(relative <= tolerance)));
 }

@@ -1,5 +1,6 @@
 // ulna run: runs a model on its inputs, and shows what it found.
 #include "answers/answer.h"
+#include "answers/drawing.h"
 #include "answers/series.h"
 #include "command.h"
 #include "system/system.h"
@@ -23,6 +24,9 @@ static ulna_status spare_the_inputs(const job *work, const input_paths *paths, u
 
 static ulna_status run(job *work, sources *from, json_t *result, ulna_error *error) {
     const arguments *given = work->given;
+    if (given->draw) {
+        ULNA_TRY(check_drawing_name(given->draw, error));
+    }
     if (given->labels) {
         ULNA_TRY(labels_read(given->labels, &from->labels, error));
     }
@@ -33,8 +37,7 @@ static ulna_status run(job *work, sources *from, json_t *result, ulna_error *err
     if (from->paths.series.count) {
         return answer_series(work, &from->paths, &from->inputs, &from->labels, error);
     }
-    return answer(work, &from->inputs, &from->labels, &(answer_files){given->output, given->draw},
-                  result, error);
+    return answer(work, &from->inputs, &from->labels, given->output, result, error);
 }
 
 static ulna_status execute(job *work, json_t *result, ulna_error *error) {

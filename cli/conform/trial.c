@@ -1,5 +1,6 @@
 #include "conform/trial.h"
 
+#include "data/difference.h"
 #include "memory.h"
 
 #include <math.h>
@@ -67,16 +68,11 @@ static ulna_status feed_and_run(const trial *t, ulna_session *session, size_t ru
 
 // Relative L2, except that results near zero, where sums cancel, are measured against 1/8.
 static double distance(const array *found, const array *expected) {
-    const size_t count = array_numbers(expected);
-    double error = 0;
-    double size = 0;
-    for (size_t i = 0; i < count; i++) {
-        const double a = array_real(found, i);
-        const double b = array_real(expected, i);
-        error += a == b || (isnan(a) && isnan(b)) ? 0 : fmin((a - b) * (a - b), INFINITY);
-        size += isfinite(b) ? b * b : 0;
-    }
-    return error == 0 ? 0 : sqrt(error / fmax(size, (double)count / 64));
+    const difference total = difference_between(found, expected);
+    const double least_size = (double)array_numbers(expected) / 64;
+    return total.squared_error == 0
+               ? 0
+               : sqrt(total.squared_error / fmax(total.squared_size, least_size));
 }
 
 static ulna_status compare_steps(const array *found, const array *expected, int64_t allowed,
@@ -102,9 +98,8 @@ static ulna_status compare_output(runner *r, const ulna_tensor *found,
                          ulna_type_name(found->type), ulna_shape_text(&found->shape).text,
                          ulna_type_name(expected->type), ulna_shape_text(&expected->shape).text);
     }
-    const double usual = ulna_type_bits(found->type) == 16 ? 2e-2 : 1e-4;
     const double tolerance =
-        given.given ? given.value : (ulna_type_is_float(found->type) ? usual : 0);
+        given.given ? given.value : default_tolerance(found->type, ULNA_PRECISION_FP32);
     const array ours = array_of(found);
     const array theirs = array_of(expected);
     const double error = distance(&ours, &theirs);

@@ -1,5 +1,7 @@
 #include "data/label_lines.h"
 
+#include "memory.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -119,6 +121,56 @@ label_list labels_by_heading(const label_list *lines) {
         label_list_free(&labels);
     }
     return labels;
+}
+
+// `text` follows the opening bracket, and the list may go on in the lines from `next` on.
+static label_list read_flow_list(const char *text, const label_list *lines, size_t next) {
+    label_list labels = {0};
+    size_t size = strlen(text) + 1;
+    for (size_t i = next; i < lines->count; i++) {
+        size += strlen(lines->items[i].name) + 1;
+    }
+    char *joined = allocate(size);
+    char *end = joined + sprintf(joined, "%s", text);
+    for (; !strchr(text, ']') && next < lines->count; next++) {
+        text = lines->items[next].name;
+        end += sprintf(end, " %s", text);
+    }
+    char *bracket = strchr(joined, ']');
+    if (bracket) {
+        *bracket = '\0';
+        labels = split_fields(joined, ',');
+    }
+    free(joined);
+    return labels;
+}
+
+static label_list read_dashed_list(const label_list *lines, size_t next) {
+    label_list labels = {0};
+    for (; next < lines->count; next++) {
+        const char *line = lines->items[next].name;
+        if (strncmp(line, "- ", 2) == 0) {
+            const char *comment = strstr(line + 2, " #");
+            add_field(&labels, labels.count, line + 2,
+                      comment ? (size_t)(comment - line - 2) : strlen(line + 2));
+        } else if (*line != '#') {
+            break;
+        }
+    }
+    return labels;
+}
+
+label_list labels_by_yaml_list(const label_list *lines) {
+    static const char key[] = "names:";
+    for (size_t i = 0; i < lines->count; i++) {
+        const char *line = lines->items[i].name;
+        if (strncmp(line, key, strlen(key)) == 0) {
+            const char *value = line + strlen(key) + strspn(line + strlen(key), LABEL_BLANKS);
+            return *value == '[' ? read_flow_list(value + 1, lines, i + 1)
+                                 : read_dashed_list(lines, i + 1);
+        }
+    }
+    return (label_list){0};
 }
 
 typedef struct numbering {

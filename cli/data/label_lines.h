@@ -8,6 +8,9 @@
 // A table whose heading names its columns, such as `index,mid,display_name`.
 label_list labels_by_heading(const label_list *lines);
 
+// The `names` of a YOLO data set: `names: [cat, dog]`, or `- cat` on each line below that key.
+label_list labels_by_yaml_list(const label_list *lines);
+
 // Lines such as `7,cat`, `cat,7`, `7 cat` or `cat 7`, if the numbers can be those of the classes.
 label_list labels_by_number(const label_list *lines, size_t classes);
 

@@ -49,7 +49,10 @@ static ulna_status parse(const file_content *file, label_file *labels, ulna_erro
         return ULNA_OK;
     }
     labels->lines = split_lines(text);
-    labels->given = labels_by_heading(&labels->lines);
+    labels->given = labels_by_yaml_list(&labels->lines);
+    if (!labels->given.count) {
+        labels->given = labels_by_heading(&labels->lines);
+    }
     return labels->lines.count
                ? ULNA_OK
                : ULNA_FAIL(error, ULNA_INVALID_DATA, "'%s' has no labels in it", file->path);

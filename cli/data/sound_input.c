@@ -90,7 +90,7 @@ static const char *channels_name(int channels) {
 }
 
 static void describe(const file_content *file, const ulna_port *port, const sound_clip *original,
-                     const sound_windows *windows, bool is_rate_stated) {
+                     const sound_windows *windows, bool is_rate_stated, bool is_length_fixed) {
     const sound_clip *clip = &windows->clip;
     char cutting[96] = "";
     if (windows->length != clip->frames) {
@@ -103,8 +103,7 @@ static void describe(const file_content *file, const ulna_port *port, const soun
                channels_name(original->channels), sound_format(file), clip->rate,
                channels_name(clip->channels),
                is_rate_stated ? "" : " (the model does not say; see --sample-rate)", cutting);
-    if (!is_rate_stated && windows->length < SHORTEST_USUAL_WINDOW &&
-        ulna_shape_is_known(&port->tensor->shape)) {
+    if (!is_rate_stated && is_length_fixed && windows->length < SHORTEST_USUAL_WINDOW) {
         print_note("warning: input '%s' is short for a waveform; if it wants features such as "
                    "MFCCs, the result means nothing",
                    port->name);
@@ -141,12 +140,13 @@ ulna_status sound_to_input(const file_content *file, const ulna_port *port, cons
     ULNA_TRY(sound_convert(&windows->clip, rate, layout.channels, max_samples, error));
 
     int64_t *size = &values->shape.dims[layout.axis];
-    *size = *size < 0 ? (int64_t)windows->clip.frames * layout.interleaved : *size;
+    const bool is_length_fixed = *size >= 0;
+    *size = is_length_fixed ? *size : (int64_t)windows->clip.frames * layout.interleaved;
     ULNA_TRY(array_allocate(values, error));
     windows->length = (size_t)(*size / layout.interleaved);
     windows->count = ((windows->clip.frames - 1) / windows->length) + 1;
     windows->channels_first = layout.channels_first;
     window_fill(windows, 0, values);
-    describe(file, port, &original, windows, stated != 0);
+    describe(file, port, &original, windows, stated != 0, is_length_fixed);
     return ULNA_OK;
 }

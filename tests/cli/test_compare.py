@@ -58,6 +58,14 @@ def test_nan_infinity_and_zero_hide_no_difference(tmp_path, found, expected, cod
     assert result["agrees"] == (code == 0)
 
 
+@pytest.mark.parametrize(("dtype", "value"), [("int64", -(2**62)), ("uint64", 2**63)])
+def test_integers_that_no_double_tells_apart_differ(tmp_path, dtype, value):
+    save_array(tmp_path / "0.npy", np.array([value + 3], dtype))
+    words = ["-i", save_array(tmp_path / "x.npy", np.array([value], dtype)), "--against", tmp_path]
+    result = ulna_json("compare", echo_model(tmp_path, dtype, [1]), *words, code=1)
+    assert result["outputs"][0]["max_difference"] == 3
+
+
 @pytest.mark.parametrize("name", ["mlperf_resnet8_int8.tflite", "mlperf_resnet8_float32.tflite"])
 def test_published_models_agree_with_ref_layer_by_layer(name):
     found = ulna_json("compare", data.model(name), "-i", data.sample("cat_224.bmp"))

@@ -53,6 +53,9 @@ def ranking(folder, *arguments):
         'cat,"café, au lait",sea lion\n',
         "path: ../pets\nnc: 3\nnames:\n  0: cat\n  1: café, au lait\n  2: sea lion\n",
         f"train: it's/here\nnc: 3\nnames: {NAMES}\nval: there\n",
+        'names:\r\n- cat\r\n- "café, au lait" # a drink\r\n# big\r\n- sea lion\r\nnc: 3\r\n',
+        "nc: 3\nnames: # pets\n  - cat\n  - café, au lait\n  - 'sea lion'\ntrain:\n  - here\n",
+        'nc: 3\nnames: [cat, "café, au lait", sea\n  lion] # pets\nval: [there]\n',
         repr(NAMES),
         f"# pets\nLABELS = {NAMES}\n",
         f"```json\n{json.dumps(BY_NUMBER)}\n```\n",
@@ -106,6 +109,12 @@ def test_numbers_in_names_and_classes_without_names(tmp_path, content, expected)
 def test_imagenet_labels_fit_with_or_without_a_background(tmp_path, classes, names, expected):
     content = "\n".join(f"n{i}" for i in range(names)).encode()
     assert ranking(tmp_path, content, np.eye(classes)[5])[0] == expected
+
+
+def test_a_threshold_alone_asks_for_the_classes(tmp_path):
+    words = words_for(tmp_path, b"")[:-2]
+    top = ulna_json(*words, "--threshold", 0.15)["outputs"][0]["top"]
+    assert [entry["index"] for entry in top] == [2, 0]
 
 
 def test_a_count_that_does_not_match_is_pointed_out(tmp_path):

@@ -59,6 +59,15 @@ def test_drawings_go_in_a_folder_and_never_replace_each_other(tmp_path, folder):
     assert "has no pictures" in failure("run", model, "-i", folder / "sub.png")
 
 
+def test_one_picture_is_drawn_in_a_folder_too_and_only_as_png(tmp_path, folder):
+    model = constant_model(tmp_path, {"y": np.ones((1, 64, 64), np.int64)})
+    ulna("run", model, "-i", folder / "2.bmp", "--draw", f"{tmp_path}/out/")
+    ulna("run", model, "-i", folder / "10.PNG", "--draw", tmp_path / "out")
+    assert sorted(os.listdir(tmp_path / "out")) == ["10.PNG.png", "2.bmp.png"]
+    words = "run", model, "-i", folder / "10.PNG", "--draw", folder / "2.bmp"
+    assert "must end in .png" in failure(*words, code=2)
+
+
 def test_a_terminal_gets_a_progress_bar(tmp_path, folder):
     reader, writer = pty.openpty()
     command = [BUILD / "ulna", "run", echo_model(tmp_path, "uint8", [2, 2]), "-i", folder]

@@ -109,6 +109,13 @@ def test_an_input_of_features_refuses_sound(tmp_path):
     assert "not a waveform" in failure("run", model, "-i", saved(tmp_path, tone(16000)))
 
 
+@pytest.mark.parametrize(("shape", "warns"), [(["batch", 490], True), ([1, "length"], False)])
+def test_an_input_too_short_for_a_waveform_gets_a_warning(tmp_path, shape, warns):
+    model = echo_model(tmp_path, "float32", shape)
+    _, messages = first_output(tmp_path, model, "-i", saved(tmp_path, tone(16000, 0.05)))
+    assert ("short for a waveform" in messages) == warns
+
+
 def test_a_wav_that_was_written_to_a_pipe_has_no_sizes(tmp_path):
     path = saved(tmp_path, tone(16000))
     raw = path.read_bytes()
