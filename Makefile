@@ -20,7 +20,7 @@
 #   make onnxruntime-headers   adds the provider's tests in C to `make test`; needs micromamba
 #   make macos-tools   what the presets macos-arm64 and macos-x86_64 need, to link from Linux
 #   make test-windows   the C tests under Wine, and MobileNet v2 there beside Linux
-#   make test-packages   wheels, packing for a board, musl and 32-bit Arm; each compiles all anew
+#   make test-packages   pip, the build options, musl and 32-bit Arm; each compiles all anew
 #
 # Python tools go in ./.venv, unless PYTHON_ENV names an environment that has them already.
 # BENCH_ENV does the same for the peers. CMAKE_FLAGS is passed to CMake.

@@ -2,6 +2,7 @@
 #include "command.h"
 #include "memory.h"
 #include "terminal.h"
+#include "text.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -10,7 +11,7 @@
 #include <string.h>
 
 // Named for the type of the field in `arguments`.
-typedef enum flag_kind {
+typedef enum flag_type {
     FLAG_BOOL,
     FLAG_TEXT,
     FLAG_WORD_LIST,
@@ -18,21 +19,21 @@ typedef enum flag_kind {
     FLAG_SECONDS, // double
     FLAG_OPTIONAL_NUMBER,
     FLAG_OPTIONAL_SEED,
-    FLAG_BOUNDS,
+    FLAG_LIMITS,
     FLAG_CHANNEL_VALUES,
-} flag_kind;
+} flag_type;
 
 typedef struct flag {
     const char *group; // a command's name, or one of its `flag_groups`
     char letter;
     const char *name;
     const char *value; // as the help calls it
-    flag_kind kind;
+    flag_type type;
     size_t offset;
     const char *help;
 } flag;
 
-#define FIELD(kind, name) FLAG_##kind, offsetof(arguments, name)
+#define FIELD(type, name) FLAG_##type, offsetof(arguments, name)
 
 static const flag flags[] = {
     {"run", 'o', "output", "DIR", FIELD(TEXT, output),
@@ -112,7 +113,7 @@ static const flag flags[] = {
     {"all", 0, "option", "BACKEND.KEY=VALUE", FIELD(WORD_LIST, options),
      "a backend's option; 'ulna backends' lists them"},
     {"all", 0, "plugin", "FILE", FIELD(WORD_LIST, plugins), "load a backend from a shared library"},
-    {"all", 0, "limit", "NAME=VALUE", FIELD(BOUNDS, limits),
+    {"all", 0, "limit", "NAME=VALUE", FIELD(LIMITS, limits),
      "change a limit, as in max_session_bytes=2G"},
     {"all", 0, "json", NULL, FIELD(BOOL, json), "write the result as JSON"},
     {"all", 'h', "help", NULL, FIELD(BOOL, help), "show this help"},
@@ -151,18 +152,18 @@ bool parse_numbers(const char *text, double *numbers, size_t most, size_t *count
 static bool parse_seed(const char *text, optional_seed *seed) {
     errno = 0;
     *seed = (optional_seed){strtoull(text, NULL, 10), true};
-    return *text && !text[strspn(text, "0123456789")] && errno == 0;
+    return *text && !text[count_digits(text)] && errno == 0;
 }
 
 // Returns NULL, or what the flag needs instead of `text`.
-static const char *store(flag_kind kind, void *field, const char *text) {
+static const char *store(flag_type type, void *field, const char *text) {
     double number = 0;
     size_t count = 0;
     const bool in_range =
         text && parse_numbers(text, &number, 1, &count) && number >= 0 && number <= 1e9;
     word_list *words = field;
     channel_values *channels = field;
-    switch (kind) {
+    switch (type) {
     case FLAG_BOOL:
         *(bool *)field = true;
         return NULL;
@@ -185,8 +186,8 @@ static const char *store(flag_kind kind, void *field, const char *text) {
         return in_range ? NULL : "a number from 0 up";
     case FLAG_OPTIONAL_SEED:
         return text && parse_seed(text, field) ? NULL : "a whole number from 0 to 2^64 - 1";
-    case FLAG_BOUNDS:
-        return bounds_set(field, text ? text : "");
+    case FLAG_LIMITS:
+        return limit_values_set(field, text ? text : "");
     default:
         return text && parse_numbers(text, channels->items, 4, &channels->count)
                    ? NULL
@@ -217,7 +218,7 @@ static ulna_status take_flag(const command *chosen, int code, const char *word, 
     }
     for (size_t i = 0; i < FLAG_TOTAL; i++) {
         if (code_of(i) == code && takes(chosen, &flags[i])) {
-            const char *needed = store(flags[i].kind, (char *)given + flags[i].offset, optarg);
+            const char *needed = store(flags[i].type, (char *)given + flags[i].offset, optarg);
             return needed ? ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "--%s needs %s, not '%s'",
                                       flags[i].name, needed, optarg)
                           : ULNA_OK;
@@ -231,8 +232,8 @@ ulna_status arguments_parse(const command *chosen, int count, char **words, argu
                             ulna_error *error) {
     enum { OPERAND = 1 };
     struct option long_forms[FLAG_TOTAL + 1] = {0};
-    char letters[(2 * FLAG_TOTAL) + 3] =
-        "-:"; // operands come in order, and errors are ours to word
+    // With these two marks, operands come in order and getopt_long prints no errors.
+    char letters[(2 * FLAG_TOTAL) + 3] = "-:";
     char *next_letter = letters + strlen(letters);
     for (size_t i = 0, used = 0; i < FLAG_TOTAL; i++) {
         if (!takes(chosen, &flags[i])) {
@@ -265,7 +266,7 @@ ulna_status arguments_parse(const command *chosen, int count, char **words, argu
 
 void arguments_free(arguments *given) {
     for (size_t i = 0; i < FLAG_TOTAL; i++) {
-        if (flags[i].kind == FLAG_WORD_LIST) {
+        if (flags[i].type == FLAG_WORD_LIST) {
             word_list *words = (word_list *)((char *)given + flags[i].offset);
             free(words->items);
             *words = (word_list){0};

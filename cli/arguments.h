@@ -2,7 +2,7 @@
 #ifndef CLI_ARGUMENTS_H
 #define CLI_ARGUMENTS_H
 
-#include "bounds.h"
+#include "limit_values.h"
 
 typedef struct command command;
 
@@ -34,7 +34,7 @@ typedef struct arguments {
     const char *backends;
     int64_t threads;
     word_list options, plugins;
-    bound_values limits;
+    limit_values limits;
 
     word_list shapes, exclusions, fed_initializers, states;
     const char *frame, *precision, *state_type, *signature, *data_folder, *cache;
@@ -60,6 +60,10 @@ typedef struct arguments {
 ulna_status arguments_parse(const command *chosen, int count, char **words, arguments *given,
                             ulna_error *error);
 void arguments_free(arguments *given);
+
+static inline bool has_scaling_flags(const arguments *given) {
+    return given->mean.count || given->std.count;
+}
 
 // Up to `most` finite numbers with commas between, and nothing else.
 bool parse_numbers(const char *text, double *numbers, size_t most, size_t *count);

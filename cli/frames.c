@@ -1,7 +1,8 @@
 #include "frames.h"
 
-#include "data/picture_input.h"
+#include "inputs/picture_input.h"
 #include "memory.h"
+#include "text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +10,7 @@
 // All of the text is digits, or two runs of them around `separator`.
 static bool parse_whole(const char *text, char separator, int64_t most, int64_t numbers[2]) {
     for (size_t i = 0;; i++) {
-        const size_t digits = strspn(text, "0123456789");
+        const size_t digits = count_digits(text);
         numbers[i] = strtoll(text, NULL, 10);
         if (!digits || numbers[i] > most || text[digits] != (i ? '\0' : separator)) {
             return false;
@@ -82,9 +83,9 @@ static ulna_status parse_frame(const char *text, ulna_frame_options *frame, ulna
             status = ULNA_FAIL(
                 error, ULNA_INVALID_ARGUMENT,
                 "--frame does not know '%s'. It takes WIDTHxHEIGHT and any of rgb, bgr, rgba, "
-                "bgra, "
-                "grey, nv12, nv21, yuyv, uyvy, stretch, crop, letterbox, bt709, full-range, "
-                "bgr-input, stride=BYTES, chroma-offset=BYTES, fill=GREY and to=WIDTHxHEIGHT",
+                "bgra, grey, nv12, nv21, yuyv, uyvy, stretch, crop, letterbox, bt709, "
+                "full-range, bgr-input, stride=BYTES, chroma-offset=BYTES, fill=GREY and "
+                "to=WIDTHxHEIGHT",
                 word);
         }
         free(word);
@@ -102,7 +103,7 @@ ulna_status frames_apply(job *work, ulna_error *error) {
     if (ulna_optimize(work->network, &quick, &plain.model, error) != ULNA_OK) {
         ULNA_TRY(ulna_optimize(work->network, &work->options, &plain.model, error));
     }
-    plain.said = metadata_of_model(plain.model);
+    plain.metadata = metadata_of_model(plain.model);
     const ulna_status status = picture_defaults(&plain, &frame, error);
     job_unload(&plain);
     ULNA_TRY(status);

@@ -5,6 +5,7 @@
 #include "memory.h"
 #include "system/system.h"
 #include "terminal.h"
+#include "text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -38,7 +39,7 @@ static bool parse_sizes(const char *text, ulna_shape *shape) {
         if (shape->rank > 0 && !strchr("x,", *text++)) {
             return false;
         }
-        const size_t digits = strspn(text, "0123456789");
+        const size_t digits = count_digits(text);
         const size_t open = strncmp(text, "-1", 2) == 0 ? 2 : *text == '?';
         if (!open && (digits == 0 || digits > 18)) {
             return false;
@@ -134,7 +135,7 @@ ulna_status job_start(job *work, ulna_error *error) {
 }
 
 void job_unload(job *work) {
-    metadata_free(&work->said);
+    metadata_free(&work->metadata);
     ulna_session_free(work->session);
     ulna_model_free(work->model);
     work->session = NULL;
@@ -187,7 +188,7 @@ ulna_status job_load(job *work, ulna_error *error) {
         ULNA_TRY(
             ulna_model_load(work->runtime, given->operand, &work->options, &work->model, error));
     }
-    work->said = metadata_of_model(work->model);
+    work->metadata = metadata_of_model(work->model);
     ULNA_TRY(ulna_session_create(work->model, &work->session, error));
     if (given->seed.given || work->needs_seed) {
         ulna_session_set_seed(work->session, given->seed.value);

@@ -14,8 +14,8 @@ typedef struct job {
     ulna_network *network;      // after job_read()
     ulna_model *model;          // after job_load()
     ulna_session *session;
-    bool needs_seed; // 0, unless the flags give one
-    metadata said;   // by the model
+    bool needs_seed; // the session gets --seed, or else the seed 0
+    model_metadata metadata;
 } job;
 
 // Makes the runtime, with its plug-ins, and the options. Finish the job even if this fails.

@@ -10,7 +10,7 @@ void print_gap(FILE *stream);
 
 // To standard error: what the command did or assumed.
 ULNA_PRINTF(1, 2) void print_note(const char *format, ...);
-void mute_notes(void);
+void mute_notes(void); // from now on
 
 // To standard output; unless it is indented, on one line.
 void print_json(const json_t *result, bool is_indented);

@@ -2,14 +2,12 @@
 #include "timing.h"
 
 #include "memory.h"
-#include "terminal.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
-void series_add(series *samples, double value) {
+void samples_add(sample_list *samples, double value) {
     samples->values = grow_list(samples->values, samples->count, sizeof *samples->values);
     samples->values[samples->count++] = value;
 }
@@ -20,7 +18,7 @@ static int ascending(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-double series_quantile(series *samples, double fraction) {
+double samples_quantile(sample_list *samples, double fraction) {
     if (samples->count == 0) {
         return 0;
     }
@@ -48,7 +46,7 @@ static ulna_status empty_caches(const job *work, ulna_error *error) {
     return ULNA_OK;
 }
 
-ulna_status time_runs(job *work, size_t most_runs, series *times, run_observer *after_run,
+ulna_status time_runs(job *work, size_t most_runs, sample_list *times, run_observer *after_run,
                       void *user, ulna_error *error) {
     enum { DEFAULT_SECONDS = 2, WARM_UP_RUNS = 5, WARM_UP_MS = 200 };
     const arguments *given = work->given;
@@ -67,43 +65,10 @@ ulna_status time_runs(job *work, size_t most_runs, series *times, run_observer *
         ULNA_TRY(empty_caches(work, error));
         const double start = now_ms();
         ULNA_TRY(job_run(work, error));
-        series_add(times, now_ms() - start);
+        samples_add(times, now_ms() - start);
         if (after_run) {
             after_run(user, work->session);
         }
     } while (times->count < runs && now_ms() < deadline);
     return ULNA_OK;
-}
-
-size_t find_placement(const ulna_report *report, const ulna_event *event, size_t start) {
-    while (report->placements[start] != event->placement) {
-        start = (start + 1) % report->placement_count;
-    }
-    return start;
-}
-
-bool holds_other_layers(const ulna_placement *placement) {
-    return placement->layer->op == ULNA_OP_IF || placement->layer->op == ULNA_OP_WHILE;
-}
-
-double reference_share(const ulna_session *session) {
-    double total = 0;
-    double reference = 0;
-    const ulna_event *event = NULL;
-    for (size_t i = 0; (event = ulna_session_event(session, i)); i++) {
-        if (!holds_other_layers(event->placement)) {
-            total += (double)event->nanoseconds;
-            reference +=
-                strcmp(event->placement->backend, "ref") == 0 ? (double)event->nanoseconds : 0;
-        }
-    }
-    return total > 0 ? reference / total : 0;
-}
-
-void print_reference_share(double share) {
-    if (share >= 0.1) {
-        print_gap(stdout);
-        print_line(stdout, "%.0f%% of the time goes to layers on ref, which is plain and slow.",
-                   share * 100);
-    }
 }

@@ -1,7 +1,7 @@
 #include "ultralytics.h"
 
-#include "data/label_json.h"
-#include "data/labels.h"
+#include "data/python_literal.h"
+#include "labels/labels.h"
 
 #include <string.h>
 #include <strings.h>
@@ -9,14 +9,14 @@
 enum { BOX = 4, V5_ANCHORS_PER_CELL = 3, V5_MASK_WEIGHTS = 32 };
 
 static bool has_task(const job *work, const char *task) {
-    return strcmp(metadata_text(&work->said, "task"), task) == 0;
+    return strcmp(metadata_text(&work->metadata, "task"), task) == 0;
 }
 
-static bool is_end_to_end(const metadata *said) {
-    json_t *settings = json_from_python(metadata_text(said, "args"));
+static bool is_end_to_end(const model_metadata *metadata) {
+    json_t *settings = json_from_python(metadata_text(metadata, "args"));
     const bool has_nms = json_is_true(json_object_get(settings, "nms"));
     json_decref(settings);
-    return has_nms || strcasecmp(metadata_text(said, "end2end"), "true") == 0;
+    return has_nms || strcasecmp(metadata_text(metadata, "end2end"), "true") == 0;
 }
 
 // Segmentation and pose models have more numbers after those of a detector.
@@ -29,7 +29,7 @@ static bool has_width(const job *work, int64_t width, int64_t wanted) {
 }
 
 static yolo_form form_by_classes(const job *work, const int64_t *dims, int64_t classes) {
-    if (is_end_to_end(&work->said)) {
+    if (is_end_to_end(&work->metadata)) {
         return has_width(work, dims[2], BOX + 2) ? YOLO_FINAL : YOLO_NONE;
     }
     const bool may_be_v5 = has_task(work, "");
@@ -75,9 +75,9 @@ static yolo_head head_by_anchors(const ulna_model *model, const int64_t *dims) {
     return (yolo_head){0};
 }
 
-static size_t named_classes(const metadata *said) {
-    label_list names = labels_by_key(said);
-    const size_t count = names.count ? names.items[names.count - 1].number + 1 : 0;
+static size_t named_classes(const model_metadata *metadata) {
+    label_list names = labels_by_key(metadata);
+    const size_t count = label_list_span(&names);
     label_list_free(&names);
     return count;
 }
@@ -92,7 +92,7 @@ yolo_head yolo_find_head(const job *work, const array *outputs) {
             continue;
         }
         const size_t classes =
-            *metadata_text(&work->said, "names") ? named_classes(&work->said) : 0;
+            *metadata_text(&work->metadata, "names") ? named_classes(&work->metadata) : 0;
         return classes
                    ? (yolo_head){form_by_classes(work, shape->dims, (int64_t)classes), i, classes}
                    : head_by_anchors(work->model, shape->dims);
@@ -100,9 +100,9 @@ yolo_head yolo_find_head(const job *work, const array *outputs) {
     return (yolo_head){0};
 }
 
-ultralytics_kind ultralytics_kind_of(const job *work) {
-    const metadata *said = &work->said;
-    if (!*metadata_text(said, "names") || !*metadata_text(said, "stride")) {
+ultralytics_family ultralytics_family_of(const job *work) {
+    const model_metadata *metadata = &work->metadata;
+    if (!*metadata_text(metadata, "names") || !*metadata_text(metadata, "stride")) {
         return yolo_find_head(work, NULL).form ? ULTRALYTICS_YOLO : NOT_ULTRALYTICS;
     }
     if (has_task(work, "classify")) {
@@ -112,14 +112,14 @@ ultralytics_kind ultralytics_kind_of(const job *work) {
     if (has_task(work, "") && output && output->tensor->shape.rank == 2) {
         return NOT_ULTRALYTICS; // YOLOv5's classifiers are scaled as torchvision's are
     }
-    const bool is_detr = strcmp(metadata_text(said, "head"), "RTDETRDecoder") == 0 ||
-                         strstr(metadata_text(said, "description"), "rtdetr") ||
-                         strstr(metadata_text(said, "description"), "rt-detr");
+    const bool is_detr = strcmp(metadata_text(metadata, "head"), "RTDETRDecoder") == 0 ||
+                         strstr(metadata_text(metadata, "description"), "rtdetr") ||
+                         strstr(metadata_text(metadata, "description"), "rt-detr");
     return is_detr ? ULTRALYTICS_DETR : ULTRALYTICS_YOLO;
 }
 
 void ultralytics_size(const job *work, int64_t size[2]) {
-    json_t *sizes = json_from_python(metadata_text(&work->said, "imgsz"));
+    json_t *sizes = json_from_python(metadata_text(&work->metadata, "imgsz"));
     for (size_t i = 0; i < 2; i++) {
         const json_int_t each = json_integer_value(json_array_get(sizes, i));
         size[i] = each > 0 ? each : size[i];

@@ -24,14 +24,14 @@ typedef struct yolo_head {
 // `outputs` are those of a run; if NULL, the model's own shapes are used.
 yolo_head yolo_find_head(const job *work, const array *outputs);
 
-typedef enum ultralytics_kind {
+typedef enum ultralytics_family {
     NOT_ULTRALYTICS,
     ULTRALYTICS_YOLO,
     ULTRALYTICS_DETR, // its final boxes too are a centre and a size
     ULTRALYTICS_CLASSIFIER,
-} ultralytics_kind;
+} ultralytics_family;
 
-ultralytics_kind ultralytics_kind_of(const job *work);
+ultralytics_family ultralytics_family_of(const job *work);
 
 // The height and width that it was exported for. Leaves them as they are if it does not say.
 void ultralytics_size(const job *work, int64_t size[2]);

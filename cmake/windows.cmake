@@ -7,8 +7,8 @@ endif()
 add_compile_definitions(_WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN __USE_MINGW_ANSI_STDIO=1)
 
 # Here GCC keeps the stack aligned to 16 bytes only, yet spills and passes wider vectors with
-# instructions that fault unless aligned (its bug 54412). Binutils 2.38 can assemble those as their
-# unaligned twins. A variable that asks for more alignment does get it.
+# instructions that fault unless aligned (its bug 54412). Binutils 2.38 can assemble those in their
+# unaligned forms. A variable that asks for more alignment does get it.
 if(CMAKE_C_COMPILER_ID STREQUAL GNU)
   add_compile_options(-Wa,-muse-unaligned-vector-move)
 endif()

@@ -1,8 +1,7 @@
 // A camera loop: NV12 frames from standard input go as they are to an SSD detector, whose boxes
 // come back in the frame's pixels.
 //
-//     ffmpeg -i /dev/video0 -s 1280x720 -pix_fmt nv12 -f rawvideo - | camera
-//     ssd_mobilenet_v1.tflite
+//     ffmpeg -i /dev/video0 -s 1280x720 -pix_fmt nv12 -f rawvideo - | camera ssd.tflite
 //
 // With V4L2 or libcamera, register each dma-buf once with ulna_buffer_from_fd(), and bind the one
 // that is ready with ulna_session_bind_input_buffer().

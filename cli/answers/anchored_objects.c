@@ -74,7 +74,7 @@ static void decode_box(ulna_bytes options, uint64_t decoding, uint64_t anchor, c
 }
 
 bool read_anchored_objects(const outcome *ran, object_list *found) {
-    const ulna_bytes options = metadata_bytes(&ran->work->said, "DETECTOR_METADATA");
+    const ulna_bytes options = metadata_bytes(&ran->work->metadata, "DETECTOR_METADATA");
     const size_t locations = output_meaning(ran, "location");
     const size_t scores = output_meaning(ran, "score");
     if (!options.size || locations == SIZE_MAX || scores == SIZE_MAX) {

@@ -14,12 +14,12 @@ struct sigmoid {
 };
 
 calibration calibration_of(const outcome *ran, size_t output) {
-    calibration curves = {.transform = fact_of_output(ran, output, "score_transform"),
+    calibration curves = {.transform = metadata_of_output(ran, output, "score_transform"),
                           .default_score =
-                              strtod(fact_of_output(ran, output, "default_score"), NULL)};
-    char *text = *curves.transform
-                     ? metadata_file(&ran->work->said, fact_of_output(ran, output, "calibration"))
-                     : NULL;
+                              strtod(metadata_of_output(ran, output, "default_score"), NULL)};
+    char *text = *curves.transform ? metadata_file(&ran->work->metadata,
+                                                   metadata_of_output(ran, output, "calibration"))
+                                   : NULL;
     for (char *line = text, *next = NULL; line && *line; line = next) {
         next = line + strcspn(line, "\n");
         next += *next == '\n';

@@ -14,10 +14,10 @@ void add_object(object_list *found, object next) {
     }
 }
 
-object best_class(const array *scores, size_t start, size_t step, size_t classes) {
+object best_class(const array *scores, size_t start, size_t stride, size_t classes) {
     object best = {.score = -INFINITY};
     for (size_t i = 0; i < classes; i++) {
-        const double score = array_real(scores, start + (i * step));
+        const double score = array_real(scores, start + (i * stride));
         if (score > best.score) {
             best = (object){.score = score, .index = i};
         }
@@ -38,7 +38,7 @@ bool is_class_index(double number) {
 
 size_t output_meaning(const outcome *ran, const char *meaning) {
     for (size_t i = 0; i < ran->output_count; i++) {
-        if (strncasecmp(fact_of_output(ran, i, "meaning"), meaning, strlen(meaning)) == 0) {
+        if (strncasecmp(metadata_of_output(ran, i, "meaning"), meaning, strlen(meaning)) == 0) {
             return i;
         }
     }

@@ -1,5 +1,5 @@
-// The kinds of detector. Each function tells whether the run is of its kind, and if so adds the
-// objects that reach the threshold to an empty list.
+// The families of detectors. Each reader tells whether the model is of its family, and if so adds
+// the objects that reach the threshold to an empty list.
 #ifndef CLI_ANSWERS_DETECTORS_H
 #define CLI_ANSWERS_DETECTORS_H
 
@@ -28,8 +28,8 @@ typedef struct object_list {
 
 void add_object(object_list *found, object next);
 
-// An object with no box yet, of the best of the scores that lie `step` apart.
-object best_class(const array *scores, size_t start, size_t step, size_t classes);
+// An object with no box yet, of the best of the scores that lie `stride` apart.
+object best_class(const array *scores, size_t start, size_t stride, size_t classes);
 
 // From a centre and a size, in that order, to the corners.
 void corners_from_centre(double box[4]);

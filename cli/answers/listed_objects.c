@@ -71,9 +71,9 @@ static bool layout_by_metadata(const outcome *ran, list_layout *layout, object_l
         layout->outputs[role] = output_meaning(ran, meanings[role]);
     }
     for (size_t i = 0; i < ran->output_count; i++) {
-        if (*fact_of_output(ran, i, "box_type")) {
+        if (*metadata_of_output(ran, i, "box_type")) {
             layout->outputs[BOXES] = i;
-        } else if (*fact_of_output(ran, i, "value_labels")) {
+        } else if (*metadata_of_output(ran, i, "value_labels")) {
             layout->outputs[CLASSES] = i;
         }
     }
@@ -81,9 +81,9 @@ static bool layout_by_metadata(const outcome *ran, list_layout *layout, object_l
         return false;
     }
     const size_t boxes = layout->outputs[BOXES];
-    layout->type = fact_of_output(ran, boxes, "box_type");
-    found->in_pixels = strcmp(fact_of_output(ran, boxes, "box_units"), "pixel") == 0;
-    return *layout->type && read_order(fact_of_output(ran, boxes, "box_order"), layout->order);
+    layout->type = metadata_of_output(ran, boxes, "box_type");
+    found->in_pixels = strcmp(metadata_of_output(ran, boxes, "box_units"), "pixel") == 0;
+    return *layout->type && read_order(metadata_of_output(ran, boxes, "box_order"), layout->order);
 }
 
 static object read_object(const outcome *ran, const list_layout *layout, size_t slot) {
@@ -104,7 +104,7 @@ static object read_object(const outcome *ran, const list_layout *layout, size_t 
 // Metadata is often in another order than the outputs, so whichever output has the key counts.
 static size_t output_with(const outcome *ran, const char *key, size_t fallback) {
     for (size_t i = 0; i < ran->output_count; i++) {
-        if (*fact_of_output(ran, i, key)) {
+        if (*metadata_of_output(ran, i, key)) {
             return i;
         }
     }

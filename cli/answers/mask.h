@@ -10,8 +10,8 @@ typedef struct mask {
     int size[2];         // across, then down
     uint32_t *classes;   // NULL if there is no mask; free() them
     bool has_background; // class 0 is that
-    json_t
-        *segments; // {index, label, share}, the largest first; they belong to the output's record
+    // {index, label, share}, the largest first. They belong to the output's record.
+    json_t *segments;
 } mask;
 
 // Takes the first output that is one, and adds `segments` to its record. Its shape alone does not

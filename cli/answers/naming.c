@@ -7,7 +7,8 @@
 enum { MOST_NAMED_CLASSES = 1 << 24 }; // a label's number can be far above any real class's
 
 label_file own_labels(const outcome *ran, size_t output) {
-    return labels_of_output(&ran->work->said, ulna_model_output(ran->work->model, output), output);
+    return labels_of_output(&ran->work->metadata, ulna_model_output(ran->work->model, output),
+                            output);
 }
 
 naming naming_open(const outcome *ran, size_t output, const label_file *labels, size_t classes) {

@@ -69,15 +69,15 @@ static json_t *box_record(const double box[4], bool in_pixels, const picture_pla
 }
 
 json_t *find_objects(const outcome *ran) {
-    static bool (*const kinds[])(const outcome *, object_list *) = {
+    static bool (*const readers[])(const outcome *, object_list *) = {
         read_listed_objects, read_anchored_objects, read_yolo_objects};
     object_list found = {0};
     bool is_detector = false;
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds && !is_detector && !ran->sound->count;
+    for (size_t i = 0; i < sizeof readers / sizeof *readers && !is_detector && !ran->sound->count;
          i++) {
         free(found.items);
         found = (object_list){0};
-        is_detector = kinds[i](ran, &found);
+        is_detector = readers[i](ran, &found);
     }
     json_t *records = is_detector ? json_array() : NULL;
     if (is_detector) {

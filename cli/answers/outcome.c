@@ -103,8 +103,8 @@ ulna_shape shape_of_run(const outcome *ran, size_t output) {
     return shape;
 }
 
-const char *fact_of_output(const outcome *ran, size_t output, const char *key) {
-    return output_fact(&ran->work->said, ulna_model_output(ran->work->model, output), key);
+const char *metadata_of_output(const outcome *ran, size_t output, const char *key) {
+    return output_metadata(&ran->work->metadata, ulna_model_output(ran->work->model, output), key);
 }
 
 double score_threshold(const outcome *ran, size_t output, double fallback) {
@@ -113,7 +113,7 @@ double score_threshold(const outcome *ran, size_t output, double fallback) {
     }
     double stated = 0;
     size_t count = 0;
-    return parse_numbers(fact_of_output(ran, output, "score_threshold"), &stated, 1, &count)
+    return parse_numbers(metadata_of_output(ran, output, "score_threshold"), &stated, 1, &count)
                ? stated
                : fallback;
 }

@@ -2,8 +2,8 @@
 #ifndef CLI_ANSWERS_OUTCOME_H
 #define CLI_ANSWERS_OUTCOME_H
 
-#include "data/inputs.h"
-#include "data/labels.h"
+#include "inputs/inputs.h"
+#include "labels/labels.h"
 
 typedef struct outcome {
     const job *work;
@@ -24,7 +24,7 @@ void outcome_free(outcome *ran);
 // An output's shape in one run.
 ulna_shape shape_of_run(const outcome *ran, size_t output);
 
-const char *fact_of_output(const outcome *ran, size_t output, const char *key);
+const char *metadata_of_output(const outcome *ran, size_t output, const char *key);
 
 // From --threshold, or else from the output's metadata.
 double score_threshold(const outcome *ran, size_t output, double fallback);

@@ -20,10 +20,10 @@ bool read_yolo_objects(const outcome *ran, object_list *found) {
         return false;
     }
     const array *values = &ran->outputs[head.output];
-    const bool is_detr = ultralytics_kind_of(ran->work) == ULTRALYTICS_DETR;
+    const bool is_detr = ultralytics_family_of(ran->work) == ULTRALYTICS_DETR;
     const bool in_columns = head.form == YOLO_COLUMNS;
     const size_t count = (size_t)values->shape.dims[in_columns ? 2 : 1];
-    const size_t step = in_columns ? count : 1; // between the numbers of one box
+    const size_t stride = in_columns ? count : 1; // between the numbers of one box
     const double lowest = score_threshold(ran, head.output, DEFAULT_THRESHOLD);
     found->classes = head.classes;
     if (head.form != YOLO_FINAL && !is_detr) {
@@ -40,13 +40,13 @@ bool read_yolo_objects(const outcome *ran, object_list *found) {
             next = best_class(values, start + OBJECTNESS + 1, 1, head.classes);
             next.score *= array_real(values, start + OBJECTNESS);
         } else {
-            next = best_class(values, start + (4 * step), step, head.classes);
+            next = best_class(values, start + (4 * stride), stride, head.classes);
         }
         if (next.score > HIGHEST_SCORE) { // they are not scores, so it is something else
             return false;
         }
         for (size_t side = 0; side < 4; side++) {
-            next.box[side] = array_real(values, start + (side * step));
+            next.box[side] = array_real(values, start + (side * stride));
         }
         if (head.form != YOLO_FINAL || is_detr) {
             corners_from_centre(next.box);

@@ -1,7 +1,8 @@
 // ulna bench: latency, load time and memory.
 #include "command.h"
-#include "data/inputs.h"
+#include "inputs/inputs.h"
 #include "records.h"
+#include "reports.h"
 #include "system/system.h"
 #include "terminal.h"
 #include "timing.h"
@@ -22,10 +23,7 @@ static bool has_fixed_inputs(const ulna_model *model) {
 static ulna_status count_macs(job *work, const input_set *inputs, uint64_t *macs,
                               ulna_error *error) {
     if (has_fixed_inputs(work->model)) {
-        const ulna_report *report = ulna_model_report(work->model);
-        for (size_t i = 0; i < report->placement_count; i++) {
-            *macs += ulna_layer_macs(report->placements[i]->layer);
-        }
+        *macs = model_macs(work->model);
         return ULNA_OK;
     }
     work->options.profile = true;
@@ -40,7 +38,7 @@ static ulna_status count_macs(job *work, const input_set *inputs, uint64_t *macs
     return ULNA_OK;
 }
 
-static ulna_status measure(job *work, input_set *inputs, series *times, json_t *result,
+static ulna_status measure(job *work, input_set *inputs, sample_list *times, json_t *result,
                            ulna_error *error) {
     const double opened = now_ms();
     ULNA_TRY(job_load(work, error));
@@ -58,9 +56,9 @@ static ulna_status measure(job *work, input_set *inputs, series *times, json_t *
     ULNA_TRY(count_macs(work, inputs, &macs, error));
 
     put_count(result, "runs", times->count);
-    put_number(result, "min_ms", series_quantile(times, 0));
-    put_number(result, "median_ms", series_quantile(times, 0.5));
-    put_number(result, "p99_ms", series_quantile(times, 0.99));
+    put_number(result, "min_ms", samples_quantile(times, 0));
+    put_number(result, "median_ms", samples_quantile(times, 0.5));
+    put_number(result, "p99_ms", samples_quantile(times, 0.99));
     put_number(result, "load_ms", load_ms);
     put_number(result, "first_run_ms", first_run_ms);
     put_count(result, "peak_rss_bytes", peak_bytes);
@@ -71,7 +69,7 @@ static ulna_status measure(job *work, input_set *inputs, series *times, json_t *
 }
 
 static ulna_status execute(job *work, json_t *result, ulna_error *error) {
-    series times = {0};
+    sample_list times = {0};
     input_set inputs = {0};
     const ulna_status status = measure(work, &inputs, &times, result, error);
     inputs_free(&inputs);

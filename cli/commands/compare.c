@@ -1,10 +1,10 @@
 // ulna compare: a model's numbers against another backend's, layer by layer, or against saved ones.
 #include "command.h"
 #include "data/difference.h"
-#include "data/inputs.h"
 #include "data/npy.h"
 #include "data/onnx_tensor.h"
 #include "data/snapshots.h"
+#include "inputs/inputs.h"
 #include "memory.h"
 #include "records.h"
 #include "system/system.h"

@@ -1,9 +1,8 @@
 // ulna compile: saves a model as a .ulna file, which loads quickly.
 #include "command.h"
+#include "data/files.h"
 #include "records.h"
 #include "terminal.h"
-
-#include <sys/stat.h>
 
 static ulna_status execute(job *work, json_t *result, ulna_error *error) {
     const arguments *given = work->given;
@@ -18,17 +17,15 @@ static ulna_status execute(job *work, json_t *result, ulna_error *error) {
                          "--precision, --backends, --exclude, --state, --state-type or "
                          "--last-token");
     }
-    if (!given->frame && (given->mean.count || given->std.count)) {
+    if (!given->frame && has_scaling_flags(given)) {
         return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
                          "--mean and --std are saved only with --frame");
     }
     ULNA_TRY(job_read(work, error));
     ULNA_TRY(given->portable ? ulna_network_save(work->network, given->output, error)
                              : ulna_compile(work->network, &work->options, given->output, error));
-    struct stat file = {0};
-    (void)stat(given->output, &file);
     put_text(result, "file", given->output);
-    put_count(result, "file_bytes", (uint64_t)file.st_size);
+    put_count(result, "file_bytes", file_size(given->output));
     return ULNA_OK;
 }
 

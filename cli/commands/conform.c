@@ -99,17 +99,17 @@ static ulna_status try_network(tally *t, const encoding *type, int32_t variant, 
     return ULNA_OK;
 }
 
-// A step that visits each of `count` places once, and keeps those visited so far evenly spread.
-static uint64_t golden_step(uint64_t count) {
-    for (uint64_t step = (uint64_t)(0.618 * (double)count);; step++) {
+// A stride that visits each of `count` places once, and keeps those visited so far evenly spread.
+static uint64_t golden_stride(uint64_t count) {
+    for (uint64_t stride = (uint64_t)(0.618 * (double)count);; stride++) {
         uint64_t divisor = count;
-        for (uint64_t rest = step; rest;) {
+        for (uint64_t rest = stride; rest;) {
             const uint64_t remainder = divisor % rest;
             divisor = rest;
             rest = remainder;
         }
         if (divisor == 1) {
-            return step;
+            return stride;
         }
     }
 }
@@ -129,10 +129,10 @@ static ulna_status try_case(tally *t, json_t *record, ulna_error *error) {
     const uint64_t per_type = variants * (uint64_t)(given->rounds ? given->rounds : USUAL_ROUNDS);
     const uint64_t count = per_type * ENCODING_COUNT;
     const uint64_t most = given->sample ? (uint64_t)given->sample : count;
-    const uint64_t step = given->sample ? golden_step(count) : 1;
+    const uint64_t stride = given->sample ? golden_stride(count) : 1;
     bool is_claimed[ENCODING_COUNT] = {false};
     bool is_refused[ENCODING_COUNT] = {false};
-    for (uint64_t i = 0, at = 0; i < count && t->networks < most; i++, at = (at + step) % count) {
+    for (uint64_t i = 0, at = 0; i < count && t->networks < most; i++, at = (at + stride) % count) {
         const encoding *type = &encodings[at / per_type];
         const tally before = *t;
         if (t->tested->has_weights || type->is_quantized || !type->weights) {

@@ -1,11 +1,11 @@
 // ulna explain: where each layer runs and why, what was fused, and what is copied.
 #include "command.h"
-#include "data/inputs.h"
 #include "data/writing.h"
+#include "inputs/inputs.h"
 #include "memory.h"
 #include "records.h"
+#include "reports.h"
 #include "terminal.h"
-#include "timing.h"
 
 #include <stdlib.h>
 

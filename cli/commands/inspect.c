@@ -1,22 +1,23 @@
 // ulna inspect: what is in a model's file, and every operator in it that cannot run.
 #include "command.h"
-#include "data/labels.h"
+#include "data/files.h"
+#include "labels/labels.h"
 #include "memory.h"
 #include "records.h"
+#include "reports.h"
 #include "terminal.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 typedef const ulna_port *port_list(const ulna_network *network, size_t index);
 
-static void describe_input(const metadata *said, const ulna_port *port, json_t *record) {
+static void describe_input(const model_metadata *metadata, const ulna_port *port, json_t *record) {
     static const char *const keys[] = {"mean", "std", "sample_rate"};
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
         double numbers[4];
         size_t count = 0;
-        if (!parse_numbers(input_fact(said, port, keys[i]), numbers, 4, &count)) {
+        if (!parse_numbers(input_metadata(metadata, port, keys[i]), numbers, 4, &count)) {
             continue;
         }
         json_t *list = json_array();
@@ -29,10 +30,10 @@ static void describe_input(const metadata *said, const ulna_port *port, json_t *
     }
 }
 
-static void describe_output(const metadata *said, const ulna_port *port, size_t index,
+static void describe_output(const model_metadata *metadata, const ulna_port *port, size_t index,
                             json_t *record) {
     enum { SHOWN_LABELS = 4 };
-    label_file labels = labels_of_output(said, port, index);
+    label_file labels = labels_of_output(metadata, port, index);
     if (labels.given.count) {
         json_t *first = json_array();
         for (size_t i = 0; i < labels.given.count && i < SHOWN_LABELS; i++) {
@@ -44,7 +45,8 @@ static void describe_output(const metadata *said, const ulna_port *port, size_t 
     labels_free(&labels);
 }
 
-static json_t *describe_ports(const ulna_network *network, const metadata *said, bool are_outputs) {
+static json_t *describe_ports(const ulna_network *network, const model_metadata *metadata,
+                              bool are_outputs) {
     port_list *port_at = are_outputs ? ulna_network_output : ulna_network_input;
     json_t *ports = json_array();
     const ulna_port *port = NULL;
@@ -58,14 +60,15 @@ static json_t *describe_ports(const ulna_network *network, const metadata *said,
             }
             put(record, "dim_names", names);
         }
-        const char *meaning = (are_outputs ? output_fact : input_fact)(said, port, "meaning");
+        const char *meaning =
+            (are_outputs ? output_metadata : input_metadata)(metadata, port, "meaning");
         if (*meaning) {
             put_text(record, "meaning", meaning);
         }
         if (are_outputs) {
-            describe_output(said, port, i, record);
+            describe_output(metadata, port, i, record);
         } else {
-            describe_input(said, port, record);
+            describe_input(metadata, port, record);
         }
         append(ports, record);
     }
@@ -126,11 +129,7 @@ static json_t *describe_metadata(const ulna_network *network) {
 static ulna_status count_at_given_shapes(job *work, uint64_t *macs, ulna_error *error) {
     work->options.on_message = NULL; // the check of support has given the warnings
     ULNA_TRY(ulna_optimize(work->network, &work->options, &work->model, error));
-    const ulna_report *report = ulna_model_report(work->model);
-    *macs = 0;
-    for (size_t i = 0; i < report->placement_count; i++) {
-        *macs += ulna_layer_macs(report->placements[i]->layer);
-    }
+    *macs = model_macs(work->model);
     return ULNA_OK;
 }
 
@@ -161,20 +160,17 @@ static ulna_status execute(job *work, json_t *result, ulna_error *error) {
         json_decref(unsupported);
         return status;
     }
-    struct stat file = {0};
-    (void)stat(work->given->operand, &file);
-
     put_text(result, "format", ulna_network_format(network));
-    put_count(result, "file_bytes", (uint64_t)file.st_size);
+    put_count(result, "file_bytes", file_size(work->given->operand));
     if (has_open_sizes(work)) {
         put(result, "macs", json_null());
     } else {
         put_count(result, "macs", totals.macs);
     }
-    metadata said = metadata_of_network(network);
-    put(result, "inputs", describe_ports(network, &said, false));
-    put(result, "outputs", describe_ports(network, &said, true));
-    metadata_free(&said);
+    model_metadata metadata = metadata_of_network(network);
+    put(result, "inputs", describe_ports(network, &metadata, false));
+    put(result, "outputs", describe_ports(network, &metadata, true));
+    metadata_free(&metadata);
     put(result, "operators", totals.operators);
     put(result, "metadata", describe_metadata(network));
     put(result, "unsupported", unsupported);

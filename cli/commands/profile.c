@@ -1,9 +1,10 @@
 // ulna profile: the time, share and achieved rate of each layer.
 #include "command.h"
-#include "data/inputs.h"
 #include "data/writing.h"
+#include "inputs/inputs.h"
 #include "memory.h"
 #include "records.h"
+#include "reports.h"
 #include "terminal.h"
 #include "timing.h"
 
@@ -12,7 +13,7 @@
 enum { MOST_RUNS = 200 };
 
 typedef struct layer_samples {
-    series ms;
+    sample_list ms;
     ulna_event last;
     char *kernel;
 } layer_samples;
@@ -20,7 +21,7 @@ typedef struct layer_samples {
 typedef struct profile {
     const ulna_report *report;
     layer_samples *layers; // one for each placement
-    series run_ms, reference_shares;
+    sample_list run_ms, reference_shares;
 } profile;
 
 static void record_run(void *user, const ulna_session *session) {
@@ -29,21 +30,21 @@ static void record_run(void *user, const ulna_session *session) {
     for (size_t i = 0, position = 0; (event = ulna_session_event(session, i)); i++) {
         position = find_placement(samples->report, event, position);
         layer_samples *layer = &samples->layers[position];
-        series_add(&layer->ms, (double)event->nanoseconds / 1e6);
+        samples_add(&layer->ms, (double)event->nanoseconds / 1e6);
         layer->last = *event;
         if (!layer->kernel && event->kernel) {
             layer->kernel = format_text("%s", event->kernel);
         }
     }
-    series_add(&samples->reference_shares, reference_share(session));
+    samples_add(&samples->reference_shares, reference_share(session));
 }
 
 static json_t *describe_layer(layer_samples *layer, double total_ms) {
     const ulna_event *event = &layer->last;
-    const double ms = series_quantile(&layer->ms, 0.5);
+    const double ms = samples_quantile(&layer->ms, 0.5);
     json_t *record = placement_record(event->placement, layer->kernel);
     put_number(record, "median_ms", ms);
-    put_number(record, "min_ms", series_quantile(&layer->ms, 0));
+    put_number(record, "min_ms", samples_quantile(&layer->ms, 0));
     put_number(record, "share", total_ms > 0 ? ms / total_ms : 0);
     put_count(record, "calls", event->calls);
     put_count(record, "macs", event->macs);
@@ -61,7 +62,7 @@ static json_t *describe_layers(profile *samples) {
     for (size_t i = 0; i < report->placement_count; i++) {
         total_ms += holds_other_layers(report->placements[i])
                         ? 0
-                        : series_quantile(&samples->layers[i].ms, 0.5);
+                        : samples_quantile(&samples->layers[i].ms, 0.5);
     }
     json_t *layers = json_array();
     for (size_t i = 0; i < report->placement_count; i++) {
@@ -137,9 +138,9 @@ static ulna_status measure(job *work, profile *samples, json_t *result, ulna_err
     }
     json_t *layers = describe_layers(samples);
     put_count(result, "runs", samples->run_ms.count);
-    put_number(result, "median_ms", series_quantile(&samples->run_ms, 0.5));
-    put_number(result, "min_ms", series_quantile(&samples->run_ms, 0));
-    put_number(result, "ref_share", series_quantile(&samples->reference_shares, 0.5));
+    put_number(result, "median_ms", samples_quantile(&samples->run_ms, 0.5));
+    put_number(result, "min_ms", samples_quantile(&samples->run_ms, 0));
+    put_number(result, "ref_share", samples_quantile(&samples->reference_shares, 0.5));
     put(result, "layers", layers);
     put(result, "kernels", describe_kernels(layers));
     put(result, "phases", describe_phases(samples->report));

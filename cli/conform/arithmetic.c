@@ -78,17 +78,18 @@ typedef struct filtering {
     int32_t groups;
 } filtering;
 
-// The variants take turns: pointwise, dense, depthwise and grouped.
 static filtering some_filtering(maker *m) {
-    const int32_t kind = m->variant % 4;
-    const int32_t groups = kind < 2 ? 1 : pick(m, 2, kind == 2 ? 40 : 3);
-    const int32_t inputs = kind == 2 ? 1 : pick(m, 1, 20);
-    const int32_t outputs = kind == 2 ? 1 + !pick(m, 0, 3) : pick(m, 1, kind == 3 ? 9 : 40);
+    enum { POINTWISE, DENSE, DEPTHWISE, GROUPED, FORMS };
+    const int32_t form = m->variant % FORMS;
+    const int32_t groups = form <= DENSE ? 1 : pick(m, 2, form == DEPTHWISE ? 40 : 3);
+    const int32_t inputs = form == DEPTHWISE ? 1 : pick(m, 1, 20);
+    const int32_t outputs =
+        form == DEPTHWISE ? 1 + !pick(m, 0, 3) : pick(m, 1, form == GROUPED ? 9 : 40);
     const ulna_shape image = image_shape(m, groups * inputs);
     const bool is_square = coin(m);
     ulna_shape taps = {image.rank, {groups * outputs}};
     for (int32_t axis = 1; axis < taps.rank - 1; axis++) {
-        taps.dims[axis] = kind == 0 ? 1 : (is_square ? 3 : pick(m, 1, 5));
+        taps.dims[axis] = form == POINTWISE ? 1 : (is_square ? 3 : pick(m, 1, 5));
     }
     taps.dims[taps.rank - 1] = inputs;
     filtering made = {input(m, image), .groups = groups};

@@ -54,29 +54,29 @@ double type_highest(ulna_type type) {
 }
 
 // The two 16-bit floats differ only in how they share 15 bits between exponent and fraction.
-typedef struct narrow_format {
+typedef struct half_format {
     int fraction_bits;
     int bias;
     unsigned infinity;
-} narrow_format;
+} half_format;
 
-static narrow_format format_of(ulna_type type) {
-    return type == ULNA_FLOAT16 ? (narrow_format){10, 15, 0x7C00} : (narrow_format){7, 127, 0x7F80};
+static half_format format_of(ulna_type type) {
+    return type == ULNA_FLOAT16 ? (half_format){10, 15, 0x7C00} : (half_format){7, 127, 0x7F80};
 }
 
-static double widen(uint16_t bits, narrow_format format) {
+static double from_half(uint16_t bits, half_format format) {
     const unsigned magnitude = bits & 0x7FFFU;
     const unsigned biased = magnitude >> format.fraction_bits;
-    const unsigned steps = biased ? biased - 1 : 0;
-    double number = ldexp(magnitude - (steps << format.fraction_bits),
-                          (int)steps + 1 - format.bias - format.fraction_bits);
+    const unsigned shift = biased ? biased - 1 : 0;
+    double number = ldexp(magnitude - (shift << format.fraction_bits),
+                          (int)shift + 1 - format.bias - format.fraction_bits);
     if (magnitude >= format.infinity) {
         number = magnitude == format.infinity ? INFINITY : NAN;
     }
     return bits >> 15 ? -number : number;
 }
 
-static uint16_t narrow(double number, narrow_format format) {
+static uint16_t to_half(double number, half_format format) {
     const int exponent = (int)fmin(fmax(logb(number), 1 - format.bias), format.bias);
     const double units = nearbyint(ldexp(fabs(number), format.fraction_bits - exponent));
     const double magnitude = ldexp(exponent + format.bias - 1, format.fraction_bits) + units;
@@ -110,7 +110,7 @@ double array_stored(const array *values, size_t index) {
         return (double)((const uint64_t *)values->data)[index];
     case ULNA_FLOAT16:
     case ULNA_BFLOAT16:
-        return widen(((const uint16_t *)values->data)[index], format_of(values->type));
+        return from_half(((const uint16_t *)values->data)[index], format_of(values->type));
     case ULNA_BOOL:
         return bytes[index] != 0;
     default: {
@@ -160,7 +160,7 @@ void array_store(array *values, size_t index, double number) {
         return;
     case ULNA_FLOAT16:
     case ULNA_BFLOAT16:
-        ((uint16_t *)values->data)[index] = narrow(number, format_of(values->type));
+        ((uint16_t *)values->data)[index] = to_half(number, format_of(values->type));
         return;
     case ULNA_BOOL:
         bytes[index] = number != 0;

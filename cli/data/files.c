@@ -2,6 +2,7 @@
 
 #include "memory.h"
 #include "system/system.h"
+#include "text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -14,10 +15,10 @@ ulna_status fail_to(const char *action, const char *path, ulna_error *error) {
     return ULNA_FAIL(error, ULNA_IO_ERROR, "cannot %s '%s': %s", action, path, strerror(errno));
 }
 
-ulna_status fail_for_library(const file_content *file, const char *kind, const char *library,
+ulna_status fail_for_library(const file_content *file, const char *format, const char *library,
                              ulna_error *error) {
     return ULNA_FAIL(error, ULNA_UNSUPPORTED, "'%s' is %s, but this command was built without %s",
-                     file->path, kind, library);
+                     file->path, format, library);
 }
 
 static ulna_status read_stream(FILE *stream, size_t limit, file_content *file, ulna_error *error) {
@@ -98,13 +99,14 @@ const char *base_name(const char *path) {
     return name;
 }
 
+uint64_t file_size(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 ? (uint64_t)facts.st_size : 0;
+}
+
 bool is_special_file(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 && !S_ISREG(facts.st_mode);
-}
-
-size_t count_digits(const char *text) {
-    return strspn(text, "0123456789");
 }
 
 // Runs of digits count by their values. Names that differ only in leading zeros are still unequal.

@@ -22,6 +22,9 @@ bool has_extension(const char *path, const char *extensions);
 // What follows the last separator.
 const char *base_name(const char *path);
 
+// 0 if it has none, as a pipe does.
+uint64_t file_size(const char *path);
+
 // A folder, a pipe or a device.
 bool is_special_file(const char *path);
 
@@ -34,15 +37,16 @@ typedef bool name_filter(const char *name);
 
 // Sorted by compare_names(): with numbers in order.
 listing list_folder(const char *folder, name_filter *is_wanted);
-size_t count_digits(const char *text); // at its start
-int compare_names(const void *left, const void *right);
 void listing_free(listing *files);
+
+// For qsort(), on a list of `char *`.
+int compare_names(const void *left, const void *right);
 
 // "cannot <action> '<path>': <what errno says>"
 ulna_status fail_to(const char *action, const char *path, ulna_error *error);
 
-// For a `kind` of file whose library was missing when the command was built.
-ulna_status fail_for_library(const file_content *file, const char *kind, const char *library,
+// For a `format` of file whose library was missing when the command was built.
+ulna_status fail_for_library(const file_content *file, const char *format, const char *library,
                              ulna_error *error);
 
 #endif

@@ -2,6 +2,7 @@
 #include "data/npy.h"
 
 #include "memory.h"
+#include "text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -46,7 +47,7 @@ static bool parse_shape(const char *text, ulna_shape *shape) {
         return false;
     }
     for (text += 1 + strspn(text + 1, " "); *text != ')'; text += strspn(text, "L, ")) {
-        const size_t digits = strspn(text, "0123456789");
+        const size_t digits = count_digits(text);
         if (digits == 0 || digits > 18 || shape->rank == ULNA_MAX_RANK) {
             return false;
         }

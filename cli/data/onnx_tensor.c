@@ -116,7 +116,7 @@ bool is_onnx_tensor(const file_content *file) {
 }
 
 // Returns how many bytes of elements there are, and writes them if they fit `room`.
-static size_t gather(const file_content *file, size_t element_size, char *to, size_t room) {
+static size_t copy_elements(const file_content *file, size_t element_size, char *to, size_t room) {
     size_t filled = 0;
     cursor from = start_of(file);
     for (field next; take_field(&from, &next);) {
@@ -169,7 +169,7 @@ ulna_status onnx_tensor_parse(const file_content *file, uint64_t max_bytes, arra
     }
     ULNA_TRY(array_allocate(values, error));
     const size_t bytes = array_bytes(values);
-    if (gather(file, (ulna_type_bits(values->type) + 7) / 8, values->data, bytes) != bytes) {
+    if (copy_elements(file, (ulna_type_bits(values->type) + 7) / 8, values->data, bytes) != bytes) {
         return ULNA_FAIL(error, ULNA_INVALID_DATA,
                          "'%s' is damaged or cut off: its elements are not those of %s%s",
                          file->path, ulna_type_name(values->type),

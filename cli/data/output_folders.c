@@ -5,6 +5,7 @@
 #include "memory.h"
 #include "system/system.h"
 #include "terminal.h"
+#include "text.h"
 
 #include <stdlib.h>
 #include <string.h>

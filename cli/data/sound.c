@@ -114,12 +114,12 @@ static ulna_status check_samples(const char *subject, double count, uint64_t max
 // A stream need not say how long it is, and one that does may lie, so memory follows what is read.
 static ulna_status read_frames(SNDFILE *stream, const char *subject, uint64_t max_samples,
                                sound_clip *clip, ulna_error *error) {
-    enum { BLOCK_SAMPLES = 1 << 16 };
+    enum { CHUNK_SAMPLES = 1 << 16 };
     const size_t channels = (size_t)clip->channels;
-    for (size_t block = 0;; block++) {
-        clip->samples = grow_list(clip->samples, block, BLOCK_SAMPLES * sizeof(float));
+    for (size_t chunk = 0;; chunk++) {
+        clip->samples = grow_list(clip->samples, chunk, CHUNK_SAMPLES * sizeof(float));
         const sf_count_t count = sf_readf_float(stream, clip->samples + (clip->frames * channels),
-                                                (sf_count_t)(BLOCK_SAMPLES / channels));
+                                                (sf_count_t)(CHUNK_SAMPLES / channels));
         if (sf_error(stream)) {
             return ULNA_FAIL(error, ULNA_INVALID_DATA, "%s is damaged or cut off: %s", subject,
                              sf_strerror(stream));

@@ -10,7 +10,8 @@ static const ulna_option_spec options[] = {
 
 static ulna_status open_model(void *runtime, const ulna_option *values, ulna_device *device,
                               void **model, ulna_error *error) {
-    static const ulna_memory_kind *const kinds[] = {&private_memory, &shared_memory};
+    static const ulna_memory_kind *const shared[] = {&shared_memory};
+    static const ulna_memory_kind *const hidden[] = {&private_memory};
     (void)error;
     *device = (ulna_device){
         .identity = "simulated NPU, program format 1",
@@ -18,7 +19,7 @@ static ulna_status open_model(void *runtime, const ulna_option *values, ulna_dev
         .no_host_inputs = true,
         .no_host_outputs = true,
         .memory_kind_count = 1,
-        .memory_kinds = &kinds[values[0].value.flag],
+        .memory_kinds = values[0].value.flag ? shared : hidden,
     };
     *model = runtime;
     return ULNA_OK;

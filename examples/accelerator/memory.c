@@ -57,18 +57,18 @@ static void release_buffer(void *session, void *handle) {
 // A real driver hands the descriptor to its kernel module.
 static ulna_status import_fd(void *session, int fd, uint64_t offset, size_t size, void **handle,
                              ulna_error *error) {
-    const size_t lead = (size_t)(offset % (uint64_t)sysconf(_SC_PAGESIZE));
-    uint8_t *mapping =
-        mmap(NULL, lead + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)(offset - lead));
+    const size_t skipped = (size_t)(offset % (uint64_t)sysconf(_SC_PAGESIZE));
+    uint8_t *mapping = mmap(NULL, skipped + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+                            (off_t)(offset - skipped));
     if (mapping == MAP_FAILED) {
         return ULNA_FAIL(error, ULNA_UNSUPPORTED, "the device cannot map descriptor %d", fd);
     }
     buffer *imported = allocate(session, sizeof *imported);
     if (!imported) {
-        munmap(mapping, lead + size);
+        munmap(mapping, skipped + size);
         return ULNA_FAIL(error, ULNA_OUT_OF_MEMORY, "out of memory");
     }
-    *imported = (buffer){mapping + lead, mapping, lead + size};
+    *imported = (buffer){mapping + skipped, mapping, skipped + size};
     *handle = imported;
     return ULNA_OK;
 }

@@ -1,4 +1,4 @@
-#include "data/frame_input.h"
+#include "inputs/frame_input.h"
 
 #include "terminal.h"
 
@@ -65,7 +65,6 @@ ulna_status picture_to_frame(const file_content *file, size_t index, const job *
     ulna_status status = picture_resize(&image, frame.width, frame.height, error);
     status = status == ULNA_OK ? array_allocate(values, error) : status;
     if (status == ULNA_OK) {
-        memset(values->data, 0, array_bytes(values));
         fill_frame(&image, order, (size_t)stride, values->data);
         print_note("input '%s': %dx%d %s, as a %dx%d %s frame", port->name,
                    placement->picture_size[0], placement->picture_size[1], picture_format(file),

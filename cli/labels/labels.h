@@ -1,8 +1,8 @@
 // The names of a model's classes, from a file or from the model's own metadata.
-#ifndef CLI_DATA_LABELS_H
-#define CLI_DATA_LABELS_H
+#ifndef CLI_LABELS_LABELS_H
+#define CLI_LABELS_LABELS_H
 
-#include "data/label_list.h"
+#include "labels/label_list.h"
 #include "metadata.h"
 
 // Much text can be read in several ways, and only the number of classes tells which is meant.
@@ -16,10 +16,10 @@ ulna_status labels_read(const char *path, label_file *labels, ulna_error *error)
 void labels_free(label_file *labels);
 
 // The names under a key such as `names`, in order of their numbers.
-label_list labels_by_key(const metadata *said);
+label_list labels_by_key(const model_metadata *metadata);
 
 // Those of an output: for the first from a key, or else from the embedded file that it names.
-label_file labels_of_output(const metadata *said, const ulna_port *port, size_t index);
+label_file labels_of_output(const model_metadata *metadata, const ulna_port *port, size_t index);
 
 // Whether it is one of the usual names for the class of everything else.
 bool is_background(const char *name);

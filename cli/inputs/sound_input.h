@@ -1,6 +1,6 @@
 // Sound as a model's input: resampled, laid out, and cut into windows of the input's length.
-#ifndef CLI_DATA_SOUND_INPUT_H
-#define CLI_DATA_SOUND_INPUT_H
+#ifndef CLI_INPUTS_SOUND_INPUT_H
+#define CLI_INPUTS_SOUND_INPUT_H
 
 #include "data/array.h"
 #include "data/sound.h"

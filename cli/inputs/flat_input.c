@@ -1,6 +1,7 @@
-#include "data/flat_input.h"
+#include "inputs/flat_input.h"
 
 #include "terminal.h"
+#include "text.h"
 
 #include <errno.h>
 #include <math.h>
@@ -74,7 +75,7 @@ bool is_text(const file_content *file) {
             return false;
         }
     }
-    return strpbrk(file->bytes, "0123456789") != NULL;
+    return strpbrk(file->bytes, DIGITS) != NULL;
 }
 
 typedef struct scanner {
@@ -86,7 +87,7 @@ typedef struct scanner {
 } scanner;
 
 static scanner scanner_of(const file_content *file) {
-    const char *start = file->bytes + (file_starts_with(file, "\xEF\xBB\xBF") ? 3 : 0);
+    const char *start = past_byte_order_mark(file->bytes);
     // ExecuteNetwork writes an output's name, which may hold colons, before its numbers.
     const size_t first = strcspn(start, " \t\r\n");
     if (first > 1 && start[first - 1] == ':' && start[first] == ' ' &&

@@ -1,6 +1,6 @@
 // A picture as a model's input: resized, laid out and scaled.
-#ifndef CLI_DATA_PICTURE_INPUT_H
-#define CLI_DATA_PICTURE_INPUT_H
+#ifndef CLI_INPUTS_PICTURE_INPUT_H
+#define CLI_INPUTS_PICTURE_INPUT_H
 
 #include "data/array.h"
 #include "data/picture.h"

@@ -1,6 +1,7 @@
 // Works out from an input's shape and type how it wants a picture.
-#include "data/picture_input.h"
+#include "inputs/picture_input.h"
 
+#include "inputs/pixel_scaling.h"
 #include "terminal.h"
 #include "ultralytics.h"
 
@@ -12,13 +13,6 @@ typedef struct picture_layout {
     int channels;
     bool channels_first;
 } picture_layout;
-
-// value = (pixel - mean) / std
-typedef struct pixel_scaling {
-    channel_values mean, std;
-    bool stored; // the value is stored as it is, not quantised
-    const char *description;
-} pixel_scaling;
 
 enum { LETTERBOX_GREY = 114 }; // as in Ultralytics' training
 
@@ -70,110 +64,6 @@ picture_placement placement_of_array(const ulna_shape *shape) {
     return (picture_placement){{width, height}, {width, height}, {0, 0}, {width, height}};
 }
 
-// Where a file does not say how its model was trained, this goes by the commonest practice. An
-// 8-bit input was calibrated on pictures, so their range is its range. Colour models from Keras,
-// which are channels last, take -1 to 1, and those from PyTorch, channels first, ImageNet's
-// statistics.
-static pixel_scaling default_scaling(const ulna_tensor *input, const picture_layout *layout) {
-    if (input->type == ULNA_INT8) {
-        return (pixel_scaling){{{128}, 1}, {{1}, 1}, true, "pixels stored as -128 to 127"};
-    }
-    if (input->type == ULNA_UINT8 ||
-        (ulna_type_is_integer(input->type) && !ulna_is_quantized(input))) {
-        return (pixel_scaling){{{0}, 1}, {{1}, 1}, true, "pixels stored as 0 to 255"};
-    }
-    if (layout->channels != 3) {
-        return (pixel_scaling){
-            {{0}, 1}, {{255}, 1}, false, "pixels scaled to 0 to 1 (--mean 0 --std 255)"};
-    }
-    if (layout->channels_first) {
-        return (pixel_scaling){{{123.675, 116.28, 103.53}, 3},
-                               {{58.395, 57.12, 57.375}, 3},
-                               false,
-                               "pixels scaled as for ImageNet (--mean 123.675,116.28,103.53 --std "
-                               "58.395,57.12,57.375)"};
-    }
-    return (pixel_scaling){
-        {{127.5}, 1}, {{127.5}, 1}, false, "pixels scaled to -1 to 1 (--mean 127.5 --std 127.5)"};
-}
-
-static double for_channel(const channel_values *values, int channel) {
-    return values->items[values->count > 1 ? channel : 0];
-}
-
-static bool read_channels(const char *text, int channels, channel_values *values) {
-    if (!parse_numbers(text, values->items, 4, &values->count)) {
-        return false;
-    }
-    return values->count == 1 || values->count == (size_t)channels;
-}
-
-// A uint8 input takes pixels as they are whatever is said, as in TFLite's own Task Library.
-static void apply_metadata(const job *work, const ulna_port *port, int channels,
-                           pixel_scaling *scaling) {
-    const ulna_tensor *input = port->tensor;
-    if (input->type == ULNA_UINT8 ||
-        (ulna_type_is_integer(input->type) && !ulna_is_quantized(input))) {
-        return;
-    }
-    const char *mean = input_fact(&work->said, port, "mean");
-    const char *std = input_fact(&work->said, port, "std");
-    if (!*mean && !*std) {
-        if (ultralytics_kind_of(work) != NOT_ULTRALYTICS) {
-            *scaling = (pixel_scaling){
-                {{0}, 1}, {{255}, 1}, false, "pixels scaled to 0 to 1, as for Ultralytics' models"};
-        }
-        return;
-    }
-    pixel_scaling stated = {.description = "pixels scaled as the model's metadata says"};
-    bool is_usable = read_channels(*mean ? mean : "0", channels, &stated.mean) &&
-                     read_channels(*std ? std : "1", channels, &stated.std);
-    for (int channel = 0; is_usable && channel < channels; channel++) {
-        is_usable = for_channel(&stated.std, channel) != 0;
-    }
-    if (is_usable) {
-        *scaling = stated;
-    } else {
-        print_note("warning: the metadata's mean '%s' and std '%s' do not suit input '%s'", mean,
-                   std, port->name);
-    }
-}
-
-static ulna_status given_scaling(const arguments *given, int channels, pixel_scaling *scaling,
-                                 ulna_error *error) {
-    *scaling =
-        (pixel_scaling){given->mean, given->std.count ? given->std : (channel_values){{1}, 1},
-                        false, "pixels scaled by --mean and --std"};
-    if ((given->mean.count > 1 && given->mean.count != (size_t)channels) ||
-        (given->std.count > 1 && given->std.count != (size_t)channels)) {
-        return ULNA_FAIL(
-            error, ULNA_INVALID_ARGUMENT,
-            "--mean and --std need one number, or one for each of the input's %d channels",
-            channels);
-    }
-    for (int channel = 0; channel < channels; channel++) {
-        if (for_channel(&scaling->std, channel) == 0) {
-            return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "--std cannot be 0");
-        }
-    }
-    if (for_channel(&scaling->std, 0) < 1) {
-        print_message("warning", "--mean and --std count in pixels of 0 to 255; multiply figures "
-                                 "that are meant for 0 to 1 by 255");
-    }
-    return ULNA_OK;
-}
-
-static ulna_status choose_scaling(const job *work, const ulna_port *port,
-                                  const picture_layout *layout, pixel_scaling *scaling,
-                                  ulna_error *error) {
-    if (work->given->mean.count || work->given->std.count) {
-        return given_scaling(work->given, layout->channels, scaling, error);
-    }
-    *scaling = default_scaling(port->tensor, layout);
-    apply_metadata(work, port, layout->channels, scaling);
-    return ULNA_OK;
-}
-
 static void fill(array *values, const picture *image, const picture_placement *placement,
                  const picture_layout *layout, const pixel_scaling *scaling) {
     static const uint8_t margin[] = {LETTERBOX_GREY, LETTERBOX_GREY, LETTERBOX_GREY, 255};
@@ -200,7 +90,7 @@ static ulna_fit default_fit(const job *work) {
                                     [ULTRALYTICS_YOLO] = ULNA_FIT_LETTERBOX,
                                     [ULTRALYTICS_DETR] = ULNA_FIT_STRETCH,
                                     [ULTRALYTICS_CLASSIFIER] = ULNA_FIT_CROP};
-    return fits[ultralytics_kind_of(work)];
+    return fits[ultralytics_family_of(work)];
 }
 
 // `size` is the input's height and width. Those that the model leaves open become the ones that
@@ -263,7 +153,7 @@ ulna_status picture_to_input(const file_content *file, const ulna_port *port, co
                          ulna_shape_text(&input->shape).text);
     }
     pixel_scaling scaling;
-    ULNA_TRY(choose_scaling(work, port, &layout, &scaling, error));
+    ULNA_TRY(choose_scaling(work, port, layout.channels, layout.channels_first, &scaling, error));
     picture image = {0};
     ULNA_TRY(
         picture_decode(file, layout.channels, max_picture_pixels(&given->limits), &image, error));
@@ -294,11 +184,11 @@ ulna_status picture_defaults(const job *work, ulna_frame_options *frame, ulna_er
     const ulna_port *port = ulna_model_input(work->model, 0);
     ulna_shape shape = port ? port->tensor->shape : (ulna_shape){0};
     picture_layout layout;
-    if (!port || !find_layout(&shape, &layout) || *input_fact(&work->said, port, "frame")) {
+    if (!port || !find_layout(&shape, &layout) || *input_metadata(&work->metadata, port, "frame")) {
         return ULNA_OK; // the library says why it refuses
     }
     pixel_scaling scaling;
-    ULNA_TRY(choose_scaling(work, port, &layout, &scaling, error));
+    ULNA_TRY(choose_scaling(work, port, layout.channels, layout.channels_first, &scaling, error));
     for (int channel = 0; !scaling.stored && channel < 3; channel++) {
         frame->mean[channel] = (float)for_channel(&scaling.mean, channel);
         frame->std[channel] = (float)for_channel(&scaling.std, channel);

@@ -1,6 +1,6 @@
 // Names with their classes' numbers: one reading of a label file.
-#ifndef CLI_DATA_LABEL_LIST_H
-#define CLI_DATA_LABEL_LIST_H
+#ifndef CLI_LABELS_LABEL_LIST_H
+#define CLI_LABELS_LABEL_LIST_H
 
 #include <ulna/tensor.h>
 
@@ -23,6 +23,9 @@ void label_list_add(label_list *list, size_t number, const char *name, size_t le
 
 // Sorts by number. False if a number repeats.
 bool label_list_sort(label_list *list);
+
+// One more than the highest number of a sorted list.
+size_t label_list_span(const label_list *list);
 
 // Leaves it empty.
 void label_list_free(label_list *list);

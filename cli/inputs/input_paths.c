@@ -1,7 +1,7 @@
-#include "data/input_paths.h"
+#include "inputs/input_paths.h"
 
-#include "data/picture_input.h"
 #include "data/sound.h"
+#include "inputs/picture_input.h"
 #include "memory.h"
 #include "system/system.h"
 #include "terminal.h"
@@ -101,7 +101,7 @@ static ulna_status add_folder(const char *folder, bool wants_pictures, listing *
     if (access(folder, R_OK) != 0) {
         return fail_to("read", folder, error);
     }
-    const char *kind = wants_pictures ? "pictures" : "sounds";
+    const char *media = wants_pictures ? "pictures" : "sounds";
     const char *slash = *base_name(folder) ? "/" : "";
     const size_t before = series->count;
     listing all = list_folder(folder, is_shown);
@@ -117,11 +117,11 @@ static ulna_status add_folder(const char *folder, bool wants_pictures, listing *
     const size_t others = all.count - (series->count - before);
     listing_free(&all);
     if (series->count == before) {
-        return ULNA_FAIL(error, ULNA_INVALID_DATA, "the folder '%s' has no %s (%s)", folder, kind,
+        return ULNA_FAIL(error, ULNA_INVALID_DATA, "the folder '%s' has no %s (%s)", folder, media,
                          wants_pictures ? PICTURE_EXTENSIONS : SOUND_EXTENSIONS);
     }
     if (others) {
-        print_note("'%s': left out %zu that are not named as %s", folder, others, kind);
+        print_note("'%s': left out %zu that are not named as %s", folder, others, media);
     }
     return ULNA_OK;
 }

@@ -1,6 +1,6 @@
 // Which of the files on the command line goes to which input.
-#ifndef CLI_DATA_INPUT_PATHS_H
-#define CLI_DATA_INPUT_PATHS_H
+#ifndef CLI_INPUTS_INPUT_PATHS_H
+#define CLI_INPUTS_INPUT_PATHS_H
 
 #include "data/files.h"
 #include "job.h"

@@ -1,12 +1,12 @@
 // A model's inputs, from the files on the command line.
-#ifndef CLI_DATA_INPUTS_H
-#define CLI_DATA_INPUTS_H
+#ifndef CLI_INPUTS_INPUTS_H
+#define CLI_INPUTS_INPUTS_H
 
-#include "data/input_paths.h"
-#include "data/picture_input.h"
-#include "data/sound_input.h"
+#include "inputs/input_paths.h"
+#include "inputs/picture_input.h"
+#include "inputs/sound_input.h"
 
-// What does not apply to its kind of file is zero.
+// What does not apply to its file's format is zero.
 typedef struct fed_input {
     array values; // in the input's own type; the model owns their quantisation
     file_content picture;

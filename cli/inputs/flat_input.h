@@ -1,7 +1,7 @@
 // Files of elements alone, which take their type and shape from the input: raw bytes, or numbers
 // as text. The caller frees the array's data.
-#ifndef CLI_DATA_FLAT_INPUT_H
-#define CLI_DATA_FLAT_INPUT_H
+#ifndef CLI_INPUTS_FLAT_INPUT_H
+#define CLI_INPUTS_FLAT_INPUT_H
 
 #include "data/array.h"
 #include "data/files.h"

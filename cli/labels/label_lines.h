@@ -1,9 +1,9 @@
 // The ways to read a text file's lines as labels. Each gives them in order of their numbers, and
 // gives none if the lines are not of its form.
-#ifndef CLI_DATA_LABEL_LINES_H
-#define CLI_DATA_LABEL_LINES_H
+#ifndef CLI_LABELS_LABEL_LINES_H
+#define CLI_LABELS_LABEL_LINES_H
 
-#include "data/label_list.h"
+#include "labels/label_list.h"
 
 // A table whose heading names its columns, such as `index,mid,display_name`.
 label_list labels_by_heading(const label_list *lines);

@@ -1,17 +1,16 @@
 // Reads a label file, and fits it to an output's classes.
-#include "data/labels.h"
+#include "labels/labels.h"
 
 #include "data/files.h"
-#include "data/label_json.h"
-#include "data/label_lines.h"
+#include "labels/label_json.h"
+#include "labels/label_lines.h"
 #include "memory.h"
 #include "terminal.h"
+#include "text.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 enum { MAX_FILE_BYTES = 64 << 20, MOST_LABELLED_OUTPUTS = 16 };
 
@@ -32,18 +31,13 @@ static label_list split_lines(const char *text) {
     return lines;
 }
 
-static const char *past_mark(const char *text) {
-    const size_t length = strlen(BYTE_ORDER_MARK);
-    return text + (strncmp(text, BYTE_ORDER_MARK, length) == 0 ? length : 0);
-}
-
 static ulna_status parse(const file_content *file, label_file *labels, ulna_error *error) {
     if (strlen(file->bytes) != file->size) {
         return ULNA_FAIL(error, ULNA_INVALID_DATA,
                          "'%s' is not UTF-8 text (it may be UTF-16); save the labels as UTF-8",
                          file->path);
     }
-    const char *text = past_mark(file->bytes);
+    const char *text = past_byte_order_mark(file->bytes);
     ULNA_TRY(label_json_read(file->path, text, &labels->given, error));
     if (labels->given.count) {
         return ULNA_OK;
@@ -72,12 +66,13 @@ void labels_free(label_file *labels) {
     label_list_free(&labels->given);
 }
 
-label_list labels_by_key(const metadata *said) {
+label_list labels_by_key(const model_metadata *metadata) {
     static const char *const keys[] = {"names", "class_names", "classes", "labels", "id2label"};
     label_list names = {0};
     for (size_t i = 0; i < sizeof keys / sizeof *keys && !names.count; i++) {
         ulna_error ignored;
-        if (label_json_read(keys[i], metadata_text(said, keys[i]), &names, &ignored) != ULNA_OK) {
+        if (label_json_read(keys[i], metadata_text(metadata, keys[i]), &names, &ignored) !=
+            ULNA_OK) {
             label_list_free(&names);
         }
     }
@@ -85,13 +80,13 @@ label_list labels_by_key(const metadata *said) {
 }
 
 // The key comes first: the file that some of Ultralytics' exports name as labels is their record.
-label_file labels_of_output(const metadata *said, const ulna_port *port, size_t index) {
-    label_file labels = {.given = index == 0 ? labels_by_key(said) : (label_list){0}};
-    const char *name = output_fact(said, port, "labels");
-    name = *name ? name : output_fact(said, port, "value_labels");
+label_file labels_of_output(const model_metadata *metadata, const ulna_port *port, size_t index) {
+    label_file labels = {.given = index == 0 ? labels_by_key(metadata) : (label_list){0}};
+    const char *name = output_metadata(metadata, port, "labels");
+    name = *name ? name : output_metadata(metadata, port, "value_labels");
     if (!labels.given.count && *name && index < MOST_LABELLED_OUTPUTS) {
-        char *text = metadata_file(said, name);
-        labels.given = split_lines(text ? past_mark(text) : "");
+        char *text = metadata_file(metadata, name);
+        labels.given = split_lines(text ? past_byte_order_mark(text) : "");
         free(text);
     }
     return labels;
@@ -112,13 +107,9 @@ static const label_list *read_for(const label_file *labels, size_t classes, labe
     return chosen;
 }
 
-static size_t span_of(const label_list *list) {
-    return list->count ? list->items[list->count - 1].number + 1 : 0;
-}
-
 size_t labels_span(const label_file *labels, size_t classes) {
     label_list chosen;
-    const size_t span = span_of(read_for(labels, classes, &chosen));
+    const size_t span = label_list_span(read_for(labels, classes, &chosen));
     label_list_free(&chosen);
     return span;
 }
@@ -141,7 +132,7 @@ bool is_background(const char *name) {
 }
 
 static numbering numbering_of(const label_list *list, size_t classes) {
-    const size_t named = span_of(list);
+    const size_t named = label_list_span(list);
     if (named == classes || !list->count) {
         return SAME;
     }
@@ -174,10 +165,16 @@ bool labels_suit(const label_file *labels, size_t classes) {
     return suit;
 }
 
-// Past the last class if it has none: -1 wraps round.
+// SIZE_MAX for a label that has no class.
 static size_t class_of(size_t number, size_t first_number, numbering form) {
-    if (form != COCO_WITHOUT_GAPS && form != COCO_WITH_GAPS) {
-        return number + (form == BACKGROUND_CLASS) - (form == FROM_ONE || form == BACKGROUND_LABEL);
+    if (form == SAME || form == MISMATCH) {
+        return number;
+    }
+    if (form == BACKGROUND_CLASS) {
+        return number + 1;
+    }
+    if (form == FROM_ONE || form == BACKGROUND_LABEL) {
+        return number ? number - 1 : SIZE_MAX;
     }
     number -= first_number;
     size_t index = number;
@@ -213,7 +210,7 @@ const char **labels_for(const label_file *labels, size_t classes, const char *ou
     const char **names = allocate_list(classes, sizeof *names);
     const label_list *list = read_for(labels, classes, chosen);
     const numbering form = numbering_of(list, classes);
-    explain_numbering(form, span_of(list), classes, output);
+    explain_numbering(form, label_list_span(list), classes, output);
     for (size_t i = 0; i < list->count; i++) {
         const size_t index = class_of(list->items[i].number, list->items[0].number, form);
         if (index < classes) {

@@ -1,6 +1,7 @@
-#include "data/label_list.h"
+#include "labels/label_list.h"
 
 #include "memory.h"
+#include "text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +35,10 @@ bool label_list_sort(label_list *list) {
     return true;
 }
 
+size_t label_list_span(const label_list *list) {
+    return list->count ? list->items[list->count - 1].number + 1 : 0;
+}
+
 void label_list_free(label_list *list) {
     for (size_t i = 0; i < list->count; i++) {
         free(list->items[i].name);
@@ -43,7 +48,7 @@ void label_list_free(label_list *list) {
 }
 
 bool is_class_number(const char *text) {
-    const size_t digits = strspn(text, "0123456789");
+    const size_t digits = count_digits(text);
     return digits > 0 && digits <= MOST_LABEL_DIGITS &&
            (!text[digits] || strcmp(text + digits, ".0") == 0);
 }

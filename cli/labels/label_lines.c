@@ -1,12 +1,12 @@
-#include "data/label_lines.h"
+#include "labels/label_lines.h"
 
 #include "memory.h"
+#include "text.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#define DIGITS "0123456789"
 #define DELIMITERS ",;\t|"
 
 // Headings, the likeliest first. "label" and "class" head either kind of column.
@@ -173,10 +173,10 @@ label_list labels_by_yaml_list(const label_list *lines) {
     return (label_list){0};
 }
 
-typedef struct numbering {
+typedef struct number_position {
     bool is_trailing;
     const char *marks; // of which one stands between number and name; if NULL, only spaces do
-} numbering;
+} number_position;
 
 // How long the first `length` characters are without those of the set at their end.
 static size_t trimmed(const char *text, size_t length, const char *set) {
@@ -189,7 +189,7 @@ static size_t trimmed(const char *text, size_t length, const char *set) {
 // `7 cat`, `7: cat`, `7,cat`, `7. cat`, `[7] cat` and `"7","cat"`.
 static void split_leading(const char *line, const char *marks, label_list *labels) {
     line += strspn(line, "\"'[");
-    const size_t digits = strspn(line, DIGITS);
+    const size_t digits = count_digits(line);
     const char *gap = line + digits + strspn(line + digits, "\"'");
     const char *mark = gap + strspn(gap, " ");
     const bool is_decimal = *gap == '.' && gap[1] != ' ';
@@ -231,7 +231,7 @@ static bool need_their_numbers(const label_list *labels) {
 
 // If every class has a numbered line, other lines are headings. Otherwise, all lines but a heading
 // must have a number. `top` counts the lines before the first that has.
-static bool are_classes(const label_list *labels, numbering form, size_t lines, size_t top,
+static bool are_classes(const label_list *labels, number_position form, size_t lines, size_t top,
                         size_t classes) {
     const size_t last = labels->items[labels->count - 1].number;
     if (!form.marks && need_their_numbers(labels)) {
@@ -249,10 +249,11 @@ static bool are_classes(const label_list *labels, numbering form, size_t lines, 
 }
 
 label_list labels_by_number(const label_list *lines, size_t classes) {
-    static const numbering forms[] = {
+    static const number_position forms[] = {
         {false, DELIMITERS ":=.)]"}, {true, DELIMITERS ":="}, {false, NULL}, {true, NULL}};
     label_list labels = {0};
-    for (const numbering *form = forms; form < forms + (sizeof forms / sizeof *forms); form++) {
+    for (const number_position *form = forms; form < forms + (sizeof forms / sizeof *forms);
+         form++) {
         size_t top = 0;
         for (size_t i = 0; i < lines->count; i++) {
             (form->is_trailing ? split_trailing : split_leading)(lines->items[i].name, form->marks,

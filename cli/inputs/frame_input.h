@@ -1,8 +1,8 @@
 // Files for an input that takes a camera's frames.
-#ifndef CLI_DATA_FRAME_INPUT_H
-#define CLI_DATA_FRAME_INPUT_H
+#ifndef CLI_INPUTS_FRAME_INPUT_H
+#define CLI_INPUTS_FRAME_INPUT_H
 
-#include "data/picture_input.h"
+#include "inputs/picture_input.h"
 
 // Where the whole frame lies in the model's own input.
 picture_placement placement_of_frame(const ulna_frame_info *frame);

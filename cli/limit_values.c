@@ -1,4 +1,4 @@
-#include "bounds.h"
+#include "limit_values.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -30,7 +30,7 @@ static bool parse_amount(const char *text, uint64_t *amount) {
     return true;
 }
 
-const char *bounds_set(bound_values *limits, const char *text) {
+const char *limit_values_set(limit_values *limits, const char *text) {
     const struct {
         const char *prefix;
         uint64_t *value;
@@ -50,15 +50,15 @@ const char *bounds_set(bound_values *limits, const char *text) {
         LISTED) "max_sound_samples, max_array_bytes or max_picture_pixels";
 }
 
-uint64_t max_picture_pixels(const bound_values *limits) {
+uint64_t max_picture_pixels(const limit_values *limits) {
     const uint64_t limit = limits->max_picture_pixels ? limits->max_picture_pixels : 250000000;
     return limit < INT32_MAX ? limit : INT32_MAX; // the decoder and the resizer count in an int
 }
 
-uint64_t max_sound_samples(const bound_values *limits) {
+uint64_t max_sound_samples(const limit_values *limits) {
     return limits->max_sound_samples ? limits->max_sound_samples : 100000000;
 }
 
-uint64_t max_array_bytes(const bound_values *limits) {
+uint64_t max_array_bytes(const limit_values *limits) {
     return limits->max_array_bytes ? limits->max_array_bytes : (uint64_t)512 << 20;
 }

@@ -1,4 +1,4 @@
-#include "data/sound_input.h"
+#include "inputs/sound_input.h"
 
 #include "terminal.h"
 
@@ -55,11 +55,12 @@ static bool find_layout(ulna_shape *shape, int stated_channels, sound_layout *la
 
 // 0 if neither the flags nor the file say.
 static int stated_rate(const job *work, const ulna_port *port) {
-    const int of_input = stated_count(input_fact(&work->said, port, "sample_rate"), INT32_MAX);
+    const int of_input =
+        stated_count(input_metadata(&work->metadata, port, "sample_rate"), INT32_MAX);
     if (work->given->sample_rate || of_input) {
         return work->given->sample_rate ? (int)work->given->sample_rate : of_input;
     }
-    return stated_count(metadata_text(&work->said, "sample_rate"), INT32_MAX);
+    return stated_count(metadata_text(&work->metadata, "sample_rate"), INT32_MAX);
 }
 
 size_t window_frames(const sound_windows *windows, size_t index) {
@@ -116,7 +117,8 @@ ulna_status sound_to_input(const file_content *file, const ulna_port *port, cons
     *values = (array){input->type, input->shape, input->quantization, NULL};
     *windows = (sound_windows){0};
     sound_layout layout;
-    const int channels = stated_count(input_fact(&work->said, port, "channels"), MOST_CHANNELS);
+    const int channels =
+        stated_count(input_metadata(&work->metadata, port, "channels"), MOST_CHANNELS);
     if (!find_layout(&values->shape, channels, &layout) ||
         !(ulna_type_is_float(input->type) || ulna_is_quantized(input) ||
           input->type == ULNA_INT16)) {
