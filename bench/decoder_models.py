@@ -6,7 +6,6 @@ Optimum and litert-torch need older releases of packages that the rest of the be
 gets those in a folder of its own under FOLDER/tools, which goes before the environment's.
 """
 
-import argparse
 import json
 import os
 import shutil
@@ -19,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from making import make_from_command_line
 
 SMOLLM2, WHISPER = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai/whisper-tiny"
 BENCH = Path(__file__).parent
@@ -174,14 +174,5 @@ def make(name: str, folder: Path) -> Path:
     return folder / name
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", help="by default, all that the folder lacks")
-    arguments = parser.parse_args()
-    for name in arguments.names or WRITERS:
-        make(name, arguments.folder)
-
-
 if __name__ == "__main__":
-    main()
+    make_from_command_line(__doc__, WRITERS, make)

@@ -6,7 +6,6 @@ statistics are set from one pass over random input, so that activations neither 
     python bench/models.py FOLDER [NAME...]
 """
 
-import argparse
 import os
 import shutil
 import sys
@@ -19,6 +18,7 @@ from typing import Any
 import keras_models
 import numpy as np
 import speech
+from making import make_from_command_line
 
 TRAINED = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
 SQUARE = (224, 224)
@@ -248,14 +248,5 @@ def make(name: str, folder: Path) -> None:
         draft.rename(path)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", help="by default, all that the folder lacks")
-    arguments = parser.parse_args()
-    for name in arguments.names or WRITERS:
-        make(name, arguments.folder)
-
-
 if __name__ == "__main__":
-    main()
+    make_from_command_line(__doc__, WRITERS, make)
