@@ -52,7 +52,7 @@ struct ulna_model {
     ulna_list assignments; // all that were ever made
     size_t frame_count;    // the network, and each body of an If or While
     bool allow_expanded_dims, profile;
-    bool shows_outputs; // of each layer, in either of these ways:
+    bool shows_outputs; // of each layer, by way of either of the next two
     const char *debug_folder;
     void (*on_layer_output)(void *user, const ulna_layer *layer, const ulna_tensor *output);
     void *user;

@@ -88,7 +88,8 @@ typedef enum ulna_phase_id {
     ULNA_PHASE_FINISH,
 } ulna_phase_id;
 
-// The first needs `optimizer->options`, and takes over `network` even if it fails.
+// Two ways to begin. The first needs `optimizer->options`, and takes over `network` even if it
+// fails. From then to the end, the thread is in IEEE floating-point mode.
 ulna_status ulna_begin_optimizing(ulna_optimizer *optimizer, ulna_network *network,
                                   ulna_error *error);
 ulna_status ulna_begin_on_copy(ulna_optimizer *optimizer, const ulna_network *network,
@@ -98,7 +99,7 @@ void ulna_optimize_signatures(ulna_optimizer *first, ulna_phase_id last);
 // Follows each successful beginning. The model is freed if `model` is NULL.
 ulna_status ulna_end_optimizing(ulna_optimizer *optimizer, ulna_model **model, ulna_error *error);
 
-// The same three steps for one signature.
+// The same three calls for one signature.
 bool ulna_make_model(ulna_optimizer *optimizer, ulna_network *network);
 void ulna_run_phases(ulna_optimizer *optimizer, ulna_phase_id from, ulna_phase_id last);
 void ulna_close_optimizer(ulna_optimizer *optimizer);
@@ -113,6 +114,7 @@ void ulna_mark_denormals(ulna_optimizer *optimizer);
 void ulna_place(ulna_optimizer *optimizer);
 void ulna_warn_of_unused_exclusions(ulna_optimizer *optimizer);
 void ulna_join_edges(ulna_optimizer *optimizer, ulna_network *network);
+void ulna_settle_constants(ulna_optimizer *optimizer);
 void ulna_finish(ulna_optimizer *optimizer);
 
 #endif

@@ -145,8 +145,6 @@ static void simplify_own_layers(ulna_optimizer *optimizer, ulna_network *network
         if (ulna_merge_equal_sizes(network)) {
             run_to_fixed_point(optimizer, network, REWRITING);
         }
-    }
-    if (!optimizer->options.no_simplify) {
         ulna_tie_weights(network);
     }
     if (optimizer->options.no_simplify || has_waiting_weights(network)) {

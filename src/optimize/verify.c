@@ -81,7 +81,7 @@ void ulna_check_shapes(ulna_optimizer *optimizer, const ulna_network *network) {
     }
 }
 
-static void check_ids(ulna_optimizer *optimizer, const ulna_list *ports, const char *kind) {
+static void check_ids(ulna_optimizer *optimizer, const ulna_list *ports, const char *side) {
     ulna_map seen = {.arena = &optimizer->scratch};
     for (size_t i = 0; i < ports->count && ulna_optimizer_ok(optimizer); i++) {
         const ulna_port *port = ports->items[i];
@@ -89,7 +89,7 @@ static void check_ids(ulna_optimizer *optimizer, const ulna_list *ports, const c
         const ulna_port *other = ulna_map_get(&seen, key);
         if (other) {
             ulna_graph_fail(optimizer->network, ULNA_INVALID_MODEL,
-                            "%s '%s' and '%s' both have id %d", kind, other->name, port->name,
+                            "%s '%s' and '%s' both have id %d", side, other->name, port->name,
                             port->id);
         }
         ulna_graph_remember(optimizer->network, &seen, key, port);

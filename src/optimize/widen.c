@@ -24,8 +24,8 @@ typedef struct tensor_notes {
     ulna_type type; // as the network gave it, if that is narrow
     unsigned usages;
     bool is_weight; // a constant, or one rearranged
-    const ulna_tensor
-        *converted; // in float32 if it is still narrow, else narrow; made on first use
+    // In float32 if it is still narrow, else narrow. It is made on first use.
+    const ulna_tensor *converted;
 } tensor_notes;
 
 typedef struct widener {
@@ -198,8 +198,7 @@ static const ulna_tensor *as_float32(const widener *widen, const ulna_tensor *te
     return notes->converted;
 }
 
-// A Cast, since a value that is too large for its type is infinite, as a narrow layer would have
-// it.
+// By a Cast, which makes a value that is too large infinite, as a narrow layer would.
 static const ulna_tensor *as_given(const widener *widen, const ulna_tensor *tensor) {
     tensor_notes *notes = tensor ? notes_on(widen, tensor) : NULL;
     if (!notes || !notes->type || notes->type == tensor->type) {
@@ -265,7 +264,7 @@ static bool rounds(const widener *widen, const ulna_node *node) {
     if (layer->op == ULNA_OP_CONVERT) {
         return !ulna_is_quantized(x);
     }
-    // Attention is one step, in float32 throughout. A mask of the lowest float32 would round to
+    // Attention is one layer, in float32 throughout. A mask of the lowest float32 would round to
     // minus infinity, and a row that is all masked would then be NaN.
     return !(notes_on(widen, y)->usages & MASK) && !makes_attention_weights(layer);
 }

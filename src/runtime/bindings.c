@@ -41,13 +41,13 @@ ulna_status ulna_check_feed(const ulna_tensor *stored, const ulna_shape *given, 
     return ULNA_OK;
 }
 
-static ulna_status check_index(size_t index, size_t count, const char *kind, ulna_error *error) {
+static ulna_status check_index(size_t index, size_t count, const char *side, ulna_error *error) {
     if (index == SIZE_MAX) {
-        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "the model has no %s of that name", kind);
+        return ULNA_FAIL(error, ULNA_INVALID_ARGUMENT, "the model has no %s of that name", side);
     }
     return index < count ? ULNA_OK
                          : ULNA_FAIL(error, ULNA_INVALID_ARGUMENT,
-                                     "there is no %s %zu; the model has %zu", kind, index, count);
+                                     "there is no %s %zu; the model has %zu", side, index, count);
 }
 
 static void unbind(ulna_binding *binding) {

@@ -9,7 +9,7 @@
 void ulna_block_release(ulna_session *session, ulna_block *block, size_t memory) {
     const ulna_memory *owner = &session->model->memories[memory];
     if (block->size && owner->kind) {
-        owner->kind->release(session->whole->contexts[owner->provider->index], block->buffer);
+        owner->kind->release(ulna_memory_context(session, memory), block->buffer);
         ulna_quota_refund(session->whole->quota, block->size);
     } else {
         ulna_release(session->allocator, block->data);
@@ -46,13 +46,13 @@ static ulna_status allocate_on_host(ulna_session *session, ulna_block *block, si
                                    "out of memory: the run needs a block of %zu bytes", size);
 }
 
-static ulna_status allocate_on_device(ulna_session *session, ulna_block *block,
-                                      const ulna_memory *owner, size_t size, ulna_error *error) {
+static ulna_status allocate_on_device(ulna_session *session, ulna_block *block, size_t memory,
+                                      size_t size, ulna_error *error) {
+    const ulna_memory *owner = &session->model->memories[memory];
     ULNA_NEED_MEMORY(ulna_quota_charge(session->whole->quota, size), error);
     void *data = NULL;
-    const ulna_status status =
-        owner->kind->allocate(session->whole->contexts[owner->provider->index], size,
-                              &block->buffer, &data, ulna_blank_error(error));
+    const ulna_status status = owner->kind->allocate(
+        ulna_memory_context(session, memory), size, &block->buffer, &data, ulna_blank_error(error));
     if (status == ULNA_OK) {
         block->data = owner->kind->host_visible ? data : NULL;
     } else {
@@ -73,9 +73,8 @@ ulna_status ulna_block_reserve(ulna_session *session, ulna_block *block, size_t 
         ulna_min_size(block->size + (block->size / 4), ulna_largest_block(session->model, memory));
     size = ulna_max_size(ulna_max_size(size, ULNA_CACHE_LINE), grown);
     ulna_block_release(session, block, memory);
-    const ulna_memory *owner = &session->model->memories[memory];
-    const ulna_status status = owner->kind ? allocate_on_device(session, block, owner, size, error)
-                                           : allocate_on_host(session, block, size, error);
+    const ulna_status status = memory ? allocate_on_device(session, block, memory, size, error)
+                                      : allocate_on_host(session, block, size, error);
     ULNA_TRY(ulna_session_outcome(session, status, error));
     block->size = size;
     session->whole->stats.arena_bytes += size;
@@ -134,9 +133,7 @@ ulna_status ulna_copy_tensor(ulna_session *session, const ulna_tensor *to, const
         return ULNA_OK;
     }
     const ulna_memory_kind *kind = from->data ? to->storage.kind : from->storage.kind;
-    void *context =
-        session->whole->contexts[session->model->memories[ulna_memory_index(session->model, kind)]
-                                     .provider->index];
+    void *context = ulna_memory_context(session, ulna_memory_index(session->model, kind));
     ulna_blank_error(error);
     return from->data ? kind->upload(context, &to->storage, from->data, size, error)
                       : kind->download(context, &from->storage, to->data, size, error);

@@ -3,17 +3,12 @@
 
 #include <string.h>
 
-static void *context_of(const ulna_buffer *buffer, size_t memory) {
-    return buffer->session->whole
-        ->contexts[buffer->session->model->memories[memory].provider->index];
-}
-
 // A backend that cannot import it gets copies instead. `fd` may be -1.
 static void import(ulna_buffer *buffer, int fd, uint64_t offset) {
     const ulna_model *model = buffer->session->model;
     for (size_t i = 1; i < model->memory_count; i++) {
         const ulna_memory_kind *kind = model->memories[i].kind;
-        void *context = context_of(buffer, i);
+        void *context = ulna_memory_context(buffer->session, i);
         ulna_error unwanted;
         if ((fd >= 0 && kind->import_fd &&
              !kind->import_fd(context, fd, offset, buffer->size, &buffer->handles[i], &unwanted)) ||
@@ -35,8 +30,8 @@ void ulna_buffer_wrap(ulna_session *session, ulna_buffer *buffer, void *data, si
 void ulna_buffer_unwrap(ulna_buffer *buffer) {
     for (size_t i = 1; buffer->imported >> i; i++) {
         if (ulna_has_bit(buffer->imported, i)) {
-            buffer->session->model->memories[i].kind->release(context_of(buffer, i),
-                                                              buffer->handles[i]);
+            buffer->session->model->memories[i].kind->release(
+                ulna_memory_context(buffer->session, i), buffer->handles[i]);
         }
     }
     buffer->imported = buffer->seen = 0;

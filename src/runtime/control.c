@@ -124,7 +124,7 @@ static ulna_status append(ulna_session *session, ulna_block *block, const ulna_t
     return ULNA_OK;
 }
 
-// The body's results may be the very values that it read, so turns use two blocks by turns.
+// The body's results may be the very values that it read, so turns alternate between two blocks.
 static ulna_status carry(const ulna_action *action, const ulna_frame *body, size_t turn,
                          ulna_error *error) {
     for (size_t i = 0; i < action->layer.output_count; i++) {

@@ -1,9 +1,9 @@
-// Running a segment's actions: a slice of a partition at once, or one by one for those who watch.
+// Running a segment's actions: a time slice of a partition at once, or else one by one.
 #include "base/errors.h"
 #include "graph/shapes.h"
 #include "os/clock.h"
 #include "runtime/session.h"
-#include "runtime/slices.h"
+#include "runtime/time_slices.h"
 
 ulna_status ulna_size_step_output(ulna_step *step, size_t index, const ulna_shape *shape,
                                   ulna_error *error) {
@@ -116,24 +116,24 @@ static ulna_status run_own(ulna_session *session, const ulna_action *action, uln
     }
 }
 
-static bool is_watched(const ulna_session *session, const ulna_provider *provider) {
+static bool runs_one_step_at_a_time(const ulna_session *session, const ulna_provider *provider) {
     const ulna_model *model = session->model;
     // Waiting for a device after each layer would cost too much.
-    const bool watches_clock = session->whole->time_limit && !provider->device.memory_kind_count;
-    return watches_clock || model->shows_outputs ||
+    const bool checks_clock = session->whole->time_limit && !provider->device.memory_kind_count;
+    return checks_clock || model->shows_outputs ||
            (model->profile && !provider->device.times_steps);
 }
 
-// Runs the first slice of the `available` actions at `run->steps`, and sets `run->step_count`.
-static ulna_status run_slice(ulna_session *session, ulna_run *run, size_t available,
-                             ulna_error *error) {
+// Runs the first time slice of the `available` actions at `run->steps`, and sets `run->step_count`.
+static ulna_status run_time_slice(ulna_session *session, ulna_run *run, size_t available,
+                                  ulna_error *error) {
     ulna_action *const *actions = (ulna_action *const *)run->steps;
     const ulna_provider *provider = ulna_provider_of(actions[0]->node);
-    const ulna_slice slice =
-        ulna_begin_slice(actions, is_watched(session, provider) ? 1 : available);
+    const ulna_time_slice slice =
+        ulna_begin_time_slice(actions, runs_one_step_at_a_time(session, provider) ? 1 : available);
     run->step_count = slice.count;
     ULNA_TRY(run_steps(session, run, error));
-    ulna_end_slice(&slice);
+    ulna_end_time_slice(&slice);
     return ULNA_OK;
 }
 
@@ -156,7 +156,7 @@ ulna_status ulna_execute(ulna_frame *frame, const ulna_segment *segment, ulna_er
         ulna_run run = {1, (ulna_step *const *)(actions + done), .failed_step = SIZE_MAX};
         if (action->kind == ULNA_ACTION_BACKEND) {
             run.timed = model->profile && ulna_provider_of(action->node)->device.times_steps;
-            ULNA_TRY(run_slice(session, &run, segment->actions.count - done, error));
+            ULNA_TRY(run_time_slice(session, &run, segment->actions.count - done, error));
         } else {
             ULNA_TRY(ulna_error_in_layer(error, run_own(session, action, error), &action->layer));
         }

@@ -13,8 +13,8 @@ static ulna_status fill(ulna_frame *frame, ulna_error *error) {
     const size_t inputs = network->inputs.count;
     frame->source_count = inputs + network->states.count;
     frame->sources = ULNA_NEW(&frame->arena, ulna_planned, frame->source_count);
-    frame->current =
-        ULNA_NEW(&frame->arena, ulna_planned *, network->values.count + 1); // and scratch
+    // The extra one takes the tensors that are not the network's: scratch, and dense copies.
+    frame->current = ULNA_NEW(&frame->arena, ulna_planned *, network->values.count + 1);
     ulna_slot *slots = ULNA_NEW(&frame->arena, ulna_slot, frame->source_count);
     frame->lifetimes = ULNA_NEW(&frame->arena, ulna_lifetime, network->values.count);
     ULNA_NEED_MEMORY(frame->sources && frame->current && slots && frame->lifetimes, error);
@@ -97,15 +97,22 @@ static size_t find_plan(const ulna_frame *frame, bool (*suits)(const ulna_segmen
     return ULNA_CACHED_PLANS;
 }
 
+// The first that is empty, or else the last.
+static size_t place_for_new_plan(const ulna_frame *frame) {
+    size_t place = 0;
+    while (place < ULNA_CACHED_PLANS - 1 && frame->plans[place]) {
+        place++;
+    }
+    return place;
+}
+
 // Moves the plan for the sources' shapes to the front; failing that, one that they continue, or the
 // least recently used, which forgets what it was for.
 static void bring_forward(ulna_frame *frame) {
     size_t found = find_plan(frame, ulna_segment_fits);
     found = found < ULNA_CACHED_PLANS ? found : find_plan(frame, ulna_segment_continues);
     const bool is_new = found == ULNA_CACHED_PLANS;
-    while (is_new && found && (found == ULNA_CACHED_PLANS || !frame->plans[found - 1])) {
-        found--;
-    }
+    found = is_new ? place_for_new_plan(frame) : found;
     ulna_segment *plan = frame->plans[found];
     memmove((void *)(frame->plans + 1), (void *)frame->plans, found * sizeof plan);
     frame->plans[0] = plan;

@@ -1,7 +1,7 @@
 // A session's life: what its signatures share, and the part that runs each.
 #include "base/errors.h"
 #include "runtime/session.h"
-#include "runtime/slices.h"
+#include "runtime/time_slices.h"
 
 static ulna_status open_contexts(ulna_whole *whole, ulna_error *error) {
     const ulna_model *model = whole->model;

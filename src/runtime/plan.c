@@ -44,12 +44,13 @@ static ulna_action *new_action(ulna_planner *planner, const ulna_node *node) {
     if (!action || !tensors) {
         return NULL;
     }
-    *action = (ulna_action){{&action->layer, &ulna_assignment_of(node)->prepared},
-                            *stored,
-                            ULNA_ACTION_SHOW,
-                            node,
-                            planner->frame,
-                            planner->segment};
+    *action = (ulna_action){
+        .step = {.layer = &action->layer, .prepared = &ulna_assignment_of(node)->prepared},
+        .layer = *stored,
+        .kind = ULNA_ACTION_SHOW,
+        .node = node,
+        .frame = planner->frame,
+        .segment = planner->segment};
     action->layer.inputs = tensors;
     action->layer.outputs = tensors + stored->input_count;
     for (size_t i = 0; i < stored->input_count; i++, tensors++) {
@@ -144,8 +145,7 @@ static ulna_status check_work(const ulna_planner *planner, uint64_t work) {
     return ULNA_OK;
 }
 
-// It comes before a backend plans the layer, since even that may take as long as the layer is
-// large.
+// This comes before a backend plans the layer, since even planning may take long for a large one.
 static ulna_status check_limits(const ulna_planner *planner, const ulna_layer *layer,
                                 uint64_t work) {
     const ulna_runtime_options *limits = ulna_runtime_limits(planner->model->runtime);
@@ -205,7 +205,7 @@ static ulna_status plan_step(ulna_planner *planner, ulna_action *action) {
     return ulna_plan_memory(planner, action);
 }
 
-// Outputs whose sizes only the run tells are traced by the segment that watches them.
+// Outputs whose sizes only the run tells are traced by the segment that guards them.
 static void trace_outputs(const ulna_planner *planner, const ulna_action *action) {
     for (size_t i = 0; !ulna_control_body(action->node, 0) && i < action->layer.output_count; i++) {
         if (ulna_shape_is_known(&action->layer.outputs[i]->shape)) {
@@ -244,7 +244,8 @@ static ulna_status plan_layer(ulna_planner *planner, ulna_action *action) {
         ULNA_TRY(ulna_close_gaps(planner, action, SIZE_MAX));
     }
     if (layer->op == ULNA_OP_MERGE) {
-        const ulna_tensor *live = layer->inputs[ulna_is_dead(layer->inputs[0])];
+        const ulna_tensor *live =
+            ulna_is_dead(layer->inputs[0]) ? layer->inputs[1] : layer->inputs[0];
         ulna_planned_of(layer->outputs[0])->tensor.shape = live->shape;
         ulna_alias(layer->outputs[0], live);
         return ULNA_OK;
@@ -252,8 +253,8 @@ static ulna_status plan_layer(ulna_planner *planner, ulna_action *action) {
     ULNA_TRY(ulna_plan_shapes(planner, node, layer));
     if (layer->op == ULNA_OP_SWITCH) {
         const bool holds = ulna_load_real(layer->inputs[1], 0) != 0;
-        ulna_alias(layer->outputs[holds], layer->inputs[0]);
-        ulna_planned_of(layer->outputs[!holds])->is_dead = true;
+        ulna_alias(layer->outputs[holds ? 1 : 0], layer->inputs[0]);
+        ulna_planned_of(layer->outputs[holds ? 0 : 1])->is_dead = true;
         return ULNA_OK;
     }
     if (node->def->flags & ULNA_VIEW) {
@@ -275,26 +276,26 @@ ulna_status ulna_list_action(ulna_planner *planner, ulna_action *action) {
     return ULNA_OK;
 }
 
-static ulna_status watch_sources(ulna_planner *planner) {
+static ulna_status guard_sources(ulna_planner *planner) {
     const ulna_frame *frame = planner->frame;
     for (size_t i = 0; i < frame->source_count; i++) {
-        ULNA_TRY(ulna_plan_watch(planner, &frame->sources[i], false));
+        ULNA_TRY(ulna_plan_guard(planner, &frame->sources[i], false));
     }
     return ULNA_OK;
 }
 
 // Takes in what `previous` stopped for.
-static ulna_status watch_results(ulna_planner *planner, const ulna_segment *previous) {
+static ulna_status guard_results(ulna_planner *planner, const ulna_segment *previous) {
     const ulna_action *last =
         previous->actions.count ? previous->actions.items[previous->actions.count - 1] : NULL;
     for (size_t i = 0; last && last->sizes_outputs && i < last->layer.output_count; i++) {
-        ULNA_TRY(ulna_plan_watch(planner, ulna_planned_of(last->layer.outputs[i]), false));
+        ULNA_TRY(ulna_plan_guard(planner, ulna_planned_of(last->layer.outputs[i]), false));
     }
     const ulna_node *node = previous->resume;
     for (size_t i = 0; node && i < node->layer.input_count; i++) {
         const ulna_planned *parameter = awaited(planner->frame, node, i);
         if (parameter) {
-            ULNA_TRY(ulna_plan_watch(planner, parameter, true));
+            ULNA_TRY(ulna_plan_guard(planner, parameter, true));
         }
     }
     return ULNA_OK;
@@ -353,14 +354,21 @@ ulna_status ulna_plan_segment(ulna_frame *frame, ulna_segment *segment,
                               const ulna_segment *previous, ulna_error *error) {
     ulna_arena_reset(&segment->arena);
     ulna_arena_reset(&segment->elastic_arena);
-    *segment = (ulna_segment){segment->arena, segment->elastic_arena, segment->traces,
-                              .depth = previous ? previous->depth + 1 : 0, .next = segment->next};
+    *segment = (ulna_segment){.arena = segment->arena,
+                              .elastic_arena = segment->elastic_arena,
+                              .traces = segment->traces,
+                              .depth = previous ? previous->depth + 1 : 0,
+                              .next = segment->next};
     if (segment->next) {
         segment->next->is_valid = false;
     }
-    ulna_planner planner = {frame, segment,         frame->session->model,
-                            error, &segment->arena, frame->plans[0]->traces};
-    ULNA_TRY(previous ? watch_results(&planner, previous) : watch_sources(&planner));
+    ulna_planner planner = {.frame = frame,
+                            .segment = segment,
+                            .model = frame->session->model,
+                            .error = error,
+                            .arena = &segment->arena,
+                            .traces = frame->plans[0]->traces};
+    ULNA_TRY(previous ? guard_results(&planner, previous) : guard_sources(&planner));
     ULNA_TRY(plan_layers(&planner, previous ? previous->resume : frame->network->first));
     segment->is_valid = true;
     return ULNA_OK;

@@ -1,9 +1,9 @@
 // Plans: what a network comes to at known shapes.
 //
 // A plan is a chain of segments. A segment ends where planning needs something that only running
-// tells: a parameter's value, or the shapes that a layer gave its outputs. The next segment
-// watches those, and is made again when they change. Each segment has a block of the arena to
-// itself, so what it leaves there stays put for the rest of the run.
+// tells: a parameter's value, or the shapes that a layer gave its outputs. The next segment has
+// a guard on each of those, and is made again when one fails. Each segment has a block of the arena
+// to itself, so what it leaves there stays put for the rest of the run.
 #ifndef ULNA_RUNTIME_PLAN_H
 #define ULNA_RUNTIME_PLAN_H
 
@@ -47,8 +47,8 @@ typedef struct ulna_planned {
     size_t offset;
     ulna_in_state in_state;
     bool is_elastic; // see stretching.c
-    const struct ulna_planned
-        *origin; // what it stands for in an earlier segment, unless it is watched
+    // What it stands for in an earlier segment, unless a guard sees to that.
+    const struct ulna_planned *origin;
     struct ulna_planned *next;
 } ulna_planned;
 
@@ -60,7 +60,7 @@ typedef enum ulna_action_kind {
     ULNA_ACTION_RANDOM_KEY,
     ULNA_ACTION_UPDATE,     // of a state, in place
     ULNA_ACTION_DENSE_COPY, // of a tensor with gaps; it has no node
-    ULNA_ACTION_SHOW,       // nothing to run, but the caller watches every layer
+    ULNA_ACTION_SHOW,       // nothing to run, but the caller is shown every layer
 } ulna_action_kind;
 
 typedef struct ulna_action {
@@ -71,18 +71,18 @@ typedef struct ulna_action {
     ulna_frame *frame;
     ulna_segment *segment;
     float work;  // of a backend's step: ulna_layer_work(), and above 0
-    float *pace; // the session's for its layer; see slices.h
+    float *pace; // the session's for its layer; see time_slices.h
     bool is_planned;
     bool sizes_outputs; // so it is the last of its segment
     bool is_elastic;    // one of its inputs is
 } ulna_action;
 
 // What a segment was planned for.
-typedef struct ulna_watch {
+typedef struct ulna_guard {
     const ulna_tensor *now;
     const ulna_tensor *then; // its shape, and its `data` if that matters too
-    struct ulna_watch *next;
-} ulna_watch;
+    struct ulna_guard *next;
+} ulna_guard;
 
 // What a tensor was like in the last plan that a chain of segments held.
 typedef struct ulna_trace {
@@ -97,7 +97,7 @@ struct ulna_segment {
     bool is_valid;
     bool is_stale; // the one before has been stretched since
     size_t depth;  // its place in the chain
-    ulna_watch *watches;
+    ulna_guard *guards;
     ulna_planned *tensors;
     ulna_slot *slots;
     ulna_list actions;
@@ -113,7 +113,7 @@ struct ulna_segment {
 ulna_status ulna_plan_segment(ulna_frame *frame, ulna_segment *segment,
                               const ulna_segment *previous, ulna_error *error);
 
-// Whether it was planned for what its watches see now.
+// Whether it was planned for what its guards see now.
 bool ulna_segment_fits(const ulna_segment *segment);
 
 // Whether a first segment sees the same but for states that have grown or been cut back, and
@@ -152,7 +152,7 @@ static inline bool ulna_has_gaps(const ulna_tensor *tensor) {
 }
 
 static inline bool ulna_may_have_gaps(const ulna_state *state, const ulna_shape *shape) {
-    return state->habit == ULNA_STATE_APPENDED && ulna_state_slices(state, shape) > 1;
+    return state->update_mode == ULNA_STATE_APPENDED && ulna_state_slices(state, shape) > 1;
 }
 
 static inline bool ulna_is_dead(const ulna_tensor *tensor) {

@@ -65,9 +65,9 @@ void ulna_offer_join(const ulna_planner *planner, ulna_action *action) {
         const ulna_planned *part = ulna_planned_of(layer->inputs[i]);
         action->step.joined_inputs |= part && part->is_joined ? ULNA_BIT(i) : 0;
     }
-    const bool is_free = !planner->model->shows_outputs && !action->is_elastic &&
-                         layer->output_count == 1 && !action->step.joined_inputs;
-    const ulna_layer *concat = is_free ? concat_after(action) : NULL;
+    const bool may_join = !planner->model->shows_outputs && !action->is_elastic &&
+                          layer->output_count == 1 && !action->step.joined_inputs;
+    const ulna_layer *concat = may_join ? concat_after(action) : NULL;
     if (concat && can_join(planner, action, concat)) {
         action->step.output_pitch = ulna_row_length(concat->outputs[0]);
     }

@@ -20,7 +20,7 @@ bool ulna_updates_in_place(const ulna_planner *planner, const ulna_action *actio
         return false;
     }
     const int32_t axis = ulna_appended_axis(layer);
-    if (axis >= 0 && (axis != state->axis || state->habit != ULNA_STATE_APPENDED)) {
+    if (axis >= 0 && (axis != state->axis || state->update_mode != ULNA_STATE_APPENDED)) {
         return false;
     }
     return layer->op != ULNA_OP_PAD || (!ulna_pad_amount(layer->inputs, axis, 0) &&

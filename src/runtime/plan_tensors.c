@@ -50,20 +50,20 @@ const ulna_tensor *ulna_plan_look_up(ulna_planner *planner, const ulna_tensor *t
     return planned ? &planned->tensor : NULL;
 }
 
-const void *ulna_watched_data(const ulna_planned *planned) {
+const void *ulna_guarded_data(const ulna_planned *planned) {
     if (planned->in_state.has_gaps) {
         ulna_state_compact(planned->in_state.state);
     }
     return planned->slot->data;
 }
 
-ulna_status ulna_plan_watch(ulna_planner *planner, const ulna_planned *now, bool with_data) {
+ulna_status ulna_plan_guard(ulna_planner *planner, const ulna_planned *now, bool with_data) {
     ulna_segment *segment = planner->segment;
     ulna_planned *then = carry_over(planner, now);
-    ulna_watch *watch = ULNA_NEW(&segment->arena, ulna_watch, 1);
-    ULNA_NEED_MEMORY(then && watch, planner->error);
-    *watch = (ulna_watch){&now->tensor, &then->tensor, segment->watches};
-    segment->watches = watch;
+    ulna_guard *guard = ULNA_NEW(&segment->arena, ulna_guard, 1);
+    ULNA_NEED_MEMORY(then && guard, planner->error);
+    *guard = (ulna_guard){&now->tensor, &then->tensor, segment->guards};
+    segment->guards = guard;
     then->origin = NULL;
     if (!with_data) {
         ulna_trace_tensor(planner, then);
@@ -74,7 +74,7 @@ ulna_status ulna_plan_watch(ulna_planner *planner, const ulna_planned *now, bool
     then->is_elastic = planner->traces != NULL;
     then->tensor.storage = (ulna_storage){0};
     then->tensor.data =
-        ulna_arena_copy(&segment->arena, ulna_watched_data(now), ulna_tensor_bytes(&now->tensor));
+        ulna_arena_copy(&segment->arena, ulna_guarded_data(now), ulna_tensor_bytes(&now->tensor));
     ULNA_NEED_MEMORY(then->tensor.data, planner->error);
     return ULNA_OK;
 }
@@ -86,22 +86,22 @@ bool ulna_lie_alike(const ulna_tensor *a, const ulna_tensor *b) {
            one->destination == other->destination;
 }
 
-bool ulna_watch_fits(const ulna_watch *watch) {
-    if (!ulna_shape_equal(&watch->now->shape, &watch->then->shape)) {
+bool ulna_guard_holds(const ulna_guard *guard) {
+    if (!ulna_shape_equal(&guard->now->shape, &guard->then->shape)) {
         return false;
     }
-    if (ulna_slot_of(watch->then)) {
-        return ulna_lie_alike(watch->now, watch->then);
+    if (ulna_slot_of(guard->then)) {
+        return ulna_lie_alike(guard->now, guard->then);
     }
-    const size_t size = ulna_tensor_bytes(watch->then);
+    const size_t size = ulna_tensor_bytes(guard->then);
     return !size ||
-           memcmp(ulna_watched_data(ulna_planned_of(watch->now)), watch->then->data, size) == 0;
+           memcmp(ulna_guarded_data(ulna_planned_of(guard->now)), guard->then->data, size) == 0;
 }
 
 bool ulna_segment_fits(const ulna_segment *segment) {
     bool fits = segment->is_valid && !segment->is_stale;
-    for (const ulna_watch *watch = segment->watches; fits && watch; watch = watch->next) {
-        fits = ulna_watch_fits(watch);
+    for (const ulna_guard *guard = segment->guards; fits && guard; guard = guard->next) {
+        fits = ulna_guard_holds(guard);
     }
     return fits;
 }

@@ -26,11 +26,11 @@ ulna_status ulna_plan_backend_step(ulna_planner *planner, ulna_action *action);
 // Whether two planned tensors lie in the same state in the same way, or both in none.
 bool ulna_lie_alike(const ulna_tensor *a, const ulna_tensor *b);
 // Between two segments: the value of a parameter, with no gaps.
-const void *ulna_watched_data(const ulna_planned *planned);
-bool ulna_watch_fits(const ulna_watch *watch);
+const void *ulna_guarded_data(const ulna_planned *planned);
+bool ulna_guard_holds(const ulna_guard *guard);
 
 // Makes the segment depend on the shape of `now`, and its data too if asked, as they are.
-ulna_status ulna_plan_watch(ulna_planner *planner, const ulna_planned *now, bool with_data);
+ulna_status ulna_plan_guard(ulna_planner *planner, const ulna_planned *now, bool with_data);
 
 // Those that return a pointer give NULL if there is no memory.
 

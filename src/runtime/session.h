@@ -69,8 +69,13 @@ struct ulna_session {
     ulna_event *events;   // by placement
     ulna_event **ordered; // those of the last run
     size_t event_count;
-    ulna_block shown; // a host copy of a tensor for those who watch
+    ulna_block shown; // a host copy of a tensor that the caller is shown
 };
+
+// The session's context for the backend that owns one of the model's kinds of memory.
+static inline void *ulna_memory_context(const ulna_session *session, size_t memory) {
+    return session->whole->contexts[session->model->memories[memory].provider->index];
+}
 
 // For a public call that may have allocated: names the limit, if that is why it failed.
 ulna_status ulna_session_outcome(ulna_session *session, ulna_status status, ulna_error *error);
@@ -106,8 +111,10 @@ ulna_status ulna_stage_states(ulna_session *session, const ulna_frame *frame, ul
 void ulna_advance_states(ulna_session *session, const ulna_frame *frame);
 void ulna_roll_back_states(ulna_session *session);
 
-// ---- watching.c
+// ---- profiling.c
 void ulna_record_events(ulna_session *session, const ulna_run *run, uint64_t start);
+
+// ---- layer_outputs.c
 ulna_status ulna_show_outputs(ulna_session *session, const ulna_action *action, ulna_error *error);
 
 // Inside a session there is always somewhere to write a message.

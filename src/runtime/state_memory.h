@@ -6,17 +6,17 @@
 
 #include "runtime/block.h"
 
-typedef enum ulna_state_habit {
+typedef enum ulna_update_mode {
     ULNA_STATE_KEPT,     // runs leave it, or replace parts of it, at least in some branch
     ULNA_STATE_APPENDED, // they make it longer, in place
     ULNA_STATE_REPLACED, // they compute the whole of it anew
-} ulna_state_habit;
+} ulna_update_mode;
 
 typedef struct ulna_state {
     ulna_tensor tensor; // as the last run to succeed left it
     ulna_block now;
     ulna_block spare; // the next value while a run stages it, or else the run's journal
-    ulna_state_habit habit;
+    ulna_update_mode update_mode;
     int32_t axis;  // along which it grows, or -1
     bool is_blank; // it has the zeros of a reset, and so may still take other sizes
 

@@ -21,13 +21,14 @@ static ulna_tensor initial_form(const ulna_boundary *stored) {
 
 // Takes in what one signature does to a state. One that is computed anew counts as growing along an
 // open axis on which it starts empty. Appending outweighs all else, as it decides the layout.
-static void note_habit(ulna_state *state, const ulna_boundary *own, const ulna_shape *initial) {
+static void note_update_mode(ulna_state *state, const ulna_boundary *own,
+                             const ulna_shape *initial) {
     const ulna_tensor *tensor = own->port.tensor;
     const ulna_update_chain chain = ulna_follow_updates(tensor, own->next ? own->next : tensor);
-    if (state->habit == ULNA_STATE_APPENDED || (chain.arrives && chain.axis < 0)) {
+    if (state->update_mode == ULNA_STATE_APPENDED || (chain.arrives && chain.axis < 0)) {
         return;
     }
-    state->habit = chain.arrives ? ULNA_STATE_APPENDED : ULNA_STATE_REPLACED;
+    state->update_mode = chain.arrives ? ULNA_STATE_APPENDED : ULNA_STATE_REPLACED;
     state->axis = chain.arrives ? chain.axis : state->axis;
     for (int32_t axis = 0; state->axis < 0 && axis < tensor->shape.rank && axis < initial->rank;
          axis++) {
@@ -45,8 +46,8 @@ void ulna_open_states(ulna_whole *whole) {
     for (const ulna_model *model = whole->model; model; model = model->next) {
         for (size_t i = 0; i < model->network->states.count; i++) {
             const ulna_shape initial = initial_form(model->states.items[i]).shape;
-            note_habit(&whole->states[ulna_state_place(model, i)], model->network->states.items[i],
-                       &initial);
+            note_update_mode(&whole->states[ulna_state_place(model, i)],
+                             model->network->states.items[i], &initial);
         }
     }
 }
@@ -73,7 +74,7 @@ ulna_status ulna_session_reset(ulna_session *session, ulna_error *error) {
         ulna_state *state = session->states[i];
         ULNA_TRY(ulna_check_scale_count(&value.shape, &value.quantization, error));
         ULNA_TRY(reserve_value(session, state, ulna_tensor_bytes(&value), error));
-        if (state->habit == ULNA_STATE_REPLACED) {
+        if (state->update_mode == ULNA_STATE_REPLACED) {
             ULNA_TRY(
                 ulna_block_reserve(session, &state->spare, 0, ulna_tensor_bytes(&value), error));
         }
@@ -124,7 +125,7 @@ static ulna_status check_truncation(const ulna_session *session, size_t length, 
     for (size_t i = 0; i < state_count(session); i++) {
         const ulna_state *state = session->states[i];
         const char *name = ulna_model_state(session->model, i)->name;
-        if ((state->axis < 0 && state->habit == ULNA_STATE_REPLACED) ||
+        if ((state->axis < 0 && state->update_mode == ULNA_STATE_REPLACED) ||
             state->axis >= state->tensor.shape.rank) {
             return ULNA_FAIL(error, ULNA_UNSUPPORTED,
                              "state '%s' is computed anew in each run, so it cannot be cut back",
@@ -150,7 +151,7 @@ ulna_status ulna_session_truncate(ulna_session *session, size_t length, ulna_err
             shape.dims[state->axis] = (int64_t)length;
             ulna_state_settle(state, &shape);
         }
-        if (state->habit != ULNA_STATE_APPENDED) {
+        if (state->update_mode != ULNA_STATE_APPENDED) {
             ulna_state_compact(state);
         }
     }

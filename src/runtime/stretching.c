@@ -38,9 +38,9 @@ size_t ulna_with_room(size_t size) {
 // ---- Choosing a plan
 
 // By how much its one changed size has changed, and along which axis; false if there are more.
-static bool find_change(const ulna_watch *watch, int32_t *axis, int64_t *change) {
-    const ulna_shape *now = &watch->now->shape;
-    const ulna_shape *then = &watch->then->shape;
+static bool find_change(const ulna_guard *guard, int32_t *axis, int64_t *change) {
+    const ulna_shape *now = &guard->now->shape;
+    const ulna_shape *then = &guard->then->shape;
     *axis = -1;
     *change = 0;
     for (int32_t i = 0; now->rank == then->rank && i < now->rank; i++) {
@@ -58,16 +58,18 @@ static bool find_change(const ulna_watch *watch, int32_t *axis, int64_t *change)
 bool ulna_segment_continues(const ulna_segment *segment) {
     int64_t growth = 0; // of the states
     int64_t shared = 0; // of all else
-    for (const ulna_watch *watch = segment->watches; watch; watch = watch->next) {
-        const ulna_state *state = ulna_state_holding(watch->now);
+    for (const ulna_guard *guard = segment->guards; guard; guard = guard->next) {
+        const ulna_state *state = ulna_state_holding(guard->now);
         int32_t axis = 0;
         int64_t change = 0;
-        if (!segment->is_valid || !find_change(watch, &axis, &change) ||
+        if (!segment->is_valid || !find_change(guard, &axis, &change) ||
             (change && (state ? axis != state->axis : shared && change != shared))) {
             return false;
         }
-        if (change) {
-            *(state ? &growth : &shared) = change;
+        if (change && state) {
+            growth = change;
+        } else if (change) {
+            shared = change;
         }
     }
     return growth && (!shared || shared == growth);
@@ -75,20 +77,20 @@ bool ulna_segment_continues(const ulna_segment *segment) {
 
 // ---- Stretching. Whatever fails here is left for planning anew, which reports any error.
 
-static bool follow_watch(const ulna_watch *watch) {
-    ulna_planned *then = ulna_planned_of(watch->then);
+static bool follow_guard(const ulna_guard *guard) {
+    ulna_planned *then = ulna_planned_of(guard->then);
     if (!then->is_elastic) {
-        return ulna_watch_fits(watch);
+        return ulna_guard_holds(guard);
     }
     if (then->slot) {
-        then->tensor.shape = watch->now->shape;
-        return ulna_lie_alike(watch->now, watch->then);
+        then->tensor.shape = guard->now->shape;
+        return ulna_lie_alike(guard->now, guard->then);
     }
-    if (!ulna_shape_equal(&watch->now->shape, &then->tensor.shape)) {
+    if (!ulna_shape_equal(&guard->now->shape, &then->tensor.shape)) {
         return false;
     }
-    memcpy(then->tensor.data, ulna_watched_data(ulna_planned_of(watch->now)),
-           ulna_tensor_bytes(watch->then));
+    memcpy(then->tensor.data, ulna_guarded_data(ulna_planned_of(guard->now)),
+           ulna_tensor_bytes(guard->then));
     return true;
 }
 
@@ -185,11 +187,14 @@ static void follow_earlier_segments(const ulna_segment *segment) {
 
 bool ulna_stretch_segment(ulna_frame *frame, ulna_segment *segment) {
     ulna_error ignored;
-    ulna_planner planner = {frame, segment, frame->session->model, &ignored,
-                            &segment->elastic_arena};
+    ulna_planner planner = {.frame = frame,
+                            .segment = segment,
+                            .model = frame->session->model,
+                            .error = &ignored,
+                            .arena = &segment->elastic_arena};
     bool fits = segment->is_valid;
-    for (const ulna_watch *watch = segment->watches; fits && watch; watch = watch->next) {
-        fits = follow_watch(watch);
+    for (const ulna_guard *guard = segment->guards; fits && guard; guard = guard->next) {
+        fits = follow_guard(guard);
     }
     if (fits) {
         follow_earlier_segments(segment);

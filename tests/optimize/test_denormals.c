@@ -1,4 +1,5 @@
-// Keeping denormal numbers is slow, so the layers of ordinary networks must be left to flush them.
+// Denormal numbers are kept where they matter, whatever mode the caller is in. That is slow, so the
+// layers of ordinary networks must be left to flush them.
 #include "base/errors.h"
 #include "os/float_mode.h"
 #include "support/counting.h"

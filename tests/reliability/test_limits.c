@@ -185,7 +185,8 @@ static void an_endless_loop_ends(void **state) {
     expect_ok(f, run_with(f, 0));
 }
 
-// Copying the pile in each turn would need a plan for each, and more work than the limit allows.
+// Copying the scan output in each turn would need a plan for each, and more work than the limit
+// allows.
 static void a_loop_that_appends_takes_linear_work(void **state) {
     fixture *f = *state;
     set_limits(f, (ulna_runtime_options){.max_layer_work = 10});

@@ -17,17 +17,39 @@ bool ulna_is_float32_layer(const ulna_layer *layer) {
     return all;
 }
 
+static bool has_one_reader(const ulna_tensor *tensor) {
+    return tensor && tensor->reader_count == 1;
+}
+
+const ulna_layer *ulna_match_shared_binary(const ulna_tensor *tensor,
+                                           ulna_binary_function function) {
+    const ulna_layer *layer = tensor ? tensor->producer : NULL;
+    const bool is = layer && ulna_binary_function_of(layer) == function;
+    return is && ulna_is_float32_layer(layer) ? layer : NULL;
+}
+
 const ulna_layer *ulna_match_binary(const ulna_tensor *tensor, ulna_binary_function function) {
-    const ulna_layer *layer = ulna_match(tensor, ULNA_OP_BINARY);
-    return ulna_binary_function_of(layer) == function && ulna_is_float32_layer(layer) ? layer
-                                                                                      : NULL;
+    return has_one_reader(tensor) ? ulna_match_shared_binary(tensor, function) : NULL;
+}
+
+const ulna_tensor *ulna_match_shared_unary(const ulna_tensor *tensor,
+                                           ulna_unary_function function) {
+    const ulna_layer *layer = tensor ? tensor->producer : NULL;
+    const bool is = layer && ulna_unary_function_of(layer) == function;
+    return is && ulna_is_float32_layer(layer) ? layer->inputs[0] : NULL;
 }
 
 const ulna_tensor *ulna_match_unary(const ulna_tensor *tensor, ulna_unary_function function) {
-    const ulna_layer *layer = ulna_match(tensor, ULNA_OP_UNARY);
-    return ulna_unary_function_of(layer) == function && ulna_is_float32_layer(layer)
-               ? layer->inputs[0]
-               : NULL;
+    return has_one_reader(tensor) ? ulna_match_shared_unary(tensor, function) : NULL;
+}
+
+const ulna_tensor *ulna_other_operand(const ulna_layer *binary, const ulna_tensor *known) {
+    for (size_t i = 0; binary && i < 2; i++) {
+        if (binary->inputs[i] == known) {
+            return binary->inputs[1 - i];
+        }
+    }
+    return NULL;
 }
 
 bool ulna_match_scalar(const ulna_tensor *tensor, const ulna_tensor *other, float *value) {

@@ -25,6 +25,14 @@ const ulna_layer *ulna_match_binary(const ulna_tensor *tensor, ulna_binary_funct
 // The input of such a Unary layer.
 const ulna_tensor *ulna_match_unary(const ulna_tensor *tensor, ulna_unary_function function);
 
+// The same two, whoever else reads `tensor`.
+const ulna_layer *ulna_match_shared_binary(const ulna_tensor *tensor,
+                                           ulna_binary_function function);
+const ulna_tensor *ulna_match_shared_unary(const ulna_tensor *tensor, ulna_unary_function function);
+
+// The operand of a Binary layer beside `known`; NULL if it does not read that.
+const ulna_tensor *ulna_other_operand(const ulna_layer *binary, const ulna_tensor *known);
+
 // All the inputs and outputs are float32.
 bool ulna_is_float32_layer(const ulna_layer *layer);
 

@@ -13,13 +13,6 @@ typedef struct spread {
     float epsilon;
 } spread;
 
-// The float32 Binary layer that makes `tensor`, whoever else reads that; or NULL.
-static const ulna_layer *match_shared(const ulna_tensor *tensor, ulna_binary_function function) {
-    const ulna_layer *layer = tensor ? tensor->producer : NULL;
-    return ulna_binary_function_of(layer) == function && ulna_is_float32_layer(layer) ? layer
-                                                                                      : NULL;
-}
-
 // The input of a reduction that keeps its dimensions, whose axes become bits of `*axes`; or NULL.
 static const ulna_tensor *match_reduced(const ulna_tensor *tensor, ulna_reduction function,
                                         uint32_t *axes) {
@@ -48,24 +41,15 @@ static const ulna_tensor *match_square(const ulna_tensor *tensor) {
     return is ? square.factors[0] : NULL;
 }
 
-// The input of a float32 Unary layer of that function, whoever else reads its result; or NULL.
-static const ulna_tensor *match_shared_unary(const ulna_tensor *tensor,
-                                             ulna_unary_function function) {
-    const ulna_layer *layer = tensor->producer;
-    return layer && ulna_unary_function_of(layer) == function && ulna_is_float32_layer(layer)
-               ? layer->inputs[0]
-               : NULL;
-}
-
 // The v of 1 / sqrt(v), or NULL.
 static const ulna_tensor *match_inverse_root(const ulna_tensor *tensor) {
-    const ulna_layer *quotient = match_shared(tensor, ULNA_DIV);
+    const ulna_layer *quotient = ulna_match_shared_binary(tensor, ULNA_DIV);
     float one = 0;
     if (quotient && ulna_match_scalar(quotient->inputs[0], quotient->inputs[1], &one) && one == 1) {
         return ulna_match_unary(quotient->inputs[1], ULNA_SQRT);
     }
-    const ulna_tensor *v = match_shared_unary(tensor, ULNA_RSQRT);
-    return v ? v : ulna_match_unary(match_shared_unary(tensor, ULNA_RECIPROCAL), ULNA_SQRT);
+    const ulna_tensor *v = ulna_match_shared_unary(tensor, ULNA_RSQRT);
+    return v ? v : ulna_match_unary(ulna_match_shared_unary(tensor, ULNA_RECIPROCAL), ULNA_SQRT);
 }
 
 // The x of a layer, or NULL, whose operands are x and mean(x).
@@ -76,7 +60,7 @@ static const ulna_tensor *match_deviation(const ulna_layer *layer, uint32_t axes
 
 // The x of x - mean(x), or NULL.
 static const ulna_tensor *match_centred(const ulna_tensor *tensor, uint32_t axes) {
-    return match_deviation(match_shared(tensor, ULNA_SUB), axes);
+    return match_deviation(ulna_match_shared_binary(tensor, ULNA_SUB), axes);
 }
 
 static bool match_mean_square(const ulna_tensor *tensor, spread *s) {
@@ -144,7 +128,7 @@ static bool match_length(const ulna_tensor *tensor, const ulna_tensor *x, spread
 
 // 1 / sqrt(radicand), or the product of that and `*scale`, which is otherwise NULL.
 static bool match_factor(const ulna_tensor *tensor, spread *s, const ulna_tensor **scale) {
-    const ulna_layer *product = match_shared(tensor, ULNA_MUL);
+    const ulna_layer *product = ulna_match_shared_binary(tensor, ULNA_MUL);
     for (size_t i = 0; product && i < 2; i++) {
         *scale = product->inputs[1 - i];
         if (match_radicand(match_inverse_root(product->inputs[i]), s)) {
@@ -174,13 +158,7 @@ static const ulna_tensor *add_norm(ulna_network *network, const spread *s,
 
 // The other operand of a product with `factor`, or NULL.
 static const ulna_tensor *match_multiple(const ulna_tensor *tensor, const ulna_tensor *factor) {
-    const ulna_layer *product = ulna_match_binary(tensor, ULNA_MUL);
-    for (size_t i = 0; product && i < 2; i++) {
-        if (product->inputs[i] == factor) {
-            return product->inputs[1 - i];
-        }
-    }
-    return NULL;
+    return ulna_other_operand(ulna_match_binary(tensor, ULNA_MUL), factor);
 }
 
 // TensorFlow has x * factor + (bias - mean * factor), or with no bias, + -mean * factor.

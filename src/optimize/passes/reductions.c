@@ -3,7 +3,7 @@
 #include "optimize/passes/reshapes.h"
 #include "semantics/axes.h"
 
-enum { MOST_STEPS = 4 }; // between a reduction and its reshape
+enum { MOST_DEPTH = 4 }; // of layers between a reduction and its reshape
 
 // A mean that TFLite's reader could not show to have elements is multiplied by 1 or by NaN.
 bool ulna_drop_unit_factor(ulna_network *network, ulna_node *node) {
@@ -46,7 +46,7 @@ static bool would_keep(const ulna_layer *reduce, const ulna_shape *shape) {
 
 // The same values in that shape, from a reduction that keeps its axes; or NULL.
 static const ulna_tensor *with_axes_kept(ulna_network *network, const ulna_tensor *x,
-                                         const ulna_shape *shape, int steps) {
+                                         const ulna_shape *shape, int depth) {
     const ulna_layer *layer = x->reader_count == 1 ? x->producer : NULL;
     if (!layer || !ulna_is_float32_layer(layer)) {
         return NULL;
@@ -56,12 +56,12 @@ static const ulna_tensor *with_axes_kept(ulna_network *network, const ulna_tenso
         desc.keep_dims = true;
         return ulna_graph_add_like(network, ulna_node_of(layer), &desc, layer->inputs, NULL);
     }
-    const size_t varying = steps ? varying_input(layer) : SIZE_MAX;
+    const size_t varying = depth ? varying_input(layer) : SIZE_MAX;
     if (varying == SIZE_MAX) {
         return NULL;
     }
     const ulna_tensor *inputs[] = {layer->inputs[0], ulna_optional_input(layer, 1)};
-    inputs[varying] = with_axes_kept(network, layer->inputs[varying], shape, steps - 1);
+    inputs[varying] = with_axes_kept(network, layer->inputs[varying], shape, depth - 1);
     return inputs[varying] ? ulna_graph_add_like(network, ulna_node_of(layer), NULL, inputs, NULL)
                            : NULL;
 }
@@ -71,5 +71,5 @@ bool ulna_keep_reduced_axes(ulna_network *network, ulna_node *node) {
     const ulna_layer *layer = &node->layer;
     const ulna_shape *shape = ulna_only_reshapes(layer) ? &layer->outputs[0]->shape : NULL;
     return shape && ulna_shape_is_known(shape) &&
-           ulna_replace_layer(node, with_axes_kept(network, layer->inputs[0], shape, MOST_STEPS));
+           ulna_replace_layer(node, with_axes_kept(network, layer->inputs[0], shape, MOST_DEPTH));
 }

@@ -39,17 +39,17 @@ static bool may_hold(const ulna_tensor *dims, int64_t value) {
 }
 
 // Whether a target may have a -1. One that is put together from tensors' sizes has none.
-static bool may_be_open(const ulna_tensor *dims, int steps_left) {
+static bool may_be_open(const ulna_tensor *dims, int depth) {
     const ulna_layer *source = dims->producer;
-    if (ulna_has_values(dims) || !source || !steps_left) {
+    if (ulna_has_values(dims) || !source || !depth) {
         return may_hold(dims, -1);
     }
     if (ulna_has_trait(source, ULNA_PICKS_ELEMENTS)) {
-        return may_be_open(source->inputs[0], steps_left - 1);
+        return may_be_open(source->inputs[0], depth - 1);
     }
     bool may = source->op != ULNA_OP_SHAPE && source->op != ULNA_OP_CONCAT;
     for (size_t i = 0; !may && source->op == ULNA_OP_CONCAT && i < source->input_count; i++) {
-        may = source->input_count > ULNA_MAX_RANK || may_be_open(source->inputs[i], steps_left - 1);
+        may = source->input_count > ULNA_MAX_RANK || may_be_open(source->inputs[i], depth - 1);
     }
     return may;
 }
@@ -57,13 +57,13 @@ static bool may_be_open(const ulna_tensor *dims, int steps_left) {
 // Whether a Reshape's result depends on nothing but the number of its input's elements. A 0 may
 // copy a size, and a -1 beside a 0 is worked out from the input's sizes that are not 0.
 static bool ignores_input_shape(const ulna_layer *layer) {
-    enum { MOST_STEPS = 4 }; // a Concat, an Unsqueeze and a Gather, with one to spare
+    enum { MOST_DEPTH = 4 }; // a Concat, an Unsqueeze and a Gather, with one to spare
     if (layer->op != ULNA_OP_RESHAPE) {
         return false;
     }
     const ulna_reshape_desc *desc = layer->desc;
     const ulna_tensor *dims = layer->inputs[1];
-    return !may_hold(dims, 0) || !(desc->zero_copies || may_be_open(dims, MOST_STEPS));
+    return !may_hold(dims, 0) || !(desc->zero_copies || may_be_open(dims, MOST_DEPTH));
 }
 
 static const ulna_tensor *simpler_reshape(ulna_network *network, ulna_node *node) {

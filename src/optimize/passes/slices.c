@@ -2,8 +2,8 @@
 // nothing.
 #include "ops/elements.h"
 #include "ops/parameters.h"
+#include "optimize/passes/layout/permutation.h"
 #include "optimize/passes/passes.h"
-#include "optimize/passes/permutation.h"
 #include "optimize/passes/reshapes.h"
 #include "semantics/axes.h"
 #include "semantics/slicing.h"

@@ -44,13 +44,13 @@ uint64_t ulna_digest_unpacked(const ulna_optimizer *optimizer);
 #define ULNA_LARGE_CONSTANT 16384 // bytes
 
 // How a key tells constants apart.
-typedef enum ulna_key_kind {
+typedef enum ulna_key_basis {
     ULNA_BY_CONTENT,
     ULNA_BY_PLACE,   // in the network's .ulna file, unread; others by their content
     ULNA_BY_ADDRESS, // if they are large; such a key holds only while none of them is freed
-} ulna_key_kind;
+} ulna_key_basis;
 
 ulna_hash ulna_cache_key(ulna_optimizer *optimizer, const ulna_cache_request *request,
-                         ulna_key_kind kind);
+                         ulna_key_basis basis);
 
 #endif

@@ -10,7 +10,7 @@ static void hash_shape(ulna_hash *hash, const ulna_shape *shape) {
 
 typedef struct keying {
     ulna_hash hash;
-    ulna_key_kind kind;
+    ulna_key_basis basis;
     ulna_bytes file; // the network's .ulna file
     size_t first;    // tensors are numbered by stamps, so those from this one on have been seen
 } keying;
@@ -36,9 +36,9 @@ static void hash_tensor(keying *key, const ulna_tensor *tensor) {
     ulna_hash_bytes(&key->hash, quantization->zero_points,
                     quantization->zero_points ? quantization->count * sizeof(int32_t) : 0);
     const uintptr_t place = (uintptr_t)tensor->data - (uintptr_t)key->file.data;
-    if (key->kind == ULNA_BY_PLACE && place < key->file.size) {
+    if (key->basis == ULNA_BY_PLACE && place < key->file.size) {
         ulna_hash_integer(&key->hash, place);
-    } else if (key->kind == ULNA_BY_ADDRESS && ulna_tensor_bytes(tensor) >= ULNA_LARGE_CONSTANT) {
+    } else if (key->basis == ULNA_BY_ADDRESS && ulna_tensor_bytes(tensor) >= ULNA_LARGE_CONSTANT) {
         ulna_hash_integer(&key->hash, (uintptr_t)tensor->data);
     } else {
         ulna_hash_bytes(&key->hash, tensor->data, tensor->data ? ulna_tensor_bytes(tensor) : 0);
@@ -78,10 +78,11 @@ static void hash_option(ulna_hash *hash, const ulna_option *option) {
 }
 
 ulna_hash ulna_cache_key(ulna_optimizer *optimizer, const ulna_cache_request *request,
-                         ulna_key_kind kind) {
+                         ulna_key_basis basis) {
     const ulna_provider *provider = request->provider;
-    keying key = {
-        .kind = kind, .file = optimizer->saved.file, .first = ulna_graph_stamp(optimizer->network)};
+    keying key = {.basis = basis,
+                  .file = optimizer->saved.file,
+                  .first = ulna_graph_stamp(optimizer->network)};
     ulna_hash_text(&key.hash, ulna_version());
     ulna_hash_integer(&key.hash, request->is_rewrite);
     ulna_hash_text(&key.hash, provider->table->name);

@@ -147,11 +147,8 @@ static void join_readers(const joiner *join, ulna_value *value) {
 
 // What makes no step must not split a partition.
 static size_t by_runner(const ulna_node *node) {
-    const ulna_assignment *assignment = ulna_assignment_of(node);
-    if (assignment->is_early || (node->def->flags & ULNA_VIEW)) {
-        return 0;
-    }
-    return assignment->provider ? 2 + assignment->provider->index : 1;
+    const bool is_free = ulna_assignment_of(node)->is_early || (node->def->flags & ULNA_VIEW);
+    return is_free ? 0 : ulna_runner_of(node);
 }
 
 void ulna_join_edges(ulna_optimizer *optimizer, ulna_network *network) {

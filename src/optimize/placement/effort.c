@@ -137,7 +137,7 @@ static double largest_count(const ulna_tensor *const *tensors, size_t count) {
     return largest;
 }
 
-// `work` is the operator's own count of its steps, or 0.
+// `work` is the operator's own count of its work, or 0.
 static ulna_effort effort_of(const ulna_layer *layer, double work) {
     const double written = largest_count(layer->outputs, layer->output_count);
     const double macs = (double)ulna_layer_macs(layer);
@@ -145,14 +145,14 @@ static ulna_effort effort_of(const ulna_layer *layer, double work) {
         return (ulna_effort){0};
     }
     if (macs > 0) {
-        return (ulna_effort){.macs = macs, .steps = written};
+        return (ulna_effort){.macs = macs, .elements = written};
     }
     if (ulna_has_trait(layer, ULNA_MOVES_DATA | ULNA_PICKS_ELEMENTS) ||
         ulna_is_strided_copy(layer) || layer->op == ULNA_OP_TRIANGLE) {
         return (ulna_effort){.copies = written};
     }
     const double read = largest_count(layer->inputs, layer->input_count);
-    return (ulna_effort){.steps = fmax(work, fmax(read, written))};
+    return (ulna_effort){.elements = fmax(work, fmax(read, written))};
 }
 
 static ulna_effort walk_network(walk w, const ulna_network *network,
@@ -219,11 +219,11 @@ static ulna_effort walk_network(walk w, const ulna_network *network,
         const ulna_effort once = walk_layer(&w, node);
         if (w.visit && !ulna_control_body(node, 0)) {
             w.visit(w.user, node,
-                    (ulna_effort){once.macs * w.repeats, once.steps * w.repeats,
+                    (ulna_effort){once.macs * w.repeats, once.elements * w.repeats,
                                   once.copies * w.repeats});
         }
         // Fused layers share a pass over their elements.
-        total = (ulna_effort){total.macs + once.macs, fmax(total.steps, once.steps),
+        total = (ulna_effort){total.macs + once.macs, fmax(total.elements, once.elements),
                               fmax(total.copies, once.copies)};
     }
     for (size_t i = 0; owner && i < owner->output_count && ulna_optimizer_ok(w.optimizer); i++) {

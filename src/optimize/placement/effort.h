@@ -6,8 +6,8 @@
 
 typedef struct ulna_effort {
     double macs;
-    double steps;  // elements that it computes with, apart from those
-    double copies; // elements that it only moves
+    double elements; // that it computes with, apart from those
+    double copies;   // elements that it only moves
 } ulna_effort;
 
 typedef void ulna_effort_visitor(void *user, const ulna_node *node, ulna_effort effort);

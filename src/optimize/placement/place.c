@@ -71,7 +71,7 @@ static void assign_all(ulna_optimizer *optimizer) {
     }
 }
 
-static size_t by_provider(const ulna_node *node) {
+size_t ulna_runner_of(const ulna_node *node) {
     const ulna_provider *provider = ulna_provider_of(node);
     return provider ? 2 + provider->index : 1;
 }
@@ -157,7 +157,7 @@ static bool partition_and_rewrite(ulna_optimizer *optimizer, ulna_network *netwo
             again |= partition_and_rewrite(optimizer, body);
         }
     }
-    if (!ulna_optimizer_ok(optimizer) || !ulna_graph_sort(network, by_provider) ||
+    if (!ulna_optimizer_ok(optimizer) || !ulna_graph_sort(network, ulna_runner_of) ||
         give_up_small_partitions(optimizer, network)) {
         return true;
     }

@@ -9,7 +9,11 @@ ulna_assignment *ulna_need_assignment(ulna_optimizer *optimizer, ulna_node *node
 
 bool ulna_is_hinted(const ulna_node *node, const ulna_provider *provider);
 
-// Whether a network is reshaped and re-encoded to suit it. Older plug-ins get what they always got.
+// For ulna_graph_sort(): 1 for the engine, and from 2 up for the providers. That leaves 0 for
+// layers that belong to no partition.
+size_t ulna_runner_of(const ulna_node *node);
+
+// Whether a network is reshaped and re-encoded to suit it. Interface 1.0 promises neither.
 static inline bool ulna_adapts_for(const ulna_provider *provider) {
     return !provider->registered->is_built_in && provider->table->minor >= 1;
 }
@@ -47,6 +51,9 @@ const ulna_subgraph *ulna_partition_at(ulna_optimizer *optimizer, ulna_node *fir
 // one provider to it, and applies its answers. The second prepares new layers, in bodies too.
 bool ulna_rewrite(ulna_optimizer *optimizer, ulna_network *network, const ulna_provider *provider);
 bool ulna_prepare(ulna_optimizer *optimizer);
+
+// For a layer that has just been prepared: frees each constant that all its readers have packed.
+void ulna_free_packed_inputs(ulna_optimizer *optimizer, const ulna_node *node);
 
 // Once the layers have their places: sets the report's `slow_path`, if there is cause.
 void ulna_warn_of_slow_path(ulna_optimizer *optimizer);

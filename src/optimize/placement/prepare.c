@@ -1,5 +1,4 @@
-// Preparing layers: each backend packs its layers' weights into the weight store, and a constant is
-// freed as soon as its last reader has packed it, so that weights are never all in memory twice.
+// Preparing layers: each backend packs its layers' weights into the weight store.
 #include "base/sizes.h"
 #include "graph/origins.h"
 #include "graph/subgraph.h"
@@ -22,7 +21,7 @@ static bool is_reusable(const ulna_node *node) {
 // ---- Entries of the weight store
 
 // A layer with no constant of so many bytes is packed in about the time that its key would take, so
-// it shares nothing. The steps of an unrolled recurrence must share, or they overflow the cache.
+// it shares nothing. The cells of an unrolled recurrence must share, or they overflow the cache.
 #define WORTH_SHARING 4096
 
 static bool has_large_constant(const ulna_layer *layer) {
@@ -144,74 +143,6 @@ static ulna_status prepare_layer(ulna_optimizer *optimizer, ulna_node *node, uln
     return assignment->packed ? fill_entry(optimizer, node, error) : ulna_out_of_memory(error);
 }
 
-// ---- Freeing the constants that have been packed
-
-bool ulna_is_read_unpacked(const ulna_optimizer *optimizer, const ulna_value *value) {
-    const size_t packed =
-        value->id < optimizer->counted_ids ? optimizer->packed_readers[value->id] : 0;
-    return value->tensor.is_constant && packed < value->tensor.reader_count;
-}
-
-// Returns whether that was the constant's last reader.
-static bool count_packed_reader(ulna_optimizer *optimizer, const ulna_value *constant) {
-    if (constant->id >= optimizer->counted_ids) { // committing a replacement adds tensors
-        const size_t length = optimizer->network->family->value_count + optimizer->counted_ids;
-        size_t *counts = ULNA_GRAPH_NEW(optimizer->network, size_t, length);
-        if (!counts) {
-            return false;
-        }
-        for (size_t i = 0; i < optimizer->counted_ids; i++) {
-            counts[i] = optimizer->packed_readers[i];
-        }
-        optimizer->packed_readers = counts;
-        optimizer->counted_ids = length;
-    }
-    return ++optimizer->packed_readers[constant->id] == constant->tensor.reader_count;
-}
-
-// A forged .ulna file may call a constant packed that a kernel goes on to read, so something must
-// stay at its address. A small one stays itself; a large one gives way to pages of zeros.
-static void replace_by_zeros(ulna_optimizer *optimizer, ulna_value *constant) {
-    const size_t size = ulna_tensor_bytes(&constant->tensor);
-    if (size < ULNA_LARGE_CONSTANT) {
-        return;
-    }
-    if (!optimizer->zeros || optimizer->zeros->size < size) {
-        ulna_blob_release(optimizer->zeros);
-        optimizer->zeros = ulna_graph_check(optimizer->network,
-                                            ulna_blob_zeros(optimizer->scratch.allocator, size));
-    }
-    if (optimizer->zeros) {
-        ulna_graph_drop_data(constant);
-        constant->blob = ulna_blob_retain(optimizer->zeros);
-        constant->tensor.data = constant->blob->data;
-    }
-}
-
-// A backend says which of a layer's inputs it has packed. Inside a Fused layer it packs them all.
-// Parameters stay in either case, since planning reads them.
-static void free_packed_inputs(ulna_optimizer *optimizer, const ulna_node *node, bool is_inside) {
-    const ulna_layer *layer = &node->layer;
-    for (size_t i = 0; i < layer->input_count; i++) {
-        ulna_value *input = ulna_value_of(layer->inputs[i]);
-        const bool is_packed =
-            is_inside || ulna_has_bit(ulna_assignment_of(node)->prepared.packed_inputs, i);
-        if (!input || !input->tensor.is_constant || !is_packed ||
-            ulna_has_bit(node->def->parameter_inputs, i) ||
-            !count_packed_reader(optimizer, input)) {
-            continue;
-        }
-        if (is_inside || !optimizer->saved.table.size) {
-            ulna_graph_drop_data(input);
-        } else {
-            replace_by_zeros(optimizer, input);
-        }
-    }
-    for (size_t i = 0; layer->body && i < layer->body->layer_count; i++) {
-        free_packed_inputs(optimizer, ulna_node_of(layer->body->layers[i]), true);
-    }
-}
-
 // ---- Substitutions. Until it is prepared, a backend's replacement is the body of a Fused layer,
 // the wrapper, whose assignment keeps the `original` layers in case that fails.
 
@@ -258,7 +189,7 @@ static void commit_replacement(ulna_optimizer *optimizer, ulna_node *wrapper) {
     }
     for (const ulna_node *node = before ? before->next : network->first; node != after;
          node = node->next) {
-        free_packed_inputs(optimizer, node, false);
+        ulna_free_packed_inputs(optimizer, node);
     }
 }
 
@@ -298,7 +229,7 @@ static void prepare_node(ulna_optimizer *optimizer, ulna_node *node) {
     } else if (is_wrapper(node)) {
         commit_replacement(optimizer, node);
     } else {
-        free_packed_inputs(optimizer, node, false);
+        ulna_free_packed_inputs(optimizer, node);
     }
     ulna_graph_sweep(optimizer->network);
 }
@@ -328,7 +259,8 @@ static void evict_file_of(const ulna_tensor *table) {
 }
 
 // Tables come before the slab, which has no room for them, and before the other weights: one may
-// be a third of its model, and is in memory twice while it is packed. Returns as above.
+// be a third of its model, and is in memory twice while it is packed. Returns about how many bytes
+// their tied products took.
 static size_t prepare_tables(ulna_optimizer *optimizer, const ulna_network *network) {
     ulna_map products = ulna_find_tied_products(optimizer, network);
     size_t size = 0;

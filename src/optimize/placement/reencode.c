@@ -21,8 +21,8 @@ static const byte_types choices[] = {
 typedef struct reencoder {
     ulna_optimizer *optimizer;
     ulna_network *network;
-    ulna_map twins; // by tensor index: the same values in the other type, for all readers
-    size_t stamp;   // the mark of the conversions back to the network's own types
+    ulna_map counterparts; // by tensor index: the same values in the other type, for all readers
+    size_t stamp;          // the mark of the conversions back to the network's own types
 } reencoder;
 
 static bool is_byte(const ulna_tensor *tensor) {
@@ -99,24 +99,25 @@ static const ulna_tensor *reencoded_source(const reencoder *change, const ulna_t
     return back && back->mark == change->stamp ? back->layer.inputs[0] : NULL;
 }
 
-static const ulna_tensor *twin_of(reencoder *change, const ulna_tensor *tensor) {
+static const ulna_tensor *counterpart_of(reencoder *change, const ulna_tensor *tensor) {
     const ulna_bytes key = {&tensor->index, sizeof tensor->index};
-    const ulna_tensor *twin = reencoded_source(change, tensor);
-    twin = twin ? twin : ulna_map_get(&change->twins, key);
-    if (twin && twin->reader_count) {
-        return twin;
+    const ulna_tensor *counterpart = reencoded_source(change, tensor);
+    counterpart = counterpart ? counterpart : ulna_map_get(&change->counterparts, key);
+    if (counterpart && counterpart->reader_count) {
+        return counterpart;
     }
     const ulna_tensor_info info = other_encoding(change, tensor);
     if (tensor->is_constant) {
-        twin = ulna_graph_new_constant(change->network, tensor->name, &info);
-        for (size_t i = 0, count = twin ? ulna_tensor_count(tensor) : 0; i < count; i++) {
-            ((uint8_t *)twin->data)[i] = ((const uint8_t *)tensor->data)[i] ^ 0x80U;
+        counterpart = ulna_graph_new_constant(change->network, tensor->name, &info);
+        for (size_t i = 0, count = counterpart ? ulna_tensor_count(tensor) : 0; i < count; i++) {
+            ((uint8_t *)counterpart->data)[i] = ((const uint8_t *)tensor->data)[i] ^ 0x80U;
         }
     } else {
-        twin = ulna_add_convert(change->network, NULL, tensor, info.type, &info.quantization);
+        counterpart =
+            ulna_add_convert(change->network, NULL, tensor, info.type, &info.quantization);
     }
-    ulna_graph_remember(change->network, &change->twins, key, twin);
-    return twin;
+    ulna_graph_remember(change->network, &change->counterparts, key, counterpart);
+    return counterpart;
 }
 
 // Outputs that follow an input have changed already. Returns whether all are as they should be.
@@ -155,7 +156,7 @@ static ulna_node *add_reencoded(reencoder *change, ulna_node *node, byte_types t
     ulna_graph_insert_before(network, node);
     for (size_t i = 0; i < layer->input_count; i++) {
         const ulna_tensor *input = layer->inputs[i];
-        inputs[i] = changes(input, types) ? twin_of(change, input) : input;
+        inputs[i] = changes(input, types) ? counterpart_of(change, input) : input;
     }
     if (ulna_graph_add_like(network, node, NULL, inputs, NULL) &&
         reencode_outputs(change, layer, node->previous, types)) {

@@ -8,8 +8,8 @@
 
 // Nanoseconds on one core with AVX-512: the medians of matrix layers, of element-wise, pooling and
 // normalising ones, and of copies. Every backend but `ref` is taken for as fast as `cpu`.
-static const ulna_effort reference_cost = {.macs = 0.3, .steps = 5, .copies = 0.2};
-static const ulna_effort tuned_cost = {.macs = 0.01, .steps = 0.25, .copies = 0.2};
+static const ulna_effort reference_cost = {.macs = 0.3, .elements = 5, .copies = 0.2};
+static const ulna_effort tuned_cost = {.macs = 0.01, .elements = 0.25, .copies = 0.2};
 
 // Less than this, in nanoseconds and as a share of a run, is not worth a warning.
 static const double least_time = 1e5;
@@ -102,10 +102,10 @@ static void weigh(void *user, const ulna_node *node, ulna_effort effort) {
     survey *s = user;
     const bool is_on_ref = is_named(ulna_provider_of(node), "ref");
     const ulna_effort *cost = is_on_ref ? &reference_cost : &tuned_cost;
-    const double time =
-        (effort.macs * cost->macs) + (effort.steps * cost->steps) + (effort.copies * cost->copies);
+    const double time = (effort.macs * cost->macs) + (effort.elements * cost->elements) +
+                        (effort.copies * cost->copies);
     s->time += time;
-    if (refusals_of(node)->count && is_on_ref && effort.macs + effort.steps > 0) {
+    if (refusals_of(node)->count && is_on_ref && effort.macs + effort.elements > 0) {
         add_cause(s->optimizer, &s->on_ref, node, time);
     }
     if (refusals_of(node)->count && !s->first_has_layers) {

@@ -1,0 +1,7 @@
+// The positions of an Attention layer's inputs.
+#ifndef ULNA_OPTIMIZE_PASSES_ATTENTION_INPUTS_H
+#define ULNA_OPTIMIZE_PASSES_ATTENTION_INPUTS_H
+
+enum { QUERIES, KEYS, VALUES, MASK, OFFSET, INPUT_COUNT };
+
+#endif
