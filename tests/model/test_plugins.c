@@ -41,7 +41,7 @@ static ulna_status take_anything(void *model, const ulna_layer *layer, ulna_erro
 // Its own `supports` cannot be trusted to refuse what it has never heard of.
 static void an_older_backend_is_not_offered_newer_operators(void **state) {
     fixture *f = *state;
-    ulna_backend table = {1, 1, sizeof table, "older", .supports = take_anything};
+    ulna_backend table = {1, 0, sizeof table, "older", .supports = take_anything};
     table.run = ulna_runtime_backend(f->runtime, 0)->run; // never called
     expect_ok(f, ulna_runtime_add_backend(f->runtime, &table, &f->error));
     f->options.backends = "older,ref";
