@@ -129,6 +129,19 @@ static const ulna_tensor *hidden_nan(trial *t) {
                               &(ulna_attention_desc){.causal = is_causal});
 }
 
+// A mask's entry that is only very low leaves the key in sight, although its weight rounds to 0.
+static const ulna_tensor *faint_nan(trial *t) {
+    const int32_t keys = draw(t, 2, 300);
+    const int32_t faint = draw(t, 0, keys - 1);
+    const ulna_tensor *q = floats(t, *SHAPE(1, 1, draw(t, 1, t->round % 2 ? 2 : 40), 8));
+    const ulna_tensor *k = floats(t, *SHAPE(1, 1, keys, 8));
+    const ulna_tensor *v = floats(t, *SHAPE(1, 1, keys, 8));
+    const ulna_tensor *mask = floats(t, *SHAPE(keys));
+    ((float *)t->inputs[2].data)[(8 * faint) + 3] = NAN;
+    ((float *)t->inputs[3].data)[faint] = -1e4F;
+    return ulna_add_attention(t->network, NULL, q, k, v, mask, NULL, &(ulna_attention_desc){0});
+}
+
 static const ulna_tensor *rotary_embedding(trial *t) {
     const ulna_rotary_embedding_desc desc = {draw_size(t, 3, 8), t->round % 2};
     const int32_t length = draw_size(t, 9, 256);
@@ -166,8 +179,8 @@ int main(int argc, char **argv) {
     static const kernel_case cases[] = {
         {"attention", attention, 48},  KERNEL_CASE(broadcasting_attention),
         KERNEL_CASE(long_context),     {"windows", windows, 48},
-        KERNEL_CASE(hidden_nan),       KERNEL_CASE(rotary_embedding),
-        KERNEL_CASE(linear_attention),
+        KERNEL_CASE(hidden_nan),       {"faint_nan", faint_nan, 8},
+        KERNEL_CASE(rotary_embedding), KERNEL_CASE(linear_attention),
     };
     return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
 }

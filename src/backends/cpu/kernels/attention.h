@@ -10,6 +10,10 @@
 #define CPU_DECODED_QUERIES 12 // the most that `decode` takes
 #define CPU_ATTENTION_PARTS 64 // the most that `merge` takes
 
+// A mask's entry of this or less hides its key from a query that can see another: the key's weight
+// is then 0, and what it and its value hold has no effect.
+#define CPU_HIDING_SCORE (-1e38F)
+
 // The keys or the values of one head.
 typedef struct cpu_tokens {
     const void *data;
@@ -28,8 +32,7 @@ typedef struct cpu_mask {
 // only the second the keys need not.
 enum { CPU_CHUNK_SHOWN = 1, CPU_CHUNK_MASKED = 2 };
 
-// Of one row of a mask. A key counts as hidden if its score becomes minus infinity or next to it,
-// so this holds only for a query that can see a key that is not.
+// Of one row of a mask. It holds only for a query that can see a key that is not hidden.
 typedef struct cpu_mask_summary {
     size_t first, end; // all keys outside are hidden; `first` is SIZE_MAX if every key is
     uint8_t chunks[];  // as far as `end`
@@ -55,7 +58,7 @@ typedef struct cpu_attention {
     size_t first, end; // `first` starts a chunk
     cpu_mask mask;
     float scale, softcap;
-    bool skips_unweighted; // for `decode` with one query: do not read values whose weight is 0
+    bool skips_hidden; // for `decode` with one query: do not read the values of hidden keys
     void *scratch;
 } cpu_attention;
 

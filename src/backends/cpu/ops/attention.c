@@ -19,8 +19,8 @@ enum {
     PREFILL_TASKS = 32,
     PREFILL_PART = 8 * CPU_ATTENTION_CHUNK,
     BLOCKS_PER_THREAD = 4,
-    SUMMARY_CHUNKS =
-        128, // summaries grow by this many, so a growing cache seldom needs more scratch
+    // Summaries grow by this many, so a growing cache seldom needs more scratch.
+    SUMMARY_CHUNKS = 128,
 };
 
 typedef struct heads {
@@ -284,7 +284,7 @@ static void redo_without_hidden_values(const cpu_tasks *tasks, cpu_attention *jo
                                        cpu_query *query) {
     job->queries = query;
     job->count = 1;
-    job->skips_unweighted = true;
+    job->skips_hidden = true;
     tasks->model->kernels.attention.decode(job);
 }
 
@@ -312,7 +312,7 @@ static void attend(const cpu_tasks *tasks, size_t group, size_t first, size_t pa
     }
     run_kernels(tasks, &job);
     for (cpu_query *query = queries; query < queries + count; query++) {
-        if (!query->is_finite && (query->mask || query->visible < a->values.length)) {
+        if (!query->is_finite) {
             redo_without_hidden_values(tasks, &job, query);
         }
         if (a->parts > 1) {

@@ -48,8 +48,9 @@ VEC_INLINE vf32 mask_at(const cpu_mask *mask, const void *row, size_t key, size_
 }
 
 VEC_INLINE vf32 masked(const cpu_mask *mask, vf32 scores, vf32 entries) {
-    return mask->is_bool ? vf32_if_less((vf32){0}, entries, scores, vf32_splat(mask->hidden_score))
-                         : scores + entries;
+    return mask->is_bool
+               ? vf32_if_less((vf32){0}, entries, scores, vf32_splat(mask->hidden_score))
+               : vf32_if_less(vf32_splat(CPU_HIDING_SCORE), entries, scores + entries, entries);
 }
 
 VEC_INLINE vf32 capped(vf32 scores, float softcap) {

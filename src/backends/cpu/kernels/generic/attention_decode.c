@@ -23,6 +23,7 @@ typedef struct tile_rows {
     size_t query_width, sum_width;
     float *scores, *queries, *sums;
     float kept[ROWS]; // what the earlier chunks' sums are still worth
+    uint64_t hidden;  // a bit for each key, if the job skips those
     prefetcher ahead;
 } tile_rows;
 
@@ -97,6 +98,16 @@ static void adjust_scores(const cpu_attention *job, const chunk *c, const cpu_qu
     }
 }
 
+// A query that has no other key to see is hidden only from those at minus infinity.
+VEC_OUT_OF_LINE uint64_t find_hidden(const float *scores, size_t count, bool sees_another) {
+    const float bound = sees_another ? CPU_HIDING_SCORE : -INFINITY;
+    uint64_t hidden = 0;
+    for (size_t key = 0; key < count; key++) {
+        hidden |= (uint64_t)(scores[key] <= bound) << key;
+    }
+    return hidden;
+}
+
 // Turns the scores into weights, and notes what the sums so far are still worth.
 static void weigh(tile_rows *t, cpu_query *queries, size_t rows) {
     const chunk *c = &t->chunk;
@@ -112,6 +123,10 @@ static void weigh(tile_rows *t, cpu_query *queries, size_t rows) {
             maxima = vf32_max(maxima, scores[v]);
         }
         largest[r] = vf32_largest(maxima);
+        if (t->job->skips_hidden) {
+            const bool sees_another = queries[r].chunks || largest[r] > CPU_HIDING_SCORE;
+            t->hidden = find_hidden(t->scores, c->count, sees_another);
+        }
     }
     for (size_t r = 0; r < rows; r++) {
         const vf32 most = vf32_splat(largest[r]);
@@ -141,7 +156,7 @@ VEC_INLINE void sum_columns(tile_rows *t, size_t at, size_t vectors, size_t rows
     const float *end = t->scores + t->chunk.count;
     VEC_ROLLED
     for (const float *scores = t->scores; scores < end; scores++, value += step) {
-        if (vectors == 1 && job->skips_unweighted && *scores == 0) {
+        if (vectors == 1 && job->skips_hidden && (t->hidden >> (scores - t->scores) & 1)) {
             continue;
         }
         if (vectors == COLUMNS) {
@@ -170,7 +185,7 @@ VEC_INLINE void sum_values(tile_rows *t, size_t rows, bool is_half) {
     const size_t depth = t->job->values.depth;
     const size_t width = (size_t)COLUMNS * VEC_LANES;
     size_t at = 0;
-    for (; at + width <= depth && !t->job->skips_unweighted; at += width) {
+    for (; at + width <= depth && !t->job->skips_hidden; at += width) {
         sum_columns(t, at, COLUMNS, rows, is_half);
     }
     for (; at < depth; at += VEC_LANES) {

@@ -3,12 +3,9 @@
 // Targets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/generic/attention_chunks.h"
 
-// Adding this or less to a score gives a sum whose weight is 0 beside that of any higher entry.
-#define HIDING_SCORE (-1e38F)
-
 static bool hides(const cpu_mask *mask, const void *row, size_t key) {
-    return mask->is_bool ? !((const uint8_t *)row)[key] && mask->hidden_score <= HIDING_SCORE
-                         : ((const float *)row)[key] <= HIDING_SCORE;
+    return mask->is_bool ? !((const uint8_t *)row)[key] && mask->hidden_score <= CPU_HIDING_SCORE
+                         : ((const float *)row)[key] <= CPU_HIDING_SCORE;
 }
 
 VEC_INLINE bool any_bits(vi32 bits) {
@@ -20,7 +17,7 @@ static unsigned effects_of_addends(const float *addends, size_t count) {
     vi32 changed = {0};
     for (size_t key = 0; key < count; key += VEC_LANES) {
         const vf32 entries = vf32_load_or(addends + key, count - key, addends[0]);
-        shown |= ~(entries <= HIDING_SCORE);
+        shown |= ~(entries <= CPU_HIDING_SCORE);
         changed |= entries != 0;
     }
     return (any_bits(shown) ? CPU_CHUNK_SHOWN : 0) | (any_bits(changed) ? CPU_CHUNK_MASKED : 0);
@@ -33,7 +30,7 @@ static unsigned effects_of_flags(const uint8_t *flags, size_t count, float hidde
         least = flags[key] < least ? flags[key] : least;
         most = flags[key] > most ? flags[key] : most;
     }
-    const bool is_hidden = !most && hidden_score <= HIDING_SCORE;
+    const bool is_hidden = !most && hidden_score <= CPU_HIDING_SCORE;
     return (is_hidden ? 0 : CPU_CHUNK_SHOWN) | (least ? 0 : CPU_CHUNK_MASKED);
 }
 
