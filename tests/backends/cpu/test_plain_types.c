@@ -209,6 +209,23 @@ static const ulna_tensor *convert(trial *t) {
     return ulna_add_convert(t->network, NULL, x, to, ulna_type_is_float(to) ? NULL : &q);
 }
 
+// Floats round to the nearest integer, ties to even, and stop at the type's range.
+static const ulna_tensor *convert_plain(trial *t) {
+    static const ulna_type sources[] = {ULNA_FLOAT32, ULNA_FLOAT16, ULNA_UINT8, ULNA_INT16};
+    static const ulna_type targets[] = {ULNA_INT8,   ULNA_UINT8,  ULNA_INT16,
+                                        ULNA_UINT16, ULNA_INT32,  ULNA_UINT32,
+                                        ULNA_INT64,  ULNA_UINT64, ULNA_FLOAT32};
+    const ulna_type from = sources[t->round % ULNA_COUNT_OF(sources)];
+    const ulna_type to = targets[t->round % ULNA_COUNT_OF(targets)];
+    const ulna_tensor *x = draw_input(t, &(ulna_tensor_info){from, draw_shape(t)});
+    for (size_t i = 0; from == ULNA_FLOAT32 && i < ulna_tensor_count(x); i++) {
+        set_number(from, last_input(t), i, ldexp(draw(t, -600, 600), i % 4 ? -2 : draw(t, 0, 60)));
+    }
+    add_special_values(t, x);
+    t->tolerance = 0;
+    return ulna_add_convert(t->network, NULL, x, to, NULL);
+}
+
 static const ulna_tensor *range(trial *t) {
     const ulna_type type = numbers[(t->round % 3 ? 6 : 4) + (t->round % 2 * 2)];
     const int32_t step = draw_flag(t) ? draw(t, 1, 3) : -draw(t, 1, 3);
@@ -265,6 +282,7 @@ int main(int argc, char **argv) {
         {"cast_near_int32", cast_near_int32, 27},
         KERNEL_CASE(mixed_chain),
         {"convert", convert, 112},
+        {"convert_plain", convert_plain, 36},
         {"range", range, 12},
         {"matmul", matmul, 84},
     };

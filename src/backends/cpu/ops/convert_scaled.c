@@ -1,6 +1,6 @@
-// Conversions of every other quantised encoding: with scales along an axis or for blocks, of 4 or
-// 32 bits, to or from the narrow floats, or to another such. A run of elements goes by way of
-// float32, and its stored numbers by way of int32.
+// Conversions of every other encoding: with scales along an axis or for blocks, of 4 or 32 bits,
+// 16-bit floats, and plain integers. A run of elements goes by way of float32, and its quantised
+// numbers by way of int32.
 #include "backends/cpu/ops/maps.h"
 #include "backends/cpu/partition.h"
 #include "backends/cpu/registry.h"
@@ -12,10 +12,16 @@ typedef struct workspace {
     int32_t stored[CPU_TASK_ELEMENTS];
 } workspace;
 
-// Stored numbers less their zero points must fit in int32.
+static bool has_plain_integers(const ulna_tensor *tensor) {
+    return ulna_type_is_integer(tensor->type) && cpu_has_whole_bytes(tensor) &&
+           !ulna_is_quantized(tensor);
+}
+
+// Float32 must hold plain numbers exactly. Quantised ones less their zero points must fit in int32.
 static bool can_read(const ulna_tensor *x) {
     if (!ulna_is_quantized(x)) {
-        return x->type == ULNA_FLOAT32 || cpu_is_half(x->type);
+        return x->type == ULNA_FLOAT32 || cpu_is_half(x->type) ||
+               (has_plain_integers(x) && ulna_type_bits(x->type) <= 16);
     }
     bool has_zero_points = cpu_zero_point(x) != 0;
     for (size_t i = 0; x->type == ULNA_INT32 && i < x->quantization.count; i++) {
@@ -29,9 +35,10 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     (void)reason;
     const ulna_tensor *x = layer->inputs[0];
     const ulna_tensor *y = layer->outputs[0];
-    const bool can_write = ulna_is_quantized(y)
-                               ? ulna_type_bits(y->type) <= 16
-                               : y->type == ULNA_FLOAT32 || y->type == ULNA_FLOAT16;
+    const bool can_write =
+        ulna_is_quantized(y)
+            ? ulna_type_bits(y->type) <= 16
+            : y->type == ULNA_FLOAT32 || y->type == ULNA_FLOAT16 || has_plain_integers(y);
     return cpu_supports_if(can_read(x) && can_write && !ulna_same_encoding(x, y));
 }
 
@@ -123,6 +130,13 @@ static void write_floats(const cpu_tasks *tasks, cpu_element_run run, float *flo
     const cpu_kernels *kernels = &tasks->model->kernels;
     const ulna_tensor *y = tasks->layer->outputs[0];
     int32_t *stored = ((workspace *)tasks->thread_scratch)->stored;
+    if (has_plain_integers(y)) {
+        float *rounded = ((workspace *)tasks->thread_scratch)->floats;
+        kernels->unary(&(ulna_unary_desc){ULNA_ROUND}, floats, rounded, run.count);
+        ulna_cpu_cast_elements(kernels, ULNA_FLOAT32, rounded, y->type, data_at(y, run.first),
+                               run.count);
+        return;
+    }
     if (!ulna_is_quantized(y)) {
         kernels->from_floats(&(cpu_cast){floats, data_at(y, run.first), run.count, y->type, true});
         return;
