@@ -32,6 +32,12 @@ typedef struct cpu_window_search {
     int64_t *pixels;
 } cpu_window_search;
 
+// Whether float32 is enough for the squares that gave a norm this divisor. If not, some overflowed
+// or may have been lost, and they are summed again in float64.
+static inline bool cpu_squares_fit_float32(double divisor) {
+    return divisor > 0x1p-50 && divisor < 0x1p64;
+}
+
 // A row to normalise. The output may be the input.
 typedef struct cpu_norm_row {
     const float *x;

@@ -8,6 +8,7 @@
 #include "backends/cpu/partition.h"
 #include "semantics/norms.h"
 
+#include <float.h>
 #include <math.h>
 
 enum { MEASURE, JOIN, STORE };
@@ -79,6 +80,10 @@ static size_t length_of(const moments_step *self, size_t chunk) {
     return ulna_min_size(self->chunk_length, self->lines.length - (chunk * self->chunk_length));
 }
 
+static bool is_centred(const moments_step *self) {
+    return self->how.norm == ULNA_NORM_MEAN_VARIANCE;
+}
+
 static void measure(const cpu_tasks *tasks, size_t task) {
     const moments_step *self = tasks->state;
     const size_t bundles = ulna_divide_up(self->lines.inner, PIECE);
@@ -91,15 +96,16 @@ static void measure(const cpu_tasks *tasks, size_t task) {
     tasks->model->kernels.measure(
         &(cpu_moments){.x = {(float *)tasks->layer->inputs[0]->data + (row * inner) + first,
                              length_of(self, chunk), ulna_min_size(PIECE, inner - first), inner},
-                       .centred = self->how.norm == ULNA_NORM_MEAN_VARIANCE,
+                       .centred = is_centred(self),
                        .squared = self->how.norm != ULNA_NORM_L1,
                        .means = (float *)tasks->shared_scratch + part,
                        .spreads = spreads_of(tasks) + part});
 }
 
-// Some sets, whose first lines are `step` apart. Their sums are about the first chunk's mean.
+// Some sets, whose first lines are `stride` apart. Their sums are about the first chunk's mean.
 typedef struct joining {
-    size_t count, step;
+    size_t count, stride;
+    size_t remeasured; // the set that add_elements() works on
     float means[SETS_AT_ONCE], factors[SETS_AT_ONCE];
     double offsets[SETS_AT_ONCE], spreads[SETS_AT_ONCE];
 } joining;
@@ -122,7 +128,7 @@ static void add_line(const cpu_tasks *tasks, joining *j, size_t line) {
     const float *spreads = spreads_of(tasks) + line;
     for (size_t chunk = 0; chunk < self->chunks; chunk++) {
         const double length = (double)length_of(self, chunk);
-        for (size_t i = 0, at = chunk * self->line_count; i < j->count; i++, at += j->step) {
+        for (size_t i = 0, at = chunk * self->line_count; i < j->count; i++, at += j->stride) {
             const double offset = (double)means[at] - j->means[i];
             j->offsets[i] += length * offset;
             j->spreads[i] += spreads[at] + (length * offset * offset);
@@ -130,18 +136,49 @@ static void add_line(const cpu_tasks *tasks, joining *j, size_t line) {
     }
 }
 
-static void tell_line(const cpu_tasks *tasks, joining *j, size_t line) {
+static void store_moments(const cpu_tasks *tasks, joining *j, size_t line) {
     float *means = (float *)tasks->shared_scratch + line;
     float *factors = spreads_of(tasks) + line;
     for (size_t i = 0; i < j->count; i++) {
-        means[i * j->step] = j->means[i];
-        factors[i * j->step] = j->factors[i];
+        means[i * j->stride] = j->means[i];
+        factors[i * j->stride] = j->factors[i];
     }
 }
 
-// A sum of sizes can be denormal, and have no reciprocal in float32. A root of squares cannot.
+// A sum of magnitudes can be denormal, and have no reciprocal in float32.
 static bool divides(const moments_step *self) {
     return self->how.norm == ULNA_NORM_L1;
+}
+
+static double divisor_of(const moments_step *self, const joining *j, size_t set) {
+    const double terms = (double)self->terms;
+    const double spread = j->spreads[set] - (j->offsets[set] * j->offsets[set] / terms);
+    return ulna_norm_divisor(self->how.norm, self->how.epsilon, spread < 0 ? 0 : spread, terms);
+}
+
+static const float *elements_of(const cpu_tasks *tasks, size_t line) {
+    const cpu_lines *lines = &((const moments_step *)tasks->state)->lines;
+    const size_t start =
+        (line / lines->inner * lines->length * lines->inner) + (line % lines->inner);
+    return (const float *)tasks->layer->inputs[0]->data + start;
+}
+
+static void add_elements(const cpu_tasks *tasks, joining *j, size_t line) {
+    const moments_step *self = tasks->state;
+    const float *x = elements_of(tasks, line);
+    for (size_t i = 0; i < self->lines.length; i++) {
+        const double offset = (double)x[i * self->lines.inner] - j->means[j->remeasured];
+        j->offsets[j->remeasured] += is_centred(self) ? offset : 0;
+        j->spreads[j->remeasured] += offset * offset;
+    }
+}
+
+// Takes one set's sums from its elements, in float64 and about the first of them.
+static void remeasure(const cpu_tasks *tasks, joining *j, size_t set, size_t first_line) {
+    j->remeasured = set;
+    j->means[set] = is_centred(tasks->state) ? *elements_of(tasks, first_line) : 0;
+    j->offsets[set] = j->spreads[set] = 0;
+    visit_members(tasks, j, first_line, add_elements);
 }
 
 static void join(const cpu_tasks *tasks, size_t task) {
@@ -150,22 +187,26 @@ static void join(const cpu_tasks *tasks, size_t task) {
     const size_t first = (size_t)piece.starts[0];
     joining j;
     j.count = piece.columns;
-    j.step = (size_t)self->sets.axes[0].strides[0];
+    j.stride = (size_t)self->sets.axes[0].strides[0];
     for (size_t i = 0; i < j.count; i++) {
-        j.means[i] = ((const float *)tasks->shared_scratch)[first + (i * j.step)];
+        j.means[i] = ((const float *)tasks->shared_scratch)[first + (i * j.stride)];
         j.offsets[i] = j.spreads[i] = 0;
     }
     visit_members(tasks, &j, first, add_line);
-    const double share = 1 / (double)self->terms;
     for (size_t i = 0; i < j.count; i++) {
-        const double spread = j.spreads[i] - (j.offsets[i] * j.offsets[i] * share);
-        const double divisor = ulna_norm_divisor(self->how.norm, self->how.epsilon,
-                                                 spread < 0 ? 0 : spread, (double)self->terms);
-        j.means[i] = (float)(j.means[i] + (j.offsets[i] * share));
-        j.factors[i] = divides(self) ? (float)(divisor == 0 ? INFINITY : divisor)
-                                     : (float)(divisor == 0 ? 0 : 1 / divisor);
+        double divisor = divisor_of(self, &j, i);
+        if (!divides(self) && !cpu_squares_fit_float32(divisor)) {
+            remeasure(tasks, &j, i, first + (i * j.stride));
+            divisor = divisor_of(self, &j, i);
+        }
+        j.means[i] = (float)(j.means[i] + (j.offsets[i] / (double)self->terms));
+        if (divides(self)) {
+            j.factors[i] = (float)(divisor == 0 ? INFINITY : divisor);
+        } else {
+            j.factors[i] = (float)(divisor == 0 ? 0 : 1 / (divisor < FLT_MIN ? FLT_MIN : divisor));
+        }
     }
-    visit_members(tasks, &j, first, tell_line);
+    visit_members(tasks, &j, first, store_moments);
 }
 
 static cpu_operand operand_at(const cpu_walk *walk, const cpu_piece *piece, size_t i,
@@ -179,22 +220,22 @@ static void store(const cpu_tasks *tasks, size_t task) {
     const ulna_tensor *const *inputs = tasks->layer->inputs;
     const cpu_walk *walk = &self->pieces;
     const cpu_piece piece = ulna_cpu_walk_piece(walk, task);
-    const bool is_centred = self->how.norm == ULNA_NORM_MEAN_VARIANCE;
     const struct {
         ulna_binary_function function;
         cpu_operand operand;
-    } steps[] = {
-        {ULNA_SUB, operand_at(walk, &piece, MOMENTS, is_centred ? tasks->shared_scratch : NULL)},
+    } passes[] = {
+        {ULNA_SUB,
+         operand_at(walk, &piece, MOMENTS, is_centred(self) ? tasks->shared_scratch : NULL)},
         {divides(self) ? ULNA_DIV : ULNA_MUL, operand_at(walk, &piece, MOMENTS, spreads_of(tasks))},
         {ULNA_MUL, operand_at(walk, &piece, SCALE, inputs[1] ? inputs[1]->data : NULL)},
         {ULNA_ADD, operand_at(walk, &piece, BIAS, inputs[2] ? inputs[2]->data : NULL)}};
     float *y = (float *)tasks->layer->outputs[0]->data + piece.starts[OUTPUT];
     cpu_pairs pairs = {.a = operand_at(walk, &piece, X, inputs[0]->data),
                        .y = {y, piece.rows, piece.columns, piece.columns}};
-    for (size_t i = 0; i < ULNA_COUNT_OF(steps); i++) {
-        if (steps[i].operand.data) {
-            pairs.b = steps[i].operand;
-            tasks->model->kernels.binary(steps[i].function, &pairs);
+    for (size_t i = 0; i < ULNA_COUNT_OF(passes); i++) {
+        if (passes[i].operand.data) {
+            pairs.b = passes[i].operand;
+            tasks->model->kernels.binary(passes[i].function, &pairs);
             pairs.a.data = y;
         }
     }

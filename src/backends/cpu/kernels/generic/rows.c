@@ -135,13 +135,36 @@ VEC_INLINE float sum_about(const float *x, size_t count, float centre, bool squa
     return vf32_sum(total);
 }
 
+__attribute__((cold, noinline)) static void normalize_in_float64(const cpu_norm_row *row) {
+    double mean = 0;
+    for (size_t i = 0; row->centred && i < row->count; i++) {
+        mean += row->x[i];
+    }
+    mean /= (double)row->count;
+    double squares = 0;
+    for (size_t i = 0; i < row->count; i++) {
+        squares += (row->x[i] - mean) * (row->x[i] - mean);
+    }
+    const double spread = sqrt((squares * row->variance_scale) + row->epsilon);
+    const double divisor = spread < row->least_divisor ? row->least_divisor : spread;
+    const double factor = divisor == 0 ? 0 : 1 / divisor;
+    for (size_t i = 0; i < row->count; i++) {
+        const double scaled = (row->x[i] - mean) * factor * (row->scale ? row->scale[i] : 1);
+        row->y[i] = (float)(row->bias ? scaled + row->bias[i] : scaled);
+    }
+}
+
 static void normalize(const cpu_norm_row *job) {
     const cpu_norm_row row = *job;
     const float mean = row.centred ? sum_about(row.x, row.count, 0, false) / (float)row.count : 0;
     const float spread =
         sqrtf((sum_about(row.x, row.count, mean, true) * row.variance_scale) + row.epsilon);
     const float divisor = spread < row.least_divisor ? row.least_divisor : spread;
-    const float factor = divisor == 0 ? 0 : 1 / divisor;
+    if (!cpu_squares_fit_float32(divisor)) {
+        normalize_in_float64(job);
+        return;
+    }
+    const float factor = 1 / divisor;
     EACH_VECTOR(row.count, {
         vf32 y = (vf32_load_first(row.x + i, lanes) - mean) * factor;
         y = row.scale ? y * vf32_load_first(row.scale + i, lanes) : y;
