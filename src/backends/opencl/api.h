@@ -48,7 +48,7 @@ typedef struct opencl_api {
 // platform. ULNA_UNSUPPORTED, and why, if none will do.
 ulna_status ulna_opencl_load(const char *library, opencl_api *api, ulna_error *error);
 
-// ULNA_OK for CL_SUCCESS; otherwise "cannot <action>: <the code's name>".
+// ULNA_OK for CL_SUCCESS; otherwise "cannot <action>: <what the code means>".
 ulna_status ulna_opencl_check(cl_int code, const char *action, ulna_error *error);
 
 #endif

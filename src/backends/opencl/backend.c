@@ -159,8 +159,7 @@ static ulna_status open_session(void *model, void **session, ulna_error *error) 
     opencl_session *self = ulna_allocate(&owner->host->allocator, sizeof *self);
     ULNA_NEED_MEMORY(self, error);
     cl_int code = CL_SUCCESS;
-    *self = (opencl_session){owner, device->cl, .arena.allocator = &owner->host->allocator};
-    self->kernels.arena = &self->arena;
+    opencl_init_session(self, owner);
     self->queue = device->cl->CreateCommandQueue(device->context, device->id, 0, &code);
     if (code != CL_SUCCESS) {
         ulna_release(&owner->host->allocator, self);

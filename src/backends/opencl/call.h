@@ -1,4 +1,4 @@
-// One launch of a kernel, as a kind of layer describes it.
+// One launch of a kernel, as an implementation describes it.
 #ifndef ULNA_OPENCL_CALL_H
 #define ULNA_OPENCL_CALL_H
 

@@ -25,7 +25,7 @@ typedef struct opencl_import {
     cl_mem buffer;
     void *data;
     size_t size;
-    bool is_read, is_written; // by the partition that is being run
+    bool is_used, is_written; // by the steps that are being run
     struct opencl_import *next;
 } opencl_import;
 
@@ -40,6 +40,14 @@ typedef struct opencl_session {
     ulna_map kernels; // its own, as setting a kernel's arguments is not safe between threads
     ulna_list all_kernels;
 } opencl_session;
+
+// Sets up all but its queue. The session must not move afterwards.
+static inline void opencl_init_session(opencl_session *session, const opencl_model *model) {
+    *session = (opencl_session){.model = model,
+                                .cl = model->device->cl,
+                                .arena.allocator = &model->host->allocator,
+                                .kernels.arena = &session->arena};
+}
 
 // The device's buffers. Their handles are cl_mem.
 extern const ulna_memory_kind ulna_opencl_memory;

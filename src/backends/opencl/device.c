@@ -75,8 +75,11 @@ static int rank(const opencl_api *cl, const device_list *list, cl_uint index, co
     if (strcmp(wanted, "auto") == 0) {
         return type & CL_DEVICE_TYPE_GPU ? 2 : 1;
     }
-    if (strcmp(wanted, "gpu") == 0 || strcmp(wanted, "cpu") == 0) {
-        return (type & (*wanted == 'g' ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU)) != 0;
+    if (strcmp(wanted, "gpu") == 0) {
+        return (type & CL_DEVICE_TYPE_GPU) != 0;
+    }
+    if (strcmp(wanted, "cpu") == 0) {
+        return (type & CL_DEVICE_TYPE_CPU) != 0;
     }
     if (end != wanted && !*end && number < MOST_DEVICES) {
         return number == index;
@@ -90,7 +93,7 @@ static bool denies(const opencl_api *cl, cl_device_id id, cl_device_info what) {
     return !answer;
 }
 
-// What the embedded profile may leave out and the full one has, or NULL.
+// What a device of the embedded profile lacks that the kernels need, or NULL.
 static const char *embedded_lack(const opencl_api *cl, cl_device_id id) {
     const cl_device_fp_config needed = CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN;
     size_t argument_bytes = 0;
@@ -199,8 +202,12 @@ ulna_status ulna_opencl_open_device(const opencl_api *cl, const ulna_allocator *
                                     ulna_error *error) {
     opencl_device *self = ulna_allocate(allocator, sizeof *self);
     ULNA_NEED_MEMORY(self, error);
-    *self = (opencl_device){&self->api,        id,         context,
-                            ulna_process_id(), .api = *cl, .arena.allocator = allocator};
+    *self = (opencl_device){.cl = &self->api,
+                            .id = id,
+                            .context = context,
+                            .process = ulna_process_id(),
+                            .api = *cl,
+                            .arena.allocator = allocator};
     self->programs.arena = self->tunings.arena = &self->arena;
     cl_int code = CL_SUCCESS;
     if (context) {

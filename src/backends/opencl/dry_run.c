@@ -1,6 +1,6 @@
 // Finds out while the model loads whether the device can run a layer, since only then can the
 // layer still go to the next backend. The programs that this builds are kept for the runs.
-#include "backends/opencl/fused_group.h"
+#include "backends/opencl/fusion/group.h"
 #include "backends/opencl/programs.h"
 #include "backends/opencl/stages.h"
 
@@ -26,7 +26,7 @@ static bool can_plan(const opencl_fused_group *fused) {
     bool can = true;
     bool has_results = false;
     for (size_t position = 0; position < opencl_layer_count(fused); position++) {
-        const ulna_layer *layer = opencl_layer_at(fused, position);
+        const ulna_layer *layer = fused->layers[position];
         for (size_t i = 0; i < layer->input_count; i++) {
             const ulna_tensor *input = layer->inputs[i];
             can = can &&
@@ -42,28 +42,27 @@ static bool can_plan(const opencl_fused_group *fused) {
     return can && has_results;
 }
 
-static opencl_session session_without_queue(const opencl_model *model) {
-    return (opencl_session){model, model->device->cl, .arena.allocator = &model->host->allocator};
-}
-
 static void end_session(opencl_session *session) {
     ulna_opencl_release_kernels(session);
     ulna_arena_free(&session->arena);
 }
 
-// The least of programs still has what every kernel starts and ends with.
+// An empty epilogue is the smallest program, and still has the code that all kernels share.
 ulna_status ulna_opencl_try_compiler(const opencl_model *model, ulna_error *error) {
     opencl_call call = {&ulna_opencl_elementwise_cl};
     ulna_opencl_define(&call, "LANES", 1);
     ulna_opencl_define_type(&call, "OUTPUT", ULNA_FLOAT32);
     ulna_opencl_write(&call,
                       "#define EPILOGUE\n#define EACH_OPERAND(F)\n#define EPILOGUE_WORDS 1\n");
-    opencl_session session = session_without_queue(model);
-    session.kernels.arena = &session.arena;
+    opencl_session session;
+    opencl_init_session(&session, model);
     const opencl_kernel *kernel = NULL;
     const ulna_status status = ulna_opencl_kernel(&session, &call, &kernel, error);
     end_session(&session);
-    return status == ULNA_BACKEND_ERROR ? error->status = ULNA_UNSUPPORTED : status;
+    if (status == ULNA_BACKEND_ERROR) {
+        return error->status = ULNA_UNSUPPORTED;
+    }
+    return status;
 }
 
 ulna_status ulna_opencl_dry_run(const opencl_model *model, const ulna_layer *layer,
@@ -77,10 +76,10 @@ ulna_status ulna_opencl_dry_run(const opencl_model *model, const ulna_layer *lay
     opencl_model untuned = *model;
     untuned.host = &host;
     untuned.tuning = OPENCL_TUNE_NONE;
-    const ulna_prepared prepared = {bytes, .handle = &(opencl_prepared){fused->kind}};
-    dry_run self = {{layer, &prepared}, session_without_queue(&untuned)};
-    self.session.kernels.arena = &self.session.arena;
+    const ulna_prepared prepared = {bytes, .handle = &(opencl_prepared){fused->implementation}};
+    dry_run self = {.step = {layer, &prepared}};
+    opencl_init_session(&self.session, &untuned);
     const ulna_status status = ulna_opencl_plan(&self.session, &self.step, error);
     end_session(&self.session);
-    return self.is_too_large ? ULNA_OK : status;
+    return self.is_too_large ? ULNA_OK : status; // the first run will then tell
 }

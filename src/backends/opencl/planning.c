@@ -1,7 +1,7 @@
-// Has a step's kind describe its launches, and keeps them.
-#include "backends/opencl/formulas.h"
-#include "backends/opencl/fused_group.h"
+// Has a step's implementation describe its launches, and keeps them.
+#include "backends/opencl/fusion/group.h"
 #include "backends/opencl/launch.h"
+#include "backends/opencl/registry.h"
 #include "backends/opencl/stages.h"
 
 #include <string.h>
@@ -69,7 +69,7 @@ ulna_status ulna_opencl_launch(opencl_planner *planner, const opencl_call *call)
 static ulna_status plan_apart(opencl_planner *planner) {
     const opencl_fused_group *fused = &planner->fused;
     planner->interim = ulna_opencl_scratch(planner, ulna_tensor_bytes(fused->head->outputs[0]));
-    ULNA_TRY(fused->kind->plan(planner));
+    ULNA_TRY(fused->implementation->plan(planner));
     planner->layer = NULL;
     return ulna_opencl_elementwise.plan(planner);
 }
@@ -77,7 +77,7 @@ static ulna_status plan_apart(opencl_planner *planner) {
 static bool must_run_apart(const opencl_fused_group *fused, const ulna_tensor *result) {
     const ulna_tensor *own = fused->head ? fused->head->outputs[0] : result;
     const bool is_repeated =
-        fused->kind->repeats_over_pixels && own->shape.rank == result->shape.rank &&
+        fused->implementation->repeats_over_pixels && own->shape.rank == result->shape.rank &&
         own->shape.dims[0] == result->shape.dims[0] && ulna_last_dim(own) == ulna_last_dim(result);
     return ulna_tensor_count(own) != ulna_tensor_count(result) && !is_repeated;
 }
@@ -86,19 +86,19 @@ ulna_status ulna_opencl_plan(void *session, ulna_step *step, ulna_error *error) 
     opencl_session *self = session;
     const opencl_prepared *prepared = step->prepared->handle;
     opencl_launch *first = NULL;
-    opencl_planner planner = {self,
-                              self->model,
-                              step,
-                              ulna_opencl_fused_group(&step->layer),
+    opencl_planner planner = {.session = self,
+                              .model = self->model,
+                              .step = step,
+                              .fused = ulna_opencl_fused_group(&step->layer),
                               .next_launch = &first,
                               .error = error};
     planner.layer = planner.fused.head;
-    planner.fused.kind = prepared->kind;
+    planner.fused.implementation = prepared->implementation;
     ULNA_TRY(ulna_opencl_check_process(self->model->device, error));
     ULNA_TRY(ulna_opencl_check_sizes(self->model, step->layer, error));
     ULNA_TRY(must_run_apart(&planner.fused, step->layer->outputs[0])
                  ? plan_apart(&planner)
-                 : prepared->kind->plan(&planner));
+                 : prepared->implementation->plan(&planner));
     step->state = first;
     return ulna_opencl_check_fit(self->model->device, "its working memory", step->scratch_size,
                                  error);

@@ -1,4 +1,4 @@
-// Enqueues a whole partition, and waits once.
+// Enqueues all the steps that it is given, and waits once.
 #include "backends/opencl/launch.h"
 #include "backends/opencl/stages.h"
 
@@ -19,8 +19,9 @@ static cl_int hand_over(const runner *run, const opencl_place *place, cl_mem buf
         if (import->buffer != buffer) {
             continue;
         }
-        const bool is_new = !import->is_read && !import->is_written;
-        *(place->is_written ? &import->is_written : &import->is_read) = true;
+        const bool is_new = !import->is_used;
+        import->is_used = true;
+        import->is_written |= place->is_written;
         if (is_new) {
             return run->session->cl->EnqueueWriteBuffer(run->queue, buffer, CL_FALSE, 0,
                                                         import->size, import->data, 0, NULL, NULL);
@@ -36,7 +37,7 @@ static cl_int take_back(const runner *run) {
             code = run->session->cl->EnqueueReadBuffer(run->queue, import->buffer, CL_FALSE, 0,
                                                        import->size, import->data, 0, NULL, NULL);
         }
-        import->is_read = import->is_written = false;
+        import->is_used = import->is_written = false;
     }
     return code;
 }

@@ -2,21 +2,13 @@
 #ifndef ULNA_OPENCL_STAGES_H
 #define ULNA_OPENCL_STAGES_H
 
-#include "backends/opencl/kind.h"
+#include "backends/opencl/implementation.h"
 
 // A prepared layer's handle.
 typedef struct opencl_prepared {
-    const opencl_kind *kind;
+    const opencl_implementation *implementation;
     cl_mem constants; // NULL if it has none
 } opencl_prepared;
-
-// The first kind that takes a layer which is not a Fused one; or NULL, and why.
-const opencl_kind *ulna_opencl_find_kind(const opencl_model *model, const ulna_layer *layer,
-                                         ulna_error *reason);
-
-// Refuses a layer with a tensor of more than OPENCL_MOST_ELEMENTS, or than fits in a buffer.
-ulna_status ulna_opencl_check_sizes(const opencl_model *model, const ulna_layer *layer,
-                                    ulna_error *error);
 
 // ULNA_UNSUPPORTED if the device cannot build even a trivial kernel.
 ulna_status ulna_opencl_try_compiler(const opencl_model *model, ulna_error *error);

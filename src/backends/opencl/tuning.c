@@ -1,6 +1,6 @@
 // Choosing between several ways to make a launch: by their estimates, or by timing them.
 #include "backends/opencl/cache.h"
-#include "backends/opencl/kind.h"
+#include "backends/opencl/implementation.h"
 #include "backends/opencl/launch.h"
 #include "backends/opencl/programs.h"
 
@@ -41,13 +41,13 @@ static const opencl_call *describe(const opencl_planner *planner, const opencl_c
 }
 
 // Tensors have no memory yet, so kernels are timed on a buffer of their own, with each place apart.
-typedef struct bench {
+typedef struct trial_memory {
     cl_mem buffer;
     ulna_storage storages[OPENCL_MOST_PLACES];
-} bench;
+} trial_memory;
 
 // Returns the size of the buffer.
-static size_t lay_out(const opencl_call *call, bench *made) {
+static size_t lay_out(const opencl_call *call, trial_memory *made) {
     size_t size = 0;
     for (size_t i = 0; i < call->place_count; i++) {
         made->storages[i].offset = size;
@@ -56,7 +56,7 @@ static size_t lay_out(const opencl_call *call, bench *made) {
     return size;
 }
 
-static ulna_status set_up(opencl_session *session, const opencl_call *call, bench *made,
+static ulna_status set_up(opencl_session *session, const opencl_call *call, trial_memory *made,
                           ulna_error *error) {
     const size_t size = lay_out(call, made);
     ULNA_TRY(ulna_opencl_need_timing(session, error));
@@ -65,16 +65,16 @@ static ulna_status set_up(opencl_session *session, const opencl_call *call, benc
     for (size_t i = 0; i < call->place_count; i++) {
         made->storages[i].buffer = made->buffer;
     }
-    const cl_uint ordinary = 0x2C002C00; // a small number in each type
+    const cl_uint pattern = 0x2C002C00; // a small number in each type
     const cl_int code = session->cl->EnqueueFillBuffer(
-        session->timing_queue, made->buffer, &ordinary, sizeof ordinary, 0, size, 0, NULL, NULL);
+        session->timing_queue, made->buffer, &pattern, sizeof pattern, 0, size, 0, NULL, NULL);
     if (code != CL_SUCCESS) {
         session->cl->ReleaseMemObject(made->buffer);
     }
     return ulna_opencl_check(code, "fill a buffer", error);
 }
 
-static ulna_status measure(opencl_session *session, const opencl_call *call, const bench *on,
+static ulna_status measure(opencl_session *session, const opencl_call *call, const trial_memory *on,
                            cl_ulong *least, ulna_error *error) {
     const opencl_api *cl = session->cl;
     opencl_launch launch;
@@ -95,10 +95,11 @@ static ulna_status measure(opencl_session *session, const opencl_call *call, con
     return ulna_opencl_check(code ? code : finished, "time a kernel", error);
 }
 
-// `call` comes as the first choice, and `*best` as 0. It is left as a position in the ranking.
+// `call` comes describing the first choice. `*best`, a position in the ranking, is left as it was
+// if the device takes none.
 static ulna_status find_fastest(const opencl_planner *planner, const opencl_choices *choices,
                                 const ranking *ranked, opencl_call *call, uint8_t *best) {
-    bench on;
+    trial_memory on;
     ULNA_TRY(set_up(planner->session, call, &on, planner->error));
     ulna_status status = ULNA_OK;
     cl_ulong least = CL_ULONG_MAX;
@@ -124,7 +125,7 @@ static ulna_hash key_of(const opencl_model *model, const opencl_call *first,
     return key;
 }
 
-static bool recall(const opencl_model *model, ulna_hash key, uint8_t *best) {
+static bool load_result(const opencl_model *model, ulna_hash key, uint8_t *best) {
     ulna_mutex_lock(&model->device->lock);
     const uint8_t *known = ulna_map_get(&model->device->tunings, (ulna_bytes){&key, sizeof key});
     ulna_mutex_unlock(&model->device->lock);
@@ -137,8 +138,8 @@ static bool recall(const opencl_model *model, ulna_hash key, uint8_t *best) {
     return known || file;
 }
 
-// What there is no memory to note is only timed again.
-static void note(const opencl_model *model, ulna_hash key, uint8_t best) {
+// A result that cannot be stored is only timed again, so no failure is reported.
+static void store_result(const opencl_model *model, ulna_hash key, uint8_t best) {
     opencl_device *device = model->device;
     const struct entry {
         ulna_hash key;
@@ -160,13 +161,13 @@ static ulna_status tune(const opencl_planner *planner, const opencl_choices *cho
         ranked.count = ulna_min_size(ranked.count, QUICK_CHOICES);
     }
     const ulna_hash key = key_of(model, describe(planner, choices, ranked.order[0], call), &ranked);
-    if (lay_out(call, &(bench){0}) > model->device->largest_buffer) {
+    if (lay_out(call, &(trial_memory){0}) > model->device->largest_buffer) {
         return ULNA_OK; // it cannot be timed, so the estimates decide
     }
-    if (!recall(model, key, best) || *best >= ranked.count) {
+    if (!load_result(model, key, best) || *best >= ranked.count) {
         *best = 0;
         ULNA_TRY(find_fastest(planner, choices, &ranked, call, best));
-        note(model, key, *best);
+        store_result(model, key, *best);
     }
     return ULNA_OK;
 }

@@ -118,3 +118,11 @@ const ulna_tensor *add_conv(fixture *f, const ulna_tensor *x, int64_t outputs, i
     const ulna_conv_desc desc = {.window.padding = ULNA_PADDING_SAME, .groups = groups};
     return ulna_add_conv(f->network, NULL, x, weights, bias, &desc);
 }
+
+const ulna_tensor *add_softmax(fixture *f, const ulna_tensor *x, int32_t axis) {
+    return ulna_add_softmax(f->network, NULL, x, &(ulna_softmax_desc){axis, 1});
+}
+
+const ulna_tensor *add_unary(fixture *f, ulna_unary_function function, const ulna_tensor *x) {
+    return ulna_add_unary(f->network, NULL, x, &(ulna_unary_desc){function});
+}

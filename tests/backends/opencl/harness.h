@@ -8,6 +8,8 @@
 
 #include <ulna/ops.h>
 
+#define FLOAT(...) INFO(ULNA_FLOAT32, __VA_ARGS__)
+
 extern spy *watched;
 
 // The whole of a test program's main(). An argument picks tests by a pattern of their names.
@@ -36,5 +38,8 @@ void expect_like_ref(fixture *f, const ulna_tensor *output, float tolerance);
 
 // A 3x3 convolution of `x` that keeps its size, with a bias.
 const ulna_tensor *add_conv(fixture *f, const ulna_tensor *x, int64_t outputs, int32_t groups);
+
+const ulna_tensor *add_softmax(fixture *f, const ulna_tensor *x, int32_t axis);
+const ulna_tensor *add_unary(fixture *f, ulna_unary_function function, const ulna_tensor *x);
 
 #endif

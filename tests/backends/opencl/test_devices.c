@@ -5,17 +5,12 @@
 #include <string.h>
 
 #define CLOSE 1e-4F
-#define FLOAT(...) INFO(ULNA_FLOAT32, __VA_ARGS__)
 #define IMAGE FLOAT(1, 4, 4, 32)
 #define IMAGE_BYTES (sizeof(float) * 4 * 4 * 32)
 
 // A runtime remembers its devices' limits and programs, so each test has its own.
 static int start_device_test(void **state) {
     return fixture_setup(state) || start_opencl_test(state);
-}
-
-static const ulna_tensor *softmax(fixture *f, const ulna_tensor *x, int32_t axis) {
-    return ulna_add_softmax(f->network, NULL, x, &(ulna_softmax_desc){axis, 1});
 }
 
 static void expect_left_out(fixture *f, const char *reason) {
@@ -74,9 +69,8 @@ static void a_device_that_builds_nothing_is_left_out(void **state) {
 static void a_layer_whose_kernel_does_not_build_is_passed_on(void **state) {
     fixture *f = *state;
     watched->refused_text = "void softmax";
-    const ulna_tensor *y = softmax(f, add_conv(f, random_input(f, IMAGE), 32, 1), -1);
-    expect_passed_on(f, ulna_add_unary(f->network, NULL, y, &(ulna_unary_desc){ULNA_NEG}),
-                     "cannot compile it");
+    const ulna_tensor *y = add_softmax(f, add_conv(f, random_input(f, IMAGE), 32, 1), -1);
+    expect_passed_on(f, add_unary(f, ULNA_NEG, y), "cannot compile it");
     assert_int_equal(watched->counts[SPY_LAUNCH], 1); // the convolution
 }
 
@@ -84,12 +78,13 @@ static void a_kernel_that_lacks_local_memory_is_passed_on(void **state) {
     fixture *f = *state;
     *watched = (spy){8, .posed_query = CL_DEVICE_LOCAL_MEM_SIZE, &(cl_ulong){16}, sizeof(cl_ulong)};
     f->options.no_simplify = true;
-    expect_passed_on(f, softmax(f, add_conv(f, random_input(f, IMAGE), 32, 1), -1), "local memory");
+    expect_passed_on(f, add_softmax(f, add_conv(f, random_input(f, IMAGE), 32, 1), -1),
+                     "local memory");
 }
 
 static void loading_compiles_all_that_fixed_shapes_need(void **state) {
     fixture *f = *state;
-    fixture_output(f, softmax(f, add_conv(f, random_input(f, IMAGE), 32, 1), -1));
+    fixture_output(f, add_softmax(f, add_conv(f, random_input(f, IMAGE), 32, 1), -1));
     fixture_optimize(f);
     const size_t compiled = watched->counts[SPY_COMPILE];
     feed(f, f->session, NULL);
@@ -103,7 +98,7 @@ static void tensors_are_spread_over_several_buffers(void **state) {
     const ulna_tensor *x =
         fixture_input(f, FLOAT(-1, 4, 4, 32), random_elements(FLOAT(3, 4, 4, 32)));
     for (int32_t i = 0; i < 5; i++) {
-        const ulna_tensor *shares = softmax(f, x, 1 + (i % 3));
+        const ulna_tensor *shares = add_softmax(f, x, 1 + (i % 3));
         x = ulna_add_binary(f->network, NULL, ULNA_SUB, shares, x);
         fixture_output(f, shares);
     }
@@ -129,7 +124,8 @@ static void tensors_are_spread_over_several_buffers(void **state) {
 static void what_fits_in_no_buffer_is_passed_on(void **state) {
     fixture *f = *state;
     watched->largest_buffer = 8 * IMAGE_BYTES;
-    expect_passed_on(f, softmax(f, random_input(f, FLOAT(9, 4, 4, 32)), -1), "a tensor would take");
+    expect_passed_on(f, add_softmax(f, random_input(f, FLOAT(9, 4, 4, 32)), -1),
+                     "a tensor would take");
     expect_passed_on(f, add_conv(f, random_input(f, IMAGE), 32, 1), "its weights would take");
     // One channel is padded to four.
     const ulna_conv_desc strided = {.window.strides = {4, 4}};

@@ -7,16 +7,11 @@
 #include <string.h>
 
 #define CLOSE 1e-5F
-#define FLOAT(...) INFO(ULNA_FLOAT32, __VA_ARGS__)
 #define BYTE(...) QUANTIZED(ULNA_INT8, 0.03F, -7, __VA_ARGS__)
 
 static const ulna_tensor *reduce(fixture *f, const ulna_tensor *x, ulna_reduction function,
                                  const ulna_tensor *axes) {
     return ulna_add_reduce(f->network, NULL, x, axes, &(ulna_reduce_desc){function});
-}
-
-static const ulna_tensor *softmax(fixture *f, const ulna_tensor *x, int32_t axis) {
-    return ulna_add_softmax(f->network, NULL, x, &(ulna_softmax_desc){axis, 1});
 }
 
 static const ulna_tensor *rescaled(fixture *f, const ulna_tensor *y, float scale, int32_t zero) {
@@ -63,24 +58,20 @@ static void saturating_functions_stay_in_range(void **state) {
     const ulna_tensor *x = fixture_input(f, FLOAT(6), FLOATS(-6e4F, -100, -12, 12, 100, 6e4F));
     const ulna_unary_function functions[] = {ULNA_TANH, ULNA_GELU_TANH, ULNA_MISH};
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
-        fixture_output(f, ulna_add_unary(f->network, NULL, x, &(ulna_unary_desc){functions[i]}));
+        fixture_output(f, add_unary(f, functions[i], x));
     }
     f->options.precision = ULNA_PRECISION_FP16;
     expect_like_ref(f, NULL, 1e-3F);
 }
 
-static const ulna_tensor *unary(fixture *f, ulna_unary_function function, const ulna_tensor *x) {
-    return ulna_add_unary(f->network, NULL, x, &(ulna_unary_desc){function});
-}
-
 static void a_finite_result_stays_finite_at_the_ends_of_the_range(void **state) {
     fixture *f = *state;
     const ulna_tensor *x = fixture_input(f, FLOAT(4), FLOATS(0, 1, -90, 3e38F));
-    const ulna_tensor *guarded = ulna_add_binary(f->network, NULL, ULNA_ADD, unary(f, ULNA_RELU, x),
-                                                 ulna_add_float(f->network, 1e-38F));
-    fixture_output(f, unary(f, ULNA_LOG, guarded));
-    fixture_output(f, unary(f, ULNA_LOG, unary(f, ULNA_SIGMOID, x)));
-    fixture_output(f, unary(f, ULNA_HARD_SWISH, x));
+    const ulna_tensor *guarded = ulna_add_binary(
+        f->network, NULL, ULNA_ADD, add_unary(f, ULNA_RELU, x), ulna_add_float(f->network, 1e-38F));
+    fixture_output(f, add_unary(f, ULNA_LOG, guarded));
+    fixture_output(f, add_unary(f, ULNA_LOG, add_unary(f, ULNA_SIGMOID, x)));
+    fixture_output(f, add_unary(f, ULNA_HARD_SWISH, x));
     fixture_run(f, NULL);
     expect_floats(ulna_session_output(f->session, 0), SHAPE(4),
                   FLOATS(-87.49823F, 0, -87.49823F, 88.59685F), CLOSE);
@@ -148,9 +139,9 @@ static void groups_keep_to_the_limit_of_each_kernel(void **state) {
         const ulna_tensor *image = random_input(f, FLOAT(1, 5, 4, 17));
         const ulna_tensor *matrix = random_input(f, FLOAT(17, 35));
         const ulna_normalize_desc norm = {ULNA_NORM_MEAN_VARIANCE, {1, {-1}}, 1e-5F};
-        fixture_output(f, softmax(f, x, -1));
+        fixture_output(f, add_softmax(f, x, -1));
         fixture_output(f, ulna_add_normalize(f->network, NULL, x, NULL, NULL, &norm));
-        fixture_output(f, ulna_add_unary(f->network, NULL, x, &(ulna_unary_desc){ULNA_RELU}));
+        fixture_output(f, add_unary(f, ULNA_RELU, x));
         fixture_output(f, reduce(f, image, ULNA_REDUCE_MEAN, INTEGERS(f, 1, 2)));
         fixture_output(f, ulna_add_transpose(f->network, NULL, matrix, NULL));
         fixture_output(f, attend(f, 19, NULL, NULL));
@@ -185,8 +176,8 @@ static void a_large_mean_costs_a_norm_no_precision(void **state) {
 static void quantised_softmax_has_the_bits_of_ref(void **state) {
     fixture *f = *state;
     const ulna_tensor *x = random_input(f, BYTE(150, 9));
-    fixture_output(f, rescaled(f, softmax(f, x, 1), 1 / 256.0F, -128));
-    expect_like_ref(f, rescaled(f, softmax(f, x, 0), 1.7e-4F, -100), 0);
+    fixture_output(f, rescaled(f, add_softmax(f, x, 1), 1 / 256.0F, -128));
+    expect_like_ref(f, rescaled(f, add_softmax(f, x, 0), 1.7e-4F, -100), 0);
 }
 
 static void nan_and_ties_are_treated_as_in_ref(void **state) {
@@ -323,8 +314,8 @@ static void squeezed_channels_excite_an_image_in_one_launch(void **state) {
         watched->counts[SPY_LAUNCH] = 0;
         const ulna_tensor *x = random_input(f, FLOAT(2, 11, 13, 132));
         const ulna_tensor *pooled = random_input(f, FLOAT(form == 2 ? 1 : 2, 1, 1, 132));
-        const ulna_tensor *hidden = unary(f, ULNA_SILU, dense(f, pooled, 5));
-        const ulna_tensor *gate = unary(f, ULNA_SIGMOID, dense(f, hidden, 132));
+        const ulna_tensor *hidden = add_unary(f, ULNA_SILU, dense(f, pooled, 5));
+        const ulna_tensor *gate = add_unary(f, ULNA_SIGMOID, dense(f, hidden, 132));
         fixture_run(f, ulna_add_binary(f->network, NULL, ULNA_MUL, x, gate));
         assert_int_equal(watched->counts[SPY_LAUNCH], form == 2 ? 2 : 1);
         expect_outputs_of_ref(f, NULL, CLOSE);

@@ -7,13 +7,8 @@
 #include <unistd.h>
 
 #define CLOSE 1e-5F
-#define FLOAT(...) INFO(ULNA_FLOAT32, __VA_ARGS__)
 #define IMAGE FLOAT(1, 4, 4, 8)
 #define IMAGE_BYTES (sizeof(float) * 4 * 4 * 8)
-
-static const ulna_tensor *relu(fixture *f, const ulna_tensor *x) {
-    return ulna_add_unary(f->network, NULL, x, &(ulna_unary_desc){ULNA_RELU});
-}
 
 static const ulna_tensor *max_pool(fixture *f, const ulna_tensor *x) {
     const ulna_pool_desc desc = {ULNA_POOL_MAX, .size = {3, 3},
@@ -22,7 +17,7 @@ static const ulna_tensor *max_pool(fixture *f, const ulna_tensor *x) {
 }
 
 static void add_two_steps(fixture *f) {
-    fixture_output(f, max_pool(f, relu(f, random_input(f, IMAGE))));
+    fixture_output(f, max_pool(f, add_unary(f, ULNA_RELU, random_input(f, IMAGE))));
 }
 
 static ulna_status run(fixture *f) {
@@ -38,7 +33,7 @@ static void run_at(fixture *f, const ulna_shape *shapes) {
 static void an_output_that_feeds_another_layer_is_kept(void **state) {
     fixture *f = *state;
     const ulna_tensor *sums = add_conv(f, random_input(f, IMAGE), 8, 1);
-    const ulna_tensor *heat = relu(f, sums);
+    const ulna_tensor *heat = add_unary(f, ULNA_RELU, sums);
     fixture_output(f, sums);
     fixture_output(f, heat);
     expect_like_ref(f, max_pool(f, heat), CLOSE);
@@ -84,7 +79,8 @@ static void an_epilogue_may_broadcast_its_head_at_run_time(void **state) {
         fixture_input(f, FLOAT(-1, 4, 4, 8), random_elements(FLOAT(3, 4, 4, 8)));
     const ulna_tensor *pooled =
         max_pool(f, fixture_input(f, FLOAT(-1, 4, 4, 8), random_elements(IMAGE)));
-    fixture_output(f, relu(f, ulna_add_binary(f->network, NULL, ULNA_ADD, pooled, rows)));
+    fixture_output(
+        f, add_unary(f, ULNA_RELU, ulna_add_binary(f->network, NULL, ULNA_ADD, pooled, rows)));
     fixture_optimize(f);
     run_at(f, ARRAY(ulna_shape, ULNA_SHAPE(1, 4, 4, 8), ULNA_SHAPE(1, 4, 4, 8)));
     assert_int_equal(watched->counts[SPY_LAUNCH], 1);
@@ -166,7 +162,7 @@ static void the_callers_buffers_are_bound_without_a_copy(void **state) {
         &(ulna_option){"opencl.context", ULNA_OPTION_POINTER, {.pointer = app.context}};
     f->options.backend_option_count = 1;
     const float *values = random_elements(IMAGE);
-    fixture_output(f, relu(f, fixture_input(f, IMAGE, NULL)));
+    fixture_output(f, add_unary(f, ULNA_RELU, fixture_input(f, IMAGE, NULL)));
     fixture_optimize(f);
     ulna_buffer *buffers[2];
     cl_mem input = make_buffer(f, &app, values, &buffers[0]);
@@ -241,7 +237,7 @@ static void running_out_of_device_memory_fails_one_run(void **state) {
 static void a_failed_compilation_is_tried_again(void **state) {
     fixture *f = *state;
     const ulna_tensor *x = fixture_input(f, FLOAT(-1), random_elements(FLOAT(8)));
-    fixture_output(f, ulna_add_unary(f->network, NULL, x, &(ulna_unary_desc){ULNA_NEG}));
+    fixture_output(f, add_unary(f, ULNA_NEG, x));
     fixture_optimize(f); // with its size open, the kernel is compiled in the run
     feed(f, f->session, SHAPE(8));
     watched->refused_text = "-a";

@@ -40,7 +40,7 @@ def test_no_kernel_uses_a_reserved_name():
 
 def test_no_generated_code_uses_a_reserved_name():
     """That is the formulas, and every string given to a function that adds to a program."""
-    code = re.findall(STRING, (BACKEND / "formulas.c").read_text())
+    code = re.findall(STRING, (BACKEND / "fusion/formulas.c").read_text())
     for path in BACKEND.rglob("*.c"):
         for call in re.findall(
             r"ulna_opencl_(?:write|define\w*)\(.*?\);\n", path.read_text(), re.S

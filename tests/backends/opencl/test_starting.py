@@ -80,7 +80,7 @@ def test_the_loader_is_only_opened_when_opencl_is_asked_for(model):
 
 
 @pytest.mark.parametrize("wanted", ["auto", "cpu", "0", "BASIC"])
-def test_a_device_is_chosen_by_kind_number_or_name(wanted):
+def test_a_device_is_chosen_by_type_number_or_name(wanted):
     flags = ("--only", "tile", "--claims", "--option", f"opencl.device={wanted}")
     environment = drivers.pocl(POCL_DEVICES="basic pthread")
     first = ulna_json("conform", "opencl", *flags, env=environment)["device"]

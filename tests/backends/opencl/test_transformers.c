@@ -1,12 +1,11 @@
-// What transformers lean on: attention that reads in place, norms of rows, GELU, and narrow
-// weights. On an NVIDIA GPU, with OCL_ICD_VENDORS set, the same sizes reach the matrix units.
+// What transformers lean on: attention that reads in place, norms of rows, GELU, and weight-only
+// quantisation. On an NVIDIA GPU, with OCL_ICD_VENDORS set, the same sizes reach the matrix units.
 #include "harness.h"
 
 #include <math.h>
 #include <string.h>
 
 #define CLOSE 1e-5F
-#define FLOAT(...) INFO(ULNA_FLOAT32, __VA_ARGS__)
 
 static void expect_launches_like_ref(fixture *f, const ulna_tensor *y, size_t launches) {
     watched->counts[SPY_LAUNCH] = 0;
@@ -109,9 +108,7 @@ static void gelu_keeps_its_precision_in_the_tail(void **state) {
         }
         f->options.precision = in_halves ? ULNA_PRECISION_FP16 : ULNA_PRECISION_FP32;
         const ulna_tensor *x = fixture_input(f, FLOAT(COUNT), inputs);
-        const float *found =
-            fixture_run(f, ulna_add_unary(f->network, NULL, x, &(ulna_unary_desc){ULNA_GELU}))
-                ->data;
+        const float *found = fixture_run(f, add_unary(f, ULNA_GELU, x))->data;
         for (int i = 0; i < COUNT; i++) {
             const double exact = 0.5 * inputs[i] * erfc(-inputs[i] / sqrt(2));
             const double allowed =
@@ -138,7 +135,7 @@ static void infinity_goes_through_a_deep_product(void **state) {
 }
 
 // The last block is short. Rows are open, so the same packed weights serve few and many.
-static void narrow_weights_serve_any_number_of_rows(void **state) {
+static void quantised_weights_serve_any_number_of_rows(void **state) {
     fixture *f = *state;
     enum { DEPTH = 80, BLOCK = 32, BLOCKS = 3, MOST_COLUMNS = 12 };
     float scales[BLOCKS * MOST_COLUMNS];
@@ -195,7 +192,7 @@ int main(int argc, char **argv) {
         OPENCL_TEST(rows_of_any_length_are_normalised),
         OPENCL_TEST(gelu_keeps_its_precision_in_the_tail),
         OPENCL_TEST(infinity_goes_through_a_deep_product),
-        OPENCL_TEST(narrow_weights_serve_any_number_of_rows),
+        OPENCL_TEST(quantised_weights_serve_any_number_of_rows),
         OPENCL_TEST(a_rotary_position_outside_the_table_fails_the_run),
     };
     return run_opencl_tests(argc, argv, tests, sizeof tests / sizeof *tests);

@@ -1,12 +1,12 @@
 // Attention in one pass over the keys, with a softmax that is rescaled whenever its top score
-// rises. A work-item keeps SLICE vectors of one query's output in registers, and takes BLOCK keys
+// rises. A work-item keeps SLICE vectors of one query's output in registers, and takes a few keys
 // at a time. Its neighbours have the next queries, so that they all read the same keys and values.
 //
 // The host defines SLICE, and the types INPUT and MASK.
 #include "scores.cl"
 #include "sharing.cl"
 
-#define BLOCK 4
+#define KEYS_AT_ONCE 4
 
 static inline float weight_of(float score, float top) {
     return score == -INFINITY ? 0 : EXP(score - top);
@@ -35,21 +35,22 @@ kernel void attention(const attention_parameters p, TENSOR(queries), TENSOR(keys
     for (int i = 0; i < SLICE; i++) {
         sums[i] = 0;
     }
-    for (int first = mine.part * BLOCK; first < visible; first += mine.parts * BLOCK) {
-        reals products[BLOCK] = {0, 0, 0, 0};
+    for (int first = mine.part * KEYS_AT_ONCE; first < visible;
+         first += mine.parts * KEYS_AT_ONCE) {
+        reals products[KEYS_AT_ONCE] = {0, 0, 0, 0};
 #pragma unroll 2
         for (int d = 0; d < p.depth; d += LANES) {
             const reals q = LOAD(INPUT, LANES, AT(queries), query_start + d);
 #pragma unroll
-            for (int k = 0; k < BLOCK; k++) {
+            for (int k = 0; k < KEYS_AT_ONCE; k++) {
                 const int at = key_start + min(first + k, visible - 1) * p.keys.token + d;
                 products[k] = mad(q, LOAD(INPUT, LANES, AT(keys), at), products[k]);
             }
         }
         const float old_top = top;
-        float scores[BLOCK];
+        float scores[KEYS_AT_ONCE];
 #pragma unroll
-        for (int k = 0; k < BLOCK; k++) {
+        for (int k = 0; k < KEYS_AT_ONCE; k++) {
             scores[k] = first + k >= visible
                             ? -INFINITY
                             : score_of(&p, sum_lanes(products[k]), AT(mask),
@@ -63,7 +64,7 @@ kernel void attention(const attention_parameters p, TENSOR(queries), TENSOR(keys
             sums[i] *= rescale;
         }
 #pragma unroll
-        for (int k = 0; k < BLOCK; k++) {
+        for (int k = 0; k < KEYS_AT_ONCE; k++) {
             if (scores[k] != -INFINITY) {
                 const float weight = EXP(scores[k] - top);
                 const int row = value_start + (first + k) * p.values.token;

@@ -12,7 +12,7 @@ static inline void add_row(const depthwise_parameters *p, global const char *wei
                            const sums *inputs, sums *found) {
 #pragma unroll
     for (int tap = 0; tap < TAPS_X; tap++) {
-        const sums weight = WEIGHTS(LANES, weights, first_tap + tap * p->weight_step);
+        const sums weight = WEIGHTS(LANES, weights, first_tap + tap * p->weight_stride);
 #pragma unroll
         for (int column = 0; column < COLUMNS; column++) {
             found[column] = MULTIPLY_ADD(inputs[column * STRIDE_X + tap], weight, found[column]);
@@ -47,7 +47,7 @@ kernel void depthwise(const depthwise_parameters p, TENSOR(input), TENSOR(weight
         for (int row = 0; row < ROWS; row++) {
             const int tap_y = i - row * STRIDE_Y;
             if (is_within(tap_y, TAPS_Y)) {
-                add_row(&p, AT(weights), tap_y * TAPS_X * p.weight_step + channel, inputs,
+                add_row(&p, AT(weights), tap_y * TAPS_X * p.weight_stride + channel, inputs,
                         found[row]);
             }
         }

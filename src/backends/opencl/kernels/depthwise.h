@@ -7,7 +7,7 @@ typedef struct depthwise_parameters {
     window_axis y, x;
     fast_divisor channel_tiles, column_tiles, row_tiles;
     int images, channels;
-    int weight_step; // from one tap to the next
+    int weight_stride; // from one tap to the next
     int bias_count;
     int zero_point; // of the input
 } depthwise_parameters;

@@ -1,4 +1,4 @@
-// Widens weights of 4 or 8 bits for a GEMM, a span to each work-item. The host defines OUTPUT.
+// Dequantises weights of 4 or 8 bits for a GEMM, a span to each work-item. The host defines OUTPUT.
 #include "spans.cl"
 
 kernel void dequantize(const dequantize_parameters p, TENSOR(weights), OUTPUT_TENSOR(output)) {
@@ -11,7 +11,7 @@ kernel void dequantize(const dequantize_parameters p, TENSOR(weights), OUTPUT_TE
     const span some = load_span(&p.weights, AT(weights), column, p.by_column ? inner : outer);
 #pragma unroll
     for (int i = 0; i < SPAN / 4; i++) {
-        const float4 values = some.steps[i] * some.scale;
+        const float4 values = some.values[i] * some.scale;
         if (p.by_column) {
             STORE(OUTPUT, 4, AT(output), (int)get_global_id(0) * SPAN + 4 * i, values);
         } else {

@@ -2,7 +2,7 @@
 // are stored. The host defines EPILOGUE, their code, and LANES, how many results go at once.
 //
 // A kernel ends its parameters with EPILOGUE_PARAMETERS, makes an `epilogue` with TAKE_EPILOGUE
-// and calls store_results(). Results that are quantised are given as steps.
+// and calls store_results(). Results that are quantised are given in units of their scale.
 #include "prelude.cl"
 
 typedef VECTOR(float, LANES) reals;

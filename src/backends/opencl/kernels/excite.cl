@@ -58,7 +58,7 @@ kernel void excite(const excite_parameters p, TENSOR(input), TENSOR(hidden_weigh
 #pragma unroll 4
     for (int unit = row; unit < (exists ? p.hidden : 0); unit += rows) {
         gate = mad((reals)hidden[unit],
-                   LOAD(INPUT, LANES, AT(weights), unit * p.weight_step + channel), gate);
+                   LOAD(INPUT, LANES, AT(weights), unit * p.weight_stride + channel), gate);
     }
     shares[get_local_id(0)] = gate;
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -10,8 +10,8 @@
 typedef struct excite_parameters {
     fast_divisor width, channel_tiles, chunks;
     int inputs, hidden, channels, pixels, chunk;
-    int parts;       // the work-items that share each hidden value; a power of two
-    int weight_step; // from one hidden value's weights to the next's
+    int parts;         // the work-items that share each hidden value; a power of two
+    int weight_stride; // from one hidden value's weights to the next's
     int has_hidden_bias, bias_count;
     float alpha, beta;
 } excite_parameters;

@@ -2,7 +2,7 @@
 #include "epilogue.cl"
 #include "folding.h"
 
-#if FOLD == FOLD_STEPS
+#if FOLD == FOLD_INTEGERS
 #define TOTAL long
 #else
 #define TOTAL float

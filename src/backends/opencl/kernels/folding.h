@@ -4,8 +4,8 @@
 #include "sharing.h"
 
 #define FOLD_SUM 1
-#define FOLD_STEPS 2  // the exact sum of a quantised tensor's steps
-#define FOLD_POWERS 3 // the sum of |x| to a power, and then that root of it
+#define FOLD_INTEGERS 2 // the exact sum of quantised numbers less their zero point
+#define FOLD_POWERS 3   // the sum of |x| to a power, and then that root of it
 #define FOLD_PRODUCT 4
 #define FOLD_MIN 5
 #define FOLD_MAX 6

@@ -10,8 +10,8 @@ kernel void gather(const gather_parameters p, TENSOR(input), TENSOR(indexes), OU
     }
     const int inner = peel(&outer, p.inner);
     const int which = peel(&outer, p.indexes);
-    const long given =
-        load_integer(AT(indexes), p.index_size, divide(outer, p.blocks) * p.indexes.value + which);
+    const long given = load_integer(AT(indexes), p.index_size,
+                                    divide(outer, p.outer_per_batch) * p.indexes.value + which);
     const long index = given < 0 ? given + p.length : given;
     WORD word = 0;
     if (index >= 0 && index < p.length) {

@@ -14,11 +14,11 @@ typedef VECTOR(SUM, 4) sum4;
 static inline void multiply(const gemm_parameters *p, global const char *input,
                             global const char *weights, const patch *patches, int depth,
                             sum4 *found) {
-    const int step = p->column_tiles.value * 4;
-    const sum4 w0 = WEIGHTS(4, weights, depth * 4 * step);
-    const sum4 w1 = WEIGHTS(4, weights, (depth * 4 + 1) * step);
-    const sum4 w2 = WEIGHTS(4, weights, (depth * 4 + 2) * step);
-    const sum4 w3 = WEIGHTS(4, weights, (depth * 4 + 3) * step);
+    const int stride = p->column_tiles.value * 4;
+    const sum4 w0 = WEIGHTS(4, weights, depth * 4 * stride);
+    const sum4 w1 = WEIGHTS(4, weights, (depth * 4 + 1) * stride);
+    const sum4 w2 = WEIGHTS(4, weights, (depth * 4 + 2) * stride);
+    const sum4 w3 = WEIGHTS(4, weights, (depth * 4 + 3) * stride);
     const tap at = find_tap(p, depth);
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {

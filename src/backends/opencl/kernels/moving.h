@@ -33,10 +33,10 @@ typedef struct concat_parameters {
     int ends[CONCAT_PARTS];
 } concat_parameters;
 
-// The output is [outer][indexes][inner], and `blocks` of the outer ones share a batch of indexes.
+// The output is [outer][indexes][inner], and each batch of the outer axes has its own indexes.
 typedef struct gather_parameters {
     int count, length;
-    fast_divisor inner, indexes, blocks;
+    fast_divisor inner, indexes, outer_per_batch;
     int index_size;
 } gather_parameters;
 

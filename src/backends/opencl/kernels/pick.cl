@@ -1,5 +1,5 @@
-// Nearest resizing and padding: a word to each work-item. The host defines
-// WORD. `filler` has the word for what lies outside the input.
+// Nearest resizing and padding: a word to each work-item. The host defines WORD.
+// `filler` has the word for what lies outside the input.
 #include "sampling.cl"
 
 kernel void pick(const sampling_parameters p, TENSOR(input), TENSOR(table), TENSOR(filler),

@@ -1,5 +1,5 @@
 // Pooling. A work-item makes LANES channels of one pixel. The host defines INPUT and VOLUME. For
-// FOLD_STEPS, `factors` has one for each count of taps.
+// FOLD_INTEGERS, `factors` has one for each count of taps.
 #include "folding.cl"
 
 kernel void pool(const pool_parameters p, TENSOR(input), TENSOR(factors), EPILOGUE_PARAMETERS) {
@@ -32,8 +32,8 @@ kernel void pool(const pool_parameters p, TENSOR(input), TENSOR(factors), EPILOG
                  is_within(y - p.counted_y.first, p.counted_y.length) &
                  is_within(x - p.counted_x.first, p.counted_x.length);
     }
-    const float factor =
-        FOLD == FOLD_STEPS ? RAW(float, 1, AT(factors), count) : (p.is_mean ? 1.0f / count : 1.0f);
+    const float factor = FOLD == FOLD_INTEGERS ? RAW(float, 1, AT(factors), count)
+                                               : (p.is_mean ? 1.0f / count : 1.0f);
     store_results(&last, count ? conclude(p.folding, total, factor) : (reals)0.0f,
                   get_global_id(0) * LANES);
 }

@@ -7,7 +7,7 @@ typedef struct share {
     int task;
     bool exists; // if not, the work-item only keeps to the barriers
     int part, parts;
-    int step; // from one part's work-item to the next's
+    int stride; // from one part's work-item to the next's
 } share;
 
 static inline share take_share(sharing all) {
@@ -16,8 +16,8 @@ static inline share take_share(sharing all) {
         const int id = get_local_id(0);
         mine.parts = min(all.parts, (int)get_local_size(0));
         const int tasks = (int)get_local_size(0) / mine.parts;
-        mine.step = all.are_parts_adjacent ? 1 : tasks;
-        mine.part = (id / mine.step) & (mine.parts - 1);
+        mine.stride = all.are_parts_adjacent ? 1 : tasks;
+        mine.part = (id / mine.stride) & (mine.parts - 1);
         mine.task = (int)get_group_id(0) * tasks +
                     (all.are_parts_adjacent ? id / mine.parts : id & (tasks - 1));
     }
@@ -37,10 +37,10 @@ static inline share take_share(sharing all) {
             reach /= 2;                                                                            \
             barrier(CLK_LOCAL_MEM_FENCE);                                                          \
             if (mine.part < reach) {                                                               \
-                room[id] = fold(room[id], room[id + reach * mine.step]);                           \
+                room[id] = fold(room[id], room[id + reach * mine.stride]);                         \
             }                                                                                      \
         } while (reach);                                                                           \
-        value = room[id - mine.part * mine.step];                                                  \
+        value = room[id - mine.part * mine.stride];                                                \
         barrier(CLK_LOCAL_MEM_FENCE);                                                              \
     }
 #else

@@ -3,7 +3,7 @@
 #include "weight_only.h"
 
 typedef struct span {
-    float4 steps[SPAN / 4]; // from the zero point
+    float4 values[SPAN / 4]; // less the zero point, and not yet scaled
     float scale;
 } span;
 
@@ -28,7 +28,7 @@ static inline span load_span(const weight_layout *layout, global const char *wei
 #pragma unroll
     for (int i = 0; i < SPAN / 4; i++) {
         const uint4 stored = (uint4)words[i] >> (uint4)(0, BITS, 2 * BITS, 3 * BITS);
-        found.steps[i] = as_float4((stored & (uint)((1 << BITS) - 1)) | large) - zero;
+        found.values[i] = as_float4((stored & (uint)((1 << BITS) - 1)) | large) - zero;
     }
     return found;
 }

@@ -1,4 +1,4 @@
-// A few rows of floats times weights of 4 or 8 bits, which stay that narrow in memory. The
+// A few rows of floats times weights of 4 or 8 bits, which stay quantised in memory. The
 // work-items that share a task take turns at the spans. The host defines ROWS, and the types INPUT
 // and BIAS.
 #include "epilogue.cl"
@@ -9,7 +9,7 @@ static inline float multiply_span(const span *weights, global const char *input,
     float4 sums = 0.0f;
 #pragma unroll
     for (int i = 0; i < SPAN / 4; i++) {
-        sums = mad(LOAD(INPUT, 4, input, first + 4 * i), weights->steps[i], sums);
+        sums = mad(LOAD(INPUT, 4, input, first + 4 * i), weights->values[i], sums);
     }
     return ((sums.x + sums.y) + (sums.z + sums.w)) * weights->scale;
 }
