@@ -34,13 +34,17 @@ static const ulna_tensor *map_eye_like(ulna_onnx_node *node) {
     return cast(node, eye, ulna_onnx_type(node, "dtype", x->type));
 }
 
+// ONNX Runtime counts a float32 range in float64, where 0.3 is a little over three steps of 0.1.
+static const ulna_tensor *range_operand(ulna_onnx_node *node, size_t index) {
+    const ulna_tensor *x = node->inputs[index];
+    return x->type == ULNA_FLOAT32 ? cast(node, x, ULNA_FLOAT64) : at_least_float32(node, x);
+}
+
 static const ulna_tensor *map_range(ulna_onnx_node *node) {
-    const ulna_tensor *const *inputs = node->inputs;
     ulna_onnx_ignore(node, "stash_type");
-    const ulna_tensor *range =
-        ulna_add_range(node->network, NULL, at_least_float32(node, inputs[0]),
-                       at_least_float32(node, inputs[1]), at_least_float32(node, inputs[2]));
-    return cast(node, range, inputs[0]->type);
+    const ulna_tensor *range = ulna_add_range(node->network, NULL, range_operand(node, 0),
+                                              range_operand(node, 1), range_operand(node, 2));
+    return cast(node, range, node->inputs[0]->type);
 }
 
 static const ulna_tensor *map_shape(ulna_onnx_node *node) {

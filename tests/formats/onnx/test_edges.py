@@ -19,6 +19,12 @@ def test_infinities_among_every_float16(signs):
     check_node("IsInf", np.arange(2**16).astype(np.uint16).view(np.float16), **signs)
 
 
+def test_a_float_range_whose_limit_is_a_rounding_past_a_step():
+    ranges = [(0, 0.3, 0.1), (0, 0.6, 0.2), (0, 1, 0.1), (-1, 1.0000001, 0.25), (0.3, 0, -0.1)]
+    feeds = [dict(zip("abc", map(np.array, np.float32(each)), strict=True)) for each in ranges]
+    check(model([node("Range", "a b c")], feeds[0]), *feeds)
+
+
 def test_slices_with_bounds_outside_the_axis():
     starts, ends = [-100, -4, -3, -1, 2, LARGEST], [-LARGEST - 1, -4, 0, 100, 2**31 - 1, LARGEST]
     feeds = [
