@@ -5,8 +5,13 @@
 
 extern const ulna_backend *const ulna_builtin_backends[]; // ends with NULL
 
-static const ulna_op_table ops = {ulna_op_lookup, ulna_op_name, ulna_layer_kind,
-                                  ulna_error_in_layer, ulna_evaluate_early};
+static const ulna_op_table ops = {
+    .lookup = ulna_op_lookup,
+    .name = ulna_op_name,
+    .layer_kind = ulna_layer_kind,
+    .error_in_layer = ulna_error_in_layer,
+    .evaluate_early = ulna_evaluate_early,
+};
 
 static ulna_status evaluate(const ulna_host *host, const ulna_layer *layer, ulna_error *error) {
     return ulna_evaluate(layer, &host->allocator, error);
@@ -64,7 +69,8 @@ ulna_status ulna_runtime_create_sized(const ulna_runtime_options *options, size_
     ULNA_TRY(fill_defaults(&given, error));
     ulna_runtime *made = ulna_allocate_zeroed(&given.allocator, 1, sizeof *made);
     ULNA_NEED_MEMORY(made, error);
-    made->context = (ulna_context){given, &ops, 1, ulna_destroy_runtime};
+    made->context =
+        (ulna_context){.options = given, .ops = &ops, .owners = 1, .destroy = ulna_destroy_runtime};
     made->host = make_host(&given);
     ulna_offer_views(&made->host);
     made->arena.allocator = &made->context.options.allocator;

@@ -10,7 +10,7 @@ typedef struct ulna_blob {
     void *data;
     size_t size;
     bool is_mapped;
-    bool is_piped; // a whole file all the same, which no constant should keep alive
+    bool is_piped; // it holds a whole file, so a constant must be copied out, as from a mapping
     const struct ulna_mapped_file *file; // if ulna_blob_map_file() made it
     atomic_size_t owners;
     ulna_allocator allocator;

@@ -59,7 +59,7 @@ static uint64_t merge(lanes all) {
 }
 
 // Takes in what follows the last whole stripe.
-static uint64_t finish(lanes all, const unsigned char *bytes, size_t size) {
+static uint64_t finalize(lanes all, const unsigned char *bytes, size_t size) {
     uint64_t sum = (size < STRIPE ? PRIME_5 : merge(all)) + size;
     size_t at = size - (size % STRIPE);
     for (; size - at >= 8; at += 8) {
@@ -78,7 +78,7 @@ static uint64_t finish(lanes all, const unsigned char *bytes, size_t size) {
 
 uint64_t ulna_checksum(ulna_bytes bytes) {
     const size_t whole = bytes.size - (bytes.size % STRIPE);
-    return finish(take_stripes(NULL, bytes.data, whole), bytes.data, bytes.size);
+    return finalize(take_stripes(NULL, bytes.data, whole), bytes.data, bytes.size);
 }
 
 uint64_t ulna_copy_with_checksum(void *to, ulna_bytes from) {
@@ -86,5 +86,5 @@ uint64_t ulna_copy_with_checksum(void *to, ulna_bytes from) {
     if (whole < from.size) {
         memcpy((char *)to + whole, (const char *)from.data + whole, from.size - whole);
     }
-    return finish(take_stripes(to, from.data, whole), to, from.size);
+    return finalize(take_stripes(to, from.data, whole), to, from.size);
 }

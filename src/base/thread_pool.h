@@ -20,8 +20,9 @@ void ulna_thread_pool_keep_denormals(ulna_thread_pool *pool, bool keep);
 typedef void ulna_parallel_work(const void *job, size_t thread, size_t first, size_t end);
 
 // Calls `work` on ranges that cover the tasks from 0 up to `count` once, and returns when all are
-// done. It calls on no more than `threads`. Thread t starts on the t-th equal share, then takes
-// over what others have not begun.
+// done. The tasks are cut into at most `threads` equal shares. Thread t starts on the t-th, then
+// takes over what others have not begun. So may a thread that is late from an earlier call, so
+// `thread` is bounded by the pool's size, and not by `threads`.
 void ulna_parallel_for(ulna_thread_pool *pool, ulna_parallel_work *work, const void *job,
                        size_t count, size_t threads);
 

@@ -9,7 +9,7 @@
 #define RENEWING (-1) // no process's number
 
 typedef struct worker {
-    alignas(ULNA_CACHE_LINE) ulna_seat *_Atomic seat; // or NULL
+    alignas(ULNA_CACHE_LINE) ulna_worker_slot *_Atomic slot; // or NULL
     ulna_workers *all;
     ulna_thread thread;
 } worker;
@@ -23,13 +23,13 @@ struct ulna_workers {
     ulna_workers_options options;
     _Atomic int64_t process; // to which the threads and the locks belong
 
-    ulna_mutex dealing; // guards these, and the teams' lists and flags
-    ulna_team *teams;
+    ulna_mutex assigning; // guards these, and the pools' lists and flags
+    ulna_pool_base *pools;
     size_t started, most; // workers
-    size_t dealt;         // the first so many have seats
+    size_t assigned;      // the first so many have slots
 
     alignas(ULNA_CACHE_LINE) ulna_mutex sleeping;
-    sleepers seated, unseated, callers;
+    sleepers with_slots, without_slots, callers;
     atomic_bool stopping;
 
     worker list[];
@@ -101,20 +101,20 @@ void ulna_wake_callers(ulna_workers *workers) {
 }
 
 void ulna_wake_workers(ulna_workers *workers) {
-    wake(workers, &workers->seated);
+    wake(workers, &workers->with_slots);
 }
 
 // ---- A worker's life
 
-static bool has_seat(void *subject) {
+static bool has_slot(void *subject) {
     worker *self = subject;
-    return atomic_load(&self->seat) || atomic_load(&self->all->stopping);
+    return atomic_load(&self->slot) || atomic_load(&self->all->stopping);
 }
 
-static bool has_tasks_or_no_seat(void *subject) {
+static bool has_tasks_or_no_slot(void *subject) {
     worker *self = subject;
-    ulna_seat *seat = atomic_load(&self->seat);
-    return !seat || atomic_load(&seat->tasks) || atomic_load(&self->all->stopping);
+    ulna_worker_slot *slot = atomic_load(&self->slot);
+    return !slot || atomic_load(&slot->tasks) || atomic_load(&self->all->stopping);
 }
 
 static void *run_worker(void *argument) {
@@ -127,45 +127,45 @@ static void *run_worker(void *argument) {
     uint64_t float_mode = ULNA_FLUSHING_FLOAT_MODE;
     ulna_swap_float_mode(float_mode);
     while (!atomic_load(&all->stopping)) {
-        ulna_seat *seat = atomic_load(&self->seat);
-        if (!seat) {
-            sleep_until(all, &all->unseated, has_seat, self);
+        ulna_worker_slot *slot = atomic_load(&self->slot);
+        if (!slot) {
+            sleep_until(all, &all->without_slots, has_slot, self);
             continue;
         }
-        if (atomic_load(&seat->tasks) && !atomic_exchange(&seat->is_taken, true)) {
-            seat->team->serve(seat, &float_mode);
-            atomic_store_explicit(&seat->is_taken, false, memory_order_release);
+        if (atomic_load(&slot->tasks) && !atomic_exchange(&slot->is_taken, true)) {
+            slot->pool->serve(slot, &float_mode);
+            atomic_store_explicit(&slot->is_taken, false, memory_order_release);
         }
-        if (!spin_until(all, has_tasks_or_no_seat, self)) {
-            sleep_until(all, &all->seated, has_tasks_or_no_seat, self);
+        if (!spin_until(all, has_tasks_or_no_slot, self)) {
+            sleep_until(all, &all->with_slots, has_tasks_or_no_slot, self);
         }
     }
     return NULL;
 }
 
-// ---- Dealing
+// ---- Assigning workers to slots
 
 // After a fork the locks may be held by threads that are gone, so everything is made anew.
 static void renew(ulna_workers *all) {
-    ulna_mutex_init(&all->dealing);
+    ulna_mutex_init(&all->assigning);
     ulna_mutex_init(&all->sleeping);
-    sleepers *const kinds[] = {&all->seated, &all->unseated, &all->callers};
-    for (size_t i = 0; i < ULNA_COUNT_OF(kinds); i++) {
-        ulna_condition_init(&kinds[i]->condition);
-        atomic_store(&kinds[i]->count, 0);
+    sleepers *const queues[] = {&all->with_slots, &all->without_slots, &all->callers};
+    for (size_t i = 0; i < ULNA_COUNT_OF(queues); i++) {
+        ulna_condition_init(&queues[i]->condition);
+        atomic_store(&queues[i]->count, 0);
     }
     atomic_store(&all->stopping, false);
-    all->started = all->dealt = 0;
+    all->started = all->assigned = 0;
     all->most = all->options.cores - 1;
-    for (ulna_team *team = all->teams; team; team = team->next) {
-        team->is_running = false;
-        for (size_t i = 0; i < team->seat_count; i++) {
-            atomic_store(&team->seats[i].is_taken, false);
+    for (ulna_pool_base *pool = all->pools; pool; pool = pool->next) {
+        pool->is_running = false;
+        for (size_t i = 0; i < pool->slot_count; i++) {
+            atomic_store(&pool->slots[i].is_taken, false);
         }
     }
 }
 
-static void lock_dealing(ulna_workers *all) {
+static void lock_assigning(ulna_workers *all) {
     const int64_t process = ulna_process_id();
     for (int64_t owner = 0; (owner = atomic_load(&all->process)) != process;) {
         if (owner != RENEWING && atomic_compare_exchange_strong(&all->process, &owner, RENEWING)) {
@@ -173,22 +173,22 @@ static void lock_dealing(ulna_workers *all) {
             atomic_store(&all->process, process);
         }
     }
-    ulna_mutex_lock(&all->dealing);
+    ulna_mutex_lock(&all->assigning);
 }
 
-static void seat_worker(worker *one, ulna_seat *seat) {
-    if (atomic_load(&one->seat) != seat) { // a store would take the line from a spinning thread
-        atomic_store(&one->seat, seat);
+static void assign_slot(worker *one, ulna_worker_slot *slot) {
+    if (atomic_load(&one->slot) != slot) { // a store would take the line from a spinning thread
+        atomic_store(&one->slot, slot);
     }
 }
 
-// Workers are seated in order, so this one has started or is the next to.
-static bool seat_or_start(ulna_workers *all, size_t index, ulna_seat *seat) {
+// Workers are assigned in order, so this one has started or is the next to.
+static bool assign_or_start(ulna_workers *all, size_t index, ulna_worker_slot *slot) {
     if (index >= all->most) {
         return false;
     }
     worker *one = &all->list[index];
-    seat_worker(one, seat);
+    assign_slot(one, slot);
     if (index == all->started) {
         one->all = all;
         const bool starts = ulna_thread_start(&one->thread, run_worker, one);
@@ -199,103 +199,109 @@ static bool seat_or_start(ulna_workers *all, size_t index, ulna_seat *seat) {
 }
 
 // The cores that callers leave are shared equally. With no caller, workers stay where they are.
-static void deal(ulna_workers *all) {
+static void share_workers(ulna_workers *all) {
     size_t callers = 0;
-    for (const ulna_team *team = all->teams; team; team = team->next) {
-        callers += team->is_running;
+    for (const ulna_pool_base *pool = all->pools; pool; pool = pool->next) {
+        callers += pool->is_running;
     }
-    size_t dealt = 0;
-    size_t place = callers;
-    for (ulna_team *team = all->teams; team && place; team = team->next) {
-        if (team->is_running) {
-            const size_t share = (all->options.cores + --place) / callers;
-            size_t seated = 1;
-            while (seated < ulna_min_size(share, team->seat_count) &&
-                   seat_or_start(all, dealt, &team->seats[seated])) {
-                seated++;
-                dealt++;
+    size_t assigned = 0;
+    size_t left = callers;
+    for (ulna_pool_base *pool = all->pools; pool && left; pool = pool->next) {
+        if (pool->is_running) {
+            left--;
+            const size_t share =
+                (all->options.cores + left) / callers; // the first get any odd ones
+            size_t filled = 1;
+            while (filled < ulna_min_size(share, pool->slot_count) &&
+                   assign_or_start(all, assigned, &pool->slots[filled])) {
+                filled++;
+                assigned++;
             }
-            atomic_store(&team->seated, seated);
+            atomic_store(&pool->filled, filled);
         }
     }
-    for (size_t i = dealt; callers && i < all->started; i++) {
-        seat_worker(&all->list[i], NULL);
+    for (size_t i = assigned; callers && i < all->started; i++) {
+        assign_slot(&all->list[i], NULL);
     }
-    if (dealt > all->dealt) {
-        wake(all, &all->unseated);
+    if (assigned > all->assigned) {
+        wake(all, &all->without_slots);
     }
-    all->dealt = callers ? dealt : all->dealt;
+    all->assigned = callers ? assigned : all->assigned;
 }
 
-void ulna_team_set_running(ulna_team *team, bool is_running) {
-    lock_dealing(team->workers);
-    team->is_running = is_running;
-    deal(team->workers);
-    ulna_mutex_unlock(&team->workers->dealing);
+void ulna_workers_set_running(ulna_pool_base *pool, bool is_running) {
+    lock_assigning(pool->workers);
+    pool->is_running = is_running;
+    share_workers(pool->workers);
+    ulna_mutex_unlock(&pool->workers->assigning);
 }
 
 // ---- Opening and closing
 
-static ulna_team *new_team(ulna_workers *all, size_t size, ulna_service *serve) {
-    const size_t start = ulna_round_up(size, alignof(ulna_seat));
+static ulna_pool_base *new_pool(ulna_workers *all, size_t size, ulna_slot_function *serve) {
+    const size_t start = ulna_round_up(size, alignof(ulna_worker_slot));
     const size_t count = all->options.threads;
     char *bytes =
-        ulna_allocate_zeroed(all->options.allocator, 1, start + (count * sizeof(ulna_seat)));
-    ulna_team *team = (ulna_team *)bytes;
-    if (team) {
-        *team = (ulna_team){all, (ulna_seat *)(bytes + start), count, .serve = serve,
-                            .next = all->teams};
+        ulna_allocate_zeroed(all->options.allocator, 1, start + (count * sizeof(ulna_worker_slot)));
+    ulna_pool_base *pool = (ulna_pool_base *)bytes;
+    if (pool) {
+        *pool = (ulna_pool_base){.workers = all,
+                                 .slots = (ulna_worker_slot *)(bytes + start),
+                                 .slot_count = count,
+                                 .serve = serve,
+                                 .next = all->pools};
         for (size_t i = 0; i < count; i++) {
-            team->seats[i].team = team;
+            pool->slots[i].pool = pool;
         }
-        all->teams = team;
+        all->pools = pool;
     }
-    return team;
+    return pool;
 }
 
-ulna_team *ulna_team_open(ulna_workers *workers, size_t size, ulna_service *serve) {
-    lock_dealing(workers);
-    ulna_team *team = workers->teams;
-    while (team && team->is_open) {
-        team = team->next;
+ulna_pool_base *ulna_workers_open_pool(ulna_workers *workers, size_t size,
+                                       ulna_slot_function *serve) {
+    lock_assigning(workers);
+    ulna_pool_base *pool = workers->pools;
+    while (pool && pool->is_open) {
+        pool = pool->next;
     }
-    team = team ? team : new_team(workers, size, serve);
-    if (team) {
-        team->is_open = true;
+    pool = pool ? pool : new_pool(workers, size, serve);
+    if (pool) {
+        pool->is_open = true;
     }
-    ulna_mutex_unlock(&workers->dealing);
-    return team;
+    ulna_mutex_unlock(&workers->assigning);
+    return pool;
 }
 
 static void stop(ulna_workers *all) {
     atomic_store(&all->stopping, true);
-    wake(all, &all->seated);
-    wake(all, &all->unseated);
+    wake(all, &all->with_slots);
+    wake(all, &all->without_slots);
     for (; all->started; all->started--) {
         ulna_thread_join(all->list[all->started - 1].thread);
     }
     atomic_store(&all->stopping, false);
-    all->dealt = 0;
+    all->assigned = 0;
     all->most = all->options.cores - 1;
-    while (all->teams) {
-        ulna_team *team = all->teams;
-        all->teams = team->next;
-        ulna_release(all->options.allocator, team);
+    while (all->pools) {
+        ulna_pool_base *pool = all->pools;
+        all->pools = pool->next;
+        ulna_release(all->options.allocator, pool);
     }
 }
 
-void ulna_team_close(ulna_team *team) {
-    ulna_workers *all = team->workers;
-    lock_dealing(all);
-    team->is_open = false;
-    const ulna_team *open = all->teams;
+void ulna_workers_close_pool(ulna_pool_base *pool) {
+    ulna_workers *all = pool->workers;
+    lock_assigning(all);
+    pool->is_open = false;
+    const ulna_pool_base *open = all->pools;
     while (open && !open->is_open) {
         open = open->next;
     }
     if (!open) {
         stop(all);
     }
-    ulna_mutex_unlock(&all->dealing);
+    ulna_mutex_unlock(&all->assigning);
 }
 
 ulna_workers *ulna_workers_create(const ulna_workers_options *options) {
@@ -311,11 +317,11 @@ ulna_workers *ulna_workers_create(const ulna_workers_options *options) {
 
 void ulna_workers_free(ulna_workers *workers) {
     if (atomic_load(&workers->process) == ulna_process_id()) {
-        ulna_condition_destroy(&workers->seated.condition);
-        ulna_condition_destroy(&workers->unseated.condition);
+        ulna_condition_destroy(&workers->with_slots.condition);
+        ulna_condition_destroy(&workers->without_slots.condition);
         ulna_condition_destroy(&workers->callers.condition);
         ulna_mutex_destroy(&workers->sleeping);
-        ulna_mutex_destroy(&workers->dealing);
+        ulna_mutex_destroy(&workers->assigning);
     }
     ulna_release(workers->options.allocator, workers);
 }

@@ -1,5 +1,5 @@
-// Worker threads, which the pools of one model's sessions share. A pool has a *seat* for each
-// thread that may work for it. Workers are dealt out to the seats of the pools that are running.
+// Worker threads, which the pools of one model's sessions share. A pool has a *slot* for each
+// thread that may work for it. Workers are assigned to the slots of the pools that are running.
 #ifndef ULNA_BASE_WORKERS_H
 #define ULNA_BASE_WORKERS_H
 
@@ -27,35 +27,37 @@ void ulna_workers_free(ulna_workers *workers);
 // ---- For pools
 
 // Two cache lines apart, since processors fetch lines in pairs.
-typedef struct ulna_seat {
+typedef struct ulna_worker_slot {
     alignas(ULNA_CACHE_LINE) _Atomic uint64_t tasks; // 0 if there are none for it
-    atomic_bool is_taken; // a worker that has been dealt another seat may not have left this yet
-    struct ulna_team *team;
+    atomic_bool is_taken; // a worker that has been given another slot may not have left this yet
+    struct ulna_pool_base *pool;
     alignas(ULNA_CACHE_LINE) char padding;
-} ulna_seat;
+} ulna_worker_slot;
 
-// Does the seat's tasks. `float_mode` is the one that the thread is in.
-typedef void ulna_service(ulna_seat *seat, uint64_t *float_mode);
+// Does the slot's tasks. `float_mode` is the one that the thread is in.
+typedef void ulna_slot_function(ulna_worker_slot *slot, uint64_t *float_mode);
 
-// The start of a pool. A worker may look at it at any time, so it is kept until the workers end.
-typedef struct ulna_team {
+// The first member of a thread pool. A worker may look at it at any time, so it is kept until the
+// workers end.
+typedef struct ulna_pool_base {
     ulna_workers *workers;
-    ulna_seat *seats; // the caller's is the first
-    size_t seat_count;
-    atomic_size_t seated; // how many, from the first, have a thread
-    ulna_service *serve;
+    ulna_worker_slot *slots; // the caller's is the first
+    size_t slot_count;
+    atomic_size_t filled; // how many, from the first, have a thread
+    ulna_slot_function *serve;
     bool is_open, is_running;
-    struct ulna_team *next;
-} ulna_team;
+    struct ulna_pool_base *next;
+} ulna_pool_base;
 
 // One that was closed, or else a new one at the start of `size` zeroed bytes; NULL without memory.
-ulna_team *ulna_team_open(ulna_workers *workers, size_t size, ulna_service *serve);
-void ulna_team_close(ulna_team *team);
+ulna_pool_base *ulna_workers_open_pool(ulna_workers *workers, size_t size,
+                                       ulna_slot_function *serve);
+void ulna_workers_close_pool(ulna_pool_base *pool);
 
-// Deals the workers out again.
-void ulna_team_set_running(ulna_team *team, bool is_running);
+// Shares the workers anew among the pools that are running.
+void ulna_workers_set_running(ulna_pool_base *pool, bool is_running);
 
-// After seats have been given tasks.
+// After slots have been given tasks.
 void ulna_wake_workers(ulna_workers *workers);
 
 // A caller waits until the count is 0, and whoever brings it there wakes the callers.

@@ -13,8 +13,7 @@ static uint32_t most_inputs(const ulna_op_def *def) {
     return def->max_inputs ? def->max_inputs : def->min_inputs;
 }
 
-static bool has_shape_of_call(const ulna_op_def *def, const ulna_layer_spec *spec,
-                              ulna_error *error) {
+static bool check_arity(const ulna_op_def *def, const ulna_layer_spec *spec, ulna_error *error) {
     const bool is_variadic = def->max_inputs == ULNA_MANY;
     const size_t required =
         is_variadic && spec->input_count > def->min_inputs ? spec->input_count : def->min_inputs;
@@ -42,7 +41,7 @@ static bool has_shape_of_call(const ulna_op_def *def, const ulna_layer_spec *spe
 // Gives `spec` a checked descriptor and a full list of inputs, both in the network's arena.
 static bool settle(ulna_network *network, const ulna_op_def *def, ulna_layer_spec *spec) {
     ulna_error *error = &network->family->error;
-    if (!has_shape_of_call(def, spec, error)) {
+    if (!check_arity(def, spec, error)) {
         return false;
     }
     const size_t count = def->max_inputs == ULNA_MANY ? spec->input_count : most_inputs(def);
@@ -129,8 +128,13 @@ static void add_node(ulna_network *network, const ulna_op_def *def, const ulna_l
     if (!ulna_graph_ok(network) || !attach_bodies(network, def, spec->desc)) {
         return;
     }
-    *node = (ulna_node){.layer = {spec->op, "", spec->desc, spec->input_count, spec->inputs,
-                                  spec->output_count, outputs},
+    *node = (ulna_node){.layer = {.op = spec->op,
+                                  .name = "",
+                                  .desc = spec->desc,
+                                  .input_count = spec->input_count,
+                                  .inputs = spec->inputs,
+                                  .output_count = spec->output_count,
+                                  .outputs = outputs},
                         .def = def,
                         .uses = uses};
     for (size_t i = 0; i < spec->output_count && ulna_graph_ok(network); i++) {
@@ -165,8 +169,12 @@ static const ulna_tensor *move_channels(ulna_network *network, const ulna_tensor
         return tensor;
     }
     for (int32_t axis = 1; axis < rank; axis++) {
-        const int32_t shifted = to_end ? axis + 1 : axis - 1;
-        order[axis] = shifted == rank ? 1 : (shifted ? shifted : rank - 1);
+        order[axis] = to_end ? axis + 1 : axis - 1;
+    }
+    if (to_end) {
+        order[rank - 1] = 1;
+    } else {
+        order[1] = rank - 1;
     }
     const ulna_tensor *inputs[] = {tensor, ulna_add_integers(network, order, (size_t)rank)};
     return ulna_add_op(network, ULNA_OP_TRANSPOSE, NULL, NULL, 0, inputs, 2);
@@ -248,6 +256,33 @@ static ulna_blob *take_blob(ulna_network *network, const ulna_layer_spec *spec) 
     return blob;
 }
 
+// Returns the outputs, with NULL after the last. They are of no use if the network has failed.
+static const ulna_tensor **add_named(ulna_network *network, const ulna_op_def *def,
+                                     const ulna_layer_spec *spec) {
+    const char *outer_name = network->next_name;
+    if (spec->name && *spec->name) {
+        network->next_name = ulna_graph_name(network, spec->name);
+    }
+    const ulna_tensor **made = NULL;
+    ulna_layer_spec own = *spec;
+    own.name = NULL;
+    if (ulna_graph_ok(network) && settle(network, def, &own)) {
+        made = ULNA_GRAPH_NEW(network, const ulna_tensor *, spec->output_count + 1);
+    } else {
+        ulna_error_within(&network->family->error, network->family->error.status, "layer '%s' (%s)",
+                          network->next_name ? network->next_name : "",
+                          ulna_graph_ops(network)->name(spec->op));
+    }
+    if (made) {
+        add_settled(network, def, &own, made);
+    }
+    if (made && made[0] && network->next_name != outer_name && !*made[0]->name) {
+        ulna_value_of(made[0])->tensor.name = network->next_name;
+    }
+    network->next_name = outer_name;
+    return made;
+}
+
 const ulna_tensor *ulna_add_layer(ulna_network *network, const ulna_layer_spec *spec,
                                   const ulna_tensor **outputs) {
     ulna_blob *blob = take_blob(network, spec);
@@ -256,29 +291,7 @@ const ulna_tensor *ulna_add_layer(ulna_network *network, const ulna_layer_spec *
         ulna_graph_fail(network, ULNA_UNSUPPORTED, "operator %d is unknown to Ulna %s", spec->op,
                         ulna_version());
     }
-    const ulna_tensor **made = NULL;
-    if (def && ulna_graph_ok(network)) {
-        const char *outer_name = network->next_name;
-        if (spec->name && *spec->name) {
-            network->next_name = ulna_graph_name(network, spec->name);
-        }
-        ulna_layer_spec own = *spec;
-        own.name = NULL;
-        if (ulna_graph_ok(network) && settle(network, def, &own)) {
-            made = ULNA_GRAPH_NEW(network, const ulna_tensor *, spec->output_count + 1);
-        } else {
-            ulna_error_within(&network->family->error, network->family->error.status,
-                              "layer '%s' (%s)", network->next_name ? network->next_name : "",
-                              ulna_graph_ops(network)->name(spec->op));
-        }
-        if (made) {
-            add_settled(network, def, &own, made);
-        }
-        if (made && made[0] && network->next_name != outer_name && !*made[0]->name) {
-            ulna_value_of(made[0])->tensor.name = network->next_name;
-        }
-        network->next_name = outer_name;
-    }
+    const ulna_tensor **made = def && ulna_graph_ok(network) ? add_named(network, def, spec) : NULL;
     const bool added = made && ulna_graph_ok(network);
     if (added && blob) {
         newest(network)->blob = blob;

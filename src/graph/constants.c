@@ -45,8 +45,8 @@ const ulna_tensor *ulna_graph_new_constant(ulna_network *network, const char *na
     return &value->tensor;
 }
 
-// A piece at a time, so that a large table is never in memory twice. It also has the room that
-// reading small constants took: each of their page faults may have mapped megabytes.
+// A piece at a time, so that a large table is never in memory twice. Before a large one, the whole
+// file is evicted: each page fault on a small constant may have mapped megabytes.
 static void copy_out(char *to, const ulna_blob *file, const char *from, size_t size) {
     enum { PIECE = 2 * 1024 * 1024 };
     if (file && size > 2 * (size_t)PIECE) {
@@ -132,10 +132,10 @@ const ulna_tensor *ulna_graph_adopt_constant(ulna_network *network, const ulna_t
         return NULL;
     }
     if (is_related) { // its name and scales are in our arena already
-        value->tensor = (ulna_tensor){tensor->name,
-                                      tensor->type,
-                                      tensor->shape,
-                                      tensor->quantization,
+        value->tensor = (ulna_tensor){.name = tensor->name,
+                                      .type = tensor->type,
+                                      .shape = tensor->shape,
+                                      .quantization = tensor->quantization,
                                       .typical_shape = tensor->shape,
                                       .index = value->tensor.index,
                                       .is_constant = true};

@@ -15,7 +15,8 @@ typedef struct copier {
 } copier;
 
 static void begin(copier *copy, ulna_network *to) {
-    *copy = (copier){to, {.allocator = ulna_graph_arena(to)->allocator}, {.arena = &copy->arena}};
+    *copy = (copier){
+        .to = to, .arena.allocator = ulna_graph_arena(to)->allocator, .copies.arena = &copy->arena};
 }
 
 static ulna_bytes key_of(const ulna_tensor *tensor) {
@@ -59,6 +60,22 @@ static const void *copy_bodies(ulna_network *network, ulna_arena *arena, const u
     return own;
 }
 
+// Gives the outputs of `copy` any encodings that were chosen for those of `layer`.
+static void copy_encodings(const ulna_layer *layer, ulna_node *copy) {
+    bool is_relabelled = false;
+    for (size_t i = 0; i < layer->output_count; i++) {
+        const ulna_tensor *old = layer->outputs[i];
+        ulna_value *value = ulna_value_of(copy->layer.outputs[i]);
+        value->is_encoded = ulna_value_of(old)->is_encoded;
+        if (value->is_encoded && !ulna_same_encoding(old, &value->tensor)) {
+            is_relabelled = ulna_graph_set_encoding(value, old->type, &old->quantization);
+        }
+    }
+    if (is_relabelled && ulna_graph_ok(copy->network)) {
+        ulna_infer_node(copy, &copy->network->family->error);
+    }
+}
+
 static ulna_node *add_like(ulna_network *network, ulna_arena *arena, const ulna_node *node,
                            const void *desc, const ulna_tensor *const *inputs) {
     const ulna_layer *layer = &node->layer;
@@ -69,31 +86,22 @@ static ulna_node *add_like(ulna_network *network, ulna_arena *arena, const ulna_
             infos[i] = ulna_info_of(layer->outputs[i]);
         }
     }
-    const ulna_layer_spec spec = {layer->op,
-                                  NULL,
-                                  copy_bodies(network, arena, node, desc ? desc : layer->desc),
-                                  node->def->desc_size,
-                                  inputs,
-                                  layer->input_count,
-                                  layer->output_count,
-                                  infos};
+    const ulna_layer_spec spec = {.op = layer->op,
+                                  .desc =
+                                      copy_bodies(network, arena, node, desc ? desc : layer->desc),
+                                  .desc_size = node->def->desc_size,
+                                  .inputs = inputs,
+                                  .input_count = layer->input_count,
+                                  .output_count = layer->output_count,
+                                  .output_infos = infos};
     ulna_add_layer(network, &spec, NULL);
     if (!ulna_graph_ok(network)) {
         return NULL;
     }
     ulna_node *added = network->cursor ? network->cursor->previous : network->last;
     added->layer.keeps_denormals = layer->keeps_denormals;
-    bool is_relabelled = false;
-    for (size_t i = 0; !infos && i < layer->output_count; i++) {
-        const ulna_tensor *old = layer->outputs[i];
-        ulna_value *value = ulna_value_of(added->layer.outputs[i]);
-        value->is_encoded = ulna_value_of(old)->is_encoded;
-        if (value->is_encoded && !ulna_same_encoding(old, &value->tensor)) {
-            is_relabelled = ulna_graph_set_encoding(value, old->type, &old->quantization);
-        }
-    }
-    if (is_relabelled && ulna_graph_ok(network)) {
-        ulna_infer_node(added, &network->family->error);
+    if (!infos) {
+        copy_encodings(layer, added);
     }
     if (node->blob && ulna_graph_append(network, &network->family->blobs, node->blob)) {
         added->blob = ulna_blob_retain(node->blob);
@@ -117,7 +125,8 @@ const ulna_tensor *ulna_graph_add_like(ulna_network *network, const ulna_node *n
     return added && added->layer.output_count ? added->layer.outputs[0] : NULL;
 }
 
-static void copy_notes(ulna_network *network, const ulna_tensor *from, const ulna_tensor *to) {
+static void copy_declarations(ulna_network *network, const ulna_tensor *from,
+                              const ulna_tensor *to) {
     const ulna_value *value = ulna_value_of(from);
     if (!to) {
         return;
@@ -146,15 +155,16 @@ static void copy_layer(copier *copy, const ulna_node *node) {
         return;
     }
     const bool is_related = node->network->family == to->family;
-    const ulna_network outer = *to;
+    struct ulna_origins *outer_origins = to->origins;
+    const char *outer_name = to->next_name;
     to->origins =
         is_related ? node->origins : ulna_origins_create(to, layer->origins, layer->origin_count);
     to->next_name = is_related ? layer->name : ulna_graph_name(to, layer->name);
     ulna_node *added = add_like(to, &copy->arena, node, NULL, inputs);
-    to->origins = outer.origins;
-    to->next_name = outer.next_name;
+    to->origins = outer_origins;
+    to->next_name = outer_name;
     for (size_t i = 0; added && i < layer->output_count; i++) {
-        copy_notes(to, layer->outputs[i], added->layer.outputs[i]);
+        copy_declarations(to, layer->outputs[i], added->layer.outputs[i]);
         remember(copy, layer->outputs[i], added->layer.outputs[i]);
     }
     if (added) {
@@ -191,7 +201,7 @@ static void copy_network(ulna_network *to, const ulna_network *from) {
         const ulna_tensor_info info = declared_info(port->tensor);
         const ulna_tensor *source = is_input ? ulna_add_input(to, port->id, port->name, &info)
                                              : ulna_add_state(to, port->name, &info, NULL);
-        copy_notes(to, port->tensor, source);
+        copy_declarations(to, port->tensor, source);
         remember(&copy, port->tensor, source);
     }
     for (const ulna_node *node = from->first; node && ulna_graph_ok(to); node = node->next) {

@@ -135,7 +135,7 @@ typedef struct ulna_op_def {
     // tensor as float32, converted on the way in and out. Parameter inputs stay as they are.
     bool (*widen)(const ulna_op_call *call);
     uint64_t (*macs)(const ulna_op_call *call);
-    // About the most steps that the kernel takes, if that can be far above both its multiply-adds
+    // About the most operations of the kernel, if that can be far above both its multiply-adds
     // and the elements of its largest tensor.
     uint64_t (*work)(const ulna_op_call *call);
     const char *(*kind)(const void *desc); // see ulna_layer_kind()

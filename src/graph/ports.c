@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-static ulna_boundary *add_port(ulna_network *network, ulna_list *list, const char *kind, int32_t id,
+static ulna_boundary *add_port(ulna_network *network, ulna_list *list, const char *role, int32_t id,
                                const char *name) {
     ulna_boundary *boundary = ULNA_GRAPH_NEW(network, ulna_boundary, 1);
     if (!boundary) {
@@ -18,19 +18,19 @@ static ulna_boundary *add_port(ulna_network *network, ulna_list *list, const cha
     boundary->port.id = id == ULNA_AUTO_ID ? (int32_t)next : id;
     const size_t number = id == ULNA_AUTO_ID ? next : list->count;
     boundary->port.name = name && *name ? ulna_arena_text(arena, name)
-                                        : ulna_arena_format(arena, "%s_%zu", kind, number);
+                                        : ulna_arena_format(arena, "%s_%zu", role, number);
     return ulna_graph_append(network, list, boundary->port.name ? boundary : NULL) ? boundary
                                                                                    : NULL;
 }
 
 // An input or a state: a tensor that no layer makes.
-static ulna_boundary *add_source(ulna_network *network, ulna_list *list, const char *kind,
+static ulna_boundary *add_source(ulna_network *network, ulna_list *list, const char *role,
                                  ulna_port port, const ulna_tensor_info *info) {
     if (!info) {
         ulna_graph_fail(network, ULNA_INVALID_ARGUMENT, "an input or state needs a type and shape");
     }
     ulna_value *value = ulna_graph_new_value(network, port.name, info);
-    ulna_boundary *boundary = value ? add_port(network, list, kind, port.id, port.name) : NULL;
+    ulna_boundary *boundary = value ? add_port(network, list, role, port.id, port.name) : NULL;
     if (boundary) {
         boundary->port.tensor = &value->tensor;
         value->tensor.name = *value->tensor.name ? value->tensor.name : boundary->port.name;

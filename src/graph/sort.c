@@ -41,17 +41,27 @@ static ulna_node *pop(heap *ready) {
     return first;
 }
 
+// Group 1 if it has a layer ready, or else the group with the earliest one, if any has.
+static heap *next_group(sorter *sort) {
+    heap *best = &sort->ready[1];
+    if (best->count) {
+        return best;
+    }
+    for (heap *other = best + 1; other < sort->ready + ULNA_MAX_GROUPS; other++) {
+        if (other->count &&
+            (!best->count || other->nodes[0]->layer.index < best->nodes[0]->layer.index)) {
+            best = other;
+        }
+    }
+    return best;
+}
+
 static ulna_node *next_ready(sorter *sort, heap **current) {
     if (sort->ready[0].count) {
         return pop(&sort->ready[0]);
     }
-    *current = (*current)->count ? *current : &sort->ready[1];
-    const bool stays = (*current)->count;
-    for (heap *other = sort->ready + 1; !stays && other < sort->ready + ULNA_MAX_GROUPS; other++) {
-        if (other->count && (!(*current)->count ||
-                             other->nodes[0]->layer.index < (*current)->nodes[0]->layer.index)) {
-            *current = other;
-        }
+    if (!(*current)->count) {
+        *current = next_group(sort);
     }
     return (*current)->count ? pop(*current) : NULL;
 }

@@ -22,10 +22,10 @@ static void put_operand(const ulna_text *text, const ulna_tensor *tensor) {
     }
 }
 
-static void put_ports(const ulna_text *text, const ulna_list *ports, const char *kind, int indent) {
+static void put_ports(const ulna_text *text, const ulna_list *ports, const char *role, int indent) {
     for (size_t i = 0; i < ports->count; i++) {
         const ulna_boundary *boundary = ports->items[i];
-        ulna_put(text, "%*s%s %%%zu '", indent, "", kind, boundary->port.tensor->index);
+        ulna_put(text, "%*s%s %%%zu '", indent, "", role, boundary->port.tensor->index);
         ulna_put_name(text, boundary->port.name, false);
         ulna_put(text, "': ");
         put_type(text, boundary->port.tensor);

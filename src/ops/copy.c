@@ -19,7 +19,7 @@ typedef struct loop_nest {
 
 // Inlined for each `size`, which makes the copy of an element a plain load and store.
 static inline __attribute__((always_inline)) void
-copy_strips(char *to, const char *from, copy_loop rows, copy_loop columns, int64_t size) {
+copy_tiles(char *to, const char *from, copy_loop rows, copy_loop columns, int64_t size) {
     for (int64_t first = 0; first < columns.count; first += TILE_WIDTH) {
         const int64_t end = ulna_min_int(first + TILE_WIDTH, columns.count);
         for (int64_t row = 0; row < rows.count; row++) {
@@ -54,13 +54,13 @@ static void copy_plane(const ulna_tensor *to, int64_t to_index, const ulna_tenso
                    (size_t)(columns.count * size));
         }
     } else if (size == 1) {
-        copy_strips(target, source, rows, columns, 1);
+        copy_tiles(target, source, rows, columns, 1);
     } else if (size == 2) {
-        copy_strips(target, source, rows, columns, 2);
+        copy_tiles(target, source, rows, columns, 2);
     } else if (size == 4) {
-        copy_strips(target, source, rows, columns, 4);
+        copy_tiles(target, source, rows, columns, 4);
     } else {
-        copy_strips(target, source, rows, columns, 8);
+        copy_tiles(target, source, rows, columns, 8);
     }
 }
 
@@ -87,11 +87,11 @@ static loop_nest loops_of(const ulna_strided_copy *copy) {
     return result;
 }
 
-// Where the innermost loop jumps through the source, the loop that reads neighbours goes next to
-// it.
+// If the innermost loop jumps through the source, a loop that reads neighbours goes next to it.
 static void pair_loops(loop_nest *nest) {
+    const copy_loop *columns = &nest->loops[nest->depth - 1];
     copy_loop *rows = &nest->loops[nest->depth - 2];
-    for (int32_t i = 0; llabs(rows[1].from_stride) > 1 && i < nest->depth - 2; i++) {
+    for (int32_t i = 0; llabs(columns->from_stride) > 1 && i < nest->depth - 2; i++) {
         if (nest->loops[i].from_stride == 1) {
             const copy_loop swapped = *rows;
             *rows = nest->loops[i];

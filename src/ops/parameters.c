@@ -56,6 +56,15 @@ ulna_status ulna_resolve_axes(const ulna_op_call *call, ulna_integers *axes, int
     return ULNA_OK;
 }
 
+ulna_status ulna_resolve_axis_mask(const ulna_op_call *call, const ulna_axes *axes, int32_t rank,
+                                   uint32_t *mask) {
+    ulna_integers list = {.count = axes->count, .known = true};
+    for (int32_t i = 0; i < axes->count; i++) {
+        list.values[i] = axes->values[i];
+    }
+    return ulna_resolve_axes(call, &list, rank, mask);
+}
+
 ulna_integers ulna_first_axes(int32_t count) {
     ulna_integers axes = {.count = count, .known = count >= 0};
     for (int32_t i = 0; i < count; i++) {

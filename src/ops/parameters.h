@@ -30,6 +30,10 @@ ulna_status ulna_read_shape(const ulna_op_call *call, const ulna_tensor *tensor,
 ulna_status ulna_resolve_axes(const ulna_op_call *call, ulna_integers *axes, int32_t rank,
                               uint32_t *mask);
 
+// The same for a descriptor's list, which is left as it is.
+ulna_status ulna_resolve_axis_mask(const ulna_op_call *call, const ulna_axes *axes, int32_t rank,
+                                   uint32_t *mask);
+
 // The list 0, 1, ... of a count that may be unknown.
 ulna_integers ulna_first_axes(int32_t count);
 

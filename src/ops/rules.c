@@ -85,20 +85,6 @@ ulna_status ulna_resolve_axis(const ulna_op_call *call, int64_t axis, int32_t ra
     return ULNA_OK;
 }
 
-ulna_status ulna_resolve_axis_mask(const ulna_op_call *call, const ulna_axes *axes, int32_t rank,
-                                   uint64_t *mask) {
-    *mask = 0;
-    for (int32_t i = 0; i < axes->count; i++) {
-        int32_t axis = 0;
-        ULNA_TRY(ulna_resolve_axis(call, axes->values[i], rank, &axis));
-        if (ulna_has_bit(*mask, (size_t)axis)) {
-            return ULNA_INVALID(call, "axis %d is given twice", axis);
-        }
-        *mask |= ULNA_BIT(axis);
-    }
-    return ULNA_OK;
-}
-
 ulna_shape ulna_shape_collapsed(const ulna_shape *shape, uint64_t mask) {
     ulna_shape collapsed = *shape;
     for (int32_t axis = 0; axis < shape->rank; axis++) {
@@ -139,7 +125,7 @@ ulna_status ulna_broadcast(const ulna_op_call *call, ulna_shape *shape, const ul
             return ULNA_INVALID(call, "shapes %s and %s do not broadcast",
                                 ulna_shape_text(shape).text, ulna_shape_text(other).text);
         }
-        result.dims[result.rank - back] = a == 1 || (a < 0 && b != 1) ? b : a;
+        result.dims[result.rank - back] = ulna_broadcast_dim(a, b);
     }
     *shape = result;
     return ULNA_OK;

@@ -49,16 +49,17 @@ ulna_status ulna_need_one_integer(const ulna_op_call *call, const ulna_tensor *t
 ulna_status ulna_resolve_axis(const ulna_op_call *call, int64_t axis, int32_t rank,
                               int32_t *resolved);
 
-// The same for a descriptor's list, in which no axis may come twice. The mask has a bit for each.
-ulna_status ulna_resolve_axis_mask(const ulna_op_call *call, const ulna_axes *axes, int32_t rank,
-                                   uint64_t *mask);
-
 // `shape` with size 1 on the axes in `mask`.
 ulna_shape ulna_shape_collapsed(const ulna_shape *shape, uint64_t mask);
 
 // Checks that `tensor`, which may be NULL, broadcasts to `shape` without enlarging it.
 ulna_status ulna_need_broadcast_to(const ulna_op_call *call, const ulna_tensor *tensor,
                                    const char *what, const ulna_shape *shape);
+
+// The size that two broadcast to, if they do. Either may be unknown.
+static inline int64_t ulna_broadcast_dim(int64_t a, int64_t b) {
+    return a == 1 || (a < 0 && b != 1) ? b : a;
+}
 
 // Broadcasts `shape` with `other`, in place.
 ulna_status ulna_broadcast(const ulna_op_call *call, ulna_shape *shape, const ulna_shape *other);

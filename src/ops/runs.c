@@ -45,7 +45,7 @@ bool ulna_next_run(ulna_runs *run) {
     run->length = ulna_min_size(ULNA_CHUNK, run->dims[0] - run->position[0]);
     for (size_t p = 0; p < ULNA_MOST_PARTS; p++) {
         run->parts[p].first = 0;
-        run->parts[p].step = run->strides[0][p];
+        run->parts[p].stride = run->strides[0][p];
         for (size_t axis = 0; axis < run->rank; axis++) {
             run->parts[p].first += run->position[axis] * run->strides[axis][p];
         }
@@ -55,7 +55,7 @@ bool ulna_next_run(ulna_runs *run) {
 
 void ulna_load_run_reals(const ulna_runs *run, size_t part, const ulna_tensor *tensor,
                          double *values) {
-    const size_t distinct = run->parts[part].step ? run->length : 1;
+    const size_t distinct = run->parts[part].stride ? run->length : 1;
     ulna_load_reals(tensor, run->parts[part].first, distinct, values);
     for (size_t i = distinct; i < run->length; i++) {
         values[i] = values[0];
@@ -64,7 +64,7 @@ void ulna_load_run_reals(const ulna_runs *run, size_t part, const ulna_tensor *t
 
 void ulna_load_run_steps(const ulna_runs *run, size_t part, const ulna_tensor *tensor,
                          int64_t *steps) {
-    const size_t distinct = run->parts[part].step ? run->length : 1;
+    const size_t distinct = run->parts[part].stride ? run->length : 1;
     ulna_load_steps(tensor, run->parts[part].first, distinct, steps);
     for (size_t i = distinct; i < run->length; i++) {
         steps[i] = steps[0];

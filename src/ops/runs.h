@@ -1,4 +1,4 @@
-// Walks a shape in runs of adjacent elements, in step with smaller shapes that broadcast to it:
+// Walks a shape in runs of adjacent elements, together with smaller shapes that broadcast to it:
 //     for (ulna_runs run = ulna_runs_over(&whole, parts, 2); ulna_next_run(&run);) { ... }
 #ifndef ULNA_OPS_RUNS_H
 #define ULNA_OPS_RUNS_H
@@ -9,9 +9,9 @@ enum { ULNA_MOST_PARTS = 3 };
 
 typedef struct ulna_runs {
     size_t first, length; // in the whole; a run is no longer than ULNA_CHUNK
-    // Element i of the run goes with element `first + i * step` of each part. A step is 0 or 1.
+    // Element i of the run goes with element `first + i * stride` of each part. A stride is 0 or 1.
     struct {
-        size_t first, step;
+        size_t first, stride;
     } parts[ULNA_MOST_PARTS];
 
     // The rest is private. Axes are innermost first, and merged where every part allows it.

@@ -32,15 +32,57 @@ static ulna_status check_axis(const ulna_op_call *call, const ulna_sliding *slid
     return ULNA_OK;
 }
 
+// From the first tap to the last.
+static int64_t extent_of(const ulna_sliding *sliding, int axis) {
+    return ((sliding->taps[axis] - 1) * sliding->window->dilations[axis]) + 1;
+}
+
+static int64_t total_pads(const ulna_window *window, int axis) {
+    return (int64_t)window->pads_before[axis] + window->pads_after[axis];
+}
+
+// These two are for explicit pads and known sizes.
+static ulna_status transposed_size(const ulna_op_call *call, const ulna_sliding *sliding, int axis,
+                                   int64_t *size) {
+    const int64_t input = sliding->input[axis];
+    const int64_t stride = sliding->window->strides[axis];
+    const int64_t rest = extent_of(sliding, axis) - total_pads(sliding->window, axis) +
+                         sliding->output_padding[axis];
+    *size = input ? ulna_int_add(ulna_int_mul(input - 1, stride), rest)
+                  : ulna_max_int(rest - stride, 0);
+    if (*size < 0) {
+        return ULNA_INVALID(call, "the pads cut more than all of spatial axis %d", axis);
+    }
+    return ULNA_OK;
+}
+
+static ulna_status forward_size(const ulna_op_call *call, const ulna_sliding *sliding, int axis,
+                                int64_t *size) {
+    const ulna_window *window = sliding->window;
+    const int64_t input = sliding->input[axis];
+    const int64_t stride = window->strides[axis];
+    const int64_t extent = extent_of(sliding, axis);
+    const int64_t padded = input + total_pads(window, axis);
+    const int64_t room = padded - extent + (sliding->ceil_mode ? stride - 1 : 0);
+    // A division that rounds towards zero is what lets a window overhang.
+    const int64_t last = room / stride - (sliding->ceil_mode && room % stride < 0);
+    if (sliding->may_overhang ? last < -1 : room < 0) {
+        return ULNA_INVALID(call,
+                            "the window spans %lld, but spatial axis %d has %lld with its pads",
+                            (long long)extent, axis, (long long)padded);
+    }
+    const bool starts_after = last * stride >= input + window->pads_before[axis];
+    *size = sliding->ceil_mode && starts_after ? last : last + 1;
+    return ULNA_OK;
+}
+
 static ulna_status output_size(const ulna_op_call *call, const ulna_sliding *sliding, int axis,
                                int64_t *size) {
     const ulna_window *window = sliding->window;
     const int64_t input = sliding->input[axis];
     const int64_t stride = window->strides[axis];
-    const int64_t extent = ((sliding->taps[axis] - 1) * window->dilations[axis]) + 1;
-    const int64_t pads = (int64_t)window->pads_before[axis] + window->pads_after[axis];
-    const bool is_all_pads =
-        input == 0 && !sliding->transposed && sliding->taps[axis] > 0 && pads >= extent;
+    const bool is_all_pads = input == 0 && !sliding->transposed && sliding->taps[axis] > 0 &&
+                             total_pads(window, axis) >= extent_of(sliding, axis);
     if (is_all_pads && !sliding->pads_are_zeros) {
         return ULNA_INVALID(call, "spatial axis %d is empty, but its pads would hold a window",
                             axis);
@@ -51,24 +93,9 @@ static ulna_status output_size(const ulna_op_call *call, const ulna_sliding *sli
         *size = sliding->transposed ? ulna_int_mul(input, stride) : (input + stride - 1) / stride;
     } else if (sliding->taps[axis] < 0) {
         *size = ULNA_UNKNOWN;
-    } else if (sliding->transposed) {
-        const int64_t rest = extent - pads + sliding->output_padding[axis];
-        *size = input ? ulna_int_add(ulna_int_mul(input - 1, stride), rest)
-                      : ulna_max_int(rest - stride, 0);
-        if (*size < 0) {
-            return ULNA_INVALID(call, "the pads cut more than all of spatial axis %d", axis);
-        }
     } else {
-        const int64_t room = input + pads - extent + (sliding->ceil_mode ? stride - 1 : 0);
-        // A division that rounds towards zero is what lets a window overhang.
-        const int64_t last = room / stride - (sliding->ceil_mode && room % stride < 0);
-        if (sliding->may_overhang ? last < -1 : room < 0) {
-            return ULNA_INVALID(call,
-                                "the window spans %lld, but spatial axis %d has %lld with its pads",
-                                (long long)extent, axis, (long long)(input + pads));
-        }
-        const bool starts_after = last * stride >= input + window->pads_before[axis];
-        *size = sliding->ceil_mode && starts_after ? last : last + 1;
+        return sliding->transposed ? transposed_size(call, sliding, axis, size)
+                                   : forward_size(call, sliding, axis, size);
     }
     return ULNA_OK;
 }
@@ -92,18 +119,18 @@ size_t ulna_most_taps(const ulna_sliding *sliding) {
     return count;
 }
 
-// One axis of one output pixel's window. Tap t stands at `start + t * step`, and only those from
-// `first` up to `end` can be inside the input. Input element i stands at i * `spacing`.
+// One axis of one output pixel's window. Tap t stands at `start + t * tap_stride`, and only those
+// from `first` up to `end` can be inside the input. Input element i stands at i * `spacing`.
 typedef struct span {
     int64_t input, taps;
-    int64_t start, step, spacing;
+    int64_t start, tap_stride, spacing;
     int64_t first, end;
     int64_t padded_count;
 } span;
 
 // How many taps stand less than `distance` after the first.
 static int64_t taps_within(const span *axis, int64_t distance) {
-    return distance <= 0 ? 0 : ulna_min_int(((distance - 1) / axis->step) + 1, axis->taps);
+    return distance <= 0 ? 0 : ulna_min_int(((distance - 1) / axis->tap_stride) + 1, axis->taps);
 }
 
 static span span_at(const ulna_sliding *sliding, int axis, int64_t size, int64_t position) {
@@ -113,12 +140,12 @@ static span span_at(const ulna_sliding *sliding, int axis, int64_t size, int64_t
         ulna_window_pads(window, axis, sliding->transposed ? size : result.input, result.taps);
     if (sliding->transposed) {
         result.start = position + pads.before;
-        result.step = -window->dilations[axis];
+        result.tap_stride = -window->dilations[axis];
         result.spacing = window->strides[axis];
         result.end = result.taps;
     } else {
         result.start = (position * window->strides[axis]) - pads.before;
-        result.step = window->dilations[axis];
+        result.tap_stride = window->dilations[axis];
         result.spacing = 1;
         result.first = taps_within(&result, -result.start);
         result.end = taps_within(&result, result.input - result.start);
@@ -141,7 +168,7 @@ static ulna_tap *append_taps(const span *axis, int remaining, ulna_tap outer, ul
         return end + 1;
     }
     for (int64_t t = axis->first; t < axis->end; t++) {
-        const int64_t place = axis->start + (t * axis->step);
+        const int64_t place = axis->start + (t * axis->tap_stride);
         const int64_t element = place / axis->spacing;
         if (place >= 0 && place % axis->spacing == 0 && element < axis->input) {
             const ulna_tap inner = {(outer.tap * (size_t)axis->taps) + (size_t)t,

@@ -60,8 +60,8 @@ static uint64_t divide(ulna_binary_function function, bool is_uint64, int64_t a,
         return wants_quotient ? -(uint64_t)a : 0;
     }
     const bool floors = function == ULNA_FLOOR_DIV || function == ULNA_FLOOR_MOD;
-    const bool steps_down = floors && a % b != 0 && (a < 0) != (b < 0);
-    return (uint64_t)(wants_quotient ? (a / b) - steps_down : (a % b) + (steps_down ? b : 0));
+    const bool rounds_down = floors && a % b != 0 && (a < 0) != (b < 0);
+    return (uint64_t)(wants_quotient ? (a / b) - rounds_down : (a % b) + (rounds_down ? b : 0));
 }
 
 static uint64_t power(int64_t base, int64_t exponent) {
@@ -122,6 +122,8 @@ bool ulna_binary_integer(ulna_binary_function function, ulna_type type, int64_t 
     if ((divides && b == 0) || (function == ULNA_POW && a == 0 && b < 0)) {
         return false;
     }
-    *result = (int64_t)(divides ? divide : combine)(function, type == ULNA_UINT64, a, b);
+    const bool is_uint64 = type == ULNA_UINT64;
+    *result =
+        (int64_t)(divides ? divide(function, is_uint64, a, b) : combine(function, is_uint64, a, b));
     return true;
 }

@@ -28,6 +28,13 @@ static int64_t stride_at(const entries *read, int32_t entry) {
     return read->inputs[STRIDES] ? ulna_parameter_at(read->inputs[STRIDES], (size_t)entry) : 1;
 }
 
+// Whether an entry keeps its axis's size, whatever its begin and end turn out to be.
+static bool keeps_size(const entries *read, int32_t entry) {
+    const bool is_open = (uint32_t)(read->desc->begin_mask & read->desc->end_mask) & (1U << entry);
+    return is_open && is_known(read->inputs[STRIDES]) && stride_at(read, entry) >= -1 &&
+           stride_at(read, entry) <= 1;
+}
+
 static ulna_status read_bounds(const entries *read, int32_t entry, int64_t length,
                                ulna_bounds *bounds, ulna_error *error) {
     const ulna_strided_slice_desc *desc = read->desc;
@@ -39,7 +46,9 @@ static ulna_status read_bounds(const entries *read, int32_t entry, int64_t lengt
         return ULNA_FAIL(error, ULNA_INVALID_MODEL, "stride %d is 0", entry);
     }
     const bool is_open = (uint32_t)desc->begin_mask & bit;
-    start = is_open ? -(step < 0) : start;
+    if (is_open) {
+        start = step < 0 ? -1 : 0;
+    }
     if (read->shrunk & bit) {
         if (length >= 0 && (start < -length || start >= length)) {
             return ULNA_FAIL(error, ULNA_INVALID_MODEL, "index %lld is outside an axis of %lld",
@@ -89,11 +98,11 @@ ulna_status ulna_find_slicing(const ulna_strided_slice_desc *desc, const ulna_te
         } else if (read.new_axes & bit) {
             slicing->added |= 1U << output++;
         } else {
-            const bool is_open = (uint32_t)(desc->begin_mask & desc->end_mask) & bit;
+
             if (slicing->known) {
                 ULNA_TRY(
                     read_bounds(&read, entry, shape->dims[axis], &slicing->bounds[axis], error));
-            } else if (!is_open || !is_known(inputs[STRIDES]) || stride_at(&read, entry) / 2 != 0) {
+            } else if (!keeps_size(&read, entry)) {
                 slicing->bounds[axis].end = 0; // all that is known: its size may change
             }
             slicing->dropped |= read.shrunk & bit ? 1U << axis : 0;

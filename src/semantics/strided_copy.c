@@ -88,28 +88,31 @@ static ulna_strided_copy in_target_order(const ulna_strided_copy *copy) {
     return sorted;
 }
 
-// Its axes are the batch, a block's row, a row in that, a block's column, one in that, and
-// channels.
+// The copy has six axes: the batch, the block's row, the row within it, the block's column, the
+// column within it, and the channel.
 ulna_strided_copy ulna_copy_depth_blocks(const ulna_layer *layer, const ulna_strided_view *to,
                                          const ulna_strided_view *from) {
     const ulna_depth_blocks_desc *desc = layer->desc;
     const bool to_space = layer->op == ULNA_OP_DEPTH_TO_SPACE;
+    const ulna_strided_view *spread = to_space ? to : from;
+    const ulna_strided_view *deep = to_space ? from : to;
     const int64_t *dims = (to_space ? layer->inputs[0] : layer->outputs[0])->shape.dims;
     const int64_t side = desc->block_size;
     const int64_t channels = dims[3] / side / side;
-    const int64_t *s = (to_space ? to : from)->strides;
-    const int64_t *d = (to_space ? from : to)->strides;
-    const int64_t pixel = d[3] * (desc->channel_major ? 1 : channels);
-    const ulna_strided_view space = {
-        (to_space ? to : from)->tensor, 0, {s[0], s[1] * side, s[1], s[2] * side, s[2], s[3]}};
+    const int64_t *s = spread->strides;
+    const int64_t *d = deep->strides;
+    const int64_t pixel_stride = d[3] * (desc->channel_major ? 1 : channels);
+    const int64_t channel_stride = d[3] * (desc->channel_major ? side * side : 1);
+    const ulna_strided_view space = {.tensor = spread->tensor,
+                                     .strides = {s[0], s[1] * side, s[1], s[2] * side, s[2], s[3]}};
     const ulna_strided_view depth = {
-        (to_space ? from : to)->tensor,
-        0,
-        {d[0], d[1], pixel * side, d[2], pixel, d[3] * (desc->channel_major ? side * side : 1)}};
-    return in_target_order(&(ulna_strided_copy){6,
-                                                {dims[0], dims[1], side, dims[2], side, channels},
-                                                to_space ? space : depth,
-                                                to_space ? depth : space});
+        .tensor = deep->tensor,
+        .strides = {d[0], d[1], pixel_stride * side, d[2], pixel_stride, channel_stride}};
+    const ulna_strided_copy copy = {.rank = 6,
+                                    .lengths = {dims[0], dims[1], side, dims[2], side, channels},
+                                    .to = to_space ? space : depth,
+                                    .from = to_space ? depth : space};
+    return in_target_order(&copy);
 }
 
 static void depth_blocks(const ulna_layer *layer, ulna_copy_visitor visitor) {
@@ -151,8 +154,8 @@ static void slice(const ulna_layer *layer, ulna_copy_visitor visitor) {
 static void strided_slice(const ulna_layer *layer, ulna_copy_visitor visitor) {
     const ulna_tensor *x = layer->inputs[0];
     ulna_slicing slicing;
-    (void)ulna_find_slicing(layer->desc, layer->inputs, &slicing,
-                            NULL); // its shape rule has passed
+    // It cannot fail, since the shape rule has passed.
+    (void)ulna_find_slicing(layer->desc, layer->inputs, &slicing, NULL);
     ulna_strided_copy copy = {x->shape.rank, .from = dense_view(x, x->shape.rank, x->shape.dims)};
     for (int32_t axis = 0; axis < copy.rank; axis++) {
         const ulna_span span = ulna_span_of_bounds(slicing.bounds[axis], x->shape.dims[axis]);
@@ -260,7 +263,9 @@ static void batch_blocks(const ulna_layer *layer, ulna_copy_visitor visitor) {
     const ulna_tensor *batched = to_space ? layer->inputs[0] : layer->outputs[0];
     const int64_t count = (int64_t)ulna_tensor_count(batched);
     if (!to_space && ulna_tensor_count(spatial) < (size_t)count) {
-        add(visitor, &(ulna_strided_copy){1, {count}, {batched, .strides = {1}}});
+        const ulna_strided_copy zeros = {
+            .rank = 1, .lengths = {count}, .to = {.tensor = batched, .strides = {1}}};
+        add(visitor, &zeros);
     }
     if (!ulna_tensor_count(spatial)) {
         return;

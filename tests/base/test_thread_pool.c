@@ -107,15 +107,15 @@ static void workers_start_once_and_only_when_needed(void **state) {
 
 enum { CALLERS = 6, MOST_THREADS = 3 };
 
-// Two threads at one seat would share its scratch memory.
-static void check_seat_is_own(const void *job, size_t thread, size_t first, size_t end) {
-    atomic_int *at_seat = (atomic_int *)job;
-    if (thread >= MOST_THREADS || atomic_fetch_add(&at_seat[thread], 1)) {
+// Two threads in one slot would share its scratch memory.
+static void check_slot_is_own(const void *job, size_t thread, size_t first, size_t end) {
+    atomic_int *in_slot = (atomic_int *)job;
+    if (thread >= MOST_THREADS || atomic_fetch_add(&in_slot[thread], 1)) {
         abort();
     }
-    atomic_fetch_add(&at_seat[MOST_THREADS], (int)(end - first));
+    atomic_fetch_add(&in_slot[MOST_THREADS], (int)(end - first));
     sched_yield();
-    atomic_fetch_sub(&at_seat[thread], 1);
+    atomic_fetch_sub(&in_slot[thread], 1);
 }
 
 static void *call_again_and_again(void *is_right) {
@@ -124,7 +124,7 @@ static void *call_again_and_again(void *is_right) {
         ulna_thread_pool *pool = ulna_thread_pool_open(workers);
         ulna_thread_pool_enter(pool);
         for (int batch = 0; batch <= round % 4; batch++) {
-            ulna_parallel_for(pool, check_seat_is_own, counts, 7, SIZE_MAX);
+            ulna_parallel_for(pool, check_slot_is_own, counts, 7, SIZE_MAX);
         }
         ulna_thread_pool_leave(pool);
         ulna_thread_pool_close(pool);
@@ -164,7 +164,7 @@ static void expect_threads(ulna_thread_pool *pool, size_t threads) {
     for (atomic_uint missing = (1U << threads) - 1; missing;) {
         ulna_parallel_for(pool, note_thread, &missing, MOST_TASKS, SIZE_MAX);
     }
-    assert_int_equal(((ulna_team *)pool)->seated, threads);
+    assert_int_equal(((ulna_pool_base *)pool)->filled, threads);
 }
 
 static void workers_go_to_whoever_is_running(void **state) {

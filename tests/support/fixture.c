@@ -100,7 +100,8 @@ const ulna_tensor *fixture_run(fixture *f, const ulna_tensor *output) {
     return ulna_session_output(f->session, 0);
 }
 
-static void expect_kind(const ulna_tensor *tensor, ulna_type type, const ulna_shape *shape) {
+static void expect_type_and_shape(const ulna_tensor *tensor, ulna_type type,
+                                  const ulna_shape *shape) {
     assert_string_equal(ulna_type_name(tensor->type), ulna_type_name(type));
     const ulna_shape_label found = ulna_shape_text(&tensor->shape);
     const ulna_shape_label wanted = ulna_shape_text(shape);
@@ -109,7 +110,7 @@ static void expect_kind(const ulna_tensor *tensor, ulna_type type, const ulna_sh
 
 void expect_floats(const ulna_tensor *tensor, const ulna_shape *shape, const float *expected,
                    float tolerance) {
-    expect_kind(tensor, ULNA_FLOAT32, shape);
+    expect_type_and_shape(tensor, ULNA_FLOAT32, shape);
     const float *found = tensor->data;
     for (size_t i = 0; i < ulna_tensor_count(tensor); i++) {
         const bool same = found[i] == expected[i] || (isnan(found[i]) && isnan(expected[i]));
@@ -122,7 +123,7 @@ void expect_floats(const ulna_tensor *tensor, const ulna_shape *shape, const flo
 
 void expect_bytes(const ulna_tensor *tensor, ulna_type type, const ulna_shape *shape,
                   const void *expected) {
-    expect_kind(tensor, type, shape);
+    expect_type_and_shape(tensor, type, shape);
     if (ulna_tensor_bytes(tensor)) {
         assert_memory_equal(tensor->data, expected, ulna_tensor_bytes(tensor));
     }

@@ -25,12 +25,7 @@ typedef struct sizes {
     ulna_shape scores;
 } sizes;
 
-// The size that two broadcast to, if they do.
-static int64_t stretched(int64_t a, int64_t b) {
-    return a == 1 || (a < 0 && b != 1) ? b : a;
-}
-
-static bool stretches_to(int64_t size, int64_t whole) {
+static bool broadcasts_to(int64_t size, int64_t whole) {
     return size == 1 || ulna_dims_agree(size, whole);
 }
 
@@ -40,15 +35,15 @@ static int64_t mask_dim(const ulna_tensor *mask, int32_t axis) {
     return has_axis ? ulna_dim(mask, axis - 4) : 1;
 }
 
-static void stretch_output(sizes *s, const ulna_tensor *mask) {
+static void broadcast_output(sizes *s, const ulna_tensor *mask) {
     ulna_heads *output = &s->output;
-    output->batch = stretched(stretched(output->batch, mask_dim(mask, 0)),
-                              stretched(s->keys.batch, s->values.batch));
+    output->batch = ulna_broadcast_dim(ulna_broadcast_dim(output->batch, mask_dim(mask, 0)),
+                                       ulna_broadcast_dim(s->keys.batch, s->values.batch));
     if (!output->packed) {
-        output->heads = stretched(stretched(output->heads, mask_dim(mask, 1)),
-                                  stretched(s->keys.heads, s->values.heads));
+        output->heads = ulna_broadcast_dim(ulna_broadcast_dim(output->heads, mask_dim(mask, 1)),
+                                           ulna_broadcast_dim(s->keys.heads, s->values.heads));
     }
-    output->length = stretched(output->length, mask_dim(mask, 2));
+    output->length = ulna_broadcast_dim(output->length, mask_dim(mask, 2));
 }
 
 static sizes sizes_of(const ulna_op_call *call) {
@@ -59,7 +54,7 @@ static sizes sizes_of(const ulna_op_call *call) {
     s.output = s.queries;
     s.output.depth = s.values.depth;
     if (desc->broadcasts) {
-        stretch_output(&s, call->inputs[MASK]);
+        broadcast_output(&s, call->inputs[MASK]);
     }
     const int64_t keys = desc->broadcasts ? s.values.length : s.keys.length;
     s.scores = (ulna_shape)ULNA_SHAPE(s.output.batch, s.output.heads, s.output.length, keys);
@@ -84,16 +79,16 @@ static const char *fault_in_matching(const sizes *s) {
 }
 
 static const char *fault_in_broadcasting(const sizes *s, bool is_grouped) {
-    if (!stretches_to(s->keys.batch, s->output.batch) ||
-        !stretches_to(s->values.batch, s->output.batch)) {
+    if (!broadcasts_to(s->keys.batch, s->output.batch) ||
+        !broadcasts_to(s->values.batch, s->output.batch)) {
         return "their batches do not broadcast";
     }
-    if (!is_grouped && (!stretches_to(s->keys.heads, s->output.heads) ||
-                        !stretches_to(s->values.heads, s->output.heads))) {
+    if (!is_grouped && (!broadcasts_to(s->keys.heads, s->output.heads) ||
+                        !broadcasts_to(s->values.heads, s->output.heads))) {
         return "their heads do not broadcast";
     }
-    return stretches_to(s->keys.length, s->values.length) ? NULL
-                                                          : "keys and values differ in length";
+    return broadcasts_to(s->keys.length, s->values.length) ? NULL
+                                                           : "keys and values differ in length";
 }
 
 static ulna_status check_sizes(const ulna_op_call *call, const sizes *s) {

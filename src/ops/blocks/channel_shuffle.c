@@ -1,3 +1,4 @@
+// ChannelShuffle: interleaves the groups of an axis.
 #include "ops/copy.h"
 #include "ops/scales.h"
 

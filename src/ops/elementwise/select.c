@@ -37,7 +37,7 @@ static ulna_status run(const ulna_op_call *call) {
         ulna_load_run_steps(&at, 0, inputs[0], conditions);
         for (size_t i = 0; i < at.length; i++) {
             const size_t choice = conditions[i] ? 1 : 2;
-            const size_t source = at.parts[choice].first + (i * at.parts[choice].step);
+            const size_t source = at.parts[choice].first + (i * at.parts[choice].stride);
             if (size) {
                 memmove((char *)y->data + ((at.first + i) * size),
                         (const char *)inputs[choice]->data + (source * size), size);

@@ -26,7 +26,7 @@ static ulna_status infer_gather(const ulna_op_call *call) {
     const ulna_shape *indices = &call->inputs[INDICES]->shape;
     const ulna_quantization *scales = &call->inputs[X]->quantization;
     ulna_tensor *y = call->outputs[0];
-    ULNA_TRY(ulna_need_integer_indexes(call, call->inputs[INDICES]));
+    ULNA_TRY(ulna_need_plain_indices(call, call->inputs[INDICES]));
     ulna_gather_desc desc = *(const ulna_gather_desc *)call->desc;
     const bool picks_scales = scales->axis == desc.axis || scales->axis - x->rank == desc.axis;
     if (scales->count && (scales->block_size || picks_scales)) {
@@ -55,12 +55,12 @@ static ulna_status run_gather(const ulna_op_call *call) {
     const int64_t count = ulna_dims_product(&indices->shape, desc.batch_dims, indices->shape.rank);
     const int64_t length = x->shape.dims[desc.axis];
     const int64_t inner = ulna_stride(&x->shape, desc.axis);
-    for (int64_t block = 0, to = 0; block < outer; block++) {
-        const int64_t first = block / per_batch * count;
+    for (int64_t slab = 0, to = 0; slab < outer; slab++) {
+        const int64_t first = slab / per_batch * count;
         for (int64_t i = 0; i < count; i++, to += inner) {
             int64_t index = 0;
             ULNA_TRY(ulna_load_index(call, indices, first + i, length, &index));
-            const int64_t from = ((block * length) + index) * inner;
+            const int64_t from = ((slab * length) + index) * inner;
             if (y->type == x->type) {
                 ulna_copy_run(y, to, x, from, inner);
                 continue;

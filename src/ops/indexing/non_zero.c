@@ -1,3 +1,4 @@
+// NonZero: the coordinates of the elements that are not 0.
 #include "ops/elements.h"
 #include "ops/rules.h"
 

@@ -1,3 +1,4 @@
+// OneHot: a new axis that is `on` at each index, and `off` elsewhere.
 #include "ops/copy.h"
 #include "ops/elements.h"
 #include "ops/indexing/positions.h"
@@ -13,7 +14,7 @@ static ulna_status infer(const ulna_op_call *call) {
     const ulna_shape *indices = &call->inputs[INDICES]->shape;
     const ulna_tensor *on = call->inputs[ON];
     ulna_tensor *y = call->outputs[0];
-    ULNA_TRY(ulna_need_integer_indexes(call, call->inputs[INDICES]));
+    ULNA_TRY(ulna_need_plain_indices(call, call->inputs[INDICES]));
     for (size_t i = DEPTH; i <= OFF; i++) {
         ULNA_TRY(ulna_need_single(call, call->inputs[i], "each of the depth, on and off"));
     }

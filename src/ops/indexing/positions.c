@@ -3,7 +3,7 @@
 #include "ops/elements.h"
 #include "semantics/indexes.h"
 
-ulna_status ulna_need_integer_indexes(const ulna_op_call *call, const ulna_tensor *indices) {
+ulna_status ulna_need_plain_indices(const ulna_op_call *call, const ulna_tensor *indices) {
     if (ulna_type_is_integer(indices->type) && !ulna_is_quantized(indices)) {
         return ULNA_OK;
     }
@@ -47,7 +47,7 @@ ulna_status ulna_load_index(const ulna_op_call *call, const ulna_tensor *indices
 ulna_status ulna_infer_tuples(const ulna_op_call *call, const ulna_shape *x,
                               const ulna_tensor *indices, int32_t batch_dims, ulna_shape *picked) {
     *picked = ulna_unknown_shape(ULNA_UNKNOWN);
-    ULNA_TRY(ulna_need_integer_indexes(call, indices));
+    ULNA_TRY(ulna_need_plain_indices(call, indices));
     ULNA_TRY(ulna_need_rank(call, indices, "the indexes", 1, ULNA_MAX_RANK));
     const int64_t depth = ulna_dim(indices, -1);
     if (x->rank < 0 || depth < 0) {
@@ -92,7 +92,7 @@ ulna_status ulna_tuple_position(const ulna_op_call *call, const ulna_tuples *tup
 ulna_status ulna_check_element_indexes(const ulna_op_call *call, const ulna_tensor *x,
                                        const ulna_tensor *indices, int32_t axis) {
     const int32_t rank = x->shape.rank;
-    ULNA_TRY(ulna_need_integer_indexes(call, indices));
+    ULNA_TRY(ulna_need_plain_indices(call, indices));
     if (rank < 0) {
         return ULNA_OK;
     }

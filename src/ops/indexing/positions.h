@@ -4,7 +4,8 @@
 
 #include "ops/rules.h"
 
-ulna_status ulna_need_integer_indexes(const ulna_op_call *call, const ulna_tensor *indices);
+// Unlike ulna_need_indices(), it takes any integer type that is not quantised.
+ulna_status ulna_need_plain_indices(const ulna_op_call *call, const ulna_tensor *indices);
 
 // Appends the dimensions of `from`, from `first` up to but not including `end`.
 ulna_status ulna_append_dims(const ulna_op_call *call, ulna_shape *shape, const ulna_shape *from,

@@ -86,8 +86,8 @@ static uint64_t key_at(const ulna_tensor *x, size_t index) {
 }
 
 static int compare_items(const items *all, int64_t a, int64_t b) {
-    for (int64_t block = 0; all->inner && block < all->outer; block++) {
-        const int64_t start = block * all->count * all->inner;
+    for (int64_t slab = 0; all->inner && slab < all->outer; slab++) {
+        const int64_t start = slab * all->count * all->inner;
         for (int64_t i = start; i < start + all->inner; i++) {
             const uint64_t left = key_at(all->x, (size_t)(i + (a * all->inner)));
             const uint64_t right = key_at(all->x, (size_t)(i + (b * all->inner)));
@@ -189,9 +189,9 @@ static ulna_status run(const ulna_op_call *call) {
             counts[inverse[item]]++;
             continue;
         }
-        for (int64_t block = 0; all.inner && block < all.outer; block++) {
-            ulna_copy_run(call->outputs[VALUES], ((block * groups) + number) * all.inner, all.x,
-                          ((block * all.count) + item) * all.inner, all.inner);
+        for (int64_t slab = 0; all.inner && slab < all.outer; slab++) {
+            ulna_copy_run(call->outputs[VALUES], ((slab * groups) + number) * all.inner, all.x,
+                          ((slab * all.count) + item) * all.inner, all.inner);
         }
         firsts[number] = item;
         counts[number] = 1;

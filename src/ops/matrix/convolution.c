@@ -140,12 +140,12 @@ uint64_t ulna_convolution_work(const ulna_op_call *call, ulna_convolution how) {
     if (pixels < 0 || !ulna_shape_is_known(&call->inputs[1]->shape)) {
         return 0;
     }
-    uint64_t products = ulna_convolution_macs(call, y);
+    uint64_t macs = ulna_convolution_macs(call, y);
     for (int axis = 0; how.transposed && axis < ULNA_MAX_SPATIAL_RANK; axis++) {
-        products /= (uint64_t)how.window->strides[axis];
+        macs /= (uint64_t)how.window->strides[axis];
     }
     const uint64_t walks =
         ulna_tensor_count(call->inputs[1]) ? (uint64_t)pixels : ulna_tensor_count(y);
     const uint64_t taps = ulna_work_mul(walks, pixel_count(call->inputs[1]));
-    return taps > products ? taps : products;
+    return taps > macs ? taps : macs;
 }

@@ -127,21 +127,21 @@ ulna_quantization ulna_round_input(const ulna_dot_product *dot, ulna_number *num
 }
 
 void ulna_load_operand(const ulna_dot_product *dot, const ulna_tensor *operand, size_t first,
-                       size_t count, ulna_number *numbers, size_t step) {
+                       size_t count, ulna_number *numbers, size_t stride) {
     for (size_t done = 0; done < count; done += ULNA_CHUNK) {
         const size_t length = ulna_min_size(ULNA_CHUNK, count - done);
         if (dot->as_integers && !ulna_type_is_float(operand->type)) {
             int64_t steps[ULNA_CHUNK];
             ulna_load_steps(operand, first + done, length, steps);
             for (size_t i = 0; i < length; i++) {
-                numbers[(done + i) * step].integer = steps[i];
+                numbers[(done + i) * stride].integer = steps[i];
             }
             continue;
         }
         double values[ULNA_CHUNK];
         ulna_load_reals(operand, first + done, length, values);
         for (size_t i = 0; i < length; i++) {
-            numbers[(done + i) * step].real = values[i];
+            numbers[(done + i) * stride].real = values[i];
         }
     }
 }

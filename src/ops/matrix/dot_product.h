@@ -36,9 +36,9 @@ ulna_quantization ulna_round_input(const ulna_dot_product *dot, ulna_number *num
 // Whether the weights are integers that have one scale for the whole of each output channel.
 bool ulna_weights_scale_by_channel(const ulna_tensor *weights, int32_t channel_axis);
 
-// Loads `count` adjacent elements of `x` or `weights`, to every `step`th place of `numbers`.
+// Loads `count` adjacent elements of `x` or `weights`, to every `stride`th place of `numbers`.
 void ulna_load_operand(const ulna_dot_product *dot, const ulna_tensor *operand, size_t first,
-                       size_t count, ulna_number *numbers, size_t step);
+                       size_t count, ulna_number *numbers, size_t stride);
 
 // A sum starts as {0}.
 static inline void ulna_accumulate(const ulna_dot_product *dot, const ulna_number *x,

@@ -1,3 +1,4 @@
+// Broadcast: repeats a tensor along its axes of size 1, and along new ones.
 #include "ops/copy.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"

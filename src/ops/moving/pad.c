@@ -1,3 +1,4 @@
+// Pad: extends or crops each axis, with a constant or with the elements near its ends.
 #include "base/sizes.h"
 #include "ops/copy.h"
 #include "ops/elements.h"

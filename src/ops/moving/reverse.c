@@ -1,3 +1,4 @@
+// Reverse: turns the listed axes back to front.
 #include "ops/copy.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"

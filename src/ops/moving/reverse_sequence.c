@@ -1,3 +1,4 @@
+// ReverseSequence: reverses the start of each sequence in a batch, up to its own length.
 #include "ops/copy.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"

@@ -1,3 +1,4 @@
+// Slice: a part of the listed axes, by starts and ends or by starts and sizes.
 #include "ops/copy.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"
@@ -74,7 +75,9 @@ static ulna_status infer(const ulna_op_call *call) {
         }
         if (known && x->shape.dims[axis] >= 0) {
             const ulna_span span = ulna_slice_span(desc, call->inputs, axis);
-            changed ^= span.count == x->shape.dims[axis] && span.step == 1 ? 1U << axis : 0;
+            if (span.count == x->shape.dims[axis] && span.step == 1) {
+                changed &= ~(1U << axis);
+            }
             *dim = span.count;
         } else if (!desc->by_size) {
             *dim = ULNA_UNKNOWN;

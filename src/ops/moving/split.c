@@ -1,3 +1,4 @@
+// Split: cuts one axis into parts, equal or of given sizes.
 #include "base/sizes.h"
 #include "ops/copy.h"
 #include "ops/parameters.h"

@@ -1,3 +1,4 @@
+// StridedSlice: TensorFlow's slice with masks, whose meaning is in semantics/slicing.h.
 #include "ops/copy.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"

@@ -1,3 +1,4 @@
+// Tile: repeats a tensor along each axis.
 #include "base/sizes.h"
 #include "ops/copy.h"
 #include "ops/parameters.h"

@@ -1,3 +1,4 @@
+// Transpose: reorders the axes.
 #include "ops/copy.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"

@@ -1,3 +1,4 @@
+// Triangle: keeps one side of a diagonal in each matrix, and zeroes the rest.
 #include "ops/copy.h"
 #include "ops/elements.h"
 #include "ops/parameters.h"

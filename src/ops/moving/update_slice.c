@@ -1,3 +1,4 @@
+// UpdateSlice: a tensor with one region replaced.
 #include "ops/copy.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"

@@ -2,6 +2,7 @@
 #include "base/sizes.h"
 #include "ops/elements.h"
 #include "ops/lines.h"
+#include "ops/parameters.h"
 
 #include <math.h>
 #include <ulna/ops/normalizing.h>
@@ -24,7 +25,7 @@ static ulna_status infer(const ulna_op_call *call) {
                             desc->axes.count);
     }
     call->outputs[0]->shape = x->shape;
-    uint64_t mask = 0;
+    uint32_t mask = 0;
     return x->shape.rank < 0 ? ULNA_OK
                              : ulna_resolve_axis_mask(call, &desc->axes, x->shape.rank, &mask);
 }
@@ -50,9 +51,9 @@ static void sum_windows(const ulna_lines *lines, size_t size, const double *term
             const size_t end = ulna_min_size(i + (size / 2) + 1, lines->length);
             double sum = 0;
             for (size_t k = i - ulna_min_size(i, (size - 1) / 2); k < end; k++) {
-                sum += terms[start + (k * lines->step)];
+                sum += terms[start + (k * lines->stride)];
             }
-            sums[start + (i * lines->step)] = sum;
+            sums[start + (i * lines->stride)] = sum;
         }
     }
 }

@@ -1,6 +1,6 @@
 // LayerNorm, RMSNorm, and L1 and L2 normalisation, over any set of axes.
 #include "ops/normalizing/statistics.h"
-#include "ops/rules.h"
+#include "ops/parameters.h"
 
 static const char *const names[] = {
     [ULNA_NORM_MEAN_VARIANCE] = "layer_norm",
@@ -29,7 +29,7 @@ static ulna_status infer(const ulna_op_call *call) {
     if (desc->axes.count == 0) {
         return ULNA_INVALID(call, "it needs at least one axis to normalise over");
     }
-    uint64_t mask = 0;
+    uint32_t mask = 0;
     return shape->rank < 0 ? ULNA_OK
                            : ulna_resolve_axis_mask(call, &desc->axes, shape->rank, &mask);
 }
@@ -37,7 +37,7 @@ static ulna_status infer(const ulna_op_call *call) {
 static ulna_normalization normalization_of(const ulna_op_call *call) {
     const ulna_normalize_desc *desc = call->desc;
     const ulna_tensor *const *inputs = call->inputs;
-    uint64_t mask = 0;
+    uint32_t mask = 0;
     ulna_resolve_axis_mask(call, &desc->axes, inputs[0]->shape.rank, &mask);
     return (ulna_normalization){.norm = desc->norm,
                                 .epsilon = desc->epsilon,

@@ -39,7 +39,7 @@ static void run_on_reals(const ulna_op_call *call, const ulna_lines *lines, size
     double *values = call->scratch;
     double max = -INFINITY;
     for (size_t i = 0; i < lines->length; i++) {
-        values[i] = desc->beta * ulna_load_real(call->inputs[0], start + (i * lines->step));
+        values[i] = desc->beta * ulna_load_real(call->inputs[0], start + (i * lines->stride));
         max = values[i] > max ? values[i] : max;
     }
     double maxima = 0; // counted apart, since their weight of 1 would swamp a tiny rest
@@ -52,7 +52,7 @@ static void run_on_reals(const ulna_op_call *call, const ulna_lines *lines, size
     }
     const double log_sum = log1p((maxima - 1) + rest);
     for (size_t i = 0; i < lines->length; i++) {
-        ulna_store_real(call->outputs[0], start + (i * lines->step),
+        ulna_store_real(call->outputs[0], start + (i * lines->stride),
                         desc->log ? values[i] - log_sum : values[i] / (maxima + rest));
     }
 }
@@ -76,7 +76,7 @@ static void run_by_table(const ulna_op_call *call, const ulna_lines *lines, size
     int64_t *stored = call->scratch;
     int64_t max = INT64_MIN;
     for (size_t i = 0; i < lines->length; i++) {
-        stored[i] = ulna_load_integer(x, start + (i * lines->step));
+        stored[i] = ulna_load_integer(x, start + (i * lines->stride));
         max = ulna_max_int(max, stored[i]);
     }
     uint64_t sum = 0;
@@ -85,7 +85,7 @@ static void run_by_table(const ulna_op_call *call, const ulna_lines *lines, size
     }
     const float factor = ulna_softmax_factor(sum, ulna_only_scale(y));
     for (size_t i = 0; i < lines->length; i++) {
-        ulna_store_steps(y, start + (i * lines->step),
+        ulna_store_steps(y, start + (i * lines->stride),
                          weight_at(x, tables, max - stored[i]) * factor);
     }
 }

@@ -29,7 +29,7 @@ size_t ulna_normalization_scratch_size(const ulna_normalization *how) {
 }
 
 static statistics *set_at(const ulna_op_call *call, const ulna_runs *at, size_t i) {
-    return (statistics *)call->scratch + at->parts[SET].first + (i * at->parts[SET].step);
+    return (statistics *)call->scratch + at->parts[SET].first + (i * at->parts[SET].stride);
 }
 
 static void sum_values(const ulna_op_call *call, ulna_runs at) {

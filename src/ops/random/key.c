@@ -1,4 +1,4 @@
-// A new key for random numbers. It has no kernel, so it is never folded or merged.
+// A new key for random numbers. The session makes it, and it is not pure: each run gets another.
 #include "ops/random/key.h"
 
 #include <ulna/ops/random.h>

@@ -3,7 +3,12 @@
 #include "ops/elements.h"
 #include "ops/recurrent/gate.h"
 
-enum { UPDATE_BIAS = 5, RESET_BIAS = 8 };
+// Each gate has three inputs, and its bias is the last.
+enum {
+    UPDATE_BIAS = ULNA_SEQUENCE_GATES + (3 * ULNA_GRU_UPDATE) + 2,
+    RESET_BIAS = ULNA_SEQUENCE_GATES + (3 * ULNA_GRU_RESET) + 2,
+    CANDIDATE_BIAS = ULNA_SEQUENCE_GATES + (3 * ULNA_GRU_CANDIDATE) + 2,
+};
 
 static const ulna_field fields[] = {
     ULNA_ORDER_FIELDS(ulna_gru_desc),
@@ -75,8 +80,8 @@ const ulna_op_def ulna_op_gru_def = {
     .flags = ULNA_PURE,
     .desc_size = sizeof(ulna_gru_desc),
     .fields = fields,
-    .min_inputs = 11,
-    .max_inputs = 13,
+    .min_inputs = CANDIDATE_BIAS,
+    .max_inputs = ULNA_GRU_RECURRENT_BIAS + 1,
     .optional_inputs = ULNA_BIT(ULNA_SEQUENCE_HIDDEN) | ULNA_BIT(ULNA_SEQUENCE_LENGTHS) |
                        ULNA_BIT(UPDATE_BIAS) | ULNA_BIT(RESET_BIAS),
     .min_outputs = 2,

@@ -1,4 +1,4 @@
-// The LSTM's step in each kind of arithmetic.
+// One time step of an LSTM, in floats and in fixed point.
 #ifndef ULNA_OPS_RECURRENT_LSTM_H
 #define ULNA_OPS_RECURRENT_LSTM_H
 

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { BIAS = ULNA_SEQUENCE_GATES + 2 }; // after the two matrices of weights
+
 static const ulna_field fields[] = {
     ULNA_ORDER_FIELDS(ulna_rnn_desc),
     ULNA_ACTIVATION_FIELDS(ulna_rnn_desc, activation, ULNA_TANH),
@@ -46,8 +48,8 @@ const ulna_op_def ulna_op_rnn_def = {
     .flags = ULNA_PURE,
     .desc_size = sizeof(ulna_rnn_desc),
     .fields = fields,
-    .min_inputs = 5,
-    .max_inputs = 6,
+    .min_inputs = BIAS,
+    .max_inputs = BIAS + 1,
     .optional_inputs = ULNA_BIT(ULNA_SEQUENCE_HIDDEN) | ULNA_BIT(ULNA_SEQUENCE_LENGTHS),
     .min_outputs = 2,
     .infer = infer,

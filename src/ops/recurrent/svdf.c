@@ -58,7 +58,7 @@ static bool widen(const ulna_op_call *call) {
     return !ulna_svdf_is_integer(call->inputs, call->outputs[0]);
 }
 
-// Of runs of two tensors' distances from their zero points.
+// The dot product of two runs of stored numbers, each less its zero point.
 static int64_t integer_dot(const ulna_tensor *a, size_t a_first, const ulna_tensor *b,
                            size_t b_first, size_t count) {
     int64_t sum = 0;
@@ -119,7 +119,11 @@ static void filter_floats(const ulna_op_call *call, size_t item) {
 
 static ulna_status run(const ulna_op_call *call) {
     for (size_t item = 0; item < (size_t)call->outputs[0]->shape.dims[0]; item++) {
-        (widen(call) ? filter_floats : filter_integers)(call, item);
+        if (widen(call)) {
+            filter_floats(call, item);
+        } else {
+            filter_integers(call, item);
+        }
     }
     return ULNA_OK;
 }

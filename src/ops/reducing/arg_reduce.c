@@ -44,7 +44,7 @@ static ulna_status run(const ulna_op_call *call) {
         size_t best = 0;
         uint64_t best_key = 0;
         for (size_t i = 0; i < lines.length; i++) {
-            uint64_t key = ulna_order_key(x, start + (i * lines.step));
+            uint64_t key = ulna_order_key(x, start + (i * lines.stride));
             const bool is_nan = key == UINT64_MAX && ulna_is_real(x);
             key = desc->function == ULNA_REDUCE_MIN && !is_nan ? ~key : key;
             if (key > best_key || (desc->last && key == best_key)) {

@@ -36,7 +36,7 @@ static void cumulate_line(const ulna_op_call *call, const ulna_lines *lines, siz
     double real = ulna_real_identity(desc->function);
     int64_t integer = (int64_t)real;
     for (size_t i = 0; i < lines->length; i++) {
-        const size_t index = start + ((desc->reverse ? lines->length - 1 - i : i) * lines->step);
+        const size_t index = start + ((desc->reverse ? lines->length - 1 - i : i) * lines->stride);
         if (ulna_is_real(x)) {
             const double next = ulna_reduce_real(desc->function, real, ulna_load_real(x, index));
             ulna_store_real(call->outputs[0], index, desc->exclusive ? real : next);

@@ -75,7 +75,7 @@ static void reduce_reals(const ulna_op_call *call, ulna_runs at, size_t terms) {
         double values[ULNA_CHUNK];
         ulna_load_reals(call->inputs[0], at.first, at.length, values);
         for (size_t i = 0; i < at.length; i++) {
-            double *total = &totals[at.parts[0].first + (i * at.parts[0].step)];
+            double *total = &totals[at.parts[0].first + (i * at.parts[0].stride)];
             *total = ulna_reduce_real(function, *total, values[i]);
         }
     }
@@ -98,7 +98,7 @@ static void reduce_integers(const ulna_op_call *call, ulna_runs at, size_t terms
         int64_t steps[ULNA_CHUNK];
         ulna_load_steps(x, at.first, at.length, steps);
         for (size_t i = 0; i < at.length; i++) {
-            int64_t *total = &totals[at.parts[0].first + (i * at.parts[0].step)];
+            int64_t *total = &totals[at.parts[0].first + (i * at.parts[0].stride)];
             *total = ulna_reduce_integer(function, x->type, *total, steps[i]);
         }
     }

@@ -8,7 +8,7 @@
 #include <string.h>
 
 static const struct {
-    ulna_binary_function step;
+    ulna_binary_function combine;
     double identity;
 } reductions[] = {
     [ULNA_REDUCE_SUM] = {ULNA_ADD, 0},        [ULNA_REDUCE_MEAN] = {ULNA_ADD, 0},
@@ -22,7 +22,7 @@ double ulna_real_identity(ulna_reduction function) {
 }
 
 double ulna_reduce_real(ulna_reduction function, double total, double value) {
-    return ulna_binary_real(reductions[function].step, total, value);
+    return ulna_binary_real(reductions[function].combine, total, value);
 }
 
 int64_t ulna_integer_identity(ulna_reduction function, ulna_type type) {
@@ -34,7 +34,7 @@ int64_t ulna_integer_identity(ulna_reduction function, ulna_type type) {
 }
 
 int64_t ulna_reduce_integer(ulna_reduction function, ulna_type type, int64_t total, int64_t value) {
-    ulna_binary_integer(reductions[function].step, type, total, value, &total);
+    ulna_binary_integer(reductions[function].combine, type, total, value, &total);
     return total;
 }
 

@@ -80,13 +80,13 @@ static ulna_status run(const ulna_op_call *call) {
         const size_t start = ulna_line_start(&inputs, line);
         size_t count = inputs.length;
         for (size_t i = count; i-- > 0;) {
-            const uint64_t key = ulna_order_key(x, start + (i * inputs.step));
+            const uint64_t key = ulna_order_key(x, start + (i * inputs.stride));
             heap[i] = (candidate){desc->smallest ? ~key : key, i};
             sift_down(heap, count, i);
         }
         for (size_t i = 0; i < outputs.length; i++) {
-            const size_t to = ulna_line_start(&outputs, line) + (i * outputs.step);
-            copy_value(x, start + (heap[0].index * inputs.step), call->outputs[0], to);
+            const size_t to = ulna_line_start(&outputs, line) + (i * outputs.stride);
+            copy_value(x, start + (heap[0].index * inputs.stride), call->outputs[0], to);
             ulna_store_integer(call->outputs[1], to, (int64_t)heap[0].index);
             heap[0] = heap[--count];
             sift_down(heap, count, 0);

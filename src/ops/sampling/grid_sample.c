@@ -1,3 +1,4 @@
+// GridSample: interpolates an image at the positions that a grid lists.
 #include "base/sizes.h"
 #include "ops/copy.h"
 #include "ops/elements.h"
@@ -47,11 +48,11 @@ static taps taps_at(const ulna_grid_sample_desc *desc, float coordinate, int64_t
     const float base = is_nearest ? rintf(finite) : floorf(finite);
     const int reach = ulna_filter_reach(desc->interpolation);
     taps result = {0};
-    for (int step = 1 - reach; step <= (is_nearest ? 0 : reach); step++) {
+    for (int tap = 1 - reach; tap <= (is_nearest ? 0 : reach); tap++) {
         const int64_t index =
-            ulna_pad_source(ulna_grid_pad_mode(desc), (int64_t)base + step, length);
+            ulna_pad_source(ulna_grid_pad_mode(desc), (int64_t)base + tap, length);
         if (index >= 0) {
-            const float distance = is_nearest ? 0 : (float)step - (finite - base);
+            const float distance = is_nearest ? 0 : (float)tap - (finite - base);
             result.offsets[result.count] = index * stride;
             result.weights[result.count++] =
                 ulna_filter_weight(desc->interpolation, ULNA_GRID_CUBIC_A, distance);
@@ -104,11 +105,11 @@ static ulna_status run(const ulna_op_call *call) {
 
 static uint64_t work(const ulna_op_call *call) {
     const int side = ulna_grid_taps(call->desc);
-    uint64_t steps = ulna_tensor_count(call->outputs[0]);
+    uint64_t total = ulna_tensor_count(call->outputs[0]);
     for (int32_t axis = 2; axis < call->inputs[X]->shape.rank; axis++) {
-        steps = ulna_work_mul(steps, (uint64_t)side);
+        total = ulna_work_mul(total, (uint64_t)side);
     }
-    return steps;
+    return total;
 }
 
 static const char *const paddings[] = {"zeros", "border", "reflection"};

@@ -1,3 +1,4 @@
+// Resize's record and shape rule. Its kernel is in resize_kernel.c.
 #include "ops/parameters.h"
 #include "ops/sampling/interpolation.h"
 #include "ops/sampling/resize_kernel.h"

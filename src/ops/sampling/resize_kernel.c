@@ -78,7 +78,7 @@ static void filter(const pass *p, int64_t index, const float *x, float *y) {
 }
 
 static void run_pass(const pass *p, const float *x, float *y) {
-    for (int64_t block = 0; block < p->outer; block++, x += p->axis.in * p->inner) {
+    for (int64_t slab = 0; slab < p->outer; slab++, x += p->axis.in * p->inner) {
         for (int64_t index = 0; index < p->axis.out; index++, y += p->inner) {
             if (ulna_resize_is_outside(p->desc, &p->axis, index)) {
                 for (int64_t i = 0; i < p->inner; i++) {
@@ -143,10 +143,8 @@ static void store(const ulna_op_call *call, float *values) {
     }
     const float factor =
         ulna_sum_factor(call->inputs[0]->quantization.scale, y->quantization.scale, 1);
-    const ulna_range range = ulna_type_range(y->type);
     for (size_t i = 0; i < count; i++) {
-        ulna_store_integer(
-            y, i, ulna_round_to_stored(values[i] * factor, y->quantization.zero_point, range));
+        ulna_store_steps(y, i, values[i] * factor);
     }
 }
 

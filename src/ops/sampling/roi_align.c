@@ -20,7 +20,7 @@ static ulna_status infer(const ulna_op_call *call) {
     ULNA_TRY(ulna_need_rank(call, x, "the input", 4, 4));
     ULNA_TRY(ulna_need_real(call, boxes, "the boxes"));
     ULNA_TRY(ulna_need_shape(call, boxes, "the boxes", &(ulna_shape){2, {ULNA_UNKNOWN, 4}}));
-    ULNA_TRY(ulna_need_integer_indexes(call, call->inputs[BATCHES]));
+    ULNA_TRY(ulna_need_plain_indices(call, call->inputs[BATCHES]));
     const int64_t count = ulna_dim(boxes, 0);
     ULNA_TRY(
         ulna_need_shape(call, call->inputs[BATCHES], "the batches", &(ulna_shape){1, {count}}));
@@ -105,13 +105,13 @@ static ulna_status run(const ulna_op_call *call) {
 // Where the boxes decide the number of samples, each is taken to cover the image.
 static uint64_t work(const ulna_op_call *call) {
     const ulna_roi_align_desc *desc = call->desc;
-    uint64_t steps = ulna_tensor_count(call->outputs[0]);
+    uint64_t total = ulna_tensor_count(call->outputs[0]);
     for (int32_t axis = 0; axis < 2; axis++) {
         const int64_t bin = (ulna_dim(call->inputs[X], 1 + axis) / desc->output_size[axis]) + 1;
         const bool is_given = desc->samples[axis] && desc->function != ULNA_ROI_MAX_POOL;
-        steps = ulna_work_mul(steps, (uint64_t)(is_given ? desc->samples[axis] : bin));
+        total = ulna_work_mul(total, (uint64_t)(is_given ? desc->samples[axis] : bin));
     }
-    return steps;
+    return total;
 }
 
 static const char *const functions[] = {"average", "max", "max_pool"};

@@ -1,3 +1,4 @@
+// Bitcast: the same bytes as another type. One of another size adds or drops a last axis.
 #include "ops/copy.h"
 #include "ops/rules.h"
 

@@ -1,3 +1,4 @@
+// Identity: its input, unchanged.
 #include "ops/copy.h"
 
 static ulna_status infer(const ulna_op_call *call) {

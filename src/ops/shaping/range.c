@@ -1,3 +1,4 @@
+// Range: evenly spaced numbers, from a start up to a limit.
 #include "ops/elements.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"

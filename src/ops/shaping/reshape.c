@@ -1,3 +1,4 @@
+// Reshape: the same elements in another shape, of which one size may be left to infer.
 #include "base/errors.h"
 #include "base/sizes.h"
 #include "ops/copy.h"

@@ -1,3 +1,4 @@
+// Squeeze: drops the listed axes of size 1, or all of them.
 #include "ops/copy.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"

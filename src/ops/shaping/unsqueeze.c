@@ -1,3 +1,4 @@
+// Unsqueeze: adds axes of size 1.
 #include "ops/copy.h"
 #include "ops/parameters.h"
 #include "ops/scales.h"

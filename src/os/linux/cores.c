@@ -39,8 +39,7 @@ static void read_numbers(const cgroup *group, const char *name, long long number
     read_file(path, numbers);
 }
 
-// In microseconds. The period is below 1 if there is no such group, and the time is without a
-// quota.
+// In microseconds. `period` is below 1 if there is no such group, and `time` if it has no quota.
 typedef struct cpu_quota {
     long long time, period;
 } cpu_quota;

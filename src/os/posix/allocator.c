@@ -5,8 +5,8 @@
 
 enum { HUGE_PAGE = 2 * 1024 * 1024 };
 
-// Huge pages spare large blocks most of their page faults and TLB misses. Only whole ones are asked
-// for, so they cost no memory.
+// Huge pages spare large allocations most of their page faults and TLB misses. Only whole ones are
+// asked for, so they cost no memory.
 static void *allocate(void *user, size_t size, size_t alignment) {
     (void)user;
 #ifdef MADV_HUGEPAGE

@@ -9,10 +9,12 @@
 
 double ulna_parse_real(const char *text, char **end) {
     const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    const double value = plain ? strtod_l(text, end, plain) : 0;
-    if (plain) {
-        freelocale(plain);
+    if (!plain) {
+        *end = (char *)text; // nothing was read
+        return 0;
     }
+    const double value = strtod_l(text, end, plain);
+    freelocale(plain);
     return value;
 }
 

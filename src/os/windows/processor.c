@@ -17,17 +17,19 @@ uint32_t ulna_cpu_features(uint32_t wanted) {
 
 typedef SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX record;
 
-// The system's records of one kind, which differ in size. There are none if it will not say.
+// The system's records of one relationship, which differ in size. There are none if it will not
+// say.
 typedef struct records {
     char *bytes; // to be freed
     DWORD size, read;
 } records;
 
-static records list_records(LOGICAL_PROCESSOR_RELATIONSHIP kind) {
+static records list_records(LOGICAL_PROCESSOR_RELATIONSHIP relationship) {
     DWORD size = 0;
-    GetLogicalProcessorInformationEx(kind, NULL, &size);
+    GetLogicalProcessorInformationEx(relationship, NULL, &size);
     char *bytes = size ? malloc(size) : NULL;
-    const bool is_read = bytes && GetLogicalProcessorInformationEx(kind, (record *)bytes, &size);
+    const bool is_read =
+        bytes && GetLogicalProcessorInformationEx(relationship, (record *)bytes, &size);
     return (records){bytes, is_read ? size : 0};
 }
 
