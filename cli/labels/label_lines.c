@@ -17,6 +17,14 @@ static const char *const number_headings[] = {
     "index",    "idx",      "class_index", "id",    "class_id", "classid",
     "class id", "label_id", "label",       "class", "",         NULL};
 
+// How long the first `length` characters are without those of the set at their end.
+static size_t trimmed(const char *text, size_t length, const char *set) {
+    while (length > 0 && strchr(set, text[length - 1])) {
+        length--;
+    }
+    return length;
+}
+
 // Adds the text as a name: without its quotes, if it has them all round, as in CSV.
 static void add_field(label_list *list, size_t number, const char *text, size_t length) {
     label_list_add(list, number, text, length);
@@ -138,7 +146,7 @@ static label_list read_flow_list(const char *text, const label_list *lines, size
     }
     char *bracket = strchr(joined, ']');
     if (bracket) {
-        *bracket = '\0';
+        joined[trimmed(joined, (size_t)(bracket - joined), ", ")] = '\0';
         labels = split_fields(joined, ',');
     }
     free(joined);
@@ -177,14 +185,6 @@ typedef struct number_position {
     bool is_trailing;
     const char *marks; // of which one stands between number and name; if NULL, only spaces do
 } number_position;
-
-// How long the first `length` characters are without those of the set at their end.
-static size_t trimmed(const char *text, size_t length, const char *set) {
-    while (length > 0 && strchr(set, text[length - 1])) {
-        length--;
-    }
-    return length;
-}
 
 // `7 cat`, `7: cat`, `7,cat`, `7. cat`, `[7] cat` and `"7","cat"`.
 static void split_leading(const char *line, const char *marks, label_list *labels) {

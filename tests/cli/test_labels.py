@@ -111,6 +111,10 @@ def test_imagenet_labels_fit_with_or_without_a_background(tmp_path, classes, nam
     assert ranking(tmp_path, content, np.eye(classes)[5])[0] == expected
 
 
+def test_a_comma_after_the_last_name_of_a_yaml_list_adds_no_label(tmp_path):
+    assert "warning" not in ulna(*words_for(tmp_path, b"names: [a, b,\n  c,\n]\n")).stderr
+
+
 def test_a_threshold_alone_asks_for_the_classes(tmp_path):
     words = words_for(tmp_path, b"")[:-2]
     top = ulna_json(*words, "--threshold", 0.15)["outputs"][0]["top"]
