@@ -7,23 +7,27 @@ int to_frame_request(PyObject *fields, void *result) {
     frame_request *wanted = result;
     ulna_frame_options *options = &wanted->options;
     PyObject *name = NULL;
-    int choices[2];
-    int flags[3];
-    long long bytes[2];
+    int format = 0;
+    int fit = 0;
+    long long stride = 0;
+    long long chroma_offset = 0;
+    int bt709 = 0;
+    int full_range = 0;
+    int bgr_input = 0;
     if (!PyArg_ParseTuple(fields, "OiiiiLLpppb(fff)(fff)(ii)", &name, &options->width,
-                          &options->height, &choices[0], &choices[1], &bytes[0], &bytes[1],
-                          &flags[0], &flags[1], &flags[2], &options->fill, &options->mean[0],
+                          &options->height, &format, &fit, &stride, &chroma_offset, &bt709,
+                          &full_range, &bgr_input, &options->fill, &options->mean[0],
                           &options->mean[1], &options->mean[2], &options->std[0], &options->std[1],
                           &options->std[2], &options->input_width, &options->input_height)) {
         return 0;
     }
-    options->format = (ulna_pixel_format)choices[0];
-    options->fit = (ulna_fit)choices[1];
-    options->stride = bytes[0];
-    options->chroma_offset = bytes[1];
-    options->bt709 = flags[0];
-    options->full_range = flags[1];
-    options->bgr_input = flags[2];
+    options->format = (ulna_pixel_format)format;
+    options->fit = (ulna_fit)fit;
+    options->stride = stride;
+    options->chroma_offset = chroma_offset;
+    options->bt709 = bt709;
+    options->full_range = full_range;
+    options->bgr_input = bgr_input;
     return name == Py_None || PyArg_Parse(name, "y", &wanted->input);
 }
 

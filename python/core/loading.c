@@ -16,7 +16,7 @@ typedef struct request {
     ulna_read_options reading;
     ulna_model_options options;
     const char *target; // a file to save the model as, in place of making it
-    int portable;
+    bool portable;
     text_list plugins, extra_outputs, exclusions, fed_initializers;
     frame_request *frames;
     size_t frame_count;
@@ -30,12 +30,31 @@ static void free_model(PyObject *capsule) {
     ulna_model_free(PyCapsule_GetPointer(capsule, MODEL));
 }
 
-// ---- Converters for "O&"
+// ---- Converters, as for "O&": each gives 0 with an exception
 
 static int to_text(PyObject *object, void *result) {
     const char **text = result;
     *text = NULL;
     return object == Py_None || PyArg_Parse(object, "y", text);
+}
+
+static int to_bytes(PyObject *object, void *result) {
+    const char *data = NULL;
+    Py_ssize_t size = 0;
+    const int is_parsed = PyArg_Parse(object, "y#", &data, &size);
+    *(ulna_bytes *)result = (ulna_bytes){data, (size_t)size};
+    return is_parsed;
+}
+
+static int to_flag(PyObject *object, void *result) {
+    const int truth = PyObject_IsTrue(object);
+    *(bool *)result = truth == 1;
+    return truth >= 0;
+}
+
+static int to_precision(PyObject *object, void *result) {
+    *(ulna_precision *)result = (ulna_precision)PyLong_AsLong(object);
+    return !PyErr_Occurred();
 }
 
 typedef int converter(PyObject *object, void *result);
@@ -122,46 +141,53 @@ static int to_limits(PyObject *values, void *result) {
     return !PyErr_Occurred();
 }
 
-static bool parse_request(PyObject *arguments, PyObject *keywords, request *wanted) {
-    static char *names[] = {
-        "path",       "content",  "signature",   "data_folder",       "plugins", "extra_outputs",
-        "exclude",    "backends", "cache",       "options",           "shapes",  "limits",
-        "precision",  "simplify", "keep_mapped", "feed_initializers", "states",  "narrow_states",
-        "last_token", "profile",  "target",      "portable",          "origin",  "frames",
-        NULL,
-    };
+// What is left out of `keywords` stays zero.
+static bool parse_request(PyObject *keywords, request *wanted) {
     ulna_model_options *options = &wanted->options;
-    const char *content = NULL;
-    Py_ssize_t size = 0;
-    int precision = 0;
-    int simplify = 0;
-    int keep_mapped = 0;
-    int narrow_states = 0;
-    int last_token = 0;
-    int profile = 0;
-    if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "O&y#O&O&O&O&O&O&O&O&O&O&ippO&O&pp|pO&pO&O&", names, to_text,
-            &wanted->path, &content, &size, to_text, &wanted->reading.signature, to_text,
-            &wanted->reading.data_folder, to_text_list, &wanted->plugins, to_text_list,
-            &wanted->extra_outputs, to_text_list, &wanted->exclusions, to_text, &options->backends,
-            to_text, &options->cache_folder, to_backend_options, options, to_input_shapes, options,
-            to_limits, &wanted->limits, &precision, &simplify, &keep_mapped, to_text_list,
-            &wanted->fed_initializers, to_text, &options->states, &narrow_states, &last_token,
-            &profile, to_text, &wanted->target, &wanted->portable, to_text, &wanted->reading.origin,
-            to_frames, wanted)) {
-        return false;
+    bool simplify = true;
+    bool float16_states = false;
+    const struct {
+        const char *name;
+        converter *convert;
+        void *result;
+    } fields[] = {
+        {"path", to_text, &wanted->path},
+        {"content", to_bytes, &wanted->content},
+        {"origin", to_text, &wanted->reading.origin},
+        {"signature", to_text, &wanted->reading.signature},
+        {"data_folder", to_text, &wanted->reading.data_folder},
+        {"feed_initializers", to_text_list, &wanted->fed_initializers},
+        {"plugins", to_text_list, &wanted->plugins},
+        {"extra_outputs", to_text_list, &wanted->extra_outputs},
+        {"exclude", to_text_list, &wanted->exclusions},
+        {"frames", to_frames, wanted},
+        {"limits", to_limits, &wanted->limits},
+        {"backends", to_text, &options->backends},
+        {"cache", to_text, &options->cache_folder},
+        {"options", to_backend_options, options},
+        {"shapes", to_input_shapes, options},
+        {"precision", to_precision, &options->precision},
+        {"simplify", to_flag, &simplify},
+        {"keep_mapped", to_flag, &options->keep_mapped},
+        {"states", to_text, &options->states},
+        {"float16_states", to_flag, &float16_states},
+        {"last_token", to_flag, &options->last_token},
+        {"profile", to_flag, &options->profile},
+        {"target", to_text, &wanted->target},
+        {"portable", to_flag, &wanted->portable},
+    };
+    for (size_t i = 0; keywords && i < sizeof fields / sizeof *fields; i++) {
+        PyObject *value = PyDict_GetItemString(keywords, fields[i].name);
+        if (value && !fields[i].convert(value, fields[i].result)) {
+            return false;
+        }
     }
-    wanted->content = (ulna_bytes){content, (size_t)size};
     wanted->reading.fed_initializers = wanted->fed_initializers.items;
     wanted->reading.fed_initializer_count = wanted->fed_initializers.count;
     options->exclusions = wanted->exclusions.items;
     options->exclusion_count = wanted->exclusions.count;
-    options->precision = (ulna_precision)precision;
     options->no_simplify = !simplify;
-    options->keep_mapped = keep_mapped;
-    options->profile = profile;
-    options->state_type = narrow_states ? ULNA_FLOAT16 : (ulna_type)0;
-    options->last_token = last_token;
+    options->state_type = float16_states ? ULNA_FLOAT16 : (ulna_type)0;
     return true;
 }
 
@@ -177,13 +203,13 @@ static void free_request(request *wanted) {
 
 // ---- Without the GIL
 
-typedef struct products {
+typedef struct loading_state {
     ulna_runtime *runtime;
     ulna_network *network;
     ulna_model *model;
-} products;
+} loading_state;
 
-static ulna_status read_network(const request *wanted, products *made, ulna_error *error) {
+static ulna_status read_network(const request *wanted, loading_state *made, ulna_error *error) {
     ULNA_TRY(wanted->path ? ulna_network_read_file(made->runtime, wanted->path, &wanted->reading,
                                                    &made->network, error)
                           : ulna_network_read_memory(made->runtime, wanted->content,
@@ -202,7 +228,7 @@ static ulna_status read_network(const request *wanted, products *made, ulna_erro
     return ULNA_OK;
 }
 
-static ulna_status make_model(const request *wanted, products *made, ulna_error *error) {
+static ulna_status make_model(const request *wanted, loading_state *made, ulna_error *error) {
     ULNA_TRY(ulna_runtime_create(&wanted->limits, &made->runtime, error));
     for (size_t i = 0; i < wanted->plugins.count; i++) {
         ULNA_TRY(ulna_runtime_load_plugin(made->runtime, wanted->plugins.items[i], error));
@@ -224,10 +250,11 @@ static ulna_status make_model(const request *wanted, products *made, ulna_error 
 
 PyObject *load_model(PyObject *module, PyObject *arguments, PyObject *keywords) {
     (void)module;
+    (void)arguments;
     request wanted = {0};
     PyObject *capsule = NULL;
-    if (parse_request(arguments, keywords, &wanted)) {
-        products made = {0};
+    if (parse_request(keywords, &wanted)) {
+        loading_state made = {0};
         ulna_error error;
         PyThreadState *thread = PyEval_SaveThread();
         const ulna_status status = make_model(&wanted, &made, &error);

@@ -59,12 +59,11 @@ PyObject *create_session(PyObject *module, PyObject *arguments) {
     if (!self) {
         return PyErr_NoMemory();
     }
-    *self = (runner){NULL,
-                     model_of(model),
-                     Py_NewRef(model),
-                     Py_NewRef(outputs_class),
-                     output_recipes(model_of(model)),
-                     Py_XNewRef(whole)};
+    *self = (runner){.model = model_of(model),
+                     .model_capsule = Py_NewRef(model),
+                     .outputs_class = Py_NewRef(outputs_class),
+                     .recipes = output_recipes(model_of(model)),
+                     .whole_capsule = Py_XNewRef(whole)};
     self->stop = whole ? runner_of(whole)->stop : &self->own_stop;
     self->guess.recipes = self->recipes ? PySequence_List(self->recipes) : NULL;
     ulna_error error;

@@ -58,7 +58,10 @@ def as_array(value: Any) -> Array:
 
 
 def keeps_meaning(array: Array, port: Port, typed: bool) -> bool:
-    """Whether it may be cast: floats to floats, and integers to plain integers that hold them."""
+    """Whether it may be cast: floats to floats, and integers to plain integers that hold them.
+
+    Python's own integers and lists are not `typed`, and may also become floats or stored values.
+    """
     if (array.dtype.kind, array.itemsize) == (port.dtype.kind, port.dtype.itemsize):
         return True
     if port.dtype.kind in "fc":
@@ -72,7 +75,8 @@ def refusal(array: Array, port: Port) -> str:
     if array.dtype.kind not in "biufc":
         return f"{problem}; give an array or a list of numbers"
     if port.scale:
-        stored = f"round(real / {port.scale:g}) {'-+'[port.zero_point >= 0]} {abs(port.zero_point)}"
+        sign = "+" if port.zero_point >= 0 else "-"
+        stored = f"round(real / {port.scale:g}) {sign} {abs(port.zero_point)}"
         return f"{problem}; give the stored values, {stored}"
     if port.type != port.dtype.name:
         return f"{problem}; give its bits as {port.dtype}"

@@ -34,7 +34,7 @@ def load(
     keep_mapped: bool,
     feed_initializers: tuple[bytes, ...],
     states: bytes | None,
-    narrow_states: bool,
+    float16_states: bool,
     last_token: bool,
     profile: bool = False,
     target: bytes | None = None,  # saves the model there, and gives None instead

@@ -164,7 +164,7 @@ def load(
         "limits": encode_limits(limits) if limits else (0,) * len(LIMITS),
         "precision": PRECISIONS.index(precision),
         "states": encode_states(states) if states else None,
-        "narrow_states": state_type is not None,
+        "float16_states": state_type is not None,
         "last_token": last_token,
         "simplify": simplify,
         "keep_mapped": keep_mapped,

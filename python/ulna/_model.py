@@ -54,7 +54,7 @@ class Model:
             for index, *info in _core.frames(handle)
         }
         self._has_state = bool(states)
-        self._outputs_class = outputs_class(tuple([name for name, *_ in outputs]))
+        self._outputs_class = outputs_class(tuple(name for name, *_ in outputs))
         # A run takes a session from here and puts it back. With no lock, fork cannot catch one.
         self._idle: list[_core.SessionHandle] = []
 

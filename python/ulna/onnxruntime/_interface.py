@@ -64,9 +64,9 @@ def read_type(declared: Message) -> str:
         pair = declared.child(onnx.TYPE_MAP)
         key = ELEMENTS.get(pair.integer(onnx.MAP_KEY))
         return f"map({key},{read_type(pair.child(onnx.MAP_VALUE))})"
-    for kind, name in (onnx.TYPE_SEQUENCE, "seq"), (onnx.TYPE_OPTIONAL, "optional"):
-        if kind in declared:
-            return f"{name}({read_type(declared.child(kind).child(onnx.TYPE_ELEMENT))})"
+    for container, name in (onnx.TYPE_SEQUENCE, "seq"), (onnx.TYPE_OPTIONAL, "optional"):
+        if container in declared:
+            return f"{name}({read_type(declared.child(container).child(onnx.TYPE_ELEMENT))})"
     return tensor_type(declared.child(onnx.TYPE_TENSOR).integer(onnx.TYPE_ELEMENT))
 
 
