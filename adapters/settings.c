@@ -1,21 +1,17 @@
 // Ulna's options from pairs of text.
 #include "adapters/settings.h"
 
+#include "adapters/macros.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-
 struct settings_text {
     settings_text *next;
     char text[];
 };
-
-static ulna_status out_of_memory(ulna_error *error) {
-    return ULNA_FAIL(error, ULNA_OUT_OF_MEMORY, "out of memory");
-}
 
 static char *keep(settings *self, const char *text) {
     const size_t size = strlen(text) + 1;
@@ -53,7 +49,7 @@ static ulna_status append_words(const char ***list, size_t *count, char *text, u
     for (char *word = text; *word;) {
         const char **longer = (const char **)realloc((void *)*list, (*count + 1) * sizeof *longer);
         if (!longer) {
-            return out_of_memory(error);
+            return OUT_OF_MEMORY(error);
         }
         *list = longer;
         longer[(*count)++] = word + strspn(word, " ");
@@ -72,7 +68,7 @@ static ulna_status set_backend_option(settings *self, const char *key, const cha
     const size_t size = (model->backend_option_count + 1) * sizeof(ulna_option);
     ulna_option *longer = name ? realloc((void *)model->backend_options, size) : NULL;
     if (!longer) {
-        return out_of_memory(error);
+        return OUT_OF_MEMORY(error);
     }
     model->backend_options = longer;
     // Python writes its flags with capitals.
@@ -136,7 +132,7 @@ ulna_status settings_set(settings *self, const char *key, const char *value, uln
     uint64_t *limit = find_limit(&self->runtime, key);
     char *text = keep(self, value);
     if (!text) {
-        return out_of_memory(error);
+        return OUT_OF_MEMORY(error);
     }
     if (strcmp(key, "backends") == 0) {
         model->backends = text;

@@ -129,7 +129,7 @@ static const options_layout layouts[] = {
 // clang-format on
 
 static const options_layout *find_layout(int code) {
-    for (size_t i = 0; i < sizeof layouts / sizeof *layouts; i++) {
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
         if (layouts[i].code == code) {
             return &layouts[i];
         }

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { NAME_SIZE = 64 }; // of an operator
+
 typedef struct claim {
     delegate *owner;
     subgraph graph;
@@ -16,22 +18,22 @@ typedef struct claim {
 
 // ---- Refusing
 
-static bool copy_kind(void *user, const ulna_layer *layer, size_t depth) {
+static bool copy_operator_name(void *user, const ulna_layer *layer, size_t depth) {
     (void)depth;
-    (void)snprintf(user, 64, "%s", layer->origin_count ? layer->origins[0].op : "");
+    (void)snprintf(user, NAME_SIZE, "%s", layer->origin_count ? layer->origins[0].op : "");
     return false;
 }
 
 // Only the importer knows the operators' names. It gives one to the placeholder that it makes for
 // an operator of no version.
-static void name_operator(const claim *self, const operation *op, char name[64]) {
+static void name_operator(const claim *self, const operation *op, char name[NAME_SIZE]) {
     operation bare = {.code = op->code, .custom_name = op->custom_name};
-    const partition alone = {&bare, 1};
+    const partition alone = {.operations = &bare, .operation_count = 1};
     translation result;
-    (void)snprintf(name, 64, "operator %d", op->code);
+    (void)snprintf(name, NAME_SIZE, "operator %d", op->code);
     if (translate(self->owner->runtime, self->graph.context, &alone, NULL, &result, NULL) ==
         ULNA_OK) {
-        ulna_network_visit(result.network, copy_kind, name);
+        ulna_network_visit(result.network, copy_operator_name, name);
         translation_free(&result);
     }
 }
@@ -44,7 +46,7 @@ static void refuse(claim *self, int index, log_level level, const char *reason) 
     node->is_refused = true;
     self->refused++;
     if (self->owner->forbids_fallback || level >= self->owner->log_level) {
-        char name[64];
+        char name[NAME_SIZE];
         name_operator(self, &node->op, name);
         delegate_log(self->owner, level, "node %d (%s) is left to LiteRT: %s", index, name, reason);
         const size_t length = strlen(self->reasons);
@@ -141,9 +143,10 @@ static ulna_status try_partition(trial *self, ulna_shape (*shape_of)(const liter
 }
 
 // Tries the first `count` operators, with all that they compute as outputs.
-static ulna_status try_beginning(claim *self, const partition *whole, size_t count,
-                                 ulna_error *error) {
-    partition part = {whole->operations, count, whole->inputs};
+static ulna_status try_prefix(claim *self, const partition *whole, size_t count,
+                              ulna_error *error) {
+    partition part = {
+        .operations = whole->operations, .operation_count = count, .inputs = whole->inputs};
     size_t most = 1;
     for (size_t i = 0; i < count; i++) {
         most += (size_t)part.operations[i].node.outputs->size;
@@ -159,7 +162,7 @@ static ulna_status try_beginning(claim *self, const partition *whole, size_t cou
         }
     }
     const ulna_status status =
-        try_partition(&(trial){self, &part, .error = error}, tensor_signature);
+        try_partition(&(trial){.claim = self, .part = &part, .error = error}, tensor_signature);
     free(part.outputs.indices);
     return status;
 }
@@ -171,7 +174,7 @@ static ulna_status refuse_cause(claim *self, const partition *part, ulna_error *
     while (failing - passing > 1 && error->status != ULNA_OUT_OF_MEMORY) {
         const size_t count = passing + ((failing - passing) / 2);
         ulna_error failure;
-        if (try_beginning(self, part, count, &failure) == ULNA_OK) {
+        if (try_prefix(self, part, count, &failure) == ULNA_OK) {
             passing = count;
         } else {
             failing = count;
@@ -189,10 +192,14 @@ static ulna_status refuse_cause(claim *self, const partition *part, ulna_error *
 // file has ones in their place, which need not fit the operators.
 static ulna_status examine(claim *self, const partition *part, ulna_error *error) {
     const size_t before = self->refused;
-    trial attempt = {self, part, .passes_on_refusals = true, .error = error};
-    if (!part->operation_count || try_partition(&attempt, tensor_shape) == ULNA_OK ||
-        self->refused > before || try_partition(&attempt, tensor_signature) == ULNA_OK ||
-        self->refused > before) {
+    trial attempt = {.claim = self, .part = part, .passes_on_refusals = true, .error = error};
+    if (!part->operation_count) {
+        return ULNA_OK;
+    }
+    if (try_partition(&attempt, tensor_shape) == ULNA_OK || self->refused > before) {
+        return ULNA_OK;
+    }
+    if (try_partition(&attempt, tensor_signature) == ULNA_OK || self->refused > before) {
         return ULNA_OK;
     }
     return refuse_cause(self, part, error);
@@ -271,10 +278,10 @@ static ulna_status make_kernels(claim *self, size_t *count, ulna_error *error) {
     bool is_sound = context->get_execution_plan(context, &plan) == LITERT_OK;
     for (int i = 0; is_sound && i < plan->size; i++) {
         litert_node *node = NULL;
-        litert_registration *kind = NULL;
-        is_sound =
-            context->get_node_and_registration(context, plan->data[i], &node, &kind) == LITERT_OK;
-        if (!is_sound || kind->invoke != kernel_registration.invoke || node->user_data) {
+        litert_registration *registration = NULL;
+        is_sound = context->get_node_and_registration(context, plan->data[i], &node,
+                                                      &registration) == LITERT_OK;
+        if (!is_sound || registration->invoke != kernel_registration.invoke || node->user_data) {
             continue;
         }
         partition part;

@@ -22,8 +22,6 @@ typedef struct delegate {
     char *drawing_path; // each model is appended to this Graphviz file; or NULL
 } delegate;
 
-#define OUT_OF_MEMORY(error) ULNA_FAIL((error), ULNA_OUT_OF_MEMORY, "out of memory")
-
 // ---- delegate.c
 
 void delegate_release(delegate *self);
@@ -47,6 +45,14 @@ bool delegate_has_backend(const delegate *self, const char *name);
 
 ulna_status compile(delegate *owner, const litert_context *context, const ulna_network *network,
                     ulna_model **model, ulna_error *error);
+
+// ---- reports.c
+
+// Empties the file, and makes it the `drawing_path`.
+ulna_status start_drawing(delegate *self, const char *path, ulna_error *error);
+
+// Logs where each layer runs, and adds the model to the drawing if there is one.
+void show_model(const delegate *owner, const ulna_model *model);
 
 // Writes each layer's time in the last run to standard output.
 void print_profile(const ulna_session *session);

@@ -131,7 +131,9 @@ static ulna_status follow_operands(kernel *self, const litert_context *context, 
         if (!is_alike || i >= self->part.inputs.count || !covers(&self->input_shapes[i], &shape)) {
             unload(self);
         }
-        *seen = (operand){seen->index, tensor->type, shape, is_alike ? seen->widest : shape};
+        seen->type = tensor->type;
+        seen->shape = shape;
+        seen->widest = is_alike ? seen->widest : shape;
         widen(&seen->widest, &shape);
     }
     return ULNA_OK;

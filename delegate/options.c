@@ -1,12 +1,9 @@
 // The delegate's options: Ulna's own, and those of Arm NN's delegate.
 #include "delegate.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <ulna/backend.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 #define MAX_PATH_SIZE 4096
 #define MAX_LIST_SIZE 512
 
@@ -109,22 +106,7 @@ static ulna_status set_fallback(delegate *self, option given, ulna_error *error)
 }
 
 static ulna_status set_drawing(delegate *self, option given, ulna_error *error) {
-    if (!*given.value) {
-        return ULNA_OK;
-    }
-    FILE *file = fopen(given.value, "w");
-    if (!file || fclose(file) != 0) {
-        return ULNA_FAIL(error, ULNA_IO_ERROR, "option '%s': cannot write '%s': %s", given.key,
-                         given.value, strerror(errno));
-    }
-    const size_t size = strlen(given.value) + 1;
-    free(self->drawing_path);
-    self->drawing_path = malloc(size);
-    if (!self->drawing_path) {
-        return OUT_OF_MEMORY(error);
-    }
-    memcpy(self->drawing_path, given.value, size);
-    return ULNA_OK;
+    return *given.value ? start_drawing(self, given.value, error) : ULNA_OK;
 }
 
 typedef struct armnn_option {

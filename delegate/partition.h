@@ -1,10 +1,11 @@
 // A partition: nodes of one of LiteRT's subgraphs that run as one model of Ulna's.
 //
-// The delegate has no mappings of its own. It writes a partition as a small TFLite model in memory,
-// whose weights stay where LiteRT has them, and Ulna's importer reads that.
+// The delegate converts no operator itself. It writes a partition as a small TFLite model in
+// memory, whose weights stay where LiteRT has them, and Ulna's importer reads that.
 #ifndef ULNA_DELEGATE_PARTITION_H
 #define ULNA_DELEGATE_PARTITION_H
 
+#include "adapters/macros.h"
 #include "flatbuffer.h"
 #include "litert.h"
 

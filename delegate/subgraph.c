@@ -14,11 +14,13 @@ static ulna_status check(litert_status status, ulna_error *error) {
 
 static ulna_status read_node(subgraph *graph, int index, ulna_error *error) {
     litert_node *node = NULL;
-    litert_registration *kind = NULL;
-    ULNA_TRY(check(graph->context->get_node_and_registration(graph->context, index, &node, &kind),
-                   error));
+    litert_registration *registration = NULL;
+    ULNA_TRY(check(
+        graph->context->get_node_and_registration(graph->context, index, &node, &registration),
+        error));
     candidate *entry = &graph->nodes[graph->node_count++];
-    entry->op = (operation){index, kind->builtin_code, kind->version, kind->custom_name, *node};
+    entry->op = (operation){index, registration->builtin_code, registration->version,
+                            registration->custom_name, *node};
     graph->by_index[index] = entry;
     graph->claimed->data[graph->claimed->size++] = index;
     for (int i = 0; i < node->outputs->size; i++) {

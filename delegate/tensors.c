@@ -27,10 +27,8 @@ static const element_type types[] = {
     {LITERT_UINT4, 20, ULNA_UINT4},
 };
 
-#define TYPE_COUNT (sizeof types / sizeof *types)
-
 int tensor_schema_type(const litert_tensor *tensor) {
-    for (size_t i = 0; i < TYPE_COUNT; i++) {
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
         if (types[i].litert == tensor->type) {
             return types[i].schema;
         }
@@ -39,7 +37,7 @@ int tensor_schema_type(const litert_tensor *tensor) {
 }
 
 int litert_type_of(ulna_type type) {
-    for (size_t i = 0; i < TYPE_COUNT; i++) {
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
         if (types[i].ulna == type) {
             return types[i].litert;
         }

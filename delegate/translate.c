@@ -298,7 +298,7 @@ ulna_status translate(ulna_runtime *runtime, const litert_context *context, cons
     const ulna_bytes bytes = {result->model.bytes, result->model.size};
     const ulna_status status =
         !bytes.size || result->model.has_failed
-            ? ULNA_FAIL(error, ULNA_OUT_OF_MEMORY, "out of memory")
+            ? OUT_OF_MEMORY(error)
             : ulna_network_read_memory(runtime, bytes, &options, &result->network, error);
     free(self.is_written);
     if (status != ULNA_OK) {

@@ -43,8 +43,9 @@ static int optimize(const ANeuralNetworksCompilation *compilation, nn_variant *v
         }
     }
     const ulna_model_options options = {
-        compilation->device_count ? compilation->backends.text : NULL,
-        .cache_folder = compilation->cache_folder, .on_message = log_warning};
+        .backends = compilation->device_count ? compilation->backends.text : NULL,
+        .cache_folder = compilation->cache_folder,
+        .on_message = log_warning};
     ulna_network *network = NULL;
     ulna_error error;
     ulna_status status =
@@ -93,7 +94,7 @@ static int take_lease(nn_variant *variant, nn_lease **lease) {
     }
     *lease = malloc(sizeof **lease);
     REQUIRE(*lease, OUT_OF_MEMORY);
-    **lease = (nn_lease){variant->model, NULL, variant};
+    **lease = (nn_lease){.model = variant->model, .variant = variant};
     ulna_error error;
     const int result =
         nn_result(ulna_session_create(variant->model, &(*lease)->session, &error), &error);

@@ -141,7 +141,8 @@ static int start(ANeuralNetworksExecution *execution, uint64_t limit,
     ANeuralNetworksEvent *made = malloc(sizeof *made);
     execution->event = made;
     if (made) {
-        *made = (ANeuralNetworksEvent){execution, limit, PTHREAD_MUTEX_INITIALIZER, 2};
+        *made = (ANeuralNetworksEvent){
+            .execution = execution, .limit = limit, .lock = PTHREAD_MUTEX_INITIALIZER, .owners = 2};
     }
     if (!made || pthread_create(&made->thread, NULL, run_for_event, made) != 0) {
         execution->event = NULL;

@@ -78,7 +78,8 @@ static int set_argument(ANeuralNetworksExecution *execution, request r) {
     REQUIRE(size || r.is_output || !r.data, BAD_DATA);
     nn_argument *argument = &(r.is_output ? execution->outputs : execution->inputs)[r.index];
     REQUIRE(!argument->is_set, BAD_STATE);
-    *argument = (nn_argument){true, false, r.data, size ? size : r.length, info.shape};
+    *argument = (nn_argument){
+        .is_set = true, .data = r.data, .size = size ? size : r.length, .shape = info.shape};
     execution->has_arguments = true;
     return ANEURALNETWORKS_NO_ERROR;
 }
@@ -102,29 +103,32 @@ static int set_from_memory(ANeuralNetworksExecution *execution, request r,
 int ANeuralNetworksExecution_setInput(ANeuralNetworksExecution *execution, int32_t index,
                                       const ANeuralNetworksOperandType *type, const void *buffer,
                                       size_t length) {
-    return set_argument(execution, (request){false, index, type, NULL, (void *)buffer, length});
+    const request input = {.index = index, .type = type, .data = (void *)buffer, .length = length};
+    return set_argument(execution, input);
 }
 
 int ANeuralNetworksExecution_setOutput(ANeuralNetworksExecution *execution, int32_t index,
                                        const ANeuralNetworksOperandType *type, void *buffer,
                                        size_t length) {
-    return set_argument(execution, (request){true, index, type, NULL, buffer, length});
+    const request output = {
+        .is_output = true, .index = index, .type = type, .data = buffer, .length = length};
+    return set_argument(execution, output);
 }
 
 int ANeuralNetworksExecution_setInputFromMemory(ANeuralNetworksExecution *execution, int32_t index,
                                                 const ANeuralNetworksOperandType *type,
                                                 const ANeuralNetworksMemory *memory, size_t offset,
                                                 size_t length) {
-    return set_from_memory(execution, (request){false, index, type, .length = length}, memory,
-                           offset);
+    const request input = {.index = index, .type = type, .length = length};
+    return set_from_memory(execution, input, memory, offset);
 }
 
 int ANeuralNetworksExecution_setOutputFromMemory(ANeuralNetworksExecution *execution, int32_t index,
                                                  const ANeuralNetworksOperandType *type,
                                                  const ANeuralNetworksMemory *memory, size_t offset,
                                                  size_t length) {
-    return set_from_memory(execution, (request){true, index, type, .length = length}, memory,
-                           offset);
+    const request output = {.is_output = true, .index = index, .type = type, .length = length};
+    return set_from_memory(execution, output, memory, offset);
 }
 
 int ANeuralNetworksExecution_enableInputAndOutputPadding(ANeuralNetworksExecution *execution,
@@ -159,7 +163,8 @@ int ANeuralNetworksExecution_setLoopTimeout(ANeuralNetworksExecution *execution,
                                             uint64_t nanoseconds) {
     TRY(check_open(execution));
     const uint64_t most = ANeuralNetworks_getMaximumLoopTimeout();
-    execution->loop_timeout = nanoseconds > most ? most : nanoseconds + !nanoseconds;
+    const uint64_t wanted = nanoseconds ? nanoseconds : 1; // to Ulna, 0 is no limit
+    execution->loop_timeout = wanted < most ? wanted : most;
     return ANEURALNETWORKS_NO_ERROR;
 }
 

@@ -26,11 +26,15 @@ int ANeuralNetworksMemory_createFromFd(size_t size, int protect, int fd, size_t 
     REQUIRE(size && size <= PTRDIFF_MAX && offset <= PTRDIFF_MAX && fstat(fd, &file) == 0,
             BAD_DATA);
     REQUIRE(!S_ISREG(file.st_mode) || offset + size <= (uint64_t)file.st_size, BAD_DATA);
-    const size_t lead = offset % (size_t)sysconf(_SC_PAGESIZE);
-    char *mapping = mmap(NULL, lead + size, protect, MAP_SHARED, fd, (off_t)(offset - lead));
+    const size_t in_page = offset % (size_t)sysconf(_SC_PAGESIZE);
+    char *mapping = mmap(NULL, in_page + size, protect, MAP_SHARED, fd, (off_t)(offset - in_page));
     REQUIRE(mapping != MAP_FAILED, UNMAPPABLE);
-    return make_memory((ANeuralNetworksMemory){mapping + lead, size, protect, mapping, lead + size},
-                       memory);
+    const ANeuralNetworksMemory mapped = {.data = mapping + in_page,
+                                          .size = size,
+                                          .protect = protect,
+                                          .mapping = mapping,
+                                          .mapping_size = in_page + size};
+    return make_memory(mapped, memory);
 }
 
 int ANeuralNetworksMemory_createFromAHardwareBuffer(const AHardwareBuffer *buffer,
@@ -136,6 +140,7 @@ int ANeuralNetworksMemory_createFromDesc(const ANeuralNetworksMemoryDesc *desc,
     void *data = NULL;
     REQUIRE(posix_memalign(&data, PREFERRED_ALIGNMENT, size) == 0, OUT_OF_MEMORY);
     memset(data, 0, size);
-    return make_memory(
-        (ANeuralNetworksMemory){data, size, PROT_READ | PROT_WRITE, .info = desc->info}, memory);
+    const ANeuralNetworksMemory owned = {
+        .data = data, .size = size, .protect = PROT_READ | PROT_WRITE, .info = desc->info};
+    return make_memory(owned, memory);
 }

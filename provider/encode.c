@@ -1,3 +1,4 @@
+// Writes nodes, attributes, subgraphs and initialisers as ONNX messages.
 #include "provider/encode.h"
 
 #include <stdlib.h>
@@ -285,7 +286,7 @@ static ulna_status encode_attribute(encoder *self, const OrtOpAttr *attribute, u
     if (type == ORT_OP_ATTR_GRAPH) {
         return ULNA_OK; // those are asked of the node
     }
-    const field holder = (size_t)type < sizeof holders / sizeof *holders ? holders[type] : 0;
+    const field holder = (size_t)type < COUNT_OF(holders) ? holders[type] : 0;
     if (!holder) {
         return ULNA_FAIL(error, ULNA_UNSUPPORTED,
                          "ONNX Runtime does not let a provider read the attribute '%s'", name);

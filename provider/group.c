@@ -1,3 +1,4 @@
+// Finds a group's boundary, and writes and reads its model.
 #include "provider/group.h"
 
 #include <stdlib.h>

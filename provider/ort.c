@@ -58,7 +58,7 @@ static ulna_type type_of(size_t element) {
         [10] = ULNA_FLOAT16,   [11] = ULNA_FLOAT64,  [12] = ULNA_UINT32, [13] = ULNA_UINT64,
         [14] = ULNA_COMPLEX64, [16] = ULNA_BFLOAT16, [21] = ULNA_UINT4,  [22] = ULNA_INT4,
     };
-    return element < sizeof types / sizeof *types ? types[element] : 0;
+    return element < COUNT_OF(types) ? types[element] : 0;
 }
 
 static ulna_status read_type_and_shape(const ort_api *api, const OrtTensorTypeAndShapeInfo *info,
@@ -86,9 +86,9 @@ ulna_status ort_read_declaration(const ort_api *api, const OrtValueInfo *value, 
     if (ort_check(api, api->GetValueInfoTypeInfo(value, &type), NULL) != ULNA_OK || !type) {
         return ULNA_OK; // the graph says nothing
     }
-    ONNXType kind = ONNX_TYPE_UNKNOWN;
-    ORT_TRY(api, GetOnnxTypeFromTypeInfo(type, &kind), error);
-    if (kind != ONNX_TYPE_TENSOR) {
+    ONNXType value_type = ONNX_TYPE_UNKNOWN;
+    ORT_TRY(api, GetOnnxTypeFromTypeInfo(type, &value_type), error);
+    if (value_type != ONNX_TYPE_TENSOR) {
         return ULNA_OK;
     }
     const OrtTensorTypeAndShapeInfo *info = NULL;

@@ -3,6 +3,7 @@
 #ifndef ULNA_PROVIDER_ORT_H
 #define ULNA_PROVIDER_ORT_H
 
+#include "adapters/macros.h"
 #include "provider/ort_abi.h"
 
 #include <ulna/ulna.h>
@@ -85,8 +86,6 @@ OrtStatus *ort_status(const ort_api *api, ulna_status status, const ulna_error *
 
 // Calls one of the API's functions, and returns from the enclosing one if that fails.
 #define ORT_TRY(api, call, error) ULNA_TRY(ort_check(api, (api)->call, error))
-
-#define OUT_OF_MEMORY(error) ULNA_FAIL(error, ULNA_OUT_OF_MEMORY, "out of memory")
 
 // ---- Values
 

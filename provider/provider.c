@@ -62,8 +62,7 @@ static void release_compute_infos(OrtEp *ep, OrtNodeComputeInfo **infos, size_t 
 }
 
 // ONNX Runtime keeps provider options among the session's entries, behind the provider's name. It
-// does not show what SetIntraOpNumThreads() set, but the entry that does the same is a default
-// here.
+// hides what SetIntraOpNumThreads() set, so the equivalent entry is the default for `threads`.
 static ulna_status apply_entries(provider *self, const OrtKeyValuePairs *entries,
                                  ulna_error *error) {
     static const char prefix[] = "ep.ulnaexecutionprovider.";

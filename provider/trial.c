@@ -1,3 +1,4 @@
+// Tries a group on the importer and the backends, and finds the node to blame for a refusal.
 #include "provider/trial.h"
 
 #include <stdlib.h>
@@ -106,6 +107,7 @@ typedef struct question {
     void *user;
 } question;
 
+// Imports the group, and then makes its model or only checks that the backends support it.
 static ulna_status ask(const group *nodes, question asked, ulna_error *error) {
     const provider *owner = nodes->graph->provider;
     const ulna_model_options *options = &owner->settings.model;
@@ -136,7 +138,7 @@ static bool is_refusal(ulna_status status) {
 }
 
 // The group failed with `error`, which names no node of its own. The last node of the shortest
-// beginning that fails is to blame.
+// prefix that fails is to blame.
 static ulna_status bisect(group *nodes, ulna_error *error) {
     size_t passing = 0;
     size_t failing = nodes->count;
@@ -186,7 +188,8 @@ ulna_status try_group(group *nodes, ulna_model **model, ulna_error *error) {
     if (!check_boundary(nodes)) {
         return ULNA_OK;
     }
-    const ulna_status status = ask(nodes, (question){model, leave_origins, nodes}, error);
+    const ulna_status status =
+        ask(nodes, (question){.model = model, .refuse = leave_origins, .user = nodes}, error);
     if (status == ULNA_OK) {
         leave_slow_layers(nodes, *model);
     }

@@ -1,3 +1,4 @@
+// Protobuf's wire format.
 #include "provider/writer.h"
 
 #include <stdlib.h>
