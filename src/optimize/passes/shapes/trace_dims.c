@@ -138,8 +138,9 @@ static ulna_term size_of_open_axis(ulna_terms x, const ulna_terms *target, int32
 }
 
 // A size in a target that is 0 in some run copies `x`'s own instead, and a -1 then makes up for it.
-// That can change only the shape of an empty result, so it is ignored where networks rely on the
-// size: for an image's height and width, and for what may be a second name of `x`'s own.
+// That takes an empty tensor for the size to come from. It is assumed not to happen where networks
+// rely on the size: in a target with no -1, for an image's height and width, and for what may be a
+// second name of `x`'s own.
 static bool may_copy_another(const ulna_terms *x, int32_t axis, ulna_term entry) {
     if (entry.kind != ULNA_TERM_SIZE || axis >= x->count) {
         return false;
