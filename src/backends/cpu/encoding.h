@@ -8,10 +8,14 @@ static inline bool cpu_has_whole_bytes(const ulna_tensor *tensor) {
     return ulna_type_bits(tensor->type) >= 8;
 }
 
-// In bytes, for a tensor that has whole ones.
-static inline size_t cpu_element_size(const ulna_tensor *tensor) {
-    const size_t size = ulna_type_bits(tensor->type) / 8;
+// The bytes that hold an element.
+static inline size_t cpu_size_of(ulna_type type) {
+    const size_t size = ulna_type_bits(type) / 8;
     return size ? size : 1;
+}
+
+static inline size_t cpu_element_size(const ulna_tensor *tensor) {
+    return cpu_size_of(tensor->type);
 }
 
 static inline bool cpu_is_8_bits(const ulna_tensor *tensor) {

@@ -1,4 +1,4 @@
-// One way to run a kind of layer on the cpu backend: a record with a function for each stage.
+// One way to run a layer on the cpu backend: a record with a function for each stage.
 #ifndef ULNA_CPU_IMPLEMENTATION_H
 #define ULNA_CPU_IMPLEMENTATION_H
 
@@ -70,6 +70,9 @@ typedef struct cpu_phase {
 } cpu_phase;
 
 typedef struct cpu_planned_group cpu_planned_group;
+
+// For a step's `in_place_inputs`: those that its output may overwrite.
+enum { CPU_FIRST_INPUT = 1 << 0, CPU_EITHER_INPUT = (1 << 0) | (1 << 1) };
 
 // What `plan` makes of a step. It comes zeroed, from `state` on.
 typedef struct cpu_plan {
@@ -172,6 +175,15 @@ typedef struct cpu_implementation {
 
 static inline ulna_status cpu_supports_if(bool condition) {
     return condition ? ULNA_OK : ULNA_UNSUPPORTED;
+}
+
+// A `supports` for an implementation that takes every layer of its `ops`.
+ulna_status ulna_cpu_supports_all(const cpu_model *model, const ulna_layer *layer,
+                                  ulna_error *reason);
+
+// At an unknown rank, only -1 is.
+static inline bool cpu_is_last_axis(const ulna_tensor *tensor, int64_t axis) {
+    return axis == -1 || (tensor->shape.rank > 0 && axis == tensor->shape.rank - 1);
 }
 
 // Whether its first `count` inputs, if it has them, and its first output are of that type.

@@ -1,3 +1,4 @@
+// Decides how many threads a phase takes, and cuts matrices and strided loops into their tasks.
 #include "backends/cpu/partition.h"
 
 #include <math.h>
@@ -161,7 +162,7 @@ void ulna_cpu_walk_layer(cpu_walk *walk, const ulna_layer *layer, size_t piece_s
 cpu_pairs ulna_cpu_piece_pairs(const cpu_walk *walk, const ulna_layer *layer, void *output,
                                size_t task) {
     const cpu_piece piece = ulna_cpu_walk_piece(walk, task);
-    const ptrdiff_t size = (ptrdiff_t)ulna_type_bits(layer->outputs[0]->type) / 8;
+    const ptrdiff_t size = (ptrdiff_t)cpu_element_size(layer->outputs[0]);
     cpu_operand inputs[2] = {{0}};
     for (size_t i = 0; i < layer->input_count; i++) {
         inputs[i] = (cpu_operand){

@@ -57,6 +57,14 @@ const cpu_implementation *ulna_cpu_choose(const cpu_model *model, const ulna_lay
     return NULL;
 }
 
+ulna_status ulna_cpu_supports_all(const cpu_model *model, const ulna_layer *layer,
+                                  ulna_error *reason) {
+    (void)model;
+    (void)layer;
+    (void)reason;
+    return ULNA_OK;
+}
+
 // Implementations count on the wiring of the Fused layers that `rewrite` makes.
 ulna_status ulna_cpu_supports(void *model, const ulna_layer *layer, ulna_error *reason) {
     if (layer->op == ULNA_OP_FUSED) {

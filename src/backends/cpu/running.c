@@ -61,7 +61,12 @@ ulna_status ulna_cpu_plan(void *session, ulna_step *step, ulna_error *error) {
     }
     cpu_plan *plan = &planned->plan;
     planned->implementation = implementation;
-    *plan = (cpu_plan){model, step, error, read.layer, group, bytes + read.own_start};
+    *plan = (cpu_plan){.model = model,
+                       .step = step,
+                       .error = error,
+                       .layer = read.layer,
+                       .group = group,
+                       .packed = bytes + read.own_start};
     ULNA_TRY(implementation->plan(plan));
 
     plan->shared_scratch = ulna_round_up(plan->shared_scratch, ULNA_CACHE_LINE);

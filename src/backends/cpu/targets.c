@@ -1,3 +1,4 @@
+// Chooses the targets that the processor and the `isa` option allow, and installs their kernels.
 #include "backends/cpu/targets.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+// Finds, packs and plans the post-ops of an epilogue.
 #include "backends/cpu/fusion/executor.h"
 
 #include <math.h>
@@ -86,22 +87,14 @@ bool ulna_cpu_extend_epilogue(const cpu_model *model, cpu_epilogue *epilogue,
     return true;
 }
 
-static size_t count_uses(const ulna_layer *const *layers, size_t count, const ulna_tensor *tensor) {
-    size_t uses = 0;
-    for (size_t i = 0; i < count; i++) {
-        uses += (layers[i]->inputs[0] == tensor) + (ulna_optional_input(layers[i], 1) == tensor);
-    }
-    return uses;
-}
-
 static bool hides_its_tensors(const cpu_epilogue *epilogue, bool hides_source) {
     const ulna_layer *layers[CPU_MAX_EPILOGUE_LAYERS];
     const size_t count = ulna_cpu_list_epilogue(epilogue, layers);
-    bool hides = !hides_source ||
-                 count_uses(layers, count, epilogue->source) == epilogue->source->reader_count;
+    bool hides = !hides_source || ulna_cpu_count_uses(layers, count, epilogue->source) ==
+                                      epilogue->source->reader_count;
     for (size_t i = 0; hides && i + 1 < count; i++) {
-        hides =
-            count_uses(layers, count, layers[i]->outputs[0]) == layers[i]->outputs[0]->reader_count;
+        hides = ulna_cpu_count_uses(layers, count, layers[i]->outputs[0]) ==
+                layers[i]->outputs[0]->reader_count;
     }
     return hides;
 }

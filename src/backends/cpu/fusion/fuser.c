@@ -1,3 +1,4 @@
+// What the fusion rules ask of a partition: which layers are free, and which read a tensor.
 #include "backends/cpu/fusion/fuser.h"
 
 bool ulna_cpu_is_free(const cpu_fuser *fuser, const ulna_layer *layer) {
@@ -25,6 +26,17 @@ const ulna_layer *ulna_cpu_first_reader(const cpu_fuser *fuser, const ulna_tenso
         }
     }
     return NULL;
+}
+
+size_t ulna_cpu_count_uses(const ulna_layer *const *layers, size_t count,
+                           const ulna_tensor *tensor) {
+    size_t uses = 0;
+    for (size_t i = 0; i < count; i++) {
+        for (size_t input = 0; input < layers[i]->input_count; input++) {
+            uses += layers[i]->inputs[input] == tensor;
+        }
+    }
+    return uses;
 }
 
 bool ulna_cpu_packs_constants(const cpu_implementation *implementation, const ulna_layer *head) {

@@ -23,6 +23,16 @@ const ulna_layer *ulna_cpu_sole_reader(const cpu_fuser *fuser, const ulna_tensor
 // The same, or if there are more, the first free one that soon follows the tensor's producer.
 const ulna_layer *ulna_cpu_first_reader(const cpu_fuser *fuser, const ulna_tensor *tensor);
 
+// How many times these layers read the tensor.
+size_t ulna_cpu_count_uses(const ulna_layer *const *layers, size_t count,
+                           const ulna_tensor *tensor);
+
+// Whether a Fused layer's body has one output, which is that of its last layer.
+static inline bool cpu_gives_only_last(const ulna_subgraph *body) {
+    return body->output_count == 1 &&
+           body->outputs[0] == body->layers[body->layer_count - 1]->outputs[0];
+}
+
 // A Fused layer keeps no constants, so a head can be in one only if this is true.
 bool ulna_cpu_packs_constants(const cpu_implementation *implementation, const ulna_layer *head);
 

@@ -1,3 +1,4 @@
+// Grows, reads, packs and plans a head with its prologue and epilogue.
 #include "backends/cpu/fusion/group.h"
 
 #define MASK_BITS 64 // of `in_place_inputs`; a fused Concat can bring more inputs than that

@@ -1,10 +1,11 @@
+// Runs an epilogue: on each block that a head stores, or afterwards if it is deferred.
 #include "backends/cpu/fusion/output.h"
 
 #include <string.h>
 
 cpu_output ulna_cpu_group_output(const cpu_model *model, const cpu_planned_group *group) {
     cpu_output output = {.data = group->result->data,
-                         .element_size = ulna_type_bits(group->result->type) / 8,
+                         .element_size = cpu_element_size(group->result),
                          .pitch = group->pitch,
                          .store = group->epilogue.store,
                          .kernels = &model->kernels,
@@ -62,7 +63,7 @@ void ulna_cpu_finish(const cpu_output *output, const cpu_block *stored, size_t c
 static size_t broadcast_row(const ulna_tensor *part, const ulna_tensor *whole, size_t row) {
     const size_t columns = ulna_row_length(whole);
     return ulna_broadcast_index(&part->shape, &whole->shape, row * columns) *
-           (ulna_type_bits(whole->type) / 8);
+           cpu_element_size(whole);
 }
 
 // A task is a row of the result.

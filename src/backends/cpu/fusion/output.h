@@ -1,4 +1,4 @@
-// Where a head writes in one run, and what it then calls to finish each block.
+// Where a head writes in one run, and what it then calls to run the epilogue on each block.
 #ifndef ULNA_CPU_FUSION_OUTPUT_H
 #define ULNA_CPU_FUSION_OUTPUT_H
 

@@ -5,7 +5,7 @@
 
 #include <ulna/ops/reducing.h>
 
-// Keys are made a chunk at a time. Rows up to SHORT_ROW are turned into columns.
+// Keys are made a chunk at a time. Rows up to SHORT_ROW are transposed into columns.
 enum { CHUNK = 4096, TASK_COLUMNS = 256, SHORT_ROW = 32 };
 
 // A thread's scratch. Keys have 32 or 64 bits.
@@ -13,7 +13,7 @@ typedef struct workspace {
     int64_t keys[CHUNK];
     int64_t best[TASK_COLUMNS], best_rows[TASK_COLUMNS];
     union {
-        int64_t turned[CHUNK];
+        int64_t transposed[CHUNK];
         size_t places[CHUNK];
     };
 } workspace;
@@ -55,8 +55,7 @@ static void make_keys(const cpu_tasks *tasks, size_t start, size_t count, void *
     const ulna_tensor *x = tasks->layer->inputs[0];
     ulna_cpu_make_keys(&tasks->model->kernels,
                        desc->function == ULNA_REDUCE_MAX ? CPU_DESCENDING : CPU_ASCENDING_AFTER_NAN,
-                       x->type, (const char *)x->data + (start * cpu_size_of(x->type)), keys,
-                       count);
+                       x->type, (const char *)x->data + (start * cpu_element_size(x)), keys, count);
 }
 
 static void search_row(const cpu_tasks *tasks, size_t row) {
@@ -92,7 +91,7 @@ static void store_best_rows(const cpu_tasks *tasks, size_t start, size_t count) 
     const workspace *w = tasks->thread_scratch;
     const ulna_tensor *y = tasks->layer->outputs[0];
     ulna_cpu_cast_elements(&tasks->model->kernels, s->key_type, w->best_rows, y->type,
-                           (char *)y->data + (start * cpu_size_of(y->type)), count);
+                           (char *)y->data + (start * cpu_element_size(y)), count);
 }
 
 static void search_short_rows(const cpu_tasks *tasks, size_t task) {
@@ -101,9 +100,9 @@ static void search_short_rows(const cpu_tasks *tasks, size_t task) {
     const size_t first = task * s->task_lines;
     const size_t rows = ulna_min_size(s->task_lines, s->lines.outer - first);
     make_keys(tasks, first * s->lines.length, rows * s->lines.length, w->keys);
-    cpu_turn_rows(&tasks->model->kernels, &(cpu_block){w->keys, rows, s->lines.length},
-                  cpu_size_of(s->key_type), w->turned);
-    search_block(tasks, (cpu_block){w->turned, s->lines.length, rows, rows}, 0);
+    cpu_transpose_rows(&tasks->model->kernels, &(cpu_block){w->keys, rows, s->lines.length},
+                       cpu_size_of(s->key_type), w->transposed);
+    search_block(tasks, (cpu_block){w->transposed, s->lines.length, rows, rows}, 0);
     store_best_rows(tasks, first, rows);
 }
 

@@ -16,19 +16,19 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     const ulna_binary_function function = function_of(layer);
     const bool is_exact = function == ULNA_DIV || function == ULNA_MIN || function == ULNA_MAX ||
                           function == ULNA_SQUARED_DIFFERENCE || function == ULNA_PRELU;
-    return cpu_supports_if(is_exact && cpu_has_real_values(layer->inputs[0]) &&
-                           cpu_has_real_values(layer->inputs[1]) &&
-                           cpu_has_real_values(layer->outputs[0]) &&
-                           cpu_stored_size(layer->inputs[0]) == cpu_stored_size(layer->outputs[0]));
+    return cpu_supports_if(
+        is_exact && cpu_has_real_values(layer->inputs[0]) &&
+        cpu_has_real_values(layer->inputs[1]) && cpu_has_real_values(layer->outputs[0]) &&
+        cpu_element_size(layer->inputs[0]) == cpu_element_size(layer->outputs[0]));
 }
 
-static ulna_status plan_step(cpu_plan *plan) {
+static ulna_status plan(cpu_plan *plan) {
     cpu_walk *walk = ulna_cpu_reserve_state(plan, sizeof *walk);
     ULNA_NEED_MEMORY(walk, plan->error);
     ulna_cpu_walk_layer(walk, plan->layer, PIECE);
     plan->phases[0] = (cpu_phase){walk->tasks, ulna_tensor_count(plan->layer->outputs[0])};
     plan->thread_scratch = sizeof(float) * 3 * PIECE;
-    plan->step->in_place_inputs = 3;
+    plan->step->in_place_inputs = CPU_EITHER_INPUT;
     return ULNA_OK;
 }
 
@@ -61,6 +61,6 @@ const cpu_implementation ulna_cpu_binary_dequantized = {
     .name = "binary_dequantized",
     .ops = {ULNA_OP_BINARY},
     .supports = supports,
-    .plan = plan_step,
+    .plan = plan,
     .run = run,
 };

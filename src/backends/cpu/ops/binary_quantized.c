@@ -21,14 +21,14 @@ static ulna_status prepare(cpu_preparation *job) {
     return ULNA_OK;
 }
 
-static ulna_status plan_step(cpu_plan *plan) {
+static ulna_status plan(cpu_plan *plan) {
     binary_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
     ULNA_NEED_MEMORY(self, plan->error);
     ulna_cpu_read_arithmetic(plan->layer, &self->arithmetic);
     self->arithmetic.result = plan->group->epilogue.store.rounding;
     ulna_cpu_walk_layer(&self->walk, plan->layer, PIECE);
     plan->phases[0] = (cpu_phase){self->walk.tasks, ulna_tensor_count(plan->layer->outputs[0]) / 2};
-    plan->step->in_place_inputs = 3;
+    plan->step->in_place_inputs = CPU_EITHER_INPUT;
     return ULNA_OK;
 }
 
@@ -50,6 +50,6 @@ const cpu_implementation ulna_cpu_binary_quantized = {
     .fusion = CPU_FUSES_FUNCTIONS,
     .supports = supports,
     .prepare = prepare,
-    .plan = plan_step,
+    .plan = plan,
     .run = run,
 };

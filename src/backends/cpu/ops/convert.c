@@ -11,11 +11,11 @@ static ulna_status supports_bytes(const cpu_model *model, const ulna_layer *laye
     const bool is_between = x->type == ULNA_FLOAT32
                                 ? cpu_is_quantized_bytes(y)
                                 : cpu_is_quantized_bytes(x) && y->type == ULNA_FLOAT32;
-    return is_between ? ULNA_OK : ULNA_UNSUPPORTED;
+    return cpu_supports_if(is_between);
 }
 
-static ulna_status plan_step(cpu_plan *plan) {
-    const size_t count = ulna_tensor_count(plan->step->layer->outputs[0]);
+static ulna_status plan(cpu_plan *plan) {
+    const size_t count = ulna_tensor_count(plan->layer->outputs[0]);
     plan->phases[0] = cpu_element_phase(count, count / 2);
     return ULNA_OK;
 }
@@ -38,7 +38,7 @@ const cpu_implementation ulna_cpu_convert_q8 = {
     .name = "convert_q8",
     .ops = {ULNA_OP_CONVERT},
     .supports = supports_bytes,
-    .plan = plan_step,
+    .plan = plan,
     .run = run_bytes,
 };
 
@@ -62,7 +62,7 @@ static void run_words(const cpu_tasks *tasks) {
     const ulna_tensor *other = widens ? layer->inputs[0] : layer->outputs[0];
     const cpu_element_run run = cpu_elements_of(tasks, ulna_tensor_count(other));
     const cpu_cast cast = {(float *)floats->data + run.first,
-                           (char *)other->data + (run.first * (ulna_type_bits(other->type) / 8)),
+                           (char *)other->data + (run.first * cpu_element_size(other)),
                            run.count,
                            other->type,
                            true,
@@ -75,6 +75,6 @@ const cpu_implementation ulna_cpu_convert = {
     .name = "convert",
     .ops = {ULNA_OP_CONVERT},
     .supports = supports_words,
-    .plan = plan_step,
+    .plan = plan,
     .run = run_words,
 };

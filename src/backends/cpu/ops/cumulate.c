@@ -35,9 +35,9 @@ static ulna_status plan(cpu_plan *plan) {
     return ULNA_OK;
 }
 
-// The first results are the identity, and each of the others comes a step later.
+// The first results are the identity, and each of the others comes one place later.
 static void make_exclusive(const cpu_kernels *kernels, ulna_type type, cpu_scan *scan) {
-    const int32_t whole = scan->multiplies;
+    const int32_t whole = scan->multiplies ? 1 : 0;
     char identity[sizeof(int64_t)];
     ulna_cpu_cast_elements(kernels, ULNA_INT32, &whole, type, identity, 1);
     kernels->copy(&(cpu_copy){.to = scan->y,
@@ -63,9 +63,9 @@ static void run(const cpu_tasks *tasks) {
         const size_t start = bundle.start + (desc->reverse ? line_size - lines->inner : 0);
         const size_t count = ulna_min_size(together, lines->outer - (start / line_size));
         cpu_scan scan = {.multiplies = desc->function == ULNA_REDUCE_PRODUCT,
-                         .x = (const char *)x->data + (start * cpu_size_of(x->type)),
-                         .y = (char *)tasks->layer->outputs[0]->data +
-                              (start * cpu_size_of(x->type)),
+                         .x = (const char *)x->data + (start * cpu_element_size(x)),
+                         .y =
+                             (char *)tasks->layer->outputs[0]->data + (start * cpu_element_size(x)),
                          .width = bundle.width,
                          .length = lines->length,
                          .step = desc->reverse ? -(ptrdiff_t)lines->inner : (ptrdiff_t)lines->inner,

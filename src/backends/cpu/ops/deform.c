@@ -9,7 +9,7 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
 }
 
 static ulna_status plan(cpu_plan *plan) {
-    const ulna_tensor *y = plan->step->layer->outputs[0];
+    const ulna_tensor *y = plan->layer->outputs[0];
     const size_t count = ulna_tensor_count(y);
     plan->phases[0] = (cpu_phase){count / (size_t)y->shape.dims[3], count};
     return ULNA_OK;

@@ -34,8 +34,7 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     const ulna_subgraph *body = layer->body;
     block_move read;
     return cpu_supports_if(read_layers(body->layers, body->layer_count, &read) &&
-                           body->output_count == 1 &&
-                           body->outputs[0] == body->layers[body->layer_count - 1]->outputs[0]);
+                           cpu_gives_only_last(body));
 }
 
 static void visit_copies(const ulna_layer *layer, ulna_copy_visitor visitor) {

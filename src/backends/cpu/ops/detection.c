@@ -9,13 +9,12 @@ enum { SCORES = 1, TASK_BOXES = 256, MAX_CLASSES = 1 << 16 };
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     (void)reason;
-    bool fits = layer->op == ULNA_OP_DETECTION_POSTPROCESS &&
-                ((const ulna_detection_postprocess_desc *)layer->desc)->classes <= MAX_CLASSES;
+    bool fits = ((const ulna_detection_postprocess_desc *)layer->desc)->classes <= MAX_CLASSES;
     for (size_t i = 0; fits && i < layer->input_count; i++) {
         const ulna_tensor *x = layer->inputs[i];
         fits = x->type == ULNA_FLOAT32 || (cpu_is_quantized_bytes(x) && cpu_scale(x) > 0);
     }
-    return fits ? ULNA_OK : ULNA_UNSUPPORTED;
+    return cpu_supports_if(fits);
 }
 
 // Over the whole batch.
@@ -25,7 +24,7 @@ static size_t box_count(const ulna_layer *layer) {
 }
 
 static ulna_status plan(cpu_plan *plan) {
-    const ulna_layer *layer = plan->step->layer;
+    const ulna_layer *layer = plan->layer;
     const size_t boxes = box_count(layer);
     plan->phases[BEST_SCORES] = (cpu_phase){ulna_divide_up(boxes, TASK_BOXES),
                                             ulna_tensor_count(layer->inputs[SCORES]) / 4};

@@ -74,10 +74,9 @@ static ulna_status supports_windowed(const cpu_model *model, const ulna_layer *l
     (void)model;
     (void)reason;
     const ulna_subgraph *body = layer->body;
-    const bool can = body->layer_count == WINDOWED_LAYERS && body->output_count == 1 &&
-                     body->outputs[0] == body->layers[TRANSFORM]->outputs[0] &&
+    const bool can = body->layer_count == WINDOWED_LAYERS && cpu_gives_only_last(body) &&
                      applies_window(body->layers[PRODUCT], body->layers[TRANSFORM]);
-    return can ? ULNA_OK : ULNA_UNSUPPORTED;
+    return cpu_supports_if(can);
 }
 
 // NULL for a transform by itself.
@@ -127,8 +126,8 @@ static size_t start_of(const signals *all, size_t index) {
 }
 
 static ulna_status plan(cpu_plan *plan) {
-    const ulna_subgraph *body = plan->step->layer->body;
-    const ulna_layer *layer = body ? body->layers[TRANSFORM] : plan->step->layer;
+    const ulna_subgraph *body = plan->layer->body;
+    const ulna_layer *layer = body ? body->layers[TRANSFORM] : plan->layer;
     const size_t length = (size_t)length_of(layer);
     const size_t lanes = plan->model->kernels.fourier_lanes;
     transform *self = ulna_cpu_reserve_state(plan, sizeof *self + (length * sizeof(cpu_root)));
@@ -156,11 +155,11 @@ static void gather(const transform *self, const float *x, const float *window, d
     const bool mirrors = desc->inverse && desc->one_sided;
     const size_t count =
         ulna_min_size(self->in.count, mirrors ? (self->length / 2) + 1 : self->length);
-    const size_t step = self->in.inner * self->in.parts;
+    const size_t stride = self->in.inner * self->in.parts;
     for (size_t i = 0; i < count; i++) {
         const double weight = window ? window[i] : 1;
-        const double real = x[i * step] * weight;
-        const double imaginary = self->in.parts == 2 ? x[(i * step) + 1] * weight : 0;
+        const double real = x[i * stride] * weight;
+        const double imaginary = self->in.parts == 2 ? x[(i * stride) + 1] * weight : 0;
         if (mirrors && i) {
             lane[(self->length - i) * 2 * lanes] = real;
             lane[((self->length - i) * 2 * lanes) + lanes] = imaginary;
@@ -173,11 +172,11 @@ static void gather(const transform *self, const float *x, const float *window, d
 static void scatter(const transform *self, const ulna_dft_desc *desc, const double *lane,
                     size_t lanes, float *y) {
     const double factor = desc->inverse ? 1 / (double)self->length : 1;
-    const size_t step = self->out.inner * self->out.parts;
+    const size_t stride = self->out.inner * self->out.parts;
     for (size_t i = 0; i < self->out.count; i++) {
-        y[i * step] = (float)(lane[i * 2 * lanes] * factor);
+        y[i * stride] = (float)(lane[i * 2 * lanes] * factor);
         if (self->out.parts == 2) {
-            y[(i * step) + 1] =
+            y[(i * stride) + 1] =
                 (float)(lane[(i * 2 * lanes) + lanes] * (desc->inverse ? -factor : factor));
         }
     }

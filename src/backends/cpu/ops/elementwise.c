@@ -44,21 +44,6 @@ static bool is_link(const cpu_model *model, const ulna_layer *layer) {
     return is_float32_arithmetic(model, layer) || ulna_cpu_working_type(&model->kernels, layer);
 }
 
-static size_t size_of(const ulna_tensor *tensor) {
-    return cpu_size_of(tensor->type);
-}
-
-// How many times these layers read the tensor.
-static size_t count_uses(const ulna_layer *const *layers, size_t count, const ulna_tensor *tensor) {
-    size_t uses = 0;
-    for (size_t i = 0; i < count; i++) {
-        for (size_t side = 0; side < layers[i]->input_count; side++) {
-            uses += layers[i]->inputs[side] == tensor;
-        }
-    }
-    return uses;
-}
-
 // False if that would be one operand too many. `held` has the tensor in each slot.
 static bool place_input(chain *c, const ulna_tensor *const *held, const ulna_tensor *input,
                         place *found) {
@@ -79,8 +64,8 @@ static bool place_input(chain *c, const ulna_tensor *const *held, const ulna_ten
 // Whether the first of these links may write over a tensor. It can as it reads the tensor for the
 // last time, if their elements are as large.
 static bool may_overwrite(const ulna_layer *const *links, size_t count, const ulna_tensor *tensor) {
-    const size_t skipped = size_of(tensor) == size_of(links[0]->outputs[0]);
-    return count_uses(links + skipped, count - skipped, tensor) == 0;
+    const size_t skipped = cpu_element_size(tensor) == cpu_element_size(links[0]->outputs[0]);
+    return ulna_cpu_count_uses(links + skipped, count - skipped, tensor) == 0;
 }
 
 // False if the layer is not a chain.
@@ -119,13 +104,13 @@ static bool read_chain(const cpu_model *model, const ulna_layer *layer, chain *c
             next->output = (place){true, (uint8_t)slot};
         }
     }
-    return !is_fused || layer->body->outputs[0] == layers[count - 1]->outputs[0];
+    return !is_fused || cpu_gives_only_last(layer->body);
 }
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)reason;
     chain c;
-    return read_chain(model, layer, &c) ? ULNA_OK : ULNA_UNSUPPORTED;
+    return cpu_supports_if(read_chain(model, layer, &c));
 }
 
 // Where an operand's constants are packed; with `operand_count`, their size.
@@ -161,8 +146,8 @@ static size_t widest_size(const chain *c) {
     size_t widest = 1;
     for (const chain_link *each = c->links; each < c->links + c->link_count; each++) {
         widest = ulna_max_size(widest, cpu_size_of(each->working_type));
-        widest = ulna_max_size(widest, size_of(each->layer->inputs[0]));
-        widest = ulna_max_size(widest, size_of(each->layer->outputs[0]));
+        widest = ulna_max_size(widest, cpu_element_size(each->layer->inputs[0]));
+        widest = ulna_max_size(widest, cpu_element_size(each->layer->outputs[0]));
     }
     return widest;
 }
@@ -187,7 +172,7 @@ static bool is_direct(const chain *c) {
 }
 
 static ulna_status plan(cpu_plan *plan) {
-    const ulna_layer *layer = plan->step->layer;
+    const ulna_layer *layer = plan->layer;
     chain *c = ulna_cpu_reserve_state(plan, sizeof *c);
     ULNA_NEED_MEMORY(c, plan->error);
     read_chain(plan->model, layer, c);
@@ -197,7 +182,7 @@ static ulna_status plan(cpu_plan *plan) {
         }
     }
     for (size_t i = 0; i < layer->input_count; i++) { // only the last link writes
-        const bool fits = size_of(layer->inputs[i]) == size_of(layer->outputs[0]);
+        const bool fits = cpu_element_size(layer->inputs[i]) == cpu_element_size(layer->outputs[0]);
         plan->step->in_place_inputs |= (uint64_t)fits << i;
     }
     size_t link_scratch = 0;
@@ -226,7 +211,7 @@ static cpu_operand operand_at(const cpu_tasks *tasks, const cpu_piece *piece, pl
         return (cpu_operand){slot_at(tasks, i), 1, piece->columns};
     }
     const char *data = c->packed[i] ? c->packed[i] : c->operands[i]->data;
-    return (cpu_operand){data + ((size_t)piece->starts[i] * size_of(c->operands[i])),
+    return (cpu_operand){data + ((size_t)piece->starts[i] * cpu_element_size(c->operands[i])),
                          (size_t)c->walk.axes[0].strides[i], (size_t)c->walk.axes[1].strides[i]};
 }
 
@@ -329,7 +314,7 @@ static void absorb_producer(const cpu_fuser *fuser, growth *g, const ulna_tensor
             return;
         }
     }
-    const size_t uses = count_uses(g->layers, g->count, tensor);
+    const size_t uses = ulna_cpu_count_uses(g->layers, g->count, tensor);
     const size_t operand_count = g->operand_count - uses + producer->input_count;
     if (uses != tensor->reader_count || operand_count > CPU_WALK_OPERANDS) {
         return;

@@ -14,12 +14,12 @@ static ulna_status prepare(cpu_preparation *job) {
     return ULNA_OK;
 }
 
-static ulna_status plan_step(cpu_plan *plan) {
+static ulna_status plan(cpu_plan *plan) {
     cpu_walk *walk = ulna_cpu_reserve_state(plan, sizeof *walk);
     ULNA_NEED_MEMORY(walk, plan->error);
-    ulna_cpu_walk_layer(walk, plan->step->layer, CPU_TASK_ELEMENTS);
-    plan->phases[0] = (cpu_phase){walk->tasks, ulna_tensor_count(plan->step->layer->outputs[0])};
-    plan->step->in_place_inputs = 3;
+    ulna_cpu_walk_layer(walk, plan->layer, CPU_TASK_ELEMENTS);
+    plan->phases[0] = (cpu_phase){walk->tasks, ulna_tensor_count(plan->layer->outputs[0])};
+    plan->step->in_place_inputs = CPU_EITHER_INPUT;
     return ULNA_OK;
 }
 
@@ -40,6 +40,6 @@ const cpu_implementation ulna_cpu_elementwise_f16 = {
     .ops = {ULNA_OP_UNARY, ULNA_OP_BINARY},
     .supports = supports,
     .prepare = prepare,
-    .plan = plan_step,
+    .plan = plan,
     .run = run,
 };

@@ -3,7 +3,7 @@
 // Every test becomes "is this key above the threshold?" A key is an unsigned integer in the order
 // of the feature's values, so neither NaN nor the treatment of denormal numbers is a special case:
 // a feature has up to two columns of keys, with NaN lowest in one and highest in the other. A leaf
-// leads to itself, so walks of different lengths can go in step.
+// leads to itself, so walks of different lengths can go in lockstep.
 #ifndef ULNA_CPU_OPS_FOREST_H
 #define ULNA_CPU_OPS_FOREST_H
 
@@ -13,8 +13,8 @@
 
 #include <string.h>
 
-// Walks that go in step. Each takes a register, and together they hide the latency of their loads.
-// Keys lie in groups of this many rows, as [group][column][row].
+// Walks that go in lockstep. Each takes a register, and together they hide the latency of their
+// loads. Keys lie in groups of this many rows, as [group][column][row].
 enum { CPU_FOREST_LANES = 8 };
 
 typedef struct cpu_forest_node {

@@ -103,11 +103,11 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
 static ulna_status plan_with(cpu_plan *plan, size_t cycles) {
     const ulna_tensor *y = plan->layer->outputs[0];
     plan->phases[0] = cpu_element_phase(ulna_tensor_count(y), ulna_tensor_count(y) * cycles);
-    plan->step->in_place_inputs = plan->layer->inputs[0]->type == y->type;
+    plan->step->in_place_inputs = plan->layer->inputs[0]->type == y->type ? CPU_FIRST_INPUT : 0;
     return ULNA_OK;
 }
 
-static ulna_status plan_step(cpu_plan *plan) {
+static ulna_status plan(cpu_plan *plan) {
     return plan_with(plan, cycles_of[method_of(plan->layer)]);
 }
 
@@ -117,8 +117,8 @@ static void run(const cpu_tasks *tasks) {
     const cpu_element_run all = cpu_elements_of(tasks, ulna_tensor_count(y));
     for (size_t i = all.first, end = i + all.count; i < end; i += CHUNK) {
         compute(&tasks->model->kernels, tasks->layer,
-                (const char *)x->data + (i * cpu_stored_size(x)),
-                (char *)y->data + (i * cpu_stored_size(y)), ulna_min_size(CHUNK, end - i));
+                (const char *)x->data + (i * cpu_element_size(x)),
+                (char *)y->data + (i * cpu_element_size(y)), ulna_min_size(CHUNK, end - i));
     }
 }
 
@@ -126,7 +126,7 @@ const cpu_implementation ulna_cpu_function_q16 = {
     .name = "function_q16",
     .ops = {ULNA_OP_UNARY, ULNA_OP_CONVERT},
     .supports = supports,
-    .plan = plan_step,
+    .plan = plan,
     .run = run,
 };
 

@@ -45,7 +45,7 @@ typedef struct function_step {
     cpu_planned_epilogue planned;
 } function_step;
 
-static ulna_status plan_step(cpu_plan *plan) {
+static ulna_status plan(cpu_plan *plan) {
     function_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
     ULNA_NEED_MEMORY(self, plan->error);
     cpu_epilogue function;
@@ -54,14 +54,14 @@ static ulna_status plan_step(cpu_plan *plan) {
     ulna_cpu_plan_epilogue(plan->model, &function, 0, plan->packed, &self->planned);
     const size_t count = ulna_tensor_count(function.source);
     plan->phases[0] = cpu_element_phase(count, count / 2);
-    plan->step->in_place_inputs = 3;
+    plan->step->in_place_inputs = CPU_EITHER_INPUT;
     return ULNA_OK;
 }
 
 static void run(const cpu_tasks *tasks) {
     const function_step *self = tasks->state;
     const cpu_element_run run = cpu_elements_of(tasks, ulna_tensor_count(self->source));
-    const size_t start = run.first * (ulna_type_bits(self->source->type) / 8);
+    const size_t start = run.first * cpu_element_size(self->source);
     const cpu_pairs pairs = {.a = {(const char *)self->source->data + start, 1},
                              .y = {(char *)tasks->layer->outputs[0]->data + start, 1, run.count}};
     self->planned.ops[0].run(&tasks->model->kernels, &self->planned.ops[0], &pairs);
@@ -73,7 +73,7 @@ const cpu_implementation ulna_cpu_function_quantized = {
     .supports = supports,
     .packed_size = packed_size,
     .prepare = prepare,
-    .plan = plan_step,
+    .plan = plan,
     .run = run,
 };
 

@@ -22,22 +22,18 @@ typedef struct interleaving {
     size_t rows, task_rows;
 } interleaving;
 
-static bool is_last_axis(const ulna_tensor *tensor, int64_t axis) {
-    return ulna_axis_index(&tensor->shape, axis) == tensor->shape.rank - 1;
-}
-
 static bool joins_halves(const ulna_layer *layer) {
     return layer->op == ULNA_OP_CONCAT && layer->input_count == 2 && cpu_is_float32(layer, 2) &&
            !layer->inputs[0]->is_constant && !layer->inputs[1]->is_constant &&
            ulna_last_dim(layer->inputs[0]) > 0 &&
            ulna_last_dim(layer->inputs[0]) == ulna_last_dim(layer->inputs[1]) &&
-           is_last_axis(layer->inputs[0], ((const ulna_axis_desc *)layer->desc)->axis);
+           cpu_is_last_axis(layer->inputs[0], ((const ulna_axis_desc *)layer->desc)->axis);
 }
 
 static bool deals_halves(const ulna_layer *layer, const ulna_tensor *joined) {
     const ulna_channel_shuffle_desc *desc = layer->desc;
     return layer->op == ULNA_OP_CHANNEL_SHUFFLE && layer->inputs[0] == joined &&
-           desc->groups == 2 && is_last_axis(joined, desc->axis);
+           desc->groups == 2 && cpu_is_last_axis(joined, desc->axis);
 }
 
 static bool add_piece(interleaving *self, const ulna_tensor *tensor, int64_t first) {
@@ -61,12 +57,12 @@ static bool add_slice(interleaving *self, const ulna_layer *slice) {
         return false;
     }
     const ulna_span span = ulna_slice_span(slice->desc, inputs, inputs[0]->shape.rank - 1);
-    return is_last_axis(inputs[0], ulna_parameter_at(inputs[3], 0)) && span.step == 1 &&
+    return cpu_is_last_axis(inputs[0], ulna_parameter_at(inputs[3], 0)) && span.step == 1 &&
            add_piece(self, slice->outputs[0], span.first);
 }
 
 static bool add_split(interleaving *self, const ulna_layer *split) {
-    bool can = is_last_axis(split->inputs[0], ((const ulna_axis_desc *)split->desc)->axis) &&
+    bool can = cpu_is_last_axis(split->inputs[0], ((const ulna_axis_desc *)split->desc)->axis) &&
                (!split->inputs[1] || split->inputs[1]->is_constant);
     int64_t first = 0;
     for (size_t i = 0; can && i < split->output_count; i++) {
@@ -113,7 +109,7 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
 static ulna_status plan(cpu_plan *plan) {
     interleaving *self = ulna_cpu_reserve_state(plan, sizeof *self);
     ULNA_NEED_MEMORY(self, plan->error);
-    if (!read_layers(plan->step->layer->body->layers, plan->step->layer->body->layer_count, self)) {
+    if (!read_layers(plan->layer->body->layers, plan->layer->body->layer_count, self)) {
         return ULNA_FAIL(plan->error, ULNA_INVALID_DATA,
                          "its channels are not those that it was made for");
     }

@@ -57,8 +57,8 @@ static inline cpu_bundle cpu_bundle_at(const cpu_lines *lines, size_t task) {
 }
 
 // Transposes dense rows that are too short to fill a vector, so that each has a lane.
-static inline void cpu_turn_rows(const cpu_kernels *kernels, const cpu_block *rows, size_t size,
-                                 void *columns) {
+static inline void cpu_transpose_rows(const cpu_kernels *kernels, const cpu_block *rows,
+                                      size_t size, void *columns) {
     kernels->copy(&(cpu_copy){.to = columns,
                               .from = rows->data,
                               .to_strides = {(ptrdiff_t)rows->rows, 1},

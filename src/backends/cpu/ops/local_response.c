@@ -45,7 +45,7 @@ static ulna_status plan(cpu_plan *plan) {
     plan->thread_scratch = ulna_size_mul(2 * r->task_lines * sizeof(float), line_size);
     plan->phases[0] = (cpu_phase){ulna_divide_up(cpu_bundle_count(&r->lines), r->task_lines),
                                   ulna_tensor_count(x) * 3};
-    plan->step->in_place_inputs = 1;
+    plan->step->in_place_inputs = CPU_FIRST_INPUT;
     return ULNA_OK;
 }
 

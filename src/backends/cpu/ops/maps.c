@@ -1,8 +1,9 @@
+// Maps of any length, casts between any plain types, and the integer keys that order elements.
 #include "backends/cpu/ops/maps.h"
 
 #include <string.h>
 
-enum { CAST_CHUNK = 512 }; // elements that a cast in two steps keeps on the stack
+enum { CAST_CHUNK = 512 }; // elements that a cast by way of a third type keeps on the stack
 
 ulna_type ulna_cpu_wider_type(ulna_type type) {
     if (cpu_size_of(type) == 8) {

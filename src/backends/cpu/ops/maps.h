@@ -4,11 +4,6 @@
 
 #include "backends/cpu/implementation.h"
 
-// The bytes that hold an element.
-static inline size_t cpu_size_of(ulna_type type) {
-    return ulna_type_bits(type) > 8 ? ulna_type_bits(type) / 8 : 1;
-}
-
 // Whether an element is one number in whole bytes.
 static inline bool cpu_is_plain_type(ulna_type type) {
     return ulna_type_bits(type) >= 8 && type != ULNA_COMPLEX64;

@@ -67,7 +67,7 @@ ulna_status ulna_cpu_plan_moments(cpu_plan *plan, const cpu_normalization *how) 
     plan->phases[JOIN] = (cpu_phase){self->sets.tasks, (parts * 3) + (self->line_count * 10)};
     plan->phases[STORE] = (cpu_phase){self->pieces.tasks, count / 2};
     plan->shared_scratch = ulna_size_mul(parts, 2 * sizeof(float));
-    plan->step->in_place_inputs = 1;
+    plan->step->in_place_inputs = CPU_FIRST_INPUT;
     return ULNA_OK;
 }
 

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdatomic.h>
 
-enum { SCORE_BLOCK = 32 };
+enum { SCORE_CHUNK = 32 };
 
 typedef struct suppression {
     const ulna_host *host;
@@ -17,12 +17,12 @@ typedef struct suppression {
 } suppression;
 
 // One list, in a thread's scratch.
-typedef struct contest {
+typedef struct box_list {
     const cpu_tasks *tasks;
     const float *given;
     ulna_rectangle *boxes;
     cpu_boxes *chosen;
-} contest;
+} box_list;
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
@@ -60,12 +60,12 @@ static ulna_status begin(const ulna_layer *layer, void *state, ulna_error *error
 }
 
 static void find_box(const void *context, size_t index) {
-    const contest *c = context;
+    const box_list *c = context;
     c->boxes[index] = ulna_nms_rectangle(c->tasks->layer, c->given + (4 * index));
 }
 
 static bool admit(const void *context, size_t index) {
-    const contest *c = context;
+    const box_list *c = context;
     const suppression *self = c->tasks->state;
     const ulna_rectangle *box = &c->boxes[index];
     cpu_boxes *chosen = c->chosen;
@@ -80,9 +80,9 @@ static bool admit(const void *context, size_t index) {
 }
 
 // Most scores of a trained model are below the threshold. The compiler vectorises this loop.
-static bool has_score_above(const float scores[SCORE_BLOCK], float threshold) {
+static bool has_score_above(const float scores[SCORE_CHUNK], float threshold) {
     int32_t found = 0;
-    for (size_t i = 0; i < SCORE_BLOCK; i++) {
+    for (size_t i = 0; i < SCORE_CHUNK; i++) {
         found -= scores[i] > threshold;
     }
     return found != 0;
@@ -95,9 +95,9 @@ static void queue_candidates(const cpu_tasks *tasks, size_t list, ulna_queue *qu
         (const float *)tasks->layer->inputs[ULNA_NMS_SCORES]->data + (list * count);
     const bool has_threshold = tasks->layer->inputs[ULNA_NMS_SCORE_THRESHOLD];
     const float threshold = self->rule.score_threshold;
-    for (size_t first = 0; first < count; first += SCORE_BLOCK) {
-        const size_t end = ulna_min_size(first + SCORE_BLOCK, count);
-        if (has_threshold && end - first == SCORE_BLOCK &&
+    for (size_t first = 0; first < count; first += SCORE_CHUNK) {
+        const size_t end = ulna_min_size(first + SCORE_CHUNK, count);
+        if (has_threshold && end - first == SCORE_CHUNK &&
             !has_score_above(scores + first, threshold)) {
             continue;
         }
@@ -118,7 +118,7 @@ static void run_list(const cpu_tasks *tasks, size_t list) {
     float *sides = (float *)(boxes + n.boxes);
     cpu_boxes chosen = {sides, sides + n.limit, sides + (2 * n.limit), sides + (3 * n.limit)};
     const float *given = tasks->layer->inputs[ULNA_NMS_BOXES]->data;
-    const contest c = {tasks, given + (list / n.classes * n.boxes * 4), boxes, &chosen};
+    const box_list c = {tasks, given + (list / n.classes * n.boxes * 4), boxes, &chosen};
     const int64_t allowed = atomic_load(&self->allowance);
     int64_t allowance = allowed;
     ulna_nms_rule rule = self->rule;

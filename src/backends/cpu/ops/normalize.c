@@ -54,9 +54,9 @@ static cpu_lines rows_of(const ulna_layer *layer) {
 }
 
 static ulna_status plan(cpu_plan *plan) {
-    const cpu_lines rows = rows_of(plan->step->layer);
+    const cpu_lines rows = rows_of(plan->layer);
     plan->phases[0] = (cpu_phase){rows.outer, rows.outer * (80 + (rows.length / 2))};
-    plan->step->in_place_inputs = 1;
+    plan->step->in_place_inputs = CPU_FIRST_INPUT;
     return ULNA_OK;
 }
 
@@ -126,7 +126,7 @@ static ulna_status plan_planes(cpu_plan *plan) {
     ULNA_NEED_MEMORY(epsilon, plan->error);
     *epsilon = ((const ulna_group_norm_desc *)ulna_cpu_norm_of_planes(plan->layer)->desc)->epsilon;
     plan->phases[0] = (cpu_phase){planes.outer, planes.outer * (80 + planes.length)};
-    plan->step->in_place_inputs = 1;
+    plan->step->in_place_inputs = CPU_FIRST_INPUT;
     return ULNA_OK;
 }
 

@@ -1,3 +1,4 @@
+// Recognises a pooling or a norm between two transposes, and fuses the three.
 #include "backends/cpu/ops/planes.h"
 
 #include "backends/cpu/registry.h"
@@ -42,15 +43,14 @@ static bool are_joined(const ulna_layer *const *layers, size_t count, ulna_op op
 
 static const ulna_layer *head_of(const ulna_layer *fused, ulna_op op) {
     const ulna_subgraph *body = fused->body;
-    const bool is_wired = are_joined(body->layers, body->layer_count, op) &&
-                          fused->input_count == 1 && fused->output_count == 1 &&
-                          body->inputs[0] == body->layers[BEFORE]->inputs[0] &&
-                          body->outputs[0] == body->layers[body->layer_count - 1]->outputs[0];
+    const bool is_wired =
+        are_joined(body->layers, body->layer_count, op) && fused->input_count == 1 &&
+        body->inputs[0] == body->layers[BEFORE]->inputs[0] && cpu_gives_only_last(body);
     return is_wired ? body->layers[HEAD] : NULL;
 }
 
-const ulna_layer *ulna_cpu_pool_of_planes(const ulna_layer *fused) {
-    return head_of(fused, ULNA_OP_POOL);
+const ulna_layer *ulna_cpu_unwrap_pool(const ulna_layer *layer) {
+    return layer->op == ULNA_OP_FUSED ? head_of(layer, ULNA_OP_POOL) : layer;
 }
 
 // Each plane is then one set, with a constant scale and bias.

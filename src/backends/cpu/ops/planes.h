@@ -5,11 +5,12 @@
 
 #include "backends/cpu/implementation.h"
 
-// The Pool layer within such a Fused one, or NULL. The Fused layer's input and output have their
-// channels first. A global pooling has no second transpose, which would move nothing.
-const ulna_layer *ulna_cpu_pool_of_planes(const ulna_layer *fused);
+// The layer itself, unless it is Fused: then the Pool layer within it, or NULL. The Fused layer's
+// input and output have their channels first. A global pooling has no second transpose, which would
+// move nothing.
+const ulna_layer *ulna_cpu_unwrap_pool(const ulna_layer *layer);
 
-// Likewise a float32 instance norm with a constant scale and bias.
+// The float32 instance norm, with a constant scale and bias, within such a Fused layer; or NULL.
 const ulna_layer *ulna_cpu_norm_of_planes(const ulna_layer *fused);
 
 // A longer row of a norm would leave the cache between its passes, and may be the only task.

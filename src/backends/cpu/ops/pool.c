@@ -26,7 +26,7 @@ static bool is_preferred(const cpu_model *model, const ulna_layer *layer) {
 }
 
 static ulna_status plan(cpu_plan *plan) {
-    const ulna_layer *layer = plan->step->layer;
+    const ulna_layer *layer = plan->layer;
     const ulna_tensor *x = layer->inputs[0];
     pooling *p = ulna_cpu_reserve_state(plan, sizeof *p);
     ULNA_NEED_MEMORY(p, plan->error);

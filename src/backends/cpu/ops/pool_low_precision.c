@@ -130,7 +130,7 @@ static void read_reduce(const ulna_layer *head, pool_step *self) {
 }
 
 static void choose_kernels(const cpu_kernels *kernels, ulna_type type, pool_step *self) {
-    self->size = ulna_type_bits(type) / 8;
+    self->size = cpu_size_of(type);
     if (type == ULNA_FLOAT16) {
         self->kernels = kernels->pool_f16;
         self->most_taps = INT64_MAX;
@@ -143,7 +143,7 @@ static void choose_kernels(const cpu_kernels *kernels, ulna_type type, pool_step
     }
 }
 
-static ulna_status plan_step(cpu_plan *plan) {
+static ulna_status plan(cpu_plan *plan) {
     const ulna_layer *head = plan->layer;
     pool_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
     ULNA_NEED_MEMORY(self, plan->error);
@@ -245,7 +245,7 @@ const cpu_implementation ulna_cpu_pool_low_precision = {
     .fusion = CPU_FUSES_EPILOGUE,
     .supports = supports_pool,
     .prepare = prepare,
-    .plan = plan_step,
+    .plan = plan,
     .run = run,
 };
 
@@ -257,6 +257,6 @@ const cpu_implementation ulna_cpu_reduce_low_precision = {
     .supports = supports_reduce,
     .is_preferred = keeps_last_axis,
     .prepare = prepare,
-    .plan = plan_step,
+    .plan = plan,
     .run = run,
 };

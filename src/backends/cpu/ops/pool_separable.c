@@ -1,4 +1,4 @@
-// Pooling of every kind, one axis after another. A window's maximum or sum is that of its rows'
+// Any pooling, one axis after another. A window's maximum or sum is that of its rows'
 // own, so each pass folds whole rows of the last one's results, and fills its vectors however few
 // the channels are. A task takes a band of outputs on the first axis through all the passes.
 #include "backends/cpu/ops/maps.h"
@@ -37,14 +37,10 @@ typedef struct pass {
     int64_t first_input, first_output, end_output; // what `x` starts with, and what `y` holds
 } pass;
 
-static const ulna_layer *head_of(const ulna_layer *layer) {
-    return layer->op == ULNA_OP_FUSED ? ulna_cpu_pool_of_planes(layer) : layer;
-}
-
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     (void)reason;
-    const ulna_layer *head = head_of(layer);
+    const ulna_layer *head = ulna_cpu_unwrap_pool(layer);
     if (!head) {
         return ULNA_UNSUPPORTED;
     }
@@ -88,7 +84,7 @@ static size_t largest_buffer(const pooling *p, bool widens) {
 }
 
 static ulna_status plan(cpu_plan *plan) {
-    const ulna_layer *head = head_of(plan->layer);
+    const ulna_layer *head = ulna_cpu_unwrap_pool(plan->layer);
     const ulna_tensor *x = head->inputs[0];
     pooling *p = ulna_cpu_reserve_state(plan, sizeof *p);
     ULNA_NEED_MEMORY(p, plan->error);
@@ -224,7 +220,7 @@ static void widen_band(const cpu_tasks *tasks, pass *at) {
 static void pool_band(const cpu_tasks *tasks, size_t image, size_t first) {
     const pooling *p = tasks->state;
     const ulna_tensor *x = tasks->layer->inputs[0];
-    const size_t size = cpu_size_of(x->type);
+    const size_t size = cpu_element_size(x);
     const size_t outputs = (size_t)p->axes[0].output;
     const size_t rows = ulna_min_size(p->band, outputs - first);
     const bool widens = p->type != x->type || p->power != 0;

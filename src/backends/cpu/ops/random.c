@@ -4,15 +4,8 @@
 
 enum { CYCLES_PER_NUMBER = 8 };
 
-static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
-    (void)model;
-    (void)reason;
-    (void)layer;
-    return ULNA_OK;
-}
-
 static ulna_status plan(cpu_plan *plan) {
-    const size_t count = ulna_tensor_count(plan->step->layer->outputs[0]);
+    const size_t count = ulna_tensor_count(plan->layer->outputs[0]);
     plan->phases[0] = (cpu_phase){ulna_divide_up(count, ULNA_RANDOM_BATCH),
                                   ulna_work_mul(count, CYCLES_PER_NUMBER)};
     return ULNA_OK;
@@ -24,13 +17,13 @@ static void run(const cpu_tasks *tasks) {
     const size_t first = tasks->first * ULNA_RANDOM_BATCH;
     const size_t end = ulna_min_size(tasks->end * ULNA_RANDOM_BATCH, ulna_tensor_count(y));
     ulna_draw_random(layer->desc, layer->inputs[0]->data, first, end - first,
-                     (char *)y->data + (first * (ulna_type_bits(y->type) / 8)));
+                     (char *)y->data + (first * cpu_element_size(y)));
 }
 
 const cpu_implementation ulna_cpu_random = {
     .name = "random",
     .ops = {ULNA_OP_RANDOM},
-    .supports = supports,
+    .supports = ulna_cpu_supports_all,
     .plan = plan,
     .run = run,
 };

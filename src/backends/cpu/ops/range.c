@@ -61,7 +61,7 @@ static void run(const cpu_tasks *tasks) {
         chunk values;
         count_from(type, &given, all.first + done, &values);
         ulna_cpu_cast_elements(kernels, type, &values, y->type,
-                               (char *)y->data + ((all.first + done) * cpu_size_of(y->type)),
+                               (char *)y->data + ((all.first + done) * cpu_element_size(y)),
                                ulna_min_size(CHUNK, all.count - done));
     }
 }

@@ -10,10 +10,6 @@ static inline bool cpu_has_real_values(const ulna_tensor *tensor) {
            cpu_has_moderate_scale(tensor);
 }
 
-static inline size_t cpu_stored_size(const ulna_tensor *tensor) {
-    return cpu_is_8_bits(tensor) ? 1 : sizeof(int16_t);
-}
-
 // `from` are elements in the tensor's encoding. A `scale` of 1 gives steps.
 static inline void cpu_dequantize(const cpu_kernels *kernels, const ulna_tensor *like,
                                   const void *from, float scale, float *to, size_t count) {

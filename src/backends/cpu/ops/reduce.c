@@ -1,6 +1,6 @@
 // Reductions over any axes, and global pooling. Adjacent axes that are both kept or both reduced
 // count as one, which leaves, from the inside out: kept columns, a reduced length, kept lines, and
-// perhaps more of each kind. A task makes a tile of results: some whole lines, or some columns of
+// perhaps more of both. A task makes a tile of results: some whole lines, or some columns of
 // one. Where tiles are few, tasks also share out the terms, and a second phase joins their parts.
 #include "backends/cpu/ops/lines.h"
 #include "backends/cpu/ops/maps.h"
@@ -17,9 +17,9 @@
 #define TILE_COLUMN_BYTES ((size_t)4096)
 #define VECTOR_BYTES ((size_t)64) // the widest
 
-enum { ENOUGH_TASKS = 64, LEAST_SHARE = 4 }; // the second in chunks
-enum { SHORT_ROW = 8 };                      // up to which rows are turned into columns
-enum { WIDENED, TURNED, TOTALS, BUFFERS };   // in a thread's scratch
+enum { ENOUGH_TASKS = 64, LEAST_SHARE = 4 };   // the second in chunks
+enum { SHORT_ROW = 8 };                        // up to which rows are transposed into columns
+enum { WIDENED, TRANSPOSED, TOTALS, BUFFERS }; // in a thread's scratch
 
 typedef struct outer_axes {
     size_t count, positions;
@@ -42,10 +42,6 @@ typedef struct tile {
     size_t start, output_start;
 } tile;
 
-static const ulna_layer *head_of(const ulna_layer *layer) {
-    return layer->op == ULNA_OP_FUSED ? ulna_cpu_pool_of_planes(layer) : layer;
-}
-
 // 0 for a pooling that is no reduction.
 static ulna_reduction function_of(const ulna_layer *head) {
     if (head->op == ULNA_OP_REDUCE) {
@@ -61,7 +57,7 @@ static ulna_reduction function_of(const ulna_layer *head) {
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     (void)reason;
-    const ulna_layer *head = head_of(layer);
+    const ulna_layer *head = ulna_cpu_unwrap_pool(layer);
     const ulna_reduction function = head ? function_of(head) : 0;
     if (!function) {
         return ULNA_UNSUPPORTED;
@@ -157,7 +153,7 @@ static ulna_status plan(cpu_plan *plan) {
     if (!results) {
         return ULNA_OK;
     }
-    choose_arithmetic(head_of(layer), r);
+    choose_arithmetic(ulna_cpu_unwrap_pool(layer), r);
     cut_into_tasks(r);
     const size_t parts = r->shares > 1 ? r->shares * results : 0;
     plan->thread_scratch = BUFFERS * CHUNK_BYTES;
@@ -216,7 +212,7 @@ static void fold_few_columns(const cpu_tasks *tasks, const cpu_line_fold *whole,
     const size_t size = cpu_size_of(r->type);
     const size_t wide = abreast * whole->width;
     const size_t rows = whole->taps / abreast;
-    void *parts = buffer_at(tasks, TURNED);
+    void *parts = buffer_at(tasks, TRANSPOSED);
     for (size_t line = 0; line < whole->loop.count; line++) {
         const char *x = (const char *)whole->x + (line * whole->loop.x_step * size);
         kernel(&(cpu_line_fold){r->folding, x, parts, wide, rows, wide, {1}, 1});
@@ -247,10 +243,10 @@ static void fold_chunk(const cpu_tasks *tasks, cpu_line_fold fold) {
         return;
     }
     if (r->columns == 1 && r->length <= SHORT_ROW) {
-        void *turned = buffer_at(tasks, TURNED);
-        cpu_turn_rows(kernels, &(cpu_block){(void *)fold.x, fold.loop.count, fold.taps}, size,
-                      turned);
-        fold.x = turned;
+        void *transposed = buffer_at(tasks, TRANSPOSED);
+        cpu_transpose_rows(kernels, &(cpu_block){(void *)fold.x, fold.loop.count, fold.taps}, size,
+                           transposed);
+        fold.x = transposed;
         fold.width = fold.tap_step = fold.loop.count;
         fold.loop.count = 1;
     }
@@ -277,7 +273,7 @@ static void fold_share(const cpu_tasks *tasks, const tile *at, size_t share, voi
         const size_t first = chunk % along * r->chunk_length;
         const size_t start =
             at->start + offset_at(&r->reduced, chunk / along) + (first * r->columns);
-        fold.x = (const char *)x->data + (start * cpu_size_of(x->type));
+        fold.x = (const char *)x->data + (start * cpu_element_size(x));
         fold.taps = ulna_min_size(r->chunk_length, r->length - first);
         fold_chunk(tasks, fold);
         fold.accumulates = true;
@@ -314,7 +310,7 @@ static void store_totals(const cpu_tasks *tasks, const tile *at, void *totals) {
         }
     }
     ulna_cpu_cast_elements(&tasks->model->kernels, r->type, totals, y->type,
-                           (char *)y->data + (at->output_start * cpu_size_of(y->type)), count);
+                           (char *)y->data + (at->output_start * cpu_element_size(y)), count);
 }
 
 static void run(const cpu_tasks *tasks) {

@@ -37,8 +37,8 @@ static float factor_of(const ulna_layer *layer) {
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     const ulna_resize_desc *desc = layer->desc;
-    if (layer->op != ULNA_OP_RESIZE || desc->interpolation != ULNA_SAMPLE_LINEAR ||
-        !cpu_is_quantized_bytes(layer->inputs[0]) || !cpu_is_quantized_bytes(layer->outputs[0])) {
+    if (desc->interpolation != ULNA_SAMPLE_LINEAR || !cpu_is_quantized_bytes(layer->inputs[0]) ||
+        !cpu_is_quantized_bytes(layer->outputs[0])) {
         return ULNA_UNSUPPORTED;
     }
     if (layer->inputs[0]->shape.rank != 4 || !keeps_axis(layer, 0) || !keeps_axis(layer, 3) ||
@@ -62,19 +62,18 @@ static cpu_blend *list_blends(const ulna_layer *layer, int32_t index, size_t str
     return blends;
 }
 
-static ulna_status plan_step(cpu_plan *plan) {
-    const int64_t *sizes = plan->step->layer->outputs[0]->shape.dims;
+static ulna_status plan(cpu_plan *plan) {
+    const int64_t *sizes = plan->layer->outputs[0]->shape.dims;
     const size_t blends = ulna_size_mul((size_t)(sizes[1] + sizes[2]), sizeof(cpu_blend));
     resize_step *self = ulna_cpu_reserve_state(plan, ulna_size_add(sizeof *self, blends));
     ULNA_NEED_MEMORY(self, plan->error);
     const size_t channels = (size_t)sizes[3];
-    cpu_blend *rows = list_blends(plan->step->layer, 2, channels, self->blends);
-    list_blends(plan->step->layer, 1,
-                (size_t)plan->step->layer->inputs[0]->shape.dims[2] * channels, rows);
+    cpu_blend *rows = list_blends(plan->layer, 2, channels, self->blends);
+    list_blends(plan->layer, 1, (size_t)plan->layer->inputs[0]->shape.dims[2] * channels, rows);
     self->row_floats = ulna_round_up((size_t)sizes[2] * channels, ROW_SLACK) + ROW_SLACK;
     plan->thread_scratch = ulna_size_mul(self->row_floats, 2 * sizeof(float));
-    plan->phases[0] = (cpu_phase){(size_t)(sizes[0] * sizes[1]),
-                                  ulna_tensor_count(plan->step->layer->outputs[0]) / 2};
+    plan->phases[0] =
+        (cpu_phase){(size_t)(sizes[0] * sizes[1]), ulna_tensor_count(plan->layer->outputs[0]) / 2};
     return ULNA_OK;
 }
 
@@ -113,6 +112,6 @@ const cpu_implementation ulna_cpu_resize_q8 = {
     .name = "resize_q8",
     .ops = {ULNA_OP_RESIZE},
     .supports = supports,
-    .plan = plan_step,
+    .plan = plan,
     .run = run,
 };

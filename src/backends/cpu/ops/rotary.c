@@ -21,7 +21,7 @@ static ulna_status plan(cpu_plan *plan) {
     const ulna_tensor *x = plan->layer->inputs[X];
     plan->phases[0] =
         (cpu_phase){(size_t)x->shape.dims[0] * length_of(x), ulna_tensor_count(x) / 2};
-    plan->step->in_place_inputs = 1;
+    plan->step->in_place_inputs = CPU_FIRST_INPUT;
     return ULNA_OK;
 }
 

@@ -1,5 +1,5 @@
 // A rotary embedding that a file spells out, in one pass. With a and b for the halves of the last
-// axis of x, the spellings are
+// axis of x, the patterns are
 //
 //     x * cos + concat(-b, a) * sin                   with tables as wide as x
 //     concat(a * cos - b * sin, b * cos + a * sin)    with tables half as wide
@@ -17,7 +17,7 @@
 enum { Y, X, COSINES, SINES, OPERANDS };
 enum { MOST_LAYERS = 10 };
 
-typedef struct spelling {
+typedef struct pattern {
     const ulna_subgraph *body; // in which it is looked for, or NULL before it is fused
     const ulna_tensor *operands[OPERANDS];
     const ulna_layer *transpose; // that makes x and keeps its last axis, or NULL
@@ -25,12 +25,12 @@ typedef struct spelling {
     // Each but the first is read by the others alone. The transpose comes last.
     const ulna_layer *layers[MOST_LAYERS];
     size_t count;
-} spelling;
+} pattern;
 
 // ---- Matching
 
 // In a plan's copy of a body, tensors still name the stored layers as their producers.
-static const ulna_layer *producer_of(const spelling *s, const ulna_tensor *tensor) {
+static const ulna_layer *producer_of(const pattern *s, const ulna_tensor *tensor) {
     for (size_t i = 0; s->body && i < s->body->layer_count; i++) {
         const ulna_layer *layer = s->body->layers[i];
         if (layer->outputs[0] == tensor || layer->outputs[layer->output_count - 1] == tensor) {
@@ -41,8 +41,8 @@ static const ulna_layer *producer_of(const spelling *s, const ulna_tensor *tenso
 }
 
 // The float32 layer of that operator which makes a tensor with so many readers, or NULL.
-static const ulna_layer *maker(const spelling *s, const ulna_tensor *tensor, ulna_op op,
-                               size_t readers) {
+static const ulna_layer *match_producer(const pattern *s, const ulna_tensor *tensor, ulna_op op,
+                                        size_t readers) {
     const ulna_layer *layer = producer_of(s, tensor);
     const size_t operands = op == ULNA_OP_BINARY || op == ULNA_OP_CONCAT ? 2 : 1;
     return layer && layer->op == op && tensor->reader_count == readers &&
@@ -56,9 +56,9 @@ static bool is_binary(const ulna_layer *layer, ulna_binary_function function) {
            ((const ulna_binary_desc *)layer->desc)->function == function;
 }
 
-static const ulna_layer *arithmetic(const spelling *s, const ulna_tensor *tensor,
-                                    ulna_binary_function function) {
-    const ulna_layer *layer = maker(s, tensor, ULNA_OP_BINARY, 1);
+static const ulna_layer *match_binary(const pattern *s, const ulna_tensor *tensor,
+                                      ulna_binary_function function) {
+    const ulna_layer *layer = match_producer(s, tensor, ULNA_OP_BINARY, 1);
     return is_binary(layer, function) ? layer : NULL;
 }
 
@@ -71,9 +71,8 @@ static const ulna_tensor *other_factor(const ulna_layer *product, const ulna_ten
 }
 
 static bool is_along_last_axis(const ulna_layer *layer) {
-    const ulna_shape *shape = &layer->inputs[0]->shape;
-    const int32_t axis = ((const ulna_axis_desc *)layer->desc)->axis;
-    return shape->rank > 0 && ulna_axis_index(shape, axis) == shape->rank - 1;
+    const ulna_tensor *x = layer->inputs[0];
+    return x->shape.rank > 0 && cpu_is_last_axis(x, ((const ulna_axis_desc *)layer->desc)->axis);
 }
 
 static bool joins_two(const ulna_layer *layer) {
@@ -108,10 +107,10 @@ static bool slices_half(const ulna_layer *slice, int64_t half, int64_t pairs) {
 }
 
 // The layer that cuts a tensor out as that half of its input, or NULL.
-static const ulna_layer *cutter(const spelling *s, const ulna_tensor *part, int64_t half,
-                                size_t readers) {
-    const ulna_layer *slice = maker(s, part, ULNA_OP_SLICE, readers);
-    const ulna_layer *layer = slice ? slice : maker(s, part, ULNA_OP_SPLIT, readers);
+static const ulna_layer *match_cut(const pattern *s, const ulna_tensor *part, int64_t half,
+                                   size_t readers) {
+    const ulna_layer *slice = match_producer(s, part, ULNA_OP_SLICE, readers);
+    const ulna_layer *layer = slice ? slice : match_producer(s, part, ULNA_OP_SPLIT, readers);
     const int64_t pairs = ulna_last_dim(part);
     if (!layer || !has_fixed_parameters(layer) || layer->inputs[0]->shape.rank < 1 || pairs <= 0 ||
         ulna_last_dim(layer->inputs[0]) - pairs != pairs) {
@@ -123,30 +122,31 @@ static const ulna_layer *cutter(const spelling *s, const ulna_tensor *part, int6
     return cuts ? layer : NULL;
 }
 
-static void add_layers(spelling *s, const ulna_layer *const *layers, size_t count) {
+static void add_layers(pattern *s, const ulna_layer *const *layers, size_t count) {
     for (size_t i = 0; i < count; i++) {
         s->layers[s->count++] = layers[i];
     }
 }
 
-// Starts the spelling anew, from the layers that read the halves of x.
-static bool match_halves(spelling *s, const ulna_layer *const *arithmetic_layers, size_t count,
+// Starts the pattern anew, from the layers that read the halves of x.
+static bool match_halves(pattern *s, const ulna_layer *const *arithmetic_layers, size_t count,
                          const ulna_tensor *const halves[2], size_t readers) {
-    const ulna_layer *cuts[] = {cutter(s, halves[0], 0, readers), cutter(s, halves[1], 1, readers)};
+    const ulna_layer *cuts[] = {match_cut(s, halves[0], 0, readers),
+                                match_cut(s, halves[1], 1, readers)};
     if (!cuts[0] || !cuts[1] || cuts[0]->inputs[0] != cuts[1]->inputs[0] ||
         (cuts[0] != cuts[1] && (cuts[0]->op == ULNA_OP_SPLIT || cuts[1]->op == ULNA_OP_SPLIT))) {
         return false;
     }
-    *s = (spelling){s->body,
-                    {arithmetic_layers[0]->outputs[0], cuts[0]->inputs[0]},
-                    .pairs = ulna_row_length(halves[0])};
+    *s = (pattern){s->body,
+                   {arithmetic_layers[0]->outputs[0], cuts[0]->inputs[0]},
+                   .pairs = ulna_row_length(halves[0])};
     add_layers(s, arithmetic_layers, count);
     add_layers(s, cuts, cuts[0] == cuts[1] ? 1 : 2);
     return true;
 }
 
-// Whether the tensor is made outside the spelling.
-static bool is_table(const spelling *s, const ulna_tensor *tensor, size_t width) {
+// Whether the tensor is made outside the pattern.
+static bool is_table(const pattern *s, const ulna_tensor *tensor, size_t width) {
     bool is = tensor && tensor->shape.rank > 0 && ulna_last_dim(tensor) == (int64_t)width;
     for (size_t i = 0; is && i < s->count; i++) {
         is = producer_of(s, tensor) != s->layers[i];
@@ -154,7 +154,7 @@ static bool is_table(const spelling *s, const ulna_tensor *tensor, size_t width)
     return is;
 }
 
-static bool match_tables(spelling *s, const ulna_tensor *cosines, const ulna_tensor *sines,
+static bool match_tables(pattern *s, const ulna_tensor *cosines, const ulna_tensor *sines,
                          size_t width) {
     s->operands[COSINES] = cosines;
     s->operands[SINES] = sines;
@@ -162,12 +162,13 @@ static bool match_tables(spelling *s, const ulna_tensor *cosines, const ulna_ten
 }
 
 // The bits of `order` say on which side the sum has x * cos, and the other product its Concat.
-static bool match_sum(spelling *s, const ulna_layer *sum, size_t order) {
-    const ulna_layer *straight = arithmetic(s, sum->inputs[order % 2], ULNA_MUL);
-    const ulna_layer *turned = arithmetic(s, sum->inputs[1 - (order % 2)], ULNA_MUL);
-    const ulna_layer *join = turned ? maker(s, turned->inputs[order / 2], ULNA_OP_CONCAT, 1) : NULL;
+static bool match_sum(pattern *s, const ulna_layer *sum, size_t order) {
+    const ulna_layer *straight = match_binary(s, sum->inputs[order % 2], ULNA_MUL);
+    const ulna_layer *turned = match_binary(s, sum->inputs[1 - (order % 2)], ULNA_MUL);
+    const ulna_layer *join =
+        turned ? match_producer(s, turned->inputs[order / 2], ULNA_OP_CONCAT, 1) : NULL;
     const ulna_layer *negation =
-        joins_two(join) ? maker(s, join->inputs[0], ULNA_OP_UNARY, 1) : NULL;
+        joins_two(join) ? match_producer(s, join->inputs[0], ULNA_OP_UNARY, 1) : NULL;
     if (!straight || !negation || ((const ulna_unary_desc *)negation->desc)->function != ULNA_NEG) {
         return false;
     }
@@ -179,16 +180,16 @@ static bool match_sum(spelling *s, const ulna_layer *sum, size_t order) {
 }
 
 // The bits of `order` say on which sides a * cos has a and b * sin has b, and the sum has b * cos.
-static bool match_join(spelling *s, const ulna_layer *join, size_t order) {
-    const ulna_layer *low = arithmetic(s, join->inputs[0], ULNA_SUB);
-    const ulna_layer *high = arithmetic(s, join->inputs[1], ULNA_ADD);
+static bool match_join(pattern *s, const ulna_layer *join, size_t order) {
+    const ulna_layer *low = match_binary(s, join->inputs[0], ULNA_SUB);
+    const ulna_layer *high = match_binary(s, join->inputs[1], ULNA_ADD);
     if (!low || !high) {
         return false;
     }
-    const ulna_layer *a_cos = arithmetic(s, low->inputs[0], ULNA_MUL);
-    const ulna_layer *b_sin = arithmetic(s, low->inputs[1], ULNA_MUL);
-    const ulna_layer *b_cos = arithmetic(s, high->inputs[order / 4], ULNA_MUL);
-    const ulna_layer *a_sin = arithmetic(s, high->inputs[1 - (order / 4)], ULNA_MUL);
+    const ulna_layer *a_cos = match_binary(s, low->inputs[0], ULNA_MUL);
+    const ulna_layer *b_sin = match_binary(s, low->inputs[1], ULNA_MUL);
+    const ulna_layer *b_cos = match_binary(s, high->inputs[order / 4], ULNA_MUL);
+    const ulna_layer *a_sin = match_binary(s, high->inputs[1 - (order / 4)], ULNA_MUL);
     if (!a_cos || !b_sin || !b_cos || !a_sin) {
         return false;
     }
@@ -202,24 +203,18 @@ static bool match_join(spelling *s, const ulna_layer *join, size_t order) {
 }
 
 // Heads usually come straight from a transpose, which costs nothing as strides.
-static void match_transpose(spelling *s) {
+static void match_transpose(pattern *s) {
     const ulna_tensor *x = s->operands[X];
-    size_t readers = 0;
-    for (size_t i = 0; i < s->count; i++) {
-        for (size_t side = 0; side < s->layers[i]->input_count; side++) {
-            readers += s->layers[i]->inputs[side] == x;
-        }
-    }
-    const ulna_layer *layer = maker(s, x, ULNA_OP_TRANSPOSE, readers);
+    const size_t readers = ulna_cpu_count_uses(s->layers, s->count, x);
+    const ulna_layer *layer = match_producer(s, x, ULNA_OP_TRANSPOSE, readers);
     const size_t last = (size_t)x->shape.rank - 1;
     if (layer && layer->inputs[1] && has_fixed_parameters(layer) && x != s->operands[COSINES] &&
-        x != s->operands[SINES] &&
-        ulna_axis_index(&x->shape, ulna_parameter_at(layer->inputs[1], last)) == (int32_t)last) {
+        x != s->operands[SINES] && cpu_is_last_axis(x, ulna_parameter_at(layer->inputs[1], last))) {
         s->transpose = s->layers[s->count++] = layer;
     }
 }
 
-static bool match(spelling *s, const ulna_layer *last) {
+static bool match(pattern *s, const ulna_layer *last) {
     const bool is_sum = is_binary(last, ULNA_ADD);
     const size_t orders = is_sum ? 4 : (joins_two(last) ? 8 : 0);
     for (size_t order = 0; order < orders; order++) {
@@ -231,21 +226,21 @@ static bool match(spelling *s, const ulna_layer *last) {
     return false;
 }
 
-static bool match_body(spelling *s, const ulna_layer *fused) {
-    *s = (spelling){fused->body};
+static bool match_body(pattern *s, const ulna_layer *fused) {
+    *s = (pattern){fused->body};
     return fused->output_count == 1 && match(s, producer_of(s, s->body->outputs[0])) &&
            s->count == fused->body->layer_count;
 }
 
 // The tensor that holds an operand's elements.
-static const ulna_tensor *stored(const spelling *s, size_t operand) {
+static const ulna_tensor *stored(const pattern *s, size_t operand) {
     return operand == X && s->transpose ? s->transpose->inputs[0] : s->operands[operand];
 }
 
 // ---- The implementation
 
 typedef struct rotation_step {
-    spelling spelling;
+    pattern pattern;
     const float *packed[OPERANDS]; // those that are constants
     cpu_walk rows;
 } rotation_step;
@@ -253,12 +248,12 @@ typedef struct rotation_step {
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     (void)reason;
-    spelling s;
+    pattern s;
     return cpu_supports_if(match_body(&s, layer));
 }
 
 // Where an operand is packed if it is a constant; with OPERANDS, the size of all those.
-static size_t packed_offset(const spelling *s, size_t operand) {
+static size_t packed_offset(const pattern *s, size_t operand) {
     size_t offset = 0;
     for (size_t i = X; i < operand; i++) {
         offset += stored(s, i)->is_constant ? ulna_tensor_bytes(stored(s, i)) : 0;
@@ -268,12 +263,12 @@ static size_t packed_offset(const spelling *s, size_t operand) {
 
 static size_t packed_size(const cpu_model *model, const ulna_layer *layer) {
     (void)model;
-    spelling s;
+    pattern s;
     return match_body(&s, layer) ? packed_offset(&s, OPERANDS) : 0;
 }
 
 static ulna_status prepare(cpu_preparation *job) {
-    spelling s;
+    pattern s;
     ULNA_TRY(cpu_supports_if(match_body(&s, job->layer)));
     for (size_t i = X; i < OPERANDS; i++) {
         const size_t start = packed_offset(&s, i);
@@ -286,7 +281,7 @@ static ulna_status prepare(cpu_preparation *job) {
 }
 
 // Along the axis of the result that is `back` from its end.
-static ptrdiff_t stride_of(const spelling *s, size_t operand, int32_t back) {
+static ptrdiff_t stride_of(const pattern *s, size_t operand, int32_t back) {
     const ulna_shape *shape = &stored(s, operand)->shape;
     int32_t axis = shape->rank - back;
     if (axis >= 0 && operand == X && s->transpose) {
@@ -300,7 +295,7 @@ static ptrdiff_t stride_of(const spelling *s, size_t operand, int32_t back) {
 static ulna_status plan(cpu_plan *plan) {
     rotation_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
     ULNA_NEED_MEMORY(self, plan->error);
-    spelling *s = &self->spelling;
+    pattern *s = &self->pattern;
     if (!match_body(s, plan->layer)) {
         return ULNA_FAIL(plan->error, ULNA_INVALID_DATA,
                          "its heads are not those that it was made for");
@@ -327,7 +322,7 @@ static ulna_status plan(cpu_plan *plan) {
 // A piece of the walk is a grid of heads, whose innermost axis the kernel takes.
 static void rotate_piece(const cpu_tasks *tasks, const cpu_piece *piece) {
     const rotation_step *self = tasks->state;
-    const spelling *s = &self->spelling;
+    const pattern *s = &self->pattern;
     const ptrdiff_t *strides = self->rows.axes[0].strides;
     for (size_t line = 0; line < piece->rows; line++) {
         const float *starts[OPERANDS];
@@ -366,7 +361,7 @@ const cpu_implementation ulna_cpu_rotate_half = {
 };
 
 void ulna_cpu_fuse_rotate_half(cpu_fuser *fuser, const ulna_layer *last) {
-    spelling s = {0};
+    pattern s = {0};
     if (!match(&s, last)) {
         return;
     }

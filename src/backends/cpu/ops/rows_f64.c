@@ -5,10 +5,6 @@
 
 #include <float.h>
 
-static bool is_last_axis(const ulna_tensor *x, int32_t axis) {
-    return axis == -1 || (x->shape.rank > 0 && axis == x->shape.rank - 1);
-}
-
 static bool is_a_row(const ulna_tensor *operand) {
     return !operand || (ulna_last_dim(operand) > 1 &&
                         ulna_shape_count(&operand->shape) == ulna_last_dim(operand));
@@ -20,8 +16,9 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     const ulna_tensor *x = layer->inputs[0];
     const ulna_normalize_desc *norm = layer->desc;
     const bool has_rows = layer->op == ULNA_OP_SOFTMAX
-                              ? is_last_axis(x, ((const ulna_softmax_desc *)layer->desc)->axis)
-                              : norm->axes.count == 1 && is_last_axis(x, norm->axes.values[0]) &&
+                              ? cpu_is_last_axis(x, ((const ulna_softmax_desc *)layer->desc)->axis)
+                              : norm->axes.count == 1 &&
+                                    cpu_is_last_axis(x, norm->axes.values[0]) &&
                                     is_a_row(layer->inputs[1]) && is_a_row(layer->inputs[2]);
     return has_rows ? ULNA_OK
                     : ULNA_FAIL(reason, ULNA_UNSUPPORTED,

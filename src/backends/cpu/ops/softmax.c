@@ -26,12 +26,11 @@ static bool has_short_rows(const cpu_lines *lines) {
 }
 
 static ulna_status plan(cpu_plan *plan) {
-    const cpu_lines lines = lines_of(plan->step->layer);
+    const cpu_lines lines = lines_of(plan->layer);
     const size_t tasks =
         has_short_rows(&lines) ? ulna_divide_up(lines.outer, CPU_BUNDLE) : cpu_bundle_count(&lines);
-    plan->phases[0] =
-        (cpu_phase){tasks, ulna_tensor_count(plan->step->layer->inputs[0]) + (tasks * 50)};
-    plan->step->in_place_inputs = 1;
+    plan->phases[0] = (cpu_phase){tasks, ulna_tensor_count(plan->layer->inputs[0]) + (tasks * 50)};
+    plan->step->in_place_inputs = CPU_FIRST_INPUT;
     return ULNA_OK;
 }
 
@@ -42,18 +41,18 @@ static void run_short_rows(const cpu_tasks *tasks, const cpu_lines *lines, size_
     const size_t rows = ulna_min_size(CPU_BUNDLE, lines->outer - first);
     const size_t start = first * lines->length * sizeof(float);
     const ptrdiff_t length = (ptrdiff_t)lines->length;
-    float turned[SHORT_ROW * CPU_BUNDLE];
-    kernels->copy(&(cpu_copy){(char *)turned,
+    float transposed[SHORT_ROW * CPU_BUNDLE];
+    kernels->copy(&(cpu_copy){(char *)transposed,
                               (const char *)layer->inputs[0]->data + start,
                               {CPU_BUNDLE, 1},
                               {1, length},
                               lines->length,
                               rows,
                               sizeof(float)});
-    kernels->softmax(
-        &(cpu_softmax){turned, turned, lines->length, rows, CPU_BUNDLE, desc->beta, desc->log});
+    kernels->softmax(&(cpu_softmax){transposed, transposed, lines->length, rows, CPU_BUNDLE,
+                                    desc->beta, desc->log});
     kernels->copy(&(cpu_copy){(char *)layer->outputs[0]->data + start,
-                              (const char *)turned,
+                              (const char *)transposed,
                               {length, 1},
                               {1, CPU_BUNDLE},
                               rows,

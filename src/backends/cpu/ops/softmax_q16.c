@@ -18,7 +18,7 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
     if (desc->log || desc->beta < 0 || !cpu_can_round(1 / cpu_scale(y))) {
         return ULNA_FAIL(reason, ULNA_UNSUPPORTED, "this 16-bit softmax has no table of weights");
     }
-    if (x->shape.rank < 1 || (desc->axis != -1 && desc->axis != x->shape.rank - 1)) {
+    if (x->shape.rank < 1 || !cpu_is_last_axis(x, desc->axis)) {
         return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
                          "the 16-bit kernel only works along the last axis");
     }
@@ -42,7 +42,7 @@ static ulna_status prepare(cpu_preparation *job) {
     return ULNA_OK;
 }
 
-static ulna_status plan_step(cpu_plan *plan) {
+static ulna_status plan(cpu_plan *plan) {
     const ulna_tensor *x = plan->layer->inputs[0];
     const size_t lines = ulna_tensor_count(x) / ulna_row_length(x);
     plan->phases[0] = (cpu_phase){lines, (lines * 60) + (4 * ulna_tensor_count(x))};
@@ -87,13 +87,13 @@ static void run(const cpu_tasks *tasks) {
     const size_t length = ulna_row_length(x);
     float *weights = tasks->thread_scratch;
     for (size_t start = tasks->first * length; start < tasks->end * length; start += length) {
-        const void *line = (const char *)x->data + (start * cpu_stored_size(x));
+        const void *line = (const char *)x->data + (start * cpu_element_size(x));
         const uint64_t sum = cpu_is_8_bits(x)
                                  ? weigh_bytes(tasks->packed, line, cpu_flip(x), length, weights)
                                  : weigh_words(tasks->packed, line, length, weights);
         const ulna_unary_desc to_steps = {ULNA_LINEAR, ulna_softmax_factor(sum, cpu_scale(y))};
         kernels->unary(&to_steps, weights, weights, length);
-        cpu_quantize(kernels, weights, 1, y, (char *)y->data + (start * cpu_stored_size(y)),
+        cpu_quantize(kernels, weights, 1, y, (char *)y->data + (start * cpu_element_size(y)),
                      length);
     }
 }
@@ -104,6 +104,6 @@ const cpu_implementation ulna_cpu_softmax_q16 = {
     .supports = supports,
     .packed_size = packed_size,
     .prepare = prepare,
-    .plan = plan_step,
+    .plan = plan,
     .run = run,
 };

@@ -1,4 +1,4 @@
-// 8-bit softmax. Along any axis but the last, a bundle of lines is turned into rows and back.
+// 8-bit softmax. Along any axis but the last, a bundle of lines is transposed into rows and back.
 //
 //     packed: uint32 [distance below the largest] weights
 #include "backends/cpu/ops/lines.h"
@@ -40,14 +40,15 @@ static size_t weights_size(const cpu_lines *lines) {
     return ulna_size_mul(ulna_round_up(lines->length, ULNA_CACHE_LINE), sizeof(uint32_t));
 }
 
-// A thread's scratch has the weights of a line, and then any turned lines.
-static ulna_status plan_step(cpu_plan *plan) {
+// A thread's scratch has the weights of a line, and then any transposed lines.
+static ulna_status plan(cpu_plan *plan) {
     const cpu_lines lines = lines_of(plan->layer);
-    const size_t turned = lines.inner > 1 ? ulna_min_size(lines.inner, CPU_BUNDLE) : 0;
+    const size_t transposed = lines.inner > 1 ? ulna_min_size(lines.inner, CPU_BUNDLE) : 0;
     plan->phases[0] = (cpu_phase){cpu_bundle_count(&lines),
                                   lines.outer * lines.inner * (50 + (3 * lines.length / 2))};
-    plan->thread_scratch = ulna_size_add(weights_size(&lines), ulna_size_mul(turned, lines.length));
-    plan->step->in_place_inputs = 1;
+    plan->thread_scratch =
+        ulna_size_add(weights_size(&lines), ulna_size_mul(transposed, lines.length));
+    plan->step->in_place_inputs = CPU_FIRST_INPUT;
     return ULNA_OK;
 }
 
@@ -99,6 +100,6 @@ const cpu_implementation ulna_cpu_softmax_q8 = {
     .supports = supports,
     .packed_size = packed_size,
     .prepare = prepare,
-    .plan = plan_step,
+    .plan = plan,
     .run = run,
 };

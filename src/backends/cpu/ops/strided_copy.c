@@ -1,3 +1,4 @@
+// Turns the strided copies of a moving layer into pieces that suit the caches, and copies those.
 #include "backends/cpu/ops/strided_copy.h"
 
 #include "backends/cpu/ops/fill.h"
@@ -105,7 +106,7 @@ static void add_copy(void *user, const ulna_strided_copy *copy) {
                                           {(ptrdiff_t)spread(copies, copy->to.strides[axis]),
                                            (ptrdiff_t)copy->from.strides[axis]}});
     }
-    const size_t size = ulna_type_bits(item->to->type) / 8;
+    const size_t size = cpu_element_size(item->to);
     const double share = (double)count / (double)copies->elements;
     const bool transposes = arrange_transpose(&item->walk);
     item->repeats = take_repeats(&item->walk, transposes);
@@ -126,20 +127,20 @@ static void add_copy(void *user, const ulna_strided_copy *copy) {
 ulna_status ulna_cpu_plan_visited_copies(cpu_plan *plan, void (*visit_copies)(const ulna_layer *,
                                                                               ulna_copy_visitor)) {
     planned_copies counted = {plan->step};
-    visit_copies(plan->step->layer, (ulna_copy_visitor){add_copy, &counted});
+    visit_copies(plan->layer, (ulna_copy_visitor){add_copy, &counted});
     planned_copies *copies =
         ulna_cpu_reserve_state(plan, sizeof *copies + (counted.count * sizeof(planned_copy)));
     ULNA_NEED_MEMORY(copies, plan->error);
     // The copies of these have the output's own axes.
-    const ulna_op op = plan->step->layer->op;
+    const ulna_op op = plan->layer->op;
     plan->step->spreads_output = op == ULNA_OP_SLICE || op == ULNA_OP_CONCAT;
     *copies =
         (planned_copies){plan->step, plan->step->spreads_output ? plan->step->output_pitch : 0,
                          .elements = counted.elements, .items = (planned_copy *)(copies + 1)};
-    copies->zero = ulna_zero_point_at(&plan->step->layer->outputs[0]->quantization, 0);
-    visit_copies(plan->step->layer, (ulna_copy_visitor){add_copy, copies});
+    copies->zero = ulna_zero_point_at(&plan->layer->outputs[0]->quantization, 0);
+    visit_copies(plan->layer, (ulna_copy_visitor){add_copy, copies});
     if (copies->starts_with_zeros) {
-        plan->phases[ZEROS] = cpu_starting_phase(plan->step->layer->outputs[0]);
+        plan->phases[ZEROS] = cpu_starting_phase(plan->layer->outputs[0]);
     }
     plan->phases[COPIES] = (cpu_phase){copies->tasks, copies->cycles};
     return ULNA_OK;

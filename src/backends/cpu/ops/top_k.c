@@ -122,21 +122,21 @@ static void select_line(const cpu_tasks *tasks, const workspace *w, size_t line)
     const ulna_layer *layer = tasks->layer;
     const ulna_type type = layer->inputs[0]->type;
     const size_t size = cpu_size_of(type);
-    const size_t step = s->lines.inner;
-    const size_t outer = line / step;
+    const size_t stride = s->lines.inner;
+    const size_t outer = line / stride;
     const char *x = (const char *)layer->inputs[0]->data +
-                    (((outer * s->lines.length * step) + (line % step)) * size);
-    if (step > 1) {
+                    (((outer * s->lines.length * stride) + (line % stride)) * size);
+    if (stride > 1) {
         kernels->copy(&(cpu_copy){
-            (char *)w->spare, x, {0, 1}, {0, (ptrdiff_t)step}, 1, s->lines.length, size});
+            (char *)w->spare, x, {0, 1}, {0, (ptrdiff_t)stride}, 1, s->lines.length, size});
     }
     const bool smallest = ((const ulna_top_k_desc *)layer->desc)->smallest;
     ulna_cpu_make_keys(kernels, smallest ? CPU_ASCENDING : CPU_DESCENDING, type,
-                       step > 1 ? (const char *)w->spare : x, w->keys, s->lines.length);
+                       stride > 1 ? (const char *)w->spare : x, w->keys, s->lines.length);
     const candidate *best = sort_best(w, list_candidates(tasks, w), s->k);
-    size_t at = (outer * s->k * step) + (line % step);
-    for (size_t i = 0; i < s->k; i++, at += step) {
-        memcpy((char *)layer->outputs[0]->data + (at * size), x + (best[i].index * step * size),
+    size_t at = (outer * s->k * stride) + (line % stride);
+    for (size_t i = 0; i < s->k; i++, at += stride) {
+        memcpy((char *)layer->outputs[0]->data + (at * size), x + (best[i].index * stride * size),
                size);
         cpu_store_integer(layer->outputs[1], at, (int64_t)best[i].index);
     }

@@ -1,5 +1,6 @@
-// Sums over decision trees, packed as forest.h says. Many rows go through each tree in step; a few
-// go through many trees in step. Either way, a row's scores are added in the order of the trees.
+// Sums over decision trees, packed as forest.h says. Many rows go through each tree in lockstep; a
+// few go through many trees in lockstep. Either way, a row's scores are added in the order of the
+// trees.
 #include "backends/cpu/ops/forest.h"
 #include "backends/cpu/registry.h"
 
@@ -48,10 +49,10 @@ static void plan_blocks(const cpu_model *model, forest_plan *state, uint64_t cyc
 }
 
 static ulna_status plan(cpu_plan *plan) {
-    const ulna_tensor *x = plan->step->layer->inputs[ULNA_TREES_X];
+    const ulna_tensor *x = plan->layer->inputs[ULNA_TREES_X];
     forest_plan *state = ulna_cpu_reserve_state(plan, sizeof *state);
     ULNA_NEED_MEMORY(state, plan->error);
-    state->forest = ulna_cpu_open_forest(plan->step->layer, plan->packed);
+    state->forest = ulna_cpu_open_forest(plan->layer, plan->packed);
     const cpu_forest_counts *counts = &state->forest.counts;
     ULNA_TRY(ulna_need_tree_features(x, counts->features, plan->error));
     const size_t rows = state->rows = (size_t)x->shape.dims[0];
@@ -159,7 +160,7 @@ SPECIALIZED void add_leaf(const cpu_forest *forest, size_t leaf, void *sums, boo
 
 static size_t output_row_bytes(const cpu_tasks *tasks) {
     const ulna_tensor *y = tasks->layer->outputs[0];
-    return (size_t)y->shape.dims[1] * (ulna_type_bits(y->type) / 8);
+    return (size_t)y->shape.dims[1] * cpu_element_size(y);
 }
 
 SPECIALIZED void score_block(const cpu_tasks *tasks, size_t block, bool is_float64) {

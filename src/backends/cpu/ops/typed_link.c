@@ -1,3 +1,4 @@
+// Chooses the type in which a link computes, and takes a piece of its operands through that.
 #include "backends/cpu/ops/typed_link.h"
 
 #include "semantics/binary.h"
@@ -114,7 +115,7 @@ static const void *dense_input(const cpu_kernels *kernels, const cpu_typed_link 
                               .from_strides = {(ptrdiff_t)x->stride, (ptrdiff_t)x->step},
                               .rows = y.rows,
                               .columns = y.columns,
-                              .size = cpu_size_of(link->layer->inputs[i]->type)});
+                              .size = cpu_element_size(link->layer->inputs[i])});
     return buffer_at(link, SPREAD + i);
 }
 

@@ -2,15 +2,9 @@
 // keeps a partition whole.
 #include "backends/cpu/registry.h"
 
-static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
-    (void)model;
-    (void)layer;
-    (void)reason;
-    return ULNA_OK;
-}
-
 #define VIEW(view, op)                                                                             \
-    const cpu_implementation ulna_cpu_##view = {.name = #view, .ops = {op}, .supports = supports}
+    const cpu_implementation ulna_cpu_##view = {                                                   \
+        .name = #view, .ops = {op}, .supports = ulna_cpu_supports_all}
 
 VIEW(identity, ULNA_OP_IDENTITY);
 VIEW(reshape, ULNA_OP_RESHAPE);

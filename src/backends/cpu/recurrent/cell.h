@@ -1,15 +1,16 @@
-// A cell is one step of an RNN, a GRU or an LSTM with float32 activations. The driver multiplies
-// the input by matrix 0, and the cell does the rest.
+// A cell is one timestep of an RNN, a GRU or an LSTM with float32 activations. The driver
+// multiplies the input by matrix 0, and the cell does the rest.
 #ifndef ULNA_CPU_RECURRENT_CELL_H
 #define ULNA_CPU_RECURRENT_CELL_H
 
 #include "backends/cpu/recurrent/product.h"
 #include "semantics/recurrent.h"
 
-enum { CPU_INPUT_MATRIX, CPU_RECURRENT_MATRIX, CPU_CELLS_MATRIX };
+// The third is an LSTM's projection, or a GRU's recurrent weights for its candidate.
+enum { CPU_INPUT_MATRIX, CPU_RECURRENT_MATRIX, CPU_THIRD_MATRIX };
 
-// One step of some sequences. Each block has a row for each, and may be overwritten.
-typedef struct cpu_cell_step {
+// One timestep of some sequences. Each block has a row for each, and may be overwritten.
+typedef struct cpu_timestep {
     const cpu_tasks *tasks;
     const void *desc;
     const cpu_recurrent_weights *weights;
@@ -19,12 +20,12 @@ typedef struct cpu_cell_step {
     cpu_block spare;        // as large
     cpu_block hidden, cell; // to update
     bool is_odd, may_fork;
-} cpu_cell_step;
+} cpu_timestep;
 
 typedef struct cpu_cell {
     const char *name;
     cpu_recurrent_tensors (*tensors)(const ulna_layer *layer);
-    void (*step)(const cpu_cell_step *step);
+    void (*advance)(const cpu_timestep *timestep);
     // Optional: whether it is the variant that has a kernel of its own.
     bool (*is_usual)(const ulna_layer *layer);
 } cpu_cell;
@@ -50,61 +51,62 @@ static inline float *cpu_float_row(const cpu_block *block, size_t row) {
 }
 
 // The columns of some neighbouring gates.
-static inline cpu_block cpu_gates_of(const cpu_cell_step *step, const cpu_block *block,
+static inline cpu_block cpu_gates_of(const cpu_timestep *timestep, const cpu_block *block,
                                      size_t first, size_t count) {
-    return (cpu_block){(float *)block->data + (first * step->units), block->rows,
-                       count * step->units, block->stride};
+    return (cpu_block){(float *)block->data + (first * timestep->units), block->rows,
+                       count * timestep->units, block->stride};
 }
 
-static inline void cpu_cell_multiply(const cpu_cell_step *step, size_t matrix,
+static inline void cpu_cell_multiply(const cpu_timestep *timestep, size_t matrix,
                                      const cpu_block *rows, const cpu_block *sums, bool adds) {
-    ulna_cpu_multiply_rows(step->tasks,
-                           &(cpu_row_product){.matrix = &step->weights->matrices[matrix],
+    ulna_cpu_multiply_rows(timestep->tasks,
+                           &(cpu_row_product){.matrix = &timestep->weights->matrices[matrix],
                                               .rows = *rows,
                                               .sums = sums->data,
                                               .stride = sums->stride,
                                               .adds = adds,
-                                              .is_backwards = step->is_odd,
-                                              .may_fork = step->may_fork});
+                                              .is_backwards = timestep->is_odd,
+                                              .may_fork = timestep->may_fork});
 }
 
-static inline cpu_gate_sums cpu_usual_sums(const cpu_cell_step *step) {
-    return (cpu_gate_sums){step->sums.data, step->spare.data, step->sums.stride, step->hidden,
-                           step->cell.data};
+static inline cpu_gate_sums cpu_usual_sums(const cpu_timestep *timestep) {
+    return (cpu_gate_sums){timestep->sums.data, timestep->spare.data, timestep->sums.stride,
+                           timestep->hidden, timestep->cell.data};
 }
 
-static inline void cpu_cell_combine(const cpu_cell_step *step, const cpu_block *y,
+static inline void cpu_cell_combine(const cpu_timestep *timestep, const cpu_block *y,
                                     const cpu_block *a, ulna_binary_function function,
                                     const cpu_block *b) {
-    step->tasks->model->kernels.binary(
+    timestep->tasks->model->kernels.binary(
         function, &(cpu_pairs){{a->data, 1, a->stride}, {b->data, 1, b->stride}, *y});
 }
 
-static inline void cpu_cell_apply(const cpu_cell_step *step, const cpu_block *y,
+static inline void cpu_cell_apply(const cpu_timestep *timestep, const cpu_block *y,
                                   const ulna_unary_desc *function, const cpu_block *x) {
     for (size_t i = 0; i < y->rows; i++) {
-        step->tasks->model->kernels.unary(function, cpu_float_row(x, i), cpu_float_row(y, i),
-                                          y->columns);
+        timestep->tasks->model->kernels.unary(function, cpu_float_row(x, i), cpu_float_row(y, i),
+                                              y->columns);
     }
 }
 
 // y = 1 - gate
-static inline void cpu_cell_complement(const cpu_cell_step *step, const cpu_block *y,
+static inline void cpu_cell_complement(const cpu_timestep *timestep, const cpu_block *y,
                                        const cpu_block *gate) {
-    cpu_cell_apply(step, y, &(ulna_unary_desc){ULNA_LINEAR, -1, 1}, gate);
+    cpu_cell_apply(timestep, y, &(ulna_unary_desc){ULNA_LINEAR, -1, 1}, gate);
 }
 
 // A bound of 0 is none.
-static inline void cpu_cell_clip(const cpu_cell_step *step, const cpu_block *block, float bound) {
+static inline void cpu_cell_clip(const cpu_timestep *timestep, const cpu_block *block,
+                                 float bound) {
     if (bound > 0) {
-        cpu_cell_apply(step, block, &(ulna_unary_desc){ULNA_CLAMP, -bound, bound}, block);
+        cpu_cell_apply(timestep, block, &(ulna_unary_desc){ULNA_CLAMP, -bound, bound}, block);
     }
 }
 
-static inline void cpu_cell_activate(const cpu_cell_step *step, const cpu_block *sums, float clip,
-                                     const ulna_unary_desc *activation) {
-    cpu_cell_clip(step, sums, clip);
-    cpu_cell_apply(step, sums, activation, sums);
+static inline void cpu_cell_activate(const cpu_timestep *timestep, const cpu_block *sums,
+                                     float clip, const ulna_unary_desc *activation) {
+    cpu_cell_clip(timestep, sums, clip);
+    cpu_cell_apply(timestep, sums, activation, sums);
 }
 
 #endif

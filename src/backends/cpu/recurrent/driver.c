@@ -1,6 +1,6 @@
 // RNN, GRU and LSTM with float32 activations. A task walks some sequences through time, side by
-// side and longest first, so those that have steps left are always its first rows. It multiplies
-// the inputs of many steps at once, and then has the cell take those steps.
+// side and longest first, so those that have timesteps left are always its first rows. It
+// multiplies the inputs of many timesteps at once, and then has the cell take those timesteps.
 //
 // Threads either have sequences of their own, or share the columns of each of one task's products.
 #include "backends/cpu/recurrent/cell.h"
@@ -39,7 +39,7 @@ static const cpu_cell *cell_of(const ulna_layer *layer) {
     return layer->op == ULNA_OP_GRU ? &ulna_cpu_gru_cell : &ulna_cpu_rnn_cell;
 }
 
-// The inputs of many steps are multiplied at once, and the states of one.
+// The inputs of many timesteps are multiplied at once, and the states of one.
 static cpu_recurrent_tensors tensors_of(const ulna_layer *layer) {
     cpu_recurrent_tensors tensors = cell_of(layer)->tensors(layer);
     for (size_t i = CPU_RECURRENT_MATRIX; i < CPU_MOST_MATRICES; i++) {
@@ -80,9 +80,9 @@ static size_t input_rows_for(const cpu_sequence *sequence, size_t items) {
     return items * ulna_max_size(ulna_min_size(INPUT_ROWS / items, sequence->time), 1);
 }
 
-// Of one step of that many sequences, whose products that many threads may share.
-static uint64_t step_cycles(const cpu_model *model, const recurrent_step *self, size_t items,
-                            size_t threads) {
+// Of one timestep of that many sequences, whose products that many threads may share.
+static uint64_t timestep_cycles(const cpu_model *model, const recurrent_step *self, size_t items,
+                                size_t threads) {
     const cpu_recurrent_matrix *matrices = self->weights.matrices;
     const size_t rows = input_rows_for(&self->sequence, items);
     const size_t vectors = ulna_divide_up(matrices[0].panels.columns, model->kernels.lanes);
@@ -98,9 +98,9 @@ static cpu_phase partition(const cpu_model *model, recurrent_step *self) {
     const size_t batch = self->sequence.batch;
     const size_t own_items = items_for(batch, model->threads);
     const size_t tasks = ulna_divide_up(batch, own_items);
-    const uint64_t own_cycles = step_cycles(model, self, own_items, 1);
+    const uint64_t own_cycles = timestep_cycles(model, self, own_items, 1);
     const size_t shared_items = items_for(batch, 1);
-    self->forks = step_cycles(model, self, shared_items, model->threads) *
+    self->forks = timestep_cycles(model, self, shared_items, model->threads) *
                       ulna_divide_up(batch, shared_items) <
                   own_cycles * ulna_divide_up(tasks, model->threads);
     self->task_items = self->forks ? shared_items : own_items;
@@ -126,7 +126,7 @@ static size_t lay_out_buffers(const ulna_layer *layer, recurrent_step *self) {
     return ulna_size_mul(floats, sizeof(float));
 }
 
-static ulna_status plan_step(cpu_plan *plan) {
+static ulna_status plan(cpu_plan *plan) {
     recurrent_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
     ULNA_NEED_MEMORY(self, plan->error);
     self->cell = cell_of(plan->layer);
@@ -165,8 +165,8 @@ static float *tensor_row(const ulna_tensor *tensor, size_t row) {
     return (float *)tensor->data + (row * ulna_row_length(tensor));
 }
 
-// The row of `x` or of output 0 at which sequence `i` is after that many steps.
-static float *step_row(const walk *w, const ulna_tensor *tensor, size_t i, size_t taken) {
+// The row of `x` or of output 0 at which sequence `i` is after that many timesteps.
+static float *timestep_row(const walk *w, const ulna_tensor *tensor, size_t i, size_t taken) {
     return tensor_row(tensor,
                       cpu_sequence_row(&w->self->sequence, w->items[i], w->lengths[i], taken));
 }
@@ -182,7 +182,7 @@ static void add_item(walk *w, size_t item) {
     w->lengths[place] = length;
 }
 
-// How many have steps left after that many.
+// How many have timesteps left after that many.
 static size_t still_going(const walk *w, size_t taken) {
     size_t count = w->count;
     while (count && w->lengths[count - 1] <= taken) {
@@ -211,13 +211,13 @@ static void store_state(const walk *w, size_t which, const ulna_tensor *final) {
     }
 }
 
-// Fills the sums for as many steps as they hold, one after the other. Returns where those end.
+// Fills the sums for as many timesteps as they hold, one after the other. Returns where those end.
 static size_t multiply_inputs(const walk *w, size_t taken) {
     const ulna_tensor *x = w->tasks->layer->inputs[ULNA_SEQUENCE_X];
     cpu_block inputs = rows_of(w, INPUTS, 0, 0);
     for (; taken < w->lengths[0] && inputs.rows + w->count <= w->self->input_rows; taken++) {
         for (size_t i = 0, going = still_going(w, taken); i < going; i++) {
-            memcpy(cpu_float_row(&inputs, inputs.rows++), step_row(w, x, i, taken),
+            memcpy(cpu_float_row(&inputs, inputs.rows++), timestep_row(w, x, i, taken),
                    inputs.columns * sizeof(float));
         }
     }
@@ -231,36 +231,36 @@ static size_t multiply_inputs(const walk *w, size_t taken) {
     return taken;
 }
 
-static void take_steps(const walk *w, size_t taken, size_t end) {
+static void take_timesteps(const walk *w, size_t taken, size_t end) {
     const recurrent_step *self = w->self;
     const ulna_layer *layer = w->tasks->layer;
     for (size_t first_row = 0; taken < end; taken++) {
         const size_t going = still_going(w, taken);
-        const cpu_cell_step step = {.tasks = w->tasks,
-                                    .desc = layer->desc,
-                                    .weights = &self->weights,
-                                    .units = self->units,
-                                    .is_usual = self->is_usual,
-                                    .sums = rows_of(w, SUMS, first_row, going),
-                                    .spare = rows_of(w, SPARE, 0, going),
-                                    .hidden = rows_of(w, HIDDEN, 0, going),
-                                    .cell = rows_of(w, CELL, 0, going),
-                                    .is_odd = taken % 2,
-                                    .may_fork = self->forks};
-        self->cell->step(&step);
+        const cpu_timestep timestep = {.tasks = w->tasks,
+                                       .desc = layer->desc,
+                                       .weights = &self->weights,
+                                       .units = self->units,
+                                       .is_usual = self->is_usual,
+                                       .sums = rows_of(w, SUMS, first_row, going),
+                                       .spare = rows_of(w, SPARE, 0, going),
+                                       .hidden = rows_of(w, HIDDEN, 0, going),
+                                       .cell = rows_of(w, CELL, 0, going),
+                                       .is_odd = taken % 2,
+                                       .may_fork = self->forks};
+        self->cell->advance(&timestep);
         for (size_t i = 0; i < going; i++) {
-            memcpy(step_row(w, layer->outputs[0], i, taken), cpu_float_row(&step.hidden, i),
-                   step.hidden.columns * sizeof(float));
+            memcpy(timestep_row(w, layer->outputs[0], i, taken), cpu_float_row(&timestep.hidden, i),
+                   timestep.hidden.columns * sizeof(float));
         }
         first_row += going;
     }
 }
 
-static void clear_steps_left_out(const walk *w) {
+static void clear_timesteps_left_out(const walk *w) {
     const ulna_tensor *y = w->tasks->layer->outputs[0];
     for (size_t i = 0; i < w->count; i++) {
         for (size_t t = w->lengths[i]; t < w->self->sequence.time; t++) {
-            memset(step_row(w, y, i, t), 0, ulna_row_length(y) * sizeof(float));
+            memset(timestep_row(w, y, i, t), 0, ulna_row_length(y) * sizeof(float));
         }
     }
 }
@@ -273,10 +273,10 @@ static void walk_through_time(const walk *w) {
     }
     for (size_t taken = 0; taken < w->lengths[0];) {
         const size_t end = multiply_inputs(w, taken);
-        take_steps(w, taken, end);
+        take_timesteps(w, taken, end);
         taken = end;
     }
-    clear_steps_left_out(w);
+    clear_timesteps_left_out(w);
     store_state(w, HIDDEN, layer->outputs[1]);
     if (layer->op == ULNA_OP_LSTM) {
         store_state(w, CELL, layer->outputs[2]);
@@ -303,7 +303,7 @@ const cpu_implementation ulna_cpu_recurrent = {
     .supports = supports,
     .prepare = prepare,
     .fits = fits,
-    .plan = plan_step,
+    .plan = plan,
     .begin = ulna_cpu_begin_sequence,
     .run = run,
 };

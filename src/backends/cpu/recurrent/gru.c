@@ -10,7 +10,7 @@ static cpu_recurrent_tensors tensors_of(const ulna_layer *layer) {
         recurrent->biases[ULNA_GRU_CANDIDATE] = bias;
     } else {
         recurrent->count = ULNA_GRU_CANDIDATE;
-        tensors.matrices[CPU_CELLS_MATRIX] =
+        tensors.matrices[CPU_THIRD_MATRIX] =
             (cpu_stacked_gates){1, {recurrent->weights[ULNA_GRU_CANDIDATE]}, {bias}};
     }
     tensors.quantizes_rows = ((const ulna_gru_desc *)layer->desc)->quantize_rows;
@@ -25,43 +25,44 @@ static bool is_usual(const ulna_layer *layer) {
 }
 
 // Turns the sums of the update and reset gates into those gates, and completes the candidate's.
-static void open_gates(const cpu_cell_step *step) {
-    const ulna_gru_desc *desc = step->desc;
-    const cpu_block gates = cpu_gates_of(step, &step->sums, 0, ULNA_GRU_CANDIDATE);
-    const cpu_block reset = cpu_gates_of(step, &step->sums, ULNA_GRU_RESET, 1);
-    const cpu_block candidate = cpu_gates_of(step, &step->sums, ULNA_GRU_CANDIDATE, 1);
+static void open_gates(const cpu_timestep *timestep) {
+    const ulna_gru_desc *desc = timestep->desc;
+    const cpu_block gates = cpu_gates_of(timestep, &timestep->sums, 0, ULNA_GRU_CANDIDATE);
+    const cpu_block reset = cpu_gates_of(timestep, &timestep->sums, ULNA_GRU_RESET, 1);
+    const cpu_block candidate = cpu_gates_of(timestep, &timestep->sums, ULNA_GRU_CANDIDATE, 1);
     if (desc->reset_after) {
-        const cpu_block recurrent = cpu_gates_of(step, &step->spare, ULNA_GRU_CANDIDATE, 1);
-        cpu_cell_multiply(step, CPU_RECURRENT_MATRIX, &step->hidden, &step->spare, false);
-        cpu_cell_combine(step, &gates, &gates, ULNA_ADD, &step->spare);
-        cpu_cell_activate(step, &gates, desc->gate_clip, &desc->gate_activation);
-        cpu_cell_combine(step, &reset, &reset, ULNA_MUL, &recurrent);
-        cpu_cell_combine(step, &candidate, &candidate, ULNA_ADD, &reset);
+        const cpu_block recurrent = cpu_gates_of(timestep, &timestep->spare, ULNA_GRU_CANDIDATE, 1);
+        cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, &timestep->hidden, &timestep->spare,
+                          false);
+        cpu_cell_combine(timestep, &gates, &gates, ULNA_ADD, &timestep->spare);
+        cpu_cell_activate(timestep, &gates, desc->gate_clip, &desc->gate_activation);
+        cpu_cell_combine(timestep, &reset, &reset, ULNA_MUL, &recurrent);
+        cpu_cell_combine(timestep, &candidate, &candidate, ULNA_ADD, &reset);
     } else {
-        cpu_cell_multiply(step, CPU_RECURRENT_MATRIX, &step->hidden, &gates, true);
-        cpu_cell_activate(step, &gates, desc->gate_clip, &desc->gate_activation);
-        cpu_cell_combine(step, &reset, &reset, ULNA_MUL, &step->hidden);
-        cpu_cell_multiply(step, CPU_CELLS_MATRIX, &reset, &candidate, true);
+        cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, &timestep->hidden, &gates, true);
+        cpu_cell_activate(timestep, &gates, desc->gate_clip, &desc->gate_activation);
+        cpu_cell_combine(timestep, &reset, &reset, ULNA_MUL, &timestep->hidden);
+        cpu_cell_multiply(timestep, CPU_THIRD_MATRIX, &reset, &candidate, true);
     }
 }
 
-static void take_step(const cpu_cell_step *step) {
-    const ulna_gru_desc *desc = step->desc;
-    const cpu_block *hidden = &step->hidden;
-    const cpu_block update = cpu_gates_of(step, &step->sums, ULNA_GRU_UPDATE, 1);
-    const cpu_block candidate = cpu_gates_of(step, &step->sums, ULNA_GRU_CANDIDATE, 1);
-    if (step->is_usual) {
-        const cpu_gate_sums sums = cpu_usual_sums(step);
-        cpu_cell_multiply(step, CPU_RECURRENT_MATRIX, hidden, &step->spare, false);
-        step->tasks->model->kernels.gru_gates(&sums);
+static void advance(const cpu_timestep *timestep) {
+    const ulna_gru_desc *desc = timestep->desc;
+    const cpu_block *hidden = &timestep->hidden;
+    const cpu_block update = cpu_gates_of(timestep, &timestep->sums, ULNA_GRU_UPDATE, 1);
+    const cpu_block candidate = cpu_gates_of(timestep, &timestep->sums, ULNA_GRU_CANDIDATE, 1);
+    if (timestep->is_usual) {
+        const cpu_gate_sums sums = cpu_usual_sums(timestep);
+        cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, hidden, &timestep->spare, false);
+        timestep->tasks->model->kernels.gru_gates(&sums);
         return;
     }
-    open_gates(step);
-    cpu_cell_activate(step, &candidate, desc->gate_clip, &desc->candidate_activation);
-    cpu_cell_combine(step, hidden, hidden, ULNA_MUL, &update);
-    cpu_cell_complement(step, &update, &update);
-    cpu_cell_combine(step, &candidate, &candidate, ULNA_MUL, &update);
-    cpu_cell_combine(step, hidden, hidden, ULNA_ADD, &candidate);
+    open_gates(timestep);
+    cpu_cell_activate(timestep, &candidate, desc->gate_clip, &desc->candidate_activation);
+    cpu_cell_combine(timestep, hidden, hidden, ULNA_MUL, &update);
+    cpu_cell_complement(timestep, &update, &update);
+    cpu_cell_combine(timestep, &candidate, &candidate, ULNA_MUL, &update);
+    cpu_cell_combine(timestep, hidden, hidden, ULNA_ADD, &candidate);
 }
 
-const cpu_cell ulna_cpu_gru_cell = {"gru", tensors_of, take_step, is_usual};
+const cpu_cell ulna_cpu_gru_cell = {"gru", tensors_of, advance, is_usual};

@@ -1,4 +1,4 @@
-// The cell of the LSTM, in every variant. Its own matrix is the projection.
+// The cell of the LSTM, in every variant. Its third matrix is the projection.
 #include "backends/cpu/recurrent/cell.h"
 
 #include <math.h>
@@ -20,7 +20,7 @@ static cpu_recurrent_tensors tensors_of(const ulna_layer *layer) {
         }
     }
     if (inputs[ULNA_LSTM_PROJECTION]) {
-        tensors.matrices[CPU_CELLS_MATRIX] = (cpu_stacked_gates){
+        tensors.matrices[CPU_THIRD_MATRIX] = (cpu_stacked_gates){
             1, {inputs[ULNA_LSTM_PROJECTION]}, {inputs[ULNA_LSTM_PROJECTION_BIAS]}};
     }
     tensors.quantizes_rows = ((const ulna_lstm_desc *)layer->desc)->quantize_rows;
@@ -39,80 +39,82 @@ static bool is_usual(const ulna_layer *layer) {
            desc->cell_activation.function == ULNA_TANH;
 }
 
-static void normalize(const cpu_cell_step *step, size_t gate, const cpu_block *sums) {
-    const float *const *vectors = step->weights->vectors;
+static void normalize(const cpu_timestep *timestep, size_t gate, const cpu_block *sums) {
+    const float *const *vectors = timestep->weights->vectors;
     for (size_t i = 0; i < sums->rows; i++) {
         float *row = cpu_float_row(sums, i);
-        step->tasks->model->kernels.normalize(
+        timestep->tasks->model->kernels.normalize(
             &(cpu_norm_row){.x = row,
                             .y = row,
-                            .count = step->units,
+                            .count = timestep->units,
                             .scale = vectors[NORMS + gate],
                             .bias = vectors[LATE_BIASES + gate],
                             .centred = true,
-                            .variance_scale = 1 / (float)step->units,
+                            .variance_scale = 1 / (float)timestep->units,
                             .epsilon = ULNA_LSTM_EPSILON});
     }
 }
 
 // Turns the gate's sums into the gate. False if it is coupled.
-static bool open_gate(const cpu_cell_step *step, size_t gate, const cpu_block *sums) {
-    const ulna_lstm_desc *desc = step->desc;
-    const float *peephole = step->weights->vectors[PEEPHOLES + gate];
-    if (!ulna_gate_inputs(step->tasks->layer->inputs, gate).input_weights) {
+static bool open_gate(const cpu_timestep *timestep, size_t gate, const cpu_block *sums) {
+    const ulna_lstm_desc *desc = timestep->desc;
+    const float *peephole = timestep->weights->vectors[PEEPHOLES + gate];
+    if (!ulna_gate_inputs(timestep->tasks->layer->inputs, gate).input_weights) {
         return false;
     }
     if (peephole) {
-        const cpu_block seen = cpu_gates_of(step, &step->spare, 0, 1);
-        cpu_cell_combine(step, &seen, &step->cell, ULNA_MUL, &(cpu_block){(float *)peephole});
-        cpu_cell_combine(step, sums, sums, ULNA_ADD, &seen);
+        const cpu_block seen = cpu_gates_of(timestep, &timestep->spare, 0, 1);
+        cpu_cell_combine(timestep, &seen, &timestep->cell, ULNA_MUL,
+                         &(cpu_block){(float *)peephole});
+        cpu_cell_combine(timestep, sums, sums, ULNA_ADD, &seen);
     }
-    if (step->weights->vectors[NORMS + gate]) {
-        normalize(step, gate, sums);
+    if (timestep->weights->vectors[NORMS + gate]) {
+        normalize(timestep, gate, sums);
     }
-    cpu_cell_activate(step, sums, desc->gate_clip,
+    cpu_cell_activate(timestep, sums, desc->gate_clip,
                       gate == ULNA_LSTM_CANDIDATE ? &desc->candidate_activation
                                                   : &desc->gate_activation);
     return true;
 }
 
-static void update_cell(const cpu_cell_step *step) {
-    const cpu_block input = cpu_gates_of(step, &step->sums, ULNA_LSTM_INPUT, 1);
-    const cpu_block forget = cpu_gates_of(step, &step->sums, ULNA_LSTM_FORGET, 1);
-    const cpu_block candidate = cpu_gates_of(step, &step->sums, ULNA_LSTM_CANDIDATE, 1);
-    const bool has_input = open_gate(step, ULNA_LSTM_INPUT, &input);
-    if (!open_gate(step, ULNA_LSTM_FORGET, &forget)) {
-        cpu_cell_complement(step, &forget, &input);
+static void update_cell(const cpu_timestep *timestep) {
+    const cpu_block input = cpu_gates_of(timestep, &timestep->sums, ULNA_LSTM_INPUT, 1);
+    const cpu_block forget = cpu_gates_of(timestep, &timestep->sums, ULNA_LSTM_FORGET, 1);
+    const cpu_block candidate = cpu_gates_of(timestep, &timestep->sums, ULNA_LSTM_CANDIDATE, 1);
+    const bool has_input = open_gate(timestep, ULNA_LSTM_INPUT, &input);
+    if (!open_gate(timestep, ULNA_LSTM_FORGET, &forget)) {
+        cpu_cell_complement(timestep, &forget, &input);
     } else if (!has_input) {
-        cpu_cell_complement(step, &input, &forget);
+        cpu_cell_complement(timestep, &input, &forget);
     }
-    open_gate(step, ULNA_LSTM_CANDIDATE, &candidate);
-    cpu_cell_combine(step, &candidate, &candidate, ULNA_MUL, &input);
-    cpu_cell_combine(step, &step->cell, &step->cell, ULNA_MUL, &forget);
-    cpu_cell_combine(step, &step->cell, &step->cell, ULNA_ADD, &candidate);
-    cpu_cell_clip(step, &step->cell, ((const ulna_lstm_desc *)step->desc)->cell_clip);
+    open_gate(timestep, ULNA_LSTM_CANDIDATE, &candidate);
+    cpu_cell_combine(timestep, &candidate, &candidate, ULNA_MUL, &input);
+    cpu_cell_combine(timestep, &timestep->cell, &timestep->cell, ULNA_MUL, &forget);
+    cpu_cell_combine(timestep, &timestep->cell, &timestep->cell, ULNA_ADD, &candidate);
+    cpu_cell_clip(timestep, &timestep->cell, ((const ulna_lstm_desc *)timestep->desc)->cell_clip);
 }
 
-static void take_step(const cpu_cell_step *step) {
-    const ulna_lstm_desc *desc = step->desc;
-    const bool projects = step->weights->matrices[CPU_CELLS_MATRIX].panels.columns;
-    const cpu_block output = cpu_gates_of(step, &step->sums, ULNA_LSTM_OUTPUT, 1);
-    const cpu_block result = projects ? cpu_gates_of(step, &step->sums, 0, 1) : step->hidden;
-    cpu_cell_multiply(step, CPU_RECURRENT_MATRIX, &step->hidden, &step->sums, true);
-    if (step->is_usual) {
-        const cpu_gate_sums sums = cpu_usual_sums(step);
-        step->tasks->model->kernels.lstm_gates(&sums,
-                                               desc->cell_clip > 0 ? desc->cell_clip : INFINITY);
+static void advance(const cpu_timestep *timestep) {
+    const ulna_lstm_desc *desc = timestep->desc;
+    const bool projects = timestep->weights->matrices[CPU_THIRD_MATRIX].panels.columns;
+    const cpu_block output = cpu_gates_of(timestep, &timestep->sums, ULNA_LSTM_OUTPUT, 1);
+    const cpu_block result =
+        projects ? cpu_gates_of(timestep, &timestep->sums, 0, 1) : timestep->hidden;
+    cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, &timestep->hidden, &timestep->sums, true);
+    if (timestep->is_usual) {
+        const cpu_gate_sums sums = cpu_usual_sums(timestep);
+        timestep->tasks->model->kernels.lstm_gates(&sums, desc->cell_clip > 0 ? desc->cell_clip
+                                                                              : INFINITY);
         return;
     }
-    update_cell(step);
-    open_gate(step, ULNA_LSTM_OUTPUT, &output);
-    cpu_cell_apply(step, &result, &desc->cell_activation, &step->cell);
-    cpu_cell_combine(step, &result, &result, ULNA_MUL, &output);
+    update_cell(timestep);
+    open_gate(timestep, ULNA_LSTM_OUTPUT, &output);
+    cpu_cell_apply(timestep, &result, &desc->cell_activation, &timestep->cell);
+    cpu_cell_combine(timestep, &result, &result, ULNA_MUL, &output);
     if (projects) {
-        cpu_cell_multiply(step, CPU_CELLS_MATRIX, &result, &step->hidden, false);
-        cpu_cell_clip(step, &step->hidden, desc->projection_clip);
+        cpu_cell_multiply(timestep, CPU_THIRD_MATRIX, &result, &timestep->hidden, false);
+        cpu_cell_clip(timestep, &timestep->hidden, desc->projection_clip);
     }
 }
 
-const cpu_cell ulna_cpu_lstm_cell = {"lstm", tensors_of, take_step, is_usual};
+const cpu_cell ulna_cpu_lstm_cell = {"lstm", tensors_of, advance, is_usual};

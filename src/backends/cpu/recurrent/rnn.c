@@ -7,11 +7,11 @@ static cpu_recurrent_tensors tensors_of(const ulna_layer *layer) {
     return tensors;
 }
 
-static void take_step(const cpu_cell_step *step) {
-    const ulna_rnn_desc *desc = step->desc;
-    cpu_cell_multiply(step, CPU_RECURRENT_MATRIX, &step->hidden, &step->sums, true);
-    cpu_cell_clip(step, &step->sums, desc->gate_clip);
-    cpu_cell_apply(step, &step->hidden, &desc->activation, &step->sums);
+static void advance(const cpu_timestep *timestep) {
+    const ulna_rnn_desc *desc = timestep->desc;
+    cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, &timestep->hidden, &timestep->sums, true);
+    cpu_cell_clip(timestep, &timestep->sums, desc->gate_clip);
+    cpu_cell_apply(timestep, &timestep->hidden, &desc->activation, &timestep->sums);
 }
 
-const cpu_cell ulna_cpu_rnn_cell = {"rnn", tensors_of, take_step};
+const cpu_cell ulna_cpu_rnn_cell = {"rnn", tensors_of, advance};

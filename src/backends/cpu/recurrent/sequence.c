@@ -1,3 +1,4 @@
+// Reads the sizes of a recurrent layer, and checks its weights and lengths.
 #include "backends/cpu/recurrent/sequence.h"
 
 ulna_status ulna_cpu_need_weights(const ulna_layer *layer, uint64_t inputs, ulna_error *reason) {
@@ -15,7 +16,7 @@ cpu_sequence ulna_cpu_sequence(const ulna_layer *layer) {
     const ulna_sequence_order order = *(const ulna_sequence_order *)layer->desc;
     const ulna_shape *shape = &layer->inputs[ULNA_SEQUENCE_X]->shape;
     const size_t batch = (size_t)layer->outputs[1]->shape.dims[0];
-    const size_t time = shape->rank == 3 ? (size_t)shape->dims[order.batch_major] : 1;
+    const size_t time = shape->rank == 3 ? (size_t)shape->dims[order.batch_major ? 1 : 0] : 1;
     return (cpu_sequence){batch, time, order.batch_major ? time : 1, order.batch_major ? 1 : batch,
                           order.reverse};
 }

@@ -24,14 +24,14 @@ cpu_sequence ulna_cpu_sequence(const ulna_layer *layer);
 // An implementation's `begin`: it checks the lengths.
 ulna_status ulna_cpu_begin_sequence(const ulna_layer *layer, void *state, ulna_error *error);
 
-// The steps that an item of the batch takes.
+// The timesteps that an item of the batch takes.
 static inline size_t cpu_sequence_length(const ulna_layer *layer, const cpu_sequence *sequence,
                                          size_t item) {
     return (size_t)ulna_sequence_length(layer->inputs, item, sequence->time);
 }
 
-// The row that an item of that length reads and writes after it has taken that many steps. Past its
-// length, those are the rows that it leaves out.
+// The row that an item of that length reads and writes after it has taken that many timesteps. Past
+// its length, those are the rows that it leaves out.
 static inline size_t cpu_sequence_row(const cpu_sequence *sequence, size_t item, size_t length,
                                       size_t taken) {
     const size_t time = sequence->reverse && taken < length ? length - 1 - taken : taken;

@@ -44,7 +44,7 @@ static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes pac
     return ulna_cpu_recurrent_fits(model, &tensors, packed);
 }
 
-static ulna_status plan_step(cpu_plan *plan) {
+static ulna_status plan(cpu_plan *plan) {
     svdf_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
     ULNA_NEED_MEMORY(self, plan->error);
     const cpu_recurrent_tensors tensors = tensors_of(plan->layer);
@@ -105,6 +105,6 @@ const cpu_implementation ulna_cpu_svdf = {
     .supports = supports,
     .prepare = prepare,
     .fits = fits,
-    .plan = plan_step,
+    .plan = plan,
     .run = run,
 };

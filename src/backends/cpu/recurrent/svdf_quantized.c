@@ -67,7 +67,7 @@ static bool fits(const cpu_model *model, const ulna_layer *layer, ulna_bytes pac
     return ulna_cpu_panels_fit(model, &packing, packed, panels_start(layer));
 }
 
-static ulna_status plan_step(cpu_plan *plan) {
+static ulna_status plan(cpu_plan *plan) {
     svdf_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
     ULNA_NEED_MEMORY(self, plan->error);
     const ulna_layer *layer = plan->layer;
@@ -135,6 +135,6 @@ const cpu_implementation ulna_cpu_svdf_quantized = {
     .supports = supports,
     .prepare = prepare,
     .fits = fits,
-    .plan = plan_step,
+    .plan = plan,
     .run = run,
 };

@@ -1,3 +1,4 @@
+// Joins a recurrent layer's gates into matrices, packs those, and finds them again in the bytes.
 #include "backends/cpu/recurrent/weights.h"
 
 #include <string.h>
@@ -109,8 +110,8 @@ static ulna_status join(cpu_preparation *job, const cpu_recurrent_tensors *tenso
                         joined_gates *joined) {
     *joined = (joined_gates){.packing = packing_of(tensors, matrix)};
     cpu_weights *weights = &joined->packing.problem.weights;
-    const size_t size = ulna_size_mul(ulna_size_mul(weights->depth, weights->columns),
-                                      ulna_type_bits(weights->type) / 8);
+    const size_t size =
+        ulna_size_mul(ulna_size_mul(weights->depth, weights->columns), cpu_size_of(weights->type));
     void *data = ulna_cpu_temporary(job, size);
     ULNA_NEED_MEMORY(data, job->error);
     weights->data = memset(data, 0, size);

@@ -43,7 +43,7 @@ static bool reads_broadcast(const ulna_layer *layer, const ulna_layer *broadcast
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     const ulna_subgraph *body = layer->body;
     if (body && (body->layer_count != 2 || !reads_broadcast(body->layers[1], body->layers[0]) ||
-                 body->output_count != 1 || body->outputs[0] != body->layers[1]->outputs[0])) {
+                 !cpu_gives_only_last(body))) {
         return ULNA_UNSUPPORTED;
     }
     layer = body ? body->layers[1] : layer;

@@ -50,7 +50,7 @@ typedef void row_reader(const cpu_tasks *tasks, size_t row, void *to);
 
 static void gather_rows(const cpu_tasks *tasks, row_reader *read) {
     const ulna_tensor *y = tasks->layer->outputs[0];
-    const size_t row_size = ((const embedding *)tasks->state)->width * ulna_type_bits(y->type) / 8;
+    const size_t row_size = ((const embedding *)tasks->state)->width * cpu_element_size(y);
     for (size_t task = tasks->first; task < tasks->end; task++) {
         size_t row = 0;
         if (ulna_cpu_locate_tuples(tasks, (cpu_element_run){task, 1}, 1, &row)) {
@@ -185,8 +185,7 @@ static bool looks_narrow(const cpu_model *model, const ulna_layer *layer) {
 }
 
 static size_t narrow_size(const ulna_layer *layer, ulna_type type) {
-    return sizeof(narrow_table) +
-           (ulna_tensor_count(layer->inputs[TABLE]) * (ulna_type_bits(type) / 8));
+    return sizeof(narrow_table) + (ulna_tensor_count(layer->inputs[TABLE]) * cpu_size_of(type));
 }
 
 static ulna_status prepare_narrow(cpu_preparation *job) {
@@ -218,7 +217,7 @@ static void widen_row(const cpu_tasks *tasks, size_t row, void *to) {
     const narrow_table *table = tasks->packed;
     const ulna_type type = (ulna_type)table->type;
     const size_t width = ((const embedding *)tasks->state)->width;
-    const uint8_t *from = table->numbers + (row * width * (ulna_type_bits(type) / 8));
+    const uint8_t *from = table->numbers + (row * width * cpu_size_of(type));
     if (type == ULNA_FLOAT32) {
         memcpy(to, from, width * sizeof(float));
     } else {

@@ -29,18 +29,18 @@ static void mark(const cpu_tasks *tasks, size_t first) {
     const cpu_lines lines = cpu_lines_along(&y->shape, desc->axis);
     size_t offsets[CPU_INDEX_BATCH];
     cpu_slices slices = {y->data, layer->inputs[ON]->data, offsets, .bytes = cpu_element_size(y)};
-    size_t block = first / lines.inner;
+    size_t outer = first / lines.inner;
     size_t column = first % lines.inner;
     for (size_t i = first; i < ulna_min_size(first + CPU_INDEX_BATCH, lines.outer * lines.inner);
          i++) {
         int64_t index = ulna_parameter_at(layer->inputs[INDICES], i);
         index += index < 0 && desc->wrap_negatives ? (int64_t)lines.length : 0;
         offsets[slices.count] =
-            ((((block * lines.length) + (size_t)index) * lines.inner) + column) * slices.bytes;
+            ((((outer * lines.length) + (size_t)index) * lines.inner) + column) * slices.bytes;
         slices.count += (uint64_t)index < lines.length;
         if (++column == lines.inner) {
             column = 0;
-            block++;
+            outer++;
         }
     }
     ulna_cpu_scatter_slices(tasks->model, y->type, ULNA_SCATTER_UPDATE, &slices);

@@ -49,7 +49,7 @@ static const ulna_layer *scatter_in(const ulna_layer *layer) {
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     const ulna_subgraph *body = layer->body;
     if (body && (body->layer_count != 2 || !reads_transposed(body->layers[1], body->layers[0]) ||
-                 body->output_count != 1 || body->outputs[0] != body->layers[1]->outputs[0])) {
+                 !cpu_gives_only_last(body))) {
         return ULNA_UNSUPPORTED;
     }
     return ulna_cpu_supports_scatter(model, scatter_in(layer), function_of(scatter_in(layer)),

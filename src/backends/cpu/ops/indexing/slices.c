@@ -1,3 +1,4 @@
+// Checks indexes, turns them into offsets, and moves the slices that lie there.
 #include "backends/cpu/ops/indexing/slices.h"
 
 #include "semantics/indexes.h"
@@ -55,7 +56,7 @@ bool ulna_cpu_locate(const cpu_tasks *tasks, const cpu_indexes *indexes, size_t 
 bool ulna_cpu_locate_tuples(const cpu_tasks *tasks, cpu_element_run tuples, size_t bytes,
                             size_t *offsets) {
     const cpu_index_check *check = tasks->state;
-    const size_t size = ulna_type_bits(check->indices->type) / 8;
+    const size_t size = cpu_element_size(check->indices);
     cpu_indexes column = {.type = check->indices->type,
                           .rows = 1,
                           .columns = tuples.count,

@@ -1,4 +1,7 @@
+// Follows a picture's axes and elements through the layers that rearrange it.
 #include "backends/cpu/ops/preprocess/axes.h"
+
+#include "semantics/strided_copy.h"
 
 #include <string.h>
 #include <ulna/ops.h>
@@ -24,13 +27,6 @@ bool ulna_cpu_axes_at_resize(const ulna_layer *resize, cpu_picture_axes *axes) {
         ((const ulna_resize_desc *)resize->desc)->aspect == ULNA_ASPECT_STRETCH ||
         ulna_shape_is_known(&resize->inputs[0]->shape);
     return has_scales && keeps_axis(resize, image) && keeps_axis(resize, axes->of[CPU_CHANNEL]);
-}
-
-static int32_t source_axis(const ulna_layer *transpose, int32_t axis) {
-    const ulna_shape *shape = &transpose->inputs[0]->shape;
-    return transpose->inputs[1]
-               ? ulna_axis_index(shape, ulna_parameter_at(transpose->inputs[1], (size_t)axis))
-               : shape->rank - 1 - axis;
 }
 
 // The axis of the input that each axis of the output is a part of; none for those of size 1. An
@@ -67,7 +63,7 @@ bool ulna_cpu_axes_before(const ulna_layer *layer, cpu_picture_axes *axes) {
     }
     for (int32_t *axis = axes->of; axis < axes->of + CPU_ROLES; axis++) {
         if (*axis != CPU_NO_AXIS && (reshapes || layer->op == ULNA_OP_TRANSPOSE)) {
-            *axis = reshapes ? owners[*axis] : source_axis(layer, *axis);
+            *axis = reshapes ? owners[*axis] : ulna_transpose_source(layer, *axis);
         }
     }
     return true;
@@ -78,7 +74,8 @@ void ulna_cpu_axes_after(const ulna_layer *layer, cpu_picture_axes *axes) {
     for (int32_t axis = 0; layer->op == ULNA_OP_TRANSPOSE && axis < layer->inputs[0]->shape.rank;
          axis++) {
         for (size_t role = 0; role < CPU_ROLES; role++) {
-            axes->of[role] = before.of[role] == source_axis(layer, axis) ? axis : axes->of[role];
+            axes->of[role] =
+                before.of[role] == ulna_transpose_source(layer, axis) ? axis : axes->of[role];
         }
     }
 }
@@ -121,8 +118,8 @@ static int64_t source_index(const ulna_layer *layer, const float *indexes, int32
     }
 }
 
-const ulna_tensor *ulna_cpu_step_back(const ulna_layer *layer, const float *indexes,
-                                      int64_t at[ULNA_MAX_RANK]) {
+const ulna_tensor *ulna_cpu_trace_back(const ulna_layer *layer, const float *indexes,
+                                       int64_t at[ULNA_MAX_RANK]) {
     const ulna_tensor *const *input = layer->inputs;
     const ulna_shape *shape = &layer->outputs[0]->shape;
     if (layer->op == ULNA_OP_CONCAT) {
@@ -140,7 +137,7 @@ const ulna_tensor *ulna_cpu_step_back(const ulna_layer *layer, const float *inde
         int64_t after[ULNA_MAX_RANK];
         memcpy(after, at, sizeof after);
         for (int32_t axis = 0; axis < shape->rank; axis++) {
-            at[source_axis(layer, axis)] = after[axis];
+            at[ulna_transpose_source(layer, axis)] = after[axis];
         }
     } else {
         for (int32_t axis = 0; axis < shape->rank; axis++) {

@@ -35,8 +35,8 @@ static inline bool cpu_only_reshapes(const ulna_layer *layer) {
 
 // Turns the position of an element of the output into that of the element which it copies, and
 // returns the input that has it. `indexes` are a Gather's. A layer that moves nothing leaves `at`.
-const ulna_tensor *ulna_cpu_step_back(const ulna_layer *layer, const float *indexes,
-                                      int64_t at[ULNA_MAX_RANK]);
+const ulna_tensor *ulna_cpu_trace_back(const ulna_layer *layer, const float *indexes,
+                                       int64_t at[ULNA_MAX_RANK]);
 
 // Counted through the elements.
 int64_t ulna_cpu_offset_of(const ulna_shape *shape, const int64_t at[ULNA_MAX_RANK]);

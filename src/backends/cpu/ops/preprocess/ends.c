@@ -71,8 +71,9 @@ static void plan_store(cpu_preprocessing *self, const ulna_tensor *y) {
             store->scale == 1 && stays_within_bytes(&self->before) && stays_within_bytes(ops);
     }
     take_last(self, ULNA_MUL, 1, store->factors);
-    (void)(take_last(self, ULNA_SUB, -1, store->offsets) ||
-           take_last(self, ULNA_ADD, 1, store->offsets));
+    if (!take_last(self, ULNA_SUB, -1, store->offsets)) {
+        take_last(self, ULNA_ADD, 1, store->offsets);
+    }
     const bool only_rounds = store->has_bytes && store->is_bounded && !store->scales &&
                              ops->count == (cpu_last_op_if(ops, CPU_PIXELS_PAD) != NULL);
     self->blending.rounds &= !only_rounds;

@@ -115,7 +115,7 @@ static bool works_on_pixels(const growth *g, const ulna_layer *layer,
         return cpu_is_float32(layer, 1);
     case ULNA_OP_BINARY:
         return cpu_is_float32(layer, 2) &&
-               is_for_channels(layer->inputs[x == layer->inputs[0]], x, axes) &&
+               is_for_channels(layer->inputs[x == layer->inputs[0] ? 1 : 0], x, axes) &&
                g->fuser->model->kernels.binary(((const ulna_binary_desc *)layer->desc)->function,
                                                &(cpu_pairs){0});
     case ULNA_OP_MATMUL:

@@ -32,8 +32,8 @@ static const ulna_tensor *locate(const cpu_preprocess_body *body, const int64_t 
         if (!has_channel) {
             ulna_cpu_axes_before(body->graph->layers[position], &axes);
         }
-        tensor =
-            ulna_cpu_step_back(body->graph->layers[position], body->constants[position].values, at);
+        tensor = ulna_cpu_trace_back(body->graph->layers[position],
+                                     body->constants[position].values, at);
     }
 }
 
@@ -44,7 +44,7 @@ static float map_pair(const cpu_preprocess_body *body, cpu_preprocessing *self, 
     int64_t at[ULNA_MAX_RANK];
     memcpy(at, position, sizeof at);
     for (size_t i = body->graph->layer_count; --i > body->resize;) {
-        ulna_cpu_step_back(body->graph->layers[i], body->constants[i].values, at);
+        ulna_cpu_trace_back(body->graph->layers[i], body->constants[i].values, at);
     }
     const ulna_layer *resize = body->graph->layers[body->resize];
     const int32_t axis = body->axes.of[role];

@@ -10,13 +10,13 @@ static cpu_pixel_op *add_op(cpu_pixel_ops *ops, cpu_pixel_work work, size_t chan
     return &ops->items[ops->count++];
 }
 
-// `step` is 1 for a value for each channel.
+// `stride` is 1 for a value for each channel.
 static cpu_pixel_op *add_binary(cpu_pixel_ops *ops, size_t channels, ulna_binary_function function,
-                                const float *values, size_t step) {
+                                const float *values, size_t stride) {
     cpu_pixel_op *op = add_op(ops, CPU_PIXELS_BINARY, channels);
     op->binary.function = function;
     for (size_t i = 0; i < channels; i++) {
-        op->binary.values[i] = values[i * step];
+        op->binary.values[i] = values[i * stride];
     }
     return op;
 }
@@ -72,7 +72,7 @@ static void add_reordering(cpu_pixel_ops *ops, const ulna_layer *layer, const fl
     for (size_t i = 0; i < channels; i++) {
         int64_t at[ULNA_MAX_RANK] = {0};
         at[axis] = (int64_t)i;
-        ulna_cpu_step_back(layer, indexes, at);
+        ulna_cpu_trace_back(layer, indexes, at);
         op->order[i] = (size_t)at[axis];
         changes |= op->order[i] != i;
     }
@@ -93,7 +93,7 @@ static void add_layer(cpu_pixel_ops *ops, const cpu_preprocess_body *body, size_
         break;
     case ULNA_OP_BINARY:
         add_binary(ops, channels, ((const ulna_binary_desc *)layer->desc)->function,
-                   constants->values, ulna_tensor_count(layer->inputs[!is_first]) > 1)
+                   constants->values, ulna_tensor_count(layer->inputs[is_first ? 0 : 1]) > 1)
             ->binary.is_first = is_first;
         break;
     case ULNA_OP_MATMUL:

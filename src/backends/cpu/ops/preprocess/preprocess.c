@@ -23,7 +23,8 @@ static ulna_status prepare(cpu_preparation *job) {
         const ulna_tensor *const *inputs = layer->inputs;
         if (layer->op == ULNA_OP_BINARY || layer->op == ULNA_OP_GATHER ||
             layer->op == ULNA_OP_MATMUL) {
-            ULNA_TRY(ulna_cpu_widen(job, inputs[!inputs[0]->is_constant], constants[i].values));
+            const ulna_tensor *constant = inputs[0]->is_constant ? inputs[0] : inputs[1];
+            ULNA_TRY(ulna_cpu_widen(job, constant, constants[i].values));
         }
         if (layer->op == ULNA_OP_PAD || layer->op == ULNA_OP_MATMUL) {
             ULNA_TRY(ulna_cpu_widen(job, inputs[2],

@@ -102,7 +102,8 @@ size_t ulna_cpu_position_of(const cpu_preprocess_body *body, const ulna_tensor *
 
 // The input of a layer that is not its constant.
 static inline const ulna_tensor *cpu_picture_input(const ulna_layer *layer) {
-    return layer->inputs[layer->op == ULNA_OP_BINARY && layer->inputs[0]->is_constant];
+    const bool is_second = layer->op == ULNA_OP_BINARY && layer->inputs[0]->is_constant;
+    return layer->inputs[is_second ? 1 : 0];
 }
 
 static inline cpu_pixel_op *cpu_last_op_if(const cpu_pixel_ops *ops, cpu_pixel_work work) {
@@ -115,7 +116,7 @@ static inline cpu_rounding cpu_stored_numbers(const ulna_tensor *tensor) {
     return (cpu_rounding){cpu_flip(tensor), 0, UINT8_MAX, cpu_flip(tensor)};
 }
 
-// The steps of planning: what is done to pixels, where they are, and which kernels do it.
+// The stages of planning: what is done to pixels, where they are, and which kernels do it.
 ulna_status ulna_cpu_plan_pixel_ops(const cpu_plan *plan, const cpu_preprocess_body *body,
                                     cpu_preprocessing *self);
 ulna_status ulna_cpu_plan_pixel_maps(const cpu_plan *plan, const cpu_preprocess_body *body,

@@ -53,8 +53,7 @@ static bool is_fused_rightly(const ulna_subgraph *body) {
         return false;
     }
     memcpy((void *)layers, body->layers, body->layer_count * sizeof *layers);
-    return count_fusable(layers) == body->layer_count && body->output_count == 1 &&
-           body->outputs[0] == layers[body->layer_count - 1]->outputs[0];
+    return count_fusable(layers) == body->layer_count && cpu_gives_only_last(body);
 }
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
@@ -158,7 +157,7 @@ static const float *read_slices(const cpu_tasks *tasks, size_t first, size_t cou
             memcpy(stage + (i * size), (const float *)self->x->data + source, size * sizeof(float));
         } else {
             cpu_dequantize(&tasks->model->kernels, self->x,
-                           (const char *)self->x->data + (source * cpu_stored_size(self->x)), 1,
+                           (const char *)self->x->data + (source * cpu_element_size(self->x)), 1,
                            stage + (i * size), are_adjacent ? count * size : size);
         }
     }

@@ -1,20 +1,13 @@
 // The place of the largest or smallest 8-bit value along the last axis.
+#include "backends/cpu/ops/maps.h"
 #include "backends/cpu/registry.h"
 
 #include <ulna/ops/reducing.h>
 
 enum { MAX_SEARCH = 1 << 16, CHUNK = 256 };
 
-static ulna_status need_last_axis(const ulna_tensor *x, int32_t axis, ulna_error *reason) {
-    if (x->shape.rank < 1 || (axis != -1 && axis != x->shape.rank - 1)) {
-        return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
-                         "the 8-bit kernel only works along the last axis");
-    }
-    return ULNA_OK;
-}
-
-static ulna_status plan_lines(cpu_plan *plan) {
-    const ulna_tensor *x = plan->step->layer->inputs[0];
+static ulna_status plan(cpu_plan *plan) {
+    const ulna_tensor *x = plan->layer->inputs[0];
     const size_t count = ulna_tensor_count(x);
     const size_t lines = count / ulna_row_length(x);
     plan->phases[0] = (cpu_phase){lines, (lines * 20) + (count / 4)};
@@ -37,18 +30,22 @@ static size_t find_largest(const cpu_model *model, const uint8_t *line, size_t l
     return best;
 }
 
-static ulna_status supports_search(const cpu_model *model, const ulna_layer *layer,
-                                   ulna_error *reason) {
+static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
     (void)model;
     const ulna_tensor *x = layer->inputs[0];
-    if (layer->op != ULNA_OP_ARG_REDUCE || !cpu_is_8_bits(x) ||
+    if (!cpu_is_8_bits(x) ||
         (ulna_is_quantized(x) && !(cpu_has_one_scale(x) && cpu_scale(x) > 0))) {
         return ULNA_UNSUPPORTED;
     }
-    return need_last_axis(x, ((const ulna_arg_reduce_desc *)layer->desc)->axis, reason);
+    if (x->shape.rank < 1 ||
+        !cpu_is_last_axis(x, ((const ulna_arg_reduce_desc *)layer->desc)->axis)) {
+        return ULNA_FAIL(reason, ULNA_UNSUPPORTED,
+                         "the 8-bit kernel only works along the last axis");
+    }
+    return ULNA_OK;
 }
 
-static void run_search(const cpu_tasks *tasks) {
+static void run(const cpu_tasks *tasks) {
     const ulna_arg_reduce_desc *desc = tasks->layer->desc;
     const ulna_tensor *x = tasks->layer->inputs[0];
     const ulna_tensor *y = tasks->layer->outputs[0];
@@ -67,11 +64,7 @@ static void run_search(const cpu_tasks *tasks) {
                     ? places[i]
                     : find_largest(tasks->model, (const uint8_t *)lines.data + (i * length), length,
                                    flip, desc->last);
-            if (y->type == ULNA_INT32) {
-                ((int32_t *)y->data)[first + i] = (int32_t)index;
-            } else {
-                ((int64_t *)y->data)[first + i] = (int64_t)index;
-            }
+            cpu_store_integer(y, first + i, (int64_t)index);
         }
     }
 }
@@ -79,7 +72,7 @@ static void run_search(const cpu_tasks *tasks) {
 const cpu_implementation ulna_cpu_arg_reduce_q8 = {
     .name = "arg_reduce_q8",
     .ops = {ULNA_OP_ARG_REDUCE},
-    .supports = supports_search,
-    .plan = plan_lines,
-    .run = run_search,
+    .supports = supports,
+    .plan = plan,
+    .run = run,
 };
