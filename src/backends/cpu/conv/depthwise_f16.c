@@ -98,7 +98,7 @@ static void run(const cpu_tasks *tasks) {
         }
         const cpu_block stored =
             cpu_output_block(&output, row * g->x.output, g->x.output, 0, g->channels);
-        ulna_cpu_finish(&output, &stored, 0);
+        ulna_cpu_run_epilogue(&output, &stored, 0);
     }
 }
 

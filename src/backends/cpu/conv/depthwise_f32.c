@@ -162,7 +162,7 @@ void ulna_cpu_depthwise_rows(const cpu_model *model, const cpu_window_rows *rows
     for (size_t row = rows->first; row < rows->end; row += band.rows) {
         aim_band(&band, rows, row);
         model->kernels.depthwise_f32(&band);
-        ulna_cpu_finish(
+        ulna_cpu_run_epilogue(
             rows->output,
             &(cpu_block){band.out, band.rows * band.x.output, band.channels, band.channels}, 0);
     }

@@ -135,7 +135,7 @@ static void run(const cpu_tasks *tasks) {
                                                          (row * g->x.output) + first, 0);
             sum_pixels(tasks, row, first, sums.rows);
             tasks->model->kernels.store_wide_sums(&job);
-            ulna_cpu_finish(&output, &job.out, 0);
+            ulna_cpu_run_epilogue(&output, &job.out, 0);
         }
     }
 }

@@ -103,7 +103,7 @@ void ulna_cpu_run_patches(const cpu_tasks *tasks, const cpu_patches *patches,
             const cpu_block row = {patch.output + (y * patch.y.output_step) + patch.first_channel,
                                    patch.x.outputs, patch.end_channel - patch.first_channel,
                                    patch.x.output_step};
-            ulna_cpu_finish(&output, &row, patch.first_channel);
+            ulna_cpu_run_epilogue(&output, &row, patch.first_channel);
         }
     }
 }

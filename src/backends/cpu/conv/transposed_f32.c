@@ -243,7 +243,7 @@ static void col2im(const cpu_tasks *tasks) {
             add_to(tasks, &block,
                    cpu_has_constant_weights(tasks->layer) ? tasks->packed : given->data, 0);
         }
-        ulna_cpu_finish(&output, &block, 0);
+        ulna_cpu_run_epilogue(&output, &block, 0);
     }
 }
 

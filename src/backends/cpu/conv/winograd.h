@@ -99,7 +99,7 @@ static inline void cpu_finish_tiles(cpu_tile_cursor at, size_t count, const cpu_
         for (size_t y = 0; y < ulna_min_size(at.side, g->y.output - at.y); y++) {
             const cpu_block row = cpu_output_block(output, cpu_tile_pixel(&at) + (y * g->x.output),
                                                    pixels, column, columns);
-            ulna_cpu_finish(output, &row, column);
+            ulna_cpu_run_epilogue(output, &row, column);
         }
         at.x += (tiles - 1) * at.side;
         cpu_next_tile(&at);

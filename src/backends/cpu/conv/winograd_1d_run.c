@@ -244,7 +244,7 @@ static void transform_outputs(const cpu_tasks *tasks, tile_cursor at, size_t cou
             tasks->model->kernels.winograd_1d_output(&job);
         }
         if (output->op_count) {
-            ulna_cpu_finish(output, &job.out, column);
+            ulna_cpu_run_epilogue(output, &job.out, column);
         }
     }
 }

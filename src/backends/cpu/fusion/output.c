@@ -53,7 +53,7 @@ static void run_op(const cpu_output *output, const cpu_planned_op *op, cpu_block
     op->run(output->kernels, op, &pairs);
 }
 
-void ulna_cpu_finish(const cpu_output *output, const cpu_block *stored, size_t column) {
+void ulna_cpu_run_epilogue(const cpu_output *output, const cpu_block *stored, size_t column) {
     for (size_t i = 0; i < output->op_count; i++) {
         run_op(output, &output->ops[i], *stored, column);
     }
@@ -80,6 +80,6 @@ void ulna_cpu_run_deferred(const cpu_tasks *tasks) {
         output.residual += broadcast_row(group->residual, group->result, row);
         memcpy(output.data, sums + broadcast_row(group->sums, group->result, row),
                whole.pitch * whole.element_size);
-        ulna_cpu_finish(&output, &(cpu_block){output.data, 1, whole.pitch, whole.pitch}, 0);
+        ulna_cpu_run_epilogue(&output, &(cpu_block){output.data, 1, whole.pitch, whole.pitch}, 0);
     }
 }

@@ -49,6 +49,6 @@ static inline cpu_block cpu_output_block(const cpu_output *output, size_t row, s
 
 // Runs the post-ops that the store did not take, on a block that starts in that column. Its stride
 // may be any multiple of the pitch.
-void ulna_cpu_finish(const cpu_output *output, const cpu_block *stored, size_t column);
+void ulna_cpu_run_epilogue(const cpu_output *output, const cpu_block *stored, size_t column);
 
 #endif

@@ -28,7 +28,7 @@ static void finish_rows(const cpu_gemm_call *call, const cpu_block *stored) {
         const size_t bytes = (size_t)((char *)stored->data - (char *)call->out.data);
         column += bytes / context->output->element_size % stored->stride;
     }
-    ulna_cpu_finish(context->output, stored, column);
+    ulna_cpu_run_epilogue(context->output, stored, column);
 }
 
 // A microkernel of floats that reads in place finishes its own rows. Any other has narrow panels,
@@ -82,7 +82,7 @@ void ulna_cpu_multiply(const cpu_model *model, const cpu_gemm_block *block) {
     if (output->op_count && !call.finish) {
         const cpu_block stored =
             cpu_output_block(output, block->first_row, block->rows, first, end - first);
-        ulna_cpu_finish(output, &stored, first);
+        ulna_cpu_run_epilogue(output, &stored, first);
     }
 }
 

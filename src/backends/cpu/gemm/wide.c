@@ -168,7 +168,7 @@ static void multiply_pass(const cpu_tasks *tasks, const cpu_gemm_block *block) {
         ulna_cpu_multiply(tasks->model, &part);
     }
     kernels->store_wide_sums(&job);
-    ulna_cpu_finish(block->output, &job.out, block->first_column + first);
+    ulna_cpu_run_epilogue(block->output, &job.out, block->first_column + first);
 }
 
 void ulna_cpu_multiply_wide(const cpu_tasks *tasks, const cpu_gemm_block *whole) {

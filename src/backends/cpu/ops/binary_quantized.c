@@ -40,7 +40,7 @@ static void run(const cpu_tasks *tasks) {
         const cpu_pairs pairs = ulna_cpu_piece_pairs(&self->walk, tasks->layer, output.data, task);
         (output.element_size == 1 ? kernels->arithmetic_q8
                                   : kernels->arithmetic_q16)(&self->arithmetic, &pairs);
-        ulna_cpu_finish(&output, &pairs.y, 0);
+        ulna_cpu_run_epilogue(&output, &pairs.y, 0);
     }
 }
 

@@ -233,9 +233,9 @@ static void run(const cpu_tasks *tasks) {
             .encoding = cpu_rounding_of(x),
             .rounding = output.store.rounding};
         pool_row(tasks, rows, w);
-        ulna_cpu_finish(&output,
-                        &(cpu_block){w.output, (size_t)self->x.output, w.channels, self->channels},
-                        channel);
+        ulna_cpu_run_epilogue(
+            &output, &(cpu_block){w.output, (size_t)self->x.output, w.channels, self->channels},
+            channel);
     }
 }
 
