@@ -81,10 +81,12 @@ static void put_tensor(encoder *out, numbering *seen, const ulna_tensor *tensor)
     const ulna_value *value = ulna_value_of(tensor);
     const bool has_info = !tensor->producer || value->is_encoded;
     const bool is_declared = tensor->producer && value->declared;
+    const bool is_incidental = tensor->producer && ulna_node_of(tensor->producer)->is_incidental;
     put_text(out, tensor->name);
     put_integer(out, (has_info ? ULNA_SAVED_INFO : 0) | (is_declared ? ULNA_SAVED_DECLARED : 0) |
                          (value->hinted ? ULNA_SAVED_HINTED : 0) |
-                         (tensor->dim_names ? ULNA_SAVED_DIM_NAMES : 0));
+                         (tensor->dim_names ? ULNA_SAVED_DIM_NAMES : 0) |
+                         (is_incidental ? ULNA_SAVED_INCIDENTAL : 0));
     if (has_info) {
         put_info(out, tensor,
                  value->declared && !tensor->producer ? value->declared : &tensor->shape);

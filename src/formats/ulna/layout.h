@@ -41,13 +41,14 @@ static inline uint64_t ulna_header_checksum(const ulna_saved_header *header) {
 // How a layer names a tensor. Higher numbers count through the tensors of its network so far.
 enum { ULNA_SAVED_NO_TENSOR, ULNA_SAVED_NEW_CONSTANT, ULNA_SAVED_FIRST_TENSOR };
 
-// Which of a tensor's notes follow.
+// A tensor's notes. All but the last say that a part of its record follows.
 enum {
     ULNA_SAVED_INFO = 1,
     ULNA_SAVED_DECLARED = 2,
     ULNA_SAVED_HINTED = 4,
     ULNA_SAVED_DIM_NAMES = 8,
-    ULNA_SAVED_ALL_NOTES = 15
+    ULNA_SAVED_INCIDENTAL = 16, // its producer `is_incidental`
+    ULNA_SAVED_ALL_NOTES = 31
 };
 
 typedef struct ulna_sections {

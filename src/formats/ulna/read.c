@@ -57,6 +57,10 @@ static const ulna_tensor *enter(scope *here, const ulna_tensor *tensor, const re
     if (read->notes & ULNA_SAVED_HINTED) {
         ulna_hint_shape(network, tensor, &read->hinted);
     }
+    ulna_node *cast = ulna_producer_if(tensor, ULNA_OP_CAST);
+    if (cast) {
+        cast->is_incidental = read->notes & ULNA_SAVED_INCIDENTAL;
+    }
     ulna_name_dims(network, tensor, read->notes & ULNA_SAVED_DIM_NAMES ? read->dim_names : NULL);
     ulna_graph_append_in(network, &here->in->arena, &here->tensors, tensor);
     return tensor;

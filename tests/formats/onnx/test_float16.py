@@ -119,6 +119,13 @@ def test_an_operator_that_the_reader_spells_out_does_not_round():
     graphs.check(model, {"x": with_outlier()}, **ROUNDING)
 
 
+def test_a_portable_file_adds_no_rounding(tmp_path):
+    model = parse("(float16[64] x) => (float16[] y) { s = ReduceL2(x)  y = Div(x, s) }")
+    ulna.load(model.SerializeToString()).save(tmp_path / "model.ulna", portable=True)
+    x = np.full(64, 30000, HALF)  # whose norm is beyond float16
+    np.testing.assert_array_equal(ulna.load(tmp_path / "model.ulna").run(x)[0], np.full(64, 1 / 8))
+
+
 def test_a_convolution_takes_in_its_batch_norm():
     model = parse(
         "(float16[1,8,6,6] x) => (float16[] y)"
