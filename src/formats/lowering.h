@@ -226,6 +226,31 @@ static inline const ulna_tensor *transpose(ulna_lowering *op, const ulna_tensor 
     ulna_add_unsqueeze((op)->network, NULL, (x), INTEGERS(op, __VA_ARGS__))
 #define SQUEEZE(op, x, ...) ulna_add_squeeze((op)->network, NULL, (x), INTEGERS(op, __VA_ARGS__))
 
+static inline const ulna_tensor *without_repeats(ulna_lowering *op, const ulna_tensor *axes,
+                                                 int32_t rank) {
+    if (!has_values(axes) || axes->type != ULNA_INT64 || count_of(axes) > ULNA_MAX_RANK) {
+        return axes;
+    }
+    int64_t kept[ULNA_MAX_RANK];
+    size_t count = 0;
+    for (size_t i = 0; i < ulna_tensor_count(axes); i++) {
+        const int64_t axis = ulna_load_integer(axes, i);
+        kept[count] = axis < 0 && axis >= -rank ? axis + rank : axis;
+        size_t first = 0;
+        while (kept[first] != kept[count]) {
+            first++;
+        }
+        count += first == count;
+    }
+    return count == ulna_tensor_count(axes) ? axes : ulna_add_integers(op->network, kept, count);
+}
+
+// As in ONNX Runtime and LiteRT, an axis may be listed twice. NULL is all those of size 1.
+static inline const ulna_tensor *squeeze(ulna_lowering *op, const ulna_tensor *x,
+                                         const ulna_tensor *axes) {
+    return ulna_add_squeeze(op->network, NULL, x, without_repeats(op, axes, rank_of(x)));
+}
+
 static inline const ulna_tensor *reshape(ulna_lowering *op, const ulna_tensor *x,
                                          const ulna_tensor *shape) {
     return ulna_add_reshape(op->network, NULL, x, shape, NULL);

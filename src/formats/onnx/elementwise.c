@@ -1,5 +1,6 @@
 // Arithmetic, logic, activations and casts.
-#include "formats/onnx/mapping.h"
+#include "formats/onnx/elementwise.h"
+
 #include "formats/onnx/random.h"
 
 #include <float.h>
@@ -113,9 +114,7 @@ static const ulna_tensor *map_clip(ulna_onnx_node *node) {
     return high ? binary(node, ULNA_MIN, x, as_scalar(node, cast(node, high, type))) : x;
 }
 
-static const ulna_tensor *map_celu(ulna_onnx_node *node) {
-    const ulna_tensor *x = node->inputs[0];
-    const float alpha = ulna_onnx_float(node, "alpha", 1);
+const ulna_tensor *ulna_onnx_celu(ulna_onnx_node *node, const ulna_tensor *x, float alpha) {
     if (alpha == 0 || isnan(alpha)) {
         return REJECT(node, "alpha is %g, which nothing can be divided by", alpha);
     }
@@ -127,6 +126,10 @@ static const ulna_tensor *map_celu(ulna_onnx_node *node) {
     }
     const ulna_unary_desc scaled_elu = {ULNA_SELU, 1, alpha};
     return ulna_add_unary(node->network, NULL, with_number(node, ULNA_DIV, x, alpha), &scaled_elu);
+}
+
+static const ulna_tensor *map_celu(ulna_onnx_node *node) {
+    return ulna_onnx_celu(node, node->inputs[0], ulna_onnx_float(node, "alpha", 1));
 }
 
 // A second input is the linear half of a gated unit.

@@ -1,5 +1,5 @@
 // Constants, shapes, and the operators that only relabel a tensor.
-#include "formats/onnx/mapping.h"
+#include "formats/onnx/subgraph.h"
 
 static const ulna_tensor *map_identity(ulna_onnx_node *node) {
     return node->inputs[0];
@@ -84,30 +84,21 @@ static const ulna_tensor *map_flatten(ulna_onnx_node *node) {
     return as_matrix(node, x, axis);
 }
 
-static const ulna_tensor *without_repeats(ulna_onnx_node *node, const ulna_tensor *axes,
-                                          int32_t rank) {
-    if (!has_values(axes) || axes->type != ULNA_INT64 || count_of(axes) > ULNA_MAX_RANK) {
-        return axes;
-    }
-    int64_t kept[ULNA_MAX_RANK];
-    size_t count = 0;
-    for (size_t i = 0; i < ulna_tensor_count(axes); i++) {
-        const int64_t axis = ulna_load_integer(axes, i);
-        kept[count] = axis < 0 && axis >= -rank ? axis + rank : axis;
-        size_t first = 0;
-        while (kept[first] != kept[count]) {
-            first++;
-        }
-        count += first == count;
-    }
-    return count == ulna_tensor_count(axes) ? axes : ulna_add_integers(node->network, kept, count);
+static void add_squeeze_branch(ulna_onnx_node *inner, bool has_axes, const void *axes) {
+    const ulna_tensor *x = ulna_onnx_capture(inner->scope, inner->inputs[0]);
+    inner->outputs[0] = squeeze(inner, x, has_axes ? ulna_onnx_capture(inner->scope, axes) : NULL);
 }
 
+// An empty list of axes means all those of size 1, and only the run may tell that it is empty.
 static const ulna_tensor *map_squeeze(ulna_onnx_node *node) {
     const ulna_tensor *axes = ulna_onnx_parameter(node, "axes", 13, 1);
-    const ulna_tensor *x = node->inputs[0];
-    return ulna_add_squeeze(node->network, NULL, x,
-                            count_of(axes) ? without_repeats(node, axes, rank_of(x)) : NULL);
+    if (!axes || count_of(axes) >= 0) {
+        return squeeze(node, node->inputs[0], count_of(axes) ? axes : NULL);
+    }
+    const ulna_tensor *has_axes =
+        with_number(node, ULNA_GREATER, extent_of(node, axes, 0, TO_END), 0);
+    ulna_onnx_add_fork(node, &(ulna_onnx_fork){has_axes, add_squeeze_branch, axes});
+    return node->outputs[0];
 }
 
 static const ulna_tensor *map_unsqueeze(ulna_onnx_node *node) {

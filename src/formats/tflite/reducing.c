@@ -108,7 +108,7 @@ static void map_top_k(ulna_tflite_op *op) {
     ulna_add_top_k(op->network, NULL, op->inputs[0], k, &desc, op->outputs);
 }
 
-// An element's bucket is the number of boundaries that it has reached.
+// An element's bucket is the number of boundaries that it is not below, so NaN gets the last.
 static void map_bucketize(ulna_tflite_op *op) {
     ulna_network *network = op->network;
     const ulna_flat_vector list = ulna_flat_list(op->options, 0, sizeof(float));
@@ -119,7 +119,8 @@ static void map_bucketize(ulna_tflite_op *op) {
     }
     const ulna_tensor_info real = {op->inputs[0]->type == ULNA_FLOAT64 ? ULNA_FLOAT64 : info.type};
     const ulna_tensor *x = UNSQUEEZE(op, ulna_tflite_conform(network, op->inputs[0], &real), -1);
-    const ulna_tensor *reached = binary(op, ULNA_GREATER_EQUAL, x, cast(op, boundaries, real.type));
+    const ulna_tensor *reached =
+        unary(op, ULNA_NOT, binary(op, ULNA_LESS, x, cast(op, boundaries, real.type)));
     op->outputs[0] =
         reduce(op, ULNA_REDUCE_SUM, cast(op, reached, ULNA_INT32), INTEGERS(op, -1), false);
 }

@@ -19,7 +19,7 @@ static void map_reshape(ulna_tflite_op *op) {
 static void map_squeeze(ulna_tflite_op *op) {
     const ulna_tensor *axes =
         ulna_flat_ints(op->options, 0).count ? ulna_tflite_option_list(op, 0) : NULL;
-    op->outputs[0] = ulna_add_squeeze(op->network, NULL, op->inputs[0], axes);
+    op->outputs[0] = squeeze(op, op->inputs[0], axes);
 }
 
 static void map_expand_dims(ulna_tflite_op *op) {

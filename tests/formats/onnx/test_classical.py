@@ -54,6 +54,13 @@ def test_imputer(count):
     check_ml("Imputer", x.astype(np.int64), imputed_value_int64s=values, replaced_value_int64=2)
 
 
+def test_imputer_takes_its_first_value_for_rows_of_any_other_width():
+    feeds = [{"x": np.zeros((2, width), np.float32)} for width in (1, 2, 3)]
+    for shape in [2, None], [2, 1]:
+        model = ml_model("Imputer", feeds[0]["x"], shape, imputed_value_floats=[5.0, 6.0])
+        graphs.check(model, *feeds[: shape[1]])
+
+
 @pytest.mark.parametrize("shape", [(5,), (3, 5), (2, 3, 5)])
 @pytest.mark.parametrize("indices", [3, [4, 0, 0], [[1], [2]]])
 def test_array_feature_extractor(shape, indices):

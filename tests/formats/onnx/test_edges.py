@@ -224,6 +224,12 @@ def test_a_transposed_convolution_of_an_empty_axis(sizes, stride):
     )
 
 
+def test_a_list_of_axes_that_only_the_run_shows_to_be_empty_squeezes_all():
+    inputs = [value("x", shape=[1, 3, 1]), value("axes", np.int64, [None])]
+    feeds = [{"x": random(1, 3, 1), "axes": np.int64(axes)} for axes in ([], [0], [-1, 0])]
+    check(model([node("Squeeze", "x axes")], inputs), *feeds)
+
+
 def test_a_loop_whose_state_gets_a_rank_that_only_the_run_tells():
     steps = [node("Identity", "c", "d"), node("Squeeze", "v", "s"), node("Add", "s s", "w")]
     inputs = [value("i", np.int64, []), value("c", bool, []), value("v")]

@@ -23,7 +23,7 @@ def test_reshape(g, name):
 def test_squeeze(g, name):
     shape = g.dims(1, 5, 2)
     axes = [i - g.pick(0, len(shape)) for i, dim in enumerate(shape) if dim == 1 and g.flag()]
-    return g.op(name, g.data(shape), squeeze_dims=axes)
+    return g.op(name, g.data(shape), squeeze_dims=axes + axes[:1])  # one is listed twice
 
 
 @cases(["EXPAND_DIMS"], ANY)

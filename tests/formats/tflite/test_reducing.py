@@ -103,6 +103,12 @@ def test_bucketize(g, name):
     return g.op(name, g.data(g.dims()), out="int32", boundaries=boundaries)
 
 
+def test_nan_is_in_the_last_bucket():
+    g = Graph()
+    g.output(g.op("BUCKETIZE", g.input(np.float32([np.nan, 1])), out="int32", boundaries=[1, 2]))
+    check(g)
+
+
 def test_the_mean_of_nothing_is_nan():
     g = Graph()
     x = g.input(np.ones((2, 3), np.float32), shape_signature=[2, -1])

@@ -1,7 +1,7 @@
 // Convolutions, products and norms that ONNX Runtime has fused with their neighbours. They are
 // taken apart again, and each backend fuses what suits it.
 #include "formats/onnx/contrib/reuse.h"
-#include "formats/onnx/mapping.h"
+#include "formats/onnx/elementwise.h"
 
 #include <string.h>
 
@@ -83,9 +83,7 @@ static const ulna_tensor *map_fused_gemm(ulna_onnx_node *node) {
         return with_number(node, ULNA_MUL, y, need_float(node, "activation_alpha"));
     }
     if (strcmp(name, "Celu") == 0) {
-        const ulna_unary_desc scaled_elu = {ULNA_SELU, 1, need_float(node, "activation_alpha")};
-        y = with_number(node, ULNA_DIV, y, scaled_elu.beta);
-        return ulna_add_unary(node->network, NULL, y, &scaled_elu);
+        return ulna_onnx_celu(node, y, need_float(node, "activation_alpha"));
     }
     const activation *known = find_activation(node, name);
     if (!known) {

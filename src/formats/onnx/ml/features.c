@@ -37,6 +37,16 @@ static const ulna_tensor *map_binarizer(ulna_onnx_node *node) {
 }
 
 // Without a value for each feature, the first serves them all.
+static const ulna_tensor *values_by_feature(ulna_onnx_node *node, const ulna_tensor *values) {
+    const ulna_tensor *x = node->inputs[0];
+    if (count_of(values) == 1 || dim_of(x, -1) == count_of(values)) {
+        return values;
+    }
+    const ulna_tensor *width = length_of(node, x, -1);
+    const ulna_tensor *has_each = binary(node, ULNA_EQUAL, width, integer(node, count_of(values)));
+    return gather(node, values, keep_where(node, has_each, count_to(node, width), 0), 0);
+}
+
 static const ulna_tensor *map_imputer(ulna_onnx_node *node) {
     const ulna_tensor *x = node->inputs[0];
     const bool is_real = ulna_type_is_float(x->type);
@@ -48,9 +58,7 @@ static const ulna_tensor *map_imputer(ulna_onnx_node *node) {
     if (!list_length(values)) {
         return REJECT(node, "it has no values to impute in %s", ulna_type_name(x->type));
     }
-    if (dim_of(x, -1) >= 0 && dim_of(x, -1) != count_of(values)) {
-        values = gather(node, values, integer(node, 0), 0);
-    }
+    values = values_by_feature(node, values);
     const ulna_tensor *gap =
         is_real ? scalar(node, x->type, real_gap) : cast(node, integer(node, integer_gap), x->type);
     const ulna_tensor *is_gap = is_real && isnan(real_gap) ? binary(node, ULNA_NOT_EQUAL, x, x)

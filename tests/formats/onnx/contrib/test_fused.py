@@ -50,6 +50,11 @@ def test_gemm_activations(activation, parameters):
     compare("FusedGemm", inputs, activation=activation, **attributes)
 
 
+def test_celu_with_a_negative_alpha():
+    inputs = [Fed(noise(0, 5, 3)), noise(1, 3, 4)]
+    compare("FusedGemm", inputs, activation="Celu", activation_alpha=-1.5)
+
+
 def test_an_activation_that_is_unknown_or_incomplete_is_named():
     conv = [Fed(noise(0, 1, 1, 3)), noise(1, 1, 1, 1)]
     assert_refused("'Cube'", "FusedConv", conv, activation="Cube")
