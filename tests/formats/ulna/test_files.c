@@ -9,16 +9,17 @@
 #define SAVED ULNA_BUILD_FOLDER "/tests/saved.ulna"
 
 // y = dense(x) + total, where the weights are quantised, `total` is a state that starts at 100 and
-// takes each y, and an If negates y when `flip` is set. This is also what version1.ulna holds.
+// takes each y, and an If negates y when `flip` is set. The files version1.ulna and version2.ulna
+// hold this too.
 static void build(fixture *f) {
     ulna_network *network = f->network;
     const ulna_tensor *x = ulna_add_input(network, 10, "x", INFO(ULNA_FLOAT32, ULNA_UNKNOWN, 3));
     const ulna_tensor *flip = ulna_add_input(network, 11, "flip", INFO(ULNA_BOOL, 1));
     ulna_name_dims(network, x, (const char *[]){"batch", NULL});
     ulna_hint_shape(network, x, SHAPE(1, 3));
-    const ulna_tensor_info narrow = {
+    const ulna_tensor_info quantized = {
         ULNA_INT8, ULNA_SHAPE(2, 3), {.count = 2, .scales = FLOATS(0.5F, 2)}};
-    const ulna_tensor *weights = fixture_constant(f, &narrow, ARRAY(int8_t, 2, 4, 6, -1, 0, 1));
+    const ulna_tensor *weights = fixture_constant(f, &quantized, ARRAY(int8_t, 2, 4, 6, -1, 0, 1));
     const ulna_tensor *total =
         ulna_add_state(network, "total", INFO(ULNA_FLOAT32, 1, 2),
                        fixture_constant(f, INFO(ULNA_FLOAT32, 1, 2), FLOATS(100, 100)));
@@ -61,9 +62,11 @@ static void expect_whole(fixture *f) {
                  ARRAY(uint8_t, 64, 74));
 }
 
-static void a_version_1_file_still_opens(void **state) {
+static void a_file_of_each_released_version_opens(void **state) {
     fixture *f = *state;
     load(f, ULNA_FIXTURES "/version1.ulna");
+    expect_whole(f);
+    load(f, ULNA_FIXTURES "/version2.ulna");
     expect_whole(f);
 }
 
@@ -190,7 +193,7 @@ static void damage_gives_a_model_or_a_message(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        FIXTURE_TEST(a_version_1_file_still_opens),
+        FIXTURE_TEST(a_file_of_each_released_version_opens),
         FIXTURE_TEST(a_built_network_survives_saving),
         FIXTURE_TEST(packed_weights_are_used_only_where_they_fit),
         FIXTURE_TEST(a_compiled_file_keeps_its_known_dimensions),
