@@ -25,6 +25,20 @@ bool ulna_flat_spend(ulna_flat_file *file, size_t size) {
     return !file->is_damaged;
 }
 
+ulna_status ulna_flat_status(const ulna_flat_file *file, const char *format, ulna_error *error) {
+    if (file->allowance == 0) {
+        return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED,
+                         "the %s file refers to its own parts too many times over", format);
+    }
+    if (file->is_damaged) {
+        return ULNA_FAIL(error, ULNA_INVALID_MODEL,
+                         "the %s file is cut off or damaged: it refers to data that is not "
+                         "within its %zu bytes",
+                         format, file->bytes.size);
+    }
+    return ULNA_OK;
+}
+
 // A little-endian number of 1, 2, 4 or 8 bytes.
 static uint64_t load(ulna_flat_file *file, uint64_t position, size_t size) {
     const ulna_bytes bytes = ulna_flat_span(file, position, size);

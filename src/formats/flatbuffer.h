@@ -35,6 +35,10 @@ void ulna_flat_allow(ulna_flat_file *file, size_t size);
 // Takes from the allowance. Returns whether the file is still sound.
 bool ulna_flat_spend(ulna_flat_file *file, size_t size);
 
+// Once reading is over, says if the file was damaged or used up its allowance. That replaces any
+// other error, as its likely cause. `format` names the format in the message.
+ulna_status ulna_flat_status(const ulna_flat_file *file, const char *format, ulna_error *error);
+
 // A part of the file by its position.
 ulna_bytes ulna_flat_span(ulna_flat_file *file, uint64_t offset, uint64_t size);
 

@@ -1,5 +1,5 @@
-// The steps from which every importer lowers an operator to layers. All take the NULL tensors of a
-// failed network. Sizes are read by layers, as an input's may change after import.
+// The helpers with which every importer lowers an operator to layers. All take the NULL tensors of
+// a failed network. Sizes are read by layers, as an input's may change after import.
 //
 // An importer includes this from its mapping.h, after it has given the name `ulna_lowering` to its
 // record of one operator. Only that record's `network` is used.
@@ -164,6 +164,15 @@ static inline ulna_unary_desc fused_clamp(ulna_lowering *op, int32_t code) {
     return clamps[code];
 }
 
+// A recurrent operator's activation, as NNAPI and Arm NN number it. Its function is never 0.
+static inline ulna_unary_desc recurrent_activation(ulna_lowering *op, int32_t code) {
+    enum { TANH = 4, SIGMOID = 6 };
+    if (code == TANH || code == SIGMOID) {
+        return (ulna_unary_desc){code == TANH ? ULNA_TANH : ULNA_SIGMOID};
+    }
+    return code == FUSED_NONE ? (ulna_unary_desc){ULNA_LINEAR, .alpha = 1} : fused_clamp(op, code);
+}
+
 // condition ? a : b
 static inline const ulna_tensor *where(ulna_lowering *op, const ulna_tensor *condition,
                                        const ulna_tensor *a, const ulna_tensor *b) {
@@ -195,7 +204,7 @@ static inline const ulna_tensor *relabel(ulna_lowering *op, const ulna_tensor *x
                : ulna_add_bitcast(op->network, NULL, x, x->type, quantization);
 }
 
-// For a chain of layers that would otherwise round to 16 bits at each step.
+// For a chain of layers that would otherwise round to 16 bits after each.
 static inline const ulna_tensor *at_least_float32(ulna_lowering *op, const ulna_tensor *x) {
     return ulna_is_half(type_of(x)) ? cast(op, x, ULNA_FLOAT32) : x;
 }
@@ -204,6 +213,11 @@ static inline const ulna_tensor *reduce(ulna_lowering *op, ulna_reduction functi
                                         const ulna_tensor *x, const ulna_tensor *axes,
                                         bool keep_dims) {
     return ulna_add_reduce(op->network, NULL, x, axes, &(ulna_reduce_desc){function, keep_dims});
+}
+
+// The product of a list's elements, as a list of one.
+static inline const ulna_tensor *product_of(ulna_lowering *op, const ulna_tensor *list) {
+    return reduce(op, ULNA_REDUCE_PRODUCT, list, NULL, true);
 }
 
 // ---- Moving
@@ -276,6 +290,12 @@ static inline const ulna_tensor *slice(ulna_lowering *op, const ulna_tensor *x,
     return ulna_add_slice(op->network, NULL, x, starts, ends, axes, NULL);
 }
 
+// list[first:end]
+static inline const ulna_tensor *sublist(ulna_lowering *op, const ulna_tensor *list, int64_t first,
+                                         int64_t end) {
+    return slice(op, list, INTEGERS(op, first), INTEGERS(op, end), NULL);
+}
+
 static inline const ulna_tensor *broadcast(ulna_lowering *op, const ulna_tensor *x,
                                            const ulna_tensor *shape) {
     return ulna_add_broadcast(op->network, NULL, x, shape);
@@ -295,13 +315,13 @@ static inline const ulna_tensor *shape_of(ulna_lowering *op, const ulna_tensor *
 // The list shape[first:end].
 static inline const ulna_tensor *dims_of(ulna_lowering *op, const ulna_tensor *x, int64_t first,
                                          int64_t end) {
-    return slice(op, shape_of(op, x), INTEGERS(op, first), INTEGERS(op, end), NULL);
+    return sublist(op, shape_of(op, x), first, end);
 }
 
 // Their product, as a list of one.
 static inline const ulna_tensor *extent_of(ulna_lowering *op, const ulna_tensor *x, int64_t first,
                                            int64_t end) {
-    return reduce(op, ULNA_REDUCE_PRODUCT, dims_of(op, x, first, end), NULL, true);
+    return product_of(op, dims_of(op, x, first, end));
 }
 
 // The scalar shape[axis].

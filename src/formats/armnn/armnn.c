@@ -70,7 +70,7 @@ typedef struct layer_list {
 // Arm NN tells ports by their ids, so names may repeat. The later ones then gain their id.
 static void read_ports(ulna_armnn_reader *reader, const layer_list *layers, ulna_flat_vector ids,
                        int code) {
-    const char *kind = code == INPUT_LAYER ? "input" : "output";
+    const char *role = code == INPUT_LAYER ? "input" : "output";
     ulna_map by_id = {.arena = &reader->arena};
     ulna_map by_name = {.arena = &reader->arena};
     for (size_t i = 0; i < layers->count && ulna_armnn_ok(reader); i++) {
@@ -78,14 +78,14 @@ static void read_ports(ulna_armnn_reader *reader, const layer_list *layers, ulna
         const void *id = layers->by_binding_id ? (const void *)&layer->binding_id : &layer->index;
         if (layer->code == code && !claim(reader, &by_id, id, sizeof(int32_t), layer)) {
             ulna_graph_fail(reader->network, ULNA_INVALID_MODEL, "two %ss have the binding id %d",
-                            kind, (int)layer->binding_id);
+                            role, (int)layer->binding_id);
         }
     }
     for (size_t i = 0; i < ids.count && ulna_armnn_ok(reader); i++) {
         const int32_t id = (int32_t)ulna_flat_int_at(ids, i);
         ulna_armnn_layer *layer = ulna_map_get(&by_id, (ulna_bytes){&id, sizeof id});
         if (!layer || layer->is_begun) {
-            ulna_graph_fail(reader->network, ULNA_INVALID_MODEL, "it lists the %s %d%s", kind,
+            ulna_graph_fail(reader->network, ULNA_INVALID_MODEL, "it lists the %s %d%s", role,
                             (int)id, layer ? " twice" : ", but has no such layer");
             return;
         }
@@ -130,18 +130,7 @@ static ulna_status read_file(ulna_network *network, ulna_bytes bytes,
     read_graph(&reader, ulna_flat_open(&reader.file, bytes));
     ulna_set_origin(network, NULL);
     ulna_arena_free(&reader.arena);
-    // Damage replaces any other error, as its likely cause.
-    if (reader.file.allowance == 0) {
-        return ULNA_FAIL(error, ULNA_LIMIT_EXCEEDED,
-                         "the Arm NN file refers to its own parts too many times over");
-    }
-    if (reader.file.is_damaged) {
-        return ULNA_FAIL(error, ULNA_INVALID_MODEL,
-                         "the Arm NN file is cut off or damaged: it refers to data that is not "
-                         "within its %zu bytes",
-                         bytes.size);
-    }
-    return ULNA_OK;
+    return ulna_flat_status(&reader.file, "Arm NN", error);
 }
 
 const ulna_format ulna_armnn_format = {"armnn", ulna_armnn_recognize, read_file,

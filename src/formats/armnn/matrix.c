@@ -26,11 +26,11 @@ static const ulna_tensor *bias_of(ulna_armnn_op *op, size_t enabled) {
 
 // ---- Convolutions
 
-static void read_steps(ulna_armnn_op *op, size_t field, int32_t fallback, size_t rank,
-                       int32_t *steps) {
-    ulna_armnn_spatial(op, field, fallback, rank, steps);
+static void read_positive(ulna_armnn_op *op, const char *what, size_t field, int32_t fallback,
+                          size_t rank, int32_t *values) {
+    ulna_armnn_spatial(op, field, fallback, rank, values);
     for (size_t axis = 0; axis < rank; axis++) {
-        need_positive(op, fallback ? "dilation" : "stride", steps[axis]);
+        need_positive(op, what, values[axis]);
     }
 }
 
@@ -38,8 +38,8 @@ static void read_steps(ulna_armnn_op *op, size_t field, int32_t fallback, size_t
 static ulna_conv_desc read_conv(ulna_armnn_op *op, size_t rank) {
     ulna_conv_desc desc = {ulna_armnn_layout(op, (4 * rank) + 1, rank == 3 ? NDHWC : NCHW),
                            ulna_armnn_padding(op, 0, rank)};
-    read_steps(op, 2 * rank, 0, rank, desc.window.strides);
-    read_steps(op, 3 * rank, 1, rank, desc.window.dilations);
+    read_positive(op, "stride", 2 * rank, 0, rank, desc.window.strides);
+    read_positive(op, "dilation", 3 * rank, 1, rank, desc.window.dilations);
     return desc;
 }
 
@@ -102,7 +102,7 @@ static void map_conv_transpose(ulna_armnn_op *op) {
     enum { PADS, STRIDES = 4, BIAS_ENABLED = 6, LAYOUT };
     ulna_conv_transpose_desc desc = {ulna_armnn_layout(op, LAYOUT, NCHW),
                                      ulna_armnn_padding(op, PADS, 2)};
-    read_steps(op, STRIDES, 0, 2, desc.window.strides);
+    read_positive(op, "stride", STRIDES, 0, 2, desc.window.strides);
     const ulna_tensor *x = op->inputs[0];
     const ulna_tensor *weights = weights_of(op);
     const ulna_tensor *bias = bias_of(op, BIAS_ENABLED);

@@ -91,26 +91,28 @@ static void map_depth_blocks(ulna_armnn_op *op) {
 // ResizeBilinear, the variant, has its width first and no method.
 static void map_resize(ulna_armnn_op *op) {
     enum { METHOD = 2 };
-    enum { LAYOUT, ALIGN_CORNERS, HALF_PIXEL };
-    const size_t is_old = (size_t)op->variant;
-    const size_t tail = METHOD + !is_old;
+    enum { LAYOUT, ALIGN_CORNERS, HALF_PIXEL }; // counted from `rest`
+    const bool is_old = op->variant;
+    const size_t rest = is_old ? METHOD : METHOD + 1;
     const bool is_linear = is_old || ulna_armnn_choice(op, METHOD, "method", 2);
     const int32_t height_axis =
-        ulna_armnn_layout(op, tail + LAYOUT, NHWC) == ULNA_CHANNELS_LAST ? 1 : 2;
+        ulna_armnn_layout(op, rest + LAYOUT, NHWC) == ULNA_CHANNELS_LAST ? 1 : 2;
     ulna_resize_desc desc = {{2, {height_axis, height_axis + 1}},
                              is_linear ? ULNA_SAMPLE_LINEAR : ULNA_SAMPLE_NEAREST,
                              .by_size_ratio = true};
-    if (bool_option(op, tail + HALF_PIXEL)) {
+    if (bool_option(op, rest + HALF_PIXEL)) {
         desc.coordinates = is_linear ? ULNA_HALF_PIXEL : ULNA_SHIFTED;
     }
-    if (bool_option(op, tail + ALIGN_CORNERS)) {
+    if (bool_option(op, rest + ALIGN_CORNERS)) {
         if (desc.coordinates != ULNA_ASYMMETRIC) {
             REJECT(op, "it cannot both align corners and use half-pixel centres");
         }
         desc.coordinates = ULNA_ALIGN_CORNERS;
         desc.rounding = is_linear ? ULNA_NEAREST_FLOOR : ULNA_NEAREST_HALF_UP;
     }
-    const ulna_tensor *sizes = INTEGERS(op, int_option(op, is_old), int_option(op, !is_old));
+    const int32_t height = int_option(op, is_old ? 1 : 0);
+    const int32_t width = int_option(op, is_old ? 0 : 1);
+    const ulna_tensor *sizes = INTEGERS(op, height, width);
     op->outputs[0] = ulna_add_resize(op->network, NULL, op->inputs[0], sizes, NULL, NULL, &desc);
 }
 

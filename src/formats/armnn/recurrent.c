@@ -5,7 +5,7 @@
 
 // Where each group starts in the list that formats/recurrent.h takes. Gates are in the order input,
 // forget, cell and output; the cell gate has no peephole.
-enum { IN, BACK = 4, PEEP = 8, BIAS = 11, PROJECTION = 15, NORM = 17, LISTED = 21 };
+enum { INPUT, RECURRENT = 4, PEEPHOLES = 8, BIAS = 11, PROJECTION = 15, NORM = 17, LISTED = 21 };
 
 // The descriptors have these four in a row.
 enum { CIFG, PEEPHOLE, PROJECTS, NORMALIZES, FLAGS };
@@ -26,8 +26,8 @@ static void apply_flags(ulna_armnn_op *op, size_t first_flag, const ulna_tensor 
     static const struct {
         char name[18];
         uint8_t first, needed, end;
-    } groups[FLAGS] = {{"cifgEnabled", IN, IN, IN + 1},
-                       {"peepholeEnabled", PEEP, BIAS - 1, BIAS},
+    } groups[FLAGS] = {{"cifgEnabled", INPUT, INPUT, INPUT + 1},
+                       {"peepholeEnabled", PEEPHOLES, BIAS - 1, BIAS},
                        {"projectionEnabled", PROJECTION, PROJECTION, NORM},
                        {"layerNormEnabled", NORM, LISTED - 1, LISTED}};
     for (size_t flag = 0; flag < FLAGS; flag++) {
@@ -53,33 +53,25 @@ static void add_lstm(ulna_armnn_op *op, const ulna_tensor *const *listed,
 
 // The last outputs are the hidden state, the cell state and the sequence.
 static void give_results(ulna_armnn_op *op, const ulna_tensor *const *results) {
-    const ulna_tensor **last = op->outputs + op->output_count - 1;
-    *last = results[SEQUENCE];
-    if (op->output_count >= 3) {
-        last[-2] = results[HIDDEN];
-        last[-1] = results[CELL];
+    const size_t count = op->output_count;
+    if (count >= 3) {
+        op->outputs[count - 3] = results[HIDDEN];
+        op->outputs[count - 2] = results[CELL];
     }
-}
-
-// Activations are numbered as in NNAPI.
-static ulna_unary_desc read_activation(ulna_armnn_op *op, int32_t code) {
-    enum { TANH = 4, SIGMOID = 6 };
-    if (code == TANH || code == SIGMOID) {
-        return (ulna_unary_desc){code == TANH ? ULNA_TANH : ULNA_SIGMOID};
-    }
-    return code == FUSED_NONE ? (ulna_unary_desc){ULNA_LINEAR, 1} : fused_clamp(op, code);
+    op->outputs[count - 1] = results[SEQUENCE];
 }
 
 static void add_float_lstm(ulna_armnn_op *op, bool batch_major) {
     enum { ACTIVATION, CELL_CLIP, PROJECTION_CLIP, FIRST_FLAG };
     static const uint8_t places[] = {
-        IN + 1,         IN + 2,   IN + 3,   BACK + 1, BACK + 2, BACK + 3, BIAS + 1,
-        BIAS + 2,       BIAS + 3, IN,       BACK,     PEEP,     BIAS,     PROJECTION,
-        PROJECTION + 1, PEEP + 1, PEEP + 2, NORM,     NORM + 1, NORM + 2, NORM + 3};
+        INPUT + 1, INPUT + 2,  INPUT + 3,      RECURRENT + 1, RECURRENT + 2, RECURRENT + 3,
+        BIAS + 1,  BIAS + 2,   BIAS + 3,       INPUT,         RECURRENT,     PEEPHOLES,
+        BIAS,      PROJECTION, PROJECTION + 1, PEEPHOLES + 1, PEEPHOLES + 2, NORM,
+        NORM + 1,  NORM + 2,   NORM + 3};
     const ulna_tensor *listed[LISTED] = {NULL};
     read_list(op, ulna_flat_child(op->table, LAYER_CONSTANTS), places, sizeof places, listed);
     apply_flags(op, FIRST_FLAG, listed);
-    const ulna_unary_desc activation = read_activation(op, int_option(op, ACTIVATION));
+    const ulna_unary_desc activation = recurrent_activation(op, int_option(op, ACTIVATION));
     const ulna_lstm_desc desc = {{batch_major},
                                  .candidate_activation = activation,
                                  .cell_activation = activation,
@@ -117,9 +109,10 @@ static void map_sequence_lstm(ulna_armnn_op *op) {
 static void map_qlstm(ulna_armnn_op *op) {
     enum { CELL_CLIP = FLAGS, PROJECTION_CLIP, SUM_SCALES, HIDDEN_ZERO = 10, HIDDEN_SCALE };
     static const uint8_t places[] = {
-        IN + 1,   IN + 2,   IN + 3,   BACK + 1, BACK + 2, BACK + 3,   BIAS + 1,
-        BIAS + 2, BIAS + 3, IN,       BACK,     BIAS,     PROJECTION, PROJECTION + 1,
-        PEEP,     PEEP + 1, PEEP + 2, NORM,     NORM + 1, NORM + 2,   NORM + 3};
+        INPUT + 1,  INPUT + 2,      INPUT + 3, RECURRENT + 1, RECURRENT + 2, RECURRENT + 3,
+        BIAS + 1,   BIAS + 2,       BIAS + 3,  INPUT,         RECURRENT,     BIAS,
+        PROJECTION, PROJECTION + 1, PEEPHOLES, PEEPHOLES + 1, PEEPHOLES + 2, NORM,
+        NORM + 1,   NORM + 2,       NORM + 3};
     const ulna_tensor *listed[LISTED] = {NULL};
     read_list(op, ulna_flat_child(op->table, LAYER_CONSTANTS), places, sizeof places, listed);
     apply_flags(op, 0, listed);
@@ -138,8 +131,9 @@ static void map_qlstm(ulna_armnn_op *op) {
 
 // It has no descriptor, and its cell state comes before its hidden state.
 static void map_quantized_lstm(ulna_armnn_op *op) {
-    static const uint8_t places[] = {IN,       IN + 1,   IN + 2, IN + 3,   BACK,     BACK + 1,
-                                     BACK + 2, BACK + 3, BIAS,   BIAS + 1, BIAS + 2, BIAS + 3};
+    static const uint8_t places[] = {INPUT,     INPUT + 1,     INPUT + 2,     INPUT + 3,
+                                     RECURRENT, RECURRENT + 1, RECURRENT + 2, RECURRENT + 3,
+                                     BIAS,      BIAS + 1,      BIAS + 2,      BIAS + 3};
     const ulna_tensor *listed[LISTED] = {NULL};
     read_list(op, ulna_flat_child(op->table, 1), places, sizeof places, listed);
     const ulna_tensor *inputs[] = {op->inputs[0], op->inputs[2], op->inputs[1]};

@@ -25,19 +25,19 @@ static void keep_first_window(ulna_armnn_op *op, ulna_pool_desc *desc, size_t ra
 
 // The descriptor has the function, then pads, sizes and strides, then three enumerations.
 static void map_pool(ulna_armnn_op *op) {
-    enum { ROUNDING, PADDING_METHOD, LAYOUT };
+    enum { ROUNDING, PADDING_METHOD, LAYOUT }; // counted from `rest`
     enum { IGNORE_VALUE, EXCLUDE };
     static const uint8_t functions[] = {ULNA_POOL_MAX, ULNA_POOL_AVERAGE, ULNA_POOL_RMS};
     const size_t rank = (size_t)op->variant;
-    const size_t tail = 1 + (4 * rank);
+    const size_t rest = 1 + (4 * rank);
     ulna_pool_desc desc = {CHOOSE(op, 0, "poolType", functions),
-                           ulna_armnn_layout(op, tail + LAYOUT, rank == 3 ? NCDHW : NHWC),
+                           ulna_armnn_layout(op, rest + LAYOUT, rank == 3 ? NCDHW : NHWC),
                            .window = ulna_armnn_padding(op, 1, rank)};
     ulna_armnn_spatial(op, 1 + (2 * rank), 0, rank, desc.size);
     ulna_armnn_spatial(op, 1 + (3 * rank), 0, rank, desc.window.strides);
-    desc.ceil_mode = ulna_armnn_choice(op, tail + ROUNDING, "outputShapeRounding", 2);
+    desc.ceil_mode = ulna_armnn_choice(op, rest + ROUNDING, "outputShapeRounding", 2);
     const bool counts =
-        ulna_armnn_choice(op, tail + PADDING_METHOD, "paddingMethod", 2) == IGNORE_VALUE;
+        ulna_armnn_choice(op, rest + PADDING_METHOD, "paddingMethod", 2) == IGNORE_VALUE;
     desc.count_padding = counts && desc.function != ULNA_POOL_MAX;
     const int32_t *strides = desc.window.strides;
     if (!strides[0] && !strides[1] && !strides[2]) {

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <ulna/ops.h>
 
-#define NAMED(step) "frame/" step
+#define NAMED(name) "frame/" name
 #define INTEGERS(network, ...)                                                                     \
     ulna_add_integers(network, (const int64_t[]){__VA_ARGS__},                                     \
                       sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))

@@ -9,7 +9,7 @@ static void map_if(ulna_nnapi_op *op) {
                 op->output_count);
 }
 
-// The body also gives values that only the next turn reads.
+// The body also gives values that only the next iteration reads.
 static void map_while(ulna_nnapi_op *op) {
     ulna_while_desc desc = {ulna_nnapi_body(op, 0)};
     desc.body = ulna_nnapi_body(op, 1);

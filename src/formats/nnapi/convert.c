@@ -267,7 +267,10 @@ ulna_status ulna_nnapi_convert_sized(ulna_runtime *runtime, const ulna_nnapi_mod
     status = status == ULNA_OK ? sum_up(&converter, error)
                                : ULNA_FAIL(error, status, "%s", failure.message);
     ulna_arena_free(&converter.scratch);
-    *network = status == ULNA_OK ? converter.root : NULL;
-    ulna_network_free(*network ? NULL : converter.root);
+    if (status != ULNA_OK) {
+        ulna_network_free(converter.root);
+        converter.root = NULL;
+    }
+    *network = converter.root;
     return status;
 }

@@ -1,4 +1,4 @@
-// Finding an operation's mapping, and the steps that mappings share.
+// Finding an operation's mapping, and the helpers that mappings share.
 #include "formats/nnapi/converter.h"
 
 static const ulna_nnapi_mapping lacking[] = {

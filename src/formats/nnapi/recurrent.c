@@ -2,16 +2,6 @@
 #include "formats/recurrent.h"
 #include "formats/nnapi/mapping.h"
 
-// The first four codes are the fused ones.
-static ulna_unary_desc read_activation(ulna_nnapi_op *op) {
-    enum { NONE = 0, TANH = 4, SIGMOID = 6 };
-    const int32_t code = next_int(op);
-    if (code == TANH || code == SIGMOID) {
-        return (ulna_unary_desc){code == TANH ? ULNA_TANH : ULNA_SIGMOID};
-    }
-    return code == NONE ? (ulna_unary_desc){ULNA_LINEAR, 1, 0} : fused_clamp(op, code);
-}
-
 // One direction's results: its sequence, then its final states.
 typedef struct direction {
     const ulna_tensor *results[3];
@@ -38,19 +28,20 @@ static void give_both_directions(ulna_nnapi_op *op, const direction directions[2
 
 // ---- RNN
 
-// The variant says whether it runs over a sequence. A single step gives its state first.
+// The variant says whether it runs over a sequence. The one that does not gives its state first.
 static void map_rnn(ulna_nnapi_op *op) {
-    ulna_rnn_desc desc = {.activation = read_activation(op)};
+    ulna_rnn_desc desc = {.activation = recurrent_activation(op, next_int(op))};
     desc.order.batch_major = !next_bool(op);
     direction one = {{NULL}};
     ulna_add_listed_rnn(op->network, op->inputs[0], op->inputs + 1, NULL, &desc, one.results);
-    op->outputs[!op->variant] = one.results[0];
-    op->outputs[op->variant] = one.results[1];
+    const bool is_sequence = op->variant;
+    op->outputs[is_sequence ? 0 : 1] = one.results[0];
+    op->outputs[is_sequence ? 1 : 0] = one.results[1];
 }
 
 static void map_bidirectional_rnn(ulna_nnapi_op *op) {
     enum { AUXILIARY = 9, AUXILIARY_WEIGHTS };
-    ulna_rnn_desc desc = {.activation = read_activation(op)};
+    ulna_rnn_desc desc = {.activation = recurrent_activation(op, next_int(op))};
     desc.order.batch_major = !next_bool(op);
     direction directions[2] = {0};
     for (size_t i = 0; i < 2; i++) {
@@ -66,7 +57,7 @@ static void map_bidirectional_rnn(ulna_nnapi_op *op) {
 // ---- LSTM
 
 static ulna_lstm_desc read_lstm(ulna_nnapi_op *op) {
-    ulna_lstm_desc desc = {.candidate_activation = read_activation(op)};
+    ulna_lstm_desc desc = {.candidate_activation = recurrent_activation(op, next_int(op))};
     desc.cell_activation = desc.candidate_activation;
     desc.cell_clip = next_float(op);
     desc.projection_clip = next_float(op);
@@ -155,21 +146,21 @@ static void map_quantized_16bit_lstm(ulna_nnapi_op *op) {
 
 // ---- SVDF
 
-// Moves each filter's memory that many steps towards its end, and fills the gap with zeros.
+// Moves each filter's memory that many places towards its end, and fills the gap with zeros.
 static const ulna_tensor *shift_memory(ulna_nnapi_op *op, const ulna_tensor *state,
-                                       const ulna_tensor *time_weights, int64_t steps) {
+                                       const ulna_tensor *time_weights, int64_t shift) {
     const ulna_tensor *rows = as_rows_of(op, state, time_weights);
-    rows = ulna_add_pad(op->network, NULL, rows, INTEGERS(op, 0, steps, 0, -steps), NULL, NULL,
+    rows = ulna_add_pad(op->network, NULL, rows, INTEGERS(op, 0, shift, 0, -shift), NULL, NULL,
                         ULNA_PAD_CONSTANT);
     return reshape(op, rows, shape_of(op, state));
 }
 
-// NNAPI shifts the memory after a step, and Ulna before it.
+// NNAPI shifts the memory after it has used it, and Ulna before.
 static void map_svdf(ulna_nnapi_op *op) {
     enum { X, FEATURE_WEIGHTS, TIME_WEIGHTS, BIAS, STATE };
     const ulna_tensor **inputs = op->inputs;
     const ulna_svdf_desc desc = {next_positive(op, "rank")};
-    const ulna_unary_desc activation = read_activation(op);
+    const ulna_unary_desc activation = recurrent_activation(op, next_int(op));
     const ulna_svdf_weights weights = {inputs[FEATURE_WEIGHTS], inputs[TIME_WEIGHTS], inputs[BIAS]};
     const ulna_tensor *state = shift_memory(op, inputs[STATE], inputs[TIME_WEIGHTS], 1);
     const ulna_tensor *results[2] = {NULL};

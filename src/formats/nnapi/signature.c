@@ -1,4 +1,4 @@
-// Holds an operation to its mapping's signature, whose notation mapping.h gives.
+// Holds an operation to its mapping's signature, whose notation table.h gives.
 #include "formats/nnapi/converter.h"
 
 #include <stdlib.h>

@@ -57,10 +57,14 @@ static ulna_detection_postprocess_desc read_detection(ulna_nnapi_op *op) {
     }
     desc.regular = next_bool(op);
     desc.max_detections = next_positive(op, "limit on detections");
-    op->next += desc.regular;
-    *(desc.regular ? &desc.detections_per_class : &desc.classes_per_detection) =
-        next_positive(op, "limit for a class or a detection");
-    op->next += !desc.regular;
+    // Of the next two inputs, each method reads only its own.
+    if (desc.regular) {
+        op->next++;
+        desc.detections_per_class = next_positive(op, "limit for a class");
+    } else {
+        desc.classes_per_detection = next_positive(op, "limit for a detection");
+        op->next++;
+    }
     desc.score_threshold = nextafterf(next_float(op), INFINITY);
     desc.iou_threshold = nextafterf(next_float(op), 0);
     const int64_t columns = op->inputs[0]->shape.rank == 3 ? dim_of(op->inputs[0], 2) : 0;

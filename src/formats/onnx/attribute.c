@@ -57,14 +57,14 @@ void ulna_onnx_read_attributes(ulna_onnx_node *node) {
 }
 
 // Call it before a refusal that no input could have averted.
-static void blame(ulna_onnx_node *node) {
+static void mark_unheard_of(ulna_onnx_node *node) {
     node->is_unheard_of |= ulna_graph_ok(node->network);
 }
 
 void ulna_onnx_refuse_unused(ulna_onnx_node *node) {
     for (size_t i = 0; i < node->attribute_count; i++) {
         if (!node->attributes[i].is_used) {
-            blame(node);
+            mark_unheard_of(node);
             REFUSE(node, "the attribute '%s' is not supported at opset %lld",
                    ulna_onnx_text(node->scope->importer, node->attributes[i].name),
                    (long long)node->opset);
@@ -111,7 +111,7 @@ static ulna_proto need_message(ulna_onnx_node *node, const char *name,
 }
 
 // INT32_MIN is kept out too, so that a mapping may negate what it gets.
-static int32_t narrow(ulna_onnx_node *node, const char *name, int64_t value) {
+static int32_t need_int32(ulna_onnx_node *node, const char *name, int64_t value) {
     if (value <= INT32_MIN || value > INT32_MAX) {
         REJECT(node, "the attribute '%s' is out of range at %lld", name, (long long)value);
         return 0;
@@ -126,7 +126,7 @@ int64_t ulna_onnx_int64(ulna_onnx_node *node, const char *name, int64_t fallback
 }
 
 int32_t ulna_onnx_int(ulna_onnx_node *node, const char *name, int32_t fallback) {
-    return narrow(node, name, ulna_onnx_int64(node, name, fallback));
+    return need_int32(node, name, ulna_onnx_int64(node, name, fallback));
 }
 
 float ulna_onnx_float(ulna_onnx_node *node, const char *name, float fallback) {
@@ -148,7 +148,7 @@ int ulna_onnx_choice(ulna_onnx_node *node, const char *name, const char *const *
             return i;
         }
     }
-    blame(node);
+    mark_unheard_of(node);
     REFUSE(node, "%s '%s' is not supported", name, given);
     return 0;
 }
@@ -159,7 +159,7 @@ ulna_type ulna_onnx_type(ulna_onnx_node *node, const char *name, ulna_type fallb
                                   : ulna_onnx_int64(node, name, 0);
     const ulna_type type = ulna_onnx_element_type(code);
     if (code && !type) {
-        blame(node);
+        mark_unheard_of(node);
         REFUSE(node, "the type %s is not supported", ulna_onnx_element_name(code));
     }
     return type ? type : fallback;
@@ -183,7 +183,7 @@ size_t ulna_onnx_ints(ulna_onnx_node *node, const char *name, int32_t *values, s
     size_t count = 0;
     uint64_t value = 0;
     while (ulna_proto_next_number(&list, &value) && has_room(node, name, count, capacity)) {
-        values[count++] = narrow(node, name, (int64_t)value);
+        values[count++] = need_int32(node, name, (int64_t)value);
     }
     return count;
 }
@@ -225,9 +225,7 @@ const ulna_tensor *ulna_onnx_constant(ulna_onnx_node *node, const char *name) {
         return ulna_add_float(node->network, ulna_onnx_float(node, name, 0));
     }
     if (type == ATTRIBUTE_INT) {
-        const int64_t value = ulna_onnx_int64(node, name, 0);
-        const ulna_tensor_info info = {ULNA_INT64};
-        return ulna_add_constant(node->network, NULL, &info, &value, sizeof value);
+        return integer(node, ulna_onnx_int64(node, name, 0));
     }
     if (type == ATTRIBUTE_SPARSE_TENSOR) {
         return ulna_onnx_read_sparse(node->scope,

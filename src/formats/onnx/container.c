@@ -49,7 +49,7 @@ static const ulna_tensor *view_unless(ulna_onnx_node *node, const ulna_tensor *i
                                       const ulna_tensor *x) {
     const ulna_tensor *longer =
         ulna_onnx_unless(node, is_wrong, JOIN(node, INTEGERS(node, 0), shape_of(node, x)));
-    return reshape(node, x, slice(node, longer, INTEGERS(node, 1), INTEGERS(node, TO_END), NULL));
+    return reshape(node, x, sublist(node, longer, 1, TO_END));
 }
 
 const ulna_tensor *ulna_onnx_unwrap(ulna_onnx_node *node, const ulna_tensor *value) {

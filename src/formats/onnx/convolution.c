@@ -48,11 +48,11 @@ static const ulna_tensor *outputs_first(ulna_onnx_node *node, const ulna_tensor 
                    JOIN(node, INTEGERS(node, -1), dims_of(node, swapped, 2, TO_END)));
 }
 
-// (sizes - 1) * steps
+// (sizes - 1) * strides
 static const ulna_tensor *spread(ulna_onnx_node *node, const ulna_tensor *sizes,
-                                 const int32_t *steps, size_t rank) {
+                                 const int32_t *strides, size_t rank) {
     return binary(node, ULNA_MUL, with_number(node, ULNA_SUB, sizes, 1),
-                  integer_list(node, steps, rank));
+                  integer_list(node, strides, rank));
 }
 
 // The pads follow from `sizes` and the input's, so the whole result is computed and then cropped.
@@ -151,7 +151,7 @@ static const ulna_tensor *map_causal_conv(ulna_onnx_node *node) {
     const ulna_tensor *padded = CONCAT(node, 2, past, x);
     node->outputs[1] =
         slice(node, padded, dims_of(node, x, 2, 3), INTEGERS(node, TO_END), INTEGERS(node, 2));
-    // One step more than is wanted, since a convolution cannot give none.
+    // One position more than is wanted, since a convolution cannot give none.
     const ulna_tensor *y = ulna_add_conv(network, NULL, padded, weights, node->inputs[2], &desc);
     y = slice(node, y, INTEGERS(node, 0), INTEGERS(node, -1), INTEGERS(node, 2));
     return ulna_onnx_choice(node, "activation", activations) ? unary(node, ULNA_SILU, y) : y;
@@ -197,7 +197,7 @@ static const ulna_tensor *map_col2im(ulna_onnx_node *node) {
     }
     const ulna_tensor *planes = JOIN(node, dims_of(node, x, 0, 1), INTEGERS(node, -1));
     const ulna_tensor *blocks = reshape(node, x, JOIN(node, planes, shape_of(node, table)));
-    const ulna_tensor *area = reduce(node, ULNA_REDUCE_PRODUCT, padded, NULL, true);
+    const ulna_tensor *area = product_of(node, padded);
     const ulna_tensor *sums = ulna_add_scatter_nd_into_zeros(
         node->network, NULL, JOIN(node, area, dims_of(node, blocks, 0, 2)),
         UNSQUEEZE(node, table, 2), TRANSPOSE(node, blocks, 2, 3, 0, 1), ULNA_SCATTER_ADD);

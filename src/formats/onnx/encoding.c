@@ -113,14 +113,14 @@ const ulna_tensor *ulna_onnx_dequantize(ulna_onnx_node *node, const ulna_tensor 
         return ulna_add_convert(node->network, NULL, ulna_onnx_label(node, x, encoding), type,
                                 NULL);
     }
-    const ulna_tensor *steps = cast(node, x, ULNA_FLOAT32);
+    const ulna_tensor *q = cast(node, x, ULNA_FLOAT32);
     if (encoding->zero_point) {
         const ulna_tensor *zero_point = cast(node, encoding->zero_point, ULNA_FLOAT32);
-        steps = binary(node, ULNA_SUB, steps, ulna_onnx_spread(node, zero_point, encoding, x));
+        q = binary(node, ULNA_SUB, q, ulna_onnx_spread(node, zero_point, encoding, x));
     }
     const ulna_tensor *scale =
         ulna_onnx_spread(node, cast(node, encoding->scale, ULNA_FLOAT32), encoding, x);
-    return cast(node, binary(node, ULNA_MUL, steps, scale), type);
+    return cast(node, binary(node, ULNA_MUL, q, scale), type);
 }
 
 const ulna_tensor *ulna_onnx_quantize(ulna_onnx_node *node, const ulna_tensor *x,
@@ -135,10 +135,10 @@ const ulna_tensor *ulna_onnx_quantize(ulna_onnx_node *node, const ulna_tensor *x
     }
     const ulna_tensor *scale =
         ulna_onnx_spread(node, cast(node, encoding->scale, type_of(x)), encoding, x);
-    const ulna_tensor *steps = unary(node, ULNA_ROUND, binary(node, ULNA_DIV, x, scale));
+    const ulna_tensor *q = unary(node, ULNA_ROUND, binary(node, ULNA_DIV, x, scale));
     if (encoding->zero_point) {
-        const ulna_tensor *zero_point = cast(node, encoding->zero_point, type_of(steps));
-        steps = binary(node, ULNA_ADD, steps, ulna_onnx_spread(node, zero_point, encoding, x));
+        const ulna_tensor *zero_point = cast(node, encoding->zero_point, type_of(q));
+        q = binary(node, ULNA_ADD, q, ulna_onnx_spread(node, zero_point, encoding, x));
     }
-    return cast(node, steps, type); // which saturates
+    return cast(node, q, type); // which saturates
 }

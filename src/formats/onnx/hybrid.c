@@ -18,7 +18,7 @@
 
 // On the integers of a DynamicQuantizeLinear, and then on their product with some weights.
 typedef struct note {
-    const ulna_tensor *x, *scale, *zero_point, *steps;
+    const ulna_tensor *x, *scale, *zero_point, *q;
     const ulna_tensor *weights, *weight_zero_point;
     ulna_onnx_conv convolution; // of rank 0 for a matrix product
 } note;
@@ -44,9 +44,9 @@ static const ulna_tensor *map_dynamic_quantize(ulna_onnx_node *node) {
     const ulna_tensor *range = binary(node, ULNA_SUB, high, low);
     const ulna_tensor *scale = keep_where(node, with_number(node, ULNA_NOT_EQUAL, range, 0),
                                           with_number(node, ULNA_DIV, range, 255), 1);
-    const ulna_tensor *steps_below = binary(node, ULNA_DIV, unary(node, ULNA_NEG, low), scale);
+    const ulna_tensor *exact_zero = binary(node, ULNA_DIV, unary(node, ULNA_NEG, low), scale);
     const ulna_onnx_encoding encoding = {
-        scale, cast(node, unary(node, ULNA_ROUND, steps_below), ULNA_UINT8)};
+        scale, cast(node, unary(node, ULNA_ROUND, exact_zero), ULNA_UINT8)};
     node->outputs[1] = encoding.scale;
     node->outputs[2] = encoding.zero_point;
     const ulna_tensor *y = ulna_onnx_quantize(node, x, &encoding, ULNA_UINT8);
@@ -71,15 +71,15 @@ static const ulna_tensor *unit_scales(ulna_onnx_node *node, const ulna_tensor *z
 
 // An operand as a quantised tensor whose scales are 1, which keeps the sums exact. A zero point
 // that cannot be a part of its encoding is subtracted first, in 16 bits.
-static const ulna_tensor *as_steps(ulna_onnx_node *node, const ulna_tensor *x,
-                                   const ulna_onnx_encoding *encoding, bool can_encode) {
+static const ulna_tensor *as_unscaled(ulna_onnx_node *node, const ulna_tensor *x,
+                                      const ulna_onnx_encoding *encoding, bool can_encode) {
     if (!encoding->zero_point || (can_encode && ulna_onnx_is_fixed(encoding, x))) {
         return ulna_onnx_label(node, x, encoding);
     }
     const ulna_tensor *zero_point = ulna_onnx_spread(node, encoding->zero_point, encoding, x);
-    const ulna_tensor *steps =
+    const ulna_tensor *centred =
         binary(node, ULNA_SUB, cast(node, x, ULNA_INT16), cast(node, zero_point, ULNA_INT16));
-    return ulna_onnx_label(node, steps, &(ulna_onnx_encoding){unit_scales(node, NULL)});
+    return ulna_onnx_label(node, centred, &(ulna_onnx_encoding){unit_scales(node, NULL)});
 }
 
 static const ulna_tensor *multiply(ulna_onnx_node *node, const ulna_onnx_conv *convolution,
@@ -95,10 +95,10 @@ static const ulna_tensor *sum_products(ulna_onnx_node *node, const ulna_onnx_con
         {unit_scales(node, inputs[WEIGHT_ZERO_POINT]), inputs[WEIGHT_ZERO_POINT],
          convolution->rank ? 0 : -1}};
     const ulna_tensor *weights =
-        as_steps(node, inputs[WEIGHTS], &encodings[WEIGHTS],
-                 rank_of(inputs[WEIGHT_ZERO_POINT]) <= 1 && rank_of(inputs[WEIGHTS]) > 1);
+        as_unscaled(node, inputs[WEIGHTS], &encodings[WEIGHTS],
+                    rank_of(inputs[WEIGHT_ZERO_POINT]) <= 1 && rank_of(inputs[WEIGHTS]) > 1);
     const ulna_tensor *x =
-        as_steps(node, inputs[X], &encodings[X], count_of(encodings[X].scale) == 1);
+        as_unscaled(node, inputs[X], &encodings[X], count_of(encodings[X].scale) == 1);
     if (type_of(weights) == ULNA_INT16) { // kernels multiply words by words only
         x = ulna_add_convert(node->network, NULL, x, ULNA_INT16, &(ulna_quantization){.scale = 1});
     }
@@ -166,7 +166,7 @@ static const ulna_tensor *scaled_product(ulna_onnx_node *node, const note *produ
     // Both sides are quantised in the run, as in attention, or the weights are a batch.
     const ulna_onnx_encoding found = {product->scale, product->zero_point};
     return multiply(node, &convolution,
-                    ulna_onnx_dequantize(node, product->steps, &found, ULNA_FLOAT32),
+                    ulna_onnx_dequantize(node, product->q, &found, ULNA_FLOAT32),
                     ulna_onnx_dequantize(node, product->weights, &encoding, ULNA_FLOAT32));
 }
 
@@ -203,7 +203,8 @@ static const ulna_tensor *fuse_dynamic_product(ulna_onnx_node *node, const ulna_
         (scales[0] != product->scale && scales[1] != product->scale)) {
         return NULL;
     }
-    const ulna_tensor *y = scaled_product(node, product, scales[scales[0] == product->scale]);
+    const ulna_tensor *weight_scales = scales[0] == product->scale ? scales[1] : scales[0];
+    const ulna_tensor *y = scaled_product(node, product, weight_scales);
     ulna_list *replaced = &node->scope->importer->replaced;
     if (y && !(ulna_list_append(replaced, node->scratch, converted) &&
                ulna_list_append(replaced, node->scratch, ulna_node_of(factor->producer)))) {

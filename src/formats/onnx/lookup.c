@@ -49,7 +49,7 @@ static size_t sort_keys(const ulna_onnx_lookup *among, entry *entries, size_t *n
     return distinct;
 }
 
-// Each step halves the range of sorted keys that `x` can lie in, until one is left.
+// Each comparison halves the range of sorted keys that `x` can lie in, until one is left.
 static const ulna_tensor *bisect(ulna_onnx_node *node, const ulna_tensor *x,
                                  const ulna_tensor *sorted, size_t count) {
     const ulna_tensor *start = scalar(node, ULNA_INT32, 0);

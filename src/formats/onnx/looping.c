@@ -1,4 +1,5 @@
-// Loop, Scan and SequenceMap: what each hands its subgraph in a turn, and makes of the results.
+// Loop, Scan and SequenceMap: what each hands its subgraph in an iteration, and makes of the
+// results.
 #include "formats/onnx/container.h"
 #include "formats/onnx/subgraph.h"
 
@@ -63,7 +64,7 @@ static const ulna_tensor *give_outputs(ulna_onnx_node *node, const ulna_tensor *
 
 // ---- Loop
 
-// The subgraph may declare the step, or the condition, as a list of one.
+// The subgraph may declare the iteration number, or the condition, as a list of one.
 static const ulna_tensor *as_declared(ulna_onnx_node *inner, const ulna_tensor *x,
                                       ulna_proto *inputs) {
     ulna_proto value;
@@ -99,7 +100,7 @@ static bool is_copy_of(ulna_bytes name, ulna_bytes source, const ulna_map *ident
     return false;
 }
 
-// The states that each turn hands on as it got them, as tf2onnx does with a recurrent layer's
+// The states that each iteration hands on as it got them, as tf2onnx does with a recurrent layer's
 // weights. The body reads those from outside, so that constants stay constants and are packed once.
 static const bool *find_invariants(ulna_onnx_node *node, const loop *l) {
     bool *is_invariant = ULNA_ONNX_NEW(node, bool, l->state_count);
@@ -108,7 +109,8 @@ static const bool *find_invariants(ulna_onnx_node *node, const loop *l) {
     ulna_proto outputs = l->graph;
     ulna_proto input;
     ulna_proto output;
-    // The step and the condition come before the states, and only the condition is handed on.
+    // The iteration number and the condition come before the states, and only the condition is
+    // handed on.
     ulna_proto_next(&inputs, GRAPH_INPUTS, &input);
     ulna_proto_next(&inputs, GRAPH_INPUTS, &input);
     ulna_proto_next(&outputs, GRAPH_OUTPUTS, &output);
@@ -128,7 +130,8 @@ static bool is_invariant_at(const loop *l, size_t index) {
     return index < l->state_count && l->is_invariant[index];
 }
 
-static void add_loop_turn(ulna_onnx_node *inner, ulna_onnx_turn *turn, const void *context) {
+static void add_loop_iteration(ulna_onnx_node *inner, ulna_onnx_iteration *iteration,
+                               const void *context) {
     const loop *l = context;
     const size_t value_count = l->state_count + l->scan_output_count;
     const ulna_tensor **arguments = ULNA_ONNX_NEW(inner, const ulna_tensor *, 2 + l->state_count);
@@ -137,17 +140,17 @@ static void add_loop_turn(ulna_onnx_node *inner, ulna_onnx_turn *turn, const voi
         return;
     }
     ulna_proto inputs = l->graph;
-    arguments[0] = as_declared(inner, turn->step, &inputs);
-    arguments[1] = as_declared(inner, turn->goes_on, &inputs);
-    const ulna_tensor **value = turn->values;
+    arguments[0] = as_declared(inner, iteration->index, &inputs);
+    arguments[1] = as_declared(inner, iteration->keep_going, &inputs);
+    const ulna_tensor **value = iteration->values;
     for (size_t i = 0; i < l->state_count; i++) {
         arguments[2 + i] =
             is_invariant_at(l, i) ? ulna_onnx_capture(inner->scope, l->inputs[i]) : *value++;
     }
     ulna_onnx_import_subgraph(inner->scope, l->graph, arguments, 2 + l->state_count, results,
                               1 + value_count);
-    turn->goes_on = results[0];
-    value = turn->values;
+    iteration->keep_going = results[0];
+    value = iteration->values;
     for (size_t i = 0; i < value_count; i++) {
         if (!is_invariant_at(l, i)) {
             *value++ = results[1 + i];
@@ -163,11 +166,11 @@ static const ulna_tensor *map_loop(ulna_onnx_node *node) {
         return NULL;
     }
     ulna_onnx_repetition repetition = {.limit = node->inputs[0],
-                                       .goes_on = node->inputs[1],
+                                       .keep_going = node->inputs[1],
                                        .states = carried,
                                        .scan_output_count = l.scan_output_count,
                                        .declared = declared_items(node, &l, 1 + l.state_count),
-                                       .add_turn = add_loop_turn,
+                                       .add_iteration = add_loop_iteration,
                                        .context = &l};
     for (size_t i = 0; i < l.state_count; i++) {
         if (!is_invariant_at(&l, i)) {
@@ -183,22 +186,23 @@ static const ulna_tensor *map_loop(ulna_onnx_node *node) {
 
 // ---- Scan
 
-static void add_scan_turn(ulna_onnx_node *inner, ulna_onnx_turn *turn, const void *context) {
+static void add_scan_iteration(ulna_onnx_node *inner, ulna_onnx_iteration *iteration,
+                               const void *context) {
     const loop *l = context;
     const size_t count = l->state_count + l->scan_input_count;
     const ulna_tensor **arguments = ULNA_ONNX_NEW(inner, const ulna_tensor *, count);
     if (!arguments) {
         return;
     }
-    memcpy(arguments, turn->values, l->state_count * sizeof *arguments);
+    memcpy(arguments, iteration->values, l->state_count * sizeof *arguments);
     for (size_t i = 0; i < l->scan_input_count; i++) {
         const ulna_tensor *whole = ulna_onnx_capture(inner->scope, l->inputs[l->state_count + i]);
-        const ulna_tensor *step = l->in.reversed[i]
-                                      ? binary(inner, ULNA_SUB, integer(inner, -1), turn->step)
-                                      : turn->step;
-        arguments[l->state_count + i] = gather(inner, whole, step, l->in.axes[i]);
+        const ulna_tensor *position =
+            l->in.reversed[i] ? binary(inner, ULNA_SUB, integer(inner, -1), iteration->index)
+                              : iteration->index;
+        arguments[l->state_count + i] = gather(inner, whole, position, l->in.axes[i]);
     }
-    ulna_onnx_import_subgraph(inner->scope, l->graph, arguments, count, turn->values,
+    ulna_onnx_import_subgraph(inner->scope, l->graph, arguments, count, iteration->values,
                               l->state_count + l->scan_output_count);
 }
 
@@ -223,7 +227,7 @@ static const ulna_tensor **scan(ulna_onnx_node *node, const loop *l) {
         .state_count = l->state_count,
         .scan_output_count = l->scan_output_count,
         .declared = declared_items(node, l, l->state_count),
-        .add_turn = add_scan_turn,
+        .add_iteration = add_scan_iteration,
         .context = l};
     const ulna_tensor **results = ulna_onnx_repeat(node, &repetition);
     for (size_t i = 0; results && i < l->scan_output_count; i++) {
@@ -237,7 +241,8 @@ static const ulna_tensor **scan(ulna_onnx_node *node, const loop *l) {
 }
 
 // At opset 8 everything has a batch axis, and each batch may stop early and leave zeros.
-static void add_batch_turn(ulna_onnx_node *inner, ulna_onnx_turn *turn, const void *context) {
+static void add_batch_iteration(ulna_onnx_node *inner, ulna_onnx_iteration *iteration,
+                                const void *context) {
     loop one = *(const loop *)context;
     const size_t count = one.state_count + one.scan_input_count;
     const ulna_tensor **inputs = ULNA_ONNX_NEW(inner, const ulna_tensor *, count);
@@ -246,11 +251,13 @@ static void add_batch_turn(ulna_onnx_node *inner, ulna_onnx_turn *turn, const vo
     }
     const ulna_tensor *lengths = ulna_onnx_capture(inner->scope, inner->inputs[0]);
     const ulna_tensor *length =
-        lengths ? cast(inner, gather(inner, lengths, as_list(inner, turn->step), 0), ULNA_INT64)
-                : NULL;
+        lengths
+            ? cast(inner, gather(inner, lengths, as_list(inner, iteration->index), 0), ULNA_INT64)
+            : NULL;
     const ulna_tensor *longest = NULL;
     for (size_t i = 0; i < count; i++) {
-        inputs[i] = gather(inner, ulna_onnx_capture(inner->scope, one.inputs[i]), turn->step, 0);
+        inputs[i] =
+            gather(inner, ulna_onnx_capture(inner->scope, one.inputs[i]), iteration->index, 0);
         if (length && i >= one.state_count) {
             longest = length_list(inner, inputs[i], 0);
             inputs[i] = slice(inner, inputs[i], INTEGERS(inner, 0), length, NULL);
@@ -259,12 +266,12 @@ static void add_batch_turn(ulna_onnx_node *inner, ulna_onnx_turn *turn, const vo
     one.inputs = inputs;
     const ulna_tensor **results = scan(inner, &one);
     for (size_t i = 0; results && i < one.state_count + one.scan_output_count; i++) {
-        turn->values[i] = results[i];
+        iteration->values[i] = results[i];
         if (length && i >= one.state_count) {
             const ulna_tensor *pads =
                 JOIN(inner, INTEGERS(inner, 0), binary(inner, ULNA_SUB, longest, length));
-            turn->values[i] = ulna_add_pad(inner->network, NULL, results[i], pads, NULL,
-                                           INTEGERS(inner, 0), ULNA_PAD_CONSTANT);
+            iteration->values[i] = ulna_add_pad(inner->network, NULL, results[i], pads, NULL,
+                                                INTEGERS(inner, 0), ULNA_PAD_CONSTANT);
         }
     }
 }
@@ -273,7 +280,7 @@ static const ulna_tensor **scan_batches(ulna_onnx_node *node, const loop *l) {
     const ulna_onnx_repetition repetition = {.limit = length_of(node, l->inputs[l->state_count], 0),
                                              .scan_output_count =
                                                  l->state_count + l->scan_output_count,
-                                             .add_turn = add_batch_turn,
+                                             .add_iteration = add_batch_iteration,
                                              .context = l};
     return ulna_onnx_repeat(node, &repetition);
 }
@@ -313,28 +320,30 @@ typedef struct mapped {
 } mapped;
 
 // Each result makes two scan outputs, which become the parts of a packed sequence.
-static void add_map_turn(ulna_onnx_node *inner, ulna_onnx_turn *turn, const void *context) {
+static void add_map_iteration(ulna_onnx_node *inner, ulna_onnx_iteration *iteration,
+                              const void *context) {
     const mapped *m = context;
     const ulna_tensor **arguments = ULNA_ONNX_NEW(inner, const ulna_tensor *, inner->input_count);
     for (size_t i = 0; arguments && i < inner->input_count; i++) {
         arguments[i] = ulna_onnx_capture(inner->scope, inner->inputs[i]);
         const ulna_onnx_container *sequence =
             ulna_onnx_container_of(arguments[i]) ? ulna_onnx_sequence(inner, arguments[i]) : NULL;
-        arguments[i] = sequence ? ulna_onnx_item_at(inner, sequence, turn->step) : arguments[i];
+        arguments[i] =
+            sequence ? ulna_onnx_item_at(inner, sequence, iteration->index) : arguments[i];
     }
     const size_t count = inner->output_count;
-    ulna_onnx_import_subgraph(inner->scope, m->graph, arguments, inner->input_count, turn->values,
-                              count);
+    ulna_onnx_import_subgraph(inner->scope, m->graph, arguments, inner->input_count,
+                              iteration->values, count);
     ulna_set_origin(inner->network, &inner->origin);
     for (size_t i = 0; i < count && ulna_graph_ok(inner->network); i++) {
-        if (ulna_onnx_container_of(turn->values[i])) {
+        if (ulna_onnx_container_of(iteration->values[i])) {
             REJECT(inner, "output %zu of its subgraph is not a tensor", i);
             return;
         }
-        m->ranks[i] = rank_of(turn->values[i]);
-        const ulna_onnx_packed item = ulna_onnx_pack_item(inner, turn->values[i]);
-        turn->values[i] = item.elements;
-        turn->values[count + i] = item.rows;
+        m->ranks[i] = rank_of(iteration->values[i]);
+        const ulna_onnx_packed item = ulna_onnx_pack_item(inner, iteration->values[i]);
+        iteration->values[i] = item.elements;
+        iteration->values[count + i] = item.rows;
     }
 }
 
@@ -349,7 +358,7 @@ static const ulna_tensor *map_sequence_map(ulna_onnx_node *node) {
     const ulna_onnx_repetition repetition = {.limit = ulna_onnx_item_count(node, first),
                                              .scan_output_count = 2 * count,
                                              .stays_flat = true,
-                                             .add_turn = add_map_turn,
+                                             .add_iteration = add_map_iteration,
                                              .context = &m};
     const ulna_tensor **lists = ulna_onnx_repeat(node, &repetition);
     for (size_t i = 0; lists && i < count; i++) {

@@ -11,11 +11,6 @@ typedef struct grams {
     const ulna_tensor *columns;
 } grams;
 
-static const ulna_tensor *between(ulna_onnx_node *node, const ulna_tensor *list, int64_t first,
-                                  int64_t end) {
-    return slice(node, list, INTEGERS(node, first), INTEGERS(node, end), NULL);
-}
-
 // `places` is [starts, length]. Gives the column of the n-gram that each row has there, or 0.
 static const ulna_tensor *look_up(ulna_onnx_node *node, const grams *pool, const ulna_tensor *rows,
                                   const ulna_tensor *places) {
@@ -107,7 +102,7 @@ static const ulna_tensor *count_grams(ulna_onnx_node *node, const ulna_tensor *r
         if (count && length >= shortest && length <= longest) {
             const grams pool = {
                 length, count, numbers + start, count_of(items),
-                with_number(node, ULNA_ADD, between(node, indexes, first, first + count), 1)};
+                with_number(node, ULNA_ADD, sublist(node, indexes, first, first + count), 1)};
             const ulna_tensor *columns = find_columns(node, rows, &pool, most_skipped);
             counts =
                 ulna_add_scatter_elements(node->network, NULL, counts, columns,

@@ -138,7 +138,7 @@ static const ulna_tensor *map_group_norm(ulna_onnx_node *node) {
 
 enum { X, SCALE, BIAS, MEAN, VARIANCE };
 
-// Training takes the statistics from the batch, and gives the running ones a step towards them.
+// Training takes the statistics from the batch, and moves the running ones towards them.
 static void take_statistics(ulna_onnx_node *node, const ulna_tensor **inputs) {
     const float momentum = ulna_onnx_float(node, "momentum", 0.9F);
     const ulna_tensor *x = at_least_float32(node, inputs[X]);

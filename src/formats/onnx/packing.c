@@ -114,17 +114,13 @@ typedef struct extents {
     const ulna_tensor *outer, *inner;
 } extents;
 
-static const ulna_tensor *product(ulna_onnx_node *node, const ulna_tensor *list) {
-    return reduce(node, ULNA_REDUCE_PRODUCT, list, NULL, true);
-}
-
 static const ulna_tensor *before_axis(ulna_onnx_node *node, const ulna_tensor *shape,
                                       int64_t axis) {
-    return slice(node, shape, INTEGERS(node, 0), INTEGERS(node, axis), NULL);
+    return sublist(node, shape, 0, axis);
 }
 
 static const ulna_tensor *from_axis(ulna_onnx_node *node, const ulna_tensor *shape, int64_t axis) {
-    return slice(node, shape, INTEGERS(node, axis), INTEGERS(node, TO_END), NULL);
+    return sublist(node, shape, axis, TO_END);
 }
 
 static const ulna_tensor *after_axis(ulna_onnx_node *node, const ulna_tensor *shape, int64_t axis) {
@@ -153,8 +149,8 @@ static const ulna_tensor *places_in_pieces(ulna_onnx_node *node, const ulna_tens
 }
 
 static extents extents_around(ulna_onnx_node *node, const ulna_tensor *shape, int32_t axis) {
-    return (extents){product(node, before_axis(node, shape, axis)),
-                     product(node, after_axis(node, shape, axis))};
+    return (extents){product_of(node, before_axis(node, shape, axis)),
+                     product_of(node, after_axis(node, shape, axis))};
 }
 
 static const ulna_tensor *rows_of_pieces(ulna_onnx_node *node, const ulna_onnx_container *split) {
@@ -164,7 +160,7 @@ static const ulna_tensor *rows_of_pieces(ulna_onnx_node *node, const ulna_onnx_c
     const ulna_tensor *thin = split->drops_axis ? JOIN(node, before, after)
                                                 : JOIN(node, before, INTEGERS(node, 1), after);
     const ulna_tensor *row =
-        JOIN(node, product(node, thin), shape_of(node, thin), row_dims(node, thin));
+        JOIN(node, product_of(node, thin), shape_of(node, thin), row_dims(node, thin));
     const ulna_tensor *columns = count_to(node, integer(node, ROW_WIDTH));
     const ulna_tensor *axis = with_number(node, ULNA_ADD, shape_of(node, before), ROW_DIMS);
     const ulna_tensor *grows =
@@ -213,7 +209,7 @@ static const ulna_tensor *stack_packed(ulna_onnx_node *node, ulna_onnx_packed pa
     const ulna_tensor *after = from_axis(node, shape, cut);
     const ulna_tensor *x = packed.elements;
     if (axis != 0) {
-        x = reshape(node, x, JOIN(node, count, product(node, before), product(node, after)));
+        x = reshape(node, x, JOIN(node, count, product_of(node, before), product_of(node, after)));
         x = TRANSPOSE(node, x, 1, 0, 2);
     }
     return reshape(node, x, JOIN(node, before, count, after));
@@ -250,7 +246,7 @@ const ulna_tensor *ulna_onnx_join_packed(ulna_onnx_node *node, ulna_onnx_packed 
 ulna_onnx_packed ulna_onnx_pack_item(ulna_onnx_node *node, const ulna_tensor *item) {
     const ulna_tensor *shape = shape_of(node, item);
     const ulna_tensor *row =
-        JOIN(node, product(node, shape), rank_list(node, item), row_dims(node, shape));
+        JOIN(node, product_of(node, shape), rank_list(node, item), row_dims(node, shape));
     return (ulna_onnx_packed){as_list(node, item), UNSQUEEZE(node, row, 0)};
 }
 

@@ -133,10 +133,10 @@ static const ulna_tensor *map_max_unpool(ulna_onnx_node *node) {
         shape =
             binary(node, ULNA_ADD, shape, ulna_add_integers(node->network, extras, read.rank + 2));
     }
-    const ulna_tensor *flat = ulna_add_scatter_nd_into_zeros(
-        node->network, NULL, reduce(node, ULNA_REDUCE_PRODUCT, shape, NULL, true),
-        reshape(node, node->inputs[1], INTEGERS(node, -1, 1)), as_list(node, x),
-        ULNA_SCATTER_UPDATE);
+    const ulna_tensor *flat =
+        ulna_add_scatter_nd_into_zeros(node->network, NULL, product_of(node, shape),
+                                       reshape(node, node->inputs[1], INTEGERS(node, -1, 1)),
+                                       as_list(node, x), ULNA_SCATTER_UPDATE);
     return reshape(node, flat, shape);
 }
 

@@ -1,20 +1,20 @@
 // The While layer behind Loop, Scan and SequenceMap. Its values are:
 //
-//   the step, whether to go on, the limit, the tensors of the states, the elements and the shape of
-//   each scan output, and then the closure, which does not change.
+//   the iteration number, whether to go on, the limit, the tensors of the states, the elements and
+//   the shape of each scan output, and then the closure, which does not change.
 //
 // A scan output grows as a flat list, since the shape of its items is not known before the first
-// step.
+// iteration.
 #include "formats/onnx/container.h"
 #include "formats/onnx/subgraph.h"
 #include "graph/shapes.h"
 
 #include <string.h>
 
-enum { STEP, GOES_ON, LIMIT, STATES };
+enum { INDEX, KEEP_GOING, LIMIT, STATES };
 
 typedef struct state {
-    ulna_onnx_flat first, next; // before any step, and as the body leaves it
+    ulna_onnx_flat first, next; // before any iteration, and as the body leaves it
     bool ends_optional;
 } state;
 
@@ -23,13 +23,13 @@ typedef struct loop {
     const ulna_onnx_repetition *given;
     state *states;
     size_t first_scan_output, changing_count; // among the values
-    const ulna_tensor **start;                // the values before the first step
+    const ulna_tensor **start;                // the values before the first iteration
     const ulna_tensor **now;                  // as the inputs of a body
-    ulna_onnx_turn turn;
+    ulna_onnx_iteration iteration;
     ulna_onnx_closure closure;
 } loop;
 
-// The step and the rest keep their ranks even in a rankless body.
+// The iteration number and the rest keep their ranks even in a rankless body.
 static void add_inputs(const loop *l, const ulna_onnx_scope *body, size_t count) {
     for (size_t i = 0; i < count; i++) {
         const ulna_tensor_info control = {type_of(l->start[i])};
@@ -63,29 +63,30 @@ static void flatten_next(ulna_onnx_node *inner, state *each, const ulna_tensor *
     }
 }
 
-static void add_turn(loop *l, ulna_onnx_node *inner) {
+static void add_iteration(loop *l, ulna_onnx_node *inner) {
     const ulna_onnx_repetition *given = l->given;
-    l->turn.step = l->now[STEP];
-    l->turn.goes_on = l->now[GOES_ON];
+    l->iteration.index = l->now[INDEX];
+    l->iteration.keep_going = l->now[KEEP_GOING];
     const ulna_tensor *const *now = l->now + STATES;
     for (size_t i = 0; i < given->state_count; now += l->states[i++].first.count) {
         ulna_onnx_flat layout = l->states[i].first;
         layout.rank = inner->scope->is_rankless ? ULNA_UNKNOWN : layout.rank;
-        l->turn.values[i] = ulna_onnx_unflatten(inner, &layout, now);
+        l->iteration.values[i] = ulna_onnx_unflatten(inner, &layout, now);
     }
     if (ulna_graph_ok(inner->network)) {
-        given->add_turn(inner, &l->turn, given->context);
+        given->add_iteration(inner, &l->iteration, given->context);
     }
     ulna_set_origin(inner->network, &inner->origin);
     now = l->now + STATES;
     for (size_t i = 0; i < given->state_count && ulna_graph_ok(inner->network); i++) {
-        flatten_next(inner, &l->states[i], l->turn.values[i], now, i);
+        flatten_next(inner, &l->states[i], l->iteration.values[i], now, i);
         now += l->states[i].first.count;
     }
 }
 
 // The shape of an item of a scan output that stays empty: as declared, with 0 for what is unknown.
-static const ulna_tensor *shape_before_any_step(const loop *l, ulna_shape shape, size_t index) {
+static const ulna_tensor *shape_before_any_iteration(const loop *l, ulna_shape shape,
+                                                     size_t index) {
     const ulna_shape *declared = l->given->declared;
     if (declared && ulna_shapes_agree(&shape, &declared[index])) {
         ulna_shape_refine(&shape, &declared[index]);
@@ -115,7 +116,7 @@ static void move_scan_outputs_forward(const loop *l, ulna_network *body) {
 }
 
 static void add_scan_output(loop *l, ulna_onnx_node *inner, size_t index) {
-    const ulna_tensor *item = l->turn.values[l->given->state_count + index];
+    const ulna_tensor *item = l->iteration.values[l->given->state_count + index];
     if (!item || ulna_onnx_container_of(item)) {
         REJECT(inner, "scan output %zu is not a tensor", index);
         return;
@@ -125,7 +126,7 @@ static void add_scan_output(loop *l, ulna_onnx_node *inner, size_t index) {
     const ulna_tensor_info growing = {item->type, ULNA_SHAPE(ULNA_UNKNOWN)};
     const ulna_tensor_info shape = {ULNA_INT64, ULNA_SHAPE(item->shape.rank)};
     l->start[at] = ulna_graph_new_constant(l->node->network, NULL, &empty);
-    l->start[at + 1] = shape_before_any_step(l, item->shape, index);
+    l->start[at + 1] = shape_before_any_iteration(l, item->shape, index);
     const ulna_tensor *so_far = ulna_add_input(inner->network, ULNA_AUTO_ID, NULL, &growing);
     ulna_add_input(inner->network, ULNA_AUTO_ID, NULL, &shape);
     ulna_add_output(inner->network, ULNA_AUTO_ID, NULL, JOIN(inner, so_far, as_list(inner, item)));
@@ -134,14 +135,14 @@ static void add_scan_output(loop *l, ulna_onnx_node *inner, size_t index) {
 
 static void close_body(loop *l, ulna_onnx_node *inner) {
     ulna_network *body = inner->network;
-    if (ulna_onnx_container_of(l->turn.goes_on)) {
+    if (ulna_onnx_container_of(l->iteration.keep_going)) {
         REJECT(inner, "its condition is not a tensor");
         return;
     }
     ulna_onnx_catch_up(inner->scope);
-    ulna_add_output(body, ULNA_AUTO_ID, NULL, with_number(inner, ULNA_ADD, l->now[STEP], 1));
+    ulna_add_output(body, ULNA_AUTO_ID, NULL, with_number(inner, ULNA_ADD, l->now[INDEX], 1));
     ulna_add_output(body, ULNA_AUTO_ID, NULL,
-                    as_scalar(inner, cast(inner, l->turn.goes_on, ULNA_BOOL)));
+                    as_scalar(inner, cast(inner, l->iteration.keep_going, ULNA_BOOL)));
     ulna_add_output(body, ULNA_AUTO_ID, NULL, l->now[LIMIT]);
     for (size_t i = 0; i < l->given->state_count; i++) {
         const ulna_onnx_flat *next = &l->states[i].next;
@@ -167,7 +168,7 @@ static ulna_network *build_body(loop *l) {
         inner.network = body.network;
         inner.scope = &body;
         add_inputs(l, &body, l->first_scan_output);
-        add_turn(l, &inner);
+        add_iteration(l, &inner);
     } while (ulna_onnx_retry_body(&body, &is_rankless));
     close_body(l, &inner);
     return body.network;
@@ -179,9 +180,9 @@ static ulna_network *build_condition(const loop *l) {
     add_inputs(l, &scope, l->changing_count);
     ulna_onnx_catch_up(&scope);
     const ulna_tensor *is_early =
-        ulna_add_binary(scope.network, NULL, ULNA_LESS, l->now[STEP], l->now[LIMIT]);
+        ulna_add_binary(scope.network, NULL, ULNA_LESS, l->now[INDEX], l->now[LIMIT]);
     ulna_add_output(scope.network, ULNA_AUTO_ID, NULL,
-                    ulna_add_binary(scope.network, NULL, ULNA_AND, is_early, l->now[GOES_ON]));
+                    ulna_add_binary(scope.network, NULL, ULNA_AND, is_early, l->now[KEEP_GOING]));
     return scope.network;
 }
 
@@ -194,9 +195,10 @@ static void give_results(const loop *l, const ulna_tensor *const *last,
         *results++ = l->states[i].ends_optional ? whole : ulna_onnx_unwrap(node, whole);
     }
     for (size_t i = 0; i < l->given->scan_output_count; i++, value += 2) {
-        *results++ = l->given->stays_flat
-                         ? value[0]
-                         : reshape(node, value[0], JOIN(node, as_list(node, last[STEP]), value[1]));
+        *results++ =
+            l->given->stays_flat
+                ? value[0]
+                : reshape(node, value[0], JOIN(node, as_list(node, last[INDEX]), value[1]));
     }
 }
 
@@ -212,14 +214,15 @@ static bool lay_out(loop *l) {
     l->changing_count = l->first_scan_output + (2 * given->scan_output_count);
     l->start = ULNA_ONNX_NEW(node, const ulna_tensor *, l->changing_count);
     l->now = ULNA_ONNX_NEW(node, const ulna_tensor *, l->changing_count);
-    l->turn.values =
+    l->iteration.values =
         ULNA_ONNX_NEW(node, const ulna_tensor *, given->state_count + given->scan_output_count);
-    if (!l->states || !l->start || !l->now || !l->turn.values) {
+    if (!l->states || !l->start || !l->now || !l->iteration.values) {
         return false;
     }
-    l->start[STEP] = integer(node, 0);
-    l->start[GOES_ON] = given->goes_on ? as_scalar(node, cast(node, given->goes_on, ULNA_BOOL))
-                                       : scalar(node, ULNA_BOOL, 1);
+    l->start[INDEX] = integer(node, 0);
+    l->start[KEEP_GOING] = given->keep_going
+                               ? as_scalar(node, cast(node, given->keep_going, ULNA_BOOL))
+                               : scalar(node, ULNA_BOOL, 1);
     l->start[LIMIT] = given->limit ? as_scalar(node, cast(node, given->limit, ULNA_INT64))
                                    : integer(node, INT64_MAX);
     const ulna_tensor **value = l->start + STATES;
@@ -243,6 +246,6 @@ const ulna_tensor **ulna_onnx_repeat(ulna_onnx_node *node, const ulna_onnx_repet
     }
     ulna_add_while(node->network, NULL, values, l.changing_count + l.closure.tensors.count, &desc,
                    l.now, l.changing_count);
-    give_results(&l, l.now, l.turn.values);
-    return ulna_graph_ok(node->network) ? l.turn.values : NULL;
+    give_results(&l, l.now, l.iteration.values);
+    return ulna_graph_ok(node->network) ? l.iteration.values : NULL;
 }

@@ -1,13 +1,13 @@
 // Resizing, and sampling at grids and boxes.
 #include "formats/onnx/mapping.h"
 
-// In the order of ulna_interpolation. Older opsets use the second three names.
+// Older opsets use the last two names.
 static ulna_interpolation read_interpolation(ulna_onnx_node *node, ulna_interpolation fallback) {
-    static const char *const names[] = {"nearest",  "linear",  "cubic", "nearest",
-                                        "bilinear", "bicubic", NULL};
-    return ulna_onnx_has(node, "mode")
-               ? (ulna_interpolation)(ulna_onnx_choice(node, "mode", names) % 3)
-               : fallback;
+    static const char *const names[] = {"nearest", "linear", "cubic", "bilinear", "bicubic", NULL};
+    static const ulna_interpolation modes[] = {ULNA_SAMPLE_NEAREST, ULNA_SAMPLE_LINEAR,
+                                               ULNA_SAMPLE_CUBIC, ULNA_SAMPLE_LINEAR,
+                                               ULNA_SAMPLE_CUBIC};
+    return ulna_onnx_has(node, "mode") ? modes[ulna_onnx_choice(node, "mode", names)] : fallback;
 }
 
 // ONNX Runtime truncates a linear interpolation of integers, where the layer would round it.

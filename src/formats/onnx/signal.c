@@ -116,9 +116,9 @@ static const ulna_tensor *map_mel_weight_matrix(ulna_onnx_node *node) {
     const ulna_tensor *row = count_to(node, with_number(node, ULNA_ADD, half, 1));
     const ulna_tensor *bins = UNSQUEEZE(node, cast(node, row, type), -1);
     const ulna_tensor *corners = cast(node, mel_corners(node), type);
-    const ulna_tensor *starts = slice(node, corners, INTEGERS(node, 0), INTEGERS(node, -2), NULL);
-    const ulna_tensor *peaks = slice(node, corners, INTEGERS(node, 1), INTEGERS(node, -1), NULL);
-    const ulna_tensor *ends = slice(node, corners, INTEGERS(node, 2), INTEGERS(node, TO_END), NULL);
+    const ulna_tensor *starts = sublist(node, corners, 0, -2);
+    const ulna_tensor *peaks = sublist(node, corners, 1, -1);
+    const ulna_tensor *ends = sublist(node, corners, 2, TO_END);
     const ulna_tensor *height = binary(node, ULNA_MIN, mel_side(node, bins, peaks, starts, true),
                                        mel_side(node, bins, peaks, ends, false));
     return as_output(node, unary(node, ULNA_RELU, height));

@@ -36,20 +36,22 @@ void ulna_onnx_add_fork(ulna_onnx_node *node, const ulna_onnx_fork *fork);
 
 // ---- repeating.c
 
-typedef struct ulna_onnx_turn {
-    const ulna_tensor *step, *goes_on; // scalars; a turn may replace the second
-    // The states, which a turn replaces, and after them room for its item of each scan output.
+typedef struct ulna_onnx_iteration {
+    const ulna_tensor *index, *keep_going; // scalars; an iteration may replace the second
+    // The states, which an iteration replaces, and after them room for its item of each scan
+    // output.
     const ulna_tensor **values;
-} ulna_onnx_turn;
+} ulna_onnx_iteration;
 
 typedef struct ulna_onnx_repetition {
-    const ulna_tensor *limit, *goes_on; // either may be NULL
-    const ulna_tensor *const *states;   // which may be containers
+    const ulna_tensor *limit, *keep_going; // either may be NULL
+    const ulna_tensor *const *states;      // which may be containers
     size_t state_count, scan_output_count;
     const ulna_shape *declared; // of each scan output's items; may be NULL
     bool stays_flat;            // a scan output is a list of elements, so its items may differ
     // Gets a copy of the node within the body. It may be called again.
-    void (*add_turn)(ulna_onnx_node *inner, ulna_onnx_turn *turn, const void *context);
+    void (*add_iteration)(ulna_onnx_node *inner, ulna_onnx_iteration *iteration,
+                          const void *context);
     const void *context;
 } ulna_onnx_repetition;
 

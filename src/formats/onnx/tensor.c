@@ -59,9 +59,9 @@ int64_t ulna_onnx_element_code(const char *name) {
     return -1;
 }
 
-// Steps into a container of that kind, if the type is one.
-static bool enter(ulna_onnx_importer *importer, ulna_proto *type, uint32_t kind) {
-    const ulna_proto container = ulna_onnx_message(importer, *type, kind);
+// If the type is a container, held in that field, replaces it by the type of its contents.
+static bool enter(ulna_onnx_importer *importer, ulna_proto *type, uint32_t field) {
+    const ulna_proto container = ulna_onnx_message(importer, *type, field);
     if (container.bytes.data) {
         *type = ulna_onnx_message(importer, container, CONTAINED_TYPE);
     }

@@ -9,10 +9,6 @@ static int32_t constant_axis(ulna_tflite_op *op, const ulna_tensor *axis) {
     return (int32_t)value;
 }
 
-static const ulna_tensor *product(ulna_tflite_op *op, const ulna_tensor *sizes) {
-    return reduce(op, ULNA_REDUCE_PRODUCT, sizes, NULL, true);
-}
-
 ulna_tflite_axis_view ulna_tflite_view_on_axis(ulna_tflite_op *op, const ulna_tensor *x,
                                                const ulna_tensor *axis) {
     const bool may_be_one = count_of(axis) == 1 || count_of(axis) == ULNA_UNKNOWN;
@@ -28,8 +24,8 @@ ulna_tflite_axis_view ulna_tflite_view_on_axis(ulna_tflite_op *op, const ulna_te
     const ulna_tensor *length = gather(op, shape, at, 0); // fails the run if there is no such axis
     const ulna_tensor *before = slice(op, shape, INTEGERS(op, 0), at, NULL);
     const ulna_tensor *rest = slice(op, shape, at, INTEGERS(op, TO_END), NULL);
-    const ulna_tensor *after = slice(op, rest, INTEGERS(op, 1), INTEGERS(op, TO_END), NULL);
-    const ulna_tensor *sizes = JOIN(op, product(op, before), length, product(op, after));
+    const ulna_tensor *after = sublist(op, rest, 1, TO_END);
+    const ulna_tensor *sizes = JOIN(op, product_of(op, before), length, product_of(op, after));
     return (ulna_tflite_axis_view){.x = reshape(op, x, sizes),
                                    .axis = 1,
                                    .before = before,

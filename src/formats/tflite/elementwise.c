@@ -88,13 +88,13 @@ static void map_fake_quant(ulna_tflite_op *op) {
         REJECT(op, "it needs 2 to 16 bits and a minimum below its maximum");
         return;
     }
-    const float steps =
+    const float highest =
         (float)((1 << bits) - (ulna_flat_byte(op->options, NARROW_RANGE, 0) ? 2 : 1));
-    const float scale = (max - min) / steps;
-    const float zero = roundf(fminf(fmaxf(-min / scale, 0), steps));
+    const float scale = (max - min) / highest;
+    const float zero = roundf(fminf(fmaxf(-min / scale, 0), highest));
     const float low = -zero * scale;
     const ulna_unary_desc stages[] = {
-        {ULNA_CLAMP, low, (steps - zero) * scale},
+        {ULNA_CLAMP, low, (highest - zero) * scale},
         {ULNA_LINEAR, 1, -low},
         {ULNA_LINEAR, 1 / scale, 0.5F},
         {ULNA_FLOOR},

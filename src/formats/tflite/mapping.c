@@ -1,4 +1,4 @@
-// Finding an operator's mapping, and the steps that mappings share.
+// Finding an operator's mapping, and the helpers that mappings share.
 #include "formats/tflite/reader.h"
 
 #include <string.h>

@@ -57,7 +57,7 @@ static void map_depthwise(ulna_tflite_op *op) {
 // The output's shape comes first, then the weights, the input and the bias.
 static const ulna_tensor *convolve_transposed(ulna_tflite_op *op, const ulna_tensor *weights,
                                               ulna_window window) {
-    const ulna_tensor *size = slice(op, op->inputs[0], INTEGERS(op, 1), INTEGERS(op, -1), NULL);
+    const ulna_tensor *size = sublist(op, op->inputs[0], 1, -1);
     return ulna_add_conv_transpose(op->network, NULL, op->inputs[2], weights,
                                    bias_at(op, 3, op->inputs[2]), size,
                                    &(ulna_conv_transpose_desc){.window = window});

@@ -46,7 +46,8 @@ static void map_conv_transpose(ulna_tflite_op *op) {
 
 // ---- Pooling and unpooling. An index counts the taps of its own window, row by row.
 
-static ulna_pool_desc tiles_of(ulna_tflite_op *op) {
+// The windows must lie side by side.
+static ulna_pool_desc read_pool(ulna_tflite_op *op) {
     const ulna_pool_desc desc = {.function = ULNA_POOL_MAX,
                                  .size = {option(op, FILTER_HEIGHT), option(op, FILTER_WIDTH)},
                                  .window = window_of(op)};
@@ -71,7 +72,7 @@ static const ulna_tensor *tap_of(ulna_tflite_op *op, const ulna_tensor *position
 
 static void map_max_pool(ulna_tflite_op *op) {
     ulna_network *network = op->network;
-    const ulna_pool_desc desc = tiles_of(op);
+    const ulna_pool_desc desc = read_pool(op);
     const ulna_unary_desc activation = ulna_tflite_clamp(op, option(op, ACTIVATION));
     const ulna_tensor *y = ulna_add_pool(network, NULL, op->inputs[0], &desc);
     op->outputs[0] = activate(op, y, activation);
@@ -86,7 +87,7 @@ static void map_max_pool(ulna_tflite_op *op) {
 
 // Each element is spread over two new axes for its window, and kept at its own tap.
 static void map_unpool(ulna_tflite_op *op) {
-    const ulna_pool_desc desc = tiles_of(op);
+    const ulna_pool_desc desc = read_pool(op);
     const int64_t height = desc.size[0];
     const int64_t width = desc.size[1];
     const ulna_tensor *x = op->inputs[0];

@@ -85,17 +85,17 @@ void ulna_tflite_output_handle(ulna_tflite_op *op, size_t index, ulna_tflite_var
 
 // ---- One operator
 
-typedef struct step {
+typedef struct operation {
     ulna_tflite_op op;
-    ulna_flat_table code; // its OperatorCode
-    const char *kind;
+    ulna_flat_table code;               // its OperatorCode
+    const char *name;                   // such as "CONV_2D"
     const ulna_tflite_mapping *mapping; // NULL if there is none
     ulna_tflite_tensor *results;        // one for each output
     ulna_tensor_info *declared;
     char reason[ULNA_MESSAGE_SIZE]; // why it must be a StandIn
-} step;
+} operation;
 
-static void identify(step *current) {
+static void identify(operation *current) {
     ulna_tflite_reader *reader = current->op.scope->reader;
     const ulna_flat_table table = ulna_flat_table_at(
         reader->codes, (uint32_t)ulna_flat_int(current->op.table, OPERATOR_CODE, 0));
@@ -103,16 +103,16 @@ static void identify(step *current) {
     const int32_t code = (int32_t)ulna_max_int(ulna_flat_byte(table, CODE_OLD_BUILTIN, 0),
                                                ulna_flat_int(table, CODE_BUILTIN, 0));
     const bool is_custom = code == BUILTIN_CUSTOM;
-    const char *kind = is_custom ? ulna_flat_text(table, CODE_CUSTOM) : NULL;
-    kind = kind && *kind ? kind : ulna_tflite_builtin_name(code);
-    kind = kind ? kind : ulna_arena_format(&reader->arena, "BUILTIN_%d", (int)code);
-    current->kind = ulna_graph_check(reader->root, (void *)kind) ? kind : "";
+    const char *name = is_custom ? ulna_flat_text(table, CODE_CUSTOM) : NULL;
+    name = name && *name ? name : ulna_tflite_builtin_name(code);
+    name = name ? name : ulna_arena_format(&reader->arena, "BUILTIN_%d", (int)code);
+    current->name = ulna_graph_check(reader->root, (void *)name) ? name : "";
     current->code = table;
-    current->mapping = ulna_tflite_find_mapping(current->kind, is_custom);
+    current->mapping = ulna_tflite_find_mapping(current->name, is_custom);
 }
 
 bool ulna_tflite_is_foreign(ulna_tflite_scope *scope, ulna_flat_table table) {
-    step current = {{.scope = scope, .table = table}};
+    operation current = {{.scope = scope, .table = table}};
     identify(&current);
     return !current.mapping;
 }
@@ -125,7 +125,7 @@ static void read_custom_options(ulna_tflite_op *op) {
     ulna_flat_spend(op->table.file, op->custom_options.size);
 }
 
-static void note_obstacle(step *current, const char *tensor, const char *obstacle) {
+static void note_obstacle(operation *current, const char *tensor, const char *obstacle) {
     if (obstacle && current->mapping) {
         (void)snprintf(current->reason, sizeof current->reason, "the tensor '%s' %s", tensor,
                        obstacle);
@@ -133,7 +133,7 @@ static void note_obstacle(step *current, const char *tensor, const char *obstacl
     }
 }
 
-static bool read_operands(step *current) {
+static bool read_operands(operation *current) {
     ulna_tflite_op *op = &current->op;
     ulna_tflite_reader *reader = op->scope->reader;
     op->input_indices = ulna_flat_ints(op->table, OPERATOR_INPUTS);
@@ -169,20 +169,20 @@ static bool read_operands(step *current) {
 }
 
 // LiteRT gives these results the type of their operands, whatever the file says.
-static void settle_type(step *current) {
+static void settle_type(operation *current) {
     const ulna_tflite_op *op = &current->op;
-    const char *kind = current->kind;
-    const bool follows = !strcmp(kind, "ADD") || !strcmp(kind, "SUB") || !strcmp(kind, "DIV");
+    const char *name = current->name;
+    const bool follows = !strcmp(name, "ADD") || !strcmp(name, "SUB") || !strcmp(name, "DIV");
     if (follows && op->inputs[1]->type != current->declared->type) {
         ulna_tflite_retype(op->scope, current->results, op->inputs[1]->type);
         *current->declared = current->results->info;
     }
 }
 
-static void map(step *current) {
+static void map(operation *current) {
     ulna_tflite_op *op = &current->op;
     const ulna_tflite_mapping *mapping = current->mapping;
-    ulna_tflite_read_options(op, current->kind, current->code);
+    ulna_tflite_read_options(op, current->name, current->code);
     for (size_t i = 0; i < mapping->inputs; i++) {
         if (!op->inputs[i]) {
             REJECT(op, "its input %zu is missing", i);
@@ -195,7 +195,7 @@ static void map(step *current) {
     }
     op->variant = mapping->variant;
     settle_type(current);
-    ulna_tflite_settle_scales(op, current->kind, current->declared);
+    ulna_tflite_settle_scales(op, current->name, current->declared);
     if (ulna_graph_ok(op->network)) {
         mapping->map(op);
     }
@@ -213,10 +213,10 @@ static bool has_rank(const ulna_tflite_tensor *tensor) {
     return tensor->stored_shape.rank > 0 || ulna_flat_byte(tensor->table, TENSOR_HAS_RANK, 0);
 }
 
-static void stand_in(step *current) {
+static void stand_in(operation *current) {
     ulna_tflite_op *op = &current->op;
     ulna_tflite_reader *reader = op->scope->reader;
-    const ulna_stand_in_desc desc = {current->kind, *current->reason ? current->reason : NULL,
+    const ulna_stand_in_desc desc = {current->name, *current->reason ? current->reason : NULL,
                                      op->custom_options};
     for (size_t i = 0; i < op->output_count; i++) {
         if (!has_rank(&current->results[i])) {
@@ -231,11 +231,11 @@ static void stand_in(step *current) {
     if (op->output_count == 0 && op->network == reader->root) {
         ulna_graph_append_in(reader->root, &reader->arena, &reader->effects, op->outputs[0]);
     } else if (op->output_count == 0) {
-        REFUSE(op, "%s is not supported here. %s", current->kind, current->reason);
+        REFUSE(op, "%s is not supported here. %s", current->name, current->reason);
     }
 }
 
-static void map_or_stand_in(step *current, const ulna_origin *origin) {
+static void map_or_stand_in(operation *current, const ulna_origin *origin) {
     ulna_network *network = current->op.network;
     ulna_set_origin(network, origin);
     if (current->mapping) {
@@ -256,7 +256,7 @@ static void map_or_stand_in(step *current, const ulna_origin *origin) {
     stand_in(current);
 }
 
-static void bind_outputs(step *current) {
+static void bind_outputs(operation *current) {
     ulna_tflite_op *op = &current->op;
     for (size_t i = 0; i < op->output_count; i++) {
         const ulna_tflite_tensor *result = &current->results[i];
@@ -279,18 +279,18 @@ static void bind_outputs(step *current) {
 
 void ulna_tflite_read_operators(ulna_tflite_scope *scope) {
     for (size_t i = 0; i < scope->operators.count && ulna_tflite_ok(scope->reader); i++) {
-        step current = {{.network = scope->network,
-                         .scope = scope,
-                         .table = ulna_flat_table_at(scope->operators, i)}};
+        operation current = {{.network = scope->network,
+                              .scope = scope,
+                              .table = ulna_flat_table_at(scope->operators, i)}};
         identify(&current);
         read_custom_options(&current.op);
         if (read_operands(&current)) {
-            const char *name = current.op.output_count ? current.results[0].name : "";
-            map_or_stand_in(&current, &(ulna_origin){current.kind, name, i});
+            const char *output = current.op.output_count ? current.results[0].name : "";
+            map_or_stand_in(&current, &(ulna_origin){current.name, output, i});
             bind_outputs(&current);
         }
         ulna_error *error = &scope->network->family->error;
-        ulna_error_within(error, error->status, "operator %zu (%s)", i, current.kind);
+        ulna_error_within(error, error->status, "operator %zu (%s)", i, current.name);
     }
     ulna_set_origin(scope->network, NULL);
 }

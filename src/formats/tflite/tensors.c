@@ -189,17 +189,17 @@ static bool blockwise(ulna_tflite_scope *scope, ulna_flat_table table, ulna_tfli
 static const char *read_quantization(ulna_tflite_scope *scope, ulna_tflite_tensor *tensor) {
     ulna_tflite_reader *reader = scope->reader;
     const ulna_flat_table table = ulna_flat_child(tensor->table, TENSOR_QUANTIZATION);
-    const int kind = ulna_flat_byte(table, QUANTIZATION_DETAILS_TYPE, DETAILS_NONE);
+    const int details_type = ulna_flat_byte(table, QUANTIZATION_DETAILS_TYPE, DETAILS_NONE);
     const char *unknown =
         ulna_tflite_unknown_field(reader, table, "QuantizationParameters", QUANTIZATION_FIELDS);
-    if (unknown || (kind == DETAILS_NONE && !ulna_type_is_integer(tensor->info.type))) {
+    if (unknown || (details_type == DETAILS_NONE && !ulna_type_is_integer(tensor->info.type))) {
         return unknown;
     }
-    if (kind == DETAILS_NONE) {
+    if (details_type == DETAILS_NONE) {
         tensor->info.quantization = affine(reader, table, tensor->info.shape.rank);
         return NULL;
     }
-    if (kind != DETAILS_BLOCKWISE || !ulna_type_is_integer(tensor->info.type)) {
+    if (details_type != DETAILS_BLOCKWISE || !ulna_type_is_integer(tensor->info.type)) {
         return "has a kind of quantisation (QuantizationDetails) that Ulna lacks";
     }
     const ulna_flat_table details = ulna_flat_child(table, QUANTIZATION_DETAILS);

@@ -172,19 +172,9 @@ static ulna_flat_table open_reader(ulna_tflite_reader *reader, ulna_network *net
     return ulna_flat_open(&reader->file, bytes);
 }
 
-// Damage replaces any other error, as its likely cause.
 static void close_reader(ulna_tflite_reader *reader) {
-    ulna_error *error = &reader->root->family->error;
     ulna_arena_free(&reader->arena);
-    if (reader->file.allowance == 0) {
-        ulna_error_set(error, ULNA_LIMIT_EXCEEDED,
-                       "the TFLite file refers to its own parts too many times over");
-    } else if (reader->file.is_damaged) {
-        ulna_error_set(error, ULNA_INVALID_MODEL,
-                       "the TFLite file is cut off or damaged: it refers to data that is not "
-                       "within its %zu bytes",
-                       reader->file.bytes.size);
-    }
+    ulna_flat_status(&reader->file, "TFLite", &reader->root->family->error);
 }
 
 // They all draw on one allowance. Of two with one name, the first counts.

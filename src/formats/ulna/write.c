@@ -33,54 +33,78 @@ static ulna_list all_entries(ulna_optimizer *first) {
     return all;
 }
 
-static void write_packed(ulna_optimizer *optimizer, const ulna_blob *encoded, const char *path) {
+// A file as the pieces that are written one after another. The first is its header.
+typedef struct draft {
+    ulna_saved_header header;
+    ulna_bytes *parts;
+    size_t part_count;
+} draft;
+
+// Returns its offset.
+static uint64_t append(draft *file, ulna_bytes part) {
+    const uint64_t offset = file->header.file_size;
+    file->parts[file->part_count++] = part;
+    file->header.file_size += part.size;
+    return offset;
+}
+
+// Fills in a row for each entry. Bytes that several entries share are appended once.
+static void append_packed(ulna_optimizer *optimizer, draft *file, const ulna_list *entries,
+                          ulna_saved_entry *rows) {
     static const char padding[ULNA_CACHE_LINE];
-    const ulna_list all = all_entries(optimizer);
-    const ulna_list *entries = &all;
-    // Rows by their bytes, which signatures share.
-    ulna_map written = {.arena = &optimizer->scratch};
+    ulna_map rows_by_bytes = {.arena = &optimizer->scratch};
+    for (size_t i = 0; i < entries->count; i++) {
+        const ulna_packed *packed = entries->items[i];
+        const ulna_bytes *bytes = &packed->prepared.bytes;
+        const ulna_bytes key = {bytes, sizeof *bytes};
+        const ulna_saved_entry *earlier = ulna_map_get(&rows_by_bytes, key);
+        const uint64_t offset = earlier ? earlier->offset : append(file, *bytes);
+        rows[i] = ulna_saved_entry_of(packed->file_key, &packed->prepared, offset);
+        if (!earlier) {
+            append(file, (ulna_bytes){padding,
+                                      ulna_round_up(bytes->size, ULNA_CACHE_LINE) - bytes->size});
+            ulna_graph_remember(optimizer->network, &rows_by_bytes, key, &rows[i]);
+        }
+    }
+}
+
+// The packed weights, then their table, then the note.
+static void append_entries(ulna_optimizer *optimizer, draft *file, const ulna_list *entries) {
     const ulna_error note = describe_backends(optimizer->model);
     const size_t rows_size = entries->count * sizeof(ulna_saved_entry);
     const size_t note_size = strlen(note.message) + 1;
-    ulna_saved_entry *table = (void *)ULNA_SCRATCH_NEW(optimizer, char, rows_size + note_size);
-    ulna_bytes *parts = ULNA_SCRATCH_NEW(optimizer, ulna_bytes, 3 + (2 * entries->count));
+    ulna_saved_entry *rows = (void *)ULNA_SCRATCH_NEW(optimizer, char, rows_size + note_size);
+    if (!rows) {
+        return;
+    }
+    append_packed(optimizer, file, entries, rows);
+    memcpy(rows + entries->count, note.message, note_size);
+    const ulna_bytes table = {rows, rows_size + note_size};
+    ulna_saved_header *header = &file->header;
+    header->table_offset = append(file, table);
+    header->table_checksum = ulna_checksum(table);
+    header->entry_count = entries->count;
+    header->note_offset = header->table_offset + rows_size;
+    header->unpacked_digest = ulna_digest_unpacked(optimizer);
+    header->header_checksum = ulna_header_checksum(header);
+}
+
+static void write_packed(ulna_optimizer *optimizer, const ulna_blob *encoded, const char *path) {
+    const ulna_list entries = all_entries(optimizer);
+    // The header, the rest of `encoded` and the table; and each entry's bytes and padding.
+    draft file = {.header = *(const ulna_saved_header *)encoded->data,
+                  .parts = ULNA_SCRATCH_NEW(optimizer, ulna_bytes, 3 + (2 * entries.count))};
     if (!ulna_optimizer_ok(optimizer)) {
         return;
     }
-    ulna_saved_header header = *(const ulna_saved_header *)encoded->data;
-    size_t count = 0;
-    parts[count++] = (ulna_bytes){&header, sizeof header};
-    parts[count++] =
-        (ulna_bytes){(const char *)encoded->data + sizeof header, encoded->size - sizeof header};
-    for (size_t i = 0; i < entries->count; i++) {
-        const ulna_packed *packed = entries->items[i];
-        const ulna_bytes bytes = packed->prepared.bytes;
-        const size_t padded = ulna_round_up(bytes.size, ULNA_CACHE_LINE);
-        table[i] = ulna_saved_entry_of(packed->file_key, &packed->prepared, header.file_size);
-        const ulna_bytes key = {&packed->prepared.bytes, sizeof bytes};
-        const ulna_saved_entry *earlier = ulna_map_get(&written, key);
-        if (earlier) {
-            table[i].offset = earlier->offset;
-            continue;
-        }
-        ulna_graph_remember(optimizer->network, &written, key, &table[i]);
-        parts[count++] = bytes;
-        parts[count++] = (ulna_bytes){padding, padded - bytes.size};
-        header.file_size += padded;
-    }
-    if (entries->count) {
-        memcpy(table + entries->count, note.message, note_size);
-        parts[count] = (ulna_bytes){table, rows_size + note_size};
-        header.table_checksum = ulna_checksum(parts[count++]);
-        header.table_offset = header.file_size;
-        header.entry_count = entries->count;
-        header.note_offset = header.table_offset + rows_size;
-        header.file_size = header.note_offset + note_size;
-        header.unpacked_digest = ulna_digest_unpacked(optimizer);
-        header.header_checksum = ulna_header_checksum(&header);
+    file.parts[file.part_count++] = (ulna_bytes){&file.header, sizeof file.header};
+    file.parts[file.part_count++] = (ulna_bytes){(const char *)encoded->data + sizeof file.header,
+                                                 encoded->size - sizeof file.header};
+    if (entries.count) {
+        append_entries(optimizer, &file, &entries);
     }
     if (ulna_optimizer_ok(optimizer)) {
-        ulna_write_file(path, parts, count, true, optimizer->error);
+        ulna_write_file(path, file.parts, file.part_count, true, optimizer->error);
     }
 }
 

@@ -63,8 +63,8 @@ def convolutional():
 def recurrent():
     text = """(int64[length, batch] ids) => (float[length, batch, 10] y) {
         x = Gather(words, ids)
-        ways = LSTM<hidden_size = 16, direction = "bidirectional">(x, w1, r1, b1)
-        beside = Transpose<perm = [0, 2, 1, 3]>(ways)
+        directions = LSTM<hidden_size = 16, direction = "bidirectional">(x, w1, r1, b1)
+        beside = Transpose<perm = [0, 2, 1, 3]>(directions)
         joined = Reshape(beside, merged)
         way = GRU<hidden_size = 32, linear_before_reset = 1>(joined, w2, r2, b2)
         hidden = Squeeze(way, second)

@@ -18,10 +18,10 @@ COEFFICIENTS = {
 def draw_layer(rng, op, direction):
     """All of its inputs, its number of outputs, and its attributes."""
     time, batch, features, units = (int(n) for n in rng.integers([2, 2, 1, 1], [6, 4, 40, 20]))
-    ways, rows = 1 + (direction == "bidirectional"), GATES[op] * units
-    shapes = [(time, batch, features), (ways, rows, features), (ways, rows, units)]
-    shapes += [(ways, 2 * rows), (batch,), (ways, batch, units)]
-    shapes += [(ways, batch, units), (ways, 3 * units)] * (op == "LSTM")
+    directions, rows = 1 + (direction == "bidirectional"), GATES[op] * units
+    shapes = [(time, batch, features), (directions, rows, features), (directions, rows, units)]
+    shapes += [(directions, 2 * rows), (batch,), (directions, batch, units)]
+    shapes += [(directions, batch, units), (directions, 3 * units)] * (op == "LSTM")
     inputs = [rng.uniform(-0.4, 0.4, shape).astype(np.float32) for shape in shapes]
     inputs[4] = rng.integers(0, time + 1, batch, np.int32)
     return inputs, 2 + (op == "LSTM"), {"hidden_size": units, "direction": direction}

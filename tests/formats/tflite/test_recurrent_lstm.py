@@ -88,12 +88,14 @@ def test_bidirectional_lstm(seed):
     options["time_major"] = bool(seed // 2 % 2)
     batch = 1 if merge and not options["time_major"] else batch
     shape = (3, batch, features) if options["time_major"] else (batch, 3, features)
-    ways = [draw_weights(rng, variant, features, units, outputs) for _ in range(4)]
-    inputs = [graph.input(floats(rng, *shape)), *constants(graph, ways[0][:17])]
-    inputs += constants(graph, ways[1][:17])
+    directions = [draw_weights(rng, variant, features, units, outputs) for _ in range(4)]
+    inputs = [graph.input(floats(rng, *shape)), *constants(graph, directions[0][:17])]
+    inputs += constants(graph, directions[1][:17])
     inputs += [graph.variable("float32", (batch, size)) for size in (outputs, units) * 2]
     inputs.append(graph.input(floats(rng, *shape)) if auxiliary else None)
-    inputs += constants(graph, ways[2][:4] + ways[3][:4] if auxiliary == 2 else [None] * 8)
+    inputs += constants(
+        graph, directions[2][:4] + directions[3][:4] if auxiliary == 2 else [None] * 8
+    )
     out = ["float32"] * (2 - merge)
     graph.output(*graph.op("BIDIRECTIONAL_SEQUENCE_LSTM", *inputs, out=out, **options))
     check(graph, more_runs(rng, graph))

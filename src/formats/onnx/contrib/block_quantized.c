@@ -1,4 +1,4 @@
-// Weights and tables of 2, 4 or 8 bits with a scale for each block. They stay narrow wherever
+// Weights and tables of 2, 4 or 8 bits with a scale for each block. They stay quantised wherever
 // their scales are fixed.
 #include "formats/onnx/contrib/packed.h"
 #include "formats/onnx/encoding.h"
@@ -78,9 +78,9 @@ static const ulna_tensor *multiply_by_floats(ulna_onnx_node *node, const block_m
     }
     const ulna_tensor *numbers = ulna_add_slice_by_size(
         node->network, NULL, m->numbers, INTEGERS(node, 0, 0), INTEGERS(node, m->rows, m->depth));
-    const ulna_tensor *steps = binary(node, ULNA_SUB, cast(node, numbers, type), zero_points);
+    const ulna_tensor *centred = binary(node, ULNA_SUB, cast(node, numbers, type), zero_points);
     const ulna_tensor *weights =
-        binary(node, ULNA_MUL, steps, gather(node, by_block(node, m, SCALES), blocks, 1));
+        binary(node, ULNA_MUL, centred, gather(node, by_block(node, m, SCALES), blocks, 1));
     return ulna_add_fully_connected(node->network, NULL, node->inputs[X], weights,
                                     node->inputs[BIAS]);
 }
@@ -90,8 +90,8 @@ static const ulna_tensor *multiply_by_floats(ulna_onnx_node *node, const block_m
 static const ulna_tensor *zero_point_share(ulna_onnx_node *node, const block_matrix *m,
                                            const ulna_tensor *x) {
     const ulna_tensor *middle = cast(node, m->zero_points, type_of(x));
-    const ulna_tensor *steps = binary(node, ULNA_SUB, middle, by_block(node, m, ZERO_POINTS));
-    const ulna_tensor *offsets = binary(node, ULNA_MUL, steps, by_block(node, m, SCALES));
+    const ulna_tensor *centred = binary(node, ULNA_SUB, middle, by_block(node, m, ZERO_POINTS));
+    const ulna_tensor *offsets = binary(node, ULNA_MUL, centred, by_block(node, m, SCALES));
     const ulna_tensor *shape =
         JOIN(node, dims_of(node, x, 0, -1), INTEGERS(node, m->blocks, m->block_size));
     const ulna_tensor *sums =

@@ -88,9 +88,9 @@ static const ulna_tensor *map_rotary_embedding(ulna_onnx_node *node) {
         return REJECT(node, "rotary_embedding_dim is %d, which makes no pairs", turned);
     }
     if (need_rank(node, positions) < 2) { // that of the first token
-        const ulna_tensor *steps = count_to(node, length_of(node, x, -2));
+        const ulna_tensor *offsets = count_to(node, length_of(node, x, -2));
         const ulna_tensor *first = as_scalar(node, cast(node, positions, ULNA_INT64));
-        positions = UNSQUEEZE(node, binary(node, ULNA_ADD, first, steps), 0);
+        positions = UNSQUEEZE(node, binary(node, ULNA_ADD, first, offsets), 0);
     }
     const ulna_tensor *cosines = as_pairs(node, node->inputs[2], turned / 2);
     const ulna_tensor *sines = as_pairs(node, node->inputs[3], turned / 2);

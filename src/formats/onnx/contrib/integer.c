@@ -24,9 +24,9 @@ static const ulna_tensor *map_dynamic_matmul(ulna_onnx_node *node) {
     if (y) {
         return y;
     }
-    const ulna_tensor *steps = MAP_AS(node, "DynamicQuantizeLinear", inputs[A]);
+    const ulna_tensor *q = MAP_AS(node, "DynamicQuantizeLinear", inputs[A]);
     const ulna_onnx_encoding found = {node->outputs[1], node->outputs[2]};
-    const ulna_tensor *a = ulna_onnx_dequantize(node, steps, &found, type_of(inputs[A]));
+    const ulna_tensor *a = ulna_onnx_dequantize(node, q, &found, type_of(inputs[A]));
     return dequantized_product(node, a, inputs[B], &encoding, inputs[BIAS]);
 }
 
@@ -69,24 +69,24 @@ static const ulna_tensor *map_matmul_to_float(ulna_onnx_node *node) {
 // From integers of [directions, inputs, gates] to floats of [directions, gates, inputs]. There is a
 // scale, and after it a zero point, for each direction, or for each direction and gate.
 static const ulna_tensor *lstm_weights(ulna_onnx_node *node, size_t input, size_t scale) {
-    const ulna_tensor *steps = node->inputs[input];
-    const ulna_tensor *shape = JOIN(node, length_list(node, steps, 0), INTEGERS(node, 1, -1));
+    const ulna_tensor *q = node->inputs[input];
+    const ulna_tensor *shape = JOIN(node, length_list(node, q, 0), INTEGERS(node, 1, -1));
     const ulna_onnx_encoding encoding = {reshape(node, node->inputs[scale], shape),
                                          reshape(node, node->inputs[scale + 1], shape)};
-    return TRANSPOSE(node, ulna_onnx_dequantize(node, steps, &encoding, ULNA_FLOAT32), 0, 2, 1);
+    return TRANSPOSE(node, ulna_onnx_dequantize(node, q, &encoding, ULNA_FLOAT32), 0, 2, 1);
 }
 
 // Whether the weights have 8 bits, and those scales and zero points can be a part of their type.
 static bool has_fixed_encoding(const ulna_onnx_node *node, size_t input, size_t scale) {
-    const ulna_tensor *steps = node->inputs[input];
+    const ulna_tensor *q = node->inputs[input];
     const ulna_tensor *scales = node->inputs[scale];
     const ulna_tensor *zero_points = node->inputs[scale + 1];
     bool is_fixed =
-        rank_of(steps) == 3 && (steps->type == ULNA_INT8 || steps->type == ULNA_UINT8) &&
-        has_values(scales) && has_values(zero_points) && zero_points->type == steps->type &&
+        rank_of(q) == 3 && (q->type == ULNA_INT8 || q->type == ULNA_UINT8) && has_values(scales) &&
+        has_values(zero_points) && zero_points->type == q->type &&
         ulna_shape_equal(&scales->shape, &zero_points->shape) &&
-        (rank_of(scales) == 1 || (rank_of(scales) == 2 && dim_of(scales, 1) == dim_of(steps, 2))) &&
-        dim_of(scales, 0) == dim_of(steps, 0) && count_of(scales) > 0;
+        (rank_of(scales) == 1 || (rank_of(scales) == 2 && dim_of(scales, 1) == dim_of(q, 2))) &&
+        dim_of(scales, 0) == dim_of(q, 0) && count_of(scales) > 0;
     for (size_t i = 0; is_fixed && i < ulna_tensor_count(scales); i++) {
         is_fixed = isnormal((float)ulna_load_real(scales, i)) && ulna_load_real(scales, i) > 0;
     }

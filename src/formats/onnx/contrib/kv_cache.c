@@ -40,18 +40,18 @@ const ulna_tensor *ulna_onnx_to_cache_type(ulna_onnx_node *node, const ulna_tens
     if (!scale) {
         return x;
     }
-    const ulna_tensor *steps =
+    const ulna_tensor *scaled =
         binary(node, ULNA_DIV, cast(node, x, ULNA_FLOAT32), as_list(node, scale));
-    ulna_onnx_encoding whole_steps = {scalar(node, ULNA_FLOAT32, 1)};
+    ulna_onnx_encoding unscaled = {scalar(node, ULNA_FLOAT32, 1)};
     if (type == ULNA_INT8) {
-        return ulna_onnx_quantize(node, steps, &whole_steps, type);
+        return ulna_onnx_quantize(node, scaled, &unscaled, type);
     }
-    whole_steps.zero_point = integer(node, NIBBLE_ZERO_POINT);
+    unscaled.zero_point = integer(node, NIBBLE_ZERO_POINT);
     const ulna_tensor *bytes = with_number(node, ULNA_DIV, length_list(node, x, 2), 2);
     const ulna_tensor *pairs =
-        reshape(node, steps, JOIN(node, dims_of(node, x, 0, 2), bytes, INTEGERS(node, 2)));
+        reshape(node, scaled, JOIN(node, dims_of(node, x, 0, 2), bytes, INTEGERS(node, 2)));
     return ulna_add_bitcast(node->network, NULL,
-                            ulna_onnx_quantize(node, pairs, &whole_steps, ULNA_UINT4), type, NULL);
+                            ulna_onnx_quantize(node, pairs, &unscaled, ULNA_UINT4), type, NULL);
 }
 
 const ulna_tensor *ulna_onnx_from_cache_type(ulna_onnx_node *node, const ulna_tensor *cache,
@@ -59,16 +59,16 @@ const ulna_tensor *ulna_onnx_from_cache_type(ulna_onnx_node *node, const ulna_te
     if (!scale) {
         return cache;
     }
-    ulna_onnx_encoding whole_steps = {scalar(node, ULNA_FLOAT32, 1)};
+    ulna_onnx_encoding unscaled = {scalar(node, ULNA_FLOAT32, 1)};
     if (type_of(cache) == ULNA_UINT8) {
         const ulna_tensor *depth = with_number(node, ULNA_MUL, length_list(node, cache, 3), 2);
         const ulna_tensor *shape = JOIN(node, dims_of(node, cache, 0, 3), depth);
         cache =
             reshape(node, ulna_add_bitcast(node->network, NULL, cache, ULNA_UINT4, NULL), shape);
-        whole_steps.zero_point = integer(node, NIBBLE_ZERO_POINT);
+        unscaled.zero_point = integer(node, NIBBLE_ZERO_POINT);
     }
     const ulna_tensor *rows = with_number(node, ULNA_MIN, extent_of(node, scale, 0, TO_END), heads);
     scale = reshape(node, scale, JOIN(node, rows, INTEGERS(node, 1, -1)));
-    return binary(node, ULNA_MUL, ulna_onnx_dequantize(node, cache, &whole_steps, ULNA_FLOAT32),
+    return binary(node, ULNA_MUL, ulna_onnx_dequantize(node, cache, &unscaled, ULNA_FLOAT32),
                   scale);
 }

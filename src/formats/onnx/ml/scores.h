@@ -7,10 +7,8 @@
 
 #include <math.h>
 
-// An attribute as a constant list, which is empty if it is absent. They are NULL only if the
-// network has failed. The second is float32 or float64, and is also found as a tensor under `name`
-// and
-// "_as_tensor".
+// An attribute as a constant list, which is empty if it is absent, and NULL only if the network has
+// failed. A real one is float32 or float64, and may also be given as NAME_as_tensor.
 const ulna_tensor *ulna_onnx_integer_attribute(ulna_onnx_node *node, const char *name);
 const ulna_tensor *ulna_onnx_real_attribute(ulna_onnx_node *node, const char *name);
 

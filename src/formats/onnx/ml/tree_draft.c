@@ -49,8 +49,8 @@ void ulna_onnx_set_branch(const ulna_onnx_tree_draft *draft, size_t index,
     node->test = (int32_t)modes[branch->mode].test;
     node->feature = (int32_t)branch->feature;
     node->nan_passes = (branch->nan_is_true || is_unequal) != is_opposite;
-    node->next[!is_opposite] = branch->if_true;
-    node->next[is_opposite] = branch->if_false;
+    node->next[false] = is_opposite ? branch->if_true : branch->if_false;
+    node->next[true] = is_opposite ? branch->if_false : branch->if_true;
     draft->thresholds[index] = branch->threshold;
 }
 
@@ -120,21 +120,24 @@ bool ulna_onnx_finish_trees(const ulna_onnx_tree_draft *draft, ulna_onnx_trees *
     tables->thresholds = new_list(draft, draft->type, count);
     tables->targets = draft->targets;
     tables->weights = draft->weights;
-    uint32_t *by_node = ULNA_ONNX_NEW(node, uint32_t, count); // for one thing after another
+    uint32_t *waiting = ULNA_ONNX_NEW(node, uint32_t, count);
     uint32_t *order = ULNA_ONNX_NEW(node, uint32_t, count);
     if (!ulna_graph_ok(node->network)) {
         return false;
     }
-    if (sort_nodes(draft, by_node, order) < count) {
+    if (sort_nodes(draft, waiting, order) < count) {
         return REJECT(node, "the branches of a tree make a cycle");
     }
+    // A forest may have millions of nodes, so each array reuses one that is done with.
+    uint32_t *places = waiting;
     for (uint32_t place = 0; place < count; place++) {
-        by_node[order[place]] = place;
+        places[order[place]] = place;
     }
-    copy_in_order(draft, by_node, tables);
-    ulna_measure_walks(tables->nodes->data, count, by_node);
+    copy_in_order(draft, places, tables);
+    uint32_t *walk_lengths = order;
+    ulna_measure_walks(tables->nodes->data, count, walk_lengths);
     for (size_t i = 0; i < draft->tree_count; i++) {
-        const uint32_t length = by_node[ulna_load_integer(tables->roots, i)];
+        const uint32_t length = walk_lengths[ulna_load_integer(tables->roots, i)];
         trees->longest_walk = (int32_t)ulna_max_int(trees->longest_walk, length);
     }
     return true;

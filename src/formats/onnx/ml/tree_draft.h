@@ -34,7 +34,7 @@ typedef struct ulna_onnx_tree_draft {
     const ulna_tensor *targets, *weights; // the layer's own
 } ulna_onnx_tree_draft;
 
-// Makes room for what the counts say. Like the last, it gives false if the network has failed.
+// Makes room for what the counts say. It gives false if the network has failed.
 bool ulna_onnx_begin_trees(ulna_onnx_tree_draft *draft);
 
 void ulna_onnx_set_branch(const ulna_onnx_tree_draft *draft, size_t index,
@@ -42,7 +42,7 @@ void ulna_onnx_set_branch(const ulna_onnx_tree_draft *draft, size_t index,
 void ulna_onnx_set_weight(const ulna_onnx_tree_draft *draft, size_t index, int64_t target,
                           double weight);
 
-// Puts each node before those that it leads to, or fails if they make a cycle.
+// Puts each node before those that it leads to, or fails and gives false for a cycle.
 bool ulna_onnx_finish_trees(const ulna_onnx_tree_draft *draft, ulna_onnx_trees *trees);
 
 #endif

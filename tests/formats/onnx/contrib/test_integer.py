@@ -69,12 +69,20 @@ def test_scales_for_each_matrix_whose_rank_only_the_run_knows():
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 def test_quantised_lstm(direction, per_channel, dtype):
     """It is within 8-bit rounding of ONNX Runtime."""
-    ways, units = 1 + (direction == "bidirectional"), 3
-    x, w, r = noise(0, 4, 2, 5), *(weights(ways, n, 4 * units, dtype=dtype) for n in (5, units))
-    scale = scales(ways, 4 * units) if per_channel else scales(ways)
+    directions, units = 1 + (direction == "bidirectional"), 3
+    x, w, r = (
+        noise(0, 4, 2, 5),
+        *(weights(directions, n, 4 * units, dtype=dtype) for n in (5, units)),
+    )
+    scale = scales(directions, 4 * units) if per_channel else scales(directions)
     zero = np.full(scale.shape, 60 * (dtype == np.uint8), dtype)
-    states = [noise(seed, ways, 2, units) for seed in (1, 2)]
-    rest = [noise(3, ways, 8 * units), np.int32([4, 2]), *states, noise(4, ways, 3 * units)]
+    states = [noise(seed, directions, 2, units) for seed in (1, 2)]
+    rest = [
+        noise(3, directions, 8 * units),
+        np.int32([4, 2]),
+        *states,
+        noise(4, directions, 3 * units),
+    ]
     options = {"direction": direction, "hidden_size": units, "clip": 3.0}
     inputs = [Fed(x), w, r, *rest, scale, zero, 2 * scale, zero]
     compare("DynamicQuantizeLSTM", inputs, "y h c", atol=0.02, **options)
