@@ -160,6 +160,19 @@ static void a_size_of_zero_in_a_target_copies(void **state) {
                         ulna_add_reshape(f->network, NULL, x, target, &(ulna_reshape_desc){true}));
 }
 
+// The target [0, 2] comes from an empty tensor, and copies the 3 rows of another.
+static void a_size_from_another_tensor_may_be_a_zero_that_copies(void **state) {
+    fixture *f = *state;
+    const ulna_tensor *x = open_input(f, SHAPE(-3, -2));
+    const ulna_tensor *empty =
+        fixture_input(f, INFO(ULNA_FLOAT32, ULNA_UNKNOWN, ULNA_UNKNOWN), NULL);
+    ulna_hint_shape(f->network, empty, SHAPE(0, 2));
+    const ulna_tensor *target = ulna_add_shape(f->network, NULL, empty, ULNA_INT64);
+    const ulna_tensor *y =
+        ulna_add_reshape(f->network, NULL, x, target, &(ulna_reshape_desc){true});
+    expect_same_results(f, ulna_add_shape(f->network, NULL, y, ULNA_INT64));
+}
+
 static void a_stride_does_not_rise_through_scales_for_each_row(void **state) {
     fixture *f = *state;
     const ulna_tensor *weights = fixture_constant(f, INFO(ULNA_FLOAT32, 1, 1, 1, 1), FLOATS(2));
@@ -201,6 +214,7 @@ int main(void) {
         FIXTURE_TEST(attention_broadcasts_as_its_parts_did),
         FIXTURE_TEST(an_older_plug_in_gets_no_attention_that_broadcasts),
         FIXTURE_TEST(a_size_of_zero_in_a_target_copies),
+        FIXTURE_TEST(a_size_from_another_tensor_may_be_a_zero_that_copies),
         FIXTURE_TEST(a_stride_does_not_rise_through_scales_for_each_row),
         FIXTURE_TEST(a_scale_stays_dropped_before_a_window_of_nothing_but_padding),
         FIXTURE_TEST(a_scale_stays_dropped_before_pooling_an_empty_image),

@@ -108,6 +108,17 @@ static void add_sources(const ulna_symbols *symbols, broadcast_size *size, int64
     }
 }
 
+bool ulna_zero_implies_zero(const ulna_symbols *symbols, ulna_term size, ulna_term other) {
+    if (size.kind != ULNA_TERM_SIZE || other.kind != ULNA_TERM_SIZE) {
+        return false;
+    }
+    broadcast_size both = {0};
+    add_sources(symbols, &both, other.value);
+    const size_t sources_of_other = both.count;
+    add_sources(symbols, &both, size.value);
+    return both.count == sources_of_other;
+}
+
 static ulna_bytes key_of(const broadcast_size *size) {
     return (ulna_bytes){size->sources, size->count * sizeof *size->sources};
 }

@@ -41,6 +41,9 @@ void ulna_learn(ulna_symbols *symbols, const ulna_tensor *tensor, const ulna_ter
 // broadcasting with one of them again gives the same name.
 ulna_term ulna_broadcast_sizes(ulna_symbols *symbols, ulna_term a, ulna_term b);
 
+// Whether `other` is 0 in every run in which `size` is: it is that size, or was broadcast with it.
+bool ulna_zero_implies_zero(const ulna_symbols *symbols, ulna_term size, ulna_term other);
+
 // Both take layers in an order in which they can run.
 void ulna_trace_dims(ulna_symbols *symbols, const ulna_node *node);
 void ulna_trace_elements(ulna_symbols *symbols, const ulna_node *node);

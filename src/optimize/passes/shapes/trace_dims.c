@@ -1,4 +1,5 @@
 // Follows unknown dimensions through layers. Each function leaves open what it cannot tell.
+#include "ops/ops.h"
 #include "optimize/passes/attention/inputs.h"
 #include "optimize/passes/layout/permute_layer.h"
 #include "optimize/passes/shapes/symbols.h"
@@ -137,21 +138,48 @@ static ulna_term size_of_open_axis(ulna_terms x, const ulna_terms *target, int32
     return sizes == 1 && have == need && need > 0 ? size : (ulna_term){0};
 }
 
-// A size in a target that is 0 in some run copies `x`'s own instead, and a -1 then makes up for it.
-// That takes an empty tensor for the size to come from. It is assumed not to happen where networks
-// rely on the size: in a target with no -1, for an image's height and width, and for what may be a
-// second name of `x`'s own.
-static bool may_copy_another(const ulna_terms *x, int32_t axis, ulna_term entry) {
-    if (entry.kind != ULNA_TERM_SIZE || axis >= x->count) {
-        return false;
+// Whether the layer's output is empty if its first input is.
+static bool stays_empty(const ulna_layer *layer) {
+    if (layer->op == ULNA_OP_MATMUL) {
+        return ulna_shape_count(&layer->inputs[1]->shape) > 0;
     }
+    return layer->op == ULNA_OP_TRANSPOSE ||
+           ulna_has_trait(layer, ULNA_VIEW | ULNA_ELEMENTWISE | ULNA_KEEPS_SHAPE);
+}
+
+// Whether `x` is empty if that size is 0. An earlier reshape may have merged the size with others.
+static bool is_empty_without(const ulna_symbols *symbols, const ulna_tensor *x, ulna_term size) {
+    enum { MOST_DEPTH = 16 };
+    for (int depth = 0; x && depth < MOST_DEPTH; depth++) {
+        const ulna_terms dims = ulna_dim_terms(symbols, x);
+        for (int32_t axis = 0; axis < dims.count; axis++) {
+            if (ulna_zero_implies_zero(symbols, size, dims.items[axis])) {
+                return true;
+            }
+        }
+        x = x->producer && stays_empty(x->producer) ? x->producer->inputs[0] : NULL;
+    }
+    return false;
+}
+
+// Whether the size is the height or width of `x`, or may be a second name for its size at `axis`.
+static bool is_spatial_or_alias(const ulna_terms *x, int32_t axis, ulna_term size) {
     for (int32_t i = 0; i < x->count; i++) {
-        if (ulna_surely_equal(x->items[i], entry)) {
-            const bool is_spatial = x->count >= 4 && i >= x->count - 2;
-            return !is_spatial && !ulna_surely_equal(x->items[axis], entry);
+        if (ulna_surely_equal(x->items[i], size)) {
+            return i == axis || (x->count >= 4 && i >= x->count - 2);
         }
     }
-    return x->items[axis].kind == ULNA_TERM_NUMBER;
+    return x->items[axis].kind != ULNA_TERM_NUMBER;
+}
+
+// A size in a target that is 0 in some run copies the input's own instead, so the output is said to
+// have that size only if the input is then empty. Such a copy mostly fails, and the 0 stands. But a
+// -1 can make up for it, so beside one, only the sizes that networks rely on are kept.
+static bool keeps_size(const ulna_symbols *symbols, const ulna_tensor *x, int32_t axis,
+                       ulna_term size, bool has_open_axis) {
+    const ulna_terms dims = ulna_dim_terms(symbols, x);
+    return is_empty_without(symbols, x, size) &&
+           (!has_open_axis || axis >= dims.count || is_spatial_or_alias(&dims, axis, size));
 }
 
 static void trace_reshape(const ulna_symbols *symbols, const ulna_layer *layer, ulna_terms *dims) {
@@ -165,8 +193,11 @@ static void trace_reshape(const ulna_symbols *symbols, const ulna_layer *layer, 
         }
         open = ulna_surely_equal(dims->items[axis], ulna_number(-1)) ? axis : open;
     }
-    for (int32_t axis = 0; open >= 0 && desc->zero_copies && axis < dims->count; axis++) {
-        if (may_copy_another(&x, axis, dims->items[axis])) {
+    for (int32_t axis = 0; desc->zero_copies && axis < dims->count; axis++) {
+        const bool can_copy =
+            dims->items[axis].kind == ULNA_TERM_SIZE && (x.count < 0 || axis < x.count);
+        if (can_copy &&
+            !keeps_size(symbols, layer->inputs[0], axis, dims->items[axis], open >= 0)) {
             dims->items[axis] = (ulna_term){0};
         }
     }
