@@ -44,7 +44,7 @@ static const ulna_tensor *encode(trial *t, const ulna_tensor *y) {
     return ulna_type_is_float(y->type) ? y : draw_encoding(t, y, y->type, 6);
 }
 
-static const ulna_tensor *finish(trial *t, const ulna_tensor *x) {
+static const ulna_tensor *add_epilogue(trial *t, const ulna_tensor *x) {
     const size_t chosen = t->round % (sizeof epilogues / sizeof *epilogues);
     x = encode(t, x);
     for (size_t i = 0; i < epilogues[chosen].count; i++) {
@@ -75,7 +75,7 @@ static sizes draw_sizes(trial *t) {
 static const ulna_tensor *product(trial *t, const ulna_tensor *x, const ulna_tensor *weights,
                                   bool quantizes) {
     const ulna_matmul_desc desc = {.quantize_a = quantizes};
-    return finish(t, ulna_add_matmul(t->network, NULL, x, weights, NULL, &desc));
+    return add_epilogue(t, ulna_add_matmul(t->network, NULL, x, weights, NULL, &desc));
 }
 
 static const ulna_tensor *float_product(trial *t, ulna_type input, ulna_type weights) {

@@ -174,7 +174,8 @@ static void add_elements(const cpu_tasks *tasks, joining *j, size_t line) {
 }
 
 // Takes one set's sums from its elements, in float64 and about the first of them.
-static void remeasure(const cpu_tasks *tasks, joining *j, size_t set, size_t first_line) {
+__attribute__((cold)) static void remeasure(const cpu_tasks *tasks, joining *j, size_t set,
+                                            size_t first_line) {
     j->remeasured = set;
     j->means[set] = is_centred(tasks->state) ? *elements_of(tasks, first_line) : 0;
     j->offsets[set] = j->spreads[set] = 0;

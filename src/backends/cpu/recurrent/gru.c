@@ -32,17 +32,17 @@ static void open_gates(const cpu_timestep *timestep) {
     const cpu_block candidate = cpu_gates_of(timestep, &timestep->sums, ULNA_GRU_CANDIDATE, 1);
     if (desc->reset_after) {
         const cpu_block recurrent = cpu_gates_of(timestep, &timestep->spare, ULNA_GRU_CANDIDATE, 1);
-        cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, &timestep->hidden, &timestep->spare,
-                          false);
-        cpu_cell_combine(timestep, &gates, &gates, ULNA_ADD, &timestep->spare);
-        cpu_cell_activate(timestep, &gates, desc->gate_clip, &desc->gate_activation);
-        cpu_cell_combine(timestep, &reset, &reset, ULNA_MUL, &recurrent);
-        cpu_cell_combine(timestep, &candidate, &candidate, ULNA_ADD, &reset);
+        ulna_cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, &timestep->hidden, &timestep->spare,
+                               false);
+        ulna_cpu_cell_combine(timestep, &gates, &gates, ULNA_ADD, &timestep->spare);
+        ulna_cpu_cell_activate(timestep, &gates, desc->gate_clip, &desc->gate_activation);
+        ulna_cpu_cell_combine(timestep, &reset, &reset, ULNA_MUL, &recurrent);
+        ulna_cpu_cell_combine(timestep, &candidate, &candidate, ULNA_ADD, &reset);
     } else {
-        cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, &timestep->hidden, &gates, true);
-        cpu_cell_activate(timestep, &gates, desc->gate_clip, &desc->gate_activation);
-        cpu_cell_combine(timestep, &reset, &reset, ULNA_MUL, &timestep->hidden);
-        cpu_cell_multiply(timestep, CPU_THIRD_MATRIX, &reset, &candidate, true);
+        ulna_cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, &timestep->hidden, &gates, true);
+        ulna_cpu_cell_activate(timestep, &gates, desc->gate_clip, &desc->gate_activation);
+        ulna_cpu_cell_combine(timestep, &reset, &reset, ULNA_MUL, &timestep->hidden);
+        ulna_cpu_cell_multiply(timestep, CPU_THIRD_MATRIX, &reset, &candidate, true);
     }
 }
 
@@ -53,16 +53,16 @@ static void advance(const cpu_timestep *timestep) {
     const cpu_block candidate = cpu_gates_of(timestep, &timestep->sums, ULNA_GRU_CANDIDATE, 1);
     if (timestep->is_usual) {
         const cpu_gate_sums sums = cpu_usual_sums(timestep);
-        cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, hidden, &timestep->spare, false);
+        ulna_cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, hidden, &timestep->spare, false);
         timestep->tasks->model->kernels.gru_gates(&sums);
         return;
     }
     open_gates(timestep);
-    cpu_cell_activate(timestep, &candidate, desc->gate_clip, &desc->candidate_activation);
-    cpu_cell_combine(timestep, hidden, hidden, ULNA_MUL, &update);
-    cpu_cell_complement(timestep, &update, &update);
-    cpu_cell_combine(timestep, &candidate, &candidate, ULNA_MUL, &update);
-    cpu_cell_combine(timestep, hidden, hidden, ULNA_ADD, &candidate);
+    ulna_cpu_cell_activate(timestep, &candidate, desc->gate_clip, &desc->candidate_activation);
+    ulna_cpu_cell_combine(timestep, hidden, hidden, ULNA_MUL, &update);
+    ulna_cpu_cell_complement(timestep, &update, &update);
+    ulna_cpu_cell_combine(timestep, &candidate, &candidate, ULNA_MUL, &update);
+    ulna_cpu_cell_combine(timestep, hidden, hidden, ULNA_ADD, &candidate);
 }
 
 const cpu_cell ulna_cpu_gru_cell = {"gru", tensors_of, advance, is_usual};

@@ -64,16 +64,16 @@ static bool open_gate(const cpu_timestep *timestep, size_t gate, const cpu_block
     }
     if (peephole) {
         const cpu_block seen = cpu_gates_of(timestep, &timestep->spare, 0, 1);
-        cpu_cell_combine(timestep, &seen, &timestep->cell, ULNA_MUL,
-                         &(cpu_block){(float *)peephole});
-        cpu_cell_combine(timestep, sums, sums, ULNA_ADD, &seen);
+        ulna_cpu_cell_combine(timestep, &seen, &timestep->cell, ULNA_MUL,
+                              &(cpu_block){(float *)peephole});
+        ulna_cpu_cell_combine(timestep, sums, sums, ULNA_ADD, &seen);
     }
     if (timestep->weights->vectors[NORMS + gate]) {
         normalize(timestep, gate, sums);
     }
-    cpu_cell_activate(timestep, sums, desc->gate_clip,
-                      gate == ULNA_LSTM_CANDIDATE ? &desc->candidate_activation
-                                                  : &desc->gate_activation);
+    ulna_cpu_cell_activate(timestep, sums, desc->gate_clip,
+                           gate == ULNA_LSTM_CANDIDATE ? &desc->candidate_activation
+                                                       : &desc->gate_activation);
     return true;
 }
 
@@ -83,15 +83,16 @@ static void update_cell(const cpu_timestep *timestep) {
     const cpu_block candidate = cpu_gates_of(timestep, &timestep->sums, ULNA_LSTM_CANDIDATE, 1);
     const bool has_input = open_gate(timestep, ULNA_LSTM_INPUT, &input);
     if (!open_gate(timestep, ULNA_LSTM_FORGET, &forget)) {
-        cpu_cell_complement(timestep, &forget, &input);
+        ulna_cpu_cell_complement(timestep, &forget, &input);
     } else if (!has_input) {
-        cpu_cell_complement(timestep, &input, &forget);
+        ulna_cpu_cell_complement(timestep, &input, &forget);
     }
     open_gate(timestep, ULNA_LSTM_CANDIDATE, &candidate);
-    cpu_cell_combine(timestep, &candidate, &candidate, ULNA_MUL, &input);
-    cpu_cell_combine(timestep, &timestep->cell, &timestep->cell, ULNA_MUL, &forget);
-    cpu_cell_combine(timestep, &timestep->cell, &timestep->cell, ULNA_ADD, &candidate);
-    cpu_cell_clip(timestep, &timestep->cell, ((const ulna_lstm_desc *)timestep->desc)->cell_clip);
+    ulna_cpu_cell_combine(timestep, &candidate, &candidate, ULNA_MUL, &input);
+    ulna_cpu_cell_combine(timestep, &timestep->cell, &timestep->cell, ULNA_MUL, &forget);
+    ulna_cpu_cell_combine(timestep, &timestep->cell, &timestep->cell, ULNA_ADD, &candidate);
+    ulna_cpu_cell_clip(timestep, &timestep->cell,
+                       ((const ulna_lstm_desc *)timestep->desc)->cell_clip);
 }
 
 static void advance(const cpu_timestep *timestep) {
@@ -100,7 +101,8 @@ static void advance(const cpu_timestep *timestep) {
     const cpu_block output = cpu_gates_of(timestep, &timestep->sums, ULNA_LSTM_OUTPUT, 1);
     const cpu_block result =
         projects ? cpu_gates_of(timestep, &timestep->sums, 0, 1) : timestep->hidden;
-    cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, &timestep->hidden, &timestep->sums, true);
+    ulna_cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, &timestep->hidden, &timestep->sums,
+                           true);
     if (timestep->is_usual) {
         const cpu_gate_sums sums = cpu_usual_sums(timestep);
         timestep->tasks->model->kernels.lstm_gates(&sums, desc->cell_clip > 0 ? desc->cell_clip
@@ -109,11 +111,11 @@ static void advance(const cpu_timestep *timestep) {
     }
     update_cell(timestep);
     open_gate(timestep, ULNA_LSTM_OUTPUT, &output);
-    cpu_cell_apply(timestep, &result, &desc->cell_activation, &timestep->cell);
-    cpu_cell_combine(timestep, &result, &result, ULNA_MUL, &output);
+    ulna_cpu_cell_apply(timestep, &result, &desc->cell_activation, &timestep->cell);
+    ulna_cpu_cell_combine(timestep, &result, &result, ULNA_MUL, &output);
     if (projects) {
-        cpu_cell_multiply(timestep, CPU_THIRD_MATRIX, &result, &timestep->hidden, false);
-        cpu_cell_clip(timestep, &timestep->hidden, desc->projection_clip);
+        ulna_cpu_cell_multiply(timestep, CPU_THIRD_MATRIX, &result, &timestep->hidden, false);
+        ulna_cpu_cell_clip(timestep, &timestep->hidden, desc->projection_clip);
     }
 }
 

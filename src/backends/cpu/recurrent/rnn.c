@@ -9,9 +9,10 @@ static cpu_recurrent_tensors tensors_of(const ulna_layer *layer) {
 
 static void advance(const cpu_timestep *timestep) {
     const ulna_rnn_desc *desc = timestep->desc;
-    cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, &timestep->hidden, &timestep->sums, true);
-    cpu_cell_clip(timestep, &timestep->sums, desc->gate_clip);
-    cpu_cell_apply(timestep, &timestep->hidden, &desc->activation, &timestep->sums);
+    ulna_cpu_cell_multiply(timestep, CPU_RECURRENT_MATRIX, &timestep->hidden, &timestep->sums,
+                           true);
+    ulna_cpu_cell_clip(timestep, &timestep->sums, desc->gate_clip);
+    ulna_cpu_cell_apply(timestep, &timestep->hidden, &desc->activation, &timestep->sums);
 }
 
 const cpu_cell ulna_cpu_rnn_cell = {"rnn", tensors_of, advance};

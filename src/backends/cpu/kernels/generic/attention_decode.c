@@ -98,14 +98,14 @@ static void adjust_scores(const cpu_attention *job, const chunk *c, const cpu_qu
     }
 }
 
-// A query that has no other key to see is hidden only from those at minus infinity.
-VEC_OUT_OF_LINE uint64_t find_hidden(const float *scores, size_t count, bool sees_another) {
+// For a job's one query. If it has no other key to see, only those at minus infinity are hidden.
+__attribute__((cold, noinline)) static void find_hidden(tile_rows *t, float largest) {
+    const bool sees_another = t->job->queries->chunks || largest > CPU_HIDING_SCORE;
     const float bound = sees_another ? CPU_HIDING_SCORE : -INFINITY;
-    uint64_t hidden = 0;
-    for (size_t key = 0; key < count; key++) {
-        hidden |= (uint64_t)(scores[key] <= bound) << key;
+    t->hidden = 0;
+    for (size_t key = 0; key < t->chunk.count; key++) {
+        t->hidden |= (uint64_t)(t->scores[key] <= bound) << key;
     }
-    return hidden;
 }
 
 // Turns the scores into weights, and notes what the sums so far are still worth.
@@ -123,10 +123,9 @@ static void weigh(tile_rows *t, cpu_query *queries, size_t rows) {
             maxima = vf32_max(maxima, scores[v]);
         }
         largest[r] = vf32_largest(maxima);
-        if (t->job->skips_hidden) {
-            const bool sees_another = queries[r].chunks || largest[r] > CPU_HIDING_SCORE;
-            t->hidden = find_hidden(t->scores, c->count, sees_another);
-        }
+    }
+    if (rows == 1 && t->job->skips_hidden) {
+        find_hidden(t, largest[0]);
     }
     for (size_t r = 0; r < rows; r++) {
         const vf32 most = vf32_splat(largest[r]);

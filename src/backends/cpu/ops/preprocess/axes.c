@@ -118,8 +118,8 @@ static int64_t source_index(const ulna_layer *layer, const float *indexes, int32
     }
 }
 
-const ulna_tensor *ulna_cpu_trace_back(const ulna_layer *layer, const float *indexes,
-                                       int64_t at[ULNA_MAX_RANK]) {
+__attribute__((cold)) const ulna_tensor *
+ulna_cpu_trace_back(const ulna_layer *layer, const float *indexes, int64_t at[ULNA_MAX_RANK]) {
     const ulna_tensor *const *input = layer->inputs;
     const ulna_shape *shape = &layer->outputs[0]->shape;
     if (layer->op == ULNA_OP_CONCAT) {
