@@ -144,5 +144,6 @@ const ulna_onnx_mapping ulna_onnx_moving[] = {
     {"Tile", map_tile, 2, 2},
     {"Transpose", map_transpose, 1, 1},
     {"Trilu", map_trilu, 1, 2},
+    {"com.microsoft:Trilu", map_trilu, 1, 2},
     {0},
 };

@@ -161,5 +161,6 @@ const ulna_onnx_mapping ulna_onnx_sampling[] = {
     {"Resize", map_resize, 1, 4},
     {"RoiAlign", map_roi_align, 3, 3},
     {"Upsample", map_upsample, 1, 2},
+    {"com.microsoft:GridSample", map_grid_sample, 2, 2},
     {0},
 };
