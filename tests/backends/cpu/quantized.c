@@ -23,6 +23,22 @@ const ulna_tensor *draw_encoding(trial *t, const ulna_tensor *y, ulna_type type,
     return ulna_encode_as(t->network, y, type, &quantization);
 }
 
+const ulna_tensor *encode_as_bytes(trial *t, const ulna_tensor *y) {
+    return draw_encoding(t, y, draw_byte_type(t), 12);
+}
+
+const ulna_tensor *encode_as_any_type(trial *t, const ulna_tensor *y) {
+    t->tolerance = 0;
+    switch (draw(t, 0, 3)) {
+    case 0:
+        return ulna_encode_as(t->network, y, ULNA_FLOAT32, NULL);
+    case 1:
+        return encode_as_bytes(t, y);
+    default:
+        return draw_encoding(t, y, ULNA_INT16, 12);
+    }
+}
+
 const ulna_tensor *draw_quantized_weights(trial *t, const ulna_shape *shape, int32_t output_axis) {
     const size_t count = (size_t)ulna_shape_count(shape);
     const size_t outputs = (size_t)shape->dims[output_axis];

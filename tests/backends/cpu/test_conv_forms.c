@@ -1,5 +1,6 @@
 // Convolutions in three dimensions, with computed or narrow weights, and with an input that is
 // quantised as it comes; and products of that last kind.
+#include "backends/cpu/floats.h"
 #include "backends/cpu/quantized.h"
 
 typedef enum grouping { DENSE, GROUPED, DEPTHWISE } grouping;
@@ -26,23 +27,18 @@ static conv_shapes draw_shapes(trial *t, int axes, grouping how) {
     return s;
 }
 
-static const ulna_tensor *floats(trial *t, bool is_constant, ulna_shape shape) {
-    const ulna_tensor_info info = {ULNA_FLOAT32, shape};
-    return is_constant ? draw_constant(t, &info) : draw_input(t, &info);
-}
-
 static const ulna_tensor *draw_bias(trial *t, bool is_constant, const conv_shapes *s) {
-    return draw(t, 0, 3) ? floats(t, is_constant, *SHAPE(s->weights.dims[0])) : NULL;
+    return draw(t, 0, 3) ? draw_floats(t, is_constant, *SHAPE(s->weights.dims[0])) : NULL;
 }
 
 static const ulna_tensor *with_residual(trial *t, const ulna_tensor *y) {
-    y = ulna_add_binary(t->network, NULL, ULNA_ADD, y, floats(t, false, y->shape));
+    y = ulna_add_binary(t->network, NULL, ULNA_ADD, y, draw_floats(t, false, y->shape));
     return ulna_add_unary(t->network, NULL, y, &(ulna_unary_desc){ULNA_LEAKY_RELU, 0.1F});
 }
 
 static const ulna_tensor *convolve_floats(trial *t, const conv_shapes *s) {
-    const ulna_tensor *x = floats(t, false, s->x);
-    const ulna_tensor *weights = floats(t, true, s->weights);
+    const ulna_tensor *x = draw_floats(t, false, s->x);
+    const ulna_tensor *weights = draw_floats(t, true, s->weights);
     t->steps = 1;
     return with_residual(
         t, ulna_add_conv(t->network, NULL, x, weights, draw_bias(t, true, s), &s->desc));
@@ -126,8 +122,8 @@ static const ulna_tensor *convolve_transposed(trial *t, conv_shapes s, bool is_c
         }
     }
     const ulna_conv_transpose_desc desc = {.window = s.desc.window, .groups = s.desc.groups};
-    const ulna_tensor *x = floats(t, false, s.x);
-    const ulna_tensor *weights = floats(t, is_constant, s.weights);
+    const ulna_tensor *x = draw_floats(t, false, s.x);
+    const ulna_tensor *weights = draw_floats(t, is_constant, s.weights);
     const ulna_tensor *bias = draw_bias(t, is_constant || draw_flag(t), &s);
     return with_residual(t,
                          ulna_add_conv_transpose(t->network, NULL, x, weights, bias, NULL, &desc));
@@ -141,8 +137,8 @@ static const ulna_tensor *transposed_volume(trial *t) {
 static const ulna_tensor *computed_weights(trial *t) {
     const conv_shapes s = draw_shapes(t, draw(t, 1, 3), (grouping)(t->round % 3));
     const bool is_constant = t->round % 4 == 3;
-    const ulna_tensor *x = floats(t, false, s.x);
-    const ulna_tensor *weights = floats(t, is_constant, s.weights);
+    const ulna_tensor *x = draw_floats(t, false, s.x);
+    const ulna_tensor *weights = draw_floats(t, is_constant, s.weights);
     const ulna_tensor *bias = draw_bias(t, !is_constant && draw_flag(t), &s);
     return with_residual(t, ulna_add_conv(t->network, NULL, x, weights, bias, &s.desc));
 }
@@ -157,7 +153,7 @@ static const ulna_tensor *large_narrow_weights(trial *t) {
     const int32_t depth = 800 / taps / taps;
     const conv_shapes s = {ULNA_SHAPE(1, t->round % 3 ? 4 : taps, taps + 1, depth),
                            ULNA_SHAPE(draw(t, 82, 130), taps, taps, depth)};
-    const ulna_tensor *x = floats(t, false, s.x);
+    const ulna_tensor *x = draw_floats(t, false, s.x);
     const ulna_tensor *weights = draw_constant(
         t, &(ulna_tensor_info){draw_flag(t) ? ULNA_FLOAT16 : ULNA_BFLOAT16, s.weights});
     t->steps = 1;
@@ -191,7 +187,7 @@ static const ulna_tensor *dynamic_conv(trial *t) {
     if (t->round % 5 == 0) { // its range is found in several pieces
         s.x.dims[1] += 9000 * s.x.dims[0] * s.x.dims[1] / ulna_shape_count(&s.x);
     }
-    const ulna_tensor *x = floats(t, false, s.x);
+    const ulna_tensor *x = draw_floats(t, false, s.x);
     spread_ranges(t, (size_t)s.x.dims[0]);
     const ulna_tensor *weights = draw_quantized_weights(t, &s.weights, 0);
     t->steps = 1;
@@ -204,11 +200,11 @@ static const ulna_tensor *dynamic_range_product(trial *t) {
     const int32_t rows = depth > 1000 ? 3 : draw_size(t, 30, 64);
     const int32_t columns = draw_channels(t, 300);
     const ulna_matmul_desc desc = {.transpose_b = draw_flag(t), .quantize_rows = true};
-    const ulna_tensor *x = floats(t, false, *SHAPE(1, rows, depth));
+    const ulna_tensor *x = draw_floats(t, false, *SHAPE(1, rows, depth));
     spread_ranges(t, (size_t)rows);
     const ulna_tensor *weights = draw_quantized_weights(
         t, desc.transpose_b ? SHAPE(columns, depth) : SHAPE(depth, columns), !desc.transpose_b);
-    const ulna_tensor *bias = draw_flag(t) ? floats(t, true, *SHAPE(columns)) : NULL;
+    const ulna_tensor *bias = draw_flag(t) ? draw_floats(t, true, *SHAPE(columns)) : NULL;
     t->tolerance = 0;
     return ulna_add_matmul(t->network, NULL, x, weights, bias, &desc);
 }

@@ -97,9 +97,9 @@ static const ulna_tensor *dynamic_bytes(trial *t) {
 
 // ---- bfloat16
 
-// Inputs are numbers that bfloat16 holds, so that
-// `ref`, which does not round them, gives the same products.
-static const ulna_tensor *draw_floats(trial *t, const ulna_shape *shape) {
+// Inputs are numbers that bfloat16 holds, so that `ref`, which does not round them, gives the same
+// products.
+static const ulna_tensor *draw_exact_input(trial *t, const ulna_shape *shape) {
     const ulna_tensor *x = draw_input(t, &(ulna_tensor_info){ULNA_FLOAT32, *shape});
     float *values = t->inputs[t->input_count - 1].data;
     for (size_t i = 0; i < (size_t)ulna_shape_count(shape); i++) {
@@ -117,7 +117,7 @@ static const ulna_tensor *draw_weights(trial *t, ulna_shape shape) {
 // A residual and a clamp go into the store, and a slope for each column follows it.
 static const ulna_tensor *add_epilogue(trial *t, const ulna_tensor *y) {
     if (!t->hides_rows && draw_flag(t)) {
-        y = ulna_add_binary(t->network, NULL, ULNA_ADD, y, draw_floats(t, &y->shape));
+        y = ulna_add_binary(t->network, NULL, ULNA_ADD, y, draw_exact_input(t, &y->shape));
         y = ulna_add_unary(t->network, NULL, y, &(ulna_unary_desc){ULNA_CLAMP, -9, 12});
     }
     const ulna_tensor *slopes = draw_weights(t, *SHAPE(y->shape.dims[y->shape.rank - 1]));
@@ -126,7 +126,7 @@ static const ulna_tensor *add_epilogue(trial *t, const ulna_tensor *y) {
 
 static const ulna_tensor *bfloat16_products(trial *t) {
     const product p = draw_product(t);
-    const ulna_tensor *x = draw_floats(t, SHAPE(p.rows, p.depth));
+    const ulna_tensor *x = draw_exact_input(t, SHAPE(p.rows, p.depth));
     const ulna_tensor *bias = draw_flag(t) ? draw_weights(t, *SHAPE(p.columns)) : NULL;
     return add_epilogue(t,
                         ulna_add_matmul(t->network, NULL, x, draw_weights(t, weights_of(p)), bias,
@@ -139,16 +139,16 @@ static const ulna_tensor *bfloat16_convolutions(trial *t) {
     const ulna_tensor *x =
         t->round % 6 == 0
             ? ulna_add_transpose(t->network, NULL,
-                                 draw_floats(t, SHAPE(dims[0], dims[3], dims[1], dims[2])),
+                                 draw_exact_input(t, SHAPE(dims[0], dims[3], dims[1], dims[2])),
                                  INTEGERS(t->f, 0, 2, 3, 1))
-            : draw_floats(t, &c.input);
+            : draw_exact_input(t, &c.input);
     return add_epilogue(t, ulna_add_conv(t->network, NULL, x, draw_weights(t, c.weights),
                                          draw_weights(t, *SHAPE(c.weights.dims[0])), &c.desc));
 }
 
 // Of a convolution and a pool, on an image that crowds a level-2 cache of any size.
 static const ulna_tensor *bfloat16_pipeline(trial *t) {
-    const ulna_tensor *x = draw_floats(t, SHAPE(1, 48, 47, 9));
+    const ulna_tensor *x = draw_exact_input(t, SHAPE(1, 48, 47, 9));
     const ulna_pool_desc pool = {ULNA_POOL_MAX, .size = {2, 2}, .window.strides = {2, 2}};
     x = ulna_add_conv(t->network, NULL, x, draw_weights(t, *SHAPE(64, 1, 2, 9)), NULL,
                       &(ulna_conv_desc){0});
@@ -161,7 +161,7 @@ static const ulna_tensor *bfloat16_pipeline(trial *t) {
 static const ulna_tensor *inputs_are_rounded(trial *t) {
     enum { SIZE = 70 };
     static float identity[SIZE][SIZE];
-    const ulna_tensor *x = draw_floats(t, SHAPE(SIZE, SIZE));
+    const ulna_tensor *x = draw_exact_input(t, SHAPE(SIZE, SIZE));
     float(*values)[SIZE] = t->inputs[0].data;
     draw_elements(t, ULNA_FLOAT32, values, (size_t)SIZE * SIZE);
     for (size_t i = 0; i < SIZE; i++) {

@@ -1,52 +1,11 @@
-// Float32 convolutions and matrix products on `cpu`, with all that is fused into them.
-#include "backends/cpu/harness.h"
+// Float32 convolutions on `cpu`, with all that is fused into them.
+#include "backends/cpu/floats.h"
+#include "base/memory.h"
 
 #include <math.h>
 
-static const ulna_tensor *floats(trial *t, bool is_constant, ulna_shape shape) {
-    const ulna_tensor_info info = {ULNA_FLOAT32, shape};
-    return is_constant ? draw_constant(t, &info) : draw_input(t, &info);
-}
-
-static const ulna_tensor *draw_bias(trial *t, int64_t count) {
-    return draw(t, 0, 3) ? floats(t, true, *SHAPE(count)) : NULL;
-}
-
 static const ulna_tensor *unary(trial *t, const ulna_tensor *x, ulna_unary_desc desc) {
     return ulna_add_unary(t->network, NULL, x, &desc);
-}
-
-static const ulna_tensor *activate(trial *t, const ulna_tensor *x) {
-    static const ulna_unary_desc activations[] = {{ULNA_RELU},
-                                                  {ULNA_CLAMP, -0.5F, 1.5F},
-                                                  {ULNA_LEAKY_RELU, 0.2F},
-                                                  {ULNA_HARD_SWISH},
-                                                  {ULNA_SIGMOID},
-                                                  {ULNA_SILU},
-                                                  {ULNA_GELU},
-                                                  {ULNA_GELU_TANH}};
-    const int32_t choice = draw(t, 0, 9);
-    if (choice == 8) {
-        const ulna_tensor *slopes = floats(t, true, *SHAPE(x->shape.dims[x->shape.rank - 1]));
-        return ulna_add_binary(t->network, NULL, ULNA_PRELU, x, slopes);
-    }
-    // Functions with a small range turn the error of a large sum into a larger share.
-    t->tolerance = 1e-4F;
-    return choice == 9 ? x : unary(t, x, activations[choice]);
-}
-
-// An activation, with a residual before or after it, or none.
-static const ulna_tensor *finish(trial *t, const ulna_tensor *x) {
-    const int32_t residual = draw(t, 0, 2);
-    if (residual == 1) {
-        x = ulna_add_binary(t->network, NULL, ULNA_ADD, floats(t, false, x->shape), x);
-    }
-    x = activate(t, x);
-    if (residual == 2) {
-        x = ulna_add_binary(t->network, NULL, ULNA_ADD, x, floats(t, false, x->shape));
-    }
-    t->steps = 1;
-    return x;
 }
 
 typedef struct conv_sizes {
@@ -74,15 +33,16 @@ static const ulna_tensor *draw_image(trial *t, const conv_sizes *s) {
     for (int axis = 0; s->window.padding == ULNA_PADDING_EXPLICIT && axis < 2; axis++) {
         sizes[axis] += (s->taps[axis] - 1) * s->window.dilations[axis];
     }
-    return floats(t, false, *SHAPE(draw(t, 1, 2), sizes[0], sizes[1], s->channels * s->groups));
+    return draw_floats(t, false,
+                       *SHAPE(draw(t, 1, 2), sizes[0], sizes[1], s->channels * s->groups));
 }
 
 static const ulna_tensor *convolve(trial *t, const ulna_tensor *x, const conv_sizes *s) {
     const int64_t outputs = s->outputs * s->groups;
     const ulna_tensor *weights =
-        floats(t, true, *SHAPE(outputs, s->taps[0], s->taps[1], s->channels));
+        draw_floats(t, true, *SHAPE(outputs, s->taps[0], s->taps[1], s->channels));
     const ulna_conv_desc desc = {.window = s->window, .groups = s->groups};
-    return ulna_add_conv(t->network, NULL, x, weights, draw_bias(t, outputs), &desc);
+    return ulna_add_conv(t->network, NULL, x, weights, draw_float_bias(t, outputs), &desc);
 }
 
 static conv_sizes draw_sizes(trial *t, int32_t channels, int32_t side) {
@@ -100,19 +60,19 @@ static void draw_taps(trial *t, conv_sizes *s, int32_t most, int32_t stride, int
     s->window = draw_window(t, stride, dilation);
 }
 
-static const ulna_tensor *finished_conv(trial *t, const conv_sizes *s) {
-    return finish(t, convolve(t, draw_image(t, s), s));
+static const ulna_tensor *conv_with_epilogue(trial *t, const conv_sizes *s) {
+    return draw_epilogue(t, convolve(t, draw_image(t, s), s));
 }
 
 static const ulna_tensor *pointwise(trial *t) {
     const conv_sizes s = draw_sizes(t, 80, 20);
-    return finished_conv(t, &s);
+    return conv_with_epilogue(t, &s);
 }
 
 static const ulna_tensor *any_window(trial *t) {
     conv_sizes s = draw_sizes(t, 24, 24);
     draw_taps(t, &s, 4, 3, 2);
-    return finished_conv(t, &s);
+    return conv_with_epilogue(t, &s);
 }
 
 static const ulna_tensor *one_channel(trial *t) {
@@ -120,7 +80,7 @@ static const ulna_tensor *one_channel(trial *t) {
     s.width = draw(t, 30, 150);
     draw_taps(t, &s, 7, 2, 2);
     s.window.strides[1] = 1;
-    return finished_conv(t, &s);
+    return conv_with_epilogue(t, &s);
 }
 
 static const ulna_tensor *grouped(trial *t) {
@@ -128,7 +88,7 @@ static const ulna_tensor *grouped(trial *t) {
     s.channels = draw(t, 1, 9);
     s.groups = draw(t, 2, 4);
     draw_taps(t, &s, 3, 2, 2);
-    return finished_conv(t, &s);
+    return conv_with_epilogue(t, &s);
 }
 
 static const ulna_tensor *few_outputs(trial *t) {
@@ -136,7 +96,7 @@ static const ulna_tensor *few_outputs(trial *t) {
     s.channels = draw(t, 40, 90);
     s.outputs = draw(t, 1, 3);
     draw_taps(t, &s, 3, 2, 2);
-    return finished_conv(t, &s);
+    return conv_with_epilogue(t, &s);
 }
 
 // Deep enough to be multiplied in slices, both within a row of the window and across rows.
@@ -144,7 +104,7 @@ static const ulna_tensor *deep(trial *t) {
     conv_sizes s = {t->round % 2 ? 2300 : 300, 67, 1, 2, 3, {4, 2}, {.padding = ULNA_PADDING_SAME}};
     const ulna_tensor *x = convolve(t, draw_image(t, &s), &s);
     t->steps = 1;
-    x = ulna_add_binary(t->network, NULL, ULNA_ADD, x, floats(t, false, x->shape));
+    x = ulna_add_binary(t->network, NULL, ULNA_ADD, x, draw_floats(t, false, x->shape));
     return unary(t, x, (ulna_unary_desc){ULNA_RELU});
 }
 
@@ -155,7 +115,7 @@ static const ulna_tensor *winograd(trial *t) {
     s.width = t->round % 2 ? draw(t, 6, 12) : draw(t, 17, 26);
     s.window = draw_window(t, 1, 1);
     t->tolerance = 1e-4F;
-    return finished_conv(t, &s);
+    return conv_with_epilogue(t, &s);
 }
 
 // No-data markers of any size, alone or in stripes. The clamp hides the outputs that read one, so
@@ -169,8 +129,8 @@ static const ulna_tensor *winograd_with_outliers(trial *t) {
     const int32_t count = (int32_t)ulna_tensor_count(x);
     for (int32_t stripe = 0; stripe < 3; stripe++) {
         const int32_t first = draw(t, 0, count - 1);
-        const int32_t step = s.channels * (stripe == 1 ? (int32_t)x->shape.dims[2] : 1);
-        for (int32_t at = first; at < count && at <= first + (3 * stripe * step); at += step) {
+        const int32_t stride = s.channels * (stripe == 1 ? (int32_t)x->shape.dims[2] : 1);
+        for (int32_t at = first; at < count && at <= first + (3 * stripe * stride); at += stride) {
             ((float *)t->inputs[0].data)[at] = markers[t->round % 5];
         }
     }
@@ -196,8 +156,9 @@ static conv_sizes draw_line_sizes(trial *t) {
 static const ulna_tensor *winograd_1d(trial *t) {
     const conv_sizes s = draw_line_sizes(t);
     const ulna_tensor *x = convolve(t, draw_image(t, &s), &s);
-    x = draw_flag(t) ? ulna_add_binary(t->network, NULL, ULNA_ADD, x, floats(t, false, x->shape))
-                     : x;
+    x = draw_flag(t)
+            ? ulna_add_binary(t->network, NULL, ULNA_ADD, x, draw_floats(t, false, x->shape))
+            : x;
     t->steps = 1;
     return unary(t, x,
                  draw_flag(t) ? (ulna_unary_desc){ULNA_RELU}
@@ -223,9 +184,11 @@ static const ulna_tensor *one_dimension(trial *t) {
     const int32_t outputs = groups == 1 ? draw_channels(t, 32) : channels;
     const ulna_conv_desc desc = {.window = {{draw(t, 1, 3)}, {draw(t, 1, 4)}, ULNA_PADDING_SAME},
                                  .groups = groups};
-    const ulna_tensor *x = floats(t, false, *SHAPE(2, draw_size(t, 40, 900), channels));
-    const ulna_tensor *weights = floats(t, true, *SHAPE(outputs, draw(t, 1, 9), channels / groups));
-    return finish(t, ulna_add_conv(t->network, NULL, x, weights, draw_bias(t, outputs), &desc));
+    const ulna_tensor *x = draw_floats(t, false, *SHAPE(2, draw_size(t, 40, 900), channels));
+    const ulna_tensor *weights =
+        draw_floats(t, true, *SHAPE(outputs, draw(t, 1, 9), channels / groups));
+    return draw_epilogue(
+        t, ulna_add_conv(t->network, NULL, x, weights, draw_float_bias(t, outputs), &desc));
 }
 
 static conv_sizes draw_depthwise(trial *t) {
@@ -239,14 +202,14 @@ static const ulna_tensor *sliding_depthwise(trial *t) {
     conv_sizes s = draw_depthwise(t);
     s.taps[0] = s.taps[1] = 1 + (2 * (int32_t)(t->round % 4));
     s.window = draw_window(t, 2, 1);
-    return finished_conv(t, &s);
+    return conv_with_epilogue(t, &s);
 }
 
 static const ulna_tensor *any_depthwise(trial *t) {
     conv_sizes s = draw_depthwise(t);
     s.outputs = t->round % 4 ? 1 : draw(t, 2, 3);
     draw_taps(t, &s, 5, 3, 3);
-    return finished_conv(t, &s);
+    return conv_with_epilogue(t, &s);
 }
 
 static const ulna_tensor *max_pool(trial *t, const ulna_tensor *x) {
@@ -272,11 +235,11 @@ static const ulna_tensor *pipeline(trial *t) {
         x = convolve(t, x, &(conv_sizes){wide, wide, 1, .taps = {1, 1}});
     }
     s = (conv_sizes){1, 1, wide, .taps = {draw(t, 2, 5), 3}, .window = draw_window(t, 3, 2)};
-    x = t->round % 4 == 2 ? max_pool(t, x) : activate(t, convolve(t, x, &s));
+    x = t->round % 4 == 2 ? max_pool(t, x) : draw_activation(t, convolve(t, x, &s));
     t->steps = expands ? 1 : 0;
     s = (conv_sizes){wide, draw(t, 1, 20), 1, .taps = {1, 1}};
     x = t->round % 4 == 1 ? x : convolve(t, x, &s);
-    return t->round % 4 == 3 ? finish(t, x) : x;
+    return t->round % 4 == 3 ? draw_epilogue(t, x) : x;
 }
 
 // A picture of one to four channels, which in odd rounds comes as planes.
@@ -292,16 +255,16 @@ static const ulna_tensor *first_layer(trial *t) {
     const ulna_tensor *x =
         t->round % 2
             ? ulna_add_transpose(t->network, NULL,
-                                 floats(t, false, *SHAPE(batch, s.channels, height, s.width)),
+                                 draw_floats(t, false, *SHAPE(batch, s.channels, height, s.width)),
                                  ulna_add_integers(t->network, (const int64_t[]){0, 2, 3, 1}, 4))
-            : floats(t, false, *SHAPE(batch, height, s.width, s.channels));
-    x = finish(t, convolve(t, x, &s));
+            : draw_floats(t, false, *SHAPE(batch, height, s.width, s.channels));
+    x = draw_epilogue(t, convolve(t, x, &s));
     t->steps = s.channels == 1 ? 0 : 1; // one plane is a reshape, and may be depthwise
     return x;
 }
 
 // DenseNet's concatenation, batch norm and ReLU, or the scale of a squeeze-and-excite block.
-static const ulna_tensor *sourced(trial *t) {
+static const ulna_tensor *prologues(trial *t) {
     conv_sizes s = draw_sizes(t, 40, 20);
     draw_taps(t, &s, t->round % 4 < 2 ? 1 : 2, t->round % 4 < 2 ? 1 : 2, 1);
     const ulna_tensor *x = draw_image(t, &s);
@@ -309,17 +272,19 @@ static const ulna_tensor *sourced(trial *t) {
     if (t->round % 2) {
         shape.dims[3] = draw_channels(t, 32);
         s.channels += (int32_t)shape.dims[3];
-        x = ulna_add_concat(t->network, NULL, (const ulna_tensor *[]){x, floats(t, false, shape)},
-                            2, -1);
-        x = ulna_add_binary(t->network, NULL, ULNA_MUL, x, floats(t, true, *SHAPE(s.channels)));
-        x = ulna_add_binary(t->network, NULL, ULNA_ADD, x, floats(t, true, *SHAPE(s.channels)));
+        x = ulna_add_concat(t->network, NULL,
+                            (const ulna_tensor *[]){x, draw_floats(t, false, shape)}, 2, -1);
+        x = ulna_add_binary(t->network, NULL, ULNA_MUL, x,
+                            draw_floats(t, true, *SHAPE(s.channels)));
+        x = ulna_add_binary(t->network, NULL, ULNA_ADD, x,
+                            draw_floats(t, true, *SHAPE(s.channels)));
         x = unary(t, x, (ulna_unary_desc){ULNA_RELU});
     } else {
-        const ulna_tensor *scales = floats(t, false, *SHAPE(draw(t, 1, 2), 1, 1, s.channels));
+        const ulna_tensor *scales = draw_floats(t, false, *SHAPE(draw(t, 1, 2), 1, 1, s.channels));
         x = ulna_add_binary(t->network, NULL, ULNA_MUL, scales, x);
     }
     s.outputs += 1; // so that it is not depthwise
-    return finish(t, convolve(t, x, &s));
+    return draw_epilogue(t, convolve(t, x, &s));
 }
 
 // The residual is the step's 66th input, which a mask of 64 bits must not take for its second.
@@ -338,17 +303,18 @@ static const ulna_tensor *many_parts(trial *t) {
     return ulna_add_softmax(t->network, NULL, y, &(ulna_softmax_desc){1, 0.1F});
 }
 
-// Each kind of kernel writes its part of a concatenation where it lies.
+// Each kernel writes its part of a concatenation where it lies.
 static const ulna_tensor *concatenated(trial *t) {
     const int32_t side = t->round % 2 ? 8 : 66;
     conv_sizes s = {20, draw(t, 1, 40), 1, side, side, {1, 1}, {.padding = ULNA_PADDING_SAME}};
     const ulna_tensor *x = draw_image(t, &s);
-    const ulna_tensor *parts[3] = {activate(t, convolve(t, x, &s))};
+    const ulna_tensor *parts[3] = {draw_activation(t, convolve(t, x, &s))};
     s.outputs = draw(t, 24, 34);
     s.taps[0] = s.taps[1] = 3;
-    parts[1] = activate(t, convolve(t, x, &s));
+    parts[1] = draw_activation(t, convolve(t, x, &s));
     x = convolve(t, x, &(conv_sizes){1, 1, 20, .taps = {3, 3}, .window = s.window});
-    parts[2] = activate(t, convolve(t, x, &(conv_sizes){20, draw(t, 1, 20), 1, .taps = {1, 1}}));
+    parts[2] =
+        draw_activation(t, convolve(t, x, &(conv_sizes){20, draw(t, 1, 20), 1, .taps = {1, 1}}));
     t->tolerance = 1e-4F;
     return ulna_add_concat(t->network, NULL, parts, 3, -1);
 }
@@ -359,9 +325,9 @@ static const ulna_tensor *narrow_weights(trial *t) {
     const int32_t outputs = draw_channels(t, 24);
     ulna_tensor_info info = {types[t->round % 4], ULNA_SHAPE(outputs, 2, 2, channels)};
     info.quantization.scale = ulna_type_is_integer(info.type) ? 0.01F : 0;
-    const ulna_tensor *x = floats(t, false, *SHAPE(1, 5, 6, channels));
-    return finish(t, ulna_add_conv(t->network, NULL, x, draw_constant(t, &info),
-                                   draw_bias(t, outputs), &(ulna_conv_desc){0}));
+    const ulna_tensor *x = draw_floats(t, false, *SHAPE(1, 5, 6, channels));
+    return draw_epilogue(t, ulna_add_conv(t->network, NULL, x, draw_constant(t, &info),
+                                          draw_float_bias(t, outputs), &(ulna_conv_desc){0}));
 }
 
 static const ulna_tensor *transposed(trial *t) {
@@ -381,60 +347,12 @@ static const ulna_tensor *transposed(trial *t) {
     ulna_conv_transpose_desc desc = {.window = s.window, .groups = s.groups};
     desc.output_padding[1] = s.window.padding == ULNA_PADDING_EXPLICIT ? draw(t, 0, 1) : 0;
     const int64_t outputs = s.outputs * s.groups;
-    const ulna_tensor *x = floats(t, false, *SHAPE(2, s.height, s.width, s.channels * s.groups));
-    const ulna_tensor *weights = floats(t, true, *SHAPE(outputs, s.taps[0], s.taps[1], s.channels));
-    return finish(t, ulna_add_conv_transpose(t->network, NULL, x, weights, draw_bias(t, outputs),
-                                             NULL, &desc));
-}
-
-static const ulna_tensor *fully_connected(trial *t) {
-    const int32_t depth = draw_channels(t, 200);
-    const int32_t columns = draw_channels(t, 200);
-    const ulna_matmul_desc desc = {.transpose_b = draw_flag(t)};
-    const ulna_tensor *a = floats(t, false, *SHAPE(draw(t, 1, 2), draw_size(t, 19, 60), depth));
-    const ulna_tensor *b =
-        floats(t, true, desc.transpose_b ? *SHAPE(columns, depth) : *SHAPE(depth, columns));
-    return finish(t, ulna_add_matmul(t->network, NULL, a, b, draw_bias(t, columns), &desc));
-}
-
-// Wide enough for several sets of panels, and some that are left over.
-static const ulna_tensor *lone_row(trial *t) {
-    const int32_t depth = draw(t, 1, 40);
-    const int32_t columns = draw(t, 100, 900);
-    const ulna_tensor *a = floats(t, false, *SHAPE(1, depth));
-    const ulna_tensor *b = floats(t, true, *SHAPE(depth, columns));
-    return finish(t, ulna_add_matmul(t->network, NULL, a, b, draw_bias(t, columns), NULL));
-}
-
-// Up to two leading axes, each of 1 or as in `batch`.
-static ulna_shape draw_operand(trial *t, const int64_t *batch, int64_t free, int64_t depth,
-                               bool depth_first) {
-    ulna_shape shape = {0};
-    for (int32_t axis = draw(t, 0, 2); axis < 2; axis++) {
-        shape.dims[shape.rank++] = draw(t, 0, 2) ? batch[axis] : 1;
-    }
-    shape.dims[shape.rank++] = depth_first ? depth : free;
-    shape.dims[shape.rank++] = depth_first ? free : depth;
-    return shape;
-}
-
-static const ulna_tensor *batched(trial *t) {
-    const int64_t batch[] = {2, 3};
-    const int32_t depth = draw_channels(t, 48);
-    const int32_t columns = draw_channels(t, 80);
-    const ulna_matmul_desc desc = {t->round % 2, t->round / 2 % 2};
-    ulna_shape a = draw_operand(t, batch, draw_size(t, 20, 50), depth, desc.transpose_a);
-    ulna_shape b = draw_operand(t, batch, columns, depth, !desc.transpose_b);
-    a = t->round == 4 ? *SHAPE(depth) : a;
-    b = t->round == 8 ? *SHAPE(depth) : b;
-    const bool is_narrow = t->round % 5 == 0;
-    const ulna_tensor *bias =
-        b.rank > 1 && draw_flag(t) ? floats(t, is_narrow || draw_flag(t), *SHAPE(columns)) : NULL;
-    const ulna_tensor *left = floats(t, false, a);
-    const ulna_tensor *right = is_narrow
-                                   ? draw_constant(t, &(ulna_tensor_info){ULNA_INT8, b, {0.01F}})
-                                   : floats(t, draw(t, 0, 3) == 0, b);
-    return ulna_add_matmul(t->network, NULL, left, right, bias, &desc);
+    const ulna_tensor *x =
+        draw_floats(t, false, *SHAPE(2, s.height, s.width, s.channels * s.groups));
+    const ulna_tensor *weights =
+        draw_floats(t, true, *SHAPE(outputs, s.taps[0], s.taps[1], s.channels));
+    return draw_epilogue(t, ulna_add_conv_transpose(t->network, NULL, x, weights,
+                                                    draw_float_bias(t, outputs), NULL, &desc));
 }
 
 int main(int argc, char **argv) {
@@ -449,19 +367,16 @@ int main(int argc, char **argv) {
         KERNEL_CASE(any_depthwise),
         {"narrow_weights", narrow_weights, 8},
         KERNEL_CASE(transposed),
-        KERNEL_CASE(fully_connected),
-        KERNEL_CASE(lone_row),
-        KERNEL_CASE(batched),
         {"winograd", winograd, 8},
         {"winograd_with_outliers", winograd_with_outliers, 10},
         {"winograd_1d", winograd_1d, 14},
         {"winograd_1d_with_outliers", winograd_1d_with_outliers, 10},
         {"pipeline", pipeline, 8},
         {"first_layer", first_layer, 12},
-        {"sourced", sourced, 8},
+        {"prologues", prologues, 8},
         {"many_parts", many_parts, 1},
         {"few_outputs", few_outputs, 6},
         {"concatenated", concatenated, 2},
     };
-    return run_kernel_cases(argc, argv, cases, sizeof cases / sizeof *cases);
+    return run_kernel_cases(argc, argv, cases, ULNA_COUNT_OF(cases));
 }
