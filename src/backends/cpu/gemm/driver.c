@@ -187,11 +187,14 @@ static void partition(const cpu_model *model, cpu_gemm *gemm) {
 ulna_status ulna_cpu_plan_gemm(cpu_plan *plan, cpu_gemm *gemm, size_t phase) {
     const cpu_microkernel *microkernel = gemm->panels.microkernel;
     cpu_im2col *im2col = &gemm->im2col;
+    // Slices of the depth cut across a row's segments, and take turns with the microkernel's
+    // scratch.
+    const bool has_whole_rows = gemm->panels.slices == 1;
     *im2col = (cpu_im2col){.geometry = gemm->geometry,
                            .prologue = gemm->prologue,
                            .element_size = ulna_type_bits(microkernel->input) / 8,
-                           .joins = !microkernel->reads_in_place,
-                           .is_staged = microkernel->staged_size != 0};
+                           .joins = !microkernel->reads_in_place || !has_whole_rows,
+                           .is_staged = microkernel->staged_size && has_whole_rows};
     ULNA_NEED_MEMORY(ulna_cpu_plan_im2col(plan->model, plan->step, im2col), plan->error);
     partition(plan->model, gemm);
     const cpu_blocks *blocks = &gemm->blocks;
