@@ -10,7 +10,7 @@
 #include "backends/cpu/registry.h"
 #include "semantics/dynamic.h"
 
-enum { PACK, MULTIPLY };
+enum { PACK, MULTIPLY, MULTIPLY_UNPACKED }; // a step has either the first two or the last
 
 typedef struct operand {
     ulna_shape batch; // its leading axes
@@ -226,8 +226,25 @@ static ulna_status plan_with(cpu_plan *plan, const void *packed_panels) {
     return ULNA_OK;
 }
 
+// Sizes that were open when the layer was prepared may leave each right side only one or two rows.
+// gemm_plain then takes less time than packing alone would, but it has no epilogue.
+static bool is_better_unpacked(const cpu_plan *plan) {
+    const ulna_layer *layer = plan->layer;
+    if (plan->step->layer->op != ULNA_OP_MATMUL || !cpu_is_float32(layer, 3)) {
+        return false;
+    }
+    const operand b = read_operand(layer, 1);
+    return !b.is_transposed && ulna_tensor_count(layer->outputs[0]) <= 2 * b.count * b.columns;
+}
+
 static ulna_status plan_step(cpu_plan *plan) {
-    return plan_with(plan, NULL);
+    if (!is_better_unpacked(plan)) {
+        return plan_with(plan, NULL);
+    }
+    ULNA_TRY(ulna_cpu_gemm_plain.plan(plan));
+    plan->phases[MULTIPLY_UNPACKED] = plan->phases[0];
+    plan->phases[0] = (cpu_phase){0};
+    return ULNA_OK;
 }
 
 static void turn_left_side(const cpu_tasks *tasks, size_t matrix) {
@@ -300,11 +317,7 @@ static void pack_words(const cpu_tasks *tasks, size_t index) {
     panels->microkernel->pack(&part, to + panels->size, tasks->thread_scratch);
 }
 
-static void run(const cpu_tasks *tasks) {
-    if (tasks->phase == MULTIPLY) {
-        multiply(tasks);
-        return;
-    }
+static void pack(const cpu_tasks *tasks) {
     const batched_step *self = tasks->state;
     cpu_weights weights = self->weights;
     weights.data = tasks->layer->inputs[1]->data;
@@ -317,6 +330,16 @@ static void run(const cpu_tasks *tasks) {
         } else {
             turn_left_side(tasks, task - self->packing_tasks);
         }
+    }
+}
+
+static void run(const cpu_tasks *tasks) {
+    if (tasks->phase == PACK) {
+        pack(tasks);
+    } else if (tasks->phase == MULTIPLY) {
+        multiply(tasks);
+    } else {
+        ulna_cpu_gemm_plain.run(tasks);
     }
 }
 
