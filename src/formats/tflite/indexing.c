@@ -19,7 +19,7 @@ static void map_embedding_lookup(ulna_tflite_op *op) {
         !ulna_is_quantized(op->inputs[1])) {
         REFUSE(op, "its table needs a scale");
     }
-    op->outputs[0] = gather(op, ulna_tflite_hybrid_weights(op, 1), op->inputs[0], 0);
+    op->outputs[0] = gather(op, ulna_tflite_hybrid_weights(op, op->inputs[1]), op->inputs[0], 0);
 }
 
 static void map_one_hot(ulna_tflite_op *op) {

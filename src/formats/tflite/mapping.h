@@ -84,8 +84,8 @@ const ulna_tensor *ulna_tflite_filter(ulna_tflite_op *op, int32_t axis);
 const ulna_tensor *ulna_tflite_bias(ulna_tflite_op *op, const ulna_tensor *bias,
                                     const ulna_tensor *x);
 
-// An input of weights that multiply floats. Early converters stored signed ones as uint8.
-const ulna_tensor *ulna_tflite_hybrid_weights(ulna_tflite_op *op, size_t index);
+// Weights that may multiply floats. Early converters stored signed ones as uint8.
+const ulna_tensor *ulna_tflite_hybrid_weights(ulna_tflite_op *op, const ulna_tensor *weights);
 
 // A list of integers in a field of the options, as a constant.
 const ulna_tensor *ulna_tflite_option_list(ulna_tflite_op *op, size_t field);

@@ -112,7 +112,8 @@ static void map_fully_connected(ulna_tflite_op *op) {
     const ulna_tensor *x = ulna_flat_byte(op->options, KEEP_DIMS, 0)
                                ? op->inputs[0]
                                : as_rows_of(op, op->inputs[0], op->inputs[1]);
-    const ulna_tensor *weights = ulna_tflite_by_channel(op, ulna_tflite_hybrid_weights(op, 1), 0);
+    const ulna_tensor *weights =
+        ulna_tflite_by_channel(op, ulna_tflite_hybrid_weights(op, op->inputs[1]), 0);
     const ulna_tensor *bias = bias_at(op, 2, op->inputs[0]);
     const int code = ulna_flat_byte(op->options, ACTIVATION, 0);
     const ulna_matmul_desc desc = {.transpose_b = true, .quantize_rows = is_hybrid(op)};

@@ -5,7 +5,7 @@
 // All that follows the first input is weights, biases and states.
 static void read_weights(ulna_tflite_op *op) {
     for (size_t i = 1; i < op->input_count; i++) {
-        op->inputs[i] = ulna_tflite_hybrid_weights(op, i);
+        op->inputs[i] = ulna_tflite_hybrid_weights(op, op->inputs[i]);
     }
 }
 

@@ -138,8 +138,7 @@ void ulna_tflite_settle_scales(ulna_tflite_op *op, const char *name, ulna_tensor
 
 // ---- Weights and biases
 
-const ulna_tensor *ulna_tflite_hybrid_weights(ulna_tflite_op *op, size_t index) {
-    const ulna_tensor *weights = op->inputs[index];
+const ulna_tensor *ulna_tflite_hybrid_weights(ulna_tflite_op *op, const ulna_tensor *weights) {
     if (weights && weights->type == ULNA_UINT8 && weights->quantization.scale != 0 &&
         weights->quantization.zero_point == 0 && ulna_type_is_float(op->declared[0].type)) {
         return ulna_add_bitcast(op->network, NULL, weights, ULNA_INT8, &weights->quantization);
@@ -168,9 +167,9 @@ const ulna_tensor *ulna_tflite_filter(ulna_tflite_op *op, int32_t axis) {
         ulna_quantization symmetric = weights->quantization;
         symmetric.zero_point = 0;
         symmetric.zero_points = NULL;
-        op->inputs[1] = relabel(op, weights, &symmetric);
+        weights = relabel(op, weights, &symmetric);
     }
-    return ulna_tflite_by_channel(op, ulna_tflite_hybrid_weights(op, 1), axis);
+    return ulna_tflite_by_channel(op, ulna_tflite_hybrid_weights(op, weights), axis);
 }
 
 static double scale_at(const ulna_quantization *quantization, size_t channel) {

@@ -130,6 +130,14 @@ def test_weights_are_scaled_by_channel_and_a_bias_follows_them(name):
     check(g)
 
 
+def test_a_quantised_convolution_of_a_list_is_refused():
+    g, like = Graph(), Encoding("int8", 0.25)
+    weights = g.constant(values((4, 1, 1, 4)), Encoding("int8", 0.5, 3))
+    bias = g.constant(values(4, "int32"), Encoding("int32", 0.125))
+    g.output(g.op("CONV_2D", g.input(values(4), like), weights, bias, out=like, **STRIDES))
+    assert "must have 4 dimensions" in refusal(g)
+
+
 @pytest.mark.parametrize("name", ["RELU", "MUL", "DIV", "SUM", "MEAN", "DEQUANTIZE"])
 def test_a_missing_scale_that_would_count_as_0_is_refused(name):
     others = {"MUL": [IMAGE], "DIV": [IMAGE], "SUM": [[1]], "MEAN": [[1]]}.get(name, [])
