@@ -40,6 +40,7 @@ typedef struct builder {
 
     // Of the layer that is being made.
     bool takes_results;
+    bool is_recurrent; // large weights would then blow rounding errors up at each time step
     const ulna_tensor *x;
     int64_t sizes[26]; // by letter; -1 until one is met
 } builder;
@@ -93,6 +94,7 @@ static ulna_quantization choose_quantization(builder *b, ulna_type type, float r
 
 static ulna_tensor_info info_for(builder *b, char kind, const ulna_shape *shape) {
     static const float scales[66] = {0.01F, 0.002F, 0.02F, 0.005F, 0.013F, 1e-9F, 0.004F, 0.3F};
+    static const float small_scales[66] = {0.001F, 0.002F, 0.004F, 0.0005F, 0.003F, 1e-9F};
     const encoding *e = &b->encoding;
     const ulna_type integers = one_in(&b->c, 2) ? ULNA_INT32 : ULNA_INT64;
     const ulna_type types[] = {e->type, e->type, e->weights, e->bias, ULNA_BOOL, ULNA_FLOAT32};
@@ -102,9 +104,10 @@ static ulna_tensor_info info_for(builder *b, char kind, const ulna_shape *shape)
     if (kind == 'S' && b->x) {
         info = (ulna_tensor_info){b->x->type, *shape, b->x->quantization};
     } else if (kind == 'W' && (e->is_quantized || e->weights != e->type)) {
-        info.quantization = choose_quantization(b, info.type, 0.5F);
+        info.quantization = choose_quantization(b, info.type, b->is_recurrent ? 0.05F : 0.5F);
         if (shape->rank > 1 && shape->dims[0] <= 65 && one_in(&b->c, 2)) {
-            info.quantization = (ulna_quantization){0, 0, (size_t)shape->dims[0], scales};
+            info.quantization = (ulna_quantization){0, 0, (size_t)shape->dims[0],
+                                                    b->is_recurrent ? small_scales : scales};
         }
     } else if ((kind == 'X' || kind == 'T') && e->is_quantized) {
         info.quantization = choose_quantization(b, info.type, 2);
@@ -228,6 +231,7 @@ static bool add_layer(builder *b) {
     const recipe *r = &recipes[choose(&b->c, recipe_count)];
     const ulna_op_def *def = ulna_op_lookup(r->op);
     b->takes_results = r->is_gentle || !ulna_type_is_float(b->encoding.type);
+    b->is_recurrent = r->op == ULNA_OP_RNN || r->op == ULNA_OP_GRU || r->op == ULNA_OP_LSTM;
     int64_t desc[32] = {0};
     if (r->desc) {
         memcpy(desc, r->desc, def->desc_size);
