@@ -42,7 +42,7 @@ typedef struct ulna_runtime_options {
     uint64_t max_layers;        // in a network and its bodies; 2^20
     uint64_t max_nesting;       // of bodies within bodies, and of a file's functions; 16
     uint64_t max_layer_work;    // of one layer in one run; 2^42
-    uint64_t max_loop_ms;       // from the first turn of a While layer to its last; 10 minutes
+    uint64_t max_loop_ms;       // for all the iterations of one While layer; 10 minutes
     // Past these two, layers with constant inputs are left to run instead of being folded.
     uint64_t max_fold_bytes; // by which folding may grow a model; 64 MiB
     uint64_t max_fold_work;  // of all folding in a model; 2^32

@@ -25,7 +25,8 @@ typedef struct ulna_attention_desc {
 // `mask` broadcasts to [batch, query heads, queries, keys]. A bool one hides keys where it is
 // false, by making their scores minus infinity, or `hidden_score` if that is not 0. `offset`, for
 // causal attention, is the number of keys before the first query: one integer, or one for each
-// batch. Either may be NULL.
+// batch. Either may be NULL. A backend may skip keys that a mask hides, with false or with -1e38 or
+// less, so a NaN among them need not reach the output.
 //
 // With `broadcasts`, the four inputs combine as they would in MatMul and Add: a batch, a number of
 // heads, or a number of queries or keys that is 1 stretches to that of the others, the mask

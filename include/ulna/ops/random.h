@@ -14,7 +14,7 @@ typedef struct ulna_random_key_desc {
     bool repeatable;
 } ulna_random_key_desc;
 
-// An int64 [2] that is new in each run, and in each turn of a loop. The session makes it.
+// An int64 [2] that is new in each run, and in each iteration of a loop. The session makes it.
 static inline const ulna_tensor *ulna_add_random_key(ulna_network *network, const char *name,
                                                      const ulna_random_key_desc *desc) {
     return ulna_add_op(network, ULNA_OP_RANDOM_KEY, name, desc, sizeof *desc, NULL, 0);
