@@ -10,7 +10,7 @@
 
 typedef struct depthwise_step {
     cpu_geometry geometry;
-    size_t step; // in a tile's list of pixels: the stride if windows overlap, else their taps
+    size_t spacing; // in a tile's list of pixels: the stride if windows overlap, else their taps
 } depthwise_step;
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
@@ -51,7 +51,8 @@ static ulna_status plan_step(cpu_plan *plan) {
     const size_t vectors = cpu_output_pixels(&g) * g.channels / CPU_HALF_LANES;
     plan->phases[0] =
         (cpu_phase){g.batch * g.y.output, ulna_size_mul(vectors, g.y.taps * g.x.taps)};
-    plan->thread_scratch = g.y.taps * cpu_half_tile_span(g.x.taps, self->step) * sizeof(cpu_half *);
+    plan->thread_scratch =
+        g.y.taps * cpu_half_tile_span(g.x.taps, self->spacing) * sizeof(cpu_half *);
     return ULNA_OK;
 }
 
@@ -59,7 +60,7 @@ static ulna_status plan_step(cpu_plan *plan) {
 static void list_pixels(const cpu_tasks *tasks, const cpu_half *image, size_t top, size_t left) {
     const depthwise_step *self = tasks->state;
     const cpu_geometry *g = &self->geometry;
-    const size_t span = cpu_half_tile_span(g->x.taps, self->step);
+    const size_t span = cpu_half_tile_span(g->x.taps, self->spacing);
     const cpu_half **pixels = (const cpu_half **)tasks->thread_scratch;
     for (size_t i = 0, window = left, tap = 0; i < span; i++) {
         const size_t x = window + (tap * g->x.dilation);
@@ -69,7 +70,7 @@ static void list_pixels(const cpu_tasks *tasks, const cpu_half *image, size_t to
                                            ? image + (((y * g->x.input) + x) * g->channels)
                                            : tasks->packed;
         }
-        tap = tap + 1 < self->step ? tap + 1 : 0;
+        tap = tap + 1 < self->spacing ? tap + 1 : 0;
         window += tap ? 0 : g->x.stride;
     }
 }
@@ -81,7 +82,7 @@ static void run(const cpu_tasks *tasks) {
     cpu_half_tile tile = {.pixels = (const cpu_half **)tasks->thread_scratch,
                           .rows = g->y.taps,
                           .taps = g->x.taps,
-                          .step = self->step,
+                          .spacing = self->spacing,
                           .weights = (const cpu_half *)tasks->packed + g->channels,
                           .low = output.store.low,
                           .high = output.store.high};

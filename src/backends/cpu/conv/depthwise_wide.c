@@ -65,8 +65,8 @@ static ulna_status plan_step(cpu_plan *plan) {
 // The pairs of an input and an output that one tap joins along an axis.
 typedef struct links {
     size_t count;
-    size_t input, input_step;
-    size_t output, output_step;
+    size_t input, input_stride;
+    size_t output, output_stride;
 } links;
 
 // A convolution reads input i * stride + shift for output i, and its transpose the other way round.
@@ -113,12 +113,12 @@ static void sum_pixels(const cpu_tasks *tasks, size_t row, size_t first, size_t 
             const size_t pixel = (((image * g->y.input) + source.input) * g->x.input) + along.input;
             tasks->model->kernels.add_tap_products(
                 &(cpu_tap_products){.input = (const char *)x->data + (pixel * pixel_size),
-                                    .input_stride = along.input_step * g->channels,
+                                    .input_stride = along.input_stride * g->channels,
                                     .has_bytes = cpu_is_8_bits(x),
                                     .encoding = cpu_rounding_of(x),
                                     .weights = weights + (((down * g->x.taps) + across) * stride),
                                     .sums = {sums + ((along.output - first) * stride), along.count,
-                                             g->channels, along.output_step * stride}});
+                                             g->channels, along.output_stride * stride}});
         }
     }
 }

@@ -34,17 +34,19 @@ cpu_phase ulna_cpu_share_patches(const cpu_model *model, cpu_patches *patches, s
     return (cpu_phase){count_tasks(patches), cycles};
 }
 
-// Takes this axis's part off `*index`. `steps` are the bytes from one input and one output to the
+// Takes this axis's part off `*index`. `pitches` are the bytes from one input and one output to the
 // next, and the patch's pointers move to its first of each.
 static cpu_patch_axis place_patch(const cpu_conv_axis *axis, const cpu_patch_grid *grid,
-                                  size_t *index, const size_t steps[2], cpu_patch *patch) {
+                                  size_t *index, const size_t pitches[2], cpu_patch *patch) {
     const size_t place = *index % (grid->phases * grid->patches);
     *index /= grid->phases * grid->patches;
     const size_t dilation = axis->dilation;
     const size_t output =
         (place % grid->phases) + (place / grid->phases * grid->outputs * dilation);
-    cpu_patch_axis placed = {0, axis->taps,          axis->stride,       0,
-                             0, steps[0] * dilation, steps[1] * dilation};
+    cpu_patch_axis placed = {.taps = axis->taps,
+                             .stride = axis->stride,
+                             .input_pitch = pitches[0] * dilation,
+                             .output_pitch = pitches[1] * dilation};
     if (output >= axis->output) {
         return placed;
     }
@@ -57,9 +59,9 @@ static cpu_patch_axis place_patch(const cpu_conv_axis *axis, const cpu_patch_gri
     if (input < axis->input) {
         placed.inputs =
             ulna_min_size(cells - placed.before, ulna_divide_up(axis->input - input, dilation));
-        patch->input += input * steps[0];
+        patch->input += input * pitches[0];
     }
-    patch->output += output * steps[1];
+    patch->output += output * pitches[1];
     return placed;
 }
 
@@ -96,13 +98,13 @@ void ulna_cpu_run_patches(const cpu_tasks *tasks, const cpu_patches *patches,
         patch.output += index * g->y.output * rows[1];
         // The patches of a band fetch the rows of the next between them.
         patch.prefetch =
-            (uintptr_t)patch.input - left + (patch.y.inputs * patch.y.input_step) +
+            (uintptr_t)patch.input - left + (patch.y.inputs * patch.y.input_pitch) +
             ((left + (patch.first_channel * patch.x.inputs)) * patch.y.outputs * patch.y.stride);
         convolve(tasks, &patch);
         for (size_t y = 0; output.op_count && y < patch.y.outputs; y++) {
-            const cpu_block row = {patch.output + (y * patch.y.output_step) + patch.first_channel,
+            const cpu_block row = {patch.output + (y * patch.y.output_pitch) + patch.first_channel,
                                    patch.x.outputs, patch.end_channel - patch.first_channel,
-                                   patch.x.output_step};
+                                   patch.x.output_pitch};
             ulna_cpu_run_epilogue(&output, &row, patch.first_channel);
         }
     }

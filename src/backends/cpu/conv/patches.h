@@ -20,7 +20,7 @@ typedef struct cpu_patches {
 // Patches of equal size, each with about `cells` at most, and a multiple of so many outputs.
 cpu_patch_grid ulna_cpu_divide_axis(const cpu_conv_axis *axis, size_t cells, size_t multiple);
 
-// Their phase. It makes them lower, if they are too few for the threads.
+// Returns their phase. If they are too few for the threads, it first gives them fewer rows each.
 cpu_phase ulna_cpu_share_patches(const cpu_model *model, cpu_patches *patches, size_t multiple,
                                  uint64_t cycles);
 

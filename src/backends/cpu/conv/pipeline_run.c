@@ -150,8 +150,8 @@ ulna_status ulna_cpu_plan_pipeline(cpu_plan *plan) {
             plan_stage(plan->model, &pipeline.stages[i], plan->packed, &self->stages[i]);
     }
     planned_stage *last = &self->stages[self->count - 1];
-    if (!last->group
-             .residual) { // which may be the first stage's input, and so cannot be overwritten
+    // A residual may be the first stage's input, and so cannot be overwritten.
+    if (!last->group.residual) {
         ulna_cpu_plan_output(&pipeline.stages[self->count - 1].group, plan->step, &last->group);
     }
     self->microkernel_start = plan_buffers(plan->model, self);

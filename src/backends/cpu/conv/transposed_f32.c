@@ -72,8 +72,7 @@ static void pack_panel(const cpu_panels *panels, size_t taps, const float *weigh
         memcpy(gathered + (i * part.depth), weights + (filter * part.depth),
                part.depth * sizeof(float));
     }
-    panels->microkernel->pack(
-        &part, to + (group * panels->matrix_size) + (panel * panels->panel_size), NULL);
+    panels->microkernel->pack(&part, to + cpu_panel_start(panels, group, panel), NULL);
 }
 
 static ulna_status prepare(cpu_preparation *job) {

@@ -1,4 +1,4 @@
-// What float32 and 8-bit Winograd convolutions share: which layers suit them, and their tiles.
+// What Winograd convolutions share: which layers suit the 3x3 ones, and their tiles.
 #ifndef ULNA_CPU_CONV_WINOGRAD_H
 #define ULNA_CPU_CONV_WINOGRAD_H
 
@@ -18,6 +18,13 @@ static inline size_t cpu_winograd_tiles(const cpu_geometry *g, size_t side) {
 
 static inline size_t cpu_winograd_positions(size_t side) {
     return (side + 2) * (side + 2);
+}
+
+// In floats, from one position of some tiles to the next. An odd number of cache lines keeps the
+// positions in different cache sets.
+static inline size_t cpu_position_stride(size_t tiles, size_t columns) {
+    const size_t line = ULNA_CACHE_LINE / sizeof(float);
+    return ulna_round_up(tiles * columns, 2 * line) + line;
 }
 
 typedef struct cpu_tile_cursor {
@@ -90,8 +97,9 @@ static inline void cpu_aim_output(const cpu_tile_cursor *at, const cpu_output *o
 }
 
 // Runs the epilogue on some columns of that many tiles, taking those of a row together.
-static inline void cpu_finish_tiles(cpu_tile_cursor at, size_t count, const cpu_output *output,
-                                    size_t column, size_t columns) {
+static inline void cpu_run_epilogue_on_tiles(cpu_tile_cursor at, size_t count,
+                                             const cpu_output *output, size_t column,
+                                             size_t columns) {
     const cpu_geometry *g = at.geometry;
     while (output->op_count && count) {
         const size_t tiles = ulna_min_size(count, ulna_divide_up(g->x.output - at.x, at.side));

@@ -16,14 +16,10 @@
 #define WEIGHT_CYCLES 1.0    // to read a float from memory, which overlaps with arithmetic
 #define WORTH_ITS_ERROR 0.8  // of the direct time
 
-static bool is_pointwise(const cpu_conv_axis *axis) {
-    return axis->taps == 1 && axis->stride == 1 && !axis->pad && axis->input == axis->output;
-}
-
 // A window down an image's columns is a dilated one along all its pixels.
 static cpu_conv_axis axis_of(const cpu_geometry *g) {
     const size_t width = g->x.input;
-    return is_pointwise(&g->y)
+    return cpu_is_pointwise_axis(&g->y)
                ? g->x
                : (cpu_conv_axis){.input = g->y.input * width,
                                  .output = g->y.output * width,
@@ -44,7 +40,7 @@ cpu_1d_method ulna_cpu_1d_method(const cpu_model *model, const ulna_layer *layer
     const cpu_geometry *g = &linear.geometry;
     const cpu_packing packing = ulna_cpu_float_packing(&linear, NULL);
     cpu_1d_method m = {.geometry = *g,
-                       .lines = g->batch * (is_pointwise(&g->y) ? g->y.input : 1),
+                       .lines = g->batch * (cpu_is_pointwise_axis(&g->y) ? g->y.input : 1),
                        .axis = axis_of(g),
                        .plain = ulna_cpu_plain_panels(model, &packing)};
     m.pairs = ulna_min_size((m.axis.taps + 3) / 2, CPU_1D_MOST_PAIRS);

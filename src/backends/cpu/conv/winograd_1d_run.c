@@ -1,8 +1,7 @@
 // Plans and runs Winograd's method along one axis, a block of tiles at a time.
+#include "backends/cpu/conv/winograd.h"
 #include "backends/cpu/conv/winograd_1d.h"
 #include "backends/cpu/gemm/driver.h"
-
-#define LINE_FLOATS (ULNA_CACHE_LINE / sizeof(float))
 
 // An output's error is up to 2^-18 of the norm of all that its tile reads. So it stays near 1e-4 of
 // its own window's norm if that is at most 2^5 times smaller, or its sum of squares 2^10 times.
@@ -26,11 +25,6 @@ typedef struct winograd_step {
 } winograd_step;
 
 // ---- Planning
-
-// A line between positions keeps them in different cache sets.
-static size_t position_stride(size_t tiles, size_t columns) {
-    return ulna_round_up(tiles * columns, 2 * LINE_FLOATS) + LINE_FLOATS;
-}
 
 ulna_status ulna_cpu_plan_winograd_1d(cpu_plan *plan) {
     winograd_step *self = ulna_cpu_reserve_state(plan, sizeof *self);
@@ -57,8 +51,8 @@ ulna_status ulna_cpu_plan_winograd_1d(cpu_plan *plan) {
     const size_t tiles = self->blocks.block_rows + m->halo;
     const size_t positions = cpu_1d_positions(m->pairs);
     self->depth = ulna_round_up(m->geometry.channels, plan->model->kernels.lanes);
-    self->input_stride = position_stride(tiles, self->depth);
-    self->sum_stride = position_stride(self->blocks.block_rows, m->plain.width);
+    self->input_stride = cpu_position_stride(tiles, self->depth);
+    self->sum_stride = cpu_position_stride(self->blocks.block_rows, m->plain.width);
     self->sums_start = positions * self->input_stride;
     self->energies_start = self->sums_start + (positions * self->sum_stride);
     plan->thread_scratch = (self->energies_start + (tiles * CPU_1D_CELLS)) * sizeof(float);
@@ -118,7 +112,7 @@ static void transform_inputs(const cpu_tasks *tasks, tile_cursor at, size_t coun
     const cpu_1d_method *m = &self->method;
     cpu_1d_input job = {.length = m->axis.input,
                         .channels = m->geometry.channels,
-                        .step = m->axis.dilation,
+                        .dilation = m->axis.dilation,
                         .pairs = m->pairs,
                         .to = tasks->thread_scratch,
                         .position_stride = self->input_stride,

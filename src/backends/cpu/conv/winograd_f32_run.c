@@ -5,9 +5,8 @@
 #define SIDE CPU_WINOGRAD_SIDE
 #define TILE CPU_WINOGRAD_TILE
 #define POSITIONS CPU_WINOGRAD_POSITIONS
-#define LINE_FLOATS (ULNA_CACHE_LINE / sizeof(float))
-#define LEAN_SLICE_BYTES                                                                           \
-    (18 << 10) // of windows: over half the level-1 cache would evict the inputs
+// Of windows: over half the level-1 cache would evict the inputs.
+#define LEAN_SLICE_BYTES (18 << 10)
 
 // Tiles in a block. A weight should serve four of the microkernel's tiles of rows, and gains little
 // beyond six; or eight, if each block reads the weights from afar.
@@ -40,8 +39,8 @@ static placing place_tiles(const winograd_step *self, size_t columns, size_t lan
                          .vector_stride = POSITIONS * self->group * lanes,
                          .floats = tiles / self->group * group_stride};
     }
-    // As [position][tile][column]. A line between positions keeps them in different cache sets.
-    const size_t position = ulna_round_up(tiles * columns, 2 * LINE_FLOATS) + LINE_FLOATS;
+    // As [position][tile][column].
+    const size_t position = cpu_position_stride(tiles, columns);
     return (placing){.position_stride = position,
                      .tile_stride = columns,
                      .group_stride = columns,
@@ -72,8 +71,8 @@ ulna_status ulna_cpu_plan_winograd(cpu_plan *plan, bool is_lean) {
                           : (size_t)ulna_clamp_int((int64_t)fitting, LEAST_TILES, MOST_TILES),
         .row_multiple = self->group,
         .splits_freely = true};
-    work.divides_rows =
-        2 * work.rows >= 3 * work.block_rows; // there are several blocks in any case
+    // Threads divide the tiles if those make several blocks in any case.
+    work.divides_rows = 2 * work.rows >= 3 * work.block_rows;
     const double vectors = (double)layout.width / (double)lanes;
     work.row_cycles = (double)depth * ((CPU_WINOGRAD_TRANSFORM_CYCLES / (double)lanes) +
                                        (TILE * TILE * sizeof(float) / CPU_ROW_BYTES_A_CYCLE));
@@ -159,7 +158,7 @@ static void multiply_lean(const cpu_tasks *tasks, size_t count, size_t column) {
     const size_t vectors = ulna_divide_up(cpu_winograd_depth(&self->geometry), lanes);
     const size_t slice = LEAN_SLICE_BYTES / sizeof(float) / vector_floats;
     const size_t groups = ulna_divide_up(count, self->group);
-    const size_t step = ulna_divide_up(9 * lanes * sizeof(float), groups * SIDE * 2);
+    const size_t stride = ulna_divide_up(9 * lanes * sizeof(float), groups * SIDE * 2);
     for (size_t vector = 0; vector < vectors; vector += slice) {
         cpu_winograd_lean job = {.inputs =
                                      inputs_of(tasks, 0) + (vector * self->inputs.vector_stride),
@@ -167,13 +166,13 @@ static void multiply_lean(const cpu_tasks *tasks, size_t count, size_t column) {
                                  .vectors = ulna_min_size(slice, vectors - vector),
                                  .sums = sums_of(tasks, 0),
                                  .adds = vector > 0,
-                                 .prefetch_step = step};
+                                 .prefetch_stride = stride};
         job.prefetch = (uintptr_t)(job.windows + (job.vectors * vector_floats));
         for (size_t group = 0; group < groups; group++) {
             tasks->model->kernels.winograd_f32.multiply_lean(&job);
             job.inputs += self->inputs.group_stride;
             job.sums += self->sums.group_stride;
-            job.prefetch += job.vectors * lanes * SIDE * 2 * step;
+            job.prefetch += job.vectors * lanes * SIDE * 2 * stride;
         }
     }
 }
@@ -206,7 +205,7 @@ static void transform_outputs(const cpu_tasks *tasks, cpu_tile_cursor at, size_t
         } else {
             convolve_directly(tasks, &at, i, output, column, column + columns);
         }
-        cpu_finish_tiles(at, 1, output, column, columns);
+        cpu_run_epilogue_on_tiles(at, 1, output, column, columns);
     }
 }
 

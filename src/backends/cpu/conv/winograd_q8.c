@@ -314,8 +314,9 @@ static void run(const cpu_tasks *tasks) {
             transform_outputs(tasks, first, part.rows, &output, panel);
         }
         const size_t column = part.first_panel * panels->width;
-        cpu_finish_tiles(first, part.rows, &output, column,
-                         ulna_min_size(part.end_panel * panels->width, panels->columns) - column);
+        cpu_run_epilogue_on_tiles(first, part.rows, &output, column,
+                                  ulna_min_size(part.end_panel * panels->width, panels->columns) -
+                                      column);
     }
 }
 

@@ -1,6 +1,6 @@
 // GEMMs whose right side is not one constant matrix: products that are batched or transposed or of
 // two computed tensors, and convolutions whose weights are computed, in float32 or integers. A
-// first phase packs each right side into scratch, and turns each transposed left side.
+// first phase packs each right side into scratch, and transposes each left side that needs it.
 //
 // gemm_batched_constant packs a constant right side of any type once, as float32.
 //
@@ -19,13 +19,13 @@ typedef struct operand {
     bool is_transposed; // it is stored as [columns][rows]
 } operand;
 
-// The shared scratch has any panels that are packed in the run, and then the turned left sides.
+// The shared scratch has any panels that are packed in the run, and then the transposed left sides.
 typedef struct batched_step {
     cpu_gemm gemm; // first, for ulna_cpu_multiply_wide()
     operand a;
     cpu_weights weights; // of the first matrix, but for its data
     cpu_gemm_batch batch;
-    size_t packing_tasks, turned_start;
+    size_t packing_tasks, transposed_start;
     void *columns;     // of integer sums, as wide.h has them
     bool is_wide;      // the microkernel cannot store those by itself
     bool splits_words; // the right side is int16, and is packed as its low and its high bytes
@@ -69,12 +69,12 @@ static void pack_panel(const cpu_panels *panels, cpu_weights weights, bool is_gr
             matrix / panels->slices * weights.columns * weights.scale_column_stride;
     }
     ulna_cpu_pack_panel(panels, &weights, matrix % panels->slices, panel,
-                        all + (matrix * panels->matrix_size) + (panel * panels->panel_size),
-                        scratch);
+                        all + cpu_panel_start(panels, matrix, panel), scratch);
 }
 
-static size_t all_panels(const cpu_panels *panels) {
-    return panels->size ? panels->groups * panels->slices * panels->count : 0;
+// None, if the depth is 0.
+static size_t panels_to_pack(const cpu_panels *panels) {
+    return panels->size ? cpu_panel_total(panels) : 0;
 }
 
 // ---- Integers
@@ -211,13 +211,13 @@ static ulna_status plan_with(cpu_plan *plan, const void *packed_panels) {
     ULNA_TRY(self->is_wide ? ulna_cpu_plan_wide(plan, gemm, MULTIPLY)
                            : ulna_cpu_plan_gemm(plan, gemm, MULTIPLY));
 
-    const size_t turned = self->a.is_transposed ? ulna_tensor_bytes(plan->layer->inputs[0]) : 0;
-    self->packing_tasks = packed_panels ? 0 : all_panels(&gemm->panels);
-    self->turned_start =
+    const size_t transposed = self->a.is_transposed ? ulna_tensor_bytes(plan->layer->inputs[0]) : 0;
+    self->packing_tasks = packed_panels ? 0 : panels_to_pack(&gemm->panels);
+    self->transposed_start =
         packed_panels ? 0 : ulna_size_mul(gemm->panels.size, self->splits_words ? 2 : 1);
-    plan->shared_scratch = ulna_size_add(self->turned_start, turned + CPU_ROW_SLACK);
-    plan->phases[PACK] =
-        (cpu_phase){self->packing_tasks + (turned ? self->a.count : 0), plan->shared_scratch / 8};
+    plan->shared_scratch = ulna_size_add(self->transposed_start, transposed + CPU_ROW_SLACK);
+    plan->phases[PACK] = (cpu_phase){self->packing_tasks + (transposed ? self->a.count : 0),
+                                     plan->shared_scratch / 8};
     const cpu_panels *panels = &gemm->panels;
     const size_t split = self->splits_words ? 2 * panels->slice_depth * panels->width : 0;
     plan->thread_scratch =
@@ -247,13 +247,13 @@ static ulna_status plan_step(cpu_plan *plan) {
     return ULNA_OK;
 }
 
-static void turn_left_side(const cpu_tasks *tasks, size_t matrix) {
+static void transpose_left_side(const cpu_tasks *tasks, size_t matrix) {
     const batched_step *self = tasks->state;
     const operand *a = &self->a;
     const size_t size = self->gemm.im2col.element_size;
     const size_t start = matrix * a->rows * a->columns * size;
     tasks->model->kernels.copy(
-        &(cpu_copy){.to = (char *)tasks->shared_scratch + self->turned_start + start,
+        &(cpu_copy){.to = (char *)tasks->shared_scratch + self->transposed_start + start,
                     .from = (const char *)tasks->layer->inputs[0]->data + start,
                     .to_strides = {(ptrdiff_t)a->columns, 1},
                     .from_strides = {1, (ptrdiff_t)a->rows},
@@ -271,7 +271,7 @@ static void multiply(const cpu_tasks *tasks) {
                              .panels = &panels,
                              .multiply = self->is_wide ? ulna_cpu_multiply_wide : NULL};
     if (self->a.is_transposed) {
-        operands.input.data = (const char *)tasks->shared_scratch + self->turned_start;
+        operands.input.data = (const char *)tasks->shared_scratch + self->transposed_start;
     }
     operands.output.pitch = self->gemm.geometry.outputs;
     if (self->columns) {
@@ -307,8 +307,7 @@ static void pack_words(const cpu_tasks *tasks, size_t index) {
     uint8_t *low = (uint8_t *)tasks->thread_scratch +
                    ulna_cpu_microkernel_scratch(panels, panels->microkernel->nr);
     uint8_t *high = low + (part.depth * part.columns);
-    char *to = (char *)tasks->shared_scratch + (matrix * panels->matrix_size) +
-               (panel * panels->panel_size);
+    char *to = (char *)tasks->shared_scratch + cpu_panel_start(panels, matrix, panel);
     tasks->model->kernels.split_words(&words, low, high);
     part.data = low;
     panels->microkernel->pack(&part, to, tasks->thread_scratch);
@@ -328,7 +327,7 @@ static void pack(const cpu_tasks *tasks) {
             pack_panel(&self->gemm.panels, weights, self->gemm.geometry.groups > 1, task,
                        tasks->shared_scratch, tasks->thread_scratch);
         } else {
-            turn_left_side(tasks, task - self->packing_tasks);
+            transpose_left_side(tasks, task - self->packing_tasks);
         }
     }
 }
@@ -376,7 +375,7 @@ static ulna_status prepare(cpu_preparation *job) {
     ULNA_TRY(ulna_cpu_as_floats(job, job->layer->inputs[1], &floats));
     const cpu_packing packing = float_packing(job->layer, floats);
     const cpu_panels panels = ulna_cpu_plain_panels(job->model, &packing);
-    for (size_t i = 0; i < all_panels(&panels); i++) {
+    for (size_t i = 0; i < panels_to_pack(&panels); i++) {
         pack_panel(&panels, packing.problem.weights, false, i,
                    (char *)job->packed + panels_start(job->layer), NULL);
     }

@@ -23,7 +23,7 @@ static ulna_status supports(const cpu_model *model, const ulna_layer *layer, uln
                            ulna_cpu_requantizes_in_int32(&linear));
 }
 
-// Beside weights of 4 bits, a bias of zeros would be worth noticing.
+// Beside weights of 4 bits, a bias of zeros would take noticeable room, so none is packed.
 static cpu_columns columns_of(const cpu_linear *linear) {
     const bool has_none = linear->rounds_spans && !linear->bias;
     return (cpu_columns){has_none ? 0 : linear->geometry.outputs, cpu_is_8_bits(linear->x)};
@@ -50,16 +50,17 @@ static bool widens_weights(const cpu_model *model, const ulna_layer *layer,
     return !ulna_cpu_choose_microkernel(model, &packing.problem, false);
 }
 
+// Weights that are widened have no data yet.
 static cpu_packing packing_of(const cpu_model *model, const ulna_layer *layer,
                               const cpu_linear *linear) {
     cpu_packing packing = ulna_cpu_stored_packing(linear);
-    return !ulna_cpu_rounds_rows(model, linear, &packing) && widens_weights(model, layer, linear)
-               ? ulna_cpu_float_packing(linear, NULL)
-               : packing;
+    if (ulna_cpu_rounds_rows(model, linear, &packing)) {
+        return packing;
+    }
+    return widens_weights(model, layer, linear) ? ulna_cpu_float_packing(linear, NULL) : packing;
 }
 
-// A core reads a float32 weight from memory in about the time that it multiplies so many rows by
-// it.
+// Reading a float32 weight from memory takes about as long as multiplying so many rows by it.
 #define FEW_ROWS 32
 
 static bool waits_for_float32_weights(const ulna_layer *layer, const cpu_gemm_problem *problem) {
@@ -70,12 +71,11 @@ static bool waits_for_float32_weights(const ulna_layer *layer, const cpu_gemm_pr
 
 static ulna_status prepare(cpu_preparation *job) {
     const cpu_linear linear = ulna_cpu_linear(job->layer);
-    cpu_packing packing = ulna_cpu_stored_packing(&linear);
-    if (!ulna_cpu_rounds_rows(job->model, &linear, &packing) &&
-        widens_weights(job->model, job->layer, &linear)) {
+    cpu_packing packing = packing_of(job->model, job->layer, &linear);
+    if (packing.problem.weights.type == ULNA_FLOAT32) {
         const float *floats = NULL;
         ULNA_TRY(ulna_cpu_as_floats(job, linear.weights, &floats));
-        packing = ulna_cpu_float_packing(&linear, floats);
+        packing.problem.weights.data = floats;
     }
     if (waits_for_float32_weights(job->layer, &packing.problem)) {
         cpu_weights *weights = &packing.problem.weights;

@@ -16,13 +16,13 @@
 
 // ---- One block
 
-typedef struct finishing {
+typedef struct epilogue_place {
     const cpu_output *output;
     size_t column;
-} finishing;
+} epilogue_place;
 
-static void finish_rows(const cpu_gemm_call *call, const cpu_block *stored) {
-    const finishing *context = call->context;
+static void run_epilogue(const cpu_gemm_call *call, const cpu_block *stored) {
+    const epilogue_place *context = call->context;
     size_t column = context->column;
     if (stored->columns < call->out.columns) {
         const size_t bytes = (size_t)((char *)stored->data - (char *)call->out.data);
@@ -31,9 +31,9 @@ static void finish_rows(const cpu_gemm_call *call, const cpu_block *stored) {
     ulna_cpu_run_epilogue(context->output, stored, column);
 }
 
-// A microkernel of floats that reads in place finishes its own rows. Any other has narrow panels,
-// whose results the epilogue's kernels take faster side by side.
-static bool finishes_rows(const cpu_microkernel *microkernel) {
+// A microkernel of floats that reads in place runs the epilogue itself. Any other has narrow
+// panels, whose results the epilogue's kernels take faster side by side.
+static bool runs_epilogue(const cpu_microkernel *microkernel) {
     return microkernel->reads_in_place && microkernel->sums != ULNA_INT32;
 }
 
@@ -43,18 +43,18 @@ void ulna_cpu_multiply(const cpu_model *model, const cpu_gemm_block *block) {
     const size_t first = block->first_column + (block->first_panel * panels->width);
     const size_t end =
         block->first_column + ulna_min_size(block->end_panel * panels->width, panels->columns);
-    finishing context = {output, first};
+    epilogue_place context = {output, first};
     cpu_gemm_call call = {
         .a = block->a,
         .encoding = block->encoding,
         .panel_size = panels->panel_size,
-        .blocks = panels->blocks,
+        .scale_format = panels->scale_format,
         .scratch = block->scratch,
         .all_columns = end - first,
         .is_staged = block->is_staged,
         .cache_size = model->cache_size,
         .prefetch = block->prefetch,
-        .finish = output->op_count && finishes_rows(panels->microkernel) ? finish_rows : NULL,
+        .epilogue = output->op_count && runs_epilogue(panels->microkernel) ? run_epilogue : NULL,
         .context = &context};
     const uint8_t *last_byte = block->ends_share && block->end_panel < panels->count
                                    ? cpu_panel_at(panels, block->matrix, block->end_panel)
@@ -62,13 +62,13 @@ void ulna_cpu_multiply(const cpu_model *model, const cpu_gemm_block *block) {
     const bool takes_all = panels->microkernel->takes_many_panels &&
                            panels->width == panels->microkernel->nr &&
                            panels->microkernel->takes_many_panels(&block->a, block->rows);
-    const size_t step = takes_all ? panels->count : 1;
-    for (size_t panel = block->first_panel; panel < block->end_panel; panel += step) {
+    const size_t at_once = takes_all ? panels->count : 1;
+    for (size_t panel = block->first_panel; panel < block->end_panel; panel += at_once) {
         const uint8_t *packed = cpu_panel_at(panels, block->matrix, panel);
         call.panel = packed;
         call.uncached = block->weights_are_cached ? 0 : (size_t)(last_byte - packed);
         call.out = cpu_output_block(output, block->first_row, block->rows, context.column,
-                                    ulna_min_size(step * panels->width, end - context.column));
+                                    ulna_min_size(at_once * panels->width, end - context.column));
         call.store = cpu_store_at(
             &output->store, (block->first_row * output->pitch) + context.column, context.column);
         if (call.store.row_encodings) {
@@ -79,7 +79,7 @@ void ulna_cpu_multiply(const cpu_model *model, const cpu_gemm_block *block) {
         call.is_staged = true;
         context.column += panels->width;
     }
-    if (output->op_count && !call.finish) {
+    if (output->op_count && !call.epilogue) {
         const cpu_block stored =
             cpu_output_block(output, block->first_row, block->rows, first, end - first);
         ulna_cpu_run_epilogue(output, &stored, first);

@@ -9,9 +9,9 @@
 #include "backends/cpu/gemm/dynamic_input.h"
 #include "backends/cpu/registry.h"
 
-// So many come from memory in a decoder, which leaves a format for few rows little to gain. Where
-// the input has an axis for tokens, they are packed for any number of rows, so that prefill and
-// decode have the same bytes, and keep one copy.
+// A decoder with this many weights in a layer waits for memory, so a format for few rows would gain
+// little. Where the input has an axis for tokens, they are packed for any number of rows: prefill
+// and decode then have the same bytes, and keep one copy.
 #define MANY_WEIGHTS (256 << 10)
 
 typedef struct dynamic_step {

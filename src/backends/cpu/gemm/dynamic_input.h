@@ -1,6 +1,6 @@
 // An input that is quantised as it comes. It is cut into parts that each have a range of their own:
 // the whole, each image, or each row. One phase finds the ranges, and the next rounds the input
-// into the shared scratch. A short part takes both steps at once, while it is in the level-1 cache.
+// into the shared scratch. A short part does both at once, while it is in the level-1 cache.
 #ifndef ULNA_CPU_GEMM_DYNAMIC_INPUT_H
 #define ULNA_CPU_GEMM_DYNAMIC_INPUT_H
 

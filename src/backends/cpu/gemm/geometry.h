@@ -17,6 +17,10 @@ static inline cpu_conv_axis cpu_pointwise_axis(size_t size) {
     return (cpu_conv_axis){.input = size, .output = size, .taps = 1, .stride = 1, .dilation = 1};
 }
 
+static inline bool cpu_is_pointwise_axis(const cpu_conv_axis *axis) {
+    return axis->taps == 1 && axis->stride == 1 && !axis->pad && axis->output == axis->input;
+}
+
 static inline cpu_geometry cpu_product_geometry(size_t rows, size_t depth, size_t columns,
                                                 size_t groups) {
     return (cpu_geometry){.batch = 1,

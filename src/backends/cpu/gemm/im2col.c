@@ -11,10 +11,6 @@ static bool leaves_image(const cpu_conv_axis *axis) {
     return axis->pad > 0 || cpu_axis_span(axis) > axis->input;
 }
 
-static bool is_one_to_one(const cpu_conv_axis *axis) {
-    return axis->taps == 1 && axis->stride == 1 && !axis->pad && axis->output == axis->input;
-}
-
 // From one pixel's first value to that of the next in its row.
 static size_t pixel_stride(const cpu_im2col *im2col) {
     return im2col->is_planar ? 1 : im2col->geometry.channels;
@@ -48,7 +44,8 @@ bool ulna_cpu_plan_im2col(const cpu_model *model, ulna_step *step, cpu_im2col *i
     const bool is_padded = leaves_image(y) || leaves_image(x);
     const bool has_prologue = im2col->prologue && im2col->prologue->layer_count;
     im2col->is_planar = has_prologue && im2col->prologue->is_planar && !im2col->is_staged;
-    im2col->is_pointwise = !has_layered_rows(im2col) && is_one_to_one(y) && is_one_to_one(x);
+    im2col->is_pointwise =
+        !has_layered_rows(im2col) && cpu_is_pointwise_axis(y) && cpu_is_pointwise_axis(x);
     im2col->has_band = is_padded || has_prologue || im2col->geometry.is_volume;
     im2col->height = is_padded ? cpu_axis_span(y) : y->input;
     im2col->width = is_padded ? cpu_axis_span(x) : x->input;
@@ -196,13 +193,14 @@ static void run_prologue_on_pixels(const cpu_model *model, const cpu_im2col *im2
 static void list_starts(const cpu_im2col *im2col, cpu_pixel_block block, corner origin,
                         size_t *starts) {
     const cpu_geometry *g = &im2col->geometry;
-    const size_t step = g->x.stride * pixel_stride(im2col);
+    const size_t stride = g->x.stride * pixel_stride(im2col);
     size_t row_end = g->x.output - (block.first % g->x.output);
     for (size_t i = 0; i < block.count; row_end += g->x.output) {
         const corner c = corner_of(im2col, block.first + i);
         size_t start = ((c.row - origin.row) * row_pitch(im2col)) +
                        ((c.column - origin.column) * pixel_stride(im2col));
-        for (const size_t end = ulna_min_size(row_end, block.count); i < end; i++, start += step) {
+        for (const size_t end = ulna_min_size(row_end, block.count); i < end;
+             i++, start += stride) {
             starts[i] = start;
         }
     }

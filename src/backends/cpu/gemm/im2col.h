@@ -4,7 +4,8 @@
 // its padding spelled out. A band of planes is laid out as [row][channel][column], and one of
 // a volume as [row][slice of the window][column][channel].
 //
-// For a microkernel that cannot read in place, the runs of some rows at a time are then joined.
+// For a microkernel that cannot read in place, or a depth in slices, the runs of some rows at a
+// time are then joined.
 #ifndef ULNA_CPU_GEMM_IM2COL_H
 #define ULNA_CPU_GEMM_IM2COL_H
 

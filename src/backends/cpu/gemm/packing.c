@@ -81,7 +81,7 @@ static cpu_weights part_of(const cpu_panels *panels, const cpu_weights *weights,
     const size_t column = (matrix / panels->slices * panels->columns) + (panel * panels->width);
     cpu_weights part = *weights;
     part.depth = cpu_slice_depth(panels, slice);
-    part.scale_type = panels->blocks.scale_type;
+    part.scale_type = panels->scale_format.scale_type;
     part.columns = cpu_panel_columns(panels, panel);
     part.first +=
         (slice * panels->slice_depth * weights->depth_stride) + (column * weights->column_stride);
@@ -96,7 +96,7 @@ static cpu_panels lay_out(const cpu_microkernel *microkernel, const cpu_packing 
     cpu_panels panels = {.microkernel = microkernel,
                          .depth = weights->depth,
                          .columns = weights->columns,
-                         .blocks = cpu_block_format_of(weights),
+                         .scale_format = cpu_scale_format_of(weights),
                          .groups = packing->groups,
                          .slices = packing->slices,
                          .count = ulna_divide_up(weights->columns, microkernel->nr)};
@@ -129,12 +129,8 @@ size_t ulna_cpu_microkernel_scratch(const cpu_panels *panels, size_t rows) {
                : 0;
 }
 
-static size_t all_panels(const cpu_panels *panels) {
-    return panels->groups * panels->slices * panels->count;
-}
-
 static size_t starts_size(const cpu_panels *panels) {
-    return ulna_round_up((all_panels(panels) + 1) * sizeof(uint64_t), ULNA_CACHE_LINE);
+    return ulna_round_up((cpu_panel_total(panels) + 1) * sizeof(uint64_t), ULNA_CACHE_LINE);
 }
 
 // ---- Packing
@@ -151,8 +147,7 @@ ulna_status ulna_cpu_pack_panels(cpu_preparation *job, const cpu_panels *panels,
         ulna_cpu_temporary(job, ulna_cpu_microkernel_scratch(panels, panels->microkernel->nr));
     for (size_t matrix = 0; scratch && matrix < panels->groups * panels->slices; matrix++) {
         for (size_t panel = 0; panel < panels->count; panel++) {
-            char *place =
-                (char *)to + (matrix * panels->matrix_size) + (panel * panels->panel_size);
+            char *place = (char *)to + cpu_panel_start(panels, matrix, panel);
             ulna_cpu_pack_panel(panels, weights, matrix, panel, place, scratch);
         }
     }
@@ -193,7 +188,7 @@ static bool pack_draft(cpu_preparation *job, cpu_panels *panels, const cpu_weigh
     memset(d->starts, 0, head);
     double cycles = 0;
     double budget = 0;
-    for (size_t i = 0; i < all_panels(panels); i++) {
+    for (size_t i = 0; i < cpu_panel_total(panels); i++) {
         const size_t filled = head + (size_t)d->starts[i];
         make_room(job, d, filled, filled + panels->panel_size);
         if (!d->starts) {
@@ -207,14 +202,14 @@ static bool pack_draft(cpu_preparation *job, cpu_panels *panels, const cpu_weigh
             vector_budget * (double)ulna_divide_up(cpu_panel_columns(panels, panel), lanes);
         cycles += packed.cycles;
         budget += share;
-        if (!packed.size || cycles >= budget + (i + 1 < all_panels(panels) ? share / 4 : 0)) {
+        if (!packed.size || cycles >= budget + (i + 1 < cpu_panel_total(panels) ? share / 4 : 0)) {
             return false;
         }
         const size_t padded = ulna_round_up(packed.size, ULNA_CACHE_LINE);
         memset(to + packed.size, 0, padded - packed.size);
         d->starts[i + 1] = d->starts[i] + padded;
     }
-    panels->size = (size_t)d->starts[all_panels(panels)];
+    panels->size = (size_t)d->starts[cpu_panel_total(panels)];
     panels->cycles = cycles / (double)panels->groups;
     return true;
 }
@@ -260,7 +255,7 @@ ulna_status ulna_cpu_write_panels(cpu_preparation *job, const cpu_packing *packi
                    panels->microkernel->name);
     choice->spread = packing->problem.spread;
     choice->rows = rows_that_matter(panels->microkernel, packing->problem);
-    choice->scale_type = panels->blocks.scale_type;
+    choice->scale_type = panels->scale_format.scale_type;
     choice->cycles = (uint32_t)fmin(panels->cycles, UINT32_MAX);
     if (chosen->drafted.data) {
         memcpy(choice + 1, chosen->drafted.data, chosen->drafted.size);
@@ -315,7 +310,7 @@ cpu_panels ulna_cpu_open_panels(const cpu_model *model, const cpu_packing *packi
     if (panels.microkernel->check) {
         panels.starts = (const uint64_t *)(choice + 1);
         panels.data += starts_size(&panels);
-        panels.size = (size_t)panels.starts[all_panels(&panels)];
+        panels.size = (size_t)panels.starts[cpu_panel_total(&panels)];
     }
     return panels;
 }
@@ -323,12 +318,13 @@ cpu_panels ulna_cpu_open_panels(const cpu_model *model, const cpu_packing *packi
 // `size` is that of the starts and the panels.
 static bool varying_panels_fit(const cpu_panels *panels, const cpu_weights *weights,
                                const uint64_t *starts, size_t size) {
-    if (size < starts_size(panels) || starts[all_panels(panels)] != size - starts_size(panels)) {
+    if (size < starts_size(panels) ||
+        starts[cpu_panel_total(panels)] != size - starts_size(panels)) {
         return false;
     }
     const char *data = (const char *)starts + starts_size(panels);
     bool fit = true;
-    for (size_t i = all_panels(panels); fit && i-- > 0;) {
+    for (size_t i = cpu_panel_total(panels); fit && i-- > 0;) {
         const cpu_weights part = part_of(panels, weights, i / panels->count, i % panels->count);
         fit = starts[i] <= starts[i + 1] && starts[i] % ULNA_CACHE_LINE == 0 &&
               panels->microkernel->check(

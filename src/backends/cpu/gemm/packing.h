@@ -31,7 +31,7 @@ typedef struct cpu_packing {
 typedef struct cpu_panels {
     const cpu_microkernel *microkernel;
     size_t depth, columns; // of a group
-    cpu_block_format blocks;
+    cpu_scale_format scale_format;
     size_t groups, slices, slice_depth;
     size_t count, width;            // of one matrix's panels; the last may be narrower
     size_t panel_size, matrix_size; // in bytes, if they do not vary
@@ -41,10 +41,19 @@ typedef struct cpu_panels {
     const uint64_t *starts; // of each panel and of their end, if sizes vary; else NULL
 } cpu_panels;
 
+// Of all the matrices.
+static inline size_t cpu_panel_total(const cpu_panels *panels) {
+    return panels->groups * panels->slices * panels->count;
+}
+
+// In bytes, if sizes do not vary.
+static inline size_t cpu_panel_start(const cpu_panels *panels, size_t matrix, size_t panel) {
+    return (matrix * panels->matrix_size) + (panel * panels->panel_size);
+}
+
 static inline const uint8_t *cpu_panel_at(const cpu_panels *panels, size_t matrix, size_t panel) {
-    return panels->data + (panels->starts
-                               ? (size_t)panels->starts[(matrix * panels->count) + panel]
-                               : (matrix * panels->matrix_size) + (panel * panels->panel_size));
+    return panels->data + (panels->starts ? (size_t)panels->starts[(matrix * panels->count) + panel]
+                                          : cpu_panel_start(panels, matrix, panel));
 }
 
 static inline size_t cpu_panel_columns(const cpu_panels *panels, size_t panel) {

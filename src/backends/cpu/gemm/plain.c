@@ -8,11 +8,14 @@
 #include <ulna/ops/matrix.h>
 
 enum { A, B, BIAS };
-enum { BLOCK_ROWS = 192, FEW_ROWS = 12 }; // the second read a panel too seldom to copy it
+enum {
+    BLOCK_ROWS = 192,
+    FEW_ROWS = 12, // read a panel too seldom to be worth copying it
+};
 
 typedef struct matrices {
     ulna_shape batch;
-    size_t free, free_step, depth_step; // the free axis is that of a's rows or b's columns
+    size_t free, free_stride, depth_stride; // the free axis is that of a's rows or b's columns
 } matrices;
 
 typedef struct plain_step {
@@ -88,16 +91,16 @@ static void copy_panel(const cpu_tasks *tasks, size_t size, cpu_plain_product *j
     if (job->y.columns < self->width) {
         memset(tasks->thread_scratch, 0, self->depth * self->width * size);
     }
-    tasks->model->kernels.copy(
-        &(cpu_copy){.to = tasks->thread_scratch,
-                    .from = job->panel,
-                    .to_strides = {(ptrdiff_t)self->width, 1},
-                    .from_strides = {(ptrdiff_t)self->b.depth_step, (ptrdiff_t)self->b.free_step},
-                    .rows = self->depth,
-                    .columns = job->y.columns,
-                    .size = size});
+    tasks->model->kernels.copy(&(cpu_copy){
+        .to = tasks->thread_scratch,
+        .from = job->panel,
+        .to_strides = {(ptrdiff_t)self->width, 1},
+        .from_strides = {(ptrdiff_t)self->b.depth_stride, (ptrdiff_t)self->b.free_stride},
+        .rows = self->depth,
+        .columns = job->y.columns,
+        .size = size});
     job->panel = tasks->thread_scratch;
-    job->panel_step = self->width;
+    job->panel_stride = self->width;
 }
 
 static void run(const cpu_tasks *tasks) {
@@ -111,17 +114,17 @@ static void run(const cpu_tasks *tasks) {
         const size_t product = task / self->panels / self->blocks;
         const size_t start = (((product * self->a.free) + row) * self->b.free) + column;
         cpu_plain_product job = {
-            .a = matrix_of(tasks, A, product) + (row * self->a.free_step * size),
-            .a_row_step = self->a.free_step,
-            .a_depth_step = self->a.depth_step,
-            .panel = matrix_of(tasks, B, product) + (column * self->b.free_step * size),
-            .panel_step = self->b.depth_step,
+            .a = matrix_of(tasks, A, product) + (row * self->a.free_stride * size),
+            .a_row_stride = self->a.free_stride,
+            .a_depth_stride = self->a.depth_stride,
+            .panel = matrix_of(tasks, B, product) + (column * self->b.free_stride * size),
+            .panel_stride = self->b.depth_stride,
             .depth = self->depth,
             .bias = bias ? (const char *)bias->data + (column * size) : NULL,
             .y = {(char *)y->data + (start * size), ulna_min_size(BLOCK_ROWS, self->a.free - row),
                   ulna_min_size(self->width, self->b.free - column), self->b.free}};
         if (self->depth &&
-            (self->b.free_step != 1 || job.y.columns < self->width || job.y.rows > FEW_ROWS)) {
+            (self->b.free_stride != 1 || job.y.columns < self->width || job.y.rows > FEW_ROWS)) {
             copy_panel(tasks, size, &job);
         }
         tasks->model->kernels.of_type[y->type].multiply(&job);

@@ -2,8 +2,7 @@
 // inputs, with outputs of other types than 8 bits, or with extreme biases. The depth is cut into
 // slices whose sums fit int32, and those are added in doubles, which is exact.
 //
-//     packed, before the weights: the columns   double [output] bias, with room to read past its
-//     end
+//     packed: the columns   double [output] bias, with room to read past its end   the weights
 #ifndef ULNA_CPU_GEMM_WIDE_H
 #define ULNA_CPU_GEMM_WIDE_H
 

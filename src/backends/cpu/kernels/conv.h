@@ -31,7 +31,7 @@ typedef struct cpu_depthwise_band {
 typedef struct cpu_patch_axis {
     size_t outputs, taps, stride;
     size_t before, inputs;
-    size_t input_step, output_step; // in bytes
+    size_t input_pitch, output_pitch; // in bytes
 } cpu_patch_axis;
 
 static inline size_t cpu_patch_cells(const cpu_patch_axis *axis) {
@@ -103,16 +103,16 @@ enum { CPU_HALF_LANES = 8, CPU_HALF_TILE = 4 };
 // Up to CPU_HALF_TILE adjacent outputs, with a vector of channels or more.
 typedef struct cpu_half_tile {
     // For each row of the window, the pixels that the tile reads. Output i has its tap k at
-    // i * step + k. Padding points to zeros.
+    // i * spacing + k. Padding points to zeros.
     const cpu_half *const *pixels;
-    size_t rows, taps, step;
+    size_t rows, taps, spacing;
     const cpu_half *weights; // the biases, then [tap][channel]
     cpu_block out;
     float low, high;
 } cpu_half_tile;
 
-static inline size_t cpu_half_tile_span(size_t taps, size_t step) {
-    return ((CPU_HALF_TILE - 1) * step) + taps;
+static inline size_t cpu_half_tile_span(size_t taps, size_t spacing) {
+    return ((CPU_HALF_TILE - 1) * spacing) + taps;
 }
 
 // ---- Winograd
@@ -153,7 +153,7 @@ typedef struct cpu_winograd_lean {
     float *sums; // [position][tile][lane]
     bool adds;   // to the sums that are there
     uintptr_t prefetch;
-    size_t prefetch_step; // bytes to fetch ahead, twelve times for each channel
+    size_t prefetch_stride; // bytes to fetch ahead, twelve times for each channel
 } cpu_winograd_lean;
 
 // A float32 tile that was not transformed, times the windows of one vector of outputs.

@@ -2,6 +2,9 @@
 // types. The driver cuts the weights into panels of up to NR columns and the input into blocks of
 // rows. A microkernel packs one panel, in a format of its own, and multiplies one block by it.
 //
+// Rows are *staged* when a microkernel copies them into its scratch, in the form that it
+// multiplies.
+//
 // Each file named gemm_*.c defines a list of records, CPU_MICROKERNELS, that ends with `{0}`.
 #ifndef ULNA_CPU_KERNELS_MICROKERNEL_H
 #define ULNA_CPU_KERNELS_MICROKERNEL_H
@@ -26,22 +29,26 @@ typedef struct cpu_weights {
 
 // What a panel that keeps the weights' scales has for each block of the depth. Zero points are
 // those of unsigned codes: a signed weight counts as half its type's range higher.
-typedef struct cpu_block_format {
+typedef struct cpu_scale_format {
     size_t depth;
     ulna_type scale_type;
     bool has_zero_points;
     int32_t zero_point; // of every block, if not
-} cpu_block_format;
+} cpu_scale_format;
 
 static inline int32_t cpu_code_offset(ulna_type type) {
     return type == ULNA_INT4 ? 8 : (type == ULNA_INT8) * 128;
 }
 
-static inline cpu_block_format cpu_block_format_of(const cpu_weights *weights) {
+static inline cpu_scale_format cpu_scale_format_of(const cpu_weights *weights) {
     const ulna_quantization *quantization = weights->quantization;
-    return (cpu_block_format){weights->block_depth, weights->scale_type,
+    return (cpu_scale_format){weights->block_depth, weights->scale_type,
                               quantization->zero_points != NULL,
                               quantization->zero_point + cpu_code_offset(weights->type)};
+}
+
+static inline bool cpu_are_bytes(const cpu_weights *weights) {
+    return weights->type == ULNA_INT8 || weights->type == ULNA_UINT8;
 }
 
 static inline size_t cpu_scale_index(const cpu_weights *weights, size_t block, size_t column) {
@@ -93,7 +100,7 @@ typedef struct cpu_gemm_call {
     cpu_rounding encoding; // of 8-bit rows; those of int16 have a zero point of 0
     const void *panel;
     size_t panel_size; // from one to the next, for a microkernel that takes many
-    cpu_block_format blocks;
+    cpu_scale_format scale_format;
     cpu_block out; // of fewer than 2^31 rows
     cpu_store store;
 
@@ -109,7 +116,7 @@ typedef struct cpu_gemm_call {
 
     // For one that reads in place, unless it is NULL: the rest of the epilogue, to call on each
     // stretch of stored rows while those are in the level-1 cache.
-    void (*finish)(const struct cpu_gemm_call *call, const cpu_block *stored);
+    void (*epilogue)(const struct cpu_gemm_call *call, const cpu_block *stored);
     const void *context;
 } cpu_gemm_call;
 
@@ -122,7 +129,7 @@ typedef struct cpu_packed_panel {
 typedef struct cpu_packed_column {
     const void *panel;
     ulna_type type; // the microkernel's `weights`
-    cpu_block_format blocks;
+    cpu_scale_format scale_format;
     size_t depth, columns; // of the panel
     size_t index;
 } cpu_packed_column;
@@ -160,5 +167,12 @@ typedef struct cpu_microkernel {
     // Optional: the real values of a column, from what `pack` made of it.
     void (*unpack_column)(const cpu_packed_column *column, float *to);
 } cpu_microkernel;
+
+// The `takes_many_panels` of a microkernel that always does.
+static inline bool cpu_takes_all_panels(const cpu_rows *a, size_t rows) {
+    (void)a;
+    (void)rows;
+    return true;
+}
 
 #endif

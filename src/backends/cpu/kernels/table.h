@@ -16,6 +16,7 @@
 #include "backends/cpu/kernels/rotary.h"
 #include "backends/cpu/kernels/sampling.h"
 #include "backends/cpu/kernels/typed.h"
+#include "backends/cpu/kernels/wide_sums.h"
 #include "backends/cpu/kernels/winograd_1d.h"
 
 struct ulna_fixed_lstm;

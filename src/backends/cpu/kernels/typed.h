@@ -21,8 +21,9 @@ typedef struct cpu_map {
     void *output;
     size_t count;
     double alpha, beta; // of a unary function
-    unsigned repeated;  // bit i: input i does. Only in selection, and in binary functions that do
-                        // not divide
+    // Bit i: input i repeats one number. Only in selection, and in binary functions that do not
+    // divide.
+    unsigned repeated;
 } cpu_map;
 
 static inline bool cpu_divides(unsigned function) {
@@ -91,7 +92,7 @@ typedef struct cpu_collection {
 // Some rows of a matrix times a panel of `plain_panel_bytes` in each row, plus a bias.
 typedef struct cpu_plain_product {
     const void *a, *panel;
-    size_t a_row_step, a_depth_step, panel_step, depth;
+    size_t a_row_stride, a_depth_stride, panel_stride, depth;
     const void *bias; // or NULL
     cpu_block y;      // no wider than the panel
 } cpu_plain_product;

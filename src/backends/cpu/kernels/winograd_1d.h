@@ -28,7 +28,7 @@ static inline size_t cpu_1d_cell_length(size_t pairs) {
 typedef struct cpu_1d_input {
     const float *line;
     size_t length, channels;
-    size_t first, step; // in pixels; the first wraps around if it is in the padding
+    size_t first, dilation; // in pixels; the first wraps around if it is in the padding
     size_t pairs;
     float *to; // whole vectors are written
     size_t position_stride;

@@ -10,8 +10,8 @@
 //   KR, DOT_CYCLES   the depth of a dot, and the cycles that one takes for a vector of sums
 //   LEAST_WEIGHT     that a dot may hold
 //   STAGED_SIZE      bytes of a tile for each element
-//   DOT_STEP         bytes from one dot of a chunk to the next
-//   ROW_STEP         bytes from one row of a dot to the next
+//   DOT_STRIDE       bytes from one dot of a chunk to the next
+//   ROW_STRIDE       bytes from one row of a dot to the next
 #ifndef ULNA_CPU_ARM_BYTE_GEMM_H
 #define ULNA_CPU_ARM_BYTE_GEMM_H
 
@@ -29,7 +29,7 @@ typedef struct panel_job {
     bool is_plain; // the output is int8, and has its whole range
     const vi32 *weights;
     size_t dots, listed;
-    size_t tile_size, prefetch_step;
+    size_t tile_size, prefetch_stride;
     size_t column, columns; // in the call's output
 } panel_job;
 
@@ -38,7 +38,7 @@ typedef struct panel_job {
 typedef struct tile_walk {
     const vi32 *weights, *chunks_end, *dots_end, *end;
     uintptr_t prefetch; // the next panel, which is fetched bit by bit; it need not exist
-    size_t prefetch_step;
+    size_t prefetch_stride;
 } tile_walk;
 
 // Weights are loaded a part ahead: two vectors, or four if there is only one row to cover the wait.
@@ -74,12 +74,12 @@ VEC_INLINE void multiply_tile(tile_sums sums, tile_shape shape, const panel_job 
     VEC_ROLLED
     for (; weights != walk->chunks_end; rows += CHUNK_SIZE) {
         vec_prefetch(walk->prefetch);
-        walk->prefetch += walk->prefetch_step;
+        walk->prefetch += walk->prefetch_stride;
         weights = add_dots(sums, shape, rows, weights, CHUNK_DOTS);
     }
     if (weights != walk->end) {
         VEC_ROLLED
-        for (; weights != walk->dots_end; rows += DOT_STEP) {
+        for (; weights != walk->dots_end; rows += DOT_STRIDE) {
             weights = add_dots(sums, shape, rows, weights, 1);
         }
         VEC_ROLLED
@@ -94,8 +94,8 @@ VEC_INLINE void multiply_tile(tile_sums sums, tile_shape shape, const panel_job 
 
 #define KEEP_ORDER(value) __asm__ volatile("" : "+w"(value))
 
-// Each row's bytes start a vector. A step is taken for all the sums before the next, so that a core
-// which keeps to the order never waits.
+// Each row's bytes start a vector. Each operation goes through all the sums before the next does,
+// so that an in-order core never waits.
 VEC_INLINE void round_tile(tile_sums sums, tile_shape shape, const panel_job *job, vu8 rows[MR]) {
     const size_t count = shape.rows * shape.vectors;
     const vf32 scales[] = {job->scales[0], job->scales[1], job->scales[2], job->scales[3]};
@@ -201,14 +201,14 @@ VEC_INLINE void run_tile(const cpu_gemm_call *call, const panel_job *job, tile_w
 
 VEC_INLINE void run_tiles(const cpu_gemm_call *call, const panel_job *job, size_t vectors,
                           bool has_whole_bytes) {
-    const size_t step = dot_vectors(vectors);
-    const vi32 *end = job->weights + ((job->dots + job->listed) * step);
+    const size_t per_dot = dot_vectors(vectors);
+    const vi32 *end = job->weights + ((job->dots + job->listed) * per_dot);
     tile_walk walk = {.weights = job->weights,
-                      .chunks_end = job->weights + (job->dots / CHUNK_DOTS * CHUNK_DOTS * step),
-                      .dots_end = job->weights + (job->dots * step),
+                      .chunks_end = job->weights + (job->dots / CHUNK_DOTS * CHUNK_DOTS * per_dot),
+                      .dots_end = job->weights + (job->dots * per_dot),
                       .end = end,
                       .prefetch = (uintptr_t)end,
-                      .prefetch_step = job->prefetch_step};
+                      .prefetch_stride = job->prefetch_stride};
     const size_t rows = call->out.rows;
     const size_t stride = call->out.stride;
     const size_t tile_size = job->tile_size;
@@ -220,7 +220,7 @@ VEC_INLINE void run_tiles(const cpu_gemm_call *call, const panel_job *job, size_
                  has_whole_bytes);
     }
     VEC_ROLLED
-    for (; row < rows; row++, tile += ROW_STEP) {
+    for (; row < rows; row++, tile += ROW_STRIDE) {
         run_tile(call, job, &walk, (tile_shape){1, vectors}, tile, row, to + (row * stride),
                  has_whole_bytes);
     }
@@ -275,7 +275,7 @@ static void run(const cpu_gemm_call *call) {
     job.is_plain = rounding.flip == SIGN && rounding.low == 0 && rounding.high == UINT8_MAX;
     job.dots = ulna_divide_up(depth, KR);
     job.tile_size = tile_size(depth);
-    job.prefetch_step = ulna_divide_up(chunk_weights, (call->out.rows / MR) + 1);
+    job.prefetch_stride = ulna_divide_up(chunk_weights, (call->out.rows / MR) + 1);
     const uint8_t *panel = call->panel;
     for (job.column = 0; job.column < call->out.columns; job.column += PANEL_COLUMNS) {
         job.columns = ulna_min_size(PANEL_COLUMNS, call->out.columns - job.column);
@@ -289,15 +289,9 @@ static void run(const cpu_gemm_call *call) {
     }
 }
 
-static bool always(const cpu_rows *a, size_t rows) {
-    (void)a;
-    (void)rows;
-    return true;
-}
-
 static double cost(const cpu_gemm_problem *problem) {
     const cpu_weights *weights = &problem->weights;
-    return weights->type == ULNA_INT8 || weights->type == ULNA_UINT8
+    return cpu_are_bytes(weights)
                ? dots_cycles(ulna_divide_up(weights->depth, KR), weights->columns)
                : INFINITY;
 }
@@ -321,7 +315,7 @@ const cpu_microkernel CPU_MICROKERNELS[] = {
      .pack = pack,
      .check = check,
      .run = run,
-     .takes_many_panels = always},
+     .takes_many_panels = cpu_takes_all_panels},
     {0},
 };
 

@@ -78,14 +78,14 @@ static cpu_packed_panel pack(const cpu_weights *panel, void *to, void *scratch) 
     }
     uint32_t *offsets = scratch;
     const size_t dots = ulna_divide_up(panel->depth, KR);
-    const size_t step = dot_vectors(2 * halves);
+    const size_t per_dot = dot_vectors(2 * halves);
     vi32 *weights = (vi32 *)(header + 1);
-    vi32 *extra = weights + (dots * step);
+    vi32 *extra = weights + (dots * per_dot);
     for (size_t dot = 0; dot < dots; dot++) {
-        for (bool has_more = write_dot(lines, halves, dot, weights + (dot * step)); has_more;
-             extra += step) {
+        for (bool has_more = write_dot(lines, halves, dot, weights + (dot * per_dot)); has_more;
+             extra += per_dot) {
             offsets[header->listed++] =
-                (uint32_t)((dot / CHUNK_DOTS * CHUNK_SIZE) + (dot % CHUNK_DOTS * DOT_STEP));
+                (uint32_t)((dot / CHUNK_DOTS * CHUNK_SIZE) + (dot % CHUNK_DOTS * DOT_STRIDE));
             has_more = write_dot(lines, halves, dot, extra);
         }
     }
@@ -108,8 +108,8 @@ static bool check(const cpu_weights *panel, ulna_bytes packed) {
     bool fits = true;
     for (size_t i = 0; fits && i < header->listed; i++) {
         const uint32_t offset = ((const uint32_t *)list)[i];
-        fits = offset < tile_size(panel->depth) && offset % DOT_STEP == 0 &&
-               offset % CHUNK_SIZE < CHUNK_DOTS * DOT_STEP;
+        fits = offset < tile_size(panel->depth) && offset % DOT_STRIDE == 0 &&
+               offset % CHUNK_SIZE < CHUNK_DOTS * DOT_STRIDE;
     }
     return fits;
 }

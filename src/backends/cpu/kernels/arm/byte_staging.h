@@ -36,7 +36,7 @@ VEC_INLINE uint8_t *stage_run(uint8_t *to, const uint8_t *const rows[MR], size_t
     return to;
 }
 
-// How the rows of some tiles lie. All but the last kind may be read past a segment's end.
+// How the rows of some tiles lie. All but the last layout may be read past a segment's end.
 typedef enum row_layout { EVENLY_SPACED, WHOLE_VECTORS, JOINED, JOINED_WITH_CARE } row_layout;
 
 VEC_INLINE void join_row(const cpu_rows *a, row_layout layout, const uint8_t *row, uint8_t *to) {

@@ -1,5 +1,5 @@
 // The shape of byte_gemm.h's tiles, and what each instruction defines for them. A dot is the KR
-// values of a row that one step multiplies, and a chunk is a vector's worth of each row.
+// values of a row that one instruction takes, and a chunk is a vector's worth of each row.
 //
 // Loads and products are volatile assembly, which stays in the order in which it is written. Given
 // intrinsics, GCC copies or spills some sums, and makes a Cortex-A53 or A55 wait for each result.

@@ -4,8 +4,8 @@
 #define DOT_CYCLES 0.5 // a Cortex-A76 starts two a cycle
 #define LEAST_WEIGHT INT8_MIN
 #define STAGED_SIZE 1
-#define DOT_STEP KR
-#define ROW_STEP VEC_BYTES
+#define DOT_STRIDE KR
+#define ROW_STRIDE VEC_BYTES
 
 #include "backends/cpu/kernels/arm/byte_gemm.h"
 
@@ -15,7 +15,7 @@ VEC_INLINE void pack_vector(vi32 *to, const vi32 *fours) {
 
 VEC_INLINE void stage_chunk(uint8_t *to, const vu8 rows[MR]) {
     VEC_EACH(r, MR) {
-        vu8_store(to + (r * ROW_STEP), rows[r]);
+        vu8_store(to + (r * ROW_STRIDE), rows[r]);
     }
 }
 

@@ -5,8 +5,8 @@
 #define DOT_CYCLES 0.5 // as sdot, for twice the depth
 #define LEAST_WEIGHT INT8_MIN
 #define STAGED_SIZE 1
-#define DOT_STEP (MR * KR)
-#define ROW_STEP KR
+#define DOT_STRIDE (MR * KR)
+#define ROW_STRIDE KR
 
 #include "backends/cpu/kernels/arm/byte_gemm.h"
 
@@ -21,7 +21,7 @@ VEC_INLINE void stage_chunk(uint8_t *to, const vu8 rows[MR]) {
         const vi32 upper = (vi32)rows[2 * pair];
         const vi32 lower = (vi32)rows[(2 * pair) + 1];
         vi32_store(to + (pair * VEC_BYTES), first_halves(upper, lower));
-        vi32_store(to + (pair * VEC_BYTES) + DOT_STEP, second_halves(upper, lower));
+        vi32_store(to + (pair * VEC_BYTES) + DOT_STRIDE, second_halves(upper, lower));
     }
 }
 
@@ -39,7 +39,7 @@ VEC_INLINE void arrange_sums(tile_sums sums, tile_shape shape) {
 
 VEC_INLINE void load_rows(int8x16_t values[MR], tile_shape shape, const uint8_t *rows, size_t dot) {
     if (shape.rows == 1) {
-        values[0] = vcombine_s8(vld1_s8((const int8_t *)rows + (dot * DOT_STEP)), vdup_n_s8(0));
+        values[0] = vcombine_s8(vld1_s8((const int8_t *)rows + (dot * DOT_STRIDE)), vdup_n_s8(0));
     } else if (dot == 0) { // and the next, which may be past the last tile
         load_vectors(values, rows, MR);
     }

@@ -9,8 +9,8 @@
 #define DOT_CYCLES 2 // a Cortex-A72 starts one multiplication a cycle, and adds in another pipe
 #define LEAST_WEIGHT (-INT8_MAX)
 #define STAGED_SIZE 4
-#define DOT_STEP (MR * VEC_BYTES)
-#define ROW_STEP VEC_BYTES
+#define DOT_STRIDE (MR * VEC_BYTES)
+#define ROW_STRIDE VEC_BYTES
 
 #include "backends/cpu/kernels/arm/byte_gemm.h"
 
@@ -29,7 +29,7 @@ VEC_INLINE void stage_chunk(uint8_t *to, const vu8 rows[MR]) {
             dots[1][r] = vzip2q_s32(twice, twice);
         }
         VEC_EACH(i, 2 * MR) {
-            vi32_store(to + (2 * half * DOT_STEP) + (i * VEC_BYTES), dots[i / MR][i % MR]);
+            vi32_store(to + (2 * half * DOT_STRIDE) + (i * VEC_BYTES), dots[i / MR][i % MR]);
         }
     }
 }
@@ -40,7 +40,7 @@ VEC_INLINE void arrange_sums(tile_sums sums, tile_shape shape) {
 }
 
 VEC_INLINE void load_rows(int8x16_t values[MR], tile_shape shape, const uint8_t *rows, size_t dot) {
-    load_vectors(values, rows + (dot * DOT_STEP), shape.rows);
+    load_vectors(values, rows + (dot * DOT_STRIDE), shape.rows);
 }
 
 // Four products are under way at a time, if there are that many.

@@ -1,5 +1,5 @@
-// Float16 depthwise convolution and pooling. A depthwise
-// tile is four outputs by two vectors of channels.
+// Float16 depthwise convolution and pooling. A depthwise tile is four outputs by two vectors of
+// channels.
 // Targets: neondot
 #include "backends/cpu/kernels/simd/vector/neon_half.h"
 #include "backends/cpu/kernels/table.h"
@@ -8,7 +8,7 @@ enum { LANES = CPU_HALF_LANES, TILE = CPU_HALF_TILE };
 
 // Past the last channel, vectors move back and repeat some.
 VEC_INLINE void convolve_channels(const cpu_half_tile *tile, size_t channel, size_t taps,
-                                  size_t step) {
+                                  size_t spacing) {
     const size_t channels = tile->out.columns;
     const size_t starts[2] = {ulna_min_size(channel, channels - LANES),
                               ulna_min_size(channel + LANES, channels - LANES)};
@@ -19,12 +19,12 @@ VEC_INLINE void convolve_channels(const cpu_half_tile *tile, size_t channel, siz
         sums[i / 2][i % 2] = vf16_load(weights + starts[i % 2]);
     }
     VEC_ROLLED
-    for (size_t y = 0; y < tile->rows; y++, pixels += cpu_half_tile_span(taps, step)) {
+    for (size_t y = 0; y < tile->rows; y++, pixels += cpu_half_tile_span(taps, spacing)) {
 #pragma GCC unroll 5
         for (size_t x = 0; x < taps; x++) {
             weights += channels;
             VEC_EACH(i, TILE * 2) {
-                const vf16 input = vf16_load(pixels[(i / 2 * step) + x] + starts[i % 2]);
+                const vf16 input = vf16_load(pixels[(i / 2 * spacing) + x] + starts[i % 2]);
                 sums[i / 2][i % 2] =
                     vfmaq_f16(sums[i / 2][i % 2], input, vf16_load(weights + starts[i % 2]));
             }
@@ -41,22 +41,22 @@ VEC_INLINE void convolve_channels(const cpu_half_tile *tile, size_t channel, siz
     }
 }
 
-// `taps` and `step` are constants for the usual windows, whose outputs then share their loads.
-VEC_INLINE void convolve(cpu_half_tile tile, size_t taps, size_t step) {
+// `taps` and `spacing` are constants for the usual windows, whose outputs then share their loads.
+VEC_INLINE void convolve(cpu_half_tile tile, size_t taps, size_t spacing) {
     for (size_t channel = 0; channel < tile.out.columns; channel += 2 * LANES) {
-        convolve_channels(&tile, channel, taps, step);
+        convolve_channels(&tile, channel, taps, spacing);
     }
 }
 
 static void depthwise(const cpu_half_tile *tile) {
-    if (tile->taps == 3 && tile->step == 1) {
+    if (tile->taps == 3 && tile->spacing == 1) {
         convolve(*tile, 3, 1);
-    } else if (tile->taps == 3 && tile->step == 2) {
+    } else if (tile->taps == 3 && tile->spacing == 2) {
         convolve(*tile, 3, 2);
-    } else if (tile->taps == 5 && tile->step == 1) {
+    } else if (tile->taps == 5 && tile->spacing == 1) {
         convolve(*tile, 5, 1);
     } else {
-        convolve(*tile, tile->taps, tile->step);
+        convolve(*tile, tile->taps, tile->spacing);
     }
 }
 

@@ -1,6 +1,6 @@
 // What the attention kernels share: reading keys, values and masks, and adjusting scores.
-#ifndef ULNA_CPU_ATTENTION_CHUNKS_H
-#define ULNA_CPU_ATTENTION_CHUNKS_H
+#ifndef ULNA_CPU_GENERIC_ATTENTION_CHUNKS_H
+#define ULNA_CPU_GENERIC_ATTENTION_CHUNKS_H
 
 #include "backends/cpu/kernels/simd/bytes.h"
 #include "backends/cpu/kernels/simd/functions.h"

@@ -2,14 +2,11 @@
 // chunks of keys that it hides or leaves alone.
 // Targets: portable avx2 avx512 neon
 #include "backends/cpu/kernels/generic/attention_chunks.h"
+#include "backends/cpu/kernels/simd/gather.h"
 
 static bool hides(const cpu_mask *mask, const void *row, size_t key) {
     return mask->is_bool ? !((const uint8_t *)row)[key] && mask->hidden_score <= CPU_HIDING_SCORE
                          : ((const float *)row)[key] <= CPU_HIDING_SCORE;
-}
-
-VEC_INLINE bool any_bits(vi32 bits) {
-    return vu8_exceeds((vu8)bits, (vu8){0});
 }
 
 static unsigned effects_of_addends(const float *addends, size_t count) {
@@ -20,7 +17,7 @@ static unsigned effects_of_addends(const float *addends, size_t count) {
         shown |= ~(entries <= CPU_HIDING_SCORE);
         changed |= entries != 0;
     }
-    return (any_bits(shown) ? CPU_CHUNK_SHOWN : 0) | (any_bits(changed) ? CPU_CHUNK_MASKED : 0);
+    return (vi32_any(shown) ? CPU_CHUNK_SHOWN : 0) | (vi32_any(changed) ? CPU_CHUNK_MASKED : 0);
 }
 
 static unsigned effects_of_flags(const uint8_t *flags, size_t count, float hidden_score) {

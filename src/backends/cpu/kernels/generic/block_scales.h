@@ -7,11 +7,11 @@
 #include "backends/cpu/kernels/simd/bytes.h"
 #include "backends/cpu/kernels/simd/halves.h"
 
-VEC_INLINE size_t block_scale_size(const cpu_block_format *format) {
+VEC_INLINE size_t block_scale_size(const cpu_scale_format *format) {
     return format->scale_type == ULNA_FLOAT32 ? sizeof(float) : sizeof(cpu_half);
 }
 
-VEC_INLINE size_t block_header_size(const cpu_block_format *format, size_t nr) {
+VEC_INLINE size_t block_header_size(const cpu_scale_format *format, size_t nr) {
     return nr * (block_scale_size(format) + format->has_zero_points);
 }
 
@@ -25,11 +25,11 @@ VEC_INLINE vf32 vf32_load_floats(ulna_type type, const uint8_t *from, size_t v) 
                                 : (vf32)((vu32)vi32_load_i16(halves) << 16);
 }
 
-VEC_INLINE vf32 load_block_scales(const cpu_block_format *format, const uint8_t *header, size_t v) {
+VEC_INLINE vf32 load_block_scales(const cpu_scale_format *format, const uint8_t *header, size_t v) {
     return vf32_load_floats(format->scale_type, header, v);
 }
 
-VEC_INLINE vf32 load_block_zero_points(const cpu_block_format *format, const uint8_t *header,
+VEC_INLINE vf32 load_block_zero_points(const cpu_scale_format *format, const uint8_t *header,
                                        size_t nr, size_t v) {
     const uint8_t *own = header + (nr * block_scale_size(format)) + (v * VEC_LANES);
     return vi32_to_float(format->has_zero_points ? vi32_load_u8(own)
@@ -39,7 +39,7 @@ VEC_INLINE vf32 load_block_zero_points(const cpu_block_format *format, const uin
 // The places of columns that the panel lacks are left as they are.
 static inline void pack_block_header(const cpu_weights *panel, size_t block, size_t nr,
                                      uint8_t *header) {
-    const cpu_block_format format = cpu_block_format_of(panel);
+    const cpu_scale_format format = cpu_scale_format_of(panel);
     uint8_t *zero_points = header + (nr * block_scale_size(&format));
     for (size_t column = 0; column < panel->columns; column++) {
         const size_t index = cpu_scale_index(panel, block, column);

@@ -170,9 +170,8 @@ static void copy(const cpu_copy *c) {
     }
 }
 
-// A segment at a time, so that what spills past one is overwritten by the next. `piece` is a
-// constant, and so is `length` unless it is longer.
 // In the order of the target, so that what a piece writes past its segment is then written over.
+// `piece` is a constant, and so is `length` unless it is longer.
 VEC_INLINE void join_in_pieces(cpu_rows from, size_t size, cpu_block to, size_t piece,
                                size_t length) {
     for (size_t row = 0; row < to.rows; row++) {

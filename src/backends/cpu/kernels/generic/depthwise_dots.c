@@ -60,7 +60,7 @@ typedef struct row_job {
     const uint32_t *offsets; // of each dot's quads
     size_t dots;
     uint8_t *output;
-    size_t outputs, output_step, channels;
+    size_t outputs, output_pitch, channels;
     vec_rounding rounding;
 } row_job;
 
@@ -68,15 +68,15 @@ typedef struct row_job {
 
 // The inputs of a row that have one remainder by the stride.
 typedef struct phase {
-    size_t count, step; // in the input
-    size_t place;       // of the first among the staged pixels
+    size_t count, input_pitch;
+    size_t place; // of the first among the staged pixels
 } phase;
 
 VEC_INLINE phase phase_from(const slab *s, size_t input) {
     const cpu_patch_axis *x = &s->patch->x;
     const size_t shift = x->stride - 1;
     const size_t cell = x->before + input;
-    return (phase){(x->inputs + shift - input) >> shift, x->input_step << shift,
+    return (phase){(x->inputs + shift - input) >> shift, x->input_pitch << shift,
                    ((cell & shift) * s->pitch) + (cell >> shift)};
 }
 
@@ -90,17 +90,17 @@ VEC_INLINE void copy_pixels(const slab *s, size_t width, bool is_whole) {
     const size_t row_size = s->row_size;
     for (size_t first = 0; first < s->patch->x.stride; first++) {
         const phase p = phase_from(s, first);
-        const size_t start = s->first + (first * s->patch->x.input_step);
+        const size_t start = s->first + (first * s->patch->x.input_pitch);
         for (size_t row = 0; p.count && row < y.inputs; row++) {
-            const uint8_t *from = s->patch->input + start + (row * y.input_step);
+            const uint8_t *from = s->patch->input + start + (row * y.input_pitch);
             uint8_t *to = s->copy + ((y.before + row) * row_size) + (p.place * width);
 #pragma GCC unroll 2
             for (size_t i = 0; i < p.count; i++) {
                 if (is_whole) {
-                    memcpy(to + (i * width), from + (i * p.step), width);
+                    memcpy(to + (i * width), from + (i * p.input_pitch), width);
                 } else {
-                    vu8_store_part(to + (i * width), vu8_load_part(from + (i * p.step), channels),
-                                   width);
+                    vu8_store_part(to + (i * width),
+                                   vu8_load_part(from + (i * p.input_pitch), channels), width);
                 }
             }
         }
@@ -109,7 +109,7 @@ VEC_INLINE void copy_pixels(const slab *s, size_t width, bool is_whole) {
 
 typedef struct four_rows {
     const uint8_t *starts[4];
-    size_t steps[4];
+    size_t pitches[4];
 } four_rows;
 
 VEC_INLINE void interleave(four_rows from, size_t count, vu8 flip, uint8_t *to) {
@@ -118,7 +118,7 @@ VEC_INLINE void interleave(four_rows from, size_t count, vu8 flip, uint8_t *to) 
         vu8 rows[4];
         vu8 quads[4];
         VEC_EACH(i, 4) {
-            rows[i] = vu8_load(from.starts[i] + (x * from.steps[i])) ^ flip;
+            rows[i] = vu8_load(from.starts[i] + (x * from.pitches[i])) ^ flip;
         }
         INTERLEAVE(rows, quads);
         VEC_EACH(i, 4) {
@@ -133,7 +133,7 @@ static void stage_copied_rows(const slab *s, size_t first, uint8_t *level) {
     four_rows from;
     VEC_EACH(i, 4) {
         from.starts[i] = s->copy + (ulna_min_size(first + i, last) * s->row_size);
-        from.steps[i] = VEC_BYTES;
+        from.pitches[i] = VEC_BYTES;
     }
     interleave(from, s->row_size / VEC_BYTES, vu8_splat(s->patch->encoding.flip ^ SIGN), level);
 }
@@ -144,14 +144,14 @@ static void stage_input_rows(const slab *s, size_t first, uint8_t *level) {
     const vu8 padding = vu8_splat(stored_zero(patch));
     for (size_t input = 0; input < patch->x.stride && input < patch->x.inputs; input++) {
         const phase p = phase_from(s, input);
-        const uint8_t *top = patch->input + s->first + (input * patch->x.input_step);
+        const uint8_t *top = patch->input + s->first + (input * patch->x.input_pitch);
         four_rows from;
         VEC_EACH(i, 4) {
             const size_t row = first + i - patch->y.before;
             const bool is_inside = row < patch->y.inputs;
             from.starts[i] =
-                is_inside ? top + (row * patch->y.input_step) : (const uint8_t *)&padding;
-            from.steps[i] = is_inside ? p.step : 0;
+                is_inside ? top + (row * patch->y.input_pitch) : (const uint8_t *)&padding;
+            from.pitches[i] = is_inside ? p.input_pitch : 0;
         }
         interleave(from, p.count, vu8_splat(patch->encoding.flip ^ SIGN),
                    level + (p.place * VEC_BYTES * SPREAD));
@@ -198,11 +198,11 @@ VEC_INLINE void store_sums(const row_job *row, const vi32 sums[4], size_t pixels
         scaled[i] = vi32_to_float(sums[i]) * factors[i];
     }
     const vu8 bytes = vu8_round_quads(scaled, &row->rounding);
-    uint8_t *to = row->output + (x * row->output_step);
+    uint8_t *to = row->output + (x * row->output_pitch);
     if (pixels == 1) {
         vu8_store_part(to, bytes, row->channels);
     } else {
-        vu8_store_pieces(to, row->output_step, bytes, pixels, row->outputs - x, row->channels);
+        vu8_store_pieces(to, row->output_pitch, bytes, pixels, row->outputs - x, row->channels);
     }
 }
 
@@ -249,10 +249,10 @@ __attribute__((noinline)) static void multiply_three_dots(const row_job *row) {
     }
     const vi32 *biases = row->header + CPU_QUAD_BIASES;
     const vec_rounding rounding = row->rounding;
-    const size_t step = row->output_step;
+    const size_t pitch = row->output_pitch;
     uint8_t *to = row->output;
     VEC_ROLLED
-    for (size_t left = row->outputs; left; left--, to += step) {
+    for (size_t left = row->outputs; left; left--, to += pitch) {
         vi32 sums[4] = {biases[0], biases[1], biases[2], biases[3]};
         VEC_EACH(dot, 3) {
             const uint8x16x4_t values = vld1q_u8_x4(quads[dot]);
@@ -326,10 +326,10 @@ VEC_INLINE void convolve_slab(slab *s, size_t pixels) {
                    .dots = list_dots(s, width, offsets),
                    .output = patch->output + s->first,
                    .outputs = patch->x.outputs,
-                   .output_step = patch->x.output_step,
+                   .output_pitch = patch->x.output_pitch,
                    .channels = s->channels,
                    .rounding = vec_rounding_of(patch->rounding)};
-    for (size_t y = 0; y < patch->y.outputs; y++, row.output += patch->y.output_step) {
+    for (size_t y = 0; y < patch->y.outputs; y++, row.output += patch->y.output_pitch) {
         const size_t variant = y & (s->window.variants - 1);
         for (size_t level = 0; variant == 0 && level < s->window.levels; level++) {
             (is_copied ? stage_copied_rows : stage_input_rows)(

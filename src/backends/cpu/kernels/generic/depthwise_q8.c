@@ -14,7 +14,7 @@ typedef struct slice {
     const vf32 *weights;
     size_t rows, columns, stride; // of the window
     size_t pitch;                 // cells in a row of the patch
-    size_t channels, output_step;
+    size_t channels, output_pitch;
     vec_rounding rounding;
     uintptr_t prefetch;
 } slice;
@@ -59,11 +59,11 @@ VEC_INLINE void convert_inputs(const cpu_patch *patch, loading how, size_t pitch
                                size_t count) {
     vf32 *row = (vf32 *)patch->scratch + (patch->y.before * pitch) + patch->x.before;
     for (size_t y = 0; y < patch->y.inputs; y++, row += pitch) {
-        const uint8_t *pixel = patch->input + (y * patch->y.input_step);
+        const uint8_t *pixel = patch->input + (y * patch->y.input_pitch);
 #pragma GCC unroll 4
         for (size_t x = 0; x < patch->x.inputs; x++) {
             row[x] = vi32_to_float(
-                load_pixel(patch, how, pixel + (x * patch->x.input_step), channel, count));
+                load_pixel(patch, how, pixel + (x * patch->x.input_pitch), channel, count));
         }
     }
 }
@@ -84,7 +84,7 @@ VEC_INLINE void store_four(const slice *s, const vf32 sums[4], uint8_t *output, 
     VEC_EACH(i, 4) {
         scaled[i] = (sums[i] + s->weights[HIGH_BIAS]) * s->weights[FACTOR];
     }
-    vu8_store_pieces(output, s->output_step, vu8_round(scaled, &s->rounding), 4, count,
+    vu8_store_pieces(output, s->output_pitch, vu8_round(scaled, &s->rounding), 4, count,
                      s->channels);
 }
 
@@ -112,17 +112,16 @@ VEC_INLINE void convolve_tile(slice *s, const vf32 *cells, size_t width, uint8_t
     }
     const vf32 *taps = s->weights + CPU_PATCH_EXTRAS;
     size_t rows = s->rows;
-    VEC_ROLLED // else the compiler finishes one sum after another, and each waits for itself
-        do {
+    // Unrolled, the compiler would finish one sum after another, and each would wait for itself.
+    VEC_ROLLED
+    do {
         add_row(s, cells, taps, sums, width);
         cells += s->pitch;
         taps += s->columns;
-    }
-    while (--rows)
-        ;
+    } while (--rows);
     store_four(s, sums, output, width > 4 ? 4 : count);
     if (width > 4) {
-        store_four(s, sums + 4, output + vec_advance(0, 4 * s->output_step), count - 4);
+        store_four(s, sums + 4, output + vec_advance(0, 4 * s->output_pitch), count - 4);
     }
 }
 
@@ -135,15 +134,15 @@ VEC_INLINE uintptr_t slide(cpu_patch patch, slice s, uint8_t *output, size_t col
     for (size_t y = 0; y < patch.y.outputs; y++) {
         size_t x = 0;
         for (; x + 4 < patch.x.outputs; x = vec_advance(x, 8)) {
-            convolve_tile(&s, cells + (x * stride), 8, output + (x * s.output_step),
+            convolve_tile(&s, cells + (x * stride), 8, output + (x * s.output_pitch),
                           patch.x.outputs - x);
         }
         if (x < patch.x.outputs) {
-            convolve_tile(&s, cells + (x * stride), 4, output + (x * s.output_step),
+            convolve_tile(&s, cells + (x * stride), 4, output + (x * s.output_pitch),
                           patch.x.outputs - x);
         }
         cells += patch.y.stride * s.pitch;
-        output += patch.y.output_step;
+        output += patch.y.output_pitch;
     }
     return s.prefetch;
 }
@@ -166,7 +165,7 @@ static void depthwise(const cpu_patch *given) {
     const size_t vectors = CPU_PATCH_EXTRAS + (patch->y.taps * patch->x.taps);
     slice s = {.rows = patch->y.taps,
                .pitch = tiled_cells(&patch->x),
-               .output_step = patch->x.output_step,
+               .output_pitch = patch->x.output_pitch,
                .rounding = vec_rounding_of(patch->rounding),
                .prefetch = patch->prefetch};
     fill_padding(patch, s.pitch);

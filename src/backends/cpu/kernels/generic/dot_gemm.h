@@ -17,10 +17,6 @@
 
 enum { BYTES, WORDS };
 
-static bool has_byte_weights(const cpu_gemm_problem *problem) {
-    return problem->weights.type == ULNA_INT8 || problem->weights.type == ULNA_UINT8;
-}
-
 // ---- Words
 
 #ifdef DOT_WORD_CYCLES
@@ -65,7 +61,7 @@ static size_t q8_words_size(const cpu_weights *panel) {
 static double q16_cost(const cpu_gemm_problem *problem) {
     const double vectors = (double)q16_size(&problem->weights) / VEC_BYTES;
     const bool waits = problem->rows && problem->rows <= FEW_ROWS;
-    const bool can = has_byte_weights(problem) || problem->weights.type == ULNA_INT16;
+    const bool can = cpu_are_bytes(&problem->weights) || problem->weights.type == ULNA_INT16;
     return can ? vectors * DOT_WORD_CYCLES * (waits ? 1.5 : 1) : INFINITY;
 }
 
@@ -196,7 +192,7 @@ static size_t q8_bytes_size(const cpu_weights *panel) {
 
 static double q8_bytes_cost(const cpu_gemm_problem *problem) {
     const size_t dots = ulna_divide_up(problem->weights.depth, KR);
-    return has_byte_weights(problem)
+    return cpu_are_bytes(&problem->weights)
                ? (double)(dots * vectors_for(problem->weights.columns)) * DOT_BYTE_CYCLES
                : INFINITY;
 }

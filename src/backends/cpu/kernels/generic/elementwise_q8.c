@@ -17,11 +17,11 @@ typedef struct vec_arithmetic {
 // the base away and scales it, and rounds only once, since the base times a factor is exact.
 typedef enum formula { PRELU, MUL, ADD, ADD_UNSIGNED } formula;
 
-VEC_INLINE vf32 combine_lanes(const vec_arithmetic *how, formula kind, vf32 first, vf32 second) {
+VEC_INLINE vf32 combine_lanes(const vec_arithmetic *how, formula which, vf32 first, vf32 second) {
     const vf32 *factors = how->factors;
     const vf32 a = first - how->centres[0];
     const vf32 b = second - how->centres[1];
-    switch (kind) {
+    switch (which) {
     case PRELU: {
         const vf32 x = a * factors[0];
         return vf32_scaled_within_range(vf32_if_less(x, (vf32){0}, x * (b * factors[1]), x),
@@ -36,19 +36,19 @@ VEC_INLINE vf32 combine_lanes(const vec_arithmetic *how, formula kind, vf32 firs
     }
 }
 
-VEC_INLINE vu8 combine_vector(const vec_arithmetic *how, formula kind, vu8 a, vu8 b) {
+VEC_INLINE vu8 combine_vector(const vec_arithmetic *how, formula which, vu8 a, vu8 b) {
     const vu8 top = vu8_splat(0x4B); // of COUNTING_BASE, whose other bytes are 0
     vu8 counts[2][4];
     vu8_interleave((vu8[]){a ^ how->flips[0], {0}, {0}, top}, counts[0]);
     vu8_interleave((vu8[]){b ^ how->flips[1], {0}, {0}, top}, counts[1]);
     vf32 scaled[4];
     VEC_EACH(i, 4) {
-        scaled[i] = combine_lanes(how, kind, (vf32)counts[0][i], (vf32)counts[1][i]);
+        scaled[i] = combine_lanes(how, which, (vf32)counts[0][i], (vf32)counts[1][i]);
     }
     return vu8_round_quads(scaled, &how->result);
 }
 
-VEC_INLINE void combine_rows(const vec_arithmetic *how, formula kind, cpu_pairs pairs) {
+VEC_INLINE void combine_rows(const vec_arithmetic *how, formula which, cpu_pairs pairs) {
     const cpu_operand operands[2] = {pairs.a, pairs.b};
     const size_t rest = pairs.y.columns % VEC_BYTES;
     for (size_t row = 0; row < pairs.y.rows; row++) {
@@ -63,13 +63,13 @@ VEC_INLINE void combine_rows(const vec_arithmetic *how, formula kind, cpu_pairs 
         }
         uint8_t *to = (uint8_t *)pairs.y.data + (row * pairs.y.stride);
         for (size_t left = pairs.y.columns / VEC_BYTES; left; left--, to += VEC_BYTES) {
-            vu8_store(to, combine_vector(how, kind, vu8_load(from[0]), vu8_load(from[1])));
+            vu8_store(to, combine_vector(how, which, vu8_load(from[0]), vu8_load(from[1])));
             from[0] += pairs.a.step * VEC_BYTES;
             from[1] += pairs.b.step * VEC_BYTES;
         }
         if (rest) {
             const vu8 a = vu8_load_part(from[0], rest);
-            vu8_store_part(to, combine_vector(how, kind, a, vu8_load_part(from[1], rest)), rest);
+            vu8_store_part(to, combine_vector(how, which, a, vu8_load_part(from[1], rest)), rest);
         }
     }
 }

@@ -5,7 +5,7 @@
 #include "base/sizes.h"
 
 #define WIDE 4    // vectors at a time, to hide the latency of each step
-#define BLOCK 256 // terms summed apart before they join the total, which keeps long sums accurate
+#define CHUNK 256 // terms summed apart before they join the total, which keeps long sums accurate
 
 // The last of the vectors has `last` lanes.
 VEC_INLINE void fold_vectors(cpu_folding folding, const cpu_fold *fold, const float *x, float *y,
@@ -19,12 +19,12 @@ VEC_INLINE void fold_vectors(cpu_folding folding, const cpu_fold *fold, const fl
     }
     for (size_t row = 0; row < fold->rows; row++) {
         const float *at = x + (row * fold->row_stride);
-        for (size_t done = 0; done < fold->columns; done += BLOCK) {
+        for (size_t done = 0; done < fold->columns; done += CHUNK) {
             vf32 parts[WIDE];
             for (size_t v = 0; v < vectors; v++) {
                 parts[v] = (vf32){0};
             }
-            for (size_t n = ulna_min_size(BLOCK, fold->columns - done); n > 0; n--) {
+            for (size_t n = ulna_min_size(CHUNK, fold->columns - done); n > 0; n--) {
                 for (size_t v = 0; v < vectors; v++) {
                     const vf32 value = vf32_load_first(at + (v * VEC_LANES), last) - means[v];
                     parts[v] = deviates ? vf32_fma(value, value, parts[v]) : parts[v] + value;

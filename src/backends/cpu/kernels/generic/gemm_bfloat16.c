@@ -2,8 +2,7 @@
 //
 //                    a tile's sums            a panel
 //     vdpbf16ps      6 rows by 4 vectors      [dot][column][2 of the depth]
-//     bfmmla         8 rows by 2 vectors      [4 of the depth][first or second two columns of a
-//     vector][vector]
+//     bfmmla         8 rows by 2 vectors      [4 of the depth][half of a vector's columns][vector]
 //
 // bfmmla multiplies two rows by two columns, so on Arm each two staged rows are interleaved.
 //
@@ -16,15 +15,15 @@
 #include <math.h>
 
 #if defined(VEC_NEON)
-enum { ROWS = 8, VECTORS = 2, STEP = 8, LOWEST = 2 };
+enum { ROWS = 8, VECTORS = 2, KR = 8, LOWEST = 2 };
 #define DOT_CYCLES 0.25 // two a cycle, as of multiply-adds, and each does two dots
 #else
-enum { ROWS = 6, VECTORS = 4, STEP = 8, LOWEST = 1 };
+enum { ROWS = 6, VECTORS = 4, KR = 8, LOWEST = 1 };
 #define DOT_CYCLES 0.5 // two a cycle, as on Zen 4 and 5
 #endif
 
-// A step of the loop takes STEP of the depth, and the lowest tile has LOWEST rows.
-enum { NR = VECTORS * VEC_LANES, STEP_DOTS = STEP / 2 };
+// A pass of the loop takes KR of the depth, and the lowest tile has LOWEST rows.
+enum { NR = VECTORS * VEC_LANES, PASS_DOTS = KR / 2 };
 
 #define STAGING_CYCLES 3.0 // for a staged vector
 
@@ -43,7 +42,7 @@ VEC_INLINE vf32 high_halves(vf32 a, vf32 b) {
     return (vf32)vzip2q_u64((uint64x2_t)a, (uint64x2_t)b);
 }
 
-// The upper row gets the first four of each step of both, and the lower one the rest.
+// The upper row gets the first four of each eight of both, and the lower one the rest.
 static void arrange_rows(uint8_t *first, size_t rows, staged_layout layout) {
     for (size_t r = 0; r < rows; r += 2) {
         vf32 *upper = (vf32 *)(first + (r * layout.stride));
@@ -63,7 +62,7 @@ VEC_INLINE void arrange_dots(vf32 dots[VEC_LANES]) {
 }
 
 // Until they are arranged, each two rows of sums have two columns of both rows in a vector.
-VEC_INLINE void add_step(tile t, const uint8_t *a, size_t stride, const vi32 *weights) {
+VEC_INLINE void add_pass(tile t, const uint8_t *a, size_t stride, const vi32 *weights) {
     VEC_EACH(half, 2) {
         VEC_EACH(pair, t.rows / 2) {
             const vu8 x = vu8_load(a + (((2 * pair) + half) * stride));
@@ -89,8 +88,8 @@ VEC_INLINE void arrange_sums(tile t) {
 
 #else
 
-VEC_INLINE void add_step(tile t, const uint8_t *a, size_t stride, const vi32 *weights) {
-    VEC_EACH(dot, STEP_DOTS) {
+VEC_INLINE void add_pass(tile t, const uint8_t *a, size_t stride, const vi32 *weights) {
+    VEC_EACH(dot, PASS_DOTS) {
         VEC_EACH(r, t.rows) {
             int32_t pair = 0;
             memcpy(&pair, a + (r * stride) + (dot * sizeof pair), sizeof pair);
@@ -147,9 +146,9 @@ VEC_INLINE void multiply_tile(part *p, size_t rows, size_t vectors) {
 #ifndef CPU_COMPACT_KERNELS // unoptimised, GCC cannot annotate a loop with two conditions
         VEC_ROLLED
 #endif
-        for (size_t at = 0; at < CHUNK_SIZE && k < depth; at += 2 * STEP, k += STEP) {
-            add_step(t, a + at, stride, weights);
-            weights += STEP_DOTS * vectors;
+        for (size_t at = 0; at < CHUNK_SIZE && k < depth; at += 2 * KR, k += KR) {
+            add_pass(t, a + at, stride, weights);
+            weights += PASS_DOTS * vectors;
         }
     }
 #if defined(VEC_NEON)
@@ -200,9 +199,9 @@ static void run(const cpu_gemm_call *call) {
 #endif
         }
         multiply_any_width(&p, end);
-        if (call->finish) {
+        if (call->epilogue) {
             float *stored = (float *)call->out.data + (first * call->out.stride);
-            call->finish(call, &(cpu_block){stored, end - first, p.columns, call->out.stride});
+            call->epilogue(call, &(cpu_block){stored, end - first, p.columns, call->out.stride});
         }
     }
 }
@@ -215,7 +214,7 @@ static size_t scratch_size(size_t depth, size_t rows) {
 // ---- Packing
 
 static size_t count_dots(const cpu_weights *panel) {
-    return ulna_divide_up(panel->depth, STEP) * STEP_DOTS;
+    return ulna_divide_up(panel->depth, KR) * PASS_DOTS;
 }
 
 static size_t packed_size(const cpu_weights *panel) {
@@ -257,7 +256,7 @@ const cpu_microkernel CPU_MICROKERNELS[] = {
      .sums = ULNA_FLOAT32,
      .mr = ROWS,
      .nr = NR,
-     .kr = STEP,
+     .kr = KR,
      .lanes = VEC_LANES,
      .block_rows = 96,
      .reads_in_place = true,

@@ -62,11 +62,11 @@ static void multiply_lone_row(const cpu_gemm_call *call) {
         rest.out.data = (float *)call->out.data + column;
         rest.out.columns = ulna_min_size(PANEL_COLUMNS, call->out.columns - column);
         rest.store = cpu_store_at(&call->store, column, column);
-        rest.finish = NULL;
+        rest.epilogue = NULL;
         CPU_FOR_TARGET(ulna_cpu_multiply_f32)(&rest);
     }
-    if (call->finish) {
-        call->finish(call, &call->out);
+    if (call->epilogue) {
+        call->epilogue(call, &call->out);
     }
 }
 

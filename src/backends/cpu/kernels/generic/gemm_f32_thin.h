@@ -75,8 +75,8 @@ static void multiply_thin(const cpu_gemm_call *call) {
     for (size_t column = 0; column < call->out.columns; column++) {
         multiply_thin_column(call, column);
     }
-    if (call->finish) {
-        call->finish(call, &call->out);
+    if (call->epilogue) {
+        call->epilogue(call, &call->out);
     }
 }
 

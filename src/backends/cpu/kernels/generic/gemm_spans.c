@@ -41,7 +41,7 @@ VEC_INLINE void sum_part(span_shape shape, const span_weights *weights, size_t p
         }
         VEC_EACH(r, rows) {
             VEC_EACH(v, VECTORS) {
-                partial[r][v] = span_add(partial[r][v], codes[v], x[r].steps, dot);
+                partial[r][v] = span_add(partial[r][v], codes[v], x[r].quantized, dot);
             }
         }
     }
@@ -125,11 +125,11 @@ VEC_INLINE void multiply_rows(span_shape shape, span_weights weights, bool has_o
 
 // The codes' zero point, as the rounded spans take it out. Where each block has its own, the
 // difference from this is an offset.
-VEC_INLINE int32_t shared_zero_point(const cpu_block_format *format, size_t bits) {
+VEC_INLINE int32_t shared_zero_point(const cpu_scale_format *format, size_t bits) {
     return format->has_zero_points ? 1 << (bits - 1) : format->zero_point;
 }
 
-VEC_INLINE span_weights open_span(const cpu_block_format *format, size_t bits,
+VEC_INLINE span_weights open_span(const cpu_scale_format *format, size_t bits,
                                   const uint8_t *header, const uint8_t *lines) {
     span_weights weights = {.lines = lines, .has_offsets = format->has_zero_points};
     VEC_EACH(v, VECTORS) {
@@ -151,7 +151,7 @@ VEC_INLINE rounded_span *rounded_spans(const cpu_gemm_call *call) {
 
 VEC_INLINE void multiply_panels(const cpu_gemm_call *call, span_shape shape, const panel_set *set,
                                 bool is_one_row) {
-    const cpu_block_format format = call->blocks;
+    const cpu_scale_format format = call->scale_format;
     const size_t rows = is_one_row ? 1 : call->out.rows;
     const size_t depth = call->a.depth;
     const size_t count = set->count;
@@ -237,8 +237,9 @@ static void run(const cpu_gemm_call *call, span_shape shape, set_multiplier *mul
     start_streams(call, NR);
     if (!call->is_staged) {
         const int32_t shift = (shape.bits == 8) * SPAN_BYTE_SHIFT;
-        const span_format format = {
-            shape.length, shared_zero_point(&call->blocks, shape.bits) - shift, shape.bits == 4};
+        const span_format format = {shape.length,
+                                    shared_zero_point(&call->scale_format, shape.bits) - shift,
+                                    shape.bits == 4};
         round_spans(&call->a, call->out.rows, &format, rounded_spans(call));
     }
     vf32 *totals = call->scratch;
@@ -273,7 +274,7 @@ RUN(short_int4, 4, ULNA_SHORT_SPAN)
 RUN(short_int8, 8, ULNA_SHORT_SPAN)
 
 static bool has_long_spans(const cpu_gemm_call *call) {
-    return ulna_span_length(call->blocks.depth, call->a.depth) == ULNA_LONG_SPAN;
+    return ulna_span_length(call->scale_format.depth, call->a.depth) == ULNA_LONG_SPAN;
 }
 
 static void run_int4(const cpu_gemm_call *call) {
@@ -282,12 +283,6 @@ static void run_int4(const cpu_gemm_call *call) {
 
 static void run_int8(const cpu_gemm_call *call) {
     (has_long_spans(call) ? run_long_int8 : run_short_int8)(call);
-}
-
-static bool takes_many_panels(const cpu_rows *a, size_t rows) {
-    (void)a;
-    (void)rows;
-    return true;
 }
 
 // ---- The records
@@ -317,9 +312,10 @@ static double cost_int8(const cpu_gemm_problem *problem) {
     {                                                                                              \
         .name = "spans_int" #bits, .features = CPU_FEATURES, .input = ULNA_FLOAT32,                \
         .weights = ULNA_UINT##bits, .sums = ULNA_INT32, .rounds_spans = true, .mr = MR, .nr = NR,  \
-        .kr = DOT, .lanes = NR, .block_rows = BLOCK_ROWS, .takes_many_panels = takes_many_panels,  \
-        .unpack_column = unpack_column, .cost = cost_int##bits, .packed_size = packed_size,        \
-        .scratch_size = scratch_size, .pack = pack, .run = run_int##bits                           \
+        .kr = DOT, .lanes = NR, .block_rows = BLOCK_ROWS,                                          \
+        .takes_many_panels = cpu_takes_all_panels, .unpack_column = unpack_column,                 \
+        .cost = cost_int##bits, .packed_size = packed_size, .scratch_size = scratch_size,          \
+        .pack = pack, .run = run_int##bits                                                         \
     }
 
 const cpu_microkernel CPU_MICROKERNELS[] = {RECORD(4), RECORD(8), {0}};

@@ -28,13 +28,13 @@ VEC_INLINE size_t line_size(ulna_type type) {
     return NR * ulna_type_bits(type) / 8;
 }
 
-VEC_INLINE size_t block_size(ulna_type type, const cpu_block_format *format) {
+VEC_INLINE size_t block_size(ulna_type type, const cpu_scale_format *format) {
     return block_header_size(format, NR) +
            ulna_round_up(format->depth * line_size(type), VEC_BYTES);
 }
 
 static size_t packed_size(const cpu_weights *panel) {
-    const cpu_block_format format = cpu_block_format_of(panel);
+    const cpu_scale_format format = cpu_scale_format_of(panel);
     return ulna_size_mul(ulna_divide_up(panel->depth, format.depth),
                          block_size(panel->type, &format));
 }
@@ -58,7 +58,7 @@ typedef struct block_scales {
     vf32 scales[VECTORS], zero_points[VECTORS];
 } block_scales;
 
-VEC_INLINE block_scales load_scales(const cpu_block_format *format, ulna_type type,
+VEC_INLINE block_scales load_scales(const cpu_scale_format *format, ulna_type type,
                                     const uint8_t *header) {
     const float zero_code = type == ULNA_INT4 ? COUNTING_FLOAT : (float)INT8_MIN;
     block_scales block = {0};
@@ -70,9 +70,9 @@ VEC_INLINE block_scales load_scales(const cpu_block_format *format, ulna_type ty
     return block;
 }
 
-// One vector of a line, before its scale.
-VEC_INLINE vf32 load_steps(ulna_type type, const uint8_t *line, size_t v,
-                           const block_scales *block) {
+// One vector of a line, less its zero points and before its scale.
+VEC_INLINE vf32 load_centred(ulna_type type, const uint8_t *line, size_t v,
+                             const block_scales *block) {
     if (type == ULNA_INT4) {
         const vi32 counting = (vi32)vf32_splat(COUNTING_FLOAT);
         // Bit 16 absorbs the sign. Compilers would repeat an OR after each mask.
@@ -85,8 +85,8 @@ VEC_INLINE vf32 load_steps(ulna_type type, const uint8_t *line, size_t v,
 }
 
 VEC_INLINE vf32 widen(ulna_type type, const uint8_t *line, size_t v, const block_scales *block) {
-    const vf32 steps = load_steps(type, line, v, block);
-    return has_scales(type) ? steps * block->scales[v] : steps;
+    const vf32 centred = load_centred(type, line, v, block);
+    return has_scales(type) ? centred * block->scales[v] : centred;
 }
 
 // Some lines of one block of a panel, and the first row at their depth.
@@ -100,14 +100,14 @@ VEC_INLINE void multiply_tile(const cpu_gemm_call *call, ulna_type type, stretch
                               size_t rows, vf32 totals[FEW_ROWS][VECTORS]) {
     const size_t stride = call->a.stride;
     const float *x = part.x + (row * stride);
-    const block_scales block = load_scales(&call->blocks, type, part.header);
+    const block_scales block = load_scales(&call->scale_format, type, part.header);
     vf32 sums[MR][VECTORS] = {{{0}}};
     for (size_t k = 0; k < part.length; k++, part.lines += line_size(type)) {
         prefetch_bytes(part.lines, PREFETCH_DISTANCE, line_size(type));
         VEC_EACH(v, VECTORS) {
-            const vf32 steps = load_steps(type, part.lines, v, &block);
+            const vf32 centred = load_centred(type, part.lines, v, &block);
             VEC_EACH(r, rows) {
-                sums[r][v] = vf32_fma(vf32_splat(x[(r * stride) + k]), steps, sums[r][v]);
+                sums[r][v] = vf32_fma(vf32_splat(x[(r * stride) + k]), centred, sums[r][v]);
             }
         }
     }
@@ -138,9 +138,10 @@ VEC_INLINE void multiply_panels(const cpu_gemm_call *call, ulna_type type, const
     const size_t rows = call->out.rows;
     vf32 totals[STREAMS][FEW_ROWS][VECTORS] = {{{{0}}}};
     for (size_t k = 0, header_at = 0; k < call->a.depth;
-         header_at += block_size(type, &call->blocks)) {
-        size_t at = header_at + block_header_size(&call->blocks, NR);
-        for (const size_t end = ulna_min_size(k + call->blocks.depth, call->a.depth); k < end;) {
+         header_at += block_size(type, &call->scale_format)) {
+        size_t at = header_at + block_header_size(&call->scale_format, NR);
+        for (const size_t end = ulna_min_size(k + call->scale_format.depth, call->a.depth);
+             k < end;) {
             const size_t length = ulna_min_size(STRETCH_SIZE / line_size(type), end - k);
             for (size_t i = 0; i < set->count; i++) {
                 const stretch part = {set->panels[i] + header_at, set->panels[i] + at, length,
@@ -166,10 +167,10 @@ VEC_INLINE void widen_panel(const cpu_gemm_call *call, ulna_type type) {
     const size_t depth = call->a.depth * call->a.segment_count;
     const uint8_t *header = call->panel;
     vf32 *widened = call->scratch;
-    for (size_t k = 0; k < depth; header += block_size(type, &call->blocks)) {
-        const block_scales block = load_scales(&call->blocks, type, header);
-        const uint8_t *line = header + block_header_size(&call->blocks, NR);
-        for (const size_t end = ulna_min_size(k + call->blocks.depth, depth); k < end; k++) {
+    for (size_t k = 0; k < depth; header += block_size(type, &call->scale_format)) {
+        const block_scales block = load_scales(&call->scale_format, type, header);
+        const uint8_t *line = header + block_header_size(&call->scale_format, NR);
+        for (const size_t end = ulna_min_size(k + call->scale_format.depth, depth); k < end; k++) {
             VEC_EACH(v, VECTORS) {
                 widened[(((v / WIDE * depth) + k) * WIDE) + (v % WIDE)] =
                     widen(type, line, v, &block);
@@ -187,7 +188,7 @@ static void multiply_widened(const cpu_gemm_call *whole) {
     cpu_gemm_call part = *whole;
     part.uncached = 0;
     part.prefetch = whole->uncached > panel_size ? &next : whole->prefetch;
-    part.finish = WIDE == VECTORS ? whole->finish : NULL;
+    part.epilogue = WIDE == VECTORS ? whole->epilogue : NULL;
     for (size_t column = 0; column < whole->out.columns; column += WIDE * VEC_LANES) {
         vf32 *panel = (vf32 *)whole->scratch + (column / VEC_LANES * depth);
         part.panel = panel;
@@ -202,8 +203,8 @@ static void multiply_widened(const cpu_gemm_call *whole) {
         }
         CPU_FOR_TARGET(ulna_cpu_multiply_f32)(&part);
     }
-    if (whole->finish && !part.finish) {
-        whole->finish(whole, &whole->out);
+    if (whole->epilogue && !part.epilogue) {
+        whole->epilogue(whole, &whole->out);
     }
 }
 
@@ -222,8 +223,8 @@ VEC_INLINE void run(const cpu_gemm_call *call, ulna_type type) {
         const panel_set set = panel_set_at(call, NR, index);
         multiply_panels(call, type, &set);
     }
-    if (call->finish) {
-        call->finish(call, &call->out);
+    if (call->epilogue) {
+        call->epilogue(call, &call->out);
     }
 }
 
@@ -297,7 +298,7 @@ static void pack_narrowed(const cpu_weights *panel, uint8_t *lines) {
 }
 
 static void unpack_column(const cpu_packed_column *column, float *to) {
-    const cpu_block_format format = column->blocks;
+    const cpu_scale_format format = column->scale_format;
     const ulna_type type = column->type;
     const size_t v = column->index / VEC_LANES;
     const size_t lane = column->index % VEC_LANES;
@@ -314,7 +315,7 @@ static void unpack_column(const cpu_packed_column *column, float *to) {
 
 static cpu_packed_panel pack(const cpu_weights *panel, void *to, void *scratch) {
     (void)scratch;
-    const cpu_block_format format = cpu_block_format_of(panel);
+    const cpu_scale_format format = cpu_scale_format_of(panel);
     memset(to, 0, packed_size(panel));
     for (size_t block = 0; block * panel->block_depth < panel->depth; block++) {
         uint8_t *header = (uint8_t *)to + (block * block_size(panel->type, &format));

@@ -112,8 +112,7 @@ static size_t vector_count(const cpu_weights *weights) {
 // differ only in those pack the same bytes.
 static double cost(const cpu_gemm_problem *problem) {
     const cpu_weights *weights = &problem->weights;
-    const bool has_bytes = weights->type == ULNA_INT8 || weights->type == ULNA_UINT8;
-    return has_bytes && weights->depth * weights->columns >= MANY_WEIGHTS
+    return cpu_are_bytes(weights) && weights->depth * weights->columns >= MANY_WEIGHTS
                ? 0.99 * (double)vector_count(weights)
                : INFINITY;
 }

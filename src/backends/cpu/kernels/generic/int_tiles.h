@@ -1,7 +1,6 @@
-// The loop over tiles that integer microkernels share. A tile is DOT_ROWS rows
-// by two vectors of sums, which leaves registers for the weights of two dots. Its rows are first
-// staged in scratch, where they stay for later panels. The includer defines stage_tile() and
-// add_products().
+// The loop over tiles that integer microkernels share. A tile is DOT_ROWS rows by two vectors of
+// sums, which leaves registers for the weights of two dots. Its rows are first staged in scratch,
+// where they stay for later panels. The includer defines stage_tile() and add_products().
 #ifndef ULNA_CPU_GENERIC_INT_TILES_H
 #define ULNA_CPU_GENERIC_INT_TILES_H
 
@@ -29,7 +28,7 @@ typedef struct tile_loop {
     const uint32_t *offsets;
     size_t listed;
     uintptr_t prefetch; // the next panel, which is fetched bit by bit; it need not exist
-    size_t prefetch_step;
+    size_t prefetch_stride;
     void *own; // for the includer, as is the next
     const void *context;
 } tile_loop;
@@ -71,12 +70,12 @@ VEC_INLINE tile_loop begin_tiles(const cpu_gemm_call *call, size_t staged_size, 
                        .chunks = chunks,
                        .stages = !call->is_staged,
                        .tile_stride = keeps_tiles ? chunks * DOT_CHUNK_SIZE : 0,
-                       .prefetch_step = ((uint32_t)dot_size + tiles) / tiles};
+                       .prefetch_stride = ((uint32_t)dot_size + tiles) / tiles};
 }
 
 VEC_INLINE void prefetch_dots(tile_loop *loop, size_t dots) {
     vec_prefetch(loop->prefetch);
-    loop->prefetch += dots * loop->prefetch_step;
+    loop->prefetch += dots * loop->prefetch_stride;
 }
 
 // ---- The loop

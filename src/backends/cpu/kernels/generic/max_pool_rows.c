@@ -19,13 +19,13 @@ VEC_INLINE vf32 larger_number(vf32 best, vf32 value) {
 }
 
 // `count` is a constant for the commonest windows.
-VEC_INLINE void pool_pixels(const float *const *taps, size_t count, size_t step,
+VEC_INLINE void pool_pixels(const float *const *taps, size_t count, size_t stride,
                             const cpu_block *out) {
     const cpu_block block = *out;
     for (size_t pixel = 0; pixel < block.rows; pixel++) {
         for (size_t channel = 0; channel < block.columns; channel += VEC_LANES) {
             const size_t lanes = block.columns - channel;
-            const size_t at = (pixel * step) + channel;
+            const size_t at = (pixel * stride) + channel;
             vf32 best = count ? vf32_load_first(taps[0] + at, lanes) : (vf32){0};
 #pragma GCC unroll 8
             for (size_t i = 1; i < count; i++) {

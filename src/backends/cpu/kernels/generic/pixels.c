@@ -1,7 +1,7 @@
 // Bilinear sampling of a picture's bytes, mixing of channels, and the storing of pixels. Each lane
 // makes one output pixel.
 // Targets: portable avx2 neon
-#include "backends/cpu/kernels/simd/windows.h"
+#include "backends/cpu/kernels/simd/byte_windows.h"
 #include "backends/cpu/kernels/table.h"
 
 enum { CORNERS = 4 }; // upper left and right, then lower left and right

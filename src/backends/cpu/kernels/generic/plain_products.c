@@ -36,16 +36,16 @@ VEC_INLINE void multiply_tile(ulna_type type, const cpu_plain_product *job, size
     vu8 sums[TILE_ROWS][TILE_VECTORS];
     VEC_EACH(r, TILE_ROWS) {
         const size_t row = ulna_min_size(first + r, job->y.rows - 1);
-        lefts[r] = (const char *)job->a + (row * job->a_row_step * size);
+        lefts[r] = (const char *)job->a + (row * job->a_row_stride * size);
         VEC_EACH(v, TILE_VECTORS) {
             sums[r][v] = (vu8){0};
         }
     }
     const char *panel = job->panel;
     VEC_ROLLED
-    for (size_t k = 0; k < job->depth; k++, panel += job->panel_step * size) {
+    for (size_t k = 0; k < job->depth; k++, panel += job->panel_stride * size) {
         VEC_EACH(r, TILE_ROWS) {
-            const vu8 a = splat_element(type, lefts[r], k * job->a_depth_step);
+            const vu8 a = splat_element(type, lefts[r], k * job->a_depth_stride);
             VEC_EACH(v, TILE_VECTORS) {
                 sums[r][v] = add_product(type, sums[r][v], a, vu8_load(panel + (v * VEC_BYTES)));
             }
@@ -63,20 +63,20 @@ VEC_INLINE void multiply_rows(ulna_type type, const cpu_plain_product *job, size
                               vu8 results[][TILE_VECTORS]) {
     enum { SUMS = 4 }; // chain c of row r is number c * rows + r
     const size_t size = vec_size_of(type);
-    const char *left = (const char *)job->a + (row * job->a_row_step * size);
+    const char *left = (const char *)job->a + (row * job->a_row_stride * size);
     vu8 sums[SUMS][TILE_VECTORS] = {{{0}}};
     const char *panel = job->panel;
     for (size_t first = 0; first < job->depth; first += SUMS / rows) {
         VEC_EACH(i, SUMS) {
             const size_t k = first + (i / rows);
             if (k < job->depth) {
-                const vu8 a = splat_element(type, left,
-                                            (i % rows * job->a_row_step) + (k * job->a_depth_step));
+                const vu8 a = splat_element(
+                    type, left, (i % rows * job->a_row_stride) + (k * job->a_depth_stride));
                 VEC_EACH(v, TILE_VECTORS) {
                     sums[i][v] =
                         add_product(type, sums[i][v], a, vu8_load(panel + (v * VEC_BYTES)));
                 }
-                panel += i % rows == rows - 1 ? job->panel_step * size : 0;
+                panel += i % rows == rows - 1 ? job->panel_stride * size : 0;
             }
         }
     }

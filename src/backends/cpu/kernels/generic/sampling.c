@@ -4,7 +4,7 @@
 #include "backends/cpu/kernels/table.h"
 #include "semantics/filters.h"
 
-enum { BLOCK = 4 }; // vectors of a long pixel that share the reading of a tap
+enum { WIDE = 4 }; // vectors of a long pixel that share the reading of a tap
 
 // ---- Through a table of taps
 
@@ -54,7 +54,7 @@ VEC_INLINE const float *input_at(const cpu_resampling *job, const float *x, int3
 VEC_INLINE void weigh_taps(const cpu_resampling *job, size_t i, const float *x, float *y,
                            size_t vectors, size_t lanes) {
     const cpu_taps *taps = &job->taps;
-    vf32 sums[BLOCK];
+    vf32 sums[WIDE];
     VEC_EACH(v, vectors) {
         sums[v] = vf32_splat(taps->indexes[i] < 0 ? taps->outside : 0);
     }
@@ -96,8 +96,8 @@ static void resample_runs(const cpu_resampling *given, const float *x, float *y)
             continue;
         }
         size_t at = 0;
-        for (; at + (BLOCK * VEC_LANES) <= job.run; at += BLOCK * VEC_LANES) {
-            weigh_taps(&job, i, x + at, y + at, BLOCK, VEC_LANES);
+        for (; at + (WIDE * VEC_LANES) <= job.run; at += WIDE * VEC_LANES) {
+            weigh_taps(&job, i, x + at, y + at, WIDE, VEC_LANES);
         }
         for (; at + VEC_LANES <= job.run; at += VEC_LANES) {
             weigh_taps(&job, i, x + at, y + at, 1, VEC_LANES);
@@ -232,7 +232,7 @@ VEC_INLINE vf32 larger_number(vf32 a, vf32 b) {
 
 VEC_INLINE void fill_channels(const cpu_bin *bin, bool takes_max, size_t first, size_t vectors,
                               size_t lanes) {
-    vf32 results[BLOCK];
+    vf32 results[WIDE];
     VEC_EACH(v, vectors) {
         results[v] = vf32_splat(takes_max ? NAN : 0);
     }
@@ -254,8 +254,8 @@ VEC_INLINE void fill_channels(const cpu_bin *bin, bool takes_max, size_t first, 
 
 VEC_INLINE void fill_pixel(const cpu_bin *bin, bool takes_max) {
     size_t at = 0;
-    for (; at + (BLOCK * VEC_LANES) <= bin->channels; at += BLOCK * VEC_LANES) {
-        fill_channels(bin, takes_max, at, BLOCK, VEC_LANES);
+    for (; at + (WIDE * VEC_LANES) <= bin->channels; at += WIDE * VEC_LANES) {
+        fill_channels(bin, takes_max, at, WIDE, VEC_LANES);
     }
     for (; at < bin->channels; at += VEC_LANES) {
         fill_channels(bin, takes_max, at, 1, bin->channels - at);

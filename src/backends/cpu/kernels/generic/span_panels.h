@@ -52,7 +52,7 @@ VEC_INLINE vu8 unpack_codes(span_shape shape, const uint8_t *lines, size_t part,
 }
 
 static void unpack_column(const cpu_packed_column *column, float *to) {
-    const cpu_block_format format = column->blocks;
+    const cpu_scale_format format = column->scale_format;
     const size_t bits = ulna_type_bits(column->type);
     const size_t v = column->index / VEC_LANES;
     const size_t lane = column->index % VEC_LANES;
@@ -81,7 +81,7 @@ static span_shape shape_of(const cpu_weights *panel) {
 }
 
 static size_t packed_size(const cpu_weights *panel) {
-    const cpu_block_format format = cpu_block_format_of(panel);
+    const cpu_scale_format format = cpu_scale_format_of(panel);
     const span_shape shape = shape_of(panel);
     return ulna_size_add(
         ulna_size_mul(ulna_divide_up(panel->depth, format.depth), block_header_size(&format, NR)),
@@ -138,7 +138,7 @@ static void pack_lines(const cpu_weights *panel, size_t k, size_t end, uint8_t *
 
 static cpu_packed_panel pack(const cpu_weights *panel, void *to, void *scratch) {
     (void)scratch;
-    const cpu_block_format format = cpu_block_format_of(panel);
+    const cpu_scale_format format = cpu_scale_format_of(panel);
     const span_shape shape = shape_of(panel);
     uint8_t *next = to;
     for (size_t block = 0, k = 0; k < panel->depth; block++, k += format.depth) {

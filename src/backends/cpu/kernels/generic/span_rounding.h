@@ -10,10 +10,10 @@
 // adds it to its value. A sum that starts at those bits needs no converting.
 #define COUNTING_FLOAT 0x1.8p23F
 
-// One span of one row. With sums = start + the products of `steps` and some codes, the products of
-// its real values and those codes less their zero point are: (float bits)sums * scale + offset.
+// One span of one row. With sums = start + the products of `quantized` and some codes, the products
+// of its real values and those codes less their zero point are: (float bits)sums * scale + offset.
 typedef struct rounded_span {
-    int8_t steps[ULNA_LONG_SPAN];
+    int8_t quantized[ULNA_LONG_SPAN];
     int32_t start;
     float scale, offset;
     float total; // of its real values
@@ -39,7 +39,7 @@ VEC_INLINE vf32 scale_sums(vi32 sums, vf32 scale, vf32 offset) {
 typedef struct span_format {
     size_t length;
     int32_t zero_point; // of the codes that they will meet
-    bool even_first;    // of each eight steps, as the halves of four bytes are
+    bool even_first;    // of each eight values, as the halves of four bytes are
 } span_format;
 
 enum { SPAN_VECTORS = ULNA_LONG_SPAN / VEC_LANES };
@@ -76,19 +76,19 @@ VEC_INLINE vf32 largest_of_each(const span_batch *batch) {
     return vf32_max(vf32_splat(ULNA_LEAST_SPAN_RANGE), fold_each(largest, true));
 }
 
-// Gives the steps' sum, spread over the lanes. It is NaN if a value is not finite.
-VEC_INLINE vf32 round_steps(const vf32 values[SPAN_VECTORS], float factor, bool even_first,
-                            int8_t *to) {
+// Gives the sum of the quantised values, spread over the lanes. It is NaN if a value is not finite.
+VEC_INLINE vf32 round_span(const vf32 values[SPAN_VECTORS], float factor, bool even_first,
+                           int8_t *to) {
     const vf32 counting = vf32_splat(COUNTING_FLOAT);
-    vi32 steps[SPAN_VECTORS + 4] = {{0}};
+    vi32 quantized[SPAN_VECTORS + 4] = {{0}};
     vf32 sum = {0};
     VEC_EACH(v, SPAN_VECTORS) {
         const vf32 rounded = (values[v] * factor) + counting;
-        steps[v] = (vi32)((vu32)rounded - (vu32)counting);
+        quantized[v] = (vi32)((vu32)rounded - (vu32)counting);
         sum = v ? sum + (rounded - counting) : rounded - counting;
     }
     VEC_EACH(part, ulna_divide_up(SPAN_VECTORS, 4)) {
-        vu8 bytes = vu8_narrow(steps + (4 * part), vi16_splat(128)) ^ 128;
+        vu8 bytes = vu8_narrow(quantized + (4 * part), vi16_splat(128)) ^ 128;
         bytes = even_first ? span_even_first(bytes) : bytes;
         memcpy(to + (part * VEC_BYTES), &bytes, ulna_min_size(VEC_BYTES, ULNA_LONG_SPAN));
     }
@@ -102,8 +102,8 @@ static void round_batch(const span_batch *batch, const span_format *format) {
     const vf32 scales = (vf32)((vi32)(largest / ULNA_SPAN_STEPS) & ~3);
     vf32 parts[VEC_LANES];
     for (size_t i = 0; i < VEC_LANES; i++) {
-        parts[i] = i < batch->count ? round_steps(batch->values[i], factors[i], format->even_first,
-                                                  batch->places[i]->steps)
+        parts[i] = i < batch->count ? round_span(batch->values[i], factors[i], format->even_first,
+                                                 batch->places[i]->quantized)
                                     : (vf32){0};
     }
     const vf32 sums = fold_each(parts, false);

@@ -12,8 +12,7 @@
 
 enum {
     STREAMS = 4,
-    // A stream's share of what a core reads while it waits for memory: 30 bytes a nanosecond, for
-    // 100.
+    // A stream's share of the 3,000 bytes that a core can read in memory's latency of 100 ns.
     PREFETCH_DISTANCE = 768,
 };
 

@@ -22,7 +22,7 @@ VEC_INLINE void store_first(void *to, const void *lanes, size_t count, size_t si
 
 // ---- Depthwise products
 
-VEC_INLINE vi32 load_steps(const cpu_tap_products *job, bool has_bytes, size_t at, size_t count) {
+VEC_INLINE vi32 load_centred(const cpu_tap_products *job, bool has_bytes, size_t at, size_t count) {
     const size_t size = has_bytes ? 1 : sizeof(int16_t);
     const uint8_t *from = (const uint8_t *)job->input + (at * size);
     vu8 padded;
@@ -40,7 +40,7 @@ VEC_INLINE void add_column(const cpu_tap_products *job, bool has_bytes, size_t c
     const vu32 weights = (vu32)vi32_load_i16(job->weights + channel);
     int32_t *sums = (int32_t *)job->sums.data + channel;
     for (size_t pixel = 0; pixel < job->sums.rows; pixel++, sums += job->sums.stride) {
-        const vi32 x = load_steps(job, has_bytes, (pixel * job->input_stride) + channel, count);
+        const vi32 x = load_centred(job, has_bytes, (pixel * job->input_stride) + channel, count);
         vi32_store(sums, vi32_add(vi32_load(sums), (vi32)((vu32)x * weights)));
     }
 }

@@ -32,8 +32,8 @@ VEC_INLINE vf32 weighted(const vf32 *x, const float *factors, size_t count) {
 }
 
 // A position's factors are those of the polynomial whose roots are all the other finite points.
-VEC_INLINE void spread_vector(const cpu_1d_input *job, size_t pairs, size_t channel, size_t lanes,
-                              bool is_inside, vf32 *energies) {
+VEC_INLINE void transform_input_vector(const cpu_1d_input *job, size_t pairs, size_t channel,
+                                       size_t lanes, bool is_inside, vf32 *energies) {
     vf32 x[MOST_POSITIONS];
     size_t pixel = job->first;
     size_t at = (job->first * job->channels) + channel;
@@ -42,8 +42,8 @@ VEC_INLINE void spread_vector(const cpu_1d_input *job, size_t pairs, size_t chan
             is_inside || pixel < job->length ? vf32_load_first(job->line + at, lanes) : (vf32){0};
         vf32 *energy = &energies[i / cpu_1d_cell_length(pairs)];
         *energy = vf32_fma(x[i], x[i], *energy);
-        pixel += job->step;
-        at = vec_advance(at, job->step * job->channels);
+        pixel += job->dilation;
+        at = vec_advance(at, job->dilation * job->channels);
     }
     float factors[CPU_1D_MOST_PAIRS + 1];
     expand_without(pairs, pairs, factors);
@@ -63,17 +63,17 @@ VEC_INLINE void spread_vector(const cpu_1d_input *job, size_t pairs, size_t chan
     }
 }
 
-VEC_INLINE void spread(const cpu_1d_input *given, size_t pairs) {
+VEC_INLINE void transform_input_with(const cpu_1d_input *given, size_t pairs) {
     const cpu_1d_input job = *given;
-    const size_t last = job.first + ((cpu_1d_positions(pairs) - 1) * job.step);
+    const size_t last = job.first + ((cpu_1d_positions(pairs) - 1) * job.dilation);
     vf32 energies[CPU_1D_CELLS] = {{0}};
     size_t channel = 0;
     const bool is_inside = job.first < job.length && last < job.length;
     for (; is_inside && VEC_TUNED && channel + VEC_LANES <= job.channels; channel += VEC_LANES) {
-        spread_vector(&job, pairs, channel, VEC_LANES, true, energies);
+        transform_input_vector(&job, pairs, channel, VEC_LANES, true, energies);
     }
     for (; channel < job.channels; channel += VEC_LANES) {
-        spread_vector(&job, pairs, channel, job.channels - channel, false, energies);
+        transform_input_vector(&job, pairs, channel, job.channels - channel, false, energies);
     }
     VEC_EACH(cell, CPU_1D_CELLS) {
         const bool exists = cell * cpu_1d_cell_length(pairs) < cpu_1d_positions(pairs);
@@ -82,8 +82,8 @@ VEC_INLINE void spread(const cpu_1d_input *given, size_t pairs) {
 }
 
 // Output i is the sum over the points of a^i times that position's sum.
-VEC_INLINE void gather_vector(const cpu_1d_output *job, size_t pairs, size_t column, size_t lanes,
-                              size_t rows) {
+VEC_INLINE void transform_output_vector(const cpu_1d_output *job, size_t pairs, size_t column,
+                                        size_t lanes, size_t rows) {
     vf32 y[CPU_1D_TILE];
     VEC_EACH(i, CPU_1D_TILE) {
         y[i] = vf32_load_first((const float *)job->store.bias + column, lanes);
@@ -113,35 +113,35 @@ VEC_INLINE void gather_vector(const cpu_1d_output *job, size_t pairs, size_t col
     }
 }
 
-VEC_INLINE void gather(const cpu_1d_output *given, size_t pairs) {
+VEC_INLINE void transform_output_with(const cpu_1d_output *given, size_t pairs) {
     const cpu_1d_output job = *given;
     size_t column = 0;
     for (; VEC_TUNED && job.out.rows == CPU_1D_TILE && column + VEC_LANES <= job.out.columns;
          column += VEC_LANES) {
-        gather_vector(&job, pairs, column, VEC_LANES, CPU_1D_TILE);
+        transform_output_vector(&job, pairs, column, VEC_LANES, CPU_1D_TILE);
     }
     for (; column < job.out.columns; column += VEC_LANES) {
-        gather_vector(&job, pairs, column, job.out.columns - column, job.out.rows);
+        transform_output_vector(&job, pairs, column, job.out.columns - column, job.out.rows);
     }
 }
 
 static void transform_input(const cpu_1d_input *job) {
     if (job->pairs == 3) {
-        spread(job, 3);
+        transform_input_with(job, 3);
     } else if (job->pairs == 4) {
-        spread(job, 4);
+        transform_input_with(job, 4);
     } else {
-        spread(job, 5);
+        transform_input_with(job, 5);
     }
 }
 
 static void transform_output(const cpu_1d_output *job) {
     if (job->pairs == 3) {
-        gather(job, 3);
+        transform_output_with(job, 3);
     } else if (job->pairs == 4) {
-        gather(job, 4);
+        transform_output_with(job, 4);
     } else {
-        gather(job, 5);
+        transform_output_with(job, 5);
     }
 }
 

@@ -18,7 +18,7 @@ VEC_INLINE vf32 scaled_sum(float scale, vf32 a, vf32 b) {
     return vf32_fma(vf32_splat(scale), a, b);
 }
 
-VEC_INLINE void spread_inputs(vf32 d[SIDE]) {
+VEC_INLINE void transform_input_line(vf32 d[SIDE]) {
     const vf32 even1 = scaled_sum(-4, d[2], d[4]);
     const vf32 odd1 = scaled_sum(-4, d[1], d[3]);
     const vf32 even2 = d[4] - d[2];
@@ -50,7 +50,7 @@ VEC_INLINE vf32 taps_at(size_t point, vf32 g0, vf32 g1, vf32 g2) {
 }
 
 // Leaves the four outputs at the start.
-VEC_INLINE void gather_sums(vf32 m[SIDE]) {
+VEC_INLINE void transform_output_line(vf32 m[SIDE]) {
     const vf32 even1 = (m[1] + m[2]) * (-1.0F / 6);
     const vf32 odd1 = (m[1] - m[2]) * (-1.0F / 6);
     const vf32 even2 = m[3] + m[4];
@@ -77,7 +77,7 @@ VEC_INLINE void transform_vector(const cpu_winograd_input *tile, size_t channel,
             energies[y / 2][x / 2] = vf32_fma(value, value, energies[y / 2][x / 2]);
             at = vec_advance(at, tile->channels);
         }
-        spread_inputs(square[y]);
+        transform_input_line(square[y]);
     }
     float *to = (float *)tile->to + (channel / VEC_LANES * tile->vector_stride);
     const size_t stride = tile->position_stride;
@@ -86,7 +86,7 @@ VEC_INLINE void transform_vector(const cpu_winograd_input *tile, size_t channel,
         VEC_EACH(y, SIDE) {
             column[y] = square[y][x];
         }
-        spread_inputs(column);
+        transform_input_line(column);
         size_t at = x * stride;
         VEC_EACH(y, SIDE) {
             vf32_store(to + at, column[y]);
@@ -96,8 +96,8 @@ VEC_INLINE void transform_vector(const cpu_winograd_input *tile, size_t channel,
 }
 
 // The transforms mix a tile's inputs, so each output has the rounding error of the largest, even if
-// its window does not hold that. Every window holds one whole cell: that of output i is (i + 1)
-// / 2.
+// its window does not hold that. Every window holds one whole cell: along an axis, that of output
+// i is cell (i + 1) / 2.
 VEC_INLINE bool has_outlier(const cpu_winograd_input *tile, vf32 energies[CELLS][CELLS]) {
     float total = 0;
     float least = INFINITY;
@@ -218,14 +218,14 @@ VEC_INLINE void output_vector(const cpu_winograd_output *tile, size_t column, si
             sums[y] = vf32_load((const float *)tile->sums + at);
             at = vec_advance(at, SIDE * tile->position_stride);
         }
-        gather_sums(sums);
+        transform_output_line(sums);
         VEC_EACH(y, TILE) {
             rows[y][x] = sums[y];
         }
     }
     const vf32 bias = vf32_load_first((const float *)tile->store.bias + column, lanes);
     VEC_EACH(y, TILE) {
-        gather_sums(rows[y]);
+        transform_output_line(rows[y]);
         store_row(tile, (y * tile->row_stride) + column, lanes, y < height ? width : 0, rows[y],
                   bias);
     }
@@ -292,8 +292,8 @@ VEC_INLINE void multiply_row(const cpu_winograd_lean *job, size_t y, uintptr_t *
 #endif
             }
             vec_prefetch(*ahead);
-            vec_prefetch(*ahead + job->prefetch_step);
-            *ahead += 2 * job->prefetch_step;
+            vec_prefetch(*ahead + job->prefetch_stride);
+            *ahead += 2 * job->prefetch_stride;
         }
     }
     VEC_EACH(i, SIDE * GROUP) {

@@ -9,24 +9,24 @@ enum { MAX_SIDE = 6, WORDS = 2 * VEC_LANES };
 
 #define INVERSE_OF_9 954437177U // modulo 2^32
 
-VEC_INLINE void spread_inputs(size_t side, const vi16 d[MAX_SIDE], vi16 *to, size_t step) {
+VEC_INLINE void transform_input_line(size_t side, const vi16 d[MAX_SIDE], vi16 *to, size_t stride) {
     if (side == 2) {
         to[0] = d[0] - d[2];
-        to[step] = d[1] + d[2];
-        to[2 * step] = d[2] - d[1];
-        to[3 * step] = d[1] - d[3];
+        to[stride] = d[1] + d[2];
+        to[2 * stride] = d[2] - d[1];
+        to[3 * stride] = d[1] - d[3];
         return;
     }
     const vi16 even = d[4] - d[2];
     const vi16 odd = d[3] - d[1];
-    const vi16 heavy_even = d[4] - (d[2] * 4);
-    const vi16 heavy_odd = d[3] - (d[1] * 4);
+    const vi16 even_by_4 = d[4] - (d[2] * 4);
+    const vi16 odd_by_4 = d[3] - (d[1] * 4);
     to[0] = ((d[0] - d[2]) * 4) + even;
-    to[step] = heavy_even + heavy_odd;
-    to[2 * step] = heavy_even - heavy_odd;
-    to[3 * step] = even + (odd * 2);
-    to[4 * step] = even - (odd * 2);
-    to[5 * step] = d[5] - d[3] - (odd * 4);
+    to[stride] = even_by_4 + odd_by_4;
+    to[2 * stride] = even_by_4 - odd_by_4;
+    to[3 * stride] = even + (odd * 2);
+    to[4 * stride] = even - (odd * 2);
+    to[5 * stride] = d[5] - d[3] - (odd * 4);
 }
 
 VEC_INLINE vi16 load_few(const uint8_t *from, size_t count) {
@@ -78,13 +78,14 @@ VEC_INLINE void transform_input_vector(const cpu_winograd_input *job, size_t sid
                 row[x] = (stored ^ vi16_splat(job->encoding.flip)) - 128;
             }
         }
-        spread_inputs(side, row, half_done + y, MAX_SIDE);
+        transform_input_line(side, row, half_done + y, MAX_SIDE);
     }
-    const size_t step = job->position_stride / WORDS;
+    const size_t stride = job->position_stride / WORDS;
     vi16 *to = (vi16 *)((int16_t *)job->to + (channel / WORDS * job->vector_stride));
     VEC_UNROLL
     for (size_t x = 0; x < side + 2; x++) {
-        spread_inputs(side, half_done + (x * MAX_SIDE), to + (x * step), (side + 2) * step);
+        transform_input_line(side, half_done + (x * MAX_SIDE), to + (x * stride),
+                             (side + 2) * stride);
     }
 }
 
@@ -107,38 +108,40 @@ static void transform_input(size_t side, const cpu_winograd_input *job) {
 }
 
 // It multiplies by 2, or by 24.
-VEC_INLINE void gather_sums(size_t side, const vu32 *m, size_t step, vu32 *to, size_t to_step) {
+VEC_INLINE void transform_output_line(size_t side, const vu32 *m, size_t stride, vu32 *to,
+                                      size_t to_stride) {
     if (side == 2) {
-        to[0] = m[0] + m[step] + m[2 * step];
-        to[to_step] = m[step] - m[2 * step] - m[3 * step];
+        to[0] = m[0] + m[stride] + m[2 * stride];
+        to[to_stride] = m[stride] - m[2 * stride] - m[3 * stride];
         return;
     }
-    const vu32 near_sum = (m[step] + m[2 * step]) * 2;
-    const vu32 near_difference = (m[step] - m[2 * step]) * 2;
-    const vu32 far_sum = m[3 * step] + m[4 * step];
-    const vu32 far_difference = (m[3 * step] - m[4 * step]) * 2;
+    const vu32 near_sum = (m[stride] + m[2 * stride]) * 2;
+    const vu32 near_difference = (m[stride] - m[2 * stride]) * 2;
+    const vu32 far_sum = m[3 * stride] + m[4 * stride];
+    const vu32 far_difference = (m[3 * stride] - m[4 * stride]) * 2;
     to[0] = m[0] + near_sum + far_sum;
-    to[to_step] = near_difference + far_difference;
-    to[2 * to_step] = near_sum + (far_sum * 4);
-    to[3 * to_step] = near_difference + ((far_difference + m[5 * step]) * 4);
+    to[to_stride] = near_difference + far_difference;
+    to[2 * to_stride] = near_sum + (far_sum * 4);
+    to[3 * to_stride] = near_difference + ((far_difference + m[5 * stride]) * 4);
 }
 
 VEC_INLINE void transform_output_as(cpu_winograd_output job, size_t side) {
     const vec_rounding rounding = vec_rounding_of(job.store.rounding);
-    const size_t step = job.position_stride / VEC_LANES;
+    const size_t stride = job.position_stride / VEC_LANES;
     for (size_t c = 0; c < job.out.columns; c += VEC_LANES) {
         const vu32 *sums = (const vu32 *)((const int32_t *)job.sums + c);
         vu32 half_done[4 * MAX_SIDE];
         VEC_UNROLL
         for (size_t x = 0; x < side + 2; x++) {
-            gather_sums(side, sums + (x * step), (side + 2) * step, half_done + x, MAX_SIDE);
+            transform_output_line(side, sums + (x * stride), (side + 2) * stride, half_done + x,
+                                  MAX_SIDE);
         }
         const size_t width = ulna_min_size(VEC_LANES, job.out.columns - c);
         VEC_UNROLL
         for (size_t y = 0; y < side; y++) {
             vu32 row[4];
             vf32 scaled[4];
-            gather_sums(side, half_done + (y * MAX_SIDE), 1, row, 1);
+            transform_output_line(side, half_done + (y * MAX_SIDE), 1, row, 1);
             VEC_UNROLL
             for (size_t x = 0; x < 4; x++) {
                 const vi32 sum =

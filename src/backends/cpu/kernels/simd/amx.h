@@ -28,16 +28,14 @@ typedef struct amx_config {
 #else
 
 #define AMX_ZERO(t) __asm__ volatile("tilezero %%tmm" #t ::)
+// clang-format off
 #define AMX_LOAD(t, from, stride)                                                                  \
     __asm__ volatile("tileloadd (%0,%1), %%tmm" #t ::"r"(from), "r"((size_t)(stride)) : "memory")
 #define AMX_STREAM(t, from, stride)                                                                \
-    __asm__ volatile("tileloaddt1 (%0,%1), %%tmm" #t ::"r"(from), "r"((size_t)(stride))            \
-                     : "memor"                                                                     \
-                       "y")
+    __asm__ volatile("tileloaddt1 (%0,%1), %%tmm" #t ::"r"(from), "r"((size_t)(stride)) : "memory")
 #define AMX_STORE(t, to, stride)                                                                   \
-    __asm__ volatile("tilestored %%tmm" #t ", (%0,%1)" ::"r"(to), "r"((size_t)(stride))            \
-                     : "memor"                                                                     \
-                       "y")
+    __asm__ volatile("tilestored %%tmm" #t ", (%0,%1)" ::"r"(to), "r"((size_t)(stride)) : "memory")
+// clang-format on
 #define AMX_DOT_BYTES(sums, a, b)                                                                  \
     __asm__ volatile("tdpbusd %%tmm" #b ", %%tmm" #a ", %%tmm" #sums::)
 #define AMX_DOT_BFLOAT16(sums, a, b)                                                               \

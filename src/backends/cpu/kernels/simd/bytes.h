@@ -11,8 +11,8 @@
 //   vu8_min, vu8_max, vi16_min, vi16_max
 //   vu8_exceeds(a, b)               whether any byte of `a` is above that of `b`
 //   vu8_look_up(table, indexes)     in a table of 256 bytes
-#ifndef ULNA_CPU_BYTES_H
-#define ULNA_CPU_BYTES_H
+#ifndef ULNA_CPU_SIMD_BYTES_H
+#define ULNA_CPU_SIMD_BYTES_H
 
 #include "backends/cpu/kernels/block.h"
 #include "backends/cpu/kernels/simd/vector.h"

@@ -1,6 +1,6 @@
 // Exponentials and what is built on them, a vector at a time. NaN comes through all of them.
-#ifndef ULNA_CPU_FLOAT_MATH_H
-#define ULNA_CPU_FLOAT_MATH_H
+#ifndef ULNA_CPU_SIMD_EXPONENTIALS_H
+#define ULNA_CPU_SIMD_EXPONENTIALS_H
 
 #include "backends/cpu/kernels/simd/vector.h"
 

@@ -1,6 +1,6 @@
 // The sums across each of four vectors, for much less than four of vf32_sum().
-#ifndef ULNA_CPU_FOUR_SUMS_H
-#define ULNA_CPU_FOUR_SUMS_H
+#ifndef ULNA_CPU_SIMD_FOUR_SUMS_H
+#define ULNA_CPU_SIMD_FOUR_SUMS_H
 
 #include "backends/cpu/kernels/simd/vector.h"
 

@@ -1,6 +1,6 @@
 // Parts of vectors, NaN, and functions that keep their relative accuracy over all of float32.
-#ifndef ULNA_CPU_GENERAL_MATH_H
-#define ULNA_CPU_GENERAL_MATH_H
+#ifndef ULNA_CPU_SIMD_FUNCTIONS_H
+#define ULNA_CPU_SIMD_FUNCTIONS_H
 
 #include "backends/cpu/kernels/simd/exponentials.h"
 

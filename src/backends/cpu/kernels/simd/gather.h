@@ -1,6 +1,6 @@
 // Vectors whose lanes each have their own place or condition.
-#ifndef ULNA_CPU_GATHER_H
-#define ULNA_CPU_GATHER_H
+#ifndef ULNA_CPU_SIMD_GATHER_H
+#define ULNA_CPU_SIMD_GATHER_H
 
 #include "backends/cpu/kernels/simd/bytes.h"
 

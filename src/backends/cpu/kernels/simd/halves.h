@@ -1,6 +1,6 @@
 // Vectors of float32 from float16 in memory, and back.
-#ifndef ULNA_CPU_HALVES_H
-#define ULNA_CPU_HALVES_H
+#ifndef ULNA_CPU_SIMD_HALVES_H
+#define ULNA_CPU_SIMD_HALVES_H
 
 #include "backends/cpu/kernels/simd/vector.h"
 #include "base/half.h"

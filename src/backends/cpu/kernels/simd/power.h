@@ -1,6 +1,6 @@
 // Powers, within one unit of the last place, and with the special cases of C's pow().
-#ifndef ULNA_CPU_POWER_H
-#define ULNA_CPU_POWER_H
+#ifndef ULNA_CPU_SIMD_POWER_H
+#define ULNA_CPU_SIMD_POWER_H
 
 #include "backends/cpu/kernels/simd/functions.h"
 

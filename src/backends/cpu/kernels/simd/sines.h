@@ -1,6 +1,6 @@
 // Sines and cosines, within two units of the last place for every float.
-#ifndef ULNA_CPU_SINES_H
-#define ULNA_CPU_SINES_H
+#ifndef ULNA_CPU_SIMD_SINES_H
+#define ULNA_CPU_SIMD_SINES_H
 
 #include "backends/cpu/kernels/simd/exponentials.h"
 #include "os/trigonometry.h"

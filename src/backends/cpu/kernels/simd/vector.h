@@ -13,8 +13,8 @@
 //   vf32_reciprocal                within two units of the last place, for normal results
 //   vf32_sum, vf32_largest         across the lanes
 //   vf32_zip(a, b, &low, &high)    a0 b0 a1 b1 ..., over two vectors
-#ifndef ULNA_CPU_VECTOR_H
-#define ULNA_CPU_VECTOR_H
+#ifndef ULNA_CPU_SIMD_VECTOR_H
+#define ULNA_CPU_SIMD_VECTOR_H
 
 #include <stdbool.h>
 #include <stddef.h>

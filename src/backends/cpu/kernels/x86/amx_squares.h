@@ -22,8 +22,8 @@
 #define AMX_MICROKERNEL                                                                            \
     .features = CPU_FEATURES, .mr = AMX_ROWS, .nr = SIDE, .kr = CHUNK_SIZE / STAGED,               \
     .lanes = AMX_ROWS, .block_rows = 5 * SIDE, .reads_in_place = true, .staged_size = STAGED,      \
-    .takes_many_panels = always, .packed_size = packed_size, .scratch_size = scratch_size,         \
-    .run = run
+    .takes_many_panels = cpu_takes_all_panels, .packed_size = packed_size,                         \
+    .scratch_size = scratch_size, .run = run
 
 typedef struct square {
     size_t row, rows, column, columns; // in the call's output
@@ -34,7 +34,7 @@ typedef struct square {
 typedef struct summed {
     square at;
     size_t stored; // of its rows
-    bool is_plain; // it has all its columns, and the commonest kind of store
+    bool is_plain; // it has all its columns, and the commonest store
     vi32 (*sums)[SIDE_VECTORS];
     vi32 bias[SIDE_VECTORS];
     vf32 scales[SIDE_VECTORS];
@@ -44,18 +44,12 @@ static void stage_square(const cpu_gemm_call *call, size_t first, size_t end);
 // What DOT does, for one dot and one vector of columns.
 VEC_INLINE vi32 add_dot(vi32 sums, vi32 x, vi32 weights);
 VEC_INLINE vi32 add_sums(vi32 a, vi32 b);
-// Fills in the bias and the scales, and says whether the store is of the commonest kind.
+// Fills in the bias and the scales, and says whether the store is the commonest one.
 VEC_INLINE bool begin_store(const cpu_gemm_call *call, summed *done);
 // Those from `stored` on. Unless it is plain, the second may not exist.
 VEC_INLINE void store_two_rows(const cpu_gemm_call *call, const summed *done, bool is_plain);
 
 // ---- Sizes and costs
-
-static bool always(const cpu_rows *a, size_t rows) {
-    (void)a;
-    (void)rows;
-    return true;
-}
 
 VEC_INLINE size_t tiles_across(size_t columns) {
     return ulna_divide_up(columns, AMX_ROWS);
@@ -124,11 +118,11 @@ VEC_INLINE void store_other_rows(const cpu_gemm_call *call, const summed *done) 
     }
 }
 
-// Only a float32 output has a `finish`.
-VEC_INLINE void finish_square(const cpu_gemm_call *call, square at) {
-    if (call->finish && at.rows) {
+// Only a float32 output has an `epilogue`.
+VEC_INLINE void run_epilogue(const cpu_gemm_call *call, square at) {
+    if (call->epilogue && at.rows) {
         float *first = (float *)call->out.data + (at.row * call->out.stride) + at.column;
-        call->finish(call, &(cpu_block){first, at.rows, at.columns, call->out.stride});
+        call->epilogue(call, &(cpu_block){first, at.rows, at.columns, call->out.stride});
     }
 }
 
@@ -207,7 +201,7 @@ static void multiply_squares(const cpu_gemm_call *given) {
             }
             store_other_rows(given, &done);
             spill_sums(o, sums);
-            finish_square(given, done.at);
+            run_epilogue(given, done.at);
             done.at = at;
             done.stored = 0;
             if (!at.row) {
@@ -218,7 +212,7 @@ static void multiply_squares(const cpu_gemm_call *given) {
     amx_set_config(&earlier);
     store_plain_rows(&call, &done, SIDE);
     store_other_rows(given, &done);
-    finish_square(given, done.at);
+    run_epilogue(given, done.at);
 }
 
 // ---- One row, as a decoder has. It waits for its weights, so it spares itself the tiles.
@@ -263,7 +257,7 @@ static void multiply_row(const cpu_gemm_call *call) {
                                   chains[2 * v / SIDE_VECTORS][i % CHAINS][v % (SIDE_VECTORS / 2)]);
         }
         store_any_rows(call, at, sums, 0);
-        finish_square(call, at);
+        run_epilogue(call, at);
     }
 }
 

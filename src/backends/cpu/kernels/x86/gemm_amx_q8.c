@@ -19,7 +19,7 @@ typedef struct panel_header {
 #include "backends/cpu/kernels/x86/amx_squares.h"
 
 // Whether the weights, as signed bytes, have a zero point of 0.
-VEC_INLINE bool is_symmetric(cpu_block_format format) {
+VEC_INLINE bool is_symmetric(cpu_scale_format format) {
     return !format.has_zero_points && format.zero_point == cpu_code_offset(ULNA_INT8);
 }
 
@@ -34,7 +34,7 @@ VEC_INLINE uint32_t *row_sum(const cpu_gemm_call *call, size_t row) {
 
 static void stage_square(const cpu_gemm_call *call, size_t first, size_t end) {
     stage_rows(STAGED, call, first, end);
-    if (is_symmetric(call->blocks)) {
+    if (is_symmetric(call->scale_format)) {
         return;
     }
     const staged_layout layout = staged_layout_of(STAGED, whole_depth(&call->a));
@@ -146,14 +146,13 @@ VEC_INLINE void store_two_rows(const cpu_gemm_call *call, const summed *done, bo
 
 static double cost(const cpu_gemm_problem *problem) {
     const cpu_weights *weights = &problem->weights;
-    const bool has_bytes = weights->type == ULNA_INT8 || weights->type == ULNA_UINT8;
-    if (!has_bytes || !weights->depth || weights->depth > CPU_MOST_BYTE_DEPTH) {
+    if (!cpu_are_bytes(weights) || !weights->depth || weights->depth > CPU_MOST_BYTE_DEPTH) {
         return INFINITY;
     }
     const double zero_points =
         ROW_SUM_CYCLES + ((double)tiles_across(weights->columns) * ZERO_POINT_CYCLES);
     return squares_cost(problem) + ROW_CYCLES +
-           (is_symmetric(cpu_block_format_of(weights)) ? 0 : zero_points);
+           (is_symmetric(cpu_scale_format_of(weights)) ? 0 : zero_points);
 }
 
 // Of the four signed bytes in each lane.

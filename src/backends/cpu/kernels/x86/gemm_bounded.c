@@ -245,8 +245,7 @@ static double run_cycles(size_t depth, size_t length) {
 
 static double cost(const cpu_gemm_problem *problem) {
     const cpu_weights *weights = &problem->weights;
-    const bool has_bytes = weights->type == ULNA_INT8 || weights->type == ULNA_UINT8;
-    return has_bytes && problem->spread != CPU_ANYWHERE
+    return cpu_are_bytes(weights) && problem->spread != CPU_ANYWHERE
                ? run_cycles(weights->depth, LONG_RUN) * (double)vectors_for(weights->columns)
                : INFINITY;
 }

@@ -262,8 +262,8 @@ static double paired_cost(const cpu_gemm_problem *problem) {
     const cpu_weights *weights = &problem->weights;
     const bool checks_win = weights->columns > 3 * NR && shared_zero_point(weights) == 128 &&
                             fmin(checked_cost(problem), centred_cost(problem)) < INFINITY;
-    const bool has_bytes = weights->type == ULNA_INT8 || weights->type == ULNA_UINT8;
-    return has_bytes && !checks_win ? (double)vector_dots(weights) * DOT_CYCLES : INFINITY;
+    return cpu_are_bytes(weights) && !checks_win ? (double)vector_dots(weights) * DOT_CYCLES
+                                                 : INFINITY;
 }
 
 // ---- Packing

@@ -69,7 +69,7 @@ static inline size_t vector_dots(const cpu_weights *weights) {
 
 // That of all the weights as unsigned bytes, or -1 if they are not bytes that share one.
 static inline int32_t shared_zero_point(const cpu_weights *weights) {
-    bool shares = weights->type == ULNA_INT8 || weights->type == ULNA_UINT8;
+    bool shares = cpu_are_bytes(weights);
     for (size_t i = 1; shares && i < weights->quantization->count; i++) {
         shares = unsigned_zero_point(weights, i) == unsigned_zero_point(weights, 0);
     }

@@ -124,7 +124,7 @@ static void read_column(const cpu_tasks *tasks, size_t row, void *to) {
     const size_t panel = row / panels->width;
     const cpu_packed_column column = {.panel = cpu_panel_at(panels, 0, panel),
                                       .type = panels->microkernel->weights,
-                                      .blocks = panels->blocks,
+                                      .scale_format = panels->scale_format,
                                       .depth = panels->depth,
                                       .columns = cpu_panel_columns(panels, panel),
                                       .index = row % panels->width};

@@ -1,7 +1,7 @@
 // Picking bytes from short windows that lie anywhere in a row, and interleaving three channels.
 // Each 16 bytes of a vector work alone.
-#ifndef ULNA_CPU_WINDOWS_H
-#define ULNA_CPU_WINDOWS_H
+#ifndef ULNA_CPU_SIMD_BYTE_WINDOWS_H
+#define ULNA_CPU_SIMD_BYTE_WINDOWS_H
 
 #include "backends/cpu/kernels/simd/bytes.h"
 
