@@ -66,6 +66,18 @@ static const ulna_tensor *few_rows_of_an_open_batch(trial *t) {
     return ulna_add_matmul(t->network, NULL, a, b, draw_float_bias(t, columns), NULL);
 }
 
+// Large enough to be streamed, and at times wider than one pass of that.
+static const ulna_tensor *few_rows_by_a_large_matrix(trial *t) {
+    const int32_t columns = t->round % 2 ? draw(t, 2050, 2200) : draw(t, 300, 500);
+    const int32_t depth = draw(t, 1, 9) + (135000 / columns);
+    const int32_t rows = 1 + (int32_t)(t->round / 2 % 2);
+    const ulna_matmul_desc desc = {.transpose_a = draw_flag(t)};
+    const ulna_tensor *a =
+        draw_floats(t, false, desc.transpose_a ? *SHAPE(depth, rows) : *SHAPE(rows, depth));
+    const ulna_tensor *b = draw_floats(t, false, *SHAPE(depth, columns));
+    return ulna_add_matmul(t->network, NULL, a, b, draw_float_bias(t, columns), &desc);
+}
+
 static const ulna_tensor *narrow_weights(trial *t) {
     const ulna_type types[] = {ULNA_INT8,  ULNA_UINT8,   ULNA_INT4,
                                ULNA_UINT4, ULNA_FLOAT16, ULNA_BFLOAT16};
@@ -99,6 +111,7 @@ int main(int argc, char **argv) {
         KERNEL_CASE(lone_row),
         KERNEL_CASE(batched),
         {"few_rows_of_an_open_batch", few_rows_of_an_open_batch, 8},
+        {"few_rows_by_a_large_matrix", few_rows_by_a_large_matrix, 4},
         {"narrow_weights", narrow_weights, 48},
     };
     return run_kernel_cases(argc, argv, cases, ULNA_COUNT_OF(cases));

@@ -11,6 +11,10 @@ enum { A, B, BIAS };
 enum {
     BLOCK_ROWS = 192,
     FEW_ROWS = 12, // read a panel too seldom to be worth copying it
+    // A panel of a larger matrix has a cache line in each of many pages, which defeats the
+    // prefetcher. So one or two rows of float32 stream such a matrix along its rows.
+    MOST_UNSTREAMED_ELEMENTS = 128 << 10,
+    MOST_STREAMED_COLUMNS = 2048, // two rows of their sums take half of a level-1 cache
 };
 
 typedef struct matrices {
@@ -22,6 +26,7 @@ typedef struct plain_step {
     matrices a, b;
     size_t depth;
     size_t width, panels, blocks; // the first is of a panel
+    bool streams;
 } plain_step;
 
 static ulna_status supports(const cpu_model *model, const ulna_layer *layer, ulna_error *reason) {
@@ -70,6 +75,9 @@ static ulna_status plan(cpu_plan *plan) {
     self->width = plan->model->kernels.plain_panel_bytes / size;
     self->panels = ulna_divide_up(self->b.free, self->width);
     self->blocks = ulna_divide_up(self->a.free, BLOCK_ROWS);
+    self->streams = layer->outputs[0]->type == ULNA_FLOAT32 && self->a.free <= 2 &&
+                    self->b.free_stride == 1 && self->panels >= 4 &&
+                    ulna_size_mul(self->depth, self->b.free) > MOST_UNSTREAMED_ELEMENTS;
     const size_t products = count ? count / self->a.free / self->b.free : 0;
     plan->thread_scratch = ulna_size_mul(self->depth, self->width * size);
     plan->phases[0] = (cpu_phase){products * self->blocks * self->panels,
@@ -103,31 +111,65 @@ static void copy_panel(const cpu_tasks *tasks, size_t size, cpu_plain_product *j
     job->panel_stride = self->width;
 }
 
-static void run(const cpu_tasks *tasks) {
+static cpu_plain_product job_of(const cpu_tasks *tasks, size_t task) {
     const plain_step *self = tasks->state;
     const ulna_tensor *y = tasks->layer->outputs[0];
     const ulna_tensor *bias = ulna_optional_input(tasks->layer, BIAS);
     const size_t size = cpu_size_of(y->type);
-    for (size_t task = tasks->first; task < tasks->end; task++) {
-        const size_t column = task % self->panels * self->width;
-        const size_t row = task / self->panels % self->blocks * BLOCK_ROWS;
-        const size_t product = task / self->panels / self->blocks;
-        const size_t start = (((product * self->a.free) + row) * self->b.free) + column;
-        cpu_plain_product job = {
-            .a = matrix_of(tasks, A, product) + (row * self->a.free_stride * size),
-            .a_row_stride = self->a.free_stride,
-            .a_depth_stride = self->a.depth_stride,
-            .panel = matrix_of(tasks, B, product) + (column * self->b.free_stride * size),
-            .panel_stride = self->b.depth_stride,
-            .depth = self->depth,
-            .bias = bias ? (const char *)bias->data + (column * size) : NULL,
-            .y = {(char *)y->data + (start * size), ulna_min_size(BLOCK_ROWS, self->a.free - row),
-                  ulna_min_size(self->width, self->b.free - column), self->b.free}};
+    const size_t column = task % self->panels * self->width;
+    const size_t row = task / self->panels % self->blocks * BLOCK_ROWS;
+    const size_t product = task / self->panels / self->blocks;
+    const size_t start = (((product * self->a.free) + row) * self->b.free) + column;
+    return (cpu_plain_product){
+        .a = matrix_of(tasks, A, product) + (row * self->a.free_stride * size),
+        .a_row_stride = self->a.free_stride,
+        .a_depth_stride = self->a.depth_stride,
+        .panel = matrix_of(tasks, B, product) + (column * self->b.free_stride * size),
+        .panel_stride = self->b.depth_stride,
+        .depth = self->depth,
+        .bias = bias ? (const char *)bias->data + (column * size) : NULL,
+        .y = {(char *)y->data + (start * size), ulna_min_size(BLOCK_ROWS, self->a.free - row),
+              ulna_min_size(self->width, self->b.free - column), self->b.free}};
+}
+
+// The usual kernel starts the sums of each panel, with the bias and the odd rows of the matrix.
+static void stream(const cpu_tasks *tasks, cpu_plain_product job, size_t panels) {
+    const plain_step *self = tasks->state;
+    const cpu_kernels *kernels = &tasks->model->kernels;
+    cpu_plain_product start = job;
+    start.depth = job.depth % CPU_STREAMED_ROWS;
+    for (size_t column = 0; column < panels * self->width; column += self->width) {
+        start.panel = (const float *)job.panel + column;
+        start.bias = job.bias ? (const float *)job.bias + column : NULL;
+        start.y.data = (float *)job.y.data + column;
+        kernels->of_type[ULNA_FLOAT32].multiply(&start);
+    }
+    job.a = (const float *)job.a + (start.depth * job.a_depth_stride);
+    job.panel = (const float *)job.panel + (start.depth * job.panel_stride);
+    job.depth -= start.depth;
+    job.y.columns = panels * self->width;
+    kernels->stream_f32(&job);
+}
+
+static void run(const cpu_tasks *tasks) {
+    const plain_step *self = tasks->state;
+    const ulna_type type = tasks->layer->outputs[0]->type;
+    for (size_t task = tasks->first; task < tasks->end;) {
+        cpu_plain_product job = job_of(tasks, task);
+        if (self->streams && job.y.columns == self->width) {
+            const size_t whole = (self->b.free / self->width) - (task % self->panels);
+            const size_t panels = ulna_min_size(ulna_min_size(whole, tasks->end - task),
+                                                MOST_STREAMED_COLUMNS / self->width);
+            stream(tasks, job, panels);
+            task += panels;
+            continue;
+        }
         if (self->depth &&
             (self->b.free_stride != 1 || job.y.columns < self->width || job.y.rows > FEW_ROWS)) {
-            copy_panel(tasks, size, &job);
+            copy_panel(tasks, cpu_size_of(type), &job);
         }
-        tasks->model->kernels.of_type[y->type].multiply(&job);
+        tasks->model->kernels.of_type[type].multiply(&job);
+        task++;
     }
 }
 

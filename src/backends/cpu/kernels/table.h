@@ -46,6 +46,7 @@ typedef struct cpu_kernels {
     size_t lanes; // floats in a vector
     cpu_typed_kernels of_type[ULNA_COMPLEX64 + 1];
     size_t plain_panel_bytes;
+    void (*stream_f32)(const cpu_plain_product *product);
 
     // ---- Convolution
     void (*depthwise_f32)(const cpu_depthwise_band *band);

@@ -97,6 +97,10 @@ typedef struct cpu_plain_product {
     cpu_block y;      // no wider than the panel
 } cpu_plain_product;
 
+// A streaming kernel adds the product of one or two rows to `y`, and reads the matrix along its
+// rows, this many at a time. The depth is a multiple of that, and `y` is whole panels wide.
+enum { CPU_STREAMED_ROWS = 4 };
+
 // A type lacks those that are NULL, and then computes in a wider one.
 typedef struct cpu_typed_kernels {
     cpu_map_kernel *unary, *binary; // without "greater", and without float32's own functions

@@ -116,6 +116,41 @@ VEC_INLINE void multiply(ulna_type type, const cpu_plain_product *given) {
     }
 }
 
+// Adds rows of the matrix, from row `first` on and each times its factor, to `rows` rows of y.
+VEC_INLINE void add_rows(const cpu_plain_product *job, size_t rows, size_t first) {
+    const float *matrix = (const float *)job->panel + (first * job->panel_stride);
+    const float *left = (const float *)job->a + (first * job->a_depth_stride);
+    vf32 factors[2][CPU_STREAMED_ROWS];
+    for (size_t r = 0; r < rows; r++) {
+        for (size_t k = 0; k < CPU_STREAMED_ROWS; k++) {
+            factors[r][k] = vf32_splat(left[(r * job->a_row_stride) + (k * job->a_depth_stride)]);
+        }
+    }
+    VEC_ROLLED
+    for (size_t at = 0; at < job->y.columns; at += VEC_BYTES / sizeof(float)) {
+        VEC_EACH(r, rows) {
+            float *y = (float *)job->y.data + (r * job->y.stride) + at;
+            vf32 sum = vf32_load(y);
+            VEC_EACH(k, CPU_STREAMED_ROWS) {
+                sum =
+                    vf32_fma(factors[r][k], vf32_load(matrix + (k * job->panel_stride) + at), sum);
+            }
+            vf32_store(y, sum);
+        }
+    }
+}
+
+static void stream_float32(const cpu_plain_product *given) {
+    const cpu_plain_product job = *given;
+    for (size_t first = 0; first < job.depth; first += CPU_STREAMED_ROWS) {
+        if (job.y.rows == 1) {
+            add_rows(&job, 1, first);
+        } else {
+            add_rows(&job, 2, first);
+        }
+    }
+}
+
 static void multiply_float32(const cpu_plain_product *product) {
     multiply(ULNA_FLOAT32, product);
 }
@@ -134,6 +169,7 @@ static void multiply_int64(const cpu_plain_product *product) {
 
 void CPU_INSTALLER(cpu_kernels *kernels) {
     kernels->plain_panel_bytes = TILE_VECTORS * VEC_BYTES;
+    kernels->stream_f32 = stream_float32;
     kernels->of_type[ULNA_FLOAT32].multiply = multiply_float32;
     kernels->of_type[ULNA_FLOAT64].multiply = multiply_float64;
     kernels->of_type[ULNA_INT32].multiply = multiply_int32;
