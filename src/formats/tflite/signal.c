@@ -29,10 +29,11 @@ static void map_part(ulna_tflite_op *op) {
     op->outputs[0] = gather(op, parts(op), integer(op, op->variant), -1);
 }
 
+// In float64, since the square of a float32 need not be one.
 static void map_complex_abs(ulna_tflite_op *op) {
-    const ulna_tensor *squares = unary(op, ULNA_SQUARE, parts(op));
-    op->outputs[0] =
-        unary(op, ULNA_SQRT, reduce(op, ULNA_REDUCE_SUM, squares, INTEGERS(op, -1), false));
+    const ulna_tensor *squares = unary(op, ULNA_SQUARE, cast(op, parts(op), ULNA_FLOAT64));
+    const ulna_tensor *sum = reduce(op, ULNA_REDUCE_SUM, squares, INTEGERS(op, -1), false);
+    op->outputs[0] = cast(op, unary(op, ULNA_SQRT, sum), ULNA_FLOAT32);
 }
 
 const ulna_tflite_mapping ulna_tflite_signal[] = {

@@ -5,6 +5,8 @@ import pytest
 from formats.tflite.litert import check
 from formats.tflite.writer import Graph
 
+from harness.engine import Model
+
 
 def spectrum(graph, x, lengths, parameter):
     inputs = graph.input(x), parameter(np.array(lengths, np.int32))
@@ -39,3 +41,10 @@ def test_rfft2d_of_a_single_row(rows, length):
     graph, x = Graph(), np.random.default_rng(0).standard_normal((5, rows, 16), np.float32)
     graph.output(spectrum(graph, x, (length, 16), graph.constant))
     check(graph)
+
+
+def test_magnitudes_whose_squares_leave_float32():
+    graph, z = Graph(), np.complex64([3e30 + 4e30j, 3e-30 - 4e-30j])
+    graph.output(graph.op("COMPLEX_ABS", graph.input(z), out="float32"))
+    (found,) = Model(graph.bytes()).run([z])
+    np.testing.assert_allclose(found, [5e30, 5e-30], rtol=1e-6)
