@@ -258,7 +258,7 @@ static void map_or_stand_in(operation *current, const ulna_origin *origin) {
 
 static void bind_outputs(operation *current) {
     ulna_tflite_op *op = &current->op;
-    for (size_t i = 0; i < op->output_count; i++) {
+    for (size_t i = 0; i < op->output_count && ulna_tflite_ok(op->scope->reader); i++) {
         const ulna_tflite_tensor *result = &current->results[i];
         const ulna_tensor *y = op->outputs[i];
         ulna_tflite_binding *slot = slot_of(op, OPERATOR_OUTPUTS, i);

@@ -135,7 +135,8 @@ def test_a_quantised_convolution_of_a_list_is_refused():
     weights = g.constant(values((4, 1, 1, 4)), Encoding("int8", 0.5, 3))
     bias = g.constant(values(4, "int32"), Encoding("int32", 0.125))
     g.output(g.op("CONV_2D", g.input(values(4), like), weights, bias, out=like, **STRIDES))
-    assert "must have 4 dimensions" in refusal(g)
+    with pytest.raises(engine.UlnaError, match="must have 4 dimensions"):
+        engine.Model(g.bytes())
 
 
 @pytest.mark.parametrize("name", ["RELU", "MUL", "DIV", "SUM", "MEAN", "DEQUANTIZE"])
