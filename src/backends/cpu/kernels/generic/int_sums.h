@@ -108,13 +108,15 @@ VEC_INLINE void store_floats(const int32_t *sums, dot_shape shape, cpu_store sto
     }
 }
 
-// From rows of NR sums. One copy serves every tile.
-VEC_OUT_OF_LINE void store_float_rows(const int32_t *sums, size_t rows, cpu_store store,
-                                      cpu_block out, tile_place place) {
-    if (place.columns > VEC_LANES) {
-        store_floats(sums, (dot_shape){rows, 2}, store, out, place);
+// From rows of NR sums. One copy serves every tile. Its arguments all fit in registers, since
+// copying structs to the stack would stall each call.
+VEC_OUT_OF_LINE void store_float_rows(const int32_t *sums, size_t rows, const cpu_gemm_call *call,
+                                      size_t row, size_t column, size_t columns) {
+    const tile_place place = {row, column, columns};
+    if (columns > VEC_LANES) {
+        store_floats(sums, (dot_shape){rows, 2}, call->store, call->out, place);
     } else {
-        store_floats(sums, (dot_shape){rows, 1}, store, out, place);
+        store_floats(sums, (dot_shape){rows, 1}, call->store, call->out, place);
     }
 }
 
@@ -123,7 +125,7 @@ VEC_INLINE void store_tile(vi32 sums[DOT_ROWS][2], dot_shape shape, const cpu_ge
     if (call->store.type == ULNA_FLOAT32) {
         _Alignas(VEC_BYTES) int32_t rows[DOT_ROWS * NR];
         store_sums(sums, shape, rows, NR);
-        store_float_rows(rows, shape.rows, call->store, call->out, place);
+        store_float_rows(rows, shape.rows, call, place.row, place.column, place.columns);
     } else if (call->store.type == ULNA_INT32) {
         int32_t *to = (int32_t *)call->out.data + (place.row * call->out.stride) + place.column;
         store_sums(sums, shape, to, call->out.stride);
