@@ -121,6 +121,12 @@ static const ulna_tensor *convolve_transposed(trial *t, conv_shapes s, bool is_c
             s.desc.window.strides[axis] = (int32_t)s.weights.dims[1 + axis];
         }
     }
+    for (int axis = 0; axis < s.x.rank - 2; axis++) { // pads crop, and must leave something
+        ulna_window *window = &s.desc.window;
+        if (window->pads_before[axis] + window->pads_after[axis] >= s.x.dims[1 + axis]) {
+            window->pads_before[axis] = window->pads_after[axis] = 1;
+        }
+    }
     const ulna_conv_transpose_desc desc = {.window = s.desc.window, .groups = s.desc.groups};
     const ulna_tensor *x = draw_floats(t, false, s.x);
     const ulna_tensor *weights = draw_floats(t, is_constant, s.weights);
