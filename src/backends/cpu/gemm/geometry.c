@@ -78,7 +78,8 @@ static bool is_pointwise_along(const ulna_layer *head, int axis) {
            !pads.after;
 }
 
-bool ulna_cpu_is_volume(const ulna_layer *head) {
+// Whether a convolution has three axes, and does more along the first than it would for a batch.
+static bool is_volume(const ulna_layer *head) {
     return head->op != ULNA_OP_MATMUL && weights_of(head).rank == 5 &&
            (head->op != ULNA_OP_CONV || !is_pointwise_along(head, 0));
 }
@@ -97,7 +98,7 @@ cpu_geometry ulna_cpu_geometry(const ulna_layer *head) {
                           .groups = groups,
                           .y = axes > 1 ? read_axis(head, axes - 2) : cpu_pointwise_axis(1),
                           .x = read_axis(head, axes - 1),
-                          .is_volume = ulna_cpu_is_volume(head),
+                          .is_volume = is_volume(head),
                           .z = z};
 }
 

@@ -35,9 +35,6 @@ static inline cpu_geometry cpu_product_geometry(size_t rows, size_t depth, size_
 // typical shape stands in, and the sizes that even that lacks are 0.
 cpu_geometry ulna_cpu_geometry(const ulna_layer *head);
 
-// Whether a convolution has three axes, and does more along the first than it would for a batch.
-bool ulna_cpu_is_volume(const ulna_layer *head);
-
 // Whether a window's padding is not absurd to spell out.
 ulna_status ulna_cpu_supports_window(const ulna_layer *head, ulna_error *reason);
 

@@ -68,18 +68,4 @@ static inline void cpu_transpose_rows(const cpu_kernels *kernels, const cpu_bloc
                               .size = size});
 }
 
-// The sum of each of the bundle's lines.
-static inline cpu_fold cpu_fold_of(const cpu_lines *lines, const cpu_bundle *bundle, const float *x,
-                                   float *y) {
-    return (cpu_fold){.folding = CPU_SUM,
-                      .x = x + bundle->start,
-                      .channels = bundle->width,
-                      .rows = 1,
-                      .columns = lines->length,
-                      .column_stride = lines->inner,
-                      .pixels = 1,
-                      .scale = 1,
-                      .y = y + bundle->reduced_start};
-}
-
 #endif
